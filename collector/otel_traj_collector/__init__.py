@@ -1,0 +1,1 @@
+"""The otel-traj program: receiver, REST API and command line."""

@@ -1,0 +1,50 @@
+"""Turn OpenTelemetry spans into trajectories: what an agent was asked, what it did and how it ended."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from otel_traj.capture import flush, instrument, run, tool, uninstrument
+    from otel_traj.client import AsyncClient, Client
+    from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
+    from otel_traj.processor import JsonlSink, TrajectorySpanProcessor
+    from otel_traj.writer import TrajectoryWriter
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Error",
+    "InvalidInputError",
+    "JsonlSink",
+    "NotFoundError",
+    "SetupError",
+    "TrajectorySpanProcessor",
+    "TrajectoryWriter",
+    "UnavailableError",
+    "flush",
+    "instrument",
+    "run",
+    "tool",
+    "uninstrument",
+]
+
+# Each name loads its module on first use, so that an agent pays only for what it calls.
+_MODULES = {
+    "capture": ("flush", "instrument", "run", "tool", "uninstrument"),
+    "client": ("AsyncClient", "Client"),
+    "errors": ("Error", "InvalidInputError", "NotFoundError", "SetupError", "UnavailableError"),
+    "processor": ("JsonlSink", "TrajectorySpanProcessor"),
+    "writer": ("TrajectoryWriter",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

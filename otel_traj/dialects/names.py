@@ -1,0 +1,66 @@
+"""Attribute names that otel-traj both writes and reads: the GenAI conventions' and its own."""
+
+SCOPE = "otel_traj"
+
+OPERATION = "gen_ai.operation.name"
+PROVIDER = "gen_ai.provider.name"
+AGENT_ID = "gen_ai.agent.id"
+AGENT_NAME = "gen_ai.agent.name"
+WORKFLOW_NAME = "gen_ai.workflow.name"
+CONVERSATION_ID = "gen_ai.conversation.id"
+USER_ID = "user.id"
+ERROR_TYPE = "error.type"
+RESEND_COUNT = "http.request.resend_count"
+
+REQUEST_PREFIX = "gen_ai.request."
+REQUEST_MODEL = "gen_ai.request.model"
+PREVIOUS_RESPONSE_ID = "gen_ai.request.previous_response.id"
+RESPONSE_ID = "gen_ai.response.id"
+RESPONSE_MODEL = "gen_ai.response.model"
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
+TOOL_DEFINITIONS = "gen_ai.tool.definitions"
+
+TOOL_NAME = "gen_ai.tool.name"
+TOOL_CALL_ID = "gen_ai.tool.call.id"
+TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
+TOOL_RESULT = "gen_ai.tool.call.result"
+
+# On every span of ours: the id of the outermost run, and true if nobody called run().
+RUN_ID = "otel_traj.run.id"
+RUN_INFERRED = "otel_traj.run.inferred"
+# On any span: true if the work was cancelled or abandoned, which is not an error.
+CANCELLED = "otel_traj.cancelled"
+# On any span: true if content was cut or redacted.
+ALTERED = "otel_traj.content.altered"
+
+# On a run's span. Tags are an array of strings, attributes a JSON object as text.
+RUN_NESTED = "otel_traj.run.nested"
+TASK = "otel_traj.run.task"
+GROUP = "otel_traj.run.group"
+TAGS = "otel_traj.run.tags"
+ATTRIBUTES = "otel_traj.run.attributes"
+STOP_REASON = "otel_traj.run.stop_reason"
+
+# On a model call. Settings are a JSON object as text: the request's own keys, less model, messages and tools.
+# The other three are JSON arrays as text.
+SETTINGS = "otel_traj.request.settings"
+PROMPT_TOKEN_IDS = "otel_traj.prompt_token_ids"
+COMPLETION_TOKEN_IDS = "otel_traj.completion_token_ids"
+LOGPROBS = "otel_traj.logprobs"
+
+# On a tool's span: true if it was worked out from a call and its result, not seen running.
+TOOL_INFERRED = "otel_traj.tool.inferred"
+
+# On any span, as numbers. They count from the span's end, for the run of RUN_ID, else the run that holds the span.
+REWARD = "otel_traj.reward"
+METRIC_PREFIX = "otel_traj.metric."

@@ -1,0 +1,55 @@
+"""The trajectory document, defined once. docs/document.md explains it."""
+
+from otel_traj.document.data import (
+    SCHEMA_VERSION,
+    Data,
+    Failure,
+    Fidelity,
+    Metadata,
+    Outcome,
+    OutcomeType,
+    Status,
+    ToolDefinition,
+    ToolRun,
+    Turn,
+)
+from otel_traj.document.messages import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall
+from otel_traj.document.record import (
+    DEFAULT_ORGANIZATION,
+    Processing,
+    Trajectory,
+    format_time,
+    json_schema,
+    read_data,
+    trajectory_id,
+)
+
+__all__ = [
+    "DEFAULT_ORGANIZATION",
+    "SCHEMA_VERSION",
+    "Data",
+    "Failure",
+    "Fidelity",
+    "Function",
+    "Media",
+    "Message",
+    "Metadata",
+    "Other",
+    "Outcome",
+    "OutcomeType",
+    "Part",
+    "Processing",
+    "Reasoning",
+    "Role",
+    "Status",
+    "Text",
+    "ToolCall",
+    "ToolDefinition",
+    "ToolRun",
+    "Trajectory",
+    "Turn",
+    "format_time",
+    "json_schema",
+    "read_data",
+    "trajectory_id",
+]

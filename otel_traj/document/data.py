@@ -1,0 +1,122 @@
+"""The `data` of a trajectory: what happened in one run. Unknown values are null."""
+
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct, UnsetType, field
+
+from otel_traj.document.messages import Message
+
+SCHEMA_VERSION = 1
+
+Status = Literal["running", "completed", "failed", "cancelled", "incomplete"]
+OutcomeType = Literal["success", "partial_success", "failure", "unknown"]
+Fidelity = Literal["exact", "altered", "reconstructed"]
+
+
+class Failure(Struct, frozen=True):
+    """Why a call or a run failed."""
+
+    type: str | None = None
+    message: str | None = None
+
+
+class ToolDefinition(Struct, frozen=True, omit_defaults=True):
+    """A tool that the model was offered. `options` holds the provider's further keys, such as `strict`."""
+
+    name: str
+    type: str
+    description: str | None = None
+    parameters: Any = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class ToolRun(Struct, kw_only=True):
+    """When a tool call ran. `inferred` times are only the gap between two model calls."""
+
+    tool_call_id: str | None = None
+    name: str
+    start_time: str | None = None
+    duration_ns: int | None = None
+    inferred: bool = False
+
+
+class Turn(Struct, kw_only=True):
+    """One model call: the messages that were new to it, its reply, then the results of the tools it called."""
+
+    step_id: str | None = None
+    model: str | None = None
+    request_model: str | None = None
+    provider: str | None = None
+    response_id: str | None = None
+    start_time: str | None = None
+    end_time: str | None = None
+    duration_ns: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    stop_reason: str | None = None
+    agent: str | None = None
+    thread: str = "main"
+    parent_tool_call_id: str | None = None
+    error: Failure | None = None
+    attempts: int = 1
+    fidelity: Fidelity = "exact"
+    settings: dict[str, Any] = field(default_factory=dict)
+    messages: list[Message] = field(default_factory=list)
+    tool_runs: list[ToolRun] = field(default_factory=list)
+    history_rewritten: bool = False
+    # The fields below are left out unless they apply.
+    prompt_message_ids: list[str] | UnsetType = UNSET
+    replayed_without: dict[str, list[str]] | UnsetType = UNSET
+    tool_indexes: list[int] | UnsetType = UNSET
+    other_choices: list[Message] | UnsetType = UNSET
+    prompt_token_ids: list[int] | UnsetType = UNSET
+    completion_token_ids: list[int] | UnsetType = UNSET
+    logprobs: list[float | None] | UnsetType = UNSET
+
+
+class Metadata(Struct, kw_only=True):
+    """The run as a whole. Totals add what is known; `gaps` names what the telemetry lacked."""
+
+    start_time: str | None = None
+    end_time: str | None = None
+    duration_ns: int | None = None
+    status: Status = "completed"
+    stop_reason: str | None = None
+    step_count: int = 0
+    message_count: int = 0
+    tools_used: list[str] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)
+    run_type: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    error: Failure | None = None
+    conversation_id: str | None = None
+    user_id: str | None = None
+    group: str | None = None
+    trace_ids: list[str] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    gaps: list[str] = field(default_factory=list)
+
+
+class Outcome(Struct):
+    """A rule of thumb on how the run ended. It does not say whether the task was done well."""
+
+    type: OutcomeType = "unknown"
+    confidence: float = 0.5
+    reasoning: list[str] = field(default_factory=list)
+
+
+class Data(Struct, kw_only=True):
+    """What an agent did in one run."""
+
+    schema_version: int = SCHEMA_VERSION
+    run_id: str | None = None
+    tools: list[ToolDefinition] = field(default_factory=list)
+    metadata: Metadata = field(default_factory=Metadata)
+    turns: list[Turn]
+    outcome: Outcome = field(default_factory=Outcome)

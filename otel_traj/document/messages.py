@@ -1,0 +1,102 @@
+"""Messages and their parts. They are shared between calls and never changed in place."""
+
+import base64
+import binascii
+import hashlib
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+INLINE_MEDIA_LIMIT_BYTES = 4096
+
+
+class Text(Struct, frozen=True, omit_defaults=True, tag="text"):
+    """Text. `refusal` marks a model's refusal to answer."""
+
+    text: str
+    refusal: bool = False
+
+
+class Reasoning(Struct, frozen=True, omit_defaults=True, tag="reasoning"):
+    """A model's thinking. `signature` is the provider's opaque or encrypted form of it."""
+
+    text: str
+    signature: str | None = None
+
+
+class Media(Struct, frozen=True, omit_defaults=True, tag="media"):
+    """An image, sound, video or file: by reference, inline as base64 `data`, or by size and hash alone."""
+
+    modality: str
+    mime_type: str | None = None
+    uri: str | None = None
+    file_id: str | None = None
+    data: str | None = None
+    size_bytes: int | None = None
+    sha256: str | None = None
+
+    @classmethod
+    def from_base64(cls, modality: str, mime_type: str | None, data: str) -> "Media":
+        try:
+            raw = base64.urlsafe_b64decode(data + "==")
+        except (binascii.Error, ValueError):
+            raw = data.encode()
+        kept = data if len(raw) <= INLINE_MEDIA_LIMIT_BYTES else None
+        return cls(modality, mime_type, data=kept, size_bytes=len(raw), sha256=hashlib.sha256(raw).hexdigest())
+
+    @classmethod
+    def from_uri(cls, modality: str, mime_type: str | None, uri: str) -> "Media":
+        if not uri.startswith("data:"):
+            return cls(modality, mime_type, uri=uri)
+        header, _, data = uri.partition(",")
+        return cls.from_base64(modality, header.removeprefix("data:").split(";")[0] or mime_type, data)
+
+    @property
+    def is_elided(self) -> bool:
+        return self.sha256 is not None and self.data is None
+
+
+class Other(Struct, frozen=True, tag="other"):
+    """A part of any other kind, such as a tool that the provider ran itself, kept as it was sent."""
+
+    kind: str
+    value: Any
+
+
+Part = Text | Reasoning | Media | Other
+
+
+class Function(Struct, frozen=True):
+    """`arguments` is the text that the model wrote: JSON, unless the model got it wrong."""
+
+    name: str
+    arguments: str
+
+
+class ToolCall(Struct, frozen=True, kw_only=True):
+    """A model's request to run a tool."""
+
+    id: str | None = None
+    type: Literal["function"] = "function"
+    function: Function
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    """One message. A tool message is one result; `context` marks history that this run did not produce."""
+
+    role: Role
+    content: list[Part]
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    tool_call_id: str | None = None
+    is_error: bool | None = None
+    name: str | None = None
+    sent_as: str | None = None
+    context: bool = False
+    message_id: str | None = None
+    timestamp: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.content if isinstance(part, Text)])

@@ -1,0 +1,72 @@
+"""The trajectory record: a run's `data`, with its identity and what has been learnt about it."""
+
+import hashlib
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType, field
+
+from otel_traj.document.data import Data
+
+DEFAULT_ORGANIZATION = "default"
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Processing(Struct):
+    """How far summary, score and embedding have got."""
+
+    state: Literal["pending", "done", "failed"] = "pending"
+    error: str | None = None
+
+
+class Trajectory(Struct, kw_only=True):
+    """One run of an agent. `data` is any JSON object when it was posted, and is left out on request."""
+
+    id: str
+    agent_id: str
+    organization_id: str = DEFAULT_ORGANIZATION
+    task: str | None = None
+    searchable_summary: str | None = None
+    lessons: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    reward: float | None = None
+    outcome_score: float | None = None
+    score_source: Literal["direct", "reward", "judge"] | None = None
+    score_reasoning: str | None = None
+    judge_score: float | None = None
+    rank_score: float | None = None
+    processing: Processing = field(default_factory=Processing)
+    created_at: str
+    updated_at: str
+    data: dict[str, Any] | UnsetType = UNSET
+
+
+def read_data(data: dict[str, Any] | UnsetType) -> Data | None:
+    """`data` in its typed form, or None if it is free-form."""
+    try:
+        return msgspec.convert(data, Data)
+    except msgspec.ValidationError:
+        return None
+
+
+def trajectory_id(run_id: str) -> str:
+    """The id follows from the run's, so an agent knows it before anything is stored."""
+    h = hashlib.sha256(run_id.encode()).hexdigest()
+    return f"trajectory-{h[:8]}-{h[8:12]}-{h[12:16]}-{h[16:20]}-{h[20:32]}"
+
+
+def format_time(moment: datetime | int) -> str:
+    """RFC 3339 in UTC with microseconds, from a datetime or from nanoseconds since 1970."""
+    if isinstance(moment, int):
+        moment = _EPOCH + timedelta(microseconds=moment // 1000)
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a trajectory whose `data` has the standard form."""
+    (_, data), definitions = msgspec.json.schema_components([Trajectory, Data])
+    record = definitions.pop("Trajectory")
+    record["properties"]["data"] = data
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **record, "$defs": definitions}

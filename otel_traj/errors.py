@@ -1,0 +1,21 @@
+"""Expected failures. Each message is one line that says what to do next."""
+
+
+class Error(Exception):
+    """Base of every error that otel-traj raises on purpose."""
+
+
+class SetupError(Error):
+    """A setting, the installation or the machine needs a change before this can work."""
+
+
+class InvalidInputError(Error):
+    """The input can never be accepted as it is."""
+
+
+class NotFoundError(Error):
+    """No trajectory has this id."""
+
+
+class UnavailableError(Error):
+    """The service, the database or a model cannot be reached now. Trying again later may work."""

@@ -1,0 +1,99 @@
+"""Vendor-free facts read from telemetry: what dialects produce, the store stages and assembly consumes.
+
+Staged observations outlive an upgrade, so add fields with defaults and never rename one.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from otel_traj.document import Failure, Message, ToolDefinition
+
+
+class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
+    """A place in the span tree. Ids are lower-case hex."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str | None = None
+    parent_is_remote: bool = False
+    start_ns: int
+    end_ns: int
+    service: str | None = None
+    error: Failure | None = None
+    cancelled: bool = False
+    # The run that the producer says this belongs to. An inferred one yields to an enclosing agent span.
+    run_id: str | None = None
+    run_is_inferred: bool = False
+    agent_name: str | None = None
+    conversation_id: str | None = None
+    user_id: str | None = None
+    gaps: list[str] = field(default_factory=list)
+
+
+class Link(Node, kw_only=True, tag="link"):
+    """Any other span. It only holds the tree together."""
+
+
+class Run(Node, kw_only=True, tag="run"):
+    """An agent or workflow at work. With a `run_id` it is that run's own span, or if `nested` a sub-agent in it."""
+
+    run_type: Literal["agent", "workflow"] = "agent"
+    nested: bool = False
+    agent_id: str | None = None
+    task: str | None = None
+    group: str | None = None
+    stop_reason: str | None = None
+    tags: list[str] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+class ModelCall(Node, kw_only=True, tag="call"):
+    """One request to a model. `input` and `output` are None where the telemetry does not hold them."""
+
+    provider: str | None = None
+    request_model: str | None = None
+    response_model: str | None = None
+    response_id: str | None = None
+    # The provider kept the history up to this response, and `input` holds only what follows it.
+    previous_response_id: str | None = None
+    input: list[Message] | None = None
+    output: Message | None = None
+    other_choices: list[Message] = field(default_factory=list)
+    tools: list[ToolDefinition] | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    stop_reason: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    prompt_token_ids: list[int] | None = None
+    completion_token_ids: list[int] | None = None
+    logprobs: list[float | None] | None = None
+    # Above 0, this repeats a request that had just failed.
+    resend_count: int = 0
+    # Where several spans describe one call, the highest is believed: 2 saw the wire, 1 is the provider's SDK.
+    authority: int = 0
+    # The content was cut or redacted.
+    altered: bool = False
+    # The producer is known to leave things out of `input`, so a difference is no sign of a rewritten history.
+    input_is_lossy: bool = False
+
+
+class ToolExecution(Node, kw_only=True, tag="tool"):
+    name: str | None = None
+    call_id: str | None = None
+    arguments: str | None = None
+    result: str | None = None
+    inferred: bool = False
+
+
+class Evaluation(Node, kw_only=True, tag="evaluation"):
+    """A reward or a named metric, given at `end_ns` to the run of `run_id`, else of the span `span_id`."""
+
+    value: float
+    metric: str | None = None
+
+
+Observation = Link | Run | ModelCall | ToolExecution | Evaluation

@@ -1,0 +1,1 @@
+"""Trajectories and assembly state in Postgres."""

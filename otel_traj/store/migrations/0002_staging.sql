@@ -1,0 +1,38 @@
+-- Assembly state. One trace can hold several runs, and one run can span several traces.
+CREATE TABLE otel_traj.traces (
+    organization_id text NOT NULL,
+    trace_id text COLLATE "C" NOT NULL,
+    last_seen_at timestamptz NOT NULL DEFAULT now(),
+    -- False while only ordinary spans have arrived. Such a trace is never assembled and expires early.
+    relevant boolean NOT NULL,
+    due_at timestamptz,
+    assembled_at timestamptz,
+    -- Null once the revision window has closed. The row then stays to turn later spans away.
+    expires_at timestamptz,
+    -- Every trajectory that the trace has been part of.
+    trajectory_ids text[] NOT NULL DEFAULT '{}',
+    -- Why assembly set the trace aside.
+    error text,
+    PRIMARY KEY (organization_id, trace_id)
+);
+CREATE INDEX traces_due ON otel_traj.traces (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX traces_expiry ON otel_traj.traces (expires_at) WHERE expires_at IS NOT NULL;
+
+-- The observations that one request held for one trace.
+CREATE TABLE otel_traj.staged (
+    organization_id text NOT NULL,
+    trace_id text COLLATE "C" NOT NULL,
+    format smallint NOT NULL,
+    body bytea NOT NULL
+);
+ALTER TABLE otel_traj.staged ALTER body SET STORAGE EXTERNAL;
+CREATE INDEX staged_trace ON otel_traj.staged (organization_id, trace_id);
+
+-- Traces that share a key may hold parts of one run, and are assembled together.
+CREATE TABLE otel_traj.join_keys (
+    organization_id text NOT NULL,
+    trace_id text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    PRIMARY KEY (organization_id, trace_id, key)
+);
+CREATE INDEX join_keys_key ON otel_traj.join_keys (organization_id, key);
