@@ -1,0 +1,53 @@
+"""Which trajectories a list, search or statistic covers."""
+
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from typing import Any
+
+from otel_traj.store.columns import label
+
+_CONDITIONS = {
+    "organization_id": "t.organization_id = %(organization_id)s",
+    "agent_id": "t.agent_id = %(agent_id)s",
+    "min_score": "t.outcome_score >= %(min_score)s",
+    "max_score": "t.outcome_score <= %(max_score)s",
+    "status": "t.status = %(status)s",
+    "outcome": "t.outcome = %(outcome)s",
+    "tool": "t.tools @> ARRAY[%(tool)s::text]",
+    "model": "t.models @> ARRAY[%(model)s::text]",
+    "tag": "t.tags @> ARRAY[%(tag)s::text]",
+    "group": "t.group_id = %(group)s",
+    "conversation_id": "t.conversation_id = %(conversation_id)s",
+    "user_id": "t.user_id = %(user_id)s",
+    "since": "t.created_at >= %(since)s",
+    "until": "t.created_at < %(until)s",
+}
+
+
+@dataclass(frozen=True)
+class Filters:
+    organization_id: str
+    agent_id: str | None = None
+    min_score: float | None = None
+    max_score: float | None = None
+    status: str | None = None
+    outcome: str | None = None
+    tool: str | None = None
+    model: str | None = None
+    tag: str | None = None
+    group: str | None = None
+    conversation_id: str | None = None
+    user_id: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def where(self) -> tuple[str, dict[str, Any]]:
+        """A condition on `otel_traj.trajectories t`, and its named parameters."""
+        given = {f.name: _parameter(value) for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        return " AND ".join(_CONDITIONS[name] for name in given), given
+
+
+def _parameter(value: object) -> object:
+    if isinstance(value, datetime) and value.tzinfo is None:
+        return value.replace(tzinfo=UTC)
+    return label(value) if isinstance(value, str) else value

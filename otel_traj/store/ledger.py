@@ -1,0 +1,71 @@
+"""The ledger: what became of each trajectory id, and its latest reward.
+
+Its row is the lock that orders a reward, a patch or a deletion against assembly, even before the trajectory exists.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
+
+from psycopg import Connection
+
+from otel_traj.store.columns import label
+
+
+@dataclass
+class Entry:
+    id: str
+    run_id: str | None
+    successor_id: str | None
+    frozen: bool
+    deleted: bool
+    reward: float | None
+    reward_time_ns: int | None
+
+    def offer_reward(self, reward: float | None, time_ns: int | None) -> None:
+        """Keep the latest reward. A cleared one has a time too, so that a replay cannot restore it."""
+        if time_ns is not None and (self.reward_time_ns is None or time_ns > self.reward_time_ns):
+            self.reward, self.reward_time_ns = reward, time_ns
+
+
+_LOCK = """
+INSERT INTO otel_traj.ledger AS l (organization_id, id, run_id)
+SELECT %s, id, run_id FROM unnest(%s::text[], %s::text[]) AS given (id, run_id) ORDER BY id
+ON CONFLICT (organization_id, id) DO UPDATE SET run_id = coalesce(l.run_id, excluded.run_id)
+RETURNING id, run_id, successor_id, frozen, deleted, reward, reward_time_ns
+"""
+
+_SAVE = """
+UPDATE otel_traj.ledger l SET successor_id = e.successor_id, frozen = e.frozen, deleted = e.deleted,
+    reward = e.reward, reward_time_ns = e.reward_time_ns
+FROM unnest(%s::text[], %s::text[], %s::text[], %s::bool[], %s::bool[], %s::float8[], %s::bigint[])
+    AS e (id, run_id, successor_id, frozen, deleted, reward, reward_time_ns)
+WHERE l.organization_id = %s AND l.id = e.id
+"""
+
+
+def lock(connection: Connection, organization_id: str, run_ids: Mapping[str, str | None]) -> dict[str, Entry]:
+    """Lock the entries of these ids (the keys of `run_ids`), making those that are new."""
+    rows = connection.execute(_LOCK, (organization_id, list(run_ids), list(run_ids.values())))
+    return {row[0]: Entry(*row) for row in rows}
+
+
+def save(connection: Connection, organization_id: str, entries: Iterable[Entry]) -> None:
+    if columns := [list(column) for column in zip(*map(astuple, entries), strict=True)]:
+        connection.execute(_SAVE, (*columns, organization_id))
+
+
+def current_id(connection: Connection, organization_id: str, trajectory_id: str) -> str:
+    """The id under which this trajectory lives today."""
+    query = "SELECT successor_id FROM otel_traj.ledger WHERE organization_id = %s AND id = %s"
+    trajectory_id = label(trajectory_id)
+    while (row := connection.execute(query, (organization_id, trajectory_id)).fetchone()) and row[0]:
+        trajectory_id = row[0]
+    return trajectory_id
+
+
+def lock_current(connection: Connection, organization_id: str, trajectory_id: str) -> Entry:
+    while True:
+        trajectory_id = current_id(connection, organization_id, trajectory_id)
+        entry = lock(connection, organization_id, {trajectory_id: None})[trajectory_id]
+        if entry.successor_id is None:  # Else it was merged while we waited for the lock.
+            return entry
