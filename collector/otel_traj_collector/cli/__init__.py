@@ -1,0 +1,72 @@
+"""The `otel-traj` command. Each subcommand's module loads only when it is needed."""
+
+import io
+import logging
+import os
+import sys
+import warnings
+from collections import UserDict
+from importlib import import_module
+from typing import Any
+
+import click
+
+from otel_traj.errors import Error
+from otel_traj_collector.cli.terminal import one_line
+
+# Command name: "module:function" in this package. `--help` imports them all, also on a base install,
+# so a module imports the [server] extra's packages inside its function, after `require_server()`.
+COMMANDS = {
+    "convert": "convert:convert",
+    "demo": "demo:demo",
+    "list": "browse:list_trajectories",
+    "search": "browse:search",
+    "serve": "serve:serve",
+    "show": "browse:show",
+}
+
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+_EXIT_INTERRUPTED = 130
+_EXIT_PIPE_CLOSED = 141
+
+
+class _LazyCommands(UserDict[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        module, function = self.data[name].split(":")
+        return getattr(import_module(f"{__name__}.{module}"), function)
+
+
+class _Program(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except Error as error:
+            raise click.ClickException(one_line(str(error))) from error
+        except KeyboardInterrupt:
+            ctx.exit(_EXIT_INTERRUPTED)
+        except BrokenPipeError:
+            # Python flushes once more at exit, and would report the closed pipe then.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(_EXIT_PIPE_CLOSED)
+        return result
+
+
+@click.group("otel-traj", cls=_Program, commands=_LazyCommands(COMMANDS), context_settings=_SETTINGS)
+@click.version_option(package_name="otel-traj", message="otel-traj %(version)s")
+def program() -> None:
+    """Turn OpenTelemetry spans into searchable agent trajectories.
+
+    To see it all work, with no key and no set-up, run `otel-traj demo`.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+    warnings.formatwarning = lambda message, *_, **__: f"{one_line(str(message))}\n"
+    program(prog_name="otel-traj")

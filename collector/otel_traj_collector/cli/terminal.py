@@ -1,0 +1,45 @@
+"""Text for a terminal. What an agent recorded is untrusted, so it must not be able to move the cursor or set styles."""
+
+import re
+import shutil
+import sys
+import unicodedata
+
+# C0 and C1 controls but the newline, Unicode's line separators, and the marks that reorder text.
+_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_WIDTH_IN_A_PIPE = 120
+_MIN_WIDTH = 60
+
+
+def escaped(text: str) -> str:
+    """`text` with each unsafe character spelled as a JSON escape, so that JSON text keeps its meaning."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def printable(text: str) -> str:
+    return escaped(text.replace("\r\n", "\n").expandtabs(4))
+
+
+def one_line(text: str) -> str:
+    return escaped(re.sub(r"[ \t\r\n]+", " ", text).strip())
+
+
+def width() -> int:
+    return max(_MIN_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else _WIDTH_IN_A_PIPE
+
+
+def cells(text: str) -> int:
+    """How many columns `text` takes up."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def shortened(text: str, max_cells: int) -> str:
+    if cells(text) <= max_cells:
+        return text
+    text = text[:max_cells]
+    while text and cells(text) >= max_cells:
+        text = text[:-1]
+    return text + "…"
