@@ -1,0 +1,136 @@
+"""Brings a database up to this release's schema."""
+
+from importlib.resources import files
+from typing import NamedTuple
+
+import psycopg
+from psycopg import errors, sql
+from psycopg.rows import TupleRow
+
+from otel_traj.errors import SetupError
+
+# "oteltraj" as a 64-bit number. Every release must use the same lock.
+_ADVISORY_LOCK = int.from_bytes(b"oteltraj")
+_MIN_PGVECTOR = (0, 8)
+
+
+class Migration(NamedTuple):
+    version: int
+    name: str
+    script: str
+
+
+def bundled_migrations() -> list[Migration]:
+    scripts = [path for path in files("otel_traj.store").joinpath("migrations").iterdir() if path.name.endswith(".sql")]
+    return sorted(Migration(int(path.name[:4]), path.name, path.read_text(encoding="utf-8")) for path in scripts)
+
+
+def migrate(connection: psycopg.Connection[TupleRow], migrations: list[Migration] | None = None) -> str:
+    """Apply what is missing, all or nothing, on an autocommit connection. Returns pgvector's schema."""
+    migrations = bundled_migrations() if migrations is None else migrations
+    _check_encoding(connection)
+    try:
+        # An up-to-date database takes no lock and needs no right to create anything.
+        if not _pending(connection, migrations) and (vector_schema := _find_pgvector(connection)):
+            return vector_schema
+        with connection.transaction():
+            return _apply(connection, migrations)
+    except errors.InsufficientPrivilege as error:
+        user = _quoted(connection, connection.info.user)
+        raise SetupError(
+            f"The database user lacks a privilege ({error.diag.message_primary}): have an administrator run "
+            f"CREATE SCHEMA IF NOT EXISTS otel_traj; GRANT ALL ON SCHEMA otel_traj TO {user}; "
+            "and connect as the user that owns its tables."
+        ) from error
+    except errors.ReadOnlySqlTransaction as error:
+        raise SetupError("The database is read-only: point --database-url at the primary server.") from error
+
+
+def _apply(connection: psycopg.Connection[TupleRow], migrations: list[Migration]) -> str:
+    # After the wait for the lock, we must see what its last holder committed.
+    connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    connection.execute("SET LOCAL statement_timeout = 0")
+    connection.execute("SET LOCAL lock_timeout = 0")
+    connection.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+
+    # IF NOT EXISTS would demand the right to create schemas even where this one exists.
+    if not connection.execute("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = 'otel_traj'").fetchone():
+        connection.execute("CREATE SCHEMA otel_traj")
+    vector_schema = _find_pgvector(connection) or _install_pgvector(connection)
+    connection.execute(
+        """CREATE TABLE IF NOT EXISTS otel_traj.migrations (
+            version integer PRIMARY KEY, name text NOT NULL, applied_at timestamptz NOT NULL DEFAULT now())"""
+    )
+    for migration in _pending(connection, migrations):
+        connection.execute(migration.script.replace("@vector@", _quoted(connection, vector_schema)).encode())
+        connection.execute(
+            "INSERT INTO otel_traj.migrations (version, name) VALUES (%s, %s)", [migration.version, migration.name]
+        )
+    return vector_schema
+
+
+def _pending(connection: psycopg.Connection[TupleRow], migrations: list[Migration]) -> list[Migration]:
+    recorded = "SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = 'otel_traj' AND tablename = 'migrations'"
+    if not connection.execute(recorded).fetchone():
+        return migrations
+    applied = {version for (version,) in connection.execute("SELECT version FROM otel_traj.migrations")}
+    if applied and max(applied) > migrations[-1].version:
+        raise SetupError(
+            f"The database has schema version {max(applied)}, from a newer otel-traj; this one knows up to "
+            f'{migrations[-1].version}: upgrade with pip install --upgrade "otel-traj[server]".'
+        )
+    return [migration for migration in migrations if migration.version not in applied]
+
+
+def _check_encoding(connection: psycopg.Connection[TupleRow]) -> None:
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        raise SetupError(
+            f"The database's encoding is {encoding}, which cannot hold every text: "
+            "use one made with CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0."
+        )
+
+
+def _find_pgvector(connection: psycopg.Connection[TupleRow]) -> str | None:
+    row = connection.execute(
+        """SELECT nspname, extversion, has_schema_privilege(n.oid, 'USAGE')
+        FROM pg_catalog.pg_extension JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace
+        WHERE extname = 'vector'"""
+    ).fetchone()
+    if row is None:
+        return None
+    schema, version, usable = row
+    if tuple(int(part) for part in version.split(".")[:2]) < _MIN_PGVECTOR:
+        raise SetupError(
+            f"The database has pgvector {version}: install 0.8 or later and run ALTER EXTENSION vector UPDATE."
+        )
+    if not usable:
+        raise SetupError(
+            "The database user may not use pgvector: have an administrator run "
+            f"GRANT USAGE ON SCHEMA {_quoted(connection, schema)} TO {_quoted(connection, connection.info.user)}."
+        )
+    return str(schema)
+
+
+def _install_pgvector(connection: psycopg.Connection[TupleRow]) -> str:
+    if not connection.execute("SELECT 1 FROM pg_catalog.pg_available_extensions WHERE name = 'vector'").fetchone():
+        raise SetupError(
+            "The Postgres server has no pgvector: install pgvector 0.8 or later on it, "
+            "or leave out --database-url to use the embedded database."
+        )
+    # Other applications in the database expect it where Supabase or Postgres itself would put it.
+    usual = connection.execute(
+        """SELECT nspname FROM pg_catalog.pg_namespace
+        WHERE nspname IN ('extensions', 'public') AND has_schema_privilege(oid, 'USAGE') ORDER BY nspname"""
+    ).fetchone()
+    schema: str = usual[0] if usual else "otel_traj"
+    try:
+        connection.execute(sql.SQL("CREATE EXTENSION vector SCHEMA {}").format(sql.Identifier(schema)))
+    except errors.InsufficientPrivilege as error:
+        raise SetupError(
+            "pgvector is not enabled in this database: have an administrator run CREATE EXTENSION vector in it."
+        ) from error
+    return _find_pgvector(connection) or schema
+
+
+def _quoted(connection: psycopg.Connection[TupleRow], name: str) -> str:
+    return sql.Identifier(name).as_string(connection)
