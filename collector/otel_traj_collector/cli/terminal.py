@@ -1,14 +1,18 @@
 """Text for a terminal. What an agent recorded is untrusted, so it must not be able to move the cursor or set styles."""
 
+import os
 import re
 import shutil
 import sys
 import unicodedata
+from collections.abc import Iterable
+from typing import TextIO
+
+import click
 
 # C0 and C1 controls but the newline, Unicode's line separators, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-_WIDTH_IN_A_PIPE = 120
 _MIN_WIDTH = 60
 
 
@@ -25,8 +29,9 @@ def one_line(text: str) -> str:
     return escaped(re.sub(r"[ \t\r\n]+", " ", text).strip())
 
 
-def width() -> int:
-    return max(_MIN_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else _WIDTH_IN_A_PIPE
+def width() -> int | None:
+    """The terminal's columns, or None if the output goes elsewhere."""
+    return max(_MIN_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else None
 
 
 def cells(text: str) -> int:
@@ -43,3 +48,25 @@ def shortened(text: str, max_cells: int) -> str:
     while text and cells(text) >= max_cells:
         text = text[:-1]
     return text + "…"
+
+
+def write(lines: Iterable[str]) -> None:
+    """Print lines that may be styled. Styles reach a terminal only."""
+    click.echo("\n".join(lines), color=_has_colour(sys.stdout))
+
+
+def note(text: str) -> None:
+    """A remark for the reader that a pipe's next program should not get."""
+    click.echo(dim(text), err=True, color=_has_colour(sys.stderr))
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
+def _has_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

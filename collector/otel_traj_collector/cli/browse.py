@@ -1,0 +1,94 @@
+"""`list`, `show` and `search`: read what a service has stored."""
+
+from itertools import islice
+from typing import Any
+
+import click
+
+from otel_traj import jsontext
+from otel_traj.client import Client
+from otel_traj_collector.cli import listing
+from otel_traj_collector.cli.options import filter_options, url_option
+from otel_traj_collector.cli.terminal import escaped, note, one_line, write
+from otel_traj_collector.cli.transcript import transcript
+
+_PAGE_SIZE = 100
+
+
+@click.command("list")
+@click.option("-n", "--limit", type=click.IntRange(1), default=20, show_default=True, metavar="N", help="How many.")
+@click.option("--after", metavar="ID", help="Go on after this trajectory.")
+@filter_options
+@click.option("--json", "as_json", is_flag=True, help="Print the whole records, as a JSON array.")
+@url_option
+def list_trajectories(limit: int, after: str | None, as_json: bool, url: str | None, **filters: Any) -> None:
+    """List trajectories, newest first."""
+    with Client(url) as client:
+        # One more than the limit tells whether the list goes on.
+        found = client.iterate(page_size=min(limit + 1, _PAGE_SIZE), after=after, **filters)
+        records = list(islice(found, limit))
+        if as_json:
+            _write_json(records)
+        elif not records:
+            note("No older trajectory matches." if after else _why_nothing(client, filters))
+        else:
+            write(listing.trajectories(records))
+            if next(found, None):
+                note(f"There are more. Raise --limit, or add --after {records[-1]['id']}")
+
+
+@click.command()
+@click.argument("trajectory_id", metavar="ID")
+@click.option("--full", is_flag=True, help="Don't fold long text.")
+@click.option("--json", "as_json", is_flag=True, help="Print the whole record as JSON.")
+@url_option
+def show(trajectory_id: str, full: bool, as_json: bool, url: str | None) -> None:
+    """Print one trajectory as a transcript.
+
+    ID is an id from `list` or `search`.
+    """
+    with Client(url) as client:
+        record = client.get(trajectory_id)
+    if as_json:
+        _write_json(record)
+    else:
+        write(transcript(record, full=full))
+
+
+@click.command()
+@click.argument("words", metavar="QUERY", nargs=-1, required=True)
+@click.option("-n", "--limit", type=click.IntRange(1), default=5, show_default=True, metavar="N", help="How many.")
+@filter_options
+@click.option("--json", "as_json", is_flag=True, help="Print the results with their whole records, as JSON.")
+@url_option
+def search(words: tuple[str, ...], limit: int, as_json: bool, url: str | None, **filters: Any) -> None:
+    """Find the trajectories nearest in meaning to QUERY.
+
+    A service that has no embedding model matches words instead, and the command says so.
+    """
+    with Client(url) as client:
+        results = client.search(" ".join(words), limit=limit, **filters)
+        if results.notice:
+            note(one_line(results.notice))
+        if as_json:
+            _write_json({"results": list(results), "mode": results.mode, "notice": results.notice})
+        elif results:
+            write(listing.matches(results))
+        elif client.list(limit=1, include_data=False, **filters):
+            note("Nothing matches. Try other words; a new run can be found a few seconds after it ends.")
+        else:
+            note(_why_nothing(client, filters))
+
+
+def _why_nothing(client: Client, filters: dict[str, Any]) -> str:
+    if any(value is not None for value in filters.values()) and client.list(limit=1, include_data=False):
+        by_score = filters["min_score"] is not None or filters["max_score"] is not None
+        return "No trajectory matches these filters." + by_score * " Runs that have no score never pass a score filter."
+    return (
+        f"The service at {client.url} has no trajectories yet. "
+        "Call otel_traj.instrument() in your agent and run it, or try `otel-traj demo`."
+    )
+
+
+def _write_json(value: Any) -> None:
+    click.echo(escaped(jsontext.dumps(value).decode()))

@@ -1,0 +1,61 @@
+"""Options that the commands which talk to a service share."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar, get_args
+
+import click
+
+from otel_traj.document import OutcomeType, Status
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        # Lists show local times, so a time copied from one is local too.
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter("give a time such as 2026-01-31T09:00, or an age such as 30m, 2h or 7d.") from None
+
+
+url_option = click.option(
+    "--url", metavar="URL", help="The service's address.  [default: OTEL_TRAJ_URL, else http://127.0.0.1:6318]"
+)
+
+_SCORE = click.FloatRange(0, 1)
+
+_FILTERS = (
+    click.option("--agent-id", "--agent", "agent_id", metavar="ID", help="Only this agent's runs."),
+    click.option("--min-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at least this."),
+    click.option("--max-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at most this."),
+    click.option("--status", type=click.Choice(get_args(Status)), help="Only runs with this status."),
+    click.option("--outcome", type=click.Choice(get_args(OutcomeType)), help="Only runs that ended this way."),
+    click.option("--tool", metavar="NAME", help="Only runs that called this tool."),
+    click.option("--model", metavar="NAME", help="Only runs that used this model."),
+    click.option("--tag", metavar="TAG", help="Only runs with this tag."),
+    click.option("--group", metavar="NAME", help="Only this group's runs."),
+    click.option("--conversation-id", metavar="ID", help="Only this conversation's runs."),
+    click.option("--user-id", metavar="ID", help="Only this user's runs."),
+    click.option(
+        "--since",
+        metavar="TIME",
+        callback=_moment,
+        help="Only runs from this time on: 2026-01-31T09:00 (local, unless it has a zone), or an age such as 2h or 7d.",
+    ),
+    click.option("--until", metavar="TIME", callback=_moment, help="Only runs from before this time."),
+)
+
+
+def filter_options(command: _Command) -> _Command:
+    """Adds an option for each of the client's filters, passed on under the filter's name."""
+    for option in reversed(_FILTERS):
+        command = option(command)
+    return command

@@ -1,0 +1,7 @@
+"""Clients for the service's REST routes. docs/client.md explains them."""
+
+from otel_traj.client.asynchronous import AsyncClient
+from otel_traj.client.blocking import Client
+from otel_traj.client.calls import Filters, SearchResults
+
+__all__ = ["AsyncClient", "Client", "Filters", "SearchResults"]

@@ -1,0 +1,89 @@
+"""The client for async code."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any, Self, Unpack, cast
+
+import httpx
+from msgspec import UNSET, UnsetType
+
+from otel_traj.client import calls
+from otel_traj.client.calls import Call, Filters, Json, Records, SearchResults
+from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint
+
+
+class AsyncClient:
+    """`Client` for async code: the same methods, awaited."""
+
+    def __init__(
+        self, url: str | None = None, *, api_key: str | None = None, timeout_s: float | None = DEFAULT_TIMEOUT_S
+    ) -> None:
+        self._endpoint = Endpoint(url, api_key, timeout_s)
+        self._http = httpx.AsyncClient(**self._endpoint.http_options())
+
+    @property
+    def url(self) -> str:
+        return self._endpoint.url
+
+    async def create(self, agent_id: str, data: Mapping[str, Any]) -> Json:
+        return cast(Json, await self._send(calls.create(agent_id, data)))
+
+    async def list(
+        self, *, limit: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+    ) -> Records:
+        return cast(Records, await self._send(calls.page(limit, after, include_data, filters)))
+
+    async def iterate(
+        self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+    ) -> AsyncIterator[Json]:
+        while True:
+            page = await self.list(limit=page_size, after=after, include_data=include_data, **filters)
+            after = calls.next_after(page, page_size)
+            for record in page:
+                yield record
+            if after is None:
+                return
+
+    async def get(self, trajectory_id: str) -> Json:
+        return cast(Json, await self._send(calls.get(trajectory_id)))
+
+    async def update(
+        self,
+        trajectory_id: str,
+        *,
+        data: Mapping[str, Any] | UnsetType = UNSET,
+        reward: float | UnsetType | None = UNSET,
+        outcome_score: float | UnsetType | None = UNSET,
+        tags: Sequence[str] | UnsetType = UNSET,
+    ) -> Json:
+        return cast(Json, await self._send(calls.update(trajectory_id, data, reward, outcome_score, tags)))
+
+    async def delete(self, trajectory_id: str) -> None:
+        await self._send(calls.delete(trajectory_id))
+
+    async def reward(self, trajectory_id: str, reward: float) -> Json:
+        return cast(Json, await self._send(calls.reward(trajectory_id, reward)))
+
+    async def process(self, trajectory_id: str) -> Json:
+        return cast(Json, await self._send(calls.process(trajectory_id)))
+
+    async def search(
+        self, query: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
+    ) -> SearchResults:
+        return calls.search_results(await self._send(calls.search(query, limit, include_data, filters)))
+
+    async def stats(self, **filters: Unpack[Filters]) -> Json:
+        return cast(Json, await self._send(calls.stats(filters)))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _send(self, call: Call) -> Any:
+        with self._endpoint.reaching():
+            response = await self._http.send(self._endpoint.request(self._http, call))
+        return self._endpoint.read(response)

@@ -1,0 +1,102 @@
+"""The client for ordinary code."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, Unpack, cast
+
+import httpx
+from msgspec import UNSET, UnsetType
+
+from otel_traj.client import calls
+from otel_traj.client.calls import Call, Filters, Json, Records, SearchResults
+from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint
+
+
+class Client:
+    """The service's REST routes. Records are the JSON that the routes give, as plain dicts.
+
+    `url` defaults to OTEL_TRAJ_URL, else http://127.0.0.1:6318, and `api_key` to OTEL_TRAJ_API_KEY.
+    Failures are subclasses of `otel_traj.Error`. Threads may share one client.
+    """
+
+    def __init__(
+        self, url: str | None = None, *, api_key: str | None = None, timeout_s: float | None = DEFAULT_TIMEOUT_S
+    ) -> None:
+        self._endpoint = Endpoint(url, api_key, timeout_s)
+        self._http = httpx.Client(**self._endpoint.http_options())
+
+    @property
+    def url(self) -> str:
+        return self._endpoint.url
+
+    def create(self, agent_id: str, data: Mapping[str, Any]) -> Json:
+        """Store `data`, which may be any JSON object, as a new trajectory."""
+        return cast(Json, self._send(calls.create(agent_id, data)))
+
+    def list(
+        self, *, limit: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+    ) -> Records:
+        """One page of at most 1,000 records, newest first. `after` is the last id of the page before."""
+        return cast(Records, self._send(calls.page(limit, after, include_data, filters)))
+
+    def iterate(
+        self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+    ) -> Iterator[Json]:
+        """Every matching record, newest first, fetched a page at a time."""
+        while True:
+            page = self.list(limit=page_size, after=after, include_data=include_data, **filters)
+            after = calls.next_after(page, page_size)
+            yield from page
+            if after is None:
+                return
+
+    def get(self, trajectory_id: str) -> Json:
+        """One record. An id that a merge superseded gives the record that replaced it."""
+        return cast(Json, self._send(calls.get(trajectory_id)))
+
+    def update(
+        self,
+        trajectory_id: str,
+        *,
+        data: Mapping[str, Any] | UnsetType = UNSET,
+        reward: float | UnsetType | None = UNSET,
+        outcome_score: float | UnsetType | None = UNSET,
+        tags: Sequence[str] | UnsetType = UNSET,
+    ) -> Json:
+        """Replace the fields that are given. None clears a reward or a directly set score."""
+        return cast(Json, self._send(calls.update(trajectory_id, data, reward, outcome_score, tags)))
+
+    def delete(self, trajectory_id: str) -> None:
+        """Delete for good: late or repeated spans don't bring it back."""
+        self._send(calls.delete(trajectory_id))
+
+    def reward(self, trajectory_id: str, reward: float) -> Json:
+        """Set the reward. Returns the record, or only its `id` and `reward` if its spans have yet to arrive."""
+        return cast(Json, self._send(calls.reward(trajectory_id, reward)))
+
+    def process(self, trajectory_id: str) -> Json:
+        """Make the summary, score and embedding now, and return the record."""
+        return cast(Json, self._send(calls.process(trajectory_id)))
+
+    def search(
+        self, query: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
+    ) -> SearchResults:
+        """The trajectories nearest to `query`, best first."""
+        return calls.search_results(self._send(calls.search(query, limit, include_data, filters)))
+
+    def stats(self, **filters: Unpack[Filters]) -> Json:
+        """The `count` of matching trajectories, and their aggregates."""
+        return cast(Json, self._send(calls.stats(filters)))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, call: Call) -> Any:
+        with self._endpoint.reaching():
+            response = self._http.send(self._endpoint.request(self._http, call))
+        return self._endpoint.read(response)

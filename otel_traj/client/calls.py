@@ -1,0 +1,150 @@
+"""Each route's request, as plain data that either client can send."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeAlias, TypedDict
+from urllib.parse import quote
+
+from msgspec import UNSET, UnsetType
+
+from otel_traj.document import OutcomeType, Status, format_time
+from otel_traj.errors import InvalidInputError
+
+Json: TypeAlias = dict[str, Any]
+Records: TypeAlias = list[Json]
+
+ROOT = "/v1/trajectories/"
+
+# As the last part of a path, these would reach another route.
+_NOT_IDS = ("", ".", "..", "search", "stats")
+
+
+class Filters(TypedDict, total=False):
+    """Which trajectories a list, search or statistic covers. A time without a zone is UTC."""
+
+    agent_id: str | None
+    min_score: float | None
+    max_score: float | None
+    status: Status | None
+    outcome: OutcomeType | None
+    tool: str | None
+    model: str | None
+    tag: str | None
+    group: str | None
+    conversation_id: str | None
+    user_id: str | None
+    since: datetime | str | None
+    until: datetime | str | None
+
+
+class SearchResults(list[Json]):
+    """`{"trajectory", "similarity"}` dicts, best first.
+
+    `mode` is "semantic" or "words". `notice` is None, or a sentence on why the results may fall short.
+    """
+
+    def __init__(self, results: Iterable[Json] = (), mode: str = "semantic", notice: str | None = None) -> None:
+        super().__init__(results)
+        self.mode = mode
+        self.notice = notice
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    path: str
+    query: Json | None = None
+    body: Json | None = None
+
+
+def create(agent_id: str, data: Mapping[str, Any]) -> Call:
+    body = {"agent_id": agent_id, "data": dict(data) if isinstance(data, Mapping) else data}
+    return Call("POST", ROOT, body=body)
+
+
+def page(limit: int, after: str | None, include_data: bool, filters: Filters) -> Call:
+    query = {"limit": limit, "include_data": include_data, **_filters(filters)}
+    return Call("GET", ROOT, query=query if after is None else {**query, "after": after})
+
+
+def next_after(records: Records, page_size: int) -> str | None:
+    """Where the next page starts, or None after the last one."""
+    return records[-1]["id"] if len(records) == page_size else None
+
+
+def get(trajectory_id: str) -> Call:
+    return Call("GET", _path(trajectory_id))
+
+
+def update(
+    trajectory_id: str,
+    data: Mapping[str, Any] | UnsetType,
+    reward: float | UnsetType | None,
+    outcome_score: float | UnsetType | None,
+    tags: Sequence[str] | UnsetType,
+) -> Call:
+    body: Json = {}
+    if data is not UNSET:
+        body["data"] = dict(data) if isinstance(data, Mapping) else data
+    if tags is not UNSET:
+        body["tags"] = tags
+    for name, value in (("reward", reward), ("outcome_score", outcome_score)):
+        if value is not UNSET:
+            body[name] = None if value is None else _finite(name, value)
+    return Call("PATCH", _path(trajectory_id), body=body)
+
+
+def delete(trajectory_id: str) -> Call:
+    return Call("DELETE", _path(trajectory_id))
+
+
+def reward(trajectory_id: str, value: float) -> Call:
+    return Call("POST", f"{_path(trajectory_id)}/reward", body={"reward": _finite("reward", value)})
+
+
+def process(trajectory_id: str) -> Call:
+    return Call("POST", f"{_path(trajectory_id)}/process")
+
+
+def search(query: str, limit: int, include_data: bool, filters: Filters) -> Call:
+    body = {"query": query, "limit": limit, "include_data": include_data, **_filters(filters)}
+    return Call("POST", f"{ROOT}search", body=body)
+
+
+def search_results(answer: Json) -> SearchResults:
+    return SearchResults(answer["results"], answer["mode"], answer.get("notice"))
+
+
+def stats(filters: Filters) -> Call:
+    return Call("GET", f"{ROOT}stats", query=_filters(filters))
+
+
+def _path(trajectory_id: object) -> str:
+    if not isinstance(trajectory_id, str) or trajectory_id in _NOT_IDS:
+        raise InvalidInputError(f"{trajectory_id!r} is not a trajectory id. Pass a record's `id`.")
+    return ROOT + quote(trajectory_id, safe="", errors="replace")
+
+
+def _filters(filters: Mapping[str, Any]) -> Json:
+    given: Json = {}
+    for name, value in filters.items():
+        if name not in Filters.__annotations__:
+            raise TypeError(f"{name!r} is not a filter. Choose from: {', '.join(Filters.__annotations__)}.")
+        if isinstance(value, datetime):
+            given[name] = format_time(value if value.tzinfo else value.replace(tzinfo=UTC))
+        elif value is not None:
+            given[name] = _finite(name, value) if name.endswith("_score") else value
+    return given
+
+
+def _finite(name: str, value: Any) -> float:
+    # JSON would carry NaN as null, which clears a reward or drops a filter.
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise InvalidInputError(f"{name} must be a finite number, not {value!r}.")
+    return number

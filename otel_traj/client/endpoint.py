@@ -1,0 +1,118 @@
+"""Where the service is, how a call goes onto the wire, and what its answer means."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+
+from otel_traj import jsontext
+from otel_traj.client.calls import Call
+from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
+
+DEFAULT_URL = "http://127.0.0.1:6318"
+DEFAULT_TIMEOUT_S = 60.0
+
+_CONNECT_TIMEOUT_S = 5.0
+_THIS_HOST = ("127.0.0.1", "::1", "localhost")
+
+
+class Endpoint:
+    def __init__(self, url: str | None, api_key: str | None, timeout_s: float | None) -> None:
+        self._address = _address(url or os.environ.get("OTEL_TRAJ_URL") or DEFAULT_URL)
+        self._api_key = (os.environ.get("OTEL_TRAJ_API_KEY", "") if api_key is None else api_key).strip()
+        self._timeout_s = timeout_s
+        if not (self._api_key.isascii() and self._api_key.isprintable()):
+            raise SetupError("The API key has characters that no key has. Check OTEL_TRAJ_API_KEY or api_key=.")
+        # Messages show this form, so it leaves out a password.
+        self.url = str(self._address.copy_with(userinfo=b"")).rstrip("/")
+
+    def http_options(self) -> dict[str, Any]:
+        """Arguments for an httpx client, sync or async."""
+        connect_s = min(_CONNECT_TIMEOUT_S, self._timeout_s or _CONNECT_TIMEOUT_S)
+        return {
+            "base_url": self._address,
+            "headers": {"Authorization": f"Bearer {self._api_key}"} if self._api_key else {},
+            "timeout": httpx.Timeout(self._timeout_s, connect=connect_s),
+            # A proxy from the environment cannot reach this host's loopback.
+            "trust_env": not (self._address.scheme == "http" and self._address.host in _THIS_HOST),
+        }
+
+    def request(self, http: httpx.Client | httpx.AsyncClient, call: Call) -> httpx.Request:
+        content = None if call.body is None else jsontext.dumps(call.body)
+        headers = {"Content-Type": "application/json"} if content else {}
+        query = jsontext.valid_json(call.query)
+        return http.build_request(call.method, call.path, params=query, content=content, headers=headers)
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        """Turns httpx's failures into ours."""
+        try:
+            yield
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise UnavailableError(
+                f"No service answers at {self.url} ({str(error) or 'timed out'}). "
+                "Start one with `otel-traj serve`, or set OTEL_TRAJ_URL to where it runs."
+            ) from error
+        except httpx.TimeoutException as error:
+            raise UnavailableError(
+                f"The service at {self.url} did not answer within {self._timeout_s} s. Check its log and try again."
+            ) from error
+        except httpx.RequestError as error:
+            raise UnavailableError(
+                f"The connection to {self.url} broke ({str(error) or type(error).__name__}). "
+                "Check that this is the service's HTTP address, and try again."
+            ) from error
+
+    def read(self, response: httpx.Response) -> Any:
+        """The answer's JSON, or the exception that it stands for."""
+        if response.status_code == httpx.codes.NO_CONTENT:
+            return None
+        try:
+            body = jsontext.loads(response.content)
+        except ValueError:
+            body = None
+        if response.is_success and isinstance(body, dict | list):
+            return body
+        raise self._failure(response, _detail(body))
+
+    def _failure(self, response: httpx.Response, detail: str | None) -> Error:
+        status = response.status_code
+        answered = f"{self.url} answered {status} {response.reason_phrase}".rstrip()
+        if status in (401, 403):
+            return SetupError(f"{answered}. Set OTEL_TRAJ_API_KEY, or pass api_key=, to a key that it accepts.")
+        if status >= 500 or status in (408, 429):
+            return UnavailableError(f"{answered}: {detail}" if detail else f"{answered}. Check its log and try again.")
+        if response.is_redirect:
+            return SetupError(f"{answered}, pointing to {response.headers.get('location')}. Use that address.")
+        # A bare "Not Found" is a web framework's answer for an unknown path, not ours for an unknown id.
+        if status == 404 and detail and detail != response.reason_phrase:
+            return NotFoundError(detail)
+        if status == 413 or (detail and status in (400, 409, 415, 422)):
+            return InvalidInputError(detail or f"{answered}. Send less data.")
+        return SetupError(
+            f"{answered}, but not as an otel-traj service does. Give the service's address, such as {DEFAULT_URL}."
+        )
+
+
+def _address(url: str) -> httpx.URL:
+    try:
+        address = httpx.URL(url.strip())
+        if address.scheme in ("http", "https") and address.host and (address.port or 0) < 2**16:
+            return address.copy_with(query=None, fragment=None)
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise SetupError(f"The service's URL (OTEL_TRAJ_URL, --url or url=) must look like {DEFAULT_URL}.")
+
+
+def _detail(body: Any) -> str | None:
+    detail = body.get("detail") if isinstance(body, dict) else None
+    if isinstance(detail, list):
+        detail = "; ".join(_problem(item) for item in detail if isinstance(item, dict))
+    return " ".join(detail.split()) if isinstance(detail, str) else None
+
+
+def _problem(item: dict[str, Any]) -> str:
+    location = item.get("loc") or ["request"]
+    return f"{'.'.join(map(str, location[1:] or location))}: {item.get('msg')}"
