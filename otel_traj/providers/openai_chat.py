@@ -1,0 +1,202 @@
+"""OpenAI Chat Completions, also as Azure, vLLM, Ollama, OpenRouter and DeepSeek speak it."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from otel_traj.document import (
+    Failure,
+    Function,
+    Media,
+    Message,
+    Other,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+    ToolDefinition,
+)
+from otel_traj.jsontext import as_text
+from otel_traj.providers.exchange import Reply, Request, Usage
+from otel_traj.providers.openai_chat_chunks import merge_chunks
+from otel_traj.providers.values import count, items, mapping, text, token_ids
+
+_ROLES: dict[str | None, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_NOT_SETTINGS = frozenset({"model", "messages", "tools", "functions"})
+_TOOL_FIELDS = frozenset({"type", "name", "description", "parameters"})
+
+
+def is_request(body: Any) -> bool:
+    return isinstance(mapping(body).get("messages"), list)
+
+
+def read_request(body: Any) -> Request:
+    body = mapping(body)
+    return Request(
+        model=text(body.get("model")),
+        messages=read_messages(body.get("messages")),
+        tools=read_tools(items(body.get("tools")) + items(body.get("functions"))) or None,
+        settings={key: value for key, value in body.items() if key not in _NOT_SETTINGS},
+        stream=body.get("stream") is True,
+    )
+
+
+def read_reply(body: Any) -> Reply:
+    body = mapping(body)
+    choices = [choice for choice in items(body.get("choices")) if isinstance(choice, dict)]
+    choices.sort(key=lambda choice: count(choice.get("index")) or 0)
+    first = choices[0] if choices else {}
+    return Reply(
+        id=text(body.get("id")),
+        model=text(body.get("model")),
+        choices=[read_message({**mapping(choice.get("message")), "role": "assistant"}) for choice in choices],
+        finish_reasons=[text(choice.get("finish_reason")) for choice in choices],
+        usage=read_usage(body.get("usage")),
+        prompt_token_ids=token_ids(body.get("prompt_token_ids")),
+        completion_token_ids=token_ids(first.get("token_ids")),
+        logprobs=[_logprob(entry) for entry in items(mapping(first.get("logprobs")).get("content"))] or None,
+        error=read_error(body) or read_error(first),
+    )
+
+
+def read_stream(events: Iterable[Any]) -> Reply:
+    """The reply so far, from parsed chunks. The text `[DONE]` among them marks the end, as finish reasons do."""
+    body, done = merge_chunks(events)
+    reply = read_reply(body)
+    reply.complete = done or (bool(reply.choices) and all(reply.finish_reasons))
+    return reply
+
+
+def read_error(body: Any) -> Failure | None:
+    body = mapping(body)
+    # vLLM has also sent the error's fields at the top level.
+    error = body if body.get("object") == "error" else body.get("error")
+    if not error:
+        return None
+    if not isinstance(error, dict):
+        return Failure(None, as_text(error))
+    return Failure(text(error.get("code")) or text(error.get("type")), as_text(error.get("message") or error))
+
+
+def read_usage(usage: Any) -> Usage:
+    usage = mapping(usage)
+    prompt = mapping(usage.get("prompt_tokens_details"))
+    return Usage(
+        input_tokens=count(usage.get("prompt_tokens")),
+        output_tokens=count(usage.get("completion_tokens")),
+        cache_read_tokens=count(prompt.get("cached_tokens", usage.get("prompt_cache_hit_tokens"))),
+        cache_write_tokens=count(prompt.get("cache_write_tokens")),
+        reasoning_tokens=count(mapping(usage.get("completion_tokens_details")).get("reasoning_tokens")),
+    )
+
+
+def read_tools(tools: Any) -> list[ToolDefinition]:
+    """Definitions with OpenAI's wrapper, or flat like the legacy `functions`."""
+    definitions = []
+    for tool in items(tools):
+        if not isinstance(tool, dict):
+            continue
+        kind = text(tool.get("type")) or "function"
+        fields = {**tool, **mapping(tool.get(kind))}
+        options = {key: value for key, value in fields.items() if key not in _TOOL_FIELDS and key != kind}
+        name = text(fields.get("name")) or kind
+        definitions.append(
+            ToolDefinition(name, kind, text(fields.get("description")), fields.get("parameters"), options)
+        )
+    return definitions
+
+
+def read_messages(messages: Any) -> list[Message]:
+    return [read_message(message) for message in items(messages) if isinstance(message, dict)]
+
+
+def read_message(message: dict[str, Any]) -> Message:
+    sent_as = text(message.get("role"))
+    role = _ROLES.get(sent_as, "user")
+    parts = _read_content(message.get("content"))
+    calls: list[ToolCall] = []
+    if role == "assistant":
+        parts = _assistant_parts(message, parts)
+        calls = [_read_call(call) for call in items(message.get("tool_calls")) if isinstance(call, dict)]
+        if not calls and (legacy := message.get("function_call")):
+            calls = [_read_call({"function": legacy})]
+    return Message(
+        role,
+        parts,
+        calls,
+        tool_call_id=text(message.get("tool_call_id")),
+        name=text(message.get("name")),
+        sent_as=None if sent_as == role else sent_as,
+    )
+
+
+def _assistant_parts(message: dict[str, Any], content: list[Part]) -> list[Part]:
+    # Servers and clients swap "" and null freely for a reply without text.
+    parts = [part for part in content if not isinstance(part, Text) or part.text]
+    if reasoning := text(message.get("reasoning_content")) or text(message.get("reasoning")):
+        parts.insert(0, Reasoning(reasoning))
+    if refusal := text(message.get("refusal")):
+        parts.append(Text(refusal, refusal=True))
+    if audio := mapping(message.get("audio")):
+        if data := text(audio.get("data")):
+            parts.append(Media.from_base64("audio", None, data))
+        elif audio_id := text(audio.get("id")):
+            parts.append(Media("audio", file_id=audio_id))
+        if transcript := text(audio.get("transcript")):
+            parts.append(Text(transcript))
+    if annotations := message.get("annotations"):
+        parts.append(Other("annotations", annotations))
+    return parts
+
+
+def _read_call(call: dict[str, Any]) -> ToolCall:
+    function = mapping(call.get("function") or call.get("custom"))
+    arguments = function.get("arguments", function.get("input"))
+    return ToolCall(
+        id=text(call.get("id")),
+        function=Function(text(function.get("name")) or "", "" if arguments is None else as_text(arguments)),
+    )
+
+
+def _read_content(content: Any) -> list[Part]:
+    if isinstance(content, str):
+        return [Text(content)]
+    if isinstance(content, list):
+        return [_read_part(part) for part in content]
+    return [] if content is None else [Text(as_text(content))]
+
+
+def _read_part(part: Any) -> Part:
+    if not isinstance(part, dict):
+        return Text(as_text(part))
+    kind = text(part.get("type")) or "unknown"
+    value = part.get(kind)
+    fields = mapping(value)
+    if kind in ("text", "refusal") and isinstance(value, str):
+        return Text(value, refusal=kind == "refusal")
+    if kind in ("image_url", "audio_url", "video_url") and (url := text(value) or text(fields.get("url"))):
+        return Media.from_uri(kind.removesuffix("_url"), None, url)
+    if kind == "input_audio" and (data := text(fields.get("data"))):
+        encoding = text(fields.get("format"))
+        return Media.from_base64("audio", encoding and f"audio/{'mpeg' if encoding == 'mp3' else encoding}", data)
+    if kind == "file" and (data := text(fields.get("file_data"))):
+        read = Media.from_uri if data.startswith(("data:", "http://", "https://")) else Media.from_base64
+        return read("document", None, data)
+    if kind == "file" and (file_id := text(fields.get("file_id"))):
+        return Media("document", file_id=file_id)
+    return Other(kind, part)
+
+
+def _logprob(entry: Any) -> float | None:
+    value = mapping(entry).get("logprob")
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return float(value) if type(value) is int and abs(value) < 2**63 else None

@@ -1,0 +1,139 @@
+"""Rebuilds a plain Chat Completions body from a stream's chunks, so that one reader serves both."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from otel_traj.jsontext import as_text, valid_text
+from otel_traj.providers.values import count, items, mapping, text
+
+_TEXT_FIELDS = frozenset({"content", "refusal", "reasoning_content", "reasoning"})
+_BODY_FIELDS = ("id", "model", "usage", "prompt_token_ids", "error")
+
+
+def merge_chunks(events: Iterable[Any]) -> tuple[dict[str, Any], bool]:
+    """The body, and whether `[DONE]` was seen."""
+    body: dict[str, Any] = {}
+    choices: defaultdict[int, _Choice] = defaultdict(_Choice)
+    done = False
+    for chunk in events:
+        if not isinstance(chunk, dict):
+            done = done or (isinstance(chunk, str) and chunk.startswith("[DONE]"))
+            continue
+        for key in _BODY_FIELDS:
+            if value := chunk.get(key):
+                body[key] = value
+        if chunk.get("object") == "error":
+            body["error"] = chunk
+        for choice in items(chunk.get("choices")):
+            if isinstance(choice, dict):
+                index = choice.get("index")
+                choices[index if isinstance(index, int) else 0].add(choice)
+    body["choices"] = [choice.whole(index) for index, choice in choices.items()]
+    return body, done
+
+
+def _joined(pieces: list[str]) -> str:
+    return valid_text("".join(pieces))
+
+
+class _Call:
+    def __init__(self) -> None:
+        self.id: str | None = None
+        self.name = ""
+        self.arguments: list[str] = []
+
+    def add(self, function: dict[str, Any]) -> None:
+        # Some servers send a name in pieces, and others repeat it whole.
+        if (name := text(function.get("name"))) and name != self.name:
+            self.name += name
+        if (piece := function.get("arguments", function.get("input"))) is not None:
+            self.arguments.append(piece if isinstance(piece, str) else as_text(piece))
+
+    def whole(self) -> dict[str, Any]:
+        return {"id": self.id, "function": {"name": self.name, "arguments": _joined(self.arguments)}}
+
+
+class _Choice:
+    def __init__(self) -> None:
+        self.texts: defaultdict[str, list[str]] = defaultdict(list)
+        self.parts: list[Any] = []
+        self.calls: list[_Call] = []
+        self.calls_by_index: dict[int | None, _Call] = {}
+        self.audio: list[dict[str, Any]] = []
+        self.annotations: list[Any] = []
+        self.logprobs: list[Any] = []
+        self.token_ids: list[Any] = []
+        self.finish_reason: Any = None
+        self.error: Any = None
+
+    def add(self, choice: dict[str, Any]) -> None:
+        for key, value in mapping(choice.get("delta")).items():
+            if not value:
+                continue
+            if key in _TEXT_FIELDS and isinstance(value, str):
+                self.texts[key].append(value)
+            elif key == "content":
+                self._end_text_part()
+                self.parts += items(value)
+            elif key == "tool_calls":
+                for call in items(value):
+                    self._add_call(mapping(call))
+            elif key == "function_call":
+                self._add_call({"function": value})
+            elif key == "audio":
+                self.audio.append(mapping(value))
+            elif key == "annotations":
+                self.annotations += items(value)
+        if logprobs := choice.get("logprobs"):
+            self.logprobs += items(mapping(logprobs).get("content"))
+        if token_ids := choice.get("token_ids"):
+            self.token_ids += items(token_ids)
+        self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        self.error = choice.get("error") or self.error
+
+    def whole(self, index: int) -> dict[str, Any]:
+        self._end_text_part()
+        message: dict[str, Any] = {key: _joined(pieces) for key, pieces in self.texts.items()}
+        message["content"] = self.parts
+        message["tool_calls"] = [call.whole() for call in self.calls]
+        message["annotations"] = self.annotations
+        if self.audio:
+            message["audio"] = _whole_audio(self.audio)
+        return {
+            "index": index,
+            "message": message,
+            "finish_reason": self.finish_reason,
+            "logprobs": {"content": self.logprobs},
+            "token_ids": self.token_ids,
+            "error": self.error,
+        }
+
+    def _end_text_part(self) -> None:
+        if pieces := self.texts.pop("content", None):
+            self.parts.append(_joined(pieces))
+
+    def _add_call(self, delta: dict[str, Any]) -> None:
+        index, call_id = count(delta.get("index")), text(delta.get("id"))
+        function = mapping(delta.get("function") or delta.get("custom"))
+        call = self.calls_by_index.get(index)
+        # Some servers give parallel calls one index, or none: only a new id with a name tells them apart.
+        if call is None or (call_id and call.id and call_id != call.id and function.get("name")):
+            call = self.calls_by_index[index] = _Call()
+            self.calls.append(call)
+        call.id = call.id or call_id
+        call.add(function)
+
+
+def _whole_audio(pieces: list[dict[str, Any]]) -> dict[str, Any]:
+    try:
+        # Each piece is padded by itself, so the base64 texts cannot simply be joined.
+        sound = b"".join([base64.b64decode(text(piece.get("data")) or "") for piece in pieces])
+    except ValueError:
+        sound = b""
+    return {
+        "id": next((piece["id"] for piece in pieces if piece.get("id")), None),
+        "data": base64.b64encode(sound).decode(),
+        "transcript": _joined([text(piece.get("transcript")) or "" for piece in pieces]),
+    }
