@@ -1,0 +1,175 @@
+"""Queues finished spans and sends them from a thread.
+
+The SDK's batch processor counts spans where ours must count bytes, gives a batch up during an outage, and ignores
+the time limit of a flush.
+"""
+
+import sys
+import threading
+from collections import deque
+
+from opentelemetry.instrumentation.utils import suppress_instrumentation
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+
+from otel_traj.capture.destinations import THREAD_NAME, Destination, NoAnswerError
+from otel_traj.capture.faults import Guard, logger
+from otel_traj.errors import Error, UnavailableError
+
+QUEUE_LIMIT_BYTES = 128 * 2**20
+BATCH_LIMIT_BYTES = 2 * 2**20
+
+_SPAN_OVERHEAD_BYTES = 1024
+_LINGER_S = 0.1
+_FIRST_RETRY_S = 0.25
+_LAST_RETRY_S = 5.0
+_EXIT_WAIT_S = 4.0
+
+
+class Delivery(SpanProcessor):
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._closed = False
+        self._reset()
+        self._start_thread()
+
+    def _reset(self) -> None:
+        # Its lock is reentrant, as it must be: a finalizer may end a span while this thread holds it.
+        self._changed = threading.Condition()
+        self._hurry = threading.Event()
+        self._queue: deque[tuple[ReadableSpan, int]] = deque()
+        self._queued_bytes = 0
+        self._accepted = 0
+        self._settled = 0
+        self._lost = 0
+        self._flushes = 0
+        self._unanswered_attempts = 0
+        self._ever_answered = False
+        self._warned: set[type] = set()
+        self._thread: threading.Thread | None = None
+
+    def after_fork(self) -> None:
+        """The parent sends what it had queued. The child starts a thread with its first span."""
+        self._reset()
+        self._destination.disconnect()
+
+    def on_end(self, span: ReadableSpan) -> None:
+        texts = [value for value in (span.attributes or {}).values() if isinstance(value, str)]
+        size = _SPAN_OVERHEAD_BYTES + sum(map(len, texts))
+        with self._changed:
+            if self._closed:
+                return
+            if self._queued_bytes + size > QUEUE_LIMIT_BYTES:
+                self._lost += 1
+                self._warn(OverflowError(f"The queue for {self._destination.name} is full, so spans are dropped."))
+                return
+            self._queue.append((span, size))
+            self._queued_bytes += size
+            self._accepted += 1
+            if self._thread is None:
+                self._start_in_child()
+            if len(self._queue) == 1:
+                self._changed.notify_all()
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Whether every span that had ended was delivered. An address that has never answered is not waited for."""
+        with self._changed:
+            target, lost, attempts = self._accepted, self._lost, self._unanswered_attempts
+            self._flushes += 1
+            self._hurry.set()
+            try:
+                self._changed.wait_for(
+                    lambda: (
+                        self._settled >= target
+                        or self._closed
+                        or (not self._ever_answered and self._unanswered_attempts > attempts)
+                    ),
+                    timeout_millis / 1000,
+                )
+            finally:
+                self._flushes -= 1
+            return self._settled >= target and self._lost == lost
+
+    def shutdown(self) -> None:
+        self.force_flush(int(_EXIT_WAIT_S * 1000))
+        with self._changed:
+            if self._closed:
+                return
+            self._closed = True
+            self._hurry.set()
+            self._changed.notify_all()
+            lost = self._lost + len(self._queue)
+        # Where nobody ever answered, the line that said so is enough.
+        if lost and (self._ever_answered or not self._warned):
+            name = self._destination.name
+            logger.warning("%d spans did not reach %s. Check that it is running and keeps up.", lost, name)
+
+    def _start_thread(self) -> None:
+        self._thread = threading.Thread(target=self._work, name=THREAD_NAME, daemon=True)
+        self._thread.start()
+
+    def _start_in_child(self) -> None:
+        self._start_thread()
+        # multiprocessing leaves its forked workers by os._exit, which skips atexit.
+        if util := sys.modules.get("multiprocessing.util"):
+            util.Finalize(None, self.shutdown, exitpriority=0)
+
+    def _work(self) -> None:
+        retry_s = _FIRST_RETRY_S
+        with suppress_instrumentation():
+            while batch := self._next_batch():
+                if self._send(batch):
+                    retry_s = _FIRST_RETRY_S
+                else:
+                    self._pause(_FIRST_RETRY_S if self._flushes else retry_s)
+                    retry_s = min(retry_s * 2, _LAST_RETRY_S)
+        self._destination.disconnect()
+
+    def _pause(self, seconds: float) -> None:
+        self._hurry.wait(seconds)
+        self._hurry.clear()
+
+    def _next_batch(self) -> list[ReadableSpan]:
+        """The oldest spans, which stay in the queue until they are settled. Empty once closed."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._closed)
+        if self._queued_bytes < BATCH_LIMIT_BYTES and not self._flushes:
+            self._pause(_LINGER_S)
+        batch: list[ReadableSpan] = []
+        total = 0
+        with self._changed:
+            while len(batch) < len(self._queue) and not self._closed:
+                span, size = self._queue[len(batch)]
+                total += size
+                if batch and total > BATCH_LIMIT_BYTES:
+                    break
+                batch.append(span)
+        return batch
+
+    def _send(self, batch: list[ReadableSpan]) -> bool:
+        """False if the batch should be sent again."""
+        delivered = False
+        problem: Error | None = None
+        with Guard("sending spans"):
+            try:
+                self._destination.send(batch)
+                delivered = True
+            except Error as error:
+                problem = error
+                self._warn(error)
+        with self._changed:
+            if isinstance(problem, NoAnswerError):
+                self._unanswered_attempts += 1
+            else:
+                self._ever_answered = True
+            if settled := not isinstance(problem, UnavailableError):
+                freed = sum([self._queue.popleft()[1] for _ in batch])
+                self._queued_bytes -= freed
+                self._settled += len(batch)
+                self._lost += 0 if delivered else len(batch)
+            self._changed.notify_all()
+        return settled
+
+    def _warn(self, problem: Exception) -> None:
+        if type(problem) not in self._warned and not self._closed:
+            self._warned.add(type(problem))
+            logger.warning("%s", problem)

@@ -1,0 +1,145 @@
+"""Where spans go: an otel-traj service, or wherever the standard OTLP settings say."""
+
+import gzip
+import logging
+import os
+import threading
+import urllib.request
+from collections.abc import Sequence
+from typing import Protocol
+
+import httpx
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from otel_traj.errors import InvalidInputError, SetupError, UnavailableError
+
+DEFAULT_URL = "http://127.0.0.1:6318"
+THREAD_NAME = "otel-traj-export"
+
+_TRACES_PATH = "/v1/traces"
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_RETRYABLE = frozenset({408, 429, 502, 503, 504})
+_TIMEOUT = httpx.Timeout(30, connect=3).as_dict()
+
+
+class NoAnswerError(UnavailableError):
+    """Nothing listens there, as opposed to a service that is busy."""
+
+
+class Destination(Protocol):
+    # Fit for a log: without the URL's user and query.
+    name: str
+
+    def send(self, spans: Sequence[ReadableSpan]) -> None:
+        """Raises UnavailableError if sending again may work, and another of our errors if it cannot."""
+
+    def disconnect(self) -> None:
+        """Let go of connections, which a forked child must not share with its parent."""
+
+
+def choose_destination(endpoint: str | None) -> Destination:
+    if url := endpoint or os.environ.get("OTEL_TRAJ_URL"):
+        return _Service(url)
+    if url := _standard_setting("ENDPOINT"):
+        return _Standard(url)
+    return _Service(DEFAULT_URL)
+
+
+def _standard_setting(name: str) -> str | None:
+    return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}")
+
+
+def _printable(url: str) -> str:
+    scheme, separator, rest = url.partition("?")[0].rpartition("://")
+    return scheme + separator + rest.rpartition("@")[2]
+
+
+class _Service:
+    """Not the SDK's exporter, which would add OTEL_EXPORTER_OTLP_HEADERS: the keys of some other backend."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = httpx.URL(url.strip())
+        except httpx.InvalidURL:
+            parsed = httpx.URL()
+        if parsed.scheme not in ("http", "https") or not parsed.host:
+            raise SetupError(f"{_printable(url)!r} is no HTTP URL. Set endpoint= or OTEL_TRAJ_URL like {DEFAULT_URL}.")
+        self._url = parsed.copy_with(path=parsed.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH)
+        self.name = _printable(str(self._url)).removesuffix(_TRACES_PATH)
+        self._is_local = parsed.host in _LOOPBACK
+        self._headers = {"content-type": "application/x-protobuf"}
+        if key := os.environ.get("OTEL_TRAJ_API_KEY", "").strip():
+            if not (key.isascii() and key.isprintable()):
+                raise SetupError("OTEL_TRAJ_API_KEY holds characters that no key has. Copy the key again.")
+            self._headers["authorization"] = f"Bearer {key}"
+        if not self._is_local:
+            self._headers["content-encoding"] = "gzip"
+        self._transport: httpx.HTTPTransport | None = None
+
+    def send(self, spans: Sequence[ReadableSpan]) -> None:
+        body = encode_spans(spans).SerializeToString()
+        if not self._is_local:
+            body = gzip.compress(body, compresslevel=1)
+        # A bare transport: a client would write each request to the application's log.
+        self._transport = self._transport or httpx.HTTPTransport(proxy=self._proxy())
+        request = httpx.Request(
+            "POST", self._url, headers=self._headers, content=body, extensions={"timeout": _TIMEOUT}
+        )
+        try:
+            response = self._transport.handle_request(request)
+            response.read()
+        except httpx.RequestError as error:
+            kind = NoAnswerError if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) else UnavailableError
+            fix = "Start `otel-traj serve`, or set OTEL_TRAJ_URL."
+            raise kind(f"Nobody answers at {self.name} ({type(error).__name__}). {fix}") from error
+        status = response.status_code
+        if status in _RETRYABLE:
+            raise UnavailableError(f"{self.name} is busy or has no database (HTTP {status}). See its log.")
+        if status in (401, 403):
+            raise SetupError(f"{self.name} refused the spans (HTTP {status}). Set OTEL_TRAJ_API_KEY to a valid key.")
+        if not response.is_success:
+            raise InvalidInputError(f"{self.name} refused the spans (HTTP {status}). Check the URL, and see its log.")
+
+    def disconnect(self) -> None:
+        self._transport = None
+
+    def _proxy(self) -> str | None:
+        if self._is_local or urllib.request.proxy_bypass(self._url.host):
+            return None
+        proxies = urllib.request.getproxies()
+        return proxies.get(self._url.scheme) or proxies.get("all")
+
+
+class _Standard:
+    """The SDK's own exporters, which read their settings and retry by themselves."""
+
+    def __init__(self, url: str) -> None:
+        self.name = _printable(url)
+        self._exporter: SpanExporter | None = None
+
+    def send(self, spans: Sequence[ReadableSpan]) -> None:
+        self._exporter = self._exporter or _standard_exporter()
+        if self._exporter.export(spans) is not SpanExportResult.SUCCESS:
+            raise SetupError(f"{self.name} took no spans. Check OTEL_EXPORTER_OTLP_*, or set OTEL_TRAJ_URL.")
+
+    def disconnect(self) -> None:
+        self._exporter = None
+
+
+def _standard_exporter() -> SpanExporter:
+    if _standard_setting("PROTOCOL") == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
+
+        logging.getLogger("opentelemetry.exporter.otlp.proto.grpc.exporter").addFilter(_is_not_about_our_export)
+        return grpc.OTLPSpanExporter()
+    from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
+
+    logging.getLogger(http.__name__).addFilter(_is_not_about_our_export)
+    return http.OTLPSpanExporter()
+
+
+def _is_not_about_our_export(record: logging.LogRecord) -> bool:
+    """The SDK logs every attempt. We report a failure once."""
+    return threading.current_thread().name != THREAD_NAME

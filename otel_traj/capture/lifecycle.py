@@ -1,0 +1,151 @@
+"""Turns capture on and off."""
+
+import atexit
+import os
+import threading
+from dataclasses import dataclass
+
+from opentelemetry import trace
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
+
+from otel_traj.capture import hooks, recorder
+from otel_traj.capture.calls import end_open_calls
+from otel_traj.capture.delivery import Delivery
+from otel_traj.capture.destinations import choose_destination
+from otel_traj.capture.faults import Guard, logger
+from otel_traj.dialects import names
+from otel_traj.errors import SetupError
+
+_ATTRIBUTES_NEEDED = 40
+
+
+@dataclass(frozen=True)
+class _Installation:
+    arguments: tuple[object, ...]
+    provider: trace.TracerProvider
+    # None on the application's provider, whose export is its own affair.
+    delivery: Delivery | None
+
+
+_installed: _Installation | None = None
+_lock = threading.RLock()
+
+
+def instrument(
+    *,
+    endpoint: str | None = None,
+    tracer_provider: trace.TracerProvider | None = None,
+    capture_content: bool | None = None,
+) -> None:
+    """Record every model call that goes through httpx or httpx2, and every `run()` and `@tool`.
+
+    Spans go to the base URL `endpoint`, else OTEL_TRAJ_URL, else where OTEL_EXPORTER_OTLP_* says, else port 6318 on
+    this host. With `tracer_provider` they go to that provider's processors instead. `capture_content=False` leaves
+    out all message text. Calling it again changes nothing, unless the arguments differ.
+
+    Raises SetupError for settings that cannot work.
+    """
+    global _installed
+    if endpoint and tracer_provider is not None:
+        raise SetupError("Give instrument() endpoint= or tracer_provider=, not both: a provider has its own exporters.")
+    if _setting("ENABLE_TRAJECTORY_CAPTURE") == "false" or _setting("OTEL_SDK_DISABLED") == "true":
+        return
+    if capture_content is None:
+        capture_content = _setting("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") not in ("false", "no_content")
+    arguments = (endpoint, tracer_provider, capture_content)
+    with _lock:
+        if _installed is not None and _installed.arguments == arguments:
+            return
+        delivery = None
+        if tracer_provider is None:
+            destination = choose_destination(endpoint)
+            tracer_provider = _own_provider()
+            delivery = Delivery(destination)
+            tracer_provider.add_span_processor(delivery)
+            logger.info("otel-traj sends spans to %s", destination.name)
+        else:
+            _warn_of_damage(tracer_provider)
+        uninstrument()
+        _installed = _Installation(arguments, tracer_provider, delivery)
+        recorder.active = recorder.Recorder(tracer_provider.get_tracer(names.SCOPE), delivery is None, capture_content)
+        hooks.patch()
+        # Registered now, so that it runs before the exit handler of a provider that we joined.
+        atexit.register(uninstrument)
+
+
+def uninstrument() -> None:
+    """Stop recording, undo the patches and send what is left, waiting 5 seconds at most."""
+    global _installed
+    with _lock, Guard("stopping"):
+        installed, _installed = _installed, None
+        if installed is None:
+            return
+        recorder.active = None
+        atexit.unregister(uninstrument)
+        hooks.unpatch()
+        end_open_calls()
+        if installed.delivery is not None:
+            installed.delivery.shutdown()
+
+
+def flush(timeout_s: float = 10.0) -> bool:
+    """Send the spans that have ended, and wait for it. Returns False if some were not delivered in time."""
+    if (installed := _installed) is None:
+        return True
+    with Guard("flushing"):
+        force_flush = getattr(installed.delivery or installed.provider, "force_flush", None)
+        return force_flush is None or bool(force_flush(int(timeout_s * 1000)))
+    return False
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(name, "").strip().lower()
+
+
+class _SystemIds(RandomIdGenerator):
+    """The SDK draws from `random`: that would shift a seeded program's numbers, and repeat ids after each seed."""
+
+    def generate_span_id(self) -> int:
+        return int.from_bytes(os.urandom(8)) or 1
+
+    def generate_trace_id(self) -> int:
+        return int.from_bytes(os.urandom(16)) or 1
+
+
+def _own_provider() -> TracerProvider:
+    unset = SpanLimits.UNSET
+    limits = SpanLimits(
+        max_attributes=unset, max_span_attributes=unset, max_attribute_length=unset, max_span_attribute_length=unset
+    )
+    return TracerProvider(sampler=ALWAYS_ON, shutdown_on_exit=False, id_generator=_SystemIds(), span_limits=limits)
+
+
+def _warn_of_damage(provider: trace.TracerProvider) -> None:
+    if not isinstance(provider, TracerProvider):
+        return
+    with Guard("checking the tracer provider"):
+        sampler = provider.sampler.get_description()
+        if sampler not in (ALWAYS_ON.get_description(), DEFAULT_ON.get_description()):
+            logger.warning(
+                "The provider's sampler may drop runs: %s. Use ALWAYS_ON, or omit tracer_provider=.", sampler
+            )
+        # The SDK offers no public way to read a provider's limits.
+        limits = getattr(provider, "_span_limits", None)
+        count = getattr(limits, "max_span_attributes", None)
+        if getattr(limits, "max_span_attribute_length", None) is not None or (
+            count is not None and count < _ATTRIBUTES_NEEDED
+        ):
+            logger.warning("The provider's attribute limits will cut messages. Lift them, or omit tracer_provider=.")
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+    if _installed is not None and _installed.delivery is not None:
+        _installed.delivery.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

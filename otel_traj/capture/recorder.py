@@ -1,0 +1,75 @@
+"""Starts and ends our spans, on a provider of our own or on the application's."""
+
+import concurrent.futures
+import re
+from dataclasses import dataclass
+
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
+
+from otel_traj.capture.scope import Scope
+from otel_traj.dialects import names
+from otel_traj.dialects.genai_writer import Attributes
+from otel_traj.document import Failure
+from otel_traj.jsontext import valid_text
+
+_MESSAGE_LIMIT_CHARS = 4000
+# HTTP libraries quote the URL in their errors, and keys travel in its user and query parts.
+_URL_SECRETS = re.compile(r"(https?://)(?:[^\s/@]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?")
+
+
+@dataclass(frozen=True)
+class Recorder:
+    tracer: Tracer
+    # On the application's provider our spans nest with its own. On ours, neither side sees the other.
+    joined: bool
+    content: bool
+
+    def start(
+        self, name: str, attributes: Attributes, scope: Scope, kind: SpanKind = SpanKind.INTERNAL, *, root: bool = False
+    ) -> Span:
+        if scope.run_id is not None:
+            attributes[names.RUN_ID] = scope.run_id
+        parent: Context | None = Context()
+        if self.joined and not root:
+            parent = None
+        elif scope.span is not None and not root:
+            parent = set_span_in_context(scope.span, parent)
+        return self.tracer.start_span(valid_text(name), parent, kind, attributes)
+
+    def end(
+        self, span: Span, failure: Failure | None = None, *, cancelled: bool = False, end_ns: int | None = None
+    ) -> None:
+        if failure is not None:
+            span.set_attribute(names.ERROR_TYPE, valid_text(failure.type or "_OTHER"))
+            # An error's message may quote the prompt or a tool's arguments.
+            message = failure.message if self.content else None
+            if message:
+                message = _URL_SECRETS.sub(r"\1\2", valid_text(message[:_MESSAGE_LIMIT_CHARS]))
+            span.set_status(StatusCode.ERROR, message or None)
+        elif cancelled:
+            span.set_attribute(names.CANCELLED, True)
+        span.end(end_ns)
+
+
+# Set between instrument() and uninstrument().
+active: Recorder | None = None
+
+
+def is_cancellation(error: BaseException | None) -> bool:
+    """True for CancelledError, KeyboardInterrupt, GeneratorExit, and their like in other async libraries."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_cancellation, error.exceptions))
+    if error is None or isinstance(error, SystemExit):
+        return False
+    return not isinstance(error, Exception) or isinstance(error, concurrent.futures.CancelledError)
+
+
+def failure_of(error: BaseException | None) -> Failure | None:
+    if error is None or is_cancellation(error) or (isinstance(error, SystemExit) and not error.code):
+        return None
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    return Failure(type(error).__qualname__, message or None)

@@ -1,0 +1,163 @@
+"""run(): the explicit start and end of one trajectory."""
+
+import functools
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar, cast
+
+from otel_traj.capture import recorder
+from otel_traj.capture.block import Block, is_async, refuses_generator
+from otel_traj.capture.faults import Guard, logger
+from otel_traj.capture.scope import Scope, current_scope
+from otel_traj.dialects import names
+from otel_traj.dialects.genai_writer import Attributes, text_attributes
+from otel_traj.document import trajectory_id
+from otel_traj.jsontext import as_text, valid_text
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_REPLIES_KEPT = 32
+
+
+@dataclass(frozen=True)
+class _Labels:
+    agent_id: str | None
+    task: str | None
+    group: str | None
+    conversation_id: str | None
+    user_id: str | None
+    tags: Iterable[str] | None
+    attributes: Mapping[str, Any] | None
+
+    def span_attributes(self, content: bool) -> Attributes:
+        written = text_attributes(
+            {
+                names.OPERATION: "invoke_agent",
+                names.AGENT_ID: self.agent_id,
+                names.AGENT_NAME: self.agent_id,
+                names.GROUP: self.group,
+                names.CONVERSATION_ID: self.conversation_id,
+                names.USER_ID: self.user_id,
+            }
+        )
+        # A label that cannot be written must not cost the run its span.
+        with Guard("writing a run's task"):
+            if content and self.task is not None:
+                written[names.TASK] = as_text(self.task)
+        with Guard("writing a run's tags"):
+            if self.tags:
+                tags = [self.tags] if isinstance(self.tags, str) else self.tags
+                written[names.TAGS] = [valid_text(str(tag)) for tag in tags]
+        with Guard("writing a run's attributes"):
+            if self.attributes:
+                written[names.ATTRIBUTES] = as_text(dict(self.attributes))
+        return written
+
+
+class Run:
+    """What `run()` returns: a context manager, sync or async, and a decorator."""
+
+    def __init__(self, labels: _Labels) -> None:
+        self._labels = labels
+        self._run_id = _new_run_id()
+        self._entered = False
+        self._blocks: list[Block | None] = []
+
+    @property
+    def trajectory_id(self) -> str:
+        """The id under which this run is stored. A nested run is part of the outermost one, and has its id."""
+        return trajectory_id(self._run_id)
+
+    def reward(self, value: float) -> None:
+        """Give the run a reward, inside its block or after it. The latest one counts."""
+        self._evaluate(names.REWARD, value)
+
+    def metric(self, name: str, value: float) -> None:
+        """Record a named number for the run, inside its block or after it."""
+        self._evaluate(f"{names.METRIC_PREFIX}{name}", value)
+
+    def __enter__(self) -> Self:
+        block = None
+        with Guard("starting a run"):
+            block = self._start()
+        self._blocks.append(block)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._blocks and (block := self._blocks.pop()):
+            block.end(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: F) -> F:
+        if refuses_generator(function, "@otel_traj.run()"):
+            return function
+
+        def in_run(*args: Any, **kwargs: Any) -> Any:
+            with Run(self._labels):
+                return function(*args, **kwargs)
+
+        async def in_async_run(*args: Any, **kwargs: Any) -> Any:
+            with Run(self._labels):
+                return await function(*args, **kwargs)
+
+        return cast(F, functools.wraps(function)(in_async_run if is_async(function) else in_run))
+
+    def _start(self) -> Block | None:
+        outer = current_scope.get()
+        self._run_id = outer.run_id or (_new_run_id() if self._entered else self._run_id)
+        self._entered = True
+        if (active := recorder.active) is None:
+            return None
+        attributes = self._labels.span_attributes(active.content)
+        if outer.run_id is not None:
+            attributes[names.RUN_NESTED] = True
+        name = f"invoke_agent {attributes.get(names.AGENT_NAME, '')}".rstrip()
+        scope = Scope(outer.span, self._run_id, pending_in_run=deque(maxlen=_REPLIES_KEPT))
+        return Block(active, name, attributes, scope)
+
+    def _evaluate(self, name: str, value: float) -> None:
+        with Guard("recording a reward or a metric"):
+            if (number := _finite(value)) is None:
+                logger.warning("Ignored %s=%r. Give a finite number.", name, value)
+            elif (active := recorder.active) is not None:
+                block = self._blocks[-1] if self._blocks else None
+                scope = block.scope if block else Scope(run_id=self._run_id)
+                name = valid_text(name)
+                active.end(active.start(name, {name: number}, scope, root=block is None))
+
+
+def run(
+    *,
+    agent_id: str | None = None,
+    task: str | None = None,
+    group: str | None = None,
+    conversation_id: str | None = None,
+    user_id: str | None = None,
+    tags: Iterable[str] | None = None,
+    attributes: Mapping[str, Any] | None = None,
+) -> Run:
+    """Mark one run of an agent, with `with`, `async with`, or as a decorator that makes each call a run.
+
+    Inside another run it marks a sub-agent. Without `instrument()` it records nothing.
+    """
+    return Run(_Labels(agent_id, task, group, conversation_id, user_id, tags, attributes))
+
+
+def _new_run_id() -> str:
+    return os.urandom(16).hex()
+
+
+def _finite(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
