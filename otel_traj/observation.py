@@ -9,6 +9,10 @@ from msgspec import Struct, field
 
 from otel_traj.document import Failure, Message, ToolDefinition
 
+# Values of ModelCall.authority.
+PROVIDER_SDK = 1
+SAW_THE_WIRE = 2
+
 
 class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     """A place in the span tree. Ids are lower-case hex."""
@@ -51,6 +55,8 @@ class Run(Node, kw_only=True, tag="run"):
 class ModelCall(Node, kw_only=True, tag="call"):
     """One request to a model. `input` and `output` are None where the telemetry does not hold them."""
 
+    scope: str = ""
+    span_name: str = ""
     provider: str | None = None
     request_model: str | None = None
     response_model: str | None = None
@@ -73,7 +79,7 @@ class ModelCall(Node, kw_only=True, tag="call"):
     logprobs: list[float | None] | None = None
     # Above 0, this repeats a request that had just failed.
     resend_count: int = 0
-    # Where several spans describe one call, the highest is believed: 2 saw the wire, 1 is the provider's SDK.
+    # Where several spans describe one call, the highest is believed.
     authority: int = 0
     # The content was cut or redacted.
     altered: bool = False

@@ -1,1 +1,1 @@
-"""Readers of attribute conventions."""
+"""Spans in, observations out. Only this package knows anybody's attribute names."""

@@ -1,0 +1,195 @@
+"""One real model call from the several spans that may describe it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass
+from typing import cast
+
+from otel_traj.assembly.tree import Place
+from otel_traj.document import Message
+from otel_traj.observation import SAW_THE_WIRE, ModelCall, ToolExecution
+
+# Taken from the most trusted span that has them, and never added up.
+_FIRST_KNOWN = (
+    "error",
+    "provider",
+    "request_model",
+    "response_model",
+    "response_id",
+    "previous_response_id",
+    "tools",
+    "stop_reason",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "prompt_token_ids",
+    "completion_token_ids",
+    "logprobs",
+)
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """`facts` is merged from the spans at `places`, of which the first is the most trusted."""
+
+    facts: ModelCall
+    places: list[Place]
+    attempts: int = 1
+
+    @property
+    def place(self) -> Place:
+        return self.places[0]
+
+    @property
+    def start_ns(self) -> int:
+        return self.facts.start_ns + self.place.skew_ns
+
+    @property
+    def end_ns(self) -> int:
+        return self.facts.end_ns + self.place.skew_ns
+
+    @property
+    def order(self) -> tuple[int, int, int, str]:
+        return self.start_ns, len(self.facts.input or ()), self.end_ns, self.facts.span_id
+
+
+def find_calls(places: Iterable[Place]) -> list[Call]:
+    by_trace: dict[str, list[Place]] = defaultdict(list)
+    for place in places:
+        if isinstance(place.node, ModelCall):
+            by_trace[place.node.trace_id].append(place)
+    calls = [_merge(group) for trace in by_trace.values() for group in _groups(trace)]
+    return sorted(calls, key=lambda call: call.order)
+
+
+def fold_retries(calls: list[Call]) -> list[Call]:
+    """HTTP retries of one request are one call: the last attempt, from the start of the first."""
+    folded: dict[Call, None] = {}
+    failed: list[Call] = []
+    for call in calls:
+        facts = call.facts
+        if facts.resend_count and (earlier := next((c for c in reversed(failed) if _is_resent(c, call)), None)):
+            failed.remove(earlier)
+            del folded[earlier]
+            facts = copy(facts)
+            facts.start_ns = earlier.facts.start_ns
+            call = Call(facts, call.places + earlier.places, earlier.attempts + 1)
+        folded[call] = None
+        if facts.error or facts.cancelled:
+            failed.append(call)
+    return sorted(folded, key=lambda call: call.order)
+
+
+def _is_resent(earlier: Call, later: Call) -> bool:
+    a, b = earlier.facts, later.facts
+    return a.resend_count < b.resend_count and a.request_model == b.request_model and a.input == b.input
+
+
+def _facts(place: Place) -> ModelCall:
+    return cast(ModelCall, place.node)
+
+
+def _source(place: Place) -> tuple[str, str]:
+    return _facts(place).scope, _facts(place).span_name
+
+
+def _groups(places: list[Place]) -> Iterable[list[Place]]:
+    """Join the surest pairs first. No instrumentation reports one call twice under one name."""
+    group_of = {place: [place] for place in places}
+    if len({_source(place) for place in places}) == 1:
+        return group_of.values()
+    pairs = sorted(_likely_pairs(places), key=lambda pair: (pair[0], _distance_ns(pair[1], pair[2])))
+    for _, a, b in pairs:
+        left, right = group_of[a], group_of[b]
+        if left is not right and not {_source(place) for place in left} & {_source(place) for place in right}:
+            left += right
+            group_of.update(dict.fromkeys(right, left))
+    return {id(group): group for group in group_of.values()}.values()
+
+
+def _distance_ns(a: Place, b: Place) -> int:
+    # Ends, since a wrapper ends with the last of its attempts.
+    return abs(a.end_ns - b.end_ns)
+
+
+def _likely_pairs(places: list[Place]) -> Iterator[tuple[int, Place, Place]]:
+    """Pairs of spans that may be one call, each with its rank: the lower, the surer."""
+    by_response: dict[str, dict[tuple[str, str], Place]] = defaultdict(dict)
+    open_under: dict[str | None, list[Place]] = defaultdict(list)
+    for place in sorted(places, key=lambda p: (p.start_ns, -p.end_ns)):
+        facts = _facts(place)
+        if facts.response_id:
+            # The latest of each source, because some servers give every response the same id.
+            latest = by_response[facts.response_id]
+            yield from ((0, other, place) for other in latest.values() if _same_request(other, place))
+            latest[_source(place)] = place
+        if (wrapper := _wrapper_of(place)) and _may_be_one(wrapper, place):
+            yield 1, wrapper, place
+        siblings = open_under[facts.parent_id]
+        siblings[:] = [other for other in siblings if other.end_ns >= place.start_ns]
+        for other in siblings:
+            if _facts(other).scope != facts.scope and _may_be_one(other, place):
+                yield 2, other, place
+        siblings.append(place)
+
+
+def _wrapper_of(place: Place) -> Place | None:
+    for ancestor in place.ancestors():
+        if isinstance(ancestor.node, ModelCall | ToolExecution):
+            return ancestor if isinstance(ancestor.node, ModelCall) else None
+    return None
+
+
+def _same_request(a: Place, b: Place) -> bool:
+    """Instrumentations render history differently, so this compares what they all keep."""
+    inputs = _facts(a).input, _facts(b).input
+    return not inputs[0] or not inputs[1] or _outline(inputs[0]) == _outline(inputs[1])
+
+
+def _outline(messages: list[Message]) -> tuple[str, int]:
+    request = next((message.text.strip() for message in reversed(messages) if message.role == "user"), "")
+    return request[:200], sum(message.role == "tool" for message in messages)
+
+
+def _may_be_one(a: Place, b: Place) -> bool:
+    x, y = _facts(a), _facts(b)
+    if x.response_id and y.response_id and x.response_id != y.response_id and not (b.parent is a and x.input):
+        return False
+    models = x.request_model or "", y.request_model or ""
+    same_model = b.parent is a or models[0] in models[1] or models[1] in models[0]
+    return same_model and _same_request(a, b)
+
+
+def _merge(places: list[Place]) -> Call:
+    if len(places) == 1:
+        return Call(_facts(places[0]), places)
+    places = sorted(places, key=lambda p: (-_facts(p).authority, -p.depth, p.start_ns, p.node.span_id))
+    sources = [_facts(place) for place in places]
+    merged = copy(sources[0])
+    for name in _FIRST_KNOWN:
+        setattr(merged, name, next((value for s in sources if (value := getattr(s, name)) is not None), None))
+    if merged.authority < SAW_THE_WIRE or merged.input is None:
+        fullest = max(sources, key=lambda source: _fullness(source.input))
+        merged.input, merged.input_is_lossy, merged.altered = fullest.input, fullest.input_is_lossy, fullest.altered
+    if merged.authority < SAW_THE_WIRE or merged.output is None:
+        fullest = max(sources, key=lambda source: _fullness(source.output and [source.output]))
+        merged.output, merged.other_choices = fullest.output, fullest.other_choices
+    merged.settings = next((source.settings for source in sources if source.settings), {})
+    merged.gaps = sorted({gap for source in sources for gap in source.gaps})
+    return Call(merged, places)
+
+
+def _fullness(messages: list[Message] | None) -> int:
+    """Counts parts and ids, not messages: a reply that was split up holds no more than a whole one."""
+    if messages is None:
+        return -1
+    return sum(
+        len(message.content)
+        + bool(message.tool_call_id)
+        + bool(message.is_error)
+        + sum(1 + bool(call.id) + bool(call.function.arguments) for call in message.tool_calls)
+        for message in messages
+    )

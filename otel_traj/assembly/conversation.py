@@ -1,0 +1,282 @@
+"""One conversation from calls that each repeat its history."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from otel_traj.assembly.calls import Call
+from otel_traj.assembly.likeness import reply_keys, same_text
+from otel_traj.assembly.replays import Replay, absorb
+from otel_traj.assembly.steps import Entry, Step
+from otel_traj.document import Message, Text
+from otel_traj.observation import SAW_THE_WIRE
+
+
+def align(calls: list[Call]) -> list[Step]:
+    """The calls of one thread as steps, with each distinct message in the step that first held it."""
+    thread = _Thread()
+    for call in calls:
+        thread.add(call)
+    return thread.steps
+
+
+class _Thread:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.entries: list[Entry] = []
+        # The latest step whose prompt was seen, and that prompt's messages as they were sent.
+        self.last_seen: Step | None = None
+        self.last_input: list[Message] = []
+        self._inputs_by_response: dict[str, list[Message]] = {}
+        self._index: dict[str, list[Entry]] = defaultdict(list)
+        self._indexed = 0
+
+    def add(self, call: Call) -> None:
+        step, facts = Step(call), call.facts
+        messages = self._whole_input(step)
+        if messages is not None:
+            _Prompt(self, step, messages).read()
+            self.last_seen, self.last_input = step, messages
+        if facts.output and (facts.output.content or facts.output.tool_calls or not facts.error):
+            step.reply = self.new_entry(facts.output, facts.end_ns, step)
+        if facts.response_id and messages is not None:
+            self._inputs_by_response[facts.response_id] = messages
+        self.steps.append(step)
+
+    def new_entry(self, message: Message, time_ns: int | None, step: Step | None = None) -> Entry:
+        self.entries.append(Entry(message, len(self.entries), time_ns=time_ns, step=step))
+        return self.entries[-1]
+
+    def like(self, message: Message) -> list[Entry]:
+        """Earlier entries that `message` may repeat. Most prompts never ask, so the index is built on demand."""
+        for entry in self.entries[self._indexed :]:
+            for key in _keys(entry.message):
+                self._index[key].append(entry)
+        self._indexed = len(self.entries)
+        return next((self._index[key] for key in _keys(message) if key in self._index), [])
+
+    def _whole_input(self, step: Step) -> list[Message] | None:
+        """The input with the history that the provider kept put back in front."""
+        facts = step.call.facts
+        if facts.input is None or not facts.previous_response_id:
+            return facts.input
+        earlier = next(
+            (s for s in reversed(self.steps) if s.call.facts.response_id == facts.previous_response_id), None
+        )
+        kept = self._inputs_by_response.get(facts.previous_response_id)
+        if earlier is None or kept is None:
+            step.lacks_earlier_history = True
+            return facts.input
+        step.lacks_earlier_history = earlier.lacks_earlier_history
+        kept = [*kept, earlier.reply.message] if earlier.reply else kept
+        if not facts.input or facts.input[0].role != "system":
+            return kept + facts.input
+        # Instructions are sent anew with each request, and replace the last ones.
+        return facts.input[:1] + (kept[1:] if kept and kept[0].role == "system" else kept) + facts.input[1:]
+
+
+def _keys(message: Message) -> list[str]:
+    return reply_keys(message) if message.role == "assistant" else [f"{message.role} {message.text}"]
+
+
+class _Prompt:
+    """Finds, for each message of one prompt, the entry that it repeats, or makes one."""
+
+    def __init__(self, thread: _Thread, step: Step, messages: list[Message]) -> None:
+        self.thread, self.step, self.messages = thread, step, messages
+        self.exact = step.call.facts.authority == SAW_THE_WIRE
+        earlier, size = thread.last_seen, len(thread.last_input)
+        self.extends = earlier is not None and messages[:size] == thread.last_input
+        self.start = size if self.extends else 0
+        self.entries: list[Entry] = list(earlier.prompt or []) if earlier and self.extends else []
+        self.replays: dict[Entry, Replay] = {}
+        # The assistant message that results now answer, and which of its calls they have answered.
+        self.asker: Entry | None = None
+        self.answered: set[int] = set()
+        previous = thread.steps[-1] if thread.steps else None
+        # Once the newest reply has gone by, a message is new even if the same words were said before.
+        self.caught_up = previous is None or (
+            self.extends and previous is earlier and previous.call.facts.error is not None
+        )
+
+    @cached_property
+    def used(self) -> set[Entry]:
+        return set(self.entries)
+
+    def read(self) -> None:
+        last_reply = max(
+            (i for i in range(self.start, len(self.messages)) if self.messages[i].role == "assistant"), default=-1
+        )
+        for index in range(self.start, len(self.messages)):
+            message = self.messages[index]
+            if message.role == "assistant":
+                self._assistant(message, is_last=index == last_reply)
+            elif message.role != "tool" or not self._result(message):
+                self._other(message)
+        self._note_omissions()
+        self._mark_context()
+        self.step.prompt = self.entries
+
+    def _assistant(self, message: Message, *, is_last: bool) -> None:
+        for entry, open_to_gaps in self._replies_for(message, is_last):
+            shown = self.replays.get(entry) or Replay()
+            if whole := absorb(entry.message, shown, message, exact=self.exact, open_to_gaps=open_to_gaps):
+                entry.message = whole
+                if entry not in self.replays:
+                    self.replays[entry] = shown
+                    self._show_asker(entry)
+                return
+        if (silent := self._step_without_reply(is_last)) is not None:
+            entry = silent.reply = self.thread.new_entry(message, silent.call.facts.end_ns, silent)
+        else:
+            entry = self._new(message)
+        self.replays[entry] = Replay()
+        absorb(message, self.replays[entry], message, exact=False, open_to_gaps=False)
+        self._show_asker(entry)
+
+    def _replies_for(self, message: Message, is_last: bool) -> Iterator[tuple[Entry, bool]]:
+        """Entries that `message` may replay, likeliest first, each with whether it may fill that entry's gaps."""
+        if self.asker in self.replays and self.asker:
+            follows_directly = self.entries[-1] is self.asker and not self.answered
+            if follows_directly or message.tool_calls:
+                yield self.asker, follows_directly and _may_have_gaps(self.asker)
+        if self.caught_up:
+            return
+        newest = self.thread.steps[-1]
+        is_due = is_last or (self.extends and not self.replays and self.thread.last_seen is newest)
+        if newest.reply and is_due and newest.reply not in self.replays:
+            yield (
+                newest.reply,
+                _may_have_gaps(newest.reply) and (self.extends or _overlap(newest.reply.message, message)),
+            )
+        for entry in self._unused_like(message):
+            yield entry, False
+
+    def _step_without_reply(self, is_last: bool) -> Step | None:
+        """The step whose reply the telemetry lost, if the message at hand stands where that reply would."""
+        if self.caught_up:
+            return None
+        steps, seen = self.thread.steps, self.thread.last_seen
+        since = steps[steps.index(seen) :] if seen and seen is not steps[-1] else steps[-1:] if seen else steps
+        if self.extends or seen is None or (is_last and any(entry not in self.step.new for entry in self.entries[-1:])):
+            return next((step for step in since if step.reply is None and not step.call.facts.error), None)
+        return None
+
+    def _result(self, message: Message) -> bool:
+        """Give a result to the step that asked for it. False if none of this run did, or if it was since changed."""
+        index = self._index_of_call(self.asker, message) if self.asker else None
+        if index is None and not self.exact and (asker := self._omitted_asker(message)):
+            self.step.pieced_together = True
+            self._show_asker(asker)
+            index = self._index_of_call(asker, message)
+        if index is None or self.asker is None:
+            return False
+        self.answered.add(index)
+        if (shown := self.replays.get(self.asker)) and index not in shown.calls and not self.exact:
+            # No provider takes a result without its call, so the telemetry dropped it, not the agent.
+            shown.calls.add(index)
+            self.step.pieced_together = True
+        if (asking := self.asker.step) is None:
+            return False
+        if (known := asking.results.get(index)) is None:
+            known = asking.results[index] = self.thread.new_entry(message, None)
+        elif not _same_content(known.message, message):
+            return False
+        elif message.is_error:
+            known.message = replace(known.message, is_error=True)
+        self._show(known)
+        return True
+
+    def _index_of_call(self, asker: Entry, result: Message) -> int | None:
+        """By id, else by name, else by position: ids can be missing, and can repeat."""
+        answered = self.answered if asker is self.asker else set()
+        waiting = {i: call for i, call in enumerate(asker.message.tool_calls) if i not in answered}
+        if result.tool_call_id:
+            found = next((i for i, call in waiting.items() if call.id == result.tool_call_id), None)
+            if found is not None:
+                return found
+            waiting = {i: call for i, call in waiting.items() if not call.id}
+        return next((i for i, call in waiting.items() if call.function.name == result.name), next(iter(waiting), None))
+
+    def _omitted_asker(self, result: Message) -> Entry | None:
+        for step in reversed(self.thread.steps):
+            if step.reply and step.reply not in self.used and any(c.id == result.tool_call_id for c in step.tool_calls):
+                return step.reply
+        return None
+
+    def _other(self, message: Message) -> None:
+        known = None
+        if not self.caught_up:
+            alike = self._unused_like(message)
+            known = next(
+                (
+                    e
+                    for e in alike
+                    if e.message.tool_call_id == message.tool_call_id and _same_content(e.message, message)
+                ),
+                None,
+            )
+        self._show(known or self._new(message))
+
+    def _unused_like(self, message: Message) -> list[Entry]:
+        """Those that follow the entry just shown come first, since a replay keeps its order."""
+        alike = self.thread.like(message)
+        after = self.entries[-1].position if self.entries else -1
+        return sorted((entry for entry in alike if entry not in self.used), key=lambda entry: entry.position < after)
+
+    def _new(self, message: Message) -> Entry:
+        self.step.new.append(self.thread.new_entry(message, self.step.call.facts.start_ns))
+        return self.step.new[-1]
+
+    def _show(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        if "used" in self.__dict__:
+            self.used.add(entry)
+
+    def _show_asker(self, entry: Entry) -> None:
+        self._show(entry)
+        self.asker, self.answered = entry, set()
+        if entry.step and entry.step is self.thread.steps[-1]:
+            self.caught_up = True
+
+    def _note_omissions(self) -> None:
+        for entry, shown in self.replays.items():
+            left_out = shown.left_out(entry.message)
+            if self.step.call.facts.input_is_lossy:
+                self.step.pieced_together |= bool(left_out)
+            elif left_out != entry.left_out:
+                entry.left_out = self.step.replayed_without[entry] = left_out
+
+    def _mark_context(self) -> None:
+        """Replies and results that no step of this run produced are history, and so is what led to them."""
+        new = self.step.new
+        is_first = not self.thread.steps
+        # An assistant message at the very end is a prefill, and says nothing about what stands before it.
+        exchanged = [
+            i
+            for i, e in enumerate(new)
+            if e.message.role == "tool" or (e.message.role == "assistant" and e is not self.entries[-1])
+        ]
+        for index, entry in enumerate(new):
+            role = entry.message.role
+            if role in ("assistant", "tool") or (is_first and role == "user" and exchanged and index < exchanged[-1]):
+                entry.context, entry.time_ns = True, None
+
+
+def _may_have_gaps(reply: Entry) -> bool:
+    return reply.step is not None and (
+        reply.step.call.facts.authority < SAW_THE_WIRE or not reply.step.call.facts.output
+    )
+
+
+def _overlap(a: Message, b: Message) -> bool:
+    return not (a.content or a.tool_calls) or not set(reply_keys(a)).isdisjoint(reply_keys(b))
+
+
+def _same_content(a: Message, b: Message) -> bool:
+    if a.content == b.content:
+        return True
+    only_text = all(isinstance(part, Text) for part in a.content + b.content)
+    return only_text and same_text(a.text, b.text)

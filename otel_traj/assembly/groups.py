@@ -1,0 +1,25 @@
+"""Which traces have to be assembled together."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+
+def connected(keys_by_trace: Mapping[str, Collection[str]]) -> list[list[str]]:
+    """The traces in groups, such that no two groups share a join key."""
+    traces_by_key: dict[str, list[str]] = defaultdict(list)
+    for trace_id, keys in keys_by_trace.items():
+        for key in keys:
+            traces_by_key[key].append(trace_id)
+    groups = []
+    seen: set[str] = set()
+    for first in keys_by_trace:
+        if first in seen:
+            continue
+        seen.add(first)
+        groups.append(group := [first])
+        for trace_id in group:
+            for key in keys_by_trace[trace_id]:
+                found = [other for other in traces_by_key.pop(key, ()) if other not in seen]
+                seen.update(found)
+                group += found
+    return groups

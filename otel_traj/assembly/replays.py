@@ -1,0 +1,93 @@
+"""Holds a replayed assistant message against the reply that it may repeat."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from otel_traj.assembly.likeness import same_arguments
+from otel_traj.document import Function, Media, Message, Part, Reasoning, Text, ToolCall
+
+
+@dataclass(slots=True)
+class Replay:
+    """The parts of one reply that a prompt has shown so far. A prompt may split a reply over several messages."""
+
+    kinds: set[str] = field(default_factory=set)
+    calls: set[int] = field(default_factory=set)
+
+    def left_out(self, reply: Message) -> tuple[str, ...]:
+        kinds = sorted(_kinds(reply) - self.kinds)
+        return (*kinds, *(f"tool_call:{i}" for i in range(len(reply.tool_calls)) if i not in self.calls))
+
+
+def absorb(reply: Message, shown: Replay, piece: Message, *, exact: bool, open_to_gaps: bool) -> Message | None:
+    """If `piece` replays more of `reply`, note that in `shown` and return the reply with its gaps filled.
+
+    `exact` says that the piece is what the agent really sent, so that any change of it is the agent's.
+    `open_to_gaps` says that the telemetry may have lost parts of the reply, and that the piece is in its place.
+    """
+    kinds = _kinds(piece)
+    if kinds & shown.kinds or (not kinds and not piece.tool_calls and (reply.content or reply.tool_calls)):
+        return None
+    known = _kinds(reply)
+    if "text" in kinds & known and _squeezed(piece.text) != _squeezed(reply.text):
+        return None
+    if exact and any(_parts(piece, kind) != _parts(reply, kind) for kind in kinds - {"text", "reasoning"}):
+        return None
+    calls, taken = list(reply.tool_calls), set(shown.calls)
+    for replayed in piece.tool_calls:
+        index = next((i for i, c in enumerate(calls) if i not in taken and _is_same_call(c, replayed, exact)), None)
+        if index is not None:
+            calls[index] = _filled(calls[index], replayed)
+        elif open_to_gaps and len(taken) == len(calls):
+            index = len(calls)
+            calls.append(replayed)
+        else:
+            return None
+        taken.add(index)
+    missing = [part for part in piece.content if _kind(part) in kinds - known]
+    if missing and not open_to_gaps:
+        return None
+    shown.kinds |= kinds
+    shown.calls = taken
+    if missing or calls != reply.tool_calls:
+        content = sorted(reply.content + missing, key=lambda part: not isinstance(part, Reasoning))
+        return replace(reply, content=content, tool_calls=calls)
+    return reply
+
+
+def _is_same_call(own: ToolCall, replayed: ToolCall, exact: bool) -> bool:
+    a, b = own.function, replayed.function
+    if a.name != b.name and a.name and b.name:
+        return False
+    if own.id and replayed.id:
+        return own.id == replayed.id and (not exact or same_arguments(a.arguments, b.arguments))
+    return not a.arguments or same_arguments(a.arguments, b.arguments)
+
+
+def _filled(own: ToolCall, replayed: ToolCall) -> ToolCall:
+    a, b = own.function, replayed.function
+    if own.id and a.name and a.arguments:
+        return own
+    return ToolCall(id=own.id or replayed.id, function=Function(a.name or b.name, a.arguments or b.arguments))
+
+
+def _squeezed(text: str) -> str:
+    """Frameworks trim a reply, and join its parts with different white space."""
+    return "".join(text.split())
+
+
+def _kind(part: Part) -> str:
+    if isinstance(part, Text):
+        return "text"
+    if isinstance(part, Reasoning):
+        return "reasoning"
+    return "media" if isinstance(part, Media) else "other"
+
+
+def _kinds(message: Message) -> set[str]:
+    return {_kind(part) for part in message.content if not isinstance(part, Text) or not part.text.isspace()}
+
+
+def _parts(message: Message, kind: str) -> list[Part]:
+    return [part for part in message.content if _kind(part) == kind]

@@ -1,0 +1,139 @@
+"""Which calls make up one run. docs/document.md gives the four rules."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from otel_traj.assembly.calls import Call, find_calls
+from otel_traj.assembly.loops import is_bare, join_loops, loop_keys
+from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
+from otel_traj.observation import Evaluation, ModelCall, Node, Observation, Run
+
+
+@dataclass(eq=False)
+class RunParts:
+    """Everything that is known to belong to one run."""
+
+    run_type: str
+    calls: list[Call]
+    stamped_id: str | None = None
+    # The span whose end is the run's end, once it has arrived.
+    root: Place | None = None
+    places: list[Place] = field(default_factory=list)
+    evaluations: list[Evaluation] = field(default_factory=list)
+
+    @property
+    def run_id(self) -> str:
+        # The first call, not the root: that arrives last, and the id should not change when it does.
+        return self.stamped_id or _id_from(self.calls[0].facts)
+
+    @property
+    def possible_ids(self) -> set[str]:
+        """Every run id that a part of this run may have had while other spans were still missing."""
+        places = [place for call in self.calls for place in call.places]
+        ids = {_id_from(place.node) for place in places} | {self.run_id}
+        return ids | {place.node.run_id for place in places if place.node.run_id}
+
+
+def find_runs(observations: list[Observation]) -> tuple[list[RunParts], list[Evaluation]]:
+    """The runs in time order, and the evaluations that belong to none of them."""
+    tree = build_tree(observations)
+    calls = find_calls(tree.values())
+    runs: dict[Hashable, RunParts] = {}
+    for call in calls:
+        owner = min((_owner(place) for place in call.places), key=lambda found: _RULES.index(found[0]))
+        if owner not in runs:
+            stamped_id = owner[1] if owner[0] in ("explicit", "inferred") else None
+            runs[owner] = RunParts(owner[0], [], stamped_id if isinstance(stamped_id, str) else None)
+        runs[owner].calls.append(call)
+    for place in tree.values():
+        if run := runs.get(_owner(place)):
+            run.places.append(place)
+    for run in runs.values():
+        _find_root(run)
+    found = _with_loops_joined(list(runs.values()), calls)
+    found.sort(key=lambda run: run.calls[0].order)
+    return found, _hand_out([item for item in observations if isinstance(item, Evaluation)], found, tree)
+
+
+def join_keys(observations: list[Observation]) -> set[str]:
+    """Keys of one trace. Traces that share none, directly or through others, can be assembled apart."""
+    run_ids = {item.run_id for item in observations if item.run_id}
+    keys = {hashlib.sha256(run_id.encode()).hexdigest()[:32] for run_id in run_ids}
+    if any(isinstance(item, ModelCall) and item.parent_id is None for item in observations):
+        calls = find_calls(build_tree(observations).values())
+        if is_bare(calls):
+            keys |= loop_keys(calls[0])
+    return keys
+
+
+_RULES = ("explicit", "agent", "inferred", "trace")
+
+
+def _owner(place: Place) -> tuple[str, str | SpanKey]:
+    if place.given_run_id:
+        return "explicit", place.given_run_id
+    if place.outer_run:
+        return "agent", span_key(place.outer_run.node)
+    if place.inferred_run_id:
+        return "inferred", place.inferred_run_id
+    return "trace", place.node.trace_id
+
+
+def _id_from(node: Node) -> str:
+    return f"{node.trace_id}-{node.span_id}"
+
+
+def _find_root(run: RunParts) -> None:
+    if run.stamped_id:
+        own = [
+            p for p in run.places if isinstance(p.node, Run) and p.node.run_id == run.stamped_id and not p.node.nested
+        ]
+        run.root = max(own, key=lambda place: place.end_ns, default=None)
+    elif run.run_type == "agent":
+        run.root = next(place.outer_run for place in run.calls[0].places if place.outer_run)
+        run.run_type = run.root.node.run_type if isinstance(run.root.node, Run) else "agent"
+    elif all(roots := [call.place.root for call in run.calls]):
+        run.root = roots[-1]
+
+
+def _with_loops_joined(runs: list[RunParts], calls: list[Call]) -> list[RunParts]:
+    by_trace: dict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        by_trace[call.facts.trace_id].append(call)
+    bare = {r.calls[0]: r for r in runs if r.run_type == "trace" and is_bare(by_trace[r.calls[0].facts.trace_id])}
+    loops = [
+        RunParts("loop", loop, places=[place for call in loop for place in bare[call].places])
+        for loop in join_loops(list(bare))
+    ]
+    return [run for run in runs if run.calls[0] not in bare] + loops
+
+
+def _hand_out(evaluations: list[Evaluation], runs: list[RunParts], tree: dict[SpanKey, Place]) -> list[Evaluation]:
+    if not evaluations:
+        return []
+    by_id = {run_id: run for run in runs for run_id in run.possible_ids}
+    by_place = {place: run for run in runs for place in run.places}
+    unclaimed = []
+    for evaluation in sorted(evaluations, key=lambda given: (given.end_ns, given.value)):
+        place = tree.get(span_key(evaluation))
+        targets: Iterable[RunParts]
+        if evaluation.run_id:
+            targets = [by_id[evaluation.run_id]] if evaluation.run_id in by_id else []
+        elif place in by_place:
+            targets = [by_place[place]]
+        else:
+            targets = _runs_near(evaluation, place, runs)
+        for run in targets:
+            run.evaluations.append(evaluation)
+        if not targets:
+            unclaimed.append(evaluation)
+    return unclaimed
+
+
+def _runs_near(evaluation: Evaluation, place: Place | None, runs: list[RunParts]) -> list[RunParts]:
+    """For a span outside every run: the runs under it, else the only run of its trace."""
+    in_trace = [run for run in runs if any(call.facts.trace_id == evaluation.trace_id for call in run.calls)]
+    below = [run for run in in_trace if place in run.calls[0].place.ancestors()]
+    return below or (in_trace if len(in_trace) == 1 else [])

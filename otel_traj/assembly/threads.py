@@ -1,0 +1,145 @@
+"""Splits a run's calls into threads: the main conversation, and one for each sub-agent."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from otel_traj.assembly.calls import Call
+from otel_traj.assembly.likeness import reply_keys
+from otel_traj.assembly.tree import Place
+from otel_traj.observation import ModelCall, Run, ToolExecution
+
+
+@dataclass(eq=False)
+class Thread:
+    calls: list[Call]
+    parent: "Thread | None" = None
+    # The tool span that it ran under.
+    tool: Place | None = None
+    # Only its history sets it apart, so it may be a helper call rather than a sub-agent.
+    guessed: bool = False
+    is_main: bool = False
+
+
+def find_threads(calls: list[Call]) -> list[Thread]:
+    """Threads in the order of their first calls."""
+    sub_agents = _sub_agents_without_a_tool(calls)
+    paths = {call: _path(call.place, sub_agents) for call in calls}
+    shared = _shared_length(list(paths.values()))
+    by_path: dict[tuple[Place, ...], Thread] = {}
+    for call, path in paths.items():
+        by_path.setdefault(path[shared:], Thread([])).calls.append(call)
+    for path, thread in by_path.items():
+        thread.is_main = not path
+        above = next((size for size in reversed(range(len(path))) if path[:size] in by_path), None)
+        if above is not None:
+            thread.parent = by_path[path[:above]]
+            thread.tool = next((place for place in path[above:] if isinstance(place.node, ToolExecution)), None)
+    threads = [part for thread in by_path.values() for part in _split_by_history(thread)]
+    return sorted(threads, key=lambda thread: thread.calls[0].order)
+
+
+def _path(place: Place, sub_agents: set[Place]) -> tuple[Place, ...]:
+    """The spans above `place` that each begin a thread, outermost first."""
+    path = []
+    holder = place.holder
+    while holder:
+        node = holder.node
+        if isinstance(node, ToolExecution) or (isinstance(node, Run) and node.nested) or holder in sub_agents:
+            path.append(holder)
+        holder = holder.holder
+    return tuple(reversed(path))
+
+
+def _shared_length(paths: list[tuple[Place, ...]]) -> int:
+    for length, places in enumerate(zip(*paths, strict=False)):
+        if len(set(places)) > 1:
+            return length
+    return min(map(len, paths))
+
+
+def _sub_agents_without_a_tool(calls: list[Call]) -> set[Place]:
+    """Agent spans after which their caller goes on, or that run side by side. Any other is a handoff."""
+    own_calls: dict[Place, list[Call]] = defaultdict(list)
+    for call in calls:
+        if call.place.holder and isinstance(call.place.holder.node, Run):
+            own_calls[call.place.holder].append(call)
+    found = set()
+    latest_under: dict[Place | None, Place] = {}
+    for agent, its_calls in own_calls.items():
+        if agent.holder in own_calls and own_calls[agent.holder][-1].start_ns >= agent.end_ns:
+            found.add(agent)
+        sibling = latest_under.get(agent.holder)
+        if (
+            agent.holder
+            and sibling
+            and own_calls[sibling][-1].end_ns > its_calls[0].end_ns - _duration(its_calls[0]) / 2
+        ):
+            found |= {agent, sibling}
+        if sibling is None or its_calls[-1].end_ns > own_calls[sibling][-1].end_ns:
+            latest_under[agent.holder] = agent
+    return found
+
+
+def _duration(call: Call) -> int:
+    return call.end_ns - call.start_ns
+
+
+def _split_by_history(thread: Thread) -> list[Thread]:
+    """A conversation that begins while another is still going is a thread of its own. One that follows is not."""
+    if len(thread.calls) < 3:
+        return [thread]
+    first, *others = _conversations(thread.calls)
+    thread.calls = first
+    threads = [thread]
+    going = [thread]
+    for calls in others:
+        going = [other for other in going if other.calls[-1].order > calls[0].order]
+        if thread in going:
+            threads.append(Thread(calls, parent=going[-1], guessed=True))
+            going.append(threads[-1])
+        else:
+            thread.calls += calls
+            going.insert(0, thread)
+    return threads
+
+
+def _conversations(calls: list[Call]) -> list[list[Call]]:
+    """Each call goes with the latest one whose reply it replays."""
+    conversations: list[list[Call]] = []
+    conversation_of: dict[Call, list[Call]] = {}
+    repliers: dict[str, list[Call]] = defaultdict(list)
+    for index, call in enumerate(calls):
+        facts = call.facts
+        before = calls[index - 1] if index else None
+        candidates = next((repliers[key] for key in _replayed_keys(facts) if key in repliers), [])
+        if candidates:
+            last_in_theirs = (c for c in reversed(candidates) if conversation_of[c][-1] is c and _extends(c, call))
+            conversation = conversation_of[next(last_in_theirs, candidates[-1])]
+        elif before and (facts.input is None or (before.facts.output is None and _extends(before, call))):
+            conversation = conversation_of[before]
+        else:
+            conversations.append(conversation := [])
+        conversation.append(call)
+        conversation_of[call] = conversation
+        for key in reply_keys(facts.output) if facts.output else ():
+            repliers[key].append(call)
+        if facts.response_id:
+            repliers[f"response {facts.response_id}"].append(call)
+    return conversations
+
+
+def _extends(earlier: Call, later: Call) -> bool:
+    start = earlier.facts.input or []
+    return (later.facts.input or [])[: len(start)] == start
+
+
+def _replayed_keys(facts: ModelCall) -> list[str]:
+    if facts.previous_response_id:
+        return [f"response {facts.previous_response_id}"]
+    keys = []
+    for message in reversed(facts.input or []):
+        if message.role == "assistant":
+            return keys + reply_keys(message)
+        if message.tool_call_id:
+            keys.append(f"id {message.tool_call_id}")
+    return keys

@@ -1,0 +1,113 @@
+"""Matches tool spans with the calls that asked for them."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable
+from typing import cast
+
+from msgspec.structs import replace
+
+from otel_traj.assembly.likeness import same_arguments, same_text
+from otel_traj.assembly.steps import Entry, Step
+from otel_traj.assembly.tree import Place
+from otel_traj.document import Message, Text
+from otel_traj.observation import ToolExecution
+
+# A step and the index of one of its tool calls.
+Ask = tuple[Step, int]
+
+
+def execution(place: Place) -> ToolExecution:
+    return cast(ToolExecution, place.node)
+
+
+def match_executions(threads: list[list[Step]], places: list[Place]) -> dict[Place, Ask]:
+    """Note each tool span in the step that asked for it, and complete the steps' results."""
+    spans = sorted(
+        (p for p in places if isinstance(p.node, ToolExecution)), key=lambda p: (execution(p).inferred, p.start_ns)
+    )
+    steps = sorted((step for thread in threads for step in thread), key=lambda step: step.call.order)
+    matched = _match_by_id(steps, spans)
+    if unmatched := [place for place in spans if place not in matched]:
+        matched |= _match_by_likeness(threads, unmatched)
+    for step in steps:
+        _complete_results(step)
+    return matched
+
+
+def _match_by_id(steps: list[Step], spans: list[Place]) -> dict[Place, Ask]:
+    asks: dict[str | None, list[Ask]] = defaultdict(list)
+    for step in steps:
+        for index, call in enumerate(step.tool_calls):
+            if call.id:
+                asks[call.id].append((step, index))
+    matched = {}
+    for place in spans:
+        if candidates := asks.get(execution(place).call_id):
+            # Ids can repeat, so the latest step before the span has it.
+            step = candidates[max(bisect_right(candidates, place.start_ns, key=lambda a: a[0].call.start_ns) - 1, 0)][0]
+            indexes = [index for other, index in candidates if other is step]
+            index = next((index for index in indexes if index not in step.executions), indexes[0])
+            matched[place] = step, index
+            step.executions.setdefault(index, []).append(place)
+    return matched
+
+
+def _has_its_arguments(step: Step, index: int, tool: ToolExecution) -> bool:
+    return tool.arguments is not None and same_arguments(step.tool_calls[index].function.arguments, tool.arguments)
+
+
+def _has_its_result(step: Step, index: int, tool: ToolExecution) -> bool:
+    return (
+        tool.result is not None and index in step.results and same_text(step.results[index].message.text, tool.result)
+    )
+
+
+_SIGNS: list[Callable[[Step, int, ToolExecution], bool]] = [_has_its_arguments, _has_its_result, lambda *_: True]
+
+
+def _match_by_likeness(threads: list[list[Step]], spans: list[Place]) -> dict[Place, Ask]:
+    current = {place: _steps_at(threads, place) for place in spans}
+    matched: dict[Place, Ask] = {}
+    for fits in _SIGNS:
+        for place in spans:
+            tool = execution(place)
+            asks = (
+                (step, index)
+                for step in current[place]
+                for index, call in enumerate(step.tool_calls)
+                if call.function.name == tool.name and _is_free(step, index, tool) and fits(step, index, tool)
+            )
+            if place not in matched and (ask := next(asks, None)):
+                matched[place] = ask
+                ask[0].executions.setdefault(ask[1], []).insert(0, place)
+    for place in spans:
+        if place not in matched and current[place] and current[place][0].reply is None:
+            current[place][0].loose_executions.append(place)
+    return matched
+
+
+def _is_free(step: Step, index: int, tool: ToolExecution) -> bool:
+    """A span that was seen running may replace an inferred one."""
+    return all(execution(other).inferred and not tool.inferred for other in step.executions.get(index, []))
+
+
+def _steps_at(threads: list[list[Step]], place: Place) -> list[Step]:
+    """Each thread's latest step before the span. Those of the span's own agent come first."""
+    found = [t[i - 1] for t in threads if (i := bisect_right(t, place.start_ns, key=lambda step: step.call.start_ns))]
+    found = [step for step in found if place not in step.call.place.ancestors()]
+    return sorted(found, key=lambda step: (step.call.place.holder is not place.holder, -step.call.start_ns))
+
+
+def _complete_results(step: Step) -> None:
+    for index, call in enumerate(step.tool_calls):
+        tools = [execution(place) for place in step.executions.get(index, [])]
+        if index not in step.results:
+            texts = [tool.result for tool in tools] + [tool.error.message for tool in tools if tool.error]
+            if (text := next((text for text in texts if text is not None), None)) is None:
+                continue
+            step.results[index] = Entry(Message("tool", [Text(text)] if text else []))
+        result = step.results[index]
+        failed = bool(result.message.is_error) or any(tool.error for tool in tools)
+        result.message = replace(result.message, tool_call_id=call.id or result.message.tool_call_id, is_error=failed)
+        result.time_ns = tools[0].end_ns if tools else None

@@ -1,0 +1,164 @@
+"""A run's parts as one trajectory."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from otel_traj.assembly.outcome import judge_outcome
+from otel_traj.assembly.runs import RunParts, find_runs
+from otel_traj.assembly.turns import build_turns
+from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn, format_time, trajectory_id
+from otel_traj.jsontext import plain_text
+from otel_traj.observation import Evaluation, Observation, Run
+from otel_traj.scores import RewardRange
+
+
+@dataclass(slots=True)
+class Assembled:
+    """A run's trajectory, with what a store needs to keep it up to date."""
+
+    run_id: str
+    # Every run id that a part of this run may have had while other spans were still missing.
+    possible_ids: set[str]
+    agent_id: str
+    task: str | None
+    tags: list[str]
+    data: Data
+    start_ns: int
+    end_ns: int
+    reward: Evaluation | None
+
+    @property
+    def id(self) -> str:
+        return trajectory_id(self.run_id)
+
+    def trajectory(self, reward_range: RewardRange) -> Trajectory:
+        return Trajectory(
+            id=self.id,
+            agent_id=self.agent_id,
+            task=self.task,
+            tags=self.tags,
+            reward=self.reward.value if self.reward else None,
+            outcome_score=reward_range.score(self.reward.value) if self.reward else None,
+            score_source="reward" if self.reward else None,
+            created_at=format_time(self.start_ns),
+            updated_at=format_time(self.end_ns),
+            data=msgspec.to_builtins(self.data),
+        )
+
+
+@dataclass(slots=True)
+class Assembly:
+    runs: list[Assembled]
+    # Rewards and metrics whose run is not among these spans.
+    unclaimed: list[Evaluation]
+
+
+def assemble(observations: list[Observation], *, idle: bool) -> Assembly:
+    """The same for any order and repetition. `idle` says that no more spans are expected."""
+    runs, unclaimed = find_runs(observations)
+    return Assembly([_assemble_run(run, idle) for run in runs], unclaimed)
+
+
+def _assemble_run(run: RunParts, idle: bool) -> Assembled:
+    turns, tools, gaps = build_turns(run)
+    root = run.root.node if run.root and isinstance(run.root.node, Run) else None
+    # The spans of an application around the calls tell how the run ended, but not when it began.
+    timed = [run.root] if run.root and root else [place for place in run.places if place.holder or place.node is root]
+    start_ns = min(item.start_ns for item in (*run.calls, *timed))
+    end_ns = max(item.end_ns for item in (*run.calls, *timed))
+    metadata = _metadata(run, turns, gaps)
+    metadata.start_time, metadata.end_time = format_time(start_ns), format_time(end_ns)
+    metadata.duration_ns = end_ns - start_ns
+    _set_ending(metadata, run, turns, idle)
+    if root:
+        metadata.group, metadata.attributes = root.group, root.attributes
+    task = (root and root.task) or _request(turns)
+    return Assembled(
+        run_id=run.run_id,
+        possible_ids=run.possible_ids,
+        agent_id=_agent_id(run, root, turns),
+        task=plain_text(task) if task else None,
+        tags=list(dict.fromkeys(root.tags)) if root else [],
+        data=Data(
+            run_id=run.run_id, tools=tools, metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns)
+        ),
+        start_ns=start_ns,
+        end_ns=end_ns,
+        reward=next((given for given in reversed(run.evaluations) if given.metric is None), None),
+    )
+
+
+def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
+    places = ([run.root] if run.root else []) + [place for call in run.calls for place in call.places]
+    own = [message for turn in turns for message in turn.messages if not message.context]
+    tools_used = {call.function.name for message in own for call in message.tool_calls}
+    tools_used |= {tool_run.name for turn in turns for tool_run in turn.tool_runs}
+    input_tokens = _total(turn.input_tokens for turn in turns)
+    output_tokens = _total(turn.output_tokens for turn in turns)
+    # A failed call knows only the name that was asked for, which is another name of the same model.
+    reported = {turn.request_model for turn in turns if turn.model != turn.request_model}
+    models = {turn.model for turn in turns if turn.model and not (turn.error and turn.model in reported)}
+    gaps = gaps | {gap for place in run.places for gap in place.node.gaps if gap == "unreadable_span"}
+    return Metadata(
+        step_count=len(turns),
+        message_count=sum(len(turn.messages) for turn in turns),
+        tools_used=sorted(tools_used - {""}),
+        models=sorted(models),
+        run_type=run.run_type,
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        total_tokens=_total([input_tokens, output_tokens]),
+        conversation_id=next((place.conversation_id for place in places if place.conversation_id), None),
+        user_id=next((place.user_id for place in places if place.user_id), None),
+        trace_ids=list(dict.fromkeys(place.node.trace_id for place in places)),
+        metrics={given.metric: given.value for given in run.evaluations if given.metric is not None},
+        gaps=sorted(gaps),
+    )
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
+
+
+def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool) -> None:
+    root = run.root.node if run.root else None
+    last = turns[-1]
+    final = next((turn for turn in reversed(turns) if turn.thread == "main"), last)
+    error: Failure | None = last.error or (root.error if root else None)
+    # Nothing marks the end of a bare loop but a reply that calls no tool.
+    broke_off = run.run_type in ("loop", "inferred") and final.stop_reason == "tool_calls"
+    unfinished = broke_off if run.run_type == "loop" else root is None
+    status: Status
+    if unfinished and not idle:
+        status, stop_reason, error = "running", None, None
+    elif root and root.cancelled:
+        status, stop_reason = "failed" if last.error else "cancelled", "error" if last.error else "cancelled"
+    elif error:
+        status, stop_reason = "failed", "error"
+    elif unfinished or broke_off:
+        status, stop_reason = "incomplete", None
+    else:
+        status, stop_reason = "cancelled" if final.stop_reason == "cancelled" else "completed", final.stop_reason
+    if isinstance(root, Run) and root.stop_reason and not last.error:
+        stop_reason = root.stop_reason
+    if status != "running" and (unfinished or broke_off):
+        metadata.gaps = sorted([*metadata.gaps, "no_final_reply" if broke_off else "no_root"])
+    metadata.status, metadata.stop_reason, metadata.error = status, stop_reason, error
+
+
+def _request(turns: list[Turn]) -> str | None:
+    """What the user last said before the run's first reply."""
+    for turn in sorted(turns, key=lambda turn: turn.thread != "main"):
+        if said := [message.text for message in turn.messages if message.role == "user" and message.text]:
+            return said[-1]
+    return None
+
+
+def _agent_id(run: RunParts, root: Run | None, turns: list[Turn]) -> str:
+    given = root and (root.agent_id or (root.run_type == "agent" and root.agent_name))
+    first = next((turn for turn in turns if turn.thread == "main"), turns[0])
+    named = given or (root and root.agent_name) or first.agent
+    return named or run.calls[0].facts.service or "unknown"

@@ -1,0 +1,188 @@
+"""A run's calls as the document's turns."""
+
+from collections.abc import Iterator
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from otel_traj.assembly.calls import fold_retries
+from otel_traj.assembly.conversation import align
+from otel_traj.assembly.runs import RunParts
+from otel_traj.assembly.steps import Entry, Step
+from otel_traj.assembly.threads import Thread, find_threads
+from otel_traj.assembly.tools import Ask, execution, match_executions
+from otel_traj.assembly.tree import Place
+from otel_traj.document import Fidelity, Media, Message, ToolDefinition, ToolRun, Turn, format_time
+
+
+def build_turns(run: RunParts) -> tuple[list[Turn], list[ToolDefinition], set[str]]:
+    """The turns in time order, every tool that was offered, and the gaps that showed."""
+    threads = {thread: align(thread.calls) for thread in find_threads(fold_retries(run.calls))}
+    asks = match_executions(list(threads.values()), run.places)
+    steps = sorted((step for thread in threads.values() for step in thread), key=lambda step: step.call.order)
+    for number, entry in enumerate((entry for step in steps for entry in step.new + step.added), 1):
+        entry.id = f"message-{number}"
+    turns: dict[Step, Turn] = {}
+    sub_threads = 0
+    for thread, its_steps in threads.items():
+        sub_threads += not thread.is_main
+        parent_call_id = _parent_tool_call_id(thread, threads, asks)
+        for step, turn in _thread_turns(its_steps):
+            turn.thread = "main" if thread.is_main else f"sub-{sub_threads}"
+            turn.parent_tool_call_id = parent_call_id
+            turns[step] = turn
+    tools = _index_tools(steps, turns)
+    return [turns[step] for step in steps], tools, {gap for step in steps for gap in _gaps(step)}
+
+
+def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
+    history: list[Entry] = []
+    elided = False
+    for step in steps:
+        turn, facts = _turn(step), step.call.facts
+        history = history + step.new
+        differs = step.prompt is not None and step.prompt != history
+        if step.prompt is not None and differs and not facts.input_is_lossy:
+            history, elided = step.prompt, _has_elided_media(step.prompt)
+            turn.history_rewritten, turn.prompt_message_ids = True, [entry.id for entry in history]
+        elided = elided or _has_elided_media(step.new + step.added[:1])
+        fidelity: Fidelity = "altered" if facts.altered or elided else "exact"
+        if (
+            step.prompt is None
+            or step.pieced_together
+            or step.lacks_earlier_history
+            or (differs and facts.input_is_lossy)
+        ):
+            fidelity = "reconstructed"
+        turn.fidelity = fidelity
+        history, elided = history + step.added, elided or _has_elided_media(step.added)
+        yield step, turn
+
+
+def _has_elided_media(entries: list[Entry]) -> bool:
+    return any(isinstance(part, Media) and part.is_elided for entry in entries for part in entry.message.content)
+
+
+def _turn(step: Step) -> Turn:
+    call, facts = step.call, step.call.facts
+    return Turn(
+        step_id=facts.span_id,
+        model=facts.response_model or facts.request_model,
+        request_model=facts.request_model,
+        provider=facts.provider,
+        response_id=facts.response_id,
+        start_time=format_time(facts.start_ns),
+        end_time=format_time(facts.end_ns),
+        duration_ns=facts.end_ns - facts.start_ns,
+        input_tokens=facts.input_tokens,
+        output_tokens=facts.output_tokens,
+        cache_read_tokens=facts.cache_read_tokens,
+        cache_write_tokens=facts.cache_write_tokens,
+        reasoning_tokens=facts.reasoning_tokens,
+        stop_reason=_stop_reason(step),
+        agent=next((place.agent_name for place in call.places if place.agent_name), None),
+        error=facts.error,
+        attempts=call.attempts,
+        settings=facts.settings,
+        messages=[_message(entry) for entry in step.new + step.added],
+        tool_runs=_tool_runs(step),
+        replayed_without={entry.id: list(parts) for entry, parts in step.replayed_without.items()} or UNSET,
+        other_choices=facts.other_choices or UNSET,
+        prompt_token_ids=facts.prompt_token_ids or UNSET,
+        completion_token_ids=facts.completion_token_ids or UNSET,
+        logprobs=facts.logprobs or UNSET,
+    )
+
+
+def _stop_reason(step: Step) -> str | None:
+    facts = step.call.facts
+    if facts.error or facts.cancelled:
+        return "error" if facts.error else "cancelled"
+    # Several providers report a plain stop for a reply that calls tools.
+    return "tool_calls" if step.tool_calls and facts.stop_reason in (None, "end_turn") else facts.stop_reason
+
+
+def _message(entry: Entry) -> Message:
+    message = entry.message
+    return replace(
+        message,
+        is_error=bool(message.is_error) if message.role == "tool" else None,
+        context=entry.context,
+        message_id=entry.id,
+        timestamp=None if entry.time_ns is None else format_time(entry.time_ns),
+    )
+
+
+def _tool_runs(step: Step) -> list[ToolRun]:
+    asked = [(step.tool_calls[index], places[0]) for index, places in sorted(step.executions.items())]
+    runs = [_tool_run(place, call.id, call.function.name) for call, place in asked]
+    return runs + [_tool_run(p, execution(p).call_id, execution(p).name or "") for p in step.loose_executions]
+
+
+def _tool_run(place: Place, call_id: str | None, name: str) -> ToolRun:
+    tool = execution(place)
+    return ToolRun(
+        tool_call_id=call_id,
+        name=name,
+        start_time=format_time(tool.start_ns),
+        duration_ns=tool.end_ns - tool.start_ns,
+        inferred=tool.inferred,
+    )
+
+
+def _parent_tool_call_id(thread: Thread, threads: dict[Thread, list[Step]], asks: dict[Place, Ask]) -> str | None:
+    if thread.tool:
+        step, index = asks.get(thread.tool, (None, 0))
+        return step.tool_calls[index].id if step else execution(thread.tool).call_id
+    before = (
+        [step for step in threads[thread.parent] if step.call.order < thread.calls[0].order] if thread.parent else []
+    )
+    if not before:
+        return None
+    step, last = before[-1], threads[thread][-1]
+    if len(step.tool_calls) == 1 and not thread.guessed:
+        return step.tool_calls[0].id
+    # With no tool span to go by, the call is the one whose result holds the thread's answer.
+    answer = last.reply.message.text.strip() if last.reply else ""
+    indexes = [index for index, result in step.results.items() if answer and answer in result.message.text]
+    return step.tool_calls[indexes[0]].id if len(indexes) == 1 else None
+
+
+def _index_tools(steps: list[Step], turns: dict[Step, Turn]) -> list[ToolDefinition]:
+    """Each definition is stored once. A turn that was not offered them all says which it was."""
+    tools: list[ToolDefinition] = []
+    offered: dict[Step, list[int]] = {}
+    last: list[ToolDefinition] = []
+    indexes: list[int] = []
+    for step in steps:
+        facts = step.call.facts
+        if facts.tools is not None or facts.input is not None:
+            if (given := facts.tools or []) != last:
+                tools += [tool for index, tool in enumerate(given) if tool not in tools and tool not in given[:index]]
+                last, indexes = given, [tools.index(tool) for tool in given]
+            offered[step] = indexes
+    everything = list(range(len(tools)))
+    for step, indexes in offered.items():
+        if indexes != everything:
+            turns[step].tool_indexes = indexes
+    return tools
+
+
+def _gaps(step: Step) -> Iterator[str]:
+    facts = step.call.facts
+    answered = not facts.error and not facts.cancelled
+    yield from facts.gaps
+    if step.prompt is None and step.reply is None and answered:
+        yield "no_content"
+    elif step.prompt is None:
+        yield "no_input"
+    elif step.reply is None and answered:
+        yield "no_output"
+    if not facts.error and (facts.input_tokens is None or facts.output_tokens is None):
+        yield "no_usage"
+    if len(step.results) < len(step.tool_calls):
+        yield "no_tool_result"
+    if step.lacks_earlier_history:
+        yield "no_earlier_history"
+    if facts.altered:
+        yield "altered_content"

@@ -1,0 +1,156 @@
+"""Messages and tool definitions in the GenAI conventions' form: lists of `{role, parts}`."""
+
+from typing import Any
+
+import msgspec
+
+from otel_traj import jsontext
+from otel_traj.dialects import values
+from otel_traj.document import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
+
+# Every call repeats the history, so within a batch each message's text is read once.
+Memo = dict[bytes, list[Message]]
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "model": "assistant",
+    "tool": "tool",
+}
+
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+def read_messages(value: Any, memo: Memo) -> list[Message] | None:
+    """None if `value` is not a list of messages, as when an attribute limit cut it."""
+    try:
+        pieces = [bytes(piece) for piece in _split_array(value)]
+    except (TypeError, ValueError, RecursionError):
+        items = values.json_array(value)
+        return None if items is None else [message for item in items for message in read_message(item)]
+    messages: list[Message] = []
+    for piece in pieces:
+        if (known := memo.get(piece)) is None:
+            known = memo[piece] = read_message(jsontext.loads(piece))
+        messages += known
+    return messages
+
+
+def read_message(item: Any) -> list[Message]:
+    """One message of theirs becomes one for each tool result in it, and one for the rest."""
+    if not isinstance(item, dict):
+        return []
+    given_role = (values.label(item.get("role")) or "user").lower()
+    name = values.label(item.get("name"))
+    content: list[Part] = []
+    calls: list[ToolCall] = []
+    results: list[Message] = []
+    for part in _as_list(item.get("parts", item.get("content"))):
+        kind = part.get("type") if isinstance(part, dict) else None
+        if kind == "tool_call":
+            arguments = values.text(part.get("arguments")) or ""
+            function = Function(values.label(part.get("name")) or "", arguments)
+            calls.append(ToolCall(id=values.label(part.get("id")), function=function))
+        elif kind == "tool_call_response":
+            results.append(_result(part, name))
+        elif (read := read_part(part)) is not None:
+            content.append(read)
+    if results and not content and not calls:
+        return results
+    role = "assistant" if calls else _ROLES.get(given_role, "user")
+    sent_as = given_role if given_role not in ("system", "user", "assistant", "tool", "model") else None
+    rest = Message(role, content, calls, name=name, sent_as=sent_as)
+    return [rest, *results] if role == "assistant" else [*results, rest]
+
+
+def read_instructions(value: Any) -> Message | None:
+    parts = read_parts(values.json_array(value) or value)
+    return Message("system", parts) if parts else None
+
+
+def read_parts(value: Any) -> list[Part]:
+    return [read for part in _as_list(value) if (read := read_part(part)) is not None]
+
+
+def read_part(part: Any) -> Part | None:
+    """None for a part that holds nothing."""
+    if not isinstance(part, dict):
+        return Text(text) if (text := values.text(part)) else None
+    kind = part.get("type", "text" if "text" in part else None)
+    if kind in ("text", "refusal"):
+        text = values.text(values.first(part, "content", "text", "refusal"))
+        return Text(text, refusal=kind == "refusal" or values.flag(part.get("refusal"))) if text else None
+    if kind in ("reasoning", "thinking"):
+        text, signature = values.text(values.first(part, "content", "text")), values.label(part.get("signature"))
+        return Reasoning(text or "", signature) if text or signature else None
+    if kind in ("blob", "uri", "file"):
+        return _media(part)
+    rest = {key: item for key, item in part.items() if key != "type"}
+    return Other(values.label(kind) or "unknown", rest["value"] if list(rest) == ["value"] else rest)
+
+
+def result_content(response: Any) -> list[Part]:
+    """What a tool returned: parts if it is a list of them, else its text or JSON text."""
+    if isinstance(response, list) and response and all(_is_part(item) for item in response):
+        return read_parts(response)
+    return [Text(text)] if (text := values.text(response)) else []
+
+
+def read_tool_definitions(value: Any) -> list[ToolDefinition] | None:
+    items = values.json_array(value)
+    return None if items is None else [_tool_definition(item) for item in items if isinstance(item, dict)]
+
+
+def _tool_definition(item: dict[str, Any]) -> ToolDefinition:
+    wrapped = item.get("function")
+    rest = {**item, "function": None, **wrapped} if isinstance(wrapped, dict) else dict(item)
+    kind = values.label(rest.pop("type", None)) or "function"
+    return ToolDefinition(
+        name=values.label(rest.pop("name", None)) or kind,
+        type=kind,
+        description=values.text(rest.pop("description", None)),
+        parameters=jsontext.parsed(rest.pop("parameters", None) or rest.pop("input_schema", None)),
+        options={key: option for key, option in rest.items() if option is not None},
+    )
+
+
+def _result(part: dict[str, Any], name: str | None) -> Message:
+    return Message(
+        "tool",
+        result_content(part.get("response", part.get("result"))),
+        tool_call_id=values.label(part.get("id")),
+        is_error=values.flag(part.get("is_error")),
+        name=values.label(part.get("name")) or name,
+    )
+
+
+def _media(part: dict[str, Any]) -> Media:
+    mime_type = values.label(part.get("mime_type"))
+    modality = values.label(part.get("modality")) or "file"
+    if isinstance(uri := part.get("uri"), str):
+        return Media.from_uri(modality, mime_type, uri)
+    if isinstance(data := part.get("content"), str) and data:
+        return Media.from_base64(modality, mime_type, data)
+    return Media(
+        modality,
+        mime_type,
+        file_id=values.label(part.get("file_id")),
+        size_bytes=values.count(part.get("size_bytes")),
+        sha256=values.label(part.get("sha256")),
+    )
+
+
+def _is_part(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    if item.get("type") == "text":
+        return isinstance(item.get("content", item.get("text")), str)
+    return list(item) in (["text"], ["type", "value"]) or (
+        item.get("type") in ("blob", "uri", "file") and "modality" in item
+    )
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]

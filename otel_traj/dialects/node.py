@@ -1,0 +1,68 @@
+"""What any span says, in whatever dialect: its place, its times and how it ended."""
+
+from typing import Any
+
+from otel_traj.dialects import names, values
+from otel_traj.document import Failure
+from otel_traj.observation import Evaluation, Link
+from otel_traj.otlp import Span
+
+_CANCELLATIONS = {"CancelledError", "KeyboardInterrupt", "GeneratorExit", "AbortError"}
+
+
+def node_fields(span: Span) -> dict[str, Any]:
+    """Keyword arguments for any observation of this span."""
+    attributes = span.attributes
+    error = _failure(span) if span.failed or names.ERROR_TYPE in attributes else None
+    cancelled = values.flag(attributes.get(names.CANCELLED)) or (error is not None and _is_cancellation(error))
+    return {
+        "trace_id": span.trace_id,
+        "span_id": span.span_id,
+        "parent_id": span.parent_id,
+        "parent_is_remote": span.parent_is_remote,
+        "start_ns": span.start_ns or span.end_ns,
+        "end_ns": max(span.start_ns, span.end_ns),
+        "service": values.label(span.resource.get("service.name")),
+        "error": None if cancelled else error,
+        "cancelled": cancelled,
+        "run_id": values.label(attributes.get(names.RUN_ID)),
+        "run_is_inferred": values.flag(attributes.get(names.RUN_INFERRED)),
+        "agent_name": values.label(attributes.get(names.AGENT_NAME)),
+        "conversation_id": values.label(attributes.get(names.CONVERSATION_ID) or attributes.get("session.id")),
+        "user_id": values.label(attributes.get(names.USER_ID) or attributes.get("enduser.id")),
+        "gaps": ["dropped_attributes"] if span.dropped_attributes else [],
+    }
+
+
+def read_link(span: Span) -> Link:
+    return Link(**node_fields(span))
+
+
+def read_evaluations(span: Span) -> list[Evaluation]:
+    """Our own reward and metric attributes, which any span may carry."""
+    return [
+        Evaluation(
+            trace_id=span.trace_id,
+            span_id=span.span_id,
+            start_ns=span.end_ns,
+            end_ns=span.end_ns,
+            run_id=values.label(span.attributes.get(names.RUN_ID)),
+            value=value,
+            metric=None if name == names.REWARD else name.removeprefix(names.METRIC_PREFIX),
+        )
+        for name, given in span.attributes.items()
+        if (name == names.REWARD or name.startswith(names.METRIC_PREFIX))
+        and (value := values.number(given)) is not None
+    ]
+
+
+def _failure(span: Span) -> Failure:
+    raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+    return Failure(
+        type=values.label(span.attributes.get(names.ERROR_TYPE) or raised.get("exception.type")),
+        message=values.text(raised.get("exception.message") or span.status_message or None),
+    )
+
+
+def _is_cancellation(error: Failure) -> bool:
+    return (error.type or "").rpartition(".")[2] in _CANCELLATIONS

@@ -1,0 +1,84 @@
+"""Attribute values of any type, as the type that an observation needs, or None."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from otel_traj import jsontext
+
+# Far above any real count, and low enough that a run's total fits a bigint.
+_MAX_COUNT = 2**40
+
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "stop_sequence": "end_turn",
+    "completed": "end_turn",
+    "tool_call": "tool_calls",
+    "tool_use": "tool_calls",
+    "function_call": "tool_calls",
+    "length": "max_tokens",
+    "max_output_tokens": "max_tokens",
+    "model_context_window_exceeded": "max_tokens",
+    "safety": "content_filter",
+    "refusal": "content_filter",
+    "prohibited_content": "content_filter",
+    "canceled": "cancelled",
+}
+
+
+def first(attributes: Mapping[str, Any], *names: str) -> Any:
+    for name in names:
+        if (value := attributes.get(name)) is not None and value != "":
+            return value
+    return None
+
+
+def label(value: Any) -> str | None:
+    """A name or an id."""
+    if isinstance(value, str):
+        return jsontext.plain_text(value) or None
+    return str(value) if type(value) is int else None
+
+
+def number(value: Any) -> float | None:
+    try:
+        result = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return result if math.isfinite(result) else None
+
+
+def count(value: Any) -> int | None:
+    result = None if value is None or isinstance(value, bool) else number(value)
+    return int(result) if result is not None and result.is_integer() and 0 <= result < _MAX_COUNT else None
+
+
+def flag(value: Any) -> bool:
+    return value is True or value == "true"
+
+
+def text(value: Any) -> str | None:
+    """Text as it is, anything else as JSON text."""
+    return None if value is None else jsontext.as_text(value)
+
+
+def json_object(value: Any) -> dict[str, Any]:
+    """An object that was sent structured or as JSON text."""
+    result = jsontext.parsed(value) if isinstance(value, str) else jsontext.valid_json(value)
+    return result if isinstance(result, dict) else {}
+
+
+def json_array(value: Any) -> list[Any] | None:
+    """An array that was sent structured or as JSON text."""
+    result = jsontext.parsed(value) if isinstance(value, str) else jsontext.valid_json(value)
+    return result if isinstance(result, list) else None
+
+
+def stop_reason(value: Any) -> str | None:
+    """A provider's finish reason, or the first of a list of them, in the document's words."""
+    value = jsontext.parsed(value)
+    reason = label(value[0] if isinstance(value, list) and value else value)
+    if reason is None:
+        return None
+    reason = reason.lower().replace("-", "_")
+    return _STOP_REASONS.get(reason, reason)

@@ -1,0 +1,86 @@
+"""OTLP in its protobuf encoding."""
+
+import base64
+from collections.abc import Iterable
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from otel_traj.errors import InvalidInputError
+from otel_traj.otlp.invalid_text import with_valid_text
+from otel_traj.otlp.span import Batch, Event, Span
+
+_PARENT_IS_REMOTE = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+_ERROR = trace_pb2.Status.STATUS_CODE_ERROR
+_MAX_TIME_NS = 2**63 - 1
+
+
+def read_protobuf_traces(body: bytes) -> Batch:
+    batch = Batch()
+    for resource_spans in _parse(ExportTraceServiceRequest, body).resource_spans:
+        resource = _attributes(resource_spans.resource.attributes)
+        for scope_spans in resource_spans.scope_spans:
+            scope = scope_spans.scope.name
+            for span in scope_spans.spans:
+                if _is_id(span.trace_id, 16) and _is_id(span.span_id, 8):
+                    batch.spans.append(_span(span, scope, resource))
+                else:
+                    batch.reject("A span needs a trace id of 16 bytes and a span id of 8, neither all zero.")
+    return batch
+
+
+def _parse(request_type: Any, body: bytes) -> Any:
+    try:
+        try:
+            return request_type.FromString(body)
+        except DecodeError:
+            return request_type.FromString(with_valid_text(request_type.DESCRIPTOR, body))
+    except DecodeError:
+        raise InvalidInputError(
+            f"This is not an OTLP {request_type.DESCRIPTOR.name} in protobuf. Check its encoding and compression."
+        ) from None
+
+
+def _is_id(value: bytes, size: int) -> bool:
+    return len(value) == size and any(value)
+
+
+def _span(span: trace_pb2.Span, scope: str, resource: dict[str, Any]) -> Span:
+    parent, status = span.parent_span_id, span.status
+    return Span(
+        trace_id=span.trace_id.hex(),
+        span_id=span.span_id.hex(),
+        parent_id=parent.hex() if any(parent) else None,
+        parent_is_remote=any(parent) and bool(span.flags & _PARENT_IS_REMOTE),
+        name=span.name,
+        start_ns=min(span.start_time_unix_nano, _MAX_TIME_NS),
+        end_ns=min(span.end_time_unix_nano, _MAX_TIME_NS),
+        attributes=_attributes(span.attributes),
+        events=[Event(e.name, min(e.time_unix_nano, _MAX_TIME_NS), _attributes(e.attributes)) for e in span.events],
+        failed=status.code == _ERROR,
+        status_message=status.message,
+        dropped_attributes=bool(span.dropped_attributes_count),
+        scope=scope,
+        resource=resource,
+    )
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    # Most values are text, and asking for it directly saves a call.
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    match kind := value.WhichOneof("value"):
+        case "string_value" | "int_value" | "bool_value" | "double_value":
+            return getattr(value, kind)
+        case "array_value":
+            return [_value(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return _attributes(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+    return None

@@ -1,0 +1,40 @@
+"""A span as every door hands it on. Ids are lower-case hex, and all text is valid Unicode."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Event(Struct):
+    name: str
+    time_ns: int
+    attributes: dict[str, Any]
+
+
+class Span(Struct, kw_only=True):
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    parent_is_remote: bool
+    name: str
+    start_ns: int
+    end_ns: int
+    attributes: dict[str, Any]
+    events: list[Event]
+    failed: bool
+    status_message: str
+    dropped_attributes: bool
+    scope: str
+    resource: dict[str, Any]
+
+
+class Batch(Struct):
+    """What one request held. `rejection` is the reason for the first of the `rejected` spans."""
+
+    spans: list[Span] = field(default_factory=list)
+    rejected: int = 0
+    rejection: str | None = None
+
+    def reject(self, reason: str) -> None:
+        self.rejected += 1
+        self.rejection = self.rejection or reason
