@@ -1,0 +1,46 @@
+"""Probes, and pointers for whoever opens the service's address."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from msgspec import Struct
+
+from otel_traj_collector.api.context import AppBackend
+from otel_traj_collector.api.openapi import operation
+from otel_traj_collector.api.replies import reply
+
+router = APIRouter(tags=["health"])
+
+_POINTERS = """\
+otel-traj is running.
+
+POST /v1/traces               send spans (OTLP/HTTP)
+GET  /v1/trajectories/        the newest trajectories
+POST /v1/trajectories/search  search by meaning
+GET  /v1/trajectories/stats   counts and aggregates
+GET  /openapi.json            every route
+"""
+
+
+class Health(Struct):
+    """A probe's answer when all is well."""
+
+    status: str = "ok"
+
+
+@router.get("/", include_in_schema=False)
+async def pointers() -> Response:
+    return PlainTextResponse(_POINTERS)
+
+
+@router.get("/healthz", **operation({200: Health}))
+async def liveness() -> Response:
+    """The process answers. This does not depend on the database."""
+    return reply(Health())
+
+
+@router.get("/readyz", **operation({200: Health}, errors=(503,)))
+def readiness(backend: AppBackend) -> Response:
+    """The database answers."""
+    with backend.database.autocommit() as connection:
+        connection.execute("SELECT 1")
+    return reply(Health())

@@ -1,0 +1,99 @@
+"""What the REST routes accept. Validation and the OpenAPI document both come from these types."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from otel_traj.document import OutcomeType, Status
+from otel_traj.store.columns import MAX_LABEL_LENGTH
+from otel_traj.store.filters import Filters
+from otel_traj_collector.api.replies import invalid
+
+MAX_LIMIT = 1000
+MAX_TAGS = 1000
+MAX_QUERY_LENGTH = 100_000
+
+Label = Annotated[str, Meta(min_length=1, max_length=MAX_LABEL_LENGTH)]
+Score = Annotated[float, Meta(ge=0, le=1)]
+Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT)]
+Moment = Annotated[str, Meta(description="An ISO 8601 date or time, UTC by default.", examples=["2026-01-31T09:00Z"])]
+
+
+class Input(Struct, forbid_unknown_fields=True):
+    """A misspelt field is refused, since ignoring it would quietly do something else."""
+
+
+class Selection(Input):
+    """The filters of list, search and stats."""
+
+    agent_id: Label | None = None
+    min_score: Score | None = None
+    max_score: Score | None = None
+    status: Status | None = None
+    outcome: OutcomeType | None = None
+    tool: Label | None = None
+    model: Label | None = None
+    tag: Label | None = None
+    group: Label | None = None
+    conversation_id: Label | None = None
+    user_id: Label | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+    def filters(self, organization_id: str) -> Filters:
+        given = {name: getattr(self, name) for name in Selection.__struct_fields__}
+        given |= {"since": _moment("since", self.since), "until": _moment("until", self.until)}
+        return Filters(organization_id, **given)
+
+
+class Page(Selection):
+    """One page of the list."""
+
+    limit: Limit = 50
+    after: Annotated[Label, Meta(description="The last id of the page before.")] | None = None
+    include_data: bool = True
+
+
+class Search(Selection, kw_only=True):
+    """What to search for, and among which trajectories."""
+
+    query: Annotated[str, Meta(min_length=1, max_length=MAX_QUERY_LENGTH)]
+    limit: Limit = 10
+    include_data: bool = True
+
+    def __post_init__(self) -> None:
+        if self.query.isspace():
+            raise invalid("query", "it is blank; say what to search for")
+
+
+class NewTrajectory(Input):
+    """A trajectory to store. `data` may be any JSON object."""
+
+    agent_id: Label
+    data: dict[str, Any]
+
+
+class Changes(Input):
+    """What to change. Null clears a reward or a directly set score."""
+
+    data: dict[str, Any] | UnsetType = UNSET
+    reward: float | UnsetType | None = UNSET
+    outcome_score: Score | UnsetType | None = UNSET
+    tags: Annotated[list[Label], Meta(max_length=MAX_TAGS)] | UnsetType = UNSET
+
+
+class NewReward(Input):
+    """Any finite number, on your own scale."""
+
+    reward: float
+
+
+def _moment(field: str, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise invalid(field, "expected a date or time such as 2026-01-31 or 2026-01-31T09:00:00Z") from None

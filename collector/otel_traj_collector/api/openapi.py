@@ -1,0 +1,72 @@
+"""Describes routes for /openapi.json. Schemas are generated from the same types that the routes read and write."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI, Response
+
+from otel_traj.document import Data
+from otel_traj_collector.api.inputs import Input
+from otel_traj_collector.api.replies import Problem
+
+_REFERENCE = "#/components/schemas/{name}"
+
+# Filled as the routes are declared.
+_components: dict[str, Any] = {}
+
+
+def operation(
+    replies: Mapping[int, Any],
+    *,
+    query: type[Input] | None = None,
+    body: type[Input] | None = None,
+    errors: tuple[int, ...] = (),
+) -> dict[str, Any]:
+    """Arguments for a route's decorator. `replies` gives the type for each status of success, None for no body."""
+    extra: dict[str, Any] = {}
+    if query:
+        extra["parameters"] = _parameters(query)
+        errors += (422,)
+    if body:
+        extra["requestBody"] = {"required": True, **_content(body)}
+        errors += (400, 413, 415, 422)
+    kinds = {**replies, **dict.fromkeys(sorted(errors), Problem), "default": Problem}
+    responses = {
+        status: {"description": HTTPStatus(status).phrase if isinstance(status, int) else "Error", **_content(kind)}
+        for status, kind in kinds.items()
+    }
+    return {"status_code": min(replies), "response_class": Response, "responses": responses, "openapi_extra": extra}
+
+
+def add_schemas(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def document() -> dict[str, Any]:
+        either = {"anyOf": [_schema(Data), {"type": "object"}]}
+        record = _components["Trajectory"]
+        schemas = _components | {"Trajectory": record | {"properties": record["properties"] | {"data": either}}}
+        generated = generate()
+        return generated | {"components": generated.get("components", {}) | {"schemas": schemas}}
+
+    app.openapi = document  # type: ignore[method-assign]
+
+
+def _schema(kind: Any) -> dict[str, Any]:
+    (schema,), components = msgspec.json.schema_components([kind], ref_template=_REFERENCE)
+    _components.update(components)
+    return schema
+
+
+def _content(kind: Any) -> dict[str, Any]:
+    return {} if kind is None else {"content": {"application/json": {"schema": _schema(kind)}}}
+
+
+def _parameters(query: type[Input]) -> list[dict[str, Any]]:
+    _, components = msgspec.json.schema_components([query])
+    # A query string has no null: an optional parameter is left out.
+    return [
+        {"name": name, "in": "query", "schema": next(s for s in schema.get("anyOf", [schema]) if s != {"type": "null"})}
+        for name, schema in components[query.__name__]["properties"].items()
+    ]

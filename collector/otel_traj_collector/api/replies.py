@@ -1,0 +1,59 @@
+"""JSON replies, and the one place where an error gets its HTTP status."""
+
+from collections.abc import Mapping
+
+from fastapi import Response
+from msgspec import Struct
+from starlette.exceptions import HTTPException
+
+from otel_traj import jsontext
+from otel_traj.errors import Error, InvalidInputError, NotFoundError
+
+RETRY_AFTER_S = 2
+
+
+class Problem(Struct):
+    """The body of every REST error. `field` names the input at fault, where there is one."""
+
+    detail: str
+    field: str | None
+
+
+class Refusal(Exception):
+    """A request that is answered with an error status."""
+
+    def __init__(
+        self, status: int, detail: str, *, field: str | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(detail)
+        self.status, self.detail, self.field, self.headers = status, detail, field, headers
+
+
+EXPECTED_ERRORS = (Refusal, Error)
+
+
+def invalid(field: str, reason: str) -> Refusal:
+    return Refusal(422, f"{field}: {reason}.", field=field)
+
+
+def refusal_of(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case HTTPException():
+            return Refusal(error.status_code, f"{error.detail}. /openapi.json lists the routes.", headers=error.headers)
+        case NotFoundError():
+            return Refusal(404, str(error))
+        case InvalidInputError():
+            return Refusal(422, str(error))
+        case _:
+            # The fault is on our side, and 503 is the one status that every OTLP sender retries.
+            return Refusal(503, str(error), headers={"Retry-After": str(RETRY_AFTER_S)})
+
+
+def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(jsontext.dumps(value), status, headers, media_type="application/json")
+
+
+def refuse(refusal: Refusal) -> Response:
+    return reply(Problem(refusal.detail, refusal.field), refusal.status, refusal.headers)

@@ -1,0 +1,103 @@
+"""The routes under /v1/trajectories. They are plain functions, which FastAPI runs off the event loop."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Request, Response
+from msgspec import Struct, structs
+
+from otel_traj import jsontext
+from otel_traj.document import Trajectory
+from otel_traj.processing import SearchResult
+from otel_traj.store.columns import MAX_LABEL_LENGTH
+from otel_traj.store.stats import Stats, compute_stats
+from otel_traj_collector.api.bodies import JsonBody
+from otel_traj_collector.api.context import AppBackend, Organization
+from otel_traj_collector.api.inputs import Changes, NewReward, NewTrajectory, Page, Search, Selection
+from otel_traj_collector.api.openapi import operation
+from otel_traj_collector.api.parsing import from_body, from_query
+from otel_traj_collector.api.replies import invalid, reply
+
+PREFIX = "/v1/trajectories"
+
+router = APIRouter(prefix=PREFIX, tags=["trajectories"])
+
+Id = Annotated[str, Path(alias="id", description="A trajectory's id. A superseded id stands for its successor.")]
+
+
+class EarlyReward(Struct):
+    """A reward that is kept until its trajectory arrives."""
+
+    id: str
+    reward: float
+
+
+@router.post("/", **operation({200: Trajectory}, body=NewTrajectory, errors=(503,)))
+def create_trajectory(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
+    """Store a trajectory that did not come from spans. It is processed in the background."""
+    new = from_body(body, NewTrajectory)
+    record = backend.records.create(organization_id, new.agent_id, new.data)
+    backend.processor.wake()
+    return reply(record)
+
+
+@router.get("/", **operation({200: list[Trajectory]}, query=Page, errors=(404, 503)))
+def list_trajectories(organization_id: Organization, backend: AppBackend, request: Request) -> Response:
+    """The trajectories that match every filter, newest first."""
+    page = from_query(request, Page)
+    filters = page.filters(organization_id)
+    return reply(backend.records.newest(filters, limit=page.limit, after=page.after, include_data=page.include_data))
+
+
+@router.post("/search", **operation({200: SearchResult}, body=Search, errors=(503,)))
+def search_trajectories(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
+    """The trajectories nearest in meaning to the query, among those that match every filter."""
+    search = from_body(body, Search)
+    query, filters = jsontext.plain_text(search.query), search.filters(organization_id)
+    return reply(backend.processor.search(query, filters, limit=search.limit, include_data=search.include_data))
+
+
+@router.get("/stats", **operation({200: Stats}, query=Selection, errors=(503,)))
+def trajectory_stats(organization_id: Organization, backend: AppBackend, request: Request) -> Response:
+    """Counts and aggregates over the trajectories that match every filter."""
+    return reply(compute_stats(backend.database, from_query(request, Selection).filters(organization_id)))
+
+
+@router.get("/{id}", **operation({200: Trajectory}, errors=(404, 503)))
+def get_trajectory(organization_id: Organization, backend: AppBackend, trajectory_id: Id) -> Response:
+    """One trajectory, with its data."""
+    return reply(backend.records.get(organization_id, trajectory_id))
+
+
+@router.patch("/{id}", **operation({200: Trajectory}, body=Changes, errors=(404, 503)))
+def update_trajectory(
+    organization_id: Organization, backend: AppBackend, trajectory_id: Id, body: JsonBody
+) -> Response:
+    """Change the fields that are given. Once `data` is replaced, spans no longer revise it."""
+    record = backend.records.update(organization_id, trajectory_id, **structs.asdict(from_body(body, Changes)))
+    backend.processor.wake()
+    return reply(record)
+
+
+@router.delete("/{id}", **operation({204: None}, errors=(404, 503)))
+def delete_trajectory(organization_id: Organization, backend: AppBackend, trajectory_id: Id) -> Response:
+    """Delete a trajectory for good: repeated spans do not bring it back."""
+    backend.records.delete(organization_id, trajectory_id)
+    return Response(status_code=204)
+
+
+@router.post("/{id}/reward", **operation({200: Trajectory, 202: EarlyReward}, body=NewReward, errors=(404, 503)))
+def reward_trajectory(
+    organization_id: Organization, backend: AppBackend, trajectory_id: Id, body: JsonBody
+) -> Response:
+    """Set the reward, also before the trajectory exists. The latest one wins."""
+    if len(trajectory_id) > MAX_LABEL_LENGTH:
+        raise invalid("id", f"it is longer than {MAX_LABEL_LENGTH} characters")
+    reward = from_body(body, NewReward).reward
+    record = backend.records.reward(organization_id, trajectory_id, reward)
+    return reply(EarlyReward(trajectory_id, reward), 202) if record is None else reply(record)
+
+
+@router.post("/{id}/process", **operation({200: Trajectory}, errors=(404, 503)))
+def process_trajectory(organization_id: Organization, backend: AppBackend, trajectory_id: Id) -> Response:
+    """Summarise and embed a trajectory now."""
+    return reply(backend.processor.process(organization_id, trajectory_id))

@@ -1,0 +1,77 @@
+"""The web application: OTLP/HTTP and REST on one port."""
+
+import logging
+import traceback
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from otel_traj_collector.api import health, openapi, trajectories
+from otel_traj_collector.api.context import Backend
+from otel_traj_collector.api.replies import EXPECTED_ERRORS, Refusal, refusal_of, refuse
+from otel_traj_collector.receiver import http as otlp_http
+
+logger = logging.getLogger(__name__)
+
+
+def create_app(backend: Backend) -> FastAPI:
+    app = FastAPI(
+        title="otel-traj",
+        summary="Turn OpenTelemetry spans into searchable agent trajectories.",
+        version=version("otel-traj"),
+        # FastAPI's documentation pages load scripts from another host.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        # Under a global tracer provider, receiving spans would make spans to receive.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.backend = backend
+    for router in (otlp_http.router, trajectories.router, health.router):
+        app.include_router(router)
+    openapi.add_schemas(app)
+    for kind in (HTTPException, *EXPECTED_ERRORS):
+        app.add_exception_handler(kind, _answer_error)
+    app.add_middleware(_OwnFaults)
+    app.add_middleware(_OptionalSlash)
+    return app
+
+
+async def _answer_error(request: Request, error: Exception) -> Response:
+    if request.scope["path"] in otlp_http.PATHS:
+        return otlp_http.refuse(request, refusal_of(error))
+    return refuse(refusal_of(error))
+
+
+class _OptionalSlash:
+    """Spells each path as its route does, with or without the trailing slash, so that nobody is redirected."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            bare = scope["path"].removesuffix("/")
+            scope = {**scope, "path": bare + "/" if bare in ("", trajectories.PREFIX) else bare}
+        await self.app(scope, receive, send)
+
+
+class _OwnFaults:
+    """Answers a bug with 500. The log has its type and place but not its message, which may quote a conversation."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self.app(scope, receive, send)
+        except Exception as error:
+            if scope["type"] != "http":
+                raise
+            place = "".join(traceback.format_tb(error.__traceback__, limit=-12))
+            logger.error("%s %r failed with %s:\n%s", scope["method"], scope["path"], type(error).__name__, place)
+            refusal = Refusal(500, "otel-traj failed on this request. Please report it with the service's log.")
+            await (await _answer_error(Request(scope), refusal))(scope, receive, send)

@@ -1,0 +1,1 @@
+"""The OTLP receiver: it decodes, hands on and replies."""

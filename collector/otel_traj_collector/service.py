@@ -1,0 +1,125 @@
+"""Starts and stops the whole service: port, database, background workers and HTTP server."""
+
+import errno
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+import uvicorn
+from fastapi import FastAPI
+
+from otel_traj.errors import SetupError
+from otel_traj.processing import Processor
+from otel_traj.store.assembler import Assembler
+from otel_traj.store.database import open_database
+from otel_traj.store.records import Records
+from otel_traj_collector.api.context import Backend
+from otel_traj_collector.app import create_app
+from otel_traj_collector.settings import Settings
+
+# Longer than the 90 s for which a Collector keeps an idle connection, so that it never sends into a closing one.
+_KEEP_ALIVE_S = 120
+_GRACE_S = 10
+
+
+@dataclass(frozen=True)
+class Service:
+    url: str
+    is_private: bool  # Only this machine can reach it.
+    backend: Backend
+    _thread: threading.Thread
+
+    @property
+    def is_serving(self) -> bool:
+        return self._thread.is_alive()
+
+    def drain(self, timeout_s: float = 60) -> None:
+        """Wait until everything received so far is assembled and, if processing is on, processed."""
+        deadline = time.monotonic() + timeout_s
+        self.backend.assembler.drain(timeout_s)
+        self.backend.processor.drain(max(deadline - time.monotonic(), 0))
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[Service]:
+    """Serve in a background thread. Whatever has started is stopped again, also when a later step fails."""
+    with ExitStack() as stack:
+        # The port comes first: finding it busy should not cost the start of a database.
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        database = open_database(settings.database_url, settings.data_dir, own=True)
+        stack.callback(database.close)
+
+        processor = Processor(database)
+        processor.start(work=settings.processing)
+        stack.callback(processor.stop)
+
+        assembler = Assembler(
+            database,
+            reward_range=settings.reward_range,
+            idle_s=settings.idle_s,
+            revision_window_s=settings.revision_window_s,
+            on_stored=processor.wake,
+        )
+        assembler.start()
+        stack.callback(assembler.stop)
+
+        backend = Backend(database, Records(database, settings.reward_range), assembler, processor)
+        thread = stack.enter_context(_serving(create_app(backend), listener))
+        address, port = listener.getsockname()[:2]
+        yield Service(_url(settings.host, port), ip_address(address).is_loopback, backend, thread)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        # IPv4 first, since that is what most clients make of "localhost".
+        family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        # asyncio switches Nagle's algorithm off only on sockets that name their protocol.
+        listener = socket.socket(family, kind, protocol)
+    except (OSError, UnicodeError):
+        raise SetupError(f"Cannot listen on {host!r}. Give --host an address of this machine.") from None
+    try:
+        if os.name == "posix":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+        listener.listen()
+    except OSError as error:
+        listener.close()
+        if error.errno == errno.EADDRINUSE:
+            raise SetupError(f"Port {port} is in use. Stop what listens there, or choose another --port.") from error
+        raise SetupError(f"Cannot listen on {host} port {port}: {error.strerror}. Change --host or --port.") from error
+    return listener
+
+
+@contextmanager
+def _serving(app: FastAPI, listener: socket.socket) -> Iterator[threading.Thread]:
+    config = uvicorn.Config(
+        app,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_S,
+        timeout_graceful_shutdown=_GRACE_S,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), name="otel-traj-http", daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            thread.join(0.005)
+            if not thread.is_alive():
+                raise SetupError("The HTTP server did not start. The log above says why.")
+        yield thread
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def _url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

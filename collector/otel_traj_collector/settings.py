@@ -1,0 +1,56 @@
+"""The service's settings. This module needs nothing from the [server] extra."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from otel_traj.errors import SetupError
+from otel_traj.scores import RewardRange
+
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|)")
+_UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_LONGEST_DAYS = 3650
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Port 0 is any free port. Without `database_url`, an embedded PostgreSQL runs in `data_dir`."""
+
+    host: str = "127.0.0.1"
+    port: int = 6318
+    data_dir: Path | None = None
+    database_url: str | None = field(default=None, repr=False)  # It may hold a password.
+    processing: bool = True
+    reward_range: RewardRange = field(default_factory=RewardRange)
+    idle_s: float = 300
+    revision_window_s: float = 86_400
+
+    def __post_init__(self) -> None:
+        if not self.host:
+            raise SetupError("--host is empty. Give an address such as 127.0.0.1.")
+        if self.revision_window_s < self.idle_s:
+            raise SetupError("--revision-window is shorter than --idle-timeout. Raise the one or lower the other.")
+
+
+def parse_port(text: str) -> int:
+    if not (re.fullmatch(r"[0-9]{1,5}", text) and int(text) <= 65_535):
+        raise SetupError(f"--port (OTEL_TRAJ_PORT) must be a number from 0 to 65535, not {text!r}.")
+    return int(text)
+
+
+def parse_duration_s(text: str, setting: str) -> float:
+    match = _DURATION.fullmatch(text.strip())
+    seconds = float(match[1]) * _UNIT_S[match[2]] if match else 0
+    if not 0 < seconds <= _LONGEST_DAYS * _UNIT_S["d"]:
+        raise SetupError(
+            f"{setting} must be a duration such as 300, 5m or 24h, above 0 and up to {_LONGEST_DAYS}d, not {text!r}."
+        )
+    return seconds
+
+
+def is_switched_on(variable: str) -> bool:
+    text = os.environ.get(variable, "").strip().lower()
+    if text not in ("1", "true", "yes", "on", "0", "false", "no", "off", ""):
+        raise SetupError(f"{variable} must be true or false, not {text!r}.")
+    return text in ("1", "true", "yes", "on")
