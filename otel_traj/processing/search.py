@@ -1,0 +1,104 @@
+"""Ranking: one similarity out of meaning and words."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+from otel_traj import jsontext
+from otel_traj.document import Trajectory
+from otel_traj.errors import InvalidInputError, UnavailableError
+from otel_traj.processing.embedder import Embedder, ModelLoader
+from otel_traj.store.embeddings import Probe, Vector
+from otel_traj.store.filters import Filters
+from otel_traj.store.search import Candidate, Search
+from otel_traj.store.search_words import WordMatches, is_code
+
+_MAX_QUERY_LENGTH = 4000
+_MAX_EMBEDDED_ON_THE_SPOT = 3
+_DOWNLOADING = "The embedding model is still being downloaded."
+
+
+class Hit(Struct):
+    trajectory: Trajectory
+    similarity: float
+
+
+class SearchResult(Struct):
+    """Hits in descending order of similarity. `notice` says why only words were matched."""
+
+    results: list[Hit]
+    mode: Literal["semantic", "words"]
+    notice: str | None = None
+
+
+def search(
+    store: Search, model: ModelLoader, query: str, filters: Filters, *, limit: int, include_data: bool
+) -> SearchResult:
+    query = jsontext.plain_text(query.strip()[:_MAX_QUERY_LENGTH])
+    if not query:
+        raise InvalidInputError("query is empty. Describe the task, or give a word that the run contains.")
+    if limit < 1:
+        raise InvalidInputError("limit must be at least 1.")
+    embedder, probe, problem = model.get(), None, model.problem or _DOWNLOADING
+    if embedder:
+        try:
+            probe = Probe(embedder.name, embedder.embed([query])[0])
+        except UnavailableError as error:
+            problem = str(error)
+
+    candidates, words = store.candidates(query, probe, filters, limit)
+    scale = _Scale(words, candidates)
+    if embedder and probe:
+        _embed_best_waiting(embedder, probe, candidates, scale)
+    measure = scale.similarity if probe else scale.coverage
+    ranked = sorted(((round(measure(c), 4), c.created_s, c.key) for c in candidates), reverse=True)[:limit]
+    records = store.records([key for *_, key in ranked], include_data=include_data)
+    hits = [Hit(records[key], similarity) for similarity, _, key in ranked if key in records]
+    if probe:
+        return SearchResult(hits, "semantic")
+    return SearchResult(hits, "words", f"Matched by words, not by meaning. {problem}")
+
+
+class _Scale:
+    """Weighs the evidence for one query."""
+
+    def __init__(self, words: WordMatches, candidates: list[Candidate]) -> None:
+        self._rarity = {term: words.rarity(keys) for term, keys in words.postings.items()}
+        self._codes = set(filter(is_code, self._rarity))
+        with_all = words.with_all | {c.key for c in candidates if len(c.terms) == len(self._rarity)}
+        self._rarity_of_all = words.rarity(with_all)
+
+    def coverage(self, candidate: Candidate) -> float:
+        """The share of the query's words that the run holds, rare words counting for more."""
+        return self._weight(candidate.terms) / self._weight(set(self._rarity)) if candidate.terms else 0.0
+
+    def similarity(self, candidate: Candidate) -> float:
+        """The cosine, moved towards 1 by as much as the shared words single this run out."""
+        coverage = self.coverage(candidate)
+        lift = 0.3 * coverage**2
+        if candidate.terms and len(candidate.terms) == len(self._rarity):
+            lift = max(lift, 0.9 * self._rarity_of_all)
+        if self._codes:
+            lift = max(lift, 0.7 * self._weight(candidate.terms & self._codes) / len(self._codes))
+        cosine = coverage / 2 if candidate.cosine is None else min(max(candidate.cosine, 0.0), 1.0)
+        return cosine + (1 - cosine) * lift
+
+    def _weight(self, terms: set[str]) -> float:
+        return math.fsum(self._rarity[term] for term in terms)
+
+
+def _embed_best_waiting(embedder: Embedder, probe: Probe, candidates: list[Candidate], scale: _Scale) -> None:
+    """Let the best of the runs that the queue has not reached compete on equal terms."""
+    waiting = sorted((c for c in candidates if c.task), key=lambda c: (scale.coverage(c), c.created_s), reverse=True)
+    if best := waiting[:_MAX_EMBEDDED_ON_THE_SPOT]:
+        try:
+            vectors = embedder.embed([candidate.task or "" for candidate in best])
+        except UnavailableError:
+            return
+        for candidate, vector in zip(best, vectors, strict=True):
+            candidate.cosine = max(_cosine(probe.vector, vector), scale.coverage(candidate) / 2)
+
+
+def _cosine(a: Vector, b: Vector) -> float:
+    return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1.0)
