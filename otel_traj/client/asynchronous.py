@@ -28,7 +28,7 @@ class AsyncClient:
         return cast(Json, await self._send(calls.create(agent_id, data)))
 
     async def list(
-        self, *, limit: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+        self, *, limit: int = 50, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> Records:
         return cast(Records, await self._send(calls.page(limit, after, include_data, filters)))
 

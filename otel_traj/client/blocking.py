@@ -33,7 +33,7 @@ class Client:
         return cast(Json, self._send(calls.create(agent_id, data)))
 
     def list(
-        self, *, limit: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+        self, *, limit: int = 50, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> Records:
         """One page of at most 1,000 records, newest first. `after` is the last id of the page before."""
         return cast(Records, self._send(calls.page(limit, after, include_data, filters)))

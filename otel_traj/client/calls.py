@@ -122,7 +122,7 @@ def stats(filters: Filters) -> Call:
 
 
 def _path(trajectory_id: object) -> str:
-    if not isinstance(trajectory_id, str) or trajectory_id in _NOT_IDS:
+    if not isinstance(trajectory_id, str) or trajectory_id in _NOT_IDS or "/" in trajectory_id:
         raise InvalidInputError(f"{trajectory_id!r} is not a trajectory id. Pass a record's `id`.")
     return ROOT + quote(trajectory_id, safe="", errors="replace")
 

@@ -86,8 +86,8 @@ class Endpoint:
             return UnavailableError(f"{answered}: {detail}" if detail else f"{answered}. Check its log and try again.")
         if response.is_redirect:
             return SetupError(f"{answered}, pointing to {response.headers.get('location')}. Use that address.")
-        # A bare "Not Found" is a web framework's answer for an unknown path, not ours for an unknown id.
-        if status == 404 and detail and detail != response.reason_phrase:
+        # "Not Found" is the answer for an unknown path, which means a wrong URL and not a wrong id.
+        if status == 404 and detail and not detail.startswith("Not Found"):
             return NotFoundError(detail)
         if status == 413 or (detail and status in (400, 409, 415, 422)):
             return InvalidInputError(detail or f"{answered}. Send less data.")
@@ -108,11 +108,4 @@ def _address(url: str) -> httpx.URL:
 
 def _detail(body: Any) -> str | None:
     detail = body.get("detail") if isinstance(body, dict) else None
-    if isinstance(detail, list):
-        detail = "; ".join(_problem(item) for item in detail if isinstance(item, dict))
     return " ".join(detail.split()) if isinstance(detail, str) else None
-
-
-def _problem(item: dict[str, Any]) -> str:
-    location = item.get("loc") or ["request"]
-    return f"{'.'.join(map(str, location[1:] or location))}: {item.get('msg')}"

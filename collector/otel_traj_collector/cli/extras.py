@@ -6,7 +6,6 @@ from otel_traj.errors import SetupError
 
 _SERVER_MODULES = (
     "fastapi",
-    "filelock",
     "huggingface_hub",
     "numpy",
     "onnxruntime",

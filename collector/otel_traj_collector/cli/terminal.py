@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import textwrap
 import unicodedata
 from collections.abc import Iterable
 from typing import TextIO
@@ -14,6 +15,7 @@ import click
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _MIN_WIDTH = 60
+_PROSE_WIDTH = 100
 
 
 def escaped(text: str) -> str:
@@ -53,6 +55,10 @@ def shortened(text: str, max_cells: int) -> str:
 def write(lines: Iterable[str]) -> None:
     """Print lines that may be styled. Styles reach a terminal only."""
     click.echo("\n".join(lines), color=_has_colour(sys.stdout))
+
+
+def paragraph(text: str) -> None:
+    write(textwrap.wrap(text, min(width() or _PROSE_WIDTH, _PROSE_WIDTH), break_on_hyphens=False))
 
 
 def note(text: str) -> None:

@@ -1,0 +1,24 @@
+"""`otel-traj demo`."""
+
+import click
+
+from otel_traj_collector.cli.extras import require_server
+
+
+@click.command()
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="Use this real model, at OPENAI_BASE_URL with OPENAI_API_KEY, in place of the scripted one.",
+)
+def demo(model: str | None) -> None:
+    """See the whole product work, with no key.
+
+    Example agents make a few dozen runs against a scripted model. Their spans travel over OTLP into a scratch
+    database, which is removed at the end; your own data is not touched. The demo prints one trajectory and the answer
+    to a search. On a terminal it then stays up for browsing.
+    """
+    require_server()
+    from otel_traj_collector.demo.tour import tour
+
+    tour(model)

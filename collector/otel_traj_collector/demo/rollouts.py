@@ -1,0 +1,69 @@
+"""Attempts every task several times, with the scripted model or a real one, and sends the spans to a service."""
+
+import os
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+
+import openai
+
+import otel_traj
+from otel_traj.errors import SetupError
+from otel_traj_collector.demo.agent import Model
+from otel_traj_collector.demo.model import MODEL_NAME, ROLLOUT_HEADER, scripted_model
+from otel_traj_collector.demo.task import Attempt, Task, attempt
+from otel_traj_collector.demo.tasks import TASKS
+
+ROLLOUTS = [(task, number) for task in TASKS for number in range(len(task.scripts))]
+
+_AT_ONCE = 4
+_MODEL_TIMEOUT_S = 120
+
+
+@contextmanager
+def open_model(name: str | None) -> Iterator[Model]:
+    """The named model at OPENAI_BASE_URL, or without a name the scripted one."""
+    if name is not None:
+        key = os.environ.get("OPENAI_API_KEY")
+        if not key and not os.environ.get("OPENAI_BASE_URL"):
+            raise SetupError("--model needs OPENAI_BASE_URL, or OPENAI_API_KEY for OpenAI's own models. Set one.")
+        # The client insists on a key, although local servers take none.
+        with openai.OpenAI(api_key=key or "none", timeout=_MODEL_TIMEOUT_S) as client:
+            yield Model(client, name)
+        return
+    scripts = {
+        (request, number): script
+        for task, number in ROLLOUTS
+        for request, script in {task.request: task.scripts[number], **task.sub_agent_scripts}.items()
+    }
+    with scripted_model(scripts) as url:
+        direct = openai.DefaultHttpxClient(trust_env=False)
+        with openai.OpenAI(base_url=url, api_key="none", http_client=direct) as client:
+            yield Model(client, MODEL_NAME)
+
+
+def run_all(model: Model, service_url: str) -> Generator[Attempt, None, None]:
+    """Yields the attempts in the order of ROLLOUTS. When it ends, their spans have been sent."""
+    otel_traj.instrument(endpoint=service_url)
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        # The first goes alone, so that a wrong model name or key costs one run and not all.
+        first = _attempt(model, *ROLLOUTS[0])
+        if first.error:
+            raise SetupError(
+                f"The model {model.name} at {model.client.base_url.copy_with(userinfo=b'')} failed "
+                f"({first.error.message[:300]}). Check --model, OPENAI_BASE_URL and OPENAI_API_KEY."
+            )
+        yield first
+        yield from pool.map(lambda rollout: _attempt(model, *rollout), ROLLOUTS[1:])
+    finally:
+        pool.shutdown(cancel_futures=True)
+        otel_traj.flush()
+        otel_traj.uninstrument()
+
+
+def _attempt(model: Model, task: Task, number: int) -> Attempt:
+    if model.name != MODEL_NAME:
+        return attempt(task, model, ["demo"])
+    return attempt(task, replace(model, headers={ROLLOUT_HEADER: str(number)}), ["demo", "scripted"])

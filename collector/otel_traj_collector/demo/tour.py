@@ -1,0 +1,171 @@
+"""The demo from start to end, and what it prints."""
+
+import os
+import shlex
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from otel_traj.client import Client
+from otel_traj.errors import Error
+from otel_traj_collector.cli import facts, listing
+from otel_traj_collector.cli.terminal import dim, one_line, paragraph, write
+from otel_traj_collector.cli.transcript import transcript
+from otel_traj_collector.demo.agent import Model
+from otel_traj_collector.demo.rollouts import ROLLOUTS, open_model, run_all
+from otel_traj_collector.demo.task import Attempt
+from otel_traj_collector.demo.tasks import TASKS
+from otel_traj_collector.service import Service, running
+from otel_traj_collector.settings import Settings
+
+PARAPHRASE = "shopper wants compensation for smashed crockery"
+WORDS = "refund for a teapot"
+
+# The first start also downloads the embedding model.
+_DRAIN_TIMEOUT_S = 600
+
+
+def tour(model_name: str | None) -> None:
+    _forget_the_users_settings()
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)  # As for Ctrl-C: stop Postgres, and remove its folder.
+    with open_model(model_name) as model:
+        _introduce(model_name)
+        with _scratch_service() as service, Client(service.url) as client:
+            attempts = _run_agents(model, service)
+            service.drain(_DRAIN_TIMEOUT_S)
+            _report(stored(client, attempts))
+            _heading("2. One of the trajectories")
+            write(transcript(client.get(attempts[0].trajectory_id)))
+            _search(client)
+            _heading("4. Your turn")
+            if sys.stdin.isatty() and sys.stdout.isatty():
+                _stay_up(service.url, attempts[1].trajectory_id)
+            else:
+                paragraph("On a terminal, the demo stays up here so that you can browse these runs.")
+                _point_onwards()
+
+
+def stored(client: Client, attempts: list[Attempt]) -> list[dict[str, Any]]:
+    """The service's records, which must be exactly these runs, finished and with their rewards."""
+    records = list(client.iterate())
+    finished = [record for record in records if record["data"]["metadata"]["status"] in ("completed", "failed")]
+    rewards = {record["id"]: record["reward"] for record in finished}
+    whole = sum(rewards.get(each.trajectory_id) == each.reward for each in attempts)
+    if not whole == len(attempts) == len(records):
+        raise Error(
+            f"Of the demo's {len(attempts)} runs, {whole} were stored whole, among {len(records)} trajectories. "
+            "This is a fault in otel-traj: please report it, with any warnings above."
+        )
+    return records
+
+
+def _forget_the_users_settings() -> None:
+    """They are for the user's own service and backend, and could redirect, sample or switch off the demo's spans."""
+    for name in list(os.environ):
+        if name.startswith("OTEL_") and not name.startswith("OTEL_TRAJ_EMBEDDING"):
+            del os.environ[name]
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    if exempt != "*":
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(filter(None, [exempt, "127.0.0.1"]))
+
+
+@contextmanager
+def _scratch_service() -> Iterator[Service]:
+    with tempfile.TemporaryDirectory(prefix="otel-traj-demo-") as folder:
+        if os.geteuid() == 0:
+            Path(folder).chmod(0o711)  # Postgres then runs as another user, who has to pass through.
+        with running(Settings(port=0, data_dir=Path(folder))) as service:
+            yield service
+
+
+def _introduce(model_name: str | None) -> None:
+    if model_name is None:
+        paragraph(
+            "The model in this demo is SCRIPTED: its replies are fixed, and its token counts are estimates. "
+            "The rest is real: the openai client, the tools, the checks behind the rewards, OTLP, PostgreSQL "
+            "and search. For a real model, set OPENAI_BASE_URL and pass --model."
+        )
+    else:
+        paragraph(f"This demo makes {len(ROLLOUTS)} runs with the model {one_line(model_name)}, a few calls each.")
+    agents = len({task.agent_id for task in TASKS})
+    _heading(f"1. {agents} agents try {len(TASKS)} tasks, {len(ROLLOUTS)} runs in all")
+
+
+def _run_agents(model: Model, service: Service) -> list[Attempt]:
+    paragraph(f"Their spans go over OTLP to a scratch service at {service.url}.")
+    hidden = not sys.stderr.isatty()
+    with (
+        closing(run_all(model, service.url)) as attempts,
+        click.progressbar(attempts, len(ROLLOUTS), show_pos=True, file=sys.stderr, hidden=hidden) as progress,
+    ):
+        return list(progress)
+
+
+def _report(records: list[dict[str, Any]]) -> None:
+    write([f"Stored all {len(records)} runs as trajectories.", ""])
+    write([dim(f"{'AGENT':<10}{'RUNS':>4}{'COMPLETED':>11}{'FAILED':>8}{'MEAN REWARD':>13}")])
+    for agent in sorted({record["agent_id"] for record in records}):
+        own = [record for record in records if record["agent_id"] == agent]
+        statuses = Counter(facts.section(record, "metadata")["status"] for record in own)
+        mean = sum(record["reward"] for record in own) / len(own)
+        write([f"{agent:<10}{len(own):>4}{statuses['completed']:>11}{statuses['failed']:>8}{mean:>13.2f}"])
+
+
+def _search(client: Client) -> None:
+    results = client.search(PARAPHRASE, limit=3)
+    if results.mode == "semantic":
+        _heading(f'3. Search by meaning: "{PARAPHRASE}"')
+    else:
+        _heading(f'3. Search by words: "{WORDS}"')
+        results = client.search(WORDS, limit=3)
+    if results.notice:
+        paragraph(one_line(results.notice))
+    if not results:
+        raise Error("The demo's search found nothing. This is a fault in otel-traj: please report it.")
+    write(listing.matches(results))
+
+
+def _stay_up(url: str, trajectory_id: str) -> None:
+    program = _program()
+    paragraph("The service stays up. Try these in another terminal:")
+    commands = [
+        f"export OTEL_TRAJ_URL={url}",
+        f"{program} list --status failed",
+        f"{program} show {trajectory_id}",
+        f'{program} search "the website is sluggish" --min-score 0.5',
+        f"curl {url}/v1/trajectories/stats",
+    ]
+    write(["", *(f"  {command}" for command in commands), ""])
+    _point_onwards()
+    try:
+        paragraph("Ctrl-C stops the demo and removes its data.")
+        threading.Event().wait()
+    except KeyboardInterrupt:
+        return
+
+
+def _program() -> str:
+    """How to start otel-traj in a shell that, as after `make demo`, may not have it on its path."""
+    if shutil.which("otel-traj"):
+        return "otel-traj"
+    script = Path(sys.argv[0]).absolute()
+    return shlex.join([str(script)] if script.name == "otel-traj" else [sys.executable, "-m", "otel_traj_collector"])
+
+
+def _point_onwards() -> None:
+    paragraph("To record your own agent, start `otel-traj serve` and add this line to it:")
+    write(["", "  import otel_traj; otel_traj.instrument()", ""])
+
+
+def _heading(text: str) -> None:
+    write(["", click.style(text, bold=True, fg="blue"), ""])
