@@ -62,8 +62,14 @@ def open_database(database_url: str | None = None, data_dir: Path | None = None,
         url = database_url or _use_embedded(data_dir or default_data_dir(), own, resources)
         pool = resources.enter_context(closing(Pool(url)))
         pool.check_settings()
-        with pool.connection() as connection:
-            vector_schema = migrate(connection)
+        try:
+            with pool.connection() as connection:
+                vector_schema = migrate(connection)
+        except psycopg.Error as error:
+            raise SetupError(
+                f"Cannot set up the schema otel_traj ({error.diag.message_primary or type(error).__name__}): "
+                "make sure that only otel-traj changes it, or use another database."
+            ) from error
         return Database(pool, vector_schema, resources.pop_all())
 
 

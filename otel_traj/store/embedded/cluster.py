@@ -72,6 +72,7 @@ class Cluster:
         self._pid_file = self.data / "postmaster.pid"
         # Held by every process of the server. Unlike a pid file, it cannot outlive them.
         self._running_lock = home / "running.lock"
+        self._child: subprocess.Popen[bytes] | None = None
 
     def postmaster(self) -> psutil.Process | None:
         """The main server process, if it lives. After a crash its pid may be any other program's."""
@@ -99,7 +100,9 @@ class Cluster:
             time.sleep(0.01)
 
     def stop(self) -> None:
-        if not (postmaster := self.postmaster()):
+        # A start that was interrupted may have no pid file yet.
+        postmaster = self._child if self._child and self._child.returncode is None else self.postmaster()
+        if not postmaster:
             return
         # A fast shutdown, then an immediate one, which the next start recovers from.
         for request in (signal.SIGINT, signal.SIGQUIT):
@@ -143,7 +146,7 @@ class Cluster:
             file.write(_DEFAULT_SETTINGS)
 
         options = [f"--{name}={value}" for name, value in _FIXED_SETTINGS.items()]
-        process = self._launch(launcher, "postgres", ["-D", str(self.data), *options])
+        process = self._child = self._launch(launcher, "postgres", ["-D", str(self.data), *options])
         threading.Thread(target=process.wait, name="otel-traj-postgres-reaper", daemon=True).start()
         return process
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 # sun_path has 104 bytes on macOS and 108 on Linux, and the socket's own name takes 15.
 _MAX_SOCKET_FOLDER_BYTES = 88
+_OWNER_WAIT_S = 1
 _WATCH_INTERVAL_S = 0.25
 _RESTART_RETRY_S = 5
 # Spelled out so that PG* variables meant for another server do not apply.
@@ -85,12 +87,16 @@ class EmbeddedServer:
             raise SetupError(f"{self._home} belongs to uid {owner}: run as that user, or choose another --data-dir.")
 
     def _become_owner(self, resources: ExitStack) -> None:
-        try:
-            resources.callback(release, resources.enter_context(locked(self._home / "owner.lock", wait=False)))
-        except BlockingIOError:
-            raise SetupError(
-                f"Another otel-traj service is using {self._home.parent}: stop it, or choose another --data-dir."
-            ) from None
+        # A service that has just been killed holds the lock until its last thread is gone.
+        deadline = time.monotonic() + _OWNER_WAIT_S
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                resources.callback(release, resources.enter_context(locked(self._home / "owner.lock", wait=False)))
+                return
+            time.sleep(0.02)
+        raise SetupError(
+            f"Another otel-traj service is using {self._home.parent}: stop it, or choose another --data-dir."
+        )
 
     def _shorten_socket_path(self, resources: ExitStack) -> None:
         """Reach the socket through a link if its path is too long, or is one that libpq would misread."""

@@ -1,0 +1,55 @@
+# Every target does its own set-up. It needs only Python 3.11 or later.
+VENV ?= .venv
+BIN := $(VENV)/bin
+IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$python $(IS_RECENT) 2>/dev/null && echo $$python && exit; done; echo python3)
+PIP := -m pip --disable-pip-version-check
+PYTEST_ARGS ?= -n auto --maxprocesses 8
+
+.PHONY: help demo test lint format constraints
+
+help:
+	@echo "make demo         capture, store and search a few dozen agent runs"
+	@echo "make test         run the tests (PYTEST_ARGS=... chooses which)"
+	@echo "make lint         check style, types and layers"
+	@echo "make format       fix what ruff can fix"
+	@echo "make constraints  pin the newest dependencies in constraints.txt"
+
+demo: $(VENV)/.installed-server
+	$(BIN)/otel-traj demo $(DEMO_ARGS)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# Resolved for the oldest Python that we support, so that the pins suit every version.
+constraints: $(VENV)/.created
+	$(BIN)/python $(PIP) install --quiet uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --python $(BIN)/python --python-version 3.11 \
+		--no-header --no-annotate > constraints.txt.new
+	mv constraints.txt.new constraints.txt
+
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(VENV)/.created
+	@echo "Installing otel-traj[$*] into $(VENV)"
+	$(BIN)/python $(PIP) install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
+	@touch $@
+
+$(VENV)/.created:
+	@test -x $(BIN)/python || $(PYTHON) $(IS_RECENT) 2>/dev/null || { \
+		echo "otel-traj needs Python 3.11 or later: install it, or run make PYTHON=/path/to/python3" >&2; exit 1; }
+	@test -x $(BIN)/python || $(PYTHON) -m venv --without-pip $(VENV)
+	@$(BIN)/python $(IS_RECENT) || { echo "$(VENV) has a Python older than 3.11: delete it and try again" >&2; exit 1; }
+	@$(BIN)/python $(PIP) --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip >/dev/null 2>&1 || \
+		$(PYTHON) $(PIP) --python $(BIN)/python install --quiet pip || { \
+		echo "This Python has no pip: install it (on Debian or Ubuntu, apt install python3-venv)" >&2; exit 1; }
+	@touch $@
