@@ -5,6 +5,7 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$python $(IS_RECENT) 2>/dev/null && echo $$python && exit; done; echo python3)
 PIP := -m pip --disable-pip-version-check
+INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
 PYTEST_ARGS ?= -n auto --maxprocesses 8
 
 .PHONY: help demo test lint format constraints
@@ -39,9 +40,11 @@ constraints: $(VENV)/.created
 		--no-header --no-annotate > constraints.txt.new
 	mv constraints.txt.new constraints.txt
 
+# A pinned version may have no wheel for this machine. Only CI insists on the pins.
 $(VENV)/.installed-%: pyproject.toml constraints.txt | $(VENV)/.created
 	@echo "Installing otel-traj[$*] into $(VENV)"
-	$(BIN)/python $(PIP) install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
+	@$(INSTALL) ".[$*]" --constraint constraints.txt || { \
+		test -z "$$CI" && echo "Trying again without constraints.txt" && $(INSTALL) ".[$*]"; }
 	@touch $@
 
 $(VENV)/.created:
