@@ -23,7 +23,7 @@ def convert(batches: Iterable[Batch]) -> list[Trajectory]:
     """The trajectories in a pool of spans to which no more will be added."""
     reward_range = RewardRange.from_environment()
     observations = [observation for batch in batches for observation in observe(batch)]
-    return [run.trajectory(reward_range) for run in assemble(observations, idle=True).runs]
+    return [run.trajectory(reward_range) for run in assemble(observations).runs]
 
 
 def convert_spans(spans: Iterable["ReadableSpan"]) -> list[Trajectory]:

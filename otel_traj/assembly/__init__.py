@@ -1,7 +1,7 @@
 """Observations in, trajectories out. Pure, and free of any vendor's name."""
 
-from otel_traj.assembly.groups import connected
+from otel_traj.assembly.groups import by_trace, connected
 from otel_traj.assembly.runs import join_keys
 from otel_traj.assembly.trajectories import Assembled, Assembly, assemble
 
-__all__ = ["Assembled", "Assembly", "assemble", "connected", "join_keys"]
+__all__ = ["Assembled", "Assembly", "assemble", "by_trace", "connected", "join_keys"]

@@ -1,7 +1,16 @@
 """Which traces have to be assembled together."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+
+from otel_traj.observation import Observation
+
+
+def by_trace(observations: Iterable[Observation]) -> dict[str, list[Observation]]:
+    traces: dict[str, list[Observation]] = defaultdict(list)
+    for observation in observations:
+        traces[observation.trace_id].append(observation)
+    return traces
 
 
 def connected(keys_by_trace: Mapping[str, Collection[str]]) -> list[list[str]]:

@@ -1,6 +1,6 @@
 """A run's parts as one trajectory."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 import msgspec
@@ -10,7 +10,7 @@ from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.turns import build_turns
 from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn, format_time, trajectory_id
 from otel_traj.jsontext import plain_text
-from otel_traj.observation import Evaluation, Observation, Run
+from otel_traj.observation import Evaluation, Observation, Run, ToolExecution
 from otel_traj.scores import RewardRange
 
 
@@ -55,23 +55,23 @@ class Assembly:
     unclaimed: list[Evaluation]
 
 
-def assemble(observations: list[Observation], *, idle: bool) -> Assembly:
-    """The same for any order and repetition. `idle` says that no more spans are expected."""
+def assemble(observations: list[Observation], busy_traces: Container[str] = ()) -> Assembly:
+    """The same for any order and repetition. More spans are expected in `busy_traces` only."""
     runs, unclaimed = find_runs(observations)
-    return Assembly([_assemble_run(run, idle) for run in runs], unclaimed)
+    return Assembly([_assemble_run(run, busy_traces) for run in runs], unclaimed)
 
 
-def _assemble_run(run: RunParts, idle: bool) -> Assembled:
+def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:
     turns, tools, gaps = build_turns(run)
     root = run.root.node if run.root and isinstance(run.root.node, Run) else None
     # The spans of an application around the calls tell how the run ended, but not when it began.
-    timed = [run.root] if run.root and root else [place for place in run.places if place.holder or place.node is root]
+    timed = [run.root] if run.root and root else [p for p in run.places if isinstance(p.node, ToolExecution)]
     start_ns = min(item.start_ns for item in (*run.calls, *timed))
     end_ns = max(item.end_ns for item in (*run.calls, *timed))
     metadata = _metadata(run, turns, gaps)
     metadata.start_time, metadata.end_time = format_time(start_ns), format_time(end_ns)
     metadata.duration_ns = end_ns - start_ns
-    _set_ending(metadata, run, turns, idle)
+    _set_ending(metadata, run, turns, idle=not any(trace_id in busy_traces for trace_id in metadata.trace_ids))
     if root:
         metadata.group, metadata.attributes = root.group, root.attributes
     task = (root and root.task) or _request(turns)
@@ -158,7 +158,6 @@ def _request(turns: list[Turn]) -> str | None:
 
 
 def _agent_id(run: RunParts, root: Run | None, turns: list[Turn]) -> str:
-    given = root and (root.agent_id or (root.run_type == "agent" and root.agent_name))
     first = next((turn for turn in turns if turn.thread == "main"), turns[0])
-    named = given or (root and root.agent_name) or first.agent
+    named = (root and (root.agent_id or root.agent_name)) or first.agent
     return named or run.calls[0].facts.service or "unknown"

@@ -5,7 +5,13 @@ from typing import Any
 import msgspec
 
 from otel_traj.dialects import names, values
-from otel_traj.dialects.genai_messages import Memo, read_instructions, read_messages, read_tool_definitions
+from otel_traj.dialects.genai_messages import (
+    Memo,
+    read_instructions,
+    read_messages,
+    read_tool_definitions,
+    with_instructions,
+)
 from otel_traj.dialects.node import node_fields
 from otel_traj.observation import SAW_THE_WIRE, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Span
@@ -59,9 +65,8 @@ def read_content(call: ModelCall, attributes: dict[str, Any], memo: Memo) -> Non
         call.input = read_messages(given, memo)
         if call.input is None:
             call.gaps.append("unreadable_content")
-        elif instructions := read_instructions(attributes.get(names.SYSTEM_INSTRUCTIONS)):
-            if not any(message.role == "system" and message.text == instructions.text for message in call.input):
-                call.input.insert(0, instructions)
+        else:
+            call.input = with_instructions(call.input, read_instructions(attributes.get(names.SYSTEM_INSTRUCTIONS)))
     if given := attributes.get(names.OUTPUT_MESSAGES):
         choices = read_messages(given, memo)
         if choices is None:

@@ -70,6 +70,13 @@ def read_instructions(value: Any) -> Message | None:
     return Message("system", parts) if parts else None
 
 
+def with_instructions(messages: list[Message], instructions: Message | None) -> list[Message]:
+    """The system prompt in front, and once: some producers send it both ways."""
+    if instructions is None or any(m.role == "system" and m.text == instructions.text for m in messages):
+        return messages
+    return [instructions, *messages]
+
+
 def read_parts(value: Any) -> list[Part]:
     return [read for part in _as_list(value) if (read := read_part(part)) is not None]
 

@@ -23,7 +23,7 @@ class Entry:
 
     def offer_reward(self, reward: float | None, time_ns: int | None) -> None:
         """Keep the latest reward. A cleared one has a time too, so that a replay cannot restore it."""
-        if time_ns is not None and (self.reward_time_ns is None or time_ns > self.reward_time_ns):
+        if not self.deleted and time_ns is not None and (self.reward_time_ns is None or time_ns > self.reward_time_ns):
             self.reward, self.reward_time_ns = reward, time_ns
 
 
@@ -40,6 +40,13 @@ UPDATE otel_traj.ledger l SET successor_id = e.successor_id, frozen = e.frozen, 
 FROM unnest(%s::text[], %s::text[], %s::text[], %s::bool[], %s::bool[], %s::float8[], %s::bigint[])
     AS e (id, run_id, successor_id, frozen, deleted, reward, reward_time_ns)
 WHERE l.organization_id = %s AND l.id = e.id
+"""
+
+_FREEZE = """
+UPDATE otel_traj.ledger SET frozen = true WHERE organization_id = %(organization_id)s AND id IN (
+    SELECT id FROM otel_traj.ledger
+    WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s) AND NOT frozen ORDER BY id FOR UPDATE
+)
 """
 
 
@@ -69,3 +76,7 @@ def lock_current(connection: Connection, organization_id: str, trajectory_id: st
         entry = lock(connection, organization_id, {trajectory_id: None})[trajectory_id]
         if entry.successor_id is None:  # Else it was merged while we waited for the lock.
             return entry
+
+
+def freeze(connection: Connection, organization_id: str, ids: list[str]) -> None:
+    connection.execute(_FREEZE, {"organization_id": organization_id, "ids": ids})

@@ -2,11 +2,13 @@
 CREATE TABLE otel_traj.traces (
     organization_id text NOT NULL,
     trace_id text COLLATE "C" NOT NULL,
+    first_seen_at timestamptz NOT NULL DEFAULT now(),
     last_seen_at timestamptz NOT NULL DEFAULT now(),
     -- False while only ordinary spans have arrived. Such a trace is never assembled and expires early.
     relevant boolean NOT NULL,
+    -- Spans have arrived since the last assembly. Without them, due_at is when a running run turns incomplete.
+    changed boolean NOT NULL DEFAULT true,
     due_at timestamptz,
-    assembled_at timestamptz,
     -- Null once the revision window has closed. The row then stays to turn later spans away.
     expires_at timestamptz,
     -- Every trajectory that the trace has been part of.
@@ -17,6 +19,7 @@ CREATE TABLE otel_traj.traces (
 );
 CREATE INDEX traces_due ON otel_traj.traces (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX traces_expiry ON otel_traj.traces (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX traces_set_aside ON otel_traj.traces (organization_id) WHERE error IS NOT NULL;
 
 -- The observations that one request held for one trace.
 CREATE TABLE otel_traj.staged (

@@ -1,0 +1,160 @@
+"""One round of assembly: claim the traces that are due, assemble them, and store the result, in one transaction.
+
+The claim is the lock on the traces' rows, so a worker that dies leaves them due.
+"""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+import psycopg
+from psycopg import Connection
+
+from otel_traj.assembly import Assembly, assemble, by_trace, connected, join_keys
+from otel_traj.scores import RewardRange
+from otel_traj.store import staging
+from otel_traj.store.packing import unpack
+from otel_traj.store.revisions import Revisions
+
+logger = logging.getLogger(__name__)
+
+_TRACES_A_ROUND = 100
+
+_COLUMNS = "organization_id, trace_id, last_seen_at, expires_at, trajectory_ids, now()"
+_CLAIM = f"""
+SELECT {_COLUMNS} FROM otel_traj.traces WHERE due_at <= now() ORDER BY due_at LIMIT %s FOR UPDATE SKIP LOCKED
+"""
+_CLAIM_JOINED = f"""
+SELECT {_COLUMNS} FROM otel_traj.traces WHERE organization_id = %s AND trace_id = ANY(%s) FOR UPDATE SKIP LOCKED
+"""
+_RELEASE = """
+UPDATE otel_traj.traces t SET due_at = r.due_at, expires_at = r.expires_at, error = r.error, changed = r.changed,
+    trajectory_ids = string_to_array(r.ids, ' ')
+FROM unnest(%b::text[], %b::timestamptz[], %b::timestamptz[], %b::text[], %b::bool[], %b::text[])
+    AS r (trace_id, due_at, expires_at, error, changed, ids)
+WHERE t.organization_id = %s AND t.trace_id = r.trace_id
+"""
+
+# Faults of a document itself, which trying again cannot cure.
+_REFUSALS = (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded)
+
+
+@dataclass
+class _Trace:
+    organization_id: str
+    id: str
+    last_seen_at: datetime
+    expires_at: datetime
+    trajectory_ids: list[str]
+    now: datetime
+    due_at: datetime | None = None
+    error: str | None = None
+    changed: bool = False
+
+    def try_again_shortly(self) -> None:
+        self.due_at, self.changed = self.now + timedelta(milliseconds=100), True
+
+
+@dataclass
+class _Group:
+    traces: list[_Trace]
+    assembly: Assembly = field(default_factory=lambda: Assembly([], []))
+
+
+def assemble_due(connection: Connection, windows: staging.Windows, reward_range: RewardRange) -> int:
+    """Returns how many traces were due."""
+    claimed: dict[str, dict[str, _Trace]] = defaultdict(dict)
+    rows = connection.execute(_CLAIM, (_TRACES_A_ROUND,)).fetchall()
+    for trace in (_Trace(*row) for row in rows):
+        claimed[trace.organization_id][trace.id] = trace
+    for organization_id in sorted(claimed):
+        _Round(Revisions(connection, organization_id, reward_range), claimed[organization_id], windows).run()
+    return len(rows)
+
+
+class _Round:
+    def __init__(self, revisions: Revisions, traces: dict[str, _Trace], windows: staging.Windows) -> None:
+        self.revisions, self.traces = revisions, traces
+        self.connection, self.organization_id = revisions.connection, revisions.organization_id
+        self.idle = timedelta(seconds=windows.idle_s)
+
+    def run(self) -> None:
+        keys = staging.keys_around(self.connection, self.organization_id, self.traces)
+        if joined := [trace_id for trace_id in keys if trace_id not in self.traces]:
+            rows = self.connection.execute(_CLAIM_JOINED, (self.organization_id, joined))
+            self.traces |= {trace.id: trace for row in rows if (trace := _Trace(*row)).expires_at}
+        staged = staging.load(self.connection, self.organization_id, self.traces)
+        groups = []
+        for trace_ids in connected(keys):
+            group = _Group([self.traces[trace_id] for trace_id in trace_ids if trace_id in self.traces])
+            # Another worker or a request may hold some of the group.
+            if len(group.traces) == len(trace_ids) and self._assemble(group, staged, keys):
+                groups.append(group)
+            elif not group.traces[0].error:
+                for trace in group.traces:
+                    trace.try_again_shortly()
+        self._store(groups)
+        self._release()
+
+    def _assemble(self, group: _Group, staged: dict[str, Any], keys: dict[str, set[str]]) -> bool:
+        busy = {trace.id for trace in group.traces if trace.last_seen_at + self.idle > trace.now}
+        try:
+            observations = unpack(row for trace in group.traces for row in staged[trace.id])
+            # Some keys show only when a trace's requests are seen together. Other workers must see them first.
+            traces = by_trace(observations).items()
+            new_keys = {trace_id: new for trace_id, items in traces if (new := join_keys(items) - keys[trace_id])}
+            if not new_keys:
+                group.assembly = assemble(observations, busy)
+        except Exception as error:
+            _set_aside(group, error)
+            return False
+        for trace_id, new in new_keys.items():
+            staging.add_keys(self.connection, self.organization_id, trace_id, new)
+        return not new_keys
+
+    def _store(self, groups: list[_Group]) -> None:
+        runs = [run for group in groups for run in group.assembly.runs]
+        earlier_ids = {known for group in groups for trace in group.traces for known in trace.trajectory_ids}
+        try:
+            with self.connection.transaction():
+                self.revisions.store(runs, earlier_ids)
+                self.revisions.reward_by_run_id(given for group in groups for given in group.assembly.unclaimed)
+        except _REFUSALS as error:
+            if len(groups) == 1:
+                _set_aside(groups[0], error)
+            else:
+                for group in groups:
+                    self._store([group])
+            return
+        for group in groups:
+            self._note_result(group)
+
+    def _note_result(self, group: _Group) -> None:
+        # The group expires as one, or what was left of a run would replace the whole.
+        expires_at = max(trace.expires_at for trace in group.traces)
+        for trace in group.traces:
+            trace.expires_at = expires_at
+        for run in group.assembly.runs:
+            traces = [self.traces[trace_id] for trace_id in run.data.metadata.trace_ids]
+            for trace in traces:
+                if run.id not in trace.trajectory_ids:
+                    trace.trajectory_ids.append(run.id)
+            if run.data.metadata.status == "running":
+                latest = max(traces, key=lambda trace: trace.last_seen_at)
+                latest.due_at = latest.last_seen_at + self.idle
+
+    def _release(self) -> None:
+        rows = [
+            (t.id, t.due_at, t.expires_at, t.error, t.changed, " ".join(t.trajectory_ids)) for t in self.traces.values()
+        ]
+        self.connection.execute(_RELEASE, (*map(list, zip(*rows, strict=True)), self.organization_id))
+
+
+def _set_aside(group: _Group, error: Exception) -> None:
+    """The spans stay staged, and are tried again when more arrive or the service restarts."""
+    # Only the type: the message may quote a conversation.
+    logger.error("Set trace %s aside: assembly raised %s.", group.traces[0].id, type(error).__name__)
+    for trace in group.traces:
+        trace.error = type(error).__name__

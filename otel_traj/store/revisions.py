@@ -1,0 +1,156 @@
+"""Brings stored trajectories in line with what assembly now makes of their spans."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from psycopg import Connection
+
+from otel_traj import jsontext
+from otel_traj.assembly import Assembled
+from otel_traj.document import format_time, trajectory_id
+from otel_traj.observation import Evaluation
+from otel_traj.scores import RewardRange
+from otel_traj.store import ledger
+from otel_traj.store.columns import DATA_COLUMNS, data_columns, label, labels
+from otel_traj.store.records import queue_for_processing
+
+_REVISED = ["agent_id", "task", "created_at", "digest", "data", "run_tags", *DATA_COLUMNS]
+_INSERTED = ["organization_id", "id", "tags", "reward", "reward_score", *_REVISED]
+
+_WRITE = f"""
+INSERT INTO otel_traj.trajectories AS t ({", ".join(_INSERTED)}) VALUES ({", ".join(f"%({c})s" for c in _INSERTED)})
+ON CONFLICT (organization_id, id) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in _REVISED)},
+    tags = t.tags || ARRAY(SELECT tag FROM unnest(excluded.run_tags) tag WHERE tag <> ALL(t.tags || t.run_tags)),
+    revision = t.revision + 1, updated_at = now(), processing_state = 'pending', processing_error = NULL
+"""
+
+_DIGESTS = """
+SELECT id, digest FROM otel_traj.trajectories WHERE organization_id = %s AND id = ANY(%s) ORDER BY id FOR NO KEY UPDATE
+"""
+
+_MERGE = """
+WITH gone AS (
+    DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = %(old_id)s RETURNING *
+), position AS (
+    UPDATE otel_traj.ledger l SET listed_at = gone.created_at
+    FROM gone WHERE (l.organization_id, l.id) = (gone.organization_id, gone.id)
+)
+UPDATE otel_traj.trajectories t SET
+    tags = t.tags || ARRAY(SELECT tag FROM unnest(gone.tags) tag WHERE tag <> ALL(t.tags)),
+    direct_score = coalesce(t.direct_score, gone.direct_score), judge_score = coalesce(t.judge_score, gone.judge_score),
+    rank_score = coalesce(t.rank_score, gone.rank_score), score_reasoning = coalesce(t.score_reasoning, gone.score_reasoning)
+FROM gone WHERE t.organization_id = gone.organization_id AND t.id = %(new_id)s
+"""
+
+_SET_REWARD = """
+UPDATE otel_traj.trajectories SET reward = %(reward)s, reward_score = %(reward_score)s, updated_at = now()
+WHERE organization_id = %(organization_id)s AND id = %(id)s AND reward IS DISTINCT FROM %(reward)s::float8
+"""
+
+_STEPS_IN_TRACE = """
+SELECT t.id, t.data::text FROM otel_traj.traces r
+JOIN otel_traj.trajectories t ON t.organization_id = r.organization_id AND t.id = ANY(r.trajectory_ids)
+WHERE r.organization_id = %s AND r.trace_id = %s ORDER BY t.id
+"""
+
+
+@dataclass(frozen=True)
+class Revisions:
+    connection: Connection
+    organization_id: str
+    reward_range: RewardRange
+
+    def store(self, runs: list[Assembled], earlier_ids: Collection[str]) -> None:
+        """`earlier_ids` are the trajectories that these runs' traces have made so far."""
+        wanted: dict[str, str | None] = dict.fromkeys(earlier_ids)
+        entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
+        before = {key: copy(entry) for key, entry in entries.items()}
+        digests = dict(self.connection.execute(_DIGESTS, (self.organization_id, list(entries))).fetchall())
+        run_of = {run_id: run for run in runs for run_id in run.possible_ids} | {run.run_id: run for run in runs}
+        parts: dict[str, list[ledger.Entry]] = defaultdict(list)
+        for entry in entries.values():
+            if run := run_of.get(entry.run_id or ""):
+                parts[run.id].append(entry)
+        rows = []
+        for run in runs:
+            survivor = _unite(entries[run.id], parts[run.id], run.reward)
+            if not survivor.frozen and (row := self._row(run, survivor))["digest"] != digests.get(run.id):
+                rows.append(row)
+        changed = [entry for key, entry in entries.items() if entry != before[key]]
+        ledger.save(self.connection, self.organization_id, changed)
+        with self.connection.cursor() as cursor:
+            cursor.executemany(_WRITE, rows)
+        for entry in changed:
+            if entry.id in digests and entry.successor_id:
+                ids = {"organization_id": self.organization_id, "old_id": entry.id, "new_id": entry.successor_id}
+                self.connection.execute(_MERGE, ids)
+            elif entry.id in digests:
+                self.connection.execute(_SET_REWARD, self._reward_values(entry))
+        queue_for_processing(self.connection, self.organization_id, [row["id"] for row in rows])
+
+    def reward_by_run_id(self, evaluations: Iterable[Evaluation]) -> None:
+        """Keep rewards whose run's spans are not at hand: they are yet to come, or their window has closed."""
+        rewards = [
+            (trajectory_id(given.run_id), given) for given in evaluations if given.run_id and given.metric is None
+        ]
+        for rewarded_id, reward in sorted(rewards, key=lambda pair: (pair[0], -pair[1].value)):
+            self._reward(rewarded_id, reward)
+
+    def reward_closed_traces(self, evaluations: list[Evaluation]) -> None:
+        """Keep rewards that came with spans too late to be staged."""
+        self.reward_by_run_id(evaluations)
+        for reward in evaluations:
+            if reward.run_id is None and reward.metric is None:
+                rows = self.connection.execute(_STEPS_IN_TRACE, (self.organization_id, reward.trace_id)).fetchall()
+                # The tree is gone, so of several runs only the one with that very step can be told.
+                for rewarded_id, data in rows:
+                    if len(rows) == 1 or f'"step_id":"{reward.span_id}"' in data:
+                        self._reward(rewarded_id, reward)
+
+    def _reward(self, rewarded_id: str, reward: Evaluation) -> None:
+        entry = ledger.lock_current(self.connection, self.organization_id, rewarded_id)
+        entry.offer_reward(reward.value, reward.end_ns)
+        ledger.save(self.connection, self.organization_id, [entry])
+        self.connection.execute(_SET_REWARD, self._reward_values(entry))
+
+    def _reward_values(self, entry: ledger.Entry) -> dict[str, Any]:
+        score = None if entry.reward is None else self.reward_range.score(entry.reward)
+        return {"organization_id": self.organization_id, "id": entry.id, "reward": entry.reward, "reward_score": score}
+
+    def _row(self, run: Assembled, entry: ledger.Entry) -> dict[str, Any]:
+        data = jsontext.dumps(run.data)
+        summary = {"metadata": msgspec.structs.asdict(run.data.metadata), "outcome": {"type": run.data.outcome.type}}
+        return {
+            **self._reward_values(entry),
+            **data_columns(summary),
+            "agent_id": label(run.agent_id),
+            "task": run.task,
+            "tags": labels(run.tags),
+            "run_tags": labels(run.tags),
+            "created_at": format_time(run.start_ns),
+            "digest": hashlib.sha256(data + jsontext.dumps([run.agent_id, run.task, run.tags])).digest()[:16],
+            "data": data.decode(),
+        }
+
+
+def _unite(own: ledger.Entry, parts: list[ledger.Entry], reward: Evaluation | None) -> ledger.Entry:
+    """Point the ids of a run's parts at the one that lives on, and give that the latest reward of them all.
+
+    A frozen part lives on in the run's place: spans neither revise a patched trajectory nor restore a deleted one.
+    """
+    frozen = (part for part in parts if part.frozen and not part.successor_id)
+    survivor = own if own.frozen else min(frozen, key=lambda part: (not part.deleted, part.id), default=own)
+    if not survivor.frozen:
+        survivor.successor_id = None
+    for part in parts:
+        if part is not survivor and not part.frozen:
+            part.successor_id = survivor.successor_id or survivor.id
+            survivor.offer_reward(part.reward, part.reward_time_ns)
+    if reward:
+        survivor.offer_reward(reward.value, reward.end_ns)
+    return survivor

@@ -1,0 +1,159 @@
+"""Observations at rest: staged on arrival, read back for assembly, and cleared when their window closes."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from psycopg import Connection
+
+from otel_traj.assembly import join_keys
+from otel_traj.observation import Evaluation, Link, Observation, Run
+from otel_traj.store import ledger
+from otel_traj.store.packing import FORMAT, pack_each
+
+
+@dataclass(frozen=True)
+class Windows:
+    """How long after a trace's last span its run turns incomplete, and how long late spans still revise it."""
+
+    idle_s: float
+    revision_s: float
+
+
+# A trace that may just have ended is due at once. Any other waits, and the longer it has been going (so the more
+# there is to assemble) the longer it waits.
+_STAGE = """
+WITH given AS (
+    SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[]) AS g (trace_id, relevant, body)
+), open AS (
+    INSERT INTO otel_traj.traces AS t (organization_id, trace_id, relevant, due_at, expires_at)
+    SELECT %(organization_id)s, trace_id, relevant,
+        CASE WHEN NOT relevant THEN NULL WHEN trace_id = ANY(%(ending)b::text[]) THEN now()
+             ELSE now() + interval '1 second' END,
+        now() + make_interval(secs => CASE WHEN relevant THEN %(revision_s)s ELSE %(idle_s)s END)
+    FROM given ORDER BY trace_id
+    ON CONFLICT (organization_id, trace_id) DO UPDATE SET
+        last_seen_at = now(), changed = true, relevant = t.relevant OR excluded.relevant,
+        due_at = CASE WHEN NOT (t.relevant OR excluded.relevant) THEN NULL
+            WHEN t.trace_id = ANY(%(ending)b::text[]) THEN least(t.due_at, now())
+            ELSE least(t.due_at, now() + least(interval '30 seconds', interval '1 second' + (now() - t.first_seen_at) / 20))
+        END,
+        expires_at = CASE WHEN t.relevant THEN now() + make_interval(secs => %(revision_s)s) ELSE excluded.expires_at END
+    WHERE t.expires_at IS NOT NULL
+    RETURNING trace_id
+), staged AS (
+    INSERT INTO otel_traj.staged (organization_id, trace_id, format, body)
+    SELECT %(organization_id)s, trace_id, %(format)s, body FROM given JOIN open USING (trace_id)
+), keys AS (
+    INSERT INTO otel_traj.join_keys (organization_id, trace_id, key)
+    SELECT %(organization_id)s, trace_id, key
+    FROM unnest(%(key_traces)b::text[], %(keys)b::text[]) AS k (trace_id, key) JOIN open USING (trace_id)
+    ON CONFLICT DO NOTHING
+)
+SELECT trace_id FROM given EXCEPT SELECT trace_id FROM open
+"""
+
+_ADD_KEYS = """
+INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, %s, unnest(%s::text[]) ON CONFLICT DO NOTHING
+"""
+
+_KEYS_AND_NEIGHBOURS = """
+SELECT k.trace_id, k.key, ARRAY(
+    SELECT o.trace_id FROM otel_traj.join_keys o
+    WHERE o.organization_id = k.organization_id AND o.key = k.key AND o.trace_id <> k.trace_id
+        AND k.first_of_its_key
+)
+FROM (
+    SELECT *, row_number() OVER (PARTITION BY key) = 1 AS first_of_its_key FROM otel_traj.join_keys
+    WHERE organization_id = %s AND trace_id = ANY(%b::text[])
+) k
+"""
+
+# A trace that made no trajectory leaves nothing. Any other keeps its row, to turn later spans away.
+_EXPIRE = """
+WITH expired AS (
+    SELECT organization_id, trace_id, trajectory_ids FROM otel_traj.traces
+    WHERE expires_at < now() AND due_at IS NULL AND error IS NULL
+    ORDER BY expires_at LIMIT %s FOR UPDATE SKIP LOCKED
+), staged AS (
+    DELETE FROM otel_traj.staged s USING expired e WHERE (s.organization_id, s.trace_id) = (e.organization_id, e.trace_id)
+), keys AS (
+    DELETE FROM otel_traj.join_keys k USING expired e WHERE (k.organization_id, k.trace_id) = (e.organization_id, e.trace_id)
+), forgotten AS (
+    DELETE FROM otel_traj.traces t USING expired e
+    WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids = '{}'
+), closed AS (
+    UPDATE otel_traj.traces t SET expires_at = NULL FROM expired e
+    WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids <> '{}'
+)
+SELECT organization_id, trajectory_ids FROM expired
+"""
+
+
+def stage(
+    connection: Connection, organization_id: str, traces: Mapping[str, list[Observation]], windows: Windows
+) -> list[str]:
+    """Stage each trace's observations in one statement. Returns the traces whose revision window has closed."""
+    keys = [(trace_id, key) for trace_id, observations in traces.items() for key in join_keys(observations)]
+    parameters = {
+        "organization_id": organization_id,
+        "trace_ids": list(traces),
+        "relevant": [any(map(is_relevant, observations)) for observations in traces.values()],
+        "bodies": pack_each(traces.values()),
+        "ending": [trace_id for trace_id, observations in traces.items() if any(map(_may_end_a_run, observations))],
+        "key_traces": [trace_id for trace_id, _ in keys],
+        "keys": [key for _, key in keys],
+        "format": FORMAT,
+        "idle_s": float(windows.idle_s),
+        "revision_s": float(windows.revision_s),
+    }
+    return [trace_id for (trace_id,) in connection.execute(_STAGE, parameters)]
+
+
+def is_relevant(observation: Observation) -> bool:
+    return not isinstance(observation, Link) or observation.run_id is not None
+
+
+def _may_end_a_run(observation: Observation) -> bool:
+    return isinstance(observation, Run | Evaluation) or observation.parent_id is None or observation.parent_is_remote
+
+
+def keys_around(connection: Connection, organization_id: str, trace_ids: Collection[str]) -> dict[str, set[str]]:
+    """The join keys of these traces and of every trace that is joined to them, directly or not."""
+    keys: dict[str, set[str]] = {}
+    frontier = set(trace_ids)
+    while frontier:
+        keys |= {trace_id: set() for trace_id in frontier}
+        rows = connection.execute(_KEYS_AND_NEIGHBOURS, (organization_id, list(frontier))).fetchall()
+        for trace_id, key, _ in rows:
+            keys[trace_id].add(key)
+        frontier = {other for *_, others in rows for other in others if other not in keys}
+    return keys
+
+
+def add_keys(connection: Connection, organization_id: str, trace_id: str, keys: Collection[str]) -> None:
+    connection.execute(_ADD_KEYS, (organization_id, trace_id, list(keys)))
+
+
+def load(
+    connection: Connection, organization_id: str, trace_ids: Collection[str]
+) -> dict[str, list[tuple[int, bytes]]]:
+    """Each trace's rows, still packed."""
+    query = (
+        "SELECT trace_id, format, body FROM otel_traj.staged WHERE organization_id = %s AND trace_id = ANY(%b::text[])"
+    )
+    rows: dict[str, list[tuple[int, bytes]]] = defaultdict(list)
+    for trace_id, row_format, body in connection.execute(query, (organization_id, list(trace_ids)), binary=True):
+        rows[trace_id].append((row_format, body))
+    return rows
+
+
+def expire(connection: Connection, limit: int) -> int:
+    """Close the window of up to `limit` traces, and say of how many."""
+    rows = connection.execute(_EXPIRE, (limit,)).fetchall()
+    closing: dict[str, dict[str, None]] = defaultdict(dict)
+    for organization_id, ids in rows:
+        closing[organization_id] |= dict.fromkeys(ids)
+    for organization_id in sorted(closing):
+        ledger.freeze(connection, organization_id, list(closing[organization_id]))
+    return len(rows)
