@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
 from otel_traj.capture import hooks, recorder
 from otel_traj.capture.calls import end_open_calls
@@ -19,6 +19,7 @@ from otel_traj.dialects import names
 from otel_traj.errors import SetupError
 
 _ATTRIBUTES_NEEDED = 40
+_HARMLESS_SAMPLERS: tuple[Sampler, ...] = (ALWAYS_ON, DEFAULT_ON)
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def _warn_of_damage(provider: trace.TracerProvider) -> None:
         return
     with Guard("checking the tracer provider"):
         sampler = provider.sampler.get_description()
-        if sampler not in (ALWAYS_ON.get_description(), DEFAULT_ON.get_description()):
+        if sampler not in [each.get_description() for each in _HARMLESS_SAMPLERS]:
             logger.warning(
                 "The provider's sampler may drop runs: %s. Use ALWAYS_ON, or omit tracer_provider=.", sampler
             )
