@@ -30,6 +30,7 @@ _ROLES: dict[str | None, Role] = {
     "tool": "tool",
     "function": "tool",
 }
+_PLAIN_ROLES = ("user", "assistant", "system")
 _NOT_SETTINGS = frozenset({"model", "messages", "tools", "functions"})
 _TOOL_FIELDS = frozenset({"type", "name", "description", "parameters"})
 
@@ -119,6 +120,9 @@ def read_messages(messages: Any) -> list[Message]:
 
 
 def read_message(message: dict[str, Any]) -> Message:
+    # Most of a long history is plain text, and every call reads all of it.
+    if len(message) == 2 and message.get("role") in _PLAIN_ROLES and (plain := text(message.get("content"))):
+        return Message(message["role"], [Text(plain)])
     sent_as = text(message.get("role"))
     role = _ROLES.get(sent_as, "user")
     parts = _read_content(message.get("content"))
