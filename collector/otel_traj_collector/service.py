@@ -31,6 +31,7 @@ _GRACE_S = 10
 class Service:
     url: str
     is_private: bool  # Only this machine can reach it.
+    settings: Settings
     backend: Backend
     _thread: threading.Thread
 
@@ -38,11 +39,12 @@ class Service:
     def is_serving(self) -> bool:
         return self._thread.is_alive()
 
-    def drain(self, timeout_s: float = 60) -> None:
-        """Wait until everything received so far is assembled and, if processing is on, processed."""
+    def drain(self, timeout_s: float = 60) -> bool:
+        """Wait until all that was received is assembled and, if processing is on, processed. False on a time-out."""
         deadline = time.monotonic() + timeout_s
-        self.backend.assembler.drain(timeout_s)
-        self.backend.processor.drain(max(deadline - time.monotonic(), 0))
+        if not self.backend.assembler.drain(timeout_s):
+            return False
+        return not self.settings.processing or self.backend.processor.drain(deadline - time.monotonic())
 
 
 @contextmanager
@@ -71,7 +73,7 @@ def running(settings: Settings) -> Iterator[Service]:
         backend = Backend(database, Records(database, settings.reward_range), assembler, processor)
         thread = stack.enter_context(_serving(create_app(backend), listener))
         address, port = listener.getsockname()[:2]
-        yield Service(_url(settings.host, port), ip_address(address).is_loopback, backend, thread)
+        yield Service(_url(settings.host, port), ip_address(address).is_loopback, settings, backend, thread)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -100,4 +100,5 @@ def reward_trajectory(
 @router.post("/{id}/process", **operation({200: Trajectory}, errors=(404, 503)))
 def process_trajectory(organization_id: Organization, backend: AppBackend, trajectory_id: Id) -> Response:
     """Summarise and embed a trajectory now."""
-    return reply(backend.processor.process(organization_id, trajectory_id))
+    backend.processor.process(organization_id, trajectory_id)
+    return reply(backend.records.get(organization_id, trajectory_id))
