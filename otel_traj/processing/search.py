@@ -65,7 +65,7 @@ class _Scale:
 
     def __init__(self, words: WordMatches, candidates: list[Candidate]) -> None:
         self._rarity = {term: words.rarity(keys) for term, keys in words.postings.items()}
-        self._codes = set(filter(is_code, self._rarity))
+        self._codes = {term for term, keys in words.postings.items() if keys and is_code(term)}
         with_all = words.with_all | {c.key for c in candidates if len(c.terms) == len(self._rarity)}
         self._rarity_of_all = words.rarity(with_all)
 
@@ -79,9 +79,11 @@ class _Scale:
         lift = 0.3 * coverage**2
         if candidate.terms and len(candidate.terms) == len(self._rarity):
             lift = max(lift, 0.9 * self._rarity_of_all)
+        cosine = coverage / 2 if candidate.cosine is None else min(max(candidate.cosine, 0.0), 1.0)
         if self._codes:
             lift = max(lift, 0.7 * self._weight(candidate.terms & self._codes) / len(self._codes))
-        cosine = coverage / 2 if candidate.cosine is None else min(max(candidate.cosine, 0.0), 1.0)
+            # To the model, order 4821 and order 4822 are nearly the same thing.
+            cosine *= 1 - 0.25 * self._weight(self._codes - candidate.terms) / len(self._codes)
         return cosine + (1 - cosine) * lift
 
     def _weight(self, terms: set[str]) -> float:
