@@ -86,4 +86,4 @@ class AsyncClient:
     async def _send(self, call: Call) -> Any:
         with self._endpoint.reaching():
             response = await self._http.send(self._endpoint.request(self._http, call))
-        return self._endpoint.read(response)
+        return self._endpoint.read(call, response)

@@ -99,4 +99,4 @@ class Client:
     def _send(self, call: Call) -> Any:
         with self._endpoint.reaching():
             response = self._http.send(self._endpoint.request(self._http, call))
-        return self._endpoint.read(response)
+        return self._endpoint.read(call, response)

@@ -57,6 +57,7 @@ class Call:
     path: str
     query: Json | None = None
     body: Json | None = None
+    answer: type = dict
 
 
 def create(agent_id: str, data: Mapping[str, Any]) -> Call:
@@ -66,7 +67,7 @@ def create(agent_id: str, data: Mapping[str, Any]) -> Call:
 
 def page(limit: int, after: str | None, include_data: bool, filters: Filters) -> Call:
     query = {"limit": limit, "include_data": include_data, **_filters(filters)}
-    return Call("GET", ROOT, query=query if after is None else {**query, "after": after})
+    return Call("GET", ROOT, query=query if after is None else {**query, "after": after}, answer=list)
 
 
 def next_after(records: Records, page_size: int) -> str | None:

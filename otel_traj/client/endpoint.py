@@ -1,6 +1,7 @@
 """Where the service is, how a call goes onto the wire, and what its answer means."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,8 @@ DEFAULT_URL = "http://127.0.0.1:6318"
 DEFAULT_TIMEOUT_S = 60.0
 
 _CONNECT_TIMEOUT_S = 5.0
+# A name or an IPv6 address. httpx takes more, and then the resolver raises errors that are not httpx's.
+_HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|.*:.*")
 _THIS_HOST = ("127.0.0.1", "::1", "localhost")
 
 
@@ -65,7 +68,7 @@ class Endpoint:
                 "Check that this is the service's HTTP address, and try again."
             ) from error
 
-    def read(self, response: httpx.Response) -> Any:
+    def read(self, call: Call, response: httpx.Response) -> Any:
         """The answer's JSON, or the exception that it stands for."""
         if response.status_code == httpx.codes.NO_CONTENT:
             return None
@@ -73,7 +76,7 @@ class Endpoint:
             body = jsontext.loads(response.content)
         except ValueError:
             body = None
-        if response.is_success and isinstance(body, dict | list):
+        if response.is_success and isinstance(body, call.answer):
             return body
         raise self._failure(response, _detail(body))
 
@@ -99,7 +102,8 @@ class Endpoint:
 def _address(url: str) -> httpx.URL:
     try:
         address = httpx.URL(url.strip())
-        if address.scheme in ("http", "https") and address.host and (address.port or 0) < 2**16:
+        has_host = _HOST.fullmatch(address.raw_host.decode("ascii"))
+        if address.scheme in ("http", "https") and has_host and 0 <= (address.port or 0) < 2**16:
             return address.copy_with(query=None, fragment=None)
     except (httpx.InvalidURL, UnicodeError):
         pass

@@ -43,7 +43,7 @@ def transcript(record: dict[str, Any], *, full: bool = False) -> list[str]:
 
 def _header(page: Page, record: dict[str, Any]) -> None:
     metadata = facts.section(record, "metadata")
-    reward = record["reward"]
+    reward, processing = record["reward"], record["processing"]
     rows = {
         "Task": record["task"],
         "Agent": joined(
@@ -70,7 +70,7 @@ def _header(page: Page, record: dict[str, Any]) -> None:
         "Lessons": "\n".join(record["lessons"]),
         "Metrics": facts.text(metadata.get("metrics") or None),
         "Gaps": facts.text(metadata.get("gaps")),
-        "Error": named("Processing failed:", record["processing"]["error"]),
+        "Error": named("Processing failed:", processing["error"]) if processing["state"] == "failed" else "",
     }
     for label, text in rows.items():
         if text:

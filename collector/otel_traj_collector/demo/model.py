@@ -41,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         messages = request["messages"]
         asked = next(message["content"] for message in messages if message["role"] == "user")
-        script = self._scripts[asked, int(self.headers[ROLLOUT_HEADER])]
+        script = self._scripts[asked, int(self.headers.get(ROLLOUT_HEADER, 0))]
         step = script[sum(message["role"] == "assistant" for message in messages)]
         is_retry = self.headers.get("X-Stainless-Retry-Count", "0") != "0"
         if step.error and not (is_retry and (step.text or step.calls)):

@@ -16,7 +16,13 @@ from otel_traj_collector.demo.task import Attempt, Task, attempt
 from otel_traj_collector.demo.tasks import TASKS
 
 ROLLOUTS = [(task, number) for task in TASKS for number in range(len(task.scripts))]
+SCRIPTS = {
+    (request, number): script
+    for task, number in ROLLOUTS
+    for request, script in {task.request: task.scripts[number], **task.sub_agent_scripts}.items()
+}
 
+_FLUSH_TIMEOUT_S = 60
 _AT_ONCE = 4
 _MODEL_TIMEOUT_S = 120
 
@@ -32,12 +38,7 @@ def open_model(name: str | None) -> Iterator[Model]:
         with openai.OpenAI(api_key=key or "none", timeout=_MODEL_TIMEOUT_S) as client:
             yield Model(client, name)
         return
-    scripts = {
-        (request, number): script
-        for task, number in ROLLOUTS
-        for request, script in {task.request: task.scripts[number], **task.sub_agent_scripts}.items()
-    }
-    with scripted_model(scripts) as url:
+    with scripted_model(SCRIPTS) as url:
         direct = openai.DefaultHttpxClient(trust_env=False)
         with openai.OpenAI(base_url=url, api_key="none", http_client=direct) as client:
             yield Model(client, MODEL_NAME)
@@ -57,9 +58,9 @@ def run_all(model: Model, service_url: str) -> Generator[Attempt, None, None]:
             )
         yield first
         yield from pool.map(lambda rollout: _attempt(model, *rollout), ROLLOUTS[1:])
+        otel_traj.flush(_FLUSH_TIMEOUT_S)
     finally:
         pool.shutdown(cancel_futures=True)
-        otel_traj.flush()
         otel_traj.uninstrument()
 
 

@@ -17,6 +17,7 @@ import click
 
 from otel_traj.client import Client
 from otel_traj.errors import Error
+from otel_traj.processing.local_model import FOLDER_VARIABLE
 from otel_traj_collector.cli import facts, listing
 from otel_traj_collector.cli.terminal import dim, one_line, paragraph, write
 from otel_traj_collector.cli.transcript import transcript
@@ -31,7 +32,7 @@ PARAPHRASE = "shopper wants compensation for smashed crockery"
 WORDS = "refund for a teapot"
 
 # The first start also downloads the embedding model.
-_DRAIN_TIMEOUT_S = 600
+_DRAIN_TIMEOUT_S = 180
 
 
 def tour(model_name: str | None) -> None:
@@ -44,7 +45,7 @@ def tour(model_name: str | None) -> None:
             attempts = _run_agents(model, service)
             service.drain(_DRAIN_TIMEOUT_S)
             _report(stored(client, attempts))
-            _heading("2. One of the trajectories")
+            _heading("2. Read one trajectory")
             write(transcript(client.get(attempts[0].trajectory_id)))
             _search(client)
             _heading("4. Your turn")
@@ -72,7 +73,7 @@ def stored(client: Client, attempts: list[Attempt]) -> list[dict[str, Any]]:
 def _forget_the_users_settings() -> None:
     """They are for the user's own service and backend, and could redirect, sample or switch off the demo's spans."""
     for name in list(os.environ):
-        if name.startswith("OTEL_") and not name.startswith("OTEL_TRAJ_EMBEDDING"):
+        if name.startswith(("OTEL_", "ENABLE_TRAJECTORY_")) and name != FOLDER_VARIABLE:
             del os.environ[name]
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     if exempt != "*":
@@ -98,7 +99,7 @@ def _introduce(model_name: str | None) -> None:
     else:
         paragraph(f"This demo makes {len(ROLLOUTS)} runs with the model {one_line(model_name)}, a few calls each.")
     agents = len({task.agent_id for task in TASKS})
-    _heading(f"1. {agents} agents try {len(TASKS)} tasks, {len(ROLLOUTS)} runs in all")
+    _heading(f"1. Run {agents} agents on {len(TASKS)} tasks, {len(ROLLOUTS)} runs in all")
 
 
 def _run_agents(model: Model, service: Service) -> list[Attempt]:
@@ -130,6 +131,7 @@ def _search(client: Client) -> None:
         results = client.search(WORDS, limit=3)
     if results.notice:
         paragraph(one_line(results.notice))
+        write([""])
     if not results:
         raise Error("The demo's search found nothing. This is a fault in otel-traj: please report it.")
     write(listing.matches(results))

@@ -1,0 +1,63 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+
+from otel_traj_collector.cli import COMMANDS
+from support.canned import canned_server, refusing_url
+from support.cli import error_line, otel_traj, started
+
+
+@pytest.fixture
+def base_install(tmp_path):
+    """An environment in which the [server] extra's packages can't be imported."""
+    hidden = ["fastapi", "huggingface_hub", "numpy", "onnxruntime", "openai", "psutil", "psycopg", "uvicorn"]
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({hidden}))")
+    return {"PYTHONPATH": tmp_path}
+
+
+def test_the_version_is_the_same_by_script_and_by_module():
+    by_module = subprocess.check_output([sys.executable, "-m", "otel_traj_collector", "--version"], text=True)
+    assert otel_traj("--version").stdout == by_module == f"otel-traj {version('otel-traj')}\n"
+
+
+def test_help_lists_every_command_on_a_base_install(base_install):
+    listed = otel_traj("--help", env=base_install).stdout.partition("Commands:\n")[2]
+    assert [line.split()[0] for line in listed.splitlines()] == sorted(COMMANDS)
+
+
+@pytest.mark.parametrize("command", ["demo", "serve"])
+def test_a_missing_extra_is_one_line_that_says_how_to_install_it(command, base_install):
+    assert 'pip install "otel-traj[server]"' in error_line(command, env=base_install)
+
+
+@pytest.mark.parametrize("command", [["list"], ["show", "trajectory-1"], ["search", "refund"]])
+def test_a_stopped_service_is_one_line(command, base_install):
+    with refusing_url() as url:
+        assert f"No service answers at {url}" in error_line(*command, "--url", url, env=base_install)
+
+
+def test_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with canned_server(200, b"[]") as server, started("list", "--json", "--url", server.url, stdout=writer) as process:
+        os.close(writer)
+        assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+def test_ctrl_c_is_quiet():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with started("list", "--url", url, preexec_fn=heed_ctrl_c) as process, silent.accept()[0] as connection:
+            connection.recv(1)
+            process.send_signal(signal.SIGINT)
+            assert (process.stderr.read(), process.wait()) == ("", 130)
+
+
+def heed_ctrl_c():
+    """A test run in the background inherits an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
