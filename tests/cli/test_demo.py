@@ -47,7 +47,7 @@ def test_in_a_pipe_it_ends_by_itself_and_ignores_the_users_settings(scratch, tmp
     assert re.search(r"\d\.\d\d  The teapot", by_words)
 
 
-def test_on_a_terminal_it_stays_up_with_varied_runs_and_commands_that_work(scratch):
+def test_on_a_terminal_it_stays_up_with_varied_runs_and_commands_that_work(scratch, embedder):
     with on_terminal("demo") as screen:
         wait_for(lambda: "Ctrl-C stops" in screen.text or screen.process.poll() is not None, 150)
         shown = click.unstyle(screen.text)
@@ -60,6 +60,7 @@ def test_on_a_terminal_it_stays_up_with_varied_runs_and_commands_that_work(scrat
         with Client(url) as client:
             records = list(client.iterate())
     assert screen.process.returncode == 0
+    assert "3. Search by meaning" in shown
     assert re.findall(r"^\d\.\d\d  (The teapot|.*)", shown, re.MULTILINE) == ["The teapot"] * 3
 
     assert len(records) == len(ROLLOUTS) >= 24

@@ -28,7 +28,7 @@ from otel_traj_collector.demo.tasks import TASKS
 from otel_traj_collector.service import Service, running
 from otel_traj_collector.settings import Settings
 
-PARAPHRASE = "shopper wants compensation for smashed crockery"
+PARAPHRASE = "money back for a broken kettle"
 WORDS = "refund for a teapot"
 
 # The first start also downloads the embedding model.
