@@ -111,4 +111,4 @@ def _aggregate(parts: list[Sequence[Any]]) -> Aggregate:
 
 def _number(value: Decimal | float) -> float:
     """Whole numbers stay exact, as far as 64 bits go."""
-    return int(value) if value == int(value) and abs(value) < 2**63 else float(value)
+    return int(value) if value == int(value) and abs(int(value)) < 2**63 else float(value)

@@ -46,6 +46,7 @@ def test_replies_match_their_schemas(api, create):
     ]
     for method, path, trajectory_id, body in calls:
         response = api.request(method, path.format(id=trajectory_id), json=body)
+        assert not response.is_server_error
         declared = document["paths"][path][method]["responses"][str(response.status_code)]
         schema = declared["content"][response.headers["content-type"]]["schema"]
         Draft202012Validator(schema | {"components": document["components"]}).validate(response.json())

@@ -32,10 +32,10 @@ def operation(
     if body:
         extra["requestBody"] = {"required": True, **_content(body)}
         errors += (400, 413, 415, 422)
-    kinds = {**replies, **dict.fromkeys(sorted(errors), Problem), "default": Problem}
+    kinds: list[tuple[int | str, Any]] = [*replies.items(), *((status, Problem) for status in sorted(errors))]
     responses = {
         status: {"description": HTTPStatus(status).phrase if isinstance(status, int) else "Error", **_content(kind)}
-        for status, kind in kinds.items()
+        for status, kind in [*kinds, ("default", Problem)]
     }
     return {"status_code": min(replies), "response_class": Response, "responses": responses, "openapi_extra": extra}
 
