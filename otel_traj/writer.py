@@ -36,6 +36,7 @@ class TrajectoryWriter:
         self._organization_id, self._processing = organization_id, processing
         self._lock = threading.Lock()
         self._inherited: list[ExitStack] = []
+        self._resources, self._pid = ExitStack(), 0
         self._open()
 
     def stage(self, observations: list[Observation]) -> None:

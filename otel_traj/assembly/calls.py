@@ -175,7 +175,7 @@ def _merge(places: list[Place]) -> Call:
         fullest = max(sources, key=lambda source: _fullness(source.input))
         merged.input, merged.input_is_lossy, merged.altered = fullest.input, fullest.input_is_lossy, fullest.altered
     if merged.authority < SAW_THE_WIRE or merged.output is None:
-        fullest = max(sources, key=lambda source: _fullness(source.output and [source.output]))
+        fullest = max(sources, key=lambda source: _fullness([source.output] if source.output else None))
         merged.output, merged.other_choices = fullest.output, fullest.other_choices
     merged.settings = next((source.settings for source in sources if source.settings), {})
     merged.gaps = sorted({gap for source in sources for gap in source.gaps})

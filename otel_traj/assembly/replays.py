@@ -32,11 +32,13 @@ def absorb(reply: Message, shown: Replay, piece: Message, *, exact: bool, open_t
     known = _kinds(reply)
     if "text" in kinds & known and _squeezed(piece.text) != _squeezed(reply.text):
         return None
-    if exact and any(_parts(piece, kind) != _parts(reply, kind) for kind in kinds - {"text", "reasoning"}):
+    if exact and any(_parts(piece, kind) != _parts(reply, kind) for kind in kinds - {"text"}):
         return None
     calls, taken = list(reply.tool_calls), set(shown.calls)
     for replayed in piece.tool_calls:
         index = next((i for i, c in enumerate(calls) if i not in taken and _is_same_call(c, replayed, exact)), None)
+        if index is not None and exact and index < max(taken, default=0):
+            return None
         if index is not None:
             calls[index] = _filled(calls[index], replayed)
         elif open_to_gaps and len(taken) == len(calls):
@@ -89,5 +91,6 @@ def _kinds(message: Message) -> set[str]:
     return {_kind(part) for part in message.content if not isinstance(part, Text) or not part.text.isspace()}
 
 
-def _parts(message: Message, kind: str) -> list[Part]:
-    return [part for part in message.content if _kind(part) == kind]
+def _parts(message: Message, kind: str) -> list[Part | str]:
+    # A signature is the provider's bookkeeping, which a replay may drop or renew.
+    return [part.text if isinstance(part, Reasoning) else part for part in message.content if _kind(part) == kind]

@@ -135,5 +135,5 @@ def _hand_out(evaluations: list[Evaluation], runs: list[RunParts], tree: dict[Sp
 def _runs_near(evaluation: Evaluation, place: Place | None, runs: list[RunParts]) -> list[RunParts]:
     """For a span outside every run: the runs under it, else the only run of its trace."""
     in_trace = [run for run in runs if any(call.facts.trace_id == evaluation.trace_id for call in run.calls)]
-    below = [run for run in in_trace if place in run.calls[0].place.ancestors()]
+    below = [run for run in in_trace if place and place in run.calls[0].place.ancestors()]
     return below or (in_trace if len(in_trace) == 1 else [])

@@ -136,7 +136,7 @@ def _extends(earlier: Call, later: Call) -> bool:
 def _replayed_keys(facts: ModelCall) -> list[str]:
     if facts.previous_response_id:
         return [f"response {facts.previous_response_id}"]
-    keys = []
+    keys: list[str] = []
     for message in reversed(facts.input or []):
         if message.role == "assistant":
             return keys + reply_keys(message)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import msgspec
 
+from otel_traj.assembly.calls import Call
 from otel_traj.assembly.outcome import judge_outcome
 from otel_traj.assembly.runs import RunParts, find_runs
+from otel_traj.assembly.tree import Place
 from otel_traj.assembly.turns import build_turns
 from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn, format_time, trajectory_id
 from otel_traj.jsontext import plain_text
@@ -66,8 +68,8 @@ def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:
     root = run.root.node if run.root and isinstance(run.root.node, Run) else None
     # The spans of an application around the calls tell how the run ended, but not when it began.
     timed = [run.root] if run.root and root else [p for p in run.places if isinstance(p.node, ToolExecution)]
-    start_ns = min(item.start_ns for item in (*run.calls, *timed))
-    end_ns = max(item.end_ns for item in (*run.calls, *timed))
+    spans: list[Call | Place] = [*run.calls, *timed]
+    start_ns, end_ns = min(span.start_ns for span in spans), max(span.end_ns for span in spans)
     metadata = _metadata(run, turns, gaps)
     metadata.start_time, metadata.end_time = format_time(start_ns), format_time(end_ns)
     metadata.duration_ns = end_ns - start_ns

@@ -12,7 +12,7 @@ from otel_traj.dialects.genai_messages import (
     read_tool_definitions,
     with_instructions,
 )
-from otel_traj.dialects.node import node_fields
+from otel_traj.dialects.node import limit_reached, node_fields
 from otel_traj.observation import SAW_THE_WIRE, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Span
 
@@ -105,6 +105,7 @@ def read_run(span: Span) -> Run:
         attributes=values.json_object(get(names.ATTRIBUTES)),
     )
     run.agent_name = run.agent_name or values.label(get(names.WORKFLOW_NAME))
+    run.stop_reason = run.stop_reason or limit_reached(run.error)
     return run
 
 

@@ -118,7 +118,7 @@ def _tool_definition(item: dict[str, Any]) -> ToolDefinition:
         name=values.label(rest.pop("name", None)) or kind,
         type=kind,
         description=values.text(rest.pop("description", None)),
-        parameters=jsontext.parsed(rest.pop("parameters", None) or rest.pop("input_schema", None)),
+        parameters=jsontext.parsed(rest.pop("parameters" if "parameters" in rest else "input_schema", None)),
         options={key: option for key, option in rest.items() if option is not None},
     )
 

@@ -8,13 +8,24 @@ from otel_traj.observation import Evaluation, Link
 from otel_traj.otlp import Span
 
 _CANCELLATIONS = {"CancelledError", "KeyboardInterrupt", "GeneratorExit", "AbortError"}
+# Errors with which Python and agent frameworks end a run at one of its limits.
+_LIMITS = {
+    "TimeoutError": "timeout",
+    "MaxTurnsExceeded": "max_steps",
+    "GraphRecursionError": "max_steps",
+    "AgentMaxStepsError": "max_steps",
+    "LlmCallsLimitExceededError": "max_steps",
+    "MaxTokensReachedException": "max_tokens",
+}
 
 
 def node_fields(span: Span) -> dict[str, Any]:
     """Keyword arguments for any observation of this span."""
     attributes = span.attributes
     error = _failure(span) if span.failed or names.ERROR_TYPE in attributes else None
-    cancelled = values.flag(attributes.get(names.CANCELLED)) or (error is not None and _is_cancellation(error))
+    cancelled = values.flag(attributes.get(names.CANCELLED)) or (
+        error is not None and _class_name(error) in _CANCELLATIONS
+    )
     return {
         "trace_id": span.trace_id,
         "span_id": span.span_id,
@@ -64,5 +75,10 @@ def _failure(span: Span) -> Failure:
     )
 
 
-def _is_cancellation(error: Failure) -> bool:
-    return (error.type or "").rpartition(".")[2] in _CANCELLATIONS
+def limit_reached(error: Failure | None) -> str | None:
+    """The stop reason of a run that ended in this error, if the error stands for a limit."""
+    return _LIMITS.get(_class_name(error)) if error else None
+
+
+def _class_name(error: Failure) -> str:
+    return (error.type or "").rpartition(".")[2]

@@ -14,6 +14,7 @@ from otel_traj.document.data import (
     Turn,
 )
 from otel_traj.document.messages import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall
+from otel_traj.document.prompts import prompts
 from otel_traj.document.record import (
     DEFAULT_ORGANIZATION,
     Processing,
@@ -50,6 +51,7 @@ __all__ = [
     "Turn",
     "format_time",
     "json_schema",
+    "prompts",
     "read_data",
     "trajectory_id",
 ]

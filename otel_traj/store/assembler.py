@@ -28,7 +28,8 @@ _WAITING = "changed AND due_at IS NOT NULL AND last_seen_at <= %(since)s"
 _HURRY = f"""
 WITH hurried AS (
     UPDATE otel_traj.traces SET due_at = now() WHERE (organization_id, trace_id) IN (
-        SELECT organization_id, trace_id FROM otel_traj.traces WHERE {_WAITING} AND due_at > now() FOR UPDATE SKIP LOCKED
+        SELECT organization_id, trace_id FROM otel_traj.traces
+        WHERE {_WAITING} AND due_at > now() FOR UPDATE SKIP LOCKED
     )
 )
 SELECT EXISTS (SELECT FROM otel_traj.traces WHERE {_WAITING})

@@ -43,7 +43,8 @@ WITH gone AS (
 UPDATE otel_traj.trajectories t SET
     tags = t.tags || ARRAY(SELECT tag FROM unnest(gone.tags) tag WHERE tag <> ALL(t.tags)),
     direct_score = coalesce(t.direct_score, gone.direct_score), judge_score = coalesce(t.judge_score, gone.judge_score),
-    rank_score = coalesce(t.rank_score, gone.rank_score), score_reasoning = coalesce(t.score_reasoning, gone.score_reasoning)
+    rank_score = coalesce(t.rank_score, gone.rank_score),
+    score_reasoning = coalesce(t.score_reasoning, gone.score_reasoning)
 FROM gone WHERE t.organization_id = gone.organization_id AND t.id = %(new_id)s
 """
 
@@ -70,7 +71,7 @@ class Revisions:
         wanted: dict[str, str | None] = dict.fromkeys(earlier_ids)
         entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
         before = {key: copy(entry) for key, entry in entries.items()}
-        digests = dict(self.connection.execute(_DIGESTS, (self.organization_id, list(entries))).fetchall())
+        digests = {row[0]: row[1] for row in self.connection.execute(_DIGESTS, (self.organization_id, list(entries)))}
         run_of = {run_id: run for run in runs for run_id in run.possible_ids} | {run.run_id: run for run in runs}
         parts: dict[str, list[ledger.Entry]] = defaultdict(list)
         for entry in entries.values():

@@ -24,7 +24,8 @@ class Windows:
 # there is to assemble) the longer it waits.
 _STAGE = """
 WITH given AS (
-    SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[]) AS g (trace_id, relevant, body)
+    SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[])
+        AS g (trace_id, relevant, body)
 ), open AS (
     INSERT INTO otel_traj.traces AS t (organization_id, trace_id, relevant, due_at, expires_at)
     SELECT %(organization_id)s, trace_id, relevant,
@@ -36,9 +37,11 @@ WITH given AS (
         last_seen_at = now(), changed = true, relevant = t.relevant OR excluded.relevant,
         due_at = CASE WHEN NOT (t.relevant OR excluded.relevant) THEN NULL
             WHEN t.trace_id = ANY(%(ending)b::text[]) THEN least(t.due_at, now())
-            ELSE least(t.due_at, now() + least(interval '30 seconds', interval '1 second' + (now() - t.first_seen_at) / 20))
+            ELSE least(t.due_at, now() + interval '30 seconds',
+                       now() + interval '1 second' + (now() - t.first_seen_at) / 20)
         END,
-        expires_at = CASE WHEN t.relevant THEN now() + make_interval(secs => %(revision_s)s) ELSE excluded.expires_at END
+        expires_at = CASE WHEN t.relevant THEN now() + make_interval(secs => %(revision_s)s)
+                          ELSE excluded.expires_at END
     WHERE t.expires_at IS NOT NULL
     RETURNING trace_id
 ), staged AS (
@@ -54,7 +57,8 @@ SELECT trace_id FROM given EXCEPT SELECT trace_id FROM open
 """
 
 _ADD_KEYS = """
-INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, %s, unnest(%s::text[]) ON CONFLICT DO NOTHING
+INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, %s, unnest(%s::text[])
+ON CONFLICT DO NOTHING
 """
 
 _KEYS_AND_NEIGHBOURS = """
@@ -76,9 +80,11 @@ WITH expired AS (
     WHERE expires_at < now() AND due_at IS NULL AND error IS NULL
     ORDER BY expires_at LIMIT %s FOR UPDATE SKIP LOCKED
 ), staged AS (
-    DELETE FROM otel_traj.staged s USING expired e WHERE (s.organization_id, s.trace_id) = (e.organization_id, e.trace_id)
+    DELETE FROM otel_traj.staged s USING expired e
+    WHERE (s.organization_id, s.trace_id) = (e.organization_id, e.trace_id)
 ), keys AS (
-    DELETE FROM otel_traj.join_keys k USING expired e WHERE (k.organization_id, k.trace_id) = (e.organization_id, e.trace_id)
+    DELETE FROM otel_traj.join_keys k USING expired e
+    WHERE (k.organization_id, k.trace_id) = (e.organization_id, e.trace_id)
 ), forgotten AS (
     DELETE FROM otel_traj.traces t USING expired e
     WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids = '{}'

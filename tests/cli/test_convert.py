@@ -1,0 +1,33 @@
+import gzip
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from support.cli import otel_traj
+from support.needs import ROOT, shared
+from support.spans import otlp
+
+RECORDINGS = ROOT / "tests/recordings/otlp"
+
+
+def test_recorded_traffic_is_converted_exactly():
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = [sys.executable, shared("checks/conformance.py"), RECORDINGS]
+    done = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_all_paths_are_one_pool_and_a_bad_file_costs_no_other(tracing, tmp_path):
+    with tracing.agent():
+        tracing.tool_loop()
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/root.pb.gz").write_bytes(gzip.compress(otlp(tracing.spans[2:])))
+    (tmp_path / "calls.pb").write_bytes(otlp(tracing.spans[:2]))
+    (tmp_path / "notes.txt").write_text("These are not spans.")
+    paths = [tmp_path / name for name in ("folder", "notes.txt", "missing.pb", "calls.pb")]
+    done = otel_traj("convert", *paths, check=False)
+    assert [json.loads(line) for line in done.stdout.splitlines()] == tracing.documents()
+    assert done.returncode == 1
+    assert [Path(line.split(": ")[0]).name for line in done.stderr.splitlines()] == ["notes.txt", "missing.pb"]
