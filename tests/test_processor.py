@@ -105,7 +105,8 @@ FORKING_AGENT = """
 import os, sys, otel_traj
 from opentelemetry.sdk.trace import TracerProvider
 provider = TracerProvider()
-provider.add_span_processor(otel_traj.TrajectorySpanProcessor(otel_traj.TrajectoryWriter(sys.argv[1], processing=False)))
+writer = otel_traj.TrajectoryWriter(sys.argv[1], processing=False)
+provider.add_span_processor(otel_traj.TrajectorySpanProcessor(writer))
 def call(model):
     attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": model}
     provider.get_tracer("app").start_span("chat", attributes=attributes).end()
