@@ -57,7 +57,6 @@ def running(settings: Settings) -> Iterator[Service]:
         stack.callback(database.close)
 
         processor = Processor(database)
-        processor.start(work=settings.processing)
         stack.callback(processor.stop)
 
         assembler = Assembler(
@@ -72,6 +71,8 @@ def running(settings: Settings) -> Iterator[Service]:
 
         backend = Backend(database, Records(database, settings.reward_range), assembler, processor)
         thread = stack.enter_context(_serving(create_app(backend), listener))
+        # Last, since loading the model would compete with the steps above.
+        processor.start(work=settings.processing)
         address, port = listener.getsockname()[:2]
         yield Service(_url(settings.host, port), ip_address(address).is_loopback, settings, backend, thread)
 

@@ -1,5 +1,6 @@
 """`otel-traj serve`: the service in the foreground, until it is told to stop."""
 
+import gc
 import logging
 import signal
 import time
@@ -68,8 +69,12 @@ def serve(
 
 
 def _serve_until_stopped(settings: Settings) -> None:
+    # Imports make many objects and no garbage, so collecting among them only costs time, then and later.
+    gc.disable()
     from otel_traj_collector.service import running
 
+    gc.freeze()
+    gc.enable()
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
     stop = _StopRequest()
     with running(settings) as service:

@@ -1,0 +1,95 @@
+"""SDK spans as an OTLP request.
+
+This runs in the agent's process. It fills one message in place, where the SDK's encoder builds and copies a message
+for every attribute.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from otel_traj.jsontext import valid_text
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.trace import SpanContext
+
+_PARENT_IS_LOCAL = trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
+_PARENT_IS_REMOTE = _PARENT_IS_LOCAL | trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+
+
+def write_protobuf_traces(spans: Iterable["ReadableSpan"]) -> bytes:
+    request = ExportTraceServiceRequest()
+    groups: dict[tuple[int, int], Any] = {}
+    for span in spans:
+        resource, scope = span.resource, span.instrumentation_scope
+        if (group := groups.get((id(resource), id(scope)))) is None:
+            resource_spans = request.resource_spans.add()
+            _add_attributes(resource_spans.resource.attributes, resource.attributes)
+            scope_spans = resource_spans.scope_spans.add()
+            if scope:
+                scope_spans.scope.name, scope_spans.scope.version = scope.name, scope.version or ""
+            group = groups[id(resource), id(scope)] = scope_spans.spans
+        _fill(group.add(), span)
+    return request.SerializeToString()
+
+
+def _fill(message: trace_pb2.Span, span: "ReadableSpan") -> None:
+    if span.context:
+        _set_ids(message, span.context)
+    if parent := span.parent:
+        message.parent_span_id = parent.span_id.to_bytes(8)
+    message.flags = _PARENT_IS_REMOTE if parent and parent.is_remote else _PARENT_IS_LOCAL
+    message.name = valid_text(span.name)
+    message.kind = span.kind.value + 1  # type: ignore[assignment]  # OTLP counts from "unspecified".
+    message.start_time_unix_nano, message.end_time_unix_nano = span.start_time or 0, span.end_time or 0
+    message.dropped_attributes_count = span.dropped_attributes
+    message.status.code = span.status.status_code.value  # type: ignore[assignment]
+    message.status.message = valid_text(span.status.description or "")
+    _add_attributes(message.attributes, span.attributes)
+    for event in span.events:
+        added = message.events.add(name=valid_text(event.name), time_unix_nano=event.timestamp)
+        _add_attributes(added.attributes, event.attributes)
+    for link in span.links:
+        _set_ids(linked := message.links.add(), link.context)
+        _add_attributes(linked.attributes, link.attributes)
+
+
+def _set_ids(message: trace_pb2.Span | trace_pb2.Span.Link, context: "SpanContext") -> None:
+    message.trace_id, message.span_id = context.trace_id.to_bytes(16), context.span_id.to_bytes(8)
+
+
+def _add_attributes(pairs: Any, attributes: Mapping[str, Any] | None) -> None:
+    for key, value in (attributes or {}).items():
+        pair = pairs.add()
+        try:
+            pair.key = key
+            if type(value) is str:
+                pair.value.string_value = value
+            else:
+                _set_value(pair.value, value)
+        except ValueError:  # A lone surrogate, or an integer beyond 64 bits.
+            pair.key, pair.value.string_value = valid_text(key), valid_text(str(value))
+
+
+def _set_value(target: AnyValue, value: Any) -> None:
+    if isinstance(value, bool):
+        target.bool_value = value
+    elif isinstance(value, int):
+        target.int_value = value
+    elif isinstance(value, float):
+        target.double_value = value
+    elif isinstance(value, str):
+        target.string_value = valid_text(value)
+    elif isinstance(value, bytes):
+        target.bytes_value = value
+    elif isinstance(value, Mapping):
+        target.kvlist_value.SetInParent()
+        _add_attributes(target.kvlist_value.values, value)
+    elif isinstance(value, Sequence):
+        target.array_value.SetInParent()
+        for item in value:
+            _set_value(target.array_value.values.add(), item)
