@@ -1,14 +1,17 @@
 """The wire formats that capture recognises, by path and body and never by host."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from otel_traj.document import Failure
-from otel_traj.providers import Reply, Request, openai_chat, sse
+from otel_traj.providers import Reply, Request, anthropic_messages, framing, gemini, openai_chat, openai_responses, sse
+from otel_traj.providers.openai_responses_events import is_whole
 
 # Only for naming the provider. Any other host gets the name of its format's maker.
 _PROVIDERS_BY_DOMAIN = {
+    "amazonaws.com": "aws.bedrock",
     "azure.com": "azure.ai.openai",
     "anthropic.com": "anthropic",
     "deepseek.com": "deepseek",
@@ -19,6 +22,11 @@ _PROVIDERS_BY_DOMAIN = {
     "perplexity.ai": "perplexity",
     "x.ai": "x_ai",
 }
+_ANTHROPIC_IN_A_CLOUD = re.compile(
+    r"/publishers/anthropic/models/(?!count-tokens:)(?P<vertex>[^/]+):(?:rawPredict|streamRawPredict)$"
+    r"|/model/(?P<bedrock>.+)/invoke(?:-with-response-stream)?$"
+)
+_GEMINI_METHODS = (":generateContent", ":streamGenerateContent")
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,13 @@ class WireFormat:
     read_error: Callable[[Any], Failure | None]
 
     def provider(self, host: str) -> str:
-        return _PROVIDERS_BY_DOMAIN.get(".".join(host.split(".")[-2:]), self.maker)
+        if host.endswith("aiplatform.googleapis.com"):
+            return "gcp.vertex_ai"
+        domain = ".".join(host.split(".")[-2:])
+        # Anybody can rent a host under these.
+        if (domain == "amazonaws.com" and "bedrock" not in host) or (domain == "azure.com" and self.maker != "openai"):
+            return self.maker
+        return _PROVIDERS_BY_DOMAIN.get(domain, self.maker)
 
 
 def _read_chat_request(path: str, body: Any) -> Request | None:
@@ -42,6 +56,43 @@ def _read_chat_request(path: str, body: Any) -> Request | None:
     request = openai_chat.read_request(body)
     if request.model is None and "/deployments/" in path:
         request.model = path.partition("/deployments/")[2].partition("/")[0]
+    return request
+
+
+def _read_responses_stream(body: bytes) -> Reply:
+    last = sse.last_event(body)
+    return openai_responses.read_stream([last] if is_whole(last) else sse.read_events(body))
+
+
+def _is_anthropic_path(path: str) -> bool:
+    return path.rstrip("/").endswith("/v1/messages") or _ANTHROPIC_IN_A_CLOUD.search(path) is not None
+
+
+def _read_anthropic_request(path: str, body: Any) -> Request | None:
+    cloud = _ANTHROPIC_IN_A_CLOUD.search(path)
+    # Bedrock serves other makers' models, in their own formats, at the same path.
+    if not anthropic_messages.is_request(body) or (cloud and "anthropic_version" not in body):
+        return None
+    request = anthropic_messages.read_request(body)
+    if cloud:
+        request.model = cloud["vertex"] or cloud["bedrock"]
+        request.stream = request.stream or path.endswith("-stream")
+    return request
+
+
+def _read_anthropic_stream(body: bytes) -> Reply:
+    # One of Bedrock's frames begins with its length, whose first byte is zero.
+    read_events = framing.read_bedrock_stream if body.startswith(b"\0") else sse.read_events
+    return anthropic_messages.read_stream(read_events(body))
+
+
+def _read_gemini_request(path: str, body: Any) -> Request | None:
+    if not gemini.is_request(body):
+        return None
+    request = gemini.read_request(body)
+    resource, _, method = path.rpartition(":")
+    request.model = resource.rpartition("/")[2] or request.model
+    request.stream = method == "streamGenerateContent"
     return request
 
 
@@ -54,6 +105,33 @@ FORMATS = (
         read_reply=openai_chat.read_reply,
         read_stream=lambda body: openai_chat.read_stream(sse.read_events(body)),
         read_error=openai_chat.read_error,
+    ),
+    WireFormat(
+        operation="chat",
+        maker="openai",
+        matches_path=lambda path: path.rstrip("/").endswith("/responses"),
+        read_request=lambda _, body: openai_responses.read_request(body) if openai_responses.is_request(body) else None,
+        read_reply=openai_responses.read_reply,
+        read_stream=_read_responses_stream,
+        read_error=openai_responses.read_error,
+    ),
+    WireFormat(
+        operation="chat",
+        maker="anthropic",
+        matches_path=_is_anthropic_path,
+        read_request=_read_anthropic_request,
+        read_reply=anthropic_messages.read_reply,
+        read_stream=_read_anthropic_stream,
+        read_error=anthropic_messages.read_error,
+    ),
+    WireFormat(
+        operation="generate_content",
+        maker="gcp.gen_ai",
+        matches_path=lambda path: path.endswith(_GEMINI_METHODS),
+        read_request=_read_gemini_request,
+        read_reply=gemini.read_reply,
+        read_stream=lambda body: gemini.read_stream(framing.read_google_stream(body)),
+        read_error=gemini.read_error,
     ),
 )
 

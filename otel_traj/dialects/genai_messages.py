@@ -48,13 +48,13 @@ def read_message(item: Any) -> list[Message]:
     calls: list[ToolCall] = []
     results: list[Message] = []
     for part in _as_list(item.get("parts", item.get("content"))):
-        kind = part.get("type") if isinstance(part, dict) else None
+        kind = part.get("type") if isinstance(part, dict) and not _is_other(part) else None
         if kind == "tool_call":
             arguments = values.text(part.get("arguments")) or ""
             function = Function(values.label(part.get("name")) or "", arguments)
             calls.append(ToolCall(id=values.label(part.get("id")), function=function))
         elif kind == "tool_call_response":
-            results.append(_result(part, name))
+            results.append(_result(part, name, "function" if given_role == "function" else None))
         elif (read := read_part(part)) is not None:
             content.append(read)
     if results and not content and not calls:
@@ -86,6 +86,8 @@ def read_part(part: Any) -> Part | None:
     if not isinstance(part, dict):
         return Text(text) if (text := values.text(part)) else None
     kind = part.get("type", "text" if "text" in part else None)
+    if _is_other(part):
+        return Other(values.label(kind) or "unknown", part["value"])
     if kind in ("text", "refusal"):
         text = values.text(values.first(part, "content", "text", "refusal"))
         return Text(text, refusal=kind == "refusal" or values.flag(part.get("refusal"))) if text else None
@@ -123,13 +125,14 @@ def _tool_definition(item: dict[str, Any]) -> ToolDefinition:
     )
 
 
-def _result(part: dict[str, Any], name: str | None) -> Message:
+def _result(part: dict[str, Any], name: str | None, sent_as: str | None) -> Message:
     return Message(
         "tool",
         result_content(part.get("response", part.get("result"))),
         tool_call_id=values.label(part.get("id")),
         is_error=values.flag(part.get("is_error")),
         name=values.label(part.get("name")) or name,
+        sent_as=sent_as,
     )
 
 
@@ -147,6 +150,11 @@ def _media(part: dict[str, Any]) -> Media:
         size_bytes=values.count(part.get("size_bytes")),
         sha256=values.label(part.get("sha256")),
     )
+
+
+def _is_other(part: dict[str, Any]) -> bool:
+    """A provider's own part as we write it. Its kind may be a word that the conventions use too."""
+    return len(part) == 2 and "type" in part and isinstance(part.get("value"), dict | list)
 
 
 def _is_part(item: Any) -> bool:

@@ -8,7 +8,7 @@ from otel_traj.document import Failure, Message, ToolDefinition
 
 
 class Request(Struct, kw_only=True):
-    """`settings` holds the body's own keys, less model, messages and tools."""
+    """`settings` holds the body's own keys, less model, messages, tools and credentials."""
 
     model: str | None = None
     messages: list[Message] = field(default_factory=list)

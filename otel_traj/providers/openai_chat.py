@@ -1,15 +1,12 @@
 """OpenAI Chat Completions, also as Azure, vLLM, Ollama, OpenRouter and DeepSeek speak it."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 from otel_traj.document import (
     Failure,
-    Function,
     Media,
     Message,
-    Other,
     Part,
     Reasoning,
     Role,
@@ -20,7 +17,9 @@ from otel_traj.document import (
 from otel_traj.jsontext import as_text
 from otel_traj.providers.exchange import Reply, Request, Usage
 from otel_traj.providers.openai_chat_chunks import merge_chunks
-from otel_traj.providers.values import count, items, mapping, text, token_ids
+from otel_traj.providers.parts import inline_or_linked, other, sound, tool_call
+from otel_traj.providers.settings import read_settings
+from otel_traj.providers.values import count, items, joined, logprob, mapping, objects, text, token_ids
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -31,7 +30,8 @@ _ROLES: dict[str | None, Role] = {
     "function": "tool",
 }
 _PLAIN_ROLES = ("user", "assistant", "system")
-_NOT_SETTINGS = frozenset({"model", "messages", "tools", "functions"})
+# The last two hold text for the model, which is content and not a setting.
+_NOT_SETTINGS = frozenset({"model", "messages", "tools", "functions", "prediction", "documents"})
 _TOOL_FIELDS = frozenset({"type", "name", "description", "parameters"})
 
 
@@ -45,7 +45,7 @@ def read_request(body: Any) -> Request:
         model=text(body.get("model")),
         messages=read_messages(body.get("messages")),
         tools=read_tools(items(body.get("tools")) + items(body.get("functions"))) or None,
-        settings={key: value for key, value in body.items() if key not in _NOT_SETTINGS},
+        settings=read_settings(body, _NOT_SETTINGS),
         stream=body.get("stream") is True,
     )
 
@@ -55,6 +55,7 @@ def read_reply(body: Any) -> Reply:
     choices = [choice for choice in items(body.get("choices")) if isinstance(choice, dict)]
     choices.sort(key=lambda choice: count(choice.get("index")) or 0)
     first = choices[0] if choices else {}
+    logprobs = items(mapping(first.get("logprobs")).get("content"))
     return Reply(
         id=text(body.get("id")),
         model=text(body.get("model")),
@@ -63,7 +64,7 @@ def read_reply(body: Any) -> Reply:
         usage=read_usage(body.get("usage")),
         prompt_token_ids=token_ids(body.get("prompt_token_ids")),
         completion_token_ids=token_ids(first.get("token_ids")),
-        logprobs=[_logprob(entry) for entry in items(mapping(first.get("logprobs")).get("content"))] or None,
+        logprobs=[logprob(mapping(entry).get("logprob")) for entry in logprobs] or None,
         error=read_error(body) or read_error(first),
     )
 
@@ -107,8 +108,8 @@ def read_tools(tools: Any) -> list[ToolDefinition]:
             continue
         kind = text(tool.get("type")) or "function"
         fields = {**tool, **mapping(tool.get(kind))}
-        options = {key: value for key, value in fields.items() if key not in _TOOL_FIELDS and key != kind}
-        name = text(fields.get("name")) or kind
+        options = read_settings(fields, _TOOL_FIELDS | {kind})
+        name = text(fields.get("name")) or text(fields.get("server_label")) or kind
         definitions.append(
             ToolDefinition(name, kind, text(fields.get("description")), fields.get("parameters"), options)
         )
@@ -132,6 +133,8 @@ def read_message(message: dict[str, Any]) -> Message:
         calls = [_read_call(call) for call in items(message.get("tool_calls")) if isinstance(call, dict)]
         if not calls and (legacy := message.get("function_call")):
             calls = [_read_call({"function": legacy})]
+    elif role == "tool" and not parts:
+        parts = [Text("")]
     return Message(
         role,
         parts,
@@ -145,8 +148,7 @@ def read_message(message: dict[str, Any]) -> Message:
 def _assistant_parts(message: dict[str, Any], content: list[Part]) -> list[Part]:
     # Servers and clients swap "" and null freely for a reply without text.
     parts = [part for part in content if not isinstance(part, Text) or part.text]
-    if reasoning := text(message.get("reasoning_content")) or text(message.get("reasoning")):
-        parts.insert(0, Reasoning(reasoning))
+    parts = _read_reasoning(message) + parts
     if refusal := text(message.get("refusal")):
         parts.append(Text(refusal, refusal=True))
     if audio := mapping(message.get("audio")):
@@ -157,17 +159,26 @@ def _assistant_parts(message: dict[str, Any], content: list[Part]) -> list[Part]
         if transcript := text(audio.get("transcript")):
             parts.append(Text(transcript))
     if annotations := message.get("annotations"):
-        parts.append(Other("annotations", annotations))
+        parts.append(other("annotations", annotations))
     return parts
+
+
+def _read_reasoning(message: dict[str, Any]) -> list[Part]:
+    """OpenRouter repeats the text in `reasoning_details`, beside the signatures and encrypted forms."""
+    details = objects(message.get("reasoning_details"))
+    words = text(message.get("reasoning_content")) or text(message.get("reasoning"))
+    if not details:
+        return [Reasoning(words)] if words else []
+    words = words or joined(text(detail.get("text")) or text(detail.get("summary")) or "" for detail in details)
+    signatures = [found for detail in details if (found := text(detail.get("signature")) or text(detail.get("data")))]
+    if not signatures:
+        return [Reasoning(words)] if words else []
+    return [Reasoning("" if index else words, signature) for index, signature in enumerate(signatures)]
 
 
 def _read_call(call: dict[str, Any]) -> ToolCall:
     function = mapping(call.get("function") or call.get("custom"))
-    arguments = function.get("arguments", function.get("input"))
-    return ToolCall(
-        id=text(call.get("id")),
-        function=Function(text(function.get("name")) or "", "" if arguments is None else as_text(arguments)),
-    )
+    return tool_call(call.get("id"), function.get("name"), function.get("arguments", function.get("input")))
 
 
 def _read_content(content: Any) -> list[Part]:
@@ -189,18 +200,9 @@ def _read_part(part: Any) -> Part:
     if kind in ("image_url", "audio_url", "video_url") and (url := text(value) or text(fields.get("url"))):
         return Media.from_uri(kind.removesuffix("_url"), None, url)
     if kind == "input_audio" and (data := text(fields.get("data"))):
-        encoding = text(fields.get("format"))
-        return Media.from_base64("audio", encoding and f"audio/{'mpeg' if encoding == 'mp3' else encoding}", data)
+        return sound(fields.get("format"), data)
     if kind == "file" and (data := text(fields.get("file_data"))):
-        read = Media.from_uri if data.startswith(("data:", "http://", "https://")) else Media.from_base64
-        return read("document", None, data)
+        return inline_or_linked("document", data)
     if kind == "file" and (file_id := text(fields.get("file_id"))):
         return Media("document", file_id=file_id)
-    return Other(kind, part)
-
-
-def _logprob(entry: Any) -> float | None:
-    value = mapping(entry).get("logprob")
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return float(value) if type(value) is int and abs(value) < 2**63 else None
+    return other(kind, part)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from otel_traj.jsontext import as_text, valid_text
-from otel_traj.providers.values import count, items, mapping, text
+from otel_traj.jsontext import as_text
+from otel_traj.providers.values import count, items, joined, mapping, text
 
 _TEXT_FIELDS = frozenset({"content", "refusal", "reasoning_content", "reasoning"})
 _BODY_FIELDS = ("id", "model", "usage", "prompt_token_ids", "error")
@@ -34,10 +34,6 @@ def merge_chunks(events: Iterable[Any]) -> tuple[dict[str, Any], bool]:
     return body, done
 
 
-def _joined(pieces: list[str]) -> str:
-    return valid_text("".join(pieces))
-
-
 class _Call:
     def __init__(self) -> None:
         self.id: str | None = None
@@ -52,7 +48,7 @@ class _Call:
             self.arguments.append(piece if isinstance(piece, str) else as_text(piece))
 
     def whole(self) -> dict[str, Any]:
-        return {"id": self.id, "function": {"name": self.name, "arguments": _joined(self.arguments)}}
+        return {"id": self.id, "function": {"name": self.name, "arguments": joined(self.arguments)}}
 
 
 class _Choice:
@@ -63,6 +59,7 @@ class _Choice:
         self.calls_by_index: dict[int | None, _Call] = {}
         self.audio: list[dict[str, Any]] = []
         self.annotations: list[Any] = []
+        self.reasoning_details: list[Any] = []
         self.logprobs: list[Any] = []
         self.token_ids: list[Any] = []
         self.finish_reason: Any = None
@@ -86,6 +83,8 @@ class _Choice:
                 self.audio.append(mapping(value))
             elif key == "annotations":
                 self.annotations += items(value)
+            elif key == "reasoning_details":
+                self.reasoning_details += items(value)
         if logprobs := choice.get("logprobs"):
             self.logprobs += items(mapping(logprobs).get("content"))
         if token_ids := choice.get("token_ids"):
@@ -95,10 +94,11 @@ class _Choice:
 
     def whole(self, index: int) -> dict[str, Any]:
         self._end_text_part()
-        message: dict[str, Any] = {key: _joined(pieces) for key, pieces in self.texts.items()}
+        message: dict[str, Any] = {key: joined(pieces) for key, pieces in self.texts.items()}
         message["content"] = self.parts
         message["tool_calls"] = [call.whole() for call in self.calls]
         message["annotations"] = self.annotations
+        message["reasoning_details"] = self.reasoning_details
         if self.audio:
             message["audio"] = _whole_audio(self.audio)
         return {
@@ -112,7 +112,7 @@ class _Choice:
 
     def _end_text_part(self) -> None:
         if pieces := self.texts.pop("content", None):
-            self.parts.append(_joined(pieces))
+            self.parts.append(joined(pieces))
 
     def _add_call(self, delta: dict[str, Any]) -> None:
         index, call_id = count(delta.get("index")), text(delta.get("id"))
@@ -135,5 +135,5 @@ def _whole_audio(pieces: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         "id": next((piece["id"] for piece in pieces if piece.get("id")), None),
         "data": base64.b64encode(sound).decode(),
-        "transcript": _joined([text(piece.get("transcript")) or "" for piece in pieces]),
+        "transcript": joined([text(piece.get("transcript")) or "" for piece in pieces]),
     }

@@ -27,10 +27,16 @@ def split(body: bytes) -> list[bytes]:
 
 def read_events(body: bytes) -> list[Any]:
     """Each event's parsed JSON, or its text where it is not JSON, such as `[DONE]` or an event cut short."""
-    return [_parse(data) for data in split(body)]
+    return [parse(data) for data in split(body)]
 
 
-def _parse(data: bytes) -> Any:
+def last_event(body: bytes) -> Any:
+    """The last event, without the cost of parsing the others."""
+    events = read_events(body[body.rfind(b"\ndata:") + 1 :])
+    return events[-1] if events else None
+
+
+def parse(data: bytes) -> Any:
     try:
         return _decode(data)
     except (ValueError, RecursionError):

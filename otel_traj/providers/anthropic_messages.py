@@ -1,0 +1,165 @@
+"""Anthropic Messages, also as Vertex AI and Bedrock serve it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from otel_traj.document import Failure, Media, Message, Part, Reasoning, Role, Text, ToolDefinition
+from otel_traj.jsontext import as_text
+from otel_traj.providers.anthropic_events import merge_events
+from otel_traj.providers.exchange import Reply, Request, Usage
+from otel_traj.providers.parts import other, tool_call, tool_result
+from otel_traj.providers.settings import read_settings
+from otel_traj.providers.values import count, known_sum, mapping, objects, text
+
+_ROLES: dict[str | None, Role] = {"assistant": "assistant", "system": "system"}
+_NOT_SETTINGS = frozenset({"model", "messages", "system", "tools", "thread"})
+_TOOL_FIELDS = frozenset({"type", "name", "description", "input_schema"})
+
+
+def is_request(body: Any) -> bool:
+    body = mapping(body)
+    return isinstance(body.get("messages"), list) and bool(text(body.get("model")) or body.get("anthropic_version"))
+
+
+def read_request(body: Any) -> Request:
+    body = mapping(body)
+    system = read_content(body.get("system") or None)
+    messages = read_messages(body.get("messages"))
+    return Request(
+        model=text(body.get("model")),
+        messages=[Message("system", system), *messages] if system else messages,
+        tools=read_tools(body.get("tools")) or None,
+        settings=read_settings(body, _NOT_SETTINGS),
+        stream=body.get("stream") is True,
+        previous_response_id=text(mapping(body.get("thread")).get("previous_message_id")),
+    )
+
+
+def read_reply(body: Any) -> Reply:
+    body = mapping(body)
+    reason = text(body.get("stop_reason"))
+    message = _read_assistant(body.get("content"))
+    if details := body.get("stop_details"):
+        message.content.append(other("stop_details", details))
+    answered = bool(reason or message.content or message.tool_calls)
+    return Reply(
+        id=text(body.get("id")),
+        model=text(body.get("model")),
+        choices=[message] if answered else [],
+        finish_reasons=[reason] if answered else [],
+        usage=read_usage(body.get("usage")),
+        error=read_error(body),
+    )
+
+
+def read_stream(events: Iterable[Any]) -> Reply:
+    """The reply so far, from parsed events."""
+    body, stopped = merge_events(events)
+    reply = read_reply(body)
+    reply.complete = stopped or any(reply.finish_reasons)
+    return reply
+
+
+def read_error(body: Any) -> Failure | None:
+    if not (error := mapping(body).get("error")):
+        return None
+    fields = mapping(error)
+    return Failure(text(fields.get("type")), as_text(fields.get("message") or error))
+
+
+def read_usage(usage: Any) -> Usage:
+    """Anthropic's own `input_tokens` leaves out what was read from the cache or written to it."""
+    usage = mapping(usage)
+    read, written = count(usage.get("cache_read_input_tokens")), count(usage.get("cache_creation_input_tokens"))
+    return Usage(
+        input_tokens=known_sum(count(usage.get("input_tokens")), read, written),
+        output_tokens=count(usage.get("output_tokens")),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        reasoning_tokens=count(mapping(usage.get("output_tokens_details")).get("thinking_tokens")),
+    )
+
+
+def read_tools(tools: Any) -> list[ToolDefinition]:
+    definitions = []
+    for tool in objects(tools):
+        given = text(tool.get("type"))
+        kind = "function" if given is None or given == "custom" else given
+        name, description = text(tool.get("name")) or kind, text(tool.get("description"))
+        options = read_settings(tool, _TOOL_FIELDS)
+        definitions.append(ToolDefinition(name, kind, description, tool.get("input_schema"), options))
+    return definitions
+
+
+def read_messages(messages: Any) -> list[Message]:
+    return [read for message in objects(messages) for read in read_message(message)]
+
+
+def read_message(message: dict[str, Any]) -> list[Message]:
+    """A user's message becomes one for each tool result in it, and one for the rest."""
+    role, content = _ROLES.get(text(message.get("role")), "user"), message.get("content")
+    if isinstance(content, str) and content:
+        return [Message(role, [Text(content)])]
+    if role == "assistant":
+        return [_read_assistant(content)]
+    messages: list[Message] = []
+    for block in _blocks(content):
+        if mapping(block).get("type") == "tool_result":
+            failed = block.get("is_error") is True
+            messages.append(tool_result(block.get("tool_use_id"), _result(block.get("content")), failed=failed))
+        elif messages and messages[-1].role == role:
+            messages[-1].content.extend(_read_block(block))
+        else:
+            messages.append(Message(role, _read_block(block)))
+    return messages or [Message(role, [])]
+
+
+def read_content(content: Any) -> list[Part]:
+    return [part for block in _blocks(content) for part in _read_block(block)]
+
+
+def _result(content: Any) -> list[Part]:
+    # Vendors' copies hold the tool's own JSON where the API wants blocks.
+    is_blocks = all(isinstance(block, dict) and "type" in block for block in _blocks(content))
+    return read_content(content) if is_blocks else [Text(as_text(content))]
+
+
+def _blocks(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else [] if content is None else [content]
+
+
+def _read_assistant(content: Any) -> Message:
+    message = Message("assistant", [])
+    for block in _blocks(content):
+        if mapping(block).get("type") == "tool_use":
+            message.tool_calls.append(tool_call(block.get("id"), block.get("name"), block.get("input", {})))
+        else:
+            message.content.extend(_read_block(block))
+    return message
+
+
+def _read_block(block: Any) -> list[Part]:
+    if not isinstance(block, dict):
+        return [Text(words)] if (words := as_text(block)) else []
+    kind = text(block.get("type")) or "text"
+    if kind == "text" and isinstance(block.get("text"), str):
+        parts: list[Part] = [Text(block["text"])] if block["text"] else []
+        return [*parts, other("citations", citations)] if (citations := block.get("citations")) else parts
+    if kind in ("thinking", "redacted_thinking"):
+        thinking, signature = text(block.get("thinking")), text(block.get("signature")) or text(block.get("data"))
+        return [Reasoning(thinking or "", signature)] if thinking or signature else []
+    if kind in ("image", "document") and (media := _read_source(kind, mapping(block.get("source")))):
+        notes = {key: block[key] for key in ("title", "context") if block.get(key)}
+        return [media, other("document_notes", notes)] if notes else [media]
+    return [other(kind, block)]
+
+
+def _read_source(modality: str, source: dict[str, Any]) -> Media | None:
+    mime_type = text(source.get("media_type"))
+    if source.get("type") == "base64" and (data := text(source.get("data"))):
+        return Media.from_base64(modality, mime_type, data)
+    if url := text(source.get("url")):
+        return Media.from_uri(modality, mime_type, url)
+    if file_id := text(source.get("file_id")):
+        return Media(modality, mime_type, file_id=file_id)
+    return None

@@ -1,0 +1,239 @@
+"""OpenAI Responses. The items of one reply, given or replayed, are one assistant message."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from otel_traj.document import Failure, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
+from otel_traj.jsontext import as_text
+from otel_traj.providers import openai_chat
+from otel_traj.providers.exchange import Reply, Request, Usage
+from otel_traj.providers.openai_responses_events import merge_events
+from otel_traj.providers.parts import inline_or_linked, other, sound, tool_call, tool_result
+from otel_traj.providers.settings import read_settings
+from otel_traj.providers.values import count, items, joined, logprob, mapping, objects, text
+
+_ROLES: dict[str | None, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
+_NOT_SETTINGS = frozenset({"model", "input", "instructions", "tools", "previous_response_id", "prompt"})
+# The calls that an agent runs itself, and the keys that may hold their arguments.
+_CALLS = {
+    "function_call": ("arguments",),
+    "custom_tool_call": ("input",),
+    "computer_call": ("action", "actions"),
+    "local_shell_call": ("action",),
+    "shell_call": ("action",),
+    "apply_patch_call": ("operation",),
+    "tool_search_call": ("arguments",),
+}
+_RESULTS = frozenset({*(f"{kind}_output" for kind in _CALLS), "tool_search_output"})
+_FROM_THE_AGENT = frozenset({"mcp_approval_response", "additional_tools", "compaction_trigger"})
+_TEXTS = ("input_text", "output_text", "text")
+
+
+def is_request(body: Any) -> bool:
+    body = mapping(body)
+    if text(mapping(body.get("prompt")).get("id")):
+        return True
+    continues = body.get("previous_response_id") or body.get("conversation")
+    return isinstance(body.get("model"), str) and bool(isinstance(body.get("input"), str | list) or continues)
+
+
+def read_request(body: Any) -> Request:
+    body = mapping(body)
+    settings = read_settings(body, _NOT_SETTINGS)
+    instructions = [part for message in read_messages(body.get("instructions")) for part in message.content]
+    if prompt := mapping(body.get("prompt")):
+        settings["prompt"] = {key: prompt[key] for key in ("id", "version") if prompt.get(key)}
+        # They are content, so they go where the content switch and redaction reach them.
+        if variables := mapping(prompt.get("variables")):
+            filled = {name: _variable(value) for name, value in variables.items()}
+            instructions.append(Other("prompt_variables", filled))
+    messages = read_messages(body.get("input"))
+    return Request(
+        model=text(body.get("model")),
+        messages=[Message("system", instructions), *messages] if instructions else messages,
+        tools=read_tools(body.get("tools")) or None,
+        settings=settings,
+        stream=body.get("stream") is True,
+        previous_response_id=text(body.get("previous_response_id")),
+    )
+
+
+def read_reply(body: Any) -> Reply:
+    body = mapping(body)
+    output, status = objects(body.get("output")), text(body.get("status"))
+    message = read_output(output)
+    answered = bool(output) or status in ("completed", "incomplete")
+    entries = [e for item in output for part in objects(item.get("content")) for e in objects(part.get("logprobs"))]
+    return Reply(
+        id=text(body.get("id")),
+        model=text(body.get("model")),
+        choices=[message] if answered else [],
+        finish_reasons=[_finish_reason(body, message)] if answered else [],
+        usage=read_usage(body.get("usage")),
+        logprobs=[logprob(entry.get("logprob")) for entry in entries] or None,
+        error=read_error(body) or (Failure("failed", None) if status == "failed" else None),
+    )
+
+
+def read_stream(events: Iterable[Any]) -> Reply:
+    """The reply so far, from parsed events."""
+    body, ended = merge_events(events)
+    reply = read_reply(body)
+    reply.complete = ended
+    return reply
+
+
+def read_error(body: Any) -> Failure | None:
+    return openai_chat.read_error(body)
+
+
+def read_usage(usage: Any) -> Usage:
+    usage = mapping(usage)
+    details = mapping(usage.get("input_tokens_details"))
+    return Usage(
+        input_tokens=count(usage.get("input_tokens")),
+        output_tokens=count(usage.get("output_tokens")),
+        cache_read_tokens=count(details.get("cached_tokens")),
+        cache_write_tokens=count(details.get("cache_write_tokens")),
+        reasoning_tokens=count(mapping(usage.get("output_tokens_details")).get("reasoning_tokens")),
+    )
+
+
+def read_tools(tools: Any) -> list[ToolDefinition]:
+    return openai_chat.read_tools(tools)
+
+
+def read_output(output: Any) -> Message:
+    """A reply's `output` items."""
+    reply = Message("assistant", [])
+    given = objects(output)
+    # A call whose result stands in the same reply was run by the provider.
+    answered = {text(item.get("call_id")) for item in given if text(item.get("type")) in _RESULTS} - {None}
+    for item in given:
+        _add_item(reply, item, run_by_provider=text(item.get("call_id")) in answered)
+    return reply
+
+
+def read_messages(given: Any) -> list[Message]:
+    """A request's `input`: text, or a list of items."""
+    if isinstance(given, str):
+        return [Message("user", [Text(given)])] if given else []
+    messages: list[Message] = []
+    run_by_provider: set[str] = set()
+    for item in objects(given):
+        kind, role, call_id = _kind(item), text(item.get("role")), text(item.get("call_id"))
+        if kind in _RESULTS and call_id not in run_by_provider and item.get("execution") != "server":
+            messages.append(_read_result(item))
+        elif kind == "message" and role == "tool":
+            messages.append(openai_chat.read_message(item))
+        elif kind == "message" and role != "assistant":
+            ours = _ROLES.get(role, "user")
+            messages.append(Message(ours, _read_content(item.get("content")), sent_as=None if role == ours else role))
+        elif kind in _FROM_THE_AGENT:
+            messages.append(Message("user", [other(kind, read_settings(item, ()))]))
+        else:
+            if not messages or messages[-1].role != "assistant":
+                messages.append(Message("assistant", []))
+            if call_id and _read_call(item) is None:
+                run_by_provider.add(call_id)
+            _add_item(messages[-1], item)
+    return messages
+
+
+def _kind(item: dict[str, Any]) -> str:
+    return text(item.get("type")) or ("message" if "role" in item or "content" in item else "item_reference")
+
+
+def _add_item(reply: Message, item: dict[str, Any], *, run_by_provider: bool = False) -> None:
+    kind = _kind(item)
+    if kind == "message":
+        reply.content.extend(p for p in _read_content(item.get("content")) if not isinstance(p, Text) or p.text)
+    elif kind == "reasoning":
+        reply.content.extend(_read_reasoning(item))
+    elif not run_by_provider and (call := _read_call(item)):
+        reply.tool_calls.append(call)
+    elif kind == "image_generation_call" and (data := text(item.get("result"))):
+        encoding = text(item.get("output_format"))
+        reply.content.append(other(kind, {**item, "result": None}))
+        reply.content.append(Media.from_base64("image", encoding and f"image/{encoding}", data))
+    else:
+        reply.content.append(other(kind, item))
+
+
+def _read_call(item: dict[str, Any]) -> ToolCall | None:
+    kind = _kind(item)
+    place = text(mapping(item.get("environment")).get("type")) or ""
+    if kind not in _CALLS or place.startswith("container") or item.get("execution") == "server":
+        return None
+    arguments = next((item[key] for key in _CALLS[kind] if item.get(key) is not None), None)
+    name = item.get("name") or kind.removesuffix("_call")
+    return tool_call(item.get("call_id") or item.get("id"), name, arguments)
+
+
+def _read_result(item: dict[str, Any]) -> Message:
+    output = item.get("output", item.get("tools"))
+    given = output if isinstance(output, list) else [output]
+    kinds = [text(mapping(part).get("type")) or "" for part in given]
+    if kinds and all(kind.startswith("input_") or kind in (*_TEXTS, "computer_screenshot") for kind in kinds):
+        content = _read_content(given)
+    else:
+        content = [] if output is None else [Text(as_text(output))]
+    return tool_result(item.get("call_id") or item.get("id"), content, failed=item.get("status") == "failed")
+
+
+def _read_reasoning(item: dict[str, Any]) -> list[Part]:
+    """The summaries, then the reasoning itself where a model shows it. The last part carries the encrypted form."""
+    shown = objects(item.get("summary")) + objects(item.get("content"))
+    *first, last = [joined([words]) for part in shown if (words := text(part.get("text")))] or [""]
+    signature = text(item.get("encrypted_content"))
+    return [*map(Reasoning, first), Reasoning(last, signature)] if last or signature else []
+
+
+def _read_content(content: Any) -> list[Part]:
+    if not isinstance(content, list | dict):
+        return [] if content is None else [Text(as_text(content))]
+    parts: list[Part] = []
+    for part in items(content) if isinstance(content, list) else [content]:
+        parts.append(_read_part(part))
+        if annotations := mapping(part).get("annotations"):
+            parts.append(other("annotations", annotations))
+    return parts
+
+
+def _read_part(part: Any) -> Part:
+    if not isinstance(part, dict):
+        return Text(as_text(part))
+    kind = text(part.get("type")) or "text"
+    if kind in _TEXTS and isinstance(words := part.get("text"), str):
+        return Text(words)
+    if kind == "refusal" and isinstance(words := part.get("refusal"), str):
+        return Text(words, refusal=True)
+    if kind in ("input_image", "computer_screenshot", "input_file"):
+        modality = "document" if kind == "input_file" else "image"
+        if data := text(part.get("file_data")):
+            return inline_or_linked(modality, data)
+        image = part.get("image_url")
+        if url := text(image) or text(mapping(image).get("url")) or text(part.get("file_url")):
+            return Media.from_uri(modality, None, url)
+        if file_id := text(part.get("file_id")):
+            return Media(modality, file_id=file_id)
+    audio = mapping(part.get("input_audio")) or part
+    if kind in ("input_audio", "output_audio") and (data := text(audio.get("data"))):
+        return sound(audio.get("format"), data)
+    return other(kind, part)
+
+
+def _variable(value: Any) -> Any:
+    part = _read_part(value)
+    if isinstance(part, Media) and part.is_elided:
+        return {"type": value["type"], "size_bytes": part.size_bytes, "sha256": part.sha256}
+    return value
+
+
+def _finish_reason(body: dict[str, Any], message: Message) -> str | None:
+    status = text(body.get("status"))
+    if status == "incomplete":
+        return text(mapping(body.get("incomplete_details")).get("reason")) or status
+    if status == "completed":
+        return "tool_calls" if message.tool_calls else "stop"
+    return {"failed": "error", "cancelled": "cancelled"}.get(status or "")
