@@ -3,11 +3,14 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
 import otel_traj
-from support.spans import Tracing, assistant, user
+from otel_traj.processor import pool
+from otel_traj.store.database import open_database
+from support.spans import Tracing, assistant, call, user
 from support.waiting import wait_for
 
 
@@ -128,3 +131,92 @@ def test_the_writer_has_its_runs_summarised(store, database_url):
     assert tracing.provider.force_flush()
     assert "Where is order 7?" in wait_for(lambda: store.only()["searchable_summary"])
     tracing.provider.shutdown()
+
+
+EXITING_AGENT = """
+import sys, otel_traj
+from opentelemetry.sdk.trace import TracerProvider
+provider = TracerProvider()
+writer = otel_traj.TrajectoryWriter(data_dir=sys.argv[1], processing=False)
+provider.add_span_processor(otel_traj.TrajectorySpanProcessor(writer))
+provider.get_tracer("app").start_span("chat", attributes={"gen_ai.operation.name": "chat"}).end()
+"""
+
+
+def test_the_last_run_is_stored_before_the_embedded_database_stops(data_dir):
+    subprocess.run([sys.executable, "-c", EXITING_AGENT, data_dir], check=True)
+    with open_database(data_dir=data_dir) as database, database.autocommit() as connection:
+        assert connection.execute("SELECT count(*) FROM otel_traj.trajectories").fetchone() == (1,)
+
+
+def test_a_flush_does_not_take_a_finished_sub_agent_for_a_run():
+    tracing = traced_into(sink := ListSink())
+    with tracing.span("handler"):
+        with tracing.agent("lead"):
+            tracing.chat([user("Plan")], assistant(None, call("ask")))
+            with tracing.tool("ask"), tracing.agent("helper"):
+                tracing.tool_loop()
+            assert tracing.provider.force_flush()
+        assert tracing.provider.force_flush()
+        assert [document["agent_id"] for document in sink] == ["lead"]
+    tracing.provider.shutdown()
+
+
+class PickySink(ListSink):
+    picky = True
+
+    def write(self, trajectory):
+        if self.picky and trajectory["task"] == "too large":
+            raise ValueError("too large")
+        self.append(trajectory)
+
+
+def test_a_run_that_the_sink_refuses_holds_up_no_other():
+    tracing = traced_into(sink := PickySink())
+    for task in ("too large", "fine"):
+        tracing.chat([user(task)], assistant("ok"))
+    assert not tracing.provider.force_flush()
+    tracing.provider.shutdown()
+    assert [document["task"] for document in sink] == ["fine"]
+
+
+def test_refused_runs_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(pool, "_MAX_OBSERVATIONS", 3)
+    tracing = traced_into(sink := PickySink())
+    for _ in range(10):
+        tracing.chat([user("too large")], assistant("ok"))
+    assert not tracing.provider.force_flush()
+    sink.picky = False
+    tracing.provider.shutdown()
+    assert len(sink) == 3
+
+
+def test_a_long_runs_history_is_held_once():
+    processor, tracing = otel_traj.TrajectorySpanProcessor(ListSink()), Tracing()
+    with tracing.agent():
+        for _ in range(20):
+            tracing.chat([user("x" * 1_000_000)], assistant("ok"))
+    tracemalloc.start()
+    for span in tracing.spans[:-1]:
+        processor.on_end(span)
+        processor.force_flush()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    processor.shutdown()
+    assert held < 8_000_000
+
+
+def test_a_run_that_waits_past_the_idle_time_is_neither_cut_up_nor_assembled_over_and_over(monkeypatch):
+    assemblies, assemble = [], pool.assemble
+    monkeypatch.setattr(pool, "assemble", lambda *args: assemblies.append(1) or assemble(*args))
+    tracing = traced_into(sink := ListSink(), idle_timeout_s=0)
+    with tracing.agent("lead"):
+        tracing.chat([user("Plan")], assistant(None, call("ask")))
+        with tracing.tool("ask"), tracing.agent("helper"):
+            tracing.tool_loop()
+        assert tracing.provider.force_flush()
+        before = len(assemblies)
+        assert tracing.provider.force_flush()
+        assert (sink, len(assemblies)) == ([], before)
+    tracing.provider.shutdown()
+    assert sink == tracing.documents()

@@ -3,14 +3,17 @@
 import hashlib
 import logging
 import time
-from collections.abc import Container
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
+from opentelemetry.sdk.trace import ReadableSpan
 
-from otel_traj import jsontext
+from otel_traj import jsontext, pipeline
 from otel_traj.assembly import Assembled, assemble, by_trace, connected, join_keys
-from otel_traj.observation import Link, Observation
+from otel_traj.document import Message
+from otel_traj.observation import Link, ModelCall, Observation, Run, ToolExecution
+from otel_traj.otlp import read_sdk_spans
 from otel_traj.processor.sinks import Sink
 from otel_traj.scores import RewardRange
 
@@ -18,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 # A reward usually follows its run at once, and is worth waiting for: a line cannot be taken back.
 _LINGER_S = 1.0
+_RETRY_S = 5.0
 _MAX_OBSERVATIONS = 50_000
 _MAX_CLOSED = 100_000
 
@@ -33,6 +37,20 @@ class _Trace:
     # What it was when it was last assembled: its size, and whether it had open spans.
     assembled_as: tuple[int, bool] | None = None
     written: dict[str, bytes] = field(default_factory=dict)
+    # Why the sink last refused one of its runs, and when.
+    refusal: Exception | None = None
+    refused_at: float = 0.0
+    last_input: list[Message] = field(default_factory=list)
+
+    def keep(self, observations: list[Observation]) -> None:
+        """Every call repeats the history, which is held once."""
+        for call in observations:
+            if isinstance(call, ModelCall) and call.input:
+                for index, (known, message) in enumerate(zip(self.last_input, call.input, strict=False)):
+                    if known == message:
+                        call.input[index] = known
+                self.last_input = call.input
+        self.observations += observations
 
 
 class Pool:
@@ -53,30 +71,40 @@ class Pool:
                 self._warn_of_late_spans(relevant)
                 continue
             trace = self._traces.setdefault(trace_id, _Trace())
-            trace.observations += items
+            trace.keep(items)
             trace.relevant |= relevant
             trace.unwritten, trace.last_seen = trace.relevant, time.monotonic()
             if trace.relevant:
                 trace.keys |= join_keys(trace.observations if len(trace.observations) < 100 else items)
 
-    def settle(self, open_traces: Container[str], *, hurry: bool = False, last: bool = False) -> None:
-        """Write the runs that are ready, and forget what is idle. `last` writes everything as it stands."""
+    def settle(self, open_spans: Mapping[str, Sequence[ReadableSpan]], *, hurry: bool, last: bool) -> None:
+        """Write the runs that are ready, and forget what is idle. Then raise whatever the sink has refused a run with.
+
+        `open_spans` is by trace. `hurry` waits only for open agents and tools. `last` writes everything as it stands.
+        """
         now = time.monotonic()
+        refusal = None
         excess = sum(len(trace.observations) for trace in self._traces.values()) - _MAX_OBSERVATIONS
         groups = connected({trace_id: trace.keys for trace_id, trace in self._traces.items()})
         # When memory is short, what costs least to forget goes first.
         for group in sorted(groups, key=self._worth) if excess > 0 else groups:
             traces = {trace_id: self._traces[trace_id] for trace_id in group}
             quiet_s = now - max(trace.last_seen for trace in traces.values())
-            is_open = any(trace_id in open_traces for trace_id in group)
-            over = last or excess > 0 or (quiet_s >= self._idle_s and not is_open)
-            if any(trace.unwritten for trace in traces.values()):
-                settled = hurry or quiet_s >= self._idle_s
-                changed = any(t.assembled_as != (len(t.observations), is_open) for t in traces.values())
-                if over or settled or (changed and quiet_s >= _LINGER_S):
-                    self._write(traces, over=over, is_open=is_open and not settled)
-            if over:
+            still_open = [span for trace_id in group for span in open_spans.get(trace_id, ())]
+            must_go = last or excess > 0
+            over = must_go or (quiet_s >= self._idle_s and not still_open)
+            resting = any(trace.refusal and now < trace.refused_at + _RETRY_S for trace in traces.values())
+            if any(trace.unwritten for trace in traces.values()) and (must_go or hurry or not resting):
+                waiting = _is_at_work(still_open) if hurry or quiet_s >= self._idle_s else bool(still_open)
+                changed = any(t.assembled_as != (len(t.observations), waiting) for t in traces.values())
+                if over or (changed and (hurry or quiet_s >= _LINGER_S)):
+                    self._write(traces, over=over, is_open=waiting)
+            refused = next((trace.refusal for trace in traces.values() if trace.refusal), None)
+            if must_go or (over and not refused):
                 excess -= self._forget(traces)
+            refusal = refusal or refused
+        if refusal:
+            raise refusal.with_traceback(None)
 
     def _worth(self, group: list[str]) -> tuple[bool, bool, float]:
         traces = [self._traces[trace_id] for trace_id in group]
@@ -89,15 +117,21 @@ class Pool:
             logger.error("Trace %s makes no trajectory: assembly raised %s.", next(iter(traces)), type(error).__name__)
             runs = []
         ready = [run for run in runs if over or _is_final(run, is_open)]
+        refusal = None
         for run in ready:
             trajectory = msgspec.to_builtins(run.trajectory(self._reward_range))
             digest = hashlib.sha256(jsontext.dumps(trajectory)).digest()
             written = traces[run.data.metadata.trace_ids[0]].written
             if written.get(run.run_id) != digest:
-                self._sink.write(trajectory)
-                written[run.run_id] = digest
+                try:
+                    self._sink.write(trajectory)
+                    written[run.run_id] = digest
+                except Exception as error:
+                    refusal = error.with_traceback(None)
         for trace in traces.values():
-            trace.unwritten, trace.assembled_as = len(ready) < len(runs), (len(trace.observations), is_open)
+            trace.refusal, trace.refused_at = refusal, time.monotonic()
+            trace.unwritten = refusal is not None or len(ready) < len(runs)
+            trace.assembled_as = None if refusal else (len(trace.observations), is_open)
 
     def _forget(self, traces: dict[str, _Trace]) -> int:
         for trace_id, trace in traces.items():
@@ -117,6 +151,10 @@ class Pool:
                 "Raise idle_timeout_s, or use TrajectoryWriter, which takes them for longer.",
                 self._idle_s,
             )
+
+
+def _is_at_work(open_spans: list[ReadableSpan]) -> bool:
+    return any(isinstance(item, Run | ToolExecution) for item in pipeline.observe(read_sdk_spans(open_spans)))
 
 
 def _is_final(run: Assembled, trace_is_open: bool) -> bool:

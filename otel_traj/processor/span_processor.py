@@ -1,5 +1,6 @@
 """The span processor: queues spans on the application's threads, and does all else on its own."""
 
+import atexit
 import logging
 import os
 import threading
@@ -37,6 +38,9 @@ class TrajectorySpanProcessor(SpanProcessor):
         self._sink, self._idle_timeout_s = sink, idle_timeout_s
         self._stopping = False
         self._start()
+        if isinstance(sink, StagingSink):
+            # An older provider's exit handler would run only after the sink's embedded database has stopped.
+            atexit.register(self.shutdown)
         if hasattr(os, "register_at_fork"):
             restart = weakref.WeakMethod(self._start)
             os.register_at_fork(after_in_child=lambda: (method := restart()) and method())
@@ -68,6 +72,7 @@ class TrajectorySpanProcessor(SpanProcessor):
         if self._stopping:
             return
         self._stopping = True
+        atexit.unregister(self.shutdown)
         self._woken.set()
         self._thread.join(_SHUTDOWN_TIMEOUT_MS / 1000)
         if lost := self._dropped + len(self._queue):
@@ -111,7 +116,7 @@ class TrajectorySpanProcessor(SpanProcessor):
 
     def _hand_on(self, flush_timeout_s: float | None, last: bool) -> bool:
         # Read before the queue: a span that is no longer open is in the queue by then.
-        open_traces = self._open_traces()
+        open_spans = self._open_spans()
         target = self._target
         waiting = len(self._queue)
         while waiting > 0:
@@ -126,19 +131,21 @@ class TrajectorySpanProcessor(SpanProcessor):
                 self._queue.popleft()
             waiting -= len(spans)
         if isinstance(target, Pool):
-            target.settle(open_traces, hurry=flush_timeout_s is not None, last=last)
+            target.settle(open_spans, hurry=flush_timeout_s is not None, last=last)
         elif last:
             target.close()
         elif flush_timeout_s is not None:
             return target.flush(flush_timeout_s)
         return True
 
-    def _open_traces(self) -> set[str]:
-        open_spans = self._open.copy()
-        for key, span in open_spans.items():
-            if span() is None:  # Never ended, and never will.
+    def _open_spans(self) -> dict[str, list[Span]]:
+        by_trace: dict[str, list[Span]] = {}
+        for key, reference in self._open.copy().items():
+            if (span := reference()) is None:  # Never ended, and never will.
                 self._open.pop(key, None)
-        return {f"{trace_id:032x}" for trace_id, _ in open_spans}
+            else:
+                by_trace.setdefault(f"{key[0]:032x}", []).append(span)
+        return by_trace
 
 
 class _Flush:
