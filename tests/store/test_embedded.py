@@ -323,3 +323,13 @@ os.setgroups([]); os.setgid({nobody.pw_gid}); os.setuid({nobody.pw_uid})
     assert "run as that user" in refusal(home)
     leave(service)
     assert not pid_file(home).exists()
+
+
+def test_stopping_does_not_hang_while_the_server_restarts_after_a_crash(data_dir):
+    log = data_dir / "postgres/server.log"
+    with open_database(data_dir=data_dir) as database:
+        os.kill(value(database, "SELECT pg_backend_pid()"), signal.SIGKILL)
+        wait_for(lambda: "reinitializing" in log.read_text())
+    assert log.read_text().count("shutdown request") == 1
+    with open_database(data_dir=data_dir) as database:
+        assert value(database, REMEMBER) == "kept"

@@ -99,13 +99,17 @@ class Cluster:
                 self._end_leftovers()
             time.sleep(0.01)
 
-    def stop(self) -> None:
+    def stop(self, accepts_connections: Callable[[], bool] = lambda: True) -> None:
         # A start that was interrupted may have no pid file yet.
         postmaster = self._child if self._child and self._child.returncode is None else self.postmaster()
         if not postmaster:
             return
         # A fast shutdown, then an immediate one, which the next start recovers from.
-        for request in (signal.SIGINT, signal.SIGQUIT):
+        requests = [signal.SIGINT, signal.SIGQUIT]
+        if self.postmaster() and not accepts_connections():
+            # Postgres never completes a fast shutdown that is asked for while it restarts after a backend's crash.
+            requests = [signal.SIGQUIT]
+        for request in requests:
             with suppress(psutil.NoSuchProcess):
                 postmaster.send_signal(request)
             deadline = time.monotonic() + _STOP_TIMEOUT_S

@@ -125,7 +125,7 @@ class EmbeddedServer:
         with suppress(FileNotFoundError), locked(self._home / "control.lock"):
             release(users_lock)
             if not would_block(self._home / "users.lock"):
-                self._cluster.stop()
+                self._cluster.stop(self._accepts_connections)
 
     def _accepts_connections(self) -> bool:
         return pq.PGconn.ping(self.url().encode()) == pq.Ping.OK
