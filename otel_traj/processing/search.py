@@ -52,9 +52,10 @@ def search(
     if embedder and probe:
         _embed_best_waiting(embedder, probe, candidates, scale)
     measure = scale.similarity if probe else scale.coverage
-    ranked = sorted(((round(measure(c), 4), c.created_s, c.key) for c in candidates), reverse=True)[:limit]
+    standings = ((round(measure(c), 4), -1 if c.score is None else c.score, c.created_s, c.key) for c in candidates)
+    ranked = sorted(standings, reverse=True)[:limit]
     records = store.records([key for *_, key in ranked], include_data=include_data)
-    hits = [Hit(records[key], similarity) for similarity, _, key in ranked if key in records]
+    hits = [Hit(records[key], similarity) for similarity, *_, key in ranked if key in records]
     if probe:
         return SearchResult(hits, "semantic")
     return SearchResult(hits, "words", f"Matched by words, not by meaning. {problem}")

@@ -73,7 +73,8 @@ class Embeddings:
         return f"least({', '.join(self._distance(column, probe) for column in _COLUMNS)})"
 
     def nearest_exactly(self, connection: Connection, probe: Probe, filters: Filters, limit: int) -> set[int]:
-        return self._nearest(connection, probe, filters, limit, f"{self.distance(probe)}, t.created_at DESC")
+        order = f"{self.distance(probe)}, t.outcome_score DESC NULLS LAST, t.created_at DESC"
+        return self._nearest(connection, probe, filters, limit, order)
 
     def nearest_by_index(self, connection: Connection, probe: Probe, filters: Filters, limit: int) -> set[int]:
         """Approximate, and only good if the filters let a fair share of the store through. Needs a transaction."""

@@ -23,7 +23,7 @@ FROM (SELECT greatest(%(exact)s, reltuples / 20)::bigint AS bound
 """
 
 _EVIDENCE = f"""
-SELECT t.key, extract(epoch FROM t.created_at)::float8, 1 - {{distance}},
+SELECT t.key, extract(epoch FROM t.created_at)::float8, t.outcome_score, 1 - {{distance}},
     CASE WHEN e.model IS NULL THEN left(t.task, 2000) END,
     ARRAY(SELECT unnest(%(terms)s::text[]) INTERSECT SELECT unnest(
         tsvector_to_array(w.words) || CASE WHEN {UNPROCESSED} THEN tsvector_to_array({TASK_WORDS}) END))
@@ -38,6 +38,7 @@ WHERE t.key = ANY(%(keys)s::bigint[])
 class Candidate:
     key: int
     created_s: float
+    score: float | None
     # None if this model has not embedded the run. Only then is `task` given.
     cosine: float | None
     task: str | None
@@ -64,13 +65,13 @@ class Search:
             words = find_words(connection, query, filters, population)
             rows = connection.execute(
                 _EVIDENCE.format(distance=embeddings.distance(probe) if probe else "NULL::float8"),
-                {"keys": list(keys | words.best(wanted)), "terms": list(words.postings)}
+                {"keys": list(keys | words.best(wanted) | words.with_all), "terms": list(words.postings)}
                 | (probe.parameters() if probe else {"embedding_model": None}),
                 prepare=False,
             ).fetchall()
         return [
-            Candidate(key, created_s, cosine, task, {*terms, *(t for t, held in words.postings.items() if key in held)})
-            for key, created_s, cosine, task, terms in rows
+            Candidate(key, created_s, score, cosine, task, {*terms, *words.held_by(key)})
+            for key, created_s, score, cosine, task, terms in rows
         ], words
 
     def records(self, keys: list[int], *, include_data: bool) -> dict[int, Trajectory]:

@@ -56,6 +56,9 @@ class WordMatches:
             share = max(share, 0.25)
         return math.log(1 + 1 / share) / math.log(1 + runs)
 
+    def held_by(self, key: int) -> set[str]:
+        return {term for term, keys in self.postings.items() if key in keys}
+
     def best(self, limit: int) -> set[int]:
         weights: defaultdict[int, float] = defaultdict(float)
         for keys in [*self.postings.values(), self.with_all]:

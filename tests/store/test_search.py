@@ -150,3 +150,17 @@ def test_pgvector_may_live_off_the_search_path(database_url, embedder, monkeypat
         processor = Processor(database, embedder=embedder)
         processor.process(ORG, run)
         assert found(processor, "call off the plane trip") == [run]
+
+
+@pytest.mark.parametrize("by_meaning", [True, False])
+def test_of_equally_similar_runs_the_best_scored_come_first(database, make_processor, no_model, by_meaning):
+    best, poor, *_, newest = [store(database, TASKS[0]) for _ in range(60)]
+    records(database).update(ORG, best, outcome_score=0.9)
+    records(database).update(ORG, poor, outcome_score=0.0)
+    if by_meaning:
+        processor = make_processor(Scattered())
+        processor.start()
+        assert processor.drain(60)
+    else:
+        processor = make_processor()
+    assert found(processor, "crushed parcel", limit=3) == [best, poor, newest]
