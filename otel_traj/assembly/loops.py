@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 
 from otel_traj.assembly.calls import Call
+from otel_traj.assembly.groups import NEEDS, OFFERS
 from otel_traj.assembly.likeness import call_key, canonical
 from otel_traj.document import Message, ToolCall
 from otel_traj.observation import ModelCall
@@ -11,17 +12,21 @@ from otel_traj.observation import ModelCall
 # The longest that tools may take between two calls of one loop.
 JOIN_WINDOW_NS = 5 * 60 * 10**9
 
+# By a text's length and hash, so that no conversation stays in memory.
+_digests: dict[tuple[int, int], bytes] = {}
+_MAX_DIGESTS = 20_000
+
 
 def is_bare(calls_of_trace: list[Call]) -> bool:
     return len(calls_of_trace) == 1 and any(place.node.parent_id is None for place in calls_of_trace[0].places)
 
 
 def loop_keys(call: Call) -> set[str]:
-    """Two calls share a key if one may continue the other. The time in it keeps a popular prompt's group small."""
+    """Two calls' keys match if one may continue the other, and not if they merely have the same history."""
     facts = call.facts
     periods = {facts.start_ns // JOIN_WINDOW_NS, facts.start_ns // JOIN_WINDOW_NS - 1}
-    keys = {f"{key}@{period}" for key in _needs(facts) for period in periods}
-    return keys | {f"{key}@{facts.end_ns // JOIN_WINDOW_NS}" for key in _offers(facts)}
+    keys = {f"{NEEDS}{key}@{period}" for key in _needs(facts) for period in periods}
+    return keys | {f"{OFFERS}{key}@{facts.end_ns // JOIN_WINDOW_NS}" for key in _offers(facts)}
 
 
 def join_loops(calls: list[Call]) -> list[list[Call]]:
@@ -97,5 +102,15 @@ def _signatures(calls: list[ToolCall]) -> list[str]:
 
 def _key(facts: ModelCall, history: list[Message], marks: list[str]) -> str:
     # Replays keep what users and tools said; replies and system prompts they may drop or change.
-    said = [canonical(message.text) for message in history if message.role in ("user", "tool")]
-    return hashlib.sha256(repr((facts.service, said, sorted(marks))).encode()).hexdigest()[:32]
+    said = b"".join(_digest(message.text) for message in history if message.role in ("user", "tool"))
+    return hashlib.sha256(repr((facts.service, sorted(marks))).encode() + said).hexdigest()[:32]
+
+
+def _digest(text: str) -> bytes:
+    """Remembered, since every call of a loop repeats the history."""
+    key = len(text), hash(text)
+    if (digest := _digests.get(key)) is None:
+        if len(_digests) >= _MAX_DIGESTS:
+            _digests.clear()
+        digest = _digests[key] = hashlib.sha256(canonical(text).encode()).digest()[:16]
+    return digest

@@ -58,7 +58,7 @@ def find_runs(observations: list[Observation]) -> tuple[list[RunParts], list[Eva
 
 
 def join_keys(observations: list[Observation]) -> set[str]:
-    """Keys of one trace. Traces that share none, directly or through others, can be assembled apart."""
+    """Keys of one trace. Traces with none that match, directly or through others, can be assembled apart."""
     run_ids = {item.run_id for item in observations if item.run_id}
     keys = {hashlib.sha256(run_id.encode()).hexdigest()[:32] for run_id in run_ids}
     if any(isinstance(item, ModelCall) and item.parent_id is None for item in observations):

@@ -61,11 +61,12 @@ INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, %s, 
 ON CONFLICT DO NOTHING
 """
 
+# Matches keys as assembly.connected does.
 _KEYS_AND_NEIGHBOURS = """
 SELECT k.trace_id, k.key, ARRAY(
     SELECT o.trace_id FROM otel_traj.join_keys o
-    WHERE o.organization_id = k.organization_id AND o.key = k.key AND o.trace_id <> k.trace_id
-        AND k.first_of_its_key
+    WHERE o.organization_id = k.organization_id AND o.key = translate(k.key, '<>', '><')
+        AND o.trace_id <> k.trace_id AND k.first_of_its_key
 )
 FROM (
     SELECT *, row_number() OVER (PARTITION BY key) = 1 AS first_of_its_key FROM otel_traj.join_keys

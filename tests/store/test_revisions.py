@@ -8,7 +8,7 @@ import pytest
 from otel_traj.document import trajectory_id
 from otel_traj.errors import NotFoundError
 from otel_traj.scores import RewardRange
-from otel_traj.store import assembling
+from otel_traj.store import assembling, staging
 from otel_traj.store.assembler import Assembler
 from support.scenes import RUN_COUNT, play_every_kind_of_run
 from support.spans import Tracing, assistant, documents, user
@@ -175,3 +175,21 @@ def test_replicas_that_race_store_each_run_once(store, database):
     assert store.assembler.drain(60)
     assert len(store.all()) == RUN_COUNT * len(scenes)
     assert {d["id"]: d["data"] for d in store.all()} == {d["id"]: d["data"] for d in documents(spans)}
+
+
+def test_a_prompt_that_keeps_coming_does_not_chain_its_runs_together(store, tracing):
+    for number in range(10):
+        tracing.tool_loop(call_id=f"call-{number}")
+        tracing.now += 60 * 10**9
+    store.send(tracing.spans)
+    assert len(store.all()) == 10
+    with store.database.autocommit() as connection:
+        assert len(staging.keys_around(connection, "default", [f"{tracing.spans[0].context.trace_id:032x}"])) == 2
+
+
+def test_windows_close_in_a_database_that_publishes_its_tables(store, run):
+    with store.database.autocommit() as connection:
+        connection.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    with working(store, idle_s=0.1, revision_window_s=0.1):
+        store.stage(run)
+        wait_for(lambda: store.count("staged") == 0)

@@ -25,13 +25,15 @@ CREATE INDEX traces_set_aside ON otel_traj.traces (organization_id) WHERE error 
 CREATE TABLE otel_traj.staged (
     organization_id text NOT NULL,
     trace_id text COLLATE "C" NOT NULL,
+    arrival bigint GENERATED ALWAYS AS IDENTITY,
     format smallint NOT NULL,
-    body bytea NOT NULL
+    body bytea NOT NULL,
+    -- A database that publishes its tables for replication refuses to delete from one without a key.
+    PRIMARY KEY (organization_id, trace_id, arrival)
 );
 ALTER TABLE otel_traj.staged ALTER body SET STORAGE EXTERNAL;
-CREATE INDEX staged_trace ON otel_traj.staged (organization_id, trace_id);
 
--- Traces that share a key may hold parts of one run, and are assembled together.
+-- Traces whose keys match may hold parts of one run, and are assembled together.
 CREATE TABLE otel_traj.join_keys (
     organization_id text NOT NULL,
     trace_id text COLLATE "C" NOT NULL,
