@@ -8,11 +8,12 @@ from typing import Any
 from opentelemetry.trace import SpanKind
 
 from otel_traj import jsontext
-from otel_traj.capture import retries
+from otel_traj.capture import handover, retries, steps
 from otel_traj.capture.faults import Guard, warn_once
-from otel_traj.capture.pending import expect_reply
+from otel_traj.capture.inferred import open_runs
+from otel_traj.capture.limits import CallLimit
 from otel_traj.capture.recorder import Recorder, failure_of, is_cancellation
-from otel_traj.capture.scope import current_scope
+from otel_traj.capture.scope import caller_now, scope_now
 from otel_traj.capture.wire import WireFormat
 from otel_traj.dialects import genai_writer, names
 from otel_traj.document import Failure
@@ -36,7 +37,7 @@ class Call:
         self._start_ns = self._last_seen_ns = time.time_ns()
         self._is_stream = request.stream
 
-        scope = current_scope.get()
+        scope = scope_now()
         url = http_request.url
         attributes = genai_writer.request_attributes(request, content=recorder.content)
         attributes[names.OPERATION] = wire.operation
@@ -44,24 +45,28 @@ class Call:
         attributes[names.SERVER_ADDRESS] = url.host
         attributes[names.SERVER_PORT] = url.port or (443 if url.scheme == "https" else 80)
 
-        self._retry_key: Hashable = None
+        self._limit = CallLimit(attributes)
+
+        self._attempt: tuple[Hashable, str, bytes] | None = None
         stated = http_request.headers.get("x-stainless-retry-count", "")
         if stated.isdecimal() and len(stated) < 10:
             self._resends = int(stated)
         else:
-            self._retry_key = retries.request_key(scope, url.path, http_request.content)
-            self._resends = retries.resend_count(self._retry_key)
+            self._attempt = ((caller_now(), scope.run_id), url.path, http_request.content)
+            self._resends = retries.resend_count(*self._attempt)
         if self._resends:
             attributes[names.RESEND_COUNT] = self._resends
 
-        self._pending = expect_reply(scope, request.messages)
+        self._step = steps.begin_step(recorder, scope, request, self._start_ns, is_retry=self._resends > 0)
         name = f"{wire.operation} {request.model or ''}".rstrip()
-        self.span = recorder.start(name, attributes, scope, SpanKind.CLIENT)
+        self.span = recorder.start(name, attributes, self._step.scope, SpanKind.CLIENT, start_ns=self._start_ns)
         _open_calls[id(self)] = self
 
     def answered(self, status_code: int, decompress: Callable[[bytes], bytes] | None = None) -> None:
         self._status_code = status_code
         self._decompress = decompress
+        if 200 <= status_code < 300:
+            self._step.catch_up = self._catch_up
         self._last_seen_ns = time.time_ns()
 
     def feed(self, chunk: bytes) -> None:
@@ -75,41 +80,55 @@ class Call:
         # Popping is atomic and takes no lock, so it is safe from any thread and from a finalizer.
         if _open_calls.pop(id(self), None) is None:
             return
+        # A dropped stream is noticed whenever the garbage collector runs, long after its last use.
+        end_ns = self._last_seen_ns if dropped and self._status_code else time.time_ns()
+        # If its tools have started already, the reply was over by then.
+        end_ns = self._step.replied_ns or end_ns
         failure, cancelled = failure_of(error), is_cancellation(error)
+        reply = None
         with Guard("reading a model's reply"):
-            reported, complete = self._read_body(drained)
+            reply, reported = self._read_body(drained)
             failure = reported or failure
-            cancelled = cancelled or not complete
+            cancelled = cancelled or reply is None or not reply.complete
         with Guard("ending a model call"):
-            if failure is not None and self._retry_key is not None:
-                retries.note_failure(self._retry_key, self._resends)
-            # A dropped stream is noticed whenever the garbage collector runs, long after its last use.
-            end_ns = self._last_seen_ns if dropped and self._status_code else None
+            if failure is not None and self._attempt is not None:
+                retries.note_failure(*self._attempt, self._resends)
             self.recorder.end(self.span, failure, cancelled=cancelled, end_ns=end_ns)
+            if reply is not None and failure is None and (reply.complete or any(reply.finish_reasons)):
+                steps.await_tools(self._step, reply, end_ns)
+            again = retries.may_be_retried(self._status_code)
+            steps.end_step(self._step, end_ns, failure, cancelled=cancelled, may_be_retried=again)
 
-    def _read_body(self, drained: bool) -> tuple[Failure | None, bool]:
-        """Record the reply. Returns the failure that it shows, and whether it is whole."""
-        if self._status_code is None:
-            return None, False
+    def _catch_up(self) -> None:
+        """An agent may stop reading at the finish reason, and go on to its tools with the stream still open."""
+        reply = self._read_reply(self._body())
+        if reply.error is None and any(reply.finish_reasons) and id(self) in _open_calls:
+            steps.await_tools(self._step, reply, self._last_seen_ns)
+
+    def _body(self) -> bytes:
         body = b"".join(self._chunks)
+        return body if self._decompress is None else self._decompress(body)
+
+    def _read_body(self, drained: bool) -> tuple[Reply | None, Failure | None]:
+        """Record the reply. Returns it, and the failure that it shows."""
+        if self._status_code is None:
+            return None, None
+        body = self._body()
         self._chunks.clear()
-        if self._decompress is not None:
-            body = self._decompress(body)
         if not 200 <= self._status_code < 300:
-            return self._http_failure(body), True
+            return None, self._http_failure(body)
         reply = self._read_reply(body)
         attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
         if self._is_stream and self._first_chunk_ns is not None:
             attributes[names.TIME_TO_FIRST_CHUNK] = (self._first_chunk_ns - self._start_ns) / 1e9
+        self._limit.fit_reply(attributes)
         self.span.set_attributes(attributes)
-        for choice in reply.choices:
-            self._pending.extend(choice.tool_calls)
         if reply.error is not None or not drained or (reply.complete and (reply.choices or reply.id)):
-            return reply.error, reply.complete
+            return reply, reply.error
         if reply.choices or reply.id:
-            return Failure("incomplete_stream", "The stream ended before the reply did."), False
+            return reply, Failure("incomplete_stream", "The stream ended before the reply did.")
         warn_once("otel-traj could not read a model's reply, and recorded the call as failed.")
-        return Failure("unreadable_reply", body[:200].decode("utf-8", "replace")), False
+        return None, Failure("unreadable_reply", body[:200].decode("utf-8", "replace"))
 
     def _read_reply(self, body: bytes) -> Reply:
         # The body decides, because servers ignore `stream` and mislabel their content type.
@@ -126,6 +145,14 @@ class Call:
         return Failure(str(self._status_code), (reported.message if reported else text) or None)
 
 
+def end_failed_run() -> None:
+    """End the run whose last call failed in this task or thread: its client is no longer retrying."""
+    open_runs.end_failed(caller_now())
+
+
 def end_open_calls() -> None:
+    """For when capture stops. Inferred runs end too."""
     for call in list(_open_calls.values()):
         call.end(dropped=True)
+    open_runs.end_all()
+    handover.unpatch()

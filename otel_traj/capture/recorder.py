@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass
 
 from opentelemetry.context import Context
-from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
+from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, get_current_span, set_span_in_context
 
+from otel_traj.capture import limits
 from otel_traj.capture.scope import Scope
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
@@ -14,6 +15,7 @@ from otel_traj.document import Failure
 from otel_traj.jsontext import valid_text
 
 _MESSAGE_LIMIT_CHARS = 4000
+_NAME_LIMIT_CHARS = 500
 # HTTP libraries quote the URL in their errors, and keys travel in its user and query parts.
 _URL_SECRETS = re.compile(r"(https?://)(?:[^\s/@]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?")
 
@@ -26,22 +28,33 @@ class Recorder:
     content: bool
 
     def start(
-        self, name: str, attributes: Attributes, scope: Scope, kind: SpanKind = SpanKind.INTERNAL, *, root: bool = False
+        self,
+        name: str,
+        attributes: Attributes,
+        scope: Scope,
+        kind: SpanKind = SpanKind.INTERNAL,
+        *,
+        detached: bool = False,
+        start_ns: int | None = None,
     ) -> Span:
+        """The parent is the scope's span. When joined, the current span comes first, unless `detached`."""
+        if kind is not SpanKind.CLIENT:
+            # A model call has its own limit.
+            limits.fit(attributes, limits.SPAN_LIMIT_BYTES - limits.TOOL_TEXT_LIMIT_BYTES)
         if scope.run_id is not None:
             attributes[names.RUN_ID] = scope.run_id
-        parent: Context | None = Context()
-        if self.joined and not root:
-            parent = None
-        elif scope.span is not None and not root:
+        if scope.inferred:
+            attributes[names.RUN_INFERRED] = True
+        parent = None if self.joined and not detached else Context()
+        if scope.span is not None and (parent is not None or not get_current_span().get_span_context().is_valid):
             parent = set_span_in_context(scope.span, parent)
-        return self.tracer.start_span(valid_text(name), parent, kind, attributes)
+        return self.tracer.start_span(valid_text(name[:_NAME_LIMIT_CHARS]), parent, kind, attributes, None, start_ns)
 
     def end(
         self, span: Span, failure: Failure | None = None, *, cancelled: bool = False, end_ns: int | None = None
     ) -> None:
         if failure is not None:
-            span.set_attribute(names.ERROR_TYPE, valid_text(failure.type or "_OTHER"))
+            span.set_attribute(names.ERROR_TYPE, valid_text((failure.type or "_OTHER")[:_NAME_LIMIT_CHARS]))
             # An error's message may quote the prompt or a tool's arguments.
             message = failure.message if self.content else None
             if message:

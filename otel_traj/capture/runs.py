@@ -1,25 +1,23 @@
 """run(): the explicit start and end of one trajectory."""
 
-import functools
 import math
-import os
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from otel_traj.capture import recorder
-from otel_traj.capture.block import Block, is_async, refuses_generator
+from otel_traj.capture.block import Block
+from otel_traj.capture.decorating import in_block
 from otel_traj.capture.faults import Guard, logger
-from otel_traj.capture.scope import Scope, current_scope
+from otel_traj.capture.inferred import new_run_id
+from otel_traj.capture.pending import Waiting
+from otel_traj.capture.scope import Scope, scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.document import trajectory_id
 from otel_traj.jsontext import as_text, valid_text
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_REPLIES_KEPT = 32
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class Run:
 
     def __init__(self, labels: _Labels) -> None:
         self._labels = labels
-        self._run_id = _new_run_id()
+        self._run_id = new_run_id()
         self._entered = False
         self._blocks: list[Block | None] = []
 
@@ -97,22 +95,11 @@ class Run:
         self.__exit__(kind, error, traceback)
 
     def __call__(self, function: F) -> F:
-        if refuses_generator(function, "@otel_traj.run()"):
-            return function
-
-        def in_run(*args: Any, **kwargs: Any) -> Any:
-            with Run(self._labels):
-                return function(*args, **kwargs)
-
-        async def in_async_run(*args: Any, **kwargs: Any) -> Any:
-            with Run(self._labels):
-                return await function(*args, **kwargs)
-
-        return cast(F, functools.wraps(function)(in_async_run if is_async(function) else in_run))
+        return in_block(function, lambda args, kwargs: Run(self._labels).__enter__()._blocks[-1])
 
     def _start(self) -> Block | None:
-        outer = current_scope.get()
-        self._run_id = outer.run_id or (_new_run_id() if self._entered else self._run_id)
+        outer = scope_now()
+        self._run_id = outer.run_id or (new_run_id() if self._entered else self._run_id)
         self._entered = True
         if (active := recorder.active) is None:
             return None
@@ -120,7 +107,7 @@ class Run:
         if outer.run_id is not None:
             attributes[names.RUN_NESTED] = True
         name = f"invoke_agent {attributes.get(names.AGENT_NAME, '')}".rstrip()
-        scope = Scope(outer.span, self._run_id, pending_in_run=deque(maxlen=_REPLIES_KEPT))
+        scope = Scope(outer.span, self._run_id, outer.inferred, Waiting(), outermost=outer.outermost)
         return Block(active, name, attributes, scope)
 
     def _evaluate(self, name: str, value: float) -> None:
@@ -131,7 +118,7 @@ class Run:
                 block = self._blocks[-1] if self._blocks else None
                 scope = block.scope if block else Scope(run_id=self._run_id)
                 name = valid_text(name)
-                active.end(active.start(name, {name: number}, scope, root=block is None))
+                active.end(active.start(name, {name: number}, scope, detached=block is None))
 
 
 def run(
@@ -149,10 +136,6 @@ def run(
     Inside another run it marks a sub-agent. Without `instrument()` it records nothing.
     """
     return Run(_Labels(agent_id, task, group, conversation_id, user_id, tags, attributes))
-
-
-def _new_run_id() -> str:
-    return os.urandom(16).hex()
 
 
 def _finite(value: Any) -> float | None:

@@ -1,23 +1,43 @@
 """Where in a run the current code is. It is kept apart from OpenTelemetry's context, which is the application's."""
 
-from collections import deque
+import asyncio
+import threading
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from opentelemetry.trace import Span
 
-from otel_traj.document import ToolCall
+if TYPE_CHECKING:
+    from otel_traj.capture.block import Block
+    from otel_traj.capture.pending import Step, Waiting
 
 
 class Scope(NamedTuple):
     span: Span | None = None
     run_id: str | None = None
-    # The tool calls that nobody has served yet, of the last reply in this task or thread.
-    pending: list[ToolCall] | None = None
-    # The same for the latest replies of the whole run, newest first: a reply may be fetched in a task of its own.
-    pending_in_run: deque[list[ToolCall]] | None = None
+    inferred: bool = False
+    # The run's replies whose tool calls are unanswered. A reply may be fetched in a task of its own.
+    waiting: "Waiting | None" = None
+    # The last model call of this task or thread.
+    step: "Step | None" = None
+    # The outermost run() or @tool, and whether this scope counts only until that ends.
+    outermost: "Block | None" = None
+    lapses: bool = False
 
 
-_OUTSIDE_ANY_RUN = Scope()
+OUTSIDE_ANY_RUN = Scope()
 
-current_scope: ContextVar[Scope] = ContextVar("otel_traj.scope", default=_OUTSIDE_ANY_RUN)
+current_scope: ContextVar[Scope] = ContextVar("otel_traj.scope", default=OUTSIDE_ANY_RUN)
+
+
+def scope_now() -> Scope:
+    scope = current_scope.get()
+    return OUTSIDE_ANY_RUN if scope.lapses and scope.outermost and scope.outermost.ended else scope
+
+
+def caller_now() -> int:
+    """Stands for the running task, else the thread."""
+    try:
+        return id(asyncio.current_task())
+    except RuntimeError:
+        return threading.get_ident()

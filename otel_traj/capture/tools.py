@@ -1,16 +1,19 @@
 """@tool: exact timing, arguments, result and errors of a tool."""
 
-import functools
 import inspect
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
-from otel_traj.capture import recorder
-from otel_traj.capture.block import Block, is_async, refuses_generator
+from otel_traj.capture import limits, recorder
+from otel_traj.capture.block import Block
+from otel_traj.capture.decorating import in_block
 from otel_traj.capture.faults import Guard
-from otel_traj.capture.pending import claim_call
-from otel_traj.capture.scope import current_scope
+from otel_traj.capture.inferred import InferredRun
+from otel_traj.capture.pending import Waiting
+from otel_traj.capture.scope import current_scope, scope_now
+from otel_traj.capture.steps import waiting_in
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import text_attributes
 from otel_traj.jsontext import as_text
@@ -28,31 +31,7 @@ def tool(function: F | None = None, /, *, name: str | None = None) -> F | Callab
         return lambda function: tool(function, name=name)
     if not callable(function):
         raise TypeError("Write @otel_traj.tool or @otel_traj.tool(name=...).")
-    if refuses_generator(function, "@otel_traj.tool"):
-        return function
-    recorded = _Tool(function, name)
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        block = recorded.start(args, kwargs)
-        try:
-            result = function(*args, **kwargs)
-        except BaseException as error:
-            _end(block, error=error)
-            raise
-        _end(block, result)
-        return result
-
-    async def call_async(*args: Any, **kwargs: Any) -> Any:
-        block = recorded.start(args, kwargs)
-        try:
-            result = await function(*args, **kwargs)
-        except BaseException as error:
-            _end(block, error=error)
-            raise
-        _end(block, result)
-        return result
-
-    return cast(F, functools.wraps(function)(call_async if is_async(function) else call))
+    return in_block(function, _Tool(function, name).start, _keep_result)
 
 
 class _Tool:
@@ -65,17 +44,26 @@ class _Tool:
     def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Block | None:
         if (active := recorder.active) is not None:
             with Guard("starting a tool"):
-                scope = current_scope.get()
+                scope = scope_now()
                 arguments = self._by_name(args, kwargs)
+                step, call_id = waiting_in(scope).serve(scope.step, self._name, arguments)
+                if step is not None:
+                    # Among identical rollouts, this task or thread now prefers the one that it served.
+                    current_scope.set(scope._replace(step=step))
+                if run := step and step.run:
+                    scope = run.scope._replace(waiting=Waiting())
                 attributes = text_attributes(
                     {
                         names.OPERATION: "execute_tool",
                         names.TOOL_NAME: self._name,
-                        names.TOOL_CALL_ID: claim_call(scope, self._name, arguments),
+                        names.TOOL_CALL_ID: call_id,
                         names.TOOL_ARGUMENTS: _written(arguments) if active.content else None,
                     }
                 )
-                return Block(active, f"execute_tool {self._name}", attributes, scope)
+                block = Block(active, f"execute_tool {self._name}", attributes, scope)
+                if run:
+                    _keep_open(run, block)
+                return block
         return None
 
     def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -92,13 +80,20 @@ class _Tool:
         return dict(kwargs)
 
 
-def _end(block: Block | None, result: Any = None, error: BaseException | None = None) -> None:
-    if block is None:
-        return
+def _keep_open(run: InferredRun, block: Block) -> None:
+    def release() -> None:
+        run.active_ns = time.time_ns()
+        run.tools.discard(block)
+
+    run.tools.add(block)
+    block.on_end = release
+
+
+def _keep_result(block: Block, result: Any) -> None:
     with Guard("recording a tool's result"):
-        if error is None and block.recorder.content:
-            block.span.set_attribute(names.TOOL_RESULT, _written(_dumped(result)))
-    block.end(error)
+        attributes = text_attributes({names.TOOL_RESULT: _written(_dumped(result))})
+        limits.fit(attributes, limits.TOOL_TEXT_LIMIT_BYTES)
+        block.span.set_attributes(attributes)
 
 
 def _dumped(value: Any) -> Any:

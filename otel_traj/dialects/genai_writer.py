@@ -24,6 +24,7 @@ _STANDARD_SETTINGS: dict[str, tuple[str, type[int] | type[float]]] = {
     "presence_penalty": ("presence_penalty", float),
     "max_tokens": ("max_tokens", int),
     "max_completion_tokens": ("max_tokens", int),
+    "max_output_tokens": ("max_tokens", int),
     "seed": ("seed", int),
     "n": ("choice.count", int),
 }

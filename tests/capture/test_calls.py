@@ -43,6 +43,8 @@ def test_a_call_becomes_a_chat_span(llm, openai_client, captured):
         "gen_ai.usage.input_tokens": 11,
         "gen_ai.usage.output_tokens": 7,
         "otel_traj.request.settings": '{"temperature":0}',
+        "otel_traj.run.id": span.attributes[names.RUN_ID],
+        "otel_traj.run.inferred": True,
         "server.address": "127.0.0.1",
         "server.port": httpx.URL(llm.url).port,
     }
@@ -59,9 +61,9 @@ def test_sync_async_plain_and_streamed_agree(llm, openai_client, async_openai_cl
             return [chunk async for chunk in await client.chat.completions.create(**ASK, stream=True)]
 
     asyncio.run(main())
-    assert len(captured.spans) == 4
-    assert len({span.attributes[names.OUTPUT_MESSAGES] for span in captured.spans}) == 1
-    for span in captured.spans:
+    assert len(captured.seen) == 4
+    assert len({span.attributes[names.OUTPUT_MESSAGES] for span in captured.seen}) == 1
+    for span in captured.seen:
         assert span.status.is_ok
         assert names.CANCELLED not in span.attributes
         assert span.attributes[names.OUTPUT_TOKENS] == 7
@@ -72,7 +74,7 @@ def test_http_errors_and_the_sdks_retries(llm, openai_client, captured):
     openai_client.with_options(max_retries=2).chat.completions.create(**ASK)
     assert [
         (span.attributes.get(names.RESEND_COUNT), span.attributes.get(names.ERROR_TYPE), span.status.description)
-        for span in captured.spans
+        for span in captured.seen
     ] == [(None, "500", "Boom."), (1, "429", "Slow down."), (2, None, None)]
 
 
@@ -81,7 +83,7 @@ def test_a_bare_clients_retry_is_recognised_but_a_repeat_is_not(llm, captured):
     with httpx.Client() as client:
         for _ in range(3):
             client.post(f"{llm.url}/v1/chat/completions", json=ASK)
-    assert [span.attributes.get(names.RESEND_COUNT) for span in captured.spans] == [None, 1, None]
+    assert [span.attributes.get(names.RESEND_COUNT) for span in captured.seen] == [None, 1, None]
 
 
 @either_library
@@ -138,7 +140,7 @@ def test_our_own_fault_is_logged_once_and_never_raised(captured, monkeypatch, ca
     with faults.strict(False):
         for _ in range(2):
             assert mocked(httpx).post("/chat/completions", json=ASK).status_code == 200
-    assert len(captured.spans) == 2
+    assert len(captured.seen) == 2
     assert len([record for record in caplog.records if record.name == "otel_traj"]) == 1
 
 
@@ -155,8 +157,8 @@ def test_content_off_leaves_no_text(llm, openai_client, captured):
 
     with pytest.raises(openai.BadRequestError):
         agent()
-    assert len(captured.spans) == 4
-    assert captured.spans[0].attributes[names.INPUT_TOKENS] == 11
+    assert len(captured.seen) == 4
+    assert captured.seen[0].attributes[names.INPUT_TOKENS] == 11
     assert "secret" not in json.dumps([span.to_json() for span in captured.spans])
 
 
@@ -165,6 +167,6 @@ def test_patching_is_idempotent_and_reversible(captured):
     mocked(httpx).post("/chat/completions", json=ASK)
     otel_traj.uninstrument()
     mocked(httpx).post("/chat/completions", json=ASK)
-    assert len(captured.spans) == 1
+    assert len(captured.seen) == 1
     assert not hasattr(httpx.Client.send, "__wrapped__")
     assert not hasattr(httpx2.AsyncClient.send, "__wrapped__")

@@ -161,11 +161,3 @@ def test_a_tool_may_take_and_return_anything(captured):
     cycle.append(cycle)
     assert otel_traj.tool(lambda value: value)(cycle) is cycle
     assert captured.only().attributes[names.TOOL_RESULT] == "<list>"
-
-
-def test_a_generator_is_left_as_it_is_with_a_warning(caplog):
-    def lines():
-        yield "a"
-
-    assert otel_traj.tool(lines) is lines
-    assert "does not record the generator" in caplog.text

@@ -1,0 +1,157 @@
+"""Keeps a span small enough for a Collector's default gRPC limit of 4 MiB."""
+
+from collections.abc import Callable
+from typing import Any
+
+from otel_traj import jsontext
+from otel_traj.dialects import names
+from otel_traj.dialects.genai_writer import Attributes
+
+SPAN_LIMIT_BYTES = 4 * 2**20 - 2**17
+# What a span may hold when it starts. The rest is kept for a reply or a result.
+START_LIMIT_BYTES = SPAN_LIMIT_BYTES - 2**19
+TOOL_TEXT_LIMIT_BYTES = 2**20
+
+# Each text of a conversation has the first for itself, and draws what it needs beyond that from the second.
+_OWN_BYTES = 2**11
+_SHARED_BYTES = 9 * 2**18
+_SHORTEST_CUT_BYTES = 2**6
+_MESSAGES = (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
+_NUMBERS = (names.PROMPT_TOKEN_IDS, names.COMPLETION_TOKEN_IDS, names.LOGPROBS)
+_STRUCTURED = (*_MESSAGES, names.TOOL_DEFINITIONS, names.SETTINGS, names.ATTRIBUTES)
+
+
+class CallLimit:
+    """Cuts the long texts of one call.
+
+    A text's cut depends only on the texts before it. So it is the same in the reply that held it first and in every
+    request that repeats it, and assembly knows it for one message.
+    """
+
+    def __init__(self, request: Attributes) -> None:
+        self._shared_bytes = _SHARED_BYTES
+        self._uncounted = request.get(names.INPUT_MESSAGES)
+        self._request_bytes = size_of(request)
+        # No text is cut while all of them together fit in half of what is shared.
+        if self._request_bytes > _SHARED_BYTES // 2:
+            self._uncounted = None
+            self._cut_messages(request, names.INPUT_MESSAGES)
+            fit(request, START_LIMIT_BYTES)
+            self._request_bytes = size_of(request)
+
+    def fit_reply(self, reply: Attributes) -> None:
+        if self._shared_bytes == _SHARED_BYTES and self._request_bytes + size_of(reply) <= _SHARED_BYTES // 2:
+            return
+        if self._uncounted is not None:
+            self._cut_messages({names.INPUT_MESSAGES: self._uncounted}, names.INPUT_MESSAGES)
+        self._cut_messages(reply, names.OUTPUT_MESSAGES)
+        fit(reply, SPAN_LIMIT_BYTES - self._request_bytes)
+
+    def _cut_messages(self, attributes: Attributes, name: str) -> None:
+        if isinstance(text := attributes.get(name), str):
+            messages = jsontext.loads(text)
+            if (cut := _map_texts(messages, self._cut_in_turn)) != messages:
+                attributes[name], attributes[names.ALTERED] = _json(cut), True
+
+    def _cut_in_turn(self, text: str) -> str:
+        beyond_bytes = _json_bytes(text) - _OWN_BYTES
+        if beyond_bytes > self._shared_bytes // 2:
+            # A power of two, so that a small change in the history before it makes no difference.
+            kept_bytes = max(1 << (self._shared_bytes // 16).bit_length(), _OWN_BYTES)
+            text, beyond_bytes = cut_text(text, kept_bytes), kept_bytes - _OWN_BYTES
+        self._shared_bytes -= max(beyond_bytes, 0)
+        return text
+
+
+def size_of(attributes: Attributes) -> int:
+    return sum([_bytes(value) for value in attributes.values() if isinstance(value, str | list)])
+
+
+def fit(attributes: Attributes, limit_bytes: int) -> None:
+    """Shrink the largest attributes until all fit."""
+    if (excess := size_of(attributes) - limit_bytes) <= 0:
+        return
+    attributes[names.ALTERED] = True
+    # Messages come last, since a cut made here differs from call to call.
+    for name in sorted(attributes, key=lambda name: (name in _MESSAGES, -_bytes(attributes[name]))):
+        value = attributes[name]
+        size = _bytes(value)
+        if excess <= 0 or size <= (0 if name in _MESSAGES else limit_bytes // 32):
+            continue
+        room_bytes = max(size - excess, limit_bytes // 32)
+        smaller = None
+        if isinstance(value, str) and name in _STRUCTURED:
+            smaller = _cut_json(jsontext.loads(value), room_bytes, cut_text)
+        elif isinstance(value, str) and name not in _NUMBERS:
+            smaller = cut_text(value, room_bytes)
+        if smaller is None:
+            del attributes[name]
+        else:
+            attributes[name] = smaller
+        excess -= size - _bytes(smaller)
+
+
+def cut_text(text: str, limit_bytes: int) -> str:
+    """`text` within about `limit_bytes` as a JSON string. A JSON object or array stays valid JSON."""
+    if _json_bytes(text) <= limit_bytes:
+        return text
+    if isinstance(value := jsontext.parsed(text), str):
+        return _cut_plain(text, limit_bytes)
+    # Half, because it is escaped once more.
+    return _cut_json(value, limit_bytes // 2, _cut_plain) or _json({"cut": _cut_plain(text, limit_bytes // 2 - 8)})
+
+
+def _cut_plain(text: str, limit_bytes: int) -> str:
+    if _json_bytes(text) <= limit_bytes:
+        return text
+    note = f"[cut from {len(text)} characters]"
+    room_bytes = max(limit_bytes - len(note), 2)
+    head = text[:room_bytes]
+    while (size := _json_bytes(head)) > room_bytes:
+        head = head[: len(head) * room_bytes // size]
+    return head + note
+
+
+def _cut_json(value: Any, limit_bytes: int, cut: Callable[[str, int], str]) -> str | None:
+    """The longest texts are cut to one length. None if even the structure is too large."""
+    sizes: list[int] = []
+
+    def measure(text: str) -> str:
+        sizes.append(_json_bytes(text))
+        return text
+
+    room_bytes = limit_bytes - len(jsontext.dumps(_map_texts(value, measure))) + sum(sizes)
+    each_bytes = 1 << limit_bytes.bit_length()
+    while each_bytes >= _SHORTEST_CUT_BYTES and sum(min(size, each_bytes) for size in sizes) > room_bytes:
+        each_bytes //= 2
+    if each_bytes < _SHORTEST_CUT_BYTES:
+        return None
+    return _json(_map_texts(value, lambda text: cut(text, each_bytes)))
+
+
+def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list):
+        return [_map_texts(item, change) for item in value]
+    if not isinstance(value, dict):
+        return value
+    changed = {key: _map_texts(item, change) for key, item in value.items()}
+    if value.get("type") == "blob" and changed.get("content") != value.get("content"):
+        # Part of a base64 text is of no use.
+        changed["content"] = ""
+    return changed
+
+
+def _json(value: Any) -> str:
+    return jsontext.dumps(value).decode()
+
+
+def _json_bytes(text: str) -> int:
+    return len(jsontext.dumps(text))
+
+
+def _bytes(value: object) -> int:
+    if isinstance(value, str):
+        return len(value) if value.isascii() else len(value.encode("utf-8", "replace"))
+    return sum([_bytes(item) + 8 for item in value]) if isinstance(value, list) else 0
