@@ -123,6 +123,8 @@ def _hand_out(evaluations: list[Evaluation], runs: list[RunParts], tree: dict[Sp
             targets = [by_id[evaluation.run_id]] if evaluation.run_id in by_id else []
         elif place in by_place:
             targets = [by_place[place]]
+        elif place and (place.outer_run or place.given_run_id):
+            targets = []  # Its own run has made no call.
         else:
             targets = _runs_near(evaluation, place, runs)
         for run in targets:

@@ -13,6 +13,7 @@ import psycopg
 from psycopg import Connection
 
 from otel_traj.assembly import Assembly, assemble, by_trace, connected, join_keys
+from otel_traj.observation import Evaluation
 from otel_traj.scores import RewardRange
 from otel_traj.store import staging
 from otel_traj.store.packing import unpack
@@ -61,6 +62,7 @@ class _Trace:
 class _Group:
     traces: list[_Trace]
     assembly: Assembly = field(default_factory=lambda: Assembly([], []))
+    evaluations: list[Evaluation] = field(default_factory=list)
 
 
 def assemble_due(connection: Connection, windows: staging.Windows, reward_range: RewardRange) -> int:
@@ -107,6 +109,7 @@ class _Round:
             new_keys = {trace_id: new for trace_id, items in traces if (new := join_keys(items) - keys[trace_id])}
             if not new_keys:
                 group.assembly = assemble(observations, busy)
+                group.evaluations = [item for item in observations if isinstance(item, Evaluation)]
         except Exception as error:
             _set_aside(group, error)
             return False
@@ -119,7 +122,7 @@ class _Round:
         earlier_ids = {known for group in groups for trace in group.traces for known in trace.trajectory_ids}
         try:
             with self.connection.transaction():
-                self.revisions.store(runs, earlier_ids)
+                self.revisions.store(runs, earlier_ids, (given for group in groups for given in group.evaluations))
                 self.revisions.reward_by_run_id(given for group in groups for given in group.assembly.unclaimed)
         except _REFUSALS as error:
             if len(groups) == 1:

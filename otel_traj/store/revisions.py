@@ -66,11 +66,16 @@ class Revisions:
     organization_id: str
     reward_range: RewardRange
 
-    def store(self, runs: list[Assembled], earlier_ids: Collection[str]) -> None:
-        """`earlier_ids` are the trajectories that these runs' traces have made so far."""
+    def store(self, runs: list[Assembled], earlier_ids: Collection[str], evaluations: Iterable[Evaluation]) -> None:
+        """`earlier_ids` are the trajectories that these runs' traces have made so far; `evaluations`, all they hold."""
         wanted: dict[str, str | None] = dict.fromkeys(earlier_ids)
         entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
         before = {key: copy(entry) for key, entry in entries.items()}
+        # With spans missing, a reward that names no run may have gone to the wrong one. It is handed out anew.
+        placed = {(given.value, given.end_ns) for given in evaluations if not given.run_id and given.metric is None}
+        for entry in entries.values():
+            if (entry.reward, entry.reward_time_ns) in placed:
+                entry.reward = entry.reward_time_ns = None
         digests = {row[0]: row[1] for row in self.connection.execute(_DIGESTS, (self.organization_id, list(entries)))}
         run_of = {run_id: run for run in runs for run_id in run.possible_ids} | {run.run_id: run for run in runs}
         parts: dict[str, list[ledger.Entry]] = defaultdict(list)

@@ -193,3 +193,29 @@ def test_windows_close_in_a_database_that_publishes_its_tables(store, run):
     with working(store, idle_s=0.1, revision_window_s=0.1):
         store.stage(run)
         wait_for(lambda: store.count("staged") == 0)
+
+
+@pytest.mark.parametrize("on_the_agent", [True, False])
+def test_a_reward_that_comes_before_its_own_run_does_not_stay_with_a_sibling(store, tracing, on_the_agent):
+    reward = {"otel_traj.reward": 1}
+    with tracing.span("batch"):
+        with tracing.agent("unrewarded"):
+            tracing.tool_loop()
+        sibling = tracing.spans
+        with tracing.agent("rewarded", **reward if on_the_agent else {}):
+            tracing.tool_loop()
+            with tracing.span("grade", None if on_the_agent else reward):
+                pass
+    store.send([*sibling, *(span for span in tracing.spans if "otel_traj.reward" in span.attributes)])
+    store.send(tracing.spans)
+    assert {d["agent_id"]: d["outcome_score"] for d in store.all()} == {"unrewarded": None, "rewarded": 1}
+
+
+def test_the_reward_of_an_agent_that_made_no_call_is_not_its_siblings(store, tracing):
+    with tracing.span("batch"):
+        with tracing.agent("good", **{"otel_traj.reward": 1}):
+            tracing.tool_loop()
+        with tracing.agent("crashed", **{"otel_traj.reward": 0}):
+            pass
+    store.send(tracing.spans)
+    assert store.only()["reward"] == 1
