@@ -4,6 +4,7 @@ import os
 import threading
 import time
 
+from otel_traj.capture import recorder as recording
 from otel_traj.capture.faults import Guard, warn_once
 from otel_traj.capture.pending import Step, Waiting
 from otel_traj.capture.recorder import Recorder
@@ -88,7 +89,7 @@ class OpenRuns:
                 self.end_failed(caller)
 
     def _keep_sweeping(self) -> None:
-        if self._sweeper:
+        if self._sweeper or recording.active is None:
             return
         stop = threading.Event()
         if self._sweeper.setdefault("stop", stop) is stop:

@@ -64,7 +64,11 @@ class CallLimit:
 
 
 def size_of(attributes: Attributes) -> int:
-    return sum([_bytes(value) for value in attributes.values() if isinstance(value, str | list)])
+    """The bytes of text in `attributes`."""
+    total = 0
+    for value in attributes.values():
+        total += len(value) if type(value) is str and value.isascii() else _bytes(value)
+    return total
 
 
 def fit(attributes: Attributes, limit_bytes: int) -> None:

@@ -2,6 +2,7 @@ import asyncio
 import gc
 import gzip
 import json
+import sys
 import zlib
 
 import httpx
@@ -41,8 +42,11 @@ def interrupted_by(*chunks):
 
 
 def ending(captured):
-    """The text, the error type, and whether it was cancelled."""
+    """The text, the error type, and whether it was cancelled. The call's run must have ended the same way."""
     attributes = captured.only().attributes
+    run = captured.only("invoke_agent").attributes
+    for name in (names.ERROR_TYPE, names.CANCELLED):
+        assert run.get(name) == attributes.get(name)
     (message,) = json.loads(attributes[names.OUTPUT_MESSAGES])
     return message["parts"][0]["content"], attributes.get(names.ERROR_TYPE), attributes.get(names.CANCELLED, False)
 
@@ -187,9 +191,28 @@ def test_async_dropped(llm, async_openai_client, captured):
     llm.script(interrupted_by(llm.gate()))
 
     async def main():
+        # asyncio would close the SDK's nested generators all at once, and they then collide, with or without capture.
+        dropped = []
+        sys.set_asyncgen_hooks(firstiter=None, finalizer=dropped.append)
         async with async_openai_client as client:
             await anext(await client.chat.completions.create(**ASK))
+            gc.collect()
+            while dropped:
+                await dropped.pop().aclose()
+                gc.collect()
+            assert ending(captured) == ABANDONED
 
     asyncio.run(main())
-    gc.collect()
     assert ending(captured) == ABANDONED
+
+
+def test_async_dropped_unread(llm, url, library, captured):
+    llm.script(interrupted_by(llm.gate()))
+
+    async def main():
+        async with library.AsyncClient() as client:
+            await client.send(client.build_request("POST", url, json=ASK), stream=True)
+            gc.collect()
+            assert captured.only().attributes[names.CANCELLED] is True
+
+    asyncio.run(main())
