@@ -85,6 +85,15 @@ class ModelCall(Node, kw_only=True, tag="call"):
     altered: bool = False
     # The producer is known to leave things out of `input`, so a difference is no sign of a rewritten history.
     input_is_lossy: bool = False
+    # This only records the end of a stream, whose request is an earlier sibling span.
+    closes_stream: bool = False
+
+
+class CallDetail(ModelCall, kw_only=True, tag="detail"):
+    """What a log record says about the call with the same ids. It fills that call's gaps, and never makes a call."""
+
+    # Set if `input` is only a piece of the prompt. Pieces are ordered by time, and at equal times by this.
+    piece: int | None = None
 
 
 class ToolExecution(Node, kw_only=True, tag="tool"):
@@ -96,10 +105,11 @@ class ToolExecution(Node, kw_only=True, tag="tool"):
 
 
 class Evaluation(Node, kw_only=True, tag="evaluation"):
-    """A reward or a named metric, given at `end_ns` to the run of `run_id`, else of the span `span_id`."""
+    """A reward or a named metric, given at `end_ns` to the run of `run_id`, `response_id` or `span_id`."""
 
     value: float
     metric: str | None = None
+    response_id: str | None = None
 
 
-Observation = Link | Run | ModelCall | ToolExecution | Evaluation
+Observation = Link | Run | ModelCall | CallDetail | ToolExecution | Evaluation

@@ -6,29 +6,10 @@ from copy import copy
 from dataclasses import dataclass
 from typing import cast
 
+from otel_traj.assembly.merging import merge
 from otel_traj.assembly.tree import Place
 from otel_traj.document import Message
-from otel_traj.observation import SAW_THE_WIRE, ModelCall, ToolExecution
-
-# Taken from the most trusted span that has them, and never added up.
-_FIRST_KNOWN = (
-    "error",
-    "provider",
-    "request_model",
-    "response_model",
-    "response_id",
-    "previous_response_id",
-    "tools",
-    "stop_reason",
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-    "prompt_token_ids",
-    "completion_token_ids",
-    "logprobs",
-)
+from otel_traj.observation import ModelCall, ToolExecution
 
 
 @dataclass(slots=True, eq=False)
@@ -119,8 +100,16 @@ def _likely_pairs(places: list[Place]) -> Iterator[tuple[int, Place, Place]]:
     """Pairs of spans that may be one call, each with its rank: the lower, the surer."""
     by_response: dict[str, dict[tuple[str, str], Place]] = defaultdict(dict)
     open_under: dict[str | None, list[Place]] = defaultdict(list)
+    streaming_under: dict[str | None, list[Place]] = defaultdict(list)
     for place in sorted(places, key=lambda p: (p.start_ns, -p.end_ns)):
         facts = _facts(place)
+        streaming = streaming_under[facts.parent_id]
+        if facts.closes_stream:
+            if request := next((other for other in streaming if _is_request_of(other, place)), None):
+                streaming.remove(request)
+                yield 0, request, place
+        elif facts.output is None and facts.output_tokens is None and not facts.error:
+            streaming.insert(0, place)
         if facts.response_id:
             # The latest of each source, because some servers give every response the same id.
             latest = by_response[facts.response_id]
@@ -134,6 +123,11 @@ def _likely_pairs(places: list[Place]) -> Iterator[tuple[int, Place, Place]]:
             if _facts(other).scope != facts.scope and _may_be_one(other, place):
                 yield 2, other, place
         siblings.append(place)
+
+
+def _is_request_of(request: Place, closing: Place) -> bool:
+    a, b = _facts(request), _facts(closing)
+    return a.scope == b.scope and a.request_model == b.request_model and (not b.input or a.input == b.input)
 
 
 def _wrapper_of(place: Place) -> Place | None:
@@ -167,29 +161,4 @@ def _merge(places: list[Place]) -> Call:
     if len(places) == 1:
         return Call(_facts(places[0]), places)
     places = sorted(places, key=lambda p: (-_facts(p).authority, -p.depth, p.start_ns, p.node.span_id))
-    sources = [_facts(place) for place in places]
-    merged = copy(sources[0])
-    for name in _FIRST_KNOWN:
-        setattr(merged, name, next((value for s in sources if (value := getattr(s, name)) is not None), None))
-    if merged.authority < SAW_THE_WIRE or merged.input is None:
-        fullest = max(sources, key=lambda source: _fullness(source.input))
-        merged.input, merged.input_is_lossy, merged.altered = fullest.input, fullest.input_is_lossy, fullest.altered
-    if merged.authority < SAW_THE_WIRE or merged.output is None:
-        fullest = max(sources, key=lambda source: _fullness([source.output] if source.output else None))
-        merged.output, merged.other_choices = fullest.output, fullest.other_choices
-    merged.settings = next((source.settings for source in sources if source.settings), {})
-    merged.gaps = sorted({gap for source in sources for gap in source.gaps})
-    return Call(merged, places)
-
-
-def _fullness(messages: list[Message] | None) -> int:
-    """Counts parts and ids, not messages: a reply that was split up holds no more than a whole one."""
-    if messages is None:
-        return -1
-    return sum(
-        len(message.content)
-        + bool(message.tool_call_id)
-        + bool(message.is_error)
-        + sum(1 + bool(call.id) + bool(call.function.arguments) for call in message.tool_calls)
-        for message in messages
-    )
+    return Call(merge([_facts(place) for place in places]), places)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from otel_traj.assembly.calls import Call, find_calls
@@ -36,9 +36,8 @@ class RunParts:
         return ids | {place.node.run_id for place in places if place.node.run_id}
 
 
-def find_runs(observations: list[Observation]) -> tuple[list[RunParts], list[Evaluation]]:
-    """The runs in time order, and the evaluations that belong to none of them."""
-    tree = build_tree(observations)
+def find_runs(tree: dict[SpanKey, Place]) -> list[RunParts]:
+    """The runs in time order."""
     calls = find_calls(tree.values())
     runs: dict[Hashable, RunParts] = {}
     for call in calls:
@@ -52,16 +51,14 @@ def find_runs(observations: list[Observation]) -> tuple[list[RunParts], list[Eva
             run.places.append(place)
     for run in runs.values():
         _find_root(run)
-    found = _with_loops_joined(list(runs.values()), calls)
-    found.sort(key=lambda run: run.calls[0].order)
-    return found, _hand_out([item for item in observations if isinstance(item, Evaluation)], found, tree)
+    return sorted(_with_loops_joined(list(runs.values()), calls), key=lambda run: run.calls[0].order)
 
 
 def join_keys(observations: list[Observation]) -> set[str]:
     """Keys of one trace. Traces with none that match, directly or through others, can be assembled apart."""
     run_ids = {item.run_id for item in observations if item.run_id}
     keys = {hashlib.sha256(run_id.encode()).hexdigest()[:32] for run_id in run_ids}
-    if any(isinstance(item, ModelCall) and item.parent_id is None for item in observations):
+    if any(type(item) is ModelCall and item.parent_id is None for item in observations):
         calls = find_calls(build_tree(observations).values())
         if is_bare(calls):
             keys |= loop_keys(calls[0])
@@ -108,34 +105,3 @@ def _with_loops_joined(runs: list[RunParts], calls: list[Call]) -> list[RunParts
         for loop in join_loops(list(bare))
     ]
     return [run for run in runs if run.calls[0] not in bare] + loops
-
-
-def _hand_out(evaluations: list[Evaluation], runs: list[RunParts], tree: dict[SpanKey, Place]) -> list[Evaluation]:
-    if not evaluations:
-        return []
-    by_id = {run_id: run for run in runs for run_id in run.possible_ids}
-    by_place = {place: run for run in runs for place in run.places}
-    unclaimed = []
-    for evaluation in sorted(evaluations, key=lambda given: (given.end_ns, given.value)):
-        place = tree.get(span_key(evaluation))
-        targets: Iterable[RunParts]
-        if evaluation.run_id:
-            targets = [by_id[evaluation.run_id]] if evaluation.run_id in by_id else []
-        elif place in by_place:
-            targets = [by_place[place]]
-        elif place and (place.outer_run or place.given_run_id):
-            targets = []  # Its own run has made no call.
-        else:
-            targets = _runs_near(evaluation, place, runs)
-        for run in targets:
-            run.evaluations.append(evaluation)
-        if not targets:
-            unclaimed.append(evaluation)
-    return unclaimed
-
-
-def _runs_near(evaluation: Evaluation, place: Place | None, runs: list[RunParts]) -> list[RunParts]:
-    """For a span outside every run: the runs under it, else the only run of its trace."""
-    in_trace = [run for run in runs if any(call.facts.trace_id == evaluation.trace_id for call in run.calls)]
-    below = [run for run in in_trace if place and place in run.calls[0].place.ancestors()]
-    return below or (in_trace if len(in_trace) == 1 else [])

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import msgspec
 
 from otel_traj.assembly.calls import Call
+from otel_traj.assembly.evaluations import hand_out
 from otel_traj.assembly.outcome import judge_outcome
 from otel_traj.assembly.runs import RunParts, find_runs
-from otel_traj.assembly.tree import Place
+from otel_traj.assembly.tree import Place, build_tree
 from otel_traj.assembly.turns import build_turns
 from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn, format_time, trajectory_id
 from otel_traj.jsontext import plain_text
@@ -59,7 +60,9 @@ class Assembly:
 
 def assemble(observations: list[Observation], busy_traces: Container[str] = ()) -> Assembly:
     """The same for any order and repetition. More spans are expected in `busy_traces` only."""
-    runs, unclaimed = find_runs(observations)
+    tree = build_tree(observations)
+    runs = find_runs(tree)
+    unclaimed = hand_out([item for item in observations if isinstance(item, Evaluation)], runs, tree)
     return Assembly([_assemble_run(run, busy_traces) for run in runs], unclaimed)
 
 
@@ -161,5 +164,6 @@ def _request(turns: list[Turn]) -> str | None:
 
 def _agent_id(run: RunParts, root: Run | None, turns: list[Turn]) -> str:
     first = next((turn for turn in turns if turn.thread == "main"), turns[0])
-    named = (root and (root.agent_id or root.agent_name)) or first.agent
+    # A workflow's name is often the framework's default, so the agent that it began with comes first.
+    named = (root and (root.agent_id or (root.agent_name if root.run_type == "agent" else None))) or first.agent
     return named or run.calls[0].facts.service or "unknown"

@@ -1,11 +1,13 @@
 """The span tree, from observations that may be repeated, out of order or short of a parent."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import msgspec
 
-from otel_traj.observation import Evaluation, Node, Observation, Run, ToolExecution
+from otel_traj.assembly.merging import with_details
+from otel_traj.observation import CallDetail, Evaluation, ModelCall, Node, Observation, Run, ToolExecution
 
 
 @dataclass(slots=True, eq=False)
@@ -61,11 +63,17 @@ def span_key(node: Node) -> SpanKey:
 def build_tree(observations: Iterable[Observation]) -> dict[SpanKey, Place]:
     """Every span once, sorted by id so that nothing later depends on the order of arrival."""
     nodes: dict[SpanKey, Node] = {}
+    details: dict[SpanKey, list[CallDetail]] = defaultdict(list)
     for node in observations:
-        if not isinstance(node, Evaluation):
+        if isinstance(node, CallDetail):
+            details[span_key(node)].append(node)
+        elif not isinstance(node, Evaluation):
             known = nodes.setdefault(span_key(node), node)
             if known is not node and known != node:
                 nodes[span_key(node)] = max(known, node, key=_fullness)
+    for key, its_details in details.items():
+        if isinstance(call := nodes.get(key), ModelCall):
+            nodes[key] = with_details(call, its_details)
     places = {key: Place(nodes[key]) for key in sorted(nodes)}
     for place in places.values():
         place.parent = places.get((place.node.trace_id, place.node.parent_id or ""))
@@ -120,5 +128,7 @@ def _inherit(place: Place) -> None:
     place.user_id = place.user_id or parent.user_id
     place.skew_ns = parent.skew_ns
     on_another_clock = node.parent_is_remote or node.service != parent.node.service
-    if on_another_clock and not parent.start_ns <= place.start_ns <= parent.end_ns:
+    # Work can begin after its parent's end, as a queued job does, but not after the end of a tool that waited for it.
+    is_too_late = place.holder and isinstance(place.holder.node, ToolExecution) and place.start_ns > place.holder.end_ns
+    if on_another_clock and (place.start_ns < parent.start_ns or is_too_late):
         place.skew_ns = parent.start_ns - node.start_ns

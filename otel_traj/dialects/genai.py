@@ -13,8 +13,11 @@ from otel_traj.dialects.genai_messages import (
     with_instructions,
 )
 from otel_traj.dialects.node import limit_reached, node_fields
-from otel_traj.observation import SAW_THE_WIRE, ModelCall, Observation, Run, ToolExecution
-from otel_traj.otlp import Span
+from otel_traj.observation import SAW_THE_WIRE, CallDetail, ModelCall, Observation, Run, ToolExecution
+from otel_traj.otlp import LogRecord, Span
+
+NAME = "genai"
+CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
 
 _SETTINGS_READ_ELSEWHERE = {names.REQUEST_MODEL, names.PREVIOUS_RESPONSE_ID}
 
@@ -28,6 +31,18 @@ def read(span: Span, memo: Memo) -> Observation | None:
         case "invoke_agent" | "invoke_workflow":
             return read_run(span)
     return None
+
+
+def read_log(record: LogRecord, piece: int, memo: Memo) -> CallDetail | None:
+    """`piece` orders the records of one span that have the same time."""
+    if record.name != "gen_ai.client.inference.operation.details":
+        return None
+    detail = CallDetail(
+        trace_id=record.trace_id, span_id=record.span_id, start_ns=record.time_ns, end_ns=record.time_ns
+    )
+    detail.user_id = values.label(record.attributes.get(names.USER_ID))
+    read_content(detail, record.attributes, memo)
+    return detail
 
 
 def read_call(span: Span, memo: Memo) -> ModelCall:

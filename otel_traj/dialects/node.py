@@ -4,7 +4,7 @@ from typing import Any
 
 from otel_traj.dialects import names, values
 from otel_traj.document import Failure
-from otel_traj.observation import Evaluation, Link
+from otel_traj.observation import Link
 from otel_traj.otlp import Span
 
 _CANCELLATIONS = {"CancelledError", "KeyboardInterrupt", "GeneratorExit", "AbortError"}
@@ -47,24 +47,6 @@ def node_fields(span: Span) -> dict[str, Any]:
 
 def read_link(span: Span) -> Link:
     return Link(**node_fields(span))
-
-
-def read_evaluations(span: Span) -> list[Evaluation]:
-    """Our own reward and metric attributes, which any span may carry."""
-    return [
-        Evaluation(
-            trace_id=span.trace_id,
-            span_id=span.span_id,
-            start_ns=span.end_ns,
-            end_ns=span.end_ns,
-            run_id=values.label(span.attributes.get(names.RUN_ID)),
-            value=value,
-            metric=None if name == names.REWARD else name.removeprefix(names.METRIC_PREFIX),
-        )
-        for name, given in span.attributes.items()
-        if (name == names.REWARD or name.startswith(names.METRIC_PREFIX))
-        and (value := values.number(given)) is not None
-    ]
 
 
 def _failure(span: Span) -> Failure:

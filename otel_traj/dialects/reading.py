@@ -1,16 +1,35 @@
-"""Hands each span to the first dialect that knows it."""
+"""Hands each span to the first dialect that knows it. docs/dialects.md shows how to add one."""
 
 import logging
+from typing import Protocol
 
-from otel_traj.dialects import genai
+from otel_traj.dialects import evaluations, genai
 from otel_traj.dialects.genai_messages import Memo
-from otel_traj.dialects.node import read_evaluations, read_link
-from otel_traj.observation import Observation
-from otel_traj.otlp import Batch, Span
+from otel_traj.dialects.node import read_link
+from otel_traj.observation import Link, ModelCall, Observation, Run
+from otel_traj.otlp import Batch, LogRecord, Span
 
 logger = logging.getLogger(__name__)
 
-DIALECTS = [genai]
+
+class Dialect(Protocol):
+    """A module that reads one producer's spans."""
+
+    NAME: str
+    # What to set in the producer so that it sends message content.
+    CONTENT_SWITCH: str
+
+    def read(self, span: Span, memo: Memo) -> Observation | None:
+        """None if the span is not this dialect's."""
+
+
+# Many producers add to the GenAI conventions, so those come last.
+DIALECTS: list[Dialect] = [
+    genai,
+]
+
+# Stands for the dialect in a batch's counts where there is none.
+NO_DIALECT = "none"
 
 
 def read_batch(batch: Batch) -> list[Observation]:
@@ -18,19 +37,56 @@ def read_batch(batch: Batch) -> list[Observation]:
     observations: list[Observation] = []
     for span in batch.spans:
         try:
-            observations += [_read_span(span, memo), *read_evaluations(span)]
+            observations += [_read_span(span, memo, batch), *evaluations.in_span(span)]
         except Exception as error:
             # One odd span must not cost the others, nor cut its children off from the tree.
-            logger.warning("Could not read span %s of %r: %s", span.span_id, span.scope, type(error).__name__)
-            batch.reject(f"Span {span.span_id} has attributes that could not be read.")
+            _reject(batch, span, error)
             link = read_link(span)
             link.gaps.append("unreadable_span")
             observations.append(link)
+    earlier: LogRecord | None = None
+    piece = 0
+    for record in batch.logs:
+        # Clocks can be too coarse to order one prompt's messages. Their order in the request then does.
+        piece = piece + 1 if earlier and (earlier.span_id, earlier.time_ns) == (record.span_id, record.time_ns) else 0
+        earlier = record
+        try:
+            observations += _read_log(record, piece, memo, batch)
+        except Exception as error:
+            _reject(batch, record, error)
     return observations
 
 
-def _read_span(span: Span, memo: Memo) -> Observation:
+def _read_span(span: Span, memo: Memo, batch: Batch) -> Observation:
     for dialect in DIALECTS:
         if (observation := dialect.read(span, memo)) is not None:
-            return observation  # type: ignore[no-any-return]
+            batch.counts[dialect.NAME, _kind(observation)] += 1
+            return observation
+    batch.counts[NO_DIALECT, "other_spans"] += 1
     return read_link(span)
+
+
+def _read_log(record: LogRecord, piece: int, memo: Memo, batch: Batch) -> list[Observation]:
+    if found := evaluations.in_log(record):
+        batch.counts[genai.NAME, "evaluations"] += 1
+        return list(found)
+    if record.span_id and (detail := genai.read_log(record, piece, memo)):
+        has_content = detail.input or detail.output
+        batch.counts[genai.NAME, "log_records" if has_content else "log_records_without_content"] += 1
+        return [detail]
+    batch.counts[NO_DIALECT, "other_log_records"] += 1
+    return []
+
+
+def _kind(observation: Observation) -> str:
+    if isinstance(observation, ModelCall):
+        return "calls" if observation.input or observation.output or observation.error else "calls_without_content"
+    return "runs" if isinstance(observation, Run) else "other_spans" if isinstance(observation, Link) else "tools"
+
+
+def _reject(batch: Batch, item: Span | LogRecord, error: Exception) -> None:
+    what = "Span" if isinstance(item, Span) else "A log record of span"
+    reason = f"{what} {item.span_id} from {item.scope!r} could not be read ({type(error).__name__})."
+    if not batch.rejected:
+        logger.warning("%s", reason)
+    batch.reject(reason)

@@ -4,10 +4,11 @@ import gzip
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from otel_traj.errors import InvalidInputError
-from otel_traj.otlp import Batch, read_protobuf_traces
+from otel_traj.otlp import Batch, read_protobuf_logs, read_protobuf_traces
 
 STANDARD_INPUT = Path("-")
 
@@ -28,8 +29,16 @@ def read_file(path: Path) -> Batch:
     except OSError as error:
         raise InvalidInputError(f"{path}: {error.strerror}.") from None
     try:
-        return read_protobuf_traces(gzip.decompress(body) if body.startswith(b"\x1f\x8b") else body)
+        return _read_protobuf(gzip.decompress(body) if body.startswith(b"\x1f\x8b") else body)
     except (OSError, EOFError, zlib.error):
         raise InvalidInputError(f"{path}: the gzip data is damaged or cut short.") from None
     except InvalidInputError:
         raise InvalidInputError(f"{path}: not a known format. Tried OTLP traces in protobuf, plain and gzip.") from None
+
+
+def _read_protobuf(body: bytes) -> Batch:
+    """Nothing in a request names its signal, but only traces give spans with valid ids."""
+    with suppress(InvalidInputError):
+        if (batch := read_protobuf_traces(body)).spans:
+            return batch
+    return read_protobuf_logs(body)

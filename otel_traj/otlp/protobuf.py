@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp.invalid_text import with_valid_text
-from otel_traj.otlp.span import Batch, Event, Span
+from otel_traj.otlp.span import Batch, Event, LogRecord, Span
 
 _PARENT_IS_REMOTE = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR
@@ -29,6 +30,28 @@ def read_protobuf_traces(body: bytes) -> Batch:
                     batch.spans.append(_span(span, scope, resource))
                 else:
                     batch.reject("A span needs a trace id of 16 bytes and a span id of 8, neither all zero.")
+    return batch
+
+
+def read_protobuf_logs(body: bytes) -> Batch:
+    batch = Batch()
+    for resource_logs in _parse(ExportLogsServiceRequest, body).resource_logs:
+        resource = _attributes(resource_logs.resource.attributes)
+        for scope_logs in resource_logs.scope_logs:
+            for record in scope_logs.log_records:
+                attributes = _attributes(record.attributes)
+                in_a_span = _is_id(record.trace_id, 16) and _is_id(record.span_id, 8)
+                read = LogRecord(
+                    trace_id=record.trace_id.hex() if in_a_span else "",
+                    span_id=record.span_id.hex() if in_a_span else "",
+                    name=record.event_name or str(attributes.get("event.name") or ""),
+                    time_ns=min(record.time_unix_nano or record.observed_time_unix_nano, _MAX_TIME_NS),
+                    body=_value(record.body),
+                    attributes=attributes,
+                    scope=scope_logs.scope.name,
+                    resource=resource,
+                )
+                batch.logs.append(read)
     return batch
 
 

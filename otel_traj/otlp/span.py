@@ -1,5 +1,6 @@
-"""A span as every door hands it on. Ids are lower-case hex, and all text is valid Unicode."""
+"""Spans and log records as every door hands them on. Ids are lower-case hex, and all text is valid Unicode."""
 
+from collections import Counter
 from typing import Any
 
 from msgspec import Struct, field
@@ -28,10 +29,26 @@ class Span(Struct, kw_only=True):
     resource: dict[str, Any]
 
 
+class LogRecord(Struct, kw_only=True):
+    """A log record that is an event. Its ids are empty if it was made outside any span."""
+
+    trace_id: str
+    span_id: str
+    name: str
+    time_ns: int
+    body: Any
+    attributes: dict[str, Any]
+    scope: str
+    resource: dict[str, Any]
+
+
 class Batch(Struct):
-    """What one request held. `rejection` is the reason for the first of the `rejected` spans."""
+    """What one request held. `rejection` is the reason for the first of the `rejected` spans or records."""
 
     spans: list[Span] = field(default_factory=list)
+    logs: list[LogRecord] = field(default_factory=list)
+    # Filled in as the batch is read: how many of what (the second name) came in which dialect (the first).
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     rejected: int = 0
     rejection: str | None = None
 

@@ -34,7 +34,8 @@ def write_protobuf_traces(spans: Iterable["ReadableSpan"]) -> bytes:
                 scope_spans.scope.name, scope_spans.scope.version = scope.name, scope.version or ""
             group = groups[id(resource), id(scope)] = scope_spans.spans
         _fill(group.add(), span)
-    return request.SerializeToString()
+    body: bytes = request.SerializeToString()
+    return body
 
 
 def _fill(message: trace_pb2.Span, span: "ReadableSpan") -> None:

@@ -12,7 +12,7 @@ from otel_traj.scores import RewardRange
 from otel_traj.store import staging
 from otel_traj.store.assembling import assemble_due
 from otel_traj.store.database import Database
-from otel_traj.store.revisions import Revisions
+from otel_traj.store.rewards import Rewards
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class Assembler:
         late = [observation for trace_id in closed for observation in traces[trace_id]]
         if evaluations := [observation for observation in late if isinstance(observation, Evaluation)]:
             with self._database.transaction() as connection:
-                Revisions(connection, organization_id, self._reward_range).reward_closed_traces(evaluations)
+                Rewards(connection, organization_id, self._reward_range).give_late(evaluations)
         return len(late) - len(evaluations)
 
     def drain(self, timeout_s: float) -> bool:

@@ -57,6 +57,12 @@ class _Trace:
     def try_again_shortly(self) -> None:
         self.due_at, self.changed = self.now + timedelta(milliseconds=100), True
 
+    def look_again_later(self) -> None:
+        """Less and less often, until the trace expires."""
+        later = self.now + max(timedelta(seconds=1), (self.now - self.last_seen_at) / 2)
+        if later < self.expires_at:
+            self.due_at = min(self.due_at or later, later)
+
 
 @dataclass
 class _Group:
@@ -123,7 +129,7 @@ class _Round:
         try:
             with self.connection.transaction():
                 self.revisions.store(runs, earlier_ids, (given for group in groups for given in group.evaluations))
-                self.revisions.reward_by_run_id(given for group in groups for given in group.assembly.unclaimed)
+                waiting = self.revisions.rewards.give(given for group in groups for given in group.assembly.unclaimed)
         except _REFUSALS as error:
             if len(groups) == 1:
                 _set_aside(groups[0], error)
@@ -133,6 +139,8 @@ class _Round:
             return
         for group in groups:
             self._note_result(group)
+        for reward in waiting:
+            self.traces[reward.trace_id].look_again_later()
 
     def _note_result(self, group: _Group) -> None:
         # The group expires as one, or what was left of a run would replace the whole.

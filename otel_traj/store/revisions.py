@@ -12,14 +12,15 @@ from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.assembly import Assembled
-from otel_traj.document import format_time, trajectory_id
+from otel_traj.document import format_time
 from otel_traj.observation import Evaluation
 from otel_traj.scores import RewardRange
 from otel_traj.store import ledger
 from otel_traj.store.columns import DATA_COLUMNS, data_columns, label, labels
 from otel_traj.store.records import queue_for_processing
+from otel_traj.store.rewards import Rewards, response_hash
 
-_REVISED = ["agent_id", "task", "created_at", "digest", "data", "run_tags", *DATA_COLUMNS]
+_REVISED = ["agent_id", "task", "created_at", "digest", "data", "run_tags", "responses", *DATA_COLUMNS]
 _INSERTED = ["organization_id", "id", "tags", "reward", "reward_score", *_REVISED]
 
 _WRITE = f"""
@@ -48,23 +49,16 @@ UPDATE otel_traj.trajectories t SET
 FROM gone WHERE t.organization_id = gone.organization_id AND t.id = %(new_id)s
 """
 
-_SET_REWARD = """
-UPDATE otel_traj.trajectories SET reward = %(reward)s, reward_score = %(reward_score)s, updated_at = now()
-WHERE organization_id = %(organization_id)s AND id = %(id)s AND reward IS DISTINCT FROM %(reward)s::float8
-"""
-
-_STEPS_IN_TRACE = """
-SELECT t.id, t.data::text FROM otel_traj.traces r
-JOIN otel_traj.trajectories t ON t.organization_id = r.organization_id AND t.id = ANY(r.trajectory_ids)
-WHERE r.organization_id = %s AND r.trace_id = %s ORDER BY t.id
-"""
-
 
 @dataclass(frozen=True)
 class Revisions:
     connection: Connection
     organization_id: str
     reward_range: RewardRange
+
+    @property
+    def rewards(self) -> Rewards:
+        return Rewards(self.connection, self.organization_id, self.reward_range)
 
     def store(self, runs: list[Assembled], earlier_ids: Collection[str], evaluations: Iterable[Evaluation]) -> None:
         """`earlier_ids` are the trajectories that these runs' traces have made so far; `evaluations`, all they hold."""
@@ -96,48 +90,20 @@ class Revisions:
                 ids = {"organization_id": self.organization_id, "old_id": entry.id, "new_id": entry.successor_id}
                 self.connection.execute(_MERGE, ids)
             elif entry.id in digests:
-                self.connection.execute(_SET_REWARD, self._reward_values(entry))
+                self.rewards.publish(entry)
         queue_for_processing(self.connection, self.organization_id, [row["id"] for row in rows])
-
-    def reward_by_run_id(self, evaluations: Iterable[Evaluation]) -> None:
-        """Keep rewards whose run's spans are not at hand: they are yet to come, or their window has closed."""
-        rewards = [
-            (trajectory_id(given.run_id), given) for given in evaluations if given.run_id and given.metric is None
-        ]
-        for rewarded_id, reward in sorted(rewards, key=lambda pair: (pair[0], -pair[1].value)):
-            self._reward(rewarded_id, reward)
-
-    def reward_closed_traces(self, evaluations: list[Evaluation]) -> None:
-        """Keep rewards that came with spans too late to be staged."""
-        self.reward_by_run_id(evaluations)
-        for reward in evaluations:
-            if reward.run_id is None and reward.metric is None:
-                rows = self.connection.execute(_STEPS_IN_TRACE, (self.organization_id, reward.trace_id)).fetchall()
-                # The tree is gone, so of several runs only the one with that very step can be told.
-                for rewarded_id, data in rows:
-                    if len(rows) == 1 or f'"step_id":"{reward.span_id}"' in data:
-                        self._reward(rewarded_id, reward)
-
-    def _reward(self, rewarded_id: str, reward: Evaluation) -> None:
-        entry = ledger.lock_current(self.connection, self.organization_id, rewarded_id)
-        entry.offer_reward(reward.value, reward.end_ns)
-        ledger.save(self.connection, self.organization_id, [entry])
-        self.connection.execute(_SET_REWARD, self._reward_values(entry))
-
-    def _reward_values(self, entry: ledger.Entry) -> dict[str, Any]:
-        score = None if entry.reward is None else self.reward_range.score(entry.reward)
-        return {"organization_id": self.organization_id, "id": entry.id, "reward": entry.reward, "reward_score": score}
 
     def _row(self, run: Assembled, entry: ledger.Entry) -> dict[str, Any]:
         data = jsontext.dumps(run.data)
         summary = {"metadata": msgspec.structs.asdict(run.data.metadata), "outcome": {"type": run.data.outcome.type}}
         return {
-            **self._reward_values(entry),
+            **self.rewards.columns(entry),
             **data_columns(summary),
             "agent_id": label(run.agent_id),
             "task": run.task,
             "tags": labels(run.tags),
             "run_tags": labels(run.tags),
+            "responses": [response_hash(turn.response_id) for turn in run.data.turns if turn.response_id],
             "created_at": format_time(run.start_ns),
             "digest": hashlib.sha256(data + jsontext.dumps([run.agent_id, run.task, run.tags])).digest()[:16],
             "data": data.decode(),

@@ -42,6 +42,8 @@ CREATE TABLE otel_traj.trajectories (
     step_count bigint,
     input_tokens bigint,
     output_tokens bigint,
+    -- Hashes of the turns' response ids, by which an evaluation may name its run.
+    responses bigint[] NOT NULL DEFAULT '{}',
 
     tags text[] NOT NULL DEFAULT '{}',
     -- The tags that spans have brought so far, so that a revision does not restore one that was removed.
@@ -68,6 +70,7 @@ CREATE INDEX trajectories_agent ON otel_traj.trajectories (organization_id, agen
 CREATE INDEX trajectories_group ON otel_traj.trajectories (organization_id, group_id) WHERE group_id IS NOT NULL;
 CREATE INDEX trajectories_conversation ON otel_traj.trajectories (organization_id, conversation_id)
     WHERE conversation_id IS NOT NULL;
+CREATE INDEX trajectories_responses ON otel_traj.trajectories USING gin (responses) WITH (gin_pending_list_limit = 512);
 CREATE INDEX trajectories_user ON otel_traj.trajectories (organization_id, user_id) WHERE user_id IS NOT NULL;
 
 -- Finished trajectories whose data is new or changed. A worker leases a row by moving due_at ahead.

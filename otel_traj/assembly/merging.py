@@ -1,0 +1,87 @@
+"""What several spans and log records say about one call, merged field by field."""
+
+from copy import copy
+
+import msgspec
+from msgspec.structs import replace
+
+from otel_traj.document import Message
+from otel_traj.observation import SAW_THE_WIRE, CallDetail, ModelCall
+
+# Taken from the most trusted span that has them, and never added up.
+_FIRST_KNOWN = (
+    "agent_name",
+    "conversation_id",
+    "user_id",
+    "provider",
+    "request_model",
+    "response_model",
+    "response_id",
+    "previous_response_id",
+    "tools",
+    "stop_reason",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "prompt_token_ids",
+    "completion_token_ids",
+    "logprobs",
+)
+
+
+def merge(sources: list[ModelCall]) -> ModelCall:
+    """`sources` are in the order in which they are trusted."""
+    merged = copy(sources[0])
+    for name in _FIRST_KNOWN:
+        setattr(merged, name, next((value for s in sources if (value := getattr(s, name)) is not None), None))
+    if merged.authority < SAW_THE_WIRE or merged.input is None:
+        fullest = max(sources, key=lambda source: _fullness(source.input))
+        merged.input, merged.input_is_lossy, merged.altered = fullest.input, fullest.input_is_lossy, fullest.altered
+    if merged.authority < SAW_THE_WIRE or merged.output is None:
+        fullest = max(sources, key=lambda source: _fullness([source.output] if source.output else None))
+        merged.output, merged.other_choices = fullest.output, fullest.other_choices
+    # A span that holds no reply knows the model only by the name that was asked for.
+    names = (source.response_model for source in sources if source.response_model not in (None, merged.request_model))
+    merged.response_model = next(names, merged.response_model)
+    # A wrapper's error after the call was answered is the application's.
+    if merged.output is None and merged.output_tokens is None:
+        merged.error = next((source.error for source in sources if source.error), None)
+    merged.end_ns = max([merged.end_ns, *(source.end_ns for source in sources if source.closes_stream)])
+    merged.settings = next((source.settings for source in sources if source.settings), {})
+    gaps = {gap for source in sources for gap in source.gaps}
+    merged.gaps = sorted(gaps - {"unreadable_content"} if merged.input and merged.output else gaps)
+    return merged
+
+
+def with_details(call: ModelCall, details: list[CallDetail]) -> ModelCall:
+    """The call with what its log records add, each counted once however often it was delivered."""
+    wholes = {msgspec.json.encode(detail): detail for detail in details if detail.piece is None}
+    sources: list[ModelCall] = [call, *(detail for _, detail in sorted(wholes.items(), key=_by_time))]
+    if pieces := _distinct_pieces([detail for detail in details if detail.piece is not None]):
+        sources.append(replace(pieces[0], input=[message for piece in pieces for message in piece.input or []]))
+    return merge(sources)
+
+
+def _by_time(item: tuple[bytes, CallDetail]) -> tuple[int, int, bytes]:
+    encoded, detail = item
+    return detail.start_ns, detail.piece or 0, encoded
+
+
+def _distinct_pieces(pieces: list[CallDetail]) -> list[CallDetail]:
+    distinct = {msgspec.json.encode(piece): piece for piece in pieces}
+    return [piece for _, piece in sorted(distinct.items(), key=_by_time)]
+
+
+def _fullness(messages: list[Message] | None) -> int:
+    """Counts parts and ids, not messages: a reply that was split up holds no more than a whole one."""
+    if messages is None:
+        return -1
+    return sum(
+        len(message.content)
+        + bool(message.tool_call_id)
+        + bool(message.is_error)
+        + sum(1 + bool(call.id) + bool(call.function.arguments) for call in message.tool_calls)
+        for message in messages
+    )
