@@ -20,7 +20,7 @@ help:
 demo: $(VENV)/.installed-server
 	$(BIN)/otel-traj demo $(DEMO_ARGS)
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev $(VENV)/openai-2/.installed
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
@@ -45,6 +45,11 @@ $(VENV)/.installed-%: pyproject.toml constraints.txt | $(VENV)/.created
 	@echo "Installing otel-traj[$*] into $(VENV)"
 	@$(INSTALL) ".[$*]" --constraint constraints.txt || { \
 		test -z "$$CI" && echo "Trying again without constraints.txt" && $(INSTALL) ".[$*]"; }
+	@touch $@
+
+# Tests run against both generations of openai. The older one has a folder of its own, with what only it needs.
+$(VENV)/openai-2/.installed: | $(VENV)/.installed-dev
+	@$(BIN)/python $(PIP) install --quiet --no-compile --no-deps --upgrade --target $(@D) openai==2.54.0 distro sniffio tqdm
 	@touch $@
 
 $(VENV)/.created:

@@ -44,5 +44,10 @@ def _without_secrets(value: Any, depth: int) -> Any:
             # Hosted MCP servers put keys in the path too.
             kept[key] = origin.expand(r"\1\2") if (origin := _ORIGIN.match(item)) else re.split("[?#]", item)[0]
         else:
-            kept[key] = item if kind is _SCHEMA else _without_secrets(item, depth + 1)
+            kept[key] = item if kind is _SCHEMA and _is_schema(key, item) else _without_secrets(item, depth + 1)
     return kept
+
+
+def _is_schema(key: str, value: Any) -> bool:
+    """Azure's data sources have `parameters` too, with their key among them."""
+    return key != "parameters" or (isinstance(value, dict) and "properties" in value)

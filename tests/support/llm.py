@@ -1,5 +1,6 @@
 """A scripted LLM on a loopback port. It knows no wire format: modules such as llm_openai.py build its answers."""
 
+import gzip
 import json
 import threading
 from collections import deque
@@ -111,3 +112,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def named_sse_answer(events):
+    """Each event is named after its `type`."""
+    lines = [f"event: {event['type']}\ndata: {json.dumps(event, ensure_ascii=False)}\n\n" for event in events]
+    return Answer([line.encode() for line in lines], headers={"content-type": "text/event-stream"})
+
+
+def pieces(text, size=4):
+    return [text[at : at + size] for at in range(0, len(text), size)]
+
+
+def in_fragments(answer, size=7, *, gzipped=False):
+    """The same bytes, cut without regard for events or characters."""
+    body, headers = b"".join(answer.chunks), answer.headers
+    if gzipped:
+        body, headers = gzip.compress(body), {**headers, "content-encoding": "gzip"}
+    return Answer(pieces(body, size), answer.status, headers)
