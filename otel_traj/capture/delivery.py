@@ -4,7 +4,6 @@ The SDK's batch processor counts spans where ours must count bytes, gives a batc
 the time limit of a flush.
 """
 
-import sys
 import threading
 from collections import deque
 
@@ -66,7 +65,7 @@ class Delivery(SpanProcessor):
             self._queued_bytes += size
             self._accepted += 1
             if self._thread is None:
-                self._start_in_child()
+                self._start_thread()
             if len(self._queue) == 1:
                 self._changed.notify_all()
 
@@ -99,19 +98,13 @@ class Delivery(SpanProcessor):
             self._changed.notify_all()
             lost = self._lost + len(self._queue)
         # Where nobody ever answered, the line that said so is enough.
-        if lost and (self._ever_answered or not self._warned):
+        if lost and (self._ever_answered or self._lost or not self._warned):
             name = self._destination.name
             logger.warning("%d spans did not reach %s. Check that it is running and keeps up.", lost, name)
 
     def _start_thread(self) -> None:
         self._thread = threading.Thread(target=self._work, name=THREAD_NAME, daemon=True)
         self._thread.start()
-
-    def _start_in_child(self) -> None:
-        self._start_thread()
-        # multiprocessing leaves its forked workers by os._exit, which skips atexit.
-        if util := sys.modules.get("multiprocessing.util"):
-            util.Finalize(None, self.shutdown, exitpriority=0)
 
     def _work(self) -> None:
         retry_s = _FIRST_RETRY_S

@@ -4,16 +4,19 @@ import gzip
 import logging
 import os
 import threading
-import urllib.request
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import SplitResult, urlsplit
 
-import httpx
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_traj.errors import InvalidInputError, SetupError, UnavailableError
+from otel_traj.otlp.writing import write_protobuf_traces
+
+if TYPE_CHECKING:
+    import httpx
 
 DEFAULT_URL = "http://127.0.0.1:6318"
 THREAD_NAME = "otel-traj-export"
@@ -21,7 +24,26 @@ THREAD_NAME = "otel-traj-export"
 _TRACES_PATH = "/v1/traces"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _RETRYABLE = frozenset({408, 429, 502, 503, 504})
-_TIMEOUT = httpx.Timeout(30, connect=3).as_dict()
+_TIMEOUT = {"connect": 3, "read": 30, "write": 30, "pool": 30}
+_FORK_WAIT_S = 2
+
+# httpx is imported by the export thread, when there is something to send. A fork waits for that: its child would
+# be left with half a module.
+_importing = threading.Lock()
+
+
+def _before_fork() -> None:
+    if _importing.acquire(timeout=_FORK_WAIT_S):
+        _importing.release()
+
+
+def _after_fork() -> None:
+    global _importing
+    _importing = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 class NoAnswerError(UnavailableError):
@@ -56,19 +78,22 @@ def _printable(url: str) -> str:
     return scheme + separator + rest.rpartition("@")[2]
 
 
+def _http_url(url: str) -> SplitResult:
+    with suppress(ValueError):
+        parsed = urlsplit(url.strip())
+        if parsed.scheme in ("http", "https") and parsed.hostname and parsed.port != 0 and " " not in parsed.netloc:
+            return parsed
+    raise SetupError(f"{_printable(url)!r} is no HTTP URL. Set endpoint=, --url or OTEL_TRAJ_URL like {DEFAULT_URL}.")
+
+
 class _Service:
     """Not the SDK's exporter, which would add OTEL_EXPORTER_OTLP_HEADERS: the keys of some other backend."""
 
     def __init__(self, url: str) -> None:
-        try:
-            parsed = httpx.URL(url.strip())
-        except httpx.InvalidURL:
-            parsed = httpx.URL()
-        if parsed.scheme not in ("http", "https") or not parsed.host:
-            raise SetupError(f"{_printable(url)!r} is no HTTP URL. Set endpoint= or OTEL_TRAJ_URL like {DEFAULT_URL}.")
-        self._url = parsed.copy_with(path=parsed.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH)
-        self.name = _printable(str(self._url)).removesuffix(_TRACES_PATH)
-        self._is_local = parsed.host in _LOOPBACK
+        parsed = _http_url(url)
+        self._url = parsed._replace(path=parsed.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH)
+        self.name = _printable(self._url.geturl()).removesuffix(_TRACES_PATH)
+        self._is_local = parsed.hostname in _LOOPBACK
         self._headers = {"content-type": "application/x-protobuf"}
         if key := os.environ.get("OTEL_TRAJ_API_KEY", "").strip():
             if not (key.isascii() and key.isprintable()):
@@ -79,13 +104,16 @@ class _Service:
         self._transport: httpx.HTTPTransport | None = None
 
     def send(self, spans: Sequence[ReadableSpan]) -> None:
-        body = encode_spans(spans).SerializeToString()
+        body = write_protobuf_traces(spans)
         if not self._is_local:
             body = gzip.compress(body, compresslevel=1)
-        # A bare transport: a client would write each request to the application's log.
-        self._transport = self._transport or httpx.HTTPTransport(proxy=self._proxy())
+        with _importing:
+            import httpx
+
+            # A bare transport: a client would write each request to the application's log.
+            self._transport = self._transport or httpx.HTTPTransport(proxy=self._proxy())
         request = httpx.Request(
-            "POST", self._url, headers=self._headers, content=body, extensions={"timeout": _TIMEOUT}
+            "POST", self._url.geturl(), headers=self._headers, content=body, extensions={"timeout": _TIMEOUT}
         )
         try:
             response = self._transport.handle_request(request)
@@ -106,7 +134,9 @@ class _Service:
         self._transport = None
 
     def _proxy(self) -> str | None:
-        if self._is_local or urllib.request.proxy_bypass(self._url.host):
+        import urllib.request
+
+        if self._is_local or urllib.request.proxy_bypass(self._url.hostname or ""):
             return None
         proxies = urllib.request.getproxies()
         return proxies.get(self._url.scheme) or proxies.get("all")
@@ -117,10 +147,12 @@ class _Standard:
 
     def __init__(self, url: str) -> None:
         self.name = _printable(url)
+        # Imported now: it cannot be while Python exits, which is when a short program sends its spans.
+        self._connect = _standard_exporter()
         self._exporter: SpanExporter | None = None
 
     def send(self, spans: Sequence[ReadableSpan]) -> None:
-        self._exporter = self._exporter or _standard_exporter()
+        self._exporter = self._exporter or self._connect()
         if self._exporter.export(spans) is not SpanExportResult.SUCCESS:
             raise SetupError(f"{self.name} took no spans. Check OTEL_EXPORTER_OTLP_*, or set OTEL_TRAJ_URL.")
 
@@ -128,16 +160,16 @@ class _Standard:
         self._exporter = None
 
 
-def _standard_exporter() -> SpanExporter:
-    if _standard_setting("PROTOCOL") == "grpc":
+def _standard_exporter() -> Callable[[], SpanExporter]:
+    if (_standard_setting("PROTOCOL") or "").strip().lower() == "grpc":
         from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
 
         logging.getLogger("opentelemetry.exporter.otlp.proto.grpc.exporter").addFilter(_is_not_about_our_export)
-        return grpc.OTLPSpanExporter()
+        return grpc.OTLPSpanExporter
     from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
 
     logging.getLogger(http.__name__).addFilter(_is_not_about_our_export)
-    return http.OTLPSpanExporter()
+    return http.OTLPSpanExporter
 
 
 def _is_not_about_our_export(record: logging.LogRecord) -> bool:

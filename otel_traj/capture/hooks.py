@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -10,7 +11,7 @@ from typing import Any
 import wrapt
 from opentelemetry import context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
-from opentelemetry.trace import set_span_in_context
+from opentelemetry.trace import Span, set_span_in_context
 
 from otel_traj import jsontext
 from otel_traj.capture import recorder
@@ -23,18 +24,31 @@ _LIBRARIES = ("httpx", "httpx2")
 
 # For each patched class, its `send` before and after.
 _patches: dict[type, tuple[Any, Any]] = {}
+# The libraries that are patched when the application imports them.
+_awaited: set[str] = set()
 _sending: ContextVar["_Send | None"] = ContextVar("otel_traj.sending", default=None)
 
 
 def patch() -> None:
     for name in _LIBRARIES:
         with Guard(f"patching {name}"), suppress(ImportError):
-            library = importlib.import_module(name)
-            for client, wrapper in ((library.Client, _send), (library.AsyncClient, _send_async)):
-                if client not in _patches:
-                    original = vars(client)["send"]
-                    client.send = wrapt.FunctionWrapper(original, functools.partial(wrapper, library))
-                    _patches[client] = (original, vars(client)["send"])
+            if name in sys.modules:
+                # This waits if another thread is still importing it.
+                _patch_library(importlib.import_module(name))
+            elif name not in _awaited:
+                _awaited.add(name)
+                wrapt.register_post_import_hook(_patch_library, name)
+
+
+def _patch_library(library: Any) -> None:
+    if recorder.active is None:
+        return
+    with Guard(f"patching {library.__name__}"):
+        for client, wrapper in ((library.Client, _send), (library.AsyncClient, _send_async)):
+            if client not in _patches:
+                original = vars(client)["send"]
+                client.send = wrapt.FunctionWrapper(original, functools.partial(wrapper, library))
+                _patches[client] = (original, vars(client)["send"])
 
 
 def unpatch() -> None:
@@ -43,6 +57,12 @@ def unpatch() -> None:
         if vars(client)["send"] is ours:
             client.send = original  # type: ignore[attr-defined]
             del _patches[client]
+
+
+def span_being_sent() -> Span | None:
+    """The span of the model call whose request this code is sending."""
+    send = _sending.get()
+    return send.call.span if send is not None and send.in_progress else None
 
 
 def _send(library: Any, send: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
@@ -90,11 +110,11 @@ class _Send:
 
     def __init__(self, library: Any, call: Call) -> None:
         self._library = library
-        self._call = call
+        self.call = call
         self.in_progress = True
 
     def __enter__(self) -> None:
-        call = self._call
+        call = self.call
         self._token = _sending.set(self)
         self._context_token = context.attach(set_span_in_context(call.span)) if call.recorder.joined else None
 
@@ -110,10 +130,10 @@ class _Send:
         with Guard("reading a failed response"):
             # An event hook that calls raise_for_status().
             if isinstance(error, self._library.HTTPStatusError):
-                self._call.answered(error.response.status_code)
+                self.call.answered(error.response.status_code)
                 with suppress(self._library.ResponseNotRead):
-                    self._call.feed(error.response.content)
-        self._call.end(error)
+                    self.call.feed(error.response.content)
+        self.call.end(error)
 
 
 def _follow(library: Any, call: Call, response: Any, proxy: type[SyncStream | AsyncStream]) -> None:

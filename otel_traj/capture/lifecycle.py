@@ -3,18 +3,20 @@
 import atexit
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
-from otel_traj.capture import hooks, recorder
+from otel_traj.capture import hooks, recorder, settings, spool
 from otel_traj.capture.calls import end_open_calls
 from otel_traj.capture.delivery import Delivery
 from otel_traj.capture.destinations import choose_destination
 from otel_traj.capture.faults import Guard, logger
+from otel_traj.capture.workers import WorkerExit
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
 
@@ -26,8 +28,10 @@ _HARMLESS_SAMPLERS: tuple[Sampler, ...] = (ALWAYS_ON, DEFAULT_ON)
 class _Installation:
     arguments: tuple[object, ...]
     provider: trace.TracerProvider
-    # None on the application's provider, whose export is its own affair.
-    delivery: Delivery | None
+    joined: bool
+    # Those that we added. The export of a provider that we joined is the application's affair.
+    processors: list[SpanProcessor]
+    turn_off_http_spans: Callable[[], None] | None
 
 
 _installed: _Installation | None = None
@@ -39,38 +43,41 @@ def instrument(
     endpoint: str | None = None,
     tracer_provider: trace.TracerProvider | None = None,
     capture_content: bool | None = None,
+    http_spans: bool = False,
 ) -> None:
     """Record every model call that goes through httpx or httpx2, and every `run()` and `@tool`.
 
     Spans go to the base URL `endpoint`, else OTEL_TRAJ_URL, else where OTEL_EXPORTER_OTLP_* says, else port 6318 on
     this host. With `tracer_provider` they go to that provider's processors instead. `capture_content=False` leaves
-    out all message text. Calling it again changes nothing, unless the arguments differ.
+    out all message text. `http_spans=True` adds a transport span under each model call, and sends `traceparent`.
+    Calling it again changes nothing, unless the arguments or the OTEL_* settings differ.
 
     Raises SetupError for settings that cannot work.
     """
     global _installed
     if endpoint and tracer_provider is not None:
         raise SetupError("Give instrument() endpoint= or tracer_provider=, not both: a provider has its own exporters.")
-    if _setting("ENABLE_TRAJECTORY_CAPTURE") == "false" or _setting("OTEL_SDK_DISABLED") == "true":
+    if settings.is_switched_off():
         return
     if capture_content is None:
-        capture_content = _setting("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") not in ("false", "no_content")
-    arguments = (endpoint, tracer_provider, capture_content)
+        capture_content = settings.allows_content()
+    arguments = (endpoint, tracer_provider, capture_content, http_spans, settings.snapshot())
     with _lock:
         if _installed is not None and _installed.arguments == arguments:
             return
-        delivery = None
+        joined = tracer_provider is not None
+        processors = _processors(endpoint, joined)
         if tracer_provider is None:
-            destination = choose_destination(endpoint)
             tracer_provider = _own_provider()
-            delivery = Delivery(destination)
-            tracer_provider.add_span_processor(delivery)
-            logger.info("otel-traj sends spans to %s", destination.name)
         else:
             _warn_of_damage(tracer_provider)
+        if isinstance(tracer_provider, TracerProvider):
+            for processor in processors:
+                tracer_provider.add_span_processor(processor)
         uninstrument()
-        _installed = _Installation(arguments, tracer_provider, delivery)
-        recorder.active = recorder.Recorder(tracer_provider.get_tracer(names.SCOPE), delivery is None, capture_content)
+        turn_off_http_spans = _turn_on_http_spans(tracer_provider) if http_spans else None
+        _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans)
+        recorder.active = recorder.Recorder(tracer_provider.get_tracer(names.SCOPE), joined, capture_content)
         hooks.patch()
         # Registered now, so that it runs before the exit handler of a provider that we joined.
         atexit.register(uninstrument)
@@ -87,8 +94,10 @@ def uninstrument() -> None:
         atexit.unregister(uninstrument)
         hooks.unpatch()
         end_open_calls()
-        if installed.delivery is not None:
-            installed.delivery.shutdown()
+        if installed.turn_off_http_spans is not None:
+            installed.turn_off_http_spans()
+        for processor in installed.processors:
+            processor.shutdown()
 
 
 def flush(timeout_s: float = 10.0) -> bool:
@@ -96,13 +105,33 @@ def flush(timeout_s: float = 10.0) -> bool:
     if (installed := _installed) is None:
         return True
     with Guard("flushing"):
-        force_flush = getattr(installed.delivery or installed.provider, "force_flush", None)
-        return force_flush is None or bool(force_flush(int(timeout_s * 1000)))
+        timeout_ms = int(timeout_s * 1000)
+        if not installed.joined:
+            return all([processor.force_flush(timeout_ms) for processor in installed.processors])  # noqa: C419
+        provider = installed.provider
+        if isinstance(provider, trace.ProxyTracerProvider):
+            provider = trace.get_tracer_provider()
+        force_flush = getattr(provider, "force_flush", None)
+        return force_flush is None or bool(force_flush(timeout_ms))
     return False
 
 
-def _setting(name: str) -> str:
-    return os.environ.get(name, "").strip().lower()
+def _processors(endpoint: str | None, joined: bool) -> list[SpanProcessor]:
+    processors: list[SpanProcessor] = []
+    if folder := os.environ.get(spool.FOLDER_VARIABLE):
+        processors.append(spool.Spool(folder))
+    if not joined and (endpoint or not (folder and os.environ.get(spool.ONLY_VARIABLE))):
+        destination = choose_destination(endpoint)
+        processors.append(Delivery(destination))
+        logger.info("otel-traj sends spans to %s", destination.name)
+    return processors
+
+
+def _turn_on_http_spans(provider: trace.TracerProvider) -> Callable[[], None]:
+    from otel_traj.capture import http_spans
+
+    http_spans.turn_on(provider)
+    return http_spans.turn_off
 
 
 class _SystemIds(RandomIdGenerator):
@@ -120,7 +149,9 @@ def _own_provider() -> TracerProvider:
     limits = SpanLimits(
         max_attributes=unset, max_span_attributes=unset, max_attribute_length=unset, max_span_attribute_length=unset
     )
-    return TracerProvider(sampler=ALWAYS_ON, shutdown_on_exit=False, id_generator=_SystemIds(), span_limits=limits)
+    provider = TracerProvider(sampler=ALWAYS_ON, shutdown_on_exit=False, id_generator=_SystemIds(), span_limits=limits)
+    provider.add_span_processor(WorkerExit(uninstrument))
+    return provider
 
 
 def _warn_of_damage(provider: trace.TracerProvider) -> None:
@@ -144,8 +175,9 @@ def _warn_of_damage(provider: trace.TracerProvider) -> None:
 def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
-    if _installed is not None and _installed.delivery is not None:
-        _installed.delivery.after_fork()
+    for processor in _installed.processors if _installed else ():
+        if isinstance(processor, Delivery):
+            processor.after_fork()
 
 
 if hasattr(os, "register_at_fork"):

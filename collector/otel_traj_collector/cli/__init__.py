@@ -20,6 +20,7 @@ COMMANDS = {
     "convert": "convert:convert",
     "demo": "demo:demo",
     "list": "browse:list_trajectories",
+    "run": "run:run",
     "search": "browse:search",
     "serve": "serve:serve",
     "show": "browse:show",

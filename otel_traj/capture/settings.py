@@ -1,0 +1,35 @@
+"""The environment variables that switch capture and its content on and off."""
+
+import os
+
+from otel_traj.capture.faults import warn_once
+
+_ENABLE = "ENABLE_TRAJECTORY_CAPTURE"
+_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_CONTENT_ON = ("", "true", "span_only", "span_and_event")
+# EVENT_ONLY keeps content off spans, and spans are all that we send.
+_CONTENT_OFF = ("false", "no_content", "event_only")
+
+
+def is_switched_off() -> bool:
+    return _setting(_ENABLE) in ("false", "0", "no", "off") or _setting("OTEL_SDK_DISABLED") == "true"
+
+
+def is_asked_for() -> bool:
+    return _setting(_ENABLE) in ("true", "1", "yes", "on")
+
+
+def allows_content() -> bool:
+    value = _setting(_CONTENT)
+    if value not in _CONTENT_ON + _CONTENT_OFF:
+        warn_once("%s=%s is not known, so messages are left out. Use SPAN_ONLY or NO_CONTENT.", _CONTENT, value)
+    return value in _CONTENT_ON
+
+
+def snapshot() -> dict[str, str]:
+    """Every setting that can change where spans go, or what they say of their source."""
+    return {name: value for name, value in os.environ.items() if name.startswith("OTEL_")}
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(name, "").strip().lower()

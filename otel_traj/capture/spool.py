@@ -1,0 +1,78 @@
+"""How spans reach `otel-traj run --output`: each process appends them to a file of its own in one folder.
+
+A span is written as it ends, so that it survives whatever ends the process. OTLP messages laid end to end are one
+OTLP message, so `otel-traj convert` reads these files too.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+
+from otel_traj.capture.faults import Guard, logger, warn_once
+from otel_traj.otlp.writing import write_protobuf_traces
+
+# Set by `otel-traj run` for the processes under it, and no part of the public surface.
+FOLDER_VARIABLE = "OTEL_TRAJ_RUN_SPOOL"
+ONLY_VARIABLE = "OTEL_TRAJ_RUN_SPOOL_ONLY"
+
+_FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+
+
+class Spool(SpanProcessor):
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._name = os.urandom(4).hex()
+        self._closed = False
+        self._lost = 0
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if self._closed:
+            return
+        with Guard("writing a span"):
+            try:
+                self._append(write_protobuf_traces([span]))
+            except OSError as error:
+                self._lost += 1
+                # Nothing can be read after a span that was cut short.
+                self._name = os.urandom(4).hex()
+                warn_once("Spans cannot be written to %s: %s.", self.folder, error.strerror)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return not self._lost
+
+    def shutdown(self) -> None:
+        if self._lost and not self._closed:
+            logger.warning("%d spans did not reach %s. Check that it exists and has room.", self._lost, self.folder)
+        self._closed = True
+
+    def _append(self, message: bytes) -> None:
+        file = os.open(f"{self.folder}/{os.getpid()}-{self._name}.pb", _FLAGS, 0o600)
+        try:
+            while message:
+                message = message[os.write(file, message) :]
+        finally:
+            os.close(file)
+
+
+def read_messages(folder: Path) -> Iterator[bytes]:
+    """Each OTLP message in the folder, except one that its process did not live to finish."""
+    for path in sorted(folder.iterdir()):
+        with path.open("rb") as file:
+            while message := _next_message(file):
+                yield message
+
+
+def _next_message(file: BinaryIO) -> bytes | None:
+    """A protobuf field: one byte of tag, its size as a varint, and that many bytes."""
+    head, size, shift = file.read(1), 0, 0
+    while byte := file.read(1):
+        head += byte
+        size |= (byte[0] & 0x7F) << shift
+        shift += 7
+        if byte[0] < 0x80:
+            body = file.read(size)
+            return head + body if len(body) == size else None
+    return None

@@ -1,0 +1,49 @@
+import json
+import sys
+
+import pytest
+
+from support import llm_openai, llm_responses
+from support.cli import otel_traj
+from support.needs import ROOT
+
+ARGUMENTS = '{"city": "Paris"}'
+ANSWER = "It is 14 C and cloudy."
+SCRIPTS = {
+    "langgraph_agent.py": [
+        llm_openai.reply(tool_calls=[llm_openai.tool_call("call-1", "get_weather", ARGUMENTS)]),
+        llm_openai.reply(ANSWER),
+    ],
+    "openai_agents_agent.py": [
+        llm_responses.reply(llm_responses.function_call("call-1", "get_weather", ARGUMENTS)),
+        llm_responses.reply(llm_responses.message(ANSWER), id="resp_2"),
+    ],
+}
+NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_an_unchanged_agent_gives_its_trajectory(llm, tmp_path, name):
+    program, output = ROOT / "examples" / name, tmp_path / "runs.jsonl"
+    assert "otel" not in program.read_text()
+    llm.script(*SCRIPTS[name])
+    model = {"OPENAI_BASE_URL": f"{llm.url}/v1", "OPENAI_API_KEY": "sk-scripted"}
+    done = otel_traj("run", "--output", output, "--", sys.executable, program, env=model | NO_TELEMETRY)
+    assert (done.stdout, done.stderr) == (f"{ANSWER}\n", "")
+
+    (run,) = map(json.loads, output.read_text().splitlines())
+    turns = [turn["messages"] for turn in run["data"]["turns"]]
+    assert [[(m["role"], *(part["text"] for part in m["content"])) for m in messages] for messages in turns] == [
+        [
+            ("system", "You report the weather."),
+            ("user", "What is the weather in Paris?"),
+            ("assistant",),
+            ("tool", "14 C and cloudy in Paris"),
+        ],
+        [("assistant", ANSWER)],
+    ]
+    (call,) = turns[0][2]["tool_calls"]
+    assert (call["id"], json.loads(call["function"]["arguments"])) == (turns[0][3]["tool_call_id"], {"city": "Paris"})
+    metadata = run["data"]["metadata"]
+    assert (metadata["status"], metadata["tools_used"]) == ("completed", ["get_weather"])
+    assert run["task"] == "What is the weather in Paris?"
