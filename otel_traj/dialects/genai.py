@@ -19,6 +19,7 @@ from otel_traj.otlp import LogRecord, Span
 NAME = "genai"
 CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
 
+_DETAILS = "gen_ai.client.inference.operation.details"
 _SETTINGS_READ_ELSEWHERE = {names.REQUEST_MODEL, names.PREVIOUS_RESPONSE_ID}
 
 
@@ -35,7 +36,7 @@ def read(span: Span, memo: Memo) -> Observation | None:
 
 def read_log(record: LogRecord, piece: int, memo: Memo) -> CallDetail | None:
     """`piece` orders the records of one span that have the same time."""
-    if record.name != "gen_ai.client.inference.operation.details":
+    if record.name != _DETAILS:
         return None
     detail = CallDetail(
         trace_id=record.trace_id, span_id=record.span_id, start_ns=record.time_ns, end_ns=record.time_ns
@@ -52,15 +53,15 @@ def read_call(span: Span, memo: Memo) -> ModelCall:
         scope=span.scope,
         span_name=span.name,
         authority=SAW_THE_WIRE if span.scope == names.SCOPE else 0,
-        provider=values.label(get(names.PROVIDER)),
+        provider=values.label(get(names.PROVIDER) or get("gen_ai.system")),
         request_model=values.label(get(names.REQUEST_MODEL)),
         response_model=values.label(get(names.RESPONSE_MODEL)),
         response_id=values.label(get(names.RESPONSE_ID)),
         previous_response_id=values.label(get(names.PREVIOUS_RESPONSE_ID)),
         settings=_settings(span.attributes),
         stop_reason=values.stop_reason(get(names.FINISH_REASONS)),
-        input_tokens=values.count(get(names.INPUT_TOKENS)),
-        output_tokens=values.count(get(names.OUTPUT_TOKENS)),
+        input_tokens=values.count(get(names.INPUT_TOKENS, get("gen_ai.usage.prompt_tokens"))),
+        output_tokens=values.count(get(names.OUTPUT_TOKENS, get("gen_ai.usage.completion_tokens"))),
         cache_read_tokens=values.count(get(names.CACHE_READ_TOKENS)),
         cache_write_tokens=values.count(get(names.CACHE_WRITE_TOKENS, get("gen_ai.usage.cache_creation.input_tokens"))),
         reasoning_tokens=values.count(get(names.REASONING_TOKENS)),
@@ -70,8 +71,17 @@ def read_call(span: Span, memo: Memo) -> ModelCall:
         resend_count=values.count(get(names.RESEND_COUNT)) or 0,
         altered=values.flag(get(names.ALTERED)),
     )
-    read_content(call, span.attributes, memo)
+    read_content(call, with_details(span), memo)
     return call
+
+
+def with_details(span: Span) -> dict[str, Any]:
+    """The span's attributes with those of its details events, among which content may be spread."""
+    attributes = span.attributes
+    for event in span.events:
+        if event.name == _DETAILS:
+            attributes = event.attributes | attributes
+    return attributes
 
 
 def read_content(call: ModelCall, attributes: dict[str, Any], memo: Memo) -> None:

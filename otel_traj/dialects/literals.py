@@ -1,0 +1,24 @@
+"""Values that a producer wrote with Python's `str()`. They are parsed, never run."""
+
+import ast
+from typing import Any
+
+from otel_traj import jsontext
+
+# A syntax tree takes hundreds of bytes for each item, however short its text, so items are limited too.
+_MAX_CHARS = 8_000_000
+_MAX_COMMAS = 200_000
+
+
+def parsed(value: Any) -> Any:
+    """The object or array that `value` spells in JSON or as a Python literal. Any other value is returned as it is."""
+    value = jsontext.parsed(value)
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "["):
+        return value
+    if len(value) > _MAX_CHARS or value.count(",") > _MAX_COMMAS:
+        return value
+    try:
+        literal = ast.literal_eval(value.strip())
+        return jsontext.valid_json(literal) if isinstance(literal, dict | list) else value
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, OverflowError):
+        return value
