@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -12,11 +13,46 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp.invalid_text import with_valid_text
-from otel_traj.otlp.span import Batch, Event, LogRecord, Span
+from otel_traj.otlp.span import BAD_IDS, MAX_TIME_NS, Batch, Event, LogRecord, Signal, Span
 
 _PARENT_IS_REMOTE = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR
-_MAX_TIME_NS = 2**63 - 1
+
+
+def read_protobuf(body: bytes, signal: Signal) -> Batch:
+    """The body of one export request of this signal. Metrics are checked and give nothing."""
+    if signal == "metrics":
+        _parse(_metrics_request(), body)
+        return Batch()
+    return read_protobuf_traces(body) if signal == "traces" else read_protobuf_logs(body)
+
+
+def signal_of(body: bytes) -> Signal | None:
+    """Nothing in a request names its signal, but each keeps its times and ids in fields where no other has them."""
+    with suppress(InvalidInputError):
+        groups = _parse(ExportTraceServiceRequest, body).resource_spans
+        spans = [span for group in groups for scope in group.scope_spans for span in scope.spans]
+        if any(span.start_time_unix_nano or (_is_id(span.trace_id, 16) and _is_id(span.span_id, 8)) for span in spans):
+            return "traces"
+        if not spans and any(group.resource.attributes or group.scope_spans for group in groups):
+            return "traces"
+    with suppress(InvalidInputError):
+        groups = _parse(ExportLogsServiceRequest, body).resource_logs
+        records = (record for group in groups for scope in group.scope_logs for record in scope.log_records)
+        if any(r.time_unix_nano or r.observed_time_unix_nano or r.event_name or r.attributes for r in records):
+            return "logs"
+    with suppress(InvalidInputError):
+        groups = _parse(_metrics_request(), body).resource_metrics
+        if any(metric.name for group in groups for scope in group.scope_metrics for metric in scope.metrics):
+            return "metrics"
+    return None
+
+
+def _metrics_request() -> Any:
+    # An agent's process imports this module too, and has no use for these.
+    from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+
+    return ExportMetricsServiceRequest
 
 
 def read_protobuf_traces(body: bytes) -> Batch:
@@ -29,7 +65,7 @@ def read_protobuf_traces(body: bytes) -> Batch:
                 if _is_id(span.trace_id, 16) and _is_id(span.span_id, 8):
                     batch.spans.append(_span(span, scope, resource))
                 else:
-                    batch.reject("A span needs a trace id of 16 bytes and a span id of 8, neither all zero.")
+                    batch.reject(BAD_IDS)
     return batch
 
 
@@ -45,7 +81,7 @@ def read_protobuf_logs(body: bytes) -> Batch:
                     trace_id=record.trace_id.hex() if in_a_span else "",
                     span_id=record.span_id.hex() if in_a_span else "",
                     name=record.event_name or str(attributes.get("event.name") or ""),
-                    time_ns=min(record.time_unix_nano or record.observed_time_unix_nano, _MAX_TIME_NS),
+                    time_ns=min(record.time_unix_nano or record.observed_time_unix_nano, MAX_TIME_NS),
                     body=_value(record.body),
                     attributes=attributes,
                     scope=scope_logs.scope.name,
@@ -79,10 +115,10 @@ def _span(span: trace_pb2.Span, scope: str, resource: dict[str, Any]) -> Span:
         parent_id=parent.hex() if any(parent) else None,
         parent_is_remote=any(parent) and bool(span.flags & _PARENT_IS_REMOTE),
         name=span.name,
-        start_ns=min(span.start_time_unix_nano, _MAX_TIME_NS),
-        end_ns=min(span.end_time_unix_nano, _MAX_TIME_NS),
+        start_ns=min(span.start_time_unix_nano, MAX_TIME_NS),
+        end_ns=min(span.end_time_unix_nano, MAX_TIME_NS),
         attributes=_attributes(span.attributes),
-        events=[Event(e.name, min(e.time_unix_nano, _MAX_TIME_NS), _attributes(e.attributes)) for e in span.events],
+        events=[Event(e.name, min(e.time_unix_nano, MAX_TIME_NS), _attributes(e.attributes)) for e in span.events],
         failed=status.code == _ERROR,
         status_message=status.message,
         dropped_attributes=bool(span.dropped_attributes_count),

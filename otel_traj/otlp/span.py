@@ -1,9 +1,14 @@
 """Spans and log records as every door hands them on. Ids are lower-case hex, and all text is valid Unicode."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
+
+Signal = Literal["traces", "logs", "metrics"]
+
+MAX_TIME_NS = 2**63 - 1
+BAD_IDS = "A span needs a trace id of 16 bytes and a span id of 8, neither all zero."
 
 
 class Event(Struct):

@@ -7,8 +7,7 @@ from pathlib import Path
 import click
 
 from otel_traj import jsontext, pipeline
-from otel_traj.errors import InvalidInputError
-from otel_traj.formats.spans import files_in, read_file
+from otel_traj.formats.spans import Fault, files_in, requests_in
 from otel_traj.otlp import Batch
 
 
@@ -18,21 +17,23 @@ from otel_traj.otlp import Batch
 def convert(paths: tuple[Path, ...], to: str) -> None:
     """Turn files of OTLP spans into trajectories, one a line, offline.
 
-    All PATHS are one pool of spans. A path may be a folder, or - for standard input. A file that cannot be read is
-    named, the rest are converted, and the exit status is 1.
+    All PATHS are one pool of spans. A path may be a folder, or - for standard input. Files hold traces or logs, in
+    protobuf, JSON or JSON Lines, plain, gzip or zstd. A file or line that cannot be read is named, the rest are
+    converted, and the exit status is 1. A folder's other files are skipped.
     """
     faults: list[str] = []
 
     def batches() -> Iterator[Batch]:
         for path in files_in(paths):
-            try:
-                batch = read_file(path)
-            except InvalidInputError as error:
-                faults.append(str(error))
-                continue
-            yield batch
-            if batch.rejected:
-                faults.append(f"{path}: {batch.rejected} left out. {batch.rejection}")
+            for item in requests_in(path):
+                if not isinstance(item, Fault):
+                    yield item.batch
+                    if item.batch.rejected:
+                        faults.append(f"{item.place}: {item.batch.rejected} left out. {item.batch.rejection}")
+                elif item.is_foreign and path not in paths:
+                    click.echo(f"Skipped {item.message}", err=True)
+                else:
+                    faults.append(item.message)
 
     trajectories = pipeline.convert(batches())
     for trajectory in trajectories:
