@@ -12,13 +12,14 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from otel_traj.capture.destinations import THREAD_NAME, Destination, NoAnswerError
 from otel_traj.capture.faults import Guard, logger
+from otel_traj.capture.limits import size_of
 from otel_traj.errors import Error, UnavailableError
 
 QUEUE_LIMIT_BYTES = 128 * 2**20
 BATCH_LIMIT_BYTES = 2 * 2**20
 
 _SPAN_OVERHEAD_BYTES = 1024
-_LINGER_S = 0.1
+_LINGER_S = 0.5
 _FIRST_RETRY_S = 0.25
 _LAST_RETRY_S = 5.0
 _EXIT_WAIT_S = 4.0
@@ -52,8 +53,7 @@ class Delivery(SpanProcessor):
         self._destination.disconnect()
 
     def on_end(self, span: ReadableSpan) -> None:
-        texts = [value for value in (span.attributes or {}).values() if isinstance(value, str)]
-        size = _SPAN_OVERHEAD_BYTES + sum(map(len, texts))
+        size = _SPAN_OVERHEAD_BYTES + size_of(span.attributes or {})
         with self._changed:
             if self._closed:
                 return

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
 from otel_traj.capture import hooks, recorder, settings, spool
-from otel_traj.capture.calls import end_open_calls
+from otel_traj.capture.calls import end_failed_run, end_open_calls
 from otel_traj.capture.delivery import Delivery
 from otel_traj.capture.destinations import choose_destination
 from otel_traj.capture.faults import Guard, logger
+from otel_traj.capture.own_spans import OwnTracer, SystemIds
 from otel_traj.capture.workers import WorkerExit
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
@@ -67,17 +67,20 @@ def instrument(
             return
         joined = tracer_provider is not None
         processors = _processors(endpoint, joined)
+        tracer: trace.Tracer | OwnTracer
         if tracer_provider is None:
             tracer_provider = _own_provider()
+            tracer = OwnTracer(tracer_provider.resource, processors, WorkerExit(uninstrument).on_start)
         else:
             _warn_of_damage(tracer_provider)
+            tracer = tracer_provider.get_tracer(names.SCOPE)
         if isinstance(tracer_provider, TracerProvider):
             for processor in processors:
                 tracer_provider.add_span_processor(processor)
         uninstrument()
         turn_off_http_spans = _turn_on_http_spans(tracer_provider) if http_spans else None
         _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans)
-        recorder.active = recorder.Recorder(tracer_provider.get_tracer(names.SCOPE), joined, capture_content)
+        recorder.active = recorder.Recorder(tracer, joined, capture_content)
         hooks.patch()
         # Registered now, so that it runs before the exit handler of a provider that we joined.
         atexit.register(uninstrument)
@@ -105,6 +108,7 @@ def flush(timeout_s: float = 10.0) -> bool:
     if (installed := _installed) is None:
         return True
     with Guard("flushing"):
+        end_failed_run()
         timeout_ms = int(timeout_s * 1000)
         if not installed.joined:
             return all([processor.force_flush(timeout_ms) for processor in installed.processors])  # noqa: C419
@@ -134,24 +138,12 @@ def _turn_on_http_spans(provider: trace.TracerProvider) -> Callable[[], None]:
     return http_spans.turn_off
 
 
-class _SystemIds(RandomIdGenerator):
-    """The SDK draws from `random`: that would shift a seeded program's numbers, and repeat ids after each seed."""
-
-    def generate_span_id(self) -> int:
-        return int.from_bytes(os.urandom(8)) or 1
-
-    def generate_trace_id(self) -> int:
-        return int.from_bytes(os.urandom(16)) or 1
-
-
 def _own_provider() -> TracerProvider:
     unset = SpanLimits.UNSET
     limits = SpanLimits(
         max_attributes=unset, max_span_attributes=unset, max_attribute_length=unset, max_span_attribute_length=unset
     )
-    provider = TracerProvider(sampler=ALWAYS_ON, shutdown_on_exit=False, id_generator=_SystemIds(), span_limits=limits)
-    provider.add_span_processor(WorkerExit(uninstrument))
-    return provider
+    return TracerProvider(sampler=ALWAYS_ON, shutdown_on_exit=False, id_generator=SystemIds(), span_limits=limits)
 
 
 def _warn_of_damage(provider: trace.TracerProvider) -> None:

@@ -1,6 +1,6 @@
 """Keeps a span small enough for a Collector's default gRPC limit of 4 MiB."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from otel_traj import jsontext
@@ -63,7 +63,7 @@ class CallLimit:
         return text
 
 
-def size_of(attributes: Attributes) -> int:
+def size_of(attributes: Mapping[str, object]) -> int:
     """The bytes of text in `attributes`."""
     total = 0
     for value in attributes.values():

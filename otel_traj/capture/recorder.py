@@ -8,6 +8,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, get_current_span, set_span_in_context
 
 from otel_traj.capture import limits
+from otel_traj.capture.own_spans import OwnTracer
 from otel_traj.capture.scope import Scope
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
@@ -22,7 +23,7 @@ _URL_SECRETS = re.compile(r"(https?://)(?:[^\s/@]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)
 
 @dataclass(frozen=True)
 class Recorder:
-    tracer: Tracer
+    tracer: Tracer | OwnTracer
     # On the application's provider our spans nest with its own. On ours, neither side sees the other.
     joined: bool
     content: bool
@@ -48,7 +49,9 @@ class Recorder:
         parent = None if self.joined and not detached else Context()
         if scope.span is not None and (parent is not None or not get_current_span().get_span_context().is_valid):
             parent = set_span_in_context(scope.span, parent)
-        return self.tracer.start_span(valid_text(name[:_NAME_LIMIT_CHARS]), parent, kind, attributes, None, start_ns)
+        return self.tracer.start_span(
+            valid_text(name[:_NAME_LIMIT_CHARS]), parent, kind, attributes, start_time=start_ns
+        )
 
     def end(
         self, span: Span, failure: Failure | None = None, *, cancelled: bool = False, end_ns: int | None = None

@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from otel_traj.document import Failure
-from otel_traj.providers import Reply, Request, anthropic_messages, framing, gemini, openai_chat, openai_responses, sse
+from otel_traj.providers import (
+    Reply,
+    Request,
+    anthropic_messages,
+    framing,
+    gemini,
+    openai_chat,
+    openai_chat_shortcuts,
+    openai_responses,
+    sse,
+)
 from otel_traj.providers.openai_responses_events import is_whole
 
 # Only for naming the provider. Any other host gets the name of its format's maker.
@@ -103,7 +113,7 @@ FORMATS = (
         matches_path=lambda path: path.rstrip("/").endswith("/chat/completions"),
         read_request=_read_chat_request,
         read_reply=openai_chat.read_reply,
-        read_stream=lambda body: openai_chat.read_stream(sse.read_events(body)),
+        read_stream=lambda body: openai_chat.read_stream(openai_chat_shortcuts.read_events(body)),
         read_error=openai_chat.read_error,
     ),
     WireFormat(

@@ -10,22 +10,19 @@ import threading
 import time
 from collections.abc import Callable
 
-from opentelemetry.context import Context
-from opentelemetry.sdk.trace import Span, SpanProcessor
-
 from otel_traj.capture.faults import Guard
 
 _STOP_WAIT_S = 4.3
 _MAIN_THREAD_WAIT_S = 0.2
 
 
-class WorkerExit(SpanProcessor):
+class WorkerExit:
     """Acts only in a worker, and only from its first span: all other processes keep their signals as they are."""
 
     def __init__(self, stop: Callable[[], None]) -> None:
         self._stop = stop
 
-    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+    def on_start(self) -> None:
         global _exit
         process = sys.modules.get("multiprocessing.process")
         if process is None or (_exit is not None and _exit.knows_of_sigterm):

@@ -17,6 +17,7 @@ from otel_traj.document import (
 from otel_traj.jsontext import as_text
 from otel_traj.providers.exchange import Reply, Request, Usage
 from otel_traj.providers.openai_chat_chunks import merge_chunks
+from otel_traj.providers.openai_chat_shortcuts import read_plain_message
 from otel_traj.providers.parts import inline_or_linked, other, sound, tool_call
 from otel_traj.providers.settings import read_settings
 from otel_traj.providers.values import count, items, joined, logprob, mapping, objects, text, token_ids
@@ -29,7 +30,6 @@ _ROLES: dict[str | None, Role] = {
     "tool": "tool",
     "function": "tool",
 }
-_PLAIN_ROLES = ("user", "assistant", "system")
 # The last two hold text for the model, which is content and not a setting.
 _NOT_SETTINGS = frozenset({"model", "messages", "tools", "functions", "prediction", "documents"})
 _TOOL_FIELDS = frozenset({"type", "name", "description", "parameters"})
@@ -121,9 +121,8 @@ def read_messages(messages: Any) -> list[Message]:
 
 
 def read_message(message: dict[str, Any]) -> Message:
-    # Most of a long history is plain text, and every call reads all of it.
-    if len(message) == 2 and message.get("role") in _PLAIN_ROLES and (plain := text(message.get("content"))):
-        return Message(message["role"], [Text(plain)])
+    if plain := read_plain_message(message):
+        return plain
     sent_as = text(message.get("role"))
     role = _ROLES.get(sent_as, "user")
     parts = _read_content(message.get("content"))

@@ -1,0 +1,44 @@
+"""The fast ways give what the general ways give."""
+
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from otel_traj.providers import openai_chat, openai_chat_shortcuts, sse
+
+TEXTS = st.sampled_from(["", "a", "é\n", None, 7])
+CALL = st.fixed_dictionaries(
+    {"function": st.fixed_dictionaries({"name": TEXTS, "arguments": TEXTS})},
+    optional={"id": TEXTS, "type": st.sampled_from(["function", "custom"])},
+)
+FIELDS = {"content": TEXTS, "refusal": TEXTS, "tool_calls": st.lists(CALL, max_size=2), "reasoning_content": TEXTS}
+MESSAGE = st.fixed_dictionaries(
+    {"role": st.sampled_from(["system", "developer", "user", "assistant", "tool"])},
+    optional=FIELDS | {"name": TEXTS, "tool_call_id": TEXTS},
+)
+DELTA = st.fixed_dictionaries({"content": st.sampled_from(["a", "b", "", "\ud83d", "\ude00"])})
+CHOICE = st.fixed_dictionaries(
+    {"delta": DELTA | st.fixed_dictionaries({}, optional=FIELDS)},
+    optional={"index": st.integers(0, 1), "finish_reason": st.sampled_from([None, "stop"])},
+)
+CHUNK = st.fixed_dictionaries(
+    {"id": st.just("c"), "choices": st.lists(CHOICE, max_size=2)},
+    optional={"usage": st.sampled_from([None, {"prompt_tokens": 3}])},
+)
+
+
+@settings(max_examples=400)
+@given(MESSAGE)
+def test_messages(message):
+    # A key that nobody reads keeps it off the fast way.
+    assert openai_chat.read_message(message) == openai_chat.read_message(message | {"unknown": 1})
+
+
+@settings(max_examples=150)
+@given(st.lists(CHUNK, max_size=8), st.integers(0, 30))
+def test_streams(chunks, cut):
+    body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks).encode()
+    body = body[: len(body) - cut]
+    general = openai_chat.read_stream(sse.read_events(body.replace(b"\n", b"\r\n")))
+    assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
