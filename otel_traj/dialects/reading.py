@@ -3,7 +3,7 @@
 import logging
 from typing import Protocol
 
-from otel_traj.dialects import evaluations, genai
+from otel_traj.dialects import evaluations, genai, google_adk, pydantic_ai, strands, vercel_ai
 from otel_traj.dialects.genai_messages import Memo
 from otel_traj.dialects.node import read_link
 from otel_traj.observation import Link, ModelCall, Observation, Run
@@ -25,6 +25,10 @@ class Dialect(Protocol):
 
 # Many producers add to the GenAI conventions, so those come last.
 DIALECTS: list[Dialect] = [
+    pydantic_ai,
+    strands,
+    vercel_ai,
+    google_adk,
     genai,
 ]
 
@@ -70,7 +74,7 @@ def _read_log(record: LogRecord, piece: int, memo: Memo, batch: Batch) -> list[O
     if found := evaluations.in_log(record):
         batch.counts[genai.NAME, "evaluations"] += 1
         return list(found)
-    if record.span_id and (detail := genai.read_log(record, piece, memo)):
+    if record.span_id and (detail := google_adk.read_log(record, piece, memo) or genai.read_log(record, piece, memo)):
         has_content = detail.input or detail.output
         batch.counts[genai.NAME, "log_records" if has_content else "log_records_without_content"] += 1
         return [detail]
