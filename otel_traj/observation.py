@@ -63,6 +63,8 @@ class ModelCall(Node, kw_only=True, tag="call"):
     response_id: str | None = None
     # The provider kept the history up to this response, and `input` holds only what follows it.
     previous_response_id: str | None = None
+    # The provider added to `input` from a conversation, a template or a cache that it keeps.
+    input_is_partial: bool = False
     input: list[Message] | None = None
     output: Message | None = None
     other_choices: list[Message] = field(default_factory=list)

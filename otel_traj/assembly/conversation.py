@@ -11,7 +11,7 @@ from otel_traj.assembly.likeness import reply_keys, same_text
 from otel_traj.assembly.replays import Replay, absorb
 from otel_traj.assembly.steps import Entry, Step
 from otel_traj.document import Message, Text
-from otel_traj.observation import SAW_THE_WIRE
+from otel_traj.observation import SAW_THE_WIRE, ModelCall
 
 
 def align(calls: list[Call]) -> list[Step]:
@@ -26,23 +26,24 @@ class _Thread:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.entries: list[Entry] = []
-        # The latest step whose prompt was seen, and that prompt's messages as they were sent.
+        # The latest step whose prompt was seen.
         self.last_seen: Step | None = None
-        self.last_input: list[Message] = []
-        self._inputs_by_response: dict[str, list[Message]] = {}
+        self._inputs: dict[Step, list[Message]] = {}
         self._index: dict[str, list[Entry]] = defaultdict(list)
         self._indexed = 0
+
+    @property
+    def last_input(self) -> list[Message]:
+        return self._inputs[self.last_seen] if self.last_seen else []
 
     def add(self, call: Call) -> None:
         step, facts = Step(call), call.facts
         messages = self._whole_input(step)
         if messages is not None:
             _Prompt(self, step, messages).read()
-            self.last_seen, self.last_input = step, messages
+            self.last_seen, self._inputs[step] = step, messages
         if facts.output and (facts.output.content or facts.output.tool_calls or not facts.error):
             step.reply = self.new_entry(facts.output, facts.end_ns, step)
-        if facts.response_id and messages is not None:
-            self._inputs_by_response[facts.response_id] = messages
         self.steps.append(step)
 
     def new_entry(self, message: Message, time_ns: int | None, step: Step | None = None) -> Entry:
@@ -60,21 +61,27 @@ class _Thread:
     def _whole_input(self, step: Step) -> list[Message] | None:
         """The input with the history that the provider kept put back in front."""
         facts = step.call.facts
-        if facts.input is None or not facts.previous_response_id:
+        step.lacks_earlier_history = facts.input_is_partial
+        if facts.input is None or not (facts.previous_response_id or facts.input_is_partial):
             return facts.input
-        earlier = next(
-            (s for s in reversed(self.steps) if s.call.facts.response_id == facts.previous_response_id), None
-        )
-        kept = self._inputs_by_response.get(facts.previous_response_id)
-        if earlier is None or kept is None:
+        earlier = self._continued_by(facts)
+        if earlier is None or (kept := self._inputs.get(earlier)) is None:
             step.lacks_earlier_history = True
             return facts.input
-        step.lacks_earlier_history = earlier.lacks_earlier_history
+        step.lacks_earlier_history |= earlier.lacks_earlier_history
         kept = [*kept, earlier.reply.message] if earlier.reply else kept
         if not facts.input or facts.input[0].role != "system":
             return kept + facts.input
         # Instructions are sent anew with each request, and replace the last ones.
         return facts.input[:1] + (kept[1:] if kept and kept[0].role == "system" else kept) + facts.input[1:]
+
+    def _continued_by(self, facts: ModelCall) -> Step | None:
+        answered = (step for step in reversed(self.steps) if step.reply)
+        if facts.previous_response_id:
+            return next((step for step in answered if step.call.facts.response_id == facts.previous_response_id), None)
+        if not facts.conversation_id or any(message.role == "assistant" for message in facts.input or []):
+            return None
+        return next((step for step in answered if step.call.facts.conversation_id == facts.conversation_id), None)
 
 
 def _keys(message: Message) -> list[str]:

@@ -105,7 +105,7 @@ def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
     # A failed call knows only the name that was asked for, which is another name of the same model.
     reported = {turn.request_model for turn in turns if turn.model != turn.request_model}
     models = {turn.model for turn in turns if turn.model and not (turn.error and turn.model in reported)}
-    gaps = gaps | {gap for place in run.places for gap in place.node.gaps if gap == "unreadable_span"}
+    gaps = gaps | {gap for place in run.places for gap in _gaps_beside_the_calls(place)}
     return Metadata(
         step_count=len(turns),
         message_count=sum(len(turn.messages) for turn in turns),
@@ -121,6 +121,12 @@ def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
         metrics={given.metric: given.value for given in run.evaluations if given.metric is not None},
         gaps=sorted(gaps),
     )
+
+
+def _gaps_beside_the_calls(place: Place) -> list[str]:
+    """What an ordinary span lost is no loss to the trajectory, unless it could not be read at all."""
+    gaps = place.node.gaps
+    return gaps if isinstance(place.node, Run | ToolExecution) else [gap for gap in gaps if gap == "unreadable_span"]
 
 
 def _total(counts: Iterable[int | None]) -> int | None:
