@@ -1,10 +1,10 @@
-"""The current OpenTelemetry GenAI conventions, with otel-traj's own attributes."""
+"""The OpenTelemetry GenAI conventions, current and older, with otel-traj's own attributes."""
 
 from typing import Any
 
 import msgspec
 
-from otel_traj.dialects import names, values
+from otel_traj.dialects import genai_events, genai_prompts, names, replies, values
 from otel_traj.dialects.genai_messages import (
     Memo,
     read_instructions,
@@ -15,35 +15,84 @@ from otel_traj.dialects.genai_messages import (
 from otel_traj.dialects.node import limit_reached, node_fields
 from otel_traj.observation import SAW_THE_WIRE, CallDetail, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import LogRecord, Span
+from otel_traj.providers.settings import read_settings
 
 NAME = "genai"
 CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
 
 _DETAILS = "gen_ai.client.inference.operation.details"
-_SETTINGS_READ_ELSEWHERE = {names.REQUEST_MODEL, names.PREVIOUS_RESPONSE_ID}
+_LOG_NAMES = {_DETAILS, genai_events.CHOICE, *genai_events.ROLES}
+_NOT_SETTINGS = {"model", "previous_response.id", "id", "type", "user", "metadata", "tools", "instructions"}
+_SIGNS_OF_A_REPLY = (names.FINISH_REASONS, "gen_ai.usage.completion_tokens", "gen_ai.completion")
+_CONTENT = (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES, names.SYSTEM_INSTRUCTIONS)
+# Each count's name, then those that it had before.
+_CACHE_READ = (names.CACHE_READ_TOKENS, "gen_ai.usage.cache_read_input_tokens", "gen_ai.usage.input_tokens.cached")
+_CACHE_WRITE = (
+    names.CACHE_WRITE_TOKENS,
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+)
+_REASONING = (names.REASONING_TOKENS, "gen_ai.usage.reasoning_tokens")
 
 
 def read(span: Span, memo: Memo) -> Observation | None:
     match span.attributes.get(names.OPERATION):
-        case "chat" | "text_completion" | "generate_content":
-            return read_call(span, memo)
+        case "chat" | "text_completion" | "generate_content" | "chat.completions":
+            return read_any_call(span, memo)
         case "execute_tool":
             return read_tool(span)
         case "invoke_agent" | "invoke_workflow":
             return read_run(span)
+        case None if _is_older_call(span.attributes):
+            return read_any_call(span, memo)
     return None
+
+
+def _is_older_call(attributes: dict[str, Any]) -> bool:
+    """The first conventions named no operation."""
+    return "gen_ai.completion.0.finish_reason" in attributes or (
+        names.REQUEST_MODEL in attributes and any(name in attributes for name in _SIGNS_OF_A_REPLY)
+    )
 
 
 def read_log(record: LogRecord, piece: int, memo: Memo) -> CallDetail | None:
     """`piece` orders the records of one span that have the same time."""
-    if record.name != _DETAILS:
+    if record.name not in _LOG_NAMES:
         return None
+    get = record.attributes.get
     detail = CallDetail(
-        trace_id=record.trace_id, span_id=record.span_id, start_ns=record.time_ns, end_ns=record.time_ns
+        trace_id=record.trace_id,
+        span_id=record.span_id,
+        start_ns=record.time_ns,
+        end_ns=record.time_ns,
+        user_id=values.label(get(names.USER_ID)),
     )
-    detail.user_id = values.label(record.attributes.get(names.USER_ID))
-    read_content(detail, record.attributes, memo)
+    body = genai_events.body_of(record.body)
+    if record.name == _DETAILS:
+        detail.provider = values.label(get(names.PROVIDER))
+        detail.response_id = values.label(get(names.RESPONSE_ID))
+        detail.settings = _settings(record.attributes)
+        read_content(detail, body | record.attributes, memo)
+        # They told choices from pieces. The span's own are the ones to keep.
+        detail.settings = {}
+    elif record.name != genai_events.CHOICE:
+        if messages := genai_events.read_prompt_message(record.name, body):
+            detail.input, detail.piece = messages, piece
+    elif values.count(body.get("index")):
+        detail.other_choices = genai_events.read_choice(body)
+    else:
+        detail.output = next(iter(genai_events.read_choice(body)), None)
+        detail.stop_reason = values.stop_reason(body.get("finish_reason"))
     return detail
+
+
+def read_any_call(span: Span, memo: Memo) -> ModelCall:
+    """A call whose content may be in any generation of the conventions."""
+    call = read_call(span, memo)
+    if (call.input is None or call.output is None) and span.scope != names.SCOPE:
+        genai_prompts.read_prompts(call, span)
+        genai_events.read_events(call, ((e.name, e.attributes) for e in span.events if e.name in _LOG_NAMES))
+    return call
 
 
 def read_call(span: Span, memo: Memo) -> ModelCall:
@@ -62,9 +111,9 @@ def read_call(span: Span, memo: Memo) -> ModelCall:
         stop_reason=values.stop_reason(get(names.FINISH_REASONS)),
         input_tokens=values.count(get(names.INPUT_TOKENS, get("gen_ai.usage.prompt_tokens"))),
         output_tokens=values.count(get(names.OUTPUT_TOKENS, get("gen_ai.usage.completion_tokens"))),
-        cache_read_tokens=values.count(get(names.CACHE_READ_TOKENS)),
-        cache_write_tokens=values.count(get(names.CACHE_WRITE_TOKENS, get("gen_ai.usage.cache_creation.input_tokens"))),
-        reasoning_tokens=values.count(get(names.REASONING_TOKENS)),
+        cache_read_tokens=values.count(values.first(span.attributes, *_CACHE_READ)),
+        cache_write_tokens=values.count(values.first(span.attributes, *_CACHE_WRITE)),
+        reasoning_tokens=values.count(values.first(span.attributes, *_REASONING)),
         prompt_token_ids=_array_of(list[int], get(names.PROMPT_TOKEN_IDS)),
         completion_token_ids=_array_of(list[int], get(names.COMPLETION_TOKEN_IDS)),
         logprobs=_array_of(list[float | None], get(names.LOGPROBS)),
@@ -90,18 +139,39 @@ def read_content(call: ModelCall, attributes: dict[str, Any], memo: Memo) -> Non
         call.input = read_messages(given, memo)
         if call.input is None:
             call.gaps.append("unreadable_content")
-        else:
-            call.input = with_instructions(call.input, read_instructions(attributes.get(names.SYSTEM_INSTRUCTIONS)))
-    if given := attributes.get(names.OUTPUT_MESSAGES):
-        choices = read_messages(given, memo)
-        if choices is None:
+        elif _is_cut(instructions := attributes.get(names.SYSTEM_INSTRUCTIONS)):
             call.gaps.append("unreadable_content")
-        elif replies := [message for message in choices if message.role == "assistant"]:
-            call.output, *call.other_choices = replies
-            if call.stop_reason is None and (items := values.json_array(given)):
-                call.stop_reason = values.stop_reason(values.json_object(items[0]).get("finish_reason"))
+            call.input_is_lossy = call.altered = True
+        else:
+            call.input = with_instructions(call.input, read_instructions(instructions))
+    if given := attributes.get(names.OUTPUT_MESSAGES):
+        _read_output(call, given, attributes, memo)
     if given := attributes.get(names.TOOL_DEFINITIONS):
         call.tools = read_tool_definitions(given)
+    if any(f"{name}_ref" in attributes and name not in attributes for name in _CONTENT):
+        call.gaps.append("uploaded_content")
+
+
+def _is_cut(instructions: Any) -> bool:
+    return isinstance(instructions, str) and instructions.startswith('[{"') and not values.json_array(instructions)
+
+
+def _read_output(call: ModelCall, given: Any, attributes: dict[str, Any], memo: Memo) -> None:
+    if (messages := read_messages(given, memo)) is None:
+        call.gaps.append("unreadable_content")
+        return
+    found = [message for message in messages if message.role == "assistant"]
+    if len(found) == 1 and call.stop_reason:
+        call.output = found[0]
+        return
+    reasons = [values.stop_reason(values.json_object(m).get("finish_reason")) for m in values.json_array(given) or []]
+    listed = values.json_array(attributes.get(names.FINISH_REASONS)) or []
+    replies.set_output(
+        call, found, each_finished=all(reasons) or len(listed) == len(found) or call.scope == names.SCOPE
+    )
+    if len(found) > 1 and call.output and call.output.tool_calls and not call.other_choices and "tool_calls" in reasons:
+        call.stop_reason = "tool_calls"
+    call.stop_reason = call.stop_reason or next(filter(None, reasons), None)
 
 
 def read_tool(span: Span) -> ToolExecution:
@@ -140,9 +210,9 @@ def _settings(attributes: dict[str, Any]) -> dict[str, Any]:
     given = {
         name.removeprefix(names.REQUEST_PREFIX): value
         for name, value in attributes.items()
-        if name.startswith(names.REQUEST_PREFIX) and name not in _SETTINGS_READ_ELSEWHERE
+        if name.startswith(names.REQUEST_PREFIX) and value != ""
     }
-    return values.json_object(given) if given else {}
+    return read_settings(values.json_object(given), _NOT_SETTINGS) if given else {}
 
 
 def _array_of(kind: Any, value: Any) -> Any:

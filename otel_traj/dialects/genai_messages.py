@@ -61,13 +61,20 @@ def read_message(item: Any) -> list[Message]:
         return results
     role = "assistant" if calls else _ROLES.get(given_role, "user")
     sent_as = given_role if given_role not in ("system", "user", "assistant", "tool", "model") else None
-    rest = Message(role, content, calls, name=name, sent_as=sent_as)
+    call_id = values.label(item.get("tool_call_id")) if role == "tool" else None
+    rest = Message(role, content, calls, tool_call_id=call_id, name=name, sent_as=sent_as)
     return [rest, *results] if role == "assistant" else [*results, rest]
 
 
 def read_instructions(value: Any) -> Message | None:
-    parts = read_parts(values.json_array(value) or value)
+    items = values.json_array(value)
+    parts = read_parts(value if items is None else [part for item in items for part in _parts_of(item)])
     return Message("system", parts) if parts else None
+
+
+def _parts_of(item: Any) -> list[Any]:
+    """Some producers list whole messages as instructions."""
+    return _as_list(item["parts"]) if isinstance(item, dict) and "role" in item and "parts" in item else [item]
 
 
 def with_instructions(messages: list[Message], instructions: Message | None) -> list[Message]:

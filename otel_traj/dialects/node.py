@@ -7,6 +7,9 @@ from otel_traj.document import Failure
 from otel_traj.observation import Link
 from otel_traj.otlp import Span
 
+# Traceloop stamps its ids on every span, whoever made it.
+_CONVERSATION_IDS = (names.CONVERSATION_ID, "session.id", "traceloop.association.properties.session_id")
+_USER_IDS = (names.USER_ID, "enduser.id", "traceloop.association.properties.user_id")
 _CANCELLATIONS = {"CancelledError", "KeyboardInterrupt", "GeneratorExit", "AbortError"}
 # Errors with which Python and agent frameworks end a run at one of its limits.
 _LIMITS = {
@@ -39,8 +42,8 @@ def node_fields(span: Span) -> dict[str, Any]:
         "run_id": values.label(attributes.get(names.RUN_ID)),
         "run_is_inferred": values.flag(attributes.get(names.RUN_INFERRED)),
         "agent_name": values.label(attributes.get(names.AGENT_NAME)),
-        "conversation_id": values.label(attributes.get(names.CONVERSATION_ID) or attributes.get("session.id")),
-        "user_id": values.label(attributes.get(names.USER_ID) or attributes.get("enduser.id")),
+        "conversation_id": values.label(values.first(attributes, *_CONVERSATION_IDS)),
+        "user_id": values.label(values.first(attributes, *_USER_IDS)),
         "gaps": ["dropped_attributes"] if span.dropped_attributes else [],
     }
 

@@ -3,7 +3,19 @@
 import logging
 from typing import Protocol
 
-from otel_traj.dialects import evaluations, genai, google_adk, pydantic_ai, strands, vercel_ai
+from otel_traj.dialects import (
+    anthropic_sdk,
+    evaluations,
+    genai,
+    google_adk,
+    litellm,
+    logfire,
+    openlit,
+    openllmetry,
+    pydantic_ai,
+    strands,
+    vercel_ai,
+)
 from otel_traj.dialects.genai_messages import Memo
 from otel_traj.dialects.node import read_link
 from otel_traj.observation import Link, ModelCall, Observation, Run
@@ -25,10 +37,15 @@ class Dialect(Protocol):
 
 # Many producers add to the GenAI conventions, so those come last.
 DIALECTS: list[Dialect] = [
+    logfire,
     pydantic_ai,
     strands,
     vercel_ai,
     google_adk,
+    anthropic_sdk,
+    litellm,
+    openlit,
+    openllmetry,
     genai,
 ]
 

@@ -1,0 +1,88 @@
+"""The oldest GenAI attributes: `gen_ai.prompt` and `gen_ai.completion`, whole or spread over numbered keys."""
+
+import re
+from typing import Any
+
+from otel_traj.dialects import literals, mixed_messages, replies, values
+from otel_traj.document import Message, Text, ToolDefinition
+from otel_traj.observation import ModelCall
+from otel_traj.otlp import Span
+
+PROMPT = "gen_ai.prompt"
+COMPLETION = "gen_ai.completion"
+
+_INDEXED = re.compile(r"(\d{1,9})\.(.+)")
+
+
+def read_prompts(call: ModelCall, span: Span) -> None:
+    """Fill in what the call lacks."""
+    attributes = span.attributes
+    for event in span.events:
+        if event.name in ("gen_ai.content.prompt", "gen_ai.content.completion"):
+            attributes = event.attributes | attributes
+    prompt, completions = numbered(attributes, f"{PROMPT}."), numbered(attributes, f"{COMPLETION}.")
+    if span.dropped_attributes and prompt and not ("role" in prompt.get(0, {}) and completions):
+        # Python's SDK drops the oldest attributes and the others the newest. The message at the cut may be a part.
+        del prompt[max(prompt) if "role" in prompt.get(0, {}) else min(prompt)]
+        call.input_is_lossy = True
+    if call.input is None:
+        call.input = _read_numbered(prompt, "user") or _read_whole(call, attributes.get(PROMPT), "user") or None
+    if call.output is None:
+        reasons = [values.stop_reason(fields.get("finish_reason")) for fields in completions.values()]
+        call.stop_reason = call.stop_reason or next(filter(None, reasons), None)
+        found = _read_numbered(completions, "assistant") or _read_whole(call, attributes.get(COMPLETION), "assistant")
+        replies.set_output(call, [reply for reply in found if reply.role == "assistant"], each_finished=all(reasons))
+    call.tools = call.tools or read_functions(attributes)
+
+
+def numbered(attributes: dict[str, Any], prefix: str) -> dict[int, dict[str, Any]]:
+    """The attributes named `prefix`, a number and a key, by number and in its order."""
+    found: dict[int, dict[str, Any]] = {}
+    for name, value in attributes.items():
+        if name.startswith(prefix) and (match := _INDEXED.fullmatch(name, len(prefix))):
+            found.setdefault(int(match[1]), {})[match[2]] = value
+    return dict(sorted(found.items()))
+
+
+def read_functions(attributes: dict[str, Any]) -> list[ToolDefinition] | None:
+    return [
+        ToolDefinition(
+            name,
+            description=values.text(fields.get("description")),
+            parameters=literals.parsed(values.first(fields, "parameters", "input_schema")),
+        )
+        for fields in numbered(attributes, "llm.request.functions.").values()
+        if (name := values.label(fields.get("name")))
+    ] or None
+
+
+def _read_numbered(items: dict[int, dict[str, Any]], role: str) -> list[Message]:
+    """Empty if content is switched off, which can leave roles and finish reasons."""
+    messages = [message for fields in items.values() for message in _read_fields(fields, role)]
+    return messages if any(message.content or message.tool_calls for message in messages) else []
+
+
+def _read_fields(fields: dict[str, Any], role: str) -> list[Message]:
+    calls = list(numbered(fields, "tool_calls.").values())
+    if not calls and (name := fields.get("function_call.name")):
+        calls = [{"name": name, "arguments": fields.get("function_call.arguments")}]
+    # A plain completion's prompt stands under `user`.
+    content = fields.get("content", fields.get("user"))
+    if role != "assistant":
+        content = mixed_messages.unpacked(content)
+    if calls and content == "null":
+        content = None
+    return mixed_messages.read_message({"role": role} | fields | {"content": content, "tool_calls": calls})
+
+
+def _read_whole(call: ModelCall, given: Any, role: str) -> list[Message]:
+    if not given:
+        return []
+    found = literals.parsed(given)
+    items = found.get("messages", [found]) if isinstance(found, dict) else found
+    if isinstance(items, list) and all(isinstance(item, dict) and "role" in item for item in items):
+        return mixed_messages.read_messages(items)
+    if isinstance(found, str) and found.startswith(('[{"', "[{'")):
+        call.gaps.append("unreadable_content")
+        return []
+    return [Message("assistant" if role == "assistant" else "user", [Text(values.text(given) or "")])]

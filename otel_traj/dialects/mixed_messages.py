@@ -1,0 +1,52 @@
+"""Messages in OpenAI's layout whose content may be any provider's, as older instrumentation copies them."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from otel_traj import jsontext
+from otel_traj.dialects import values
+from otel_traj.document import Message, Reasoning
+from otel_traj.providers import anthropic_messages, gemini, openai_chat
+
+_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document", "server_tool_use")
+_BLOCKS = (*_ANTHROPIC_BLOCKS, "text", "image_url", "input_audio", "file", "refusal")
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
+
+
+def read_message(fields: dict[str, Any]) -> list[Message]:
+    role = (values.label(fields.get("role")) or "user").lower()
+    role, content = _ROLES.get(role, role), fields.get("content")
+    if role == "thinking":
+        return [Message("assistant", [Reasoning(words)] if (words := values.text(content)) else [])]
+    if isinstance(content, dict) and "parts" in content:
+        return gemini.read_messages([{"role": "model" if role == "assistant" else "user"} | content])
+    calls = [_wrapped(call) for call in values.json_array(fields.get("tool_calls")) or [] if isinstance(call, dict)]
+    fields = fields | {"role": role, "tool_calls": calls}
+    if role == "tool" or not _has_block(content, _ANTHROPIC_BLOCKS):
+        is_own_json = isinstance(content, list) and not _has_block(content, _BLOCKS)
+        return [openai_chat.read_message(fields | {"content": values.text(content)} if is_own_json else fields)]
+    messages = anthropic_messages.read_message(fields)
+    if calls and not messages[0].tool_calls:
+        messages[0] = replace(messages[0], tool_calls=openai_chat.read_message(fields).tool_calls)
+    return messages
+
+
+def read_messages(items: list[Any]) -> list[Message]:
+    return [message for item in items if isinstance(item, dict) for message in read_message(item)]
+
+
+def unpacked(content: Any) -> Any:
+    """The content blocks that `content` spells in JSON text. Text that only happens to be JSON stays text."""
+    blocks = jsontext.parsed(content)
+    return blocks if _has_block(blocks, _BLOCKS) and all(_has_block([block]) for block in blocks) else content
+
+
+def _has_block(content: Any, kinds: tuple[str, ...] | None = None) -> bool:
+    return isinstance(content, list) and any(
+        isinstance(block, dict) and "type" in block and (kinds is None or block["type"] in kinds) for block in content
+    )
+
+
+def _wrapped(call: dict[str, Any]) -> dict[str, Any]:
+    return call if "function" in call or "custom" in call else {"id": call.get("id"), "function": call}
