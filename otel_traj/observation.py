@@ -50,6 +50,8 @@ class Run(Node, kw_only=True, tag="run"):
     stop_reason: str | None = None
     tags: list[str] = field(default_factory=list)
     attributes: dict[str, Any] = field(default_factory=dict)
+    # The prompt of its last call, where that failed and the call's own span may not hold it.
+    last_input: list[Message] | None = None
 
 
 class ModelCall(Node, kw_only=True, tag="call"):
@@ -81,6 +83,8 @@ class ModelCall(Node, kw_only=True, tag="call"):
     logprobs: list[float | None] | None = None
     # Above 0, this repeats a request that had just failed.
     resend_count: int = 0
+    # The producer retries without saying so: this repeats a failed sibling if its request is the same.
+    may_be_resent: bool = False
     # Where several spans describe one call, the highest is believed.
     authority: int = 0
     # The content was cut or redacted.

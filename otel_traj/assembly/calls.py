@@ -6,10 +6,12 @@ from copy import copy
 from dataclasses import dataclass
 from typing import cast
 
+from msgspec.structs import replace
+
 from otel_traj.assembly.merging import merge
 from otel_traj.assembly.tree import Place
 from otel_traj.document import Message
-from otel_traj.observation import ModelCall, ToolExecution
+from otel_traj.observation import ModelCall, Run, ToolExecution
 
 
 @dataclass(slots=True, eq=False)
@@ -43,7 +45,16 @@ def find_calls(places: Iterable[Place]) -> list[Call]:
         if isinstance(place.node, ModelCall):
             by_trace[place.node.trace_id].append(place)
     calls = [_merge(group) for trace in by_trace.values() for group in _groups(trace)]
-    return sorted(calls, key=lambda call: call.order)
+    calls.sort(key=lambda call: call.order)
+    _restore_failed_prompts(calls)
+    return calls
+
+
+def _restore_failed_prompts(calls: list[Call]) -> None:
+    for holder, call in {call.place.holder: call for call in calls}.items():
+        facts = call.facts
+        if holder and isinstance(holder.node, Run) and facts.input is None and (facts.error or facts.cancelled):
+            call.facts = replace(facts, input=holder.node.last_input)
 
 
 def fold_retries(calls: list[Call]) -> list[Call]:
@@ -52,7 +63,8 @@ def fold_retries(calls: list[Call]) -> list[Call]:
     failed: list[Call] = []
     for call in calls:
         facts = call.facts
-        if facts.resend_count and (earlier := next((c for c in reversed(failed) if _is_resent(c, call)), None)):
+        is_retry = facts.resend_count or facts.may_be_resent
+        if is_retry and (earlier := next((c for c in reversed(failed) if _is_resent(c, call)), None)):
             failed.remove(earlier)
             del folded[earlier]
             facts = copy(facts)
@@ -66,7 +78,8 @@ def fold_retries(calls: list[Call]) -> list[Call]:
 
 def _is_resent(earlier: Call, later: Call) -> bool:
     a, b = earlier.facts, later.facts
-    return a.resend_count < b.resend_count and a.request_model == b.request_model and a.input == b.input
+    follows = a.resend_count < b.resend_count or (b.may_be_resent and a.parent_id == b.parent_id)
+    return follows and a.request_model == b.request_model and a.input == b.input
 
 
 def _facts(place: Place) -> ModelCall:
