@@ -1,19 +1,15 @@
 """The web application: OTLP/HTTP and REST on one port."""
 
-import logging
-import traceback
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from otel_traj_collector.api import health, openapi, trajectories
+from otel_traj_collector.api import diagnostics, health, openapi, trajectories
 from otel_traj_collector.api.context import Backend
-from otel_traj_collector.api.replies import EXPECTED_ERRORS, Refusal, refusal_of, refuse
+from otel_traj_collector.api.replies import EXPECTED_ERRORS, own_fault, refusal_of, refuse
 from otel_traj_collector.receiver import http as otlp_http
-
-logger = logging.getLogger(__name__)
 
 
 def create_app(backend: Backend) -> FastAPI:
@@ -30,7 +26,7 @@ def create_app(backend: Backend) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend
-    for router in (otlp_http.router, trajectories.router, health.router):
+    for router in (otlp_http.router, trajectories.router, health.router, diagnostics.router):
         app.include_router(router)
     openapi.add_schemas(app)
     for kind in (HTTPException, *EXPECTED_ERRORS):
@@ -41,9 +37,8 @@ def create_app(backend: Backend) -> FastAPI:
 
 
 async def _answer_error(request: Request, error: Exception) -> Response:
-    if request.scope["path"] in otlp_http.PATHS:
-        return otlp_http.refuse(request, refusal_of(error))
-    return refuse(refusal_of(error))
+    refusal = refusal_of(error)
+    return otlp_http.refuse(request, refusal) if otlp_http.is_from_exporter(request, refusal) else refuse(refusal)
 
 
 class _OptionalSlash:
@@ -60,7 +55,7 @@ class _OptionalSlash:
 
 
 class _OwnFaults:
-    """Answers a bug with 500. The log has its type and place but not its message, which may quote a conversation."""
+    """Answers a bug with 500."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -71,7 +66,5 @@ class _OwnFaults:
         except Exception as error:
             if scope["type"] != "http":
                 raise
-            place = "".join(traceback.format_tb(error.__traceback__, limit=-12))
-            logger.error("%s %r failed with %s:\n%s", scope["method"], scope["path"], type(error).__name__, place)
-            refusal = Refusal(500, "otel-traj failed on this request. Please report it with the service's log.")
+            refusal = own_fault(f"{scope['method']} {scope['path']!r}", error)
             await (await _answer_error(Request(scope), refusal))(scope, receive, send)

@@ -1,4 +1,4 @@
-"""Starts and stops the whole service: port, database, background workers and HTTP server."""
+"""Starts and stops the whole service: ports, database, background workers, and the HTTP and gRPC servers."""
 
 import errno
 import os
@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from ipaddress import ip_address
 
 import uvicorn
@@ -20,6 +21,7 @@ from otel_traj.store.database import open_database
 from otel_traj.store.records import Records
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.app import create_app
+from otel_traj_collector.arrivals import Arrivals
 from otel_traj_collector.settings import Settings
 
 # Longer than the 90 s for which a Collector keeps an idle connection, so that it never sends into a closing one.
@@ -51,8 +53,16 @@ class Service:
 def running(settings: Settings) -> Iterator[Service]:
     """Serve in a background thread. Whatever has started is stopped again, also when a later step fails."""
     with ExitStack() as stack:
-        # The port comes first: finding it busy should not cost the start of a database.
-        listener = stack.enter_context(_listen(settings.host, settings.port))
+        # The ports come first: finding one busy should not cost the start of a database.
+        listener = stack.enter_context(_listen(settings.host, settings.port, "--port"))
+        address, port = listener.getsockname()[:2]
+        if settings.grpc_port:
+            # grpc binds the port itself, but would only say that it failed, and in a log of its own.
+            _listen(settings.host, settings.grpc_port, "--grpc-port (0 for none)").close()
+            # It is slow to load, and the database's start leaves time for that.
+            loading = threading.Thread(target=import_module, args=("grpc",), name="otel-traj-import")
+            loading.start()
+            stack.callback(loading.join)
         database = open_database(settings.database_url, settings.data_dir, own=True)
         stack.callback(database.close)
 
@@ -69,15 +79,20 @@ def running(settings: Settings) -> Iterator[Service]:
         assembler.start()
         stack.callback(assembler.stop)
 
-        backend = Backend(database, Records(database, settings.reward_range), assembler, processor)
+        records = Records(database, settings.reward_range)
+        backend = Backend(database, records, assembler, processor, Arrivals(), settings)
         thread = stack.enter_context(_serving(create_app(backend), listener))
+        if settings.grpc_port:
+            loading.join()
+            from otel_traj_collector.receiver import grpc_server
+
+            stack.enter_context(grpc_server.serving(backend, address, settings.grpc_port, _GRACE_S))
         # Last, since loading the model would compete with the steps above.
         processor.start(work=settings.processing)
-        address, port = listener.getsockname()[:2]
         yield Service(_url(settings.host, port), ip_address(address).is_loopback, settings, backend, thread)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, option: str) -> socket.socket:
     try:
         # IPv4 first, since that is what most clients make of "localhost".
         family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
@@ -93,8 +108,8 @@ def _listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         listener.close()
         if error.errno == errno.EADDRINUSE:
-            raise SetupError(f"Port {port} is in use. Stop what listens there, or choose another --port.") from error
-        raise SetupError(f"Cannot listen on {host} port {port}: {error.strerror}. Change --host or --port.") from error
+            raise SetupError(f"Port {port} is in use. Stop what listens there, or choose another {option}.") from None
+        raise SetupError(f"Cannot listen on {host} port {port}: {error.strerror}. Change --host or {option}.") from None
     return listener
 
 

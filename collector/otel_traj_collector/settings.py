@@ -8,6 +8,8 @@ from pathlib import Path
 from otel_traj.errors import SetupError
 from otel_traj.scores import RewardRange
 
+DEFAULT_GRPC_PORT = 6317
+
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|)")
 _UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _LONGEST_DAYS = 3650
@@ -15,10 +17,11 @@ _LONGEST_DAYS = 3650
 
 @dataclass(frozen=True)
 class Settings:
-    """Port 0 is any free port. Without `database_url`, an embedded PostgreSQL runs in `data_dir`."""
+    """Port 0 is any free one; gRPC port 0 is none. Without `database_url`, PostgreSQL runs embedded in `data_dir`."""
 
     host: str = "127.0.0.1"
     port: int = 6318
+    grpc_port: int = 0
     data_dir: Path | None = None
     database_url: str | None = field(default=None, repr=False)  # It may hold a password.
     processing: bool = True
@@ -29,14 +32,20 @@ class Settings:
     def __post_init__(self) -> None:
         if not self.host:
             raise SetupError("--host is empty. Give an address such as 127.0.0.1.")
+        if self.port and self.port == self.grpc_port:
+            raise SetupError("--port and --grpc-port are the same. Change one of them.")
         if self.revision_window_s < self.idle_s:
             raise SetupError("--revision-window is shorter than --idle-timeout. Raise the one or lower the other.")
 
 
-def parse_port(text: str) -> int:
+def parse_port(text: str, setting: str = "--port (OTEL_TRAJ_PORT)") -> int:
     if not (re.fullmatch(r"[0-9]{1,5}", text) and int(text) <= 65_535):
-        raise SetupError(f"--port (OTEL_TRAJ_PORT) must be a number from 0 to 65535, not {text!r}.")
+        raise SetupError(f"{setting} must be a number from 0 to 65535, not {text!r}.")
     return int(text)
+
+
+def parse_grpc_port(text: str) -> int:
+    return parse_port(text, "--grpc-port (OTEL_TRAJ_GRPC_PORT)")
 
 
 def parse_duration_s(text: str, setting: str) -> float:

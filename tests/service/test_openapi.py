@@ -17,6 +17,9 @@ def test_the_document_is_valid_and_has_every_route(api):
     assert {"Trajectory", "Data", "Turn", "Message"} <= set(schemas)
     assert {path: set(methods) for path, methods in document["paths"].items()} == {
         "/v1/traces": {"post"},
+        "/v1/logs": {"post"},
+        "/v1/metrics": {"post"},
+        "/v1/diagnostics": {"get"},
         ALL: {"get", "post"},
         ALL + "search": {"post"},
         ALL + "stats": {"get"},
@@ -43,6 +46,7 @@ def test_replies_match_their_schemas(api, create):
         ("get", ALL + "{id}", "unknown", None),
         ("post", ALL + "{id}/reward", "unknown", {"reward": 1}),
         ("get", "/readyz", "", None),
+        ("get", "/v1/diagnostics", "", None),
     ]
     for method, path, trajectory_id, body in calls:
         response = api.request(method, path.format(id=trajectory_id), json=body)

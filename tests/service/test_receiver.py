@@ -105,8 +105,8 @@ def test_refusals_are_rpc_statuses(api, weather):
     assert refusal(export(api, weather[0], {"Content-Type": "text/plain"})) == (415, invalid)
     assert refusal(export(api, weather[0], {"Content-Encoding": "br"})) == (415, invalid)
     assert refusal(api.get("/v1/traces")) == (405, code_pb2.UNIMPLEMENTED)
-    as_json = api.post("/v1/traces", json={})
-    assert (as_json.status_code, as_json.json()["code"]) == (415, invalid)
+    as_json = api.post("/v1/traces", json=[])
+    assert (as_json.status_code, as_json.json()["code"]) == (400, invalid)
 
 
 def test_an_oversized_body_is_413(api):

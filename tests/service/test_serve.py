@@ -23,6 +23,7 @@ def serve(data_dir, no_model):
 
     def serve(*arguments, **variables):
         defaults = {"OTEL_TRAJ_PORT": "0", "OTEL_TRAJ_DATA_DIR": str(data_dir), "OTEL_TRAJ_NO_PROCESSING": "1"}
+        defaults["OTEL_TRAJ_GRPC_PORT"] = "0"
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(subprocess.Popen([*COMMAND, *arguments], env=os.environ | defaults | variables, **pipes))
         return started[-1]
@@ -95,6 +96,15 @@ def test_a_busy_port_is_one_line(serve, data_dir):
     assert not postgres_runs_in(data_dir)
 
 
+def test_a_busy_grpc_port_is_one_line_even_if_its_owner_would_share_it(serve, data_dir):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
+        port = taken.getsockname()[1]
+        line = failure_of(serve("--grpc-port", str(port)))
+    assert f"Port {port} is in use" in line
+    assert "--grpc-port" in line
+    assert not postgres_runs_in(data_dir)
+
+
 def test_a_wrong_database_url_is_one_line_without_the_password(serve):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -106,6 +116,7 @@ def test_a_wrong_database_url_is_one_line_without_the_password(serve):
     ("variable", "value"),
     [
         ("OTEL_TRAJ_PORT", "70000"),
+        ("OTEL_TRAJ_GRPC_PORT", "off"),
         ("OTEL_TRAJ_REWARD_RANGE", "1,1"),
         ("OTEL_TRAJ_IDLE_TIMEOUT", "soon"),
         ("OTEL_TRAJ_REVISION_WINDOW", "0"),

@@ -1,14 +1,14 @@
 """Request bodies, bounded before and after decompression."""
 
-import gzip
 import io
-import zlib
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 
+from otel_traj.errors import InvalidInputError
+from otel_traj.otlp.compression import ENCODINGS, decompressed
 from otel_traj_collector.api.replies import Refusal
 
 MAX_BODY_BYTES = 64 * 2**20
@@ -17,19 +17,20 @@ MAX_BODY_BYTES = 64 * 2**20
 @dataclass(frozen=True)
 class Body:
     sent: bytes
-    is_gzip: bool
+    encoding: str
 
     def content(self) -> bytes:
         """Decompression takes time, so call this off the event loop."""
-        if not self.is_gzip:
+        if not self.encoding:
             return self.sent
+        content = io.BytesIO()
         try:
-            with gzip.GzipFile(fileobj=io.BytesIO(self.sent)) as stream:
-                content = stream.read(MAX_BODY_BYTES + 1)
-        except (OSError, EOFError, zlib.error):
-            raise Refusal(400, "The body is not valid gzip, although Content-Encoding says so.") from None
-        _check_size(len(content))
-        return content
+            for piece in decompressed(self.sent, self.encoding):
+                content.write(piece)
+                _check_size(content.tell())
+        except InvalidInputError:
+            raise Refusal(400, f"The body is not valid {self.encoding}, although Content-Encoding says so.") from None
+        return content.getvalue()
 
 
 def media_type(request: Request) -> str:
@@ -38,8 +39,9 @@ def media_type(request: Request) -> str:
 
 async def read_body(request: Request) -> Body:
     encoding = request.headers.get("content-encoding", "").strip().lower()
-    if encoding not in ("", "identity", "gzip"):
-        raise Refusal(415, f"Content-Encoding {encoding[:40]!r} is not supported. Use gzip, or none.")
+    encoding = {"identity": "", "none": "", "x-gzip": "gzip", "zlib": "deflate"}.get(encoding, encoding)
+    if encoding and encoding not in ENCODINGS:
+        raise Refusal(415, f"Content-Encoding {encoding[:40]!r} is not supported. Use gzip, deflate, zstd or none.")
     _check_size(int(request.headers.get("content-length", 0)))
     received = io.BytesIO()
     try:
@@ -48,7 +50,7 @@ async def read_body(request: Request) -> Body:
             _check_size(received.tell())
     except ClientDisconnect:
         raise Refusal(400, "The connection closed before the body was complete.") from None
-    return Body(received.getvalue(), is_gzip=encoding == "gzip")
+    return Body(received.getvalue(), encoding)
 
 
 async def _read_json_body(request: Request) -> Body:

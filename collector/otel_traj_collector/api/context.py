@@ -10,6 +10,8 @@ from otel_traj.processing import Processor
 from otel_traj.store.assembler import Assembler
 from otel_traj.store.database import Database
 from otel_traj.store.records import Records
+from otel_traj_collector.arrivals import Arrivals
+from otel_traj_collector.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Backend:
     records: Records
     assembler: Assembler
     processor: Processor
+    arrivals: Arrivals
+    settings: Settings
 
 
 async def _backend(request: Request) -> Backend:
@@ -25,8 +29,12 @@ async def _backend(request: Request) -> Backend:
     return backend
 
 
-async def _organization() -> str:
+def organization_of(_request: Request) -> str:
     return DEFAULT_ORGANIZATION
+
+
+async def _organization(request: Request) -> str:
+    return organization_of(request)
 
 
 AppBackend = Annotated[Backend, Depends(_backend)]

@@ -1,5 +1,7 @@
 """JSON replies, and the one place where an error gets its HTTP status."""
 
+import logging
+import traceback
 from collections.abc import Mapping
 
 from fastapi import Response
@@ -8,6 +10,8 @@ from starlette.exceptions import HTTPException
 
 from otel_traj import jsontext
 from otel_traj.errors import Error, InvalidInputError, NotFoundError
+
+logger = logging.getLogger(__name__)
 
 RETRY_AFTER_S = 2
 
@@ -49,6 +53,13 @@ def refusal_of(error: Exception) -> Refusal:
         case _:
             # The fault is on our side, and 503 is the one status that every OTLP sender retries.
             return Refusal(503, str(error), headers={"Retry-After": str(RETRY_AFTER_S)})
+
+
+def own_fault(request: str, error: Exception) -> Refusal:
+    """Logs a bug's type and place but not its message, which may quote a conversation."""
+    place = "".join(traceback.format_tb(error.__traceback__, limit=-12))
+    logger.error("%s failed with %s:\n%s", request, type(error).__name__, place)
+    return Refusal(500, "otel-traj failed on this request. Please report it with the service's log.")
 
 
 def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -19,6 +19,7 @@ from otel_traj_collector.cli.terminal import one_line
 COMMANDS = {
     "convert": "convert:convert",
     "demo": "demo:demo",
+    "doctor": "doctor:doctor",
     "list": "browse:list_trajectories",
     "run": "run:run",
     "search": "browse:search",

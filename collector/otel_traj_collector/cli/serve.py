@@ -11,7 +11,14 @@ import click
 from otel_traj.errors import UnavailableError
 from otel_traj.scores import RewardRange
 from otel_traj_collector.cli.extras import require_server
-from otel_traj_collector.settings import Settings, is_switched_on, parse_duration_s, parse_port
+from otel_traj_collector.settings import (
+    DEFAULT_GRPC_PORT,
+    Settings,
+    is_switched_on,
+    parse_duration_s,
+    parse_grpc_port,
+    parse_port,
+)
 
 _DEFAULTS = Settings()
 
@@ -28,6 +35,7 @@ def _option(name: str, metavar: str, default: object, text: str) -> click.Option
 _OPTIONS: list[click.Parameter] = [
     _option("host", "ADDRESS", _DEFAULTS.host, "The address to listen on."),
     _option("port", "PORT", _DEFAULTS.port, "The port for OTLP/HTTP and REST. 0 takes a free one."),
+    _option("grpc-port", "PORT", DEFAULT_GRPC_PORT, "The port for OTLP/gRPC. 0 switches it off."),
     _option("data-dir", "FOLDER", None, "Where the embedded PostgreSQL keeps its data."),
     _option("database-url", "URL", None, "Use this PostgreSQL with pgvector instead of the embedded one."),
     _option("reward-range", "LOW,HIGH", "0,1", "The rewards that map to the scores 0 and 1."),
@@ -45,6 +53,7 @@ _OPTIONS: list[click.Parameter] = [
 def serve(
     host: str,
     port: str,
+    grpc_port: str,
     data_dir: str | None,
     database_url: str | None,
     reward_range: str,
@@ -58,6 +67,7 @@ def serve(
         Settings(
             host=host,
             port=parse_port(port),
+            grpc_port=parse_grpc_port(grpc_port),
             data_dir=Path(data_dir).expanduser().absolute() if data_dir else None,
             database_url=database_url or None,
             processing=not (no_processing or is_switched_on("OTEL_TRAJ_NO_PROCESSING")),
@@ -80,6 +90,8 @@ def _serve_until_stopped(settings: Settings) -> None:
     with running(settings) as service:
         click.echo(f"otel-traj is listening on {service.url}")
         click.echo(f"Data is in {_whereabouts(settings)}")
+        if settings.grpc_port:
+            click.echo(f"OTLP/gRPC is on port {settings.grpc_port}")
         if not service.is_private:
             click.echo(f"Warning: anyone who can reach {settings.host} can read and change trajectories.", err=True)
         while not stop.is_made:

@@ -1,0 +1,51 @@
+"""The facts from which `otel-traj doctor` works."""
+
+from datetime import UTC, datetime
+
+from fastapi import APIRouter, Response
+from msgspec import Struct
+
+from otel_traj.dialects.reading import DIALECTS
+from otel_traj.errors import UnavailableError
+from otel_traj.store.backlog import Backlog, backlog
+from otel_traj.store.filters import Filters
+from otel_traj_collector.api.context import AppBackend, Organization
+from otel_traj_collector.api.openapi import operation
+from otel_traj_collector.api.replies import reply
+from otel_traj_collector.arrivals import Received
+
+router = APIRouter(tags=["health"])
+
+
+class Diagnostics(Struct, kw_only=True):
+    """The state of the service. Without the database, `backlog` is null and the model is not looked at."""
+
+    now: datetime
+    grpc_port: int | None
+    processing: bool
+    database_problem: str | None = None
+    model_problem: str | None = None
+    backlog: Backlog | None = None
+    received: Received
+    content_switches: dict[str, str]
+
+
+@router.get("/v1/diagnostics", **operation({200: Diagnostics}))
+def diagnostics(organization_id: Organization, backend: AppBackend) -> Response:
+    """What arrived, what was not kept, and what waits. This answers also while the database does not."""
+    received = backend.arrivals.of(organization_id)
+    found = Diagnostics(
+        now=datetime.now(UTC),
+        grpc_port=backend.settings.grpc_port or None,
+        processing=backend.settings.processing,
+        received=received,
+        content_switches={d.NAME: d.CONTENT_SWITCH for d in DIALECTS if d.NAME in received.dialects},
+    )
+    try:
+        with backend.database.autocommit() as connection:
+            found.backlog = backlog(connection, organization_id)
+        trial = backend.processor.search("trial", Filters(organization_id=organization_id), limit=1, include_data=False)
+        found.model_problem = None if trial.mode == "semantic" else trial.notice
+    except UnavailableError as error:
+        found.database_problem = str(error)
+    return reply(found)

@@ -1,0 +1,140 @@
+"""What a service's diagnostics mean."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import httpx
+
+from otel_traj.dialects.reading import NO_DIALECT
+from otel_traj_collector.doctor.findings import Finding, Level, is_listening
+
+Facts = dict[str, Any]
+
+_RECENT_S = 900
+_ASSEMBLY_DELAY_S = 60
+_PROCESSING_BACKLOG = 1000
+_RECORDS = {"traces": "spans", "logs": "log records"}
+_LOSSES = {
+    "refused": ("requests of {signal} refused", "Correct the exporter as the reason says."),
+    "unusable": ("{records} unusable", "Check the producer. If its data is valid OTLP, report this."),
+    "late": ("{records} came after the revision window", "Send sooner, or raise --revision-window."),
+}
+
+
+def examine(address: httpx.URL, facts: Facts) -> Iterator[Finding]:
+    received = facts["received"]
+    whose = f"Counts of arrivals are those of process {received['process']}, started {_ago(facts, received['since'])}."
+    yield Finding("service", "ok", f"otel-traj answers at {address}. {whose}")
+    yield _grpc(address, facts["grpc_port"])
+    if facts["database_problem"]:
+        yield Finding("database", "problem", "The service cannot reach its database.", facts["database_problem"])
+    else:
+        yield from _store(facts)
+    yield from _arrivals(address, facts)
+    yield from _losses(facts)
+    yield from _content(facts)
+
+
+def _grpc(address: httpx.URL, port: int | None) -> Finding:
+    if not port:
+        return Finding("ports", "ok", "OTLP/HTTP is on. gRPC is off (--grpc-port).")
+    if is_listening(address.host, port):
+        return Finding("ports", "ok", f"OTLP/HTTP is on, and gRPC is on port {port}.")
+    return Finding("ports", "warning", f"The gRPC port {port} cannot be reached from here.", "Open it, or use HTTP.")
+
+
+def _store(facts: Facts) -> Iterator[Finding]:
+    counts = facts["backlog"]
+    stored = f"Trajectories stored: {counts['trajectories']:,}, of which {counts['running']:,} still running."
+    yield Finding("database", "ok", stored)
+    if facts["model_problem"]:
+        yield Finding("model", "warning", "Search goes by words, without the embedding model.", facts["model_problem"])
+    else:
+        yield Finding("model", "ok", "The embedding model is loaded.")
+    waiting = f"Traces that await assembly: {counts['traces_awaiting_assembly']:,}."
+    if (delay_s := counts["assembly_delay_s"]) > _ASSEMBLY_DELAY_S:
+        fix = "Look in the service's log. If it is only busy, add a replica."
+        yield Finding("assembly", "problem", f"{waiting} The oldest is {delay_s:.0f} s overdue.", fix)
+    else:
+        yield Finding("assembly", "ok", waiting)
+    if count := counts["traces_set_aside"]:
+        message = f"Traces set aside after a fault: {count:,}, such as {', '.join(counts['set_aside_examples'])}."
+        yield Finding("assembly", "problem", message, "Report this. They are kept, and tried again at each start.")
+    if count := counts["incomplete"]:
+        fix = "Flush the exporter before the agent exits. For long silent runs, raise --idle-timeout."
+        yield Finding("assembly", "warning", f"Runs whose root span never came: {count:,}.", fix)
+    waiting = f"Trajectories that await processing: {counts['awaiting_processing']:,}."
+    if counts["awaiting_processing"] > (_PROCESSING_BACKLOG if facts["processing"] else 0):
+        fix = "Wait, or add a replica." if facts["processing"] else "Run a service without --no-processing."
+        yield Finding("processing", "warning", waiting, fix)
+    else:
+        yield Finding("processing", "ok", waiting)
+    if count := counts["failed_processing"]:
+        fix = "Read `processing.error` in their records, then POST /v1/trajectories/{id}/process."
+        yield Finding("processing", "warning", f"Trajectories whose processing failed: {count:,}.", fix)
+
+
+def _arrivals(address: httpx.URL, facts: Facts) -> Iterator[Finding]:
+    signals, dialects = facts["received"]["signals"], facts["received"]["dialects"]
+    for signal, counts in signals.items():
+        if requests := counts["requests"]["count"]:
+            held = f"{_RECORDS[signal]}: {counts['records']['count']:,}" if signal in _RECORDS else "all discarded"
+            last = _ago(facts, counts["requests"]["last_at"])
+            yield Finding("arrivals", "ok", f"Requests of {signal}: {requests:,}, the last {last}; {held}.")
+    for dialect, kinds in dialects.items():
+        listed = ", ".join(f"{kind.replace('_', ' ')}: {t['count']:,}" for kind, t in kinds.items() if t["count"])
+        last = _ago(facts, max((tally["last_at"] for tally in kinds.values()), key=datetime.fromisoformat))
+        name = "In no dialect, and discarded unless part of a run" if dialect == NO_DIALECT else f"In dialect {dialect}"
+        yield Finding("arrivals", "ok", f"{name}: {listed}; the last {last}.")
+    if not _count(signals, "traces", "records"):
+        fix = f"Call otel_traj.instrument(), or export OTLP to {address}. Flush before the agent exits."
+        yield Finding("arrivals", "warning", "No spans have arrived.", fix)
+    elif not any(kind.startswith("calls") for kinds in dialects.values() for kind in kinds):
+        fix = "Instrument the model's client: call otel_traj.instrument(), or add a GenAI instrumentation."
+        yield Finding("arrivals", "problem", "Spans arrive, but none is a model call, so they make no run.", fix)
+
+
+def _losses(facts: Facts) -> Iterator[Finding]:
+    for signal, counts in facts["received"]["signals"].items():
+        for kind, (what, fix) in _LOSSES.items():
+            if (tally := counts[kind])["count"]:
+                what = what.format(signal=signal.replace("unknown", "unknown kind"), records=_RECORDS.get(signal))
+                last = f"the last {_ago(facts, tally['last_at'])}. {tally['last_reason'] or ''}".strip()
+                yield Finding(kind, _level(facts, tally), f"{what.capitalize()}: {tally['count']:,}, {last}", fix)
+
+
+def _content(facts: Facts) -> Iterator[Finding]:
+    received = facts["received"]
+    for dialect, kinds in received["dialects"].items():
+        if count := _count(received["dialects"], dialect, "calls_without_content"):
+            tally = kinds["calls_without_content"]
+            fix = f"In the producer: {facts['content_switches'].get(dialect, 'switch content on').rstrip('.')}."
+            if not _count(received["signals"], "logs", "records"):
+                fix += " No log records arrive: if it puts content in those, export logs too (OTEL_LOGS_EXPORTER=otlp)."
+            message = (
+                f"Calls without content in dialect {dialect}: {count:,}, the last {_ago(facts, tally['last_at'])}."
+            )
+            # A few among many may be calls whose log records are still on their way.
+            is_rule = count >= _count(received["dialects"], dialect, "calls")
+            yield Finding("content", _level(facts, tally) if is_rule else "warning", message, fix)
+
+
+def _count(groups: Facts, group: str, kind: str) -> int:
+    return int(groups.get(group, {}).get(kind, {}).get("count", 0))
+
+
+def _level(facts: Facts, tally: Facts) -> Level:
+    return "problem" if _age_s(facts, tally["last_at"]) < _RECENT_S else "warning"
+
+
+def _age_s(facts: Facts, moment: str) -> float:
+    return max(0, (datetime.fromisoformat(facts["now"]) - datetime.fromisoformat(moment)).total_seconds())
+
+
+def _ago(facts: Facts, moment: str) -> str:
+    age_s = _age_s(facts, moment)
+    for unit, size_s in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if age_s >= 2 * size_s:
+            return f"{age_s / size_s:.0f} {unit} ago"
+    return f"{age_s:.0f} s ago"

@@ -1,0 +1,45 @@
+"""What becomes of a decoded export request, whichever transport brought it."""
+
+from dataclasses import dataclass
+
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from otel_traj import jsontext
+from otel_traj.otlp import Batch, Signal
+from otel_traj.pipeline import observe
+from otel_traj_collector.api.context import Backend
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """An export response. It has a partial success only if something was not kept."""
+
+    signal: Signal
+    rejected: int
+    reason: str
+
+    def as_protobuf(self) -> bytes:
+        if not self.rejected:
+            return b""
+        kind = ExportTraceServiceResponse if self.signal == "traces" else ExportLogsServiceResponse
+        field = "rejected_spans" if self.signal == "traces" else "rejected_log_records"
+        body: bytes = kind(partial_success={field: self.rejected, "error_message": self.reason}).SerializeToString()
+        return body
+
+    def as_json(self) -> bytes:
+        field = "rejectedSpans" if self.signal == "traces" else "rejectedLogRecords"
+        partial = {field: str(self.rejected), "errorMessage": self.reason}
+        return jsontext.dumps({"partialSuccess": partial} if self.rejected else {})
+
+
+def accept(backend: Backend, organization_id: str, signal: Signal, batch: Batch) -> Receipt:
+    """Returns once the batch is committed."""
+    observations = observe(batch)
+    late = backend.assembler.stage(organization_id, observations)
+    backend.arrivals.add(organization_id, signal, batch, observations, late)
+    reasons = [batch.rejection] if batch.rejection else []
+    if late:
+        what = "span(s)" if signal == "traces" else "log record(s)"
+        reasons.append(f"{late} {what} came after their run's revision window had closed (--revision-window).")
+    return Receipt(signal, batch.rejected + late, " ".join(reasons))

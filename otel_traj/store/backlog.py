@@ -1,0 +1,42 @@
+"""What an organisation has stored, and what still waits to be done."""
+
+from msgspec import Struct
+from psycopg import Connection
+
+_SET_ASIDE_SHOWN = 5
+
+_COUNTS = """
+WITH assembly AS (
+    SELECT count(*), greatest(extract(epoch FROM now() - min(due_at)), 0)::float8 FROM otel_traj.traces
+    WHERE organization_id = %(organization_id)s AND changed AND due_at IS NOT NULL
+), aside AS (
+    SELECT trace_id, error FROM otel_traj.traces WHERE organization_id = %(organization_id)s AND error IS NOT NULL
+), stored AS (
+    SELECT count(*), count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE status = 'incomplete'),
+        count(*) FILTER (WHERE processing_state NOT IN ('done', 'failed') AND status IS DISTINCT FROM 'running'),
+        count(*) FILTER (WHERE processing_state = 'failed')
+    FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s
+)
+SELECT stored.*, assembly.*, (SELECT count(*) FROM aside),
+    ARRAY(SELECT trace_id || ' (' || error || ')' FROM aside ORDER BY trace_id LIMIT %(shown)s)
+FROM stored, assembly
+"""
+
+
+class Backlog(Struct):
+    """Counts from the database, which hold for all replicas."""
+
+    trajectories: int
+    running: int
+    incomplete: int
+    awaiting_processing: int
+    failed_processing: int
+    traces_awaiting_assembly: int
+    assembly_delay_s: float
+    traces_set_aside: int
+    set_aside_examples: list[str]
+
+
+def backlog(connection: Connection, organization_id: str) -> Backlog:
+    [row] = connection.execute(_COUNTS, {"organization_id": organization_id, "shown": _SET_ASIDE_SHOWN})
+    return Backlog(*row)
