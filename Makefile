@@ -1,4 +1,4 @@
-# Every target does its own set-up. It needs only Python 3.11 or later.
+# Every target does its own set-up. All but `collector` need only Python 3.11 or later.
 VENV ?= .venv
 BIN := $(VENV)/bin
 IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
@@ -8,13 +8,14 @@ PIP := -m pip --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
 PYTEST_ARGS ?= -n auto --maxprocesses 8
 
-.PHONY: help demo test lint format constraints
+.PHONY: help collector demo test lint format constraints
 
 help:
 	@echo "make demo         capture, store and search a few dozen agent runs"
 	@echo "make test         run the tests (PYTEST_ARGS=... chooses which)"
 	@echo "make lint         check style, types and layers"
 	@echo "make format       fix what ruff can fix"
+	@echo "make collector    build the OpenTelemetry Collector, which needs Go, as build/otelcol-traj"
 	@echo "make constraints  pin the newest dependencies in constraints.txt"
 
 demo: $(VENV)/.installed-server
@@ -32,6 +33,11 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+collector:
+	@mkdir -p build
+	@binary=$$(collector/distribution/build.sh) && cp -f "$$binary" build/otelcol-traj
+	@echo "Run it with: build/otelcol-traj --config otel-collector.yaml"
 
 # Resolved for the oldest Python that we support, so that the pins suit every version.
 constraints: $(VENV)/.created

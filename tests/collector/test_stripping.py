@@ -1,0 +1,116 @@
+import json
+import re
+
+import pytest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+
+from support.collector import REQUESTS, logs_of, pass_through, recorded, spans_of, values
+from support.needs import ROOT, shared
+from support.spans import Tracing, otlp
+
+PRIVATE = "Ada's diagnosis"
+MEASURE = re.compile(r"(?i)usage|token_count|tokens$|cost|duration|time_to|(^|[._])model([._]name|\.id)?$")
+RECORDINGS = {
+    path.parent.name: path.parent
+    for corpus in (ROOT / "tests/recordings/otlp", ROOT.parent / "shared/recordings/otlp")
+    for path in sorted(corpus.glob("*/truth.json"))
+}
+
+
+def strings_in(value):
+    if isinstance(value, dict | list):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in strings_in(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def phrases_of(truth):
+    """What was said, cut into runs of plain words, which no quoting or escaping changes."""
+    said = [message["text"] for message in truth["messages"]]
+    said += [call["arguments"] for message in truth["messages"] for call in message.get("tool_calls") or []]
+    said += list(truth["reworded_in_telemetry"].values())
+    runs = {run.strip() for text in strings_in(said) for run in re.findall(r"[A-Za-z0-9 ,]+", text)}
+    # A lone word of a longer text, such as "result" or "agent", is also found in attributes' names.
+    return {run for run in runs if len(run) > 3 and (" " in run or run in strings_in(said))}
+
+
+def outline(span):
+    events = [(event.name, event.time_unix_nano) for event in span.events]
+    measures = {key: value for key, value in values(span).items() if MEASURE.search(key)}
+    times = span.start_time_unix_nano, span.end_time_unix_nano
+    return span.trace_id, span.parent_span_id, span.name, times, span.status.code, events, measures
+
+
+def test_the_whole_corpus_is_here():
+    assert {path.parent.name for path in shared("recordings/otlp").glob("*/truth.json")} <= RECORDINGS.keys()
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_the_backend_gets_a_recordings_spans_and_usage_but_nothing_that_was_said(fork, name):
+    requests = recorded(RECORDINGS[name])
+    pass_through(fork, requests)
+
+    phrases = phrases_of(json.loads((RECORDINGS[name] / "truth.json").read_bytes()))
+    sent, ours, theirs = b"".join(body for _, body in requests), fork.ours.bytes, fork.backend.bytes
+    in_telemetry = {phrase for phrase in phrases if phrase.encode() in sent}
+    assert in_telemetry or name.endswith("http429")
+    assert {phrase for phrase in phrases if phrase.encode() in ours} == in_telemetry
+    assert {phrase for phrase in phrases if phrase.encode() in theirs} == set()
+    assert b"otel_traj.strip" not in ours + theirs
+
+    for signal, body in requests:
+        assert body.startswith(b"{") or REQUESTS[signal].FromString(body) in fork.ours.decoded(signal)
+    assert {s.span_id: outline(s) for s in fork.backend.spans} == {s.span_id: outline(s) for s in fork.ours.spans}
+
+
+def test_ordinary_spans_and_logs_pass_untouched(fork):
+    tracing = Tracing(scope="opentelemetry.instrumentation.flask")
+    attributes = {"http.route": "/orders", "db.query.text": "SELECT 1", "message": "hello", "metadata.plan": "gold"}
+    with tracing.span("SELECT id, total FROM orders WHERE id = ?", attributes, error="no such order") as span:
+        span.add_event("cache miss", {"key": "order:7"})
+        span.record_exception(KeyError("order 7"))
+    logs = REQUESTS["logs"]()
+    logs.resource_logs.add().scope_logs.add().log_records.add(body=AnyValue(string_value="Order 7 has shipped"))
+    body = otlp(tracing.spans)
+
+    pass_through(fork, [("traces", body), ("logs", logs.SerializeToString())])
+
+    assert fork.backend.spans == spans_of(REQUESTS["traces"].FromString(body))
+    assert fork.backend.logs == logs_of(logs)
+
+
+def test_content_is_stripped_where_no_recording_has_it(fork):
+    tracing = Tracing()
+    keys = """gen_ai.not_invented_yet gen_ai.evaluation.explanation gen_ai.request.user ai.values ai.response.object
+        retrieval.documents.0.document.content embedding.embeddings.0.embedding.text llm.prompt_template.variables
+        gcp.vertex.agent.llm_request langfuse.trace.input langfuse.observation.status_message tool_arguments
+        tool_response events all_messages_events logfire.msg otel_traj.run.task otel_traj.prompt_token_ids"""
+    with tracing.span("POST /ask", {"tenant": "acme"}, error=PRIVATE) as request:
+        stack = 'File "/app/lib/site-packages/pydantic_ai/tools.py", line 1'
+        request.add_event("exception", {"exception.message": PRIVATE, "exception.stacktrace": stack})
+        with tracing.tool(error=PRIVATE, **dict.fromkeys(keys.split(), PRIVATE)) as tool:
+            tool.record_exception(ValueError(PRIVATE))
+            tool.add_event("looked up", {"patient": PRIVATE})
+        with tracing.span(f"lookup(text={PRIVATE!r})", {"gen_ai.operation.name": "execute_tool"}):
+            pass
+        with tracing.span("Summarise diagnosis.task", {"traceloop.entity.name": "Summarise diagnosis"}):
+            pass
+        with tracing.agent("Senior Research and Data Analyst"):
+            pass
+        with tracing.span("plain") as plain:
+            plain.add_event("gen_ai.user.message", {"content": PRIVATE})
+    logs = REQUESTS["logs"]()
+    resource, body = logs.resource_logs.add(), AnyValue(string_value=PRIVATE)
+    resource.scope_logs.add(scope={"name": "openai._base_client"}).log_records.add(body=body)
+    named_the_old_way = [{"key": "event.name", "value": {"string_value": "gen_ai.user.message"}}]
+    resource.scope_logs.add().log_records.add(body=body, attributes=named_the_old_way)
+
+    pass_through(fork, [("traces", otlp(tracing.spans)), ("logs", logs.SerializeToString())])
+
+    assert b"diagnosis" not in fork.backend.bytes
+    spans = {span.name: span for span in fork.backend.spans}
+    assert spans.keys() == {
+        *("POST /ask", "execute_tool lookup", "execute_tool", "redacted", "plain"),
+        "invoke_agent Senior Research and Data Analyst",
+    }
+    assert values(spans["POST /ask"]) == {"tenant": "acme"}
+    assert values(spans["execute_tool lookup"].events[0])["exception.type"] == "ValueError"
