@@ -48,7 +48,8 @@ def read_functions(attributes: dict[str, Any]) -> list[ToolDefinition] | None:
     return [
         ToolDefinition(
             name,
-            description=values.text(fields.get("description")),
+            "function",
+            description=values.text(values.first(fields, "description")),
             parameters=literals.parsed(values.first(fields, "parameters", "input_schema")),
         )
         for fields in numbered(attributes, "llm.request.functions.").values()

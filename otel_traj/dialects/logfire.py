@@ -111,4 +111,4 @@ def _usage(span: Span, given: Any) -> Usage:
     usage = values.json_object(given)
     if _is_anthropic(span):
         return anthropic_messages.read_usage(usage)
-    return (openai_chat if "prompt_tokens" in usage else openai_responses).read_usage(usage)
+    return openai_chat.read_usage(usage) if "prompt_tokens" in usage else openai_responses.read_usage(usage)
