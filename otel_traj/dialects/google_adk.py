@@ -72,7 +72,8 @@ def _read_call(span: Span, memo: Memo) -> ModelCall:
     attributes = with_standard_parts(span.attributes, _OWN_PARTS, _standard_part)
     call = genai.read_call(replace(span, attributes=attributes), memo)
     call.conversation_id = call.conversation_id or values.label(attributes.get("gcp.vertex.agent.session_id"))
-    if call.provider == _SCOPE:
+    # Older releases say `gemini` whatever the model.
+    if call.provider == _SCOPE or (call.provider == "gemini" and "gem" not in (call.request_model or "")):
         call.provider = None
     # With content off, or on log records, the span lists the tools without their parameters.
     if call.tools and not call.input and all(tool.parameters is None for tool in call.tools):

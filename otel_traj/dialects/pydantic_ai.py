@@ -29,7 +29,7 @@ def read(span: Span, memo: Memo) -> Observation | None:
     elif names.TOOL_NAME in attributes:
         found = _read_tool(span)
     elif attributes.get(names.OPERATION) == "invoke_agent" or "agent_name" in attributes:
-        found = _read_run(span)
+        found = _read_run(span, memo)
     else:
         found = genai.read(span, memo) or read_link(span)
     # A sub-agent gets a conversation id of its own.
@@ -76,9 +76,19 @@ def _read_tool(span: Span) -> ToolExecution:
     return tool
 
 
-def _read_run(span: Span) -> Run:
+def _read_run(span: Span, memo: Memo) -> Run:
     run = genai.read_run(span)
     run.agent_name = run.agent_name or values.label(span.attributes.get("agent_name"))
     if run.error and (run.error.type or "").endswith("UsageLimitExceeded"):
         run.stop_reason = next((stop for limit, stop in _LIMITS.items() if limit in (run.error.message or "")), None)
+    if run.error or run.cancelled:
+        run.last_input = _last_prompt(span, memo)
     return run
+
+
+def _last_prompt(span: Span, memo: Memo) -> list[Message] | None:
+    """A failed call's span has no messages, but the agent's has the history that led up to it."""
+    history = {names.INPUT_MESSAGES: span.attributes.get("pydantic_ai.all_messages")}
+    messages = _read_call(replace(span, attributes=span.attributes | history), memo).input or []
+    # A stream that broke off leaves its partial reply at the end.
+    return (messages[:-1] if messages and messages[-1].role == "assistant" else messages) or None

@@ -69,11 +69,9 @@ def _read_call(span: Span, attributes: dict[str, Any], memo: Memo) -> ModelCall:
     # Strands starts its counts at 0, whether or not the provider reports any.
     if not call.input_tokens and not call.output_tokens:
         call.input_tokens = call.output_tokens = None
-    if call.cache_read_tokens is None:
-        call.cache_read_tokens = values.count(attributes.get("gen_ai.usage.cache_read_input_tokens"))
     if call.cache_write_tokens is None:
         call.cache_write_tokens = values.count(attributes.get("gen_ai.usage.cache_write_input_tokens"))
-    call.altered = any(_lacks_media(message) for message in call.input or [])
+    call.altered |= call.input_is_lossy or any(_lacks_media(message) for message in call.input or [])
     return call
 
 

@@ -18,18 +18,24 @@ NAME = "vercel-ai"
 CONTENT_SWITCH = "experimental_telemetry: { isEnabled: true, recordInputs: true, recordOutputs: true }"
 
 _RUNS = {"ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObject"}
-_METADATA = "ai.telemetry.metadata."
+# Where the application's own values stand, before and from version 7.
+_METADATA = ("ai.telemetry.metadata.", "ai.settings.context.")
 _SESSION_KEYS = ("sessionId", "session_id", "conversationId", "conversation_id", "threadId", "thread_id", "chatId")
-_SESSION = tuple(_METADATA + key for key in _SESSION_KEYS)
-_USER = (_METADATA + "userId", _METADATA + "user_id")
+_SESSION = tuple(prefix + key for prefix in _METADATA for key in _SESSION_KEYS)
+_USER = tuple(prefix + key for prefix in _METADATA for key in ("userId", "user_id"))
 
 
 def read(span: Span, memo: Memo) -> Observation | None:
     operation = span.attributes.get("ai.operationId")
+    found: Observation | None = None
     if isinstance(operation, str):
-        return _read_own(span, operation, memo)
-    # Version 7 names its tracer so.
-    return _read_conventions(span, memo) if span.scope == "gen_ai" else None
+        found = _read_own(span, operation, memo)
+    elif span.scope == "gen_ai":  # Version 7 names its tracer so.
+        found = _read_conventions(span, memo)
+    if found:
+        found.conversation_id = found.conversation_id or values.label(values.first(span.attributes, *_SESSION))
+        found.user_id = found.user_id or values.label(values.first(span.attributes, *_USER))
+    return found
 
 
 def _read_conventions(span: Span, memo: Memo) -> Observation | None:
@@ -61,8 +67,6 @@ def _read_own(span: Span, operation: str, memo: Memo) -> Observation:
     else:
         found = read_link(span)
     found.agent_name = found.agent_name or values.label(attributes.get("ai.telemetry.functionId"))
-    found.conversation_id = found.conversation_id or values.label(values.first(attributes, *_SESSION))
-    found.user_id = found.user_id or values.label(values.first(attributes, *_USER))
     return found
 
 
@@ -86,6 +90,8 @@ def _read_call(span: Span, memo: Memo) -> ModelCall:
     call.cache_read_tokens = tokens("inputTokenDetails.cacheReadTokens", "cachedInputTokens")
     call.cache_write_tokens = tokens("inputTokenDetails.cacheWriteTokens")
     call.reasoning_tokens = tokens("outputTokenDetails.reasoningTokens", "reasoningTokens")
+    # Each attempt has a span of its own, with no number.
+    call.may_be_resent = values.count(attributes.get("ai.settings.maxRetries")) != 0
     call.tools = _read_tools(attributes.get("ai.prompt.tools"))
     if choice := values.json_object(attributes.get("ai.prompt.toolChoice")):
         call.settings["tool_choice"] = choice
