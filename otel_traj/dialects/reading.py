@@ -8,8 +8,11 @@ from otel_traj.dialects import (
     evaluations,
     genai,
     google_adk,
+    langfuse,
     litellm,
     logfire,
+    mlflow,
+    openinference,
     openlit,
     openllmetry,
     pydantic_ai,
@@ -37,6 +40,9 @@ class Dialect(Protocol):
 
 # Many producers add to the GenAI conventions, so those come last.
 DIALECTS: list[Dialect] = [
+    openinference,
+    mlflow,
+    langfuse,
     logfire,
     pydantic_ai,
     strands,
