@@ -35,7 +35,8 @@ def _complete_call(call: ModelCall, span: Span) -> None:
         call.settings["thinking"] = {"type": thinking} | ({"budget_tokens": budget} if budget else {})
     if call.input:
         kept = [_without_stand_ins(message) for message in call.input]
-        call.input_is_lossy = kept != call.input
+        if kept != call.input:
+            call.altered = call.input_is_lossy = True
         call.input = kept
     if values.flag(get("anthropic.content.truncated")):
         # The oldest parts go first, and leave their messages behind empty.

@@ -22,9 +22,9 @@ def read_prompts(call: ModelCall, span: Span) -> None:
             attributes = event.attributes | attributes
     prompt, completions = numbered(attributes, f"{PROMPT}."), numbered(attributes, f"{COMPLETION}.")
     if span.dropped_attributes and prompt and not ("role" in prompt.get(0, {}) and completions):
-        # Python's SDK drops the oldest attributes and the others the newest. The message at the cut may be a part.
+        # Some SDKs drop the oldest attributes, others the newest. The message at the cut may be incomplete.
         del prompt[max(prompt) if "role" in prompt.get(0, {}) else min(prompt)]
-        call.input_is_lossy = True
+        call.altered = call.input_is_lossy = True
     if call.input is None:
         call.input = _read_numbered(prompt, "user") or _read_whole(call, attributes.get(PROMPT), "user") or None
     if call.output is None:
