@@ -61,7 +61,10 @@ def with_details(call: ModelCall, details: list[CallDetail]) -> ModelCall:
     sources: list[ModelCall] = [call, *(detail for _, detail in sorted(wholes.items(), key=_by_time))]
     if pieces := _distinct_pieces([detail for detail in details if detail.piece is not None]):
         sources.append(replace(pieces[0], input=[message for piece in pieces for message in piece.input or []]))
-    return merge(sources)
+    merged = merge(sources)
+    further = [choice for source in sources if source.output is None for choice in source.other_choices]
+    merged.other_choices = merged.other_choices or further
+    return merged
 
 
 def _by_time(item: tuple[bytes, CallDetail]) -> tuple[int, int, bytes]:
