@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,3 +32,12 @@ def test_all_paths_are_one_pool_and_a_bad_file_costs_no_other(tracing, tmp_path)
     assert [json.loads(line) for line in done.stdout.splitlines()] == tracing.documents()
     assert done.returncode == 1
     assert [Path(line.split(": ")[0]).name for line in done.stderr.splitlines()] == ["notes.txt", "missing.pb"]
+
+
+def test_a_folders_other_files_are_skipped_but_a_damaged_dump_is_not(tmp_path):
+    shutil.copytree(RECORDINGS / "otel-genai-openai--weather", tmp_path, dirs_exist_ok=True)
+    done = otel_traj("convert", tmp_path)
+    assert len(done.stdout.splitlines()) == 1
+    assert done.stderr.startswith(f"Skipped {tmp_path / 'truth.json'}")
+    (tmp_path / "cut.pb").write_bytes((tmp_path / "traces-001.pb").read_bytes()[:-9])
+    assert otel_traj("convert", tmp_path, check=False).returncode == 1

@@ -22,11 +22,14 @@ def convert(paths: tuple[Path, ...], to: str) -> None:
     converted, and the exit status is 1. A folder's other files are skipped.
     """
     faults: list[str] = []
+    span_count = 0
 
     def batches() -> Iterator[Batch]:
+        nonlocal span_count
         for path in files_in(paths):
             for item in requests_in(path):
                 if not isinstance(item, Fault):
+                    span_count += len(item.batch.spans)
                     yield item.batch
                     if item.batch.rejected:
                         faults.append(f"{item.place}: {item.batch.rejected} left out. {item.batch.rejection}")
@@ -43,5 +46,7 @@ def convert(paths: tuple[Path, ...], to: str) -> None:
         click.echo(fault, err=True)
     if faults:
         sys.exit(1)
-    if not trajectories:
+    if not span_count:
+        click.echo("These paths hold no spans, so they make no trajectory.", err=True)
+    elif not trajectories:
         click.echo("These spans hold no model call, so they make no trajectory.", err=True)

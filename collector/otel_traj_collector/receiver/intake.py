@@ -1,6 +1,7 @@
 """What becomes of a decoded export request, whichever transport brought it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -22,7 +23,7 @@ class Receipt:
     def as_protobuf(self) -> bytes:
         if not self.rejected:
             return b""
-        kind = ExportTraceServiceResponse if self.signal == "traces" else ExportLogsServiceResponse
+        kind: Any = ExportTraceServiceResponse if self.signal == "traces" else ExportLogsServiceResponse
         field = "rejected_spans" if self.signal == "traces" else "rejected_log_records"
         body: bytes = kind(partial_success={field: self.rejected, "error_message": self.reason}).SerializeToString()
         return body
