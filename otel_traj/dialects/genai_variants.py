@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from otel_traj.dialects import names, values
+from otel_traj.document import Media, Message
 
 
 def with_standard_parts(
@@ -23,6 +24,12 @@ def with_standard_parts(
 def server_tool_part(part: dict[str, Any]) -> dict[str, Any]:
     """A call or result of a tool that the provider ran itself, so that it doesn't count as one of the agent's."""
     return {"type": f"server_{part['type']}", "value": {key: item for key, item in part.items() if key != "type"}}
+
+
+def lacks_media(messages: list[Message]) -> bool:
+    """Whether the producer left out the data of an image or a file."""
+    parts = (part for message in messages for part in message.content)
+    return any(isinstance(part, Media) and not (part.uri or part.sha256 or part.file_id) for part in parts)
 
 
 def modality_of(mime_type: Any) -> str:

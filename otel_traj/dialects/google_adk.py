@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from otel_traj.dialects import genai, names, values
 from otel_traj.dialects.genai_messages import Memo
-from otel_traj.dialects.genai_variants import modality_of, with_standard_parts
+from otel_traj.dialects.genai_variants import lacks_media, modality_of, with_standard_parts
 from otel_traj.dialects.node import node_fields, read_link
 from otel_traj.document import Failure, Message
 from otel_traj.observation import CallDetail, ModelCall, Observation, Run, ToolExecution
@@ -39,6 +39,10 @@ def read(span: Span, memo: Memo) -> Observation | None:
         return Run(**node_fields(span), run_type="workflow")
     if span.name.startswith("agent_run ["):
         return replace(genai.read_run(span), agent_name=values.label(span.name.removeprefix("agent_run [")[:-1]))
+    if operation == "invoke_workflow":
+        # It is named after the root agent, which may be a pipeline that calls no model itself.
+        run = genai.read_run(span)
+        return replace(run, agent_id=run.agent_id or run.agent_name)
     return genai.read(span, memo) or read_link(span)
 
 
@@ -116,12 +120,14 @@ def _read_response(call: ModelCall, body: dict[str, Any]) -> None:
 def _standard_part(part: dict[str, Any]) -> dict[str, Any]:
     if part.get("type") not in ("blob", "file_data"):
         return part
-    return {"modality": modality_of(part.get("mime_type")), "content": part.get("data"), **part, "type": "blob"}
+    data = None if part.get("data") in _ABSENT else part.get("data")
+    return {"modality": modality_of(part.get("mime_type")), "content": data, **part, "type": "blob"}
 
 
 def _tidy(call: ModelCall) -> None:
     if call.input:
         call.input = _without_made_up_ids(call.input)
+        call.altered |= lacks_media(call.input)
     if call.output:
         [call.output] = _without_made_up_ids([call.output])
         # Gemini stops for a tool as it does at the end of its turn.

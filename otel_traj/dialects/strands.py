@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from otel_traj.dialects import genai, names, values
 from otel_traj.dialects.genai_messages import Memo, read_instructions, read_message, with_instructions
-from otel_traj.dialects.genai_variants import objects, with_standard_parts
+from otel_traj.dialects.genai_variants import lacks_media, objects, with_standard_parts
 from otel_traj.dialects.node import read_link
-from otel_traj.document import Failure, Media, Message
+from otel_traj.document import Failure, Message
 from otel_traj.observation import ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Span
 
@@ -71,7 +71,7 @@ def _read_call(span: Span, attributes: dict[str, Any], memo: Memo) -> ModelCall:
         call.input_tokens = call.output_tokens = None
     if call.cache_write_tokens is None:
         call.cache_write_tokens = values.count(attributes.get("gen_ai.usage.cache_write_input_tokens"))
-    call.altered |= call.input_is_lossy or any(_lacks_media(message) for message in call.input or [])
+    call.altered |= call.input_is_lossy or lacks_media(call.input or [])
     return call
 
 
@@ -154,10 +154,6 @@ def _standard_part(part: dict[str, Any]) -> dict[str, Any]:
     if kind == "tool_call_response":
         return part | {"response": _result_parts(part.get("response"))}
     return part if kind in ("", "text", "reasoning", "tool_call") else _as_part({kind: part.get("content", part)})
-
-
-def _lacks_media(message: Message) -> bool:
-    return any(isinstance(part, Media) and not (part.uri or part.sha256) for part in message.content)
 
 
 def _read_tool(span: Span, attributes: dict[str, Any]) -> ToolExecution:

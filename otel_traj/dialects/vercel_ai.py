@@ -43,6 +43,8 @@ def _read_conventions(span: Span, memo: Memo) -> Observation | None:
     if isinstance(found, ToolExecution):
         found.result = _decoded(found.result)
     elif isinstance(found, ModelCall):
+        # The calls under one step's span are attempts at one request.
+        found.may_be_resent = True
         found.tools = _read_tools(span.attributes.get(names.TOOL_DEFINITIONS))
         if found.reasoning_tokens is None:
             found.reasoning_tokens = values.count(span.attributes.get("ai.usage.outputTokenDetails.reasoningTokens"))

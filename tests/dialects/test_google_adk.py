@@ -62,3 +62,21 @@ def test_inline_and_linked_files():
     image, paper = t.document()["data"]["turns"][0]["messages"][0]["content"]
     assert (image["modality"], image["size_bytes"]) == ("image", 3)
     assert (paper["modality"], paper["uri"]) == ("document", "gs://bucket/a.pdf")
+
+
+def test_data_that_a_span_could_not_hold_is_not_taken_for_the_image():
+    t = tracing()
+    parts = [{"type": "blob", "mime_type": "image/png", "data": "<not serializable>"}]
+    t.chat([{"role": "user", "parts": parts}], assistant("A cat."), **GEMINI)
+    [turn] = t.document()["data"]["turns"]
+    assert turn["messages"][0]["content"] == [{"type": "media", "modality": "image", "mime_type": "image/png"}]
+    assert turn["fidelity"] == "altered"
+
+
+def test_a_pipeline_is_known_by_its_root_agent():
+    t = tracing()
+    named = {"gen_ai.operation.name": "invoke_workflow", "gen_ai.workflow.name": "pipeline"}
+    with t.span("invoke_workflow pipeline", named), t.agent("writer"):
+        t.chat([user("Hi")], assistant("Hello"), **GEMINI)
+    document = t.document()
+    assert (document["agent_id"], document["data"]["turns"][0]["agent"]) == ("pipeline", "writer")

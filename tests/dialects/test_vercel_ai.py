@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 from support.spans import Tracing, assistant, call, said, user
 
 REQUEST = {"role": "user", "content": [{"type": "text", "text": "Order 7?"}]}
@@ -99,3 +100,11 @@ def test_the_sdks_own_retries_are_one_turn(max_retries, attempts):
         step(t, [REQUEST], error="429", **{"settings.maxRetries": max_retries})
         step(t, [REQUEST], **{"settings.maxRetries": max_retries, "response.text": "Shipped."})
     assert [turn["attempts"] for turn in t.document()["data"]["turns"]] == attempts
+
+
+def test_version_7_attempts_in_one_step_are_one_turn():
+    t = Tracing(scope="gen_ai")
+    with t.agent(), t.span("step 1"):
+        t.chat([user("Order 7?")], None, error="429")
+        t.chat([user("Order 7?")], assistant("Shipped."))
+    assert [turn["attempts"] for turn in t.document()["data"]["turns"]] == [2]
