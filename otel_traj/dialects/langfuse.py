@@ -131,8 +131,10 @@ def _read_reply(output: Any) -> Reply | None:
 def _usage(usage: dict[str, Any]) -> Usage:
     if "prompt_tokens" in usage:
         return openai_chat.read_usage(usage)
+    if "input_tokens" in usage and "cache_read_input_tokens" in usage:
+        return anthropic_messages.read_usage(usage)
     if "input_tokens" in usage:
-        return (anthropic_messages if "cache_read_input_tokens" in usage else openai_responses).read_usage(usage)
+        return openai_responses.read_usage(usage)
     # Langfuse's own keys, such as `input` and `input_cache_read`, count each token once between them.
     return Usage(
         input_tokens=_total(usage, "input"),

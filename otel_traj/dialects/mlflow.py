@@ -1,5 +1,6 @@
 """MLflow Tracing, in its own attributes or translated to the GenAI conventions. It writes every value as JSON."""
 
+import re
 from typing import Any
 
 from otel_traj import jsontext
@@ -15,6 +16,8 @@ NAME = "mlflow"
 CONTENT_SWITCH = "call mlflow.<library>.autolog(), and let no span processor clear inputs and outputs"
 
 _SPAN_TYPE, _INPUTS, _OUTPUTS = "mlflow.spanType", "mlflow.spanInputs", "mlflow.spanOutputs"
+# What is recorded of a stream that MLflow does not follow.
+_OBJECT = re.compile(r"<.+ at 0x[0-9a-fA-F]+>")
 _IDS = ("conversation_id", "user_id", "agent_name")
 
 
@@ -72,6 +75,8 @@ def _read_call(span: Span, node: dict[str, Any], metadata: dict[str, Any]) -> Mo
     )
     call.agent_name = call.agent_name or values.label(metadata.get("lc_agent_name"))
     inputs, outputs = _decoded(get(_INPUTS)), _decoded(get(_OUTPUTS))
+    if isinstance(outputs, str) and _OBJECT.fullmatch(outputs):
+        outputs = None
     request, reply = payloads.read_request(inputs), payloads.read_reply(outputs)
     # Text that was cut does not decode, and so is still the attribute itself.
     if isinstance(inputs, str) and inputs != get(_INPUTS):

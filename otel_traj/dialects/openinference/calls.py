@@ -3,7 +3,7 @@
 from typing import Any
 
 from otel_traj import jsontext
-from otel_traj.dialects import payloads, values
+from otel_traj.dialects import payloads, replies, values
 from otel_traj.dialects.genai_messages import read_tool_definitions
 from otel_traj.dialects.openinference import flattened, smolagents
 from otel_traj.dialects.openinference.flattened import Fields, numbered, visible
@@ -16,7 +16,8 @@ from otel_traj.providers.values import mapping
 # Their raw payloads are whole, and hold more than the attributes: ids, error flags, reasoning and large images.
 _WHOLE_PAYLOADS = ("openai", "openai_agents", "anthropic", "langchain")
 _TEXT_FIELDS = ("message.content", "message_content.text")
-_UNREADABLE = "unreadable_content"
+# The Agents SDK gives this to every streamed Chat Completions reply.
+_AGENTS_SDK_NO_ID = "__fake_id__"
 
 
 def read_call(span: Span, node: dict[str, Any], library: str, metadata: dict[str, Any]) -> ModelCall:
@@ -30,6 +31,8 @@ def read_call(span: Span, node: dict[str, Any], library: str, metadata: dict[str
     reply = payloads.read_reply(raw_output) if prefers_raw or not outputs else None
     if library == "openai_agents" and mapping(raw_output).get("object") == "response":
         request, call.request_model = _agents_sdk_request(attributes, raw_output), None
+    if reply and reply.id == _AGENTS_SDK_NO_ID:
+        reply.id = None
     # Hiding text leaves it in the raw payloads, where the application cannot have meant it to be read.
     if hidden_input := flattened.hides(inputs, *_TEXT_FIELDS):
         request = None
@@ -39,12 +42,13 @@ def read_call(span: Span, node: dict[str, Any], library: str, metadata: dict[str
     if call.input is None and not hidden_input and visible(attributes.get("input.value", "")) is not None:
         _read_input(call, inputs, span)
     if call.output is None and outputs and not hidden_output:
-        _read_output(call, outputs)
+        pieces = [flattened.read_message({**fields, "message.role": "assistant"}) for fields in outputs.values()]
+        replies.set_output(call, pieces, each_finished=False)
     if _is_cut(attributes, "input", request, raw_input) or _is_cut(attributes, "output", reply, raw_output):
         # A limit on the length of values cuts the flattened text too, and without a trace.
         call.altered = True
         if call.input is None or (call.output is None and not call.error):
-            call.gaps.append(_UNREADABLE)
+            call.gaps.append("unreadable_content")
     if request and reply and reply.choices:
         call.gaps = [gap for gap in call.gaps if gap != "dropped_attributes"]
     return call
@@ -91,7 +95,7 @@ def _read_input(call: ModelCall, inputs: dict[int, Fields], span: Span) -> None:
     if span.dropped_attributes:
         whole = _newest_whole_messages(inputs, span)
         call.input_is_lossy = True
-    messages = flattened.read_messages(whole)
+    messages = [flattened.read_message(fields) for fields in whole]
     if smolagents.has_prose(messages):
         messages, call.input_is_lossy = smolagents.without_prose(messages), True
     call.input = messages or _read_prompt(span.attributes)
@@ -111,14 +115,6 @@ def _read_prompt(attributes: dict[str, Any]) -> list[Message] | None:
     """A text completion's."""
     given = values.json_array(attributes.get("llm.prompts")) or [attributes.get("llm.prompts.0.prompt.text")]
     return [Message("user", [Text(text)])] if (text := values.text(visible(given[0]))) else None
-
-
-def _read_output(call: ModelCall, outputs: dict[int, Fields]) -> None:
-    replies = flattened.read_messages([{**fields, "message.role": "assistant"} for fields in outputs.values()])
-    if (values.count(call.settings.get("n")) or 1) > 1:
-        call.output, *call.other_choices = replies
-    else:
-        call.output = flattened.joined(replies)
 
 
 def _is_cut(attributes: dict[str, Any], side: str, read: Request | Reply | None, raw: Any) -> bool:

@@ -41,10 +41,6 @@ def hides(messages: dict[int, Fields], *endings: str) -> bool:
     return any(v == _HIDDEN and key.endswith(endings) for fields in messages.values() for key, v in fields.items())
 
 
-def read_messages(messages: list[Fields]) -> list[Message]:
-    return [read_message(fields) for fields in messages]
-
-
 def read_message(fields: Fields) -> Message:
     given_role = values.label(fields.get("message.role"))
     role = _ROLES.get(given_role, "user")
@@ -61,12 +57,6 @@ def read_message(fields: Fields) -> Message:
         calls = [tool_call(None, name, visible(fields.get("message.function_call_arguments_json")))]
     sent_as = None if given_role in (role, "model") else given_role
     return Message("assistant" if calls else role, parts, calls, sent_as=sent_as)
-
-
-def joined(messages: list[Message]) -> Message:
-    """One reply from a message for each of its items."""
-    parts = [part for message in messages for part in message.content]
-    return Message("assistant", parts, [call for message in messages for call in message.tool_calls])
 
 
 def _text(value: Any) -> str | None:

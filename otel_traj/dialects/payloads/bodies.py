@@ -51,6 +51,8 @@ def read_request(body: Any) -> Request | None:
 
 def read_reply(body: Any) -> Reply | None:
     """A reply's body, or only its messages or items. None if it is neither."""
+    if isinstance(body, list) and len(body) == 1:
+        body = body[0]
     fields = mapping(body)
     if isinstance(fields.get("choices"), list):
         return openai_chat.read_reply(body)
