@@ -38,6 +38,8 @@ class Call:
         self._is_stream = request.stream
 
         scope = scope_now()
+        if scope.has_conversation_id:
+            request.conversation_id = None
         url = http_request.url
         attributes = genai_writer.request_attributes(request, content=recorder.content)
         attributes[names.OPERATION] = wire.operation

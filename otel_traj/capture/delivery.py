@@ -5,6 +5,7 @@ the time limit of a flush.
 """
 
 import threading
+import time
 from collections import deque
 
 from opentelemetry.instrumentation.utils import suppress_instrumentation
@@ -23,6 +24,8 @@ _LINGER_S = 0.5
 _FIRST_RETRY_S = 0.25
 _LAST_RETRY_S = 5.0
 _EXIT_WAIT_S = 4.0
+# A program that ends this soon hears only at its exit that nobody answers, in one line with the count.
+_QUIET_S = 5.0
 
 
 class Delivery(SpanProcessor):
@@ -44,6 +47,9 @@ class Delivery(SpanProcessor):
         self._flushes = 0
         self._unanswered_attempts = 0
         self._ever_answered = False
+        # Why and since when an address has never answered, and how many spans the line about it named.
+        self._silence: tuple[NoAnswerError, float] | None = None
+        self._reported = 0
         self._warned: set[type] = set()
         self._thread: threading.Thread | None = None
 
@@ -57,20 +63,26 @@ class Delivery(SpanProcessor):
         with self._changed:
             if self._closed:
                 return
-            if self._queued_bytes + size > QUEUE_LIMIT_BYTES:
-                self._lost += 1
-                self._warn(OverflowError(f"The queue for {self._destination.name} is full, so spans are dropped."))
+            if self._queued_bytes + size <= QUEUE_LIMIT_BYTES:
+                self._queue.append((span, size))
+                self._queued_bytes += size
+                self._accepted += 1
+                if self._thread is None:
+                    self._start_thread()
+                if len(self._queue) == 1:
+                    self._changed.notify_all()
                 return
-            self._queue.append((span, size))
-            self._queued_bytes += size
-            self._accepted += 1
-            if self._thread is None:
-                self._start_thread()
-            if len(self._queue) == 1:
-                self._changed.notify_all()
+            self._lost += 1
+        # Never log under the lock: a finalizer may end a span while a log handler holds its own.
+        self._warn(OverflowError(f"The queue for {self._destination.name} is full, so spans are dropped."))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Whether every span that had ended was delivered. An address that has never answered is not waited for."""
+        if not (delivered := self._drain(timeout_millis / 1000)):
+            self._warn_of_silence()
+        return delivered
+
+    def _drain(self, timeout_s: float) -> bool:
         with self._changed:
             target, lost, attempts = self._accepted, self._lost, self._unanswered_attempts
             self._flushes += 1
@@ -82,14 +94,14 @@ class Delivery(SpanProcessor):
                         or self._closed
                         or (not self._ever_answered and self._unanswered_attempts > attempts)
                     ),
-                    timeout_millis / 1000,
+                    timeout_s,
                 )
             finally:
                 self._flushes -= 1
             return self._settled >= target and self._lost == lost
 
     def shutdown(self) -> None:
-        self.force_flush(int(_EXIT_WAIT_S * 1000))
+        self._drain(_EXIT_WAIT_S)
         with self._changed:
             if self._closed:
                 return
@@ -97,8 +109,9 @@ class Delivery(SpanProcessor):
             self._hurry.set()
             self._changed.notify_all()
             lost = self._lost + len(self._queue)
-        # Where nobody ever answered, the line that said so is enough.
-        if lost and (self._ever_answered or self._lost or not self._warned):
+        if self._silence is not None and not self._reported:
+            logger.warning("%s %d spans were lost.", self._silence[0], lost)
+        elif lost and (self._silence is None or lost > self._reported):
             name = self._destination.name
             logger.warning("%d spans did not reach %s. Check that it is running and keeps up.", lost, name)
 
@@ -148,7 +161,14 @@ class Delivery(SpanProcessor):
                 delivered = True
             except Error as error:
                 problem = error
-                self._warn(error)
+        if isinstance(problem, NoAnswerError) and not self._ever_answered:
+            self._silence = self._silence or (problem, time.monotonic())
+            if time.monotonic() - self._silence[1] >= _QUIET_S:
+                self._warn_of_silence()
+        else:
+            self._silence = None
+            if problem is not None:
+                self._warn(problem)
         with self._changed:
             if isinstance(problem, NoAnswerError):
                 self._unanswered_attempts += 1
@@ -161,6 +181,11 @@ class Delivery(SpanProcessor):
                 self._lost += 0 if delivered else len(batch)
             self._changed.notify_all()
         return settled
+
+    def _warn_of_silence(self) -> None:
+        if (silence := self._silence) is not None and not self._reported and not self._closed:
+            self._reported = len(self._queue)
+            logger.warning("%s %d spans are waiting, and are lost if it stays so.", silence[0], self._reported)
 
     def _warn(self, problem: Exception) -> None:
         if type(problem) not in self._warned and not self._closed:

@@ -11,8 +11,8 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.metrics import NoOpMeterProvider
 
-from otel_traj.capture import hooks
 from otel_traj.capture.faults import Guard
+from otel_traj.capture.sending import span_being_sent
 from otel_traj.dialects import names
 
 _INSTRUMENTORS = {"httpx": "HTTPXClientInstrumentor", "httpx2": "HTTPX2ClientInstrumentor"}
@@ -75,7 +75,7 @@ class _Tracer:
         # An invalid span also keeps `traceparent` out of the request.
         span: trace.Span = trace.INVALID_SPAN
         with Guard("starting an HTTP span"):
-            if (parent := hooks.span_being_sent()) is not None:
+            if (parent := span_being_sent()) is not None:
                 under = trace.set_span_in_context(parent, Context())
                 span = self._tracer.start_span(name, under, kind, _without_secrets(attributes))
         # An exception's message may quote the URL or a header.

@@ -20,6 +20,9 @@ class TrajectoryInstrumentor(BaseInstrumentor):
         self._joined = settings.is_asked_for()
         if self._joined:
             instrument(tracer_provider=options.get("tracer_provider") or trace.get_tracer_provider())
+        elif settings.is_under_run_command():
+            # The sitecustomize of opentelemetry-instrument hides ours.
+            instrument()
 
     def _uninstrument(self, **options: Any) -> None:
         if self._joined:

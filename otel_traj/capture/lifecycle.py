@@ -45,7 +45,7 @@ def instrument(
     capture_content: bool | None = None,
     http_spans: bool = False,
 ) -> None:
-    """Record every model call that goes through httpx or httpx2, and every `run()` and `@tool`.
+    """Record every model call that goes through httpx, httpx2 or aiohttp, and every `run()` and `@tool`.
 
     Spans go to the base URL `endpoint`, else OTEL_TRAJ_URL, else where OTEL_EXPORTER_OTLP_* says, else port 6318 on
     this host. With `tracer_provider` they go to that provider's processors instead. `capture_content=False` leaves

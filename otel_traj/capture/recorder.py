@@ -19,6 +19,8 @@ _MESSAGE_LIMIT_CHARS = 4000
 _NAME_LIMIT_CHARS = 500
 # HTTP libraries quote the URL in their errors, and keys travel in its user and query parts.
 _URL_SECRETS = re.compile(r"(https?://)(?:[^\s/@]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?")
+# They also quote a header that they refuse to send, which is mostly a key with a line break after it.
+_REFUSED_HEADER = re.compile(r"((?:Illegal|Invalid) header value) .*")
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Recorder:
             message = failure.message if self.content else None
             if message:
                 message = _URL_SECRETS.sub(r"\1\2", valid_text(message[:_MESSAGE_LIMIT_CHARS]))
+                message = _REFUSED_HEADER.sub(r"\1", message)
             span.set_status(StatusCode.ERROR, message or None)
         elif cancelled:
             span.set_attribute(names.CANCELLED, True)

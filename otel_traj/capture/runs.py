@@ -107,7 +107,11 @@ class Run:
         if outer.run_id is not None:
             attributes[names.RUN_NESTED] = True
         name = f"invoke_agent {attributes.get(names.AGENT_NAME, '')}".rstrip()
-        scope = Scope(outer.span, self._run_id, outer.inferred, Waiting(), outermost=outer.outermost)
+        scope = outer._replace(
+            run_id=self._run_id,
+            waiting=Waiting(),
+            has_conversation_id=outer.has_conversation_id or names.CONVERSATION_ID in attributes,
+        )
         return Block(active, name, attributes, scope)
 
     def _evaluate(self, name: str, value: float) -> None:

@@ -23,6 +23,8 @@ class Scope(NamedTuple):
     # The outermost run() or @tool, and whether this scope counts only until that ends.
     outermost: "Block | None" = None
     lapses: bool = False
+    # Whether a run() around this code was given a conversation's id.
+    has_conversation_id: bool = False
 
 
 OUTSIDE_ANY_RUN = Scope()

@@ -1,8 +1,12 @@
 """The environment variables that switch capture and its content on and off."""
 
 import os
+from pathlib import Path
 
 from otel_traj.capture.faults import warn_once
+
+# `otel-traj run` puts it on PYTHONPATH.
+STARTUP_FOLDER = str(Path(__file__).parent / "startup")
 
 _ENABLE = "ENABLE_TRAJECTORY_CAPTURE"
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -17,6 +21,12 @@ def is_switched_off() -> bool:
 
 def is_asked_for() -> bool:
     return _setting(_ENABLE) in ("true", "1", "yes", "on")
+
+
+def is_under_run_command() -> bool:
+    # The command may belong to another environment, and so have another folder.
+    ending = Path(STARTUP_FOLDER).parts[-3:]
+    return any(Path(entry).parts[-3:] == ending for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep))
 
 
 def allows_content() -> bool:

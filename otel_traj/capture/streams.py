@@ -16,7 +16,7 @@ else:
     from wrapt import ObjectProxy
 
 
-class _Stream(ObjectProxy):
+class Stream(ObjectProxy):
     def __init__(self, stream: Any, call: Call) -> None:
         super().__init__(stream)
         self._self_call = call
@@ -25,7 +25,7 @@ class _Stream(ObjectProxy):
         self._self_call.end(dropped=True)
 
 
-class SyncStream(_Stream):
+class SyncStream(Stream):
     def __iter__(self) -> Iterator[bytes]:
         call = self._self_call
         try:
@@ -45,7 +45,7 @@ class SyncStream(_Stream):
         self.__wrapped__.close()
 
 
-class AsyncStream(_Stream):
+class AsyncStream(Stream):
     def __aiter__(self) -> "_AsyncChunks":
         return _AsyncChunks(self.__wrapped__.__aiter__(), self._self_call)
 

@@ -44,6 +44,9 @@ def request_attributes(request: Request, *, content: bool = True) -> Attributes:
             attributes[names.REQUEST_PREFIX + name] = convert(value)
     if request.stream:
         attributes[names.REQUEST_PREFIX + "stream"] = True
+    if request.partial:
+        attributes[names.PARTIAL_INPUT] = True
+        attributes |= text_attributes({names.CONVERSATION_ID: request.conversation_id})
     if content:
         attributes[names.INPUT_MESSAGES] = input_messages(request.messages)
         if request.tools is not None:

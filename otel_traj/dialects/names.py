@@ -60,6 +60,8 @@ SETTINGS = "otel_traj.request.settings"
 PROMPT_TOKEN_IDS = "otel_traj.prompt_token_ids"
 COMPLETION_TOKEN_IDS = "otel_traj.completion_token_ids"
 LOGPROBS = "otel_traj.logprobs"
+# On a model call: true if the provider holds part of the prompt, which the request only names.
+PARTIAL_INPUT = "otel_traj.request.partial"
 
 # On a tool's span: true if it was worked out from a call and its result, not seen running.
 TOOL_INFERRED = "otel_traj.tool.inferred"

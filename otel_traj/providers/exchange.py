@@ -16,6 +16,9 @@ class Request(Struct, kw_only=True):
     settings: dict[str, Any] = field(default_factory=dict)
     stream: bool = False
     previous_response_id: str | None = None
+    # The provider holds part of the prompt: a stored prompt, a cache, or the conversation with this id.
+    partial: bool = False
+    conversation_id: str | None = None
 
 
 class Usage(Struct, frozen=True, kw_only=True):

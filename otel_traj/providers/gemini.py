@@ -34,6 +34,7 @@ def read_request(body: Any) -> Request:
         messages=[Message("system", system), *messages] if system else messages,
         tools=read_tools(body.get("tools")) or None,
         settings=read_settings({**body, **fields_of(body.get("generation_config"))}, _NOT_SETTINGS),
+        partial=bool(body.get("cached_content")),
     )
 
 

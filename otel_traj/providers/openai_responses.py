@@ -48,6 +48,7 @@ def read_request(body: Any) -> Request:
             filled = {name: _variable(value) for name, value in variables.items()}
             instructions.append(Other("prompt_variables", filled))
     messages = read_messages(body.get("input"))
+    conversation = body.get("conversation")
     return Request(
         model=text(body.get("model")),
         messages=[Message("system", instructions), *messages] if instructions else messages,
@@ -55,6 +56,8 @@ def read_request(body: Any) -> Request:
         settings=settings,
         stream=body.get("stream") is True,
         previous_response_id=text(body.get("previous_response_id")),
+        partial=bool(conversation or prompt),
+        conversation_id=(text(conversation) or text(mapping(conversation).get("id"))) if conversation else None,
     )
 
 

@@ -186,6 +186,30 @@ def test_exit_sends_what_is_left_in_parent_and_forked_child(otlp_sink):
 def test_exit_with_a_dead_service_prints_one_line(dead_socket):
     (line,) = run_program(PROGRAM, url_of(dead_socket)).stderr.splitlines()
     assert line.startswith(f"Nobody answers at {url_of(dead_socket)}")
+    assert line.endswith("2 spans were lost.")
+
+
+@pytest.mark.parametrize("more", [0, 2])
+def test_a_long_program_hears_early_and_again_only_if_more_is_lost(dead_socket, caplog, monkeypatch, more):
+    monkeypatch.setattr(delivery, "_QUIET_S", 0)
+    otel_traj.instrument(endpoint=url_of(dead_socket))
+    one_run()
+    wait_for(lambda: caplog.messages)
+    for _ in range(more):
+        one_run()
+    otel_traj.uninstrument()
+    first, *later = caplog.messages
+    assert "1 spans are waiting" in first
+    assert [line.partition(" http")[0] for line in later] == (["3 spans did not reach"] if more else [])
+
+
+def test_a_key_that_httpx_refuses_to_send_is_not_recorded(otlp_sink, llm):
+    otel_traj.instrument(endpoint=otlp_sink.url)
+    body = {"model": "m", "messages": []}
+    with pytest.raises(httpx.LocalProtocolError, match="secret"), otel_traj.run():
+        httpx.post(f"{llm.url}/chat/completions", json=body, headers={"x-api-key": "secret\n"})
+    assert otel_traj.flush()
+    assert [span.status.message for span in otlp_sink.spans] == ["Illegal header value"] * 2
 
 
 def test_exit_does_not_wait_for_a_stuck_service(otlp_sink):

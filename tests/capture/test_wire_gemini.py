@@ -1,5 +1,5 @@
 import asyncio
-import importlib.util
+from itertools import product
 
 import httpx
 import pytest
@@ -30,9 +30,9 @@ from support.llm_loop import (
 
 
 @pytest.fixture
-def client(llm):
-    # What docs/providers.md advises where aiohttp is installed.
-    own = {"httpx_async_client": httpx.AsyncClient()} if importlib.util.find_spec("aiohttp") else {}
+def client(llm, request):
+    """Its async side sends with aiohttp, unless it is given an httpx client."""
+    own = {"httpx_async_client": httpx.AsyncClient()} if getattr(request, "param", None) == "httpx" else {}
     with genai.Client(api_key="k", vertexai=False, http_options={"base_url": llm.url, **own}) as client:
         yield client
 
@@ -68,7 +68,11 @@ def run_loop(llm, client, way="plain", gzipped=False):
 
 
 @ways
-@pytest.mark.parametrize("way", ["plain", "streamed", "async", "async-streamed"])
+@pytest.mark.parametrize(
+    ("way", "client"),
+    [("plain", "httpx"), ("streamed", "httpx"), *product(["async", "async-streamed"], ["httpx", "aiohttp"])],
+    indirect=["client"],
+)
 def test_a_tool_loop(llm, captured, client, way, gzipped):
     run_loop(llm, client, way, gzipped)
     data = check_loop(

@@ -3,10 +3,11 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from support.cli import error_line, otel_traj, started
+from support.cli import PROGRAM, error_line, otel_traj, started
 from support.llm_openai import reply, tool_call
 from support.waiting import wait_for
 
@@ -117,6 +118,19 @@ def test_a_program_that_uses_the_library_is_captured_once(app, output, otlp_sink
     (run,) = lines(output)
     assert (run["agent_id"], run["reward"], len(run["data"]["turns"])) == ("a", 1, 1)
     assert len(chats(otlp_sink)) == ("endpoint" in call)
+
+
+def test_a_program_under_opentelemetry_instrument_is_captured_apart(app, destination, output, otlp_sink):
+    launcher = Path(PROGRAM).with_name("opentelemetry-instrument")
+    env = {
+        "OTEL_TRACES_EXPORTER": "console",
+        "OTEL_METRICS_EXPORTER": "none",
+        "OTEL_LOGS_EXPORTER": "none",
+        "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": "openai",
+    }
+    done = otel_traj("run", *destination, "--", launcher, *app("ask('a prompt')")[1:], env=env)
+    assert len(lines(output) if "--output" in destination else chats(otlp_sink)) == 1
+    assert json.loads(done.stdout)["name"] == "POST"
 
 
 def test_a_crash_loses_no_call_and_a_span_cut_short_is_skipped(app, llm, output):

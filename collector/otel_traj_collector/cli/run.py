@@ -11,10 +11,8 @@ from pathlib import Path
 
 import click
 
-import otel_traj
 from otel_traj.errors import SetupError
 
-_STARTUP_FOLDER = str(Path(otel_traj.__file__).parent / "capture" / "startup")
 _FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 
@@ -52,7 +50,8 @@ def run(output: Path | None, url: str | None, command: tuple[str, ...]) -> None:
         click.echo("Capture is off: see ENABLE_TRAJECTORY_CAPTURE and OTEL_SDK_DISABLED.", err=True)
         output = None
     else:
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP_FOLDER, os.environ.get("PYTHONPATH")]))
+        folders = [settings.STARTUP_FOLDER, os.environ.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         if url or not output:
             # A bad address is refused here, and not in each process.
             choose_destination(url)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CAPTURE = "otel_traj.capture"
-_TRIGGERS = ("httpx", "httpx2", _CAPTURE)
+_TRIGGERS = ("httpx", "httpx2", "aiohttp", _CAPTURE)
 
 
 class _Watcher:
