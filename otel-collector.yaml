@@ -220,7 +220,8 @@ processors:
             |response\\.(id|model|finishReason|timestamp|(ms|avg)\\w+)|toolCall\\.(id|name)|
             |settings\\.(max\\w+|temperature|top[PK]|seed))|traceloop\\.(association\\..*|span\\.kind|
             |(entity|workflow)\\.name)|langfuse\\.(observation\\.(type|level|model\\.name|(usage|cost)_details|
-            |completion_start_time)|(session|user)\\.id|environment|release|version|internal\\..*)|
+            |completion_start_time|metadata\\.ls_(model_\\w+|provider))|
+            |(session|user)\\.id|environment|release|version|internal\\..*)|
             |langsmith\\.span\\.kind|mlflow\\.(chat\\.tokenUsage|llm\\.(model|provider|cost)|spanType|spanFunctionName|
             |spanLogLevel|traceRequestId)|pydantic_ai\\.(root_conversation_id|tool\\.retry\\.(attempt|max_retries))|
             |litellm\\.(cache_hit|call_id|provider\\.model)|\\w+\\.usage\\..*|
@@ -234,8 +235,8 @@ processors:
             delete_matching_keys(attributes, "^((request|response)(_data)?|
             |(raw_|tool_|user_|system_|final_|all_)?(inputs?|outputs?|prompt|messages?|instructions|arguments|
             |parameters|response|result|content)|events|all_messages_events|tools|completion|error|error\\.message|
-            |hidden_params|model_request_parameters|logfire\\.msg|http\\.(request|
-            |response)\\.body(\\.(text|content))?)(\\.\\d+(\\..*)?)?$")
+            |(hidden|invocation)_params|model_request_parameters|logfire\\.msg|
+            |http\\.(request|response)\\.body(\\.(text|content))?)(\\.\\d+(\\..*)?)?$")
     log_statements:
       - context: log
         statements: *mark
