@@ -81,12 +81,14 @@ def running(settings: Settings) -> Iterator[Service]:
 
         records = Records(database, settings.reward_range)
         backend = Backend(database, records, assembler, processor, Arrivals(), settings)
-        thread = stack.enter_context(_serving(create_app(backend), listener))
+        app = create_app(backend)
+        # Before HTTP, so that /readyz speaks for both ports.
         if settings.grpc_port:
             loading.join()
             from otel_traj_collector.receiver import grpc_server
 
             stack.enter_context(grpc_server.serving(backend, address, settings.grpc_port, _GRACE_S))
+        thread = stack.enter_context(_serving(app, listener))
         # Last, since loading the model would compete with the steps above.
         processor.start(work=settings.processing)
         yield Service(_url(settings.host, port), ip_address(address).is_loopback, settings, backend, thread)
