@@ -1,4 +1,4 @@
-"""Sends a multiprocessing worker's last spans.
+"""Starts a multiprocessing worker outside any run, and sends its last spans.
 
 Workers leave by os._exit, which skips atexit, and a Pool ends its workers with SIGTERM.
 """
@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 
 from otel_traj.capture.faults import Guard
+from otel_traj.capture.scope import OUTSIDE_ANY_RUN, current_scope
 
 _STOP_WAIT_S = 4.3
 _MAIN_THREAD_WAIT_S = 0.2
@@ -113,6 +114,10 @@ def _after_fork() -> None:
     if inherited is not None:
         with Guard("restoring signals after a fork"):
             inherited.release()
+    # A pool forks during whichever run uses it first, and then serves others. A bare os.fork() stays in its run.
+    if current_scope.get() is not OUTSIDE_ANY_RUN and (util := sys.modules.get("multiprocessing.util")):
+        with Guard("leaving a run after a fork"):
+            util.register_after_fork(WorkerExit, lambda _: current_scope.set(OUTSIDE_ANY_RUN))
 
 
 if hasattr(os, "register_at_fork"):

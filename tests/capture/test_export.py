@@ -239,3 +239,24 @@ def test_joining_warns_of_a_sampler_and_limits(caplog):
     sampler, cut = caplog.messages
     assert "sampler" in sampler
     assert "limits" in cut
+
+
+POOL = """
+import concurrent.futures, multiprocessing, sys, otel_traj
+otel_traj.instrument(endpoint=sys.argv[1])
+
+def work():
+    with otel_traj.run() as run:
+        return run.trajectory_id
+
+with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+    with otel_traj.run() as first:
+        pool.submit(int).result()
+    print(first.trajectory_id, pool.submit(work).result())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_worker_forked_during_a_run_does_not_stay_in_it(otlp_sink):
+    first, later = run_program(POOL, otlp_sink.url).stdout.split()
+    assert first != later
