@@ -81,7 +81,8 @@ def read_events(body: bytes) -> list[Any]:
             continue
         if pieces is None:
             # The first is read whole, for the id and the model that they all repeat.
-            series.append((delta := {}, pieces := []))
+            delta: dict[str, str] = {}
+            series.append((delta, pieces := []))
             events += [sse.parse(data), {"choices": [{"delta": delta}]}]
         else:
             pieces.append(piece)
