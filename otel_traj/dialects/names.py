@@ -69,3 +69,13 @@ TOOL_INFERRED = "otel_traj.tool.inferred"
 # On any span, as numbers. They count from the span's end, for the run of RUN_ID, else the run that holds the span.
 REWARD = "otel_traj.reward"
 METRIC_PREFIX = "otel_traj.metric."
+
+# A hosted run is one that an agent server performs and names, so several routes may report it. These are on its run,
+# call and tool spans. A call's input holds only the messages that were new to that step; results are on tool spans.
+HOSTED_RUN_ID = "otel_traj.hosted.run_id"
+HOSTED_STEP_ID = "otel_traj.hosted.step_id"
+# "client" if it was seen by the caller, "history" if it was read from the server's records.
+HOSTED_SOURCE = "otel_traj.hosted.source"
+# On its run span, as arrays: the tool calls of a paused run that it answers, and the background runs that it began.
+HOSTED_RESUMES = "otel_traj.hosted.resumes"
+HOSTED_STARTED_RUNS = "otel_traj.hosted.started_runs"
