@@ -20,6 +20,7 @@ COMMANDS = {
     "convert": "convert:convert",
     "demo": "demo:demo",
     "doctor": "doctor:doctor",
+    "letta": "letta:letta",
     "list": "browse:list_trajectories",
     "run": "run:run",
     "search": "browse:search",
@@ -34,7 +35,7 @@ _EXIT_INTERRUPTED = 130
 _EXIT_PIPE_CLOSED = 141
 
 
-class _LazyCommands(UserDict[str, Any]):
+class LazyCommands(UserDict[str, Any]):
     def __getitem__(self, name: str) -> Any:
         module, function = self.data[name].split(":")
         return getattr(import_module(f"{__name__}.{module}"), function)
@@ -56,7 +57,7 @@ class _Program(click.Group):
         return result
 
 
-@click.group("otel-traj", cls=_Program, commands=_LazyCommands(COMMANDS), context_settings=_SETTINGS)
+@click.group("otel-traj", cls=_Program, commands=LazyCommands(COMMANDS), context_settings=_SETTINGS)
 @click.version_option(package_name="otel-traj", message="otel-traj %(version)s")
 def program() -> None:
     """Turn OpenTelemetry spans into searchable agent trajectories.

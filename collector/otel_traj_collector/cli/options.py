@@ -14,7 +14,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> datetime | None:
+def moment(_context: click.Context, _option: click.Parameter, text: str | None) -> datetime | None:
     if text is None:
         return None
     try:
@@ -47,10 +47,10 @@ _FILTERS = (
     click.option(
         "--since",
         metavar="TIME",
-        callback=_moment,
+        callback=moment,
         help="Only runs from this time on: 2026-01-31T09:00 (local, unless it has a zone), or an age such as 2h or 7d.",
     ),
-    click.option("--until", metavar="TIME", callback=_moment, help="Only runs from before this time."),
+    click.option("--until", metavar="TIME", callback=moment, help="Only runs from before this time."),
 )
 
 
