@@ -17,6 +17,7 @@ POST /v1/traces               send spans (OTLP/HTTP)
 POST /v1/logs                 send log records (OTLP/HTTP)
 GET  /v1/trajectories/        the newest trajectories
 POST /v1/trajectories/search  search by meaning
+POST /v1/trajectories/recall  similar runs, as text for a model
 GET  /v1/trajectories/stats   counts and aggregates
 GET  /v1/diagnostics          what arrived, and what waits
 GET  /openapi.json            every route

@@ -55,16 +55,26 @@ class Page(Selection):
     include_data: bool = True
 
 
-class Search(Selection, kw_only=True):
-    """What to search for, and among which trajectories."""
-
+class _Query(Selection, kw_only=True):
     query: Annotated[str, Meta(min_length=1, max_length=MAX_QUERY_LENGTH)]
-    limit: Limit = 10
-    include_data: bool = True
 
     def __post_init__(self) -> None:
         if self.query.isspace():
             raise invalid("query", "it is blank; say what to search for")
+
+
+class Search(_Query, kw_only=True):
+    """What to search for, and among which trajectories."""
+
+    limit: Limit = 10
+    include_data: bool = True
+
+
+class Recall(_Query, kw_only=True):
+    """The task at hand, and how much a model may be told of similar runs."""
+
+    limit: Annotated[int, Meta(ge=1, le=3)] = 3
+    max_tokens: Annotated[int, Meta(ge=200, le=100_000)] = 1000
 
 
 class NewTrajectory(Input):

@@ -8,11 +8,12 @@ from msgspec import Struct, structs
 from otel_traj import jsontext
 from otel_traj.document import Trajectory
 from otel_traj.processing import SearchResult
+from otel_traj.recall.choosing import Chooser, Recalled
 from otel_traj.store.columns import MAX_LABEL_LENGTH
 from otel_traj.store.stats import Stats, compute_stats
 from otel_traj_collector.api.bodies import JsonBody
 from otel_traj_collector.api.context import AppBackend, Organization
-from otel_traj_collector.api.inputs import Changes, NewReward, NewTrajectory, Page, Search, Selection
+from otel_traj_collector.api.inputs import Changes, NewReward, NewTrajectory, Page, Recall, Search, Selection
 from otel_traj_collector.api.openapi import operation
 from otel_traj_collector.api.parsing import from_body, from_query
 from otel_traj_collector.api.replies import invalid, reply
@@ -54,6 +55,14 @@ def search_trajectories(organization_id: Organization, backend: AppBackend, body
     search = from_body(body, Search)
     query, filters = jsontext.plain_text(search.query), search.filters(organization_id)
     return reply(backend.processor.search(query, filters, limit=search.limit, include_data=search.include_data))
+
+
+@router.post("/recall", **operation({200: Recalled}, body=Recall, errors=(503,)))
+def recall_trajectories(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
+    """Up to three distinct runs on similar tasks, as text for a model to read."""
+    asked = from_body(body, Recall)
+    chooser, filters = Chooser(backend.processor, backend.records), asked.filters(organization_id)
+    return reply(chooser.recall(asked.query, filters, limit=asked.limit, max_tokens=asked.max_tokens))
 
 
 @router.get("/stats", **operation({200: Stats}, query=Selection, errors=(503,)))

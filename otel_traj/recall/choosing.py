@@ -1,0 +1,102 @@
+"""Which stored runs an agent is shown. This half runs in the service."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from msgspec import Struct
+
+from otel_traj.document import Trajectory
+from otel_traj.errors import NotFoundError
+from otel_traj.processing import Processor, SearchResult
+from otel_traj.recall import text
+from otel_traj.recall.accounts import GOOD_SCORE, Account, account_of, folded, task_of
+from otel_traj.store.filters import Filters
+from otel_traj.store.records import Records
+
+_CANDIDATES = 100
+# Only so many candidates are read whole, since a run's data can be large.
+_MAX_READ = 30
+_MAX_READ_OF_ONE_TASK = 8
+# Below this similarity, or this far behind the best, a run is about something else.
+_MIN_SIMILARITY = {"semantic": 0.35, "words": 0.3}
+_MAX_BEHIND = 0.4
+# How much similarity the whole range of scores is worth.
+_SCORE_WEIGHT = 0.3
+
+
+class Recalled(Struct):
+    """Text for a model to read, and the trajectories that it quotes, in order."""
+
+    text: str
+    ids: list[str]
+
+
+@dataclass(frozen=True)
+class Chooser:
+    processor: Processor
+    records: Records
+
+    def recall(self, query: str, filters: Filters, *, limit: int, max_tokens: int) -> Recalled:
+        found = self.processor.search(query, filters, limit=_CANDIDATES, include_data=False)
+        chosen: dict[object, Account] = {}
+        for account in self._read(_ranked(found)):
+            # A warning shows no arguments, so a second one on the same task would say the same.
+            repeats = account.is_warning and any(
+                other.is_warning and folded(other.task) == folded(account.task) for other in chosen.values()
+            )
+            if not repeats:
+                chosen.setdefault(account.conduct(), account)
+            if len(chosen) == limit:
+                break
+        if not chosen:
+            return Recalled(text.notice(f"{self._why_none(query, filters, found)} Go on without past runs."), [])
+        return Recalled(*text.results(list(chosen.values()), max_tokens))
+
+    def _read(self, ranked: list[Trajectory]) -> Iterator[Account]:
+        read: Counter[str] = Counter()
+        for record in ranked:
+            if read.total() == _MAX_READ:
+                return
+            if read[task := _task(record)] == _MAX_READ_OF_ONE_TASK:
+                continue
+            try:
+                account = account_of(self.records.get(record.organization_id, record.id))
+            except NotFoundError:
+                continue  # It was deleted a moment ago.
+            read[record.id if account.running else task] += 1
+            if not (account.running or account.is_empty):
+                yield account
+
+    def _why_none(self, query: str, filters: Filters, found: SearchResult) -> str:
+        unbounded = replace(filters, min_score=None, max_score=None)
+        if not self.records.newest(unbounded, limit=1, include_data=False):
+            return "No runs are stored yet within the scope of this search."
+        if filters != unbounded and not _ranked(found):
+            similar = _ranked(self.processor.search(query, unbounded, limit=_CANDIDATES, include_data=False))
+            if any(record.outcome_score is not None for record in similar):
+                return "Similar runs exist, but none has the score that was asked for."
+            if similar:
+                return "Similar runs exist, but none has a score yet. Search without min_score to see them."
+        if found.mode == "words":
+            return "No finished run has these words, and search by meaning is not available now."
+        return "No finished run is similar to this task."
+
+
+def _ranked(found: SearchResult) -> list[Trajectory]:
+    """The related runs, most useful first. Rollouts of one task are equally near, so their scores decide."""
+    nearest: dict[str, float] = {}
+    for hit in found.results:
+        nearest.setdefault(_task(hit.trajectory), hit.similarity)
+    floor = max(_MIN_SIMILARITY[found.mode], max(nearest.values(), default=0) - _MAX_BEHIND)
+
+    def worth(record: Trajectory) -> float:
+        score = GOOD_SCORE if record.outcome_score is None else record.outcome_score
+        return nearest[_task(record)] + _SCORE_WEIGHT * score
+
+    related = [hit.trajectory for hit in found.results if nearest[_task(hit.trajectory)] >= floor]
+    return sorted(related, key=worth, reverse=True)
+
+
+def _task(record: Trajectory) -> str:
+    return folded(task_of(record)) or record.id
