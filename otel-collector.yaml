@@ -234,8 +234,9 @@ processors:
           - >-
             delete_matching_keys(attributes, "^((request|response)(_data)?|
             |(raw_|tool_|user_|system_|final_|all_)?(inputs?|outputs?|prompt|messages?|instructions|arguments|
-            |parameters|response|result|content)|events|all_messages_events|tools|completion|error|error\\.message|
-            |(hidden|invocation)_params|model_request_parameters|logfire\\.msg|
+            |parameters|response|result|content)|events|all_messages_events|tools|completion|
+            |error(\\.(message|stack_trace))?|anthropic\\.tool_result\\.content|
+            |(hidden|invocation)_params|model_request_parameters|logfire\\.(msg|scrubbed)|
             |http\\.(request|response)\\.body(\\.(text|content))?)(\\.\\d+(\\..*)?)?$")
     log_statements:
       - context: log

@@ -114,3 +114,47 @@ def test_content_is_stripped_where_no_recording_has_it(fork):
     }
     assert values(spans["POST /ask"]) == {"tenant": "acme"}
     assert values(spans["execute_tool lookup"].events[0])["exception.type"] == "ValueError"
+
+
+# Each producer's scope, and attributes in which it puts content or secrets.
+CONTENT = {
+    "pydantic-ai": "tool_arguments tool_response final_result model_request_parameters",
+    "strands.telemetry.tracer": "content system_prompt",
+    "ai": """ai.response.object ai.response.reasoning ai.response.files ai.value ai.values ai.documents
+        ai.request.headers.authorization""",
+    "gcp.vertex.agent": """gcp.vertex.agent.llm_request gcp.vertex.agent.llm_response gcp.vertex.agent.tool_call_args
+        gcp.vertex.agent.tool_response gcp.vertex.agent.data""",
+    "traceloop.tracer": """gen_ai.prompt gen_ai.completion gen_ai.request.instructions traceloop.prompt.template
+        traceloop.prompt.template_variables.name""",
+    "com.anthropic.sdk.python": "anthropic.tool_result.content",
+    "logfire.openai": "events logfire.scrubbed",
+    "litellm": "llm.openai.messages llm.anthropic.system llm.openai.choices error.message error.stack_trace",
+    "openinference.instrumentation.openai": """llm.prompts llm.prompts.0.prompt.text llm.choices.0.completion.text
+        llm.prompt_template.template llm.function_call llm.invocation_parameters retrieval.documents.0.document.content
+        reranker.query reranker.input_documents.0.document.content embedding.embeddings.0.embedding.text metadata""",
+    "mlflow.tracing.provider": "mlflow.chunk.value mlflow.trace.intermediate_outputs",
+    "langfuse-sdk": """langfuse.observation.metadata langfuse.observation.metadata.note langfuse.trace.input
+        langfuse.observation.status_message langfuse.trace.output langfuse.trace.metadata langfuse.trace.metadata.note""",
+    "otel_traj": """otel_traj.run.task otel_traj.run.attributes otel_traj.request.settings otel_traj.prompt_token_ids
+        otel_traj.completion_token_ids otel_traj.logprobs""",
+}
+
+
+@pytest.mark.parametrize("scope", CONTENT)
+def test_a_producers_rarer_content_is_stripped_from_spans_events_and_logs(fork, scope):
+    tracing = Tracing(scope=scope)
+    content = dict.fromkeys(CONTENT[scope].split(), PRIVATE)
+    with tracing.span("step", content | {"tenant": "acme"}) as span:
+        for name in ("memory.query", "gen_ai.content.prompt", "gen_ai.choice"):
+            span.add_event(name, content | {"content": PRIVATE, "gen_ai.event.content": PRIVATE})
+    logs = REQUESTS["logs"]()
+    nameless = logs.resource_logs.add().scope_logs.add(scope={"name": scope}).log_records.add()
+    nameless.body.string_value = PRIVATE
+    for key in content:
+        nameless.attributes.add(key=key).value.string_value = PRIVATE
+
+    pass_through(fork, [("traces", otlp(tracing.spans)), ("logs", logs.SerializeToString())])
+
+    assert values(fork.ours.spans[0]) == content | {"tenant": "acme"}
+    assert values(fork.backend.spans[0]) == {"tenant": "acme"}
+    assert b"diagnosis" not in fork.backend.bytes
