@@ -18,8 +18,10 @@ from otel_traj.otlp import LogRecord, Span
 from otel_traj.providers.settings import read_settings
 
 NAME = "genai"
-CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+SPAN_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+CONTENT_SWITCH = f"{SPAN_CONTENT}, or =true for instrumentation on the older conventions"
 
+_NAMED_OPERATIONS = ("chat", "text_completion", "generate_content", "execute_tool", "invoke_agent")
 _DETAILS = "gen_ai.client.inference.operation.details"
 _LOG_NAMES = {_DETAILS, genai_events.CHOICE, *genai_events.ROLES}
 _NOT_SETTINGS = {"model", "previous_response.id", "id", "type", "user", "metadata", "tools", "instructions"}
@@ -36,7 +38,8 @@ _REASONING = (names.REASONING_TOKENS, "gen_ai.usage.reasoning_tokens")
 
 
 def read(span: Span, memo: Memo) -> Observation | None:
-    match span.attributes.get(names.OPERATION):
+    # The conventions' span names start with the operation, whose attribute is among the first to be dropped.
+    match span.attributes.get(names.OPERATION) or _operation_in_name(span):
         case "chat" | "text_completion" | "generate_content" | "chat.completions":
             return read_any_call(span, memo)
         case "execute_tool":
@@ -46,6 +49,12 @@ def read(span: Span, memo: Memo) -> Observation | None:
         case None if _is_older_call(span.attributes):
             return read_any_call(span, memo)
     return None
+
+
+def _operation_in_name(span: Span) -> str | None:
+    operation = span.name.partition(" ")[0]
+    is_ours = span.dropped_attributes and operation in _NAMED_OPERATIONS
+    return operation if is_ours and any(name.startswith("gen_ai.") for name in span.attributes) else None
 
 
 def _is_older_call(attributes: dict[str, Any]) -> bool:

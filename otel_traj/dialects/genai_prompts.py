@@ -1,17 +1,15 @@
 """The oldest GenAI attributes: `gen_ai.prompt` and `gen_ai.completion`, whole or spread over numbered keys."""
 
-import re
 from typing import Any
 
 from otel_traj.dialects import literals, mixed_messages, replies, values
+from otel_traj.dialects.values import numbered
 from otel_traj.document import Message, Text, ToolDefinition
 from otel_traj.observation import ModelCall
 from otel_traj.otlp import Span
 
 PROMPT = "gen_ai.prompt"
 COMPLETION = "gen_ai.completion"
-
-_INDEXED = re.compile(r"(\d{1,9})\.(.+)")
 
 
 def read_prompts(call: ModelCall, span: Span) -> None:
@@ -26,22 +24,15 @@ def read_prompts(call: ModelCall, span: Span) -> None:
         del prompt[max(prompt) if "role" in prompt.get(0, {}) else min(prompt)]
         call.altered = call.input_is_lossy = True
     if call.input is None:
-        call.input = _read_numbered(prompt, "user") or _read_whole(call, attributes.get(PROMPT), "user") or None
+        told = any(key in fields for fields in prompt.values() for key in ("content", "user"))
+        found = _read_numbered(prompt, "user") if told else []
+        call.input = found or _read_whole(call, attributes.get(PROMPT), "user") or None
     if call.output is None:
         reasons = [values.stop_reason(fields.get("finish_reason")) for fields in completions.values()]
         call.stop_reason = call.stop_reason or next(filter(None, reasons), None)
         found = _read_numbered(completions, "assistant") or _read_whole(call, attributes.get(COMPLETION), "assistant")
         replies.set_output(call, [reply for reply in found if reply.role == "assistant"], each_finished=all(reasons))
     call.tools = call.tools or read_functions(attributes)
-
-
-def numbered(attributes: dict[str, Any], prefix: str) -> dict[int, dict[str, Any]]:
-    """The attributes named `prefix`, a number and a key, by number and in its order."""
-    found: dict[int, dict[str, Any]] = {}
-    for name, value in attributes.items():
-        if name.startswith(prefix) and (match := _INDEXED.fullmatch(name, len(prefix))):
-            found.setdefault(int(match[1]), {})[match[2]] = value
-    return dict(sorted(found.items()))
 
 
 def read_functions(attributes: dict[str, Any]) -> list[ToolDefinition] | None:

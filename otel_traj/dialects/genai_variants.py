@@ -5,6 +5,7 @@ from typing import Any
 
 from otel_traj.dialects import names, values
 from otel_traj.document import Media, Message
+from otel_traj.providers.values import objects
 
 
 def with_standard_parts(
@@ -35,7 +36,3 @@ def lacks_media(messages: list[Message]) -> bool:
 def modality_of(mime_type: Any) -> str:
     family = (values.label(mime_type) or "").partition("/")[0]
     return family if family in ("image", "audio", "video") else "document" if family else "file"
-
-
-def objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

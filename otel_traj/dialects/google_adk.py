@@ -14,7 +14,7 @@ from otel_traj.otlp import LogRecord, Span
 from otel_traj.providers import gemini
 
 NAME = "google-adk"
-CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+CONTENT_SWITCH = genai.SPAN_CONTENT
 
 _SCOPE = "gcp.vertex.agent"
 _EVENT_ID = "gcp.vertex.agent.event_id"

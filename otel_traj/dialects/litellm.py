@@ -17,7 +17,7 @@ from otel_traj.otlp import Span
 from otel_traj.providers import anthropic_messages, gemini, openai_chat, openai_responses
 
 NAME = "litellm"
-CONTENT_SWITCH = "litellm.turn_off_message_logging = False"
+CONTENT_SWITCH = f"{genai.SPAN_CONTENT}, and litellm.turn_off_message_logging = False"
 
 _SCOPE = "litellm"
 _REQUEST_TYPE = "llm.request.type"
@@ -97,7 +97,7 @@ def _as_sent(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_tool_calls(call: ModelCall, attributes: dict[str, Any], borrowed: bool) -> list[ToolCall]:
-    found = list(genai_prompts.numbered(attributes, f"{genai_prompts.COMPLETION}.").values())
+    found = list(values.numbered(attributes, f"{genai_prompts.COMPLETION}.").values())
     if borrowed:
         # Any but the first may be left over from an earlier call.
         found = found[:1] if call.stop_reason == "tool_calls" else []

@@ -32,7 +32,7 @@ def read(span: Span, memo: Memo) -> Observation | None:
         return genai.read(span, memo) or read_link(span)
     call = genai.read_call(span, memo)
     call.provider = call.provider or span.scope.removeprefix("logfire.")
-    if kind == "log":
+    if kind == "log" or span.name.startswith("streaming response"):
         # Logfire restores the request's context through a propagator, which makes the parent look remote.
         call.closes_stream, call.parent_is_remote = True, False
     _read_request(call, span)

@@ -9,8 +9,8 @@ from otel_traj.dialects import values
 from otel_traj.document import Message, Reasoning
 from otel_traj.providers import anthropic_messages, gemini, openai_chat
 
-_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document", "server_tool_use")
-_BLOCKS = (*_ANTHROPIC_BLOCKS, "text", "image_url", "input_audio", "file", "refusal")
+ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document", "server_tool_use")
+_BLOCKS = (*ANTHROPIC_BLOCKS, "text", "image_url", "input_audio", "file", "refusal")
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
 
 
@@ -23,7 +23,7 @@ def read_message(fields: dict[str, Any]) -> list[Message]:
         return gemini.read_messages([{"role": "model" if role == "assistant" else "user"} | content])
     calls = [_wrapped(call) for call in values.json_array(fields.get("tool_calls")) or [] if isinstance(call, dict)]
     fields = fields | {"role": role, "tool_calls": calls}
-    if role == "tool" or not _has_block(content, _ANTHROPIC_BLOCKS):
+    if role == "tool" or not _has_block(content, ANTHROPIC_BLOCKS):
         is_own_json = isinstance(content, list) and not _has_block(content, _BLOCKS)
         return [openai_chat.read_message(fields | {"content": values.text(content)} if is_own_json else fields)]
     messages = anthropic_messages.read_message(fields)

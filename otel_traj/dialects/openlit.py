@@ -7,7 +7,8 @@ from otel_traj.observation import ModelCall, Observation
 from otel_traj.otlp import Span
 
 NAME = "openlit"
-CONTENT_SWITCH = "openlit.init(capture_message_content=True)"
+# The variable overrides the argument, and the conventions' SPAN_ONLY counts as false.
+CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, and no capture_message_content=False"
 
 # Written whether or not the request had them.
 _FILLERS = {"seed": 0, "max_tokens": -1, "frequency_penalty": 0, "presence_penalty": 0, "temperature": 1, "top_p": 1}

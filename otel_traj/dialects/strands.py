@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from otel_traj.dialects import genai, names, values
 from otel_traj.dialects.genai_messages import Memo, read_instructions, read_message, with_instructions
-from otel_traj.dialects.genai_variants import lacks_media, objects, with_standard_parts
+from otel_traj.dialects.genai_variants import lacks_media, with_standard_parts
 from otel_traj.dialects.node import read_link
 from otel_traj.document import Failure, Message
 from otel_traj.observation import ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Span
+from otel_traj.providers.values import objects
 
 NAME = "strands"
 CONTENT_SWITCH = "OTEL_SEMCONV_STABILITY_OPT_IN without gen_ai_unredacted_attributes"

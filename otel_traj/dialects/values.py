@@ -1,6 +1,7 @@
 """Attribute values of any type, as the type that an observation needs, or None."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from otel_traj import jsontext
 
 # Far above any real count, and low enough that a run's total fits a bigint.
 _MAX_COUNT = 2**40
+_NUMBERED = re.compile(r"(\d{1,9})\.(.+)")
 
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -31,6 +33,15 @@ def first(attributes: Mapping[str, Any], *names: str) -> Any:
         if (value := attributes.get(name)) is not None and value != "":
             return value
     return None
+
+
+def numbered(attributes: Mapping[str, Any], prefix: str) -> dict[int, dict[str, Any]]:
+    """The attributes named `prefix`, a number and a key, by number and in its order."""
+    found: dict[int, dict[str, Any]] = {}
+    for name, value in attributes.items():
+        if name.startswith(prefix) and (match := _NUMBERED.fullmatch(name, len(prefix))):
+            found.setdefault(int(match[1]), {})[match[2]] = value
+    return dict(sorted(found.items()))
 
 
 def label(value: Any) -> str | None:

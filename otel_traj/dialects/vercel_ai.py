@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from otel_traj import jsontext
 from otel_traj.dialects import genai, names, values
 from otel_traj.dialects.genai_messages import Memo, read_message, read_tool_definitions
-from otel_traj.dialects.genai_variants import modality_of, objects, server_tool_part
+from otel_traj.dialects.genai_variants import modality_of, server_tool_part
 from otel_traj.dialects.node import node_fields, read_link
 from otel_traj.document import Message, ToolDefinition
 from otel_traj.observation import ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Span
 from otel_traj.providers.settings import read_settings
+from otel_traj.providers.values import objects
 
 NAME = "vercel-ai"
 CONTENT_SWITCH = "experimental_telemetry: { isEnabled: true, recordInputs: true, recordOutputs: true }"

@@ -134,7 +134,8 @@ CONTENT = {
         reranker.query reranker.input_documents.0.document.content embedding.embeddings.0.embedding.text metadata""",
     "mlflow.tracing.provider": "mlflow.chunk.value mlflow.trace.intermediate_outputs",
     "langfuse-sdk": """langfuse.observation.metadata langfuse.observation.metadata.note langfuse.trace.input
-        langfuse.observation.status_message langfuse.trace.output langfuse.trace.metadata langfuse.trace.metadata.note""",
+        langfuse.observation.status_message langfuse.trace.output langfuse.trace.metadata
+        langfuse.trace.metadata.note""",
     "otel_traj": """otel_traj.run.task otel_traj.run.attributes otel_traj.request.settings otel_traj.prompt_token_ids
         otel_traj.completion_token_ids otel_traj.logprobs""",
 }

@@ -6,7 +6,8 @@ from otel_traj import jsontext
 from otel_traj.dialects import payloads, replies, values
 from otel_traj.dialects.genai_messages import read_tool_definitions
 from otel_traj.dialects.openinference import flattened, smolagents
-from otel_traj.dialects.openinference.flattened import Fields, numbered, visible
+from otel_traj.dialects.openinference.flattened import Fields, visible
+from otel_traj.dialects.values import numbered
 from otel_traj.document import Message, Text
 from otel_traj.observation import ModelCall
 from otel_traj.otlp import Span
@@ -96,6 +97,9 @@ def _read_input(call: ModelCall, inputs: dict[int, Fields], span: Span) -> None:
         whole = _newest_whole_messages(inputs, span)
         call.input_is_lossy = True
     messages = [flattened.read_message(fields) for fields in whole]
+    if not any(part != Text("") for message in messages for part in message.content):
+        # Only roles and ids are left where a processor deleted the text.
+        messages = []
     if smolagents.has_prose(messages):
         messages, call.input_is_lossy = smolagents.without_prose(messages), True
     call.input = messages or _read_prompt(span.attributes)

@@ -1,9 +1,9 @@
 """Messages that are spread over attributes such as `llm.input_messages.3.message.tool_calls.0.tool_call.id`."""
 
-from collections import defaultdict
 from typing import Any
 
 from otel_traj.dialects import values
+from otel_traj.dialects.values import numbered
 from otel_traj.document import Media, Message, Part, Reasoning, Role, Text, ToolCall
 from otel_traj.providers.parts import tool_call, tool_result
 
@@ -23,17 +23,6 @@ Fields = dict[str, Any]
 
 def visible(value: Any) -> Any:
     return None if value == _HIDDEN else value
-
-
-def numbered(fields: Fields, prefix: str) -> dict[int, Fields]:
-    """The fields that follow `prefix` and a number, by that number and in its order."""
-    found: dict[int, Fields] = defaultdict(dict)
-    for key, value in fields.items():
-        if key.startswith(prefix):
-            number, _, rest = key[len(prefix) :].partition(".")
-            if number.isdecimal():
-                found[int(number)][rest] = value
-    return dict(sorted(found.items()))
 
 
 def hides(messages: dict[int, Fields], *endings: str) -> bool:

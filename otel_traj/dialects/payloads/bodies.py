@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from otel_traj.dialects import values
+from otel_traj.dialects.mixed_messages import ANTHROPIC_BLOCKS
 from otel_traj.dialects.payloads import langchain
 from otel_traj.observation import ModelCall
 from otel_traj.providers import Reply, Request, anthropic_messages, gemini, openai_chat, openai_responses, settings
 from otel_traj.providers.values import items, mapping, objects, text
 
-_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document")
 _RESPONSES_PARTS = ("input_text", "output_text", "input_image", "input_file")
 _RESPONSES_ITEM = re.compile(r"message|reasoning|\w+_call")
 # What is left of an SDK's object that a vendor could not serialise.
@@ -44,7 +44,7 @@ def read_request(body: Any) -> Request | None:
     if "messages" not in body or any(kind in _RESPONSES_PARTS for kind in kinds) or not all("role" in m for m in given):
         return openai_responses.read_request({**body, "messages": None, "input": given})
     anthropic_tools = any("input_schema" in tool for tool in objects(body.get("tools")))
-    if "system" in body or anthropic_tools or any(kind in _ANTHROPIC_BLOCKS for kind in kinds):
+    if "system" in body or anthropic_tools or any(kind in ANTHROPIC_BLOCKS for kind in kinds):
         return anthropic_messages.read_request(body)
     return openai_chat.read_request(body)
 
