@@ -14,6 +14,29 @@ PROVIDER_SDK = 1
 SAW_THE_WIRE = 2
 
 
+# Of a run: its "start" or its "end". Of a step: its "start", or its "request" with the whole prompt or its "response",
+# which name no step and follow its start under the same parent. Calls under an "aside" belong to no step.
+HostedPart = Literal["start", "end", "request", "response", "aside"]
+
+
+class Hosted(Struct, kw_only=True, omit_defaults=True):
+    """Marks an observation as one route's partial report on a run that an agent server performs and names."""
+
+    source: Literal["server", "history", "client"]
+    run_id: str | None = None
+    step_id: str | None = None
+    agent_id: str | None = None
+    part: HostedPart | None = None
+    # The run ended to wait for its caller's answer to some tool calls.
+    paused: bool = False
+    # The tool calls of a paused run that this one answers.
+    resumes: list[str] = field(default_factory=list)
+    started_runs: list[str] = field(default_factory=list)
+    # Set by assembly, on the run that it makes of the reports: all that went into it.
+    run_ids: list[str] = field(default_factory=list)
+    trace_ids: list[str] = field(default_factory=list)
+
+
 class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     """A place in the span tree. Ids are lower-case hex."""
 
@@ -33,6 +56,7 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     conversation_id: str | None = None
     user_id: str | None = None
     gaps: list[str] = field(default_factory=list)
+    hosted: Hosted | None = None
 
 
 class Link(Node, kw_only=True, tag="link"):

@@ -1,7 +1,8 @@
 """Observations in, trajectories out. Pure, and free of any vendor's name."""
 
 from otel_traj.assembly.groups import by_trace, connected
+from otel_traj.assembly.hosted import without_runs
 from otel_traj.assembly.runs import join_keys
 from otel_traj.assembly.trajectories import Assembled, Assembly, assemble
 
-__all__ = ["Assembled", "Assembly", "assemble", "by_trace", "connected", "join_keys"]
+__all__ = ["Assembled", "Assembly", "assemble", "by_trace", "connected", "join_keys", "without_runs"]

@@ -31,11 +31,15 @@ _FIRST_KNOWN = (
 )
 
 
+def first_known(merged: ModelCall, sources: list[ModelCall]) -> None:
+    for name in _FIRST_KNOWN:
+        setattr(merged, name, next((value for s in sources if (value := getattr(s, name)) is not None), None))
+
+
 def merge(sources: list[ModelCall]) -> ModelCall:
     """`sources` are in the order in which they are trusted."""
     merged = copy(sources[0])
-    for name in _FIRST_KNOWN:
-        setattr(merged, name, next((value for s in sources if (value := getattr(s, name)) is not None), None))
+    first_known(merged, sources)
     if merged.authority < SAW_THE_WIRE or merged.input is None:
         fullest = max(sources, key=lambda source: _fullness(source.input))
         merged.input, merged.input_is_lossy, merged.altered = fullest.input, fullest.input_is_lossy, fullest.altered

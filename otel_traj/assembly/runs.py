@@ -6,9 +6,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from otel_traj.assembly.calls import Call, find_calls
+from otel_traj.assembly.hosted import hosted_keys
 from otel_traj.assembly.loops import is_bare, join_loops, loop_keys
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
-from otel_traj.observation import Evaluation, ModelCall, Node, Observation, Run
+from otel_traj.observation import Evaluation, Hosted, ModelCall, Node, Observation, Run
 
 
 @dataclass(eq=False)
@@ -29,10 +30,19 @@ class RunParts:
         return self.stamped_id or _id_from(self.calls[0].facts)
 
     @property
+    def hosted(self) -> list[Hosted]:
+        """The hosted runs that this one is, or holds."""
+        return [p.node.hosted for p in self.places if isinstance(p.node, Run) and p.node.hosted]
+
+    @property
+    def hosted_ids(self) -> set[str]:
+        return {run_id for hosted in self.hosted for run_id in hosted.run_ids}
+
+    @property
     def possible_ids(self) -> set[str]:
         """Every run id that a part of this run may have had while other spans were still missing."""
         places = [place for call in self.calls for place in call.places]
-        ids = {_id_from(place.node) for place in places} | {self.run_id}
+        ids = {_id_from(place.node) for place in places} | {self.run_id} | self.hosted_ids
         return ids | {place.node.run_id for place in places if place.node.run_id}
 
 
@@ -58,6 +68,9 @@ def join_keys(observations: list[Observation]) -> set[str]:
     """Keys of one trace. Traces with none that match, directly or through others, can be assembled apart."""
     run_ids = {item.run_id for item in observations if item.run_id}
     keys = {hashlib.sha256(run_id.encode()).hexdigest()[:32] for run_id in run_ids}
+    if any(item.hosted for item in observations):
+        keys |= hosted_keys(observations)
+        observations = [item for item in observations if not item.hosted]
     if any(type(item) is ModelCall and item.parent_id is None for item in observations):
         calls = find_calls(build_tree(observations).values())
         if is_bare(calls):
@@ -88,6 +101,8 @@ def _find_root(run: RunParts) -> None:
             p for p in run.places if isinstance(p.node, Run) and p.node.run_id == run.stamped_id and not p.node.nested
         ]
         run.root = max(own, key=lambda place: place.end_ns, default=None)
+        if run.root and run.root.node.hosted:
+            run.run_type = "hosted"
     elif run.run_type == "agent":
         run.root = next(place.outer_run for place in run.calls[0].places if place.outer_run)
         run.run_type = run.root.node.run_type if isinstance(run.root.node, Run) else "agent"

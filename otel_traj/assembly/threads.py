@@ -52,7 +52,8 @@ def _path(place: Place, sub_agents: set[Place]) -> tuple[Place, ...]:
 
 def _shared_length(paths: list[tuple[Place, ...]]) -> int:
     for length, places in enumerate(zip(*paths, strict=False)):
-        if len(set(places)) > 1:
+        # Another server's agent is a sub-agent even where the run made no call of its own.
+        if len(set(places)) > 1 or (isinstance(places[0].node, Run) and places[0].node.hosted):
             return length
     return min(map(len, paths))
 

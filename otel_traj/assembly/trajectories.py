@@ -7,7 +7,9 @@ import msgspec
 
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.evaluations import hand_out
+from otel_traj.assembly.hosted import resolve
 from otel_traj.assembly.outcome import judge_outcome
+from otel_traj.assembly.recalled import recalled_ids, without_recalled
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, build_tree
 from otel_traj.assembly.turns import build_turns
@@ -24,6 +26,8 @@ class Assembled:
     run_id: str
     # Every run id that a part of this run may have had while other spans were still missing.
     possible_ids: set[str]
+    # Those of them that an agent server gave. Another route may report one of these alone, at any later time.
+    hosted_ids: set[str]
     agent_id: str
     task: str | None
     tags: list[str]
@@ -60,7 +64,7 @@ class Assembly:
 
 def assemble(observations: list[Observation], busy_traces: Container[str] = ()) -> Assembly:
     """The same for any order and repetition. More spans are expected in `busy_traces` only."""
-    tree = build_tree(observations)
+    tree = build_tree(resolve(observations))
     runs = find_runs(tree)
     unclaimed = hand_out([item for item in observations if isinstance(item, Evaluation)], runs, tree)
     return Assembly([_assemble_run(run, busy_traces) for run in runs], unclaimed)
@@ -79,10 +83,12 @@ def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:
     _set_ending(metadata, run, turns, idle=not any(trace_id in busy_traces for trace_id in metadata.trace_ids))
     if root:
         metadata.group, metadata.attributes = root.group, root.attributes
-    task = (root and root.task) or _request(turns)
+    metadata.recalled_ids = recalled_ids(turns)
+    task = without_recalled((root and root.task) or _request(turns) or "")
     return Assembled(
         run_id=run.run_id,
         possible_ids=run.possible_ids,
+        hosted_ids=run.hosted_ids,
         agent_id=_agent_id(run, root, turns),
         task=plain_text(task) if task else None,
         tags=list(dict.fromkeys(root.tags)) if root else [],
@@ -106,6 +112,7 @@ def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
     reported = {turn.request_model for turn in turns if turn.model != turn.request_model}
     models = {turn.model for turn in turns if turn.model and not (turn.error and turn.model in reported)}
     gaps = gaps | {gap for place in run.places for gap in _gaps_beside_the_calls(place)}
+    trace_ids = [place.node.trace_id for place in places] + [t for hosted in run.hosted for t in hosted.trace_ids]
     return Metadata(
         step_count=len(turns),
         message_count=sum(len(turn.messages) for turn in turns),
@@ -117,7 +124,7 @@ def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
         total_tokens=_total([input_tokens, output_tokens]),
         conversation_id=next((place.conversation_id for place in places if place.conversation_id), None),
         user_id=next((place.user_id for place in places if place.user_id), None),
-        trace_ids=list(dict.fromkeys(place.node.trace_id for place in places)),
+        trace_ids=list(dict.fromkeys(trace_ids)),
         metrics={given.metric: given.value for given in run.evaluations if given.metric is not None},
         gaps=sorted(gaps),
     )
@@ -136,12 +143,16 @@ def _total(counts: Iterable[int | None]) -> int | None:
 
 def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool) -> None:
     root = run.root.node if run.root else None
-    last = turns[-1]
-    final = next((turn for turn in reversed(turns) if turn.thread == "main"), last)
+    hosted = root.hosted if root else None
+    final = next((turn for turn in reversed(turns) if turn.thread == "main"), turns[-1])
+    # A server's run outlives the failure of a call that it made on the side.
+    last = final if hosted else turns[-1]
     error: Failure | None = last.error or (root.error if root else None)
     # Nothing marks the end of a bare loop but a reply that calls no tool.
     broke_off = run.run_type in ("loop", "inferred") and final.stop_reason == "tool_calls"
     unfinished = broke_off if run.run_type == "loop" else root is None
+    if hosted:
+        broke_off, unfinished = hosted.paused, hosted.paused or hosted.part != "end"
     status: Status
     if unfinished and not idle:
         status, stop_reason, error = "running", None, None
@@ -163,7 +174,7 @@ def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool
 def _request(turns: list[Turn]) -> str | None:
     """What the user last said before the run's first reply."""
     for turn in sorted(turns, key=lambda turn: turn.thread != "main"):
-        if said := [message.text for message in turn.messages if message.role == "user" and message.text]:
+        if said := [m.text for m in turn.messages if m.role == "user" and without_recalled(m.text)]:
             return said[-1]
     return None
 

@@ -66,7 +66,7 @@ def _has_elided_media(entries: list[Entry]) -> bool:
 def _turn(step: Step) -> Turn:
     call, facts = step.call, step.call.facts
     return Turn(
-        step_id=facts.span_id,
+        step_id=(facts.hosted and facts.hosted.step_id) or facts.span_id,
         model=facts.response_model or facts.request_model,
         request_model=facts.request_model,
         provider=facts.provider,

@@ -116,6 +116,7 @@ def read_call(span: Span, memo: Memo) -> ModelCall:
         response_model=values.label(get(names.RESPONSE_MODEL)),
         response_id=values.label(get(names.RESPONSE_ID)),
         previous_response_id=values.label(get(names.PREVIOUS_RESPONSE_ID)),
+        input_is_partial=values.flag(get(names.PARTIAL_INPUT)),
         settings=_settings(span.attributes),
         stop_reason=values.stop_reason(get(names.FINISH_REASONS)),
         input_tokens=values.count(get(names.INPUT_TOKENS, get("gen_ai.usage.prompt_tokens"))),
@@ -205,11 +206,14 @@ def read_run(span: Span) -> Run:
         task=values.text(get(names.TASK)),
         group=values.label(get(names.GROUP)),
         stop_reason=values.stop_reason(get(names.STOP_REASON)),
-        tags=[tag for given in values.json_array(get(names.TAGS)) or [] if (tag := values.label(given))],
+        tags=values.labels(get(names.TAGS)),
         attributes=values.json_object(get(names.ATTRIBUTES)),
     )
     run.agent_name = run.agent_name or values.label(get(names.WORKFLOW_NAME))
     run.stop_reason = run.stop_reason or limit_reached(run.error)
+    run.gaps += values.labels(get(names.GAPS))
+    if run.hosted and run.stop_reason:
+        run.hosted.part = "end"
     return run
 
 

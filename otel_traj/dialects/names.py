@@ -53,6 +53,8 @@ GROUP = "otel_traj.run.group"
 TAGS = "otel_traj.run.tags"
 ATTRIBUTES = "otel_traj.run.attributes"
 STOP_REASON = "otel_traj.run.stop_reason"
+# An array of codes for the document's `gaps`.
+GAPS = "otel_traj.gaps"
 
 # On a model call. Settings are a JSON object as text: the request's own keys, less model, messages and tools.
 # The other three are JSON arrays as text.

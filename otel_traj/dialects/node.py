@@ -4,7 +4,7 @@ from typing import Any
 
 from otel_traj.dialects import names, values
 from otel_traj.document import Failure
-from otel_traj.observation import Link
+from otel_traj.observation import Hosted, Link
 from otel_traj.otlp import Span
 
 # Traceloop stamps its ids on every span, whoever made it.
@@ -45,7 +45,21 @@ def node_fields(span: Span) -> dict[str, Any]:
         "conversation_id": values.label(values.first(attributes, *_CONVERSATION_IDS)),
         "user_id": values.label(values.first(attributes, *_USER_IDS)),
         "gaps": ["dropped_attributes"] if span.dropped_attributes else [],
+        "hosted": _hosted(attributes) if names.HOSTED_RUN_ID in attributes else None,
     }
+
+
+def _hosted(attributes: dict[str, Any]) -> Hosted | None:
+    if not (run_id := values.label(attributes[names.HOSTED_RUN_ID])):
+        return None
+    return Hosted(
+        source="history" if attributes.get(names.HOSTED_SOURCE) == "history" else "client",
+        run_id=run_id,
+        step_id=values.label(attributes.get(names.HOSTED_STEP_ID)),
+        agent_id=values.label(attributes.get(names.AGENT_ID)),
+        resumes=values.labels(attributes.get(names.HOSTED_RESUMES)),
+        started_runs=values.labels(attributes.get(names.HOSTED_STARTED_RUNS)),
+    )
 
 
 def read_link(span: Span) -> Link:

@@ -9,6 +9,7 @@ from otel_traj.dialects import (
     genai,
     google_adk,
     langfuse,
+    letta,
     litellm,
     logfire,
     mlflow,
@@ -21,7 +22,7 @@ from otel_traj.dialects import (
 )
 from otel_traj.dialects.genai_messages import Memo
 from otel_traj.dialects.node import read_link
-from otel_traj.observation import Link, ModelCall, Observation, Run
+from otel_traj.observation import Link, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Batch, LogRecord, Span
 
 logger = logging.getLogger(__name__)
@@ -34,12 +35,13 @@ class Dialect(Protocol):
     # What to set in the producer so that it sends message content.
     CONTENT_SWITCH: str
 
-    def read(self, span: Span, memo: Memo) -> Observation | None:
+    def read(self, span: Span, memo: Memo) -> Observation | list[Observation] | None:
         """None if the span is not this dialect's."""
 
 
 # Many producers add to the GenAI conventions, so those come last.
 DIALECTS: list[Dialect] = [
+    letta,
     openinference,
     mlflow,
     langfuse,
@@ -64,11 +66,11 @@ def read_batch(batch: Batch) -> list[Observation]:
     observations: list[Observation] = []
     for span in batch.spans:
         try:
-            observations += [_read_span(span, memo, batch), *evaluations.in_span(span)]
+            observations += [*_read_span(span, memo, batch), *evaluations.in_span(span)]
         except Exception as error:
             # One odd span must not cost the others, nor cut its children off from the tree.
             _reject(batch, span, error)
-            link = read_link(span)
+            link = letta.server.read_link(span) if letta.is_from_server(span) else read_link(span)
             link.gaps.append("unreadable_span")
             observations.append(link)
     earlier: LogRecord | None = None
@@ -84,13 +86,14 @@ def read_batch(batch: Batch) -> list[Observation]:
     return observations
 
 
-def _read_span(span: Span, memo: Memo, batch: Batch) -> Observation:
+def _read_span(span: Span, memo: Memo, batch: Batch) -> list[Observation]:
     for dialect in DIALECTS:
-        if (observation := dialect.read(span, memo)) is not None:
-            batch.counts[dialect.NAME, _kind(observation)] += 1
-            return observation
+        if (found := dialect.read(span, memo)) is not None:
+            observations = found if isinstance(found, list) else [found]
+            batch.counts[dialect.NAME, _kind(observations[0])] += 1
+            return observations
     batch.counts[NO_DIALECT, "other_spans"] += 1
-    return read_link(span)
+    return [read_link(span)]
 
 
 def _read_log(record: LogRecord, piece: int, memo: Memo, batch: Batch) -> list[Observation]:
@@ -106,6 +109,10 @@ def _read_log(record: LogRecord, piece: int, memo: Memo, batch: Batch) -> list[O
 
 
 def _kind(observation: Observation) -> str:
+    # A server spreads each run and step over many spans, of which one counts.
+    is_spread = observation.hosted and observation.hosted.source == "server"
+    if is_spread and observation.hosted and observation.hosted.part not in ("request", "end"):
+        return "tools" if isinstance(observation, ToolExecution) and not observation.inferred else "other_spans"
     if isinstance(observation, ModelCall):
         return "calls" if observation.input or observation.output or observation.error else "calls_without_content"
     return "runs" if isinstance(observation, Run) else "other_spans" if isinstance(observation, Link) else "tools"

@@ -85,6 +85,10 @@ def json_array(value: Any) -> list[Any] | None:
     return result if isinstance(result, list) else None
 
 
+def labels(value: Any) -> list[str]:
+    return [found for given in json_array(value) or [] if (found := label(given))]
+
+
 def stop_reason(value: Any) -> str | None:
     """A provider's finish reason, or the first of a list of them, in the document's words."""
     value = jsontext.parsed(value)

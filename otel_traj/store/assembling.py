@@ -12,10 +12,11 @@ from typing import Any
 import psycopg
 from psycopg import Connection
 
-from otel_traj.assembly import Assembly, assemble, by_trace, connected, join_keys
-from otel_traj.observation import Evaluation
+from otel_traj.assembly import Assembly, assemble, by_trace, connected, join_keys, without_runs
+from otel_traj.document import trajectory_id
+from otel_traj.observation import Evaluation, Observation
 from otel_traj.scores import RewardRange
-from otel_traj.store import staging
+from otel_traj.store import ledger, staging
 from otel_traj.store.packing import unpack
 from otel_traj.store.revisions import Revisions
 
@@ -114,14 +115,25 @@ class _Round:
             traces = by_trace(observations).items()
             new_keys = {trace_id: new for trace_id, items in traces if (new := join_keys(items) - keys[trace_id])}
             if not new_keys:
-                group.assembly = assemble(observations, busy)
+                group.assembly = assemble(self._without_closed_runs(group, observations), busy)
                 group.evaluations = [item for item in observations if isinstance(item, Evaluation)]
+        except psycopg.Error:
+            raise
         except Exception as error:
             _set_aside(group, error)
             return False
         for trace_id, new in new_keys.items():
             staging.add_keys(self.connection, self.organization_id, trace_id, new)
         return not new_keys
+
+    def _without_closed_runs(self, group: _Group, observations: list[Observation]) -> list[Observation]:
+        """A hosted run whose window has closed can come again in new traces, and must not draw open runs into itself."""
+        run_ids = {item.hosted.run_id for item in observations if item.hosted}
+        ids = {trajectory_id(run_id): run_id for run_id in run_ids if run_id}
+        if not (new := ids.keys() - {known for trace in group.traces for known in trace.trajectory_ids}):
+            return observations
+        closed = ledger.frozen_among(self.connection, self.organization_id, list(new))
+        return without_runs(observations, {ids[found] for found in closed})
 
     def _store(self, groups: list[_Group]) -> None:
         runs = [run for group in groups for run in group.assembly.runs]
@@ -149,9 +161,9 @@ class _Round:
             trace.expires_at = expires_at
         for run in group.assembly.runs:
             traces = [self.traces[trace_id] for trace_id in run.data.metadata.trace_ids]
+            ids = dict.fromkeys([run.id, *map(trajectory_id, sorted(run.hosted_ids))])
             for trace in traces:
-                if run.id not in trace.trajectory_ids:
-                    trace.trajectory_ids.append(run.id)
+                trace.trajectory_ids += [new for new in ids if new not in trace.trajectory_ids]
             if run.data.metadata.status == "running":
                 latest = max(traces, key=lambda trace: trace.last_seen_at)
                 latest.due_at = latest.last_seen_at + self.idle

@@ -78,5 +78,10 @@ def lock_current(connection: Connection, organization_id: str, trajectory_id: st
             return entry
 
 
+def frozen_among(connection: Connection, organization_id: str, ids: list[str]) -> list[str]:
+    query = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen"
+    return [found for (found,) in connection.execute(query, (organization_id, ids))]
+
+
 def freeze(connection: Connection, organization_id: str, ids: list[str]) -> None:
     connection.execute(_FREEZE, {"organization_id": organization_id, "ids": ids})

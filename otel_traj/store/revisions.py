@@ -12,7 +12,7 @@ from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.assembly import Assembled
-from otel_traj.document import format_time
+from otel_traj.document import format_time, trajectory_id
 from otel_traj.observation import Evaluation
 from otel_traj.scores import RewardRange
 from otel_traj.store import ledger
@@ -63,6 +63,7 @@ class Revisions:
     def store(self, runs: list[Assembled], earlier_ids: Collection[str], evaluations: Iterable[Evaluation]) -> None:
         """`earlier_ids` are the trajectories that these runs' traces have made so far; `evaluations`, all they hold."""
         wanted: dict[str, str | None] = dict.fromkeys(earlier_ids)
+        wanted |= {trajectory_id(run_id): run_id for run in runs for run_id in run.hosted_ids}
         entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
         before = {key: copy(entry) for key, entry in entries.items()}
         # With spans missing, a reward that names no run may have gone to the wrong one. It is handed out anew.
