@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from otel_traj.client import AsyncClient, Client
     from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
     from otel_traj.processor import JsonlSink, TrajectorySpanProcessor
+    from otel_traj.recall.tool import Recall, search_trajectories
     from otel_traj.writer import TrajectoryWriter
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "InvalidInputError",
     "JsonlSink",
     "NotFoundError",
+    "Recall",
     "SetupError",
     "TrajectorySpanProcessor",
     "TrajectoryWriter",
@@ -24,6 +26,7 @@ __all__ = [
     "flush",
     "instrument",
     "run",
+    "search_trajectories",
     "tool",
     "uninstrument",
 ]
@@ -34,6 +37,7 @@ _MODULES = {
     "client": ("AsyncClient", "Client"),
     "errors": ("Error", "InvalidInputError", "NotFoundError", "SetupError", "UnavailableError"),
     "processor": ("JsonlSink", "TrajectorySpanProcessor"),
+    "recall.tool": ("Recall", "search_trajectories"),
     "writer": ("TrajectoryWriter",),
 }
 

@@ -13,6 +13,7 @@ PROMISED = [
     "InvalidInputError",
     "JsonlSink",
     "NotFoundError",
+    "Recall",
     "SetupError",
     "TrajectorySpanProcessor",
     "TrajectoryWriter",
@@ -20,10 +21,21 @@ PROMISED = [
     "flush",
     "instrument",
     "run",
+    "search_trajectories",
     "tool",
     "uninstrument",
 ]
-SERVER_MODULES = {"fastapi", "huggingface_hub", "numpy", "onnxruntime", "openai", "psycopg", "starlette", "uvicorn"}
+SERVER_MODULES = {
+    "fastapi",
+    "mcp",
+    "huggingface_hub",
+    "numpy",
+    "onnxruntime",
+    "openai",
+    "psycopg",
+    "starlette",
+    "uvicorn",
+}
 
 
 def modules_after(code):

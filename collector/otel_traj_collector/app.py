@@ -1,14 +1,16 @@
-"""The web application: OTLP/HTTP and REST on one port."""
+"""The web application: OTLP/HTTP, REST and MCP on one port."""
 
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from otel_traj_collector.api import diagnostics, health, openapi, trajectories
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import EXPECTED_ERRORS, own_fault, refusal_of, refuse
+from otel_traj_collector.mcp import http as mcp_http
 from otel_traj_collector.receiver import http as otlp_http
 
 
@@ -28,6 +30,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.state.backend = backend
     for router in (otlp_http.router, trajectories.router, health.router, diagnostics.router):
         app.include_router(router)
+    app.router.routes.append(Route("/mcp", mcp_http.Endpoint(backend), methods=["POST"]))
     openapi.add_schemas(app)
     for kind in (HTTPException, *EXPECTED_ERRORS):
         app.add_exception_handler(kind, _answer_error)

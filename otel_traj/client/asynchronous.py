@@ -71,6 +71,11 @@ class AsyncClient:
     ) -> SearchResults:
         return calls.search_results(await self._send(calls.search(query, limit, include_data, filters)))
 
+    async def recall(
+        self, query: str, *, limit: int = 3, max_tokens: int | None = None, **filters: Unpack[Filters]
+    ) -> Json:
+        return cast(Json, await self._send(calls.recall(query, limit, max_tokens, filters)))
+
     async def stats(self, **filters: Unpack[Filters]) -> Json:
         return cast(Json, await self._send(calls.stats(filters)))
 

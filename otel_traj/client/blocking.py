@@ -83,6 +83,10 @@ class Client:
         """The trajectories nearest to `query`, best first."""
         return calls.search_results(self._send(calls.search(query, limit, include_data, filters)))
 
+    def recall(self, query: str, *, limit: int = 3, max_tokens: int | None = None, **filters: Unpack[Filters]) -> Json:
+        """Up to three runs on tasks like `query`, as `text` for a model to read, and their `ids`."""
+        return cast(Json, self._send(calls.recall(query, limit, max_tokens, filters)))
+
     def stats(self, **filters: Unpack[Filters]) -> Json:
         """The `count` of matching trajectories, and their aggregates."""
         return cast(Json, self._send(calls.stats(filters)))

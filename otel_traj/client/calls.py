@@ -18,7 +18,7 @@ Records: TypeAlias = list[Json]
 ROOT = "/v1/trajectories/"
 
 # As the last part of a path, these would reach another route.
-_NOT_IDS = ("", ".", "..", "search", "stats")
+_NOT_IDS = ("", ".", "..", "recall", "search", "stats")
 
 
 class Filters(TypedDict, total=False):
@@ -116,6 +116,11 @@ def search(query: str, limit: int, include_data: bool, filters: Filters) -> Call
 
 def search_results(answer: Json) -> SearchResults:
     return SearchResults(answer["results"], answer["mode"], answer.get("notice"))
+
+
+def recall(query: str, limit: int, max_tokens: int | None, filters: Filters) -> Call:
+    body = {"query": query, "limit": limit, **_filters(filters)}
+    return Call("POST", f"{ROOT}recall", body=body if max_tokens is None else {**body, "max_tokens": max_tokens})
 
 
 def stats(filters: Filters) -> Call:

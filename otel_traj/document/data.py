@@ -98,6 +98,7 @@ class Metadata(Struct, kw_only=True):
     user_id: str | None = None
     group: str | None = None
     trace_ids: list[str] = field(default_factory=list)
+    recalled_ids: list[str] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)

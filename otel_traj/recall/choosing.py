@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import Struct
 
+from otel_traj.assembly.recalled import without_recalled
 from otel_traj.document import Trajectory
 from otel_traj.errors import NotFoundError
 from otel_traj.processing import Processor, SearchResult
@@ -19,7 +20,7 @@ _CANDIDATES = 100
 _MAX_READ = 30
 _MAX_READ_OF_ONE_TASK = 8
 # Below this similarity, or this far behind the best, a run is about something else.
-_MIN_SIMILARITY = {"semantic": 0.35, "words": 0.3}
+_MIN_SIMILARITY = 0.3
 _MAX_BEHIND = 0.4
 # How much similarity the whole range of scores is worth.
 _SCORE_WEIGHT = 0.3
@@ -38,6 +39,7 @@ class Chooser:
     records: Records
 
     def recall(self, query: str, filters: Filters, *, limit: int, max_tokens: int) -> Recalled:
+        query = without_recalled(query) or query
         found = self.processor.search(query, filters, limit=_CANDIDATES, include_data=False)
         chosen: dict[object, Account] = {}
         for account in self._read(_ranked(found)):
@@ -88,7 +90,7 @@ def _ranked(found: SearchResult) -> list[Trajectory]:
     nearest: dict[str, float] = {}
     for hit in found.results:
         nearest.setdefault(_task(hit.trajectory), hit.similarity)
-    floor = max(_MIN_SIMILARITY[found.mode], max(nearest.values(), default=0) - _MAX_BEHIND)
+    floor = max(_MIN_SIMILARITY, max(nearest.values(), default=0) - _MAX_BEHIND)
 
     def worth(record: Trajectory) -> float:
         score = GOOD_SCORE if record.outcome_score is None else record.outcome_score

@@ -20,6 +20,7 @@ POST /v1/trajectories/search  search by meaning
 POST /v1/trajectories/recall  similar runs, as text for a model
 GET  /v1/trajectories/stats   counts and aggregates
 GET  /v1/diagnostics          what arrived, and what waits
+POST /mcp                     search tools for an MCP client
 GET  /openapi.json            every route
 """
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from otel_traj.document import OutcomeType, Status
+from otel_traj.recall import asking
 from otel_traj.store.columns import MAX_LABEL_LENGTH
 from otel_traj.store.filters import Filters
 from otel_traj_collector.api.replies import invalid
@@ -17,6 +18,7 @@ MAX_QUERY_LENGTH = 100_000
 Label = Annotated[str, Meta(min_length=1, max_length=MAX_LABEL_LENGTH)]
 Score = Annotated[float, Meta(ge=0, le=1)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT)]
+TokenBudget = Annotated[int, Meta(ge=asking.MIN_TOKENS, le=asking.MAX_TOKENS)]
 Moment = Annotated[str, Meta(description="An ISO 8601 date or time, UTC by default.", examples=["2026-01-31T09:00Z"])]
 
 
@@ -73,8 +75,8 @@ class Search(_Query, kw_only=True):
 class Recall(_Query, kw_only=True):
     """The task at hand, and how much a model may be told of similar runs."""
 
-    limit: Annotated[int, Meta(ge=1, le=3)] = 3
-    max_tokens: Annotated[int, Meta(ge=200, le=100_000)] = 1000
+    limit: Annotated[int, Meta(ge=1, le=asking.MAX_RESULTS)] = asking.MAX_RESULTS
+    max_tokens: TokenBudget = asking.DEFAULT_TOKENS
 
 
 class NewTrajectory(Input):

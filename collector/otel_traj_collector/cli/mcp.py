@@ -1,0 +1,45 @@
+"""`otel-traj mcp`: the MCP server on standard input and output."""
+
+import click
+
+from otel_traj_collector.cli.options import url_option
+
+
+@click.command()
+@url_option
+@click.option("--agent", "--agent-id", "agent_id", metavar="ID", help="Only this agent's runs.")
+@click.option("--user", "--user-id", "user_id", metavar="ID", help="Only this user's runs.")
+@click.option("--all", "all_runs", is_flag=True, help="Every run, as without --agent and --user.")
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(200, 100_000),
+    default=1000,
+    show_default=True,
+    metavar="N",
+    help="The most that one search returns.",
+)
+def mcp(url: str | None, agent_id: str | None, user_id: str | None, all_runs: bool, max_tokens: int) -> None:
+    """Let an MCP client search past runs, on stdio.
+
+    The tools are search_trajectories and get_trajectory. The model cannot change their scope.
+    """
+    import asyncio
+
+    import msgspec
+
+    from otel_traj.client import Client
+    from otel_traj.document import Trajectory
+    from otel_traj.recall import asking
+    from otel_traj_collector.mcp.tools import Tools, require_sdk
+
+    scope = asking.scope_filters(agent_id, user_id, all_runs)
+    require_sdk()
+    from otel_traj_collector.mcp.server import serve_stdio
+
+    with Client(url, timeout_s=asking.TIMEOUT_S) as client:
+        tools = Tools(
+            scope,
+            search=lambda asked: asking.text_of(client.recall(**asked._asdict(), max_tokens=max_tokens, **scope)),
+            fetch=lambda trajectory_id: msgspec.convert(client.get(trajectory_id), Trajectory),
+        )
+        asyncio.run(serve_stdio(tools))

@@ -1,0 +1,52 @@
+"""/mcp on the service. The URL's query binds the scope."""
+
+import asyncio
+from importlib import import_module
+
+from fastapi import Request
+from starlette.types import Receive, Scope, Send
+
+from otel_traj.errors import SetupError
+from otel_traj.recall import asking
+from otel_traj.recall.choosing import Chooser
+from otel_traj.store.filters import Filters
+from otel_traj_collector.api.context import Backend, organization_of
+from otel_traj_collector.api.inputs import Input, Label, TokenBudget
+from otel_traj_collector.api.parsing import from_query
+from otel_traj_collector.api.replies import Refusal
+from otel_traj_collector.mcp.tools import Tools, require_sdk
+
+
+class _Binding(Input):
+    agent_id: Label | None = None
+    user_id: Label | None = None
+    max_tokens: TokenBudget = asking.DEFAULT_TOKENS
+
+
+class Endpoint:
+    def __init__(self, backend: Backend) -> None:
+        self._records = backend.records
+        self._chooser = Chooser(backend.processor, backend.records)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        tools = self._tools(Request(scope))
+        require_sdk()
+        # Loading the SDK would hold up the service's start, and here it must not hold up other requests.
+        server = await asyncio.to_thread(import_module, "otel_traj_collector.mcp.server")
+        await server.answer_request(tools, scope, receive, send)
+
+    def _tools(self, request: Request) -> Tools:
+        organization_id = organization_of(request)
+        binding = from_query(request, _Binding)
+        # In a query string, msgspec reads the word "null" as no value, which would widen the scope.
+        given = request.query_params
+        try:
+            bound = asking.scope_filters(given.get("agent_id"), given.get("user_id"), all_runs=False)
+        except SetupError as error:
+            raise Refusal(422, str(error)) from None
+
+        def search(asked: asking.Question) -> str:
+            filters = Filters(organization_id, min_score=asked.min_score, **bound)
+            return self._chooser.recall(asked.query, filters, limit=asked.limit, max_tokens=binding.max_tokens).text
+
+        return Tools(bound, search, lambda trajectory_id: self._records.get(organization_id, trajectory_id))

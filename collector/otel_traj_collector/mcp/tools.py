@@ -1,0 +1,67 @@
+"""The two tools, over whichever way leads to the stored runs."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+from otel_traj.document import Trajectory
+from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError
+from otel_traj.recall import asking, text
+from otel_traj.recall.accounts import account_of
+
+logger = logging.getLogger(__name__)
+
+GET_NAME = "get_trajectory"
+GET_DESCRIPTION = "Read one earlier run in more detail, by an id that search_trajectories gave."
+GET_PARAMETERS = {
+    "type": "object",
+    "properties": {"id": {"type": "string", "description": "The run's id, which starts with trajectory-."}},
+    "required": ["id"],
+    "additionalProperties": False,
+}
+
+_GET_MAX_TOKENS = 4000
+_MAX_ID_LENGTH = 100
+# The same words for a run outside the scope, whose existence is not the model's to learn.
+_NO_SUCH_RUN = "No run has this id. Use one that search_trajectories gave."
+
+
+def require_sdk() -> None:
+    # Releases before 2.0 have no mcp_types, and another interface.
+    if find_spec("mcp") is None or find_spec("mcp_types") is None:
+        raise SetupError('The MCP server needs the [mcp] extra. Run: pip install "otel-traj[mcp]"')
+
+
+@dataclass(frozen=True)
+class Tools:
+    """`search` already keeps to the scope. `fetch` does not, so what it gives is checked here."""
+
+    scope: Mapping[str, str]
+    search: Callable[[asking.Question], str]
+    fetch: Callable[[str], Trajectory]
+
+    def call(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, bool]:
+        """The text, and whether it tells of a failure. This blocks."""
+        try:
+            return self._get(arguments) if name == GET_NAME else self.search(asking.question(arguments)), False
+        except Error as error:
+            if not asking.is_callers_fault(error):
+                logger.warning("%s has no results to give. %s", name, error)
+            return asking.apology(error), True
+
+    def _get(self, arguments: Mapping[str, Any]) -> str:
+        wanted = arguments.get("id")
+        if set(arguments) != {"id"} or not isinstance(wanted, str):
+            raise InvalidInputError("The only argument is id, which is text.")
+        try:
+            account = account_of(self.fetch(wanted.strip()[:_MAX_ID_LENGTH]))
+        except (NotFoundError, InvalidInputError):
+            raise NotFoundError(_NO_SUCH_RUN) from None
+        labels = {"agent_id": account.record.agent_id, "user_id": account.user_id}
+        if any(labels[name] != value for name, value in self.scope.items()):
+            raise NotFoundError(_NO_SUCH_RUN)
+        if account.running:
+            return text.notice("This run has not finished yet.")
+        return text.whole_run(account, _GET_MAX_TOKENS)

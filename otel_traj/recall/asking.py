@@ -1,0 +1,86 @@
+"""The tool as a model sees it: its description, its arguments, and what it says when it cannot search."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from otel_traj.errors import InvalidInputError, NotFoundError, SetupError
+from otel_traj.recall.text import notice
+
+NAME = "search_trajectories"
+DESCRIPTION = "Find out how similar tasks went in earlier runs: what worked and what failed. Use it before you start."
+MAX_RESULTS = 3
+MIN_TOKENS, DEFAULT_TOKENS, MAX_TOKENS = 200, 1000, 100_000
+TIMEOUT_S = 5.0
+
+_MAX_QUERY_LENGTH = 4000
+
+
+class Question(NamedTuple):
+    query: str
+    min_score: float | None
+    limit: int
+
+
+def parameters() -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {
+            "query": {"type": "string", "description": "The task, in the words in which it was given."},
+            "min_score": {"type": "number", "description": "From 0 to 1. Leave it out to get unscored runs too."},
+            "limit": {"type": "integer", "description": "How many runs to return, from 1 to 3. The default is 3."},
+        },
+        "required": ["query"],
+        "additionalProperties": False,
+    }
+
+
+def question(arguments: Mapping[str, Any]) -> Question:
+    """What a model meant: numbers may come as strings, and it may ask for more results than there are."""
+    if not set(arguments) <= set(Question._fields):
+        raise InvalidInputError("The only arguments are query, min_score and limit.")
+    query = arguments.get("query")
+    if not isinstance(query, str) or not query.strip():
+        raise InvalidInputError("query must be text that describes the task.")
+    min_score, limit = _number(arguments.get("min_score")), _number(arguments.get("limit"))
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise InvalidInputError("min_score must be a number from 0 to 1, or be left out.")
+    if limit is not None and not limit >= 1:
+        raise InvalidInputError("limit must be 1, 2 or 3.")
+    return Question(query.strip()[:_MAX_QUERY_LENGTH], min_score, int(min(limit or MAX_RESULTS, MAX_RESULTS)))
+
+
+def text_of(answer: Mapping[str, Any]) -> str:
+    if not isinstance(text := answer.get("text"), str):
+        raise SetupError("What answered is not an otel-traj service. Set OTEL_TRAJ_URL to where one runs.")
+    return text
+
+
+def is_callers_fault(error: Exception) -> bool:
+    return isinstance(error, InvalidInputError | NotFoundError)
+
+
+def apology(error: Exception) -> str:
+    """Addresses and advice on set-up are for the developer's log, not for the model."""
+    if is_callers_fault(error):
+        return notice(f"Bad arguments: {error}")
+    return notice("The search service is not available. Go on without past runs.")
+
+
+def scope_filters(agent_id: str | None, user_id: str | None, all_runs: bool) -> dict[str, Any]:
+    given = {name: value for name, value in (("agent_id", agent_id), ("user_id", user_id)) if value is not None}
+    if given and all_runs:
+        raise SetupError("Choose all runs, or an agent or a user, not both.")
+    # An unset variable in a shell or a template must not widen the scope.
+    if not all(isinstance(value, str) and value.strip() for value in given.values()):
+        raise SetupError("The agent or the user of a search's scope is empty or not text. Give its id.")
+    return given
+
+
+def _number(value: Any) -> float | None:
+    if value is None or (isinstance(value, str) and value.strip().lower() in ("", "null", "none")):
+        return None
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

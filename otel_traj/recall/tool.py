@@ -1,0 +1,113 @@
+"""`search_trajectories` in an agent's own process."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any, Literal, Protocol
+
+from otel_traj.capture.faults import Guard, warn_once
+from otel_traj.client import Client
+from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
+from otel_traj.recall import asking, surroundings
+
+
+class _Search(Protocol):
+    def __call__(self, query: str, min_score: float | None = None, limit: int = 3) -> str: ...
+
+
+class _AsyncSearch(Protocol):
+    def __call__(self, query: str, min_score: float | None = None, limit: int = 3) -> Awaitable[str]: ...
+
+
+def _declaration(query: str, min_score: float | None = None, limit: int = 3) -> str:
+    """Find out how similar tasks went in earlier runs: what worked and what failed. Use it before you start.
+
+    Args:
+        query: The task, in the words in which it was given.
+        min_score: From 0 to 1. Leave it out to get unscored runs too.
+        limit: How many runs to return, from 1 to 3. The default is 3.
+    """
+    raise NotImplementedError
+
+
+def _declared(function: Callable[..., Any]) -> Any:
+    """Frameworks read the declaration, while `function` takes whatever a model makes of it without a TypeError."""
+    wraps(_declaration)(function)
+    function.__name__ = function.__qualname__ = asking.NAME
+    return function
+
+
+class Recall:
+    """`search_trajectories` with a scope that the model cannot change.
+
+    `agent_id` is one agent's runs, `user_id` one user's, both together that user's with that agent, and `all_runs`
+    every run. With none of them it is the current run's agent. Hand a framework `.search_trajectories` or
+    `.search_trajectories_async`, which return text and never raise, or a provider's API `.schema(...)`.
+
+    Raises SetupError for settings that cannot work.
+    """
+
+    def __init__(
+        self,
+        *,
+        agent_id: str | None = None,
+        user_id: str | None = None,
+        all_runs: bool = False,
+        max_tokens: int = asking.DEFAULT_TOKENS,
+        url: str | None = None,
+        api_key: str | None = None,
+        timeout_s: float = asking.TIMEOUT_S,
+    ) -> None:
+        self._filters = asking.scope_filters(agent_id, user_id, all_runs)
+        if not (isinstance(max_tokens, int) and asking.MIN_TOKENS <= max_tokens <= asking.MAX_TOKENS):
+            raise SetupError(f"max_tokens must be a whole number from {asking.MIN_TOKENS} to {asking.MAX_TOKENS}.")
+        if url is not None:
+            Client(url, api_key=api_key).close()
+        self._all_runs, self._max_tokens = all_runs, max_tokens
+        self._url, self._api_key, self._timeout_s = url, api_key, timeout_s
+
+        def search(*args: Any, **kwargs: Any) -> str:
+            return self._answer(args, kwargs)
+
+        async def search_async(*args: Any, **kwargs: Any) -> str:
+            return await asyncio.to_thread(self._answer, args, kwargs)
+
+        self.search_trajectories: _Search = _declared(search)
+        self.search_trajectories_async: _AsyncSearch = _declared(search_async)
+
+    def schema(self, api: Literal["openai-chat", "openai-responses", "anthropic"]) -> dict[str, Any]:
+        """The tool's entry for the `tools` of a request to that API."""
+        named = {"name": asking.NAME, "description": asking.DESCRIPTION}
+        if api == "openai-chat":
+            return {"type": "function", "function": {**named, "parameters": asking.parameters()}}
+        if api == "openai-responses":
+            # It is strict by default, which would make the model fill in min_score.
+            return {"type": "function", **named, "parameters": asking.parameters(), "strict": False}
+        if api == "anthropic":
+            return {**named, "input_schema": asking.parameters()}
+        raise SetupError(f'There is no schema for {api!r}. Choose "openai-chat", "openai-responses" or "anthropic".')
+
+    def _answer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        with Guard("searching trajectories"):
+            try:
+                return self._search(asking.question(dict(zip(asking.Question._fields, args, strict=False)) | kwargs))
+            except Error as error:
+                if not asking.is_callers_fault(error):
+                    warn_once("search_trajectories has no results to give. %s", error)
+                return asking.apology(error)
+        return asking.apology(UnavailableError())
+
+    def _search(self, asked: asking.Question) -> str:
+        filters = self._filters if self._filters or self._all_runs else {"agent_id": surroundings.current_agent()}
+        # A client for each search needs no closing, and is safe across forks and event loops.
+        with Client(
+            self._url or surroundings.service_url(), api_key=self._api_key, timeout_s=self._timeout_s
+        ) as client:
+            try:
+                found = client.recall(**asked._asdict(), max_tokens=self._max_tokens, **filters)
+            except InvalidInputError as error:
+                raise SetupError(str(error)) from error  # The model's arguments were checked, so it is the scope.
+        return asking.text_of(found)
+
+
+search_trajectories = Recall().search_trajectories

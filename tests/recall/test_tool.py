@@ -1,0 +1,131 @@
+import asyncio
+import inspect
+import json
+
+import pytest
+
+import otel_traj
+from otel_traj import Recall, SetupError, search_trajectories
+from otel_traj.recall import asking
+from support.agent_loop import Conversation, calling
+from support.canned import canned_server, refusing_url
+from support.llm import Answer
+from support.llm_openai import reply
+
+TASK = "Refund my damaged teapot"
+DOWN = "The search service is not available. Go on without past runs."
+
+
+@pytest.fixture
+def nobody(monkeypatch):
+    with refusing_url() as url:
+        monkeypatch.setenv("OTEL_TRAJ_URL", url)
+        yield
+
+
+def test_the_scope_is_the_current_agent_unless_the_developer_binds_another(service, keep, strict_capture, monkeypatch):
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "shop")
+    owners = {"support": "ann", "shop": "ann", "travel": "bob"}
+    ids = {agent: keep(f"{TASK}, {agent}", agent_id=agent, user_id=user) for agent, user in owners.items()}
+
+    def agents(text):
+        return {agent for agent, kept in ids.items() if kept in text}
+
+    assert agents(Recall(url=service.url).search_trajectories(TASK)) == {"shop"}
+    otel_traj.instrument(endpoint=service.url)
+    assert agents(search_trajectories(TASK)) == {"shop"}
+    with otel_traj.run(agent_id="support"), otel_traj.run(agent_id="helper"):
+        assert agents(otel_traj.tool(search_trajectories)(TASK)) == {"support"}
+        assert agents(asyncio.run(Recall().search_trajectories_async(TASK))) == {"support"}
+        assert agents(search_trajectories(TASK, agent_id="travel")) == set()
+        assert agents(Recall(agent_id="travel").search_trajectories(TASK)) == {"travel"}
+        assert agents(Recall(user_id="ann").search_trajectories(TASK)) == {"support", "shop"}
+        assert agents(Recall(user_id="ann", agent_id="shop").search_trajectories(TASK)) == {"shop"}
+        assert agents(Recall(all_runs=True).search_trajectories(TASK, "null", "10")) == set(owners)
+
+
+@pytest.mark.parametrize("route", ["tool", "wrapped tool", "prompt"])
+def test_a_run_records_what_it_was_shown(service, client, keep, llm, openai_client, strict_capture, route):
+    shown = keep(TASK)
+    otel_traj.instrument(endpoint=service.url)
+    with otel_traj.run(agent_id="support") as run:
+        found = search_trajectories(TASK)
+        if route == "prompt":
+            llm.script(reply("Done."))
+            Conversation(f"{found}\n\n{TASK}").finish(openai_client)
+        else:
+            llm.script(calling("c1", "search_trajectories"), reply("Done."))
+            Conversation(TASK).finish(openai_client, lambda: found if route == "tool" else json.dumps([found]))
+    assert otel_traj.flush()
+    assert service.drain()
+    record = client.get(run.trajectory_id)
+    assert (record["task"], record["data"]["metadata"]["recalled_ids"]) == (TASK, [shown])
+
+
+def test_a_service_that_is_down_slow_or_something_else_is_told_of_in_the_text(nobody, llm, strict_capture, caplog):
+    assert DOWN in search_trajectories(TASK)
+    assert "otel-traj serve" in caplog.text
+    llm.script(Answer([llm.gate(), b"{}"]))
+    assert DOWN in Recall(url=llm.url, timeout_s=0.05).search_trajectories(TASK)
+    for status in (200, 401, 404, 503):
+        with canned_server(status) as server:
+            assert DOWN in Recall(url=server.url).search_trajectories(TASK)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ({}, "query must be"),
+        ({"query": ["a"]}, "query must be"),
+        ({"query": "a", "min_score": 70}, "min_score must be"),
+        ({"query": "a", "min_score": "high"}, "min_score must be"),
+        ({"query": "a", "limit": 0}, "limit must be"),
+        ({"query": "a", "limit": {}}, "limit must be"),
+        ({"query": "a", "user_id": "bob"}, "only arguments"),
+    ],
+)
+def test_a_models_bad_arguments_are_told_of_in_the_text(nobody, arguments, advice):
+    assert advice in search_trajectories(**arguments)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"agent_id": ""}, {"user_id": "ann", "all_runs": True}, {"max_tokens": 10}, {"url": "nowhere"}]
+)
+def test_a_developers_bad_settings_are_refused_at_set_up(settings):
+    with pytest.raises(SetupError):
+        Recall(**settings)
+
+
+def test_each_provider_gets_the_same_schema_in_its_own_shape():
+    from anthropic.types import ToolParam
+    from openai.types.chat import ChatCompletionFunctionToolParam
+    from openai.types.responses import FunctionToolParam
+    from pydantic import TypeAdapter
+
+    chat, responses, anthropic = map(Recall().schema, ("openai-chat", "openai-responses", "anthropic"))
+    for kind, schema in (
+        (ChatCompletionFunctionToolParam, chat),
+        (FunctionToolParam, responses),
+        (ToolParam, anthropic),
+    ):
+        assert TypeAdapter(kind).validate_python(schema).keys() == schema.keys()
+    assert chat["function"]["parameters"] == responses["parameters"] == anthropic["input_schema"]
+    assert list(responses["parameters"]["properties"]) == list(inspect.signature(search_trajectories).parameters)
+
+
+@pytest.mark.parametrize("form", ["search_trajectories", "search_trajectories_async"])
+def test_frameworks_take_it_as_a_tool(nobody, form):
+    from agents import function_tool
+    from agents.tool_context import ToolContext
+    from langchain_core.tools import tool
+
+    function = getattr(Recall(), form)
+    ours = {name: given["description"] for name, given in asking.parameters()["properties"].items()}
+    langchain, agents = tool(function, parse_docstring=True), function_tool(function)
+    for made, properties in ((langchain, langchain.args), (agents, agents.params_json_schema["properties"])):
+        assert (made.name, made.description) == (asking.NAME, asking.DESCRIPTION)
+        assert {name: given["description"] for name, given in properties.items()} == ours
+    assert DOWN in asyncio.run(langchain.ainvoke({"query": TASK}))
+    arguments = json.dumps({"query": TASK, "min_score": None, "limit": 1})
+    context = ToolContext(None, tool_name=asking.NAME, tool_call_id="c1", tool_arguments=arguments)
+    assert DOWN in asyncio.run(agents.on_invoke_tool(context, arguments))
