@@ -6,7 +6,9 @@ from otel_traj_collector.cli import LazyCommands
 
 # Command name: "module:function" in the package above this one.
 COMMANDS: dict[str, str] = {
+    "attach-tool": "letta.attach_tool:attach_tool",
     "backfill": "letta.backfill:backfill",
+    "watch": "letta.watch:watch",
 }
 
 

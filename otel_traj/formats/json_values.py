@@ -1,0 +1,111 @@
+"""The records of a JSON file, one at a time: as lines, pretty-printed, run together or in an array."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from otel_traj import jsontext
+
+# An outer array's brackets and commas only separate records.
+_NEXT_VALUE = re.compile(r"[^\s,\[\]\ufeff\x1a\0]")
+_DECODER = json.JSONDecoder(strict=False)
+
+
+class Broken(NamedTuple):
+    """Text that is no JSON object, up to where the next one seems to begin."""
+
+    reason: str
+    text: str
+
+
+def json_values(blocks: Iterable[str], *, opening: str = "", first_line: int = 1) -> Iterator[tuple[int, Any]]:
+    """Each outermost object, or a `Broken`, with its line. `blocks` end where lines do.
+
+    `opening` is a pattern for how a record begins, by which one is found even behind other text on its line.
+    """
+    window = _Window(iter(blocks), first_line)
+    while window.skip_to_value():
+        yield window.take(opening)
+
+
+class _Window:
+    """The text from the current record on, as far as it has been read."""
+
+    def __init__(self, blocks: Iterator[str], line: int) -> None:
+        self._blocks, self._line = blocks, line
+        self._text, self._position = "", 0
+        self._line_start = 0
+
+    def skip_to_value(self) -> bool:
+        while not (found := _NEXT_VALUE.search(self._text, self._position)):
+            self._advance(len(self._text))
+            if not self._read_more():
+                return False
+        self._advance(found.start())
+        return True
+
+    def take(self, opening: str) -> tuple[int, Any]:
+        line = self._line
+        reason, lines_in = "Expecting an object", 0
+        while self._text[self._position] == "{":
+            try:
+                return line, self._object()
+            except json.JSONDecodeError as error:
+                ran_out = error.msg.startswith("Unterminated") or error.pos >= len(self._text)
+                if not (ran_out and self._read_more()):
+                    reason = error.msg.removesuffix(" at")
+                    lines_in = self._text.count("\n", self._position, error.pos)
+                    break
+            except (ValueError, RecursionError):
+                reason = "nested too deeply, or a number is too long"
+                break
+        text = self._up_to_next_record(opening)
+        return line + min(lines_in, text.rstrip().count("\n")), Broken(reason, text)
+
+    def _object(self) -> Any:
+        text, start = self._text, self._position
+        if start == self._line_start:
+            # The usual case, and the faster parser.
+            with suppress(ValueError):
+                end = text.find("\n", start) % (len(text) + 1)
+                value = jsontext.loads(text[start:end])
+                self._advance(end)
+                return value
+        value, end = _DECODER.raw_decode(text, start)
+        self._advance(end)
+        return jsontext.valid_json(value)
+
+    def _up_to_next_record(self, opening: str) -> str:
+        pattern = _next_record(min(self._position - self._line_start, 64), opening)
+        # A block ends in a line feed, so the search goes on into the next.
+        while not (found := pattern.search(self._text, self._position + 1)) and self._read_more():
+            pass
+        start, end = self._position, found.start() if found else len(self._text)
+        self._advance(end)
+        return self._text[start:end]
+
+    def _advance(self, position: int) -> None:
+        if line_feeds := self._text.count("\n", self._position, position):
+            self._line += line_feeds
+            self._line_start = self._text.rindex("\n", self._position, position) + 1
+        self._position = position
+
+    def _read_more(self) -> bool:
+        """At least doubles what is held, so that a long record is not parsed over and over."""
+        pieces = [self._text[self._position :]]
+        wanted = len(pieces[0])
+        for block in self._blocks:
+            pieces.append(block)
+            if (wanted := wanted - len(block)) < 0:
+                break
+        self._text, self._line_start, self._position = "".join(pieces), self._line_start - self._position, 0
+        return len(self._text) > len(pieces[0])
+
+
+@lru_cache(maxsize=256)
+def _next_record(indent: int, opening: str) -> re.Pattern[str]:
+    on_a_new_line = rf"\n(?=\ufeff?[ \t]{{0,{indent}}}[\[{{])"
+    return re.compile(f"{on_a_new_line}|(?={opening})" if opening else on_a_new_line)

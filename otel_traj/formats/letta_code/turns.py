@@ -1,0 +1,163 @@
+"""A user turn, whichever file told of it, and its spans."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from otel_traj import jsontext
+from otel_traj.dialects import names
+from otel_traj.dialects.genai_writer import reply_attributes, request_attributes, text_attributes
+from otel_traj.document import Failure, Message
+from otel_traj.otlp import Batch, Span
+from otel_traj.providers import Reply, Request
+
+SERVICE = "letta-code"
+
+_SCOPE = f"{names.SCOPE}.letta_code"
+# Clocks give milliseconds, so this keeps calls in order without moving any.
+_TICK_NS = 1000
+
+
+@dataclass
+class Attempt:
+    """A try of a model call that failed and was repeated."""
+
+    end_ns: int
+    error: Failure
+
+
+@dataclass
+class Result:
+    message: Message
+    start_ns: int
+    end_ns: int
+
+
+@dataclass
+class Step:
+    """One model call. `input` is what was new to it, or None if the file does not hold the prompt."""
+
+    start_ns: int
+    end_ns: int
+    input: list[Message] | None = None
+    provider: str | None = None
+    request_model: str | None = None
+    reply: Reply = field(default_factory=Reply)
+    error: Failure | None = None
+    cancelled: bool = False
+    earlier_attempts: list[Attempt] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+
+
+@dataclass
+class UserTurn:
+    agent_id: str | None
+    conversation_id: str | None
+    # With the two ids, this names the turn. Letta Code's own ids are counters, so it must hold a time.
+    mark: tuple[Any, ...]
+    start_ns: int
+    end_ns: int
+    steps: list[Step] = field(default_factory=list)
+    # False if the file does not show how the turn ended. It then has no run span, and is `incomplete`.
+    has_ended: bool = False
+    stop_reason: str | None = None
+    error: Failure | None = None
+    cancelled: bool = False
+
+    @property
+    def trace_id(self) -> str:
+        return _hex_id(16, SERVICE, self.agent_id, self.conversation_id, *self.mark)
+
+    @property
+    def run_id(self) -> str:
+        return f"{SERVICE}-{self.trace_id}"
+
+    def batch(self) -> Batch:
+        """The same turn always gives the same spans, and a turn that has grown revises them."""
+        return Batch(spans=list(_Spans(self).all()))
+
+
+class _Spans:
+    def __init__(self, turn: UserTurn) -> None:
+        self.turn, self.trace_id = turn, turn.trace_id
+        self.root_id = _hex_id(8, self.trace_id)
+        self.shared = text_attributes(
+            {
+                names.RUN_ID: turn.run_id,
+                names.AGENT_NAME: turn.agent_id,
+                names.CONVERSATION_ID: turn.conversation_id,
+            }
+        )
+        self.latest_start_ns = 0
+
+    def all(self) -> Iterator[Span]:
+        turn = self.turn
+        for number, step in enumerate(turn.steps):
+            yield from self._calls(number, step)
+            yield from self._tools(number, step)
+        if turn.has_ended:
+            attributes = text_attributes(
+                {names.OPERATION: "invoke_agent", names.AGENT_ID: turn.agent_id, names.STOP_REASON: turn.stop_reason}
+            )
+            attributes[names.CANCELLED] = turn.cancelled
+            yield self._span((), turn.start_ns, turn.end_ns, attributes, turn.error)
+
+    def _calls(self, number: int, step: Step) -> Iterator[Span]:
+        asked = text_attributes({names.OPERATION: "chat", names.PROVIDER: step.provider})
+        # Letta Code adds the system prompt and the tools, so no file holds a whole request.
+        request = Request(model=step.request_model, messages=step.input or [], partial=step.input is not None)
+        asked |= request_attributes(request, content=step.input is not None)
+        start_ns = step.start_ns
+        for count, attempt in enumerate(step.earlier_attempts):
+            attributes = asked | {names.RESEND_COUNT: count}
+            yield self._span((number, count), self._in_order(start_ns), attempt.end_ns, attributes, attempt.error)
+            start_ns = attempt.end_ns
+        count = len(step.earlier_attempts)
+        attributes = asked | reply_attributes(step.reply) | {names.RESEND_COUNT: count, names.CANCELLED: step.cancelled}
+        yield self._span((number, count), self._in_order(start_ns), step.end_ns, attributes, step.error)
+
+    def _tools(self, number: int, step: Step) -> Iterator[Span]:
+        for index, result in enumerate(step.results):
+            message = result.message
+            attributes = text_attributes(
+                {
+                    names.OPERATION: "execute_tool",
+                    names.TOOL_NAME: message.name,
+                    names.TOOL_CALL_ID: message.tool_call_id,
+                    names.TOOL_RESULT: message.text,
+                }
+            )
+            # The store has no time for a tool's start.
+            attributes[names.TOOL_INFERRED] = step.input is not None
+            error = Failure(type="tool_error", message=None) if message.is_error else None
+            start_ns = max(result.start_ns, self.latest_start_ns)
+            yield self._span((number, "tool", index), start_ns, result.end_ns, attributes, error)
+
+    def _in_order(self, start_ns: int) -> int:
+        self.latest_start_ns = max(start_ns, self.latest_start_ns + _TICK_NS)
+        return self.latest_start_ns
+
+    def _span(
+        self, path: tuple[Any, ...], start_ns: int, end_ns: int, attributes: dict[str, Any], error: Failure | None
+    ) -> Span:
+        return Span(
+            trace_id=self.trace_id,
+            span_id=_hex_id(8, self.trace_id, *path),
+            parent_id=self.root_id if path else None,
+            parent_is_remote=False,
+            name=attributes[names.OPERATION],
+            start_ns=start_ns,
+            end_ns=max(start_ns, end_ns),
+            attributes=self.shared | attributes | text_attributes({names.ERROR_TYPE: error and error.type}),
+            events=[],
+            failed=error is not None,
+            status_message=(error and error.message) or "",
+            dropped_attributes=False,
+            scope=_SCOPE,
+            resource={"service.name": SERVICE},
+        )
+
+
+def _hex_id(size_bytes: int, *parts: Any) -> str:
+    return hashlib.sha256(jsontext.dumps(parts)).hexdigest()[: size_bytes * 2]

@@ -1,0 +1,59 @@
+"""Finds files, and hands each to the first format that knows it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from otel_traj.formats import spans
+from otel_traj.formats.letta_code import stream, transcript
+from otel_traj.formats.sources import Fault, Request, Source
+
+
+class Format(NamedTuple):
+    name: str
+    detect: Callable[[Source], bool]
+    read: Callable[[Source], Iterator[Request | Fault]]
+
+
+# Any conversation may quote an OTLP request, so OTLP's JSON comes last.
+FORMATS = [
+    Format("OTLP in protobuf", spans.is_protobuf, spans.read_protobuf_file),
+    Format("the Collector's file output", spans.is_framed, spans.read_frames),
+    Format("Letta Code's messages.jsonl", transcript.detect, transcript.read),
+    Format("Letta Code's stream-json", stream.detect, stream.read),
+    Format("OTLP in JSON", spans.is_json, spans.read_json_file),
+]
+
+_DUMP_SUFFIXES = {".pb", ".binpb", ".proto", ".protobuf", ".otlp", ".bin"}
+
+
+def read_paths(paths: Sequence[Path]) -> Iterator[Request | Fault]:
+    """All that the files hold, a record at a time. Only a file that was found in a folder can be foreign."""
+    named = set(paths)
+    for path in files_in(paths):
+        is_meant = path in named or path.name == transcript.FILE_NAME or _DUMP_SUFFIXES & set(path.suffixes)
+        for item in _read(Source.of_file(path)):
+            yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
+
+
+def files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    """The paths, with each folder replaced by the files under it that are not hidden."""
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif conversations := transcript.files_in_store(path):
+            # The rest of a Letta Code store is settings, memory and keys.
+            yield from conversations
+        else:
+            found = (file for file in path.rglob("*") if file.is_file())
+            yield from sorted(f for f in found if not any(part.startswith(".") for part in f.relative_to(path).parts))
+
+
+def _read(source: Source) -> Iterator[Request | Fault]:
+    if known := next((known for known in FORMATS if known.detect(source)), None):
+        yield from known.read(source)
+    elif source.head_text.strip() not in ("", "{}", "[]"):
+        tried = ", ".join(known.name for known in FORMATS)
+        yield Fault(f"{source.place}: not a known format. Tried {tried}.", is_foreign=True)
+    if source.damage:
+        yield source.damage

@@ -1,0 +1,1 @@
+"""Follows Letta Code's local store. Its files are read by formats/letta_code."""
