@@ -6,16 +6,17 @@ from contextlib import suppress
 from typing import Any
 
 from otel_traj import jsontext
-from otel_traj.capture import recorder
+from otel_traj.capture import hosted, recorder
 from otel_traj.capture.calls import Call
 from otel_traj.capture.faults import Guard, warn_once
 from otel_traj.capture.sending import Sending, may_start_call
 from otel_traj.capture.streams import AsyncStream, SyncStream
+from otel_traj.capture.watched import WatchedCall
 from otel_traj.capture.wire import format_for
 
 
 def send(library: Any, original: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
-    if (call := _start_call(library, args, kwargs)) is None:
+    if (call := _start_call(library, client, args, kwargs)) is None:
         return original(*args, **kwargs)
     try:
         with Sending(call):
@@ -28,7 +29,7 @@ def send(library: Any, original: Callable[..., Any], client: Any, args: Any, kwa
 
 
 async def send_async(library: Any, original: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
-    if (call := _start_call(library, args, kwargs)) is None:
+    if (call := _start_call(library, client, args, kwargs)) is None:
         return await original(*args, **kwargs)
     try:
         with Sending(call):
@@ -40,11 +41,14 @@ async def send_async(library: Any, original: Callable[..., Any], client: Any, ar
     return response
 
 
-def _start_call(library: Any, args: Any, kwargs: Any) -> Call | None:
+def _start_call(library: Any, client: Any, args: Any, kwargs: Any) -> WatchedCall | None:
     if (active := recorder.active) is None:
         return None
     with Guard("reading a request"):
         http_request = args[0] if args else kwargs["request"]
+        if library.__name__ == "httpx" and (route := hosted.route_of(http_request)):
+            is_readable = isinstance(http_request.stream, library.ByteStream)
+            return hosted.start_call(active, client, http_request, route) if is_readable and may_start_call() else None
         if http_request.method != "POST" or (wire := format_for(path := http_request.url.path)) is None:
             return None
         if not may_start_call():
@@ -61,7 +65,7 @@ def _start_call(library: Any, args: Any, kwargs: Any) -> Call | None:
     return None
 
 
-def _fail(library: Any, call: Call, error: BaseException) -> None:
+def _fail(library: Any, call: WatchedCall, error: BaseException) -> None:
     with Guard("reading a failed response"):
         # An event hook that calls raise_for_status().
         if isinstance(error, library.HTTPStatusError):
@@ -71,7 +75,7 @@ def _fail(library: Any, call: Call, error: BaseException) -> None:
     call.end(error)
 
 
-def _follow(library: Any, call: Call, response: Any, proxy: type[SyncStream | AsyncStream]) -> None:
+def _follow(library: Any, call: WatchedCall, response: Any, proxy: type[SyncStream | AsyncStream]) -> None:
     with Guard("following a response"):
         try:
             content = response.content

@@ -3,6 +3,7 @@
 import atexit
 import os
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
-from otel_traj.capture import hooks, recorder, settings, spool
+from otel_traj.capture import hooks, hosted, recorder, settings, spool
 from otel_traj.capture.calls import end_failed_run, end_open_calls
 from otel_traj.capture.delivery import Delivery
 from otel_traj.capture.destinations import choose_destination
@@ -46,6 +47,8 @@ def instrument(
     http_spans: bool = False,
 ) -> None:
     """Record every model call that goes through httpx, httpx2 or aiohttp, and every `run()` and `@tool`.
+
+    letta-client's message calls are recorded as the runs that they start.
 
     Spans go to the base URL `endpoint`, else OTEL_TRAJ_URL, else where OTEL_EXPORTER_OTLP_* says, else port 6318 on
     this host. With `tracer_provider` they go to that provider's processors instead. `capture_content=False` leaves
@@ -87,7 +90,7 @@ def instrument(
 
 
 def uninstrument() -> None:
-    """Stop recording, undo the patches and send what is left, waiting 5 seconds at most."""
+    """Stop recording, undo the patches and send what is left, waiting 5 seconds at most, and 3 more for Letta."""
     global _installed
     with _lock, Guard("stopping"):
         installed, _installed = _installed, None
@@ -96,6 +99,7 @@ def uninstrument() -> None:
         recorder.active = None
         atexit.unregister(uninstrument)
         hooks.unpatch()
+        hosted.stop()
         end_open_calls()
         if installed.turn_off_http_spans is not None:
             installed.turn_off_http_spans()
@@ -109,7 +113,10 @@ def flush(timeout_s: float = 10.0) -> bool:
         return True
     with Guard("flushing"):
         end_failed_run()
-        timeout_ms = int(timeout_s * 1000)
+        started = time.monotonic()
+        # The rest of the time is for sending.
+        hosted.flush(timeout_s * 0.7)
+        timeout_ms = int(max(timeout_s - (time.monotonic() - started), 0) * 1000)
         if not installed.joined:
             return all([processor.force_flush(timeout_ms) for processor in installed.processors])  # noqa: C419
         provider = installed.provider

@@ -61,11 +61,7 @@ class Recorder:
         if failure is not None:
             span.set_attribute(names.ERROR_TYPE, valid_text((failure.type or "_OTHER")[:_NAME_LIMIT_CHARS]))
             # An error's message may quote the prompt or a tool's arguments.
-            message = failure.message if self.content else None
-            if message:
-                message = _URL_SECRETS.sub(r"\1\2", valid_text(message[:_MESSAGE_LIMIT_CHARS]))
-                message = _REFUSED_HEADER.sub(r"\1", message)
-            span.set_status(StatusCode.ERROR, message or None)
+            span.set_status(StatusCode.ERROR, safe_message(failure.message) if self.content else None)
         elif cancelled:
             span.set_attribute(names.CANCELLED, True)
         span.end(end_ns)
@@ -73,6 +69,12 @@ class Recorder:
 
 # Set between instrument() and uninstrument().
 active: Recorder | None = None
+
+
+def safe_message(message: str | None) -> str | None:
+    """An error's message, short and without the credentials that libraries quote."""
+    message = _URL_SECRETS.sub(r"\1\2", valid_text((message or "")[:_MESSAGE_LIMIT_CHARS]))
+    return _REFUSED_HEADER.sub(r"\1", message) or None
 
 
 def is_cancellation(error: BaseException | None) -> bool:

@@ -7,7 +7,7 @@ from opentelemetry import context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 from opentelemetry.trace import Span, set_span_in_context
 
-from otel_traj.capture.calls import Call
+from otel_traj.capture.watched import WatchedCall
 
 _sending: ContextVar["Sending | None"] = ContextVar("otel_traj.sending", default=None)
 
@@ -24,14 +24,15 @@ def may_start_call() -> bool:
 
 
 class Sending:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: WatchedCall) -> None:
         self.call = call
         self.in_progress = True
 
     def __enter__(self) -> None:
         call = self.call
         self._token = _sending.set(self)
-        self._context_token = context.attach(set_span_in_context(call.span)) if call.recorder.joined else None
+        span = call.span if call.recorder.joined else None
+        self._context_token = None if span is None else context.attach(set_span_in_context(span))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.in_progress = False

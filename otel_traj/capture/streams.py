@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
-from otel_traj.capture.calls import Call
+from otel_traj.capture.watched import WatchedCall
 
 if TYPE_CHECKING:
     # wrapt 1 has no types, and wrapt 2's differ between releases.
@@ -17,7 +17,7 @@ else:
 
 
 class Stream(ObjectProxy):
-    def __init__(self, stream: Any, call: Call) -> None:
+    def __init__(self, stream: Any, call: WatchedCall) -> None:
         super().__init__(stream)
         self._self_call = call
 
@@ -57,7 +57,7 @@ class AsyncStream(Stream):
 class _AsyncChunks(ObjectProxy):
     """Not an async generator: the event loop would finalize that in a race with the one it wraps."""
 
-    def __init__(self, chunks: Any, call: Call) -> None:
+    def __init__(self, chunks: Any, call: WatchedCall) -> None:
         super().__init__(chunks)
         self._self_call = call
 

@@ -65,7 +65,8 @@ def backfill(
     destination = choose_destination(url or os.environ.get("OTEL_TRAJ_URL") or DEFAULT_URL)
     server = Server.at(base_url, api_key)
     agent_id = server.find_agent(agent) if agent else None
-    progress = Progress.load(state or default_path(server.name, agent_id, destination.name), since, restart=restart)
+    subject = f"{server.name} {agent_id or 'all agents'} {destination.name}"
+    progress = Progress(state or default_path(subject), subject, since, restart=restart)
     reported_at = time.monotonic()
     warned: set[str] = set()
 
@@ -73,14 +74,14 @@ def backfill(
         nonlocal reported_at
         if time.monotonic() - reported_at >= _REPORT_EVERY_S:
             reported_at = time.monotonic()
-            click.echo(f"{tally.sent} sent so far.", err=True)
+            click.echo(f"Sent {tally.sent} of {tally.found} runs so far.", err=True)
 
     def warn(message: str) -> None:
         if message not in warned:
             warned.add(message)
             click.echo(one_line(message), err=True)
 
-    job = Backfill(server, destination, progress, agent_id=agent_id, since=since, report=report, warn=warn)
+    job = Backfill(server, destination, progress, agent_id=agent_id, report=report, warn=warn)
     tally = job.catch_up()
     click.echo(tally.summary())
     while follow:

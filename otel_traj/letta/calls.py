@@ -1,0 +1,201 @@
+"""letta-client's message calls, seen as HTTP traffic.
+
+That is one place for every resource, sync or async, raw or parsed. It also shows what the SDK hides: each retry,
+which is a run of its own on the server, and a stream's error event.
+"""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+from opentelemetry.trace import Span
+
+from otel_traj import jsontext
+from otel_traj.capture.faults import Guard
+from otel_traj.capture.recorder import Recorder, failure_of
+from otel_traj.capture.scope import scope_now
+from otel_traj.document import Failure
+from otel_traj.letta import records
+from otel_traj.letta.completing import completer, may_fetch
+from otel_traj.letta.watches import Access, Seen, Watch, run_id_of
+from otel_traj.providers import sse, values
+
+_STARTS = ("messages", "messages/stream", "messages/async")
+
+_open_calls: dict[int, "_Call"] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open_calls.clear)
+
+
+def start(recorder: Recorder, client: Any, request: httpx.Request, route: re.Match[str]) -> "_Call | None":
+    """`route` has the groups base, resource, id and action."""
+    resource, action = route["resource"], route["action"]
+    if request.method == "GET":
+        watch = completer.watch_of(route["id"]) if resource == "runs" and action in (None, "messages") else None
+        return _Poll(recorder, watch, newest_first=request.url.params.get("order") == "desc") if watch else None
+    resumes = action == "stream" and resource != "agents"
+    if request.method != "POST" or not (resumes or (action in _STARTS and resource != "runs")):
+        return None
+    body = values.mapping(jsontext.parsed(request.read().decode("utf-8", "replace")))
+    known = records.Run(agent_id=values.text(body.get("agent_id")), start_ns=time.time_ns())
+    if resource == "runs":
+        known.id = route["id"]
+    elif resource == "agents" or route["id"].startswith("agent-"):
+        known.agent_id = route["id"]
+    elif route["id"] != "default":
+        known.conversation_id = route["id"]
+    scope = scope_now()
+    access = Access(client, request, route["base"]) if may_fetch() else None
+    completer.prepare()
+    if resumes:
+        return _Resumption(
+            recorder, known.id, bool(body.get("starting_after")), lambda: Watch(recorder, scope, known, {}, access)
+        )
+    watch = Watch(recorder, scope, known, body, access)
+    watch.in_background |= action == "messages/async"
+    return _Start(recorder, watch)
+
+
+def flush(timeout_s: float) -> None:
+    completer.flush(timeout_s)
+
+
+def stop() -> None:
+    for call in list(_open_calls.values()):
+        call.end(dropped=True)
+    completer.stop()
+
+
+class _Call:
+    """Buffers the reply's bytes and parses them once. It holds no response, so a dropped one can be collected."""
+
+    span: Span | None = None
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self._status_code: int | None = None
+        self._decompress: Callable[[bytes], bytes] | None = None
+        self._chunks: list[tuple[bytes, int]] = []
+        _open_calls[id(self)] = self
+
+    def answered(self, status_code: int, decompress: Callable[[bytes], bytes] | None = None) -> None:
+        self._status_code, self._decompress = status_code, decompress
+
+    def feed(self, chunk: bytes) -> None:
+        self._chunks.append((chunk, time.time_ns()))
+
+    def end(self, error: BaseException | None = None, *, drained: bool = False, dropped: bool = False) -> None:
+        # Popping is atomic and takes no lock, so it is safe from any thread and from a finalizer.
+        if _open_calls.pop(id(self), None) is None:
+            return
+        with Guard("reading Letta's reply"):
+            # A dropped stream is noticed whenever the garbage collector runs, long after its last use.
+            end_ns = self._chunks[-1][1] if dropped and self._chunks else time.time_ns()
+            if self._decompress is not None:
+                self._chunks = [(self._decompress(self._body()), end_ns)]
+            self._ended(error, drained, end_ns)
+        self._chunks = []
+
+    def _ended(self, error: BaseException | None, drained: bool, end_ns: int) -> None:
+        raise NotImplementedError
+
+    @property
+    def _succeeded(self) -> bool:
+        return self._status_code is not None and 200 <= self._status_code < 300
+
+    def _body(self) -> bytes:
+        return b"".join([chunk for chunk, _ in self._chunks])
+
+    def _json(self) -> Any:
+        return jsontext.parsed(self._body().decode("utf-8", "replace").strip())
+
+    def _events(self) -> Seen:
+        """Each event of a stream, with the time of the chunk that ended it."""
+        seen: Seen = []
+        pending = bytearray()
+        for index, (chunk, at_ns) in enumerate(self._chunks, 1):
+            searched = max(len(pending) - 3, 0)
+            pending += chunk
+            cut = max(pending.rfind(b"\n\n", searched), pending.rfind(b"\n\r\n", searched)) + 1
+            whole = len(pending) if index == len(self._chunks) else cut
+            seen += [(event, at_ns) for event in sse.read_events(bytes(pending[:whole])) if isinstance(event, dict)]
+            del pending[:whole]
+        return seen
+
+
+class _Start(_Call):
+    def __init__(self, recorder: Recorder, watch: Watch) -> None:
+        super().__init__(recorder)
+        self._watch, self.span = watch, watch.span
+
+    def _ended(self, error: BaseException | None, drained: bool, end_ns: int) -> None:
+        watch = self._watch
+        watch.last_seen_ns, watch.failure = end_ns, failure_of(error)
+        try:
+            if self._succeeded:
+                self._read_reply(drained)
+            elif self._status_code is not None:
+                watch.failure = records.read_failure(self._json(), str(self._status_code))
+        finally:
+            if watch.run_id is None:
+                watch.is_over = True
+                # Only an error inside the server can have left a run behind.
+                watch.access = watch.access if self._status_code in range(500, 600) else None
+            completer.add(watch)
+
+    def _read_reply(self, drained: bool) -> None:
+        watch, body = self._watch, self._json()
+        if not isinstance(body, dict):
+            watch.add_reply(self._events())
+        elif "messages" in body:
+            messages = values.objects(body["messages"])
+            for key, kind in (("stop_reason", "stop_reason"), ("usage", "usage_statistics")):
+                if isinstance(body.get(key), dict):
+                    messages.append(body[key] | {"message_type": kind})
+            watch.add_reply([(message, None) for message in messages])
+            watch.is_over = True
+        else:
+            watch.add_run(body)
+        if drained and watch.run_id is None and not watch.is_over:
+            watch.failure = Failure("unreadable_reply", self._body()[:200].decode("utf-8", "replace"))
+
+
+class _Resumption(_Call):
+    """A stream of a run that is under way. Which run that is may show only in its events."""
+
+    def __init__(self, recorder: Recorder, run_id: str | None, continues: bool, new: Callable[[], Watch]) -> None:
+        super().__init__(recorder)
+        self._run_id, self._continues, self._new_watch = run_id, continues, new
+
+    def _ended(self, error: BaseException | None, drained: bool, end_ns: int) -> None:
+        seen = self._events() if self._succeeded else []
+        if not seen or (run_id := self._run_id or run_id_of(seen)) is None:
+            return
+        if watch := completer.watch_of(run_id):
+            watch.last_seen_ns = end_ns
+            watch.add_reply(seen, continues=self._continues)
+            completer.heard_of(watch)
+        elif not completer.knows(run_id):
+            watch = self._new_watch()
+            watch.last_seen_ns, watch.in_background = end_ns, True
+            watch.add_reply(seen)
+            completer.add(watch)
+
+
+class _Poll(_Call):
+    """The caller's own look at a run that waits, or at its messages."""
+
+    def __init__(self, recorder: Recorder, watch: Watch, *, newest_first: bool) -> None:
+        super().__init__(recorder)
+        self._watch, self._newest_first = watch, newest_first
+
+    def _ended(self, error: BaseException | None, drained: bool, end_ns: int) -> None:
+        body = self._json() if self._succeeded else None
+        if isinstance(body, dict):
+            self._watch.add_run(body)
+        elif isinstance(body, list):
+            self._watch.add_polled(values.objects(body[::-1] if self._newest_first else body))
+        completer.heard_of(self._watch)

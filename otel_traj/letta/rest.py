@@ -1,0 +1,188 @@
+"""Reads runs from a Letta server's REST API. Pages are turned here, because letta-client's paging loses runs."""
+
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from otel_traj import jsontext
+from otel_traj.errors import Error, SetupError, UnavailableError
+from otel_traj.letta.records import Json, is_finished
+from otel_traj.providers import values
+
+PAGE_SIZE = 100
+# The limit counts stored rows, of which the list may hide many.
+MESSAGE_PAGE_SIZE = 1000
+
+_BUSY = (408, 429, 502, 503, 504)
+_TIMEOUT_S = 60.0
+_CONNECT_TIMEOUT_S = 10.0
+_RETRY_PAUSES_S = (0.25, 1.0)
+
+
+class BusyError(UnavailableError):
+    """The server answered, but only to say not now."""
+
+
+class UnreadableError(Error):
+    """The server is there, but does not give this answer."""
+
+    def __init__(self, message: str, status_code: int | None = None) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+
+@dataclass
+class Stored:
+    """What the server keeps of a run."""
+
+    run: Json
+    steps: list[Json] = field(default_factory=list)
+    messages: list[Json] = field(default_factory=list)
+
+    @property
+    def is_settled(self) -> bool:
+        """A run is marked cancelled at once, while its last step goes on."""
+        return is_finished(self.run) and all(step.get("status") != "pending" for step in self.steps[-1:])
+
+
+@dataclass(repr=False)
+class Server:
+    # Without /v1. It and the headers may hold credentials, so show only `name`.
+    base_url: httpx.URL
+    headers: Mapping[str, str]
+    # A bare transport: a client would write each request to the application's log.
+    transport: httpx.BaseTransport
+    # On the monotonic clock. Until then, each request is tried once.
+    deadline: float | None = None
+
+    @classmethod
+    def at(cls, base_url: str, api_key: str | None) -> "Server":
+        try:
+            url = httpx.URL(base_url.strip())
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise SetupError("--base-url is no HTTP URL. Give the Letta server's address, like http://127.0.0.1:8283.")
+        key = (api_key or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise SetupError("The Letta key holds characters that no key has. Copy the key again.")
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        if url.userinfo and not key:
+            signed = next(httpx.BasicAuth(url.username, url.password).auth_flow(httpx.Request("GET", url)))
+            headers["authorization"] = signed.headers["authorization"]
+        is_direct = url.host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(url.host)
+        proxies = {} if is_direct else urllib.request.getproxies()
+        transport = httpx.HTTPTransport(proxy=proxies.get(url.scheme) or proxies.get("all"))
+        return cls(url.copy_with(path=url.path.rstrip("/").removesuffix("/v1") or "/"), headers, transport)
+
+    @property
+    def name(self) -> str:
+        url = self.base_url
+        return f"{url.scheme}://{url.netloc.decode()}{url.path.rstrip('/')}"
+
+    def runs(self, **filters: str | None) -> Iterator[Json]:
+        """Newest first."""
+        return self._pages("runs/", "before", PAGE_SIZE, "desc", filters)
+
+    def run(self, run_id: str) -> Json:
+        return self._object(f"runs/{quote(run_id, safe='')}")
+
+    def steps(self, run_id: str) -> list[Json]:
+        return list(self._pages(f"runs/{quote(run_id, safe='')}/steps", "after", PAGE_SIZE, "asc"))
+
+    def messages(self, run_id: str) -> list[Json]:
+        path = f"runs/{quote(run_id, safe='')}/messages"
+        return list(self._pages(path, "after", MESSAGE_PAGE_SIZE, "asc"))
+
+    def step_metrics(self, step_id: str) -> Json:
+        """Empty where the server has none."""
+        return self._optional(f"steps/{quote(step_id, safe='')}/metrics")
+
+    def agent_name(self, agent_id: str) -> str | None:
+        return values.text(self._optional(f"agents/{quote(agent_id, safe='')}").get("name"))
+
+    def find_agent(self, id_or_name: str) -> str:
+        if id_or_name.startswith("agent-") and len(id_or_name) == len("agent-") + 36:
+            return id_or_name
+        agents = values.objects(self._get("agents/", {"name": id_or_name}))
+        ids = [str(agent.get("id")) for agent in agents if id_or_name in (agent.get("name"), agent.get("id"))]
+        if len(ids) != 1:
+            found = "several agents" if ids else "no agent"
+            raise SetupError(f"{self.name} has {found} named {id_or_name!r}. Give --agent the agent's id.")
+        return ids[0]
+
+    def _optional(self, path: str) -> Json:
+        try:
+            return self._object(path)
+        except UnreadableError:
+            return {}
+
+    def _object(self, path: str) -> Json:
+        if not isinstance(found := self._get(path, {}), dict):
+            raise UnreadableError(f"{self.name} did not answer /v1/{path} with an object.")
+        return found
+
+    def _pages(
+        self, path: str, cursor: str, limit: int, order: str, filters: Mapping[str, str | None] | None = None
+    ) -> Iterator[Json]:
+        params = {name: value for name, value in (filters or {}).items() if value is not None}
+        params |= {"limit": str(limit), "order": order}
+        # Where rows are hidden, only an empty page is the last.
+        short_page_ends = not path.endswith("/messages")
+        earlier: set[str | None] = set()
+        while True:
+            if not isinstance(page := self._get(path, params), list):
+                raise UnreadableError(f"{self.name} did not answer /v1/{path} with a list.")
+            # The text and the tool call of one step share an id, but never lie on two pages.
+            fresh = [item for item in values.objects(page) if values.text(item.get("id")) not in earlier]
+            yield from fresh
+            if len(page) < limit and (short_page_ends or not fresh):
+                return
+            ids = [item_id for item in fresh if (item_id := values.text(item.get("id")))]
+            if not ids:
+                raise UnreadableError(f"{self.name} repeats a page of /v1/{path}, so the rest cannot be read.")
+            earlier.update(ids)
+            params[cursor] = ids[-1]
+
+    def _get(self, path: str, params: dict[str, str]) -> Any:
+        for pause_s in _RETRY_PAUSES_S if self.deadline is None else ():
+            try:
+                return self._get_once(path, params)
+            except UnavailableError:
+                time.sleep(pause_s)
+        return self._get_once(path, params)
+
+    def _get_once(self, path: str, params: dict[str, str]) -> Any:
+        left_s = _TIMEOUT_S if self.deadline is None else self.deadline - time.monotonic()
+        if left_s <= 0:
+            raise UnreadableError(f"{self.name} took too long to answer.")
+        url = self.base_url.copy_with(path=f"{self.base_url.path.rstrip('/')}/v1/{path}").copy_merge_params(params)
+        timeout = httpx.Timeout(left_s, connect=min(left_s, _CONNECT_TIMEOUT_S)).as_dict()
+        request = httpx.Request("GET", url, headers=self.headers, extensions={"timeout": timeout})
+        try:
+            response = self.transport.handle_request(request)
+            try:
+                body = response.read()
+            finally:
+                response.close()
+        except (httpx.ReadTimeout, httpx.DecodingError) as error:
+            raise UnreadableError(f"{self.name} gave no answer to /v1/{path} ({type(error).__name__}).") from error
+        except httpx.RequestError as error:
+            fix = "Check the address, and that the Letta server is running."
+            raise UnavailableError(f"Nobody answers at {self.name} ({type(error).__name__}). {fix}") from error
+        status = response.status_code
+        if status in (401, 403):
+            raise SetupError(f"{self.name} refused the key (HTTP {status}). Set LETTA_API_KEY or --api-key.")
+        if status in _BUSY:
+            raise BusyError(f"{self.name} is busy (HTTP {status}). Try again later.")
+        if not response.is_success:
+            raise UnreadableError(f"{self.name} answered /v1/{path} with HTTP {status}.", status)
+        try:
+            return jsontext.loads(body)
+        except ValueError:
+            raise UnreadableError(f"{self.name} did not answer /v1/{path} with JSON.") from None

@@ -1,0 +1,164 @@
+"""A Letta run as GenAI spans: the run's, one for each step, and one for each tool result."""
+
+from dataclasses import dataclass
+
+from opentelemetry.trace import SpanKind
+
+from otel_traj import jsontext
+from otel_traj.capture import limits
+from otel_traj.dialects import genai_writer, names
+from otel_traj.dialects.genai_writer import Attributes, text_attributes
+from otel_traj.document import Failure, Message, ToolCall
+from otel_traj.letta.records import Result, Run, Step
+from otel_traj.providers import Reply, letta
+
+# Documents show microseconds, and steps are ordered by time.
+_TICK_NS = 1000
+
+
+@dataclass
+class Planned:
+    # The same whenever this part of this run is planned.
+    key: str
+    name: str
+    kind: SpanKind
+    attributes: Attributes
+    start_ns: int
+    end_ns: int
+    failure: Failure | None = None
+    cancelled: bool = False
+
+
+def plan(run: Run, source: str, *, content: bool) -> tuple[Planned, list[Planned]]:
+    """The run's span, and its children."""
+    planner = _Planner(run, source, content)
+    children = planner.children()
+    return planner.root(), children
+
+
+class _Planner:
+    def __init__(self, run: Run, source: str, content: bool) -> None:
+        self._run, self._content = run, content
+        self._hosted = text_attributes({names.HOSTED_RUN_ID: run.id, names.HOSTED_SOURCE: source}) if run.id else {}
+        self._now_ns = run.start_ns
+        replies = [step.reply for step in run.steps if step.reply]
+        self._calls: dict[str | None, ToolCall] = {call.id: call for reply in replies for call in reply.tool_calls}
+        self._results: dict[str | None, list[Result]] = {}
+        for result in run.results:
+            self._results.setdefault(result.step_id, []).append(result)
+
+    def root(self) -> Planned:
+        run = self._run
+        attributes = self._hosted | text_attributes(
+            {
+                names.OPERATION: "invoke_agent",
+                names.AGENT_ID: run.agent_id,
+                names.AGENT_NAME: run.agent_name,
+                names.CONVERSATION_ID: run.conversation_id,
+                names.STOP_REASON: run.stop_reason,
+            }
+        )
+        for name, items in (
+            (names.HOSTED_RESUMES, run.resumes if run.id else []),
+            (names.HOSTED_STARTED_RUNS, [each for each in run.started_runs if each != run.id]),
+            (names.GAPS, ["unknown_message"] if run.unknown_types else []),
+        ):
+            if items:
+                attributes[name] = [jsontext.valid_text(item) for item in items]
+        name = f"invoke_agent {run.agent_name or run.agent_id or ''}".rstrip()
+        end_ns = max(run.end_ns, self._now_ns)
+        cancelled = run.ending in ("cancelled", None)
+        return Planned("run", name, SpanKind.INTERNAL, attributes, run.start_ns, end_ns, self._failure(), cancelled)
+
+    def children(self) -> list[Planned]:
+        run = self._run
+        steps = run.steps
+        if not steps and run.ending in ("failed", "cancelled", None):
+            # Nothing else would hold the request.
+            steps = [Step(None, run.unanswered, failure=self._failure(), cancelled=True)]
+        planned: list[Planned] = []
+        # After a pause, the first results belong to a step of the run before.
+        own = {step.id for step in steps}
+        for step_id in [each for each in self._results if each not in own]:
+            planned += self._tools(self._results.pop(step_id), None)
+        for step in steps:
+            start_ns = self._now_ns
+            results = self._results.pop(step.id, [])
+            cut_short = step is steps[-1] and run.ending is None and not results and step.usage.input_tokens is None
+            planned.append(self._chat(step, cancelled=step.cancelled or cut_short))
+            planned += self._tools(results, step.tools_ns)
+            if step.total_ns is not None:
+                self._advance(start_ns + step.total_ns)
+        return planned
+
+    def _failure(self) -> Failure | None:
+        run = self._run
+        if run.ending != "failed":
+            return None
+        of_last_step = run.steps[-1].failure if run.steps else None
+        return run.failure or of_last_step or Failure(run.stop_reason or "error", None)
+
+    def _advance(self, to_ns: int | None) -> int:
+        """Letta dates messages to the second and by its own clock, so each time is kept in order and in the run."""
+        self._now_ns = max(min(to_ns or self._run.end_ns, self._run.end_ns), self._now_ns + _TICK_NS)
+        return self._now_ns
+
+    def _chat(self, step: Step, *, cancelled: bool) -> Planned:
+        attributes = self._hosted | text_attributes(
+            {
+                names.OPERATION: "chat",
+                names.HOSTED_STEP_ID: step.id,
+                names.PROVIDER: step.provider,
+                names.REQUEST_MODEL: step.model,
+            }
+        )
+        if self._content:
+            attributes[names.INPUT_MESSAGES] = _input_messages(step.input)
+        reply = Reply(usage=step.usage)
+        if step.reply is not None:
+            reply.choices = [letta.assistant_message(step.reply)]
+            if not (cancelled or step.failure):
+                reply.finish_reasons = ["tool_calls" if reply.choices[0].tool_calls else "stop"]
+        replied = genai_writer.reply_attributes(reply, content=self._content)
+        limits.CallLimit(attributes).fit_reply(replied)
+        start_ns = self._now_ns
+        took_ns = step.model_ns or (step.total_ns if step.reply is None else None)
+        end_ns = self._advance(step.replied_ns if took_ns is None else start_ns + took_ns)
+        name = f"chat {step.model or ''}".rstrip()
+        attributes |= replied
+        return Planned(f"step {step.id}", name, SpanKind.CLIENT, attributes, start_ns, end_ns, step.failure, cancelled)
+
+    def _tools(self, results: list[Result], took_ns: int | None) -> list[Planned]:
+        if not results:
+            return []
+        start_ns = self._now_ns
+        end_ns = self._advance(start_ns + took_ns if took_ns else results[-1].at_ns or start_ns)
+        return [self._tool(result, index, start_ns, end_ns) for index, result in enumerate(results)]
+
+    def _tool(self, result: Result, index: int, start_ns: int, end_ns: int) -> Planned:
+        call = self._calls.get(result.call_id)
+        name = call.function.name if call else result.name
+        attributes = self._hosted | text_attributes(
+            {
+                names.OPERATION: "execute_tool",
+                names.HOSTED_STEP_ID: result.step_id,
+                names.TOOL_NAME: name,
+                names.TOOL_CALL_ID: result.call_id,
+                names.TOOL_ARGUMENTS: call.function.arguments if call and self._content else None,
+                names.TOOL_RESULT: result.text if self._content else None,
+            }
+        )
+        limits.fit(attributes, 2 * limits.TOOL_TEXT_LIMIT_BYTES)
+        key = f"tool {result.step_id} {result.call_id or index}"
+        failure = Failure("tool_error", None) if result.failed else None
+        name = f"execute_tool {name or ''}".rstrip()
+        return Planned(key, name, SpanKind.INTERNAL, attributes, start_ns, end_ns, failure)
+
+
+def _input_messages(messages: list[Message]) -> str:
+    """The conventions have one role for a message, and what Letta sends in the user's name needs two."""
+    written = jsontext.loads(genai_writer.input_messages(messages))
+    for item, message in zip(written, messages, strict=True):
+        if message.sent_as:
+            item |= {"role": message.role, "sent_as": message.sent_as}
+    return jsontext.dumps(written).decode()
