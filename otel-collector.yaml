@@ -115,10 +115,13 @@ processors:
             delete_key(span.cache["kept"], "parameter.request_data")
             where not IsMatch(span.name, "Client\\.(request|stream)")
           - >-
+            delete_key(span.cache["kept"], "parameter.response_data")
+            where not IsMatch(span.name, "Client\\.convert_response")
+          - >-
             keep_matching_keys(span.cache["kept"], "^(http\\.request\\.method|
             |parameter\\.((\\w+_)?(agent|run|step|conversation|message|group|project|actor)_ids?|model|model_handle|
             |provider_name|usage|\\w+_tokens|status|stop_reason|finish_reason|error_type|max_steps|\\w+_(ms|ns)|
-            |tool_name|function_name|input_messages|update|pydantic_msgs|tool_args|request_data)|
+            |tool_name|function_name|input_messages|update|pydantic_msgs|tool_args|(request|response)_data)|
             |llm_config\\.(model|handle|provider_name|model_endpoint_type|context_window|temperature|reasoning_effort|
             |\\w+_tokens))$")
           - merge_maps(span.attributes, span.cache["kept"], "insert")

@@ -61,6 +61,7 @@ def read_message(item: Any) -> list[Message]:
         return results
     role = "assistant" if calls else _ROLES.get(given_role, "user")
     sent_as = given_role if given_role not in ("system", "user", "assistant", "tool", "model") else None
+    sent_as = sent_as or values.label(item.get("sent_as"))
     call_id = values.label(item.get("tool_call_id")) if role == "tool" else None
     rest = Message(role, content, calls, tool_call_id=call_id, name=name, sent_as=sent_as)
     return [rest, *results] if role == "assistant" else [*results, rest]

@@ -127,7 +127,7 @@ class _Round:
         return not new_keys
 
     def _without_closed_runs(self, group: _Group, observations: list[Observation]) -> list[Observation]:
-        """A hosted run whose window has closed can come again in new traces, and must not draw open runs into itself."""
+        """A hosted run whose window has closed can come again in new traces, and must not swallow an open run."""
         run_ids = {item.hosted.run_id for item in observations if item.hosted}
         ids = {trajectory_id(run_id): run_id for run_id in run_ids if run_id}
         if not (new := ids.keys() - {known for trace in group.traces for known in trace.trajectory_ids}):

@@ -2,6 +2,8 @@ import gzip
 import json
 import re
 
+from otel_traj import pipeline
+from otel_traj.otlp import read_json, read_protobuf_traces
 from support.collector import free_port, pass_through, values
 from support.needs import shared
 from support.spans import Tracing, otlp
@@ -17,6 +19,7 @@ NEEDED = {
     r"MessageManager\.create_many_messages_async": ["pydantic_msgs"],
     r"LettaAgentV3\._execute_tool": ["tool_args", "step_id"],
     r"OpenAIClient\.(request|stream)_async": ["request_data"],
+    r"OpenAIClient\.convert_response_to_chat_completion": ["response_data"],
 }
 
 
@@ -37,6 +40,8 @@ def test_recorded_spans_keep_what_we_need_and_give_the_backend_no_content(fork):
             assert {span_id: values(ours[span_id]).get(key) for span_id in given} == given
             if key.endswith(("_id", "model", "usage")):
                 assert {span_id: values(theirs[span_id]).get(key) for span_id in given} == given
+    forwarded = pipeline.convert(read_protobuf_traces(body) for _, body in fork.ours.requests)
+    assert forwarded == pipeline.convert(read_json(line, "traces") for line in lines)
     for branch in (ours, theirs):
         assert [branch[span["spanId"]].name for span in sent] == [span["name"] for span in sent]
         steps = [span for span in branch.values() if span.name == "agent_step"]
@@ -55,6 +60,7 @@ def spans_with_secrets():
     keys = """http.request.body.secrets http.request.body.tool_exec_environment_variables http.request.body.api_key
         http.request.header.authorization parameter.agent_create parameter.request parameter.sandbox_env_vars
         parameter.agent_update parameter.additional_env_vars parameter.update parameter.request_data
+        parameter.response_data
         parameter.access_key_id parameter.token parameter.not_invented_yet llm_config.model_endpoint"""
     attributes = dict.fromkeys(keys.split(), SECRET) | {"parameter.agent_id": "agent-kept"}
     attributes["http.url"] = f"http://127.0.0.1/v1/agents?key={SECRET}"

@@ -69,12 +69,7 @@ def gather(observations: list[Observation]) -> list[RunFacts]:
     order = sorted(distinct, key=lambda key: (rank(distinct[key]), distinct[key].start_ns, distinct[key].end_ns, key))
     facts: list[Node] = [distinct[key] for key in order]
     runs = {run_id: RunFacts(run_id) for fact in facts if (run_id := about(fact).run_id) and not isinstance(fact, Link)}
-    steps: dict[str | None, tuple[RunFacts, StepFacts]] = {}
-    for fact in facts:
-        run_id, step_id = about(fact).run_id, about(fact).step_id
-        if isinstance(fact, ModelCall) and run_id and (key := step_id or fact.span_id) not in steps:
-            steps[key] = runs[run_id], StepFacts(step_id)
-            runs[run_id].steps.append(steps[key][1])
+    steps = _find_steps(facts, runs)
     surroundings = _Surroundings(observations, facts, runs, steps)
     for fact in facts:
         if isinstance(fact, Link):
@@ -91,6 +86,25 @@ def gather(observations: list[Observation]) -> list[RunFacts]:
     _name_agents(runs.values(), facts)
     _note_starters(runs, facts)
     return sorted(runs.values(), key=lambda run: (run.start_ns, run.id))
+
+
+def _find_steps(facts: list[Node], runs: dict[str, RunFacts]) -> dict[str | None, tuple[RunFacts, StepFacts]]:
+    """Add each run's steps to it. Returns them by id, or by the span's id where a route gave none."""
+    steps: dict[str | None, tuple[RunFacts, StepFacts]] = {}
+    reporters: dict[StepFacts, set[tuple[str, str | None]]] = defaultdict(set)
+    for fact in sorted(facts, key=lambda fact: about(fact).step_id is None):
+        run_id, step_id = about(fact).run_id, about(fact).step_id
+        if not isinstance(fact, ModelCall) or not run_id:
+            continue
+        reporter, known = (fact.trace_id, fact.parent_id), runs[run_id].steps
+        if (key := step_id or fact.span_id) not in steps:
+            # A step whose id a route never learnt is the first one that only others know.
+            step = None if step_id else next((step for step in known if reporter not in reporters[step]), None)
+            if step is None:
+                known.append(step := StepFacts(step_id))
+            steps[key] = runs[run_id], step
+        reporters[steps[key][1]].add(reporter)
+    return steps
 
 
 class _Surroundings:

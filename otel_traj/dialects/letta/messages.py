@@ -66,7 +66,10 @@ def _is_result_of(call: ToolCall, result: Message) -> bool:
 
 
 def _unwrapped(message: Message) -> Message:
-    result, failed = letta.tool_result(message.text)
+    # For Gemini the server wraps a result twice.
+    outer = mapping(jsontext.parsed(message.text)) if message.name else {}
+    inner = jsontext.as_text(outer["content"]) if outer.keys() == {"name", "content"} else message.text
+    result, failed = letta.tool_result(inner)
     if failed is None:
         return message
     others = [part for part in message.content if not isinstance(part, Text)]
