@@ -1,0 +1,104 @@
+"""Gives an agent on a V1 server `search_trajectories`, as a source tool."""
+
+import inspect
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from otel_traj import jsontext
+from otel_traj.client.endpoint import DEFAULT_URL, Endpoint
+from otel_traj.errors import SetupError, UnavailableError
+from otel_traj.letta.rest import Server, UnreadableError
+from otel_traj.letta.tool_source import search_trajectories
+from otel_traj.providers import values
+from otel_traj.recall import asking
+
+_TAG = "otel-traj"
+_URL, _SCOPE, _KEY = "OTEL_TRAJ_URL", "OTEL_TRAJ_SCOPE", "OTEL_TRAJ_API_KEY"
+_MASKED = "<encrypted>"
+
+
+def service_address(url: str) -> str:
+    """`url` in the form that the tool needs."""
+    try:
+        address = Endpoint(url or "?", "", None).url
+    except SetupError:
+        raise SetupError(f"--service-url must look like {DEFAULT_URL}.") from None
+    if httpx.URL(url.strip()).userinfo:
+        raise SetupError("--service-url cannot hold a password. Put the service's key in OTEL_TRAJ_API_KEY.")
+    return address
+
+
+def attach(server: Server, agent: str, *, service_url: str, service_key: str, all_agents: bool) -> str:
+    """Returns the agent's name. All agents share the one tool, so its settings are the agent's secrets."""
+    path = f"agents/{quote(server.find_agent(agent), safe='')}"
+    try:
+        state = values.mapping(_send(server, "GET", path, {"include": "agent.secrets"}))
+    except UnreadableError as error:
+        if error.status_code not in (404, 422):
+            raise
+        raise SetupError(f"{server.name} has no agent {agent}. Check --agent, and that this is a V1 server.") from None
+    before = _secrets(state, server)
+    _refuse_to_replace_a_namesake(server)
+
+    secrets = before | {_URL: service_url, _SCOPE: "all" if all_agents else "own"}
+    if service_key:
+        secrets[_KEY] = service_key
+    elif before.get(_URL, service_url) != service_url:
+        secrets.pop(_KEY, None)  # It was for another service.
+
+    tool_id = values.text(values.mapping(_send(server, "PUT", "tools/", body=_declaration())).get("id"))
+    if not tool_id:
+        raise SetupError(f"{server.name} did not store the tool. Check that it is a Letta V1 server.")
+    if secrets != before:
+        _send(server, "PATCH", path, body={"secrets": secrets})
+    # Last, so that the agent never has the tool without its settings.
+    _send(server, "PATCH", f"{path}/tools/attach/{quote(tool_id, safe='')}")
+    return values.text(state.get("name")) or agent
+
+
+def _secrets(state: dict[str, Any], server: Server) -> dict[str, str]:
+    """An update replaces all of an agent's secrets, so the others must be read and sent again."""
+    found = {secret.get("key"): secret.get("value") for secret in values.objects(state.get("secrets"))}
+    readable = {str(key): value for key, value in found.items() if isinstance(value, str) and value != _MASKED}
+    if not isinstance(state.get("secrets"), list) or found.keys() - readable.keys():
+        raise SetupError(
+            f"{server.name} does not show the agent's secrets, which would be lost if ours were added. "
+            "Check that it is a Letta V1 server, and that the key may read secrets."
+        )
+    return readable
+
+
+def _refuse_to_replace_a_namesake(server: Server) -> None:
+    for tool in values.objects(_send(server, "GET", "tools/", {"name": asking.NAME})):
+        if tool.get("name") == asking.NAME and _TAG not in (tool.get("tags") or []):
+            raise SetupError(f"{server.name} has another tool named {asking.NAME}. Rename or delete {tool.get('id')}.")
+
+
+def _declaration() -> dict[str, Any]:
+    return {
+        "source_code": inspect.getsource(search_trajectories),
+        "json_schema": {"name": asking.NAME, "description": asking.DESCRIPTION, "parameters": asking.parameters()},
+        "tags": [_TAG],
+    }
+
+
+def _send(server: Server, method: str, path: str, params: dict[str, str] | None = None, body: object = None) -> Any:
+    """An error never quotes the answer, in which Letta may repeat the secrets that it was sent."""
+    url = server.base_url.copy_with(path=f"{server.base_url.path.rstrip('/')}/v1/{path}")
+    http = httpx.Client(transport=server.transport, headers=dict(server.headers), timeout=60)
+    try:
+        response = http.request(method, url, params=params, json=body)
+    except httpx.RequestError as error:
+        fix = "Check --base-url, and that the Letta server is running."
+        raise UnavailableError(f"Nobody answers at {server.name} ({type(error).__name__}). {fix}") from error
+    status = response.status_code
+    if status in (401, 403):
+        raise SetupError(f"{server.name} refused the key (HTTP {status}). Set LETTA_API_KEY or --api-key.")
+    if not response.is_success:
+        raise UnreadableError(f"{server.name} answered {method} /v1/{path} with HTTP {status}. Check its log.", status)
+    try:
+        return jsontext.loads(response.content)
+    except ValueError:
+        raise SetupError(f"{server.name} does not answer as a Letta V1 server does. Check --base-url.") from None
