@@ -32,7 +32,8 @@ def read_paths(paths: Sequence[Path]) -> Iterator[Request | Fault]:
     named = set(paths)
     for path in files_in(paths):
         is_meant = path in named or path.name == transcript.FILE_NAME or _DUMP_SUFFIXES & set(path.suffixes)
-        for item in _read(Source.of_file(path)):
+        source = Source.of_file(path)
+        for item in source.with_damage(_read(source)):
             yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
 
 
@@ -55,5 +56,3 @@ def _read(source: Source) -> Iterator[Request | Fault]:
     elif source.head_text.strip() not in ("", "{}", "[]"):
         tried = ", ".join(known.name for known in FORMATS)
         yield Fault(f"{source.place}: not a known format. Tried {tried}.", is_foreign=True)
-    if source.damage:
-        yield source.damage

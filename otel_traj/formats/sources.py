@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import chain, islice
@@ -20,6 +20,7 @@ STANDARD_INPUT = Path("-")
 
 _PIECE_BYTES = 2**20
 _SAMPLES = 50
+_TYPED_RECORD = r'\{\s*"type"'
 
 
 class Fault(NamedTuple):
@@ -41,8 +42,7 @@ class Source:
 
     def __init__(self, place: str, pieces: Iterator[bytes]) -> None:
         self.place = place
-        # Set once reading has had to stop early.
-        self.damage: Fault | None = None
+        self._damage: list[Fault] = []
         self._pieces = self._until_damaged(pieces)
         head = bytearray()
         while len(head) < _PIECE_BYTES and (piece := next(self._pieces, None)) is not None:
@@ -64,7 +64,7 @@ class Source:
     @cached_property
     def samples(self) -> list[dict[str, Any]]:
         """The first JSON objects, be they lines or an array's items."""
-        values = (value for _, value in json_values([self.head_text]))
+        values = (value for _, value in json_values([self.head_text], opening=_TYPED_RECORD))
         return list(islice((value for value in values if isinstance(value, dict)), _SAMPLES))
 
     def pieces(self) -> Iterator[bytes]:
@@ -85,6 +85,14 @@ class Source:
             unfinished.append(rest)
         yield "".join(unfinished) + decoder.decode(b"", final=True)
 
+    def with_damage(self, items: Iterable[Request | Fault]) -> Iterator[Request | Fault]:
+        """What a reader gave. If the file stopped early, the reason comes before the record that this broke."""
+        for item in chain(items, [None]):
+            while self._damage:
+                yield self._damage.pop()
+            if item is not None:
+                yield item
+
     def _decoder(self) -> io.IncrementalNewlineDecoder:
         decoder = codecs.getincrementaldecoder(json.detect_encoding(self.head))("replace")
         return io.IncrementalNewlineDecoder(decoder, translate=True)
@@ -93,9 +101,9 @@ class Source:
         try:
             yield from pieces
         except OSError as error:
-            self.damage = Fault(f"{self.place}: {error.strerror}.")
+            self._damage.append(Fault(f"{self.place}: {error.strerror}."))
         except InvalidInputError as error:
-            self.damage = Fault(f"{self.place}: {error}")
+            self._damage.append(Fault(f"{self.place}: {error}"))
 
 
 def _file_pieces(path: Path) -> Iterator[bytes]:

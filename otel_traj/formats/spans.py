@@ -97,6 +97,4 @@ def _read_request(source: Source, *, may_be_framed: bool = False) -> Iterator[Re
         items = read_protobuf_file(source)
     else:
         items = read_frames(source) if may_be_framed and is_framed(source) else read_json_file(source)
-    yield from (Fault(item.message) if isinstance(item, Fault) else item for item in items)
-    if source.damage:
-        yield source.damage
+    yield from (Fault(item.message) if isinstance(item, Fault) else item for item in source.with_damage(items))

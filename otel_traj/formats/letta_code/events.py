@@ -1,5 +1,6 @@
 """Streamed chunks, put together as the steps of one user turn."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,9 @@ _USAGE = (
     "cached_input_tokens",
     "cache_write_tokens",
     "reasoning_tokens",
+)
+_NOT_THE_CONVERSATION = re.compile(
+    r"ping|status|(event|summary|approval_response)_message|(client_tool|approval_classification|(slash_)?command)_\w+"
 )
 _RESULTS = {"success": "end_turn", "interrupted": "cancelled", "cancelled": "cancelled"}
 
@@ -62,7 +66,8 @@ class StreamedTurn:
     def __init__(self, turn: UserTurn, model_handle: str | None) -> None:
         self._turn = turn
         provider, slash, model = (model_handle or "").partition("/")
-        self._provider, self._model = (provider, model) if slash else (None, model_handle)
+        self._provider = provider if slash else None
+        self._model = model if slash else model_handle
         self._drafts: list[_Draft] = []
         self._seen: set[tuple[str | None, int]] = set()
         self._error: Failure | None = None
@@ -103,7 +108,8 @@ class StreamedTurn:
                 self._stop_reason = self._error = None
             case "stop_reason":
                 self._stop(chunk, time_ns)
-            case _:
+            case kind:
+                self._turn.has_unknown_messages |= not _NOT_THE_CONVERSATION.fullmatch(kind)
                 return
         self._turn.end_ns = time_ns
 

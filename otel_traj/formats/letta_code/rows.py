@@ -46,8 +46,8 @@ class Row:
 
 def message_in(entry: dict[str, Any]) -> Any:
     """None for an entry that holds none. Older stores have bare messages."""
-    if fields.word(entry.get("type")) in ("message", "compaction"):
-        return entry.get("message", {})
+    if fields.word(entry.get("type")) in ("message", "compaction") or "role" in fields.mapping(entry.get("message")):
+        return entry.get("message") or {}
     return entry if "role" in entry else None
 
 
@@ -71,10 +71,9 @@ def read_row(entry: dict[str, Any], given: Any) -> Row:
         failed = fields.word(str(given.get("isError"))) in ("true", "1")
         row.kind, row.messages = "tool", [Message("tool", parts, tool_call_id=call_id, name=name, is_error=failed)]
     elif role == "system" or "compaction" in metadata or fields.word(entry.get("type")) == "compaction":
-        row.kind, row.messages = "note", [Message("system", parts)]
+        row.kind, row.messages = "note", [Message("system", parts, sent_as="user" if role == "user" else None)]
     else:
-        # Written with their role of `user`, reminders would be read back as the user's words.
-        row.messages = [Message(m.role, m.content) for m in letta.user_messages(Message("user", parts))]
+        row.messages = letta.user_messages(Message("user", parts))
         # The client's id for the message is unique, where the store's own is a counter.
         row.key = (values.label(given.get("otid")), *key)
     return row

@@ -45,9 +45,9 @@ def _kind(record: dict[str, Any]) -> str | None:
         return None
     if kind == "system":
         return "init" if fields.word(record.get("subtype")) == "init" and "agent_id" in record else None
-    if kind in ("message", "stream_event", "stream_delta"):
-        return "chunk" if "message_type" in _chunk(record) else None
-    return kind if kind in ("error", "retry", "queue_batch_dequeued", *_ENDS) else None
+    if kind in ("error", "retry", "queue_batch_dequeued", *_ENDS):
+        return kind
+    return "chunk" if "message_type" in _chunk(record) else None
 
 
 def _chunk(record: dict[str, Any]) -> dict[str, Any]:
@@ -55,7 +55,8 @@ def _chunk(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _time_ns(record: dict[str, Any]) -> int | None:
-    return fields.time_ns(record.get("timestamp"), record.get("emitted_at"), _chunk(record).get("date"))
+    chunk = _chunk(record)
+    return fields.time_ns(record.get("timestamp"), record.get("emitted_at"), chunk.get("timestamp"), chunk.get("date"))
 
 
 class _Sessions:

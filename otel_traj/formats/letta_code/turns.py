@@ -7,10 +7,10 @@ from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.dialects import names
-from otel_traj.dialects.genai_writer import reply_attributes, request_attributes, text_attributes
+from otel_traj.dialects.genai_writer import input_messages, reply_attributes, text_attributes
 from otel_traj.document import Failure, Message
 from otel_traj.otlp import Batch, Span
-from otel_traj.providers import Reply, Request
+from otel_traj.providers import Reply
 
 SERVICE = "letta-code"
 
@@ -64,6 +64,7 @@ class UserTurn:
     stop_reason: str | None = None
     error: Failure | None = None
     cancelled: bool = False
+    has_unknown_messages: bool = False
 
     @property
     def trace_id(self) -> str:
@@ -89,6 +90,8 @@ class _Spans:
                 names.CONVERSATION_ID: turn.conversation_id,
             }
         )
+        if turn.has_unknown_messages:
+            self.shared[names.GAPS] = ["unknown_message"]
         self.latest_start_ns = 0
 
     def all(self) -> Iterator[Span]:
@@ -105,9 +108,10 @@ class _Spans:
 
     def _calls(self, number: int, step: Step) -> Iterator[Span]:
         asked = text_attributes({names.OPERATION: "chat", names.PROVIDER: step.provider})
-        # Letta Code adds the system prompt and the tools, so no file holds a whole request.
-        request = Request(model=step.request_model, messages=step.input or [], partial=step.input is not None)
-        asked |= request_attributes(request, content=step.input is not None)
+        asked |= text_attributes({names.REQUEST_MODEL: step.request_model})
+        if step.input is not None:
+            # Letta Code adds the system prompt and the tools, so no file holds a whole request.
+            asked |= {names.INPUT_MESSAGES: _input_messages(step.input), names.PARTIAL_INPUT: True}
         start_ns = step.start_ns
         for count, attempt in enumerate(step.earlier_attempts):
             attributes = asked | {names.RESEND_COUNT: count}
@@ -157,6 +161,15 @@ class _Spans:
             scope=_SCOPE,
             resource={"service.name": SERVICE},
         )
+
+
+def _input_messages(messages: list[Message]) -> str:
+    """With only the role that it was sent in, a reminder would be read back as the user's words."""
+    written = jsontext.loads(input_messages(messages))
+    for item, message in zip(written, messages, strict=True):
+        if message.sent_as:
+            item |= {"role": message.role, "sent_as": message.sent_as}
+    return jsontext.dumps(written).decode()
 
 
 def _hex_id(size_bytes: int, *parts: Any) -> str:

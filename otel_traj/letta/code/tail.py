@@ -15,6 +15,11 @@ _MARK_BYTES = 4096
 
 
 class Tail:
+    transcript: Transcript
+    _offset: int
+    _line: int
+    _mark: tuple[int, bytes, bytes] | None
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._start_over()
@@ -38,7 +43,7 @@ class Tail:
     def _start_over(self) -> None:
         self.transcript = Transcript(str(self._path))
         self._offset, self._line = 0, 1
-        self._mark: tuple[int, bytes, bytes] | None = None
+        self._mark = None
 
     def _mark_of(self, file: BinaryIO) -> tuple[int, bytes, bytes]:
         """Both ends of what has been read. Letta Code rewrites files in place, with new ids on every row."""

@@ -1,0 +1,64 @@
+import socket
+
+from otel_traj import Client
+from otel_traj.client import spans
+from otel_traj.formats.spans import read_file
+from otel_traj_collector.service import running
+from otel_traj_collector.settings import Settings
+from support.cli import error_line, otel_traj
+from support.letta_code import RECORDINGS, converted
+from support.needs import ROOT
+from support.waiting import wait_for
+
+WITH_LOGS = ROOT / "tests/recordings/otlp/google-adk--weather"
+MESSAGES = RECORDINGS / "two_turns/messages.jsonl"
+
+
+def wait_until_stored(url, *paths):
+    expected = {document["id"]: document["data"] for document in converted(*paths)[0]}
+    assert expected
+    with Client(url) as client:
+        wait_for(lambda: {record["id"]: record["data"] for record in client.list()} == expected)
+
+
+def test_spans_and_logs_go_in_as_convert_reads_them_and_only_once(service):
+    for _ in range(2):
+        done = otel_traj("import", WITH_LOGS, "--url", service.url)
+        assert done.stdout.startswith("Sent ")
+        assert f"log records to {service.url}" in done.stdout
+        wait_until_stored(service.url, WITH_LOGS)
+
+
+def test_what_cannot_be_read_is_named_and_the_rest_goes_in(service, tmp_path):
+    (tmp_path / "notes.txt").write_text("These are not spans.")
+    given = MESSAGES.read_text() + '{"type": "mess\n'
+    done = otel_traj(
+        "import", tmp_path / "notes.txt", "-", input=given, env={"OTEL_TRAJ_URL": service.url}, check=False
+    )
+    unknown, broken = done.stderr.splitlines()
+    assert "not a known format. Tried OTLP" in unknown
+    assert broken.startswith("-:8: broken JSON")
+    assert (done.returncode, done.stdout) == (1, f"Sent 6 spans of 2 traces to {service.url}.\n")
+    wait_until_stored(service.url, MESSAGES)
+
+
+def test_importing_again_after_the_revision_window_is_no_failure(database_url):
+    with running(Settings(port=0, database_url=database_url, idle_s=0.2, revision_window_s=0.4)) as service:
+        wait_for(lambda: "changed nothing" in otel_traj("import", MESSAGES, "--url", service.url).stdout)
+        wait_until_stored(service.url, MESSAGES)
+
+
+def test_a_large_batch_is_sent_in_parts(service, monkeypatch):
+    monkeypatch.setattr(spans, "_REQUEST_BYTES", 1000)
+    sender = spans.SpanSender(service.url)
+    assert sender.send(read_file(WITH_LOGS / "traces-001.pb")) == spans.Receipt()
+    sender.close()
+    wait_until_stored(service.url, WITH_LOGS / "traces-001.pb")
+
+
+def test_an_absent_service_is_one_line():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        assert "otel-traj serve" in error_line(
+            "import", MESSAGES, "--url", f"http://127.0.0.1:{reserved.getsockname()[1]}"
+        )

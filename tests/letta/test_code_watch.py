@@ -1,0 +1,119 @@
+import socket
+from contextlib import closing
+
+import pytest
+
+from otel_traj import Client
+from otel_traj.client.spans import SpanSender
+from otel_traj.formats.sources import Fault
+from otel_traj.letta.code.ledger import Ledger
+from otel_traj.letta.code.watcher import Watcher
+from otel_traj_collector.service import running
+from otel_traj_collector.settings import Settings
+from support.cli import error_line, otel_traj, started
+from support.letta_code import RECORDINGS, assistant, call, converted, header, lines, result, user
+from support.waiting import wait_for
+
+FIRST = [header(), user(1, "One"), assistant(2, call("a")), result(3, "a", "Ü"), assistant(4, "Done")]
+SECOND = [user(10, "Two"), assistant(11, "Yes")]
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "store/conversations/a").mkdir(parents=True)
+    return tmp_path / "store/conversations/a/messages.jsonl"
+
+
+@pytest.fixture
+def start(service, tmp_path):
+    """Starts a watcher, and gives a function that polls once and counts the turns that were sent."""
+    with closing(SpanSender(service.url)) as sender, closing(Ledger(tmp_path / "state", service.url)) as ledger:
+
+        def start(idle_s=3600):
+            watcher = Watcher(tmp_path / "store", sender, ledger, idle_s)
+            return lambda: ["fault" if isinstance(item, Fault) else "turn" for item in watcher.poll()]
+
+        yield start
+
+
+def append(path, text):
+    with path.open("ab") as file:
+        file.write(text if isinstance(text, bytes) else lines(text).encode())
+
+
+def wait_until_stored(url, *paths):
+    expected = {document["id"]: document["data"] for document in converted(*paths)[0]}
+    with Client(url) as client:
+        wait_for(lambda: {record["id"]: record["data"] for record in client.list()} == expected)
+
+
+def test_each_turn_is_sent_once_wherever_the_writing_pauses(service, start, path):
+    poll, sent = start(), []
+    written = lines(FIRST + SECOND).replace("\\u00dc", "Ü").encode()
+    for index in range(len(written)):
+        append(path, written[index : index + 1])
+        sent += poll()
+    assert sent == ["turn", "turn"]
+    wait_until_stored(service.url, path)
+
+
+def test_restarts_and_rewrites_send_nothing_again(service, start, path):
+    poll = start()
+    append(path, FIRST)
+    assert poll() == ["turn"]
+    path.write_text("")
+    assert poll() == []
+    append(path, [header()] + [row | {"id": "a longer id"} for row in FIRST[1:]])
+    assert poll() == []
+    path.write_text(lines(FIRST + SECOND))
+    assert poll() == ["turn"]
+    assert start()() == start(idle_s=0)() == start(idle_s=0)() == []
+    wait_until_stored(service.url, path)
+
+
+def test_a_broken_line_is_named_once_and_an_unanswered_turn_goes_when_the_next_begins(start, path):
+    poll = start()
+    append(path, [*FIRST[:2], "{broken"])
+    assert (poll(), poll()) == (["fault"], [])
+    append(path, SECOND[:1])
+    assert poll() == ["turn"]
+
+
+def test_an_idle_turn_is_sent_and_then_revised_if_it_goes_on(service, start, path):
+    append(path, FIRST[:2])
+    assert start()() == []
+    assert start(idle_s=0)() == ["turn"]
+    wait_until_stored(service.url, path)
+    append(path, FIRST[2:])
+    assert start()() == ["turn"]
+    wait_until_stored(service.url, path)
+
+
+def test_the_command_waits_for_the_store_and_for_the_service(database_url, tmp_path):
+    recordings = sorted(RECORDINGS.glob("*/messages.jsonl"))
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        url = f"http://127.0.0.1:{port}"
+        command = ["letta", "watch", "--url", url, "--idle", "0"]
+        env = {"HOME": tmp_path, "XDG_STATE_HOME": "", "LETTA_LOCAL_BACKEND_DIR": ""}
+        assert "--store" in error_line(*command, "--once", env=env)
+        with started(*command, env=env) as watcher:
+            assert "No conversations" in watcher.stderr.readline()
+            for recording in recordings:
+                (staged := tmp_path / recording.parent.name).mkdir()
+                (staged / "messages.jsonl").write_bytes(recording.read_bytes())
+                staged.replace(_made(tmp_path / ".letta/lc-local-backend/conversations") / staged.name)
+            assert "Watching" in watcher.stderr.readline()
+            assert "No service answers" in watcher.stderr.readline()
+            reserved.close()
+            with running(Settings(port=port, database_url=database_url)):
+                printed = {watcher.stdout.readline().strip() for _ in range(5)}
+                wait_until_stored(url, *recordings)
+    assert printed == {document["id"] for document in converted(*recordings)[0]}
+    assert otel_traj(*command, "--once", env=env).stdout == ""
+
+
+def _made(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
