@@ -9,12 +9,12 @@ from otel_traj.otlp import Span
 NAME = "letta"
 CONTENT_SWITCH = "capture_content=True"
 
-_OWN_SCOPE = f"{names.SCOPE}.letta"
+_OWN_SCOPES = (names.SCOPE, f"{names.SCOPE}.letta")
 _OTHER_DIALECTS = ("gen_ai.", "openinference.", "otel_traj.")
 
 
 def read(span: Span, memo: Memo) -> Observation | list[Observation] | None:
-    if span.scope == _OWN_SCOPE:
+    if names.HOSTED_RUN_ID in span.attributes and span.scope in _OWN_SCOPES:
         observation = genai.read(span, memo)
         if isinstance(observation, Run) and observation.hosted:
             server.set_ending(observation, observation.hosted, values.label(span.attributes.get(names.STOP_REASON)))
