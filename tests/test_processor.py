@@ -88,7 +88,7 @@ def test_nul_lone_surrogates_and_nan_cost_no_span(tmp_path):
     document = json.loads((tmp_path / "runs.jsonl").read_bytes())
     [turn] = document["data"]["turns"]
     assert (document["agent_id"], turn["messages"][0]["content"][0]["text"]) == ("a\ufffdb\ufffd", "x\0y\ufffdz")
-    assert (turn["settings"], document["data"]["metadata"]["attributes"]) == ({"temperature": None}, {"loss": None})
+    assert (turn["settings"], document["data"]["metadata"]["attributes"]) == ({}, {"loss": None})
 
 
 def test_a_line_that_a_crash_cut_short_does_not_spoil_the_next(tmp_path):

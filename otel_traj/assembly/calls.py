@@ -44,7 +44,7 @@ def find_calls(places: Iterable[Place]) -> list[Call]:
     for place in places:
         if isinstance(place.node, ModelCall):
             by_trace[place.node.trace_id].append(place)
-    calls = [_merge(group) for trace in by_trace.values() for group in _groups(trace)]
+    calls = [merge_places(group) for trace in by_trace.values() for group in _groups(trace)]
     calls.sort(key=lambda call: call.order)
     _restore_failed_prompts(calls)
     return calls
@@ -86,19 +86,19 @@ def _facts(place: Place) -> ModelCall:
     return cast(ModelCall, place.node)
 
 
-def _source(place: Place) -> tuple[str, str]:
+def source(place: Place) -> tuple[str, str]:
     return _facts(place).scope, _facts(place).span_name
 
 
 def _groups(places: list[Place]) -> Iterable[list[Place]]:
     """Join the surest pairs first. No instrumentation reports one call twice under one name."""
     group_of = {place: [place] for place in places}
-    if len({_source(place) for place in places}) == 1:
+    if len({source(place) for place in places}) == 1:
         return group_of.values()
     pairs = sorted(_likely_pairs(places), key=lambda pair: (pair[0], _distance_ns(pair[1], pair[2])))
     for _, a, b in pairs:
         left, right = group_of[a], group_of[b]
-        if left is not right and not {_source(place) for place in left} & {_source(place) for place in right}:
+        if left is not right and not {source(place) for place in left} & {source(place) for place in right}:
             left += right
             group_of.update(dict.fromkeys(right, left))
     return {id(group): group for group in group_of.values()}.values()
@@ -126,8 +126,8 @@ def _likely_pairs(places: list[Place]) -> Iterator[tuple[int, Place, Place]]:
         if facts.response_id:
             # The latest of each source, because some servers give every response the same id.
             latest = by_response[facts.response_id]
-            yield from ((0, other, place) for other in latest.values() if _same_request(other, place))
-            latest[_source(place)] = place
+            yield from ((0, other, place) for other in latest.values() if same_request(_facts(other), facts))
+            latest[source(place)] = place
         if (wrapper := _wrapper_of(place)) and _may_be_one(wrapper, place):
             yield 1, wrapper, place
         siblings = open_under[facts.parent_id]
@@ -150,10 +150,9 @@ def _wrapper_of(place: Place) -> Place | None:
     return None
 
 
-def _same_request(a: Place, b: Place) -> bool:
+def same_request(a: ModelCall, b: ModelCall) -> bool:
     """Instrumentations render history differently, so this compares what they all keep."""
-    inputs = _facts(a).input, _facts(b).input
-    return not inputs[0] or not inputs[1] or _outline(inputs[0]) == _outline(inputs[1])
+    return not a.input or not b.input or _outline(a.input) == _outline(b.input)
 
 
 def _outline(messages: list[Message]) -> tuple[str, int]:
@@ -167,10 +166,10 @@ def _may_be_one(a: Place, b: Place) -> bool:
         return False
     models = x.request_model or "", y.request_model or ""
     same_model = b.parent is a or models[0] in models[1] or models[1] in models[0]
-    return same_model and _same_request(a, b)
+    return same_model and same_request(x, y)
 
 
-def _merge(places: list[Place]) -> Call:
+def merge_places(places: list[Place]) -> Call:
     if len(places) == 1:
         return Call(_facts(places[0]), places)
     places = sorted(places, key=lambda p: (-_facts(p).authority, -p.depth, p.start_ns, p.node.span_id))

@@ -79,7 +79,9 @@ class _Thread:
         answered = (step for step in reversed(self.steps) if step.reply)
         if facts.previous_response_id:
             return next((step for step in answered if step.call.facts.response_id == facts.previous_response_id), None)
-        if not facts.conversation_id or any(message.role == "assistant" for message in facts.input or []):
+        messages = facts.input or []
+        goes_on = facts.conversation_id or any(message.role == "tool" for message in messages)
+        if not goes_on or any(message.role == "assistant" for message in messages):
             return None
         return next((step for step in answered if step.call.facts.conversation_id == facts.conversation_id), None)
 

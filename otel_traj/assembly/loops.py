@@ -11,6 +11,7 @@ from otel_traj.observation import ModelCall
 
 # The longest that tools may take between two calls of one loop.
 JOIN_WINDOW_NS = 5 * 60 * 10**9
+_MAX_PARALLEL_CALLS = 16
 
 # By a text's length and hash, so that no conversation stays in memory.
 _digests: dict[tuple[int, int], bytes] = {}
@@ -89,11 +90,15 @@ def _needs(facts: ModelCall) -> list[str]:
     if start == end:
         return []
     ids = [result.tool_call_id for result in messages[start:end] if result.tool_call_id]
+    # Where replies are left out of the replay, the results of several rounds stand together.
+    later_starts = range(start + 1, end) if facts.input_is_lossy and len(ids) == end - start else range(0)
+    partial = [_key(facts, messages[:at], ids[at - start :]) for at in later_starts[-_MAX_PARALLEL_CALLS:]]
     calls: list[ToolCall] = []
     while start and messages[start - 1].role == "assistant":
         start -= 1
         calls += messages[start].tool_calls
-    return [_key(facts, messages[:start], marks) for marks in (ids, _signatures(calls), ["unknown"]) if marks]
+    all_marks = ids, _signatures(calls), ["unknown"]
+    return [_key(facts, messages[:start], marks) for marks in all_marks if marks] + partial
 
 
 def _signatures(calls: list[ToolCall]) -> list[str]:

@@ -9,6 +9,7 @@ from otel_traj.assembly.calls import Call, find_calls
 from otel_traj.assembly.hosted import hosted_keys
 from otel_traj.assembly.loops import is_bare, join_loops, loop_keys
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
+from otel_traj.assembly.twins import merge_twins, twin_keys
 from otel_traj.observation import Evaluation, Hosted, ModelCall, Node, Observation, Run
 
 
@@ -74,7 +75,7 @@ def join_keys(observations: list[Observation]) -> set[str]:
     if any(type(item) is ModelCall and item.parent_id is None for item in observations):
         calls = find_calls(build_tree(observations).values())
         if is_bare(calls):
-            keys |= loop_keys(calls[0])
+            keys |= loop_keys(calls[0]) | twin_keys(calls[0])
     return keys
 
 
@@ -114,9 +115,14 @@ def _with_loops_joined(runs: list[RunParts], calls: list[Call]) -> list[RunParts
     by_trace: dict[str, list[Call]] = defaultdict(list)
     for call in calls:
         by_trace[call.facts.trace_id].append(call)
-    bare = {r.calls[0]: r for r in runs if r.run_type == "trace" and is_bare(by_trace[r.calls[0].facts.trace_id])}
-    loops = [
-        RunParts("loop", loop, places=[place for call in loop for place in bare[call].places])
-        for loop in join_loops(list(bare))
-    ]
-    return [run for run in runs if run.calls[0] not in bare] + loops
+    bare = {
+        run.calls[0].facts.trace_id: run
+        for run in runs
+        if run.run_type == "trace" and is_bare(by_trace[run.calls[0].facts.trace_id])
+    }
+    whole = sorted(merge_twins([run.calls[0] for run in bare.values()]), key=lambda call: call.order)
+    loops = []
+    for loop in join_loops(whole):
+        trace_ids = dict.fromkeys(place.node.trace_id for call in loop for place in call.places)
+        loops.append(RunParts("loop", loop, places=[place for own in trace_ids for place in bare[own].places]))
+    return [run for run in runs if run.calls[0].facts.trace_id not in bare] + loops

@@ -25,6 +25,7 @@ class Place:
     outer_run: "Place | None" = None
     # The nearest run or tool above this span.
     holder: "Place | None" = None
+    under_tool: bool = False
     agent_name: str | None = None
     conversation_id: str | None = None
     user_id: str | None = None
@@ -121,7 +122,9 @@ def _inherit(place: Place) -> None:
     place.top = parent.top or parent
     place.given_run_id = parent.given_run_id or place.given_run_id
     place.inferred_run_id = parent.inferred_run_id or place.inferred_run_id
-    place.outer_run = parent.outer_run or place.outer_run
+    # An agent that a tool runs is a sub-agent, even while the span of the agent around it is missing.
+    place.under_tool = parent.under_tool or isinstance(parent.node, ToolExecution)
+    place.outer_run = parent.outer_run or (None if place.under_tool else place.outer_run)
     place.holder = parent if isinstance(parent.node, Run | ToolExecution) else parent.holder
     place.agent_name = place.agent_name or parent.agent_name
     place.conversation_id = place.conversation_id or parent.conversation_id

@@ -129,6 +129,16 @@ def test_a_provider_that_keeps_the_history_gives_the_same_turns(tracing):
     assert (data["turns"][1]["history_rewritten"], data["turns"][1]["fidelity"]) == (False, "exact")
 
 
+def test_a_conversation_that_the_provider_keeps_is_followed_but_never_exact(tracing):
+    kept = {"otel_traj.request.partial": True, "gen_ai.conversation.id": "conv-1"}
+    with tracing.agent():
+        tracing.chat([user("go")], assistant(None, call("c1")), **kept)
+        tracing.chat([result("c1", "r")], assistant("Done."), **kept)
+    turns = tracing.document()["data"]["turns"]
+    assert [said(turn) for turn in turns] == [["user: go", "assistant: [c1]", "tool: r"], ["assistant: Done."]]
+    assert [(turn["history_rewritten"], turn["fidelity"]) for turn in turns] == [(False, "reconstructed")] * 2
+
+
 def test_a_large_image_is_kept_as_its_size_and_hash():
     image = {"type": "blob", "modality": "image", "mime_type": "image/png", "content": "AAAA" * 5000}
     [turn] = converse(([{"role": "user", "parts": [image]}], assistant("A black square.")))["turns"]

@@ -41,6 +41,7 @@ def test_an_agent_span_with_its_subtree_is_a_run(tracing):
         "trace_ids": None,
         "metrics": {},
         "attributes": {},
+        "recalled_ids": [],
         "gaps": [],
     }
     assert (document["data"]["outcome"]["type"], document["data"]["outcome"]["confidence"]) == ("success", 0.8)
