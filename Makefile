@@ -7,12 +7,14 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 PIP := -m pip --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
 PYTEST_ARGS ?= -n auto --maxprocesses 8
+LETTA := .venv-letta
 
-.PHONY: help collector demo test lint format constraints
+.PHONY: help collector demo test test-letta lint format constraints
 
 help:
 	@echo "make demo         capture, store and search a few dozen agent runs"
 	@echo "make test         run the tests (PYTEST_ARGS=... chooses which)"
+	@echo "make test-letta   test against the real Letta server and Letta Code (installs 1 GB)"
 	@echo "make lint         check style, types and layers"
 	@echo "make format       fix what ruff can fix"
 	@echo "make collector    build the OpenTelemetry Collector, which needs Go, as build/otelcol-traj"
@@ -23,6 +25,9 @@ demo: $(VENV)/.installed-server
 
 test: $(VENV)/.installed-dev $(VENV)/openai-2/.installed
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-letta: $(VENV)/.installed-dev $(LETTA)/server/.installed $(LETTA)/code/.installed
+	$(BIN)/python -m pytest tests/letta_live --capture=no --quiet $(LETTA_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -40,8 +45,7 @@ collector:
 	@echo "Run it with: build/otelcol-traj --config otel-collector.yaml"
 
 # Resolved for the oldest Python that we support, so that the pins suit every version.
-constraints: $(VENV)/.created
-	$(BIN)/python $(PIP) install --quiet uv
+constraints: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --python $(BIN)/python --python-version 3.11 \
 		--no-header --no-annotate > constraints.txt.new
 	mv constraints.txt.new constraints.txt
@@ -57,6 +61,20 @@ $(VENV)/.installed-%: pyproject.toml constraints.txt | $(VENV)/.created
 $(VENV)/openai-2/.installed: | $(VENV)/.installed-dev
 	@$(BIN)/python $(PIP) install --quiet --no-compile --no-deps --upgrade --target $(@D) openai==2.54.0 distro sniffio tqdm
 	@touch $@
+
+# Two products share the name `letta`. The server does not start with dependencies newer than its release.
+$(LETTA)/server/.installed: LETTA_PACKAGE := --exclude-newer 2026-05-15 'letta[server,postgres]==0.16.8'
+$(LETTA)/server/.installed: LETTA_PYTHON := '>=3.11,<3.14'
+$(LETTA)/code/.installed: LETTA_PACKAGE := letta==0.34.12
+$(LETTA)/code/.installed: LETTA_PYTHON := $(BIN)/python
+$(LETTA)/%/.installed: | $(BIN)/uv
+	@echo "Installing Letta ($*) into $(@D)"
+	@$(BIN)/uv venv --quiet --clear --no-project --python $(LETTA_PYTHON) $(@D)
+	@$(BIN)/uv pip install --quiet --python $(@D) $(LETTA_PACKAGE)
+	@touch $@
+
+$(BIN)/uv: | $(VENV)/.created
+	@$(BIN)/python $(PIP) install --quiet uv
 
 $(VENV)/.created:
 	@test -x $(BIN)/python || $(PYTHON) $(IS_RECENT) 2>/dev/null || { \
