@@ -1,11 +1,14 @@
 """What an embedding model must offer, and getting one ready in the background."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from otel_traj.errors import Error, UnavailableError
+from otel_traj.errors import Error, SetupError, UnavailableError
+from otel_traj.processing.local_model import REPOSITORY, LocalModel
+from otel_traj.processing.remote_model import KEY_VARIABLE, MODEL_VARIABLE, QUERY_TIMEOUT_S, URL_VARIABLE, RemoteModel
 from otel_traj.processing.text import shorten
 from otel_traj.store.embeddings import Vector
 
@@ -29,7 +32,22 @@ class Embedder(Protocol):
     def download(self) -> None:
         """Fetch what `load` lacked. This may take long."""
 
-    def embed(self, texts: Sequence[str]) -> list[Vector]: ...
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        """Raises UnavailableError for an outage, which is no fault of the texts: their work should wait."""
+
+
+def configured_embedder(model: str | None = None, base_url: str | None = None) -> Embedder:
+    """The model named here or in the environment, else the local one. Raises SetupError for what cannot work."""
+    model, base_url = _setting(model, MODEL_VARIABLE), _setting(base_url, URL_VARIABLE)
+    if not base_url and model in (None, REPOSITORY):
+        return LocalModel()
+    if not model:
+        raise SetupError(f"An embeddings endpoint is set, but no model. Name one in {MODEL_VARIABLE}.")
+    return RemoteModel(model, base_url, _setting(None, KEY_VARIABLE))
+
+
+def _setting(given: str | None, variable: str) -> str | None:
+    return (given or os.environ.get(variable, "")).strip() or None
 
 
 def describe(error: Exception) -> str:
@@ -37,10 +55,11 @@ def describe(error: Exception) -> str:
 
 
 class ModelLoader:
-    """Loads an embedder on a thread of its own, and keeps trying until it works."""
+    """Loads an embedder on a thread of its own, and keeps trying until it works. So too after an outage."""
 
     def __init__(self, embedder: Embedder, on_ready: Callable[[], None]) -> None:
         self._embedder = embedder
+        self._remote = embedder if isinstance(embedder, RemoteModel) else None
         self._on_ready = on_ready
         self._lock = threading.Lock()
         self._stopped: threading.Event | None = None
@@ -66,10 +85,29 @@ class ModelLoader:
             self._not_loading.wait(2)
 
     def get(self, wait_s: float = _LOAD_WAIT_S) -> Embedder | None:
-        """The model, if it can be had. Waits for a load from disk, but not for a download."""
+        """The model, if it can be had. Waits for a load from disk, but not for a download or an outage's end."""
         self.start()
+        if self._remote:
+            self._not_loading.wait(0 if self.problem else min(wait_s, QUERY_TIMEOUT_S))
+            return _Watched(self._remote, self) if self._ready else None
         self._not_loading.wait(wait_s)
         return self._embedder if self._ready else None
+
+    def embed_query(self, texts: Sequence[str]) -> list[Vector]:
+        """For a caller who is waiting, once `get` has given the model."""
+        return self._remote.embed_at_once(texts) if self._remote else self._embedder.embed(texts)
+
+    @property
+    def baseline(self) -> float:
+        """The cosine that the model gives unrelated texts."""
+        return self._remote.baseline if self._remote else 0.0
+
+    def lose(self, problem: str) -> None:
+        """Withhold the model until it loads again."""
+        with self._lock:
+            if self._ready:
+                logger.warning("Search uses words alone for now. %s", problem)
+                self.problem, self._ready, self._stopped = problem, False, None
 
     @property
     def loading(self) -> bool:
@@ -77,6 +115,9 @@ class ModelLoader:
 
     def _run(self, stopped: threading.Event) -> None:
         delay_s = FIRST_RETRY_S
+        if self._remote and self.problem:
+            self._not_loading.set()
+            stopped.wait(delay_s)
         while not stopped.is_set():
             try:
                 self._obtain(stopped)
@@ -86,10 +127,7 @@ class ModelLoader:
                 self.problem = describe(error)
                 stopped.wait(delay_s)
                 delay_s = min(delay_s * 2, _LAST_RETRY_S)
-            if self._ready:
-                if self.problem:
-                    logger.info("The embedding model is ready. Stored runs are being embedded.")
-                self.problem = None
+            else:
                 self._on_ready()
                 return
 
@@ -97,6 +135,8 @@ class ModelLoader:
         try:
             self._load()
         except UnavailableError:
+            if self._remote:
+                raise
             if not stopped.is_set():
                 self._embedder.download()
             if not stopped.is_set():
@@ -106,6 +146,32 @@ class ModelLoader:
         self._not_loading.clear()
         try:
             self._embedder.load()
-            self._ready = True
+            if self.problem:
+                logger.info("The embedding model is ready. Stored runs are being embedded.")
+            self.problem, self._ready = None, True
         finally:
             self._not_loading.set()
+
+
+class _Watched:
+    """A remote model whose outage its loader hears of, so that the rest of the work waits without asking."""
+
+    def __init__(self, model: RemoteModel, loader: ModelLoader) -> None:
+        self.name = model.name
+        self._model = model
+        self._loader = loader
+
+    def load(self) -> None:
+        """It is loaded."""
+
+    def download(self) -> None:
+        """There is nothing to fetch."""
+
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        if problem := self._loader.problem:
+            raise UnavailableError(problem)
+        try:
+            return self._model.embed(texts)
+        except UnavailableError as error:
+            self._loader.lose(str(error))
+            raise

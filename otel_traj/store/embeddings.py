@@ -1,6 +1,7 @@
 """Vectors of tasks and summaries, kept apart by model, and the nearest of them."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,11 +12,19 @@ from otel_traj.store.filters import Filters
 
 Vector = Sequence[float]
 
+MAX_WIDTH = 16_000  # What a halfvec can hold.
+
 _COLUMNS = ("task", "summary")
-_MAX_INDEXED_WIDTH = 4000  # pgvector's limit for halfvec.
+_MAX_INDEXED_WIDTH = 4000  # pgvector's limit for an index on halfvec.
 _MIN_EF_SEARCH, _MAX_EF_SEARCH = 100, 1000
 
 _MATCHING = "otel_traj.embeddings e JOIN otel_traj.trajectories t ON t.key = e.trajectory_key"
+
+_QUEUE_FOR_OTHERS = """
+INSERT INTO otel_traj.reembedding_queue (model, trajectory_key)
+SELECT model, %s FROM otel_traj.embedding_models WHERE model <> %s ORDER BY model
+ON CONFLICT (model, trajectory_key) DO UPDATE SET due_at = now()
+"""
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,10 @@ class Probe:
     model: str
     vector: Vector
 
+    @property
+    def is_indexed(self) -> bool:
+        return len(self.vector) <= _MAX_INDEXED_WIDTH
+
     def parameters(self) -> dict[str, object]:
         return {"embedding_model": self.model, "vector": _literal(self.vector)}
 
@@ -43,13 +56,16 @@ class Embeddings:
     database: Database
 
     def ensure_indexes(self, model: str, width: int) -> None:
+        with self.database.autocommit() as connection:
+            connection.execute(
+                "INSERT INTO otel_traj.embedding_models (model) VALUES (%s) ON CONFLICT DO NOTHING", (model,)
+            )
         if width > _MAX_INDEXED_WIDTH:
             return
-        suffix = hashlib.sha256(model.encode()).hexdigest()[:16]
         with self.database.transaction() as connection:
             connection.execute("SELECT pg_advisory_xact_lock(hashtext('otel_traj.embeddings'))")
             for column in _COLUMNS:
-                name = f"embeddings_{column}_{suffix}"
+                name = _index_name(model, column)
                 # IF NOT EXISTS would lock the table even when there is nothing to do.
                 if connection.execute("SELECT 1 WHERE to_regclass(%s) IS NULL", (f"otel_traj.{name}",)).fetchone():
                     connection.execute(
@@ -58,15 +74,24 @@ class Embeddings:
                         f"WHERE model = {sql.Literal(model).as_string(connection)}"
                     )
 
+    def drop_indexes(self, connection: Connection, model: str) -> None:
+        names = ", ".join(f"otel_traj.{_index_name(model, column)}" for column in _COLUMNS)
+        connection.execute(f"DROP INDEX IF EXISTS {names}")
+
     def replace(self, connection: Connection, key: int, embedded: Embedded | None) -> None:
-        """Drop the run's vectors, which describe an older summary, and keep these."""
+        """Drop the run's vectors, which describe an older summary, and keep these. Other models catch up later."""
         connection.execute("DELETE FROM otel_traj.embeddings WHERE trajectory_key = %s", (key,))
         if embedded:
-            task = None if embedded.task is None else _literal(embedded.task)
-            connection.execute(
-                "INSERT INTO otel_traj.embeddings (trajectory_key, model, task, summary) VALUES (%s, %s, %s, %s)",
-                (key, embedded.model, task, _literal(embedded.summary)),
-            )
+            self.add(connection, key, embedded)
+            connection.execute(_QUEUE_FOR_OTHERS, (key, embedded.model))
+
+    def add(self, connection: Connection, key: int, embedded: Embedded) -> None:
+        task = None if embedded.task is None else _literal(embedded.task)
+        connection.execute(
+            "INSERT INTO otel_traj.embeddings (trajectory_key, model, task, summary) VALUES (%s, %s, %s, %s) "
+            "ON CONFLICT DO NOTHING",
+            (key, embedded.model, task, _literal(embedded.summary)),
+        )
 
     def distance(self, probe: Probe) -> str:
         """SQL for the cosine distance from the probe to the nearer vector of `otel_traj.embeddings e`."""
@@ -104,6 +129,14 @@ class Embeddings:
     @property
     def _schema(self) -> str:
         return sql.Identifier(self.database.vector_schema).as_string()
+
+
+def cosine(a: Vector, b: Vector) -> float:
+    return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1.0)
+
+
+def _index_name(model: str, column: str) -> str:
+    return f"embeddings_{column}_{hashlib.sha256(model.encode()).hexdigest()[:16]}"
 
 
 def _literal(vector: Vector) -> str:
