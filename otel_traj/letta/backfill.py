@@ -134,7 +134,8 @@ class Backfill:
                 return
             stored.messages = self._server.messages(entry.id)
             record = self._record(entry, stored)
-        except (UnreadableError, BusyError) as error:
+        # The key was good for the list, so a refusal is about this run.
+        except (UnreadableError, BusyError, SetupError) as error:
             was_deleted = run is None and isinstance(error, UnreadableError) and error.status_code == 404
             entry.problem = None if was_deleted else str(error)
             return

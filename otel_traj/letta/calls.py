@@ -1,13 +1,13 @@
 """letta-client's message calls, seen as HTTP traffic.
 
 That is one place for every resource, sync or async, raw or parsed. It also shows what the SDK hides: each retry,
-which is a run of its own on the server, and a stream's error event.
+which may be a run of its own on the server, and a stream's error event.
 """
 
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import httpx
@@ -16,7 +16,7 @@ from opentelemetry.trace import Span
 from otel_traj import jsontext
 from otel_traj.capture.faults import Guard
 from otel_traj.capture.recorder import Recorder, failure_of
-from otel_traj.capture.scope import scope_now
+from otel_traj.capture.scope import caller_now, scope_now
 from otel_traj.document import Failure
 from otel_traj.letta import records
 from otel_traj.letta.completing import completer, may_fetch
@@ -24,6 +24,9 @@ from otel_traj.letta.watches import Access, Seen, Watch, run_id_of
 from otel_traj.providers import sse, values
 
 _STARTS = ("messages", "messages/stream", "messages/async")
+# Failures that come before any run, and that the SDK retries.
+_TURNED_AWAY = (408, 409, 429, 503)
+_NOT_CONNECTED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 _open_calls: dict[int, "_Call"] = {}
 if hasattr(os, "register_at_fork"):
@@ -54,9 +57,12 @@ def start(recorder: Recorder, client: Any, request: httpx.Request, route: re.Mat
         return _Resumption(
             recorder, known.id, bool(body.get("starting_after")), lambda: Watch(recorder, scope, known, {}, access)
         )
-    watch = Watch(recorder, scope, known, body, access)
+    retry_key = (caller_now(), request.url.path, request.content)
+    is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
+    watch = (completer.take_for_retry(retry_key) if is_retry else None) or Watch(recorder, scope, known, body, access)
+    watch.access = access
     watch.in_background |= action == "messages/async"
-    return _Start(recorder, watch)
+    return _Start(recorder, watch, retry_key)
 
 
 def flush(timeout_s: float) -> None:
@@ -127,9 +133,9 @@ class _Call:
 
 
 class _Start(_Call):
-    def __init__(self, recorder: Recorder, watch: Watch) -> None:
+    def __init__(self, recorder: Recorder, watch: Watch, retry_key: Hashable) -> None:
         super().__init__(recorder)
-        self._watch, self.span = watch, watch.span
+        self._watch, self.span, self._retry_key = watch, watch.span, retry_key
 
     def _ended(self, error: BaseException | None, drained: bool, end_ns: int) -> None:
         watch = self._watch
@@ -142,8 +148,11 @@ class _Start(_Call):
         finally:
             if watch.run_id is None:
                 watch.is_over = True
+                turned_away = self._status_code in _TURNED_AWAY or isinstance(error, _NOT_CONNECTED)
+                watch.retry_key = self._retry_key if turned_away else None
                 # Only an error inside the server can have left a run behind.
-                watch.access = watch.access if self._status_code in range(500, 600) else None
+                if turned_away or self._status_code not in range(500, 600):
+                    watch.access = None
             completer.add(watch)
 
     def _read_reply(self, drained: bool) -> None:

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -25,6 +26,8 @@ _SETTLING_S = 120.0
 _RUNNING_S = 3600.0
 # With fetching off, a caller who has polled a run to its end may be about to list its messages.
 _LINGER_S = 5.0
+# letta-client pauses for 8 seconds at most before a retry, unless the server asks for more.
+_RETRY_WAIT_S = 10.0
 _WRITING_WAIT_S = 1.0
 _WRITTEN_REMEMBERED = 10_000
 
@@ -73,10 +76,13 @@ class Completer:
 
     def add(self, watch: Watch) -> None:
         with self._changed:
-            waits = watch.access is not None or (watch.in_background and watch.run_id and not watch.is_over)
+            is_running = watch.in_background and watch.run_id and not watch.is_over
+            waits = watch.access is not None or watch.retry_key is not None or is_running
             if waits and len(self._jobs) < WAITING_LIMIT:
                 now = time.monotonic()
-                self._jobs[watch] = _Job(watch, now, now if watch.access else now + _RUNNING_S)
+                self._jobs[watch] = _Job(
+                    watch, now, now if watch.access else now + (_RUNNING_S if is_running else _RETRY_WAIT_S)
+                )
                 if self._threads < min(len(self._jobs), _THREADS):
                     self._start_thread()
                 self._changed.notify_all()
@@ -84,6 +90,16 @@ class Completer:
         if waits:
             warn_once("Too many Letta runs wait for their steps, so some are recorded without model and tokens.")
         self._write(watch)
+
+    def take_for_retry(self, retry_key: Hashable) -> Watch | None:
+        """The watch of the attempt that a retry repeats, as it was before it failed."""
+        with self._changed:
+            for watch, job in list(self._jobs.items()):
+                if watch.retry_key == retry_key and not (job.busy or job.hurried):
+                    del self._jobs[watch]
+                    watch.retry_key, watch.failure, watch.is_over = None, None, False
+                    return watch
+        return None
 
     def heard_of(self, watch: Watch) -> None:
         """The caller has learnt more about a run that waits."""

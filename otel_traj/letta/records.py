@@ -71,6 +71,8 @@ class Run:
     agent_id: str | None = None
     agent_name: str | None = None
     conversation_id: str | None = None
+    # Nobody need wait for such a run, so an unknown end does not mean that the caller gave up.
+    in_background: bool = False
     status: str | None = None
     stop_reason: str | None = None
     failure: Failure | None = None
@@ -91,6 +93,10 @@ class Run:
         if ending is None and self.failure is not None:
             return "failed"
         return ending or ("completed" if self.stop_reason else None)
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.ending == "cancelled" or (self.ending is None and not self.in_background)
 
     def add_request(self, body: Json) -> None:
         """What the caller sent, which no reply repeats."""

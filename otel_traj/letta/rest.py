@@ -25,7 +25,7 @@ _RETRY_PAUSES_S = (0.25, 1.0)
 
 
 class BusyError(UnavailableError):
-    """The server answered, but only to say not now."""
+    """The server is there, and may give this answer later."""
 
 
 class UnreadableError(Error):
@@ -172,6 +172,8 @@ class Server:
                 response.close()
         except (httpx.ReadTimeout, httpx.DecodingError) as error:
             raise UnreadableError(f"{self.name} gave no answer to /v1/{path} ({type(error).__name__}).") from error
+        except (httpx.ReadError, httpx.RemoteProtocolError) as error:
+            raise BusyError(f"{self.name} hung up on /v1/{path}. See its log.") from error
         except httpx.RequestError as error:
             fix = "Check the address, and that the Letta server is running."
             raise UnavailableError(f"Nobody answers at {self.name} ({type(error).__name__}). {fix}") from error

@@ -67,15 +67,16 @@ class _Planner:
                 attributes[name] = [jsontext.valid_text(item) for item in items]
         name = f"invoke_agent {run.agent_name or run.agent_id or ''}".rstrip()
         end_ns = max(run.end_ns, self._now_ns)
-        cancelled = run.ending in ("cancelled", None)
-        return Planned("run", name, SpanKind.INTERNAL, attributes, run.start_ns, end_ns, self._failure(), cancelled)
+        return Planned(
+            "run", name, SpanKind.INTERNAL, attributes, run.start_ns, end_ns, self._failure(), run.is_cancelled
+        )
 
     def children(self) -> list[Planned]:
         run = self._run
         steps = run.steps
         if not steps and run.ending in ("failed", "cancelled", None):
             # Nothing else would hold the request.
-            steps = [Step(None, run.unanswered, failure=self._failure(), cancelled=True)]
+            steps = [Step(None, run.unanswered, failure=self._failure(), cancelled=run.is_cancelled)]
         planned: list[Planned] = []
         # After a pause, the first results belong to a step of the run before.
         own = {step.id for step in steps}
@@ -84,7 +85,8 @@ class _Planner:
         for step in steps:
             start_ns = self._now_ns
             results = self._results.pop(step.id, [])
-            cut_short = step is steps[-1] and run.ending is None and not results and step.usage.input_tokens is None
+            is_open = step is steps[-1] and step.reply is not None and not results and step.usage.input_tokens is None
+            cut_short = is_open and run.ending is None
             planned.append(self._chat(step, cancelled=step.cancelled or cut_short))
             planned += self._tools(results, step.tools_ns)
             if step.total_ns is not None:

@@ -1,7 +1,7 @@
 """A Letta run that this process began or joined, from its request until its spans are written."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -67,6 +67,8 @@ class Watch:
         self.last_seen_ns = known.start_ns
         # The HTTP call's own failure. It is the run's only if no run id ever came.
         self.failure: Failure | None = None
+        # Set if the call began no run and the SDK may send it again: what such a retry has in common with it.
+        self.retry_key: Hashable | None = None
         self._seen: Seen = []
         self._seen_run: Json = {}
         self._polled: dict[tuple[str, str], Json] = {}
@@ -145,6 +147,7 @@ class Watch:
         record = records.read_messages(self._seen)
         record.id, record.agent_id, record.conversation_id = self.run_id, known.agent_id, known.conversation_id
         record.start_ns, record.end_ns = known.start_ns, self.last_seen_ns
+        record.in_background = self.in_background and self.run_id is not None
         record.add_run(self._seen_run)
         if messages := (stored and stored.messages) or list(self._polled.values()):
             record.prefer(records.read_messages((message, None) for message in messages))

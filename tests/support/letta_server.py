@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import warnings
 from collections import deque
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -170,7 +171,9 @@ def sdk_call(client, call):
     resource, target, action = re.fullmatch(r"/v1/(\w+)/([^/]+)/messages/?(\w*)", call["path"]).groups()
     messages = getattr(client, resource).messages
     method = {"": "create", "async": "create_async"}.get(action, action)
-    return getattr(messages, method)(target, **call.get("request") or {})
+    # The SDK calls `stream` deprecated, and programs still use it.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return getattr(messages, method)(target, **call.get("request") or {})
 
 
 def replay(url, scenario, **options):
