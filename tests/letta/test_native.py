@@ -190,6 +190,15 @@ def test_other_providers_prompts_are_read(client, prompt):
     assert SECRET not in json.dumps(document)
 
 
+@pytest.mark.parametrize("with_prompts", [True, False])
+def test_a_failed_tool_is_an_error_that_the_run_gets_over(with_prompts):
+    batch = native("tool_call") if with_prompts else without(native("tool_call"), "request_async")
+    replace_everywhere(batch, '"status": "OK"', '"status": "Failed"')
+    data = documents(batch)[0]["data"]
+
+    assert (data["turns"][0]["messages"][-1]["is_error"], data["metadata"]["status"]) == (True, "completed")
+
+
 def test_a_run_that_failed_before_any_step_is_recorded():
     batch = native("llm_500")
     batch.spans = [span for span in batch.spans if "parameter.step_id" not in span.attributes]

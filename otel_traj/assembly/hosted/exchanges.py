@@ -25,14 +25,30 @@ def resolve(observations: list[Observation]) -> list[Observation]:
 
 
 def hosted_keys(observations: list[Observation]) -> set[str]:
-    """Join keys of one trace: the runs that it names, and the tool calls at which a run paused or went on."""
-    facts = [(item, item.hosted) for item in observations if item.hosted and not isinstance(item, Link)]
-    run_ids = {run_id for _, hosted in facts for run_id in (hosted.run_id, *hosted.started_runs) if run_id}
-    keys = {_digest("run", run_id) for run_id in run_ids}
-    keys |= {NEEDS + _digest("call", call_id) for _, hosted in facts for call_id in hosted.resumes}
-    paused = {hosted.run_id for _, hosted in facts if hosted.paused}
-    replies = [item.output for item, hosted in facts if isinstance(item, ModelCall) and hosted.run_id in paused]
-    return keys | {OFFERS + _digest("call", call.id) for reply in replies if reply for call in reply.tool_calls}
+    """Join keys of one trace: the runs that it names, and the steps at which a run paused or went on."""
+    by_run: dict[str, list[Observation]] = defaultdict(list)
+    for item in observations:
+        if item.hosted and item.hosted.run_id and not isinstance(item, Link):
+            by_run[item.hosted.run_id].append(item)
+    return {key for run_id, facts in by_run.items() for key in _keys_of(run_id, facts)}
+
+
+def _keys_of(run_id: str, facts: list[Observation]) -> Iterator[str]:
+    marks = [about(fact) for fact in facts]
+    yield _digest("run", run_id)
+    yield from (_digest("run", started) for mark in marks for started in mark.started_runs)
+    if any(mark.paused for mark in marks):
+        for fact in facts:
+            if isinstance(fact, ModelCall) and fact.output and fact.output.tool_calls:
+                yield OFFERS + _digest("step", about(fact).step_id)
+                yield from (OFFERS + _digest("call", call.id) for call in fact.output.tool_calls)
+    if resumes := {call_id for mark in marks for call_id in mark.resumes}:
+        results = [fact for fact in facts if isinstance(fact, ToolExecution) and fact.call_id in resumes]
+        step_ids = {about(result).step_id for result in results} - {None}
+        yield from (NEEDS + _digest("step", step_id) for step_id in step_ids)
+        # The last resort: some models give every call the same id, which would join all their runs' traces.
+        if not step_ids and any(mark.part == "end" for mark in marks):
+            yield from (NEEDS + _digest("call", call_id) for call_id in resumes)
 
 
 def _digest(*words: str | None) -> str:
