@@ -53,7 +53,7 @@ def _rates(tasks: list[dict[str, Row]]) -> Iterator[str]:
         low, high = wilson(successes, len(tasks))
         return f"{successes / len(tasks):.0%} ({low * 100:.0f} to {high * 100:.0f})"
 
-    yield f"| Condition, {len(tasks)} tasks | Solved | Shown a run | of the same kind | Took its action | Named no action |"
+    yield f"| {len(tasks)} tasks | Solved | Shown a run | One of the same kind | Took its action | Named no action |"
     yield "| --- | --- | --- | --- | --- | --- |"
     for condition, label in CONDITIONS.items():
         rows = [task[condition] for task in tasks]
