@@ -39,9 +39,9 @@ def _keys_of(run_id: str, facts: list[Observation]) -> Iterator[str]:
     yield from (_digest("run", started) for mark in marks for started in mark.started_runs)
     if any(mark.paused for mark in marks):
         for fact in facts:
-            if isinstance(fact, ModelCall) and fact.output and fact.output.tool_calls:
+            if isinstance(fact, ModelCall) and (fact.output is None or fact.output.tool_calls):
                 yield OFFERS + _digest("step", about(fact).step_id)
-                yield from (OFFERS + _digest("call", call.id) for call in fact.output.tool_calls)
+                yield from (OFFERS + _digest("call", call.id) for call in fact.output.tool_calls) if fact.output else ()
     if resumes := {call_id for mark in marks for call_id in mark.resumes}:
         results = [fact for fact in facts if isinstance(fact, ToolExecution) and fact.call_id in resumes]
         step_ids = {about(result).step_id for result in results} - {None}
@@ -60,13 +60,17 @@ def _chains(runs: list[RunFacts], steps: dict[RunFacts, list[Step]]) -> Iterator
     waiting: dict[str | None, list[RunFacts]] = defaultdict(list)
     for run in runs:
         own = [step.call for step in steps[run] if not step.aside]
-        if own and (reply := own[-1].output) and any(about(report).paused for report in run.reports):
-            for call in reply.tool_calls:
-                waiting[call.id].append(run)
+        if own and any(about(report).paused for report in run.reports):
+            # With content off there is no reply, and the step that a result names is the only link.
+            reply = own[-1].output
+            for key in [call.id for call in reply.tool_calls] if reply else [step.id for step in run.steps if step.id]:
+                waiting[key].append(run)
     followers: dict[RunFacts | None, list[RunFacts]] = defaultdict(list)
     paused_by: dict[RunFacts, RunFacts | None] = {}
     for run in runs:
-        candidates = [paused for report in run.reports for id_ in about(report).resumes for paused in waiting[id_]]
+        resumes = [call_id for report in run.reports for call_id in about(report).resumes]
+        named = [about(f).step_id for f in run.facts if isinstance(f, ToolExecution) and f.call_id in resumes]
+        candidates = [paused for key in (*resumes, *named) for paused in waiting[key]]
         earlier = paused = _paused_run(run, candidates)
         while earlier and earlier is not run:
             earlier = paused_by.get(earlier)
