@@ -16,11 +16,12 @@ from otel_traj.document import format_time, trajectory_id
 from otel_traj.observation import Evaluation
 from otel_traj.scores import RewardRange
 from otel_traj.store import ledger
+from otel_traj.store.calls import CALL_COLUMNS, call_columns
 from otel_traj.store.columns import DATA_COLUMNS, data_columns, label, labels
 from otel_traj.store.records import queue_for_processing
 from otel_traj.store.rewards import Rewards, response_hash
 
-_REVISED = ["agent_id", "task", "created_at", "digest", "data", "run_tags", "responses", *DATA_COLUMNS]
+_REVISED = ["agent_id", "task", "created_at", "digest", "data", "run_tags", "responses", *DATA_COLUMNS, *CALL_COLUMNS]
 _INSERTED = ["organization_id", "id", "tags", "reward", "reward_score", *_REVISED]
 
 _WRITE = f"""
@@ -100,6 +101,7 @@ class Revisions:
         return {
             **self.rewards.columns(entry),
             **data_columns(summary),
+            **call_columns(run.data),
             "agent_id": label(run.agent_id),
             "task": run.task,
             "tags": labels(run.tags),

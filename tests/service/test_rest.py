@@ -62,7 +62,7 @@ def test_every_filter_narrows_list_and_stats(api, create):
 
 
 def test_stats_add_what_is_known(api, create):
-    unknown = {"count": 0, "sum": None, "mean": None, "min": None, "max": None}
+    unknown = {"count": 0, "sum": None, "mean": None, "min": None, "max": None, "median": None, "p95": None}
     empty = api.get(ALL + "stats").json()
     assert (empty["count"], empty["by_agent"], empty["by_status"], empty["total_tokens"]) == (0, {}, {}, unknown)
 
@@ -73,9 +73,9 @@ def test_stats_add_what_is_known(api, create):
     assert stats["count"] == 3
     assert stats["by_status"] == {"completed": 1, "failed": 1}
     assert stats["by_outcome"] == {"success": 1, "failure": 1}
-    assert stats["total_tokens"] == {"count": 2, "sum": 45, "mean": 22.5, "min": 15, "max": 30}
-    assert stats["outcome_score"] == {"count": 2, "sum": 1.5, "mean": 0.75, "min": 0.5, "max": 1}
-    assert stats["duration_ns"] == {"count": 1, "sum": 100, "mean": 100, "min": 100, "max": 100}
+    assert stats["total_tokens"] == dict(zip(unknown, [2, 45, 22.5, 15, 30, 22.5, 30], strict=True))
+    assert stats["outcome_score"] == dict(zip(unknown, [2, 1.5, 0.75, 0.5, 1, 0.75, 1], strict=True))
+    assert stats["duration_ns"] == dict(zip(unknown, [1, 100, 100, 100, 100, 100, 100], strict=True))
     assert [(agent, figures["count"]) for agent, figures in stats["by_agent"].items()] == [("a", 2), ("b", 1)]
     assert stats["by_agent"]["a"]["step_count"]["sum"] == 3
     assert stats["by_agent"]["b"]["step_count"] == unknown

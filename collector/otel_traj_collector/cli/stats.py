@@ -1,0 +1,166 @@
+"""`stats`: how the stored runs went, what they cost, and what goes with success."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from otel_traj import jsontext
+from otel_traj.client import Client
+from otel_traj_collector.cli import facts
+from otel_traj_collector.cli.options import filter_options, url_option
+from otel_traj_collector.cli.terminal import bold, cells, dim, escaped, note, one_line, shortened, write
+
+Json = dict[str, Any]
+
+_MAX_NAME_CELLS = 32
+_MAX_ERROR_CELLS = 100
+_RESULTS = ("RUNS", "SUCCESS", "SCORE")
+_LATENCY = ("MEAN", "MEDIAN", "P95")
+
+
+@click.command()
+@click.option(
+    "-n", "--limit", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="Rows in each table."
+)
+@filter_options
+@click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
+@url_option
+def stats(limit: int, as_json: bool, url: str | None, **filters: Any) -> None:
+    """Sum up outcomes, scores, tokens, cost and latency.
+
+    They are broken down by agent, model, tool and day. The commonest tool errors follow, and the tool sequences that
+    most separate high from low scores.
+    """
+    with Client(url) as client:
+        found = client.stats(**filters)
+    if as_json:
+        click.echo(escaped(jsontext.dumps(found).decode()))
+    elif found["count"]:
+        write(_report(found, limit))
+    elif any(value is not None for value in filters.values()):
+        note("No trajectory matches these filters.")
+    else:
+        note(f"The service at {client.url} has no trajectories yet. Try `otel-traj demo`.")
+
+
+def _report(found: Json, limit: int) -> Iterator[str]:
+    yield from _overview(found)
+    agents = [[_name(name), *_run_cells(figures)] for name, figures in found["by_agent"].items()]
+    models = [[_name(name), *_model_cells(figures)] for name, figures in found["by_model"].items()]
+    tools = [[_name(name), *_tool_cells(figures)] for name, figures in found["by_tool"].items()]
+    days = [[_name(day), *_run_cells(figures)] for day, figures in reversed(found["by_day"].items())]
+    yield from _table(("AGENT", *_RESULTS, "TOKENS", "COST", *_LATENCY), agents, limit)
+    yield from _table(("MODEL", *_RESULTS, "CALLS", "ERRORS", "TOKENS", "COST", *_LATENCY), models, limit)
+    yield from _table(("TOOL", *_RESULTS, "CALLS", "ERRORS", *_LATENCY), tools, limit)
+    yield from _table(("DAY (UTC)", *_RESULTS, "TOKENS", "COST", *_LATENCY), days, limit)
+    yield ""
+    yield dim("Times are a run's by agent and day, and a call's by model and tool. - is unknown.")
+    yield dim("SUCCESS is how runs ended, not how well they did. + marks a sum that lacks some runs or calls.")
+    yield from (dim(one_line(notice)) for notice in found["notices"])
+    yield from _errors(found["tool_errors"][:limit])
+    yield from _sequences(found["tool_sequences"], limit)
+
+
+def _overview(found: Json) -> Iterator[str]:
+    yield bold(facts.counted(found["count"], "run"))
+    for title, counts in (("status", found["by_status"]), ("outcome", found["by_outcome"])):
+        if counts:
+            yield f"{title:<9}" + facts.joined(*(f"{count:,} {_name(name)}" for name, count in counts.items()))
+    for title, measure, shown in (
+        ("score", "outcome_score", facts.score),
+        ("tokens", "total_tokens", _whole),
+        ("cost", "cost_usd", _dollars),
+        ("time", "duration_ns", _time),
+    ):
+        known = found[measure]
+        parts = ("sum",) * (title in ("tokens", "cost")) + ("mean", "median", "p95")
+        figures = [f"{'total' if part == 'sum' else part} {shown(known[part])}" for part in parts]
+        covered = f"known for {known['count']:,} of {facts.counted(found['count'], 'run')}"
+        yield f"{title:<9}" + (facts.joined(*figures, dim(covered)) if known["count"] else "unknown")
+
+
+def _result_cells(figures: Json) -> list[str]:
+    ended = sum(figures["by_outcome"].values())
+    success = f"{figures['by_outcome'].get('success', 0) / ended:.0%}" if ended else ""
+    return [_whole(figures["count"]), success, facts.score(figures["outcome_score"]["mean"])]
+
+
+def _usage_cells(figures: Json, count: int) -> list[str]:
+    sums = ((figures["total_tokens"], _whole), (figures["cost_usd"], _dollars))
+    return [shown(known["sum"]) + "+" * (0 < known["count"] < count) for known, shown in sums]
+
+
+def _latency_cells(figures: Json) -> list[str]:
+    return [_time(figures["duration_ns"][heading.lower()]) for heading in _LATENCY]
+
+
+def _run_cells(figures: Json) -> list[str]:
+    return [*_result_cells(figures), *_usage_cells(figures, figures["count"]), *_latency_cells(figures)]
+
+
+def _model_cells(figures: Json) -> list[str]:
+    calls = [_whole(figures["calls"]), _whole(figures["errors"])]
+    usage = _usage_cells(figures, figures["calls"] - figures["errors"])
+    return [*_result_cells(figures), *calls, *usage, *_latency_cells(figures)]
+
+
+def _tool_cells(figures: Json) -> list[str]:
+    return [*_result_cells(figures), _whole(figures["calls"]), _whole(figures["errors"]), *_latency_cells(figures)]
+
+
+def _table(headings: Sequence[str], rows: list[list[str]], limit: int) -> Iterator[str]:
+    if not rows:
+        return
+    shown = [list(headings), *([cell or "-" for cell in row] for row in rows[:limit])]
+    widths = [max(map(cells, column)) for column in zip(*shown, strict=True)]
+    yield ""
+    for number, (name, *figures) in enumerate(shown):
+        line = "  ".join([name + " " * (widths[0] - cells(name)), *map(str.rjust, figures, widths[1:])])
+        yield line if number else bold(line)
+    if len(rows) > limit:
+        yield dim(f"… and {len(rows) - limit:,} more. Raise --limit to see them.")
+
+
+def _errors(errors: list[Json]) -> Iterator[str]:
+    if errors:
+        yield from ("", bold("Commonest tool errors"))
+    for error in errors:
+        pattern = shortened(facts.text(error["pattern"]), _MAX_ERROR_CELLS) or "(no message recorded)"
+        yield f"{_name(error['tool'])}: {pattern}"
+        counts = f"{facts.counted(error['calls'], 'call')} in {facts.counted(error['runs'], 'run')}"
+        yield "  " + facts.joined(counts, dim(f"such as {facts.text(error['example_id'])}"))
+
+
+def _sequences(found: Json, limit: int) -> Iterator[str]:
+    yield from ("", bold("Tool sequences that separate high from low scores"))
+    for one in found["sequences"][:limit]:
+        way = "higher" if one["mean_score_with"] > one["mean_score_without"] else "lower"
+        yield f"{way:<6}  {_name(one['agent_id'])}: {' → '.join(map(_name, one['tools']))}"
+        yield " " * 8 + facts.joined(
+            f"score {facts.score(one['mean_score_with'])} in {facts.counted(one['runs_with'], 'run')} with it",
+            f"{facts.score(one['mean_score_without'])} in {one['runs_without']:,} without",
+        )
+        yield " " * 8 + dim(f"such as {facts.text(one['example_id'])}")
+    if found["notice"]:
+        yield one_line(found["notice"])
+
+
+def _name(text: str) -> str:
+    return shortened(facts.text(text), _MAX_NAME_CELLS) or "-"
+
+
+def _whole(number: float | None) -> str:
+    return "" if number is None else f"{number:,.0f}"
+
+
+def _dollars(amount: float | None) -> str:
+    if amount is None:
+        return ""
+    if amount >= 1:
+        return f"${amount:,.2f}"
+    return "<$0.0001" if 0 < amount < 0.00005 else f"${amount:.4f}"
+
+
+def _time(nanoseconds: float | None) -> str:
+    return "" if nanoseconds is None else facts.duration(round(nanoseconds))
