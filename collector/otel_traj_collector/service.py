@@ -16,6 +16,7 @@ from fastapi import FastAPI
 
 from otel_traj.errors import SetupError
 from otel_traj.processing import Processor
+from otel_traj.processing.embedder import configured_embedder
 from otel_traj.store.assembler import Assembler
 from otel_traj.store.database import open_database
 from otel_traj.store.records import Records
@@ -53,6 +54,7 @@ class Service:
 def running(settings: Settings) -> Iterator[Service]:
     """Serve in a background thread. Whatever has started is stopped again, also when a later step fails."""
     with ExitStack() as stack:
+        embedder = configured_embedder(settings.embedding_model, settings.embedding_base_url)
         # The ports come first: finding one busy should not cost the start of a database.
         listener = stack.enter_context(_listen(settings.host, settings.port, "--port"))
         address, port = listener.getsockname()[:2]
@@ -66,7 +68,7 @@ def running(settings: Settings) -> Iterator[Service]:
         database = open_database(settings.database_url, settings.data_dir, own=True)
         stack.callback(database.close)
 
-        processor = Processor(database)
+        processor = Processor(database, embedder=embedder, judge=settings.judge)
         stack.callback(processor.stop)
 
         assembler = Assembler(

@@ -4,9 +4,13 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from otel_traj.errors import SetupError
 from otel_traj.scores import RewardRange
+
+if TYPE_CHECKING:
+    from otel_traj.processing.judging.settings import JudgeSettings
 
 DEFAULT_GRPC_PORT = 6317
 
@@ -28,6 +32,10 @@ class Settings:
     reward_range: RewardRange = field(default_factory=RewardRange)
     idle_s: float = 300
     revision_window_s: float = 86_400
+    # These three default to what the environment names.
+    embedding_model: str | None = None
+    embedding_base_url: str | None = field(default=None, repr=False)
+    judge: "JudgeSettings | None" = None
 
     def __post_init__(self) -> None:
         if not self.host:

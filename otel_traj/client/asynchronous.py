@@ -66,10 +66,20 @@ class AsyncClient:
     async def process(self, trajectory_id: str) -> Json:
         return cast(Json, await self._send(calls.process(trajectory_id)))
 
+    async def rank(
+        self, group: str | None = None, *, ids: Sequence[str] | None = None, agent_id: str | None = None
+    ) -> Json:
+        return cast(Json, await self._send(calls.rank(group, ids, agent_id)))
+
     async def search(
         self, query: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
     ) -> SearchResults:
         return calls.search_results(await self._send(calls.search(query, limit, include_data, filters)))
+
+    async def similar(
+        self, trajectory_id: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
+    ) -> SearchResults:
+        return calls.search_results(await self._send(calls.similar(trajectory_id, limit, include_data, filters)))
 
     async def recall(
         self, query: str, *, limit: int = 3, max_tokens: int | None = None, **filters: Unpack[Filters]

@@ -77,11 +77,21 @@ class Client:
         """Make the summary, score and embedding now, and return the record."""
         return cast(Json, self._send(calls.process(trajectory_id)))
 
+    def rank(self, group: str | None = None, *, ids: Sequence[str] | None = None, agent_id: str | None = None) -> Json:
+        """Have the judge compare the runs of `group`, or those with these `ids`. `results` has the best first."""
+        return cast(Json, self._send(calls.rank(group, ids, agent_id)))
+
     def search(
         self, query: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
     ) -> SearchResults:
         """The trajectories nearest to `query`, best first."""
         return calls.search_results(self._send(calls.search(query, limit, include_data, filters)))
+
+    def similar(
+        self, trajectory_id: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
+    ) -> SearchResults:
+        """The other trajectories nearest to this one, best first."""
+        return calls.search_results(self._send(calls.similar(trajectory_id, limit, include_data, filters)))
 
     def recall(self, query: str, *, limit: int = 3, max_tokens: int | None = None, **filters: Unpack[Filters]) -> Json:
         """Up to three runs on tasks like `query`, as `text` for a model to read, and their `ids`."""

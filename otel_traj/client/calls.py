@@ -18,7 +18,7 @@ Records: TypeAlias = list[Json]
 ROOT = "/v1/trajectories/"
 
 # As the last part of a path, these would reach another route.
-_NOT_IDS = ("", ".", "..", "recall", "search", "stats")
+_NOT_IDS = ("", ".", "..", "rank", "recall", "search", "stats")
 
 
 class Filters(TypedDict, total=False):
@@ -42,7 +42,7 @@ class Filters(TypedDict, total=False):
 class SearchResults(list[Json]):
     """`{"trajectory", "similarity"}` dicts, best first.
 
-    `mode` is "semantic" or "words". `notice` is None, or a sentence on why the results may fall short.
+    `mode` is "semantic" or "words". `notice` is None, or a sentence on why there are none, or they may fall short.
     """
 
     def __init__(self, results: Iterable[Json] = (), mode: str = "semantic", notice: str | None = None) -> None:
@@ -109,9 +109,19 @@ def process(trajectory_id: str) -> Call:
     return Call("POST", f"{_path(trajectory_id)}/process")
 
 
+def rank(group: str | None, ids: Sequence[str] | None, agent_id: str | None) -> Call:
+    given = {"group": group, "ids": ids, "agent_id": agent_id}
+    return Call("POST", f"{ROOT}rank", body={name: value for name, value in given.items() if value is not None})
+
+
 def search(query: str, limit: int, include_data: bool, filters: Filters) -> Call:
     body = {"query": query, "limit": limit, "include_data": include_data, **_filters(filters)}
     return Call("POST", f"{ROOT}search", body=body)
+
+
+def similar(trajectory_id: str, limit: int, include_data: bool, filters: Filters) -> Call:
+    query = {"limit": limit, "include_data": include_data, **_filters(filters)}
+    return Call("GET", f"{_path(trajectory_id)}/similar", query=query)
 
 
 def search_results(answer: Json) -> SearchResults:

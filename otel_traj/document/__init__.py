@@ -17,6 +17,7 @@ from otel_traj.document.messages import Function, Media, Message, Other, Part, R
 from otel_traj.document.prompts import prompts
 from otel_traj.document.record import (
     DEFAULT_ORGANIZATION,
+    Judging,
     Processing,
     Trajectory,
     format_time,
@@ -32,6 +33,7 @@ __all__ = [
     "Failure",
     "Fidelity",
     "Function",
+    "Judging",
     "Media",
     "Message",
     "Metadata",

@@ -14,11 +14,23 @@ DEFAULT_ORGANIZATION = "default"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
+class Judging(Struct):
+    """What the judge did with a run. `reason` says why it failed, waits or skipped it; the rest is of its last call."""
+
+    state: Literal["pending", "done", "failed", "skipped"]
+    reason: str | None = None
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
 class Processing(Struct):
-    """How far summary, score and embedding have got."""
+    """How far summary, score and embedding have got. `judge` is left out where no judge was named."""
 
     state: Literal["pending", "done", "failed"] = "pending"
     error: str | None = None
+    judge: Judging | UnsetType = UNSET
 
 
 class Trajectory(Struct, kw_only=True):

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from otel_traj import jsontext
-from otel_traj.document import Data, Failure, Message, Metadata, ToolCall, read_data
+from otel_traj.assembly.recalled import OPENING, without_recalled
+from otel_traj.document import Data, Failure, Message, Metadata, Text, ToolCall, read_data
 from otel_traj.processing.text import leaves, shorten
 
 _MAX_ACTIONS = 6
@@ -21,21 +24,30 @@ _WORD = re.compile(r"[^\W_]+")
 _ENDINGS = {"completed": "Completed", "failed": "Failed", "cancelled": "Cancelled", "incomplete": "Never finished"}
 
 
-def summarise(agent_id: str, task: str | None, raw: dict[str, Any]) -> tuple[str, str]:
-    """The summary, and the words by which the run is found."""
-    data = read_data(raw)
-    sentences = [f"Request: {_sentence(shorten(task, 200))}"] if task and task.strip() else []
+def summarise(agent_id: str, task: str | None, raw: dict[str, Any], judged: str = "") -> tuple[str, str]:
+    """The summary, and the words by which the run is found. `judged` is what a judge wrote about it."""
+    # What a run was told of other runs would make it a match for their tasks.
+    data, task = read_data(raw), without_recalled(task or "")
+    sentences = [f"Request: {_sentence(shorten(task, 200))}"] if task.strip() else []
     if data and data.turns:
+        for turn in data.turns:
+            turn.messages = [_own_words(message) for message in turn.messages]
         # Earlier history belongs to other runs, and a system prompt is the same in all of an agent's.
         messages = [m for turn in data.turns for m in turn.messages if not m.context and m.role != "system"]
         sentences += _story(agent_id, data, messages, has_task=bool(sentences))
         pieces = list(_pieces(data, messages))
     else:
-        held = [(key, text) for key, text in leaves(raw) if key not in _STRUCTURAL_KEYS and text != task]
+        own = ((key, without_recalled(text)) for key, text in leaves(raw) if key not in _STRUCTURAL_KEYS)
+        held = [(key, text) for key, text in own if text and text != task]
         sentences += _free_form(held)
         pieces = [text for _, text in held]
     summary = jsontext.plain_text(" ".join(sentences) or f"A run of {shorten(agent_id, 60)} that holds no text.")
-    return summary, _words([summary, task or "", *pieces])
+    words = _words([summary, task, *pieces])
+    return summary, f"{words} {_words([judged])}" if judged else words
+
+
+def _own_words(message: Message) -> Message:
+    return replace(message, content=[Text(without_recalled(message.text))]) if OPENING in message.text else message
 
 
 def _story(agent_id: str, data: Data, messages: list[Message], *, has_task: bool) -> Iterator[str]:

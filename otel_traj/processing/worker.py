@@ -3,10 +3,12 @@
 import logging
 import math
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 import psycopg
 
+from otel_traj.assembly.recalled import without_recalled
 from otel_traj.errors import Error, UnavailableError
 from otel_traj.processing.embedder import Embedder, ModelLoader, describe
 from otel_traj.processing.summary import summarise
@@ -29,7 +31,10 @@ class _ModelError(Error):
 
 
 class Worker:
-    def __init__(self, database: Database, model: ModelLoader) -> None:
+    def __init__(
+        self, database: Database, model: ModelLoader, plan_judging: Callable[[Job], None] | None = None
+    ) -> None:
+        self._plan_judging = plan_judging
         self._jobs = Jobs(database)
         self._embeddings = Embeddings(database)
         self._model = model
@@ -56,6 +61,8 @@ class Worker:
     def attempt(self, job: Job, embedder: Embedder | None, *, retry_s: float | None) -> bool:
         """Process the job, or record why not. Returns False if the run changed meanwhile."""
         try:
+            if self._plan_judging:
+                self._plan_judging(job)
             return self._jobs.finish(job, self._result(job, embedder))
         except OUTAGES:
             raise
@@ -95,10 +102,12 @@ class Worker:
             self.attempt(job, embedder, retry_s=retry_s)
 
     def _result(self, job: Job, embedder: Embedder | None) -> Result:
-        summary, words = summarise(job.agent_id, job.task, job.data())
+        judged = " ".join([job.judge_summary, *job.lessons]) if job.judge_summary else ""
+        extracted, words = summarise(job.agent_id, job.task, job.data(), judged)
+        summary = job.judge_summary or extracted
         if not embedder:
             return Result(summary, words, None)
-        embedded = _embed(embedder, job.task, summary)
+        embedded = _embed(embedder, without_recalled(job.task or ""), judged or summary)
         if embedded.model not in self._indexed:
             self._embeddings.ensure_indexes(embedded.model, len(embedded.summary))
             self._indexed.add(embedded.model)

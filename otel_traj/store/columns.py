@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import UNSET
 
 from otel_traj import jsontext
-from otel_traj.document import Processing, Trajectory, format_time
+from otel_traj.document import Judging, Processing, Trajectory, format_time
 
 # At four bytes a character, this still fits in an index entry.
 MAX_LABEL_LENGTH = 512
@@ -15,7 +15,10 @@ _RECORD = """
     t.id, t.agent_id, t.organization_id, t.task, t.searchable_summary, t.lessons, t.tags, t.reward, t.outcome_score,
     CASE WHEN t.direct_score IS NOT NULL THEN 'direct' WHEN t.reward_score IS NOT NULL THEN 'reward'
          WHEN t.judge_score IS NOT NULL THEN 'judge' END,
-    t.score_reasoning, t.judge_score, t.rank_score, t.processing_state, t.processing_error, t.created_at, t.updated_at
+    t.score_reasoning, t.judge_score, t.rank_score,
+    json_build_array(t.processing_state, t.processing_error, t.judge_state, t.judge_reason, t.judge_model,
+        t.judge_input_tokens, t.judge_output_tokens, t.judge_cost_usd),
+    t.created_at, t.updated_at
 """
 
 # The columns that are copied from data, with their types.
@@ -54,11 +57,23 @@ def read_record(row: Sequence[Any]) -> Trajectory:
         score_reasoning=row[10],
         judge_score=row[11],
         rank_score=row[12],
-        processing=Processing(row[13], row[14]),
-        created_at=format_time(row[15]),
-        updated_at=format_time(row[16]),
-        data=UNSET if row[17] is None else jsontext.loads(row[17]),
+        processing=_processing(*row[13]),
+        created_at=format_time(row[14]),
+        updated_at=format_time(row[15]),
+        data=UNSET if row[16] is None else jsontext.loads(row[16]),
     )
+
+
+def _processing(state: Any, error: str | None, *of_judge: Any) -> Processing:
+    """The judge and the other steps keep their states apart. A record shows the worse of the two."""
+    if of_judge[0] is None:
+        return Processing(state, error)
+    judging = Judging(*of_judge)
+    if judging.state == "failed":
+        return Processing("failed", judging.reason, judging)
+    if judging.state == "pending" and state != "failed":
+        return Processing("pending", judging.reason or error, judging)
+    return Processing(state, error, judging)
 
 
 def label(text: str) -> str:

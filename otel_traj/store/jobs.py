@@ -5,7 +5,7 @@ at infinity, and only a worker with a model takes it. No transaction here waits 
 is locked before its queue row, so none can deadlock with a writer.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -37,13 +37,17 @@ WHERE trajectory_key = ANY(ARRAY(TABLE newest UNION TABLE oldest UNION TABLE par
 RETURNING trajectory_key, due_at
 """
 
-_JOB = "t.key, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, t.data::text"
+JOB_COLUMNS = """
+    t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, t.data::text,
+    t.processing_state = 'pending' AND t.processing_error IS NULL AND t.judge_state IS NULL,
+    t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons
+"""
 
 # Attempts count from here, not from the claim, so that a run which kills its worker does not fail its whole batch.
 _BEGIN = f"""
 UPDATE otel_traj.processing_queue q SET attempts = attempts + 1, due_at = now() + %s
 FROM otel_traj.trajectories t WHERE t.key = q.trajectory_key AND q.trajectory_key = %s AND q.due_at = %s
-RETURNING {_JOB}, q.attempts
+RETURNING {JOB_COLUMNS}, q.attempts
 """
 
 _RELEASE = """
@@ -74,11 +78,17 @@ class Job:
     """One revision of a trajectory, to be processed."""
 
     key: int
+    id: str
     revision: int
     running: bool
     agent_id: str
     task: str | None
-    data_json: str
+    data_json: str = field(compare=False)
+    # Nothing has been done with this revision yet.
+    is_new: bool
+    judged_at: datetime | None
+    judge_summary: str | None
+    lessons: list[str] = field(compare=False)
     attempt: int
 
     def data(self) -> dict[str, Any]:
@@ -117,7 +127,7 @@ class Jobs:
 
     def read(self, organization_id: str, trajectory_id: str) -> Job:
         """A job outside the queue's order."""
-        query = f"SELECT {_JOB}, 1 FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
+        query = f"SELECT {JOB_COLUMNS}, 1 FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
         with self.database.autocommit() as connection:
             current = ledger.current_id(connection, organization_id, trajectory_id)
             if not (row := connection.execute(query, (organization_id, current)).fetchone()):
@@ -125,7 +135,7 @@ class Jobs:
         return Job(*row)
 
     def finish(self, job: Job, result: Result) -> bool:
-        """Store the result. Returns False, and stores nothing, if the run has changed since it was read."""
+        """Store the result. Returns False, and stores nothing, if the run has changed or been judged since."""
         state, error = ("done", None) if result.embedded else ("pending", AWAITS_MODEL)
         with self.database.transaction() as connection:
             _skip_flush(connection)
@@ -135,7 +145,7 @@ class Jobs:
             if current and not result.embedded:
                 connection.execute(_PARK, (job.key, job.revision))
             else:
-                _dequeue(connection, job)
+                _dequeue(connection, job, settled=current)
         return current
 
     def retry(self, job: Job, delay_s: float) -> None:
@@ -147,17 +157,19 @@ class Jobs:
 
     def fail(self, job: Job, error: str) -> None:
         with self.database.transaction() as connection:
-            _set_state(connection, job, "failed", jsontext.plain_text(error), None)
-            _dequeue(connection, job)
+            _dequeue(connection, job, settled=_set_state(connection, job, "failed", jsontext.plain_text(error), None))
 
     def drop(self, job: Job) -> None:
         with self.database.autocommit() as connection:
-            _dequeue(connection, job)
+            _dequeue(connection, job, settled=True)
 
-    def any_queued(self, *, parked: bool) -> bool:
-        query = "SELECT 1 FROM otel_traj.processing_queue WHERE %s OR due_at < 'infinity' LIMIT 1"
+    def any_queued(self, *, parked: bool, judging: bool = False) -> bool:
+        query = (
+            "SELECT 1 FROM otel_traj.processing_queue WHERE %s OR due_at < 'infinity' "
+            "UNION ALL SELECT 1 FROM otel_traj.judge_queue WHERE %s LIMIT 1"
+        )
         with self.database.autocommit() as connection:
-            return connection.execute(query, (parked,), prepare=False).fetchone() is not None
+            return connection.execute(query, (parked, judging), prepare=False).fetchone() is not None
 
 
 def _skip_flush(connection: Connection) -> None:
@@ -168,13 +180,17 @@ def _skip_flush(connection: Connection) -> None:
 def _set_state(connection: Connection, job: Job, state: str, error: str | None, summary: str | None) -> bool:
     changed = connection.execute(
         "UPDATE otel_traj.trajectories SET processing_state = %s, processing_error = %s, "
-        "searchable_summary = coalesce(%s, searchable_summary) WHERE key = %s AND revision = %s",
-        (state, error, summary, job.key, job.revision),
+        "searchable_summary = coalesce(%s, searchable_summary) "
+        "WHERE key = %s AND revision = %s AND judged_at IS NOT DISTINCT FROM %s",
+        (state, error, summary, job.key, job.revision, job.judged_at),
     )
     return changed.rowcount > 0
 
 
-def _dequeue(connection: Connection, job: Job) -> None:
+def _dequeue(connection: Connection, job: Job, *, settled: bool) -> None:
+    # A judgement queues the same revision again, and that row must stay.
     connection.execute(
-        "DELETE FROM otel_traj.processing_queue WHERE trajectory_key = %s AND revision <= %s", (job.key, job.revision)
+        "DELETE FROM otel_traj.processing_queue q USING otel_traj.trajectories t "
+        "WHERE t.key = %s AND q.trajectory_key = t.key AND q.revision <= %s AND (%s OR q.revision < t.revision)",
+        (job.key, job.revision, settled),
     )

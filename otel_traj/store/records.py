@@ -9,10 +9,11 @@ from msgspec import UNSET, UnsetType
 from psycopg import Connection
 
 from otel_traj import jsontext
-from otel_traj.document import Trajectory
+from otel_traj.document import Trajectory, read_data
 from otel_traj.errors import NotFoundError
 from otel_traj.scores import RewardRange
 from otel_traj.store import ledger
+from otel_traj.store.calls import call_columns
 from otel_traj.store.columns import data_columns, label, labels, read_record, record_columns, task_in
 from otel_traj.store.database import Database
 from otel_traj.store.filters import Filters
@@ -109,7 +110,7 @@ class Records:
             if outcome_score is not UNSET:
                 values["direct_score"] = outcome_score
             if tags is not UNSET:
-                values["tags"] = labels(tags)
+                values |= {"tags": labels(tags), "judge_tags": []}
             if not _change(connection, organization_id, entry, values):
                 raise not_found(trajectory_id)
             if data is not UNSET:
@@ -147,7 +148,8 @@ class Records:
 
 
 def _data_values(data: dict[str, Any]) -> dict[str, Any]:
-    return {"data": jsontext.dumps(data).decode(), "task": task_in(data), **data_columns(data)}
+    copied = {"task": task_in(data), **data_columns(data), **call_columns(read_data(data))}
+    return {"data": jsontext.dumps(data).decode(), **copied}
 
 
 def _change(connection: Connection, organization_id: str, entry: ledger.Entry, values: dict[str, Any]) -> bool:

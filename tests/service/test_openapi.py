@@ -23,6 +23,7 @@ def test_the_document_is_valid_and_has_every_route(api):
         ALL: {"get", "post"},
         ALL + "search": {"post"},
         ALL + "recall": {"post"},
+        ALL + "rank": {"post"},
         ALL + "stats": {"get"},
         ALL + "{id}": {"get", "patch", "delete"},
         ALL + "{id}/reward": {"post"},

@@ -8,12 +8,14 @@ from msgspec import Struct, structs
 from otel_traj import jsontext
 from otel_traj.document import Trajectory
 from otel_traj.processing import SearchResult
+from otel_traj.processing.emptiness import explained
 from otel_traj.recall.choosing import Chooser, Recalled
 from otel_traj.store.columns import MAX_LABEL_LENGTH
+from otel_traj.store.search import Search as StoredRuns
 from otel_traj.store.stats import Stats, compute_stats
 from otel_traj_collector.api.bodies import JsonBody
 from otel_traj_collector.api.context import AppBackend, Organization
-from otel_traj_collector.api.inputs import Changes, NewReward, NewTrajectory, Page, Recall, Search, Selection
+from otel_traj_collector.api.inputs import Changes, Likeness, NewReward, NewTrajectory, Page, Recall, Search, Selection
 from otel_traj_collector.api.openapi import operation
 from otel_traj_collector.api.parsing import from_body, from_query
 from otel_traj_collector.api.replies import invalid, reply
@@ -54,7 +56,19 @@ def search_trajectories(organization_id: Organization, backend: AppBackend, body
     """The trajectories nearest in meaning to the query, among those that match every filter."""
     search = from_body(body, Search)
     query, filters = jsontext.plain_text(search.query), search.filters(organization_id)
-    return reply(backend.processor.search(query, filters, limit=search.limit, include_data=search.include_data))
+    found = backend.processor.search(query, filters, limit=search.limit, include_data=search.include_data)
+    return reply(explained(found, StoredRuns(backend.database), filters))
+
+
+@router.get("/{id}/similar", **operation({200: SearchResult}, query=Likeness, errors=(404, 503)))
+def similar_trajectories(
+    organization_id: Organization, backend: AppBackend, trajectory_id: Id, request: Request
+) -> Response:
+    """The other trajectories nearest in meaning to this one, among those that match every filter."""
+    asked = from_query(request, Likeness)
+    run, filters = backend.records.get(organization_id, trajectory_id), asked.filters(organization_id)
+    found = backend.processor.similar(run, filters, limit=asked.limit, include_data=asked.include_data)
+    return reply(explained(found, StoredRuns(backend.database), filters, like=run.id))
 
 
 @router.post("/recall", **operation({200: Recalled}, body=Recall, errors=(503,)))
@@ -108,6 +122,6 @@ def reward_trajectory(
 
 @router.post("/{id}/process", **operation({200: Trajectory}, errors=(404, 503)))
 def process_trajectory(organization_id: Organization, backend: AppBackend, trajectory_id: Id) -> Response:
-    """Summarise and embed a trajectory now."""
+    """Summarise and embed a trajectory now, and judge it if a judge is named."""
     backend.processor.process(organization_id, trajectory_id)
     return reply(backend.records.get(organization_id, trajectory_id))

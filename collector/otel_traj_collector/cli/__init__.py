@@ -24,10 +24,14 @@ COMMANDS = {
     "import": "import_files:import_files",
     "list": "browse:list_trajectories",
     "mcp": "mcp:mcp",
+    "process": "process:process",
+    "rank": "rank:rank",
     "run": "run:run",
     "search": "browse:search",
     "serve": "serve:serve",
     "show": "browse:show",
+    "worker": "worker:worker",
+    "stats": "stats:stats",
 }
 
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}

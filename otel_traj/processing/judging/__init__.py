@@ -1,0 +1,1 @@
+"""An LLM's scores, summaries and lessons. docs/judge.md explains them."""
