@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 
+from otel_traj.assembly.recalled import without_recalled
 from otel_traj.errors import UnavailableError
 from otel_traj.processing.embedder import Embedder, ModelLoader, describe
 from otel_traj.store.database import Database
@@ -24,20 +25,23 @@ class Reembedder:
         self._model = model
         self._stopped = threading.Event()
         self._thread: threading.Thread | None = None
+        self._work = False
         self._backlog: Backlog | None = None
         self._renew_at = 0.0
 
     def start(self, *, work: bool) -> None:
         """Without `work`, only keep the model's vectors from being retired while this process searches them."""
+        self._work |= work
         if self._thread is None:
             self._stopped = threading.Event()
             self._thread = threading.Thread(
-                target=self._run, args=(self._stopped, work), name="otel-traj-reembedding", daemon=True
+                target=self._run, args=(self._stopped,), name="otel-traj-reembedding", daemon=True
             )
             self._thread.start()
 
     def stop(self) -> None:
         self._stopped.set()
+        self._work = False
         thread, self._thread = self._thread, None
         if thread:
             thread.join(_STOP_WAIT_S)
@@ -45,13 +49,13 @@ class Reembedder:
     def is_done(self) -> bool:
         """Whether nothing is left that could be done now."""
         embedder = self._model.get(wait_s=0)
-        return not (embedder and self._thread) or Backlog(self._database, embedder.name).is_done()
+        return not (embedder and self._work) or Backlog(self._database, embedder.name).is_done()
 
-    def _run(self, stopped: threading.Event, work: bool) -> None:
+    def _run(self, stopped: threading.Event) -> None:
         failing = False
         while not stopped.is_set():
             try:
-                busy, failing = self._step(work), False
+                busy, failing = self._step(), False
             except UnavailableError:
                 busy = False  # The model's loader or the worker reports an outage.
             except Exception as error:
@@ -61,7 +65,7 @@ class Reembedder:
             if not busy:
                 stopped.wait(POLL_S if self._backlog or failing else 0.1)
 
-    def _step(self, work: bool) -> bool:
+    def _step(self) -> bool:
         embedder = self._model.get(wait_s=0)
         if embedder and (not self._backlog or self._backlog.model != embedder.name):
             self._backlog, self._renew_at = Backlog(self._database, embedder.name), 0.0
@@ -71,7 +75,7 @@ class Reembedder:
         if time.monotonic() >= self._renew_at:
             backlog.renew()
             self._renew_at = time.monotonic() + RENEW_S
-        if not (embedder and work):
+        if not (embedder and self._work):
             return False
         if not (leased := backlog.claim(_BATCH)):
             return backlog.retire_others()
@@ -83,7 +87,7 @@ class Reembedder:
 
     def _embed(self, embedder: Embedder, backlog: Backlog, leased: list[Texts]) -> None:
         # Rollouts share their task, which is embedded once.
-        texts = list({text: None for run in leased for text in (run.task, run.summary) if text and text.strip()})
+        texts = list({text: None for run in leased for text in _texts(run) if text.strip()})
         try:
             vectors = dict(zip(texts, embedder.embed(texts), strict=True))
         except UnavailableError:
@@ -98,5 +102,10 @@ class Reembedder:
         if vectors:
             Embeddings(self._database).ensure_indexes(backlog.model, len(vectors[texts[0]]))
         for run in leased:
-            summary = vectors.get(run.summary or "")
-            backlog.finish(run, Embedded(backlog.model, vectors.get(run.task or ""), summary) if summary else None)
+            task, summary = map(vectors.get, _texts(run))
+            backlog.finish(run, Embedded(backlog.model, task, summary) if summary else None)
+
+
+def _texts(run: Texts) -> tuple[str, str]:
+    """The task and the summary, as the worker embeds them."""
+    return without_recalled(run.task or ""), " ".join([run.summary, *(run.lessons or [])]) if run.summary else ""

@@ -7,16 +7,19 @@ from msgspec import Struct
 
 from otel_traj import jsontext
 from otel_traj.document import Trajectory
-from otel_traj.errors import InvalidInputError, UnavailableError
-from otel_traj.processing.embedder import Embedder, ModelLoader
-from otel_traj.store.embeddings import Probe, Vector
+from otel_traj.errors import Error, InvalidInputError
+from otel_traj.processing.embedder import ModelLoader
+from otel_traj.store.embeddings import Probe, cosine
 from otel_traj.store.filters import Filters
 from otel_traj.store.search import Candidate, Search
+from otel_traj.store.search_scope import Scope
 from otel_traj.store.search_words import WordMatches, is_code
 
 _MAX_QUERY_LENGTH = 4000
 _MAX_EMBEDDED_ON_THE_SPOT = 3
 _DOWNLOADING = "The embedding model is still being downloaded."
+_LOADING = "The embedding model is not ready yet."
+_REEMBEDDING = "Some runs have yet to be embedded with this model, and are matched by words until then."
 
 
 class Hit(Struct):
@@ -25,39 +28,59 @@ class Hit(Struct):
 
 
 class SearchResult(Struct):
-    """Hits in descending order of similarity. `notice` says why only words were matched."""
+    """Hits in descending order of similarity. `notice` says why there are none, or why they may fall short."""
 
     results: list[Hit]
     mode: Literal["semantic", "words"]
     notice: str | None = None
 
 
+def similar(
+    store: Search, model: ModelLoader, run: Trajectory, filters: Filters, *, limit: int, include_data: bool
+) -> SearchResult:
+    """The other runs that are nearest to what `run` was asked and what it did."""
+    query = run.searchable_summary or run.task or ""
+    if not query.strip():
+        raise InvalidInputError(f"{run.id} has no task, and no summary yet. Try again once it is processed.")
+    return search(store, model, query, filters, limit=limit, include_data=include_data, without=run.id)
+
+
 def search(
-    store: Search, model: ModelLoader, query: str, filters: Filters, *, limit: int, include_data: bool
+    store: Search,
+    model: ModelLoader,
+    query: str,
+    filters: Filters,
+    *,
+    limit: int,
+    include_data: bool,
+    without: str | None = None,
 ) -> SearchResult:
     query = jsontext.plain_text(query.strip()[:_MAX_QUERY_LENGTH])
     if not query:
         raise InvalidInputError("query is empty. Describe the task, or give a word that the run contains.")
     if limit < 1:
         raise InvalidInputError("limit must be at least 1.")
-    embedder, probe, problem = model.get(), None, model.problem or _DOWNLOADING
+    embedder, probe, problem = model.get(), None, model.problem or (_LOADING if model.loading else _DOWNLOADING)
     if embedder:
         try:
-            probe = Probe(embedder.name, embedder.embed([query])[0])
-        except UnavailableError as error:
+            probe = Probe(embedder.name, model.embed_query([query])[0])
+        except Error as error:
             problem = str(error)
 
-    candidates, words = store.candidates(query, probe, filters, limit)
+    candidates, words = store.candidates(query, probe, Scope(filters, without), limit)
     scale = _Scale(words, candidates)
-    if embedder and probe:
-        _embed_best_waiting(embedder, probe, candidates, scale)
+    if probe:
+        for candidate in candidates:
+            if candidate.cosine is not None:
+                candidate.cosine = _above(model.baseline, candidate.cosine)
+        _embed_best_waiting(model, probe, candidates, scale)
     measure = scale.similarity if probe else scale.coverage
     standings = ((round(measure(c), 4), -1 if c.score is None else c.score, c.created_s, c.key) for c in candidates)
     ranked = sorted(standings, reverse=True)[:limit]
     records = store.records([key for *_, key in ranked], include_data=include_data)
     hits = [Hit(records[key], similarity) for similarity, *_, key in ranked if key in records]
     if probe:
-        return SearchResult(hits, "semantic")
+        return SearchResult(hits, "semantic", _REEMBEDDING if store.is_reembedding(probe.model) else None)
     return SearchResult(hits, "words", f"Matched by words, not by meaning. {problem}")
 
 
@@ -80,28 +103,29 @@ class _Scale:
         lift = 0.3 * coverage**2
         if candidate.terms and len(candidate.terms) == len(self._rarity):
             lift = max(lift, 0.9 * self._rarity_of_all)
-        cosine = coverage / 2 if candidate.cosine is None else min(max(candidate.cosine, 0.0), 1.0)
+        near = coverage / 2 if candidate.cosine is None else min(max(candidate.cosine, 0.0), 1.0)
         if self._codes:
             lift = max(lift, 0.7 * self._weight(candidate.terms & self._codes) / len(self._codes))
             # To the model, order 4821 and order 4822 are nearly the same thing.
-            cosine *= 1 - 0.25 * self._weight(self._codes - candidate.terms) / len(self._codes)
-        return cosine + (1 - cosine) * lift
+            near *= 1 - 0.25 * self._weight(self._codes - candidate.terms) / len(self._codes)
+        return near + (1 - near) * lift
 
     def _weight(self, terms: set[str]) -> float:
         return math.fsum(self._rarity[term] for term in terms)
 
 
-def _embed_best_waiting(embedder: Embedder, probe: Probe, candidates: list[Candidate], scale: _Scale) -> None:
+def _embed_best_waiting(model: ModelLoader, probe: Probe, candidates: list[Candidate], scale: _Scale) -> None:
     """Let the best of the runs that the queue has not reached compete on equal terms."""
     waiting = sorted((c for c in candidates if c.task), key=lambda c: (scale.coverage(c), c.created_s), reverse=True)
     if best := waiting[:_MAX_EMBEDDED_ON_THE_SPOT]:
         try:
-            vectors = embedder.embed([candidate.task or "" for candidate in best])
-        except UnavailableError:
+            vectors = model.embed_query([candidate.task or "" for candidate in best])
+        except Error:
             return
         for candidate, vector in zip(best, vectors, strict=True):
-            candidate.cosine = max(_cosine(probe.vector, vector), scale.coverage(candidate) / 2)
+            candidate.cosine = max(_above(model.baseline, cosine(probe.vector, vector)), scale.coverage(candidate) / 2)
 
 
-def _cosine(a: Vector, b: Vector) -> float:
-    return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1.0)
+def _above(baseline: float, nearness: float) -> float:
+    """A cosine on a scale on which unrelated texts are at 0, whatever the model."""
+    return (nearness - baseline) / (1 - baseline)

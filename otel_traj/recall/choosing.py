@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -10,6 +10,7 @@ from otel_traj.assembly.recalled import without_recalled
 from otel_traj.document import Trajectory
 from otel_traj.errors import NotFoundError
 from otel_traj.processing import Processor, SearchResult
+from otel_traj.processing.emptiness import score_shortfall, without_scores
 from otel_traj.recall import text
 from otel_traj.recall.accounts import GOOD_SCORE, Account, account_of, folded, task_of
 from otel_traj.store.filters import Filters
@@ -20,7 +21,7 @@ _CANDIDATES = 100
 _MAX_READ = 30
 _MAX_READ_OF_ONE_TASK = 8
 # Below this similarity, or this far behind the best, a run is about something else.
-_MIN_SIMILARITY = 0.3
+MIN_SIMILARITY = 0.3
 _MAX_BEHIND = 0.4
 # How much similarity the whole range of scores is worth.
 _SCORE_WEIGHT = 0.3
@@ -71,15 +72,14 @@ class Chooser:
                 yield account
 
     def _why_none(self, query: str, filters: Filters, found: SearchResult) -> str:
-        unbounded = replace(filters, min_score=None, max_score=None)
+        unbounded = without_scores(filters)
         if not self.records.newest(unbounded, limit=1, include_data=False):
             return "No runs are stored yet within the scope of this search."
         if filters != unbounded and not _ranked(found):
             similar = _ranked(self.processor.search(query, unbounded, limit=_CANDIDATES, include_data=False))
-            if any(record.outcome_score is not None for record in similar):
-                return "Similar runs exist, but none has the score that was asked for."
             if similar:
-                return "Similar runs exist, but none has a score yet. Search without min_score to see them."
+                shortfall = score_shortfall(any_scored=any(record.outcome_score is not None for record in similar))
+                return f"Similar runs exist, but {shortfall}. Search without min_score to see them."
         if found.mode == "words":
             return "No finished run has these words, and search by meaning is not available now."
         return "No finished run is similar to this task."
@@ -90,7 +90,7 @@ def _ranked(found: SearchResult) -> list[Trajectory]:
     nearest: dict[str, float] = {}
     for hit in found.results:
         nearest.setdefault(_task(hit.trajectory), hit.similarity)
-    floor = max(_MIN_SIMILARITY, max(nearest.values(), default=0) - _MAX_BEHIND)
+    floor = max(MIN_SIMILARITY, max(nearest.values(), default=0) - _MAX_BEHIND)
 
     def worth(record: Trajectory) -> float:
         score = GOOD_SCORE if record.outcome_score is None else record.outcome_score

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from psycopg import Connection, sql
 
 from otel_traj.store.database import Database
-from otel_traj.store.filters import Filters
+from otel_traj.store.search_scope import Scope
 
 Vector = Sequence[float]
 
@@ -97,23 +97,23 @@ class Embeddings:
         """SQL for the cosine distance from the probe to the nearer vector of `otel_traj.embeddings e`."""
         return f"least({', '.join(self._distance(column, probe) for column in _COLUMNS)})"
 
-    def nearest_exactly(self, connection: Connection, probe: Probe, filters: Filters, limit: int) -> set[int]:
+    def nearest_exactly(self, connection: Connection, probe: Probe, scope: Scope, limit: int) -> set[int]:
         order = f"{self.distance(probe)}, t.outcome_score DESC NULLS LAST, t.created_at DESC"
-        return self._nearest(connection, probe, filters, limit, order)
+        return self._nearest(connection, probe, scope, limit, order)
 
-    def nearest_by_index(self, connection: Connection, probe: Probe, filters: Filters, limit: int) -> set[int]:
+    def nearest_by_index(self, connection: Connection, probe: Probe, scope: Scope, limit: int) -> set[int]:
         """Approximate, and only good if the filters let a fair share of the store through. Needs a transaction."""
         connection.execute(
             "SELECT set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', %s, true),"
             " set_config('enable_sort', 'off', true)",
             (str(min(max(limit, _MIN_EF_SEARCH), _MAX_EF_SEARCH)),),
         )
-        found = [self._nearest(connection, probe, filters, limit, self._distance(c, probe)) for c in _COLUMNS]
+        found = [self._nearest(connection, probe, scope, limit, self._distance(c, probe)) for c in _COLUMNS]
         connection.execute("SET LOCAL enable_sort TO DEFAULT")
         return set().union(*found)
 
-    def _nearest(self, connection: Connection, probe: Probe, filters: Filters, limit: int, order: str) -> set[int]:
-        where, parameters = filters.where()
+    def _nearest(self, connection: Connection, probe: Probe, scope: Scope, limit: int, order: str) -> set[int]:
+        where, parameters = scope.where()
         rows = connection.execute(
             f"SELECT t.key FROM {_MATCHING} WHERE e.model = %(embedding_model)s AND {where} "
             f"ORDER BY {order} LIMIT %(limit)s",

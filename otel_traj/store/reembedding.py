@@ -36,13 +36,13 @@ WITH leased AS (
         SELECT trajectory_key FROM otel_traj.reembedding_queue WHERE model = %(model)s AND due_at <= now()
         ORDER BY trajectory_key DESC LIMIT %(limit)s FOR UPDATE SKIP LOCKED))
     RETURNING trajectory_key, due_at)
-SELECT trajectory_key, due_at, t.task, t.searchable_summary
+SELECT trajectory_key, due_at, t.task, t.searchable_summary, t.lessons
 FROM leased LEFT JOIN otel_traj.trajectories t ON t.key = trajectory_key
 """
 
 _LOCK_UNCHANGED = """
-SELECT 1 FROM otel_traj.trajectories WHERE key = %s AND task IS NOT DISTINCT FROM %s AND searchable_summary = %s
-FOR SHARE
+SELECT 1 FROM otel_traj.trajectories
+WHERE key = %s AND task IS NOT DISTINCT FROM %s AND searchable_summary = %s AND lessons = %s::text[] FOR SHARE
 """
 
 _LEASED = "model = %s AND trajectory_key = %s AND due_at = %s"
@@ -69,6 +69,7 @@ class Texts:
     leased_until: datetime
     task: str | None
     summary: str | None
+    lessons: list[str] | None
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ class Backlog:
         with self.database.transaction() as connection:
             connection.execute("SET LOCAL synchronous_commit = off")  # After a crash the run is still queued.
             if embedded:
-                if not connection.execute(_LOCK_UNCHANGED, (texts.key, texts.task, texts.summary)).fetchone():
+                read = (texts.key, texts.task, texts.summary, texts.lessons)
+                if not connection.execute(_LOCK_UNCHANGED, read).fetchone():
                     return
                 Embeddings(self.database).add(connection, texts.key, embedded)
             connection.execute(f"DELETE FROM otel_traj.reembedding_queue WHERE {_LEASED}", self._lease(texts))

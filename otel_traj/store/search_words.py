@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from psycopg import Connection
 
-from otel_traj.store.filters import Filters
+from otel_traj.store.search_scope import Scope
 
 _MAX_TERMS = 32
 # A word is followed into this many runs. One that is in more counts as common.
@@ -77,13 +77,13 @@ def quoted(term: str) -> str:
     return "'" + term.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def find_words(connection: Connection, query: str, filters: Filters, population: int) -> WordMatches:
+def find_words(connection: Connection, query: str, scope: Scope, population: int) -> WordMatches:
     """Needs a transaction."""
     terms = [row[0] for row in connection.execute("SELECT unnest(tsvector_to_array(otel_traj.words(%s)))", (query,))]
     terms = sorted(terms, key=lambda term: (is_code(term), len(term)), reverse=True)[:_MAX_TERMS]
     if not terms:
         return WordMatches(population)
-    where, parameters = filters.where()
+    where, parameters = scope.where()
     all_terms = " & ".join(map(quoted, terms))
     # Under a LIMIT the planner bets on meeting matches early in a table scan, and loses on every rare word.
     connection.execute("SET LOCAL enable_seqscan = off")

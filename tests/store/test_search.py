@@ -9,10 +9,13 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.processing import Processor
 from otel_traj.store import search
 from otel_traj.store.database import open_database
+from otel_traj.store.embeddings import Embedded, Embeddings, Probe, cosine
 from otel_traj.store.filters import Filters
+from otel_traj.store.search_scope import Scope
 from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, store, used
 from support.waiting import wait_for
 
+INDEX_SCANS = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname ~ '^embeddings_(task|summary)'"
 TASKS = [
     "My parcel arrived crushed and I want my money back",
     "What is the weather in Paris?",
@@ -114,20 +117,60 @@ def test_a_large_store_uses_the_index_and_a_narrow_filter_stays_exact(database, 
     exact = found(processor, "anything"), found(processor, "anything", narrow)
     assert [len(ids) for ids in exact] == [10, 10]
     monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 50)
-    scans = "SELECT min(idx_scan) FROM pg_stat_user_indexes WHERE indexrelname ~ '^embeddings_(task|summary)'"
 
     def index_was_used():
         assert (found(processor, "anything"), found(processor, "anything", narrow)) == exact
-        return rows(database, scans)[0][0]
+        return min(rows(database, INDEX_SCANS))[0]
 
     wait_for(index_was_used)
 
 
-def test_vectors_of_other_models_are_never_compared(database, processed):
+@pytest.mark.parametrize(("width", "indexes"), [(384, 2), (1536, 2), (3072, 2), (4096, 0)])
+def test_each_width_is_indexed_or_else_exact(database, processed, monkeypatch, width, indexes):
+    for n in range(60):
+        store(database, f"task {n}")
+    processor = processed(Scattered(width=width))
+    exact = found(processor, "anything")
+    assert len(exact) == 10
+    monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
+
+    def every_index_was_used():
+        assert found(processor, "anything") == exact
+        return [scans > 0 for (scans,) in rows(database, INDEX_SCANS)] == [True] * indexes
+
+    wait_for(every_index_was_used)
+
+
+@pytest.mark.parametrize("one_in", [100, 10])
+def test_the_index_finds_the_true_nearest_of_runs_that_lie_far_from_the_query(database, monkeypatch, one_in):
+    dice = random.Random(1)
+    near, far = [1.0] * 8 + [0.0] * 8, [0.0] * 8 + [1.0] * 8
+    embeddings, wanted = Embeddings(database), {}
+    with database.transaction() as connection:
+        for key, agent in connection.execute(
+            "INSERT INTO otel_traj.trajectories (organization_id, id, agent_id, created_at, data, processing_state) "
+            "SELECT %s, n, CASE WHEN n %% %s = 0 THEN 'rare' ELSE 'common' END, now(), '{}', 'done' "
+            "FROM generate_series(1, 2000) n RETURNING key, agent_id",
+            (ORG, one_in),
+        ).fetchall():
+            vector = [value + dice.gauss(0, 0.3) for value in (far if agent == "rare" else near)]
+            embeddings.add(connection, key, Embedded("m", vector, vector))
+            if agent == "rare":
+                wanted[key] = cosine(near, vector)
+    embeddings.ensure_indexes("m", 16)
+    rows(database, "ANALYZE")
+    monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
+    scope = Scope(Filters(ORG, agent_id="rare"))
+    candidates, _ = search.Search(database).candidates("anything", Probe("m", near), scope, 10)
+    assert set(sorted(wanted, key=wanted.get)[-10:]) <= {candidate.key for candidate in candidates} <= set(wanted)
+
+
+def test_vectors_of_other_models_are_never_compared(database, processed, make_processor):
     old = store(database, "Cancel a flight")
     processed(Scattered("old", width=8))
     new = store(database, "Book a table")
-    processor = processed(Scattered("new", width=1536))
+    processor = make_processor(Scattered("new", width=1536))
+    processor.process(ORG, new)
     assert found(processor, "anything") == [new]
     assert found(processor, "flight")[0] == old
 

@@ -72,6 +72,13 @@ class Search(_Query, kw_only=True):
     include_data: bool = True
 
 
+class Likeness(Selection):
+    """Among which trajectories to look for similar ones."""
+
+    limit: Limit = 10
+    include_data: bool = True
+
+
 class Recall(_Query, kw_only=True):
     """The task at hand, and how much a model may be told of similar runs."""
 

@@ -56,28 +56,32 @@ def show(trajectory_id: str, full: bool, as_json: bool, url: str | None) -> None
 
 
 @click.command()
-@click.argument("words", metavar="QUERY", nargs=-1, required=True)
+@click.argument("words", metavar="[QUERY]", nargs=-1)
+@click.option("--like", metavar="ID", help="Find the runs most similar to this one, in place of a query.")
 @click.option("-n", "--limit", type=click.IntRange(1), default=5, show_default=True, metavar="N", help="How many.")
 @filter_options
 @click.option("--json", "as_json", is_flag=True, help="Print the results with their whole records, as JSON.")
 @url_option
-def search(words: tuple[str, ...], limit: int, as_json: bool, url: str | None, **filters: Any) -> None:
-    """Find the trajectories nearest in meaning to QUERY.
+def search(
+    words: tuple[str, ...], like: str | None, limit: int, as_json: bool, url: str | None, **filters: Any
+) -> None:
+    """Find the trajectories nearest in meaning to QUERY, or to another run.
 
     A service that has no embedding model matches words instead, and the command says so.
     """
+    if bool(words) == (like is not None):
+        raise click.UsageError("Give either a QUERY or --like ID.")
     with Client(url) as client:
-        results = client.search(" ".join(words), limit=limit, **filters)
+        if like is None:
+            results = client.search(" ".join(words), limit=limit, **filters)
+        else:
+            results = client.similar(like, limit=limit, **filters)
         if results.notice:
             note(one_line(results.notice))
         if as_json:
             _write_json({"results": list(results), "mode": results.mode, "notice": results.notice})
         elif results:
             write(listing.matches(results))
-        elif client.list(limit=1, include_data=False, **filters):
-            note("Nothing matches. Try other words; a new run can be found a few seconds after it ends.")
-        else:
-            note(_why_nothing(client, filters))
 
 
 def _why_nothing(client: Client, filters: dict[str, Any]) -> str:
