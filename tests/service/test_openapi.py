@@ -28,6 +28,7 @@ def test_the_document_is_valid_and_has_every_route(api):
         ALL + "{id}": {"get", "patch", "delete"},
         ALL + "{id}/reward": {"post"},
         ALL + "{id}/process": {"post"},
+        ALL + "{id}/similar": {"get"},
         "/healthz": {"get"},
         "/readyz": {"get"},
     }
