@@ -109,6 +109,12 @@ def test_an_unsampled_run_says_so_and_is_judged_on_request(database, judging, ll
     assert (get(database, record.id).judge_score, get(database, record.id).processing.state) == (0.9, "done")
 
 
+def test_sampling_judges_a_share_of_the_runs(database, judging, llm):
+    runs = [store(database, "Refund my parcel") for _ in range(30)]
+    assert judging(sample_rate=0.5).drain(60)
+    assert 0 < sum(get(database, run).judge_score is not None for run in runs) == len(llm.requests) < 30
+
+
 @pytest.mark.parametrize(
     "data",
     [

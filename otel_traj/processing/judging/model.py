@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _RETRIES = 2
 _ANSWER_TOKENS = 500
 _LONGEST_ANSWER = 200_000
+_OBJECT_START = re.compile(r'\{\s*"')
 _LONGEST_WAIT_S = 3600.0
 # The most exact first. The question spells the format out, so the last needs nothing from the server.
 _FORMATS = ("json_schema", "json_object", None)
@@ -202,9 +203,9 @@ class _Completion(msgspec.Struct):
 def _last_object(text: str) -> Any:
     """Without a schema to hold them, models put fences and remarks around their answer."""
     decoder, found, at = json.JSONDecoder(strict=False), None, 0
-    while (at := text.find("{", at)) >= 0:
+    while start := _OBJECT_START.search(text, at):
         try:
-            found, at = decoder.raw_decode(text, at)
+            found, at = decoder.raw_decode(text, start.start())
         except (ValueError, RecursionError):
-            at += 1
+            at = start.end()
     return found
