@@ -100,8 +100,9 @@ class Delivery(SpanProcessor):
                 self._flushes -= 1
             return self._settled >= target and self._lost == lost
 
-    def shutdown(self) -> None:
-        self._drain(_EXIT_WAIT_S)
+    def shutdown(self, spent_s: float = 0.0) -> None:
+        """`spent_s` is how long the exit has waited for other things already."""
+        self._drain(max(_EXIT_WAIT_S - spent_s, _EXIT_WAIT_S / 4))
         with self._changed:
             if self._closed:
                 return

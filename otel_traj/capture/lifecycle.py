@@ -90,7 +90,7 @@ def instrument(
 
 
 def uninstrument() -> None:
-    """Stop recording, undo the patches and send what is left, waiting 5 seconds at most, and 3 more for Letta."""
+    """Stop recording, undo the patches and send what is left, waiting 5 seconds at most."""
     global _installed
     with _lock, Guard("stopping"):
         installed, _installed = _installed, None
@@ -99,12 +99,16 @@ def uninstrument() -> None:
         recorder.active = None
         atexit.unregister(uninstrument)
         hooks.unpatch()
+        started = time.monotonic()
         hosted.stop()
         end_open_calls()
         if installed.turn_off_http_spans is not None:
             installed.turn_off_http_spans()
         for processor in installed.processors:
-            processor.shutdown()
+            if isinstance(processor, Delivery):
+                processor.shutdown(spent_s=time.monotonic() - started)
+            else:
+                processor.shutdown()
 
 
 def flush(timeout_s: float = 10.0) -> bool:

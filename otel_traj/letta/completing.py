@@ -15,7 +15,8 @@ from otel_traj.letta.watches import Watch
 
 FETCH_VARIABLE = "OTEL_TRAJ_LETTA_FETCH_STEPS"
 WAITING_LIMIT = 1000
-EXIT_WAIT_S = 3.0
+# With _WRITING_WAIT_S, and the least that is left for sending, this stays within the 5 seconds of an exit.
+EXIT_WAIT_S = 2.5
 
 _THREADS = 4
 _FIRST_PAUSE_S = 0.25
@@ -160,7 +161,7 @@ class Completer:
                 if job is not None and (job.hurried or job.due <= now):
                     job.busy, job.awaited, job.hurried = True, job.hurried, False
                     return job
-                self._changed.wait(job and job.due - now)
+                self._changed.wait(job.due - now if job else None)
             self._threads -= 1
             return None
 

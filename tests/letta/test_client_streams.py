@@ -11,6 +11,7 @@ import letta_client
 import pytest
 
 import otel_traj
+from otel_traj.capture import delivery
 from otel_traj.dialects import names
 from otel_traj.letta import completing
 from support.letta_server import LettaServer, events_of, recorded, replay, sdk_call
@@ -136,6 +137,20 @@ def test_a_server_that_hangs_holds_up_neither_the_caller_nor_flush(captured, ser
     release.set()
     assert_matches(found, "stream_tokens", usage=False)
     assert only_document(captured)["data"]["metadata"]["input_tokens"] is None
+
+
+def test_at_exit_the_wait_for_letta_is_taken_from_the_wait_for_the_service(strict_capture, otlp_sink, monkeypatch):
+    waits, drain, release = [], delivery.Delivery._drain, threading.Event()
+    monkeypatch.setattr(delivery.Delivery, "_drain", lambda self, wait_s: waits.append(wait_s) or drain(self, wait_s))
+    monkeypatch.setattr(completing, "EXIT_WAIT_S", 0.1)
+    otel_traj.instrument(endpoint=otlp_sink.url)
+    with LettaServer("stream_tokens") as server:
+        server.overrides[f"/v1/runs/{RUN['id']}"] = lambda: release.wait(60) and None
+        replay(server.url, "stream_tokens")
+        otel_traj.uninstrument()
+        release.set()
+    assert waits[0] <= delivery._EXIT_WAIT_S - 0.1
+    assert any(span.name.startswith("invoke_agent") for span in otlp_sink.spans)
 
 
 @pytest.mark.parametrize("answer", [(404, {}), (503, {}), (200, "no object"), (401, {})])
