@@ -130,6 +130,9 @@ def _message(message: Message) -> dict[str, Any]:
         function = call.function
         parts.append({"type": "tool_call", "id": call.id, "name": function.name, "arguments": function.arguments})
     written = {"role": message.sent_as or message.role, "parts": parts}
+    if message.sent_as == "user":
+        # By that role alone, what a framework sends in the user's name would be read back as the user's words.
+        written |= {"role": message.role, "sent_as": message.sent_as}
     if message.name is not None:
         written["name"] = message.name
     return written

@@ -47,6 +47,11 @@ class Result:
     failed: bool
     at_ns: int | None
 
+    @property
+    def key(self) -> tuple[str | None, str | None]:
+        """Some models use the same call id in every step."""
+        return self.step_id, self.call_id
+
 
 @dataclass
 class Step:
@@ -158,8 +163,8 @@ class Run:
             if seen := seen_steps.pop(step.id, None):
                 step.replied_ns = seen.replied_ns
         self.steps = [*stored.steps, *seen_steps.values()]
-        seen_results = {result.call_id: result for result in self.results}
-        self.results = [seen_results.pop(result.call_id, result) for result in stored.results]
+        seen_results = {result.key: result for result in self.results}
+        self.results = [seen_results.pop(result.key, result) for result in stored.results]
         self.results += seen_results.values()
         self.unanswered = stored.unanswered
         self.resumes += [call_id for call_id in stored.resumes if call_id not in self.resumes]
@@ -185,8 +190,8 @@ def read_messages(messages: Iterable[tuple[Json, int | None]]) -> Run:
         else:
             _read_other(run, kind, message)
     run.steps = [draft.finish() for draft in drafts.values()]
-    answers = letta.answer_call_ids(step.reply for step in run.steps if step.reply)
-    run.results = [result for result in run.results if result.call_id not in answers]
+    answers = {(step.id, each) for step in run.steps if step.reply for each in letta.answer_call_ids([step.reply])}
+    run.results = [result for result in run.results if result.key not in answers]
     return run
 
 
@@ -285,7 +290,7 @@ def _input_messages(role: Any, item: Json) -> list[Message]:
 def _answered_calls(item: Json) -> list[str]:
     answers = values.objects(item.get("approvals")) + values.objects(item.get("tool_returns"))
     ids = [answer.get("tool_call_id") for answer in answers] or [item.get("approval_request_id")]
-    return [call_id for call_id in ids if values.text(call_id)]
+    return [call_id for each in ids if (call_id := values.text(each))]
 
 
 def _results(message: Json, step_id: str | None, at_ns: int | None) -> list[Result]:

@@ -8,7 +8,7 @@ from otel_traj import jsontext
 from otel_traj.capture import limits
 from otel_traj.dialects import genai_writer, names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
-from otel_traj.document import Failure, Message, ToolCall
+from otel_traj.document import Failure
 from otel_traj.letta.records import Result, Run, Step
 from otel_traj.providers import Reply, letta
 
@@ -41,8 +41,7 @@ class _Planner:
         self._run, self._content = run, content
         self._hosted = text_attributes({names.HOSTED_RUN_ID: run.id, names.HOSTED_SOURCE: source}) if run.id else {}
         self._now_ns = run.start_ns
-        replies = [step.reply for step in run.steps if step.reply]
-        self._calls: dict[str | None, ToolCall] = {call.id: call for reply in replies for call in reply.tool_calls}
+        self._calls = {(step.id, call.id): call for step in run.steps if step.reply for call in step.reply.tool_calls}
         self._results: dict[str | None, list[Result]] = {}
         for result in run.results:
             self._results.setdefault(result.step_id, []).append(result)
@@ -115,7 +114,7 @@ class _Planner:
             }
         )
         if self._content:
-            attributes[names.INPUT_MESSAGES] = _input_messages(step.input)
+            attributes[names.INPUT_MESSAGES] = genai_writer.input_messages(step.input)
         reply = Reply(usage=step.usage)
         if step.reply is not None:
             reply.choices = [letta.assistant_message(step.reply)]
@@ -138,7 +137,7 @@ class _Planner:
         return [self._tool(result, index, start_ns, end_ns) for index, result in enumerate(results)]
 
     def _tool(self, result: Result, index: int, start_ns: int, end_ns: int) -> Planned:
-        call = self._calls.get(result.call_id)
+        call = self._calls.get(result.key)
         name = call.function.name if call else result.name
         attributes = self._hosted | text_attributes(
             {
@@ -155,12 +154,3 @@ class _Planner:
         failure = Failure("tool_error", None) if result.failed else None
         name = f"execute_tool {name or ''}".rstrip()
         return Planned(key, name, SpanKind.INTERNAL, attributes, start_ns, end_ns, failure)
-
-
-def _input_messages(messages: list[Message]) -> str:
-    """The conventions have one role for a message, and what Letta sends in the user's name needs two."""
-    written = jsontext.loads(genai_writer.input_messages(messages))
-    for item, message in zip(written, messages, strict=True):
-        if message.sent_as:
-            item |= {"role": message.role, "sent_as": message.sent_as}
-    return jsontext.dumps(written).decode()

@@ -1,6 +1,5 @@
 """Letta's habits, resolved in the same way for every route that reports a Letta run."""
 
-import re
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -33,7 +32,7 @@ _ENDINGS: dict[str, Ending] = {
 _STATUSES: dict[str | None, Ending] = {"completed": "completed", "failed": "failed", "cancelled": "cancelled"}
 _STOP_REASONS = {"tool_rule": "end_turn", "max_tokens_exceeded": "max_tokens", PAUSE: "tool_calls"}
 _AUTOMATIC = ("heartbeat", "system_alert", "login")
-_REMINDER = re.compile(r"(<system-reminder>.*?</system-reminder>)", re.DOTALL)
+_OPENING, _CLOSING = "<system-reminder>", "</system-reminder>"
 
 
 def ending(stop_reason: str | None, status: str | None = None) -> Ending | None:
@@ -111,10 +110,20 @@ def _by_author(text: str) -> list[tuple[bool, Part]]:
         return [(True, Text(text))]
     if "time" in packed and packed.get("type") == "user_message" and isinstance(packed.get("message"), str):
         text = packed["message"]
-    pieces = _REMINDER.split(text)
+    pieces = _around_reminders(text)
     if len(pieces) == 1:
         return [(False, Text(text))]
     return [(index % 2 == 1, Text(piece.strip())) for index, piece in enumerate(pieces) if piece.strip()]
+
+
+def _around_reminders(text: str) -> list[str]:
+    """Text and reminders by turns. A pattern would search to the end from every opening that is never closed."""
+    pieces: list[str] = []
+    done = 0
+    while (start := text.find(_OPENING, done)) >= 0 and (end := text.find(_CLOSING, start)) >= 0:
+        pieces += text[done:start], text[start : end + len(_CLOSING)]
+        done = end + len(_CLOSING)
+    return [*pieces, text[done:]]
 
 
 def _part(part: dict[str, Any]) -> Part:

@@ -111,7 +111,7 @@ class _Spans:
         asked |= text_attributes({names.REQUEST_MODEL: step.request_model})
         if step.input is not None:
             # Letta Code adds the system prompt and the tools, so no file holds a whole request.
-            asked |= {names.INPUT_MESSAGES: _input_messages(step.input), names.PARTIAL_INPUT: True}
+            asked |= {names.INPUT_MESSAGES: input_messages(step.input), names.PARTIAL_INPUT: True}
         start_ns = step.start_ns
         for count, attempt in enumerate(step.earlier_attempts):
             attributes = asked | {names.RESEND_COUNT: count}
@@ -161,15 +161,6 @@ class _Spans:
             scope=_SCOPE,
             resource={"service.name": SERVICE},
         )
-
-
-def _input_messages(messages: list[Message]) -> str:
-    """With only the role that it was sent in, a reminder would be read back as the user's words."""
-    written = jsontext.loads(input_messages(messages))
-    for item, message in zip(written, messages, strict=True):
-        if message.sent_as:
-            item |= {"role": message.role, "sent_as": message.sent_as}
-    return jsontext.dumps(written).decode()
 
 
 def _hex_id(size_bytes: int, *parts: Any) -> str:
