@@ -113,6 +113,8 @@ class ModelCall(Node, kw_only=True, tag="call"):
     authority: int = 0
     # The content was cut or redacted.
     altered: bool = False
+    # A dialect put the prompt or the reply in a plainer form than the model's. Nothing that matters is missing.
+    restated: bool = False
     # The producer is known to leave things out of `input`, so a difference is no sign of a rewritten history.
     input_is_lossy: bool = False
     # This only records the end of a stream, whose request is an earlier sibling span.

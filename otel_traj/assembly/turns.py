@@ -46,7 +46,7 @@ def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
             history, elided = step.prompt, _has_elided_media(step.prompt)
             turn.history_rewritten, turn.prompt_message_ids = True, [entry.id for entry in history]
         elided = elided or _has_elided_media(step.new + step.added[:1])
-        fidelity: Fidelity = "altered" if facts.altered or elided else "exact"
+        fidelity: Fidelity = "altered" if facts.altered or facts.restated or elided else "exact"
         if (
             step.prompt is None
             or step.pieced_together

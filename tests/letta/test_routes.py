@@ -2,7 +2,6 @@
 
 import itertools
 import random
-from contextlib import nullcontext
 
 import pytest
 from msgspec.structs import replace
@@ -12,75 +11,19 @@ from otel_traj import pipeline
 from otel_traj.assembly import by_trace, connected, join_keys
 from otel_traj.dialects import names
 from otel_traj.document import trajectory_id
-from otel_traj.letta.backfill import Backfill
-from otel_traj.letta.progress import Progress
-from otel_traj.letta.rest import Server
-from otel_traj.otlp import Batch, read_sdk_spans
+from otel_traj.otlp import Batch
 from otel_traj.scores import RewardRange
 from otel_traj.store import staging
 from otel_traj.store.assembler import Assembler
-from support import letta_native
-from support.letta_server import LettaServer, replay
+from support.letta_routes import ROUTES, documents, runs_apart, send
 from support.letta_truth import SCENARIOS, assert_matches, exchanges, truth_of
 
-ROUTES = ("native", "backfill", "client")
 # The caller saw less than happened, so only a better route can tell it all.
 CALLER_SAW_PART = {"cancelled", "compaction", "llm_500", "llm_500_client_retries", "sleeptime", "stream_abandoned"}
 
 
-class Routes:
-    """Each method gives a scenario's spans by one route."""
-
-    def __init__(self, captured, folder):
-        self._captured, self._folder, self._sent = captured, folder, []
-
-    def native(self, scenario):
-        return letta_native.native(scenario).spans
-
-    def backfill(self, scenario):
-        self._sent = []
-        progress = Progress(self._folder / "progress.json", scenario, None, restart=True)
-        with LettaServer(scenario) as letta:
-            server = Server.at(letta.url, None)
-            Backfill(server, self, progress, agent_id=None, report=lambda _: None, warn=pytest.fail).catch_up()
-        return read_sdk_spans(self._sent).spans
-
-    def send(self, spans):
-        self._sent += spans
-
-    def client(self, scenario, inside=None):
-        before = len(self._captured.spans)
-        with LettaServer(scenario) as letta:
-            with inside or nullcontext():
-                replay(letta.url, scenario)
-            otel_traj.flush()
-        return read_sdk_spans(self._captured.spans[before:]).spans
-
-
-@pytest.fixture
-def routes(captured, tmp_path):
-    return Routes(captured, tmp_path)
-
-
-def documents(*spans):
-    return letta_native.documents(*(Batch(spans=list(some)) for some in spans))
-
-
-def send(store, spans):
-    store.assembler.stage(store.organization_id, pipeline.observe(Batch(spans=list(spans))))
-    assert store.assembler.drain(60)
-
-
 def data_by_id(found):
     return {document["id"]: document["data"] for document in found}
-
-
-def runs_apart(spans):
-    """A route's spans, trace by trace in time order."""
-    traces = {}
-    for span in sorted(spans, key=lambda span: span.start_ns):
-        traces.setdefault(span.trace_id, []).append(span)
-    return list(traces.values())
 
 
 def close_every_window(store):
@@ -131,7 +74,7 @@ def test_a_step_that_the_server_lost_is_filled_in(routes):
     [document] = documents(kept, routes.client("max_steps"))
 
     assert_matches([document], "max_steps")
-    assert [turn["fidelity"] for turn in document["data"]["turns"]] == ["exact", "reconstructed", "exact"]
+    assert [turn["fidelity"] for turn in document["data"]["turns"]] == ["exact", "reconstructed", "altered"]
 
 
 def test_a_step_whose_id_the_caller_never_learnt_is_not_a_second_one(routes):
@@ -216,7 +159,7 @@ def test_a_call_inside_run_is_a_sub_agent_of_it(routes, store, order):
     assert (document["agent_id"], document["task"]) == ("boss", "Tidy up")
     assert document["data"]["metadata"]["status"] == "completed"
     turns = [(turn["step_id"], turn["thread"], turn["fidelity"]) for turn in document["data"]["turns"]]
-    assert turns == [(step_id, "sub-1", "exact") for step_id in exchange["steps"]]
+    assert turns == list(zip(exchange["steps"], ["sub-1"] * 2, ["exact", "altered"], strict=True))
     for stored in truth_of("approval")["as_stored_by_server"]:
         assert store.get(trajectory_id(stored["run_id"])) == document
 

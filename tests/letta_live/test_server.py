@@ -124,7 +124,8 @@ def test_three_routes_give_one_trajectory(served, letta, letta_url, new_agent, m
     summarise("Server's spans, client and backfill, as one trajectory", record)
     assert_two_steps(record)
     # Only the server's spans hold the whole prompt, and only the other routes know the agent's name.
-    assert {(turn["fidelity"], turn["agent"]) for turn in record["data"]["turns"]} == {("exact", agent.name)}
+    turns = [(turn["fidelity"], turn["agent"]) for turn in record["data"]["turns"]]
+    assert turns == [("exact", agent.name), ("altered", agent.name)]
 
 
 def test_client_and_backfill_each_see_the_run_alone(

@@ -23,6 +23,19 @@ def events_of(scenario, call):
     return [f"{event}\n\n".encode() for event in text.split("\n\n") if event.strip()]
 
 
+def edited(value, edits):
+    """With each key of `edits` replaced by its value, in every text at any depth."""
+    if isinstance(value, dict):
+        return {name: edited(item, edits) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [edited(item, edits) for item in value]
+    if isinstance(value, bytes):
+        return edited(value.decode(), edits).encode()
+    for old, new in edits.items() if isinstance(value, str) else ():
+        value = value.replace(old, new)
+    return value
+
+
 @dataclass
 class Seen:
     method: str
@@ -38,14 +51,14 @@ class LettaServer:
     `overrides` gives such a reply, or a function that returns one or None, for every GET of a path.
     """
 
-    def __init__(self, *scenarios, key=None):
+    def __init__(self, *scenarios, key=None, edits=None):
         self.key, self.runs, self.replies, self.overrides, self.requests = key, [], {}, {}, []
         for scenario in scenarios:
-            self.runs += recorded(scenario, "rest")
+            self.runs += edited(recorded(scenario, "rest"), edits or {})
             for call in recorded(scenario, "client_calls"):
                 body = events_of(scenario, call) if "response_file" in call else call.get("response")
                 if call["method"] == "POST":
-                    self.replies.setdefault(call["path"], deque()).append((call["status"], body))
+                    self.replies.setdefault(call["path"], deque()).append((call["status"], edited(body, edits or {})))
         self.runs.sort(key=lambda entry: entry["run"]["created_at"])
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.letta = self
@@ -87,8 +100,11 @@ class LettaServer:
                 return 200, _page(entry["steps"], query, "desc", follows_order=True)
             if path == f"{base}/messages":
                 return 200, _page(entry["messages"], query, "asc")
-            found[base] = entry["run"]
-            found |= {f"/v1/steps/{each['id']}/metrics": each for each in entry["step_metrics"] if "id" in each}
+            if path == base:
+                return 200, entry["run"]
+            for metrics in entry["step_metrics"] if path.endswith("/metrics") else ():
+                if path == f"/v1/steps/{metrics.get('id')}/metrics":
+                    return 200, metrics
         return (200, found[path]) if path in found else (404, {"detail": "Not Found"})
 
     def _list_runs(self, query):

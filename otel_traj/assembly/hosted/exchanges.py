@@ -2,13 +2,13 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from otel_traj.assembly.groups import NEEDS, OFFERS
 from otel_traj.assembly.hosted.facts import RunFacts, about, gather, rank
 from otel_traj.assembly.hosted.steps import Step, complete_prompts, keep_in_order, merge_steps, results_of
-from otel_traj.observation import Hosted, Link, ModelCall, Observation, Run, ToolExecution
+from otel_traj.observation import Hosted, Link, ModelCall, Node, Observation, Run, ToolExecution
 
 
 def resolve(observations: list[Observation]) -> list[Observation]:
@@ -42,13 +42,17 @@ def _keys_of(run_id: str, facts: list[Observation]) -> Iterator[str]:
             if isinstance(fact, ModelCall) and (fact.output is None or fact.output.tool_calls):
                 yield OFFERS + _digest("step", about(fact).step_id)
                 yield from (OFFERS + _digest("call", call.id) for call in fact.output.tool_calls) if fact.output else ()
-    if resumes := {call_id for mark in marks for call_id in mark.resumes}:
-        results = [fact for fact in facts if isinstance(fact, ToolExecution) and fact.call_id in resumes]
-        step_ids = {about(result).step_id for result in results} - {None}
-        yield from (NEEDS + _digest("step", step_id) for step_id in step_ids)
-        # The last resort: some models give every call the same id, which would join all their runs' traces.
-        if not step_ids and any(mark.part == "end" for mark in marks):
-            yield from (NEEDS + _digest("call", call_id) for call_id in resumes)
+    step_ids = _resumed_steps(facts)
+    yield from (NEEDS + _digest("step", step_id) for step_id in step_ids)
+    # The last resort: some models give every call the same id, which would join all their runs' traces.
+    if not step_ids and any(mark.part == "end" for mark in marks):
+        yield from (NEEDS + _digest("call", call_id) for mark in marks for call_id in mark.resumes)
+
+
+def _resumed_steps(facts: Sequence[Node]) -> set[str | None]:
+    """Other runs' steps that this run has results for. They tell of a pause even if the run's input was cut."""
+    own = {about(fact).step_id for fact in facts if isinstance(fact, ModelCall)}
+    return {about(fact).step_id for fact in facts if isinstance(fact, ToolExecution)} - own - {None}
 
 
 def _digest(*words: str | None) -> str:
@@ -62,15 +66,15 @@ def _chains(runs: list[RunFacts], steps: dict[RunFacts, list[Step]]) -> Iterator
         own = [step.call for step in steps[run] if not step.aside]
         if own and any(about(report).paused for report in run.reports):
             # With content off there is no reply, and the step that a result names is the only link.
-            reply = own[-1].output
-            for key in [call.id for call in reply.tool_calls] if reply else [step.id for step in run.steps if step.id]:
+            calls = own[-1].output.tool_calls if own[-1].output else []
+            for key in {*(call.id for call in calls), *(step.id for step in run.steps)} - {None}:
                 waiting[key].append(run)
     followers: dict[RunFacts | None, list[RunFacts]] = defaultdict(list)
     paused_by: dict[RunFacts, RunFacts | None] = {}
     for run in runs:
         resumes = [call_id for report in run.reports for call_id in about(report).resumes]
-        named = [about(f).step_id for f in run.facts if isinstance(f, ToolExecution) and f.call_id in resumes]
-        candidates = [paused for key in (*resumes, *named) for paused in waiting[key]]
+        # Steps first: every paused run may be waiting under the same call id.
+        candidates = [paused for key in _resumed_steps(run.facts) or resumes for paused in waiting[key]]
         earlier = paused = _paused_run(run, candidates)
         while earlier and earlier is not run:
             earlier = paused_by.get(earlier)

@@ -115,6 +115,7 @@ def _merge(step: StepFacts, offsets: dict[int, int]) -> Step:
     said = [fact.input for fact in reports if fact.input is not None]
     call.input = prompt or next(filter(None, said), [] if said else None)
     _set_reply(call, responses, reports)
+    call.restated |= bool(prompt) and requests[-1].restated
     _set_ending(call, sources)
     asked = call.output.tool_calls if call.output else []
     return Step(call, list(_merge_tools(call, asked, step.tools, offsets)), bool(prompt), step.aside)
@@ -126,13 +127,15 @@ def _set_reply(call: ModelCall, responses: list[ModelCall], reports: list[ModelC
     stored = report.output if report else None
     raw = next((fact for fact in responses if fact.output), None)
     call.output, call.altered = stored, bool(report and report.altered)
+    # Another route's reply is in the plainer form, and does not say whether that is the model's own.
+    call.restated = bool(report and (report.restated or about(report).source != "server"))
     if raw is None or raw.output is None:
         return
     kept = [asked.id for asked in stored.tool_calls] if stored else None
     calls = [asked for asked in raw.output.tool_calls if kept is None or asked.id in kept]
     if kept is None or len(calls) == len(kept):
         call.output, call.other_choices = replace(raw.output, tool_calls=calls), raw.other_choices
-        call.altered = len(calls) < len(raw.output.tool_calls)
+        call.altered, call.restated = len(calls) < len(raw.output.tool_calls), raw.restated
 
 
 def _set_ending(call: ModelCall, sources: list[ModelCall]) -> None:

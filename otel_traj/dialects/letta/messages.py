@@ -24,10 +24,14 @@ def read_reply(stored: list[dict[str, Any]]) -> Message:
     """One step's reply. Calls that wait for approval are stored apart from those that do not."""
     content = [part for message in stored for part in letta.read_content(message.get("content"))]
     calls = [_tool_call(call) for message in stored for call in objects(message.get("tool_calls"))]
-    if any("request_heartbeat" in mapping(jsontext.parsed(call.function.arguments)) for call in calls):
+    if has_heartbeats(calls):
         # An agent with heartbeats speaks only through a tool. Its text is its inner thoughts.
         content = [Reasoning(part.text) if isinstance(part, Text) else part for part in content]
     return Message("assistant", content, list(dict.fromkeys(calls)))
+
+
+def has_heartbeats(calls: list[ToolCall]) -> bool:
+    return any("request_heartbeat" in mapping(jsontext.parsed(call.function.arguments)) for call in calls)
 
 
 def read_results(stored: dict[str, Any]) -> list[tuple[str | None, str, bool]]:
@@ -59,6 +63,11 @@ def resolved_prompt(prompt: list[Message]) -> list[Message]:
         elif not any(_is_result_of(call, message) for call in answers):
             messages.append(_unwrapped(message))
     return messages
+
+
+def is_as_sent(resolved: list[Message], sent: list[Message]) -> bool:
+    """A heartbeat's new role is no change, since `sent_as` keeps the one that the model saw."""
+    return [replace(m, role="user", sent_as=None) if m.sent_as == "user" else m for m in resolved] == sent
 
 
 def _is_result_of(call: ToolCall, result: Message) -> bool:

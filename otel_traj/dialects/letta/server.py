@@ -115,6 +115,9 @@ def _step_start(span: Span) -> list[Observation]:
 
 def _step_success(span: Span) -> list[Observation]:
     call, usage = ModelCall(**_place(span), hosted=_hosted(span)), mapping(_parsed(span, "usage")[0])
+    # A streamed reply's own reason is in no span. The others are about the run, such as max_steps.
+    if (reason := mapping(_parsed(span, "stop_reason")[0]).get("stop_reason")) in ("end_turn", "max_tokens_exceeded"):
+        call.stop_reason = letta.common_stop_reason(reason)
     # The server writes zeros where the model reported nothing.
     if usage.get("prompt_tokens") or usage.get("completion_tokens"):
         given, made = mapping(usage.get("prompt_tokens_details")), mapping(usage.get("completion_tokens_details"))
@@ -141,7 +144,8 @@ def _request(span: Span) -> list[Observation]:
     if call.input is None:
         call.gaps.append("unreadable_content")
     else:
-        call.input = messages.resolved_prompt(call.input)
+        sent, call.input = call.input, messages.resolved_prompt(call.input)
+        call.restated = not messages.is_as_sent(call.input, sent)
     return [call]
 
 
@@ -151,6 +155,7 @@ def _response(span: Span) -> list[Observation]:
     bodies.fill_call(call, None, bodies.read_reply(body) if whole else None)
     if call.output and (reply := letta.assistant_message(call.output)) is not call.output:
         call.output, call.stop_reason = reply, call.stop_reason if reply.tool_calls else "end_turn"
+        call.restated = True
     return [call]
 
 
@@ -178,9 +183,9 @@ def _step_messages(span: Span, step_id: str, stored: list[dict[str, Any]], gaps:
     if replies:
         before = stored[: stored.index(replies[0])]
         new = [read for message in before for read in messages.read_input(message)]
-        facts.append(
-            ModelCall(**_place(span), hosted=hosted, input=new, output=letta.assistant_message(reply), gaps=gaps)
-        )
+        call = ModelCall(**_place(span), hosted=hosted, input=new, output=letta.assistant_message(reply), gaps=gaps)
+        call.restated = call.output is not reply or messages.has_heartbeats(reply.tool_calls)
+        facts.append(call)
     answers = letta.answer_call_ids([reply])
     for message in stored:
         for call_id, result, failed in messages.read_results(message) if message.get("role") == "tool" else ():

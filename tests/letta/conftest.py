@@ -1,0 +1,46 @@
+import uuid
+
+import psycopg
+import pytest
+
+from fixtures.store import Store
+from otel_traj.store.database import open_database
+from otel_traj_collector.settings import Settings
+from support.letta_routes import Routes
+
+
+@pytest.fixture(autouse=True)
+def _no_certificates(monkeypatch, tmp_path_factory):
+    """Every HTTP client would parse the bundle of authorities, which takes longer than a test. None here uses TLS."""
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path_factory.getbasetemp()))
+
+
+@pytest.fixture
+def routes(captured, tmp_path):
+    return Routes(captured, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def _shared_database(postgres):
+    with psycopg.connect(postgres.url(), autocommit=True) as admin:
+        admin.execute("CREATE DATABASE letta_tests")
+    with open_database(postgres.url("letta_tests")) as database:
+        yield database
+
+
+@pytest.fixture
+def store(_shared_database):
+    """An organization of its own, which costs less than a database."""
+    store = Store(_shared_database)
+    store.organization_id = uuid.uuid4().hex
+    return store
+
+
+@pytest.fixture
+def plain_service(database_url):
+    """The service without processing, which would load the embedding model."""
+    from otel_traj_collector.service import running
+
+    with running(Settings(port=0, database_url=database_url, processing=False)) as service:
+        yield service
