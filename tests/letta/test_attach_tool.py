@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 import otel_traj
-from support import cli
+from support import cli_in_process as cli
 from support.any_method import AnyMethodServer
 from support.llm import Answer, json_answer
 from support.ports import free_port

@@ -9,15 +9,13 @@ from datetime import UTC, datetime
 
 import httpx
 import pytest
-from click.testing import CliRunner
 
 import otel_traj
 from otel_traj import jsontext, pipeline
 from otel_traj.letta import backfill as backfilling
 from otel_traj.letta import rest
 from otel_traj.otlp import read_protobuf_traces
-from otel_traj_collector.cli import program
-from support import cli
+from support import cli, cli_in_process
 from support.letta_server import RECORDINGS, SCENARIOS, LettaServer, name_of, replay
 from support.letta_truth import assert_matches, assert_run_matches, exchanges
 from support.waiting import wait_for
@@ -31,10 +29,8 @@ def _own_state(tmp_path, monkeypatch):
 
 
 def backfill(server, sink, *options, exit_code=0):
-    arguments = ["letta", "backfill", "--base-url", server.url, "--url", sink.url, *map(str, options)]
-    result = CliRunner().invoke(program, arguments, catch_exceptions=False)
-    assert result.exit_code == exit_code, result.output
-    return result.output
+    arguments = ["letta", "backfill", "--base-url", server.url, "--url", sink.url, *options]
+    return cli_in_process.otel_traj(*arguments, exit_code=exit_code).output
 
 
 def received(sink):
@@ -247,18 +243,18 @@ def test_backfill_needs_neither_letta_client_nor_the_server_extra(otlp_sink):
     assert_matches(received(otlp_sink), "tool_call")
 
 
-def test_the_client_and_backfill_make_one_trajectory_in_the_service(service, strict_capture, monkeypatch):
+def test_the_client_and_backfill_make_one_trajectory_in_the_service(plain_service, strict_capture, monkeypatch):
     monkeypatch.setenv("OTEL_TRAJ_LETTA_FETCH_STEPS", "false")
-    otel_traj.instrument(endpoint=service.url)
+    otel_traj.instrument(endpoint=plain_service.url)
 
     def stored():
-        return httpx.get(f"{service.url}/v1/trajectories/").json()
+        return httpx.get(f"{plain_service.url}/v1/trajectories/").json()
 
     with LettaServer("stream_abandoned") as server:
         replay(server.url, "stream_abandoned")
         assert otel_traj.flush()
         [before] = wait_for(stored)
-        backfill(server, service)
+        backfill(server, plain_service)
     [after] = wait_for(lambda: [each for each in stored() if each["data"]["metadata"]["status"] == "completed"])
     assert [each["id"] for each in stored()] == [before["id"]]
     assert_run_matches(after, exchanges("stream_abandoned")[0], "stream_abandoned")

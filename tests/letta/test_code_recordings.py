@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from otel_traj import Client
-from support.cli import otel_traj
+from support.cli_in_process import otel_traj
 from support.letta_code import RECORDINGS, SURFACES, converted, said, text_of
 from support.waiting import wait_for
 
@@ -56,12 +56,12 @@ def test_each_surface_gives_what_happened(path):
         assert [as_request(turn) for turn in turns] == [comparable(**request) for request in truth["model_requests"]]
 
 
-def test_the_service_stores_what_convert_gives_and_only_once(service):
+def test_the_service_stores_what_convert_gives_and_only_once(plain_service):
     expected = {document["id"]: document["data"] for document in converted(*SURFACES)[0]}
     assert len(expected) == 10
-    with Client(service.url) as client:
+    with Client(plain_service.url) as client:
         for _ in range(2):
-            assert "of 10 traces" in otel_traj("import", *SURFACES, "--url", service.url).stdout
+            assert "of 10 traces" in otel_traj("import", *SURFACES, "--url", plain_service.url).stdout
             wait_for(lambda: {record["id"]: record["data"] for record in client.list()} == expected)
 
 

@@ -10,7 +10,8 @@ from otel_traj.letta.code.ledger import Ledger
 from otel_traj.letta.code.watcher import Watcher
 from otel_traj_collector.service import running
 from otel_traj_collector.settings import Settings
-from support.cli import error_line, otel_traj, started
+from support.cli import started
+from support.cli_in_process import error_line, otel_traj
 from support.letta_code import RECORDINGS, assistant, call, converted, header, lines, result, user
 from support.waiting import wait_for
 
@@ -25,9 +26,12 @@ def path(tmp_path):
 
 
 @pytest.fixture
-def start(service, tmp_path):
+def start(plain_service, tmp_path):
     """Starts a watcher, and gives a function that polls once and counts the turns that were sent."""
-    with closing(SpanSender(service.url)) as sender, closing(Ledger(tmp_path / "state", service.url)) as ledger:
+    with (
+        closing(SpanSender(plain_service.url)) as sender,
+        closing(Ledger(tmp_path / "state", plain_service.url)) as ledger,
+    ):
 
         def start(idle_s=3600):
             watcher = Watcher(tmp_path / "store", sender, ledger, idle_s)
@@ -47,17 +51,17 @@ def wait_until_stored(url, *paths):
         wait_for(lambda: {record["id"]: record["data"] for record in client.list()} == expected)
 
 
-def test_each_turn_is_sent_once_wherever_the_writing_pauses(service, start, path):
+def test_each_turn_is_sent_once_wherever_the_writing_pauses(plain_service, start, path):
     poll, sent = start(), []
     written = lines(FIRST + SECOND).replace("\\u00dc", "Ü").encode()
     for index in range(len(written)):
         append(path, written[index : index + 1])
         sent += poll()
     assert sent == ["turn", "turn"]
-    wait_until_stored(service.url, path)
+    wait_until_stored(plain_service.url, path)
 
 
-def test_restarts_and_rewrites_send_nothing_again(service, start, path):
+def test_restarts_and_rewrites_send_nothing_again(plain_service, start, path):
     poll = start()
     append(path, FIRST)
     assert poll() == ["turn"]
@@ -68,7 +72,7 @@ def test_restarts_and_rewrites_send_nothing_again(service, start, path):
     path.write_text(lines(FIRST + SECOND))
     assert poll() == ["turn"]
     assert start()() == start(idle_s=0)() == start(idle_s=0)() == []
-    wait_until_stored(service.url, path)
+    wait_until_stored(plain_service.url, path)
 
 
 def test_a_broken_line_is_named_once_and_an_unanswered_turn_goes_when_the_next_begins(start, path):
@@ -79,14 +83,14 @@ def test_a_broken_line_is_named_once_and_an_unanswered_turn_goes_when_the_next_b
     assert poll() == ["turn"]
 
 
-def test_an_idle_turn_is_sent_and_then_revised_if_it_goes_on(service, start, path):
+def test_an_idle_turn_is_sent_and_then_revised_if_it_goes_on(plain_service, start, path):
     append(path, FIRST[:2])
     assert start()() == []
     assert start(idle_s=0)() == ["turn"]
-    wait_until_stored(service.url, path)
+    wait_until_stored(plain_service.url, path)
     append(path, FIRST[2:])
     assert start()() == ["turn"]
-    wait_until_stored(service.url, path)
+    wait_until_stored(plain_service.url, path)
 
 
 def test_the_command_waits_for_the_store_and_for_the_service(database_url, tmp_path):
@@ -96,7 +100,7 @@ def test_the_command_waits_for_the_store_and_for_the_service(database_url, tmp_p
         port = reserved.getsockname()[1]
         url = f"http://127.0.0.1:{port}"
         command = ["letta", "watch", "--url", url, "--idle", "0"]
-        env = {"HOME": tmp_path, "XDG_STATE_HOME": "", "LETTA_LOCAL_BACKEND_DIR": ""}
+        env = {"HOME": str(tmp_path), "XDG_STATE_HOME": "", "LETTA_LOCAL_BACKEND_DIR": ""}
         assert "--store" in error_line(*command, "--once", env=env)
         with started(*command, env=env) as watcher:
             assert "No conversations" in watcher.stderr.readline()
@@ -107,7 +111,7 @@ def test_the_command_waits_for_the_store_and_for_the_service(database_url, tmp_p
             assert "Watching" in watcher.stderr.readline()
             assert "No service answers" in watcher.stderr.readline()
             reserved.close()
-            with running(Settings(port=port, database_url=database_url)):
+            with running(Settings(port=port, database_url=database_url, processing=False)):
                 printed = {watcher.stdout.readline().strip() for _ in range(5)}
                 wait_until_stored(url, *recordings)
     assert printed == {document["id"] for document in converted(*recordings)[0]}
