@@ -39,6 +39,18 @@ def test_a_group_is_compared_in_one_call_and_scored_apart(serving, llm):
     assert client.update(ids[1], data={"task": "Another"})["rank_score"] is None
 
 
+def test_trials_that_are_worded_differently_share_their_system_prompt(serving, llm):
+    client, llm.default = serving(), by_worth
+    ids = []
+    for trial in (1, 2):
+        texts = {"system": "The house rules.", "user": f"Wording {trial}", "assistant": f"worth 0.{trial}"}
+        messages = [{"role": role, "content": text} for role, text in texts.items()]
+        ids.append(client.create("support", {"trial": trial, "messages": messages})["id"])
+    assert [run["id"] for run in client.rank(ids=ids)["results"]] == ids[::-1]
+    assert shown(llm.requests[0]).startswith('<shared>\n{"system":"The house rules."}\n</shared>')
+    assert shown(llm.requests[0]).count("house rules") == 1
+
+
 def test_long_runs_share_the_room(serving, llm):
     client, llm.default = serving(max_input_tokens=3000), by_worth
     long = (run_data("Refund", used("read", {}, f"{n} " * 50_000), answer=f"worth 0.{n}") for n in range(1, 9))

@@ -109,10 +109,11 @@ def judgement_in(answer: Answer) -> Judgement:
 def about_group(runs: list[list[Entry]], settings: JudgeSettings) -> Question:
     """The runs are numbered from 1, in the order given."""
     instructions, room = _instructions(_RANK, settings)
-    common = 0
+    # Runs whose task is worded differently still share a system prompt.
+    start = common = int(all(run and run[0].kind == "task" for run in runs) and len({run[0] for run in runs}) > 1)
     while all(common < len(run) and run[common] == runs[0][common] for run in runs):
         common += 1
-    parts = [runs[0][:common], *(run[common:] for run in runs)]
+    parts = [runs[0][start:common], *(run[:start] + run[common:] for run in runs)]
     room -= 10 * len(parts)
     sizes = [estimate_tokens(fitted(part, max(room, _FEWEST_TOKENS))) for part in parts]
     if sum(min(size, _FEWEST_TOKENS) for size in sizes) > room:

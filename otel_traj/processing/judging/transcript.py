@@ -23,9 +23,9 @@ _GRADE_KEY = re.compile(
 # Under these keys is what the agent itself saw and did, where a credit score or a shipping label is no grade.
 _CONDUCT_KEYS = frozenset({"content", "tool_calls", "arguments", "args", "observation"})
 _ENDING_KEYS = ("status", "stop_reason", "error")
+_BOOKKEEPING = frozenset({"id", "run_id", "agent_id", "group", "schema_version", "message_id", "timestamp"})
 _NOT_CONTENT = frozenset(
-    {*Turn.__struct_fields__, *_ENDING_KEYS, "role", "type", "id", "run_id", "schema_version", "tool_call_id"}
-    | {"message_id", "timestamp", "context", "is_error"}
+    {*Turn.__struct_fields__, *_ENDING_KEYS, *_BOOKKEEPING, "role", "type", "tool_call_id", "context", "is_error"}
 ) - {"messages", "error"}
 # Environments often hand the agent its reward along with an observation.
 _STATED_REWARD = re.compile(
@@ -148,8 +148,9 @@ def _failure(failure: Failure | None) -> str:
 
 
 def _free_form(raw: dict[str, Any], task: str | None) -> Iterator[Entry]:
-    for key, value in _ungraded(raw).items():
-        if value not in (task, {}):
+    # The conversation comes first, since a trial's number before it would leave runs no start to share.
+    for key, value in sorted(_ungraded(raw).items(), key=lambda item: item[0] not in ("messages", "turns")):
+        if value not in (task, {}) and key not in _BOOKKEEPING:
             yield from _pieces(key, value)
 
 
@@ -161,6 +162,10 @@ def _pieces(key: str, value: Any) -> Iterator[Entry]:
     elif isinstance(value, dict) and isinstance(value.get("messages"), list):
         for inner, item in value.items():
             yield from _pieces(inner, item)
+    elif isinstance(value, dict) and isinstance(role := value.get("role"), str):
+        for inner, item in value.items():
+            if item and inner != "role" and inner not in _BOOKKEEPING:
+                yield Entry(role if inner == "content" else f"{role} ({inner})", jsontext.as_text(item))
     elif value is not None:
         yield Entry(key, jsontext.as_text(value))
 
