@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$python $(IS_RECENT) 2>/dev/null && echo $$python && exit; done; echo python3)
+# Installs skip compiling, so each module must be cached at its first import, or every test process compiles it anew.
+unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
 PYTEST_ARGS ?= -n auto --maxprocesses 8

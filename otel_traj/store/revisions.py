@@ -43,7 +43,7 @@ WITH gone AS (
     FROM gone WHERE (l.organization_id, l.id) = (gone.organization_id, gone.id)
 )
 UPDATE otel_traj.trajectories t SET
-    tags = t.tags || ARRAY(SELECT tag FROM unnest(gone.tags) tag WHERE tag <> ALL(t.tags)),
+    tags = t.tags || ARRAY(SELECT tag FROM unnest(gone.tags) tag WHERE tag <> ALL(t.tags || gone.judge_tags)),
     direct_score = coalesce(t.direct_score, gone.direct_score), judge_score = coalesce(t.judge_score, gone.judge_score),
     rank_score = coalesce(t.rank_score, gone.rank_score),
     score_reasoning = coalesce(t.score_reasoning, gone.score_reasoning)
