@@ -12,7 +12,7 @@ from otel_traj.formats.spans import read_file
 from otel_traj.observation import ModelCall
 from otel_traj.otlp import Batch
 
-RECORDINGS = Path(__file__).parent / "recordings/otlp"
+RECORDINGS = Path(__file__).parents[1] / "recordings/otlp"
 
 
 def load(name):
