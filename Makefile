@@ -11,12 +11,13 @@ INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
 PYTEST_ARGS ?= -n auto --maxprocesses 8
 LETTA := .venv-letta
 
-.PHONY: help collector demo test test-letta lint format constraints
+.PHONY: help bench collector demo test test-letta lint format constraints
 
 help:
 	@echo "make demo         capture, store and search a few dozen agent runs"
 	@echo "make test         run the tests (PYTEST_ARGS=... chooses which)"
 	@echo "make test-letta   test against the real Letta server and Letta Code (installs 1 GB)"
+	@echo "make bench        measure the CPU that capture adds, beside the official instrumentation"
 	@echo "make lint         check style, types and layers"
 	@echo "make format       fix what ruff can fix"
 	@echo "make collector    build the OpenTelemetry Collector, which needs Go, as build/otelcol-traj"
@@ -30,6 +31,13 @@ test: $(VENV)/.installed-dev $(VENV)/openai-2/.installed
 
 test-letta: $(VENV)/.installed-dev $(LETTA)/server/.installed $(LETTA)/code/.installed
 	$(BIN)/python -m pytest tests/letta_live --capture=no --quiet $(LETTA_ARGS)
+
+# The peer gets an environment of its own, so that the tests never see it.
+bench: | $(BIN)/uv
+	@$(BIN)/uv venv --quiet --allow-existing --no-project --python $(BIN)/python .venv-bench
+	@$(BIN)/uv pip install --quiet --python .venv-bench --constraint constraints.txt --editable . \
+		openai opentelemetry-instrumentation-genai-openai==1.3b0
+	.venv-bench/bin/python benchmarks/capture_cpu.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
