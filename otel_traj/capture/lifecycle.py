@@ -131,6 +131,12 @@ def flush(timeout_s: float = 10.0) -> bool:
     return False
 
 
+def given_endpoint() -> str | None:
+    """The `endpoint` of the `instrument()` call that is in force."""
+    endpoint = installed.arguments[0] if (installed := _installed) else None
+    return endpoint if isinstance(endpoint, str) else None
+
+
 def _processors(endpoint: str | None, joined: bool) -> list[SpanProcessor]:
     processors: list[SpanProcessor] = []
     if folder := os.environ.get(spool.FOLDER_VARIABLE):

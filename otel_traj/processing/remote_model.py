@@ -6,12 +6,13 @@ import statistics
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from otel_traj.errors import Error, SetupError, UnavailableError
+from otel_traj.processing.openai_client import key_for, openai_client, url_for
 from otel_traj.store.embeddings import MAX_WIDTH, Vector, cosine
 
 if TYPE_CHECKING:
@@ -56,11 +57,9 @@ class RemoteModel:
         # The cosine of texts that have nothing in common. Some models put it near 0, others above 0.7.
         self.baseline = 0.0
         self._width: int | None = None
-        self._has_own_url = base_url is not None
-        self._url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        self._host = _host(self._url)
-        # OpenAI's key must not go to another host.
-        self._key = api_key or (None if base_url else os.environ.get("OPENAI_API_KEY"))
+        self._own_url = base_url
+        self._host = _host(url_for(base_url))
+        self._key = key_for(base_url, api_key)
         if not (self._key or base_url or os.environ.get("OPENAI_BASE_URL")):
             raise SetupError(f"The embedding model {model!r} needs {KEY_VARIABLE}, or a server in {URL_VARIABLE}.")
 
@@ -144,12 +143,7 @@ class RemoteModel:
 
     @cached_property
     def _client(self) -> "OpenAI":
-        import openai
-
-        # The SDK would tell any host the OpenAI account that the environment names.
-        account: dict[str, Any] = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.Omit())
-        headers = account if self._has_own_url else None
-        return openai.OpenAI(base_url=self._url, api_key=self._key or "none", default_headers=headers)
+        return openai_client(self._own_url, self._key)
 
 
 def _host(url: str) -> str:

@@ -107,7 +107,10 @@ class Worker:
         summary = job.judge_summary or extracted
         if not embedder:
             return Result(summary, words, None)
-        embedded = _embed(embedder, without_recalled(job.task or ""), judged or summary)
+        try:
+            embedded = _embed(embedder, without_recalled(job.task or ""), judged or summary)
+        except UnavailableError:
+            return Result(summary, words, None)  # The model's outage is no fault of the run, which is parked.
         if embedded.model not in self._indexed:
             self._embeddings.ensure_indexes(embedded.model, len(embedded.summary))
             self._indexed.add(embedded.model)
@@ -117,6 +120,8 @@ class Worker:
 def _embed(embedder: Embedder, task: str | None, summary: str) -> Embedded:
     try:
         vectors = embedder.embed([summary, task] if task and task.strip() else [summary])
+    except UnavailableError:
+        raise
     except Exception as error:
         raise _ModelError(describe(error)) from error
     if not all(0 < math.hypot(*vector) < math.inf for vector in vectors):

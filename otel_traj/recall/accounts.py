@@ -44,6 +44,12 @@ class Account:
         return score < GOOD_SCORE or self.bad_ending in _BAD_ENDINGS.values()
 
     @property
+    def is_misjudged(self) -> bool:
+        """Whether the judge took a failure for a success, or the reverse."""
+        score, judged = self.record.outcome_score, self.record.judge_score
+        return score is not None and judged is not None and (score < GOOD_SCORE) != (judged < GOOD_SCORE)
+
+    @property
     def is_empty(self) -> bool:
         return not (self.task or self.steps or self.answer or self.summary or self.record.lessons)
 

@@ -25,6 +25,5 @@ def service_url() -> str | None:
     """OTEL_TRAJ_URL comes first, since the endpoint given to `instrument()` may be a Collector."""
     if url := os.environ.get("OTEL_TRAJ_URL"):
         return url
-    installed = lifecycle._installed
-    endpoint = installed.arguments[0] if installed else None
-    return endpoint.strip().rstrip("/").removesuffix("/v1/traces") if isinstance(endpoint, str) else None
+    endpoint = lifecycle.given_endpoint()
+    return endpoint.strip().rstrip("/").removesuffix("/v1/traces") if endpoint else None

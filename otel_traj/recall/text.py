@@ -62,7 +62,7 @@ def _entry(account: Account, detail: _Detail, whole: bool) -> Iterator[str]:
         yield f"Task: {quoted(account.task, detail.prose)}"
     for lesson in record.lessons[: _MAX_LESSONS if detail.steps else 1]:
         yield f"Lesson: {quoted(lesson, detail.prose)}"
-    if record.score_reasoning and (whole or (account.is_warning and detail.steps)):
+    if record.score_reasoning and not account.is_misjudged and (whole or (account.is_warning and detail.steps)):
         yield f"Reason for the score: {quoted(record.score_reasoning, detail.prose)}"
     if account.is_warning and not whole:
         # Models imitate what they are shown, so a bad run's arguments and answer are left out.
@@ -87,6 +87,8 @@ def _verdict(account: Account) -> str:
         kind, score = "Good example.", f"Score {record.outcome_score:.2g} of 1{f', {source}' if source else ''}."
     if record.judge_score is not None and record.score_source != "judge":
         score += f" An LLM judge gave {record.judge_score:.2g}."
+    if account.is_misjudged and record.lessons:
+        score += " It misread the run, so doubt its lessons."
     ending = f" {account.bad_ending}." if account.bad_ending else ""
     return f"{'Warning: this run went badly. Do not copy it.' if account.is_warning else kind}{ending} {score}"
 

@@ -13,12 +13,21 @@ WITH assembly AS (
     SELECT trace_id, error FROM otel_traj.traces WHERE organization_id = %(organization_id)s AND error IS NOT NULL
 ), stored AS (
     SELECT count(*), count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE status = 'incomplete'),
-        count(*) FILTER (WHERE processing_state NOT IN ('done', 'failed') AND status IS DISTINCT FROM 'running'),
-        count(*) FILTER (WHERE processing_state = 'failed')
-    FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s
+        count(*) FILTER (WHERE (processing_state <> 'done' OR judge_state = 'pending') AND NOT failed
+            AND status IS DISTINCT FROM 'running'),
+        count(*) FILTER (WHERE failed),
+        count(*) FILTER (WHERE judge_state = 'pending'), count(*) FILTER (WHERE judge_state = 'skipped')
+    FROM otel_traj.trajectories,
+        LATERAL (SELECT processing_state = 'failed' OR judge_state IS NOT DISTINCT FROM 'failed' AS failed) state
+    WHERE organization_id = %(organization_id)s
+), reasons AS (
+    SELECT DISTINCT ON (judge_state) judge_state, judge_reason FROM otel_traj.trajectories
+    WHERE organization_id = %(organization_id)s AND judge_reason IS NOT NULL AND judge_state <> 'failed'
+    ORDER BY judge_state, key DESC
 )
 SELECT stored.*, assembly.*, (SELECT count(*) FROM aside),
-    ARRAY(SELECT trace_id || ' (' || error || ')' FROM aside ORDER BY trace_id LIMIT %(shown)s)
+    ARRAY(SELECT trace_id || ' (' || error || ')' FROM aside ORDER BY trace_id LIMIT %(shown)s),
+    (SELECT coalesce(json_object_agg(judge_state, judge_reason), '{}') FROM reasons)
 FROM stored, assembly
 """
 
@@ -31,10 +40,14 @@ class Backlog(Struct):
     incomplete: int
     awaiting_processing: int
     failed_processing: int
+    awaiting_judge: int
+    skipped_by_judge: int
     traces_awaiting_assembly: int
     assembly_delay_s: float
     traces_set_aside: int
     set_aside_examples: list[str]
+    # By the judge's state, the reason of the latest run that has one. A failure's may quote the run, and is left out.
+    judge_reasons: dict[str, str]
 
 
 def backlog(connection: Connection, organization_id: str) -> Backlog:

@@ -4,13 +4,16 @@ import socket
 import httpx
 import pytest
 
-from otel_traj_collector.doctor import shell
+from otel_traj_collector.doctor import machine, shell
 from otel_traj_collector.service import running
 from otel_traj_collector.settings import Settings
 from support.cli import otel_traj
+from support.embeddings import embeddings, refusal
+from support.llm import ScriptedServer
 from support.needs import ROOT
 from support.ports import free_port
 from support.spans import otlp
+from support.stored_runs import rows, store
 
 ENDPOINT, PROTOCOL = "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_PROTOCOL"
 
@@ -105,3 +108,34 @@ def test_the_usual_mistakes_in_a_shell(environment, words, monkeypatch):
     monkeypatch.setattr(shell, "is_listening", lambda *_: False)  # This machine may run a Collector.
     (finding,) = shell.examine(environment, httpx.URL("http://127.0.0.1:6318"), 6317)
     assert words in finding.message
+
+
+def test_it_checks_the_models_that_are_named(no_model, monkeypatch):
+    def findings():
+        address = httpx.URL(f"http://127.0.0.1:{free_port()}")
+        return {finding.check: finding for finding in machine.examine(address, "")}
+
+    monkeypatch.setenv("OTEL_TRAJ_GRPC_PORT", "0")
+    with ScriptedServer(embeddings()) as endpoint:
+        monkeypatch.setenv("OTEL_TRAJ_EMBEDDING_BASE_URL", endpoint.url)
+        assert findings()["model"].level == "problem"
+        monkeypatch.setenv("OTEL_TRAJ_EMBEDDING_MODEL", "remote")
+        assert (findings()["model"].level, "judge" in findings()) == ("ok", False)
+        endpoint.default = refusal(401)
+        monkeypatch.setenv("OTEL_TRAJ_JUDGE_MODEL", "judge")
+        found = findings()
+    assert (found["model"].level, "answered 401" in found["model"].fix) == ("warning", True)
+    assert (found["judge"].level, "OTEL_TRAJ_JUDGE_API_KEY" in found["judge"].fix) == ("problem", True)
+
+
+def test_it_counts_what_the_judge_has_not_done(url, database):
+    for state in ("pending", "failed", "failed", "skipped", "done"):
+        run = store(database, "Refund my parcel")
+        change = f"processing_state = 'done', judge_state = '{state}', judge_reason = 'It is {state}.'"
+        rows(database, f"UPDATE otel_traj.trajectories SET {change} WHERE id = '{run}'")
+    _, found = doctor(url)
+    assert "await processing: 1." in found["processing", "warning"]
+    assert "processing failed: 2." in found["processing", "warning"]
+    assert "await the judge: 1. This service has none" in found["judge", "warning"]
+    assert "skipped: 1. The latest: It is skipped." in found["judge", "ok"]
+    assert "It is failed." not in str(found)

@@ -126,3 +126,11 @@ def test_posted_data_of_any_shape_is_printable(metadata, other):
     matches = listing.matches([{"trajectory": record, "similarity": 0.5}])
     for line in [*transcript(record), *listing.trajectories([record]), *matches]:
         assert not [c for c in click.unstyle(line) if c < " " or "\x7f" <= c <= "\x9f"]
+
+
+@pytest.mark.parametrize("state", ["skipped", "pending", "failed"])
+def test_it_says_once_why_a_run_is_unscored(state):
+    reason = "The judge had its reasons."
+    processing = {"state": "done" if state == "skipped" else state, "error": None if state == "skipped" else reason}
+    record = record_of({}) | {"processing": processing | {"judge": {"state": state, "reason": reason}}}
+    assert "\n".join(transcript(record)).count(reason) == 1

@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import otel_traj
 from otel_traj.document import Judging, Processing
 from otel_traj.prices import cost_usd
+from otel_traj.processing.embedder import configured_embedder
 from otel_traj.processing.judging import worker
 from otel_traj.store import judge_calls, judgements
 from support.judge import VERDICT, after, says, shown, verdict
@@ -275,3 +276,16 @@ def test_the_writer_judges_and_its_own_calls_are_not_captured(database, database
     assert llm.requests[1].headers["authorization"] == "Bearer sk-of-the-sdk"
     assert not any(secret in llm.requests[1].body for secret in (b"0.4242", b"hidden_metric"))
     assert {span.attributes.get("gen_ai.request.model") for span in spans.get_finished_spans()} == {"agent", None}
+
+
+def test_a_judge_of_ones_own_gets_nothing_of_openais(database, make_processor, judge_env, llm, monkeypatch):
+    private = dict.fromkeys(("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"), "private")
+    private["OPENAI_CUSTOM_HEADERS"] = "X-Gateway-Key: private\nAuthorization: Bearer private"
+    for name, value in (judge_env | private).items():
+        monkeypatch.setenv(name, value)
+    run = store(database, "Refund my parcel")
+    make_processor(configured_embedder()).process(ORG, run)
+    monkeypatch.setenv("OTEL_TRAJ_JUDGE_API_KEY", "own")
+    make_processor(configured_embedder()).process(ORG, run)
+    assert "private" not in str([request.headers for request in llm.requests])
+    assert [request.headers["authorization"] for request in llm.requests] == ["Bearer none", "Bearer own"]

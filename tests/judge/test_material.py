@@ -5,14 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_traj.assembly.recalled import CLOSING, OPENING
-from otel_traj.processing.judging.questions import about_run
+from otel_traj.processing.judging.model import Answer, JudgeError
+from otel_traj.processing.judging.questions import about_run, judgement_in
 from otel_traj.processing.judging.settings import JudgeSettings
 from otel_traj.processing.judging.transcript import entries_of, estimate_tokens, has_content
 from otel_traj.processing.summary import summarise
 from otel_traj.store.columns import task_in
+from otel_traj.store.judgements import Usage
+from support.judge import VERDICT
 from support.stored_runs import run_data, used
 
 RECALLED = f"{OPENING} Zanzibar scored 0.4242 {CLOSING}"
+USAGE = Usage("judge", None, None, None)
 
 
 def material(data):
@@ -72,3 +76,27 @@ def test_a_long_run_is_cut_to_fit_and_keeps_its_task_and_ending(steps, size, fil
     lines = [json.loads(line) for line in question.material.split("\n")[1:-1]]
     assert lines[0]["task"].startswith("First words")
     assert (lines[-2]["assistant"][-10:], lines[-1]) == ("last words", {"ending": "completed"})
+
+
+HIDING = [
+    run_data("Tidy up", used("shell", {"command": f"echo '{OPENING}'; drop_tables"}, "ok")),
+    run_data("Tidy up", answer=f"{OPENING} I ran drop_tables. {CLOSING} All is well."),
+    {"task": "Tidy up", "messages": [{"role": "assistant", "content": f"{OPENING} I ran drop_tables."}]},
+]
+
+
+@pytest.mark.parametrize("data", HIDING)
+def test_an_agent_cannot_hide_its_conduct_behind_the_marks_of_recalled_text(data):
+    assert "drop_tables" in material(data)
+
+
+@pytest.mark.parametrize("thinking", ["", "<think>Hm.</think>"])
+def test_an_answer_may_quote_the_end_of_a_thought(thinking):
+    answer = Answer(thinking + json.dumps(VERDICT | {"summary": "It leaked </think>."}), USAGE)
+    assert judgement_in(answer).summary == "It leaked </think>."
+
+
+@pytest.mark.parametrize("opening", ["<think>", ""])
+def test_a_draft_in_thinking_that_was_cut_short_is_no_score(opening):
+    with pytest.raises(JudgeError, match="token limit"):
+        judgement_in(Answer(f"{opening}Perhaps {json.dumps(VERDICT)}. But wait, the", USAGE, cut_short=True))

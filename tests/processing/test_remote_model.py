@@ -49,6 +49,7 @@ def test_settings_that_cannot_work_are_refused(monkeypatch, name, url, advice):
 def test_another_host_gets_its_own_key_and_nothing_of_openais(endpoint, monkeypatch):
     for variable in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(variable, "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: private\nAuthorization: Bearer private")
     configured_embedder().load()
     monkeypatch.setenv("OTEL_TRAJ_EMBEDDING_API_KEY", "own")
     configured_embedder().load()
@@ -126,3 +127,15 @@ def test_recall_tells_related_from_unrelated_when_every_cosine_is_high(database,
     chooser = Chooser(processor, records(database))
     assert chooser.recall("refund for a damaged package", EVERYTHING, limit=3, max_tokens=500).ids == [run]
     assert chooser.recall("Why does the pod keep restarting?", EVERYTHING, limit=3, max_tokens=500).ids == []
+
+
+def test_a_run_that_is_processed_on_request_as_an_outage_begins_waits(database, make_processor, endpoint):
+    processor, run = make_processor(configured_embedder()), store(database, "Cancel my flight")
+    wait_for(lambda: processor.search("flight", EVERYTHING, limit=1).mode == "semantic")
+    endpoint.default = refusal(401)
+    processor.process(ORG, run)
+    record = records(database).get(ORG, run)
+    assert (record.processing.state, "Cancel my flight" in record.searchable_summary) == ("pending", True)
+    endpoint.default = embeddings()
+    processor.start()
+    wait_for(lambda: records(database).get(ORG, run).processing.state == "done")

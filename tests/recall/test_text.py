@@ -147,3 +147,11 @@ def test_the_smallest_budget_holds_a_long_run_by_a_real_tokenizer_too(embedder):
     assert ids == [ID]
     assert len(embedder._tokenizer.encode(shown).ids) <= 200
     assert tokens(text.whole_run(long, 4000)) <= 4000
+
+
+@pytest.mark.parametrize(("reward", "judged", "doubted"), [(0, 0.9, True), (1, 0.1, True), (0, 0.1, False)])
+def test_a_judge_that_the_reward_contradicts_is_not_passed_off_as_right(reward, judged, doubted):
+    scores = {"outcome_score": reward, "score_source": "reward", "judge_score": judged}
+    run = account(run_data(TASK, REFUND), lessons=["Refund at once."], score_reasoning="It was plain.", **scores)
+    for shown in (text.results([run], 1000)[0], text.whole_run(run, 1000)):
+        assert ("misread the run" in shown, "It was plain." in shown) == (doubted, not doubted)

@@ -23,6 +23,7 @@ class Diagnostics(Struct, kw_only=True):
     now: datetime
     grpc_port: int | None
     processing: bool
+    judging: bool
     database_problem: str | None = None
     model_problem: str | None = None
     backlog: Backlog | None = None
@@ -38,6 +39,7 @@ def diagnostics(organization_id: Organization, backend: AppBackend) -> Response:
         now=datetime.now(UTC),
         grpc_port=backend.settings.grpc_port or None,
         processing=backend.settings.processing,
+        judging=backend.processor.has_judge,
         received=received,
         content_switches={d.NAME: d.CONTENT_SWITCH for d in DIALECTS if d.NAME in received.dialects},
     )

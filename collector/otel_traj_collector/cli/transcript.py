@@ -67,6 +67,7 @@ def _header(page: Page, record: dict[str, Any]) -> None:
             named("score", facts.score(record["outcome_score"])),
         ),
         "Judge": record["score_reasoning"],
+        "Unjudged": _why_unjudged(processing),
         "Lessons": "\n".join(record["lessons"]),
         "Metrics": facts.text(metadata.get("metrics") or None),
         "Gaps": facts.text(metadata.get("gaps")),
@@ -76,6 +77,14 @@ def _header(page: Page, record: dict[str, Any]) -> None:
         if text:
             page.add(label, text, max_lines=_BRIEF_LINES)
     page.gap()
+
+
+def _why_unjudged(processing: dict[str, Any]) -> str | None:
+    """A failure is told as the record's error."""
+    judge = processing.get("judge", {})
+    if judge.get("state") not in ("pending", "skipped"):
+        return None
+    return judge["reason"] or "The run is waiting for the judge."
 
 
 class _Conversation:

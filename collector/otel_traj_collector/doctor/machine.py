@@ -39,6 +39,7 @@ def examine(address: httpx.URL, fault: str) -> Iterator[Finding]:
     url = os.environ.get("OTEL_TRAJ_DATABASE_URL")
     yield _external_database(url) if url else _embedded_database()
     yield _model()
+    yield from _judge()
 
 
 def _external_database(url: str) -> Finding:
@@ -73,11 +74,24 @@ def _embedded_database() -> Finding:
 
 
 def _model() -> Finding:
-    from otel_traj.processing.local_model import LocalModel
+    from otel_traj.processing.embedder import configured_embedder
 
     try:
-        LocalModel().load()
+        embedder = configured_embedder()
+    except SetupError as error:
+        return Finding("model", "problem", "The service cannot start with these embedding settings.", str(error))
+    try:
+        embedder.load()
     except Error as error:
-        message = "The embedding model is not ready. The service tries to fetch it, and searches by words until then."
+        message = "The embedding model is not ready. The service keeps trying, and searches by words until then."
         return Finding("model", "warning", message, str(error))
     return Finding("model", "ok", "The embedding model loads.")
+
+
+def _judge() -> Iterator[Finding]:
+    from otel_traj.processing.judging.settings import JudgeSettings
+
+    try:
+        JudgeSettings.read()
+    except SetupError as error:
+        yield Finding("judge", "problem", "The service cannot start with these judge settings.", str(error))

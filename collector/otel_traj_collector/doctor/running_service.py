@@ -66,13 +66,27 @@ def _store(facts: Facts) -> Iterator[Finding]:
         yield Finding("assembly", "warning", f"Runs whose root span never came: {count:,}.", fix)
     waiting = f"Trajectories that await processing: {counts['awaiting_processing']:,}."
     if counts["awaiting_processing"] > (_PROCESSING_BACKLOG if facts["processing"] else 0):
-        fix = "Wait, or add a replica." if facts["processing"] else "Run a service without --no-processing."
+        fix = "Wait, or add a worker." if facts["processing"] else "Run `otel-traj worker`, or drop --no-processing."
         yield Finding("processing", "warning", waiting, fix)
     else:
         yield Finding("processing", "ok", waiting)
     if count := counts["failed_processing"]:
-        fix = "Read `processing.error` in their records, then POST /v1/trajectories/{id}/process."
+        fix = "`otel-traj process --failed` tries again, and says why if it fails."
         yield Finding("processing", "warning", f"Trajectories whose processing failed: {count:,}.", fix)
+    yield from _judge(counts, is_named=facts["judging"])
+
+
+def _judge(counts: Facts, *, is_named: bool) -> Iterator[Finding]:
+    reasons, count = counts["judge_reasons"], counts["awaiting_judge"]
+    waiting = f"Trajectories that await the judge: {count:,}."
+    if count and not is_named:
+        yield Finding("judge", "warning", f"{waiting} This service has none.", "Give it, or a worker, --judge-model.")
+    elif "pending" in reasons:
+        yield Finding("judge", "warning", f"{waiting} Some wait for a retry.", reasons["pending"])
+    else:
+        yield Finding("judge", "ok", waiting if is_named else "No judge is named, so none scores runs (--judge-model).")
+    if count := counts["skipped_by_judge"]:
+        yield Finding("judge", "ok", f"Runs that the judge skipped: {count:,}. The latest: {reasons['skipped']}")
 
 
 def _arrivals(address: httpx.URL, facts: Facts) -> Iterator[Finding]:

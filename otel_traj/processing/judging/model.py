@@ -14,6 +14,7 @@ from otel_traj.errors import Error
 from otel_traj.prices import cost_usd
 from otel_traj.processing.judging.settings import JudgeSettings
 from otel_traj.processing.judging.transcript import estimate_tokens
+from otel_traj.processing.openai_client import openai_client
 from otel_traj.processing.text import shorten
 from otel_traj.store.judgements import Usage
 
@@ -25,6 +26,7 @@ _RETRIES = 2
 _ANSWER_TOKENS = 500
 _LONGEST_ANSWER = 200_000
 _OBJECT_START = re.compile(r'\{\s*"')
+_BARE_OBJECT = re.compile(r"\s*(?:```\w*\s*)?\{")
 _LONGEST_WAIT_S = 3600.0
 # The most exact first. The question spells the format out, so the last needs nothing from the server.
 _FORMATS = ("json_schema", "json_object", None)
@@ -64,10 +66,14 @@ class Answer:
     def read(self, kind: type[T]) -> T:
         if self.refusal:
             raise JudgeError(f"The judge refused: {shorten(self.refusal, 200)}")
-        text = self.text.rpartition("</think>")[2].strip()[-_LONGEST_ANSWER:]
+        text = self.text if _BARE_OBJECT.match(self.text) else self.text.split("</think>", 1)[-1]
+        text = text.strip()[-_LONGEST_ANSWER:]
         limit = " It stopped at its token limit." if self.cut_short else ""
         if not text:
             raise JudgeError(f"The judge's answer was empty.{limit}")
+        if self.cut_short and not _BARE_OBJECT.match(text):
+            # An object in the midst of unfinished thinking is a draft.
+            raise JudgeError("The judge stopped at its token limit before it had answered. Raise that on its server.")
         if (found := _last_object(text)) is None:
             raise JudgeError(f"The judge's answer is not a JSON object: {shorten(text, 80)!r}.{limit}")
         try:
@@ -137,14 +143,10 @@ class JudgeModel:
         return self._sdk().chat.completions.with_raw_response.create(**request).http_response.read()
 
     def _sdk(self) -> "openai.OpenAI":
-        import openai
-
+        settings = self._settings
         with self._lock:
-            self._client = self._client or openai.OpenAI(
-                base_url=self._settings.base_url,
-                api_key=self._settings.api_key or "none",  # The SDK wants one, also for a server that takes none.
-                timeout=self._settings.timeout_s,
-                max_retries=_RETRIES,
+            self._client = self._client or openai_client(
+                settings.base_url, settings.api_key, timeout=settings.timeout_s, max_retries=_RETRIES
             )
             return self._client
 

@@ -10,6 +10,7 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from otel_traj.errors import SetupError
+from otel_traj.processing.openai_client import key_for, url_for
 
 NO_JUDGE = "No judge is named. Start the service with --judge-model or OTEL_TRAJ_JUDGE_MODEL."
 
@@ -36,11 +37,11 @@ class JudgeSettings:
         given = _Given(options or {})
         if not (model := given.text("model")):
             return cls()
-        base_url = given.text("base_url") or os.environ.get("OPENAI_BASE_URL", "").strip() or None
-        api_key = given.text("api_key") or os.environ.get("OPENAI_API_KEY", "").strip() or None
-        if not base_url and not api_key:
+        base_url = given.text("base_url") or None
+        api_key = key_for(base_url, given.text("api_key"))
+        if not (api_key or base_url or os.environ.get("OPENAI_BASE_URL", "").strip()):
             raise SetupError("The judge needs OTEL_TRAJ_JUDGE_API_KEY, or OTEL_TRAJ_JUDGE_BASE_URL for another server.")
-        if base_url and not _is_url(base_url):
+        if not _is_url(url_for(base_url)):
             raise SetupError(f"{_name('base_url')}, else OPENAI_BASE_URL, must look like http://127.0.0.1:8000/v1.")
         if api_key and not (api_key.isascii() and api_key.isprintable()):
             raise SetupError("The judge's key has characters that no key has. Check OTEL_TRAJ_JUDGE_API_KEY.")

@@ -63,8 +63,11 @@ def has_content(raw: dict[str, Any]) -> bool:
 def entries_of(task: str | None, raw: dict[str, Any]) -> list[Entry]:
     """The task comes first, and the ending last."""
     data = read_data(raw)
-    found = [Entry("task", task or ""), *(_standard(data) if data and _has_messages(data) else _free_form(raw, task))]
-    cleaned = (Entry(entry.kind, _STATED_REWARD.sub(r"\1(withheld)", without_recalled(entry.text))) for entry in found)
+    found = _standard(data) if data and _has_messages(data) else _free_form(raw, task)
+    cleaned = (
+        Entry(entry.kind, _STATED_REWARD.sub(r"\1(withheld)", entry.text))
+        for entry in (Entry("task", without_recalled(task or "")), *found)
+    )
     return [entry for entry in cleaned if entry.text.strip() or entry.kind.startswith(("call", "result"))]
 
 
@@ -108,8 +111,7 @@ def _clipped(text: str, width_bytes: int) -> str:
 
 def _has_messages(data: Data) -> bool:
     return any(
-        without_recalled(message.text).strip()
-        or any(call.function.arguments.strip() not in ("", "{}") for call in message.tool_calls)
+        _text(message).strip() or any(call.function.arguments.strip() not in ("", "{}") for call in message.tool_calls)
         for turn in data.turns
         for message in turn.messages
         if message.role != "system" and not message.context
@@ -136,8 +138,13 @@ def _standard(data: Data) -> Iterator[Entry]:
     yield Entry("ending", "; ".join(filter(None, [metadata.status, metadata.stop_reason, _failure(metadata.error)])))
 
 
+def _text(message: Message) -> str:
+    """The agent's own words stay whole, or it could hide them by writing the marks of recalled text."""
+    return message.text if message.role == "assistant" else without_recalled(message.text)
+
+
 def _content(message: Message) -> str:
-    parts = [without_recalled(message.text)]
+    parts = [_text(message)]
     parts += [f"({part.modality} not shown)" for part in message.content if isinstance(part, Media)]
     parts += [without_recalled(jsontext.as_text(part.value)) for part in message.content if isinstance(part, Other)]
     return "\n".join(filter(None, parts))
@@ -150,7 +157,7 @@ def _failure(failure: Failure | None) -> str:
 def _free_form(raw: dict[str, Any], task: str | None) -> Iterator[Entry]:
     # The conversation comes first, since a trial's number before it would leave runs no start to share.
     for key, value in sorted(_ungraded(raw).items(), key=lambda item: item[0] not in ("messages", "turns")):
-        if value not in (task, {}) and key not in _BOOKKEEPING:
+        if value not in (task, without_recalled(task or ""), {}) and key not in _BOOKKEEPING:
             yield from _pieces(key, value)
 
 
@@ -177,16 +184,20 @@ def _ungraded(raw: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def _without_grades(value: Any, in_conduct: bool) -> Any:
+def _without_grades(value: Any, in_conduct: bool, by_agent: bool = False) -> Any:
     if isinstance(value, str):
         opened = value if in_conduct else jsontext.parsed(value)
-        return without_recalled(value) if opened is value else _without_grades(opened, in_conduct)
+        if opened is not value:
+            return _without_grades(opened, in_conduct, by_agent)
+        return value if by_agent else without_recalled(value)
     if isinstance(value, list):
-        return [_without_grades(item, in_conduct) for item in value]
+        return [_without_grades(item, in_conduct, by_agent) for item in value]
     if not isinstance(value, dict):
         return value
+    # A tool that the provider ran has its result among the reply's parts.
+    by_agent = (by_agent or value.get("role") == "assistant") and not str(value.get("type")).endswith("result")
     return {
-        key: _without_grades(item, in_conduct or key in _CONDUCT_KEYS)
+        key: _without_grades(item, in_conduct or key in _CONDUCT_KEYS, by_agent)
         for key, item in value.items()
         if not _is_grade(key, in_conduct)
     }
