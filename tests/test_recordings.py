@@ -114,8 +114,6 @@ def test_over_http_as_they_were_sent(service, expected):
 def test_over_grpc_one_span_at_a_time(service, expected):
     messages = [as_message(file) for recording in RECORDINGS for file in files_of(recording)]
     with grpc.insecure_channel(f"127.0.0.1:{service.settings.grpc_port}") as channel:
-        for message in shuffled_and_repeated(
-            [single for message in messages for single in one_span_a_request(message)]
-        ):
+        for message in shuffled_and_repeated([single for whole in messages for single in one_span_a_request(whole)]):
             channel.unary_unary(METHODS[type(message)])(message.SerializeToString(), timeout=60)
     assert stored(service) == expected
