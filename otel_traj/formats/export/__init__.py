@@ -1,0 +1,1 @@
+"""Trajectories out, as JSON Lines. docs/export.md explains the formats."""

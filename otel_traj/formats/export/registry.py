@@ -1,0 +1,15 @@
+"""The output formats, by the names that `--to` takes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from otel_traj.document import Trajectory
+
+# These write a whole run as one JSON value, or raise InvalidInputError with the reason why they can't.
+WRITERS: dict[str, Callable[[Trajectory], Any]] = {
+    "trajectory": lambda trajectory: trajectory,
+}
+
+TRAINING_FORMATS = ("chat", "trl-sft", "trl-kto", "trl-dpo", "art")
+
+NAMES = (*WRITERS, *TRAINING_FORMATS)
