@@ -1,6 +1,6 @@
 """A run's parts as one trajectory."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from dataclasses import dataclass
 
 import msgspec
@@ -11,6 +11,7 @@ from otel_traj.assembly.hosted import resolve
 from otel_traj.assembly.outcome import judge_outcome
 from otel_traj.assembly.recalled import recalled_ids, without_recalled
 from otel_traj.assembly.runs import RunParts, find_runs
+from otel_traj.assembly.totals import user_request, with_totals
 from otel_traj.assembly.tree import Place, build_tree
 from otel_traj.assembly.turns import build_turns
 from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn, format_time, trajectory_id
@@ -84,7 +85,7 @@ def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:
     if root:
         metadata.group, metadata.attributes = root.group, root.attributes
     metadata.recalled_ids = recalled_ids(turns)
-    task = without_recalled((root and root.task) or _request(turns) or "")
+    task = without_recalled((root and root.task) or user_request(turns) or "")
     return Assembled(
         run_id=run.run_id,
         possible_ids=run.possible_ids,
@@ -103,42 +104,23 @@ def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:
 
 def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
     places = ([run.root] if run.root else []) + [place for call in run.calls for place in call.places]
-    own = [message for turn in turns for message in turn.messages if not message.context]
-    tools_used = {call.function.name for message in own for call in message.tool_calls}
-    tools_used |= {tool_run.name for turn in turns for tool_run in turn.tool_runs}
-    input_tokens = _total(turn.input_tokens for turn in turns)
-    output_tokens = _total(turn.output_tokens for turn in turns)
-    # A failed call knows only the name that was asked for, which is another name of the same model.
-    reported = {turn.request_model for turn in turns if turn.model != turn.request_model}
-    models = {turn.model for turn in turns if turn.model and not (turn.error and turn.model in reported)}
     gaps = gaps | {gap for place in run.places for gap in _gaps_beside_the_calls(place)}
     trace_ids = [place.node.trace_id for place in places] + [t for hosted in run.hosted for t in hosted.trace_ids]
-    return Metadata(
-        step_count=len(turns),
-        message_count=sum(len(turn.messages) for turn in turns),
-        tools_used=sorted(tools_used - {""}),
-        models=sorted(models),
+    metadata = Metadata(
         run_type=run.run_type,
-        input_tokens=input_tokens,
-        output_tokens=output_tokens,
-        total_tokens=_total([input_tokens, output_tokens]),
         conversation_id=next((place.conversation_id for place in places if place.conversation_id), None),
         user_id=next((place.user_id for place in places if place.user_id), None),
         trace_ids=list(dict.fromkeys(trace_ids)),
         metrics={given.metric: given.value for given in run.evaluations if given.metric is not None},
         gaps=sorted(gaps),
     )
+    return with_totals(metadata, turns)
 
 
 def _gaps_beside_the_calls(place: Place) -> list[str]:
     """What an ordinary span lost is no loss to the trajectory, unless it could not be read at all."""
     gaps = place.node.gaps
     return gaps if isinstance(place.node, Run | ToolExecution) else [gap for gap in gaps if gap == "unreadable_span"]
-
-
-def _total(counts: Iterable[int | None]) -> int | None:
-    known = [count for count in counts if count is not None]
-    return sum(known) if known else None
 
 
 def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool) -> None:
@@ -169,14 +151,6 @@ def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool
     if status != "running" and (unfinished or broke_off):
         metadata.gaps = sorted([*metadata.gaps, "no_final_reply" if broke_off else "no_root"])
     metadata.status, metadata.stop_reason, metadata.error = status, stop_reason, error
-
-
-def _request(turns: list[Turn]) -> str | None:
-    """What the user last said before the run's first reply."""
-    for turn in sorted(turns, key=lambda turn: turn.thread != "main"):
-        if said := [m.text for m in turn.messages if m.role == "user" and without_recalled(m.text)]:
-            return said[-1]
-    return None
 
 
 def _agent_id(run: RunParts, root: Run | None, turns: list[Turn]) -> str:

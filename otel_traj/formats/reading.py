@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from otel_traj.formats import spans
 from otel_traj.formats.letta_code import stream, transcript
-from otel_traj.formats.sources import Fault, Request, Source
+from otel_traj.formats.sources import Fault, Item, Source
 
 
 class Format(NamedTuple):
     name: str
     detect: Callable[[Source], bool]
-    read: Callable[[Source], Iterator[Request | Fault]]
+    read: Callable[[Source], Iterator[Item]]
 
 
 # Any conversation may quote an OTLP request, so OTLP's JSON comes last.
@@ -27,7 +27,7 @@ FORMATS = [
 _DUMP_SUFFIXES = {".pb", ".binpb", ".proto", ".protobuf", ".otlp", ".bin"}
 
 
-def read_paths(paths: Sequence[Path]) -> Iterator[Request | Fault]:
+def read_paths(paths: Sequence[Path]) -> Iterator[Item]:
     """All that the files hold, a record at a time. Only a file that was found in a folder can be foreign."""
     named = set(paths)
     for path in files_in(paths):
@@ -50,7 +50,7 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
             yield from sorted(f for f in found if not any(part.startswith(".") for part in f.relative_to(path).parts))
 
 
-def _read(source: Source) -> Iterator[Request | Fault]:
+def _read(source: Source) -> Iterator[Item]:
     if known := next((known for known in FORMATS if known.detect(source)), None):
         yield from known.read(source)
     elif source.head_text.strip() not in ("", "{}", "[]"):

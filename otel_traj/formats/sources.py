@@ -9,8 +9,9 @@ from contextlib import nullcontext
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.json_values import json_values
 from otel_traj.otlp import Batch
@@ -21,6 +22,8 @@ STANDARD_INPUT = Path("-")
 _PIECE_BYTES = 2**20
 _SAMPLES = 50
 _TYPED_RECORD = r'\{\s*"type"'
+
+_Read = TypeVar("_Read")
 
 
 class Fault(NamedTuple):
@@ -35,6 +38,16 @@ class Request(NamedTuple):
 
     place: str
     batch: Batch
+
+
+class Record(NamedTuple):
+    """A whole trajectory, and where it was read."""
+
+    place: str
+    trajectory: Trajectory
+
+
+Item = Request | Record | Fault
 
 
 class Source:
@@ -85,7 +98,7 @@ class Source:
             unfinished.append(rest)
         yield "".join(unfinished) + decoder.decode(b"", final=True)
 
-    def with_damage(self, items: Iterable[Request | Fault]) -> Iterator[Request | Fault]:
+    def with_damage(self, items: Iterable[_Read]) -> Iterator[_Read | Fault]:
         """What a reader gave. If the file stopped early, the reason comes before the record that this broke."""
         for item in chain(items, [None]):
             while self._damage:

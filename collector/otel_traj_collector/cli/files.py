@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from otel_traj.formats.reading import read_paths
-from otel_traj.formats.sources import Fault, Request
+from otel_traj.formats.sources import Fault, Record, Request
 from otel_traj_collector.cli.terminal import one_line
 
 paths_argument = click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
@@ -17,11 +17,14 @@ class Reading:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
-        self.fault_count = self.span_count = self.log_count = 0
+        self.fault_count = self.span_count = self.log_count = self.record_count = 0
 
-    def __iter__(self) -> Iterator[Request]:
+    def __iter__(self) -> Iterator[Request | Record]:
         for item in read_paths(self._paths):
-            if not isinstance(item, Fault):
+            if isinstance(item, Record):
+                self.record_count += 1
+                yield item
+            elif isinstance(item, Request):
                 self.span_count += len(item.batch.spans)
                 self.log_count += len(item.batch.logs)
                 yield item
