@@ -49,7 +49,7 @@ class SpanSender:
         body = write(items)
         try:
             if len(body) <= _REQUEST_BYTES or len(items) == 1:
-                _note(self._post(path, body), receipt)
+                _note(self.post(path, body), receipt)
                 return
         except InvalidInputError as error:
             if len(items) == 1:
@@ -60,7 +60,7 @@ class SpanSender:
         for half in (items[: len(items) // 2], items[len(items) // 2 :]):
             self._send(path, half, write, receipt)
 
-    def _post(self, path: str, body: bytes) -> dict[str, Any]:
+    def post(self, path: str, body: bytes) -> dict[str, Any]:
         with self._endpoint.reaching():
             response = self._http.post(path, content=body, headers={"Content-Type": "application/json"})
         return self._endpoint.read(Call("POST", path), response) or {}

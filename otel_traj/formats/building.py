@@ -70,7 +70,7 @@ def from_turns(
     data = Data(tools=list(tools), metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns))
     data.run_id = run_id or content_id([agent_id, task, reward, data])
     first = next((turn for turn in turns if turn.thread == "main"), turns[0])
-    task = without_recalled(task or user_request(turns) or "")
+    task = without_recalled(task or "") or request_in(turns) or ""
     created_at = metadata.start_time or format_time(datetime.now(UTC))
     return Trajectory(
         id=trajectory_id(data.run_id),
@@ -82,6 +82,15 @@ def from_turns(
         updated_at=metadata.end_time or created_at,
         data=msgspec.to_builtins(data),
     )
+
+
+def request_in(turns: list[Turn]) -> str | None:
+    """A log may end on a message that was never answered, which is not the task."""
+    reply = _reply(turns[-1]) if turns else None
+    if reply:
+        messages = turns[-1].messages
+        turns = [*turns[:-1], replace(turns[-1], messages=messages[: messages.index(reply)])]
+    return without_recalled(user_request(turns) or "") or None
 
 
 def content_id(content: object) -> str:

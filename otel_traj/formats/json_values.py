@@ -11,7 +11,14 @@ from otel_traj import jsontext
 
 # An outer array's brackets and commas only separate records.
 _NEXT_VALUE = re.compile(r"[^\s,\[\]\ufeff\x1a\0]")
+_NEXT_VALUE_OR_BRACKET = re.compile(r"[^\s,\ufeff\x1a\0]")
+_FIRST_KEY = re.compile(r'\{\s*("\w+")')
 _DECODER = json.JSONDecoder(strict=False)
+# An error this near the end may be a literal, a number or an escape that the next block completes.
+_LONGEST_TOKEN = 16
+_DEEPEST_INDENT = 64
+
+BRACKET = object()
 
 
 class Broken(NamedTuple):
@@ -21,14 +28,30 @@ class Broken(NamedTuple):
     text: str
 
 
-def json_values(blocks: Iterable[str], *, opening: str = "", first_line: int = 1) -> Iterator[tuple[int, Any]]:
-    """Each outermost object, or a `Broken`, with its line. `blocks` end where lines do.
+def json_values(
+    blocks: Iterable[str], *, opening: str = "", first_line: int = 1, brackets: bool = False
+) -> Iterator[tuple[int, Any]]:
+    """Each outermost object, or a `Broken`, with its line. With `brackets`, also `BRACKET` for each outer one.
 
     `opening` is a pattern for how a record begins, by which one is found even behind other text on its line.
     """
     window = _Window(iter(blocks), first_line)
-    while window.skip_to_value():
+    while window.skip_to(_NEXT_VALUE_OR_BRACKET if brackets else _NEXT_VALUE):
         yield window.take(opening)
+
+
+def is_cut_short(text: str, start: int) -> bool:
+    """Whether the value at `start` goes on beyond the end of `text`."""
+    try:
+        _DECODER.raw_decode(text, start)
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, json.JSONDecodeError) and _ran_out(error)
+    return False
+
+
+def _ran_out(error: json.JSONDecodeError) -> bool:
+    at_end = error.pos + _LONGEST_TOKEN >= len(error.doc) and error.doc.find("\n", error.pos) < 0
+    return at_end or error.msg.startswith("Unterminated")
 
 
 class _Window:
@@ -39,8 +62,8 @@ class _Window:
         self._text, self._position = "", 0
         self._line_start = 0
 
-    def skip_to_value(self) -> bool:
-        while not (found := _NEXT_VALUE.search(self._text, self._position)):
+    def skip_to(self, pattern: re.Pattern[str]) -> bool:
+        while not (found := pattern.search(self._text, self._position)):
             self._advance(len(self._text))
             if not self._read_more():
                 return False
@@ -49,13 +72,15 @@ class _Window:
 
     def take(self, opening: str) -> tuple[int, Any]:
         line = self._line
+        if self._text[self._position] in "[]":
+            self._advance(self._position + 1)
+            return line, BRACKET
         reason, lines_in = "Expecting an object", 0
         while self._text[self._position] == "{":
             try:
                 return line, self._object()
             except json.JSONDecodeError as error:
-                ran_out = error.msg.startswith("Unterminated") or error.pos >= len(self._text)
-                if not (ran_out and self._read_more()):
+                if not (_ran_out(error) and self._read_more()):
                     reason = error.msg.removesuffix(" at")
                     lines_in = self._text.count("\n", self._position, error.pos)
                     break
@@ -79,8 +104,12 @@ class _Window:
         return jsontext.valid_json(value)
 
     def _up_to_next_record(self, opening: str) -> str:
-        pattern = _next_record(min(self._position - self._line_start, 64), opening)
-        # A block ends in a line feed, so the search goes on into the next.
+        indent = min(self._position - self._line_start, _DEEPEST_INDENT)
+        is_inside_line = indent == _DEEPEST_INDENT or self._text[max(self._line_start, 0) : self._position].strip()
+        if not opening and is_inside_line and (key := _FIRST_KEY.match(self._text, self._position)):
+            # In an array on one line, the next record is likely to begin as this one does.
+            opening = rf",\s*\{{\s*{key[1]}"
+        pattern = _next_record(indent, opening)
         while not (found := pattern.search(self._text, self._position + 1)) and self._read_more():
             pass
         start, end = self._position, found.start() if found else len(self._text)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_traj.formats import spans
+from otel_traj.formats import atif, chat_logs, documents, letta_trajectory, spans
 from otel_traj.formats.letta_code import stream, transcript
-from otel_traj.formats.sources import Fault, Item, Source
+from otel_traj.formats.sources import Fault, Item, Pool, Source
 
 
 class Format(NamedTuple):
@@ -21,18 +21,23 @@ FORMATS = [
     Format("the Collector's file output", spans.is_framed, spans.read_frames),
     Format("Letta Code's messages.jsonl", transcript.detect, transcript.read),
     Format("Letta Code's stream-json", stream.detect, stream.read),
+    Format("trajectory documents", documents.detect, documents.read),
+    Format("ATIF", atif.detect, atif.read),
+    Format("Letta's trajectory v1", letta_trajectory.detect, letta_trajectory.read),
+    Format("chat logs", chat_logs.detect, chat_logs.read),
     Format("OTLP in JSON", spans.is_json, spans.read_json_file),
 ]
 
 _DUMP_SUFFIXES = {".pb", ".binpb", ".proto", ".protobuf", ".otlp", ".bin"}
 
 
-def read_paths(paths: Sequence[Path]) -> Iterator[Item]:
+def read_paths(paths: Sequence[Path], on_read: Callable[[int], None] | None = None) -> Iterator[Item]:
     """All that the files hold, a record at a time. Only a file that was found in a folder can be foreign."""
-    named = set(paths)
-    for path in files_in(paths):
+    named, pool = set(paths), Pool(files_in(paths))
+    for path in pool.files:
         is_meant = path in named or path.name == transcript.FILE_NAME or _DUMP_SUFFIXES & set(path.suffixes)
-        source = Source.of_file(path)
+        source = Source.of_file(path, on_read)
+        source.path, source.pool = path if path.is_file() else None, pool
         for item in source.with_damage(_read(source)):
             yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
 

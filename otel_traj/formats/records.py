@@ -5,14 +5,23 @@ from typing import Any
 
 from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats.json_values import Broken, json_values
+from otel_traj.formats.json_values import BRACKET, Broken, json_values
 from otel_traj.formats.sources import Fault, Record, Source
 
 
 def read_each(source: Source, read: Callable[[dict[str, Any]], Trajectory]) -> Iterator[Record | Fault]:
     """`read` raises InvalidInputError for a record that it cannot take, which is then named by file and line."""
-    for line, value in json_values(source.text()):
-        yield record_at(f"{source.place}:{line}", value, read)
+    for place, value in placed_values(source):
+        yield record_at(place, value, read)
+
+
+def placed_values(source: Source, *, brackets: bool = False) -> Iterator[tuple[str, Any]]:
+    """Where several objects share a line, the place of all but the first has their number too."""
+    last_line = number = 0
+    for line, value in json_values(source.text(), brackets=brackets):
+        if value is not BRACKET:
+            last_line, number = line, number + 1 if line == last_line else 1
+        yield f"{source.place}:{line}" + (f", record {number}" if number > 1 else ""), value
 
 
 def record_at(place: str, value: Any, read: Callable[[Any], Trajectory]) -> Record | Fault:

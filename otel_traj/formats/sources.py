@@ -3,8 +3,9 @@
 import codecs
 import io
 import json
+import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import chain, islice
@@ -13,15 +14,18 @@ from typing import Any, NamedTuple, TypeVar
 
 from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats.json_values import json_values
+from otel_traj.formats.json_values import is_cut_short, json_values
 from otel_traj.otlp import Batch
 from otel_traj.otlp.compression import compression_of, decompressed
 
 STANDARD_INPUT = Path("-")
 
 _PIECE_BYTES = 2**20
+_MAX_HEAD_BYTES = 64 * 2**20
 _SAMPLES = 50
 _TYPED_RECORD = r'\{\s*"type"'
+# OTLP is known by its first key, however long the request is.
+_OPENS_A_RUN = re.compile(r'[\s\[]*(?=\{(?!\s*"(resource|batches)))')
 
 _Read = TypeVar("_Read")
 
@@ -50,21 +54,29 @@ class Record(NamedTuple):
 Item = Request | Record | Fault
 
 
+class Pool:
+    """The files that are read together, among which one may refer to another."""
+
+    def __init__(self, files: Iterable[Path] = ()) -> None:
+        self.files = list(files)
+
+
 class Source:
     """Formats are told apart by `head`, `head_text` and `samples`. Then one reader reads it through, once."""
 
     def __init__(self, place: str, pieces: Iterator[bytes]) -> None:
         self.place = place
+        self.path: Path | None = None
+        self.pool = Pool()
         self._damage: list[Fault] = []
         self._pieces = self._until_damaged(pieces)
-        head = bytearray()
-        while len(head) < _PIECE_BYTES and (piece := next(self._pieces, None)) is not None:
-            head += piece
-        self.head = bytes(head)
+        self.head = b""
+        self._read_head(_PIECE_BYTES)
 
     @classmethod
-    def of_file(cls, path: Path) -> "Source":
-        return cls(str(path), _unpacked(_file_pieces(path)))
+    def of_file(cls, path: Path, on_read: Callable[[int], None] | None = None) -> "Source":
+        """`on_read` is told the size of each piece of the file that has been dealt with."""
+        return cls(str(path), _unpacked(_file_pieces(path, on_read)))
 
     @classmethod
     def of_bytes(cls, place: str, data: bytes) -> "Source":
@@ -76,8 +88,14 @@ class Source:
 
     @cached_property
     def samples(self) -> list[dict[str, Any]]:
-        """The first JSON objects, be they lines or an array's items."""
-        values = (value for _, value in json_values([self.head_text], opening=_TYPED_RECORD))
+        """The first JSON objects, be they lines or an array's items. The head grows until it holds the first."""
+        while True:
+            text = self._decoder().decode(self.head, final=True)
+            opens = _OPENS_A_RUN.match(text)
+            is_cut = opens and is_cut_short(text, opens.end())
+            if not (is_cut and self._read_head(min(4 * len(self.head), _MAX_HEAD_BYTES))):
+                break
+        values = (value for _, value in json_values([text], opening=_TYPED_RECORD))
         return list(islice((value for value in values if isinstance(value, dict)), _SAMPLES))
 
     def pieces(self) -> Iterator[bytes]:
@@ -87,16 +105,17 @@ class Source:
         return b"".join(self.pieces())
 
     def text(self) -> Iterator[str]:
-        """Blocks of whole lines, with line feeds between them whatever the file had."""
+        """Blocks of text, with line feeds whatever the file had. Only a very long line is split between two."""
         decoder = self._decoder()
-        unfinished: list[str] = []
+        unfinished = ""
         for piece in self.pieces():
-            lines, line_feed, rest = decoder.decode(piece).rpartition("\n")
+            lines, line_feed, unfinished = (unfinished + decoder.decode(piece)).rpartition("\n")
             if line_feed:
-                yield "".join([*unfinished, lines, line_feed])
-                unfinished.clear()
-            unfinished.append(rest)
-        yield "".join(unfinished) + decoder.decode(b"", final=True)
+                yield lines + line_feed
+            if len(unfinished) > _PIECE_BYTES:
+                yield unfinished
+                unfinished = ""
+        yield unfinished + decoder.decode(b"", final=True)
 
     def with_damage(self, items: Iterable[_Read]) -> Iterator[_Read | Fault]:
         """What a reader gave. If the file stopped early, the reason comes before the record that this broke."""
@@ -105,6 +124,13 @@ class Source:
                 yield self._damage.pop()
             if item is not None:
                 yield item
+
+    def _read_head(self, size_bytes: int) -> bool:
+        head, before = bytearray(self.head), len(self.head)
+        while len(head) < size_bytes and (piece := next(self._pieces, None)) is not None:
+            head += piece
+        self.head = bytes(head)
+        return len(head) > before
 
     def _decoder(self) -> io.IncrementalNewlineDecoder:
         decoder = codecs.getincrementaldecoder(json.detect_encoding(self.head))("replace")
@@ -119,15 +145,17 @@ class Source:
             self._damage.append(Fault(f"{self.place}: {error}"))
 
 
-def _file_pieces(path: Path) -> Iterator[bytes]:
+def _file_pieces(path: Path, on_read: Callable[[int], None] | None) -> Iterator[bytes]:
     with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
         while piece := file.read(_PIECE_BYTES):
             yield piece
+            if on_read:
+                on_read(len(piece))
 
 
 def _unpacked(pieces: Iterator[bytes]) -> Iterator[bytes]:
     first = next(pieces, b"")
     if encoding := compression_of(first):
-        yield from decompressed(b"".join([first, *pieces]), encoding)
+        yield from decompressed(first, encoding, pieces)
     else:
         yield from chain([first], pieces)

@@ -1,8 +1,9 @@
 """Decompression, for files and request bodies alike."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from otel_traj.errors import InvalidInputError
@@ -17,17 +18,18 @@ def compression_of(data: bytes) -> str | None:
     return "gzip" if data.startswith(b"\x1f\x8b") else "zstd" if data.startswith(b"\x28\xb5\x2f\xfd") else None
 
 
-def decompressed(data: bytes, encoding: str) -> Iterator[bytes]:
-    """The content of all frames, in bounded pieces. Those before any damage are yielded before the error."""
+def decompressed(data: bytes, encoding: str, more: Iterable[bytes] = ()) -> Iterator[bytes]:
+    """The content of `data` and then `more`, in bounded pieces. Those before any damage come before the error."""
     new_frame, damage = _decompressor(data, encoding)
     frame, size, cut_short = None, _PIECE_BYTES[encoding], False
     try:
-        for start in range(0, len(data), size):
-            piece = data[start : start + size]
-            while piece:
-                frame = frame or new_frame()
-                yield frame.decompress(piece)
-                piece, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+        for block in chain([data], more):
+            for start in range(0, len(block), size):
+                piece = block[start : start + size]
+                while piece:
+                    frame = frame or new_frame()
+                    yield frame.decompress(piece)
+                    piece, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
         cut_short = frame is not None
     except damage:
         cut_short = True

@@ -39,7 +39,7 @@ RETURNING trajectory_key, due_at
 
 JOB_COLUMNS = """
     t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, t.data::text,
-    t.processing_state = 'pending' AND t.processing_error IS NULL AND t.judge_state IS NULL,
+    t.processing_state = 'pending' AND t.processing_error IS NULL AND t.judge_state IS NULL AND t.judged_at IS NULL,
     t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons
 """
 

@@ -1,0 +1,55 @@
+"""The route that takes whole trajectories in bulk."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Response
+from msgspec import Meta, Struct
+
+from otel_traj.errors import InvalidInputError
+from otel_traj.formats.documents import read_document
+from otel_traj.store.imports import import_records
+from otel_traj_collector.api.bodies import JsonBody
+from otel_traj_collector.api.context import AppBackend, Organization
+from otel_traj_collector.api.inputs import MAX_LIMIT, Input
+from otel_traj_collector.api.openapi import operation
+from otel_traj_collector.api.parsing import from_body
+from otel_traj_collector.api.replies import reply
+from otel_traj_collector.api.trajectories import PREFIX
+
+router = APIRouter(prefix=PREFIX, tags=["trajectories"])
+
+
+class Import(Input):
+    """Records as the list and the export give them."""
+
+    trajectories: Annotated[list[dict[str, Any]], Meta(max_length=MAX_LIMIT)]
+
+
+class RefusedRecord(Struct):
+    """`index` counts from 0."""
+
+    index: int
+    reason: str
+
+
+class Imported(Struct):
+    """How many records were new, were stored already, and had been deleted. Only the new ones were written."""
+
+    added: int
+    known: int
+    deleted: int
+    refused: list[RefusedRecord]
+
+
+@router.post("/import", **operation({200: Imported}, body=Import, errors=(503,)))
+def import_trajectories(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
+    """Add records with their ids, times, rewards, scores, tags, summaries and lessons. Safe to repeat."""
+    records, refused = [], []
+    for index, given in enumerate(from_body(body, Import).trajectories):
+        try:
+            records.append(read_document(given))
+        except InvalidInputError as error:
+            refused.append(RefusedRecord(index, str(error)))
+    fates = import_records(backend.database, organization_id, records, backend.settings.reward_range)
+    backend.processor.wake()
+    return reply(Imported(fates["added"], fates["known"], fates["deleted"], refused))
