@@ -8,12 +8,18 @@ PIP := -m pip --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
 PYTEST_ARGS ?= -n auto --maxprocesses 8
 LETTA := .venv-letta
+FORMATS := .venv-formats
+FORMATS_PYTHON ?= 3.12
+# Installed without their dependencies: TRL's would bring PyTorch.
+FORMAT_PACKAGES := harbor==0.26.0 trl==1.20.0
+OFFLINE := HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 LITELLM_LOCAL_MODEL_COST_MAP=True WANDB_MODE=disabled DO_NOT_TRACK=1
 
-.PHONY: help collector demo test test-letta lint format constraints
+.PHONY: help collector demo test test-formats test-letta lint format constraints
 
 help:
 	@echo "make demo         capture, store and search a few dozen agent runs"
 	@echo "make test         run the tests (PYTEST_ARGS=... chooses which)"
+	@echo "make test-formats check exports with the formats' own code (installs 1 GB, with Python 3.12)"
 	@echo "make test-letta   test against the real Letta server and Letta Code (installs 1 GB)"
 	@echo "make lint         check style, types and layers"
 	@echo "make format       fix what ruff can fix"
@@ -25,6 +31,9 @@ demo: $(VENV)/.installed-server
 
 test: $(VENV)/.installed-dev $(VENV)/openai-2/.installed
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-formats: $(FORMATS)/.installed
+	$(OFFLINE) $(FORMATS)/bin/python -m pytest tests/formats_live --confcutdir tests/formats_live --quiet
 
 test-letta: $(VENV)/.installed-dev $(LETTA)/server/.installed $(LETTA)/code/.installed
 	$(BIN)/python -m pytest tests/letta_live --capture=no --quiet $(LETTA_ARGS)
@@ -71,6 +80,13 @@ $(LETTA)/%/.installed: | $(BIN)/uv
 	@echo "Installing Letta ($*) into $(@D)"
 	@$(BIN)/uv venv --quiet --clear --no-project --python $(LETTA_PYTHON) $(@D)
 	@$(BIN)/uv pip install --quiet --python $(@D) $(LETTA_PACKAGE)
+	@touch $@
+
+$(FORMATS)/.installed: Makefile | $(BIN)/uv
+	@echo "Installing the formats' own packages into $(@D)"
+	@$(BIN)/uv venv --quiet --allow-existing --no-project --python $(FORMATS_PYTHON) $(@D)
+	@$(BIN)/uv pip install --quiet --python $(@D) --editable . openpipe-art==0.5.23 datasets transformers jinja2 pytest-timeout
+	@$(BIN)/uv pip install --quiet --python $(@D) --no-deps $(FORMAT_PACKAGES)
 	@touch $@
 
 $(BIN)/uv: | $(VENV)/.created

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from otel_traj.capture import flush, instrument, run, tool, uninstrument
     from otel_traj.client import AsyncClient, Client
     from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
+    from otel_traj.formats.export.art import art_groups
     from otel_traj.processor import JsonlSink, TrajectorySpanProcessor
     from otel_traj.recall.tool import Recall, search_trajectories
     from otel_traj.writer import TrajectoryWriter
@@ -23,6 +24,7 @@ __all__ = [
     "TrajectorySpanProcessor",
     "TrajectoryWriter",
     "UnavailableError",
+    "art_groups",
     "flush",
     "instrument",
     "run",
@@ -36,6 +38,7 @@ _MODULES = {
     "capture": ("flush", "instrument", "run", "tool", "uninstrument"),
     "client": ("AsyncClient", "Client"),
     "errors": ("Error", "InvalidInputError", "NotFoundError", "SetupError", "UnavailableError"),
+    "formats.export.art": ("art_groups",),
     "processor": ("JsonlSink", "TrajectorySpanProcessor"),
     "recall.tool": ("Recall", "search_trajectories"),
     "writer": ("TrajectoryWriter",),

@@ -18,6 +18,7 @@ PROMISED = [
     "TrajectorySpanProcessor",
     "TrajectoryWriter",
     "UnavailableError",
+    "art_groups",
     "flush",
     "instrument",
     "run",

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from otel_traj_collector.api import diagnostics, health, openapi, ranking, trajectories
+from otel_traj_collector.api import diagnostics, exports, health, importing, openapi, ranking, trajectories
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import EXPECTED_ERRORS, own_fault, refusal_of, refuse
 from otel_traj_collector.mcp import http as mcp_http
@@ -28,7 +28,15 @@ def create_app(backend: Backend) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend
-    for router in (otlp_http.router, ranking.router, trajectories.router, health.router, diagnostics.router):
+    for router in (
+        otlp_http.router,
+        ranking.router,
+        importing.router,
+        exports.router,
+        trajectories.router,
+        health.router,
+        diagnostics.router,
+    ):
         app.include_router(router)
     app.router.routes.append(Route("/mcp", mcp_http.Endpoint(backend), methods=["POST"]))
     openapi.add_schemas(app)

@@ -1,14 +1,15 @@
 """The client for async code."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, Self, Unpack, cast
 
 import httpx
 from msgspec import UNSET, UnsetType
 
 from otel_traj.client import calls
-from otel_traj.client.calls import Call, Filters, Json, Records, SearchResults
+from otel_traj.client.calls import Call, ExportOptions, Filters, Json, Records, SearchResults
 from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint
+from otel_traj.client.exports import ExportReader
 
 
 class AsyncClient:
@@ -88,6 +89,24 @@ class AsyncClient:
 
     async def stats(self, **filters: Unpack[Filters]) -> Json:
         return cast(Json, await self._send(calls.stats(filters)))
+
+    async def export(
+        self,
+        to: str = "trajectory",
+        *,
+        on_report: Callable[[Json], object] | None = None,
+        **options: Unpack[ExportOptions],
+    ) -> AsyncIterator[Json]:
+        call, reader = calls.export(to, options), ExportReader(on_report)
+        with self._endpoint.reaching():
+            async with self._http.stream(call.method, call.path, params=call.query) as response:
+                if not response.is_success:
+                    await response.aread()
+                    self._endpoint.read(call, response)
+                async for piece in response.aiter_bytes():
+                    for line in reader.lines(piece):
+                        yield line
+        reader.finish()
 
     async def aclose(self) -> None:
         await self._http.aclose()

@@ -1,14 +1,15 @@
 """The client for ordinary code."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack, cast
 
 import httpx
 from msgspec import UNSET, UnsetType
 
 from otel_traj.client import calls
-from otel_traj.client.calls import Call, Filters, Json, Records, SearchResults
+from otel_traj.client.calls import Call, ExportOptions, Filters, Json, Records, SearchResults
 from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint
+from otel_traj.client.exports import ExportReader
 
 
 class Client:
@@ -100,6 +101,23 @@ class Client:
     def stats(self, **filters: Unpack[Filters]) -> Json:
         """The `count` of matching trajectories, and their aggregates."""
         return cast(Json, self._send(calls.stats(filters)))
+
+    def export(
+        self,
+        to: str = "trajectory",
+        *,
+        on_report: Callable[[Json], object] | None = None,
+        **options: Unpack[ExportOptions],
+    ) -> Iterator[Json]:
+        """The lines of a format, parsed. `on_report` gets the closing count. Raises if the stream is cut off."""
+        call, reader = calls.export(to, options), ExportReader(on_report)
+        with self._endpoint.reaching(), self._http.stream(call.method, call.path, params=call.query) as response:
+            if not response.is_success:
+                response.read()
+                self._endpoint.read(call, response)
+            for piece in response.iter_bytes():
+                yield from reader.lines(piece)
+        reader.finish()
 
     def close(self) -> None:
         self._http.close()

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from msgspec import UNSET, UnsetType
 
+from otel_traj import jsontext
 from otel_traj.document import OutcomeType, Status, format_time
 from otel_traj.errors import InvalidInputError
 
@@ -18,7 +19,7 @@ Records: TypeAlias = list[Json]
 ROOT = "/v1/trajectories/"
 
 # As the last part of a path, these would reach another route.
-_NOT_IDS = ("", ".", "..", "rank", "recall", "search", "stats")
+_NOT_IDS = ("", ".", "..", "export", "rank", "recall", "search", "stats")
 
 
 class Filters(TypedDict, total=False):
@@ -37,6 +38,20 @@ class Filters(TypedDict, total=False):
     user_id: str | None
     since: datetime | str | None
     until: datetime | str | None
+
+
+class ExportOptions(Filters, total=False):
+    """The filters, and the options that docs/export.md explains."""
+
+    reward_from: str
+    threshold: float
+    allow_inexact: bool
+    per_reply: bool
+    group_by_task: bool
+    drop_duplicates: bool
+    validation_share: float
+    split: str
+    dry_run: bool
 
 
 class SearchResults(list[Json]):
@@ -135,6 +150,13 @@ def recall(query: str, limit: int, max_tokens: int | None, filters: Filters) -> 
 
 def stats(filters: Filters) -> Call:
     return Call("GET", f"{ROOT}stats", query=_filters(filters))
+
+
+def export(to: str, options: ExportOptions) -> Call:
+    own = ExportOptions.__optional_keys__ - Filters.__optional_keys__
+    filters = _filters({name: value for name, value in options.items() if name not in own})
+    given = {name: value for name, value in options.items() if name in own and value is not None}
+    return Call("GET", f"{ROOT}export", query=jsontext.valid_json({"to": to, **given, **filters}))
 
 
 def _path(trajectory_id: object) -> str:

@@ -25,6 +25,8 @@ def test_the_document_is_valid_and_has_every_route(api):
         ALL + "recall": {"post"},
         ALL + "rank": {"post"},
         ALL + "stats": {"get"},
+        ALL + "export": {"get"},
+        ALL + "import": {"post"},
         ALL + "{id}": {"get", "patch", "delete"},
         ALL + "{id}/reward": {"post"},
         ALL + "{id}/process": {"post"},

@@ -20,6 +20,7 @@ COMMANDS = {
     "convert": "convert:convert",
     "demo": "demo:demo",
     "doctor": "doctor:doctor",
+    "export": "export:export",
     "letta": "letta:letta",
     "import": "import_files:import_files",
     "list": "browse:list_trajectories",

@@ -1,33 +1,45 @@
-"""`otel-traj convert`: files to trajectories, with no service."""
+"""`otel-traj convert`: files to any output format, with no service."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
-from otel_traj import jsontext, pipeline
+from otel_traj.document import Trajectory
+from otel_traj.formats.export.options import Options
 from otel_traj_collector.cli.files import Reading, paths_argument
+from otel_traj_collector.cli.output import Output, output_options
 
 
 @click.command()
 @paths_argument
-@click.option("--to", type=click.Choice(["trajectory"]), default="trajectory", show_default=True, help="Output format.")
-def convert(paths: tuple[Path, ...], to: str) -> None:
-    """Turn OTLP and Letta Code files into trajectories, one a line, offline.
+@output_options
+def convert(paths: tuple[Path, ...], **given: Any) -> None:
+    """Turn files into trajectories, one a line, or into any format that `export` writes, offline.
 
-    All PATHS are one pool of spans. A path may be a folder, or - for standard input. Files hold OTLP traces or logs
-    (protobuf, JSON or JSON Lines), or Letta Code's messages.jsonl or stream-json output; plain, gzip or zstd. A file or
-    line that cannot be read is named, the rest are converted, and the exit status is 1. A folder's other files are
-    skipped.
+    A path may be a folder, or - for standard input. Files hold trajectory documents, OTLP traces or logs, ATIF, Letta's
+    formats or chat logs; plain, gzip or zstd. The spans of all PATHS are one pool. A file or line that cannot be read
+    is named, the rest are converted, and the exit status is 1. A folder's other files are skipped.
     """
-    reading = Reading(paths)
-    trajectories = pipeline.convert(request.batch for request in reading)
-    for trajectory in trajectories:
-        sys.stdout.buffer.write(jsontext.dumps(trajectory) + b"\n")
-    sys.stdout.buffer.flush()
+    output = Output.take(given)
+    reading = Reading(paths, progress=output.shows_progress)
+    report = output.write(_trajectories(reading))
+    # Plain documents leave nothing out, so there is nothing to count.
+    if output.options != Options():
+        output.tell(report)
     if reading.fault_count:
         sys.exit(1)
-    if not reading.span_count:
-        click.echo("These paths hold no spans, so they make no trajectory.", err=True)
-    elif not trajectories:
-        click.echo("These spans hold no model call, so they make no trajectory.", err=True)
+    if not report.runs:
+        lack = "These spans hold no model call" if reading.span_count else "These paths hold no spans"
+        click.echo(f"{lack}, so they make no trajectory.", err=True)
+
+
+def _trajectories(reading: Reading) -> Iterator[Trajectory]:
+    trajectory = None
+    for trajectory in reading.trajectories():
+        yield trajectory
+    if trajectory is None and reading.fault_count:
+        # A mistyped path must not replace --output with an empty file.
+        sys.exit(1)

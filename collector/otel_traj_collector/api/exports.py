@@ -1,0 +1,106 @@
+"""The route that streams trajectories in an output format."""
+
+import time
+from collections.abc import AsyncIterator, Generator, Iterator
+from contextlib import closing
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+from msgspec import Meta, structs
+from starlette.concurrency import run_in_threadpool
+
+from otel_traj import jsontext
+from otel_traj.document import Trajectory
+from otel_traj.errors import Error
+from otel_traj.formats.export.exporting import PAGE_SIZE, Export
+from otel_traj.formats.export.options import DEFAULT_THRESHOLD, Options, RewardField, Split
+from otel_traj.formats.export.registry import NAMES
+from otel_traj.store.filters import Filters
+from otel_traj.store.records import Records
+from otel_traj_collector.api.context import AppBackend, Organization
+from otel_traj_collector.api.inputs import Selection
+from otel_traj_collector.api.openapi import operation
+from otel_traj_collector.api.parsing import from_query
+from otel_traj_collector.api.replies import invalid, own_fault
+from otel_traj_collector.api.trajectories import PREFIX
+
+router = APIRouter(prefix=PREFIX, tags=["trajectories"])
+
+_MEDIA_TYPE = "application/x-ndjson"
+_CHUNK_BYTES = 2**18
+_MAX_SILENCE_S = 5
+
+
+class Wanted(Selection):
+    """Which trajectories to export, and how."""
+
+    to: Annotated[str, Meta(extra_json_schema={"enum": list(NAMES)})] = "trajectory"
+    reward_from: RewardField = "reward"
+    threshold: float = DEFAULT_THRESHOLD
+    allow_inexact: bool = False
+    per_reply: bool = False
+    group_by_task: bool = False
+    drop_duplicates: bool = False
+    validation_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    split: Split | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.to not in NAMES:
+            raise invalid("to", f"expected one of {', '.join(NAMES)}")
+        if bool(self.split) != bool(self.validation_share) and not self.dry_run:
+            raise invalid("split", "give it together with validation_share, or give neither")
+
+
+def _described() -> dict[str, Any]:
+    described = operation({200: None}, query=Wanted, errors=(503,))
+    described["responses"][200]["content"] = {_MEDIA_TYPE: {"schema": {"type": "string"}}}
+    return described
+
+
+@router.get("/export", **_described())
+def export_trajectories(organization_id: Organization, backend: AppBackend, request: Request) -> Response:
+    """JSON Lines. The last line is `{"export": {"complete": true, …}}`; without it, the stream was cut off."""
+    wanted = from_query(request, Wanted)
+    export = Export(Options(**{name: getattr(wanted, name) for name in Options.__dataclass_fields__}))
+    filters = wanted.filters(organization_id)
+    # Read before the reply begins, so that an outage still gets its status.
+    first_page = backend.records.newest(filters, limit=PAGE_SIZE)
+    chunks = _chunks(export, _runs(backend.records, filters, first_page), wanted.split or "train")
+    return StreamingResponse(_off_the_loop(chunks), media_type=_MEDIA_TYPE)
+
+
+def _runs(records: Records, filters: Filters, page: list[Trajectory]) -> Iterator[Trajectory]:
+    """No connection is held between pages, so a slow reader holds up nobody."""
+    yield from page
+    while len(page) == PAGE_SIZE:
+        page = records.newest(filters, limit=PAGE_SIZE, after=page[-1].id)
+        yield from page
+
+
+def _chunks(export: Export, runs: Iterator[Trajectory], wanted: Split) -> Generator[bytes, None, None]:
+    chunk, sent_at, is_mid_line = bytearray(), time.monotonic(), False
+    ending: dict[str, Any]
+    try:
+        with closing(export.pieces(runs)) as pieces:
+            for split, piece in pieces:
+                if piece and split == wanted:
+                    chunk += piece
+                    is_mid_line = not piece.endswith(b"\n")
+                if len(chunk) >= _CHUNK_BYTES or time.monotonic() - sent_at > _MAX_SILENCE_S:
+                    # JSON ignores a space, and it keeps the reader and any proxy from timing out.
+                    yield bytes(chunk) or b" "
+                    chunk, sent_at = bytearray(), time.monotonic()
+        ending = {"complete": True, **structs.asdict(export.report)}
+    except Exception as error:
+        reason = str(error) if isinstance(error, Error) else own_fault("An export", error).detail
+        ending = {"complete": False, "error": reason}
+    yield bytes(chunk) + b"\n" * is_mid_line + jsontext.dumps({"export": ending}) + b"\n"
+
+
+async def _off_the_loop(chunks: Generator[bytes, None, None]) -> AsyncIterator[bytes]:
+    """Unlike Starlette's own wrapper, this closes the export, and so its temporary file, when the reader leaves."""
+    with closing(chunks):
+        while chunk := await run_in_threadpool(next, chunks, b""):
+            yield chunk

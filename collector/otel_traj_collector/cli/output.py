@@ -1,0 +1,153 @@
+"""What `export` and `convert` share: the options for output, writing it, and the closing count."""
+
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self, TypeVar, get_args
+
+import click
+
+from otel_traj.document import Trajectory
+from otel_traj.errors import InvalidInputError
+from otel_traj.formats.export.exporting import Export
+from otel_traj.formats.export.options import DEFAULT_THRESHOLD, Options, RewardField
+from otel_traj.formats.export.registry import NAMES
+from otel_traj.formats.export.report import Report
+from otel_traj_collector.cli.destinations import Write, writing
+from otel_traj_collector.cli.terminal import one_line
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True, readable=False)
+
+_OPTIONS = (
+    click.option(
+        "--to",
+        type=click.Choice(NAMES),
+        default="trajectory",
+        show_default=True,
+        metavar="FORMAT",
+        help=f"One of {', '.join(NAMES)}.",
+    ),
+    click.option("--output", "-o", type=_FILE, help="Write this file, with gzip if it ends in .gz."),
+    click.option("--endpoint", metavar="URL", help="With --to otlp: send the spans to this OTLP/HTTP address."),
+    click.option("--header", "headers", multiple=True, metavar="NAME=VALUE", help="For --endpoint. May be repeated."),
+    click.option(
+        "--reward-from",
+        type=click.Choice(get_args(RewardField)),
+        default="reward",
+        show_default=True,
+        help="The reward for trl-kto, trl-dpo and art. Runs that lack it are left out.",
+    ),
+    click.option(
+        "--threshold",
+        default=DEFAULT_THRESHOLD,
+        show_default=True,
+        help="For trl-kto: the lowest reward that is labelled true.",
+    ),
+    click.option("--allow-inexact", is_flag=True, help="Also train on runs whose fidelity is not exact."),
+    click.option("--per-reply", is_flag=True, help="Make an example of each reply, with all before it as its prompt."),
+    click.option("--group-by-task", is_flag=True, help="Put runs that have no group in one with those of equal task."),
+    click.option("--drop-duplicates", is_flag=True, help="Keep one of the runs with the same tools and messages."),
+    click.option(
+        "--validation-share",
+        type=click.FloatRange(0, 1, max_open=True),
+        default=0.0,
+        metavar="SHARE",
+        help="Set about this share of the groups aside, such as 0.1.",
+    ),
+    click.option("--validation-output", type=_FILE, help="The file for the groups that are set aside."),
+    click.option("--dry-run", is_flag=True, help="Write nothing, and only count."),
+)
+
+
+def output_options(command: _Command) -> _Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class Output:
+    options: Options
+    path: Path | None
+    validation_path: Path | None
+    endpoint: str | None
+    headers: dict[str, str]
+
+    @classmethod
+    def take(cls, given: dict[str, Any]) -> Self:
+        """Removes the values of `output_options` from `given`."""
+        options = Options(**{field.name: given.pop(field.name) for field in fields(Options)})
+        paths = [None if (path := given.pop(name)) == Path("-") else path for name in ("output", "validation_output")]
+        return cls(options, paths[0], paths[1], given.pop("endpoint"), dict(map(_header, given.pop("headers"))))
+
+    def __post_init__(self) -> None:
+        if self.endpoint is not None and (self.options.to != "otlp" or self.path or self.options.validation_share):
+            raise click.UsageError("--endpoint goes with --to otlp, and without --output or --validation-share.")
+        if self.headers and self.endpoint is None:
+            raise click.UsageError("--header goes with --endpoint.")
+        if bool(self.options.validation_share) != bool(self.validation_path) and not self.options.dry_run:
+            raise click.UsageError("Give --validation-share and --validation-output FILE together.")
+        if self.path and self.validation_path and self.path.resolve() == self.validation_path.resolve():
+            raise click.UsageError("Give --output and --validation-output different files.")
+
+    @property
+    def shows_progress(self) -> bool:
+        """On a terminal, unless the lines go there too."""
+        goes_elsewhere = self.path or self.endpoint or self.options.dry_run or not sys.stdout.isatty()
+        return bool(goes_elsewhere) and sys.stderr.isatty()
+
+    def write(self, trajectories: Iterable[Trajectory]) -> Report:
+        export = Export(self.options)
+        if self.options.dry_run:
+            _pour(export, trajectories, [])
+        elif self.endpoint is not None:
+            self._send(export, trajectories, self.endpoint)
+        else:
+            with writing(self.path, *([self.validation_path] if self.validation_path else [])) as writes:
+                _pour(export, trajectories, writes)
+        return export.report
+
+    def tell(self, report: Report) -> None:
+        verb = "Would export" if self.options.dry_run else "Exported"
+        aside = f", {report.validation_lines:,} of them for validation" if self.options.validation_share else ""
+        lines = [
+            f"{verb} {report.exported:,} of {_counted(report.runs, 'run')} as {_counted(report.lines, 'line')} "
+            f"of {self.options.to}{aside}. Left out {report.runs - report.exported:,}{':' if report.left_out else '.'}"
+        ]
+        by_count = sorted(report.left_out.items(), key=lambda item: -item[1])
+        lines += [f"{count:>9,}  {one_line(reason)}" for reason, count in by_count]
+        lines += [f"{what[0].upper()}{what[1:]}: {count:,}" for what, count in report.notes.items()]
+        click.echo("\n".join(lines), err=True)
+
+    def _send(self, export: Export, trajectories: Iterable[Trajectory], endpoint: str) -> None:
+        from otel_traj.client.otlp_backend import OtlpBackend  # Slow to load, and seldom needed.
+
+        with closing(OtlpBackend(endpoint, self.headers)) as backend:
+            _pour(export, trajectories, [backend.write])
+            backend.flush()
+        if backend.rejected_spans:
+            self.tell(export.report)
+            rejected = _counted(backend.rejected_spans, "span")
+            raise InvalidInputError(f"{backend.url} rejected {rejected}, and kept the rest. {backend.rejection}")
+
+
+def _pour(export: Export, trajectories: Iterable[Trajectory], writes: list[Write]) -> None:
+    with closing(export.pieces(trajectories)) as pieces:
+        for split, piece in pieces:
+            if piece:
+                writes[split == "validation"](piece)
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (equals and name.replace("-", "").replace("_", "").isalnum() and text.isascii() and text.isprintable()):
+        raise click.UsageError("Write --header as NAME=VALUE, in ASCII.")
+    return name, value
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

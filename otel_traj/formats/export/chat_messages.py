@@ -1,0 +1,100 @@
+"""Messages and tools in the shape of OpenAI's Chat Completions, which every training format starts from."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from otel_traj.document import Media, Message, Other, Part, Reasoning, Text, ToolDefinition
+from otel_traj.errors import InvalidInputError
+
+Json: TypeAlias = dict[str, Any]
+
+_SOUND_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
+
+
+def write_message(message: Message) -> Json:
+    """Raises InvalidInputError if the shape has no place for something that the model saw or said."""
+    written: Json = {"role": "developer" if message.sent_as == "developer" else message.role}
+    # Citations are added to a reply by the provider, and never shown to the model.
+    parts = [part for part in message.content if not (isinstance(part, Other) and part.kind == "annotations")]
+    if message.role == "assistant":
+        written |= _reply(message, parts)
+    else:
+        content = [_part(part, message.role) for part in parts]
+        is_plain = len(parts) < 2 and all(isinstance(part, Text) for part in parts)
+        written["content"] = message.text if is_plain else content
+    if message.role == "tool":
+        written["tool_call_id"] = message.tool_call_id
+    elif message.name:
+        written["name"] = message.name
+    return written
+
+
+def write_tool(tool: ToolDefinition) -> Json:
+    if tool.type != "function":
+        raise InvalidInputError("it was offered a tool that is not a function, such as a provider's web search")
+    given = {"description": tool.description, "parameters": tool.parameters, "strict": tool.options.get("strict")}
+    return {"type": "function", "function": {"name": tool.name} | {k: v for k, v in given.items() if v is not None}}
+
+
+def with_call_ids(messages: Iterable[Json]) -> list[Json]:
+    """The shape demands ids, which some providers don't send. Such calls are numbered, and answered in order."""
+    complete, count = [], 0
+    waiting: list[str] = []
+    for message in messages:
+        if "tool_calls" in message:
+            numbered = enumerate(message["tool_calls"], count + 1)
+            calls = [call if call["id"] else call | {"id": f"call{number:05}"} for number, call in numbered]
+            message, waiting, count = message | {"tool_calls": calls}, [c["id"] for c in calls], count + len(calls)
+        elif message["role"] == "tool":
+            if not message["tool_call_id"]:
+                if not waiting:
+                    raise InvalidInputError("a tool result in it answers no call")
+                message = message | {"tool_call_id": waiting[0]}
+            if message["tool_call_id"] in waiting:
+                waiting.remove(message["tool_call_id"])
+        complete.append(message)
+    return complete
+
+
+def without_call_ids(messages: Iterable[Json]) -> list[Json]:
+    """For comparing runs: ids are random, so two runs never share them."""
+    return [
+        message | {"tool_call_id": None, "tool_calls": [call["function"] for call in message.get("tool_calls", ())]}
+        for message in messages
+    ]
+
+
+def _reply(message: Message, parts: list[Part]) -> Json:
+    for part in parts:
+        if not isinstance(part, Text | Reasoning):
+            raise _no_place_for(part)
+    written: Json = {"content": message.text or (None if message.tool_calls else "")}
+    if reasoning := "\n".join(part.text for part in parts if isinstance(part, Reasoning) and part.text):
+        written["reasoning_content"] = reasoning
+    if message.tool_calls:
+        written["tool_calls"] = [
+            {"id": c.id, "type": "function", "function": {"name": c.function.name, "arguments": c.function.arguments}}
+            for c in message.tool_calls
+        ]
+    return written
+
+
+def _part(part: Part, role: str) -> Json:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    if isinstance(part, Media) and role == "user":
+        inline = part.data and part.mime_type and f"data:{part.mime_type};base64,{part.data}"
+        if part.modality == "image" and (url := part.uri or inline):
+            return {"type": "image_url", "image_url": {"url": url}}
+        if part.data and part.mime_type in _SOUND_FORMATS:
+            sound = {"data": part.data, "format": _SOUND_FORMATS[part.mime_type]}
+            return {"type": "input_audio", "input_audio": sound}
+        if part.modality == "document" and (inline or part.file_id):
+            return {"type": "file", "file": {"file_data": inline} if inline else {"file_id": part.file_id}}
+    raise _no_place_for(part)
+
+
+def _no_place_for(part: Part) -> InvalidInputError:
+    if isinstance(part, Media) and part.is_elided:
+        return InvalidInputError("it has media that was too large to keep")
+    return InvalidInputError("it has content for which the format has no place")
