@@ -36,13 +36,12 @@ class AsyncClient:
     async def iterate(
         self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> AsyncIterator[Json]:
-        while True:
-            page = await self.list(limit=page_size, after=after, include_data=include_data, **filters)
-            after = calls.next_after(page, page_size)
+        call: Call | None = calls.page(page_size, after, include_data, filters)
+        while call:
+            page = await self._send(call)
+            call = calls.next_page(call, page, page_size)
             for record in page:
                 yield record
-            if after is None:
-                return
 
     async def get(self, trajectory_id: str) -> Json:
         return cast(Json, await self._send(calls.get(trajectory_id)))

@@ -43,12 +43,11 @@ class Client:
         self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> Iterator[Json]:
         """Every matching record, newest first, fetched a page at a time."""
-        while True:
-            page = self.list(limit=page_size, after=after, include_data=include_data, **filters)
-            after = calls.next_after(page, page_size)
+        call: Call | None = calls.page(page_size, after, include_data, filters)
+        while call:
+            page = self._send(call)
+            call = calls.next_page(call, page, page_size)
             yield from page
-            if after is None:
-                return
 
     def get(self, trajectory_id: str) -> Json:
         """One record. An id that a merge superseded gives the record that replaced it."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, TypeAlias, TypedDict
 from urllib.parse import quote
@@ -85,9 +85,12 @@ def page(limit: int, after: str | None, include_data: bool, filters: Filters) ->
     return Call("GET", ROOT, query=query if after is None else {**query, "after": after}, answer=list)
 
 
-def next_after(records: Records, page_size: int) -> str | None:
-    """Where the next page starts, or None after the last one."""
-    return records[-1]["id"] if len(records) == page_size else None
+def next_page(call: Call, records: Records, page_size: int) -> Call | None:
+    """The call for the page after `records`, or None after the last one."""
+    if len(records) < page_size:
+        return None
+    position = {"after": records[-1]["id"], "after_time": records[-1]["created_at"]}
+    return replace(call, query=(call.query or {}) | position)
 
 
 def get(trajectory_id: str) -> Call:

@@ -3,6 +3,7 @@
 import time
 import uuid
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from msgspec import UNSET, UnsetType
@@ -70,16 +71,21 @@ class Records:
             return _read(connection, organization_id, trajectory_id)
 
     def newest(
-        self, filters: Filters, *, limit: int, after: str | None = None, include_data: bool = True
+        self,
+        filters: Filters,
+        *,
+        limit: int,
+        after: str | None = None,
+        after_time: datetime | None = None,
+        include_data: bool = True,
     ) -> list[Trajectory]:
+        """`after_time` is where `after` stood when it was read. Late spans may have moved it since."""
         where, parameters = filters.where()
         with self.database.autocommit() as connection:
             if after is not None:
-                row = connection.execute(_POSITION, (filters.organization_id, label(after))).fetchone()
-                if not row or row[0] is None:
-                    raise not_found(after)
+                after_time = after_time or _position(connection, filters.organization_id, after)
                 where += " AND (t.created_at, t.id) < (%(after_time)s, %(after)s)"
-                parameters |= {"after_time": row[0], "after": after}
+                parameters |= {"after_time": after_time, "after": label(after)}
             rows = connection.execute(
                 f"SELECT {record_columns(include_data=include_data)} FROM otel_traj.trajectories t WHERE {where} "
                 "ORDER BY t.created_at DESC, t.id DESC LIMIT %(limit)s",
@@ -145,6 +151,13 @@ class Records:
         # A correction wins even over a reward from an agent whose clock runs ahead.
         entry.reward, entry.reward_time_ns = reward, max(time.time_ns(), (entry.reward_time_ns or 0) + 1)
         return {"reward": reward, "reward_score": None if reward is None else self.reward_range.score(reward)}
+
+
+def _position(connection: Connection, organization_id: str, trajectory_id: str) -> datetime:
+    row = connection.execute(_POSITION, (organization_id, label(trajectory_id))).fetchone()
+    if not row or not isinstance(row[0], datetime):
+        raise not_found(trajectory_id)
+    return row[0]
 
 
 def _data_values(data: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from otel_traj_collector.cli import export, program
 from otel_traj_collector.service import running
 from otel_traj_collector.settings import Settings
 from support.canned import canned_server, refusing_url
+from support.stored_runs import rows
 from support.terminal import terminal_output
 from support.training import answered
 
@@ -81,6 +82,24 @@ def test_every_door_gives_the_same_lines(client, tmp_path):
     screen = terminal_output("export", "--dry-run", "--agent", "support")
     assert "4/4" in screen
     assert "Would export 4 of 4 runs" in screen
+
+
+def test_no_run_is_skipped_when_the_last_one_read_moves(client, database, monkeypatch):
+    newest, everything = Records.newest, [record["id"] for record in client.list()]
+
+    def place_second_at(time):
+        rows(database, f"UPDATE otel_traj.trajectories SET created_at = '{time}' WHERE id = '{everything[1]}'")
+
+    def with_late_spans(self, filters, **options):
+        if options.get("after"):
+            place_second_at("2020-01-01")
+        return newest(self, filters, **options)
+
+    began = client.get(everything[1])["created_at"]
+    monkeypatch.setattr(Records, "newest", with_late_spans)
+    for read in (client.export, lambda: parsed(command("export").stdout_bytes)):
+        place_second_at(began)
+        assert {record["id"] for record in read()} == set(everything)
 
 
 def test_an_outage_midway_is_told_and_leaves_no_half_file(client, monkeypatch, tmp_path):

@@ -84,7 +84,7 @@ def test_art_finds_the_recorded_tokens(saved, tokenizer):
     assert [[run.reward for run in group] for group in groups] == [[1, 0], [1, 0]]
     run = groups[0].trajectories[0]
     assert [type(item) for item in run.messages_and_choices] == [dict, dict, Choice, dict, Choice]
-    assert choice_vllm_token_metadata(run.messages_and_choices[-1]) == ([1, 2, 3, 1, 2, 3], [3, 1])
+    assert choice_vllm_token_metadata(run.messages_and_choices[-1]) == ([1, 2, 3, 1, 4], [3, 1])
     tokens = run.tokenize(model="model-1", tokenizer=tokenizer)
     sampled = [
         pair

@@ -40,8 +40,8 @@ def answered(answer="Shipped.", request="Where is order 7?", earlier=(), call_id
 
 
 def with_tokens(run):
-    for number, turn in enumerate(run.data["turns"], 1):
-        turn |= {"prompt_token_ids": [1, 2, 3] * number, "completion_token_ids": [3, 1], "logprobs": [-0.5, -0.25]}
+    for turn, prompt in zip(run.data["turns"], ([1, 2], [1, 2, 3, 1, 4]), strict=True):
+        turn |= {"prompt_token_ids": prompt, "completion_token_ids": [3, 1], "logprobs": [-0.5, -0.25]}
     return run
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import closing
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
@@ -75,7 +76,10 @@ def _runs(records: Records, filters: Filters, page: list[Trajectory]) -> Iterato
     """No connection is held between pages, so a slow reader holds up nobody."""
     yield from page
     while len(page) == PAGE_SIZE:
-        page = records.newest(filters, limit=PAGE_SIZE, after=page[-1].id)
+        last = page[-1]
+        page = records.newest(
+            filters, limit=PAGE_SIZE, after=last.id, after_time=datetime.fromisoformat(last.created_at)
+        )
         yield from page
 
 

@@ -54,7 +54,13 @@ class Page(Selection):
 
     limit: Limit = 50
     after: Annotated[Label, Meta(description="The last id of the page before.")] | None = None
+    after_time: Annotated[str, Meta(description="That record's `created_at`, which late spans can move.")] | None = None
     include_data: bool = True
+
+    def position(self) -> datetime | None:
+        if self.after_time is not None and self.after is None:
+            raise invalid("after_time", "give it together with after")
+        return _moment("after_time", self.after_time)
 
 
 class _Query(Selection, kw_only=True):

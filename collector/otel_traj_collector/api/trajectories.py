@@ -48,7 +48,10 @@ def list_trajectories(organization_id: Organization, backend: AppBackend, reques
     """The trajectories that match every filter, newest first."""
     page = from_query(request, Page)
     filters = page.filters(organization_id)
-    return reply(backend.records.newest(filters, limit=page.limit, after=page.after, include_data=page.include_data))
+    found = backend.records.newest(
+        filters, limit=page.limit, after=page.after, after_time=page.position(), include_data=page.include_data
+    )
+    return reply(found)
 
 
 @router.post("/search", **operation({200: SearchResult}, body=Search, errors=(503,)))
