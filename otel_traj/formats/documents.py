@@ -100,15 +100,22 @@ def _mended(data: dict[str, Any], *, every_time: bool) -> dict[str, Any]:
     with suppress(InvalidInputError):
         for holder in _holders(mended):
             _respell(holder, spellings.count, [key for key in holder if key.endswith(_COUNTS)])
-            if isinstance(holder.get("role"), str):
-                holder["role"] = holder["role"].strip().lower()
+            _respell(holder, _keyword, ["role", "status", "fidelity"])
+            for typed_part in objects(holder.get("content")) + objects(holder.get("tool_calls")):
+                _respell(typed_part, _keyword, ["type"])
+        _respell(mapping(mended.get("outcome")), _keyword, ["type"])
         _respell(mapping(mended.get("outcome")), spellings.number, ["confidence"])
         metrics = mapping(mapping(mended.get("metadata")).get("metrics"))
         _respell(metrics, spellings.number, list(metrics))
     if not (typed := read_data(mended)) or typed.schema_version > SCHEMA_VERSION:
         return data
-    for holder in _holders(mended):
-        _respell(holder, spellings.time, list(_TIMES))
+    try:
+        for holder in _holders(mended):
+            _respell(holder, spellings.time, list(_TIMES))
+    except InvalidInputError:
+        if every_time:
+            raise
+        return data  # A backup may hold whatever was posted.
     return mended
 
 
@@ -129,5 +136,9 @@ def _is_iso(time: Any) -> bool:
     return False
 
 
+def _keyword(value: Any, _name: str) -> str:
+    return str(value).strip().lower()
+
+
 def _respell(holder: dict[str, Any], reader: Callable[[Any, str], Any], keys: list[str]) -> None:
-    holder.update({key: reader(holder[key], key) for key in keys if isinstance(holder.get(key), str)})
+    holder.update({key: reader(holder[key], key) for key in keys if isinstance(holder.get(key), str | float)})

@@ -1,5 +1,6 @@
 """The loop that every format with one JSON object for a run shares."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,6 +8,9 @@ from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.json_values import BRACKET, Broken, json_values
 from otel_traj.formats.sources import Fault, Record, Source
+
+# Comments, and the fence around a block that was copied from Markdown.
+_REMARK = re.compile(r"\s*(#|//|```|$)")
 
 
 def read_each(source: Source, read: Callable[[dict[str, Any]], Trajectory]) -> Iterator[Record | Fault]:
@@ -19,6 +23,8 @@ def placed_values(source: Source, *, brackets: bool = False) -> Iterator[tuple[s
     """Where several objects share a line, the place of all but the first has their number too."""
     last_line = number = 0
     for line, value in json_values(source.text(), brackets=brackets):
+        if isinstance(value, Broken) and all(map(_REMARK.match, value.text.split("\n"))):
+            continue
         if value is not BRACKET:
             last_line, number = line, number + 1 if line == last_line else 1
         yield f"{source.place}:{line}" + (f", record {number}" if number > 1 else ""), value

@@ -55,6 +55,7 @@ def random_record(rng, number):
     judging = {"state": "done", "reason": None, "model": "m", "input_tokens": 9, "output_tokens": 1, "cost_usd": 0.25}
     messages = [{"role": role, "content": [{"type": "text", "text": words() + "\0"}]} for role in ("user", "assistant")]
     standard = {"schema_version": 1, "run_id": f"run-{number}", "turns": [{"messages": messages}], "later": 1}
+    odd_time = standard | {"metadata": {"start_time": "yesterday"}}
     return {
         "id": trajectory_id(f"run-{number}"),
         "agent_id": words(),
@@ -72,7 +73,7 @@ def random_record(rng, number):
         "processing": {"state": "done", "error": None} | ({} if judge_score is None else {"judge": judging}),
         "created_at": format_time(rng.randrange(10**18, 17 * 10**17)),
         "updated_at": format_time(rng.randrange(10**18, 17 * 10**17)),
-        "data": rng.choice([standard, standard, {"z": "1", "turns": [{"messages": [{"role": "User"}]}]}, {}]),
+        "data": rng.choice([standard, odd_time, {"z": "1", "turns": [{"messages": [{"role": "User"}]}]}, {}]),
     }
 
 

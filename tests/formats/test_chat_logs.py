@@ -122,6 +122,8 @@ def test_files_as_people_save_them_give_the_clean_result(read, kind):
         f"\r\n\r\n{line}\r\n\r\n",
         json.dumps([value], indent=2).replace("\n", "\r\n"),
         gzip.compress(line.encode()),
+        f"// saved by hand\n```json\n{line}\n```\n",
+        line.replace('"type": "text"', '"type": " Text"').replace('"step_count": 2', '"step_count": 2.0'),
         respelt,
     ):
         assert read(saved) == [clean]
