@@ -21,6 +21,7 @@ _MESSAGES = ("messages", "conversations", "conversation", "traj")
 _STARTS = ("created_at", "start_time", "timestamp", "created")
 _LABELS = ("run_id", "agent_id", "group", "conversation_id", "user_id", "task", "model")
 _READ_KEYS = {*_MESSAGES, *_STARTS, *_LABELS, "reward", "tags", "tools", "functions", "system"}
+_INSTEAD_OF_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function", "function_call")},
     "human": "user",
@@ -32,7 +33,7 @@ _ROLES = {
 
 def detect(source: Source) -> bool:
     messages = (message for sample in source.samples for message in objects(_messages_in(sample) or sample))
-    return any(_is_message(message) and _role(message) in _ROLES for message in messages)
+    return any(_role(message) in _ROLES and _has_content(message) for message in messages)
 
 
 def read(source: Source) -> Iterator[Record | Fault]:
@@ -98,6 +99,10 @@ def _is_message(value: dict[str, Any]) -> bool:
     return "role" in value or ("from" in value and "value" in value)
 
 
+def _has_content(message: dict[str, Any]) -> bool:
+    return "content" in message or "value" in message
+
+
 def _role(message: dict[str, Any]) -> str:
     return str(message.get("role") or message.get("from") or "").strip().lower()
 
@@ -106,6 +111,8 @@ def _read_message(item: Any, number: int) -> list[Message]:
     if not (role := _ROLES.get(_role(mapping(item)))):
         found = f"the role {_role(item)!r:.40}" if _role(mapping(item)) else "no role"
         raise InvalidInputError(f"message {number} has {found}. Use system, user, assistant or tool.")
+    if not _has_content(item) and (role != "assistant" or item.keys().isdisjoint(_INSTEAD_OF_CONTENT)):
+        raise InvalidInputError(f"message {number} has no `content`. Put its text there.")
     fields = item | {"role": role, "content": item.get("content", item.get("value"))}
     if role == "function_call":
         if not (calls := objects(jsontext.parsed(fields["content"]))):

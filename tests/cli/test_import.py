@@ -10,7 +10,7 @@ from support.letta_code import RECORDINGS, converted
 from support.needs import ROOT
 from support.waiting import wait_for
 
-WITH_LOGS = sorted((ROOT / "tests/recordings/otlp/google-adk--weather").glob("*.pb"))
+WITH_LOGS = ROOT / "tests/recordings/otlp/google-adk--weather"
 MESSAGES = RECORDINGS / "two_turns/messages.jsonl"
 
 
@@ -23,10 +23,10 @@ def wait_until_stored(url, *paths):
 
 def test_spans_and_logs_go_in_as_convert_reads_them_and_only_once(service):
     for _ in range(2):
-        done = otel_traj("import", *WITH_LOGS, "--url", service.url)
+        done = otel_traj("import", WITH_LOGS, "--url", service.url)
         assert done.stdout.startswith("Sent ")
         assert f"log records to {service.url}" in done.stdout
-        wait_until_stored(service.url, *WITH_LOGS)
+        wait_until_stored(service.url, WITH_LOGS)
 
 
 def test_what_cannot_be_read_is_named_and_the_rest_goes_in(service, tmp_path):
@@ -53,7 +53,7 @@ def test_a_large_batch_is_sent_in_parts(service, monkeypatch):
     sender = spans.SpanSender(service.url)
     assert sender.send(read_file(WITH_LOGS / "traces-001.pb")) == spans.Receipt()
     sender.close()
-    wait_until_stored(service.url, *WITH_LOGS / "traces-001.pb")
+    wait_until_stored(service.url, WITH_LOGS / "traces-001.pb")
 
 
 def test_an_absent_service_is_one_line():

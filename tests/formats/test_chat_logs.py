@@ -155,6 +155,12 @@ def test_a_reply_with_no_weight_is_context(read):
     assert [message.context for message in turn.messages] == [False, True, True, True, False]
 
 
+def test_text_under_another_key_is_not_taken_for_an_empty_message(read):
+    other = {"messages": [{"role": "user", "text": "Hi"}, {"role": "assistant", "text": "Hello"}]}
+    assert "not a known format" in read(other)[0]
+    assert "message 1 has no `content`" in read([LOG, other])[1]
+
+
 def test_a_broken_record_is_named_and_the_rest_are_read(read):
     line = json.dumps(LOG)
     bad = [line[:70], line.replace("0.5", '"high"'), line.replace('"tool"', '"critic"'), '{"messages": []}', '{"a": 1}']
