@@ -94,6 +94,8 @@ class ModelCall(Node, kw_only=True, tag="call"):
     input: list[Message] | None = None
     output: Message | None = None
     other_choices: list[Message] = field(default_factory=list)
+    # What was said after the reply and its results, but never sent to a model.
+    unsent: list[Message] = field(default_factory=list)
     tools: list[ToolDefinition] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     stop_reason: str | None = None

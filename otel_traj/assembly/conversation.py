@@ -44,6 +44,7 @@ class _Thread:
             self.last_seen, self._inputs[step] = step, messages
         if facts.output and (facts.output.content or facts.output.tool_calls or not facts.error):
             step.reply = self.new_entry(facts.output, facts.end_ns, step)
+            step.unsent = [Entry(message) for message in facts.unsent]
         self.steps.append(step)
 
     def new_entry(self, message: Message, time_ns: int | None, step: Step | None = None) -> Entry:

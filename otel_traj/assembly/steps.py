@@ -31,6 +31,7 @@ class Step:
     reply: Entry | None = None
     # By the index of the tool call, in the order in which the model was given them.
     results: dict[int, Entry] = field(default_factory=dict)
+    unsent: list[Entry] = field(default_factory=list)
     executions: dict[int, list[Place]] = field(default_factory=dict)
     # Tool spans that followed a reply which the telemetry does not hold.
     loose_executions: list[Place] = field(default_factory=list)
@@ -46,4 +47,4 @@ class Step:
     @property
     def added(self) -> list[Entry]:
         """What the step added to the history after its prompt."""
-        return [self.reply, *self.results.values()] if self.reply else []
+        return [self.reply, *self.results.values(), *self.unsent] if self.reply else []

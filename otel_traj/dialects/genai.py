@@ -156,6 +156,8 @@ def read_content(call: ModelCall, attributes: dict[str, Any], memo: Memo) -> Non
             call.input = with_instructions(call.input, read_instructions(instructions))
     if given := attributes.get(names.OUTPUT_MESSAGES):
         _read_output(call, given, attributes, memo)
+    if given := attributes.get(names.UNSENT_MESSAGES):
+        call.unsent = read_messages(given, memo) or []
     if given := attributes.get(names.TOOL_DEFINITIONS):
         call.tools = read_tool_definitions(given)
     if any(f"{name}_ref" in attributes and name not in attributes for name in _CONTENT):

@@ -64,6 +64,8 @@ COMPLETION_TOKEN_IDS = "otel_traj.completion_token_ids"
 LOGPROBS = "otel_traj.logprobs"
 # On a model call: true if the provider holds part of the prompt, which the request only names.
 PARTIAL_INPUT = "otel_traj.request.partial"
+# On a model call, in the form of its input: what was said after its reply and results, but never sent to a model.
+UNSENT_MESSAGES = "otel_traj.unsent.messages"
 
 # On a tool's span: true if it was worked out from a call and its result, not seen running.
 TOOL_INFERRED = "otel_traj.tool.inferred"
