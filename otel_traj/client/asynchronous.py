@@ -1,6 +1,6 @@
 """The client for async code."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack, cast
 
 import httpx
@@ -88,6 +88,9 @@ class AsyncClient:
 
     async def stats(self, **filters: Unpack[Filters]) -> Json:
         return cast(Json, await self._send(calls.stats(filters)))
+
+    async def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
+        return cast(Json, await self._send(calls.import_(trajectories)))
 
     async def export(
         self,

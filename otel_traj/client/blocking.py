@@ -1,6 +1,6 @@
 """The client for ordinary code."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack, cast
 
 import httpx
@@ -100,6 +100,10 @@ class Client:
     def stats(self, **filters: Unpack[Filters]) -> Json:
         """The `count` of matching trajectories, and their aggregates."""
         return cast(Json, self._send(calls.stats(filters)))
+
+    def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
+        """Add up to 1,000 records as `export` gives them. Returns `added`, `known`, `deleted` and `refused`."""
+        return cast(Json, self._send(calls.import_(trajectories)))
 
     def export(
         self,

@@ -19,7 +19,7 @@ Records: TypeAlias = list[Json]
 ROOT = "/v1/trajectories/"
 
 # As the last part of a path, these would reach another route.
-_NOT_IDS = ("", ".", "..", "export", "rank", "recall", "search", "stats")
+_NOT_IDS = ("", ".", "..", "export", "import", "rank", "recall", "search", "stats")
 
 
 class Filters(TypedDict, total=False):
@@ -153,6 +153,16 @@ def recall(query: str, limit: int, max_tokens: int | None, filters: Filters) -> 
 
 def stats(filters: Filters) -> Call:
     return Call("GET", f"{ROOT}stats", query=_filters(filters))
+
+
+def import_(trajectories: Iterable[Mapping[str, Any]]) -> Call:
+    if isinstance(trajectories, str | bytes | Mapping):
+        raise InvalidInputError("Pass a list of records. For a file, run `otel-traj import`.")
+    records = [dict(record) if isinstance(record, Mapping) else record for record in trajectories]
+    for record in records:
+        if isinstance(record, dict) and record.get("reward") is not None:
+            record["reward"] = _finite("reward", record["reward"])
+    return Call("POST", f"{ROOT}import", body={"trajectories": records})
 
 
 def export(to: str, options: ExportOptions) -> Call:

@@ -7,12 +7,17 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import msgspec
+
 from otel_traj import jsontext
+from otel_traj.formats.rewards import spell_out_rewards
 
 # An outer array's brackets and commas only separate records.
 _NEXT_VALUE = re.compile(r"[^\s,\[\]\ufeff\x1a\0]")
 _NEXT_VALUE_OR_BRACKET = re.compile(r"[^\s,\ufeff\x1a\0]")
 _FIRST_KEY = re.compile(r'\{\s*("\w+")')
+# What `Source.text` leaves of bytes that are not UTF-8, if it is asked to be exact.
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODER = json.JSONDecoder(strict=False)
 # An error this near the end may be a literal, a number or an escape that the next block completes.
 _LONGEST_TOKEN = 16
@@ -94,14 +99,16 @@ class _Window:
         text, start = self._text, self._position
         if start == self._line_start:
             # The usual case, and the faster parser.
-            with suppress(ValueError):
+            with suppress(ValueError, RecursionError):
                 end = text.find("\n", start) % (len(text) + 1)
-                value = jsontext.loads(text[start:end])
+                value = msgspec.json.decode(text[start:end])
                 self._advance(end)
                 return value
         value, end = _DECODER.raw_decode(text, start)
         self._advance(end)
-        return jsontext.valid_json(value)
+        if _UNDECODED.search(text, start, end):
+            return Broken("its text is not UTF-8: save the file as UTF-8", text[start:end])
+        return jsontext.valid_json(spell_out_rewards(value))
 
     def _up_to_next_record(self, opening: str) -> str:
         indent = min(self._position - self._line_start, _DEEPEST_INDENT)

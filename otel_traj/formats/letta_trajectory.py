@@ -85,7 +85,7 @@ def detect(source: Source) -> bool:
 def read(source: Source) -> Iterator[Record | Fault]:
     """Each meta record begins a run."""
     run = _Run(source.place)
-    for line, value in json_values(source.text(), opening=r'\{\s*"role"'):
+    for line, value in json_values(source.text(exact=True), opening=r'\{\s*"role"'):
         place = f"{source.place}:{line}"
         for entry in _entries(value):
             try:

@@ -7,6 +7,7 @@ from typing import Any
 from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.json_values import BRACKET, Broken, json_values
+from otel_traj.formats.rewards import has_nan_reward
 from otel_traj.formats.sources import Fault, Record, Source
 
 # Comments, and the fence around a block that was copied from Markdown.
@@ -22,7 +23,7 @@ def read_each(source: Source, read: Callable[[dict[str, Any]], Trajectory]) -> I
 def placed_values(source: Source, *, brackets: bool = False) -> Iterator[tuple[str, Any]]:
     """Where several objects share a line, the place of all but the first has their number too."""
     last_line = number = 0
-    for line, value in json_values(source.text(), brackets=brackets):
+    for line, value in json_values(source.text(exact=True), brackets=brackets):
         if isinstance(value, Broken) and all(map(_REMARK.match, value.text.split("\n"))):
             continue
         if value is not BRACKET:
@@ -34,7 +35,8 @@ def record_at(place: str, value: Any, read: Callable[[Any], Trajectory]) -> Reco
     if isinstance(value, Broken):
         return Fault(f"{place}: broken JSON ({value.reason}).")
     try:
-        return Record(place, read(value))
+        trajectory = read(value)
+        return Record(place, trajectory, trajectory.reward is None and has_nan_reward(value))
     except InvalidInputError as error:
         return Fault(f"{place}: {error}")
     except RecursionError:

@@ -49,6 +49,7 @@ class Record(NamedTuple):
 
     place: str
     trajectory: Trajectory
+    had_nan_reward: bool = False
 
 
 Item = Request | Record | Fault
@@ -104,9 +105,12 @@ class Source:
     def data(self) -> bytes:
         return b"".join(self.pieces())
 
-    def text(self) -> Iterator[str]:
-        """Blocks of text, with line feeds whatever the file had. Only a very long line is split between two."""
-        decoder = self._decoder()
+    def text(self, *, exact: bool = False) -> Iterator[str]:
+        """Blocks of text, with line feeds whatever the file had. Only a very long line is split between two.
+
+        Bytes that are not UTF-8 become U+FFFD. With `exact`, `json_values` finds their record broken instead.
+        """
+        decoder = self._decoder(exact=exact)
         unfinished = ""
         for piece in self.pieces():
             lines, line_feed, unfinished = (unfinished + decoder.decode(piece)).rpartition("\n")
@@ -132,8 +136,10 @@ class Source:
         self.head = bytes(head)
         return len(head) > before
 
-    def _decoder(self) -> io.IncrementalNewlineDecoder:
-        decoder = codecs.getincrementaldecoder(json.detect_encoding(self.head))("replace")
+    def _decoder(self, *, exact: bool = False) -> io.IncrementalNewlineDecoder:
+        encoding = json.detect_encoding(self.head)
+        errors = "surrogateescape" if exact and encoding.startswith("utf-8") else "replace"
+        decoder = codecs.getincrementaldecoder(encoding)(errors)
         return io.IncrementalNewlineDecoder(decoder, translate=True)
 
     def _until_damaged(self, pieces: Iterator[bytes]) -> Iterator[bytes]:

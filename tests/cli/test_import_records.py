@@ -5,7 +5,7 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
-from otel_traj import Client
+from otel_traj import Client, InvalidInputError
 from otel_traj.document import format_time, trajectory_id
 from otel_traj.processing.judging.settings import JudgeSettings
 from otel_traj_collector.cli.import_files import import_files
@@ -112,6 +112,20 @@ def test_logs_are_scored_and_judged_and_bad_records_named(service):
     posted = [{"agent_id": "a", "data": {}, "outcome_score": 7}, {"agent_id": "a", "data": {"task": "x"}}]
     answer = httpx.post(f"{service.url}/v1/trajectories/import", json={"trajectories": posted}).json()
     assert (answer["added"], [refusal["index"] for refusal in answer["refused"]]) == (1, [0])
+
+
+def test_the_client_imports_records_and_the_route_refuses_rewards_that_are_not_finite(service):
+    record = {"id": "mine", "agent_id": "a", "reward": 0.5, "data": {"task": "x"}}
+    with Client(service.url) as client:
+        assert client.import_([record]) == {"added": 1, "known": 0, "deleted": 0, "refused": []}
+        assert client.import_(client.export())["known"] == 1
+        assert client.get("mine")["reward"] == 0.5
+        for wrong in (record, "backup.jsonl", [record | {"reward": float("nan")}]):
+            with pytest.raises(InvalidInputError):
+                client.import_(wrong)
+    posted = [record | {"id": str(reward), "reward": float(reward)} for reward in ("nan", 1, "-inf")]
+    answer = httpx.post(f"{service.url}/v1/trajectories/import", content=json.dumps({"trajectories": posted})).json()
+    assert (answer["added"], [refusal["index"] for refusal in answer["refused"]]) == (1, [0, 2])
 
 
 def test_a_terminal_shows_progress(service, tmp_path):

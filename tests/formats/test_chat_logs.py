@@ -210,7 +210,7 @@ def test_an_ambiguous_date_is_not_guessed():
 def test_every_prompt_of_tau_bench_is_rebuilt():
     path = shared("public/tau-bench/airline.jsonl")
     logs = [json.loads(line) for line in path.read_text().splitlines()]
-    for log, (_, record) in zip(logs, read_paths([path]), strict=True):
+    for log, (_, record, _) in zip(logs, read_paths([path]), strict=True):
         data = read_data(record.data)
         assert (data.run_id, data.metadata.group, record.reward) == (log["run_id"], log["group"], log["reward"])
         given = [(m["role"], m["content"] or "", m.get("tool_call_id")) for m in log["messages"]]

@@ -33,10 +33,13 @@ class Reading:
         self.fault_count = self.span_count = self.log_count = self.record_count = 0
 
     def __iter__(self) -> Iterator[Request | Record]:
+        nan_count, first_nan = 0, ""
         with self._bar() as on_read:
             for item in read_paths(self._paths, on_read):
                 if isinstance(item, Record):
                     self.record_count += 1
+                    if item.had_nan_reward:
+                        nan_count, first_nan = nan_count + 1, first_nan or item.place
                     yield item
                 elif isinstance(item, Request):
                     self.span_count += len(item.batch.spans)
@@ -49,6 +52,10 @@ class Reading:
                     self._say(f"Skipped {item.message}")
                 else:
                     self.report(item.message)
+        if nan_count:
+            # Tables write NaN for a missing value, so it is no fault, and there may be very many.
+            others = f" So it is with {nan_count - 1:,} more." if nan_count > 1 else ""
+            self._say(f"{first_nan}: reward is NaN, so the run has no reward.{others}")
 
     def trajectories(self) -> Iterator[Trajectory]:
         """Whole records as they are read, then what the pool of all spans makes."""

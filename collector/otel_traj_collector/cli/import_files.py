@@ -37,7 +37,7 @@ def import_files(paths: tuple[Path, ...], url: str | None) -> None:
         records = RecordSender(sender.post, reading.report)
         for item in _gathered(reading):
             if isinstance(item, Record):
-                records.add(*item)
+                records.add(item.place, item.trajectory)
                 continue
             receipt = sender.send(item.batch)
             traces.update(span.trace_id for span in item.batch.spans)

@@ -40,7 +40,7 @@ def read(source: Source) -> Iterator[Record | Fault]:
     path = source.path and source.path.resolve()
     if path in links.referred_to:
         return
-    for line, value in json_values(source.text()):
+    for line, value in json_values(source.text(exact=True)):
         yield record_at(f"{source.place}:{line}", value, lambda root: links.read(Document(root, path)))
 
 
@@ -103,7 +103,7 @@ _links = lru_cache(maxsize=1)(_Links)
 
 def _only_document(path: Path) -> Object | None:
     source = Source.of_file(path)
-    values = [value for _, value in islice(json_values(source.text()), 2)] if detect(source) else []
+    values = [value for _, value in islice(json_values(source.text(exact=True)), 2)] if detect(source) else []
     return values[0] if len(values) == 1 and _is_atif(values[0]) else None
 
 

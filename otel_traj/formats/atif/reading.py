@@ -17,10 +17,10 @@ from otel_traj.formats import spellings
 from otel_traj.formats.atif.fields import Object, an_object, extra, objects, ours, typed
 from otel_traj.formats.atif.threads import Thread
 from otel_traj.formats.building import content_id, from_turns
+from otel_traj.formats.rewards import ATIF_EVALUATION
 from otel_traj.formats.runs import first_request, standard_data
 
 _VERSION = re.compile(r"(?:ATIF[-_ ]?)?v?1(\.\d+)*", re.IGNORECASE)
-_EVALUATION = "com.harborframework.evaluation"
 
 
 @dataclass(eq=False)
@@ -157,7 +157,7 @@ class _Run:
                 spellings.count(totals.get("total_completion_tokens"), "total_completion_tokens"),
             )
             for more in (extra(totals), extra(value)):
-                self.evaluation |= an_object(more.get(_EVALUATION), _EVALUATION) | more
+                self.evaluation |= an_object(more.get(ATIF_EVALUATION), ATIF_EVALUATION) | more
 
     def _read_helper(self, document: Document | None, call_id: str | None) -> None:
         if document is None:
