@@ -136,13 +136,13 @@ def cpu_ms_a_call(setup, url, client, stream, calls, received):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--rounds", type=int, default=30)
     rounds = parser.parse_args().rounds
     ports, received = multiprocessing.Queue(), multiprocessing.Value("q", 0)
     multiprocessing.Process(target=discard_spans, args=(ports, received), daemon=True).start()
     url = f"http://127.0.0.1:{ports.get()}"
     gc.freeze()
-    for name, stream, calls, target in (("20-message call", False, 50, 0.5), ("200-chunk stream", True, 8, 0.2)):
+    for name, stream, calls, target in (("20-message call", False, 50, 0.5), ("200-chunk stream", True, 40, 0.2)):
         client = client_for(stream)
         times = {bare: [], ours: [], peer: []}
         for _ in range(rounds):
