@@ -1,5 +1,7 @@
 """docs/cli.md is made from `--help`. To write it again: python tests/cli/test_reference.py"""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -41,9 +43,11 @@ def reference():
     return "\n".join([INTRODUCTION, *sections(program, "otel-traj")])
 
 
-def test_the_reference_matches_the_help():
-    assert PAGE.read_text(encoding="utf-8") == reference(), f"docs/cli.md is out of date. Run: {REGENERATE}"
+def test_the_reference_matches_the_help(tmp_path):
+    # In a process of its own: click remembers the help option that another test gave a command by running it alone.
+    subprocess.run([sys.executable, __file__, fresh := tmp_path / "cli.md"], check=True)
+    assert PAGE.read_text("utf-8") == fresh.read_text("utf-8"), f"docs/cli.md is out of date. Run: {REGENERATE}"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(reference(), encoding="utf-8")
+    Path(sys.argv[1] if sys.argv[1:] else PAGE).write_text(reference(), encoding="utf-8")
