@@ -8,13 +8,14 @@ from otel_traj.dialects.reading import read_batch
 from otel_traj.document import Trajectory
 from otel_traj.observation import Observation
 from otel_traj.otlp import Batch, read_sdk_spans
+from otel_traj.redaction import Redactor
 from otel_traj.scores import RewardRange
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
 
 
-def observe(batch: Batch) -> list[Observation]:
+def observe(batch: Batch, redactor: Redactor | None = None) -> list[Observation]:
     """All that is kept of a batch. A span that cannot be read is added to the batch's rejections."""
     return read_batch(batch)
 

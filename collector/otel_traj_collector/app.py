@@ -7,7 +7,18 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from otel_traj_collector.api import diagnostics, exports, health, importing, openapi, ranking, trajectories
+from otel_traj_collector.admission import Admitting
+from otel_traj_collector.api import (
+    diagnostics,
+    exports,
+    health,
+    importing,
+    metrics,
+    openapi,
+    pruning,
+    ranking,
+    trajectories,
+)
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import EXPECTED_ERRORS, own_fault, refusal_of, refuse
 from otel_traj_collector.mcp import http as mcp_http
@@ -31,10 +42,12 @@ def create_app(backend: Backend) -> FastAPI:
     for router in (
         otlp_http.router,
         ranking.router,
+        pruning.router,
         importing.router,
         exports.router,
         trajectories.router,
         health.router,
+        metrics.router,
         diagnostics.router,
     ):
         app.include_router(router)
@@ -42,6 +55,7 @@ def create_app(backend: Backend) -> FastAPI:
     openapi.add_schemas(app)
     for kind in (HTTPException, *EXPECTED_ERRORS):
         app.add_exception_handler(kind, _answer_error)
+    app.add_middleware(Admitting, admission=backend.admission)
     app.add_middleware(_OwnFaults)
     app.add_middleware(_OptionalSlash)
     return app

@@ -20,9 +20,13 @@ from otel_traj.processing.embedder import configured_embedder
 from otel_traj.store.assembler import Assembler
 from otel_traj.store.database import open_database
 from otel_traj.store.records import Records
+from otel_traj_collector.access.gate import Gate
+from otel_traj_collector.access.settings import AccessSettings
+from otel_traj_collector.admission import Admission
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.app import create_app
 from otel_traj_collector.arrivals import Arrivals
+from otel_traj_collector.retention import pruning
 from otel_traj_collector.settings import Settings
 
 # Longer than the 90 s for which a Collector keeps an idle connection, so that it never sends into a closing one.
@@ -67,6 +71,7 @@ def running(settings: Settings) -> Iterator[Service]:
             stack.callback(loading.join)
         database = open_database(settings.database_url, settings.data_dir, own=True)
         stack.callback(database.close)
+        gate = Gate(database, settings.access, is_loopback=ip_address(address).is_loopback)
 
         processor = Processor(database, embedder=embedder, judge=settings.judge)
         stack.callback(processor.stop)
@@ -76,13 +81,15 @@ def running(settings: Settings) -> Iterator[Service]:
             reward_range=settings.reward_range,
             idle_s=settings.idle_s,
             revision_window_s=settings.revision_window_s,
+            limits=settings.limits,
             on_stored=processor.wake,
         )
         assembler.start()
         stack.callback(assembler.stop)
+        stack.enter_context(pruning(database, settings.retention))
 
         records = Records(database, settings.reward_range)
-        backend = Backend(database, records, assembler, processor, Arrivals(), settings)
+        backend = Backend(database, records, assembler, processor, Arrivals(), settings, gate, Admission())
         app = create_app(backend)
         # Before HTTP, so that /readyz speaks for both ports.
         if settings.grpc_port:
@@ -90,10 +97,10 @@ def running(settings: Settings) -> Iterator[Service]:
             from otel_traj_collector.receiver import grpc_server
 
             stack.enter_context(grpc_server.serving(backend, address, settings.grpc_port, _GRACE_S))
-        thread = stack.enter_context(_serving(app, listener))
+        thread = stack.enter_context(_serving(app, listener, settings.access))
         # Last, since loading the model would compete with the steps above.
         processor.start(work=settings.processing)
-        yield Service(_url(settings.host, port), ip_address(address).is_loopback, settings, backend, thread)
+        yield Service(_url(settings, port), ip_address(address).is_loopback, settings, backend, thread)
 
 
 def _listen(host: str, port: int, option: str) -> socket.socket:
@@ -118,10 +125,12 @@ def _listen(host: str, port: int, option: str) -> socket.socket:
 
 
 @contextmanager
-def _serving(app: FastAPI, listener: socket.socket) -> Iterator[threading.Thread]:
+def _serving(app: FastAPI, listener: socket.socket, access: AccessSettings) -> Iterator[threading.Thread]:
     config = uvicorn.Config(
         app,
         ws="none",
+        ssl_certfile=access.tls_certificate,
+        ssl_keyfile=access.tls_key,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -142,6 +151,7 @@ def _serving(app: FastAPI, listener: socket.socket) -> Iterator[threading.Thread
         thread.join()
 
 
-def _url(host: str, port: int) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+def _url(settings: Settings, port: int) -> str:
+    scheme = "https" if settings.access.tls_certificate else "http"
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"

@@ -7,7 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from otel_traj.errors import SetupError
+from otel_traj.redaction import Redactor
 from otel_traj.scores import RewardRange
+from otel_traj.store.limits import Limits
+from otel_traj_collector.access.settings import AccessSettings
+from otel_traj_collector.retention import RetentionSettings
 
 if TYPE_CHECKING:
     from otel_traj.processing.judging.settings import JudgeSettings
@@ -29,6 +33,11 @@ class Settings:
     data_dir: Path | None = None
     database_url: str | None = field(default=None, repr=False)  # It may hold a password.
     processing: bool = True
+    workers: int = 1
+    access: AccessSettings = field(default_factory=AccessSettings)
+    redactor: Redactor = field(default_factory=Redactor.from_environment)
+    retention: RetentionSettings = field(default_factory=RetentionSettings)
+    limits: Limits = field(default_factory=Limits)
     reward_range: RewardRange = field(default_factory=RewardRange)
     idle_s: float = 300
     revision_window_s: float = 86_400

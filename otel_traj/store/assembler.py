@@ -12,6 +12,7 @@ from otel_traj.scores import RewardRange
 from otel_traj.store import staging
 from otel_traj.store.assembling import assemble_due
 from otel_traj.store.database import Database
+from otel_traj.store.limits import Limits
 from otel_traj.store.rewards import Rewards
 
 logger = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ class Assembler:
         reward_range: RewardRange,
         idle_s: float = 300,
         revision_window_s: float = 86_400,
+        limits: Limits | None = None,
         on_stored: Callable[[], None] = lambda: None,
     ) -> None:
         self._database = database

@@ -10,6 +10,8 @@ from otel_traj.processing import Processor
 from otel_traj.store.assembler import Assembler
 from otel_traj.store.database import Database
 from otel_traj.store.records import Records
+from otel_traj_collector.access.gate import Gate
+from otel_traj_collector.admission import Admission
 from otel_traj_collector.arrivals import Arrivals
 from otel_traj_collector.settings import Settings
 
@@ -22,6 +24,8 @@ class Backend:
     processor: Processor
     arrivals: Arrivals
     settings: Settings
+    gate: Gate
+    admission: Admission
 
 
 async def _backend(request: Request) -> Backend:

@@ -4,88 +4,38 @@ import gc
 import logging
 import signal
 import time
-from pathlib import Path
+from typing import Any
 
 import click
 
 from otel_traj.errors import UnavailableError
 from otel_traj.scores import RewardRange
 from otel_traj_collector.cli.extras import require_server
-from otel_traj_collector.settings import (
-    DEFAULT_GRPC_PORT,
-    Settings,
-    is_switched_on,
-    parse_duration_s,
-    parse_grpc_port,
-    parse_port,
-)
-
-_DEFAULTS = Settings()
-
-
-def _option(name: str, metavar: str, default: object, text: str) -> click.Option:
-    """Values stay text here, so that a bad one is our one line and not click's usage block."""
-    variable = "OTEL_TRAJ_" + name.upper().replace("-", "_")
-    given = None if default is None else str(default)
-    return click.Option(
-        [f"--{name}"], metavar=metavar, default=given, help=text, envvar=variable, show_envvar=True, show_default=True
-    )
-
-
-def database_options() -> list[click.Parameter]:
-    return [
-        _option("data-dir", "FOLDER", None, "Where the embedded PostgreSQL keeps its data."),
-        _option("database-url", "URL", None, "Use this PostgreSQL with pgvector instead of the embedded one."),
-    ]
-
-
-def model_options() -> list[click.Parameter]:
-    """Keys are variables only, since other users of the machine can read a command line."""
-    return [
-        _option("embedding-model", "NAME", None, "Embed with this model at an endpoint instead of the local one."),
-        _option("embedding-base-url", "URL", None, "Its endpoint. The key is OTEL_TRAJ_EMBEDDING_API_KEY."),
-        _option("judge-model", "NAME", None, "Send finished runs to this LLM for a score, a summary and lessons."),
-        _option("judge-base-url", "URL", None, "Its OpenAI-compatible endpoint. The key is OTEL_TRAJ_JUDGE_API_KEY."),
-        _option("judge-rubric", "TEXT", None, "What the judge scores by, instead of whether the task was done."),
-        _option("judge-rubric-file", "FILE", None, "The same, from a file."),
-        _option("judge-concurrency", "N", 4, "How many calls to the judge run at once, over all workers."),
-        _option("judge-sample-rate", "SHARE", 1, "The share of runs that is judged, from 0 to 1."),
-        _option("judge-daily-tokens", "N", None, "No call starts once all workers have used this many in a UTC day."),
-        _option("judge-max-input-tokens", "N", 24_000, "Longer runs are cut to fit."),
-        _option("judge-timeout", "DURATION", "2m", "How long the judge may take to answer."),
-    ]
-
+from otel_traj_collector.cli.service_options import access, limits, redaction, retention
+from otel_traj_collector.cli.service_options.database import data_folder, database_options
+from otel_traj_collector.cli.service_options.kinds import is_on, option, switch
+from otel_traj_collector.cli.service_options.models import model_options
+from otel_traj_collector.settings import DEFAULT_GRPC_PORT, Settings, parse_duration_s, parse_grpc_port, parse_port
 
 _OPTIONS: list[click.Parameter] = [
-    _option("host", "ADDRESS", _DEFAULTS.host, "The address to listen on."),
-    _option("port", "PORT", _DEFAULTS.port, "The port for OTLP/HTTP and REST. 0 takes a free one."),
-    _option("grpc-port", "PORT", DEFAULT_GRPC_PORT, "The port for OTLP/gRPC. 0 switches it off."),
+    option("host", "ADDRESS", Settings.host, "The address to listen on."),
+    option("port", "PORT", Settings.port, "The port for OTLP/HTTP and REST. 0 takes a free one."),
+    option("grpc-port", "PORT", DEFAULT_GRPC_PORT, "The port for OTLP/gRPC. 0 switches it off."),
     *database_options(),
-    _option("reward-range", "LOW,HIGH", "0,1", "The rewards that map to the scores 0 and 1."),
-    _option("idle-timeout", "DURATION", "5m", "How long a silent run waits for its root span."),
-    _option("revision-window", "DURATION", "24h", "How long late spans can still revise a trajectory."),
+    *access.OPTIONS,
+    *redaction.OPTIONS,
+    *retention.OPTIONS,
+    *limits.OPTIONS,
+    option("reward-range", "LOW,HIGH", "0,1", "The rewards that map to the scores 0 and 1."),
+    option("idle-timeout", "DURATION", "5m", "How long a silent run waits for its root span."),
+    option("revision-window", "DURATION", "24h", "How long late spans can still revise a trajectory."),
     *model_options(),
+    switch("no-processing", "Do not summarise, judge and embed in the background."),
 ]
 
 
 @click.command(params=_OPTIONS)
-@click.option(
-    "--no-processing",
-    is_flag=True,
-    help="Do not summarise, judge and embed in the background.  [env var: OTEL_TRAJ_NO_PROCESSING]",
-)
-def serve(
-    host: str,
-    port: str,
-    grpc_port: str,
-    data_dir: str | None,
-    database_url: str | None,
-    reward_range: str,
-    idle_timeout: str,
-    revision_window: str,
-    no_processing: bool,
-    **models: str | None,
-) -> None:
+def serve(**given: Any) -> None:
     """Receive spans, store trajectories and serve the REST API."""
     require_server()
     # Imports make many objects and no garbage, so collecting among them only costs time, then and later.
@@ -94,18 +44,24 @@ def serve(
 
     _serve_until_stopped(
         Settings(
-            host=host,
-            port=parse_port(port),
-            grpc_port=parse_grpc_port(grpc_port),
-            data_dir=Path(data_dir).expanduser().absolute() if data_dir else None,
-            database_url=database_url or None,
-            processing=not (no_processing or is_switched_on("OTEL_TRAJ_NO_PROCESSING")),
-            reward_range=RewardRange.parse(reward_range),
-            idle_s=parse_duration_s(idle_timeout, "--idle-timeout (OTEL_TRAJ_IDLE_TIMEOUT)"),
-            revision_window_s=parse_duration_s(revision_window, "--revision-window (OTEL_TRAJ_REVISION_WINDOW)"),
-            embedding_model=models["embedding_model"],
-            embedding_base_url=models["embedding_base_url"],
-            judge=JudgeSettings.read(models),
+            host=given["host"],
+            port=parse_port(given["port"]),
+            grpc_port=parse_grpc_port(given["grpc_port"]),
+            data_dir=data_folder(given["data_dir"]),
+            database_url=given["database_url"] or None,
+            processing=not is_on(given, "no-processing"),
+            access=access.read(given),
+            redactor=redaction.read(given),
+            retention=retention.read(given),
+            limits=limits.read(given),
+            reward_range=RewardRange.parse(given["reward_range"]),
+            idle_s=parse_duration_s(given["idle_timeout"], "--idle-timeout (OTEL_TRAJ_IDLE_TIMEOUT)"),
+            revision_window_s=parse_duration_s(
+                given["revision_window"], "--revision-window (OTEL_TRAJ_REVISION_WINDOW)"
+            ),
+            embedding_model=given["embedding_model"],
+            embedding_base_url=given["embedding_base_url"],
+            judge=JudgeSettings.read(given),
         )
     )
 
@@ -124,7 +80,7 @@ def _serve_until_stopped(settings: Settings) -> None:
             click.echo(f"OTLP/gRPC is on port {settings.grpc_port}")
         if settings.judge and settings.judge.model:
             click.echo(f"Runs are judged by {settings.judge.model}")
-        if not service.is_private:
+        if not service.is_private and service.backend.gate.is_open():
             click.echo(f"Warning: anyone who can reach {settings.host} can read and change trajectories.", err=True)
         while not stop.is_made:
             if not service.is_serving:

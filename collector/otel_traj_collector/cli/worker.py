@@ -2,12 +2,13 @@
 
 import logging
 import time
-from pathlib import Path
 
 import click
 
 from otel_traj_collector.cli.extras import require_server
-from otel_traj_collector.cli.serve import StopRequest, database_options, model_options, whereabouts
+from otel_traj_collector.cli.serve import StopRequest, whereabouts
+from otel_traj_collector.cli.service_options.database import data_folder, database_options
+from otel_traj_collector.cli.service_options.models import model_options
 from otel_traj_collector.settings import Settings
 
 
@@ -25,8 +26,7 @@ def worker(data_dir: str | None, database_url: str | None, **models: str | None)
 
     judge = JudgeSettings.read(models)
     embedder = configured_embedder(models["embedding_model"], models["embedding_base_url"])
-    folder = Path(data_dir).expanduser().absolute() if data_dir else None
-    settings = Settings(data_dir=folder, database_url=database_url or None)
+    settings = Settings(data_dir=data_folder(data_dir), database_url=database_url or None)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
     stop = StopRequest()
     with open_database(settings.database_url, settings.data_dir) as database:

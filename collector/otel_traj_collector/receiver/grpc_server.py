@@ -13,7 +13,7 @@ from otel_traj.errors import Error, InvalidInputError, SetupError
 from otel_traj.otlp import Signal, read_protobuf
 from otel_traj_collector.api.bodies import MAX_BODY_BYTES
 from otel_traj_collector.api.context import Backend
-from otel_traj_collector.api.replies import own_fault
+from otel_traj_collector.api.replies import Refusal, own_fault
 from otel_traj_collector.receiver.intake import accept
 
 _WORKERS = 8
@@ -24,8 +24,6 @@ _SERVICES: dict[Signal, str] = {
 }
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_BODY_BYTES),
-    # With port sharing, a second service would start without a word and take half the traffic.
-    ("grpc.so_reuseport", 0),
     # By default, a sender that pings to keep its connection alive is cut off.
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_ping_strikes", 0),
@@ -41,9 +39,16 @@ def serving(backend: Backend, address: str, port: int, grace_s: float) -> Iterat
         for signal, service in _SERVICES.items()
     ]
     with ThreadPoolExecutor(_WORKERS, thread_name_prefix="otel-traj-grpc") as workers:
-        server = grpc.server(workers, handlers, options=_OPTIONS)
+        # With port sharing, a second service would start without a word and take half the traffic.
+        sharing = ("grpc.so_reuseport", int(backend.settings.workers > 1))
+        server = grpc.server(workers, handlers, options=[*_OPTIONS, sharing])
+        target, access = f"[{address}]:{port}" if ":" in address else f"{address}:{port}", backend.settings.access
         try:
-            server.add_insecure_port(f"[{address}]:{port}" if ":" in address else f"{address}:{port}")
+            if access.tls_certificate and access.tls_key:
+                pair = (access.tls_key.read_bytes(), access.tls_certificate.read_bytes())
+                server.add_secure_port(target, grpc.ssl_server_credentials([pair]))
+            else:
+                server.add_insecure_port(target)
         except RuntimeError:
             raise SetupError(f"Cannot listen on port {port}. Choose another --grpc-port, or 0 for none.") from None
         server.start()
@@ -56,7 +61,11 @@ def serving(backend: Backend, address: str, port: int, grace_s: float) -> Iterat
 def _export(backend: Backend, signal: Signal, body: bytes, context: Any) -> bytes:
     organization_id = DEFAULT_ORGANIZATION
     try:
+        organization_id = backend.gate.admit(dict(context.invocation_metadata()).get("authorization"), "ingest")
         return accept(backend, organization_id, signal, read_protobuf(body, signal)).as_protobuf()
+    except Refusal as refusal:
+        code = grpc.StatusCode.UNAUTHENTICATED if refusal.status == 401 else grpc.StatusCode.PERMISSION_DENIED
+        reason = refusal.detail
     except InvalidInputError as error:
         code, reason = grpc.StatusCode.INVALID_ARGUMENT, str(error)
     except Error as error:

@@ -36,7 +36,7 @@ class Receipt:
 
 def accept(backend: Backend, organization_id: str, signal: Signal, batch: Batch) -> Receipt:
     """Returns once the batch is committed."""
-    observations = observe(batch)
+    observations = observe(batch, backend.settings.redactor)
     late = backend.assembler.stage(organization_id, observations)
     backend.arrivals.add(organization_id, signal, batch, observations, late)
     reasons = [batch.rejection] if batch.rejection else []

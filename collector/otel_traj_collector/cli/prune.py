@@ -1,0 +1,8 @@
+"""`otel-traj prune`."""
+
+import click
+
+
+@click.command()
+def prune() -> None:
+    """Not built yet."""
