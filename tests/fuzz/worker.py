@@ -77,7 +77,9 @@ def fuzz(target, folder, cpu_s):
 
     options = [f"-max_len={_MAX_INPUT_BYTES}", "-len_control=0", "-cross_over=0", f"-artifact_prefix={folder}/finds/"]
     arguments = [sys.argv[0], str(folder / "corpus"), *options]
-    atheris.Setup(arguments, execute, custom_mutator=mutation.Mutator(words, atheris.Mutate))
+    # Fuzz() replaces Mutate, so that is looked up late.
+    mutator = mutation.Mutator(words, lambda data, size: atheris.Mutate(data, size))
+    atheris.Setup(arguments, execute, custom_mutator=mutator)
     atheris.Fuzz()
 
 
