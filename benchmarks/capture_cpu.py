@@ -62,12 +62,21 @@ STREAM = [
     event(choices=[{"index": 0, "delta": {}, "finish_reason": "stop"}], usage=USAGE),
     b"data: [DONE]\n\n",
 ]
+# OpenAI itself ends each chunk with random padding, unless it is told not to.
+PADDED_STREAM = [
+    chunk.replace(b"}\n", b',"obfuscation":"%x"}\n' % random.getrandbits(random.randint(4, 60))) for chunk in STREAM
+]
+WORK = (
+    ("20-message call", None, 50, 0.5),
+    ("200-chunk stream", STREAM, 40, 0.2),
+    ("200-chunk stream, padded", PADDED_STREAM, 40, 0.2),
+)
 
 
 def client_for(stream):
     def answer(request):
         if stream:
-            return httpx2.Response(200, content=iter(STREAM), headers={"content-type": "text/event-stream"})
+            return httpx2.Response(200, content=iter(stream), headers={"content-type": "text/event-stream"})
         return httpx2.Response(200, content=PLAIN, headers={"content-type": "application/json"})
 
     transport = httpx2.MockTransport(answer)
@@ -142,12 +151,12 @@ def main():
     multiprocessing.Process(target=discard_spans, args=(ports, received), daemon=True).start()
     url = f"http://127.0.0.1:{ports.get()}"
     gc.freeze()
-    for name, stream, calls, target in (("20-message call", False, 50, 0.5), ("200-chunk stream", True, 40, 0.2)):
+    for name, stream, calls, target in WORK:
         client = client_for(stream)
         times = {bare: [], ours: [], peer: []}
         for _ in range(rounds):
             for setup in random.sample(list(times), 3):
-                times[setup].append(cpu_ms_a_call(setup, url, client, stream, calls, received))
+                times[setup].append(cpu_ms_a_call(setup, url, client, bool(stream), calls, received))
         added = {s: statistics.median(a - b for a, b in zip(times[s], times[bare], strict=True)) for s in (ours, peer)}
         print(
             f"{name}: bare {statistics.median(times[bare]):.2f} ms, otel-traj adds {added[ours]:.2f} ms, "

@@ -125,7 +125,7 @@ def _tool(tool: ToolDefinition) -> dict[str, Any]:
 
 
 def _message(message: Message) -> dict[str, Any]:
-    parts = [_result(message)] if message.role == "tool" else [_part(part) for part in message.content]
+    parts = [_result(message)] if message.role == "tool" else [*map(_part, message.content)]
     for call in message.tool_calls:
         function = call.function
         parts.append({"type": "tool_call", "id": call.id, "name": function.name, "arguments": function.arguments})

@@ -17,7 +17,7 @@ from otel_traj.document import (
 from otel_traj.jsontext import as_text
 from otel_traj.providers.exchange import Reply, Request, Usage
 from otel_traj.providers.openai_chat_chunks import merge_chunks
-from otel_traj.providers.openai_chat_shortcuts import read_plain_message
+from otel_traj.providers.openai_chat_shortcuts import read_plain_message, read_plain_messages
 from otel_traj.providers.parts import inline_or_linked, other, sound, tool_call
 from otel_traj.providers.settings import read_settings
 from otel_traj.providers.values import count, items, joined, logprob, mapping, objects, text, token_ids
@@ -117,6 +117,8 @@ def read_tools(tools: Any) -> list[ToolDefinition]:
 
 
 def read_messages(messages: Any) -> list[Message]:
+    if plain := read_plain_messages(messages):
+        return plain
     return [read_message(message) for message in items(messages) if isinstance(message, dict)]
 
 

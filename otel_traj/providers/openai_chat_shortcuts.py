@@ -3,6 +3,7 @@
 The types are strict. Whatever does not fit goes the general way, which gives the same result for what does.
 """
 
+import string
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -27,15 +28,32 @@ class _Plain(Struct, forbid_unknown_fields=True, gc=False):
     annotations: tuple[()] | None = None
 
 
+_PlainHistory = list[_Plain]
+
+
 def read_plain_message(message: dict[str, Any]) -> Message | None:
     try:
-        plain = msgspec.convert(message, _Plain)
+        return _as_message(msgspec.convert(message, _Plain))
     except (msgspec.ValidationError, UnicodeError):
         return None
+
+
+def read_plain_messages(messages: Any) -> list[Message] | None:
+    """All of them in one step, or None."""
+    try:
+        history = msgspec.convert(messages, _PlainHistory)
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+    read = [message for plain in history if (message := _as_message(plain)) is not None]
+    return read if len(read) == len(history) else None
+
+
+def _as_message(plain: _Plain) -> Message | None:
     calls = plain.tool_calls
     if calls:
-        if plain.role != "assistant" or "" in [call.id for call in calls]:
-            return None
+        for call in calls:
+            if call.id == "" or plain.role != "assistant":
+                return None
     elif plain.content is None:
         return None
     content = plain.content
@@ -43,7 +61,7 @@ def read_plain_message(message: dict[str, Any]) -> Message | None:
 
 
 class _Delta(Struct, forbid_unknown_fields=True, gc=False):
-    content: str
+    content: msgspec.Raw
     role: str | None = None
     refusal: None = None
 
@@ -65,17 +83,25 @@ class _TextChunk(Struct, gc=False):
 
 
 _decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
+_decode_string = msgspec.json.Decoder(str).decode
+# OpenAI ends each chunk with random characters, so that its length does not give the text away.
+_PADDING = (string.ascii_letters + string.digits).encode()
 
 
 def read_events(body: bytes) -> list[Any]:
     """As `sse.read_events`, but with each series of chunks that only add text as two: its first, and the rest."""
     events: list[Any] = []
-    pieces: list[str] | None = None
-    series: list[tuple[dict[str, Any], list[str]]] = []
+    series: list[tuple[dict[str, str], list[bytes]]] = []
+    pieces: list[bytes] | None = None
+    # What stood around the text in the last chunk that was decoded. Most servers repeat it to the byte.
+    head, tail, frame_bytes, is_padded = b"", b"", -1, False
     for data in sse.split(body):
-        try:
-            piece = _decode_text_chunk(data).choices[0].delta.content
-        except (ValueError, RecursionError):
+        bare = data.removesuffix(b'"}').rstrip(_PADDING) if is_padded else data
+        piece = bare.removeprefix(head).removesuffix(tail)
+        if len(bare) - len(piece) == frame_bytes and pieces is not None:
+            pieces.append(piece)
+            continue
+        if (literal := _text_literal(data)) is None:
             events.append(sse.parse(data))
             pieces = None
             continue
@@ -85,7 +111,25 @@ def read_events(body: bytes) -> list[Any]:
             series.append((delta, pieces := []))
             events += [sse.parse(data), {"choices": [{"delta": delta}]}]
         else:
-            pieces.append(piece)
-    for delta, pieces in series:
-        delta["content"] = "".join(pieces)
+            pieces.append(literal[1:-1])
+        if (at := data.find(literal)) == data.rfind(literal):
+            bare = data.removesuffix(b'"}').rstrip(_PADDING)
+            is_padded = bare.endswith(b'"obfuscation":"')
+            head, tail = data[: at + 1], (bare if is_padded else data)[at + len(literal) - 1 :]
+            frame_bytes = len(head) + len(tail)
+    try:
+        for delta, pieces in series:
+            delta["content"] = _decode_string(b'"%b"' % b"".join(pieces))
+    except ValueError:
+        # Some piece was more than text, or half a character.
+        return sse.read_events(body)
     return events
+
+
+def _text_literal(data: bytes) -> bytes | None:
+    """The text as it is written, quotes included, if the chunk adds nothing else."""
+    try:
+        literal = bytes(_decode_text_chunk(data).choices[0].delta.content)
+    except (ValueError, RecursionError):
+        return None
+    return literal if literal.startswith(b'"') else None

@@ -10,11 +10,10 @@ _decode = msgspec.json.Decoder().decode
 
 def split(body: bytes) -> list[bytes]:
     """The data of each event, including a last one that no blank line ends."""
-    lines = body.split(b"\n")
     # Mostly each event is one line of data and a blank one.
-    if not any(lines[1::2]) and b"\r" not in body:
-        simple = [line[6:] for line in lines[::2] if line[:6] == b"data: "]
-        if len(simple) == len(lines) - lines.count(b""):
+    if body.startswith(b"data: ") and b"\r" not in body:
+        simple = body[6:].rstrip(b"\n").split(b"\n\ndata: ")
+        if b"\n" not in b"".join(simple):
             return simple
     events: list[bytes] = []
     in_event = False

@@ -42,3 +42,24 @@ def test_streams(chunks, cut):
     body = body[: len(body) - cut]
     general = openai_chat.read_stream(sse.read_events(body.replace(b"\n", b"\r\n")))
     assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
+
+
+# Chunks that look alike to the byte, around pieces that are not always what they seem.
+PIECE = st.sampled_from(["a", "", "c", "content", 'x\\"', "é\\n", "\\ud83d", "\\ude00", 'a","refusal":"no'])
+FRAME = st.sampled_from(
+    [
+        *['{"id":"c","choices":[{"delta":{"content":"%s"},"finish_reason":null}]'] * 5,
+        '{"id":"c","choices":[{"delta":{"content":"%s"},"finish_reason":"stop"}]',
+        '{"id":"c","choices":[{"delta":{"reasoning":"%s"},"finish_reason":null}]',
+        '{"id":"c","choices":[{"index":1,"delta":{"content":"%s"},"finish_reason":null}]',
+    ]
+)
+ENDING = st.sampled_from(["}", ',"obfuscation":"x7Q"}', ',"obfuscation":""}', ',"obfuscation":"k","error":"down"}'])
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(FRAME, PIECE, st.none() | ENDING), max_size=10), ENDING)
+def test_streams_of_like_chunks(chunks, usual):
+    body = "".join(f"data: {frame % piece}{ending or usual}\n\n" for frame, piece, ending in chunks).encode()
+    general = openai_chat.read_stream(sse.read_events(body.replace(b"\n", b"\r\n")))
+    assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
