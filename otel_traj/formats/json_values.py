@@ -85,9 +85,11 @@ class _Window:
             try:
                 return line, self._object()
             except json.JSONDecodeError as error:
+                # Reading more moves the window, even if there is no more.
+                chars_in = error.pos - self._position
                 if not (_ran_out(error) and self._read_more()):
                     reason = error.msg.removesuffix(" at")
-                    lines_in = self._text.count("\n", self._position, error.pos)
+                    lines_in = self._text.count("\n", self._position, self._position + chars_in)
                     break
             except (ValueError, RecursionError):
                 reason = "nested too deeply, or a number is too long"

@@ -32,9 +32,8 @@ _ODD = [
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 
 
-def words_in(paths):
+def words_in(files):
     """The short string constants in this source: the keys and keywords that a parser looks for."""
-    files = [file for path in paths for file in (path.rglob("*.py") if path.is_dir() else [path])]
     nodes = (node for file in files for node in ast.walk(ast.parse(file.read_bytes())))
     texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     return sorted(text for text in texts if len(text) < 60 and text.count(" ") < 2)

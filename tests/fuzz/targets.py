@@ -1,5 +1,6 @@
 """One function for each family of parsers. It takes the form that an input's first line names, and the rest."""
 
+import re
 import warnings
 
 import msgspec
@@ -58,7 +59,8 @@ def python_reprs(form, body):
     assert not printed, "reading a value printed a warning"
     value = jsontext.parsed(text)
     # Both parsers limit the depth, and one the length of a number.
-    if form == "json" and isinstance(value, dict | list) and text.count("[") + text.count("{") < 90:
+    is_small = text.count("[") + text.count("{") < 90 and not re.search(r"\d{41}", repr(value))
+    if form == "json" and isinstance(value, dict | list) and is_small:
         assert literals.parsed(repr(value)) == value, "a literal was misread"
         assert reprs.parse(repr(value)) == (value, True), "a repr was misread"
 
@@ -116,19 +118,18 @@ def _span(number, name, attributes, start_ns, end_ns):
     return ReadableSpan(name, context, parent, attributes=attributes, start_time=start_ns, end_time=end_ns)
 
 
-# Each with the source whose string constants the mutator draws on.
 TARGETS = {
-    "otlp": (otlp, ["otlp"]),
-    "dialects": (dialects, ["dialects"]),
-    "reprs": (python_reprs, ["dialects/letta/reprs.py"]),
-    "providers": (providers, ["providers"]),
-    "documents": (files, ["formats/documents.py", "formats/chat_logs.py", "formats/spellings.py", "document"]),
-    "interchange": (files, ["formats/atif", "formats/letta_trajectory.py"]),
-    "letta_code": (files, ["formats/letta_code"]),
-    "letta_records": (letta_records, ["letta/records.py", "providers/letta.py"]),
+    "otlp": otlp,
+    "dialects": dialects,
+    "reprs": python_reprs,
+    "providers": providers,
+    "documents": files,
+    "interchange": files,
+    "letta_code": files,
+    "letta_records": letta_records,
 }
 
 
 def run_input(target, data):
     form, _, body = data.partition(b"\n")
-    TARGETS[target][0](form.decode(), body)
+    TARGETS[target](form.decode(), body)

@@ -13,6 +13,19 @@ ROOT = Path(__file__).resolve().parents[2]
 _MAX_INPUT_BYTES = 200_000
 _MAX_INPUT_CPU_S = 5
 
+# The source that guides each target, by its coverage and its string constants. All else runs at full speed.
+_READING = "formats/*.py"
+_SOURCES = {
+    "otlp": ["otlp/*.py"],
+    "dialects": ["dialects/**/*.py", "assembly/**/*.py"],
+    "reprs": ["dialects/letta/reprs.py", "dialects/literals.py"],
+    "providers": ["providers/*.py", "capture/wire.py"],
+    "documents": [_READING, "document/*.py"],
+    "interchange": [_READING, "formats/atif/*.py"],
+    "letta_code": ["formats/letta_code/*.py"],
+    "letta_records": ["letta/records.py", "letta/spans.py", "providers/letta.py"],
+}
+
 
 class TooSlow(BaseException):
     """No `except Exception` in the code under test catches this."""
@@ -47,12 +60,15 @@ def _too_slow(*_):
 def fuzz(target, folder, cpu_s):
     import atheris
 
-    with atheris.instrument_imports(include=["otel_traj"]):
+    files = [file for pattern in _SOURCES[target] for file in ROOT.glob(f"otel_traj/{pattern}")]
+    others = (file.relative_to(ROOT).with_suffix("") for file in {*ROOT.glob("otel_traj/**/*.py")} - {*files})
+    plain = [".".join(module.parts).removesuffix(".__init__") for module in others]
+    with atheris.instrument_imports(include=["otel_traj"], exclude=plain):
         from fuzz import mutation, seeds, targets
 
     for data in seeds.inputs_of(target):
         (folder / "corpus" / hashlib.sha1(data).hexdigest()).write_bytes(data)
-    words = mutation.words_in(ROOT / "otel_traj" / path for path in targets.TARGETS[target][1])
+    words = mutation.words_in(files)
     ledger, counted_until = read_ledger(folder), time.process_time()
     signal.signal(signal.SIGPROF, _too_slow)
 
