@@ -9,6 +9,10 @@ class SetupError(Error):
     """A setting, the installation or the machine needs a change before this can work."""
 
 
+class AccessError(SetupError):
+    """The service did not let this caller in."""
+
+
 class InvalidInputError(Error):
     """The input can never be accepted as it is."""
 

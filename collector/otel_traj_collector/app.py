@@ -7,6 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from otel_traj_collector.access.guard import Guard
 from otel_traj_collector.admission import Admitting
 from otel_traj_collector.api import (
     diagnostics,
@@ -56,6 +57,7 @@ def create_app(backend: Backend) -> FastAPI:
     for kind in (HTTPException, *EXPECTED_ERRORS):
         app.add_exception_handler(kind, _answer_error)
     app.add_middleware(Admitting, admission=backend.admission)
+    app.add_middleware(Guard, backend=backend, routes=app.routes, answer_error=_answer_error)
     app.add_middleware(_OwnFaults)
     app.add_middleware(_OptionalSlash)
     return app

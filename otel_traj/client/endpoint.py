@@ -10,7 +10,7 @@ import httpx
 
 from otel_traj import jsontext
 from otel_traj.client.calls import Call
-from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
+from otel_traj.errors import AccessError, Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
 
 DEFAULT_URL = "http://127.0.0.1:6318"
 DEFAULT_TIMEOUT_S = 60.0
@@ -34,12 +34,15 @@ class Endpoint:
     def http_options(self) -> dict[str, Any]:
         """Arguments for an httpx client, sync or async."""
         connect_s = min(_CONNECT_TIMEOUT_S, self._timeout_s or _CONNECT_TIMEOUT_S)
+        # A proxy from the environment cannot reach this host's loopback.
+        trust_env = not (self._address.scheme == "http" and self._address.host in _THIS_HOST)
+        if trust_env and (authorities := os.environ.get("SSL_CERT_FILE")) and not os.path.isfile(authorities):
+            raise SetupError(f"SSL_CERT_FILE names {authorities}, which is no file. Correct it, or unset it.")
         return {
             "base_url": self._address,
             "headers": {"Authorization": f"Bearer {self._api_key}"} if self._api_key else {},
             "timeout": httpx.Timeout(self._timeout_s, connect=connect_s),
-            # A proxy from the environment cannot reach this host's loopback.
-            "trust_env": not (self._address.scheme == "http" and self._address.host in _THIS_HOST),
+            "trust_env": trust_env,
         }
 
     def request(self, http: httpx.Client | httpx.AsyncClient, call: Call) -> httpx.Request:
@@ -54,6 +57,11 @@ class Endpoint:
         try:
             yield
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise SetupError(
+                    f"The certificate of {self.url} is not trusted ({error}). "
+                    "Use a name that it has, and for a private CA set SSL_CERT_FILE to the CA's certificate."
+                ) from error
             raise UnavailableError(
                 f"No service answers at {self.url} ({str(error) or 'timed out'}). "
                 "Start one with `otel-traj serve`, or set OTEL_TRAJ_URL to where it runs."
@@ -65,7 +73,7 @@ class Endpoint:
         except httpx.RequestError as error:
             raise UnavailableError(
                 f"The connection to {self.url} broke ({str(error) or type(error).__name__}). "
-                "Check that this is the service's HTTP address, and try again."
+                "Check that this is the service's HTTP address (https:// if it has TLS), and try again."
             ) from error
 
     def read(self, call: Call, response: httpx.Response) -> Any:
@@ -84,7 +92,8 @@ class Endpoint:
         status = response.status_code
         answered = f"{self.url} answered {status} {response.reason_phrase}".rstrip()
         if status in (401, 403):
-            return SetupError(f"{answered}. Set OTEL_TRAJ_API_KEY, or pass api_key=, to a key that it accepts.")
+            said = f"{answered}: {detail}" if detail else f"{answered}."
+            return AccessError(f"{said} Set OTEL_TRAJ_API_KEY, or pass api_key=, to a key that it accepts.")
         if status >= 500 or status in (408, 429):
             return UnavailableError(f"{answered}: {detail}" if detail else f"{answered}. Check its log and try again.")
         if response.is_redirect:

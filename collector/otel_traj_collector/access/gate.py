@@ -1,22 +1,102 @@
-"""Decides whose request this is, and whether it may be made."""
+"""Decides whose request this is, and whether it may be made. Every answer comes from the database, and blocks."""
 
-from typing import Literal
+import base64
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from otel_traj.document import DEFAULT_ORGANIZATION
+from otel_traj.errors import SetupError
 from otel_traj.store.database import Database
-from otel_traj_collector.access.settings import AccessSettings
+from otel_traj.store.keys import PREFIX, Keys
+from otel_traj_collector.access.settings import SCOPES, AccessSettings, Scope
+from otel_traj_collector.api.replies import Refusal
 
-Scope = Literal["ingest", "read", "write"]
+# Whom a refusal is counted for when the sender is unknown. No organisation can have this name.
+NOBODY = ""
+
+
+@dataclass(frozen=True)
+class Caller:
+    organization_id: str
+    scopes: frozenset[str]
+    has_key: bool = True
+
+    def require(self, scopes: Collection[Scope]) -> None:
+        """Raises a Refusal of 403."""
+        if lacking := [scope for scope in scopes if scope not in self.scopes]:
+            raise Refusal(
+                403,
+                f"The API key lacks the scope {' and '.join(lacking)}. Create one with `otel-traj keys create`.",
+                headers={"WWW-Authenticate": f'Bearer error="insufficient_scope", scope="{" ".join(scopes)}"'},
+            )
+
+
+_ANYONE = Caller(DEFAULT_ORGANIZATION, frozenset(SCOPES), has_key=False)
 
 
 class Gate:
     def __init__(self, database: Database, settings: AccessSettings, *, is_loopback: bool) -> None:
         """Raises SetupError if the service must not start."""
+        self.is_loopback = is_loopback
+        self._keys = Keys(database)
+        # Once false it stays so, even if the keys' table is emptied under a running service.
+        self._may_be_open = not self._keys.look_up(None).any_key
+        if self._may_be_open and not (is_loopback or settings.allow_no_keys):
+            raise SetupError(
+                "There is no API key, so anyone who can reach this --host could read and change every trajectory. "
+                "Create one with `otel-traj keys create --org default` (same --data-dir or --database-url), "
+                "or pass --allow-no-keys."
+            )
 
     def is_open(self) -> bool:
         """No key is asked for."""
-        return True
+        if self._may_be_open and self._keys.look_up(None).any_key:
+            self._may_be_open = False
+        return self._may_be_open
+
+    def identify(self, key: str | None) -> Caller:
+        """Whose key this is. Raises a Refusal of 401, or UnavailableError."""
+        found = self._keys.look_up(key)
+        if found.any_key:
+            self._may_be_open = False
+        if found.is_revoked:
+            raise _unknown("The API key was revoked. Create another with `otel-traj keys create`.")
+        if found.organization_id is not None:
+            return Caller(found.organization_id, frozenset(found.scopes or ()))
+        if not self._may_be_open:
+            if key:
+                raise _unknown("The API key is not one of this service's. Check it against `otel-traj keys list`.")
+            raise _unknown("An API key is required, as `Authorization: Bearer KEY`.", challenge="Bearer")
+        # Whoever sends a key of ours expects an organisation and a closed service. Other tokens are meant for others.
+        if key and key.startswith(PREFIX):
+            raise _unknown(
+                "This service has no keys, so the API key is from another database. "
+                "Send none, or run `otel-traj keys create` with the service's --data-dir or --database-url."
+            )
+        return _ANYONE
 
     def admit(self, authorization: str | None, scope: Scope) -> str:
         """The caller's organisation, given its Authorization header. Raises a Refusal of 401 or 403."""
-        return DEFAULT_ORGANIZATION
+        caller = self.identify(bearer_token(authorization))
+        caller.require([scope])
+        return caller.organization_id
+
+
+def bearer_token(authorization: str | None) -> str | None:
+    return _credentials(authorization, "bearer")
+
+
+def basic_password(authorization: str | None) -> str | None:
+    try:
+        return base64.b64decode(_credentials(authorization, "basic") or "").decode().partition(":")[2] or None
+    except ValueError:
+        return None
+
+
+def _credentials(authorization: str | None, scheme: str) -> str | None:
+    given, _, credentials = (authorization or "").strip().partition(" ")
+    return credentials.strip() or None if given.lower() == scheme else None
+
+
+def _unknown(detail: str, challenge: str = 'Bearer error="invalid_token"') -> Refusal:
+    return Refusal(401, detail, headers={"WWW-Authenticate": challenge})

@@ -5,15 +5,17 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from otel_traj.document import DEFAULT_ORGANIZATION
 from otel_traj.processing import Processor
 from otel_traj.store.assembler import Assembler
 from otel_traj.store.database import Database
 from otel_traj.store.records import Records
-from otel_traj_collector.access.gate import Gate
+from otel_traj_collector.access.gate import NOBODY, Caller, Gate
 from otel_traj_collector.admission import Admission
 from otel_traj_collector.arrivals import Arrivals
 from otel_traj_collector.settings import Settings
+
+# Where the guard leaves the caller in a request's ASGI scope.
+CALLER = "otel_traj.caller"
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,20 @@ async def _backend(request: Request) -> Backend:
     return backend
 
 
-def organization_of(_request: Request) -> str:
-    return DEFAULT_ORGANIZATION
+def organization_of(request: Request) -> str:
+    """Whom a refusal is counted for: NOBODY, if the caller is unknown."""
+    return caller_of(request).organization_id if CALLER in request.scope else NOBODY
+
+
+def caller_of(request: Request) -> Caller:
+    """A public route has no caller, and fails here."""
+    caller: Caller = request.scope[CALLER]
+    return caller
 
 
 async def _organization(request: Request) -> str:
-    return organization_of(request)
+    return caller_of(request).organization_id
 
 
 AppBackend = Annotated[Backend, Depends(_backend)]
-# Routes name this before their body, so that a caller can be refused before anything is read.
 Organization = Annotated[str, Depends(_organization)]

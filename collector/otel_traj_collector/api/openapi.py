@@ -8,10 +8,21 @@ import msgspec
 from fastapi import FastAPI, Response
 
 from otel_traj.document import Data
+from otel_traj_collector.access.routes import scopes_of
 from otel_traj_collector.api.inputs import Input
 from otel_traj_collector.api.replies import Problem
 
 _REFERENCE = "#/components/schemas/{name}"
+_KEY_SCHEME = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "From `otel-traj keys create`. Each route names its scope. None is needed until the first exists.",
+}
+_REFUSALS = {
+    "401": "The API key is missing, unknown or revoked.",
+    "403": "The API key lacks the scope, or a service without keys was called with a foreign Host or Origin.",
+    "503": "The database is unavailable; try again after Retry-After.",
+}
 
 # Filled as the routes are declared.
 _components: dict[str, Any] = {}
@@ -48,9 +59,24 @@ def add_schemas(app: FastAPI) -> None:
         record = _components["Trajectory"]
         schemas = _components | {"Trajectory": record | {"properties": record["properties"] | {"data": either}}}
         generated = generate()
-        return generated | {"components": generated.get("components", {}) | {"schemas": schemas}}
+        paths = {
+            path: {method: _secured(described, method, path) for method, described in operations.items()}
+            for path, operations in generated["paths"].items()
+        }
+        ours = {"schemas": schemas, "securitySchemes": {"key": _KEY_SCHEME}}
+        return generated | {"paths": paths, "components": generated.get("components", {}) | ours}
 
     app.openapi = document  # type: ignore[method-assign]
+
+
+def _secured(described: dict[str, Any], method: str, path: str) -> dict[str, Any]:
+    if not (scopes := scopes_of(method.upper(), path)):
+        return described | {"security": []}
+    responses = described["responses"]
+    # OTLP has an error body of its own.
+    error = responses.get("503") or _content(Problem)
+    refusals = {status: error | {"description": text} for status, text in _REFUSALS.items() if status not in responses}
+    return described | {"security": [{"key": list(scopes)}], "responses": responses | refusals}
 
 
 def _schema(kind: Any) -> dict[str, Any]:

@@ -17,6 +17,7 @@ def examine(environment: Mapping[str, str], service: httpx.URL, grpc_port: int |
     found = [*_switches(settings)]
     for signal in ("TRACES", "LOGS"):
         found += [finding for finding in _destination(settings, signal, service, grpc_port) if finding not in found]
+    found += _missing_key(settings, service, grpc_port)
     return found or [Finding("shell", "ok", "This shell's OTEL_* settings have none of the usual mistakes.")]
 
 
@@ -39,6 +40,16 @@ def _switches(settings: Mapping[str, str]) -> Iterator[Finding]:
     elif content.upper() == "EVENT_ONLY" and settings.get("OTEL_LOGS_EXPORTER") == "none":
         message = f"{_CONTENT} puts content in log records, but OTEL_LOGS_EXPORTER is none."
         yield _finding("problem", message, "Set OTEL_LOGS_EXPORTER=otlp.")
+
+
+def _missing_key(settings: Mapping[str, str], service: httpx.URL, grpc_port: int | None) -> list[Finding]:
+    endpoint = settings.get(f"{_OTLP}_TRACES_ENDPOINT") or settings.get(f"{_OTLP}_ENDPOINT", "")
+    headers = settings.get(f"{_OTLP}_TRACES_HEADERS") or settings.get(f"{_OTLP}_HEADERS", "")
+    is_direct = any(f"{service.host}:{port}" in endpoint for port in (port_of(service), grpc_port))
+    if "OTEL_TRAJ_API_KEY" not in settings or not is_direct or "authorization" in headers.lower():
+        return []
+    fix = f'Set {_OTLP}_HEADERS="authorization=Bearer%20$OTEL_TRAJ_API_KEY".'
+    return [_finding("warning", "OpenTelemetry's exporters do not read OTEL_TRAJ_API_KEY, and send no key.", fix)]
 
 
 def _destination(settings: Mapping[str, str], signal: str, service: httpx.URL, grpc_port: int | None) -> list[Finding]:

@@ -10,7 +10,7 @@ from otel_traj.errors import SetupError
 from otel_traj.recall import asking
 from otel_traj.recall.choosing import Chooser
 from otel_traj.store.filters import Filters
-from otel_traj_collector.api.context import Backend, organization_of
+from otel_traj_collector.api.context import Backend, caller_of
 from otel_traj_collector.api.inputs import Input, Label, TokenBudget
 from otel_traj_collector.api.parsing import from_query
 from otel_traj_collector.api.replies import Refusal
@@ -36,7 +36,7 @@ class Endpoint:
         await server.answer_request(tools, scope, receive, send)
 
     def _tools(self, request: Request) -> Tools:
-        organization_id = organization_of(request)
+        organization_id = caller_of(request).organization_id
         binding = from_query(request, _Binding)
         # In a query string, msgspec reads the word "null" as no value, which would widen the scope.
         given = request.query_params

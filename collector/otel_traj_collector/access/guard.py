@@ -1,0 +1,85 @@
+"""Puts every HTTP request through the gate, before its route runs and before its body is read."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+import anyio
+from fastapi import Request, Response
+from fastapi.routing import iter_route_contexts
+from starlette import types
+from starlette.routing import BaseRoute
+
+from otel_traj.errors import UnavailableError
+from otel_traj_collector.access.gate import basic_password, bearer_token
+from otel_traj_collector.access.hosts import Hosts
+from otel_traj_collector.access.routes import scopes_of
+from otel_traj_collector.access.settings import Scope
+from otel_traj_collector.api.context import CALLER, Backend
+from otel_traj_collector.api.replies import EXPECTED_ERRORS, Refusal
+
+# Threads of their own, so that callers without a key cannot take those of the routes, nor all connections.
+_LOOKUPS_AT_ONCE = 4
+_LOOKUP_TIMEOUT_S = 6
+
+_Answer = TypeVar("_Answer")
+
+
+class Guard:
+    def __init__(
+        self,
+        app: types.ASGIApp,
+        backend: Backend,
+        routes: Sequence[BaseRoute],
+        answer_error: Callable[[Request, Exception], Awaitable[Response]],
+    ) -> None:
+        self.app, self._gate, self._answer_error = app, backend.gate, answer_error
+        settings = backend.settings
+        self._hosts = Hosts(settings.access.allowed_hosts, settings.host, is_loopback=self._gate.is_loopback)
+        self._routes = [(route.path_regex, route.methods, route.path or "") for route in iter_route_contexts(routes)]
+        self._threads = anyio.CapacityLimiter(_LOOKUPS_AT_ONCE)
+
+    async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
+        if scope["type"] != "lifespan":
+            request = Request(scope)
+            try:
+                await self._check(request)
+            except EXPECTED_ERRORS as error:
+                await (await self._answer_error(request, error))(scope, receive, send)
+                return
+        await self.app(scope, receive, send)
+
+    async def _check(self, request: Request) -> None:
+        needed = self._scopes(request.method, request.scope["path"])
+        objection = self._hosts.objection(request.headers.get("host"), request.headers.get("origin"))
+        if needed == ():
+            # Probes and scrapes on a network come under any name, and must not depend on the database.
+            if objection and self._gate.is_loopback and await self._off_the_loop(self._gate.is_open):
+                raise Refusal(403, objection)
+            return
+        key = _key_of(request, needed)
+        caller = await self._off_the_loop(lambda: self._gate.identify(key))
+        if objection and not caller.has_key:
+            raise Refusal(403, objection)
+        request.scope[CALLER] = caller
+        caller.require(needed or ())
+
+    def _scopes(self, method: str, path: str) -> tuple[Scope, ...] | None:
+        """None if no route matches. Any valid key may learn that."""
+        for pattern, methods, template in self._routes:
+            if (not methods or method in methods) and pattern.match(path):
+                return scopes_of(method, template)
+        return None
+
+    async def _off_the_loop(self, ask: Callable[[], _Answer]) -> _Answer:
+        with anyio.move_on_after(_LOOKUP_TIMEOUT_S):
+            return await anyio.to_thread.run_sync(ask, abandon_on_cancel=True, limiter=self._threads)
+        raise UnavailableError("The database is too busy to answer: try again shortly.")
+
+
+def _key_of(request: Request, needed: tuple[Scope, ...] | None) -> str | None:
+    authorization = request.headers.get("authorization")
+    key = bearer_token(authorization)
+    if not key and needed == ("ingest",):
+        # Langfuse's SDK sends its secret as a password, and LangSmith's in a header of its own.
+        return basic_password(authorization) or request.headers.get("x-api-key")
+    return key

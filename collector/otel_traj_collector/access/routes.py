@@ -1,0 +1,46 @@
+"""The scope that each route asks for."""
+
+from otel_traj_collector.access.settings import SCOPES, Scope
+
+_RUNS = "/v1/trajectories"
+
+# None is a route that anyone may call. It must say nothing about any organisation.
+DECLARED: dict[tuple[str, str], Scope | None] = {
+    ("GET", "/"): None,
+    ("GET", "/healthz"): None,
+    ("GET", "/readyz"): None,
+    ("GET", "/metrics"): None,
+    ("GET", "/openapi.json"): None,
+    **{
+        ("POST", f"{prefix}/v1/{signal}"): "ingest"
+        for prefix in ("", "/api/public/otel", "/otel")
+        for signal in ("traces", "logs", "metrics")
+    },
+    ("GET", "/v1/diagnostics"): "read",
+    ("POST", "/mcp"): "read",
+    ("GET", f"{_RUNS}/"): "read",
+    ("GET", f"{_RUNS}/stats"): "read",
+    ("GET", f"{_RUNS}/export"): "read",
+    ("POST", f"{_RUNS}/search"): "read",
+    ("POST", f"{_RUNS}/recall"): "read",
+    ("GET", f"{_RUNS}/{{id}}"): "read",
+    ("GET", f"{_RUNS}/{{id}}/similar"): "read",
+    ("POST", f"{_RUNS}/"): "write",
+    ("POST", f"{_RUNS}/import"): "write",
+    ("POST", f"{_RUNS}/rank"): "write",
+    ("POST", f"{_RUNS}/prune"): "write",
+    ("POST", f"{_RUNS}/erase"): "write",
+    ("PATCH", f"{_RUNS}/{{id}}"): "write",
+    ("DELETE", f"{_RUNS}/{{id}}"): "write",
+    # Not ingest: the answer is the whole record.
+    ("POST", f"{_RUNS}/{{id}}/reward"): "write",
+    ("POST", f"{_RUNS}/{{id}}/process"): "write",
+}
+
+
+def scopes_of(method: str, path: str) -> tuple[Scope, ...]:
+    """Empty for a public route. One that is not declared asks for every scope. `path` is the route's template."""
+    route = ("GET" if method == "HEAD" else method, path)
+    if route not in DECLARED:
+        return SCOPES
+    return (scope,) if (scope := DECLARED[route]) else ()

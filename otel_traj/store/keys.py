@@ -1,0 +1,97 @@
+"""API keys. Only their hashes are stored."""
+
+import hashlib
+import re
+import secrets
+import string
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from otel_traj.errors import InvalidInputError, NotFoundError
+from otel_traj.store.database import Database
+
+PREFIX = "otraj_"
+
+_RANDOM_CHARACTERS = 43  # 256 bits, so a fast hash without salt is enough.
+_ORGANIZATION = re.compile(r"\w[\w.@-]{0,99}")
+_MAX_NAME_LENGTH = 100
+_COLUMNS = "id, organization_id, name, scopes, ends_with, created_at, revoked_at"
+
+# One statement, so that both answers are of the same moment.
+_LOOK_UP = """
+SELECT EXISTS (SELECT FROM otel_traj.api_keys), k.organization_id, k.scopes, k.revoked_at IS NOT NULL
+FROM (SELECT) one LEFT JOIN otel_traj.api_keys k ON k.hash = %s
+"""
+
+
+class Key(Struct):
+    """All that is known of a key, which is not enough to use it."""
+
+    id: str
+    organization_id: str
+    name: str | None
+    scopes: list[str]
+    ends_with: str
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class Lookup(NamedTuple):
+    """`any_key` counts revoked keys too. `organization_id` is None for a key that was never made here."""
+
+    any_key: bool
+    organization_id: str | None
+    scopes: list[str] | None
+    is_revoked: bool
+
+
+class Keys:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, organization_id: str, scopes: Collection[str], name: str | None = None) -> tuple[str, Key]:
+        """The key itself, which cannot be had again, and its record."""
+        if not _ORGANIZATION.fullmatch(organization_id):
+            raise InvalidInputError("Give --org a name of up to 100 letters, digits and . _ @ -, such as acme.")
+        if name and not (name.isprintable() and len(name) <= _MAX_NAME_LENGTH):
+            raise InvalidInputError(f"Give --name one line of up to {_MAX_NAME_LENGTH} characters.")
+        alphabet = string.ascii_letters + string.digits
+        secret = PREFIX + "".join(secrets.choice(alphabet) for _ in range(_RANDOM_CHARACTERS))
+        values = (f"key-{secrets.token_hex(6)}", _hash(secret), organization_id, name or None, [*scopes], secret[-4:])
+        with self._database.autocommit() as connection:
+            [row] = connection.execute(
+                f"""INSERT INTO otel_traj.api_keys (id, hash, organization_id, name, scopes, ends_with)
+                VALUES (%s, %s, %s, %s, %s, %s) RETURNING {_COLUMNS}""",
+                values,
+            )
+        return secret, Key(*row)
+
+    def all(self) -> list[Key]:
+        with self._database.autocommit() as connection:
+            rows = connection.execute(f"SELECT {_COLUMNS} FROM otel_traj.api_keys ORDER BY created_at, id")
+            return [Key(*row) for row in rows]
+
+    def revoke(self, id_or_secret: str) -> Key:
+        """Safe to repeat."""
+        with self._database.autocommit() as connection:
+            row = connection.execute(
+                f"""UPDATE otel_traj.api_keys SET revoked_at = coalesce(revoked_at, now())
+                WHERE id = %s OR hash = %s RETURNING {_COLUMNS}""",
+                # A secret must not reach the database's log.
+                (id_or_secret if re.fullmatch(r"key-[0-9a-f]+", id_or_secret) else None, _hash(id_or_secret)),
+            ).fetchone()
+        if row is None:
+            raise NotFoundError("This database has no such key. `otel-traj keys list` shows the ids.")
+        return Key(*row)
+
+    def look_up(self, secret: str | None) -> Lookup:
+        with self._database.autocommit() as connection:
+            [row] = connection.execute(_LOOK_UP, (_hash(secret) if secret else None,))
+        return Lookup(*row)
+
+
+def _hash(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="replace")).digest()
