@@ -9,6 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
 PYTEST_ARGS ?= -n auto --maxprocesses 8
+FAULT_RUNS ?= 10000
 LETTA := .venv-letta
 FORMATS := .venv-formats
 FORMATS_PYTHON ?= 3.12
@@ -16,11 +17,12 @@ FORMATS_PYTHON ?= 3.12
 FORMAT_PACKAGES := harbor==0.26.0 trl==1.20.0
 OFFLINE := HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 LITELLM_LOCAL_MODEL_COST_MAP=True WANDB_MODE=disabled DO_NOT_TRACK=1
 
-.PHONY: help bench collector demo test test-formats test-letta lint format constraints
+.PHONY: help bench collector demo test test-faults test-formats test-letta lint format constraints
 
 help:
 	@echo "make demo         capture, store and search a few dozen agent runs"
 	@echo "make test         run the tests (PYTEST_ARGS=... chooses which)"
+	@echo "make test-faults  send 10,000 runs to three replicas while killing them and Postgres"
 	@echo "make test-formats check exports with the formats' own code (installs 1 GB, with Python 3.12)"
 	@echo "make test-letta   test against the real Letta server and Letta Code (installs 1 GB)"
 	@echo "make bench        measure the CPU that capture adds, beside the official instrumentation"
@@ -34,6 +36,9 @@ demo: $(VENV)/.installed-server
 
 test: $(VENV)/.installed-dev $(VENV)/openai-2/.installed
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-faults: $(VENV)/.installed-dev
+	FAULT_RUNS=$(FAULT_RUNS) $(BIN)/python -m pytest tests/faults/test_fault_run.py --quiet -rP
 
 test-formats: $(FORMATS)/.installed
 	$(OFFLINE) $(FORMATS)/bin/python -m pytest tests/formats_live --confcutdir tests/formats_live --quiet

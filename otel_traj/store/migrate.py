@@ -1,5 +1,6 @@
 """Brings a database up to this release's schema."""
 
+import logging
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from psycopg import errors, sql
 from psycopg.rows import TupleRow
 
 from otel_traj.errors import SetupError
+
+logger = logging.getLogger(__name__)
 
 # "oteltraj" as a 64-bit number. Every release must use the same lock.
 _ADVISORY_LOCK = int.from_bytes(b"oteltraj")
@@ -29,6 +32,7 @@ def migrate(connection: psycopg.Connection[TupleRow], migrations: list[Migration
     """Apply what is missing, all or nothing, on an autocommit connection. Returns pgvector's schema."""
     migrations = bundled_migrations() if migrations is None else migrations
     _check_encoding(connection)
+    _check_durability(connection)
     try:
         # An up-to-date database takes no lock and needs no right to create anything.
         if not _pending(connection, migrations) and (vector_schema := _find_pgvector(connection)):
@@ -88,6 +92,13 @@ def _check_encoding(connection: psycopg.Connection[TupleRow]) -> None:
             f"The database's encoding is {encoding}, which cannot hold every text: "
             "use one made with CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0."
         )
+
+
+def _check_durability(connection: psycopg.Connection[TupleRow]) -> None:
+    # Not full_page_writes, which hosted servers switch off where their storage makes it needless.
+    for name in ("fsync", "synchronous_commit"):
+        if connection.execute("SELECT 1 WHERE current_setting(%s) = 'off'", [name]).fetchone():
+            logger.warning("The database has %s off, so a crash can lose what was acknowledged: set it to on.", name)
 
 
 def _find_pgvector(connection: psycopg.Connection[TupleRow]) -> str | None:

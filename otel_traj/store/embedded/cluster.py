@@ -25,7 +25,17 @@ _FIXED_SETTINGS = {
     "port": PORT,
     # The server works in its data folder, so the socket is as private as the data, at any length of path.
     "unix_socket_directories": ".",
+    # What has been acknowledged outlives a crash or a power cut.
     "fsync": "on",
+    "synchronous_commit": "on",
+    "full_page_writes": "on",
+    # Parameters, failed statements and the details of errors quote conversations. So can an error's own message, and
+    # the level "log" leaves those out while it keeps what stops a session or the server.
+    "log_min_messages": "log",
+    "log_min_error_statement": "panic",
+    "log_error_verbosity": "terse",
+    "log_parameter_max_length": 0,
+    "log_parameter_max_length_on_error": 0,
 }
 # In postgresql.conf, so that ALTER SYSTEM can override them.
 _DEFAULT_SETTINGS = """\
@@ -53,9 +63,6 @@ min_wal_size = 32MB
 # Staged spans and queue rows live briefly.
 autovacuum_naptime = 20s
 autovacuum_vacuum_cost_limit = 1000
-# Statements and error details can quote conversations.
-log_min_error_statement = panic
-log_error_verbosity = terse
 log_checkpoints = off
 """
 _START_TIMEOUT_S = 300

@@ -21,7 +21,7 @@ class Launcher:
     """Runs programs for the cluster in `home`, changing no permission outside it."""
 
     def __init__(self, home: Path) -> None:
-        self._installation = _find_installation()
+        self._installation = find_installation()
         self._account: tuple[int, int] | None = None
         self._prefix: list[str] = []
         self._switch_user: dict[str, Any] = {}
@@ -95,7 +95,7 @@ def _library_path() -> dict[str, str]:
     return {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
 
 
-def _find_installation() -> Path:
+def find_installation() -> Path:
     # Importing the package would run its own launcher's set-up.
     spec = importlib.util.find_spec(_PACKAGE)
     installation = Path(spec.origin).with_name(f"pginstall{MAJOR_VERSION}") if spec and spec.origin else None
