@@ -1,19 +1,86 @@
 """Pruning on a schedule. Importing this module needs nothing from the [server] extra."""
 
-from collections.abc import Iterator
+import logging
+import threading
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+from otel_traj.errors import UnavailableError
 
 if TYPE_CHECKING:
     from otel_traj.store.database import Database
 
+logger = logging.getLogger(__name__)
+
+_Value = TypeVar("_Value")
+
+# Between two transactions, for the benefit of ingest and search.
+_PAUSE_S = 0.02
+_STOP_S = 2
+
 
 @dataclass(frozen=True)
 class RetentionSettings:
-    pass
+    """Each rule maps organisations to values. The key None stands for all others, and the value None for no rule."""
+
+    older_than_s: Mapping[str | None, float | None] = field(default_factory=dict)
+    keep: Mapping[str | None, int | None] = field(default_factory=dict)
+    below_score: Mapping[str | None, float | None] = field(default_factory=dict)
+    interval_s: float = 600
 
 
 @contextmanager
 def pruning(database: "Database", settings: RetentionSettings) -> Iterator[None]:
-    yield
+    if not (settings.older_than_s or settings.keep or settings.below_score):
+        yield
+        return
+    stopping = threading.Event()
+    thread = threading.Thread(target=_work, args=(database, settings, stopping), name="otel-traj-prune", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        # A transaction that waits for a lock need not be seen out: it is all or nothing.
+        thread.join(_STOP_S)
+
+
+def _work(database: "Database", settings: RetentionSettings, stopping: threading.Event) -> None:
+    from otel_traj.store.pruning import organizations
+
+    while not stopping.is_set():
+        with _reporting_failure():
+            for organization_id in organizations(database):
+                if stopping.is_set():
+                    return
+                with _reporting_failure():
+                    _prune(database, organization_id, settings, stopping)
+        stopping.wait(settings.interval_s)
+
+
+def _prune(database: "Database", organization_id: str, settings: RetentionSettings, stopping: threading.Event) -> None:
+    from otel_traj.store.filters import Filters
+    from otel_traj.store.pruning import Rules, prune
+
+    def own(rule: Mapping[str | None, _Value | None]) -> _Value | None:
+        return rule.get(organization_id, rule.get(None))
+
+    rules, total = Rules(own(settings.older_than_s), own(settings.keep), own(settings.below_score)), 0
+    for deleted in prune(database, Filters(organization_id), rules, give_way=True):
+        total += deleted
+        if stopping.wait(_PAUSE_S):
+            break
+    if total:
+        logger.info("Pruned %d of the runs of organisation %r.", total, organization_id)
+
+
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Only the type: the message may quote a conversation.
+        reason = str(error) if isinstance(error, UnavailableError) else type(error).__name__
+        logger.warning("Pruning is held up until its next turn. %s", reason)

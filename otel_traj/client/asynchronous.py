@@ -1,6 +1,7 @@
 """The client for async code."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Self, Unpack, cast
 
 import httpx
@@ -60,6 +61,22 @@ class AsyncClient:
     async def delete(self, trajectory_id: str) -> None:
         await self._send(calls.delete(trajectory_id))
 
+    async def prune(
+        self,
+        *,
+        older_than: timedelta | None = None,
+        keep: int | None = None,
+        below_score: float | None = None,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Json:
+        return await self._finish(calls.prune(older_than, keep, below_score, dry_run, filters))
+
+    async def erase(
+        self, *, ids: Sequence[str] | None = None, conversation_id: str | None = None, user_id: str | None = None
+    ) -> Json:
+        return await self._finish(calls.erase(ids, conversation_id, user_id))
+
     async def reward(self, trajectory_id: str, reward: float) -> Json:
         return cast(Json, await self._send(calls.reward(trajectory_id, reward)))
 
@@ -118,6 +135,12 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    async def _finish(self, call: Call | None) -> Json:
+        total: Json = {}
+        while call:
+            call = calls.rest_of(call, await self._send(call), total)
+        return total
 
     async def _send(self, call: Call) -> Any:
         with self._endpoint.reaching():

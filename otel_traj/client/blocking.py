@@ -1,6 +1,7 @@
 """The client for ordinary code."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Self, Unpack, cast
 
 import httpx
@@ -69,6 +70,24 @@ class Client:
         """Delete for good: late or repeated spans don't bring it back."""
         self._send(calls.delete(trajectory_id))
 
+    def prune(
+        self,
+        *,
+        older_than: timedelta | None = None,
+        keep: int | None = None,
+        below_score: float | None = None,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Json:
+        """Of the runs that match the filters, delete for good those that break any rule. `pruned` is how many."""
+        return self._finish(calls.prune(older_than, keep, below_score, dry_run, filters))
+
+    def erase(
+        self, *, ids: Sequence[str] | None = None, conversation_id: str | None = None, user_id: str | None = None
+    ) -> Json:
+        """Delete for good these runs, or all of a conversation or a user, also those not assembled yet."""
+        return self._finish(calls.erase(ids, conversation_id, user_id))
+
     def reward(self, trajectory_id: str, reward: float) -> Json:
         """Set the reward. Returns the record, or only its `id` and `reward` if its spans have yet to arrive."""
         return cast(Json, self._send(calls.reward(trajectory_id, reward)))
@@ -130,6 +149,12 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _finish(self, call: Call | None) -> Json:
+        total: Json = {}
+        while call:
+            call = calls.rest_of(call, self._send(call), total)
+        return total
 
     def _send(self, call: Call) -> Any:
         with self._endpoint.reaching():

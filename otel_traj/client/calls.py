@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias, TypedDict
 from urllib.parse import quote
 
@@ -19,7 +19,7 @@ Records: TypeAlias = list[Json]
 ROOT = "/v1/trajectories/"
 
 # As the last part of a path, these would reach another route.
-_NOT_IDS = ("", ".", "..", "export", "import", "rank", "recall", "search", "stats")
+_NOT_IDS = ("", ".", "..", "erase", "export", "import", "prune", "rank", "recall", "search", "stats")
 
 
 class Filters(TypedDict, total=False):
@@ -117,6 +117,36 @@ def update(
 
 def delete(trajectory_id: str) -> Call:
     return Call("DELETE", _path(trajectory_id))
+
+
+def prune(
+    older_than: timedelta | None, keep: int | None, below_score: float | None, dry_run: bool, filters: Filters
+) -> Call:
+    body: Json = {"dry_run": dry_run, **_filters(filters)}
+    if older_than is not None:
+        if not isinstance(older_than, timedelta):
+            raise InvalidInputError(f"older_than must be a timedelta, such as timedelta(days=30), not {older_than!r}.")
+        body["older_than_s"] = older_than.total_seconds()
+    if keep is not None:
+        body["keep"] = keep
+    if below_score is not None:
+        body["below_score"] = _finite("below_score", below_score)
+    return Call("POST", f"{ROOT}prune", body=body)
+
+
+def erase(ids: Sequence[str] | None, conversation_id: str | None, user_id: str | None) -> Call:
+    given = {"ids": ids, "conversation_id": conversation_id, "user_id": user_id}
+    return Call("POST", f"{ROOT}erase", body={name: value for name, value in given.items() if value is not None})
+
+
+def rest_of(call: Call, answer: Json, total: Json) -> Call | None:
+    """Add one answer of prune or erase to `total`. Returns the call for what is left, if anything is."""
+    resume, more = answer.pop("resume", None), answer.pop("more", False)
+    for name, value in answer.items():
+        total[name] = total.get(name, 0) + value if type(value) is int else value
+    if resume is not None:
+        return replace(call, body=(call.body or {}) | {"resume": resume})
+    return call if more else None
 
 
 def reward(trajectory_id: str, value: float) -> Call:

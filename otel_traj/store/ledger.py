@@ -3,7 +3,7 @@
 Its row is the lock that orders a reward, a patch or a deletion against assembly, even before the trajectory exists.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import astuple, dataclass
 
 from psycopg import Connection
@@ -49,6 +49,42 @@ UPDATE otel_traj.ledger SET frozen = true WHERE organization_id = %(organization
 )
 """
 
+_FROZEN = """
+WITH frozen AS (
+    SELECT organization_id, id, deleted FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen
+), noted AS (
+    INSERT INTO otel_traj.resurfaced (organization_id, id) SELECT organization_id, id FROM frozen WHERE deleted
+)
+SELECT id FROM frozen
+"""
+
+_TAKE_RESURFACED = """
+DELETE FROM otel_traj.resurfaced WHERE key IN (
+    SELECT key FROM otel_traj.resurfaced WHERE organization_id = %s FOR UPDATE SKIP LOCKED
+) RETURNING id
+"""
+
+# Foreign keys take the embeddings, the words and the other queues along.
+_BURY = """
+WITH gone AS (
+    DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
+    RETURNING key, id, created_at
+), dequeued AS (
+    DELETE FROM otel_traj.reembedding_queue WHERE (model, trajectory_key) IN (
+        SELECT model, trajectory_key FROM otel_traj.reembedding_queue
+        WHERE model = ANY(ARRAY(SELECT model FROM otel_traj.embedding_models))
+            AND trajectory_key = ANY(ARRAY(SELECT key FROM gone)) FOR UPDATE SKIP LOCKED
+    )
+), buried AS (
+    UPDATE otel_traj.ledger l SET frozen = true, deleted = true, reward = NULL, reward_time_ns = NULL,
+        listed_at = coalesce((SELECT created_at FROM gone WHERE gone.id = l.id), l.listed_at)
+    WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
+)
+SELECT count(*) FROM gone
+"""
+
+_PARTS = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND successor_id = ANY(%s)"
+
 
 def lock(connection: Connection, organization_id: str, run_ids: Mapping[str, str | None]) -> dict[str, Entry]:
     """Lock the entries of these ids (the keys of `run_ids`), making those that are new."""
@@ -79,8 +115,51 @@ def lock_current(connection: Connection, organization_id: str, trajectory_id: st
 
 
 def frozen_among(connection: Connection, organization_id: str, ids: list[str]) -> list[str]:
-    query = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen"
-    return [found for (found,) in connection.execute(query, (organization_id, ids))]
+    """For assembly, which leaves these runs out. The deleted ones are noted for `take_resurfaced`."""
+    return [found for (found,) in connection.execute(_FROZEN, (organization_id, ids))]
+
+
+def take_resurfaced(connection: Connection, organization_id: str) -> set[str]:
+    return {found for (found,) in connection.execute(_TAKE_RESURFACED, (organization_id,))}
+
+
+def deleted_among(connection: Connection, organization_id: str, ids: Collection[str]) -> list[str]:
+    query = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND deleted"
+    return [found for (found,) in connection.execute(query, (organization_id, list(ids)))]
+
+
+def kept_among(connection: Connection, organization_id: str, ids: Collection[str]) -> set[str]:
+    """Those that spans neither revise nor delete."""
+    query = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen AND NOT deleted"
+    return {found for (found,) in connection.execute(query, (organization_id, list(ids)))}
+
+
+def run_ids_of(connection: Connection, organization_id: str, ids: Collection[str]) -> list[str]:
+    query = "SELECT run_id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND run_id IS NOT NULL"
+    return [found for (found,) in connection.execute(query, (organization_id, list(ids)))]
+
+
+def current_ids(connection: Connection, organization_id: str, ids: Collection[str]) -> set[str]:
+    """`current_id` of each."""
+    query = "SELECT id, successor_id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s)"
+    current: set[str] = set()
+    while ids:
+        successors = {row[0]: row[1] for row in connection.execute(query, (organization_id, list(ids))) if row[1]}
+        current |= {given for given in ids if given not in successors}
+        ids = set(successors.values())
+    return current
+
+
+def bury(connection: Connection, organization_id: str, run_ids: Mapping[str, str | None]) -> int:
+    """Mark these ids and those that they superseded as deleted. Returns how many stored trajectories went."""
+    if not run_ids:
+        return 0
+    ids, frontier = dict(run_ids), list(run_ids)
+    while frontier := [row[0] for row in connection.execute(_PARTS, (organization_id, frontier)) if row[0] not in ids]:
+        ids |= dict.fromkeys(frontier)
+    lock(connection, organization_id, ids)
+    [(count,)] = connection.execute(_BURY, {"organization_id": organization_id, "ids": list(ids)})
+    return int(count)
 
 
 def freeze(connection: Connection, organization_id: str, ids: list[str]) -> None:

@@ -13,7 +13,7 @@ from otel_traj import jsontext
 from otel_traj.document import Trajectory, read_data
 from otel_traj.errors import NotFoundError
 from otel_traj.scores import RewardRange
-from otel_traj.store import ledger
+from otel_traj.store import erasure, ledger
 from otel_traj.store.calls import call_columns
 from otel_traj.store.columns import data_columns, label, labels, read_record, record_columns, task_in
 from otel_traj.store.database import Database
@@ -133,19 +133,12 @@ class Records:
             return _read(connection, organization_id, entry.id) if exists else None
 
     def delete(self, organization_id: str, trajectory_id: str) -> None:
-        with self.database.transaction() as connection:
-            entry = ledger.lock_current(connection, organization_id, trajectory_id)
-            gone = connection.execute(
-                f"""
-                WITH gone AS (DELETE FROM otel_traj.trajectories t WHERE {_ONE} RETURNING created_at)
-                UPDATE otel_traj.ledger t
-                SET frozen = true, deleted = true, listed_at = gone.created_at, reward = NULL, reward_time_ns = NULL
-                FROM gone WHERE {_ONE}
-                """,
-                {"organization_id": organization_id, "id": entry.id},
-            )
-            if not gone.rowcount:
+        def work(connection: Connection) -> None:
+            # Raising also takes back the mark that would keep the id from ever being stored.
+            if not erasure.delete(connection, organization_id, [label(trajectory_id)]).erased:
                 raise not_found(trajectory_id)
+
+        erasure.in_transaction(self.database, work)
 
     def _take_reward(self, entry: ledger.Entry, reward: float | None) -> dict[str, Any]:
         # A correction wins even over a reward from an agent whose clock runs ahead.

@@ -15,7 +15,7 @@ from otel_traj.assembly import Assembled
 from otel_traj.document import format_time, trajectory_id
 from otel_traj.observation import Evaluation
 from otel_traj.scores import RewardRange
-from otel_traj.store import ledger
+from otel_traj.store import erasure, ledger, scrubbing
 from otel_traj.store.calls import CALL_COLUMNS, call_columns
 from otel_traj.store.columns import DATA_COLUMNS, data_columns, label, labels
 from otel_traj.store.records import queue_for_processing
@@ -79,9 +79,13 @@ class Revisions:
             if run := run_of.get(entry.run_id or ""):
                 parts[run.id].append(entry)
         rows = []
+        erased = scrubbing.erased_among(self.connection, self.organization_id, runs)
+        buried: dict[str, str | None] = {}
         for run in runs:
             survivor = _unite(entries[run.id], parts[run.id], run.reward)
-            if not survivor.frozen and (row := self._row(run, survivor))["digest"] != digests.get(run.id):
+            if survivor.deleted or (run.id in erased and not survivor.frozen):
+                buried[run.id] = run.run_id
+            elif not survivor.frozen and (row := self._row(run, survivor))["digest"] != digests.get(run.id):
                 rows.append(row)
         changed = [entry for key, entry in entries.items() if entry != before[key]]
         ledger.save(self.connection, self.organization_id, changed)
@@ -94,6 +98,17 @@ class Revisions:
             elif entry.id in digests:
                 self.rewards.publish(entry)
         queue_for_processing(self.connection, self.organization_id, [row["id"] for row in rows])
+        ledger.bury(self.connection, self.organization_id, buried)
+        deleted = {entry.id for entry in entries.values() if entry.deleted}
+        self._scrub(deleted, {trace for run in runs if run.id in buried for trace in run.data.metadata.trace_ids})
+
+    def _scrub(self, deleted: set[str], trace_ids: set[str]) -> None:
+        """Late and repeated spans of deleted runs go in the round that meets them."""
+        if deleted := deleted | ledger.take_resurfaced(self.connection, self.organization_id):
+            trace_ids = trace_ids | scrubbing.traces_of(self.connection, self.organization_id, deleted)
+        # Whoever holds one of them will assemble it, or has made it due.
+        if groups := scrubbing.lock(self.connection, self.organization_id, trace_ids, wait=False):
+            erasure.scrub(self.connection, self.organization_id, groups)
 
     def _row(self, run: Assembled, entry: ledger.Entry) -> dict[str, Any]:
         data = jsontext.dumps(run.data)
