@@ -133,13 +133,15 @@ class _Window:
 
     def _read_more(self) -> bool:
         """At least doubles what is held, so that a long record is not parsed over and over."""
-        pieces = [self._text[self._position :]]
+        # What stands before the record on its line tells where the next one begins, if this one is broken.
+        cut = max(self._line_start, self._position - _DEEPEST_INDENT, 0)
+        pieces = [self._text[cut:]]
         wanted = len(pieces[0])
         for block in self._blocks:
             pieces.append(block)
             if (wanted := wanted - len(block)) < 0:
                 break
-        self._text, self._line_start, self._position = "".join(pieces), self._line_start - self._position, 0
+        self._text, self._line_start, self._position = "".join(pieces), self._line_start - cut, self._position - cut
         return len(self._text) > len(pieces[0])
 
 
