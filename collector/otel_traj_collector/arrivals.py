@@ -3,7 +3,7 @@
 import os
 import socket
 import threading
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from copy import deepcopy
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -13,12 +13,14 @@ from msgspec import Struct, field
 from otel_traj.dialects.reading import read_batch
 from otel_traj.observation import CallDetail, ModelCall, Observation
 from otel_traj.otlp import Batch, Signal
+from otel_traj_collector.monitoring.counts import Counts
 
 WITHOUT_CONTENT = "calls_without_content"
+REMEMBERED_SPANS = 10_000
 
-_REMEMBERED_SPANS = 10_000
 _MAX_REASON_CHARACTERS = 300
 
+SpanKey = tuple[str, str]  # An organisation and a span id.
 _Value = TypeVar("_Value")
 
 
@@ -35,6 +37,11 @@ class Tally(Struct):
             self.last_at = datetime.now(UTC)
             self.last_reason = reason and reason[:_MAX_REASON_CHARACTERS]
 
+    def include(self, other: "Tally") -> None:
+        self.count += other.count
+        if other.last_at and (not self.last_at or other.last_at > self.last_at):
+            self.last_at, self.last_reason = other.last_at, other.last_reason
+
 
 class SignalCounts(Struct):
     """`requests` were accepted and `refused` ones were not. The others count spans or log records."""
@@ -44,35 +51,73 @@ class SignalCounts(Struct):
     records: Tally = field(default_factory=Tally)
     unusable: Tally = field(default_factory=Tally)
     late: Tally = field(default_factory=Tally)
+    over_limit: Tally = field(default_factory=Tally)
 
 
 class Received(Struct):
-    """One process's counts for one organisation. The signal `unknown` has the requests sent to a wrong path."""
+    """One service's counts for one organisation. The signal `unknown` has the requests sent to a wrong path."""
 
     process: str
     since: datetime
     signals: dict[str, SignalCounts] = field(default_factory=dict)
     dialects: dict[str, dict[str, Tally]] = field(default_factory=dict)
 
+    def include(self, other: "Received") -> None:
+        for signal, counts in other.signals.items():
+            own = self.signals.setdefault(signal, SignalCounts())
+            for name in SignalCounts.__struct_fields__:
+                getattr(own, name).include(getattr(counts, name))
+        for dialect, kinds in other.dialects.items():
+            for kind, tally in kinds.items():
+                self.dialects.setdefault(dialect, {}).setdefault(kind, Tally()).include(tally)
+        self.since = min(self.since, other.since)
+
 
 class Arrivals:
-    def __init__(self) -> None:
+    def __init__(self, pid: int | None = None) -> None:
+        """`pid` is the process that stands for the service, if that is not this one."""
+        self.counts = Counts()
         self._lock = threading.Lock()
-        process, since = f"{socket.gethostname()}:{os.getpid()}", datetime.now(UTC)
+        process, since = f"{socket.gethostname()}:{pid or os.getpid()}", datetime.now(UTC)
         self._received: dict[str, Received] = defaultdict(lambda: Received(process, since))
-        # A call's content may come in log records, before its span or after it. Keys are organisation and span id.
-        self._awaiting_content: OrderedDict[tuple[str, str], str] = OrderedDict()
-        self._content_in_logs: OrderedDict[tuple[str, str], None] = OrderedDict()
+        # A call's content may come in log records, before its span or after it, and to another process.
+        self._awaiting_content: OrderedDict[SpanKey, str] = OrderedDict()
+        self._content_in_logs: OrderedDict[SpanKey, None] = OrderedDict()
+        self._newly_logged: deque[SpanKey] = deque(maxlen=REMEMBERED_SPANS)
 
     def of(self, organization_id: str) -> Received:
         with self._lock:
             return deepcopy(self._received[organization_id])
 
+    def of_all(self) -> dict[str, Received]:
+        with self._lock:
+            return deepcopy(dict(self._received))
+
+    def exchange_logged(self, elsewhere: list[SpanKey]) -> list[SpanKey]:
+        """Learn whose content other processes got in log records, and say whose this one got since the last time."""
+        with self._lock:
+            for key in elsewhere:
+                self._note_logged(key)
+            here = list(self._newly_logged)
+            self._newly_logged.clear()
+            return here
+
     def refuse(self, organization_id: str, signal: str, reason: str) -> None:
         with self._lock:
             self._received[organization_id].signals.setdefault(signal, SignalCounts()).refused.add(1, reason)
 
-    def add(self, organization_id: str, signal: Signal, batch: Batch, read: list[Observation], late: int) -> None:
+    def add(
+        self,
+        organization_id: str,
+        signal: Signal,
+        batch: Batch,
+        read: list[Observation],
+        late: int,
+        over_limit: int = 0,
+    ) -> None:
+        self.counts.add("received", signal, amount=len(batch.spans) + len(batch.logs) + batch.rejected)
+        for reason, count in (("unusable", batch.rejected), ("late", late), ("over_limit", over_limit)):
+            self.counts.add("discarded", signal, reason, amount=count)
         bare_calls = _dialects_of_bare_calls(batch, read)
         logged = [o.span_id for o in read if isinstance(o, CallDetail) and (o.input or o.output)]
         with self._lock:
@@ -82,6 +127,7 @@ class Arrivals:
             counts.records.add(len(batch.spans) + len(batch.logs))
             counts.unusable.add(batch.rejected, batch.rejection)
             counts.late.add(late)
+            counts.over_limit.add(over_limit)
             for (dialect, kind), count in batch.counts.items():
                 received.dialects.setdefault(dialect, {}).setdefault(kind, Tally()).add(count)
             for span_id, dialect in bare_calls:
@@ -90,9 +136,13 @@ class Arrivals:
                 else:
                     _remember(self._awaiting_content, (organization_id, span_id), dialect)
             for span_id in logged:
-                _remember(self._content_in_logs, (organization_id, span_id), None)
-                if waiting := self._awaiting_content.pop((organization_id, span_id), None):
-                    _count_as_whole(received.dialects[waiting])
+                self._newly_logged.append((organization_id, span_id))
+                self._note_logged((organization_id, span_id))
+
+    def _note_logged(self, key: SpanKey) -> None:
+        _remember(self._content_in_logs, key, None)
+        if waiting := self._awaiting_content.pop(key, None):
+            _count_as_whole(self._received[key[0]].dialects[waiting])
 
 
 def _dialects_of_bare_calls(batch: Batch, read: list[Observation]) -> list[tuple[str, str]]:
@@ -118,7 +168,7 @@ def _count_as_whole(kinds: dict[str, Tally]) -> None:
     kinds.setdefault("calls", Tally()).add(1)
 
 
-def _remember(recent: OrderedDict[tuple[str, str], _Value], key: tuple[str, str], value: _Value) -> None:
+def _remember(recent: OrderedDict[SpanKey, _Value], key: SpanKey, value: _Value) -> None:
     recent[key] = value
-    if len(recent) > _REMEMBERED_SPANS:
+    if len(recent) > REMEMBERED_SPANS:
         recent.popitem(last=False)

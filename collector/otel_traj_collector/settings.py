@@ -21,6 +21,7 @@ DEFAULT_GRPC_PORT = 6317
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|)")
 _UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _LONGEST_DAYS = 3650
+_MOST_WORKERS = 64
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Settings:
     database_url: str | None = field(default=None, repr=False)  # It may hold a password.
     processing: bool = True
     workers: int = 1
+    drain_s: float = 20
     access: AccessSettings = field(default_factory=AccessSettings)
     redactor: Redactor = field(default_factory=Redactor.from_environment)
     retention: RetentionSettings = field(default_factory=RetentionSettings)
@@ -53,6 +55,17 @@ class Settings:
             raise SetupError("--port and --grpc-port are the same. Change one of them.")
         if self.revision_window_s < self.idle_s:
             raise SetupError("--revision-window is shorter than --idle-timeout. Raise the one or lower the other.")
+
+    @property
+    def grace_s(self) -> int:
+        """The part of `drain_s` that requests in flight get."""
+        return max(1, int(self.drain_s / 2))
+
+
+def parse_workers(text: str) -> int:
+    if not (re.fullmatch(r"[0-9]{1,3}", text) and 1 <= int(text) <= _MOST_WORKERS):
+        raise SetupError(f"--workers (OTEL_TRAJ_WORKERS) must be a number from 1 to {_MOST_WORKERS}, not {text!r}.")
+    return int(text)
 
 
 def parse_port(text: str, setting: str = "--port (OTEL_TRAJ_PORT)") -> int:

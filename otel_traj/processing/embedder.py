@@ -54,6 +54,11 @@ def describe(error: Exception) -> str:
     return str(error) if isinstance(error, Error) else shorten(f"{type(error).__name__}: {error}", 300)
 
 
+def loggable(error: Exception) -> str:
+    """Like `describe`, but without what a foreign error says, which may quote a run."""
+    return str(error) if isinstance(error, UnavailableError | SetupError) else type(error).__name__
+
+
 class ModelLoader:
     """Loads an embedder on a thread of its own, and keeps trying until it works. So too after an outage."""
 

@@ -98,6 +98,11 @@ class Processor:
     def has_judge(self) -> bool:
         return self._judge is not None
 
+    @property
+    def failures(self) -> dict[str, int]:
+        """By step, the attempts on a run that have failed in this process."""
+        return {"processing": self._worker.failures, "judge": self._judging.failures if self._judging else 0}
+
     def rank(self, organization_id: str, ids: Sequence[str]) -> ranking.Ranking:
         if not self._judge:
             raise SetupError(NO_JUDGE)

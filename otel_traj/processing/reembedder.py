@@ -6,7 +6,7 @@ import time
 
 from otel_traj.assembly.recalled import without_recalled
 from otel_traj.errors import UnavailableError
-from otel_traj.processing.embedder import Embedder, ModelLoader, describe
+from otel_traj.processing.embedder import Embedder, ModelLoader, loggable
 from otel_traj.store.database import Database
 from otel_traj.store.embeddings import Embedded, Embeddings
 from otel_traj.store.reembedding import Backlog, Texts
@@ -60,7 +60,7 @@ class Reembedder:
                 busy = False  # The model's loader or the worker reports an outage.
             except Exception as error:
                 if not failing and not stopped.is_set():
-                    logger.warning("Re-embedding is paused, and will resume by itself. %s", describe(error))
+                    logger.warning("Re-embedding is paused, and will resume by itself. %s", loggable(error))
                 busy, failing = False, True
             if not busy:
                 stopped.wait(POLL_S if self._backlog or failing else 0.1)
@@ -97,7 +97,7 @@ class Reembedder:
                 for run in leased:
                     self._embed(embedder, backlog, [run])
                 return
-            logger.warning("A run could not be re-embedded, and is found by its words alone. %s", describe(error))
+            logger.warning("A run could not be re-embedded, and is found by its words alone. %s", loggable(error))
             vectors = {}
         if vectors:
             Embeddings(self._database).ensure_indexes(backlog.model, len(vectors[texts[0]]))

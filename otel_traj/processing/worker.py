@@ -10,7 +10,7 @@ import psycopg
 
 from otel_traj.assembly.recalled import without_recalled
 from otel_traj.errors import Error, UnavailableError
-from otel_traj.processing.embedder import Embedder, ModelLoader, describe
+from otel_traj.processing.embedder import Embedder, ModelLoader, describe, loggable
 from otel_traj.processing.summary import summarise
 from otel_traj.store.database import Database
 from otel_traj.store.embeddings import Embedded, Embeddings
@@ -34,6 +34,7 @@ class Worker:
     def __init__(
         self, database: Database, model: ModelLoader, plan_judging: Callable[[Job], None] | None = None
     ) -> None:
+        self.failures = 0
         self._plan_judging = plan_judging
         self._jobs = Jobs(database)
         self._embeddings = Embeddings(database)
@@ -48,7 +49,7 @@ class Worker:
                 worked = self._work_batch(stopped)
             except Exception as error:
                 if not failing and not stopped.is_set():
-                    logger.warning("Processing is paused, and will resume by itself. %s", describe(error))
+                    logger.warning("Processing is paused, and will resume by itself. %s", loggable(error))
                 failing = True
                 stopped.wait(POLL_S)
                 continue
@@ -67,8 +68,9 @@ class Worker:
         except OUTAGES:
             raise
         except Exception as error:
+            self.failures += 1
             if retry_s is None:
-                logger.warning("A run of %r could not be processed. %s", job.agent_id, describe(error))
+                logger.warning("%s could not be processed. `otel-traj show` says why.", job.id)
                 self._jobs.fail(job, describe(error))
             else:
                 self._jobs.retry(job, retry_s)
@@ -96,6 +98,7 @@ class Worker:
         if job.running:
             self._jobs.drop(job)
         elif job.attempt > MAX_STARTS:
+            self.failures += 1
             self._jobs.fail(job, f"Processing was started {MAX_STARTS} times and never ended. Check the worker's log.")
         else:
             retry_s = RETRY_DELAYS_S[job.attempt - 1] if job.attempt <= len(RETRY_DELAYS_S) else None

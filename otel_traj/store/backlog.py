@@ -1,4 +1,4 @@
-"""What an organisation has stored, and what still waits to be done."""
+"""What is stored, and what still waits to be done."""
 
 from msgspec import Struct
 from psycopg import Connection
@@ -30,6 +30,28 @@ SELECT stored.*, assembly.*, (SELECT count(*) FROM aside),
     (SELECT coalesce(json_object_agg(judge_state, judge_reason), '{}') FROM reasons)
 FROM stored, assembly
 """
+
+# Of all organisations. It reads only what waits, so its cost does not grow with what is stored.
+_QUEUES = """
+SELECT name, count, greatest(extract(epoch FROM now() - oldest), 0)::float8 FROM (
+    SELECT 'assembly', count(*), min(due_at) FROM otel_traj.traces WHERE changed AND due_at IS NOT NULL
+    UNION ALL SELECT 'processing', count(*), min(due_at) FROM otel_traj.processing_queue WHERE due_at < 'infinity'
+    UNION ALL SELECT 'judge', count(*), min(due_at) FROM otel_traj.judge_queue WHERE due_at < 'infinity'
+    UNION ALL SELECT 'parked', count(*), NULL FROM otel_traj.processing_queue WHERE due_at = 'infinity'
+    UNION ALL SELECT 'set_aside', count(*), NULL FROM otel_traj.traces WHERE error IS NOT NULL
+) AS queue (name, count, oldest)
+"""
+
+
+class Queues(Struct):
+    waiting: dict[str, tuple[int, float]]  # By queue: how many, and for how many seconds the oldest has been due.
+    parked: int
+    set_aside: int
+
+
+def queues(connection: Connection) -> Queues:
+    found = {name: (count, overdue_s) for name, count, overdue_s in connection.execute(_QUEUES)}
+    return Queues(parked=found.pop("parked")[0], set_aside=found.pop("set_aside")[0], waiting=found)
 
 
 class Backlog(Struct):

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
 from otel_traj.dialects.reading import DIALECTS
@@ -22,6 +22,7 @@ class Diagnostics(Struct, kw_only=True):
 
     now: datetime
     grpc_port: int | None
+    workers: int
     processing: bool
     judging: bool
     database_problem: str | None = None
@@ -32,12 +33,14 @@ class Diagnostics(Struct, kw_only=True):
 
 
 @router.get("/v1/diagnostics", **operation({200: Diagnostics}))
-def diagnostics(organization_id: Organization, backend: AppBackend) -> Response:
+def diagnostics(request: Request, organization_id: Organization, backend: AppBackend) -> Response:
     """What arrived, what was not kept, and what waits. This answers also while the database does not."""
-    received = backend.arrivals.of(organization_id)
+    totals = request.app.state.monitor.totals()
+    received = totals.received.get(organization_id) or backend.arrivals.of(organization_id)
     found = Diagnostics(
         now=datetime.now(UTC),
         grpc_port=backend.settings.grpc_port or None,
+        workers=backend.settings.workers,
         processing=backend.settings.processing,
         judging=backend.processor.has_judge,
         received=received,

@@ -1,26 +1,42 @@
 """`otel-traj serve`: the service in the foreground, until it is told to stop."""
 
 import gc
-import logging
 import signal
+import sys
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from otel_traj.errors import UnavailableError
+from otel_traj.errors import Error, UnavailableError
 from otel_traj.scores import RewardRange
 from otel_traj_collector.cli.extras import require_server
 from otel_traj_collector.cli.service_options import access, limits, redaction, retention
 from otel_traj_collector.cli.service_options.database import data_folder, database_options
-from otel_traj_collector.cli.service_options.kinds import is_on, option, switch
+from otel_traj_collector.cli.service_options.kinds import Given, is_on, option, switch
 from otel_traj_collector.cli.service_options.models import model_options
-from otel_traj_collector.settings import DEFAULT_GRPC_PORT, Settings, parse_duration_s, parse_grpc_port, parse_port
+from otel_traj_collector.cli.service_options.process import drain_s, log_as_asked, process_options
+from otel_traj_collector.settings import (
+    DEFAULT_GRPC_PORT,
+    Settings,
+    parse_duration_s,
+    parse_grpc_port,
+    parse_port,
+    parse_workers,
+)
+from otel_traj_collector.stopping import POLL_S, StopRequest
+
+if TYPE_CHECKING:
+    from otel_traj_collector.service import Service
+
+# For the supervisor to end frozen children, and stop the embedded database after them.
+_SUPERVISOR_EXTRA_S = 3
 
 _OPTIONS: list[click.Parameter] = [
     option("host", "ADDRESS", Settings.host, "The address to listen on."),
     option("port", "PORT", Settings.port, "The port for OTLP/HTTP and REST. 0 takes a free one."),
     option("grpc-port", "PORT", DEFAULT_GRPC_PORT, "The port for OTLP/gRPC. 0 switches it off."),
+    option("workers", "N", 1, "How many processes serve these ports."),
     *database_options(),
     *access.OPTIONS,
     *redaction.OPTIONS,
@@ -31,6 +47,7 @@ _OPTIONS: list[click.Parameter] = [
     option("revision-window", "DURATION", "24h", "How long late spans can still revise a trajectory."),
     *model_options(),
     switch("no-processing", "Do not summarise, judge and embed in the background."),
+    *process_options(),
 ]
 
 
@@ -40,52 +57,108 @@ def serve(**given: Any) -> None:
     require_server()
     # Imports make many objects and no garbage, so collecting among them only costs time, then and later.
     gc.disable()
+    settings = _settings(given)
+    log_as_asked(given)
+    if settings.workers == 1:
+        _serve_alone(settings)
+    else:
+        _supervise(settings, given)
+
+
+def _settings(given: Given) -> Settings:
     from otel_traj.processing.judging.settings import JudgeSettings
 
-    _serve_until_stopped(
-        Settings(
-            host=given["host"],
-            port=parse_port(given["port"]),
-            grpc_port=parse_grpc_port(given["grpc_port"]),
-            data_dir=data_folder(given["data_dir"]),
-            database_url=given["database_url"] or None,
-            processing=not is_on(given, "no-processing"),
-            access=access.read(given),
-            redactor=redaction.read(given),
-            retention=retention.read(given),
-            limits=limits.read(given),
-            reward_range=RewardRange.parse(given["reward_range"]),
-            idle_s=parse_duration_s(given["idle_timeout"], "--idle-timeout (OTEL_TRAJ_IDLE_TIMEOUT)"),
-            revision_window_s=parse_duration_s(
-                given["revision_window"], "--revision-window (OTEL_TRAJ_REVISION_WINDOW)"
-            ),
-            embedding_model=given["embedding_model"],
-            embedding_base_url=given["embedding_base_url"],
-            judge=JudgeSettings.read(given),
-        )
+    return Settings(
+        host=given["host"],
+        port=parse_port(given["port"]),
+        grpc_port=parse_grpc_port(given["grpc_port"]),
+        data_dir=data_folder(given["data_dir"]),
+        database_url=given["database_url"] or None,
+        processing=not is_on(given, "no-processing"),
+        workers=parse_workers(given["workers"]),
+        drain_s=drain_s(given),
+        access=access.read(given),
+        redactor=redaction.read(given),
+        retention=retention.read(given),
+        limits=limits.read(given),
+        reward_range=RewardRange.parse(given["reward_range"]),
+        idle_s=parse_duration_s(given["idle_timeout"], "--idle-timeout (OTEL_TRAJ_IDLE_TIMEOUT)"),
+        revision_window_s=parse_duration_s(given["revision_window"], "--revision-window (OTEL_TRAJ_REVISION_WINDOW)"),
+        embedding_model=given["embedding_model"],
+        embedding_base_url=given["embedding_base_url"],
+        judge=JudgeSettings.read(given),
     )
 
 
-def _serve_until_stopped(settings: Settings) -> None:
+def _serve_alone(settings: Settings) -> None:
     from otel_traj_collector.service import running
 
+    _collect_garbage_again()
+    with StopRequest(settings.drain_s) as stop, running(settings, assemble_last=True) as service:
+        _announce(settings, service.url, is_exposed=_is_exposed(service))
+        stop.wait(lambda: _check(service))
+
+
+def _supervise(settings: Settings, given: Given) -> None:
+    from otel_traj_collector.workers.supervisor import supervising
+
+    _collect_garbage_again()
+    with StopRequest(settings.drain_s + _SUPERVISOR_EXTRA_S) as stop, supervising(settings, given) as supervisor:
+        while not stop.is_made and not supervisor.has_started():
+            time.sleep(POLL_S)
+        if not stop.is_made:
+            _announce(settings, supervisor.url, is_exposed=supervisor.is_exposed)
+        stop.wait(supervisor.replace_ended)
+
+
+def serve_as_child() -> None:
+    """The program of each process of --workers. Its errors are the supervisor's to print."""
+    gc.disable()
+    # Ctrl-C reaches the whole process group, and the supervisor passes it on as SIGTERM.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    from otel_traj_collector.service import running
+    from otel_traj_collector.workers.link import Link, Started
+
+    _collect_garbage_again()
+    link = Link(*map(int, sys.argv[1:]))
+    log_as_asked(link.options)
+    try:
+        settings = _settings(link.options)
+        with StopRequest(settings.drain_s, on_ctrl_c=False) as stop:
+            link.follow(on_orphaned=stop.make)
+            with running(settings, link=link, assemble_last=True) as service:
+                link.tell(Started(is_exposed=_is_exposed(service)))
+                stop.wait(lambda: _check(service))
+    except Error as error:
+        link.tell(Started(error=str(error)))
+        sys.exit(1)
+
+
+def _collect_garbage_again() -> None:
     gc.freeze()
     gc.enable()
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
-    stop = StopRequest()
-    with running(settings) as service:
-        click.echo(f"otel-traj is listening on {service.url}")
-        click.echo(f"Data is in {whereabouts(settings)}")
-        if settings.grpc_port:
-            click.echo(f"OTLP/gRPC is on port {settings.grpc_port}")
-        if settings.judge and settings.judge.model:
-            click.echo(f"Runs are judged by {settings.judge.model}")
-        if not service.is_private and service.backend.gate.is_open():
-            click.echo(f"Warning: anyone who can reach {settings.host} can read and change trajectories.", err=True)
-        while not stop.is_made:
-            if not service.is_serving:
-                raise UnavailableError("The HTTP server stopped by itself. The log above says why.")
-            time.sleep(0.1)
+
+
+def _is_exposed(service: "Service") -> bool:
+    return not service.is_private and service.backend.gate.is_open()
+
+
+def _check(service: "Service") -> None:
+    if not service.is_serving:
+        raise UnavailableError("The HTTP server stopped by itself. The log above says why.")
+
+
+def _announce(settings: Settings, url: str, *, is_exposed: bool) -> None:
+    click.echo(f"otel-traj is listening on {url}")
+    click.echo(f"Data is in {whereabouts(settings)}")
+    if settings.grpc_port:
+        click.echo(f"OTLP/gRPC is on port {settings.grpc_port}")
+    if settings.workers > 1:
+        click.echo(f"Requests are served by {settings.workers} processes")
+    if settings.judge and settings.judge.model:
+        click.echo(f"Runs are judged by {settings.judge.model}")
+    if is_exposed:
+        click.echo(f"Warning: anyone who can reach {settings.host} can read and change trajectories.", err=True)
 
 
 def whereabouts(settings: Settings) -> str:
@@ -97,20 +170,3 @@ def whereabouts(settings: Settings) -> str:
         return f"{settings.data_dir or default_data_dir()} (embedded PostgreSQL)"
     parts = conninfo_to_dict(settings.database_url)
     return f"PostgreSQL ({' '.join(f'{key}={parts[key]}' for key in ('host', 'port', 'dbname') if key in parts)})"
-
-
-class StopRequest:
-    """The first signal only sets a flag, so that no start-up step is cut short. Ctrl-C again interrupts."""
-
-    def __init__(self) -> None:
-        self.is_made = False
-        signal.signal(signal.SIGINT, self._receive)
-        signal.signal(signal.SIGTERM, self._receive)
-        # A closed terminal stops the database too, unless we run under nohup.
-        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            signal.signal(signal.SIGHUP, self._receive)
-
-    def _receive(self, number: int, _frame: object) -> None:
-        if self.is_made and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        self.is_made = True

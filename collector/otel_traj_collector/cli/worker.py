@@ -1,19 +1,30 @@
 """`otel-traj worker`: processing without the service."""
 
-import logging
-import time
+from contextlib import ExitStack
+from typing import Any
 
 import click
 
 from otel_traj_collector.cli.extras import require_server
-from otel_traj_collector.cli.serve import StopRequest, whereabouts
+from otel_traj_collector.cli.serve import whereabouts
 from otel_traj_collector.cli.service_options.database import data_folder, database_options
+from otel_traj_collector.cli.service_options.kinds import option
 from otel_traj_collector.cli.service_options.models import model_options
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.cli.service_options.process import drain_s, log_as_asked, process_options
+from otel_traj_collector.settings import Settings, parse_port
+from otel_traj_collector.stopping import StopRequest
+
+_OPTIONS = [
+    *database_options(),
+    *model_options(),
+    option("metrics-port", "PORT", None, "Answer /healthz, /readyz and /metrics on this port. 0 takes a free one."),
+    option("metrics-host", "ADDRESS", Settings.host, "The address for that port."),
+    *process_options(),
+]
 
 
-@click.command(params=[*database_options(), *model_options()])
-def worker(data_dir: str | None, database_url: str | None, **models: str | None) -> None:
+@click.command(params=_OPTIONS)
+def worker(**given: Any) -> None:
     """Summarise, judge and embed stored trajectories, until stopped.
 
     Any number of workers can share a database. Give them all the same models as the service.
@@ -24,19 +35,29 @@ def worker(data_dir: str | None, database_url: str | None, **models: str | None)
     from otel_traj.processing.judging.settings import JudgeSettings
     from otel_traj.store.database import open_database
 
-    judge = JudgeSettings.read(models)
-    embedder = configured_embedder(models["embedding_model"], models["embedding_base_url"])
-    settings = Settings(data_dir=data_folder(data_dir), database_url=database_url or None)
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
-    stop = StopRequest()
-    with open_database(settings.database_url, settings.data_dir) as database:
+    judge = JudgeSettings.read(given)
+    embedder = configured_embedder(given["embedding_model"], given["embedding_base_url"])
+    settings = Settings(
+        host=given["metrics_host"] or Settings.host,
+        port=parse_port(given["metrics_port"] or "0", "--metrics-port (OTEL_TRAJ_METRICS_PORT)"),
+        data_dir=data_folder(given["data_dir"]),
+        database_url=given["database_url"] or None,
+        drain_s=drain_s(given),
+    )
+    log_as_asked(given)
+    with StopRequest(settings.drain_s) as stop, ExitStack() as stack:
+        database = stack.enter_context(open_database(settings.database_url, settings.data_dir))
         processor = Processor(database, embedder=embedder, judge=judge)
-        try:
-            processor.start()
-            click.echo(f"otel-traj is processing the trajectories in {whereabouts(settings)}")
-            if judge.model:
-                click.echo(f"Runs are judged by {judge.model}")
-            while not stop.is_made:
-                time.sleep(0.1)
-        finally:
-            processor.stop()
+        url = None
+        if given["metrics_port"]:
+            from otel_traj_collector.monitoring.probes import serving_probes
+
+            url = stack.enter_context(serving_probes(settings, database, processor))
+        stack.callback(processor.stop)
+        processor.start()
+        click.echo(f"otel-traj is processing the trajectories in {whereabouts(settings)}")
+        if judge.model:
+            click.echo(f"Runs are judged by {judge.model}")
+        if url:
+            click.echo(f"Metrics are at {url}/metrics")
+        stop.wait()

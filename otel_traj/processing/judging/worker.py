@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
-from otel_traj.processing.embedder import describe
+from otel_traj.processing.embedder import describe, loggable
 from otel_traj.processing.judging.limits import CapReachedError, LimitedJudge, renewing
 from otel_traj.processing.judging.model import JudgeError
 from otel_traj.processing.judging.questions import about_run, judgement_in
@@ -28,6 +28,7 @@ NO_CONTENT = "The run has no recorded content to judge. `otel-traj doctor` says 
 
 class JudgeWorker:
     def __init__(self, database: Database, judge: LimitedJudge, on_judged: Callable[[], None]) -> None:
+        self.failures = 0
         self._woken = threading.Event()
         self._stopped = threading.Event()
         self._thread: threading.Thread | None = None
@@ -99,7 +100,7 @@ class JudgeWorker:
             except OUTAGES:
                 pass  # The processing worker logs it.
             except Exception as error:
-                logger.warning("Judging is paused, and will resume by itself. %s", describe(error))
+                logger.warning("Judging is paused, and will resume by itself. %s", loggable(error))
                 stopped.wait(30)
             if not stopped.is_set():
                 self._woken.wait(POLL_S)
@@ -133,12 +134,14 @@ class JudgeWorker:
             return self._judgements.give_up(hold, "skipped", str(error))
         except Exception as error:
             if isinstance(error, JudgeError) and error.retry_after_s is not None and retry_s is not None:
+                self.failures += 1
                 return self._judgements.retry(hold, max(retry_s, error.retry_after_s), f"{error} It is asked again.")
             return self._fail(hold, describe(error), answer.usage if answer else None)
         self._on_judged()
         return stored
 
     def _fail(self, hold: Hold, reason: str, usage: Usage | None = None) -> bool:
+        self.failures += 1
         # The reason stays out of the log, since it may quote a conversation.
         logger.warning("%s could not be judged. `otel-traj show` says why.", hold.job.id)
         return self._judgements.give_up(hold, "failed", f"{reason} `otel-traj process --failed` tries again.", usage)

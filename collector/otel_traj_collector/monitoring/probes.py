@@ -1,0 +1,51 @@
+"""Probes and metrics for a process that has no other port."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from fastapi import FastAPI, Response
+from fastapi.responses import JSONResponse
+
+from otel_traj.processing import Processor
+from otel_traj.store.database import Database
+from otel_traj_collector.arrivals import Arrivals
+from otel_traj_collector.listening import HttpServer, listen, url_of
+from otel_traj_collector.monitoring.monitor import MEDIA_TYPE, Monitor
+from otel_traj_collector.monitoring.reports import report_of
+from otel_traj_collector.settings import Settings
+
+
+@contextmanager
+def serving_probes(settings: Settings, database: Database, processor: Processor) -> Iterator[str]:
+    """Yields their address."""
+    app = _app(Monitor(database, partial(report_of, Arrivals(), processor)))
+    with listen(settings.host, settings.port, "--metrics-port", "--metrics-host") as listener:
+        server = HttpServer(app, listener, settings.access, grace_s=1)
+        try:
+            server.start()
+            yield url_of(settings, listener.getsockname()[1])
+        finally:
+            server.stop()
+
+
+def _app(monitor: Monitor) -> FastAPI:
+    app = FastAPI(
+        openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+    )
+
+    @app.get("/healthz")
+    async def liveness() -> Response:
+        return JSONResponse({"status": "ok"})
+
+    @app.get("/readyz")
+    def readiness() -> Response:
+        if monitor.queues() is None:
+            return JSONResponse({"detail": "The database does not answer."}, 503)
+        return JSONResponse({"status": "ok"})
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        return Response(monitor.text(), media_type=MEDIA_TYPE)
+
+    return app
