@@ -3,10 +3,17 @@
 import json
 import math
 import re
+from array import array
+from itertools import accumulate
 from typing import Any
 
 import msgspec
 
+# Far enough below Python's recursion limit that whatever is kept can be read again from any depth of stack.
+MAX_DEPTH = 256
+
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -62,6 +69,18 @@ def loads(text: str | bytes) -> Any:
         raise ValueError("JSON is nested too deeply") from None
 
 
+def is_too_deep(text: str | bytes, limit: int = MAX_DEPTH) -> bool:
+    """Whether this JSON text nests more than `limit` levels."""
+    if len(text) <= 2 * limit:
+        return False
+    data = text.encode("utf-8", "replace") if isinstance(text, str) else text
+    if data.count(b"[") + data.count(b"{") <= limit:
+        return False
+    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_DEPTH_STEPS, _NOT_STRUCTURE)
+    steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    return max(accumulate(array("b", steps)), default=0) > limit
+
+
 def as_text(value: Any) -> str:
     """A string as it is, any other value as JSON text on one line."""
     if isinstance(value, str):
@@ -70,8 +89,8 @@ def as_text(value: Any) -> str:
 
 
 def parsed(value: Any) -> Any:
-    """The object or array that `value` spells in JSON text. Any other value is returned as it is."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+    """The object or array that `value` spells in JSON text. Any other value, or one too deep, comes back as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") and not is_too_deep(value):
         try:
             return loads(value)
         except ValueError:

@@ -1,8 +1,10 @@
 """One conversation from calls that each repeat its history."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -28,20 +30,22 @@ class _Thread:
         self.entries: list[Entry] = []
         # The latest step whose prompt was seen.
         self.last_seen: Step | None = None
-        self._inputs: dict[Step, list[Message]] = {}
+        self.last_input: list[Message] = []
+        # Each input as the start of a list that later ones extend, since requests need not repeat their history.
+        self._inputs: dict[Step, tuple[list[Message], int]] = {}
         self._index: dict[str, list[Entry]] = defaultdict(list)
         self._indexed = 0
-
-    @property
-    def last_input(self) -> list[Message]:
-        return self._inputs[self.last_seen] if self.last_seen else []
 
     def add(self, call: Call) -> None:
         step, facts = Step(call), call.facts
         messages = self._whole_input(step)
         if messages is not None:
-            _Prompt(self, step, messages).read()
-            self.last_seen, self._inputs[step] = step, messages
+            prompt = _Prompt(self, step, messages)
+            prompt.read()
+            if not prompt.extends:
+                self.last_input = []
+            self.last_input += messages[prompt.start :]
+            self.last_seen, self._inputs[step] = step, (self.last_input, len(messages))
         if facts.output and (facts.output.content or facts.output.tool_calls or not facts.error):
             step.reply = self.new_entry(facts.output, facts.end_ns, step)
             step.unsent = [Entry(message) for message in facts.unsent]
@@ -66,11 +70,12 @@ class _Thread:
         if facts.input is None or not (facts.previous_response_id or facts.input_is_partial):
             return facts.input
         earlier = self._continued_by(facts)
-        if earlier is None or (kept := self._inputs.get(earlier)) is None:
+        if earlier is None or earlier not in self._inputs:
             step.lacks_earlier_history = True
             return facts.input
         step.lacks_earlier_history |= earlier.lacks_earlier_history
-        kept = [*kept, earlier.reply.message] if earlier.reply else kept
+        shared, size = self._inputs[earlier]
+        kept = shared[:size] + ([earlier.reply.message] if earlier.reply else [])
         if not facts.input or facts.input[0].role != "system":
             return kept + facts.input
         # Instructions are sent anew with each request, and replace the last ones.
@@ -100,7 +105,7 @@ class _Prompt:
         earlier, size = thread.last_seen, len(thread.last_input)
         self.extends = earlier is not None and messages[:size] == thread.last_input
         self.start = size if self.extends else 0
-        self.entries: list[Entry] = list(earlier.prompt or []) if earlier and self.extends else []
+        self.entries: list[Entry] = (earlier.shown or []) if earlier and self.extends else []
         self.replays: dict[Entry, Replay] = {}
         # The assistant message that results now answer, and which of its calls they have answered.
         self.asker: Entry | None = None
@@ -127,7 +132,7 @@ class _Prompt:
                 self._other(message)
         self._note_omissions()
         self._mark_context()
-        self.step.prompt = self.entries
+        self.step.shown, self.step.shown_count = self.entries, len(self.entries)
 
     def _assistant(self, message: Message, *, is_last: bool) -> None:
         for entry, open_to_gaps in self._replies_for(message, is_last):
@@ -230,11 +235,13 @@ class _Prompt:
             )
         self._show(known or self._new(message))
 
-    def _unused_like(self, message: Message) -> list[Entry]:
+    def _unused_like(self, message: Message) -> Iterator[Entry]:
         """Those that follow the entry just shown come first, since a replay keeps its order."""
         alike = self.thread.like(message)
         after = self.entries[-1].position if self.entries else -1
-        return sorted((entry for entry in alike if entry not in self.used), key=lambda entry: entry.position < after)
+        first = bisect_left(alike, after, key=lambda entry: entry.position)
+        indexes = chain(range(first, len(alike)), range(first))
+        return (alike[index] for index in indexes if alike[index] not in self.used)
 
     def _new(self, message: Message) -> Entry:
         self.step.new.append(self.thread.new_entry(message, self.step.call.facts.start_ns))

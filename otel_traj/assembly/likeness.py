@@ -5,13 +5,13 @@ import msgspec
 from otel_traj import jsontext
 from otel_traj.document import Message, ToolCall
 
-_canonical = msgspec.json.Encoder(order="sorted").encode
+encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def canonical(text: str) -> str:
     """JSON text without its spacing and key order. Other text without the space around it."""
     value = jsontext.parsed(text)
-    return value.strip() if isinstance(value, str) else _canonical(value).decode()
+    return value.strip() if isinstance(value, str) else encode_sorted(value).decode()
 
 
 def same_text(a: str, b: str) -> bool:

@@ -25,8 +25,9 @@ class Entry:
 @dataclass(slots=True, eq=False)
 class Step:
     call: Call
-    # What the model saw, or None if the telemetry does not say.
-    prompt: list[Entry] | None = None
+    # The prompt is the first `shown_count` of these. Steps that extend it add to the same list.
+    shown: list[Entry] | None = None
+    shown_count: int = 0
     new: list[Entry] = field(default_factory=list)
     reply: Entry | None = None
     # By the index of the tool call, in the order in which the model was given them.
@@ -39,6 +40,11 @@ class Step:
     # Some of the prompt is known from other calls only.
     pieced_together: bool = False
     lacks_earlier_history: bool = False
+
+    @property
+    def prompt(self) -> list[Entry] | None:
+        """What the model saw, or None if the telemetry does not say."""
+        return None if self.shown is None else self.shown[: self.shown_count]
 
     @property
     def tool_calls(self) -> list[ToolCall]:

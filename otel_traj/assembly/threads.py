@@ -8,6 +8,9 @@ from otel_traj.assembly.likeness import reply_keys
 from otel_traj.assembly.tree import Place
 from otel_traj.observation import ModelCall, Run, ToolExecution
 
+# Of the calls that gave the same reply, how many are tried as the one that a later call continues.
+_MAX_SIDE_BY_SIDE = 64
+
 
 @dataclass(eq=False)
 class Thread:
@@ -114,7 +117,8 @@ def _conversations(calls: list[Call]) -> list[list[Call]]:
         before = calls[index - 1] if index else None
         candidates = next((repliers[key] for key in _replayed_keys(facts) if key in repliers), [])
         if candidates:
-            last_in_theirs = (c for c in reversed(candidates) if conversation_of[c][-1] is c and _extends(c, call))
+            latest = reversed(candidates[-_MAX_SIDE_BY_SIDE:])
+            last_in_theirs = (c for c in latest if conversation_of[c][-1] is c and _extends(c, call))
             conversation = conversation_of[next(last_in_theirs, candidates[-1])]
         elif before and (facts.input is None or (before.facts.output is None and _extends(before, call))):
             conversation = conversation_of[before]

@@ -1,8 +1,9 @@
 """Matches tool spans with the calls that asked for them."""
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import cast
 
 from msgspec.structs import replace
@@ -15,6 +16,9 @@ from otel_traj.observation import ToolExecution
 
 # A step and the index of one of its tool calls.
 Ask = tuple[Step, int]
+
+# A span without an id is held against this many threads of its own agent, and as many others: the latest to call tools.
+_MAX_THREADS = 64
 
 
 def execution(place: Place) -> ToolExecution:
@@ -46,7 +50,7 @@ def _match_by_id(steps: list[Step], spans: list[Place]) -> dict[Place, Ask]:
         if candidates := asks.get(execution(place).call_id):
             # Ids can repeat, so the latest step before the span has it.
             step = candidates[max(bisect_right(candidates, place.start_ns, key=lambda a: a[0].call.start_ns) - 1, 0)][0]
-            indexes = [index for other, index in candidates if other is step]
+            indexes = [index for index, call in enumerate(step.tool_calls) if call.id == execution(place).call_id]
             index = next((index for index in indexes if index not in step.executions), indexes[0])
             matched[place] = step, index
             step.executions.setdefault(index, []).append(place)
@@ -67,10 +71,10 @@ _SIGNS: list[Callable[[Step, int, ToolExecution], bool]] = [_has_its_arguments, 
 
 
 def _match_by_likeness(threads: list[list[Step]], spans: list[Place]) -> dict[Place, Ask]:
-    current = {place: _steps_at(threads, place) for place in spans}
+    current = dict(_steps_at(threads, spans))
     matched: dict[Place, Ask] = {}
     for fits in _SIGNS:
-        for place in spans:
+        for place in (place for place in spans if place not in matched):
             tool = execution(place)
             asks = (
                 (step, index)
@@ -78,7 +82,7 @@ def _match_by_likeness(threads: list[list[Step]], spans: list[Place]) -> dict[Pl
                 for index, call in enumerate(step.tool_calls)
                 if call.function.name == tool.name and _is_free(step, index, tool) and fits(step, index, tool)
             )
-            if place not in matched and (ask := next(asks, None)):
+            if ask := next(asks, None):
                 matched[place] = ask
                 ask[0].executions.setdefault(ask[1], []).insert(0, place)
     for place in spans:
@@ -92,11 +96,45 @@ def _is_free(step: Step, index: int, tool: ToolExecution) -> bool:
     return all(execution(other).inferred and not tool.inferred for other in step.executions.get(index, []))
 
 
-def _steps_at(threads: list[list[Step]], place: Place) -> list[Step]:
-    """Each thread's latest step before the span. Those of the span's own agent come first."""
-    found = [t[i - 1] for t in threads if (i := bisect_right(t, place.start_ns, key=lambda step: step.call.start_ns))]
-    found = [step for step in found if place not in step.call.place.ancestors()]
-    return sorted(found, key=lambda step: (step.call.place.holder is not place.holder, -step.call.start_ns))
+def _steps_at(threads: list[list[Step]], spans: list[Place]) -> Iterator[tuple[Place, list[Step]]]:
+    """For each span, the threads' latest steps before it. Those of the span's own agent come first."""
+    coming = [(number, step) for number, thread in enumerate(threads) for step in thread]
+    coming.sort(key=lambda item: (item[1].call.start_ns, -item[0]))
+    coming.reverse()
+    of_all, of_agent = _Latest(), defaultdict[Place | None, _Latest](_Latest)
+    holders: dict[int, Place | None] = {}
+    for place in sorted(spans, key=lambda span: span.start_ns):
+        while coming and coming[-1][1].call.start_ns <= place.start_ns:
+            number, step = coming.pop()
+            for latest in (of_all, of_agent[holders.get(number)]):
+                latest.forget(number)
+            holders[number] = step.call.place.holder
+            for latest in (of_all, of_agent[holders[number]]):
+                latest.add(number, step)
+        found = dict.fromkeys([*of_agent[place.holder].steps(), *of_all.steps()])
+        # With another service's clock, a call under the span can seem to come before it.
+        yield place, [s for s in found if s.call.place.depth <= place.depth or place not in s.call.place.ancestors()]
+
+
+class _Latest:
+    """The latest step of each thread, by the thread's number."""
+
+    def __init__(self) -> None:
+        self._all: OrderedDict[int, Step] = OrderedDict()
+        self._asking: OrderedDict[int, Step] = OrderedDict()
+
+    def forget(self, number: int) -> None:
+        self._all.pop(number, None)
+        self._asking.pop(number, None)
+
+    def add(self, number: int, step: Step) -> None:
+        self._all[number] = step
+        if step.tool_calls:
+            self._asking[number] = step
+
+    def steps(self) -> list[Step]:
+        """Newest first. One that calls no tool matters only as the very newest, whose reply may have been lost."""
+        return [*islice(reversed(self._all.values()), 2), *islice(reversed(self._asking.values()), _MAX_THREADS)]
 
 
 def _complete_results(step: Step) -> None:

@@ -1,5 +1,6 @@
 """A run's calls as the document's turns."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from msgspec import UNSET
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from otel_traj.assembly.calls import fold_retries
 from otel_traj.assembly.conversation import align
+from otel_traj.assembly.likeness import encode_sorted
 from otel_traj.assembly.runs import RunParts
 from otel_traj.assembly.steps import Entry, Step
 from otel_traj.assembly.threads import Thread, find_threads
@@ -40,22 +42,19 @@ def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
     elided = False
     for step in steps:
         turn, facts = _turn(step), step.call.facts
-        history = history + step.new
-        differs = step.prompt is not None and step.prompt != history
-        if step.prompt is not None and differs and not facts.input_is_lossy:
-            history, elided = step.prompt, _has_elided_media(step.prompt)
+        history += step.new
+        prompt = step.prompt
+        differs = prompt is not None and prompt != history
+        if prompt is not None and differs and not facts.input_is_lossy:
+            history, elided = prompt, _has_elided_media(prompt)
             turn.history_rewritten, turn.prompt_message_ids = True, [entry.id for entry in history]
         elided = elided or _has_elided_media(step.new + step.added[:1])
         fidelity: Fidelity = "altered" if facts.altered or facts.restated or elided else "exact"
-        if (
-            step.prompt is None
-            or step.pieced_together
-            or step.lacks_earlier_history
-            or (differs and facts.input_is_lossy)
-        ):
+        if prompt is None or step.pieced_together or step.lacks_earlier_history or (differs and facts.input_is_lossy):
             fidelity = "reconstructed"
         turn.fidelity = fidelity
-        history, elided = history + step.added, elided or _has_elided_media(step.added)
+        history += step.added
+        elided = elided or _has_elided_media(step.added)
         yield step, turn
 
 
@@ -134,12 +133,10 @@ def _parent_tool_call_id(thread: Thread, threads: dict[Thread, list[Step]], asks
     if thread.tool:
         step, index = asks.get(thread.tool, (None, 0))
         return step.tool_calls[index].id if step else execution(thread.tool).call_id
-    before = (
-        [step for step in threads[thread.parent] if step.call.order < thread.calls[0].order] if thread.parent else []
-    )
-    if not before:
+    callers = threads[thread.parent] if thread.parent else []
+    if not (before := bisect_left(callers, thread.calls[0].order, key=lambda step: step.call.order)):
         return None
-    step, last = before[-1], threads[thread][-1]
+    step, last = callers[before - 1], threads[thread][-1]
     if len(step.tool_calls) == 1 and not thread.guessed:
         return step.tool_calls[0].id
     # With no tool span to go by, the call is the one whose result holds the thread's answer.
@@ -151,6 +148,7 @@ def _parent_tool_call_id(thread: Thread, threads: dict[Thread, list[Step]], asks
 def _index_tools(steps: list[Step], turns: dict[Step, Turn]) -> list[ToolDefinition]:
     """Each definition is stored once. A turn that was not offered them all says which it was."""
     tools: list[ToolDefinition] = []
+    index_of: dict[bytes, int] = {}
     offered: dict[Step, list[int]] = {}
     last: list[ToolDefinition] = []
     indexes: list[int] = []
@@ -158,8 +156,11 @@ def _index_tools(steps: list[Step], turns: dict[Step, Turn]) -> list[ToolDefinit
         facts = step.call.facts
         if facts.tools is not None or facts.input is not None:
             if (given := facts.tools or []) != last:
-                tools += [tool for index, tool in enumerate(given) if tool not in tools and tool not in given[:index]]
-                last, indexes = given, [tools.index(tool) for tool in given]
+                last, indexes = given, []
+                for tool in given:
+                    indexes.append(index_of.setdefault(encode_sorted(tool), len(tools)))
+                    if indexes[-1] == len(tools):
+                        tools.append(tool)
             offered[step] = indexes
     everything = list(range(len(tools)))
     for step, indexes in offered.items():
@@ -172,9 +173,9 @@ def _gaps(step: Step) -> Iterator[str]:
     facts = step.call.facts
     answered = not facts.error and not facts.cancelled
     yield from facts.gaps
-    if step.prompt is None and step.reply is None and answered:
+    if step.shown is None and step.reply is None and answered:
         yield "no_content"
-    elif step.prompt is None:
+    elif step.shown is None:
         yield "no_input"
     elif step.reply is None and answered:
         yield "no_output"

@@ -12,6 +12,7 @@ from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.errors import InvalidInputError
+from otel_traj.otlp.bounds import check_record_count
 from otel_traj.otlp.span import BAD_IDS, MAX_TIME_NS, Batch, Event, LogRecord, Signal, Span
 
 _PARENT_IS_REMOTE = 0x200
@@ -28,8 +29,8 @@ _OLDER_NAMES = {
 _MALFORMED = (TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
-def read_json(body: bytes, signal: Signal) -> Batch:
-    """The body of one export request of this signal."""
+def read_json(body: bytes, signal: Signal, *, bounded: bool = False) -> Batch:
+    """The body of one export request of this signal. If `bounded`, too many records raise TooLargeError."""
     try:
         request = jsontext.loads(body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}")
     except ValueError as error:
@@ -38,7 +39,18 @@ def read_json(body: bytes, signal: Signal) -> Batch:
         raise InvalidInputError("An OTLP request in JSON is one object. Send each request by itself.")
     if (found := signals_in(request)) and signal not in found:
         raise InvalidInputError(f"This request holds {found[0]}, not {signal}. Send it to /v1/{found[0]}.")
+    if bounded:
+        _count_entries(_request_fields(request))
     return read_json_request(request, [signal])
+
+
+def _count_entries(request: dict[str, Any]) -> None:
+    count, level = 0, [request]
+    for names in (("resourceSpans", "resourceLogs"), ("scopeSpans", "scopeLogs"), ("spans", "logRecords")):
+        members = (member for entry in level if isinstance(entry, dict) for member in entry.items())
+        arrays = [value for key, value in members if isinstance(value, list) and _name(key) in names]
+        check_record_count(count := count + sum(map(len, arrays)))
+        level = [entry for array in arrays for entry in array]
 
 
 def signals_in(value: Any) -> list[Signal]:

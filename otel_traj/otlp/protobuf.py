@@ -99,7 +99,8 @@ def _parse(request_type: Any, body: bytes) -> Any:
             return request_type.FromString(with_valid_text(request_type.DESCRIPTOR, body))
     except DecodeError:
         raise InvalidInputError(
-            f"This is not an OTLP {request_type.DESCRIPTOR.name} in protobuf. Check its encoding and compression."
+            f"This is not an OTLP {request_type.DESCRIPTOR.name} in protobuf, or it nests more than 100 messages. "
+            "Check its encoding and compression."
         ) from None
 
 

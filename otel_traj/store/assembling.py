@@ -16,31 +16,40 @@ from otel_traj.assembly import Assembly, assemble, by_trace, connected, join_key
 from otel_traj.document import trajectory_id
 from otel_traj.observation import Evaluation, Observation
 from otel_traj.scores import RewardRange
-from otel_traj.store import ledger, staging
+from otel_traj.store import chains, claiming, ledger, staging
 from otel_traj.store.packing import unpack
 from otel_traj.store.revisions import Revisions
 
 logger = logging.getLogger(__name__)
 
-_TRACES_A_ROUND = 100
+# The server ends a round that is silent for longer, so that a worker that hangs or is cut off gives up its locks.
+LONGEST_SILENCE_S = 300
 
-_COLUMNS = "organization_id, trace_id, last_seen_at, expires_at, trajectory_ids, now()"
+_COLUMNS = "organization_id, trace_id, last_seen_at, expires_at, trajectory_ids, now(), attempts"
 _CLAIM = f"""
-SELECT {_COLUMNS} FROM otel_traj.traces WHERE due_at <= now() ORDER BY due_at LIMIT %s FOR UPDATE SKIP LOCKED
+SELECT {_COLUMNS} FROM otel_traj.traces WHERE {claiming.IS_CHOSEN} AND due_at <= now()
+ORDER BY due_at FOR UPDATE SKIP LOCKED
 """
 _CLAIM_JOINED = f"""
 SELECT {_COLUMNS} FROM otel_traj.traces WHERE organization_id = %s AND trace_id = ANY(%s) FOR UPDATE SKIP LOCKED
 """
 _RELEASE = """
 UPDATE otel_traj.traces t SET due_at = r.due_at, expires_at = r.expires_at, error = r.error, changed = r.changed,
-    trajectory_ids = string_to_array(r.ids, ' ')
-FROM unnest(%b::text[], %b::timestamptz[], %b::timestamptz[], %b::text[], %b::bool[], %b::text[])
-    AS r (trace_id, due_at, expires_at, error, changed, ids)
+    trajectory_ids = string_to_array(r.ids, ' '), attempts = r.attempts
+FROM unnest(%b::text[], %b::timestamptz[], %b::timestamptz[], %b::text[], %b::bool[], %b::text[], %b::int[])
+    AS r (trace_id, due_at, expires_at, error, changed, ids, attempts)
 WHERE t.organization_id = %s AND t.trace_id = r.trace_id
 """
 
 # Faults of a document itself, which trying again cannot cure.
-_REFUSALS = (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded)
+_REFUSALS = (
+    psycopg.DataError,
+    psycopg.IntegrityError,
+    psycopg.errors.InternalError_,
+    psycopg.errors.ProgramLimitExceeded,
+    psycopg.errors.StatementTooComplex,
+)
+_NEVER_ENDED = "AssemblyNeverEnded"
 
 
 @dataclass
@@ -51,9 +60,14 @@ class _Trace:
     expires_at: datetime
     trajectory_ids: list[str]
     now: datetime
+    attempts: int
     due_at: datetime | None = None
     error: str | None = None
     changed: bool = False
+
+    @property
+    def attempts_to_keep(self) -> int:
+        return claiming.MAX_ATTEMPTS + 1 if self.error == _NEVER_ENDED else 0
 
     def try_again_shortly(self) -> None:
         self.due_at, self.changed = self.now + timedelta(milliseconds=100), True
@@ -72,15 +86,18 @@ class _Group:
     evaluations: list[Evaluation] = field(default_factory=list)
 
 
-def assemble_due(connection: Connection, windows: staging.Windows, reward_range: RewardRange) -> int:
-    """Returns how many traces were due."""
+def assemble_due(
+    connection: Connection, chosen: claiming.Chosen, windows: staging.Windows, reward_range: RewardRange
+) -> claiming.Chosen:
+    """Returns the chosen traces that were still due and free."""
+    connection.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_SILENCE_S}s'")
     claimed: dict[str, dict[str, _Trace]] = defaultdict(dict)
-    rows = connection.execute(_CLAIM, (_TRACES_A_ROUND,)).fetchall()
+    rows = connection.execute(_CLAIM, claiming.as_parameters(chosen)).fetchall()
     for trace in (_Trace(*row) for row in rows):
         claimed[trace.organization_id][trace.id] = trace
     for organization_id in sorted(claimed):
         _Round(Revisions(connection, organization_id, reward_range), claimed[organization_id], windows).run()
-    return len(rows)
+    return {(row[0], row[1]) for row in rows}
 
 
 class _Round:
@@ -94,9 +111,17 @@ class _Round:
         if joined := [trace_id for trace_id in keys if trace_id not in self.traces]:
             rows = self.connection.execute(_CLAIM_JOINED, (self.organization_id, joined))
             self.traces |= {trace.id: trace for row in rows if (trace := _Trace(*row)).expires_at}
-        staged = staging.load(self.connection, self.organization_id, self.traces)
-        groups = []
+        sound = []
         for trace_ids in connected(keys):
+            group = _Group([self.traces[trace_id] for trace_id in trace_ids if trace_id in self.traces])
+            # Before anything is loaded, since that alone may be what killed the process.
+            if any(trace.attempts > claiming.MAX_ATTEMPTS for trace in group.traces):
+                _set_aside(group, _NEVER_ENDED)
+            elif group.traces:
+                sound.append(trace_ids)
+        staged = staging.load(self.connection, self.organization_id, [one for ids in sound for one in ids])
+        groups = []
+        for trace_ids in sound:
             group = _Group([self.traces[trace_id] for trace_id in trace_ids if trace_id in self.traces])
             # Another worker or a request may hold some of the group.
             if len(group.traces) == len(trace_ids) and self._assemble(group, staged, keys):
@@ -108,23 +133,25 @@ class _Round:
         self._release()
 
     def _assemble(self, group: _Group, staged: dict[str, Any], keys: dict[str, set[str]]) -> bool:
-        busy = {trace.id for trace in group.traces if trace.last_seen_at + self.idle > trace.now}
         try:
             observations = unpack(row for trace in group.traces for row in staged[trace.id])
             # Some keys show only when a trace's requests are seen together. Other workers must see them first.
             traces = by_trace(observations).items()
             new_keys = {trace_id: new for trace_id, items in traces if (new := join_keys(items) - keys[trace_id])}
             if not new_keys:
-                group.assembly = assemble(self._without_closed_runs(group, observations), busy)
+                group.assembly = assemble(self._without_closed_runs(group, observations), self._busy(group))
                 group.evaluations = [item for item in observations if isinstance(item, Evaluation)]
         except psycopg.Error:
             raise
         except Exception as error:
-            _set_aside(group, error)
+            _set_aside(group, type(error).__name__)
             return False
         for trace_id, new in new_keys.items():
             staging.add_keys(self.connection, self.organization_id, trace_id, new)
         return not new_keys
+
+    def _busy(self, group: _Group) -> set[str]:
+        return {trace.id for trace in group.traces if trace.last_seen_at + self.idle > trace.now}
 
     def _without_closed_runs(self, group: _Group, observations: list[Observation]) -> list[Observation]:
         """A hosted run whose window has closed can come again in new traces, and must not swallow an open run."""
@@ -142,15 +169,19 @@ class _Round:
             with self.connection.transaction():
                 self.revisions.store(runs, earlier_ids, (given for group in groups for given in group.evaluations))
                 waiting = self.revisions.rewards.give(given for group in groups for given in group.assembly.unclaimed)
-        except _REFUSALS as error:
+        except Exception as error:
+            if isinstance(error, psycopg.Error) and not isinstance(error, _REFUSALS):
+                raise
             if len(groups) == 1:
-                _set_aside(groups[0], error)
+                _set_aside(groups[0], type(error).__name__)
             else:
                 for group in groups:
                     self._store([group])
             return
         for group in groups:
             self._note_result(group)
+            if len(group.traces) > chains.LARGE_GROUP_TRACES:
+                chains.detach_finished(self.connection, self.organization_id, group.assembly.runs, self._busy(group))
         for reward in waiting:
             self.traces[reward.trace_id].look_again_later()
 
@@ -170,14 +201,17 @@ class _Round:
 
     def _release(self) -> None:
         rows = [
-            (t.id, t.due_at, t.expires_at, t.error, t.changed, " ".join(t.trajectory_ids)) for t in self.traces.values()
+            (t.id, t.due_at, t.expires_at, t.error, t.changed, " ".join(t.trajectory_ids), t.attempts_to_keep)
+            for t in self.traces.values()
         ]
         self.connection.execute(_RELEASE, (*map(list, zip(*rows, strict=True)), self.organization_id))
 
 
-def _set_aside(group: _Group, error: Exception) -> None:
-    """The spans stay staged, and are tried again when more arrive or the service restarts."""
-    # Only the type: the message may quote a conversation.
-    logger.error("Set trace %s aside: assembly raised %s.", group.traces[0].id, type(error).__name__)
+def _set_aside(group: _Group, error: str) -> None:
+    """The spans stay staged. Unless they killed the process, they are tried again with more spans or after a restart.
+
+    `error` is only a type's name, since a message may quote a conversation.
+    """
+    logger.error("Set trace %s aside: %s.", group.traces[0].id, error)
     for trace in group.traces:
-        trace.error = type(error).__name__
+        trace.error = error

@@ -4,6 +4,7 @@ import os
 import re
 import selectors
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import TupleRow
 
 from otel_traj.errors import SetupError, UnavailableError
+from otel_traj.store import patience
 
 Connection = psycopg.Connection[TupleRow]
 
@@ -50,6 +52,7 @@ class Pool:
     def __init__(self, url: str) -> None:
         self._options = {**_DEFAULT_OPTIONS, **_parse_url(url), "client_encoding": "UTF8"}
         self._closed = False
+        self._stalled_at = float("-inf")
         self._inherited: list[Connection] = []
         self._start_empty()
 
@@ -76,15 +79,21 @@ class Pool:
     def connection(self) -> Iterator[Connection]:
         self._forget_after_fork()
         slots = self._slots
+        self._refuse_after_a_stall()
         if not slots.acquire(timeout=_POOL_TIMEOUT_S):
             raise UnavailableError("The database is too busy to answer: try again shortly.")
         connection = None
         try:
+            self._refuse_after_a_stall()
             connection = self._take_idle() or self._connect()
             yield connection
         except psycopg.Error as error:
             if not _is_transient(error, connection):
                 raise
+            if isinstance(error, patience.NoAnswer | psycopg.errors.ConnectionTimeout):
+                self._stalled_at = time.monotonic()
+                # They may lead nowhere as well, and each would cost a caller the same wait.
+                self._close_idle()
             if connection and error.sqlstate == _READ_ONLY:
                 # After a failover, a new connection finds the new primary.
                 connection.close()
@@ -99,10 +108,19 @@ class Pool:
     def close(self) -> None:
         """Close the idle connections now, and the others when they come back."""
         self._forget_after_fork()
+        self._closed = True
+        self._close_idle()
+
+    def _close_idle(self) -> None:
         with self._lock:
-            self._closed = True
             while self._idle:
                 self._idle.pop().close()
+
+    def _refuse_after_a_stall(self) -> None:
+        """Otherwise each request in a queue would wait out the time limit in its turn."""
+        queued_at = patience.current.get().queued_at
+        if queued_at is not None and queued_at < self._stalled_at:
+            raise UnavailableError("The database is too slow to answer: try again shortly.")
 
     def _forget_after_fork(self) -> None:
         if self._pid != os.getpid():
@@ -112,7 +130,7 @@ class Pool:
 
     def _connect(self) -> Connection:
         # Prepared statements are session state, which a transaction-mode pooler does not keep.
-        connection = psycopg.connect(**self._options, autocommit=True, prepare_threshold=None)
+        connection = patience.ImpatientConnection.connect(**self._options, autocommit=True, prepare_threshold=None)
         connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         return connection
 

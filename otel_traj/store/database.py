@@ -1,5 +1,6 @@
 """The way into Postgres, embedded or not."""
 
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -15,12 +16,13 @@ from psycopg.rows import TupleRow
 from otel_traj.errors import SetupError
 from otel_traj.store.connections import Pool
 from otel_traj.store.migrate import migrate
+from otel_traj.store.patience import patience
 
 
 class Database:
     """A migrated database that threads can share. Get one from `open_database`.
 
-    An outage, a deadlock or a full pool raises UnavailableError; other psycopg errors pass through.
+    An outage, a time-out, a deadlock or a full pool raises UnavailableError; other psycopg errors pass through.
     Connections are reused, so leave no session state on them.
     """
 
@@ -63,7 +65,7 @@ def open_database(database_url: str | None = None, data_dir: Path | None = None,
         pool = resources.enter_context(closing(Pool(url)))
         pool.check_settings()
         try:
-            with pool.connection() as connection:
+            with patience(math.inf), pool.connection() as connection:
                 vector_schema = migrate(connection)
         except psycopg.Error as error:
             raise SetupError(

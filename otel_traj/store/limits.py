@@ -1,8 +1,22 @@
-"""How much staging takes on. This module needs nothing from the [server] extra."""
+"""How much the service takes on. This module needs nothing from the [server] extra."""
 
 from dataclasses import dataclass
+
+MIB = 2**20
 
 
 @dataclass(frozen=True)
 class Limits:
-    pass
+    """docs/limits.md says what happens at each."""
+
+    trace_spans: int = 200_000
+    trace_bytes: int = 256 * MIB
+    backlog_traces: int = 250_000
+    in_flight_bytes: int = 128 * MIB
+    body_timeout_s: float = 30
+    statement_timeout_s: float = 30
+
+    @property
+    def ingest_timeout_s(self) -> float:
+        """Short enough that an exporter, which gives up after 10 s, still has time to send again."""
+        return min(5.0, self.statement_timeout_s)

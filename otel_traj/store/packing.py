@@ -6,11 +6,19 @@ import msgspec
 import zstandard
 from msgspec.structs import replace
 
+from otel_traj import jsontext
 from otel_traj.document import Message
 from otel_traj.errors import SetupError
 from otel_traj.observation import ModelCall, Observation
 
 FORMAT = 1
+
+# A value may be as deep as anywhere else, inside the levels that hold it here.
+_MAX_DEPTH = jsontext.MAX_DEPTH + 8
+
+
+class TooDeepError(Exception):
+    """What nests this deeply could be staged, but not assembled or read again."""
 
 
 class _Packed(msgspec.Struct, array_like=True):
@@ -25,11 +33,34 @@ _decode_message = msgspec.json.Decoder(Message).decode
 
 
 def pack_each(traces: Iterable[list[Observation]]) -> list[bytes]:
-    compress = zstandard.ZstdCompressor(level=1).compress
-    return [compress(_pack(observations)) for observations in traces]
+    return compressed(map(pack, traces))
 
 
-def _pack(observations: list[Observation]) -> bytes:
+def compressed(packed: Iterable[bytes]) -> list[bytes]:
+    return list(map(zstandard.ZstdCompressor(level=1).compress, packed))
+
+
+def pack_shallow(observations: list[Observation]) -> bytes:
+    """As `pack`, but raises TooDeepError."""
+    try:
+        packed = pack(observations)
+    except RecursionError:
+        raise TooDeepError from None
+    if jsontext.is_too_deep(packed, _MAX_DEPTH):
+        raise TooDeepError
+    return packed
+
+
+def is_shallow(observation: Observation) -> bool:
+    try:
+        pack_shallow([observation])
+    except TooDeepError:
+        return False
+    return True
+
+
+def pack(observations: list[Observation]) -> bytes:
+    """Not yet compressed."""
     # Dialects hand out one object for each distinct message of a batch.
     messages: list[Message] = []
     index_of: dict[int, int] = {}

@@ -9,7 +9,10 @@ from psycopg import Connection
 from otel_traj.assembly import join_keys
 from otel_traj.observation import Evaluation, Link, Observation, Run
 from otel_traj.store import ledger
-from otel_traj.store.packing import FORMAT, pack_each
+from otel_traj.store.limits import Limits
+from otel_traj.store.packing import FORMAT, compressed, pack_shallow
+
+_UNLIMITED = 2**62
 
 
 @dataclass(frozen=True)
@@ -24,17 +27,18 @@ class Windows:
 # there is to assemble) the longer it waits.
 _STAGE = """
 WITH given AS (
-    SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[])
-        AS g (trace_id, relevant, body)
+    SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[], %(spans)b::int8[],
+        %(sizes)b::int8[]) AS g (trace_id, relevant, body, span_count, byte_count)
 ), open AS (
-    INSERT INTO otel_traj.traces AS t (organization_id, trace_id, relevant, due_at, expires_at)
-    SELECT %(organization_id)s, trace_id, relevant,
+    INSERT INTO otel_traj.traces AS t (organization_id, trace_id, relevant, span_count, byte_count, due_at, expires_at)
+    SELECT %(organization_id)s, trace_id, relevant, span_count, byte_count,
         CASE WHEN NOT relevant THEN NULL WHEN trace_id = ANY(%(ending)b::text[]) THEN now()
              ELSE now() + interval '1 second' END,
         now() + make_interval(secs => CASE WHEN relevant THEN %(revision_s)s ELSE %(idle_s)s END)
-    FROM given ORDER BY trace_id
+    FROM given WHERE span_count <= %(most_spans)s ORDER BY trace_id
     ON CONFLICT (organization_id, trace_id) DO UPDATE SET
         last_seen_at = now(), changed = true, relevant = t.relevant OR excluded.relevant,
+        span_count = t.span_count + excluded.span_count, byte_count = t.byte_count + excluded.byte_count,
         due_at = CASE WHEN NOT (t.relevant OR excluded.relevant) THEN NULL
             WHEN t.trace_id = ANY(%(ending)b::text[]) THEN least(t.due_at, now())
             ELSE least(t.due_at, now() + interval '30 seconds',
@@ -42,7 +46,8 @@ WITH given AS (
         END,
         expires_at = CASE WHEN t.relevant THEN now() + make_interval(secs => %(revision_s)s)
                           ELSE excluded.expires_at END
-    WHERE t.expires_at IS NOT NULL
+    WHERE t.expires_at IS NOT NULL AND NOT (t.is_full AND %(limited)s)
+        AND t.span_count + excluded.span_count <= %(most_spans)s AND t.byte_count < %(most_bytes)s
     RETURNING trace_id
 ), staged AS (
     INSERT INTO otel_traj.staged (organization_id, trace_id, format, body)
@@ -53,7 +58,10 @@ WITH given AS (
     FROM unnest(%(key_traces)b::text[], %(keys)b::text[]) AS k (trace_id, key) JOIN open USING (trace_id)
     ON CONFLICT DO NOTHING
 )
-SELECT trace_id FROM given EXCEPT SELECT trace_id FROM open
+SELECT trace_id, EXISTS (
+    SELECT FROM otel_traj.traces t
+    WHERE t.organization_id = %(organization_id)s AND t.trace_id = refused.trace_id AND t.expires_at IS NULL
+) FROM (SELECT trace_id FROM given EXCEPT SELECT trace_id FROM open) refused
 """
 
 _ADD_KEYS = """
@@ -75,10 +83,11 @@ FROM (
 """
 
 # A trace that made no trajectory leaves nothing. Any other keeps its row, to turn later spans away.
+# One that was set aside is kept a week longer, which leaves time for a release that can assemble it.
 _EXPIRE = """
 WITH expired AS (
     SELECT organization_id, trace_id, trajectory_ids FROM otel_traj.traces
-    WHERE expires_at < now() AND due_at IS NULL AND error IS NULL
+    WHERE expires_at < now() AND due_at IS NULL AND (error IS NULL OR expires_at < now() - interval '7 days')
     ORDER BY expires_at LIMIT %s FOR UPDATE SKIP LOCKED
 ), staged AS (
     DELETE FROM otel_traj.staged s USING expired e
@@ -90,7 +99,7 @@ WITH expired AS (
     DELETE FROM otel_traj.traces t USING expired e
     WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids = '{}'
 ), closed AS (
-    UPDATE otel_traj.traces t SET expires_at = NULL FROM expired e
+    UPDATE otel_traj.traces t SET expires_at = NULL, error = NULL FROM expired e
     WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids <> '{}'
 )
 SELECT organization_id, trajectory_ids FROM expired
@@ -98,15 +107,29 @@ SELECT organization_id, trajectory_ids FROM expired
 
 
 def stage(
-    connection: Connection, organization_id: str, traces: Mapping[str, list[Observation]], windows: Windows
-) -> list[str]:
-    """Stage each trace's observations in one statement. Returns the traces whose revision window has closed."""
+    connection: Connection,
+    organization_id: str,
+    traces: Mapping[str, list[Observation]],
+    windows: Windows,
+    limits: Limits | None = None,
+) -> dict[str, bool]:
+    """Stage each trace's observations in one statement.
+
+    Returns the traces that took none: with True if the revision window has closed, with False if there may be no room.
+    """
+    packed = [pack_shallow(observations) for observations in traces.values()]
     keys = [(trace_id, key) for trace_id, observations in traces.items() for key in join_keys(observations)]
     parameters = {
         "organization_id": organization_id,
         "trace_ids": list(traces),
         "relevant": [any(map(is_relevant, observations)) for observations in traces.values()],
-        "bodies": pack_each(traces.values()),
+        "bodies": compressed(packed),
+        "spans": [len(observations) for observations in traces.values()],
+        "sizes": [len(body) for body in packed],
+        "limited": limits is not None,
+        "most_spans": limits.trace_spans if limits else _UNLIMITED,
+        # Each request repeats the history. With this margin, a trace near its limit is not compacted for every one.
+        "most_bytes": limits.trace_bytes * 5 // 4 if limits else _UNLIMITED,
         "ending": [trace_id for trace_id, observations in traces.items() if any(map(_may_end_a_run, observations))],
         "key_traces": [trace_id for trace_id, _ in keys],
         "keys": [key for _, key in keys],
@@ -114,7 +137,7 @@ def stage(
         "idle_s": float(windows.idle_s),
         "revision_s": float(windows.revision_s),
     }
-    return [trace_id for (trace_id,) in connection.execute(_STAGE, parameters)]
+    return dict(connection.execute(_STAGE, parameters).fetchall())
 
 
 def is_relevant(observation: Observation) -> bool:

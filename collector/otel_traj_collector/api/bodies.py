@@ -1,6 +1,9 @@
-"""Request bodies, bounded before and after decompression."""
+"""Request bodies, bounded in size, before and after decompression, and in the time they take to arrive."""
 
+import asyncio
 import io
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,29 +11,61 @@ from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 
 from otel_traj.errors import InvalidInputError
+from otel_traj.otlp.bounds import TooLargeError, weigh
 from otel_traj.otlp.compression import ENCODINGS, decompressed
+from otel_traj_collector.admission import SHARE, Share
 from otel_traj_collector.api.replies import Refusal
 
 MAX_BODY_BYTES = 64 * 2**20
+
+# Beyond this, content is first only measured, so that a bomb takes next to no memory.
+_KEPT_UNMEASURED_BYTES = 4 * 2**20
+# 64 MiB in one frame is at most half as many pieces. Millions of empty frames would take many seconds.
+_MAX_PIECES = 2**18
+# Each may hold a piece of 16 MiB and zstd's window.
+_decompressing = threading.BoundedSemaphore(2)
+# The server would otherwise go on reading, and discarding, a body that never ends.
+_CLOSE = {"Connection": "close"}
 
 
 @dataclass(frozen=True)
 class Body:
     sent: bytes
     encoding: str
+    # None for content that has been admitted already.
+    share: Share | None = None
 
-    def content(self) -> bytes:
+    def content(self, *, is_protobuf: bool = False) -> bytes:
         """Decompression takes time, so call this off the event loop."""
-        if not self.encoding:
-            return self.sent
-        content = io.BytesIO()
+        content = self._decompressed() if self.encoding else self.sent
+        if self.share:
+            try:
+                self.share.grow_to(weigh(content, is_protobuf=is_protobuf))
+            except TooLargeError as error:
+                raise Refusal(413, str(error)) from None
+        return content
+
+    def _decompressed(self) -> bytes:
+        with _decompressing:
+            kept, size_bytes = [], 0
+            for piece in self._pieces():
+                _check_size(size_bytes := size_bytes + len(piece))
+                if size_bytes <= _KEPT_UNMEASURED_BYTES:
+                    kept.append(piece)
+            if self.share:
+                self.share.grow_to(len(self.sent) + size_bytes)
+            content = io.BytesIO()
+            content.writelines(kept if size_bytes <= _KEPT_UNMEASURED_BYTES else self._pieces())
+            return content.getvalue()
+
+    def _pieces(self) -> Iterator[bytes]:
         try:
-            for piece in decompressed(self.sent, self.encoding):
-                content.write(piece)
-                _check_size(content.tell())
+            for count, piece in enumerate(decompressed(self.sent, self.encoding)):
+                if count > _MAX_PIECES:
+                    raise Refusal(413, f"The body has too many {self.encoding} frames. Compress it as one.")
+                yield piece
         except InvalidInputError:
             raise Refusal(400, f"The body is not valid {self.encoding}, although Content-Encoding says so.") from None
-        return content.getvalue()
 
 
 def media_type(request: Request) -> str:
@@ -43,14 +78,26 @@ async def read_body(request: Request) -> Body:
     if encoding and encoding not in ENCODINGS:
         raise Refusal(415, f"Content-Encoding {encoding[:40]!r} is not supported. Use gzip, deflate, zstd or none.")
     _check_size(int(request.headers.get("content-length", 0)))
+    share: Share = request.scope[SHARE]
     received = io.BytesIO()
     try:
-        async for chunk in request.stream():
-            received.write(chunk)
-            _check_size(received.tell())
+        async with asyncio.timeout(share.limits.body_timeout_s):
+            async for chunk in request.stream():
+                _check_size(received.tell() + len(chunk), _CLOSE)
+                share.grow_to(received.tell() + len(chunk))
+                received.write(chunk)
+        return Body(received.getvalue(), encoding, share)
     except ClientDisconnect:
         raise Refusal(400, "The connection closed before the body was complete.") from None
-    return Body(received.getvalue(), encoding)
+    except TimeoutError:
+        raise Refusal(408, too_slow(share.limits.body_timeout_s), headers=_CLOSE) from None
+    finally:
+        # An error's traceback would keep it alive.
+        received.close()
+
+
+def too_slow(timeout_s: float) -> str:
+    return f"The body did not arrive within {timeout_s:g} s (--body-timeout). Send less at a time."
 
 
 async def _read_json_body(request: Request) -> Body:
@@ -60,9 +107,10 @@ async def _read_json_body(request: Request) -> Body:
     return await read_body(request)
 
 
-def _check_size(size_bytes: int) -> None:
+def _check_size(size_bytes: int, headers: dict[str, str] | None = None) -> None:
     if size_bytes > MAX_BODY_BYTES:
-        raise Refusal(413, f"The body is larger than {MAX_BODY_BYTES >> 20} MiB uncompressed. Send less at a time.")
+        detail = f"The body is larger than {MAX_BODY_BYTES >> 20} MiB uncompressed. Send less at a time."
+        raise Refusal(413, detail, headers=headers)
 
 
 JsonBody = Annotated[Body, Depends(_read_json_body)]

@@ -10,12 +10,10 @@ from fastapi import Request
 
 from otel_traj import jsontext
 from otel_traj.document import OutcomeType, Status
+from otel_traj.jsontext import MAX_DEPTH
 from otel_traj_collector.api.bodies import Body
 from otel_traj_collector.api.inputs import Input
 from otel_traj_collector.api.replies import Refusal, invalid
-
-# Far enough below Python's recursion limit that whatever is stored can be read again from any depth of stack.
-MAX_DEPTH = 256
 
 _CHOICES = {"status": get_args(Status), "outcome": get_args(OutcomeType)}
 _COMPLAINT = re.compile(r"(?P<reason>.*) - at `\$\.(?P<field>\w+)[^`]*`", re.DOTALL)
@@ -42,11 +40,12 @@ def from_body(body: Body, kind: type[InputT]) -> InputT:
             _refuse_non_finite(content)
     except ValueError as error:
         raise Refusal(400, f"The body is not valid JSON: {error}.") from None
-    parsed = _convert(given, kind, strict=True)
+    except RecursionError:
+        raise Refusal(400, f"The body is nested more than {MAX_DEPTH} levels deep.") from None
     for name, value in given.items():
         if _is_too_deep(value):
-            raise invalid(name, f"it is nested more than {MAX_DEPTH} levels deep")
-    return parsed
+            raise invalid(name[:100], f"it is nested more than {MAX_DEPTH} levels deep")
+    return _convert(given, kind, strict=True)
 
 
 def _refuse_non_finite(content: bytes) -> None:

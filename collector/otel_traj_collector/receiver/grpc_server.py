@@ -1,5 +1,7 @@
 """OTLP over gRPC: https://opentelemetry.io/docs/specs/otlp/#otlpgrpc"""
 
+import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -7,23 +9,35 @@ from functools import partial
 from typing import Any
 
 import grpc
+from google.rpc import code_pb2, error_details_pb2, status_pb2
 
-from otel_traj.document import DEFAULT_ORGANIZATION
-from otel_traj.errors import Error, InvalidInputError, SetupError
+from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
 from otel_traj.otlp import Signal, read_protobuf
-from otel_traj_collector.api.bodies import MAX_BODY_BYTES
+from otel_traj.otlp.bounds import TooLargeError, weigh
+from otel_traj.store.patience import patience
+from otel_traj_collector.access.gate import NOBODY
+from otel_traj_collector.api.bodies import MAX_BODY_BYTES, too_slow
 from otel_traj_collector.api.context import Backend
-from otel_traj_collector.api.replies import Refusal, own_fault
+from otel_traj_collector.api.replies import RETRY_AFTER_S, Refusal, own_fault
 from otel_traj_collector.receiver.intake import accept
 
 _WORKERS = 8
+_LONGEST_QUEUE_S = 5
 _SERVICES: dict[Signal, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
     "logs": "opentelemetry.proto.collector.logs.v1.LogsService",
     "metrics": "opentelemetry.proto.collector.metrics.v1.MetricsService",
 }
+_CODES = {
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    403: grpc.StatusCode.PERMISSION_DENIED,
+    408: grpc.StatusCode.DEADLINE_EXCEEDED,
+}
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_BODY_BYTES),
+    # A call that waits for a worker gets to send this much only. Probing would widen that to many megabytes.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 2**18),
     # By default, a sender that pings to keep its connection alive is cut off.
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_ping_strikes", 0),
@@ -32,16 +46,10 @@ _OPTIONS = [
 
 @contextmanager
 def serving(backend: Backend, address: str, port: int, grace_s: float) -> Iterator[None]:
-    handlers = [
-        grpc.method_handlers_generic_handler(
-            service, {"Export": grpc.unary_unary_rpc_method_handler(partial(_export, backend, signal))}
-        )
-        for signal, service in _SERVICES.items()
-    ]
     with ThreadPoolExecutor(_WORKERS, thread_name_prefix="otel-traj-grpc") as workers:
         # With port sharing, a second service would start without a word and take half the traffic.
         sharing = ("grpc.so_reuseport", int(backend.settings.workers > 1))
-        server = grpc.server(workers, handlers, options=[*_OPTIONS, sharing])
+        server = grpc.server(workers, [_Handlers(backend)], options=[*_OPTIONS, sharing])
         target, access = f"[{address}]:{port}" if ":" in address else f"{address}:{port}", backend.settings.access
         try:
             if access.tls_certificate and access.tls_key:
@@ -58,21 +66,62 @@ def serving(backend: Backend, address: str, port: int, grace_s: float) -> Iterat
             server.stop(grace_s).wait()
 
 
-def _export(backend: Backend, signal: Signal, body: bytes, context: Any) -> bytes:
-    organization_id = DEFAULT_ORGANIZATION
+class _Handlers(grpc.GenericRpcHandler):  # type: ignore[misc]
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._signals = {f"/{service}/Export": signal for signal, service in _SERVICES.items()}
+
+    def service(self, call: Any) -> Any:
+        """Called as a call arrives. As a stream, its one message stays with the sender until we ask for it."""
+        if (signal := self._signals.get(call.method)) is None:
+            return None
+        return grpc.stream_unary_rpc_method_handler(partial(_export, self._backend, signal, time.monotonic()))
+
+
+def _export(backend: Backend, signal: Signal, arrived_at: float, messages: Iterator[bytes], context: Any) -> bytes:
+    organization_id, limits = NOBODY, backend.settings.limits
     try:
-        organization_id = backend.gate.admit(dict(context.invocation_metadata()).get("authorization"), "ingest")
-        return accept(backend, organization_id, signal, read_protobuf(body, signal)).as_protobuf()
+        with backend.admission.share(limits) as share, patience(limits.ingest_timeout_s, arrived_at):
+            organization_id = backend.gate.admit(dict(context.invocation_metadata()).get("authorization"), "ingest")
+            if time.monotonic() - arrived_at > _LONGEST_QUEUE_S:
+                raise UnavailableError("The service is too busy: try again shortly.")
+            share.grow_to(0)
+            body = _receive(messages, context, limits.body_timeout_s)
+            share.grow_to(weigh(body, is_protobuf=True))
+            return accept(backend, organization_id, signal, read_protobuf(body, signal)).as_protobuf()
     except Refusal as refusal:
-        code = grpc.StatusCode.UNAUTHENTICATED if refusal.status == 401 else grpc.StatusCode.PERMISSION_DENIED
-        reason = refusal.detail
+        code, reason = _CODES.get(refusal.status, grpc.StatusCode.UNKNOWN), refusal.detail
+    except TooLargeError as error:
+        code, reason = grpc.StatusCode.RESOURCE_EXHAUSTED, str(error)
     except InvalidInputError as error:
         code, reason = grpc.StatusCode.INVALID_ARGUMENT, str(error)
     except Error as error:
         code, reason = grpc.StatusCode.UNAVAILABLE, str(error)
+        context.set_trailing_metadata([("grpc-status-details-bin", _retry_later(reason))])
     except Exception as error:
         code, reason = grpc.StatusCode.INTERNAL, own_fault(f"gRPC export of {signal}", error).detail
     backend.arrivals.refuse(organization_id, signal, reason)
     context.set_code(code)
     context.set_details(reason)
     return b""
+
+
+def _receive(messages: Iterator[bytes], context: Any, timeout_s: float) -> bytes:
+    deadline = threading.Timer(timeout_s, context.cancel)
+    deadline.start()
+    try:
+        return next(messages)
+    except (StopIteration, grpc.RpcError):
+        if deadline.finished.is_set():
+            raise Refusal(408, too_slow(timeout_s)) from None
+        # grpc has answered an oversized message by itself, and does not tell us which of these it was.
+        raise InvalidInputError(f"The message was cut off, or larger than {MAX_BODY_BYTES >> 20} MiB.") from None
+    finally:
+        deadline.cancel()
+
+
+def _retry_later(reason: str) -> bytes:
+    status = status_pb2.Status(code=code_pb2.UNAVAILABLE, message=reason)
+    status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay={"seconds": RETRY_AFTER_S}))
+    encoded: bytes = status.SerializeToString()
+    return encoded

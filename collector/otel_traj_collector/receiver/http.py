@@ -7,6 +7,7 @@ from google.rpc import code_pb2, status_pb2
 
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp import Signal, read_json, read_protobuf
+from otel_traj.otlp.bounds import TooLargeError
 from otel_traj_collector.api.bodies import Body, media_type, read_body
 from otel_traj_collector.api.context import AppBackend, Organization, organization_of
 from otel_traj_collector.api.replies import Refusal, reply
@@ -26,8 +27,11 @@ _DESCRIPTIONS = {
 }
 _RPC_CODES = {
     400: code_pb2.INVALID_ARGUMENT,
+    401: code_pb2.UNAUTHENTICATED,
+    403: code_pb2.PERMISSION_DENIED,
     404: code_pb2.NOT_FOUND,
     405: code_pb2.UNIMPLEMENTED,
+    408: code_pb2.DEADLINE_EXCEEDED,
     413: code_pb2.RESOURCE_EXHAUSTED,
     415: code_pb2.INVALID_ARGUMENT,
     500: code_pb2.INTERNAL,
@@ -51,9 +55,10 @@ def export(
 ) -> Response:
     signal, is_json = _SIGNALS[request.scope["path"]], media_type(request) == JSON
     try:
-        batch = (read_json if is_json else read_protobuf)(body.content(), signal)
+        content = body.content(is_protobuf=not is_json)
+        batch = read_json(content, signal, bounded=True) if is_json else read_protobuf(content, signal)
     except InvalidInputError as error:
-        raise Refusal(400, str(error)) from error
+        raise Refusal(413 if isinstance(error, TooLargeError) else 400, str(error)) from error
     receipt = accept(backend, organization_id, signal, batch)
     return Response(receipt.as_json() if is_json else receipt.as_protobuf(), media_type=media_type(request))
 
@@ -78,9 +83,10 @@ for _path, _signal in _SIGNALS.items():
         responses={
             200: _message("What is kept is committed. An OTLP export response, in the request's encoding."),
             400: _message("The body is malformed. A google.rpc.Status."),
+            408: _message("The body took too long to arrive. A google.rpc.Status."),
             413: _message("The body is too large. A google.rpc.Status."),
             415: _message("The content type or encoding is not supported. A google.rpc.Status."),
-            503: _message("The database is unavailable; send again after Retry-After. A google.rpc.Status."),
+            503: _message("The service cannot take this now; send again after Retry-After. A google.rpc.Status."),
         },
     )
 

@@ -11,6 +11,8 @@ from otel_traj.otlp import Batch, Signal
 from otel_traj.pipeline import observe
 from otel_traj_collector.api.context import Backend
 
+_REASONS_GIVEN = 3
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -36,11 +38,15 @@ class Receipt:
 
 def accept(backend: Backend, organization_id: str, signal: Signal, batch: Batch) -> Receipt:
     """Returns once the batch is committed."""
+    backend.assembler.require_room()
     observations = observe(batch, backend.settings.redactor)
-    late = backend.assembler.stage(organization_id, observations)
-    backend.arrivals.add(organization_id, signal, batch, observations, late)
+    dropped: list[tuple[int, str]] = []
+    late = backend.assembler.stage(organization_id, observations, lambda count, why: dropped.append((count, why)))
+    over_limit = sum(count for count, _ in dropped)
+    backend.arrivals.add(organization_id, signal, batch, observations, late, over_limit)
     reasons = [batch.rejection] if batch.rejection else []
+    reasons += [why for _, why in dropped[:_REASONS_GIVEN]]
     if late:
         what = "span(s)" if signal == "traces" else "log record(s)"
         reasons.append(f"{late} {what} came after their run's revision window had closed (--revision-window).")
-    return Receipt(signal, batch.rejected + late, " ".join(reasons))
+    return Receipt(signal, batch.rejected + late + over_limit, " ".join(reasons))

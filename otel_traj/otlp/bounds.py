@@ -1,0 +1,76 @@
+"""What a request would cost to decode, found without decoding it. Two bytes can stand for an object of two hundred."""
+
+from collections.abc import Iterator
+
+from otel_traj.errors import InvalidInputError
+
+MAX_RECORDS = 250_000
+MAX_BRACKETS = 4_000_000
+MAX_COMMAS = 12_000_000
+MAX_FIELD_BYTES = 8_000_000
+
+# A smaller body can reach no limit.
+_SMALL_BYTES = 2**18
+_CHUNK_BYTES = 2**20
+_JSON_MARKS = b"[{,"
+# Every small or recursive protobuf field has one of these in its tag or length, and text has few.
+_FIELD_MARKS = bytes(range(32))
+_NOT_JSON_MARKS = bytes(set(range(256)) - set(_JSON_MARKS))
+_NOT_MARKS = bytes(set(_NOT_JSON_MARKS) - set(_FIELD_MARKS))
+_FIXED_SIZES = {1: 8, 5: 4}
+
+
+class TooLargeError(InvalidInputError):
+    """The request is past a stated limit on its size."""
+
+
+def weigh(body: bytes, *, is_protobuf: bool) -> int:
+    """The size of an ordinary body that takes as much memory as this one. JSON inside strings counts, as it is read."""
+    if len(body) < _SMALL_BYTES:
+        return len(body)
+    brackets = commas = fields = 0
+    for start in range(0, len(body), _CHUNK_BYTES):
+        marks = body[start : start + _CHUNK_BYTES].translate(None, _NOT_MARKS if is_protobuf else _NOT_JSON_MARKS)
+        of_json = marks.translate(None, _FIELD_MARKS)
+        more_commas = of_json.count(b",")
+        brackets, commas = brackets + len(of_json) - more_commas, commas + more_commas
+        fields += len(marks) - len(of_json)
+        if brackets > MAX_BRACKETS or commas > MAX_COMMAS or fields > MAX_FIELD_BYTES:
+            raise TooLargeError("The body holds millions of separate values. Send less at a time.")
+    if fields > MAX_RECORDS:
+        for count, _ in enumerate(_entries(memoryview(body), (1, 2, 2)), 1):
+            check_record_count(count)
+    return max(len(body), 32 * brackets + 8 * commas + 16 * fields)
+
+
+def check_record_count(count: int) -> None:
+    if count > MAX_RECORDS:
+        raise TooLargeError(f"The request holds more than {MAX_RECORDS:,} spans or records. Send fewer at a time.")
+
+
+def _entries(message: memoryview, path: tuple[int, ...]) -> Iterator[None]:
+    """One item for each field of a request, its resources and their scopes. Damage is left for the decoder to name."""
+    at = 0
+    while at < len(message):
+        yield None
+        tag, at = _varint(message, at)
+        if tag & 7 in (0, 2):
+            number, at = _varint(message, at)
+            if tag == path[0] << 3 | 2 and path[1:]:
+                yield from _entries(message[at : at + number], path[1:])
+            at += number if tag & 7 else 0
+        elif tag >> 3:
+            at += _FIXED_SIZES.get(tag & 7, 0)
+        else:
+            return
+
+
+def _varint(data: memoryview, at: int) -> tuple[int, int]:
+    if at < len(data) and data[at] < 128:
+        return data[at], at + 1
+    number = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        number |= (byte & 127) << 7 * index
+        if byte < 128:
+            return number, at + index + 1
+    return 0, len(data)

@@ -1,0 +1,70 @@
+"""How long a statement may wait for the database.
+
+The clock runs in this process: a frozen server or a dead proxy enforces no statement_timeout, and a
+transaction-mode pooler keeps none.
+"""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg.rows import TupleRow
+
+_CANCEL_TIMEOUT_S = 1.0
+
+
+class Patience(NamedTuple):
+    timeout_s: float
+    # If set, the caller gives up without trying once another has timed out since this monotonic time.
+    queued_at: float | None = None
+
+
+# Background work may take long, but must not wait for ever on a connection that leads nowhere.
+_BACKGROUND = Patience(600)
+current = ContextVar("patience", default=_BACKGROUND)
+
+
+@contextmanager
+def patience(timeout_s: float, queued_at: float | None = None) -> Iterator[None]:
+    """Within the block, a statement raises UnavailableError after `timeout_s` without a sign of the database."""
+    token = current.set(Patience(timeout_s, queued_at))
+    try:
+        yield
+    finally:
+        current.reset(token)
+
+
+class NoAnswer(psycopg.OperationalError):
+    pass
+
+
+class ImpatientConnection(psycopg.Connection[TupleRow]):
+    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().wait(_within(current.get().timeout_s, gen), *args, **kwargs)
+        except NoAnswer:
+            # A server that waits for a lock does not notice a closed socket, and would run out of connections.
+            # Before libpq 17, cancelling has no time limit.
+            if psycopg.capabilities.has_cancel_safe():
+                with suppress(psycopg.Error):
+                    self.cancel_safe(timeout=_CANCEL_TIMEOUT_S)
+            self.pgconn.finish()
+            raise
+
+
+def _within(timeout_s: float, operation: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """psycopg resumes an operation when its socket is ready, and several times a second when it is not."""
+    try:
+        awaited = next(operation)
+        deadline = time.monotonic() + timeout_s
+        while True:
+            if ready := (yield awaited):
+                deadline = time.monotonic() + timeout_s
+            elif time.monotonic() > deadline:
+                raise NoAnswer(f"no answer within {timeout_s:g} s")
+            awaited = operation.send(ready)
+    except StopIteration as end:
+        return end.value

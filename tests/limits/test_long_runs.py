@@ -1,0 +1,44 @@
+"""Four times the steps may take four times the function calls and the memory."""
+
+import cProfile
+import tracemalloc
+
+import pytest
+
+from otel_traj.assembly import assemble
+from support.oversized import LONG_RUNS, long_run
+
+
+def cost(kind, steps):
+    observations = long_run(kind, steps)
+    tracemalloc.start()
+    try:
+        with cProfile.Profile() as profile:
+            [run] = assemble(observations).runs
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(run.data.turns) == steps * (2 if kind == "sub_agents" else 1)
+    assert sum(len(turn.tool_runs) for turn in run.data.turns) == steps
+    return sum(entry.callcount for entry in profile.getstats()), peak_bytes
+
+
+@pytest.mark.parametrize("kind", LONG_RUNS)
+def test_2000_steps_cost_in_proportion(kind):
+    (few_calls, few_bytes), (calls, size_bytes) = cost(kind, 500), cost(kind, 2000)
+    assert calls < 4.6 * few_calls
+    assert size_bytes < 4.6 * few_bytes
+
+
+def test_a_run_that_arrives_in_many_requests_is_not_assembled_for_each(store):
+    observations = long_run("short", 2000)
+    for start in range(0, 4000, 100):
+        store.assembler.stage("default", observations[start : start + 100])
+    with store.database.autocommit() as connection:
+        connection.execute("UPDATE otel_traj.traces SET first_seen_at = now() - interval '400 s', due_at = NULL")
+        store.assembler.stage("default", observations[:1])
+        [(wait,)] = connection.execute("SELECT due_at - last_seen_at FROM otel_traj.traces")
+    assert wait.total_seconds() > 20
+    store.assembler.stage("default", observations[4000:])
+    assert store.assembler.drain(60)
+    assert store.only()["data"]["metadata"]["step_count"] == 2000
