@@ -102,5 +102,6 @@ def assert_same_runs(records, documents):
         "different": len(different),
     }
     for id_ in different[:1]:
-        assert stored[id_] == expected[id_], faults
+        name = next(name for name in _FROM_SPANS if stored[id_][name] != expected[id_][name])
+        raise AssertionError(f"{faults}: {id_} has the {name}\n{stored[id_][name]}\nand not\n{expected[id_][name]}")
     assert not any(faults.values()), faults

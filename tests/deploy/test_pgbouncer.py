@@ -1,0 +1,125 @@
+"""The whole service behind PgBouncer in transaction mode."""
+
+import os
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import psycopg
+import pytest
+from psycopg.conninfo import conninfo_to_dict
+
+from otel_traj import Client
+from otel_traj.errors import Error
+from otel_traj.processing.judging.settings import JudgeSettings
+from otel_traj.store.database import open_database
+from otel_traj.store.embedded import EmbeddedServer
+from otel_traj_collector.service import running
+from otel_traj_collector.settings import Settings
+from support import needs
+from support.cli_in_process import otel_traj
+from support.embeddings import embeddings
+from support.judge import verdict
+from support.llm import ScriptedServer
+from support.ports import free_port
+from support.replicas import PROTOBUF, assert_same_runs
+from support.spans import documents, otlp
+from support.varied_runs import VariedRuns
+from support.waiting import wait_for
+
+# Fewer server connections than clients, taken in turn and never reset: state left on one would show.
+SETTINGS = """\
+[databases]
+pooled = host={host} dbname={dbname} user=postgres
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {listen_port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 3
+server_round_robin = 1
+log_connections = 0
+log_disconnections = 0
+"""
+LEFT_ON_THE_SESSION = """
+SELECT name FROM pg_settings WHERE source = 'session' AND name <> 'application_name'
+UNION ALL SELECT name FROM pg_prepared_statements
+UNION ALL SELECT name FROM pg_cursors WHERE name <> ''
+UNION ALL SELECT pg_listening_channels()
+UNION ALL SELECT locktype FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
+UNION ALL SELECT relname FROM pg_class WHERE relnamespace = pg_my_temp_schema()
+"""
+
+
+@pytest.fixture
+def database_url(data_dir):
+    with EmbeddedServer(data_dir) as server:
+        yield server.url()
+
+
+@pytest.fixture
+def pooled_url(database_url, data_dir):
+    command, port = [needs.program("pgbouncer"), data_dir / "pgbouncer.ini"], free_port()
+    command[1].write_text(SETTINGS.format(**conninfo_to_dict(database_url), listen_port=port))
+    command[1].chmod(0o644)
+    if os.geteuid() == 0:
+        # Like Postgres it refuses root. As Postgres's user it reaches the socket, once it may pass this test's folder.
+        (data_dir / "postgres").chmod(0o711)
+        command.insert(1, "--user=nobody")
+
+    def listens():
+        assert pooler.poll() is None
+        with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+            return True
+        return False
+
+    with subprocess.Popen(command) as pooler:
+        try:
+            wait_for(listens)
+            yield f"postgresql://postgres@127.0.0.1:{port}/pooled"
+        finally:
+            pooler.kill()
+
+
+def test_everything_works_and_nothing_is_left_on_a_session(pooled_url):
+    with ThreadPoolExecutor(3) as starts:
+        list(starts.map(lambda url: open_database(url).close(), [pooled_url] * 3))
+    key = otel_traj("keys", "create", "--org=shop", "--database-url", pooled_url).stdout.strip()
+    runs = list(VariedRuns(4).until(20))
+
+    with ScriptedServer(embeddings()) as embedder, ScriptedServer(verdict(tags=[])) as judge:
+        settings = Settings(
+            port=0,
+            database_url=pooled_url,
+            embedding_model="tiny",
+            embedding_base_url=embedder.url,
+            judge=JudgeSettings.read({"judge_model": "gpt-4o-mini", "judge_base_url": judge.url}),
+        )
+        with running(settings) as service, Client(service.url, api_key=key) as client:
+            headers = PROTOBUF | {"Authorization": f"Bearer {key}"}
+            with httpx.Client(base_url=service.url, headers=headers, trust_env=False, timeout=60) as http:
+                with ThreadPoolExecutor(6) as senders:
+                    replies = senders.map(lambda spans: http.post("/v1/traces", content=otlp(spans)), runs)
+                    assert {reply.status_code for reply in replies} == {200}
+                assert service.drain()
+
+            records = list(client.export())
+            assert {(r["processing"]["state"], r["judge_score"]) for r in records} == {("done", 0.9)}
+            judged = [d | {"outcome_score": 0.9} if d["reward"] is None else d for d in documents(*runs)]
+            assert_same_runs(records, judged)
+            [best] = client.search(records[0]["task"], limit=1)
+            assert best["trajectory"] == records[0]
+            assert client.stats()["count"] == 20
+            client.delete(records[0]["id"])
+            assert len(client.list()) == 19
+
+            otel_traj("keys", "revoke", key, "--database-url", pooled_url)
+            with pytest.raises(Error, match="revoked"):
+                client.list()
+
+    # Open transactions hold on to all three server connections.
+    with psycopg.connect(pooled_url) as one, psycopg.connect(pooled_url) as two, psycopg.connect(pooled_url) as three:
+        assert [each.execute(LEFT_ON_THE_SESSION).fetchall() for each in (one, two, three)] == [[]] * 3
