@@ -55,12 +55,14 @@ def _start(start: Callable[..., Any], thread: threading.Thread, args: Any, kwarg
     with Guard("following a thread"):
         scope = scope_now()
         # A daemon is most likely a worker, which serves other runs while this one lasts.
-        if recorder.active and scope is not OUTSIDE_ANY_RUN and not thread.daemon and "run" not in vars(thread):
-            run = thread.run
+        # An opt-out goes further: to a daemon while the run lasts, and to any other thread for good.
+        follows = scope.opted_out or not thread.daemon
+        if recorder.active and scope is not OUTSIDE_ANY_RUN and follows and "run" not in vars(thread):
+            run, lapses = thread.run, thread.daemon or not scope.opted_out
 
             def run_in_scope() -> None:
                 vars(thread).pop("run", None)
-                _within(scope._replace(lapses=True), run)
+                _within(scope._replace(lapses=lapses), run)
 
             vars(thread)["run"] = run_in_scope
     return start(*args, **kwargs)

@@ -2,16 +2,17 @@
 
 import atexit
 import os
+import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
-from otel_traj.capture import hooks, hosted, recorder, settings, spool
+from otel_traj.capture import consent, hooks, hosted, recorder, settings, spool
 from otel_traj.capture.calls import end_failed_run, end_open_calls
 from otel_traj.capture.delivery import Delivery
 from otel_traj.capture.destinations import choose_destination
@@ -45,6 +46,7 @@ def instrument(
     tracer_provider: trace.TracerProvider | None = None,
     capture_content: bool | None = None,
     http_spans: bool = False,
+    redact: bool | str | Iterable[str | re.Pattern[str]] | None = None,
 ) -> None:
     """Record every model call that goes through httpx, httpx2 or aiohttp, and every `run()` and `@tool`.
 
@@ -53,7 +55,8 @@ def instrument(
     Spans go to the base URL `endpoint`, else OTEL_TRAJ_URL, else where OTEL_EXPORTER_OTLP_* says, else port 6318 on
     this host. With `tracer_provider` they go to that provider's processors instead. `capture_content=False` leaves
     out all message text. `http_spans=True` adds a transport span under each model call, and sends `traceparent`.
-    Calling it again changes nothing, unless the arguments or the OTEL_* settings differ.
+    `redact=True` removes secrets before spans leave this process; a list adds kinds such as "email", and compiled
+    patterns. Calling it again changes nothing, unless the arguments or the OTEL_* settings differ.
 
     Raises SetupError for settings that cannot work.
     """
@@ -64,19 +67,26 @@ def instrument(
         return
     if capture_content is None:
         capture_content = settings.allows_content()
-    arguments = (endpoint, tracer_provider, capture_content, http_spans, settings.snapshot())
+    redactor = None
+    if redact := settings.redacts_in_process() if redact is None else redact:
+        from otel_traj.capture import redacting
+
+        redactor = redacting.redactor_for(redact)
+    arguments = (endpoint, tracer_provider, capture_content, http_spans, redactor, settings.snapshot())
     with _lock:
         if _installed is not None and _installed.arguments == arguments:
             return
         joined = tracer_provider is not None
         processors = _processors(endpoint, joined)
-        tracer: trace.Tracer | OwnTracer
+        tracer: recorder.SpanStarter
         if tracer_provider is None:
             tracer_provider = _own_provider()
             tracer = OwnTracer(tracer_provider.resource, processors, WorkerExit(uninstrument).on_start)
         else:
             _warn_of_damage(tracer_provider)
             tracer = tracer_provider.get_tracer(names.SCOPE)
+        if redactor is not None:
+            tracer = redacting.RedactingTracer(tracer, redactor)
         if isinstance(tracer_provider, TracerProvider):
             for processor in processors:
                 tracer_provider.add_span_processor(processor)
@@ -84,6 +94,7 @@ def instrument(
         turn_off_http_spans = _turn_on_http_spans(tracer_provider) if http_spans else None
         _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans)
         recorder.active = recorder.Recorder(tracer, joined, capture_content)
+        consent.joined = tracer_provider if joined else None
         hooks.patch()
         # Registered now, so that it runs before the exit handler of a provider that we joined.
         atexit.register(uninstrument)
@@ -96,7 +107,7 @@ def uninstrument() -> None:
         installed, _installed = _installed, None
         if installed is None:
             return
-        recorder.active = None
+        recorder.active = consent.joined = None
         atexit.unregister(uninstrument)
         hooks.unpatch()
         started = time.monotonic()

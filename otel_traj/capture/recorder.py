@@ -3,12 +3,12 @@
 import concurrent.futures
 import re
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 from opentelemetry.context import Context
-from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, get_current_span, set_span_in_context
+from opentelemetry.trace import Span, SpanKind, StatusCode, get_current_span, set_span_in_context
 
 from otel_traj.capture import limits
-from otel_traj.capture.own_spans import OwnTracer
 from otel_traj.capture.scope import Scope
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
@@ -23,9 +23,15 @@ _URL_SECRETS = re.compile(r"(https?://)(?:[^\s/@]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)
 _REFUSED_HEADER = re.compile(r"((?:Illegal|Invalid) header value) .*")
 
 
+class SpanStarter(Protocol):
+    def start_span(
+        self, name: str, context: Context | None, kind: SpanKind, attributes: Any, /, *, start_time: int | None
+    ) -> Span: ...
+
+
 @dataclass(frozen=True)
 class Recorder:
-    tracer: Tracer | OwnTracer
+    tracer: SpanStarter
     # On the application's provider our spans nest with its own. On ours, neither side sees the other.
     joined: bool
     content: bool

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
-from otel_traj.capture import recorder
+from otel_traj.capture import consent, recorder
 from otel_traj.capture.block import Block
 from otel_traj.capture.decorating import in_block
 from otel_traj.capture.faults import Guard, logger
@@ -29,6 +29,7 @@ class _Labels:
     user_id: str | None
     tags: Iterable[str] | None
     attributes: Mapping[str, Any] | None
+    capture: bool
 
     def span_attributes(self, content: bool) -> Attributes:
         written = text_attributes(
@@ -62,6 +63,7 @@ class Run:
         self._labels = labels
         self._run_id = new_run_id()
         self._entered = False
+        self._opted_out = not labels.capture
         self._blocks: list[Block | None] = []
 
     @property
@@ -101,6 +103,10 @@ class Run:
         outer = scope_now()
         self._run_id = outer.run_id or (new_run_id() if self._entered else self._run_id)
         self._entered = True
+        self._opted_out = outer.opted_out or not self._labels.capture
+        if self._opted_out:
+            agent = text_attributes({names.AGENT_ID: self._labels.agent_id})
+            return consent.unrecorded_block(agent, outer._replace(run_id=self._run_id))
         if (active := recorder.active) is None:
             return None
         attributes = self._labels.span_attributes(active.content)
@@ -118,7 +124,7 @@ class Run:
         with Guard("recording a reward or a metric"):
             if (number := _finite(value)) is None:
                 logger.warning("Ignored %s=%r. Give a finite number.", name, value)
-            elif (active := recorder.active) is not None:
+            elif (active := recorder.active) is not None and not self._opted_out:
                 block = self._blocks[-1] if self._blocks else None
                 scope = block.scope if block else Scope(run_id=self._run_id)
                 name = valid_text(name)
@@ -134,12 +140,14 @@ def run(
     user_id: str | None = None,
     tags: Iterable[str] | None = None,
     attributes: Mapping[str, Any] | None = None,
+    capture: bool = True,
 ) -> Run:
     """Mark one run of an agent, with `with`, `async with`, or as a decorator that makes each call a run.
 
     Inside another run it marks a sub-agent. Without `instrument()` it records nothing.
+    With `capture=False` nothing inside it is recorded: no model call, tool, sub-agent or reward.
     """
-    return Run(_Labels(agent_id, task, group, conversation_id, user_id, tags, attributes))
+    return Run(_Labels(agent_id, task, group, conversation_id, user_id, tags, attributes, capture))
 
 
 def _finite(value: Any) -> float | None:

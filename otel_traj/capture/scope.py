@@ -25,6 +25,8 @@ class Scope(NamedTuple):
     lapses: bool = False
     # Whether a run() around this code was given a conversation's id.
     has_conversation_id: bool = False
+    # Whether a run() around this code has capture=False.
+    opted_out: bool = False
 
 
 OUTSIDE_ANY_RUN = Scope()

@@ -7,6 +7,7 @@ from opentelemetry import context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 from opentelemetry.trace import Span, set_span_in_context
 
+from otel_traj.capture.scope import scope_now
 from otel_traj.capture.watched import WatchedCall
 
 _sending: ContextVar["Sending | None"] = ContextVar("otel_traj.sending", default=None)
@@ -20,7 +21,8 @@ def span_being_sent() -> Span | None:
 
 def may_start_call() -> bool:
     """A transport that forwards the request through a second client is still one call."""
-    return not ((outer := _sending.get()) and outer.in_progress) and is_instrumentation_enabled()
+    is_forwarded = (outer := _sending.get()) and outer.in_progress
+    return not is_forwarded and not scope_now().opted_out and is_instrumentation_enabled()
 
 
 class Sending:

@@ -9,6 +9,8 @@ from otel_traj.capture.faults import warn_once
 STARTUP_FOLDER = str(Path(__file__).parent / "startup")
 
 _ENABLE = "ENABLE_TRAJECTORY_CAPTURE"
+_REDACT = "OTEL_TRAJ_REDACT_IN_PROCESS"
+_ON, _OFF = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _CONTENT_ON = ("", "true", "span_only", "span_and_event")
 # EVENT_ONLY keeps content off spans, and spans are all that we send.
@@ -16,11 +18,11 @@ _CONTENT_OFF = ("false", "no_content", "event_only")
 
 
 def is_switched_off() -> bool:
-    return _setting(_ENABLE) in ("false", "0", "no", "off") or _setting("OTEL_SDK_DISABLED") == "true"
+    return _setting(_ENABLE) in _OFF or _setting("OTEL_SDK_DISABLED") == "true"
 
 
 def is_asked_for() -> bool:
-    return _setting(_ENABLE) in ("true", "1", "yes", "on")
+    return _setting(_ENABLE) in _ON
 
 
 def is_under_run_command() -> bool:
@@ -34,6 +36,13 @@ def allows_content() -> bool:
     if value not in _CONTENT_ON + _CONTENT_OFF:
         warn_once("%s=%s is not known, so messages are left out. Use SPAN_ONLY or NO_CONTENT.", _CONTENT, value)
     return value in _CONTENT_ON
+
+
+def redacts_in_process() -> bool:
+    value = _setting(_REDACT)
+    if value not in ("", *_ON, *_OFF):
+        warn_once("%s=%s is not known, so spans are redacted. Use true or false.", _REDACT, value)
+    return value not in ("", *_OFF)
 
 
 def snapshot() -> dict[str, str]:

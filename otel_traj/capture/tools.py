@@ -42,7 +42,7 @@ class _Tool:
             self._signature = inspect.signature(function)
 
     def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Block | None:
-        if (active := recorder.active) is not None:
+        if (active := recorder.active) is not None and not scope_now().opted_out:
             with Guard("starting a tool"):
                 scope = scope_now()
                 arguments = self._by_name(args, kwargs)

@@ -45,6 +45,8 @@ RUN_INFERRED = "otel_traj.run.inferred"
 CANCELLED = "otel_traj.cancelled"
 # On any span: true if content was cut or redacted.
 ALTERED = "otel_traj.content.altered"
+# On any span, log record or resource: false if nothing of it may be kept.
+CAPTURE = "otel_traj.capture"
 
 # On a run's span. Tags are an array of strings, attributes a JSON object as text.
 RUN_NESTED = "otel_traj.run.nested"

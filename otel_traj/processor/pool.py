@@ -15,6 +15,7 @@ from otel_traj.document import Message
 from otel_traj.observation import Link, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import read_sdk_spans
 from otel_traj.processor.sinks import Sink
+from otel_traj.redaction import Redactor
 from otel_traj.scores import RewardRange
 
 logger = logging.getLogger(__name__)
@@ -154,7 +155,9 @@ class Pool:
 
 
 def _is_at_work(open_spans: list[ReadableSpan]) -> bool:
-    return any(isinstance(item, Run | ToolExecution) for item in pipeline.observe(read_sdk_spans(open_spans)))
+    # Nothing of these is kept, so nothing needs redacting.
+    observations = pipeline.observe(read_sdk_spans(open_spans), Redactor(kinds=()))
+    return any(isinstance(item, Run | ToolExecution) for item in observations)
 
 
 def _is_final(run: Assembled, trace_is_open: bool) -> bool:

@@ -15,6 +15,7 @@ from otel_traj.errors import Error, SetupError
 from otel_traj.otlp import read_sdk_spans
 from otel_traj.processor.pool import Pool
 from otel_traj.processor.sinks import Sink, StagingSink
+from otel_traj.redaction import Redactor
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +31,14 @@ class TrajectorySpanProcessor(SpanProcessor):
     `sink` is a JsonlSink, a TrajectoryWriter, or any object whose `write(trajectory)` takes the document as a dict.
     For all but the writer, a run whose root has not ended is written as incomplete after `idle_timeout_s` or at
     shutdown. Nothing here raises into the application or blocks it, but for `force_flush` and `shutdown`.
+    The sink gets only what is left after redaction, which OTEL_TRAJ_REDACT sets.
     """
 
     def __init__(self, sink: Sink | StagingSink, *, idle_timeout_s: float = 300) -> None:
         if not isinstance(sink, Sink | StagingSink):
             raise SetupError("TrajectorySpanProcessor needs a sink, such as JsonlSink(path) or TrajectoryWriter().")
         self._sink, self._idle_timeout_s = sink, idle_timeout_s
+        self._redactor = Redactor.from_environment()
         self._stopping = False
         self._start()
         if isinstance(sink, StagingSink):
@@ -122,7 +125,7 @@ class TrajectorySpanProcessor(SpanProcessor):
         while waiting > 0:
             # Spans leave the queue only once the sink has them.
             spans = [self._queue[index] for index in range(min(waiting, _BATCH_SIZE))]
-            observations = pipeline.observe(read_sdk_spans(spans))
+            observations = pipeline.observe(read_sdk_spans(spans), self._redactor)
             if isinstance(target, Pool):
                 target.add(observations)
             else:

@@ -1,9 +1,6 @@
 """Removes secrets from what is recorded."""
 
-from typing import Self
+from otel_traj.redaction.marks import holds_mark, pseudonym
+from otel_traj.redaction.redactor import Redactor
 
-
-class Redactor:
-    @classmethod
-    def from_environment(cls) -> Self:
-        return cls()
+__all__ = ["Redactor", "holds_mark", "pseudonym"]

@@ -55,7 +55,7 @@ def import_trajectories(organization_id: Organization, backend: AppBackend, body
         try:
             if has_nan_reward(given):
                 raise InvalidInputError("reward is NaN. Write a number such as 0.5, or null.")
-            records.append(read_document(given))
+            records.append(backend.settings.redactor.record(read_document(given)))
         except InvalidInputError as error:
             refused.append(RefusedRecord(index, str(error)))
     fates = import_records(backend.database, organization_id, records, backend.settings.reward_range)

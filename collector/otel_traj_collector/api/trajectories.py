@@ -38,7 +38,8 @@ class EarlyReward(Struct):
 def create_trajectory(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
     """Store a trajectory that did not come from spans. It is processed in the background."""
     new = from_body(body, NewTrajectory)
-    record = backend.records.create(organization_id, new.agent_id, new.data)
+    redactor = backend.settings.redactor
+    record = backend.records.create(organization_id, redactor.field("agent_id", new.agent_id), redactor.data(new.data))
     backend.processor.wake()
     return reply(record)
 
@@ -58,7 +59,8 @@ def list_trajectories(organization_id: Organization, backend: AppBackend, reques
 def search_trajectories(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
     """The trajectories nearest in meaning to the query, among those that match every filter."""
     search = from_body(body, Search)
-    query, filters = jsontext.plain_text(search.query), search.filters(organization_id)
+    query = backend.settings.redactor.text(jsontext.plain_text(search.query))
+    filters = search.filters(organization_id)
     found = backend.processor.search(query, filters, limit=search.limit, include_data=search.include_data)
     return reply(explained(found, StoredRuns(backend.database), filters))
 
@@ -79,7 +81,8 @@ def recall_trajectories(organization_id: Organization, backend: AppBackend, body
     """Up to three distinct runs on similar tasks, as text for a model to read."""
     asked = from_body(body, Recall)
     chooser, filters = Chooser(backend.processor, backend.records), asked.filters(organization_id)
-    return reply(chooser.recall(asked.query, filters, limit=asked.limit, max_tokens=asked.max_tokens))
+    query = backend.settings.redactor.text(asked.query)
+    return reply(chooser.recall(query, filters, limit=asked.limit, max_tokens=asked.max_tokens))
 
 
 @router.get("/stats", **operation({200: Stats}, query=Selection, errors=(503,)))
@@ -99,7 +102,12 @@ def update_trajectory(
     organization_id: Organization, backend: AppBackend, trajectory_id: Id, body: JsonBody
 ) -> Response:
     """Change the fields that are given. Once `data` is replaced, spans no longer revise it."""
-    record = backend.records.update(organization_id, trajectory_id, **structs.asdict(from_body(body, Changes)))
+    changes, redactor = from_body(body, Changes), backend.settings.redactor
+    if isinstance(changes.data, dict):
+        changes.data = redactor.data(changes.data)
+    if isinstance(changes.tags, list):
+        changes.tags = redactor.field("tags", changes.tags)
+    record = backend.records.update(organization_id, trajectory_id, **structs.asdict(changes))
     backend.processor.wake()
     return reply(record)
 

@@ -86,7 +86,10 @@ def _run_to_file(command: tuple[str, ...], environment: dict[str, str], output: 
     from otel_traj.capture import spool
     from otel_traj.otlp import read_protobuf_traces
     from otel_traj.processor import JsonlSink
+    from otel_traj.redaction import Redactor
 
+    # A bad setting is refused before the program starts, not after it has run.
+    Redactor.from_environment()
     sink = JsonlSink(output)
     folder = _spool_folder(sink.path)
     try:

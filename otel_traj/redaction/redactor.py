@@ -1,0 +1,151 @@
+"""The redactor: what to remove, and a method for each thing that comes in."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from otel_traj import jsontext
+from otel_traj.document import Message, Trajectory
+from otel_traj.errors import SetupError
+from otel_traj.observation import ModelCall, Observation
+from otel_traj.redaction.fields import Fields
+from otel_traj.redaction.marks import holds_mark
+from otel_traj.redaction.rules import RULES
+from otel_traj.redaction.texts import Texts
+from otel_traj.redaction.turns import TOKEN_FIELDS, with_altered_turns
+
+_NO_TOKENS: dict[str, Any] = dict.fromkeys(TOKEN_FIELDS)
+
+
+@dataclass(frozen=True)
+class Redactor:
+    """The result depends only on the input and these settings, and redacting it again changes nothing."""
+
+    kinds: tuple[str, ...] = ("secrets",)
+    # Text is in RE2's syntax, which cannot backtrack.
+    patterns: tuple[str | re.Pattern[str], ...] = ()
+
+    @classmethod
+    def from_environment(cls, kinds: str | None = None, patterns: Iterable[re.Pattern[str]] = ()) -> Self:
+        """`kinds` stands in for OTEL_TRAJ_REDACT, and `patterns` add to those of the other variables."""
+        get = os.environ.get
+        kinds = get("OTEL_TRAJ_REDACT") if kinds is None else kinds
+        read = cls.parse(kinds, get("OTEL_TRAJ_REDACT_PATTERN"), get("OTEL_TRAJ_REDACT_PATTERNS_FILE"))
+        return cls(read.kinds, (*read.patterns, *patterns)) if read.kinds else read
+
+    @classmethod
+    def parse(cls, kinds: str | None, pattern: str | None = None, patterns_file: str | None = None) -> Self:
+        """Raises SetupError for settings that cannot work."""
+        asked = set((kinds or "").lower().replace(",", " ").split())
+        if asked == {"off"}:
+            return cls(())
+        if not asked <= {*RULES, "all"}:
+            raise SetupError(
+                f"OTEL_TRAJ_REDACT (--redact) takes any of {', '.join(RULES)}; or all; or off. Not {kinds!r}."
+            )
+        places = {"OTEL_TRAJ_REDACT_PATTERN (--redact-pattern)": pattern} if pattern else {}
+        places |= _patterns_in(patterns_file) if patterns_file else {}
+        for place, text in places.items():
+            _compile(text, place)
+        return cls(tuple(kind for kind in RULES if asked & {kind, "all"} or kind == "secrets"), tuple(places.values()))
+
+    def text(self, text: str) -> str:
+        return _texts(self).text(text) if self.kinds else text
+
+    def field(self, name: str, value: Any) -> Any:
+        """`value` as the document's field `name` would hold it. The same object if nothing is found."""
+        return Fields(_texts(self)).redact(value, name) if self.may_matter(value) else value
+
+    def may_matter(self, value: Any) -> bool:
+        """A quick look. False if `value` has nothing to redact, and no mark."""
+        return bool(self.kinds) and _texts(self).may_matter(jsontext.dumps(value))
+
+    def data(self, data: dict[str, Any]) -> dict[str, Any]:
+        """A trajectory's `data`, of any shape."""
+        return with_altered_turns(Fields(_texts(self)).redact(data), data) if self.may_matter(data) else data
+
+    def record(self, record: Trajectory) -> Trajectory:
+        data = self.data(record.data) if isinstance(record.data, dict) else record.data
+        # An id that comes from a run's is a hash already.
+        is_hashed = re.fullmatch(r"trajectory-[0-9a-f-]{36}", record.id)
+        rest: Trajectory = self.field("", replace(record, id="" if is_hashed else record.id, data={}))
+        return replace(rest, id=rest.id or record.id, data=data)
+
+    def observations(self, observations: list[Observation]) -> list[Observation]:
+        if not self.kinds:
+            return observations
+        # Every call repeats the history, so each message is looked at once, apart from the calls.
+        messages: dict[int, Message] = {}
+        rests: list[Observation] = []
+        for item in observations:
+            if isinstance(item, ModelCall):
+                if item.previous_response_id:
+                    # They spell a history that the provider kept, and that cannot be checked here.
+                    item.prompt_token_ids = None
+                if item.input:
+                    for message in item.input:
+                        messages[id(message)] = message
+                    item = replace(item, input=None)
+            rests.append(item)
+        if not self.may_matter((rests, list(messages.values()))):
+            return observations
+        fields = Fields(_texts(self))
+        marked: set[int] = set()
+        for key, message in messages.items():
+            if not self.may_matter(message):
+                fields.messages[key] = message
+            elif fields.redact(message) is not message or holds_mark([message]):
+                marked.add(key)
+        return [self._observation(*pair, fields, marked) for pair in zip(observations, rests, strict=True)]
+
+    def _observation(self, item: Observation, rest: Observation, fields: Fields, marked: set[int]) -> Observation:
+        matters = self.may_matter(rest)
+        new: Observation = fields.redact(rest) if matters else rest
+        if not isinstance(item, ModelCall) or not isinstance(new, ModelCall):
+            return new
+        if item.input:
+            new.input = [fields.messages[id(message)] for message in item.input]
+        altered = not marked.isdisjoint(map(id, item.input or ())) or (
+            matters and (new.output is not item.output or holds_mark([new.output, new.other_choices, new.tools]))
+        )
+        return replace(new, altered=True, **_NO_TOKENS) if altered else new
+
+
+@functools.lru_cache(maxsize=16)
+def _texts(redactor: Redactor) -> Texts:
+    own = [_compile(each, "A pattern") if isinstance(each, str) else each for each in redactor.patterns]
+    return Texts([rule for kind in redactor.kinds for rule in RULES[kind]], own)
+
+
+def _patterns_in(path: str) -> dict[str, str]:
+    try:
+        lines = Path(path).expanduser().read_text("utf-8-sig").splitlines()
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise SetupError(f"Cannot read {path}: {reason}. Check OTEL_TRAJ_REDACT_PATTERNS_FILE.") from None
+    numbered = enumerate(map(str.strip, lines), 1)
+    return {f"{path}, line {number},": line for number, line in numbered if line and not line.startswith("#")}
+
+
+def _compile(pattern: str, place: str) -> Any:
+    try:
+        import re2
+    except ImportError:
+        raise SetupError("Your own redaction patterns need RE2. Run: pip install google-re2") from None
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        compiled = re2.compile(jsontext.valid_text(pattern), options)
+    except re2.error as error:
+        # The rest of the message quotes the pattern, which may itself be a secret.
+        reason = error.args[0].decode("utf-8", "replace").partition(":")[0]
+        raise SetupError(f"{place} is no RE2 pattern ({reason}). RE2 has no lookaround or backreference.") from None
+    if compiled.search(""):
+        raise SetupError(f"{place} matches empty text. Make it match at least one character.")
+    return compiled

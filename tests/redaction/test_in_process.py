@@ -1,0 +1,127 @@
+"""Redaction and consent in the agent's own process."""
+
+import json
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import otel_traj
+from otel_traj.pipeline import convert_spans
+from otel_traj.recall.surroundings import current_agent
+from support.agent_loop import Conversation, calling
+from support.llm import json_answer
+from support.llm_openai import completion, error, reply
+from support.secrets import planted
+
+SECRET = planted(2)
+
+
+@otel_traj.tool
+def look(path="a"):
+    return f"TOKEN={SECRET} for ann@example.com"
+
+
+def leak(llm, client):
+    with_ids = completion("Done.") | {"prompt_token_ids": [7, 8]}
+    llm.script(calling("c1", arguments=json.dumps({"path": SECRET})), json_answer(with_ids), error(400, SECRET))
+    labels = {"user_id": "ann@example.com", "task": SECRET, "tags": [SECRET], "attributes": {SECRET: SECRET}}
+    with otel_traj.run(agent_id=SECRET, **labels) as run:
+        conversation = Conversation("I am EMP-12.")
+        conversation.finish(client, lambda: look(SECRET))
+        run.metric(SECRET, 1)
+        with pytest.raises(Exception, match=SECRET):
+            conversation.ask(client)
+
+
+def test_nothing_leaves_the_process(strict_capture, otlp_sink, llm, openai_client):
+    otel_traj.instrument(endpoint=otlp_sink.url, redact=["email", re.compile(r"EMP-\d+")])
+    leak(llm, openai_client)
+    assert otel_traj.flush()
+    sent = b"".join(request.body for request in otlp_sink.requests)
+    assert b"[REDACTED:github_token]" in sent
+    assert not re.search(f"{SECRET}|ann@example|EMP-12|token_ids".encode(), sent)
+    assert SECRET in llm.requests[1].body.decode()
+
+
+def test_the_document_is_the_one_that_the_service_would_make(captured, llm, openai_client, monkeypatch):
+    monkeypatch.setenv("OTEL_TRAJ_REDACT", "email")
+    leak(llm, openai_client)
+    [by_service], count = convert_spans(captured.spans), len(captured.spans)
+    monkeypatch.setenv("OTEL_TRAJ_REDACT_IN_PROCESS", "true")
+    otel_traj.instrument(tracer_provider=captured.provider)
+    leak(llm, openai_client)
+    monkeypatch.setenv("OTEL_TRAJ_REDACT", "off")
+    [in_process] = convert_spans(captured.spans[count:])
+
+    def essence(found):
+        turns = [
+            (t["fidelity"], t["error"], [m | {"timestamp": 0} for m in t["messages"]]) for t in found.data["turns"]
+        ]
+        labels = [found.data["metadata"][key] for key in ("user_id", "attributes", "metrics", "gaps")]
+        return found.agent_id, found.task, found.tags, labels, turns
+
+    assert essence(in_process) == essence(by_service)
+    assert [turn["fidelity"] for turn in in_process.data["turns"]] == ["altered"] * 3
+
+
+def test_it_is_not_loaded_unless_asked_for(otlp_sink):
+    code = f"import sys, otel_traj; otel_traj.instrument(endpoint={otlp_sink.url!r}); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "otel_traj.capture" in modules
+    assert "redact" not in modules
+
+
+@pytest.mark.parametrize("redact", [["emails"], [3], 3])
+def test_a_bad_argument_is_refused(redact):
+    with pytest.raises(otel_traj.SetupError):
+        otel_traj.instrument(redact=redact)
+
+
+def test_a_run_that_opts_out_records_nothing(captured, llm, openai_client):
+    llm.default = reply("Hello.")
+    ended = threading.Event()
+
+    def ask():
+        return Conversation().ask(openai_client)
+
+    with otel_traj.run(agent_id="support", capture=False) as run, ThreadPoolExecutor() as pool:
+        ask()
+        assert SECRET in look()
+        with otel_traj.run(agent_id="helper") as inner:
+            pool.submit(ask).result()
+            assert current_agent() == "support"
+        run.reward(1)
+        daemon, late = (
+            threading.Thread(target=ask, daemon=True),
+            threading.Thread(target=lambda: ended.wait() and ask()),
+        )
+        daemon.start()
+        late.start()
+        daemon.join()
+    ended.set()
+    late.join()
+    run.reward(1)
+    inner.metric("steps", 1)
+    assert (len(llm.requests), captured.spans) == (4, [])
+    ask()
+    assert len(convert_spans(captured.spans)) == 1
+
+
+def test_an_opt_out_covers_other_instrumentation_and_spares_the_run_around_it(captured, llm, openai_client):
+    llm.default = reply("Hello.")
+    theirs = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "theirs"}
+
+    @otel_traj.run(capture=False)
+    def private():
+        Conversation("Private.").ask(openai_client)
+        captured.provider.get_tracer("other").start_span("chat", attributes=theirs).end()
+
+    with otel_traj.run():
+        private()
+        Conversation("Public.").ask(openai_client)
+    [found] = convert_spans(captured.spans)
+    assert (found.task, len(found.data["turns"])) == ("Public.", 1)
