@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -36,7 +37,7 @@ class Endpoint:
         connect_s = min(_CONNECT_TIMEOUT_S, self._timeout_s or _CONNECT_TIMEOUT_S)
         # A proxy from the environment cannot reach this host's loopback.
         trust_env = not (self._address.scheme == "http" and self._address.host in _THIS_HOST)
-        if trust_env and (authorities := os.environ.get("SSL_CERT_FILE")) and not os.path.isfile(authorities):
+        if trust_env and (authorities := os.environ.get("SSL_CERT_FILE")) and not Path(authorities).is_file():
             raise SetupError(f"SSL_CERT_FILE names {authorities}, which is no file. Correct it, or unset it.")
         return {
             "base_url": self._address,
