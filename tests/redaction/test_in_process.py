@@ -10,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import otel_traj
-from otel_traj.pipeline import convert_spans
+from otel_traj.otlp import read_protobuf_traces
+from otel_traj.pipeline import convert, convert_spans
 from otel_traj.recall.surroundings import current_agent
 from support.agent_loop import Conversation, calling
+from support.letta_server import LettaServer, replay
 from support.llm import json_answer
 from support.llm_openai import completion, error, reply
 from support.secrets import planted
@@ -125,3 +127,15 @@ def test_an_opt_out_covers_other_instrumentation_and_spares_the_run_around_it(ca
         Conversation("Public.").ask(openai_client)
     [found] = convert_spans(captured.spans)
     assert (found.task, len(found.data["turns"])) == ("Public.", 1)
+
+
+@pytest.mark.parametrize("redact", [False, True])
+def test_a_letta_run_is_redacted_too(strict_capture, otlp_sink, redact):
+    otel_traj.instrument(endpoint=otlp_sink.url, redact=redact)
+    with LettaServer("tool_call", edits={"Paris": SECRET}) as server:
+        replay(server.url, "tool_call")
+        assert otel_traj.flush()
+    assert any(SECRET.encode() in request.body for request in otlp_sink.requests) != redact
+    [found] = convert(read_protobuf_traces(request.body) for request in otlp_sink.requests)
+    assert "[REDACTED:github_token]" in str(found)
+    assert SECRET not in str(found)
