@@ -12,6 +12,10 @@ from otel_traj.formats.spans import read_file
 from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 from support import llm, llm_anthropic, llm_gemini, llm_openai, llm_responses
 from support.needs import ROOT
+from support.stored_runs import run_data, used
+
+# Made up, and put together here so that no scanner takes it for a real one.
+KEY = "ghp" + "_" + "a1B2c3D4e5F6" * 3
 
 _RECORDINGS = ROOT / "tests/recordings"
 _SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
@@ -179,6 +183,22 @@ def letta_records():
             yield "stored", jsontext.dumps(kept | {"request": request})
         for stream in path.parent.glob("*.sse"):
             yield "stream", jsontext.dumps({"request": request}) + b"\n" + stream.read_bytes()
+
+
+def redaction():
+    texts = [
+        f"Use {KEY}, or Authorization: Bearer {'a1B2c3' * 5}",
+        "postgres://ada:s3cr3tw0rd@db.example/x?password=hunter2hunter2&a=1\nAPI_KEY='a1b2c3d4e5f6a7b8'",
+        "-----BEGIN " + "PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END PRIVATE KEY-----",
+        "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhZGEifQ.c2lnbmF0dXJl AKIA" + "A2" * 8 + " sk-" + "a1B2" * 12,
+        "Write to ada@example.com, ring +1 (202) 555-0143, or pay with 4111 1111 1111 1111.",
+    ]
+    nested = {"password": "hunter2hunter2", "card": 4111111111111111, KEY: json.dumps({"api_key": "a1b2c3d4e5f6"})}
+    for text in texts:
+        yield "text", text.encode()
+        yield "text", jsontext.dumps(nested | {"note": [text]})
+        yield "data", jsontext.dumps(run_data(text, used("look", nested, text), user_id=text, attributes=nested))
+    yield "data", jsontext.dumps(next(_runs()).data)
 
 
 def inputs_of(target):

@@ -8,10 +8,12 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext
 
 from fuzz.checks import check_batch, check_trajectory
+from fuzz.seeds import KEY
 from otel_traj import jsontext
 from otel_traj.capture import wire
 from otel_traj.dialects import genai_writer, literals, names
 from otel_traj.dialects.letta import reprs
+from otel_traj.document import read_data
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats import reading
 from otel_traj.formats.json_values import json_values
@@ -23,6 +25,7 @@ from otel_traj.otlp.compression import decompressed
 from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 from otel_traj.otlp.protobuf import signal_of
 from otel_traj.providers import sse, values
+from otel_traj.redaction import Redactor
 
 
 def otlp(form, body):
@@ -113,6 +116,23 @@ def letta_records(_form, body):
     check_batch(read_sdk_spans(spans))
 
 
+def redaction(form, body):
+    """Redacting twice changes nothing, JSON and documents keep their form, and no text hides a key after it."""
+    redactor, text = Redactor.parse("all" if len(body) % 2 else "secrets"), body.decode("utf-8", "replace")
+    value = jsontext.parsed(text)
+    if form == "data" and isinstance(value, dict):
+        once = redactor.data(value)
+        assert redactor.data(once) == once, "redacting data again changed it"
+        assert read_data(once) or not read_data(value), "data lost its standard form"
+        msgspec.json.encode(once)
+        return
+    once = redactor.text(text)
+    assert redactor.text(once) == once, "redacting text again changed it"
+    assert type(jsontext.parsed(once)) is type(value) or isinstance(value, str), "JSON became invalid"
+    key = KEY[:-4] + "Zz99"
+    assert key in text or key not in redactor.text(f"{text} {key} "), "a key was missed"
+
+
 def _span(number, name, attributes, start_ns, end_ns):
     context, parent = SpanContext(1, number, False), SpanContext(1, 1, False) if number > 1 else None
     return ReadableSpan(name, context, parent, attributes=attributes, start_time=start_ns, end_time=end_ns)
@@ -127,6 +147,7 @@ TARGETS = {
     "interchange": files,
     "letta_code": files,
     "letta_records": letta_records,
+    "redaction": redaction,
 }
 
 

@@ -24,6 +24,7 @@ _SOURCES = {
     "interchange": [_READING, "formats/atif/*.py"],
     "letta_code": ["formats/letta_code/*.py"],
     "letta_records": ["letta/records.py", "letta/spans.py", "providers/letta.py"],
+    "redaction": ["redaction/*.py"],
 }
 
 
