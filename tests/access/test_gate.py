@@ -11,6 +11,7 @@ from otel_traj_collector.access.gate import Gate
 from otel_traj_collector.access.hosts import Hosts
 from otel_traj_collector.access.settings import AccessSettings
 from otel_traj_collector.app import create_app
+from otel_traj_collector.doctor import examine
 from support.keys import PROTOBUF, bearer, grpc_status, http_client, new_key
 
 ALL = "/v1/trajectories/"
@@ -63,7 +64,8 @@ def test_without_the_database_nobody_is_let_in_and_nobody_is_turned_away_for_goo
                 refused = api.request(method, path, headers=PROTOBUF | bearer(sent))
                 assert (refused.status_code, "retry-after" in refused.headers) == (503, True)
             assert grpc_status(service, sent) == "UNAVAILABLE"
-        assert api.get("/healthz").status_code == 200
+        assert api.get("/healthz").status_code == api.get("/metrics").status_code == 200
+        assert ("database", "problem") in [(found.check, found.level) for found in examine(service.url)]
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     assert api.get(ALL, headers=bearer(key)).status_code == 200
 

@@ -110,6 +110,8 @@ def test_an_oversized_body_is_413(api):
 
 def test_a_form_on_another_site_cannot_post(api):
     headers = {"Origin": "http://elsewhere.invalid", "Content-Type": "text/plain"}
+    assert refusal(api.post(ALL, content='{"agent_id": "a", "data": {}}', headers=headers)) == (403, None)
+    headers["Origin"] = "http://localhost:3000"
     assert refusal(api.post(ALL, content='{"agent_id": "a", "data": {}}', headers=headers)) == (415, None)
 
 

@@ -24,6 +24,8 @@ def test_the_document_is_valid_and_has_every_route(api):
         ALL + "search": {"post"},
         ALL + "recall": {"post"},
         ALL + "rank": {"post"},
+        ALL + "prune": {"post"},
+        ALL + "erase": {"post"},
         ALL + "stats": {"get"},
         ALL + "export": {"get"},
         ALL + "import": {"post"},
@@ -33,6 +35,7 @@ def test_the_document_is_valid_and_has_every_route(api):
         ALL + "{id}/similar": {"get"},
         "/healthz": {"get"},
         "/readyz": {"get"},
+        "/metrics": {"get"},
     }
     parameters = {parameter["name"]: parameter["schema"] for parameter in document["paths"][ALL]["get"]["parameters"]}
     assert parameters["limit"] == {"type": "integer", "minimum": 1, "maximum": 1000, "default": 50}
