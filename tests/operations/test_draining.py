@@ -9,10 +9,8 @@ from support.judge import after, verdict
 from support.operating import is_closed, one_run, scrape, send, serving
 from support.waiting import wait_for
 
-STAGING_WAITS = """
-SELECT count(*) FROM pg_stat_activity
-WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%WITH given AS%'
-"""
+WAITS = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+STAGING_WAITS = WAITS + " AND query LIKE '%WITH given AS%'"
 
 
 def value(database_url, query):
@@ -29,7 +27,7 @@ def test_a_request_in_flight_is_answered_and_assembled(database_url, no_model, w
         with psycopg.connect(database_url) as holder:
             holder.execute("LOCK otel_traj.staged")
             answer = pool.submit(send, api, one_run())
-            wait_for(lambda: value(database_url, STAGING_WAITS), 20)
+            wait_for(lambda: value(database_url, STAGING_WAITS))
             process.terminate()
             wait_for(lambda: is_closed(api.base_url.port))
         assert answer.result().status_code == 200
@@ -45,7 +43,7 @@ def test_a_stalled_database_does_not_hold_the_exit_up(database_url, no_model):
     ):
         holder.execute("LOCK otel_traj.staged, otel_traj.traces")
         pool.submit(send, api, one_run())
-        wait_for(lambda: value(database_url, STAGING_WAITS), 20)
+        wait_for(lambda: value(database_url, WAITS) >= 2)  # The assembler and the request.
         process.terminate()
         assert process.wait(30) == 0
         assert "--drain-timeout" in process.stderr.read()
