@@ -44,8 +44,10 @@ server_round_robin = 1
 log_connections = 0
 log_disconnections = 0
 """
+# PgBouncer itself sets application_name, and each BEGIN sets the other three anew.
 LEFT_ON_THE_SESSION = """
-SELECT name FROM pg_settings WHERE source = 'session' AND name <> 'application_name'
+SELECT name FROM pg_settings WHERE source = 'session'
+    AND name NOT IN ('application_name', 'transaction_isolation', 'transaction_read_only', 'transaction_deferrable')
 UNION ALL SELECT name FROM pg_prepared_statements
 UNION ALL SELECT name FROM pg_cursors WHERE name <> ''
 UNION ALL SELECT pg_listening_channels()
