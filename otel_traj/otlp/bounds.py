@@ -17,6 +17,8 @@ _JSON_MARKS = b"[{,"
 _FIELD_MARKS = bytes(range(32))
 _NOT_JSON_MARKS = bytes(set(range(256)) - set(_JSON_MARKS))
 _NOT_MARKS = bytes(set(_NOT_JSON_MARKS) - set(_FIELD_MARKS))
+# An attribute, event or link with nothing in it has only one, and costs as much as any other.
+_EMPTY_ENTRIES = (b"\x32\x00", b"\x4a\x00", b"\x5a\x00", b"\x6a\x00")
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
@@ -30,11 +32,14 @@ def weigh(body: bytes, *, is_protobuf: bool) -> int:
         return len(body)
     brackets = commas = fields = 0
     for start in range(0, len(body), _CHUNK_BYTES):
-        marks = body[start : start + _CHUNK_BYTES].translate(None, _NOT_MARKS if is_protobuf else _NOT_JSON_MARKS)
+        chunk = body[start : start + _CHUNK_BYTES]
+        marks = chunk.translate(None, _NOT_MARKS if is_protobuf else _NOT_JSON_MARKS)
         of_json = marks.translate(None, _FIELD_MARKS)
         more_commas = of_json.count(b",")
         brackets, commas = brackets + len(of_json) - more_commas, commas + more_commas
         fields += len(marks) - len(of_json)
+        if marks.count(0) > _CHUNK_BYTES // 64:
+            fields += 3 * sum(map(chunk.count, _EMPTY_ENTRIES))
         if brackets > MAX_BRACKETS or commas > MAX_COMMAS or fields > MAX_FIELD_BYTES:
             raise TooLargeError("The body holds millions of separate values. Send less at a time.")
     if fields > MAX_RECORDS:

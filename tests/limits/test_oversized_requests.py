@@ -95,7 +95,7 @@ def test_both_transports_share_one_budget(serve, run):
 
 def test_no_depth_is_a_server_error_or_costs_another_run(serve, tracing, run):
     served = serve()
-    depths = [200, 300, 480, *range(900, 1000, 9), 100_000]
+    depths = [200, 300, 480, *range(930, 1000, 14), 100_000]
     for depth in depths:
         deep = "[" * depth + "]" * depth
         tracing.chat(

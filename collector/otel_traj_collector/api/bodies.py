@@ -2,15 +2,15 @@
 
 import asyncio
 import io
-import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 
-from otel_traj.errors import InvalidInputError
+from otel_traj.errors import InvalidInputError, UnavailableError
 from otel_traj.otlp.bounds import TooLargeError, weigh
 from otel_traj.otlp.compression import ENCODINGS, decompressed
 from otel_traj_collector.admission import SHARE, Share
@@ -18,12 +18,13 @@ from otel_traj_collector.api.replies import Refusal
 
 MAX_BODY_BYTES = 64 * 2**20
 
+_TOO_LARGE = f"The body is larger than {MAX_BODY_BYTES >> 20} MiB uncompressed. Send less at a time."
 # Beyond this, content is first only measured, so that a bomb takes next to no memory.
 _KEPT_UNMEASURED_BYTES = 4 * 2**20
 # 64 MiB in one frame is at most half as many pieces. Millions of empty frames would take many seconds.
 _MAX_PIECES = 2**18
-# Each may hold a piece of 16 MiB and zstd's window.
-_decompressing = threading.BoundedSemaphore(2)
+# Few threads, and always the same: a piece can be 16 MiB, and malloc keeps that much for each thread that had one.
+_decompressing = ThreadPoolExecutor(2, thread_name_prefix="otel-traj-decompress")
 # The server would otherwise go on reading, and discarding, a body that never ends.
 _CLOSE = {"Connection": "close"}
 
@@ -37,7 +38,9 @@ class Body:
 
     def content(self, *, is_protobuf: bool = False) -> bytes:
         """Decompression takes time, so call this off the event loop."""
-        content = self._decompressed() if self.encoding else self.sent
+        content = _decompressing.submit(self._decompressed).result() if self.encoding else self.sent
+        if content is None:
+            raise Refusal(413, _TOO_LARGE)
         if self.share:
             try:
                 self.share.grow_to(weigh(content, is_protobuf=is_protobuf))
@@ -45,18 +48,20 @@ class Body:
                 raise Refusal(413, str(error)) from None
         return content
 
-    def _decompressed(self) -> bytes:
-        with _decompressing:
-            kept, size_bytes = [], 0
-            for piece in self._pieces():
-                _check_size(size_bytes := size_bytes + len(piece))
-                if size_bytes <= _KEPT_UNMEASURED_BYTES:
-                    kept.append(piece)
-            if self.share:
-                self.share.grow_to(len(self.sent) + size_bytes)
-            content = io.BytesIO()
-            content.writelines(kept if size_bytes <= _KEPT_UNMEASURED_BYTES else self._pieces())
-            return content.getvalue()
+    def _decompressed(self) -> bytes | None:
+        """None if it is too large. An error's traceback would keep the pieces until the next garbage collection."""
+        kept, size_bytes = [], 0
+        for piece in self._pieces():
+            if (size_bytes := size_bytes + len(piece)) > MAX_BODY_BYTES:
+                return None
+            if size_bytes <= _KEPT_UNMEASURED_BYTES:
+                kept.append(piece)
+        piece = b""  # For the same reason.
+        if self.share:
+            self.share.grow_to(len(self.sent) + size_bytes)
+        content = io.BytesIO()
+        content.writelines(kept if size_bytes <= _KEPT_UNMEASURED_BYTES else self._pieces())
+        return content.getvalue()
 
     def _pieces(self) -> Iterator[bytes]:
         try:
@@ -79,21 +84,32 @@ async def read_body(request: Request) -> Body:
         raise Refusal(415, f"Content-Encoding {encoding[:40]!r} is not supported. Use gzip, deflate, zstd or none.")
     _check_size(int(request.headers.get("content-length", 0)))
     share: Share = request.scope[SHARE]
-    received = io.BytesIO()
     try:
         async with asyncio.timeout(share.limits.body_timeout_s):
-            async for chunk in request.stream():
-                _check_size(received.tell() + len(chunk), _CLOSE)
-                share.grow_to(received.tell() + len(chunk))
-                received.write(chunk)
-        return Body(received.getvalue(), encoding, share)
+            return Body(await _receive(request, share), encoding, share)
     except ClientDisconnect:
         raise Refusal(400, "The connection closed before the body was complete.") from None
     except TimeoutError:
         raise Refusal(408, too_slow(share.limits.body_timeout_s), headers=_CLOSE) from None
-    finally:
-        # An error's traceback would keep it alive.
-        received.close()
+
+
+async def _receive(request: Request, share: Share) -> bytes:
+    """A body with no room is still read to its end, and discarded, since most senders listen only after that."""
+    size_bytes, no_room = 0, None
+    with io.BytesIO() as received:
+        async for chunk in request.stream():
+            _check_size(size_bytes := size_bytes + len(chunk), _CLOSE)
+            if no_room:
+                continue
+            try:
+                share.grow_to(size_bytes)
+                received.write(chunk)
+            except UnavailableError as error:
+                no_room = str(error)
+                received.close()
+        if no_room:
+            raise UnavailableError(no_room)
+        return received.getvalue()
 
 
 def too_slow(timeout_s: float) -> str:
@@ -109,8 +125,7 @@ async def _read_json_body(request: Request) -> Body:
 
 def _check_size(size_bytes: int, headers: dict[str, str] | None = None) -> None:
     if size_bytes > MAX_BODY_BYTES:
-        detail = f"The body is larger than {MAX_BODY_BYTES >> 20} MiB uncompressed. Send less at a time."
-        raise Refusal(413, detail, headers=headers)
+        raise Refusal(413, _TOO_LARGE, headers=headers)
 
 
 JsonBody = Annotated[Body, Depends(_read_json_body)]
