@@ -1,0 +1,1 @@
+"""The web pages: templates rendered on the server, over the same functions as REST."""

@@ -1,0 +1,5 @@
+"""Two runs side by side."""
+
+from fastapi import APIRouter
+
+router = APIRouter(include_in_schema=False)

@@ -1,0 +1,5 @@
+"""Charts over many runs."""
+
+from fastapi import APIRouter
+
+router = APIRouter(include_in_schema=False)

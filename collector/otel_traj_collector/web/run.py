@@ -1,0 +1,5 @@
+"""One run."""
+
+from fastapi import APIRouter
+
+router = APIRouter(include_in_schema=False)

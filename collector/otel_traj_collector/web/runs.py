@@ -1,0 +1,5 @@
+"""The list of runs."""
+
+from fastapi import APIRouter
+
+router = APIRouter(include_in_schema=False)
