@@ -103,7 +103,8 @@ class _Span(NonRecordingSpan):
 
     def set_status(self, status: Status | StatusCode, description: str | None = None) -> None:
         if isinstance(status, Status):
-            status, description = status.status_code, status.description
+            description = status.description
+            status = status.status_code
         self._span.set_status(status, description and self._screen.redactor.text(description))
 
     def is_recording(self) -> bool:
