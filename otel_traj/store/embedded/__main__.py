@@ -33,8 +33,8 @@ def main(data_dir: str | None, program: str, arguments: tuple[str, ...]) -> None
         # PG* variables are meant for some other server.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         host = str(conninfo_to_dict(server.url())["host"])
-        command = [find_installation() / "bin" / program, "--host", host, "--username=postgres", "--dbname=postgres"]
-        status = subprocess.call([*command, *arguments], env=environment)
+        connection = ["--host", host, "--username=postgres", "--dbname=postgres"]
+        status = subprocess.call([find_installation() / "bin" / program, *connection, *arguments], env=environment)
     sys.exit(status)
 
 
