@@ -15,6 +15,7 @@ from otel_traj.assembly.threads import Thread, find_threads
 from otel_traj.assembly.tools import Ask, execution, match_executions
 from otel_traj.assembly.tree import Place
 from otel_traj.document import Fidelity, Media, Message, ToolDefinition, ToolRun, Turn, format_time
+from otel_traj.redaction import holds_mark
 
 
 def build_turns(run: RunParts) -> tuple[list[Turn], list[ToolDefinition], set[str]]:
@@ -46,16 +47,21 @@ def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
         prompt = step.prompt
         differs = prompt is not None and prompt != history
         if prompt is not None and differs and not facts.input_is_lossy:
-            history, elided = prompt, _has_elided_media(prompt)
+            history, elided = prompt, _is_altered(prompt)
             turn.history_rewritten, turn.prompt_message_ids = True, [entry.id for entry in history]
-        elided = elided or _has_elided_media(step.new + step.added[:1])
+        elided = elided or _is_altered(step.new + step.added[:1])
         fidelity: Fidelity = "altered" if facts.altered or facts.restated or elided else "exact"
         if prompt is None or step.pieced_together or step.lacks_earlier_history or (differs and facts.input_is_lossy):
             fidelity = "reconstructed"
         turn.fidelity = fidelity
         history += step.added
-        elided = elided or _has_elided_media(step.added)
+        elided = elided or _is_altered(step.added)
         yield step, turn
+
+
+def _is_altered(entries: list[Entry]) -> bool:
+    """By redaction, or by leaving media out. Every later prompt that holds these is altered too."""
+    return holds_mark(entry.message for entry in entries) or _has_elided_media(entries)
 
 
 def _has_elided_media(entries: list[Entry]) -> bool:

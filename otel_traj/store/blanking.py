@@ -5,6 +5,7 @@ An erased span keeps its ids, times and place in the tree, so that late spans st
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from otel_traj.assembly.hosted.facts import gather
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, build_tree, span_key
 from otel_traj.observation import CallDetail, Evaluation, Link, ModelCall, Node, Observation, Run
+from otel_traj.redaction import pseudonym
 
 # A gap on what is left of a call or an agent span. A run that assembles with it is never stored.
 ERASED = "erased"
@@ -32,8 +34,13 @@ class Subject:
     field: Literal["user_id", "conversation_id"]
     value: str
 
+    @cached_property
+    def forms(self) -> tuple[str, str]:
+        """As given, and as redaction may have stored it."""
+        return self.value, pseudonym(self.value)
+
     def owns(self, holder: Node | Place) -> bool:
-        return bool(getattr(holder, self.field) == self.value)
+        return getattr(holder, self.field) in self.forms
 
 
 class Pool:
@@ -165,7 +172,7 @@ def _is_erased(run: RunParts, deleted: Collection[str], subject: Subject | None)
         return False
     # As the document's metadata has it.
     places = ([run.root] if run.root else []) + [place for call in run.calls for place in call.places]
-    return next(filter(None, (getattr(place, subject.field) for place in places)), None) == subject.value
+    return next(filter(None, (getattr(place, subject.field) for place in places)), None) in subject.forms
 
 
 def _places(run: RunParts) -> Iterator[Place]:

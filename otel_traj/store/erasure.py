@@ -124,8 +124,10 @@ class Eraser:
     def by_subject(self, subject: Subject, resume: str | None = None, deadline: float = math.inf) -> Erased:
         """Staged spans first: a run that is assembled meanwhile is then found among the stored ones."""
         total = Erased() if resume == _SEARCHED else self._search("true", subject.owns, subject, resume, deadline)
-        query = f"SELECT id FROM otel_traj.trajectories WHERE organization_id = %s AND {subject.field} = %s LIMIT %s"
-        while not total.resume and (rows := self._fetch(query, label(subject.value), BATCH)):
+        query = (
+            f"SELECT id FROM otel_traj.trajectories WHERE organization_id = %s AND {subject.field} IN (%s, %s) LIMIT %s"
+        )
+        while not total.resume and (rows := self._fetch(query, *map(label, subject.forms), BATCH)):
             total.add(self._delete([row[0] for row in rows]))
             if time.monotonic() > deadline:
                 total.resume = _SEARCHED

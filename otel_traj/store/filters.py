@@ -4,24 +4,27 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Any
 
+from otel_traj.redaction import pseudonym
 from otel_traj.store.columns import label
 
 _CONDITIONS = {
     "organization_id": "t.organization_id = %(organization_id)s",
-    "agent_id": "t.agent_id = %(agent_id)s",
+    "agent_id": "t.agent_id IN (%(agent_id)s, %(agent_id_hashed)s)",
     "min_score": "t.outcome_score >= %(min_score)s",
     "max_score": "t.outcome_score <= %(max_score)s",
     "status": "t.status = %(status)s",
     "outcome": "t.outcome = %(outcome)s",
     "tool": "t.tools @> ARRAY[%(tool)s::text]",
     "model": "t.models @> ARRAY[%(model)s::text]",
-    "tag": "t.tags @> ARRAY[%(tag)s::text]",
-    "group": "t.group_id = %(group)s",
-    "conversation_id": "t.conversation_id = %(conversation_id)s",
-    "user_id": "t.user_id = %(user_id)s",
+    "tag": "t.tags && ARRAY[%(tag)s::text, %(tag_hashed)s::text]",
+    "group": "t.group_id IN (%(group)s, %(group_hashed)s)",
+    "conversation_id": "t.conversation_id IN (%(conversation_id)s, %(conversation_id_hashed)s)",
+    "user_id": "t.user_id IN (%(user_id)s, %(user_id_hashed)s)",
     "since": "t.created_at >= %(since)s",
     "until": "t.created_at < %(until)s",
 }
+# Redaction may have put a hash in the place of these.
+_IDS = ("agent_id", "group", "conversation_id", "user_id", "tag")
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class Filters:
     def where(self) -> tuple[str, dict[str, Any]]:
         """A condition on `otel_traj.trajectories t`, and its named parameters."""
         given = {f.name: _parameter(value) for f in fields(self) if (value := getattr(self, f.name)) is not None}
-        return " AND ".join(_CONDITIONS[name] for name in given), given
+        hashed = {f"{name}_hashed": pseudonym(getattr(self, name)) for name in _IDS if name in given}
+        return " AND ".join(_CONDITIONS[name] for name in given), given | hashed
 
 
 def _parameter(value: object) -> object:

@@ -25,7 +25,7 @@ class _Binding(Input):
 
 class Endpoint:
     def __init__(self, backend: Backend) -> None:
-        self._records = backend.records
+        self._records, self._redactor = backend.records, backend.settings.redactor
         self._chooser = Chooser(backend.processor, backend.records)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -47,6 +47,7 @@ class Endpoint:
 
         def search(asked: asking.Question) -> str:
             filters = Filters(organization_id, min_score=asked.min_score, **bound)
-            return self._chooser.recall(asked.query, filters, limit=asked.limit, max_tokens=binding.max_tokens).text
+            query = self._redactor.text(asked.query)
+            return self._chooser.recall(query, filters, limit=asked.limit, max_tokens=binding.max_tokens).text
 
         return Tools(bound, search, lambda trajectory_id: self._records.get(organization_id, trajectory_id))

@@ -10,6 +10,7 @@ from otel_traj.document import Trajectory
 from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError
 from otel_traj.recall import asking, text
 from otel_traj.recall.accounts import account_of
+from otel_traj.redaction import pseudonym
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ class Tools:
         except (NotFoundError, InvalidInputError):
             raise NotFoundError(_NO_SUCH_RUN) from None
         labels = {"agent_id": account.record.agent_id, "user_id": account.user_id}
-        if any(labels[name] != value for name, value in self.scope.items()):
+        if any(labels[name] not in (value, pseudonym(value)) for name, value in self.scope.items()):
             raise NotFoundError(_NO_SUCH_RUN)
         if account.running:
             return text.notice("This run has not finished yet.")
