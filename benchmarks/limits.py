@@ -1,7 +1,8 @@
 """How soon, and in how much memory, the service refuses what is past its limits, and how assembly grows with a run.
 
-    python benchmarks/limits.py
+    python benchmarks/limits.py [START_OF_A_CASE'S_NAME ...]
 
+One service takes all cases, so a peak includes what malloc has kept from earlier ones.
 The service runs without processing, so the embedding model is not counted. Nor is PostgreSQL. Needs Linux.
 """
 
@@ -54,7 +55,12 @@ def serving(port: int, grpc_port: int) -> Iterator[Path]:
                 service.terminate()
 
 
-def refusals() -> None:
+def cpu_s(process: Path) -> float:
+    user, system = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def refusals(wanted: tuple[str, ...]) -> None:
     port, grpc_port = ports.free_port(), ports.free_port()
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120)
     channel = grpc.insecure_channel(f"127.0.0.1:{grpc_port}", [("grpc.enable_http_proxy", 0)])
@@ -85,15 +91,16 @@ def refusals() -> None:
         "gRPC gzip bomb, 256 MiB": partial(export, bytes(256 * MIB)),
     }
     with serving(port, grpc_port) as process, client, channel:
-        for name, send in cases.items():
+        for name, send in (case for case in cases.items() if case[0].startswith(wanted)):
             for at_once in (1, 4 if name.startswith("gRPC") else 16):
                 (process / "clear_refs").write_text("5")  # Resets the peak.
-                began = time.perf_counter()
+                began, cpu_before_s = time.perf_counter(), cpu_s(process)
                 with ThreadPoolExecutor(at_once) as threads:
                     answers = Counter(future.result() for future in [threads.submit(send) for _ in range(at_once)])
                 taken_s = time.perf_counter() - began
                 peak_mb = int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]) * 1024 / 1e6
-                print(f"{name:24} x{at_once:<3} {taken_s:5.2f} s {peak_mb:5.0f} MB  {dict(answers)}", flush=True)
+                cost = f"{taken_s:5.2f} s {cpu_s(process) - cpu_before_s:5.2f} s of CPU {peak_mb:5.0f} MB"
+                print(f"{name:24} x{at_once:<3} {cost}  {dict(answers)}", flush=True)
 
 
 def assembly_s(kind: str, steps: int) -> float:
@@ -107,7 +114,7 @@ def assembly_s(kind: str, steps: int) -> float:
 
 
 if __name__ == "__main__":
-    refusals()
-    for kind in oversized.LONG_RUNS:
+    refusals(tuple(sys.argv[1:]) or ("",))
+    for kind in () if sys.argv[1:] else oversized.LONG_RUNS:
         few_s, many_s = assembly_s(kind, 500), assembly_s(kind, 2000)
         print(f"{kind:18} 2,000 steps take {many_s:.2f} s of CPU, {many_s / few_s:.1f} times as long as 500")

@@ -23,9 +23,10 @@ def cost(kind, steps):
     return sum(entry.callcount for entry in profile.getstats()), peak_bytes
 
 
-@pytest.mark.parametrize("kind", LONG_RUNS)
-def test_2000_steps_cost_in_proportion(kind):
-    (few_calls, few_bytes), (calls, size_bytes) = cost(kind, 500), cost(kind, 2000)
+# Counting is slow, so only the usual kind is taken to the full length here. The benchmark takes them all there.
+@pytest.mark.parametrize(("kind", "steps"), [(kind, 2000 if kind == "full" else 400) for kind in LONG_RUNS])
+def test_a_long_run_costs_in_proportion(kind, steps):
+    (few_calls, few_bytes), (calls, size_bytes) = cost(kind, steps // 4), cost(kind, steps)
     assert calls < 4.6 * few_calls
     assert size_bytes < 4.6 * few_bytes
 

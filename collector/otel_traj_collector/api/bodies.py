@@ -21,6 +21,7 @@ MAX_BODY_BYTES = 64 * 2**20
 _TOO_LARGE = f"The body is larger than {MAX_BODY_BYTES >> 20} MiB uncompressed. Send less at a time."
 # Beyond this, content is first only measured, so that a bomb takes next to no memory.
 _KEPT_UNMEASURED_BYTES = 4 * 2**20
+_SMALL_CHUNK_BYTES = 4096
 # 64 MiB in one frame is at most half as many pieces. Millions of empty frames would take many seconds.
 _MAX_PIECES = 2**18
 # Few threads, and always the same: a piece can be 16 MiB, and malloc keeps that much for each thread that had one.
@@ -96,20 +97,24 @@ async def read_body(request: Request) -> Body:
 async def _receive(request: Request, share: Share) -> bytes:
     """A body with no room is still read to its end, and discarded, since most senders listen only after that."""
     size_bytes, no_room = 0, None
-    with io.BytesIO() as received:
+    # One growing buffer would leave each of its earlier sizes behind in the heap.
+    chunks: list[bytes] = []
+    try:
         async for chunk in request.stream():
             _check_size(size_bytes := size_bytes + len(chunk), _CLOSE)
             if no_room:
                 continue
             try:
                 share.grow_to(size_bytes)
-                received.write(chunk)
+                chunks.append(chunks.pop() + chunk if chunks and len(chunks[-1]) < _SMALL_CHUNK_BYTES else chunk)
             except UnavailableError as error:
                 no_room = str(error)
-                received.close()
+                chunks.clear()
         if no_room:
             raise UnavailableError(no_room)
-        return received.getvalue()
+        return b"".join(chunks)
+    finally:
+        chunks.clear()  # An error's traceback would keep them.
 
 
 def too_slow(timeout_s: float) -> str:
