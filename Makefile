@@ -10,6 +10,7 @@ PIP := -m pip --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
 PYTEST_ARGS ?= -n auto --maxprocesses 8
 FAULT_RUNS ?= 10000
+FUZZ_SECONDS ?= 600
 LETTA := .venv-letta
 FORMATS := .venv-formats
 FORMATS_PYTHON ?= 3.12
@@ -17,7 +18,7 @@ FORMATS_PYTHON ?= 3.12
 FORMAT_PACKAGES := harbor==0.26.0 trl==1.20.0
 OFFLINE := HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 LITELLM_LOCAL_MODEL_COST_MAP=True WANDB_MODE=disabled DO_NOT_TRACK=1
 
-.PHONY: help bench collector demo test test-faults test-formats test-letta lint format constraints
+.PHONY: help bench collector demo fuzz test test-faults test-formats test-letta lint format constraints
 
 help:
 	@echo "make demo         capture, store and search a few dozen agent runs"
@@ -25,6 +26,7 @@ help:
 	@echo "make test-faults  send 10,000 runs to three replicas while killing them and Postgres"
 	@echo "make test-formats check exports with the formats' own code (installs 1 GB, with Python 3.12)"
 	@echo "make test-letta   test against the real Letta server and Letta Code (installs 1 GB)"
+	@echo "make fuzz         fuzz each parser, then the REST API, for ten minutes"
 	@echo "make bench        measure the CPU that capture adds, beside the official instrumentation"
 	@echo "make lint         check style, types and layers"
 	@echo "make format       fix what ruff can fix"
@@ -39,6 +41,12 @@ test: $(VENV)/.installed-dev $(VENV)/openai-2/.installed
 
 test-faults: $(VENV)/.installed-dev
 	FAULT_RUNS=$(FAULT_RUNS) $(BIN)/python -m pytest tests/faults/test_fault_run.py --quiet -rP
+
+# atheris has no wheel for some machines, so it is not among the test tools.
+fuzz: $(VENV)/.installed-dev
+	@$(BIN)/python $(PIP) install --quiet atheris
+	$(BIN)/python tests/fuzz/run.py --cpu-seconds $(FUZZ_SECONDS)
+	FUZZ_API_SECONDS=$(FUZZ_SECONDS) $(BIN)/python -m pytest tests/fuzz/test_api.py --quiet
 
 test-formats: $(FORMATS)/.installed
 	$(OFFLINE) $(FORMATS)/bin/python -m pytest tests/formats_live --confcutdir tests/formats_live --quiet
