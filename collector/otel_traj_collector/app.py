@@ -1,4 +1,4 @@
-"""The web application: OTLP/HTTP, REST and MCP on one port."""
+"""The web application: OTLP/HTTP, REST, MCP and the pages on one port."""
 
 from importlib.metadata import version
 
@@ -24,6 +24,8 @@ from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import EXPECTED_ERRORS, own_fault, refusal_of, refuse
 from otel_traj_collector.mcp import http as mcp_http
 from otel_traj_collector.receiver import http as otlp_http
+from otel_traj_collector.web import assets, compare, overview, run, runs, sign_in
+from otel_traj_collector.web import errors as error_pages
 
 
 def create_app(backend: Backend) -> FastAPI:
@@ -50,6 +52,12 @@ def create_app(backend: Backend) -> FastAPI:
         health.router,
         metrics.router,
         diagnostics.router,
+        runs.router,
+        run.router,
+        compare.router,
+        overview.router,
+        sign_in.router,
+        assets.router,
     ):
         app.include_router(router)
     app.router.routes.append(Route("/mcp", mcp_http.Endpoint(backend), methods=["POST"]))
@@ -65,6 +73,8 @@ def create_app(backend: Backend) -> FastAPI:
 
 async def _answer_error(request: Request, error: Exception) -> Response:
     refusal = refusal_of(error)
+    if error_pages.is_from_reader(request):
+        return error_pages.refuse(request, refusal)
     return otlp_http.refuse(request, refusal) if otlp_http.is_from_exporter(request, refusal) else refuse(refusal)
 
 

@@ -60,7 +60,7 @@ class Keys:
             raise InvalidInputError(f"Give --name one line of up to {_MAX_NAME_LENGTH} characters.")
         alphabet = string.ascii_letters + string.digits
         secret = PREFIX + "".join(secrets.choice(alphabet) for _ in range(_RANDOM_CHARACTERS))
-        values = (f"key-{secrets.token_hex(6)}", _hash(secret), organization_id, name or None, [*scopes], secret[-4:])
+        values = (f"key-{secrets.token_hex(6)}", hash_of(secret), organization_id, name or None, [*scopes], secret[-4:])
         with self._database.autocommit() as connection:
             [row] = connection.execute(
                 f"""INSERT INTO otel_traj.api_keys (id, hash, organization_id, name, scopes, ends_with)
@@ -81,7 +81,7 @@ class Keys:
                 f"""UPDATE otel_traj.api_keys SET revoked_at = coalesce(revoked_at, now())
                 WHERE id = %s OR hash = %s RETURNING {_COLUMNS}""",
                 # A secret must not reach the database's log.
-                (id_or_secret if re.fullmatch(r"key-[0-9a-f]+", id_or_secret) else None, _hash(id_or_secret)),
+                (id_or_secret if re.fullmatch(r"key-[0-9a-f]+", id_or_secret) else None, hash_of(id_or_secret)),
             ).fetchone()
         if row is None:
             raise NotFoundError("This database has no such key. `otel-traj keys list` shows the ids.")
@@ -89,9 +89,9 @@ class Keys:
 
     def look_up(self, secret: str | None) -> Lookup:
         with self._database.autocommit() as connection:
-            [row] = connection.execute(_LOOK_UP, (_hash(secret) if secret else None,))
+            [row] = connection.execute(_LOOK_UP, (hash_of(secret) if secret else None,))
         return Lookup(*row)
 
 
-def _hash(secret: str) -> bytes:
+def hash_of(secret: str) -> bytes:
     return hashlib.sha256(secret.encode(errors="replace")).digest()

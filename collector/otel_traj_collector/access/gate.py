@@ -8,6 +8,7 @@ from otel_traj.document import DEFAULT_ORGANIZATION
 from otel_traj.errors import SetupError
 from otel_traj.store.database import Database
 from otel_traj.store.keys import PREFIX, Keys
+from otel_traj.store.sessions import Sessions
 from otel_traj_collector.access.settings import SCOPES, AccessSettings, Scope
 from otel_traj_collector.api.replies import Refusal
 
@@ -38,7 +39,7 @@ class Gate:
     def __init__(self, database: Database, settings: AccessSettings, *, is_loopback: bool) -> None:
         """Raises SetupError if the service must not start."""
         self.is_loopback = is_loopback
-        self._keys = Keys(database)
+        self._keys, self._sessions = Keys(database), Sessions(database)
         # Once false it stays so, even if the keys' table is emptied under a running service.
         self._may_be_open = not self._keys.look_up(None).any_key
         if self._may_be_open and not (is_loopback or settings.allow_no_keys):
@@ -74,6 +75,13 @@ class Gate:
                 "Send none, or run `otel-traj keys create` with the service's --data-dir or --database-url."
             )
         return _ANYONE
+
+    def resume(self, token: str) -> Caller:
+        """Whose browser session this is. One that has ended counts as no key."""
+        found = self._sessions.look_up(token)
+        if found is None or found.is_revoked or found.organization_id is None:
+            return self.identify(None)
+        return Caller(found.organization_id, frozenset(found.scopes or ()))
 
     def admit(self, authorization: str | None, scope: Scope) -> str:
         """The caller's organisation, given its Authorization header. Raises a Refusal of 401 or 403."""

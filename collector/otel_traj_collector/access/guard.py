@@ -10,9 +10,10 @@ from starlette import types
 from starlette.routing import BaseRoute
 
 from otel_traj.errors import UnavailableError
+from otel_traj_collector.access.browsers import cookie_name, refuse_other_sites, wants_page
 from otel_traj_collector.access.gate import basic_password, bearer_token
 from otel_traj_collector.access.hosts import Hosts
-from otel_traj_collector.access.routes import scopes_of
+from otel_traj_collector.access.routes import is_for_programs, is_page, scopes_of
 from otel_traj_collector.access.settings import Scope
 from otel_traj_collector.api.context import CALLER, Backend
 from otel_traj_collector.api.replies import EXPECTED_ERRORS, Refusal
@@ -49,7 +50,12 @@ class Guard:
         await self.app(scope, receive, send)
 
     async def _check(self, request: Request) -> None:
-        needed = self._scopes(request.method, request.scope["path"])
+        path = request.scope["path"]
+        needed = self._scopes(request.method, path)
+        if needed == () and path == "/" and wants_page(request):
+            needed = ("read",)
+        if needed is not None and is_page(path) and request.method not in ("GET", "HEAD"):
+            refuse_other_sites(request)
         objection = self._hosts.objection(request.headers.get("host"), request.headers.get("origin"))
         if needed == ():
             # Probes and scrapes on a network come under any name, and must not depend on the database.
@@ -57,7 +63,9 @@ class Guard:
                 raise Refusal(403, objection)
             return
         key = _key_of(request, needed)
-        caller = await self._off_the_loop(lambda: self._gate.identify(key))
+        takes_cookie = not key and (is_page(path) or (needed is None and not is_for_programs(path)))
+        token = request.cookies.get(cookie_name(request)) if takes_cookie else None
+        caller = await self._off_the_loop(lambda: self._gate.resume(token) if token else self._gate.identify(key))
         if objection and not caller.has_key:
             raise Refusal(403, objection)
         request.scope[CALLER] = caller

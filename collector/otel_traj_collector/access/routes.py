@@ -4,9 +4,18 @@ from otel_traj_collector.access.settings import SCOPES, Scope
 
 _RUNS = "/v1/trajectories"
 
+# The first segments of the pages' routes. Only these take a session cookie in the place of a key.
+_PAGES = ("", "rows", "suggestions", "export", "overview", "compare", "trajectories", "sign-in", "sign-out")
+_PAGE_SCOPES: dict[str, Scope] = {"GET": "read", "POST": "write"}
+
 # None is a route that anyone may call. It must say nothing about any organisation.
 DECLARED: dict[tuple[str, str], Scope | None] = {
+    # Only as plain text. As a page it needs `read`.
     ("GET", "/"): None,
+    ("GET", "/static/{name}"): None,
+    ("GET", "/sign-in"): None,
+    ("POST", "/sign-in"): None,
+    ("POST", "/sign-out"): None,
     ("GET", "/healthz"): None,
     ("GET", "/readyz"): None,
     ("GET", "/metrics"): None,
@@ -38,9 +47,17 @@ DECLARED: dict[tuple[str, str], Scope | None] = {
 }
 
 
+def is_page(path: str) -> bool:
+    return path.removeprefix("/").partition("/")[0] in _PAGES
+
+
+def is_for_programs(path: str) -> bool:
+    return path.startswith(("/v1/", "/api/", "/otel/", "/mcp", "/healthz", "/readyz", "/metrics", "/openapi.json"))
+
+
 def scopes_of(method: str, path: str) -> tuple[Scope, ...]:
     """Empty for a public route. One that is not declared asks for every scope. `path` is the route's template."""
     route = ("GET" if method == "HEAD" else method, path)
     if route not in DECLARED:
-        return SCOPES
+        return (_PAGE_SCOPES[route[0]],) if is_page(path) and route[0] in _PAGE_SCOPES else SCOPES
     return (scope,) if (scope := DECLARED[route]) else ()

@@ -27,6 +27,10 @@ def from_query(request: Request, kind: type[InputT]) -> InputT:
         if name in given:
             raise invalid(name[:100], "give it only once")
         given[name] = value
+    return from_fields(given, kind)
+
+
+def from_fields(given: dict[str, str], kind: type[InputT]) -> InputT:
     return _convert(given, kind, strict=False)
 
 

@@ -1,0 +1,50 @@
+"""A refusal as a page that says what to do."""
+
+from urllib.parse import urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+
+from otel_traj_collector.access.browsers import wants_page
+from otel_traj_collector.access.routes import is_for_programs
+from otel_traj_collector.api.replies import Refusal
+from otel_traj_collector.web.rendering import HEADERS, page
+from otel_traj_collector.web.selection import LABELS
+
+_TITLES = {
+    403: "This is not allowed",
+    404: "Not found",
+    422: "Check what was entered",
+    500: "Something went wrong",
+    503: "The service cannot answer now",
+}
+
+
+def is_from_reader(request: Request) -> bool:
+    return wants_page(request) and not is_for_programs(request.scope["path"])
+
+
+def refuse(request: Request, refusal: Refusal) -> Response:
+    path, is_get = request.scope["path"], request.method == "GET"
+    here = f"{path}?{request.url.query}" if request.url.query else path
+    if refusal.status == 401:
+        query = f"?{urlencode({'next': here})}" if is_get and here != "/" else ""
+        return RedirectResponse(f"/sign-in{query}", 303, HEADERS)
+    detail, mended = refusal.detail, None
+    if is_get and refusal.field in (*LABELS, "after", "after_time"):
+        dropped = (refusal.field, "after", "after_time")
+        mended = f"{path}?{urlencode([pair for pair in request.query_params.multi_items() if pair[0] not in dropped])}"
+    elif detail.endswith("/openapi.json lists the routes."):
+        detail = "There is no page at this address. Check it, or start from the list of runs."
+    response = page(
+        request,
+        "error.html",
+        status=refusal.status,
+        code=refusal.status,
+        title=_TITLES.get(refusal.status, "This request cannot be used"),
+        detail=detail,
+        mended=mended,
+        may_retry=is_get and refusal.status >= 500,
+    )
+    response.headers.update(refusal.headers or {})
+    return response

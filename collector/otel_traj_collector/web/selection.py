@@ -1,0 +1,61 @@
+"""Which runs a page is about. All of it is in the URL, so that any view can be shared or reloaded."""
+
+from dataclasses import dataclass
+from typing import Annotated, get_args
+from urllib.parse import urlencode
+
+from fastapi import Depends, Request
+
+from otel_traj.document import OutcomeType, Status
+from otel_traj.store.filters import Filters
+from otel_traj_collector.api.context import caller_of
+from otel_traj_collector.api.inputs import Selection
+from otel_traj_collector.api.parsing import from_fields
+
+# The REST list's filters, as the pages name them.
+LABELS = {
+    "agent_id": "Agent",
+    "status": "Status",
+    "outcome": "Outcome",
+    "tool": "Tool",
+    "model": "Model",
+    "tag": "Tag",
+    "group": "Group",
+    "conversation_id": "Conversation",
+    "user_id": "User",
+    "min_score": "Score from",
+    "max_score": "Score up to",
+    "since": "Since",
+    "until": "Before",
+}
+CHOICES = {"status": get_args(Status), "outcome": get_args(OutcomeType)}
+
+
+@dataclass(frozen=True)
+class View:
+    """`q` is the search, or empty. `given` has the filters that are set, as they were typed."""
+
+    q: str
+    given: dict[str, str]
+    filters: Filters
+
+    def link(self, path: str = "/", **changes: object) -> str:
+        """`path` with this search and these filters. A change of None removes a field; any other sets it."""
+        fields = {"q": self.q, **self.given, **changes}
+        query = urlencode({name: value for name, value in fields.items() if value is not None and value != ""})
+        return f"{path}?{query}" if query else path
+
+
+def view_of(request: Request) -> View:
+    """Ignores empty fields, which every form sends, and fields that are no filters. Raises a Refusal of 422."""
+    query = request.query_params
+    given = {name: query[name] for name in LABELS if query.get(name)}
+    filters = from_fields(given, Selection).filters(caller_of(request).organization_id)
+    return View(query.get("q", "").strip(), given, filters)
+
+
+async def _view(request: Request) -> View:
+    return view_of(request)
+
+
+AskedView = Annotated[View, Depends(_view)]
