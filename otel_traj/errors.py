@@ -23,3 +23,13 @@ class NotFoundError(Error):
 
 class UnavailableError(Error):
     """The service, the database or a model cannot be reached now. Trying again later may work."""
+
+
+def why_unreached(place: str, error: Exception, fix: str) -> str:
+    """The message for a request that got no answer."""
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return (
+            f"The certificate of {place} is not trusted. "
+            "Use a name that it has, and for a private CA set SSL_CERT_FILE to a bundle with the CA's certificate."
+        )
+    return f"Nobody answers at {place} ({type(error).__name__}). {fix}"

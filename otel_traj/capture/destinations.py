@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, urlsplit
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from otel_traj.errors import InvalidInputError, SetupError, UnavailableError
+from otel_traj.errors import InvalidInputError, SetupError, UnavailableError, why_unreached
 from otel_traj.otlp.writing import write_protobuf_traces
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ class _Service:
         except httpx.RequestError as error:
             kind = NoAnswerError if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) else UnavailableError
             fix = "Start `otel-traj serve`, or set OTEL_TRAJ_URL."
-            raise kind(f"Nobody answers at {self.name} ({type(error).__name__}). {fix}") from error
+            raise kind(why_unreached(self.name, error, fix)) from error
         status = response.status_code
         if status in _RETRYABLE:
             raise UnavailableError(f"{self.name} is busy or has no database (HTTP {status}). See its log.")

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from otel_traj import jsontext
-from otel_traj.errors import Error, SetupError, UnavailableError
+from otel_traj.errors import Error, SetupError, UnavailableError, why_unreached
 from otel_traj.letta.records import Json, is_finished
 from otel_traj.providers import values
 
@@ -176,7 +176,7 @@ class Server:
             raise BusyError(f"{self.name} hung up on /v1/{path}. See its log.") from error
         except httpx.RequestError as error:
             fix = "Check the address, and that the Letta server is running."
-            raise UnavailableError(f"Nobody answers at {self.name} ({type(error).__name__}). {fix}") from error
+            raise UnavailableError(why_unreached(self.name, error, fix)) from error
         status = response.status_code
         if status in (401, 403):
             raise SetupError(f"{self.name} refused the key (HTTP {status}). Set LETTA_API_KEY or --api-key.")

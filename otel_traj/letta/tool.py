@@ -8,7 +8,7 @@ import httpx
 
 from otel_traj import jsontext
 from otel_traj.client.endpoint import DEFAULT_URL, Endpoint
-from otel_traj.errors import SetupError, UnavailableError
+from otel_traj.errors import SetupError, UnavailableError, why_unreached
 from otel_traj.letta.rest import Server, UnreadableError
 from otel_traj.letta.tool_source import search_trajectories
 from otel_traj.providers import values
@@ -92,7 +92,7 @@ def _send(server: Server, method: str, path: str, params: dict[str, str] | None 
         response = http.request(method, url, params=params, json=body)
     except httpx.RequestError as error:
         fix = "Check --base-url, and that the Letta server is running."
-        raise UnavailableError(f"Nobody answers at {server.name} ({type(error).__name__}). {fix}") from error
+        raise UnavailableError(why_unreached(server.name, error, fix)) from error
     status = response.status_code
     if status in (401, 403):
         raise SetupError(f"{server.name} refused the key (HTTP {status}). Set LETTA_API_KEY or --api-key.")

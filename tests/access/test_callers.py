@@ -14,7 +14,8 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from otel_traj import Client
-from otel_traj.errors import SetupError
+from otel_traj.capture.destinations import choose_destination
+from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.letta.tool_source import search_trajectories
 from otel_traj_collector.access.settings import AccessSettings
 from otel_traj_collector.cli.service_options import access
@@ -72,6 +73,9 @@ def test_every_client_works_with_a_key_and_a_private_authority(start, tls, tmp_p
     assert "SSL_CERT_FILE" in findings(service.url, 1, {})["tls"]["fix"]
     assert "no file" in error_line("list", env={"SSL_CERT_FILE": str(tmp_path / "typo")})
     assert "https://" in error_line("list", "--url", service.url.replace("https", "http"))
+
+    with pytest.raises(UnavailableError, match=r"not trusted.*SSL_CERT_FILE"):
+        choose_destination(service.url).send([])
 
     monkeypatch.setenv("SSL_CERT_FILE", str(authority))
     monkeypatch.setenv("OTEL_TRAJ_SCOPE", "all")

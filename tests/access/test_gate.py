@@ -6,12 +6,13 @@ import pytest
 from fastapi.testclient import TestClient
 
 from otel_traj.errors import SetupError
+from otel_traj.otlp import Batch
 from otel_traj.store.keys import Keys
 from otel_traj_collector.access.gate import Gate
 from otel_traj_collector.access.hosts import Hosts
 from otel_traj_collector.access.settings import AccessSettings
 from otel_traj_collector.app import create_app
-from otel_traj_collector.doctor import examine
+from otel_traj_collector.doctor import examine, running_service
 from support.keys import PROTOBUF, bearer, grpc_status, http_client, new_key
 
 ALL = "/v1/trajectories/"
@@ -55,15 +56,22 @@ def test_without_the_database_nobody_is_let_in_and_nobody_is_turned_away_for_goo
     service, api, postgres, database_url, has_keys
 ):
     key = new_key(service) if has_keys else None
+    assert api.get(ALL, headers=bearer(key)).status_code == 200
     name = psycopg.conninfo.conninfo_to_dict(database_url)["dbname"]
     with psycopg.connect(postgres.url(), autocommit=True) as admin:
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         admin.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name])
         for sent in (key, None, "otraj_wrong"):
-            for method, path in (("POST", "/v1/metrics"), ("GET", "/v1/diagnostics")):
+            for method, path in (("POST", "/v1/metrics"), ("GET", ALL), ("GET", "/readyz")):
                 refused = api.request(method, path, headers=PROTOBUF | bearer(sent))
                 assert (refused.status_code, "retry-after" in refused.headers) == (503, True)
+                assert ("connection to server" in refused.text) == (not has_keys)
+            diagnostics = api.get("/v1/diagnostics", headers=bearer(sent))
+            assert diagnostics.status_code == (503 if has_keys or sent else 200)
             assert grpc_status(service, sent) == "UNAVAILABLE"
+        if not has_keys:
+            assert refusals(api, None)["metrics"] == 3
+            assert api.get("/v1/diagnostics", headers={"host": "site.invalid"}).status_code == 403
         assert api.get("/healthz").status_code == api.get("/metrics").status_code == 200
         assert ("database", "problem") in [(found.check, found.level) for found in examine(service.url)]
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
@@ -110,10 +118,26 @@ def test_refusals_over_http_count_only_for_the_organisation_of_a_valid_key(servi
     assert (refusals(api, default), refusals(api, reader)) == ({}, {"traces": 1})
 
 
-def test_refusals_over_grpc_count_for_no_other_organisation(service, api):
+def test_doctor_tells_of_senders_that_are_refused_for_their_key(service, api, monkeypatch):
+    assert api.post("/v1/traces", headers=PROTOBUF | {"host": "planted.invalid"}).status_code == 403
+    assert refusals(api, None) == {"traces": 1}
     default, reader = new_key(service), new_key(service, "acme", ["read"])
     assert [grpc_status(service, key) for key in (None, reader)] == ["UNAUTHENTICATED", "PERMISSION_DENIED"]
-    assert refusals(api, default) == {}
+    assert api.post("/v1/logs", headers=PROTOBUF | bearer("planted")).status_code == 401
+    assert (refusals(api, default), refusals(api, reader)) == ({}, {"traces": 1})
+    assert "planted" not in api.get("/v1/diagnostics", headers=bearer(reader)).text
+    monkeypatch.setenv("OTEL_TRAJ_API_KEY", default)
+    [found] = [found for found in examine(service.url) if found.check == "keys"]
+    assert (found.level, "key: 2," in found.message, "not one of" in found.message) == ("problem", True, True)
+    assert "OTEL_EXPORTER_OTLP_HEADERS" in found.fix
+
+
+def test_doctor_tells_of_workers_and_full_traces(service, api):
+    service.backend.arrivals.add("default", "traces", Batch([]), [], late=0, over_limit=3)
+    facts = api.get("/v1/diagnostics").json() | {"workers": 4}
+    found = {found.check: found for found in running_service.examine(httpx.URL(service.url), facts)}
+    assert "the 4 workers" in found["service"].message
+    assert ("full traces: 3" in found["over_limit"].message, found["over_limit"].level) == (True, "problem")
 
 
 def test_without_keys_a_foreign_host_or_origin_is_refused(start):

@@ -1,19 +1,22 @@
-"""Decides whose request this is, and whether it may be made. Every answer comes from the database, and blocks."""
+"""Decides whose request this is, and whether it may be made. It asks the database each time, and so blocks."""
 
 import base64
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from otel_traj.document import DEFAULT_ORGANIZATION
-from otel_traj.errors import SetupError
+from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.store.database import Database
-from otel_traj.store.keys import PREFIX, Keys
+from otel_traj.store.keys import PREFIX, Keys, Lookup
 from otel_traj.store.sessions import Sessions
 from otel_traj_collector.access.settings import SCOPES, AccessSettings, Scope
 from otel_traj_collector.api.replies import Refusal
 
-# Whom a refusal is counted for when the sender is unknown. No organisation can have this name.
+# Whom a refusal is counted for when the sender is unknown. No organisation can have these names.
 NOBODY = ""
+# Every organisation may see the refusals for a missing or wrong key, so their reasons quote nothing of a request.
+WITHOUT_KEY = "?"
 
 
 @dataclass(frozen=True)
@@ -51,15 +54,11 @@ class Gate:
 
     def is_open(self) -> bool:
         """No key is asked for."""
-        if self._may_be_open and self._keys.look_up(None).any_key:
-            self._may_be_open = False
-        return self._may_be_open
+        return self._may_be_open and not self._look_up(None).any_key
 
     def identify(self, key: str | None) -> Caller:
         """Whose key this is. Raises a Refusal of 401, or UnavailableError."""
-        found = self._keys.look_up(key)
-        if found.any_key:
-            self._may_be_open = False
+        found = self._look_up(key)
         if found.is_revoked:
             raise _unknown("The API key was revoked. Create another with `otel-traj keys create`.")
         if found.organization_id is not None:
@@ -78,16 +77,35 @@ class Gate:
 
     def resume(self, token: str) -> Caller:
         """Whose browser session this is. One that has ended counts as no key."""
-        found = self._sessions.look_up(token)
+        with self.discretion():
+            found = self._sessions.look_up(token)
         if found is None or found.is_revoked or found.organization_id is None:
             return self.identify(None)
         return Caller(found.organization_id, frozenset(found.scopes or ()))
 
-    def admit(self, authorization: str | None, scope: Scope) -> str:
-        """The caller's organisation, given its Authorization header. Raises a Refusal of 401 or 403."""
-        caller = self.identify(bearer_token(authorization))
-        caller.require([scope])
-        return caller.organization_id
+    def presume(self, key: str | None) -> Caller | None:
+        """Who is calling while the database cannot say. Only a loopback service that last had no key can tell."""
+        return _ANYONE if self._is_private() and not (key and key.startswith(PREFIX)) else None
+
+    @contextmanager
+    def discretion(self) -> Iterator[None]:
+        """For work on behalf of an unknown caller. The reason for an outage names the database's host and user."""
+        try:
+            yield
+        except UnavailableError as error:
+            if self._is_private() or error.__cause__ is None:
+                raise
+            raise UnavailableError("The database is unavailable: try again shortly, or see the log.") from None
+
+    def _is_private(self) -> bool:
+        return self.is_loopback and self._may_be_open
+
+    def _look_up(self, key: str | None) -> Lookup:
+        with self.discretion():
+            found = self._keys.look_up(key)
+        if found.any_key:
+            self._may_be_open = False
+        return found
 
 
 def bearer_token(authorization: str | None) -> str | None:

@@ -65,7 +65,13 @@ class Guard:
         key = _key_of(request, needed)
         takes_cookie = not key and (is_page(path) or (needed is None and not is_for_programs(path)))
         token = request.cookies.get(cookie_name(request)) if takes_cookie else None
-        caller = await self._off_the_loop(lambda: self._gate.resume(token) if token else self._gate.identify(key))
+        try:
+            caller = await self._off_the_loop(lambda: self._gate.resume(token) if token else self._gate.identify(key))
+        except UnavailableError:
+            # Diagnostics are what explains an outage, and hold nothing of a run.
+            if path != "/v1/diagnostics" or (presumed := self._gate.presume(key)) is None:
+                raise
+            caller = presumed
         if objection and not caller.has_key:
             raise Refusal(403, objection)
         request.scope[CALLER] = caller

@@ -9,7 +9,7 @@ from otel_traj.processing import Processor
 from otel_traj.store.assembler import Assembler
 from otel_traj.store.database import Database
 from otel_traj.store.records import Records
-from otel_traj_collector.access.gate import NOBODY, Caller, Gate
+from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, Caller, Gate
 from otel_traj_collector.admission import Admission
 from otel_traj_collector.arrivals import Arrivals
 from otel_traj_collector.settings import Settings
@@ -35,9 +35,11 @@ async def _backend(request: Request) -> Backend:
     return backend
 
 
-def organization_of(request: Request) -> str:
-    """Whom a refusal is counted for: NOBODY, if the caller is unknown."""
-    return caller_of(request).organization_id if CALLER in request.scope else NOBODY
+def organization_of(request: Request, status: int | None = None) -> str:
+    """Whom a refusal with this status is counted for."""
+    if CALLER in request.scope:
+        return caller_of(request).organization_id
+    return WITHOUT_KEY if status == 401 else NOBODY
 
 
 def caller_of(request: Request) -> Caller:

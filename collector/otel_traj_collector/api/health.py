@@ -45,6 +45,6 @@ async def liveness() -> Response:
 @router.get("/readyz", **operation({200: Health}, errors=(503,)))
 def readiness(backend: AppBackend) -> Response:
     """The database answers."""
-    with backend.database.autocommit() as connection:
+    with backend.gate.discretion(), backend.database.autocommit() as connection:
         connection.execute("SELECT 1")
     return reply(Health())

@@ -35,7 +35,7 @@ def _failure(address: httpx.URL, error: Error, response: httpx.Response | None) 
         return [Finding("access", "problem", "The service refuses this check, which needs the scope read.", str(error))]
     if isinstance(error, SetupError) and response is None:
         return [Finding("tls", "problem", f"No trusted connection to {address} can be made.", str(error))]
-    # Without its database the service cannot check keys, so it tells nothing else.
+    # Without its database a service with keys cannot check keys, so it tells nothing else.
     if response is not None and response.status_code == 503 and "The database" in str(error):
         return [
             Finding("service", "ok", f"otel-traj answers at {address}."),

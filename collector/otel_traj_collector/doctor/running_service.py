@@ -19,12 +19,19 @@ _LOSSES = {
     "refused": ("requests of {signal} refused", "Correct the exporter as the reason says."),
     "unusable": ("{records} unusable", "Check the producer. If its data is valid OTLP, report this."),
     "late": ("{records} came after the revision window", "Send sooner, or raise --revision-window."),
+    "over_limit": (
+        "{records} dropped from full traces",
+        "Give each run a trace of its own, or raise --max-trace-spans and --max-trace-mib.",
+    ),
 }
 
 
 def examine(address: httpx.URL, facts: Facts) -> Iterator[Finding]:
     received = facts["received"]
-    whose = f"Counts of arrivals are those of process {received['process']}, started {_ago(facts, received['since'])}."
+    process = f"process {received['process']}"
+    if (workers := facts.get("workers", 1)) > 1:
+        process = f"the {workers} workers of {process}"
+    whose = f"Counts of arrivals are those of {process}, started {_ago(facts, received['since'])}."
     yield Finding("service", "ok", f"otel-traj answers at {address}. {whose}")
     yield _grpc(address, facts["grpc_port"])
     if facts["database_problem"]:
@@ -32,6 +39,7 @@ def examine(address: httpx.URL, facts: Facts) -> Iterator[Finding]:
     else:
         yield from _store(facts)
     yield from _arrivals(address, facts)
+    yield from _keys(facts)
     yield from _losses(facts)
     yield from _content(facts)
 
@@ -54,7 +62,8 @@ def _store(facts: Facts) -> Iterator[Finding]:
         yield Finding("model", "ok", "The embedding model is loaded.")
     waiting = f"Traces that await assembly: {counts['traces_awaiting_assembly']:,}."
     if (delay_s := counts["assembly_delay_s"]) > _ASSEMBLY_DELAY_S:
-        fix = "Look in the service's log. If it is only busy, add a replica."
+        more = f"raise --workers (now {facts['workers']}) or " if "workers" in facts else ""
+        fix = f"Look in the service's log. If it is only busy, {more}add a replica."
         yield Finding("assembly", "problem", f"{waiting} The oldest is {delay_s:.0f} s overdue.", fix)
     else:
         yield Finding("assembly", "ok", waiting)
@@ -109,10 +118,23 @@ def _arrivals(address: httpx.URL, facts: Facts) -> Iterator[Finding]:
         yield Finding("arrivals", "problem", "Spans arrive, but none is a model call, so they make no run.", fix)
 
 
+def _keys(facts: Facts) -> Iterator[Finding]:
+    if not (tally := facts.get("refused_for_key")) or not tally["count"]:
+        return
+    last = f"the last {_ago(facts, tally['last_at'])}. {tally['last_reason']}"
+    fix = (
+        "If the sender is yours, give it a key with the scope ingest: OTEL_TRAJ_API_KEY for instrument(), "
+        'or OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20KEY" for an exporter.'
+    )
+    # The sender may be anyone, so this is only the likely cause when nothing else arrives.
+    level = "warning" if _count(facts["received"]["signals"], "traces", "records") else _level(facts, tally)
+    yield Finding("keys", level, f"Requests of any sender refused for their key: {tally['count']:,}, {last}", fix)
+
+
 def _losses(facts: Facts) -> Iterator[Finding]:
     for signal, counts in facts["received"]["signals"].items():
         for kind, (what, fix) in _LOSSES.items():
-            if (tally := counts[kind])["count"]:
+            if (tally := counts.get(kind)) and tally["count"]:
                 what = what.format(signal=signal.replace("unknown", "unknown kind"), records=_RECORDS.get(signal))
                 last = f"the last {_ago(facts, tally['last_at'])}. {tally['last_reason'] or ''}".strip()
                 yield Finding(kind, _level(facts, tally), f"{what.capitalize()}: {tally['count']:,}, {last}", fix)

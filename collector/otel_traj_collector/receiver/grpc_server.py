@@ -15,7 +15,7 @@ from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableEr
 from otel_traj.otlp import Signal, read_protobuf
 from otel_traj.otlp.bounds import TooLargeError, weigh
 from otel_traj.store.patience import patience
-from otel_traj_collector.access.gate import NOBODY
+from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, bearer_token
 from otel_traj_collector.api.bodies import MAX_BODY_BYTES, too_slow
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import RETRY_AFTER_S, Refusal, own_fault
@@ -82,7 +82,9 @@ def _export(backend: Backend, signal: Signal, arrived_at: float, messages: Itera
     organization_id, limits = NOBODY, backend.settings.limits
     try:
         with backend.admission.share(limits) as share, patience(limits.ingest_timeout_s, arrived_at):
-            organization_id = backend.gate.admit(dict(context.invocation_metadata()).get("authorization"), "ingest")
+            caller = backend.gate.identify(bearer_token(dict(context.invocation_metadata()).get("authorization")))
+            organization_id = caller.organization_id
+            caller.require(["ingest"])
             if time.monotonic() - arrived_at > _LONGEST_QUEUE_S:
                 raise UnavailableError("The service is too busy: try again shortly.")
             share.grow_to(0)
@@ -100,7 +102,7 @@ def _export(backend: Backend, signal: Signal, arrived_at: float, messages: Itera
         context.set_trailing_metadata([("grpc-status-details-bin", _retry_later(reason))])
     except Exception as error:
         code, reason = grpc.StatusCode.INTERNAL, own_fault(f"gRPC export of {signal}", error).detail
-    backend.arrivals.refuse(organization_id, signal, reason)
+    backend.arrivals.refuse(WITHOUT_KEY if code == _CODES[401] else organization_id, signal, reason)
     context.set_code(code)
     context.set_details(reason)
     return b""

@@ -104,7 +104,8 @@ def refuse(request: Request, refusal: Refusal) -> Response:
     if path not in _SIGNALS:
         message = f"Nothing receives at {path[:80]!r}. Send spans to /v1/traces and log records to /v1/logs."
     if request.method == "POST":
-        request.app.state.backend.arrivals.refuse(organization_of(request), _SIGNALS.get(path, "unknown"), message)
+        sender = organization_of(request, refusal.status)
+        request.app.state.backend.arrivals.refuse(sender, _SIGNALS.get(path, "unknown"), message)
     code = _RPC_CODES.get(refusal.status, code_pb2.UNKNOWN)
     if media_type(request) == JSON:
         return reply({"code": code, "message": message}, refusal.status, refusal.headers)
