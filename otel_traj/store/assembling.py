@@ -84,6 +84,7 @@ class _Group:
     traces: list[_Trace]
     assembly: Assembly = field(default_factory=lambda: Assembly([], []))
     evaluations: list[Evaluation] = field(default_factory=list)
+    closed_ids: list[str] = field(default_factory=list)
 
 
 def assemble_due(
@@ -159,15 +160,16 @@ class _Round:
         ids = {trajectory_id(run_id): run_id for run_id in run_ids if run_id}
         if not (new := ids.keys() - {known for trace in group.traces for known in trace.trajectory_ids}):
             return observations
-        closed = ledger.frozen_among(self.connection, self.organization_id, list(new))
-        return without_runs(observations, {ids[found] for found in closed})
+        group.closed_ids = ledger.frozen_among(self.connection, self.organization_id, list(new))
+        return without_runs(observations, {ids[found] for found in group.closed_ids})
 
     def _store(self, groups: list[_Group]) -> None:
         runs = [run for group in groups for run in group.assembly.runs]
         earlier_ids = {known for group in groups for trace in group.traces for known in trace.trajectory_ids}
+        evaluations = [given for group in groups for given in group.evaluations]
         try:
             with self.connection.transaction():
-                self.revisions.store(runs, earlier_ids, (given for group in groups for given in group.evaluations))
+                self.revisions.store(runs, earlier_ids, evaluations, [i for group in groups for i in group.closed_ids])
                 waiting = self.revisions.rewards.give(given for group in groups for given in group.assembly.unclaimed)
         except Exception as error:
             if isinstance(error, psycopg.Error) and not isinstance(error, _REFUSALS):

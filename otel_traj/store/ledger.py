@@ -49,21 +49,6 @@ UPDATE otel_traj.ledger SET frozen = true WHERE organization_id = %(organization
 )
 """
 
-_FROZEN = """
-WITH frozen AS (
-    SELECT organization_id, id, deleted FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen
-), noted AS (
-    INSERT INTO otel_traj.resurfaced (organization_id, id) SELECT organization_id, id FROM frozen WHERE deleted
-)
-SELECT id FROM frozen
-"""
-
-_TAKE_RESURFACED = """
-DELETE FROM otel_traj.resurfaced WHERE key IN (
-    SELECT key FROM otel_traj.resurfaced WHERE organization_id = %s FOR UPDATE SKIP LOCKED
-) RETURNING id
-"""
-
 # Foreign keys take the embeddings, the words and the other queues along.
 _BURY = """
 WITH gone AS (
@@ -115,12 +100,8 @@ def lock_current(connection: Connection, organization_id: str, trajectory_id: st
 
 
 def frozen_among(connection: Connection, organization_id: str, ids: list[str]) -> list[str]:
-    """For assembly, which leaves these runs out. The deleted ones are noted for `take_resurfaced`."""
-    return [found for (found,) in connection.execute(_FROZEN, (organization_id, ids))]
-
-
-def take_resurfaced(connection: Connection, organization_id: str) -> set[str]:
-    return {found for (found,) in connection.execute(_TAKE_RESURFACED, (organization_id,))}
+    query = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen"
+    return [found for (found,) in connection.execute(query, (organization_id, ids))]
 
 
 def deleted_among(connection: Connection, organization_id: str, ids: Collection[str]) -> list[str]:

@@ -61,8 +61,17 @@ class Revisions:
     def rewards(self) -> Rewards:
         return Rewards(self.connection, self.organization_id, self.reward_range)
 
-    def store(self, runs: list[Assembled], earlier_ids: Collection[str], evaluations: Iterable[Evaluation]) -> None:
-        """`earlier_ids` are the trajectories that these runs' traces have made so far; `evaluations`, all they hold."""
+    def store(
+        self,
+        runs: list[Assembled],
+        earlier_ids: Collection[str],
+        evaluations: Iterable[Evaluation],
+        closed_ids: Collection[str] = (),
+    ) -> None:
+        """`earlier_ids` are the trajectories that these runs' traces have made so far; `evaluations`, all they hold.
+
+        `closed_ids` are those that came again in these traces, and that assembly left out.
+        """
         wanted: dict[str, str | None] = dict.fromkeys(earlier_ids)
         wanted |= {trajectory_id(run_id): run_id for run in runs for run_id in run.hosted_ids}
         entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
@@ -100,11 +109,13 @@ class Revisions:
         queue_for_processing(self.connection, self.organization_id, [row["id"] for row in rows])
         ledger.bury(self.connection, self.organization_id, buried)
         deleted = {entry.id for entry in entries.values() if entry.deleted}
+        if closed_ids:
+            deleted.update(ledger.deleted_among(self.connection, self.organization_id, closed_ids))
         self._scrub(deleted, {trace for run in runs if run.id in buried for trace in run.data.metadata.trace_ids})
 
     def _scrub(self, deleted: set[str], trace_ids: set[str]) -> None:
         """Late and repeated spans of deleted runs go in the round that meets them."""
-        if deleted := deleted | ledger.take_resurfaced(self.connection, self.organization_id):
+        if deleted:
             trace_ids = trace_ids | scrubbing.traces_of(self.connection, self.organization_id, deleted)
         # Whoever holds one of them will assemble it, or has made it due.
         if groups := scrubbing.lock(self.connection, self.organization_id, trace_ids, wait=False):

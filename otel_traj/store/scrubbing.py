@@ -1,7 +1,8 @@
 """Clears deleted runs from staged spans. The caller holds the locks on the traces."""
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 import msgspec
 import psycopg
@@ -24,6 +25,7 @@ UNION SELECT trace_id FROM otel_traj.join_keys WHERE organization_id = %(organiz
 
 _THESE = "organization_id = %s AND trace_id = ANY(%s)"
 _LOCK = f"SELECT trace_id FROM otel_traj.traces WHERE {_THESE} AND expires_at IS NOT NULL ORDER BY trace_id FOR UPDATE"
+_SIZES = f"SELECT trace_id, sum(octet_length(body)) FROM otel_traj.staged WHERE {_THESE} GROUP BY trace_id"
 _ROWS = f"SELECT trace_id, format, body FROM otel_traj.staged WHERE {_THESE} ORDER BY trace_id, arrival"
 _CLEAR = f"DELETE FROM otel_traj.staged WHERE {_THESE}"
 _RESTAGE = """
@@ -40,6 +42,9 @@ _CLOSE = f"""
 UPDATE otel_traj.traces SET expires_at = NULL, due_at = NULL, error = NULL, changed = false WHERE {_THESE}
 RETURNING trajectory_ids
 """
+
+# Round trips are most of the cost, so small groups share them. This is of compressed rows, and bounds the memory.
+_CHUNK_BYTES = 2**18
 
 _COUNTERPART = str.maketrans(NEEDS + OFFERS, OFFERS + NEEDS)
 
@@ -73,32 +78,74 @@ def scrub(
     """
     gone: list[set[str]] = []
     rewritten = 0
-    for group in groups:
-        rows = connection.execute(_ROWS, (organization_id, group), binary=True).fetchall()
-        try:
-            observations = packing.unpack((row_format, body) for _, row_format, body in rows)
-            before = by_trace(observations)
-            pool = Pool(observations, _closed_runs(connection, organization_id, group, observations))
-            ids = {trajectory_id(run_id): run_id for run_id in pool.run_ids}
-            deleted = {ids[found] for found in ledger.deleted_among(connection, organization_id, ids)}
-            left, runs = pool.without(deleted, subject)
-        except psycopg.Error:
-            raise
-        except Exception as error:
-            logger.warning("Dropped all staged spans of trace %s: reading raised %s.", group[0], type(error).__name__)
-            _close(connection, organization_id, group)
-            rewritten += len(group)
-            continue
-        after = by_trace(left)
-        if changed := [trace_id for trace_id in before if after[trace_id] != before[trace_id]]:
-            bodies = packing.pack_each([_distinct(after[trace_id]) for trace_id in changed])
+    for chunk in _chunks(connection, organization_id, groups):
+        restaged, runs, unreadable = _without_deleted(connection, organization_id, chunk, subject)
+        if changed := list(restaged):
+            bodies = packing.pack_each(list(restaged.values()))
             with connection.pipeline():
                 connection.execute(_CLEAR, (organization_id, changed))
                 connection.execute(_RESTAGE, (organization_id, packing.FORMAT, changed, bodies))
                 connection.execute(_RETRY, (organization_id, changed))
+        if unreadable:
+            _close(connection, organization_id, unreadable)
         gone += runs
-        rewritten += len(changed)
+        rewritten += len(changed) + len(unreadable)
     return gone, rewritten
+
+
+def _chunks(connection: Connection, organization_id: str, groups: list[list[str]]) -> Iterator[list[list[str]]]:
+    traces = [trace_id for group in groups for trace_id in group]
+    rows = connection.execute(_SIZES, (organization_id, traces)).fetchall() if len(groups) > 1 else []
+    sizes: dict[str, int] = dict(rows)
+    chunk: list[list[str]] = []
+    chunk_bytes = 0
+    for group in groups:
+        size_bytes = sum(sizes.get(trace_id, 0) for trace_id in group)
+        if chunk and chunk_bytes + size_bytes > _CHUNK_BYTES:
+            yield chunk
+            chunk, chunk_bytes = [], 0
+        chunk.append(group)
+        chunk_bytes += size_bytes
+    if chunk:
+        yield chunk
+
+
+def _without_deleted(
+    connection: Connection, organization_id: str, groups: list[list[str]], subject: Subject | None
+) -> tuple[dict[str, list[Observation]], list[set[str]], list[str]]:
+    """What is left of each trace that changes, the run ids of each run that went, and the unreadable traces."""
+    rows: dict[str, list[tuple[int, bytes]]] = {trace_id: [] for group in groups for trace_id in group}
+    for trace_id, row_format, body in connection.execute(_ROWS, (organization_id, list(rows)), binary=True):
+        rows[trace_id].append((row_format, body))
+    unreadable: list[str] = []
+    pools = []
+    for group in groups:
+        with _noting_failure(group, unreadable):
+            observations = packing.unpack(row for trace_id in sorted(group) for row in rows[trace_id])
+            pool = Pool(observations, _closed_runs(connection, organization_id, group, observations))
+            pools.append((group, by_trace(observations), pool, pool.run_ids))
+    ids = {trajectory_id(run_id): run_id for *_, run_ids in pools for run_id in run_ids}
+    deleted = {ids[found] for found in ledger.deleted_among(connection, organization_id, ids)}
+    restaged: dict[str, list[Observation]] = {}
+    gone: list[set[str]] = []
+    for group, before, pool, run_ids in pools:
+        with _noting_failure(group, unreadable):
+            left, runs = pool.without(deleted & run_ids, subject)
+            after = by_trace(left)
+            restaged |= {trace: _distinct(after[trace]) for trace in before if after[trace] != before[trace]}
+            gone += runs
+    return restaged, gone, unreadable
+
+
+@contextmanager
+def _noting_failure(group: list[str], unreadable: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error:
+        raise
+    except Exception as error:
+        logger.warning("Dropped all staged spans of trace %s: reading raised %s.", group[0], type(error).__name__)
+        unreadable += group
 
 
 def erased_among(connection: Connection, organization_id: str, runs: list[Assembled]) -> set[str]:

@@ -74,14 +74,17 @@ def test_the_command_needs_a_rule_and_keeps_erasure_apart_from_filters(client):
     url = "--url", client.url
     assert "Give a rule" in error_line("prune", "--user-id", "ann", *url)
     assert "without rules or filters" in error_line("prune", "--erase-user", "ann", "--keep", 1, *url)
-    assert "no dry run" in error_line("prune", "--erase-user", "ann", "--dry-run", *url)
+    everything, newest = names(client), client.list()[0]["id"]
+    assert "no dry run" in error_line("prune", "--erase-id", newest, "--dry-run", *url)
+    assert httpx.post(f"{client.url}/v1/trajectories/erase", json={"ids": [newest], "dry_run": True}).status_code == 422
+    assert names(client) == everything
     assert "with its unit" in error_line("prune", "--older-than", 30, *url)
     for refused in (client.prune, client.erase, lambda: client.erase(user_id="a", conversation_id="b")):
         with pytest.raises(InvalidInputError):
             refused()
     assert otel_traj("prune", "--keep", 1, "--dry-run", *url).stdout == "Would delete 4 runs.\n"
     assert otel_traj("prune", "--older-than", "4w", *url).stdout == "Deleted 1 run.\n"
-    erased = otel_traj("prune", "--erase-id", client.list()[0]["id"], "--json", *url)
+    erased = otel_traj("prune", "--erase-id", newest, "--json", *url)
     assert json.loads(erased.stdout) == {"erased": 1, "staged_traces": 0}
     assert names(client) == {"unscored", "good", "bad"}
 

@@ -166,6 +166,26 @@ def test_another_organisation_keeps_its_equal_trace(store, tracing):
     assert data(store.all()) == data(tracing.documents())
 
 
+@pytest.mark.parametrize("chunk_bytes", [1, 2**18])
+def test_a_damaged_trace_costs_the_others_in_its_batch_nothing(store, tracing, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(scrubbing, "_CHUNK_BYTES", chunk_bytes)
+    for _ in range(3):
+        with tracing.span("batch"):
+            anns_run(tracing)
+            with tracing.agent(**BOB):
+                tracing.tool_loop("Where is my hat?")
+    late = tracing.spans[-4]
+    store.send([span for span in tracing.spans if span is not late])
+    with store.database.autocommit() as connection:
+        damaged = f"{tracing.spans[0].context.trace_id:032x}"
+        connection.execute("UPDATE otel_traj.staged SET body = 'zebra' WHERE trace_id = %s", (damaged,))
+    documents = tracing.documents()
+    erased = Eraser(store.database, "default").by_ids([document["id"] for document in documents[::2]])
+    assert (erased.erased, erased.staged_traces, left_of_ann(store)) == (3, 3, set())
+    store.send([late])
+    assert data(store.all()) == data(documents[1::2])
+
+
 def test_erasure_wins_a_race_with_assembly(store, tracing):
     for _ in range(20):
         anns_run(tracing)
