@@ -27,7 +27,8 @@ _PLACEHOLDER = re.compile(
       | (?:[a-z]+[_.-])*(?:(?:old|new|my|your|user)?pass(?:word|wd|phrase)?|pwd?|(?:api)?key|secret|token|here):?
       | (?:env|os\.environ|op|vault|secret)[:/].*
       | string|required|optional|hidden|masked|redacted|undefined|unknown|missing|invalid|changeme|placeholder
-      | not[_-][a-z]+|unused|ignored|example|ollama|lm-studio|anything|boolean|number|integer )
+      | not[_-][a-z]+|unused|ignored|example|ollama|lm-studio|anything|boolean|number|integer
+      | enabled|disabled|incorrect|expired|revoked|changed|updated|present|absent|configured|provided|allowed|denied )
     """,
     re.VERBOSE,
 )

@@ -118,7 +118,9 @@ _SECRETS = (
     Rule(
         "password",
         r":\\*/\\*/[^\s/:]*:[^\s/@]+@",
-        rf":{_SLASH}{_SLASH}[^\s/:\"'\\?#\[]{{0,128}}+:(?P<secret>[^\s/\"'\\?,<>]{{1,256}})@(?=[\w\[])",
+        rf":{_SLASH}{_SLASH}[^\s/:\"'\\?#\[]{{0,128}}+:(?P<secret>[^\s/\"'\\?,<>]{{1,256}})@(?=[\w\[])"
+        # In docker://alpine:3.19@sha256:…, that would be the tag.
+        r"(?!sha\d{3}:[0-9a-f]{8})",
         lambda match: not named_values.is_placeholder(match["secret"]),
     ),
     Rule("secret", named_values.HINT, named_values.QUOTED, named_values.accepts_quoted),

@@ -8,10 +8,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
+from opentelemetry.sdk.trace import TracerProvider
 
 import otel_traj
-from otel_traj.otlp import read_protobuf_traces
-from otel_traj.pipeline import convert, convert_spans
+from otel_traj.otlp import read_protobuf, read_protobuf_traces
+from otel_traj.pipeline import convert, convert_spans, observe
 from otel_traj.recall.surroundings import current_agent
 from support.agent_loop import Conversation, calling
 from support.letta_server import LettaServer, replay
@@ -127,6 +131,18 @@ def test_an_opt_out_covers_other_instrumentation_and_spares_the_run_around_it(ca
         Conversation("Public.").ask(openai_client)
     [found] = convert_spans(captured.spans)
     assert (found.task, len(found.data["turns"])) == ("Public.", 1)
+
+
+def test_an_opt_out_covers_messages_in_log_records(monkeypatch, otlp_sink):
+    provider, exporter = LoggerProvider(shutdown_on_exit=False), OTLPLogExporter(f"{otlp_sink.url}/v1/logs")
+    provider.add_log_record_processor(SimpleLogRecordProcessor(exporter))
+    monkeypatch.setattr("opentelemetry.logs._internal._LOGGER_PROVIDER", provider)
+    logger, tracer = provider.get_logger("other"), TracerProvider(shutdown_on_exit=False).get_tracer("other")
+    for capture, text in ((False, "Private."), (True, "Public."), (False, "Private.")):
+        with otel_traj.run(capture=capture), tracer.start_as_current_span("chat"):
+            logger.emit(event_name="gen_ai.user.message", body={"content": text})
+    kept = [observe(read_protobuf(request.body, "logs")) for request in otlp_sink.requests]
+    assert [[item.input[0].text for item in items] for items in kept] == [[], ["Public."], []]
 
 
 @pytest.mark.parametrize("redact", [False, True])

@@ -78,6 +78,8 @@ def test_personal_data_stays_unless_asked_for():
         "-----BEGIN PRIVATE " + "KEY----- starts the file",
         "On 2026-01-31 12:30:45 +0100, 192.168.100.1000 sent 1790000000000000000, +37.7749295 and 0.4111111111111111",
         "4111111111111112",
+        "uses: docker://alpine:3.19@sha256:c5b1261d6d3e43071626931fc004f70149baeba2c8ec672bd4f27761f8e1ad6b",
+        '{"password": "incorrect", "reset_password": "Enabled", "api_key": "revoked", "access_token": "expired"}',
     ],
 )
 def test_ordinary_text_and_code_stay_exact(text):
