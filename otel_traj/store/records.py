@@ -83,7 +83,7 @@ class Records:
         where, parameters = filters.where()
         with self.database.autocommit() as connection:
             if after is not None:
-                after_time = after_time or _position(connection, filters.organization_id, after)
+                after_time = after_time or position_of(connection, filters.organization_id, after)
                 where += " AND (t.created_at, t.id) < (%(after_time)s, %(after)s)"
                 parameters |= {"after_time": after_time, "after": label(after)}
             rows = connection.execute(
@@ -146,7 +146,7 @@ class Records:
         return {"reward": reward, "reward_score": None if reward is None else self.reward_range.score(reward)}
 
 
-def _position(connection: Connection, organization_id: str, trajectory_id: str) -> datetime:
+def position_of(connection: Connection, organization_id: str, trajectory_id: str) -> datetime:
     row = connection.execute(_POSITION, (organization_id, label(trajectory_id))).fetchone()
     if not row or not isinstance(row[0], datetime):
         raise not_found(trajectory_id)

@@ -68,11 +68,11 @@ def export_trajectories(organization_id: Organization, backend: AppBackend, requ
     filters = wanted.filters(organization_id)
     # Read before the reply begins, so that an outage still gets its status.
     first_page = backend.records.newest(filters, limit=PAGE_SIZE)
-    chunks = _chunks(export, _runs(backend.records, filters, first_page), wanted.split or "train")
-    return StreamingResponse(_off_the_loop(chunks), media_type=_MEDIA_TYPE)
+    chunks = _chunks(export, runs_from(backend.records, filters, first_page), wanted.split or "train")
+    return StreamingResponse(off_the_loop(chunks), media_type=_MEDIA_TYPE)
 
 
-def _runs(records: Records, filters: Filters, page: list[Trajectory]) -> Iterator[Trajectory]:
+def runs_from(records: Records, filters: Filters, page: list[Trajectory]) -> Iterator[Trajectory]:
     """No connection is held between pages, so a slow reader holds up nobody."""
     yield from page
     while len(page) == PAGE_SIZE:
@@ -103,7 +103,7 @@ def _chunks(export: Export, runs: Iterator[Trajectory], wanted: Split) -> Genera
     yield bytes(chunk) + b"\n" * is_mid_line + jsontext.dumps({"export": ending}) + b"\n"
 
 
-async def _off_the_loop(chunks: Generator[bytes, None, None]) -> AsyncIterator[bytes]:
+async def off_the_loop(chunks: Generator[bytes, None, None]) -> AsyncIterator[bytes]:
     """Unlike Starlette's own wrapper, this closes the export, and so its temporary file, when the reader leaves."""
     with closing(chunks):
         while chunk := await run_in_threadpool(next, chunks, b""):

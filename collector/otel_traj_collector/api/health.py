@@ -1,7 +1,6 @@
 """Probes, and pointers for whoever opens the service's address."""
 
 from fastapi import APIRouter, Response
-from fastapi.responses import PlainTextResponse
 from msgspec import Struct
 
 from otel_traj_collector.api.context import AppBackend
@@ -10,8 +9,8 @@ from otel_traj_collector.api.replies import reply
 
 router = APIRouter(tags=["health"])
 
-_POINTERS = """\
-otel-traj is running.
+POINTERS = """\
+otel-traj is running. Open this address in a browser to read its runs.
 
 POST /v1/traces               send spans (OTLP/HTTP)
 POST /v1/logs                 send log records (OTLP/HTTP)
@@ -29,11 +28,6 @@ class Health(Struct):
     """A probe's answer when all is well."""
 
     status: str = "ok"
-
-
-@router.get("/", include_in_schema=False)
-async def pointers() -> Response:
-    return PlainTextResponse(_POINTERS)
 
 
 @router.get("/healthz", **operation({200: Health}))

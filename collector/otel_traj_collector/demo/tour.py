@@ -139,7 +139,7 @@ def _search(client: Client) -> None:
 
 def _stay_up(url: str, trajectory_id: str) -> None:
     program = _program()
-    paragraph("The service stays up. Try these in another terminal:")
+    paragraph(f"The service stays up. Read the runs in a browser at {url}/ or try these in another terminal:")
     commands = [
         f"export OTEL_TRAJ_URL={url}",
         f"{program} list --status failed",

@@ -1,4 +1,4 @@
-"""Turns a template into a response. Recorded text is untrusted, so it is escaped, and the page may run only our files."""
+"""Turns a template into a response. Recorded text is untrusted, so it is escaped, and only our files may run."""
 
 import re
 from typing import Any
@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from otel_traj.formats.export.registry import NAMES
 from otel_traj.jsontext import plain_text
 from otel_traj_collector.api.context import CALLER
 from otel_traj_collector.web import figures, selection
@@ -31,7 +32,9 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.globals.update(asset_url=asset_url, filter_labels=selection.LABELS, filter_choices=selection.CHOICES)
+templates.globals.update(
+    asset_url=asset_url, export_formats=NAMES, filter_labels=selection.LABELS, filter_choices=selection.CHOICES
+)
 for _name in ("number", "compact", "score", "percent", "dollars", "duration"):
     templates.filters[_name] = getattr(figures, _name)
 

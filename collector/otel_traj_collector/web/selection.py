@@ -18,6 +18,7 @@ LABELS = {
     "status": "Status",
     "outcome": "Outcome",
     "tool": "Tool",
+    "failed_tool": "Failed tool",
     "model": "Model",
     "tag": "Tag",
     "group": "Group",
