@@ -32,23 +32,27 @@ class Admission:
         try:
             yield share
         finally:
+            # A thread that outlives its cancelled request must not take any more.
+            share.is_closed = True
             self.resize(share, 0)
 
     def resize(self, share: "Share", size_bytes: int) -> bool:
         """A share that does not fit is given up at once, so that of several growing ones, one always gets through."""
         with self._lock:
             others = self.held_bytes - share.size_bytes
-            fits = not others or others + size_bytes <= share.limits.in_flight_bytes
+            budget = share.limits.in_flight_bytes
+            # On a busy service, the largest requests would never find the budget quite empty.
+            fits = not share.is_closed and others + min(size_bytes, budget * 3 // 4) <= budget
             share.size_bytes = size_bytes if fits else 0
             self.held_bytes = others + share.size_bytes
         return fits
 
 
 class Share:
-    """One request's part of the budget. A request that is alone may have more than all of it."""
+    """One request's part of the budget. While the others hold a quarter at most, it may have more than all of it."""
 
     def __init__(self, admission: Admission, limits: Limits) -> None:
-        self.limits, self.size_bytes = limits, 0
+        self.limits, self.size_bytes, self.is_closed = limits, 0, False
         self._admission = admission
 
     def grow_to(self, size_bytes: int) -> None:

@@ -23,6 +23,8 @@ from otel_traj_collector.admission import Admission
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.app import create_app
 from otel_traj_collector.arrivals import Arrivals
+from otel_traj_collector.heap import give_back_large_blocks
+from otel_traj_collector.lingering import Lingering
 from otel_traj_collector.listening import GRPC_OPTION, HttpServer, listen, url_of
 from otel_traj_collector.monitoring.http_requests import Metered
 from otel_traj_collector.monitoring.monitor import Monitor
@@ -61,6 +63,7 @@ def running(settings: Settings, *, link: Link | None = None, assemble_last: bool
 
     With `link`, this is one of the processes of --workers, whose supervisor holds the ports and owns the database.
     """
+    give_back_large_blocks()
     with ExitStack() as stack:
         embedder = configured_embedder(settings.embedding_model, settings.embedding_base_url)
         # The ports come first: finding one busy should not cost the start of a database.
@@ -106,7 +109,9 @@ def running(settings: Settings, *, link: Link | None = None, assemble_last: bool
             link.report_from(arrivals, report)
         app.state.monitor = Monitor(database, link.totals if link else report)
         metered = Metered(Spreading(app) if link else app, arrivals.counts)
-        http = HttpServer(metered, listener, settings.access, settings.grace_s)
+        http = HttpServer(
+            Lingering(metered, settings.limits.body_timeout_s), listener, settings.access, settings.grace_s
+        )
         stack.callback(http.stop)
         # Before HTTP, so that /readyz speaks for both ports.
         if settings.grpc_port:

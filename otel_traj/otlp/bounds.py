@@ -1,5 +1,6 @@
 """What a request would cost to decode, found without decoding it. Two bytes can stand for an object of two hundred."""
 
+import re
 from collections.abc import Iterator
 
 from otel_traj.errors import InvalidInputError
@@ -19,6 +20,8 @@ _NOT_JSON_MARKS = bytes(set(range(256)) - set(_JSON_MARKS))
 _NOT_MARKS = bytes(set(_NOT_JSON_MARKS) - set(_FIELD_MARKS))
 # An attribute, event or link with nothing in it has only one, and costs as much as any other.
 _EMPTY_ENTRIES = (b"\x32\x00", b"\x4a\x00", b"\x5a\x00", b"\x6a\x00")
+# Embeddings and token ids: arrays of doubles or integers. They are full of such bytes, yet cheap.
+_NUMBERS = re.compile(rb"\x0a(?:(?:\x09\x21.{8}|\x02\x18.|\x03\x18..|\x04\x18...)\x0a){16,}+", re.DOTALL)
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
@@ -30,10 +33,13 @@ def weigh(body: bytes, *, is_protobuf: bool) -> int:
     """The size of an ordinary body that takes as much memory as this one. JSON inside strings counts, as it is read."""
     if len(body) < _SMALL_BYTES:
         return len(body)
-    brackets = commas = fields = 0
+    brackets = commas = fields = number_bytes = 0
     for start in range(0, len(body), _CHUNK_BYTES):
         chunk = body[start : start + _CHUNK_BYTES]
         marks = chunk.translate(None, _NOT_MARKS if is_protobuf else _NOT_JSON_MARKS)
+        if is_protobuf and len(marks) > len(chunk) // 8:
+            rest = _NUMBERS.sub(b"", chunk)
+            marks, number_bytes = rest.translate(None, _NOT_MARKS), number_bytes + len(chunk) - len(rest)
         of_json = marks.translate(None, _FIELD_MARKS)
         more_commas = of_json.count(b",")
         brackets, commas = brackets + len(of_json) - more_commas, commas + more_commas
@@ -45,7 +51,7 @@ def weigh(body: bytes, *, is_protobuf: bool) -> int:
     if fields > MAX_RECORDS:
         for count, _ in enumerate(_entries(memoryview(body), (1, 2, 2)), 1):
             check_record_count(count)
-    return max(len(body), 32 * brackets + 8 * commas + 16 * fields)
+    return max(len(body), 32 * brackets + 8 * commas + 16 * fields + 8 * number_bytes)
 
 
 def check_record_count(count: int) -> None:

@@ -10,8 +10,9 @@ from otel_traj.errors import InvalidInputError
 
 ENCODINGS = ("gzip", "deflate", "zstd")
 
-# Input is fed in pieces, since zstandard cannot bound its output. A piece grows to 16 MiB at most.
-_PIECE_BYTES = {"gzip": 16_384, "deflate": 16_384, "zstd": 512}
+# Input is fed in pieces, since zstandard cannot bound its output. A piece grows to about 4 MiB at most.
+_PIECE_BYTES = {"gzip": 4096, "deflate": 4096, "zstd": 128}
+LEAST_PIECE_BYTES = min(_PIECE_BYTES.values())
 
 
 def compression_of(data: bytes) -> str | None:

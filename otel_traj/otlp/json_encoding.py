@@ -26,6 +26,7 @@ _OLDER_NAMES = {
     "instrumentationLibrary": "scope",
     "logs": "logRecords",
 }
+_MAX_BARE_DEPTH = 32
 _MALFORMED = (TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -216,7 +217,7 @@ def _attributes(pairs: Any) -> dict[str, Any]:
 
 def _value(value: Any) -> Any:
     if not isinstance(value, dict):
-        return value
+        return value if _fits_otlp(value) else _text(value)
     if type(text := value.get("stringValue")) is str:
         return text
     for kind, content in value.items():
@@ -227,6 +228,18 @@ def _value(value: Any) -> Any:
                 # JavaScript senders call 1e30 an integer. Such a value is kept as it was written.
                 return _text(content)
     return None
+
+
+def _fits_otlp(bare: Any) -> bool:
+    """Some dumps leave out a value's wrapper. Then it can hold what OTLP cannot, which only text keeps exactly."""
+    level = [bare]
+    for _ in range(_MAX_BARE_DEPTH):
+        if any(isinstance(item, int) and not -(2**63) <= item < 2**63 for item in level):
+            return False
+        if not (containers := [item for item in level if isinstance(item, dict | list)]):
+            return True
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    return False
 
 
 _VALUES: dict[str, Callable[[Any], Any]] = {

@@ -26,7 +26,10 @@ WITH cleared AS (
 INSERT INTO otel_traj.staged (organization_id, trace_id, format, body)
 VALUES (%(organization_id)s, %(trace_id)s, %(format)s, %(body)b)
 """
-_MARK_FULL = f"UPDATE otel_traj.traces SET is_full = true WHERE {_ONE}"
+# Its runs are assembled again, to say that spans are missing.
+_MARK_FULL = f"""
+UPDATE otel_traj.traces SET is_full = true, changed = true, due_at = CASE WHEN relevant THEN now() END WHERE {_ONE}
+"""
 
 
 class Fitted(NamedTuple):
@@ -56,7 +59,7 @@ def stage_what_fits(
     kept = incoming[:room] + [item for item in incoming[room:] if isinstance(item, Run | Evaluation)][:reserve]
     if kept:
         staging.stage(connection, organization_id, {trace_id: kept}, windows)
-    if len(incoming) > room and not is_full:
+    if len(incoming) > len(kept) and not is_full:
         connection.execute(_MARK_FULL, trace)
     return Fitted(dropped=len(incoming) - len(kept))
 

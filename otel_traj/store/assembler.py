@@ -1,6 +1,7 @@
 """Stages observations, and turns them into stored trajectories in the background. Any number may share a database."""
 
 import logging
+import operator
 import threading
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import psycopg
 from otel_traj import jsontext
 from otel_traj.assembly import by_trace
 from otel_traj.errors import UnavailableError
-from otel_traj.observation import Evaluation, Observation
+from otel_traj.observation import Evaluation, Link, Observation
 from otel_traj.scores import RewardRange
 from otel_traj.store import allowance, claiming, staging
 from otel_traj.store.assembling import LONGEST_SILENCE_S, assemble_due
@@ -29,9 +30,11 @@ _STATEMENT_TIMEOUT_S = 60
 _TOO_DEEP = f"A span holds a value that is nested more than {jsontext.MAX_DEPTH} levels deep."
 
 _BACKLOG_IS_FULL = "SELECT EXISTS (SELECT FROM otel_traj.traces WHERE due_at <= now() ORDER BY due_at OFFSET %s)"
-_RETRY_SET_ASIDE = """
+# One that may have killed the process has its own times, or each start would end in another.
+_RETRY_SET_ASIDE = f"""
 UPDATE otel_traj.traces SET due_at = now() WHERE (organization_id, trace_id) IN (
-    SELECT organization_id, trace_id FROM otel_traj.traces WHERE error IS NOT NULL FOR UPDATE SKIP LOCKED
+    SELECT organization_id, trace_id FROM otel_traj.traces
+    WHERE error <> '{claiming.NEVER_ENDED}' FOR UPDATE SKIP LOCKED
 )
 """
 _WAITING = "changed AND due_at IS NOT NULL AND last_seen_at <= %(since)s"
@@ -48,6 +51,12 @@ SELECT EXISTS (SELECT FROM otel_traj.traces WHERE {_WAITING})
 
 def _log_dropped(count: int, reason: str) -> None:
     logger.warning("Dropped %d span(s). %s", count, reason)
+
+
+def _unreadable(item: Observation) -> Link:
+    """Keeps the span's place in the tree, and tells its run that something is missing."""
+    place = ("trace_id", "span_id", "parent_id", "parent_is_remote", "start_ns", "end_ns")
+    return Link(**{name: getattr(item, name) for name in place}, gaps=["unreadable_span"])
 
 
 class Assembler:
@@ -109,8 +118,8 @@ class Assembler:
             with self._database.autocommit() as connection:
                 refused = staging.stage(connection, organization_id, traces, self._windows, self._limits)
         except TooDeepError:
-            shallow = list(filter(is_shallow, observations))
-            on_dropped(len(observations) - len(shallow), _TOO_DEEP)
+            shallow = [item if is_shallow(item) else _unreadable(item) for item in observations]
+            on_dropped(sum(map(operator.is_not, shallow, observations)), _TOO_DEEP)
             return self.stage(organization_id, shallow, on_dropped)
         late = []
         for trace_id, is_closed in refused.items():

@@ -25,9 +25,9 @@ logger = logging.getLogger(__name__)
 # The server ends a round that is silent for longer, so that a worker that hangs or is cut off gives up its locks.
 LONGEST_SILENCE_S = 300
 
-_COLUMNS = "organization_id, trace_id, last_seen_at, expires_at, trajectory_ids, now(), attempts"
+_COLUMNS = "organization_id, trace_id, last_seen_at, expires_at, trajectory_ids, now(), attempts, is_full, changed"
 _CLAIM = f"""
-SELECT {_COLUMNS} FROM otel_traj.traces WHERE {claiming.IS_CHOSEN} AND due_at <= now()
+SELECT {_COLUMNS} FROM otel_traj.traces WHERE {claiming.IS_CHOSEN} AND due_at <= {claiming.POSTPONED_UNTIL}
 ORDER BY due_at FOR UPDATE SKIP LOCKED
 """
 _CLAIM_JOINED = f"""
@@ -49,7 +49,7 @@ _REFUSALS = (
     psycopg.errors.ProgramLimitExceeded,
     psycopg.errors.StatementTooComplex,
 )
-_NEVER_ENDED = "AssemblyNeverEnded"
+_FIRST_PARDON = timedelta(minutes=5)
 
 
 @dataclass
@@ -61,13 +61,12 @@ class _Trace:
     trajectory_ids: list[str]
     now: datetime
     attempts: int
+    is_full: bool
+    was_changed: bool
     due_at: datetime | None = None
     error: str | None = None
     changed: bool = False
-
-    @property
-    def attempts_to_keep(self) -> int:
-        return claiming.MAX_ATTEMPTS + 1 if self.error == _NEVER_ENDED else 0
+    attempts_to_keep: int = 0
 
     def try_again_shortly(self) -> None:
         self.due_at, self.changed = self.now + timedelta(milliseconds=100), True
@@ -117,7 +116,7 @@ class _Round:
             group = _Group([self.traces[trace_id] for trace_id in trace_ids if trace_id in self.traces])
             # Before anything is loaded, since that alone may be what killed the process.
             if any(trace.attempts > claiming.MAX_ATTEMPTS for trace in group.traces):
-                _set_aside(group, _NEVER_ENDED)
+                _suspend(group)
             elif group.traces:
                 sound.append(trace_ids)
         staged = staging.load(self.connection, self.organization_id, [one for ids in sound for one in ids])
@@ -141,6 +140,7 @@ class _Round:
             new_keys = {trace_id: new for trace_id, items in traces if (new := join_keys(items) - keys[trace_id])}
             if not new_keys:
                 group.assembly = assemble(self._without_closed_runs(group, observations), self._busy(group))
+                _note_dropped_spans(group)
                 group.evaluations = [item for item in observations if isinstance(item, Evaluation)]
         except psycopg.Error:
             raise
@@ -209,8 +209,31 @@ class _Round:
         self.connection.execute(_RELEASE, (*map(list, zip(*rows, strict=True)), self.organization_id))
 
 
+def _note_dropped_spans(group: _Group) -> None:
+    """Spans come in any order, so those that a full trace refused may be of any of its runs."""
+    full = {trace.id for trace in group.traces if trace.is_full}
+    for metadata in (run.data.metadata for run in group.assembly.runs):
+        if not full.isdisjoint(metadata.trace_ids):
+            metadata.gaps = sorted({*metadata.gaps, "dropped_spans"})
+
+
+def _suspend(group: _Group) -> None:
+    """The processes may have died of something else, so the group gets one more attempt after each longer silence."""
+    now = group.traces[0].now
+    if not any(trace.was_changed for trace in group.traces):
+        for trace in group.traces:
+            trace.try_again_shortly()
+            trace.attempts_to_keep = claiming.MAX_ATTEMPTS - 1
+        return
+    _set_aside(group, claiming.NEVER_ENDED)
+    later = now + max(_FIRST_PARDON, 3 * min(now - trace.last_seen_at for trace in group.traces))
+    is_still_kept = later < max(trace.expires_at for trace in group.traces) + timedelta(days=staging.SET_ASIDE_DAYS)
+    for trace in group.traces:
+        trace.due_at, trace.attempts_to_keep = later if is_still_kept else None, claiming.MAX_ATTEMPTS + 1
+
+
 def _set_aside(group: _Group, error: str) -> None:
-    """The spans stay staged. Unless they killed the process, they are tried again with more spans or after a restart.
+    """The spans stay staged, to be tried again.
 
     `error` is only a type's name, since a message may quote a conversation.
     """

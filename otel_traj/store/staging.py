@@ -12,6 +12,8 @@ from otel_traj.store import ledger
 from otel_traj.store.limits import Limits
 from otel_traj.store.packing import FORMAT, compressed, pack_shallow
 
+SET_ASIDE_DAYS = 7
+
 _UNLIMITED = 2**62
 
 
@@ -84,10 +86,11 @@ FROM (
 
 # A trace that made no trajectory leaves nothing. Any other keeps its row, to turn later spans away.
 # One that was set aside is kept a week longer, which leaves time for a release that can assemble it.
-_EXPIRE = """
+_EXPIRE = f"""
 WITH expired AS (
     SELECT organization_id, trace_id, trajectory_ids FROM otel_traj.traces
-    WHERE expires_at < now() AND due_at IS NULL AND (error IS NULL OR expires_at < now() - interval '7 days')
+    WHERE expires_at < now() AND due_at IS NULL
+        AND (error IS NULL OR expires_at < now() - interval '{SET_ASIDE_DAYS} days')
     ORDER BY expires_at LIMIT %s FOR UPDATE SKIP LOCKED
 ), staged AS (
     DELETE FROM otel_traj.staged s USING expired e
@@ -97,10 +100,10 @@ WITH expired AS (
     WHERE (k.organization_id, k.trace_id) = (e.organization_id, e.trace_id)
 ), forgotten AS (
     DELETE FROM otel_traj.traces t USING expired e
-    WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids = '{}'
+    WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids = '{{}}'
 ), closed AS (
     UPDATE otel_traj.traces t SET expires_at = NULL, error = NULL FROM expired e
-    WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids <> '{}'
+    WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids <> '{{}}'
 )
 SELECT organization_id, trajectory_ids FROM expired
 """

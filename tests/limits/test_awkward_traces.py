@@ -9,6 +9,8 @@ from otel_traj.store.revisions import Revisions
 from support.oversized import long_run
 from support.spans import assistant, documents, otlp, user
 
+REAL_STORE = Revisions.store
+
 
 class Killed(BaseException):
     """As with a real death, nothing handles it and the transaction is lost."""
@@ -32,12 +34,10 @@ def one_bad(tracing):
 
 
 def fail_on_bad(monkeypatch, error):
-    real = Revisions.store
-
     def store(self, runs, *others):
         if any(run.task == "bad" for run in runs):
             raise error
-        real(self, runs, *others)
+        REAL_STORE(self, runs, *others)
 
     monkeypatch.setattr(Revisions, "store", store)
 
@@ -53,6 +53,10 @@ def test_a_full_trace_is_a_partial_success_that_still_takes_its_root(serve, trac
     assert served.service.drain()
     [record] = served.api.get("/v1/trajectories/").json()
     assert (record["data"]["metadata"]["status"], record["data"]["metadata"]["step_count"]) == ("completed", 3)
+    assert "dropped_spans" in record["data"]["metadata"]["gaps"]
+    for allow_inexact in (False, True):
+        lines = served.api.get("/v1/trajectories/export", params={"to": "chat", "allow_inexact": allow_inexact}).text
+        assert ("question 0" in lines) == allow_inexact
     assert served.service.backend.arrivals.of("default").signals["traces"].over_limit.count == 2
 
 
@@ -97,6 +101,42 @@ def test_a_trace_that_kills_the_process_is_found_and_stays_aside(store, one_bad,
     store.send([])
     store.send(one_bad)
     assert (len(store.all()), errors(store)) == (2, [("AssemblyNeverEnded",)])
+
+    # Each silence earns it one attempt, and no more.
+    assert sql(store, "SELECT due_at > now() + '4 min' FROM otel_traj.traces WHERE error IS NOT NULL") == [(True,)]
+    with pytest.raises(Killed):
+        let_silence_pass(store)
+    store.send([])
+    assert (len(store.all()), errors(store)) == (2, [("AssemblyNeverEnded",)])
+    monkeypatch.setattr(Revisions, "store", REAL_STORE)
+    let_silence_pass(store)
+    assert (len(store.all()), errors(store)) == (3, [])
+
+
+def let_silence_pass(store):
+    sql(store, "UPDATE otel_traj.traces SET due_at = now() WHERE error IS NOT NULL")
+    store.assembler._assemble()
+    store.send([])
+
+
+def test_workers_that_choose_at_the_same_moment_set_nothing_aside(store, one_bad):
+    store.stage(one_bad)
+    with store.database.transaction() as connection:
+        # One transaction, so that no time passes.
+        chosen = [claiming.choose(connection) for _ in range(2 * claiming.MAX_ATTEMPTS)]
+    assert [len(traces) for traces in chosen if traces] == [3]
+    store.send([])
+    assert (len(store.all()), errors(store)) == (3, [])
+
+
+def test_a_run_says_that_a_span_was_too_deep_to_keep(store):
+    observations, dropped = long_run("short", 2), []
+    for _ in range(300):
+        observations[0].settings = {"deep": observations[0].settings}
+    store.assembler.stage("default", observations, lambda count, _: dropped.append(count))
+    assert store.assembler.drain(60)
+    assert dropped == [1]
+    assert "unreadable_span" in store.only()["data"]["metadata"]["gaps"]
 
 
 def test_outages_set_nothing_aside(store, one_bad, monkeypatch):

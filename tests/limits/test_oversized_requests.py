@@ -1,6 +1,7 @@
 import gzip
 import json
 import socket
+import struct
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,11 @@ import grpc
 import pytest
 
 from otel_traj import jsontext
-from otel_traj.otlp.bounds import MAX_RECORDS
+from otel_traj.errors import UnavailableError
+from otel_traj.otlp.bounds import MAX_RECORDS, weigh
+from otel_traj.store.keys import PREFIX
+from otel_traj.store.limits import Limits
+from otel_traj_collector.admission import Admission
 from support.otlp_json import as_otlp_json
 from support.oversized import MIB, bomb, empty_arrays, empty_spans, field
 from support.spans import assistant, call, otlp, result, user
@@ -25,9 +30,9 @@ def code_of(export, *arguments, **options):
     return refused.value.code()
 
 
-def begin_request(service, framing):
+def begin_request(service, framing, path=b"/v1/traces"):
     connection = socket.create_connection(("127.0.0.1", int(service.url.rpartition(":")[2])), timeout=60)
-    connection.sendall(b"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n")
+    connection.sendall(b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n" % path)
     connection.sendall(framing + b"\r\n\r\n")
     return connection
 
@@ -43,7 +48,7 @@ def test_bombs_at_once_are_refused_in_little_memory(serve):
     finally:
         tracemalloc.stop()
     assert statuses == {413}
-    assert peak_bytes < 150 * MIB
+    assert peak_bytes < 64 * MIB
     refused = code_of(served.export, bytes(65 * MIB), compression=grpc.Compression.Gzip)
     assert refused == grpc.StatusCode.RESOURCE_EXHAUSTED
     wait_for(lambda: served.service.backend.arrivals.of("default").signals["traces"].refused.count == 9)
@@ -60,21 +65,62 @@ def test_a_flood_of_tiny_values_is_refused_before_it_is_decoded(serve):
     assert served.post(gzip.compress(b"") * 300_000, "json", "gzip").status_code == 413
 
 
-def test_an_endless_body_is_cut_off(serve):
-    served, sent_mib = serve(), 0
-    with begin_request(served.service, b"Transfer-Encoding: chunked") as connection, suppress(ConnectionError):
-        while sent_mib < 200:
-            connection.sendall(b"100000\r\n" + b" " * MIB + b"\r\n")
-            sent_mib += 1
-    assert 64 <= sent_mib < 200
+def test_embeddings_and_token_ids_are_no_flood():
+    doubles = field(1, b"\x21" + struct.pack("<d", 0.5)) * 1536
+    token_ids = (field(1, b"\x18\x80\x08") + field(1, b"\x18\x0b")) * 1000
+    for values in (doubles, token_ids):
+        span = field(2, field(9, field(1, b"numbers") + field(2, field(5, values))))
+        body = field(1, field(2, span * (16 * MIB // len(span))))
+        assert weigh(body, is_protobuf=True) > 4 * len(body)
+
+
+def test_an_endless_body_is_cut_off_also_after_an_early_refusal(serve):
+    served, chunked = serve(), b"Transfer-Encoding: chunked"
+    for status, header, path in [
+        (b"413", b"", b"/v1/traces"),
+        (b"413", b"", b"/mcp"),
+        (b"415", b"Content-Encoding: br\r\n", b"/v1/traces"),
+        (b"401", b"Authorization: Bearer %sunknown\r\n" % PREFIX.encode(), b"/v1/traces"),
+    ]:
+        sent_mib = 0
+        with begin_request(served.service, header + chunked, path) as connection:
+            with suppress(ConnectionError):
+                while sent_mib < 200:
+                    connection.sendall(b"100000\r\n" + b" " * MIB + b"\r\n")
+                    sent_mib += 1
+            assert connection.recv(12) == b"HTTP/1.1 " + status
+        assert sent_mib < 200
     wait_for(lambda: served.service.backend.admission.held_bytes == 0)
+
+
+def test_a_sender_that_listens_only_after_sending_hears_its_refusal(serve, run):
+    served = serve()
+    with begin_request(served.service, b"Content-Length: %d" % (120 * MIB)) as connection:
+        for _ in range(120):
+            connection.sendall(b" " * MIB)
+            assert served.service.backend.admission.held_bytes == 0
+        assert b"larger than 64 MiB" in connection.makefile("rb").read()
+    assert "connection" not in served.post(run).headers
+
+
+def test_a_request_larger_than_the_budget_gets_in_beside_small_ones():
+    admission, limits = Admission(), Limits()
+    with admission.share(limits) as small, admission.share(limits) as large, admission.share(limits) as second:
+        small.grow_to(MIB)
+        large.grow_to(2 * limits.in_flight_bytes)
+        with pytest.raises(UnavailableError):
+            second.grow_to(2 * limits.in_flight_bytes)
+    with pytest.raises(UnavailableError):
+        second.grow_to(MIB)
+    assert admission.held_bytes == 0
 
 
 def test_a_body_that_stalls_meets_its_deadline(serve):
     served, over = serve(body_timeout_s=0.2), threading.Event()
-    with begin_request(served.service, b"Content-Length: 100") as connection:
-        connection.sendall(b"{")
-        assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")
+    for path in (b"/v1/traces", b"/mcp"):
+        with begin_request(served.service, b"Content-Length: 100", path) as connection:
+            connection.sendall(b"{")
+            assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")
     try:
         assert code_of(served.stream, iter(lambda: over.wait(60), True)) == grpc.StatusCode.CANCELLED
     finally:
@@ -91,6 +137,14 @@ def test_both_transports_share_one_budget(serve, run):
         assert code_of(served.export, run) == grpc.StatusCode.UNAVAILABLE
         assert served.api.get("/healthz").status_code == 200
     wait_for(lambda: served.post(run).is_success)
+
+
+def test_callers_without_a_key_take_nothing_from_the_budget(serve, run):
+    served = serve(in_flight_bytes=MIB // 8)
+    with begin_request(served.service, b"Content-Length: 100\r\nExpect: 100-continue", b"/sign-in") as connection:
+        connection.sendall(b"key=")
+        assert connection.recv(12) == b"HTTP/1.1 100"
+        assert served.post(run).status_code == 200
 
 
 def test_no_depth_is_a_server_error_or_costs_another_run(serve, tracing, run):

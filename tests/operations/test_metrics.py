@@ -1,17 +1,14 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import grpc
 import httpx
 import psycopg
 import pytest
 
 from otel_traj.processing.judging.settings import JudgeSettings
-from otel_traj_collector.monitoring.counts import Counts
-from otel_traj_collector.monitoring.grpc_requests import Metering
 from otel_traj_collector.service import running
 from otel_traj_collector.settings import Settings
 from support.judge import says
 from support.operating import SPANS_A_RUN, one_run, scrape, send
+from support.ports import free_port
 from support.waiting import wait_for
 
 
@@ -101,19 +98,17 @@ def test_failures_of_the_judge_and_of_processing_are_counted(database_url, no_mo
         assert scrape(api)["processing_failures_total processing"] > 0
 
 
-def test_grpc_refusals_take_the_labels_of_http():
-    def refuse(_messages, context):
-        context.set_code(grpc.StatusCode.UNAVAILABLE)
-        return b""
-
-    name, counts = "opentelemetry.proto.collector.trace.v1.TraceService", Counts()
-    handlers = grpc.method_handlers_generic_handler(name, {"Export": grpc.stream_unary_rpc_method_handler(refuse)})
-    with ThreadPoolExecutor() as pool:
-        server = grpc.server(pool, [handlers], interceptors=[Metering(counts)])
-        port = server.add_insecure_port("127.0.0.1:0")
-        server.start()
-        channel = grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)])
-        with channel, pytest.raises(grpc.RpcError):
-            channel.unary_unary(f"/{name}/Export")(b"", timeout=60)
-        server.stop(None).wait()
-    assert counts.values()["refused", "traces", "unavailable"] == 1
+def test_grpc_requests_take_the_labels_of_http(database_url, no_model):
+    port = free_port()
+    with (
+        running(Settings(port=0, grpc_port=port, database_url=database_url, processing=False)) as service,
+        httpx.Client(base_url=service.url, timeout=60, trust_env=False) as api,
+        grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel,
+    ):
+        export = channel.unary_unary("/opentelemetry.proto.collector.trace.v1.TraceService/Export")
+        export(one_run())
+        with pytest.raises(grpc.RpcError):
+            export(b"\xff\xff")
+        found = scrape(api)
+    assert found["refused_requests_total invalid traces"] == 1
+    assert found["request_duration_seconds_count traces"] == 2

@@ -10,24 +10,25 @@ from typing import Annotated
 from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 
-from otel_traj.errors import InvalidInputError, UnavailableError
+from otel_traj.errors import InvalidInputError
 from otel_traj.otlp.bounds import TooLargeError, weigh
-from otel_traj.otlp.compression import ENCODINGS, decompressed
-from otel_traj_collector.admission import SHARE, Share
+from otel_traj.otlp.compression import ENCODINGS, LEAST_PIECE_BYTES, decompressed
+from otel_traj_collector.admission import SHARE, Admission, Share
+from otel_traj_collector.api.context import CALLER
 from otel_traj_collector.api.replies import Refusal
 
 MAX_BODY_BYTES = 64 * 2**20
 
-_TOO_LARGE = f"The body is larger than {MAX_BODY_BYTES >> 20} MiB uncompressed. Send less at a time."
+# For routes that anyone may call. They take nothing from the budget, which is for those who may send runs.
+_MAX_PUBLIC_BYTES = 2**16
 # Beyond this, content is first only measured, so that a bomb takes next to no memory.
 _KEPT_UNMEASURED_BYTES = 4 * 2**20
-_SMALL_CHUNK_BYTES = 4096
-# 64 MiB in one frame is at most half as many pieces. Millions of empty frames would take many seconds.
-_MAX_PIECES = 2**18
-# Few threads, and always the same: a piece can be 16 MiB, and malloc keeps that much for each thread that had one.
+# Millions of empty frames would take many seconds.
+_MAX_FRAMES = 2**17
+# Each of these that arrives starts the time limit anew, so that a slow link can carry a large body.
+_PROGRESS_BYTES = 2**20
+# Few threads, since a decompressor can hold a window as large as the content.
 _decompressing = ThreadPoolExecutor(2, thread_name_prefix="otel-traj-decompress")
-# The server would otherwise go on reading, and discarding, a body that never ends.
-_CLOSE = {"Connection": "close"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Body:
         """Decompression takes time, so call this off the event loop."""
         content = _decompressing.submit(self._decompressed).result() if self.encoding else self.sent
         if content is None:
-            raise Refusal(413, _TOO_LARGE)
+            raise _too_large(MAX_BODY_BYTES)
         if self.share:
             try:
                 self.share.grow_to(weigh(content, is_protobuf=is_protobuf))
@@ -67,7 +68,7 @@ class Body:
     def _pieces(self) -> Iterator[bytes]:
         try:
             for count, piece in enumerate(decompressed(self.sent, self.encoding)):
-                if count > _MAX_PIECES:
+                if count > _MAX_FRAMES + len(self.sent) // LEAST_PIECE_BYTES:
                     raise Refusal(413, f"The body has too many {self.encoding} frames. Compress it as one.")
                 yield piece
         except InvalidInputError:
@@ -78,43 +79,39 @@ def media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-async def read_body(request: Request) -> Body:
+async def read_body(request: Request, most_bytes: int = MAX_BODY_BYTES) -> Body:
     encoding = request.headers.get("content-encoding", "").strip().lower()
     encoding = {"identity": "", "none": "", "x-gzip": "gzip", "zlib": "deflate"}.get(encoding, encoding)
-    if encoding and encoding not in ENCODINGS:
+    is_public = CALLER not in request.scope
+    if encoding and (is_public or encoding not in ENCODINGS):
         raise Refusal(415, f"Content-Encoding {encoding[:40]!r} is not supported. Use gzip, deflate, zstd or none.")
-    _check_size(int(request.headers.get("content-length", 0)))
+    most_bytes = _MAX_PUBLIC_BYTES if is_public else most_bytes
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise _too_large(most_bytes)
     share: Share = request.scope[SHARE]
+    if is_public:
+        share = Share(Admission(), share.limits)
     try:
-        async with asyncio.timeout(share.limits.body_timeout_s):
-            return Body(await _receive(request, share), encoding, share)
+        return Body(await _receive(request, share, most_bytes), encoding, share)
     except ClientDisconnect:
         raise Refusal(400, "The connection closed before the body was complete.") from None
     except TimeoutError:
-        raise Refusal(408, too_slow(share.limits.body_timeout_s), headers=_CLOSE) from None
+        raise Refusal(408, too_slow(share.limits.body_timeout_s)) from None
 
 
-async def _receive(request: Request, share: Share) -> bytes:
-    """A body with no room is still read to its end, and discarded, since most senders listen only after that."""
-    size_bytes, no_room = 0, None
-    # One growing buffer would leave each of its earlier sizes behind in the heap.
-    chunks: list[bytes] = []
-    try:
-        async for chunk in request.stream():
-            _check_size(size_bytes := size_bytes + len(chunk), _CLOSE)
-            if no_room:
-                continue
-            try:
+async def _receive(request: Request, share: Share, most_bytes: int) -> bytes:
+    timeout_s, clock = share.limits.body_timeout_s, asyncio.get_running_loop().time
+    # Closed, since an error's traceback would keep it. It grows in place (see heap.py), and hands over without a copy.
+    with io.BytesIO() as received:
+        async with asyncio.timeout(timeout_s) as deadline:
+            async for chunk in request.stream():
+                if (size_bytes := received.tell() + len(chunk)) > most_bytes:
+                    raise _too_large(most_bytes)
                 share.grow_to(size_bytes)
-                chunks.append(chunks.pop() + chunk if chunks and len(chunks[-1]) < _SMALL_CHUNK_BYTES else chunk)
-            except UnavailableError as error:
-                no_room = str(error)
-                chunks.clear()
-        if no_room:
-            raise UnavailableError(no_room)
-        return b"".join(chunks)
-    finally:
-        chunks.clear()  # An error's traceback would keep them.
+                if size_bytes // _PROGRESS_BYTES > received.tell() // _PROGRESS_BYTES and not deadline.expired():
+                    deadline.reschedule(clock() + timeout_s)
+                received.write(chunk)
+        return received.getvalue()
 
 
 def too_slow(timeout_s: float) -> str:
@@ -128,9 +125,9 @@ async def _read_json_body(request: Request) -> Body:
     return await read_body(request)
 
 
-def _check_size(size_bytes: int, headers: dict[str, str] | None = None) -> None:
-    if size_bytes > MAX_BODY_BYTES:
-        raise Refusal(413, _TOO_LARGE, headers=headers)
+def _too_large(most_bytes: int) -> Refusal:
+    size = f"{most_bytes >> 20} MiB" if most_bytes >> 20 else f"{most_bytes >> 10} KiB"
+    return Refusal(413, f"The body is larger than {size} uncompressed. Send less at a time.")
 
 
 JsonBody = Annotated[Body, Depends(_read_json_body)]

@@ -4,17 +4,21 @@ import asyncio
 from importlib import import_module
 
 from fastapi import Request
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from otel_traj.errors import SetupError
 from otel_traj.recall import asking
 from otel_traj.recall.choosing import Chooser
 from otel_traj.store.filters import Filters
+from otel_traj_collector.api.bodies import read_body
 from otel_traj_collector.api.context import Backend, caller_of
 from otel_traj_collector.api.inputs import Input, Label, TokenBudget
 from otel_traj_collector.api.parsing import from_query
 from otel_traj_collector.api.replies import Refusal
 from otel_traj_collector.mcp.tools import Tools, require_sdk
+
+# The SDK takes no more.
+_MOST_BODY_BYTES = 4 * 2**20
 
 
 class _Binding(Input):
@@ -31,9 +35,15 @@ class Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         tools = self._tools(Request(scope))
         require_sdk()
+        body = await read_body(Request(scope, receive), _MOST_BODY_BYTES)
+        unread: list[Message] = [{"type": "http.request", "body": body.sent}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
         # Loading the SDK would hold up the service's start, and here it must not hold up other requests.
         server = await asyncio.to_thread(import_module, "otel_traj_collector.mcp.server")
-        await server.answer_request(tools, scope, receive, send)
+        await server.answer_request(tools, scope, receive_again, send)
 
     def _tools(self, request: Request) -> Tools:
         organization_id = caller_of(request).organization_id

@@ -19,6 +19,7 @@ from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, bearer_token
 from otel_traj_collector.api.bodies import MAX_BODY_BYTES, too_slow
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import RETRY_AFTER_S, Refusal, own_fault
+from otel_traj_collector.monitoring.grpc_requests import Metering
 from otel_traj_collector.receiver.intake import accept
 
 _WORKERS = 8
@@ -42,14 +43,17 @@ _OPTIONS = [
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_ping_strikes", 0),
 ]
+# With port sharing, a second service would start without a word and take half the traffic.
+_ALONE = [("grpc.so_reuseport", 0)]
+# Senders reconnect now and then, and so move between the processes. Calls in flight are not cut off.
+_AMONG_WORKERS = [("grpc.so_reuseport", 1), ("grpc.max_connection_age_ms", 60_000)]
 
 
 @contextmanager
 def serving(backend: Backend, address: str, port: int, grace_s: float) -> Iterator[None]:
     with ThreadPoolExecutor(_WORKERS, thread_name_prefix="otel-traj-grpc") as workers:
-        # With port sharing, a second service would start without a word and take half the traffic.
-        sharing = ("grpc.so_reuseport", int(backend.settings.workers > 1))
-        server = grpc.server(workers, [_Handlers(backend)], options=[*_OPTIONS, sharing])
+        options = _OPTIONS + (_AMONG_WORKERS if backend.settings.workers > 1 else _ALONE)
+        server = grpc.server(workers, [_Handlers(backend)], [Metering(backend.arrivals.counts)], options)
         target, access = f"[{address}]:{port}" if ":" in address else f"{address}:{port}", backend.settings.access
         try:
             if access.tls_certificate and access.tls_key:

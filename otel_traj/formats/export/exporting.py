@@ -99,6 +99,8 @@ class Export:
             raise InvalidInputError("it is still running")
         if not self.options.allow_inexact and any(turn.fidelity != "exact" for turn in data.turns):
             raise InvalidInputError("its fidelity is not exact (see --allow-inexact)")
+        if not self.options.allow_inexact and "dropped_spans" in data.metadata.gaps:
+            raise InvalidInputError("its trace was cut at a limit (see --allow-inexact)")
         if found := examples(data, per_reply=self.options.per_reply):
             return data, found
         raise InvalidInputError("it has no whole reply to train on")

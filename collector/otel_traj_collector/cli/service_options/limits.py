@@ -18,7 +18,9 @@ OPTIONS: list[click.Parameter] = [
     option("max-trace-mib", "N", _DEFAULT.trace_bytes // MIB, "MiB that one trace may hold."),
     option("max-backlog", "N", _DEFAULT.backlog_traces, "Traces that may wait for assembly before senders get 503."),
     option("max-in-flight-mib", "N", _DEFAULT.in_flight_bytes // MIB, "MiB of requests that a process holds at once."),
-    option("body-timeout", "DURATION", f"{_DEFAULT.body_timeout_s}s", "How long a request's body may take to arrive."),
+    option(
+        "body-timeout", "DURATION", f"{_DEFAULT.body_timeout_s}s", "How long each MiB of a body may take to arrive."
+    ),
     option(
         "statement-timeout", "DURATION", f"{_DEFAULT.statement_timeout_s}s", "How long a request waits for a query."
     ),
