@@ -24,7 +24,7 @@ from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import EXPECTED_ERRORS, own_fault, refusal_of, refuse
 from otel_traj_collector.mcp import http as mcp_http
 from otel_traj_collector.receiver import http as otlp_http
-from otel_traj_collector.web import assets, compare, overview, run, runs, sign_in
+from otel_traj_collector.web import assets, compare, export, overview, run, runs, sign_in
 from otel_traj_collector.web import errors as error_pages
 
 
@@ -56,6 +56,7 @@ def create_app(backend: Backend) -> FastAPI:
         run.router,
         compare.router,
         overview.router,
+        export.router,
         sign_in.router,
         assets.router,
     ):
