@@ -4,7 +4,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from otel_traj.processing.judging.settings import JudgeSettings
-from otel_traj_collector.access.routes import DECLARED
+from otel_traj_collector.access.routes import DECLARED, is_page
 from otel_traj_collector.access.settings import SCOPES
 from otel_traj_collector.app import create_app
 from support.judge import vectors, verdict
@@ -47,7 +47,8 @@ def test_every_route_declares_its_scope(service):
     routes = iter_route_contexts(create_app(service.backend).routes)
     served = {(method, route.path) for route in routes for method in route.methods - {"HEAD"}}
     assert len(served) > 25
-    assert served - set(DECLARED) == set(), "Add these to access/routes.py."
+    pages = {(method, path) for method, path in served if is_page(path) and method in ("GET", "POST")}
+    assert served - pages - set(DECLARED) == set(), "Add these to access/routes.py."
 
 
 def test_every_door_refuses_no_key_a_revoked_key_and_a_wrong_scope(service, api):

@@ -81,11 +81,13 @@
     const rows = rowsOf(fresh).map((row) => {
       const known = shown.get(row.dataset.id);
       if (known) [...row.cells].forEach((cell, index) => refresh(known.cells[index], cell));
-      else row.classList.add("arrived");
+      else row.className = "arrived";
       return known ?? row;
     });
     // Someone who has scrolled down is reading. New runs wait, and do not push the others away.
-    const arrived = rows.filter((row) => row.parentNode !== list.querySelector("tbody")).length;
+    const isNew = rows.map((row) => !shown.has(row.dataset.id));
+    // Those at the end have only moved up from the next page.
+    const arrived = isNew.slice(0, isNew.lastIndexOf(false) + 1 || rows.length).filter(Boolean).length;
     if (arrived && isScrolled()) {
       heldBack = fresh;
       waiting.textContent = `↑ ${arrived === rows.length ? "Many" : arrived} new ${arrived === 1 ? "run" : "runs"}`;

@@ -1,0 +1,118 @@
+"""Walks the pages' routes, which the OpenAPI document leaves out."""
+
+import re
+
+import pytest
+import trustme
+from fastapi.routing import iter_route_contexts
+
+from otel_traj.store.keys import Keys
+from otel_traj.store.sessions import Sessions
+from otel_traj_collector.access.routes import is_page
+from otel_traj_collector.app import create_app
+from support.keys import bearer, http_client, new_key
+from support.stored_runs import run_data
+
+HTML = {"accept": "text/html"}
+SECRET = "zanzibar"
+FORM = {"reward": "1", "tags": "taken"}
+
+
+def routes(service, trajectory_id="trajectory-1", *, pages=True):
+    """Those that ask for a key, as (method, URL)."""
+    return [
+        (method, re.sub(r"\{.*?\}", trajectory_id, route.path))
+        for route in iter_route_contexts(create_app(service.backend).routes)
+        for method in route.methods - {"HEAD"}
+        if is_page(route.path) == pages and route.path not in ("/sign-in", "/sign-out")
+    ]
+
+
+def session(api, key):
+    answer = api.post("/sign-in", data={"key": key})
+    api.cookies.clear()
+    return {"cookie": answer.headers["set-cookie"].partition(";")[0]}
+
+
+def test_every_page_refuses_no_session_an_ended_one_and_a_wrong_scope(service, api):
+    key, revoked, reader = new_key(service), new_key(service), session(api, new_key(service, scopes=["read"]))
+    good, ended = session(api, key), session(api, revoked)
+    Keys(service.backend.database).revoke(revoked)
+    name, _, token = good["cookie"].partition("=")
+    expired = Sessions(service.backend.database).begin(key, lifetime_s=-1)
+    prolonged = re.sub(r"\.\d+\.", ".99999999999.", expired)
+    invalid = [{}, ended, bearer(token), *({"cookie": f"{name}={value}"} for value in (expired, prolonged, key, "x"))]
+    ingest = bearer(new_key(service, scopes=["ingest"]))
+    walked = routes(service)
+    assert {"GET", "POST"} == {method for method, _ in walked}
+    for method, url in walked:
+        for headers in invalid:
+            refused = api.request(method, url, headers=HTML | headers)
+            assert (refused.status_code, refused.headers["location"][:8]) == (303, "/sign-in"), (method, url)
+        assert api.request(method, url).status_code == (200 if url == "/" else 401)
+        assert api.request(method, url, headers=HTML | ingest).status_code == 403
+        assert (api.request(method, url, headers=HTML | reader).status_code == 403) == (method == "POST")
+        assert api.request(method, url, headers=HTML | good).status_code in (200, 404, 422), (method, url)
+
+
+def test_a_session_opens_no_api_route(service, api):
+    cookie = session(api, new_key(service))
+    for method, url in routes(service, pages=False):
+        if url.startswith(("/v1/", "/mcp", "/otel/", "/api/")):
+            assert api.request(method, url, headers=HTML | cookie).status_code == 401, (method, url)
+
+
+@pytest.mark.parametrize("has_keys", [False, True])
+def test_forms_from_other_sites_and_ports_change_nothing(service, api, has_keys):
+    record = service.backend.records.create("default", "support", run_data("Task"))
+    cookie = session(api, new_key(service)) if has_keys else {}
+    forms = [url for method, url in routes(service, record.id) if method == "POST"]
+    for url in (*forms, "/sign-in", "/sign-out"):
+        for sender in (
+            {"origin": "http://127.0.0.1:1", "sec-fetch-site": "same-site"},
+            {"origin": "http://127.0.0.1:1"},
+            {"origin": "null"},
+            {"sec-fetch-site": "cross-site"},
+        ):
+            refused = api.post(url, data=FORM, headers=HTML | cookie | sender)
+            assert (refused.status_code, "Another site" in refused.text) == (403, True), (url, sender)
+    assert service.backend.records.get("default", record.id) == record
+    assert api.post("/sign-out", headers={"origin": service.url}).status_code == 303
+
+
+def test_another_organisation_neither_sees_nor_changes_anything_through_pages(service, api):
+    data = run_data(f"Go to {SECRET}", group=SECRET, tools_used=[SECRET], models=[SECRET])
+    record = service.backend.records.create("acme", SECRET, data)
+    ours, theirs = (HTML | session(api, new_key(service, name)) for name in ("acme", "rival"))
+    for url in ("/", "/rows", "/suggestions", "/export"):
+        assert SECRET in api.get(url, headers=ours).text
+    for method, url in routes(service, record.id):
+        for query in ({}, {"q": "go"}, {"a": record.id, "b": record.id}):
+            answer = api.request(method, url, params=query, data=FORM, headers=theirs)
+            assert (answer.status_code < 500, SECRET in answer.text) == (True, False), (method, url)
+    assert service.backend.records.get("acme", record.id) == record
+
+
+def test_signing_in_leads_only_to_this_service(service, api):
+    key = new_key(service)
+    foreign = ["//example.invalid", "/\\example.invalid", "/\t/example.invalid", "https://example.invalid", "/\n", ""]
+    for target in ("/overview?tag=a%20b", *foreign):
+        answer = api.post("/sign-in", data={"key": key, "next": target})
+        assert answer.headers["location"] == ("/" if target in foreign else target)
+    for unusable in ("", new_key(service, scopes=["ingest"]), new_key(service, revoked=True), "x" * 2**17):
+        refused = api.post("/sign-in", data={"key": unusable})
+        assert (refused.status_code in (403, 413), "set-cookie" in refused.headers) == (True, False)
+
+
+def test_the_cookie_hides_the_key_and_is_secure_under_tls(start, service, api, tmp_path):
+    key = new_key(service)
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "tls.pem")
+    with http_client(start(tls_certificate=pem, tls_key=pem)) as secure:
+        for client, headers, is_secure in (
+            (api, {}, False),
+            (api, {"x-forwarded-proto": "https"}, True),
+            (secure, {}, True),
+        ):
+            cookie = client.post("/sign-in", data={"key": key}, headers=headers).headers["set-cookie"]
+            flags = set(cookie.split("; "))
+            assert ({"HttpOnly", "SameSite=lax"} <= flags, "Secure" in flags, key in cookie) == (True, is_secure, False)

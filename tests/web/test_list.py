@@ -1,0 +1,228 @@
+import json
+import re
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from otel_traj.errors import UnavailableError
+from otel_traj.formats.export.registry import NAMES
+from otel_traj.store.records import Records
+from otel_traj_collector.service import running
+from otel_traj_collector.settings import Settings
+from otel_traj_collector.web import export
+from support.keys import PROTOBUF, a_run, http_client
+from support.stored_runs import ORG, rows, run_data, used
+from support.waiting import wait_for
+
+HTML = {"accept": "text/html"}
+HOSTILE = '"><img src=x onerror=alert(1)><script>alert(2)</script>'
+
+
+@pytest.fixture
+def site(database_url, no_model):
+    with running(Settings(port=0, grpc_port=0, database_url=database_url, processing=False)) as service:
+        yield service
+
+
+@pytest.fixture
+def api(site):
+    with http_client(site) as client:
+        yield client
+
+
+def add(site, task, agent="support", **metadata):
+    return site.backend.records.create(ORG, agent, run_data(task, **metadata)).id
+
+
+def tasks(page):
+    return page.locator("a.open")
+
+
+def poll(page):
+    """What coming back to the tab does."""
+    with page.expect_response("**/rows*"):
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def test_search_finds_by_meaning_and_opens_by_keyboard(embedder, service, page):
+    wanted = add(service, "My parcel arrived broken and I want my money back")
+    add(service, "Book a flight to Lisbon")
+    wait_for(lambda: rows(service.backend.database, "SELECT count(*) FROM otel_traj.embeddings") == [(2,)])
+    page.goto(service.url)
+    page.keyboard.press("/")
+    page.keyboard.type("refund for junk, damaged package")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(f"{service.url}/?q=refund+for+junk%2C+damaged+package")
+    expect(tasks(page)).to_contain_text(["My parcel", "Lisbon"])
+    best, worst = map(float, page.locator("td.match").all_inner_texts())
+    assert 1 >= best > worst
+    page.wait_for_load_state()
+    for key in ("j", "j", "k", "Enter"):
+        page.keyboard.press(key)
+    expect(page).to_have_url(re.compile(f"/trajectories/{wanted}[?]q=refund"))
+
+
+def test_filters_are_suggested_kept_in_the_url_and_removable(site, page):
+    add(site, "Find the parcel", tools_used=["track"], step_count=3, input_tokens=1200, output_tokens=300)
+    add(site, "Book a flight", "travel", status="failed")
+    rows(site.backend.database, "UPDATE otel_traj.trajectories SET created_at = '2020-01-31T20:00Z' WHERE key = 1")
+    page.goto(site.url)
+    cells = page.locator("tbody tr").last.locator("td").all_inner_texts()
+    assert cells[1:] == ["support", "completed", "\N{EN DASH}", "3", "1.5k", *"\N{EN DASH}" * 2, "1 Feb 2020, 05:00"]
+    page.get_by_text("Filters").click()
+    expect(page.locator("#known-agent_id option")).to_have_count(2)
+    expect(page.locator("#known-tool option")).to_have_attribute("value", "track")
+    page.get_by_label("Agent").fill("travel")
+    page.get_by_label("Status").select_option("completed")
+    page.get_by_role("button", name="Apply").click()
+    expect(page).to_have_url(f"{site.url}/?agent_id=travel&status=completed")
+    expect(page.get_by_role("heading", name="No runs match")).to_be_visible()
+    page.get_by_label("Remove the filter Status").click()
+    expect(tasks(page)).to_have_text(["Book a flight"])
+
+
+def test_a_group_leads_to_comparing_two_of_its_runs_and_stays_text(site, page):
+    first, _, third = (add(site, HOSTILE, HOSTILE, group=HOSTILE, tools_used=[HOSTILE]) for _ in range(3))
+    site.backend.records.create(ORG, "free-form", {"anything": [1]})
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(site.url)
+    expect(tasks(page)).to_contain_text(["No task recorded", HOSTILE, HOSTILE, HOSTILE])
+    page.get_by_label("Runs of the group").first.click()
+    expect(page.get_by_role("button", name="Compare")).to_be_disabled()
+    assert page.evaluate("[document.documentElement.scrollWidth, document.images.length]") == [390, 1]
+    page.locator("[name=run]").first.check()
+    page.locator("[name=run]").last.check()
+    page.get_by_role("button", name="Compare").click()
+    expect(page).to_have_url(f"{site.url}/compare?a={third}&b={first}")
+
+
+def test_runs_and_changes_arrive_without_disturbing_the_reader(site, api, page):
+    page.goto(site.url)
+    expect(page.get_by_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={site.url}")).to_be_visible()
+    api.post("/v1/traces", content=a_run("Where is order 7?"), headers=PROTOBUF).raise_for_status()
+    expect(tasks(page)).to_have_text(["Where is order 7?"])
+
+    page.get_by_role("searchbox").fill("half a tho")
+    newest = [add(site, f"Task {number}") for number in range(40)][-1]
+    poll(page)
+    expect(tasks(page)).to_have_count(41)
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect(page.get_by_role("searchbox")).to_have_value("half a tho")
+
+    reading = page.get_by_role("link", name="Task 5", exact=True)
+    reading.focus()
+    place = reading.bounding_box()
+    add(site, "The latest")
+    site.backend.records.reward(ORG, newest, 0.75)
+    poll(page)
+    expect(page.locator("td.scored").first).to_have_text("0.75 reward")
+    expect(page.get_by_role("button", name="1 new run")).to_be_visible()
+    expect(reading).to_be_focused()
+    assert reading.bounding_box() == place
+    page.get_by_role("button", name="1 new run").click()
+    expect(tasks(page).first).to_have_text("The latest")
+
+    site.backend.records.delete(ORG, newest)
+    poll(page)
+    expect(page.get_by_text("Task 39")).to_have_count(0)
+
+
+def test_a_hidden_tab_does_not_poll(site, page):
+    page.clock.install()
+    page.add_init_script(
+        "Object.defineProperty(document, 'hidden', {get: () => !window.isShown});"
+        "window.asked = 0; window.fetch = () => new Promise(() => asked++)"
+    )
+    page.goto(site.url)
+    page.clock.run_for(120_000)
+    assert page.evaluate("asked") == 0
+    assert page.evaluate("isShown = true; document.dispatchEvent(new Event('visibilitychange')); asked") == 1
+
+
+def test_export_downloads_what_the_filters_show(site, page):
+    add(site, "Find the parcel")
+    add(site, "Book a flight", "travel")
+    page.goto(f"{site.url}/?agent_id=travel")
+    page.get_by_text("Export").click()
+    page.get_by_label("Format").select_option("trl-kto")
+    page.get_by_label("Allow inexact runs").check()
+    page.get_by_role("button", name="Download").click()
+    expect(page.get_by_role("heading")).to_have_text("Nothing to export")
+    expect(page.get_by_text("1 left out: it has no reward")).to_be_visible()
+    page.get_by_label("Format").select_option("chat")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").click()
+    [line] = download.value.path().read_text().splitlines()
+    assert json.loads(line)["messages"][0] == {"role": "user", "content": "Book a flight"}
+    assert download.value.suggested_filename.endswith(".chat.jsonl")
+
+
+def test_every_format_is_the_rest_export_without_its_closing_line(site, api):
+    for reward in (0, 1):
+        data = run_data("Find the parcel", used("track", {}, "Lost"), answer=f"Answer {reward}", group="g")
+        site.backend.records.reward(ORG, site.backend.records.create(ORG, "support", data).id, reward)
+    add(site, "Book a flight", "travel")
+    for name in NAMES:
+        asked = {"to": name, "agent_id": "support", "allow_inexact": "true"}
+        *lines, _ = api.get("/v1/trajectories/export", params=asked).text.splitlines()
+        download = api.get("/export", params=asked)
+        assert download.text.splitlines() == lines if lines else "Nothing to export" in download.text, name
+    assert api.get("/export?q=flight").json()["task"] == "Book a flight"
+    assert "3 of 3 runs fit" in api.get("/export?dry_run=true").text
+
+
+def test_a_download_that_fails_midway_does_not_look_whole(site, api, monkeypatch):
+    def first_page_only(records, filters, page):
+        yield from page
+        raise UnavailableError("The database is gone.")
+
+    add(site, "x" * 2**18)
+    monkeypatch.setattr(export, "runs_from", first_page_only)
+    with pytest.raises(httpx.RemoteProtocolError):
+        api.get("/export")
+
+
+def test_paging_meets_every_run_once_and_an_unchanged_list_is_not_sent_again(site, api):
+    ids = [add(site, "Task") for _ in range(52)]
+    add(site, "Task", "other")
+    first = api.get("/?agent_id=support&tool=", headers=HTML).text
+    older = re.search(r'rel="next" href="([^"]+)"', first)[1].replace("&amp;", "&")
+    second = api.get(older, headers=HTML).text
+    assert re.findall(r'data-id="([^"]+)"', first + second) == ids[::-1]
+    assert ("52 runs" in first, 'rel="next"' in second) == (True, False)
+    known = {"if-none-match": api.get("/rows").headers["etag"]}
+    assert api.get("/rows", headers=known).status_code == 304
+    site.backend.records.reward(ORG, ids[-1], 1)
+    assert api.get("/rows", headers=known).status_code == 200
+
+
+@pytest.mark.parametrize("accept", ["*/*", "text/plain", "application/json, text/html;q=0"])
+def test_a_client_that_asks_for_no_page_gets_pointers(api, accept):
+    answer = api.get("/", headers={"accept": accept})
+    assert (answer.headers["content-type"][:10], "POST /v1/traces" in answer.text) == ("text/plain", True)
+
+
+def test_errors_are_pages_that_say_what_to_do(api, monkeypatch):
+    def outage(*_, **__):
+        raise UnavailableError("The database is too busy to answer: try again shortly.")
+
+    monkeypatch.setattr(Records, "newest", outage)
+    for url, status, words in [
+        ("/nowhere", 404, "start from the list of runs"),
+        ("/?min_score=2&tag=a", 422, 'href="/?tag=a">Leave it out'),
+        ("/?since=yesterday", 422, "such as 2026-01-31"),
+        ("/?after=unknown", 404, "All runs"),
+        ("/compare/chosen?run=a", 422, "tick exactly two"),
+        ("/export?to=csv", 422, "expected one of"),
+        ("/export", 503, "Try again"),
+    ]:
+        answer = api.get(url, headers=HTML)
+        assert (answer.status_code, answer.headers["content-type"][:9], words in answer.text) == (
+            status,
+            "text/html",
+            True,
+        ), url
+        assert "default-src 'none'" in answer.headers["content-security-policy"]
+    assert "detail" in api.get("/v1/trajectories/unknown", headers=HTML).json()
+    assert api.get("/?q=%00%ff&tag=%00", headers=HTML).status_code == 200

@@ -1,0 +1,51 @@
+import pytest
+from playwright.sync_api import expect
+
+from otel_traj.store.keys import Keys
+from otel_traj_collector.service import running
+from otel_traj_collector.settings import Settings
+from support.keys import new_key
+from support.stored_runs import run_data
+
+
+@pytest.fixture
+def site(database_url, no_model):
+    with running(Settings(port=0, grpc_port=0, database_url=database_url, processing=False)) as service:
+        for organization in ("acme", "rival"):
+            service.backend.records.create(organization, "support", run_data(f"A task of {organization}"))
+        yield service
+
+
+def sign_in(page, key):
+    page.get_by_label("API key").fill(key)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def test_signing_in_and_out(site, page, complaints):
+    key = new_key(site, "acme")
+    page.goto(f"{site.url}/?agent_id=support")
+    sign_in(page, "otraj_mistyped")
+    expect(page.get_by_role("alert")).to_contain_text("not one of this service's")
+    assert "403" in complaints.pop()
+    sign_in(page, key)
+    expect(page).to_have_url(f"{site.url}/?agent_id=support")
+    expect(page.locator("a.open")).to_have_text(["A task of acme"])
+    expect(page.get_by_title("Organisation")).to_have_text("acme")
+    assert page.evaluate("document.cookie") == ""
+    page.get_by_role("button", name="Sign out").click()
+    expect(page).to_have_url(f"{site.url}/sign-in")
+    page.goto(site.url)
+    expect(page).to_have_url(f"{site.url}/sign-in")
+
+
+def test_a_read_only_key_sees_no_write_controls_and_its_open_page_closes_when_it_is_revoked(site, page):
+    key = new_key(site, "acme", ["read"])
+    page.goto(site.url)
+    sign_in(page, key)
+    expect(page.get_by_text("read-only")).to_be_visible()
+    page.locator("a.open").click()
+    expect(page.get_by_role("heading", name="A task of acme")).to_be_visible()
+    expect(page.locator("main form[method=post]")).to_have_count(0)
+    page.goto(site.url)
+    Keys(site.backend.database).revoke(key)
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
