@@ -11,6 +11,7 @@ INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
 PYTEST_ARGS ?= -n auto --maxprocesses 8
 FAULT_RUNS ?= 10000
 FUZZ_SECONDS ?= 600
+BENCH ?= capture_cpu ingest storage search scale backlog web
 LETTA := .venv-letta
 FORMATS := .venv-formats
 FORMATS_PYTHON ?= 3.12
@@ -18,7 +19,7 @@ FORMATS_PYTHON ?= 3.12
 FORMAT_PACKAGES := harbor==0.26.0 trl==1.20.0
 OFFLINE := HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 LITELLM_LOCAL_MODEL_COST_MAP=True WANDB_MODE=disabled DO_NOT_TRACK=1
 
-.PHONY: help bench collector demo fuzz test test-faults test-formats test-letta lint format constraints
+.PHONY: help bench soak collector demo fuzz test test-faults test-formats test-letta lint format constraints
 
 help:
 	@echo "make demo         capture, store and search a few dozen agent runs"
@@ -27,7 +28,8 @@ help:
 	@echo "make test-formats check exports with the formats' own code (installs 1 GB, with Python 3.12)"
 	@echo "make test-letta   test against the real Letta server and Letta Code (installs 1 GB)"
 	@echo "make fuzz         fuzz each parser, then the REST API, for ten minutes"
-	@echo "make bench        measure the CPU that capture adds, beside the official instrumentation"
+	@echo "make bench        measure speed and size beside peers (BENCH=ingest chooses one, BENCH_ARGS=... its options)"
+	@echo "make soak         send a steady load for 20 minutes, and see that memory and staging level off"
 	@echo "make lint         check style, types and layers"
 	@echo "make format       fix what ruff can fix"
 	@echo "make collector    build the OpenTelemetry Collector, which needs Go, as build/otelcol-traj"
@@ -54,12 +56,34 @@ test-formats: $(FORMATS)/.installed
 test-letta: $(VENV)/.installed-dev $(LETTA)/server/.installed $(LETTA)/code/.installed
 	$(BIN)/python -m pytest tests/letta_live --capture=no --quiet $(LETTA_ARGS)
 
-# The peer gets an environment of its own, so that the tests never see it.
-bench: | $(BIN)/uv
+# One at a time, also under -j, since they share the processor. One that fails does not stop the rest.
+bench:
+	@failed=; for name in $(BENCH); do echo; echo "== $$name"; \
+		$(MAKE) --no-print-directory bench-$$name || failed="$$failed $$name"; done; \
+		test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
+
+bench-%: benchmarks/%.py $(VENV)/.installed-dev
+	@$(BIN)/python $< $(BENCH_ARGS)
+
+bench-ingest: $(if $(filter --no-peers,$(BENCH_ARGS)),,.venv-bench-mlflow/.installed .venv-bench-phoenix/.installed)
+
+# Each peer gets an environment of its own, so that the tests never see it.
+bench-capture_cpu: | $(BIN)/uv
 	@$(BIN)/uv venv --quiet --allow-existing --no-project --python $(BIN)/python .venv-bench
 	@$(BIN)/uv pip install --quiet --python .venv-bench --constraint constraints.txt --editable . \
 		openai opentelemetry-instrumentation-genai-openai==1.3b0
-	.venv-bench/bin/python benchmarks/capture_cpu.py
+	@.venv-bench/bin/python benchmarks/capture_cpu.py $(BENCH_ARGS)
+
+# Left to itself, the resolver gives Phoenix an instrumentation package that is too old to import.
+.venv-bench-phoenix/.installed: PEER := arize-phoenix==20.26.1 'opentelemetry-instrumentation>=0.60b0'
+.venv-bench-mlflow/.installed: PEER := mlflow==3.18.2
+.venv-bench-%/.installed: | $(BIN)/uv
+	@echo "Installing $* into $(@D)"
+	@$(BIN)/uv venv --quiet --allow-existing --no-project --python $(BIN)/python $(@D)
+	@$(BIN)/uv pip install --quiet --python $(@D) $(PEER)
+	@touch $@
+
+soak: bench-soak
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

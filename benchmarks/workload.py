@@ -1,7 +1,7 @@
 """The load of every service benchmark: seeded agent runs of 10 spans and about 36 KB, as OTLP requests.
 
-A run is a root span, five model calls and four tool calls. Each model call repeats the conversation so far, which starts
-with one of four long system prompts. Runs of different seeds share no id and no text but those prompts.
+A run is a root span, five model calls and four tool calls. Each model call repeats the conversation so far, which
+starts with one of four long system prompts. Runs of different seeds share no id and no text but those prompts.
 """
 
 import json
@@ -16,20 +16,29 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 SPANS_PER_RUN = 10
 SPANS_PER_BATCH = 512
+INPUT_TOKENS = (600, 860, 1120, 1380, 1640)
 MODEL = "gpt-4o-mini"
 MILLISECOND_NS = 10**6
 
-THINGS = """aircraft allowance annex auction audit badge barcode battery beacon bracket brochure bulletin cabinet cargo carrier
-charter circuit clinic compressor consignment container courier crane deposit diagram dispatch dividend dock draft elevator
-enrolment envelope exhibit fixture freight furnace generator grant handbook harbour hostel inspection instalment journal kiosk
-laboratory lease locker manifest membership meter mortgage nursery orchard pallet pension permit pharmacy pipeline portfolio
-prescription printer pump quotation rebate register reservoir roster router salary sample scanner shelter signature statement
-studio syllabus tariff template tender timetable tractor transcript turbine valve voucher workshop""".split()
-ACTIONS = """adjust allocate amend appraise assemble assign attach calibrate certify collect configure consolidate convert declare
-decline deliver describe enable examine finance inspect isolate locate migrate observe prepare publish purchase release relocate
-retire review revoke settle suspend validate""".split()
-QUALITIES = """approximate borrowed central chilled coastal disputed dormant faulty foreign fragile frozen incoming licensed mobile
-northern obsolete optional outgoing portable private quarterly rented sealed seasonal spare surplus weekly""".split()
+_words = str.split
+THINGS = _words("""
+    aircraft allowance annex auction audit badge barcode battery beacon bracket brochure bulletin cabinet cargo
+    carrier charter circuit clinic compressor consignment container courier crane deposit diagram dispatch dividend
+    dock draft elevator enrolment envelope exhibit fixture freight furnace generator grant handbook harbour hostel
+    inspection instalment journal kiosk laboratory lease locker manifest membership meter mortgage nursery orchard
+    pallet pension permit pharmacy pipeline portfolio prescription printer pump quotation rebate register reservoir
+    roster router salary sample scanner shelter signature statement studio syllabus tariff template tender timetable
+    tractor transcript turbine valve voucher workshop
+""")
+ACTIONS = _words("""
+    adjust allocate amend appraise assemble assign attach calibrate certify collect configure consolidate convert
+    declare decline deliver describe enable examine finance inspect isolate locate migrate observe prepare publish
+    purchase release relocate retire review revoke settle suspend validate
+""")
+QUALITIES = _words("""
+    approximate borrowed central chilled coastal disputed dormant faulty foreign fragile frozen incoming licensed
+    mobile northern obsolete optional outgoing portable private quarterly rented sealed seasonal spare surplus weekly
+""")
 JOINTS = ["since", "whereas", "once", "until", "if", "though", "and so", "as soon as", "yet"]
 OWNERS = ["one", "its", "your", "that"]
 TOOLS = ["find_entries", "open_file", "query_table", "save_entry"]
@@ -111,7 +120,7 @@ def _run(rng: random.Random, writer: Writer, start_ns: int) -> list[Span]:
 
     request = _message("user", _text(f"{task(rng)}. {writer.paragraph()}"))
     history = [_message("system", _text(AGENTS[agent])), request]
-    for turn in range(5):
+    for turn, input_tokens in enumerate(INPUT_TOKENS):
         tool, call_id, arguments = rng.choice(TOOLS), f"call_{rng.randbytes(8).hex()}", {"query": writer.text(60)}
         parts = [_text(writer.paragraph())]
         if calls_tool := turn < 4:
@@ -122,7 +131,7 @@ def _run(rng: random.Random, writer: Writer, start_ns: int) -> list[Span]:
             "response.model": MODEL,
             "response.id": f"chatcmpl-{rng.randbytes(8).hex()}",
             "response.finish_reasons": ["tool_calls" if calls_tool else "stop"],
-            "usage.input_tokens": 600 + 260 * turn,
+            "usage.input_tokens": input_tokens,
             "usage.output_tokens": rng.randint(70, 170),
             "input.messages": f"[{', '.join(history)}]",
             "output.messages": reply,
@@ -146,14 +155,14 @@ def _run(rng: random.Random, writer: Writer, start_ns: int) -> list[Span]:
     return spans
 
 
-def runs(count: int, seed: int, start_ns: int | None = None, gap_ms: int = 1) -> Iterator[list[Span]]:
+def runs(count: int, seed: int, start_ns: int | None = None, gap_ms: float = 1) -> Iterator[list[Span]]:
     """Each run's spans in the order of export, root last. By default the last run ended a little while ago."""
     rng = random.Random(f"runs {seed}")
-    writer = Writer(rng)
+    writer = Writer(rng, min(50_000, 500 * count))
     if start_ns is None:
-        start_ns = time.time_ns() - (count * gap_ms + 60_000) * MILLISECOND_NS
+        start_ns = time.time_ns() - int((count * gap_ms + 60_000) * MILLISECOND_NS)
     for number in range(count):
-        yield _run(rng, writer, start_ns + number * gap_ms * MILLISECOND_NS)
+        yield _run(rng, writer, start_ns + int(number * gap_ms * MILLISECOND_NS))
 
 
 def request(spans: list[Span]) -> bytes:
@@ -164,8 +173,8 @@ def request(spans: list[Span]) -> bytes:
     return export.SerializeToString()
 
 
-def batches(run_count: int, seed: int, start_ns: int | None = None, gap_ms: int = 1) -> Iterator[bytes]:
-    """Requests of 512 spans, so that runs straddle them as they do with a batch processor. The last one may be shorter."""
+def batches(run_count: int, seed: int, start_ns: int | None = None, gap_ms: float = 1) -> Iterator[bytes]:
+    """Requests of 512 spans, so that runs straddle them as with a batch processor. The last may be shorter."""
     spans = (span for run in runs(run_count, seed, start_ns, gap_ms) for span in run)
     while batch := list(islice(spans, SPANS_PER_BATCH)):
         yield request(batch)
