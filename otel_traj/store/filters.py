@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from otel_traj.redaction import pseudonym
+from otel_traj.store.calls import name_key
 from otel_traj.store.columns import label
 
 _CONDITIONS = {
@@ -22,6 +23,11 @@ _CONDITIONS = {
     "user_id": "t.user_id IN (%(user_id)s, %(user_id_hashed)s)",
     "since": "t.created_at >= %(since)s",
     "until": "t.created_at < %(until)s",
+    # Walks the TOOL_CALL records of calls.py: 25 bytes each, with the name at 0 and the error at 16.
+    "failed_tool": """position(int8send(%(failed_tool_key)s::int8) IN t.tool_calls) > 0 AND EXISTS (
+        SELECT FROM generate_series(1, length(t.tool_calls), 25) place
+        WHERE substr(t.tool_calls, place, 8) = int8send(%(failed_tool_key)s::int8)
+            AND substr(t.tool_calls, place + 16, 8) <> int8send(0))""",
 }
 # Redaction may have put a hash in the place of these.
 _IDS = ("agent_id", "group", "conversation_id", "user_id", "tag")
@@ -43,11 +49,14 @@ class Filters:
     user_id: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    failed_tool: str | None = None
 
     def where(self) -> tuple[str, dict[str, Any]]:
         """A condition on `otel_traj.trajectories t`, and its named parameters."""
         given = {f.name: _parameter(value) for f in fields(self) if (value := getattr(self, f.name)) is not None}
         hashed = {f"{name}_hashed": pseudonym(getattr(self, name)) for name in _IDS if name in given}
+        if self.failed_tool is not None:
+            hashed["failed_tool_key"] = str(name_key(self.failed_tool))
         return " AND ".join(_CONDITIONS[name] for name in given), given | hashed
 
 

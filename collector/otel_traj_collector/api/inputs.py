@@ -42,6 +42,7 @@ class Selection(Input):
     user_id: Label | None = None
     since: Moment | None = None
     until: Moment | None = None
+    failed_tool: Annotated[Label, Meta(description="A tool with at least one failed call in the run.")] | None = None
 
     def filters(self, organization_id: str) -> Filters:
         given = {name: getattr(self, name) for name in Selection.__struct_fields__}

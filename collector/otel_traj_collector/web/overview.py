@@ -1,5 +1,100 @@
-"""Charts over many runs."""
+"""Charts over many runs. Whatever stands for some runs is a link to exactly those."""
 
-from fastapi import APIRouter
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
+
+from otel_traj.store.stats import compute_overview
+from otel_traj.store.stats.overview import Overview, Totals
+from otel_traj_collector.api.context import AppBackend
+from otel_traj_collector.web import charts
+from otel_traj_collector.web.rendering import page
+from otel_traj_collector.web.selection import AskedView, View
 
 router = APIRouter(include_in_schema=False)
+
+_RANGES = {"1 hour": 1, "24 hours": 24, "7 days": 7 * 24, "30 days": 30 * 24, "90 days": 90 * 24}
+# From the bottom of a bar up. Failures stand on the axis, where they are easiest to compare.
+_OUTCOMES = {"failure": "Failed or cancelled", "partial_success": "Hit a limit", "success": "Completed"}
+
+
+class Column(NamedTuple):
+    """One period, in every chart over time."""
+
+    name: str
+    label: str
+    link: str
+    totals: Totals
+
+
+class Share(NamedTuple):
+    """The runs with one outcome. Those with none of the three have no `outcome`, since no one filter finds them."""
+
+    outcome: str | None
+    name: str
+    runs: int
+
+
+class Range(NamedTuple):
+    name: str
+    link: str
+    is_current: bool
+
+
+@router.get("/overview")
+def overview(request: Request, view: AskedView, backend: AppBackend) -> HTMLResponse:
+    # A search ranks runs and selects none, so the links must not carry one.
+    view = replace(view, q="")
+    found = compute_overview(backend.database, view.filters)
+    drawn = _drawn(view, found) if found else {}
+    return page(request, "overview.html", view=view, overview=found, ranges=_ranges(view), **drawn)
+
+
+def _drawn(view: View, found: Overview) -> dict[str, Any]:
+    columns = _columns(view, found)
+    return {
+        "columns": columns,
+        "period_rows": [(column.name, column.link, column.totals) for column in columns if column.totals.runs],
+        "agent_rows": [(name, view.link(agent_id=name), totals) for name, totals in found.agents.items()],
+        "model_rows": [(name, view.link(model=name), totals) for name, totals in found.models.items()],
+        "calls_since": _text(found.calls_since) if found.calls_since else None,
+        "shares": _shares,
+        "outcome_parts": lambda totals: [(share.outcome, share.runs) for share in _shares(totals)],
+        "charts": charts,
+    }
+
+
+def _columns(view: View, found: Overview) -> list[Column]:
+    since, until, columns = view.filters.since, view.filters.until, []
+    for period, label in zip(found.periods, charts.time_labels(found.periods, found.width), strict=True):
+        # The filters may cut the first and the last period short.
+        start, end = max(period.start, since or period.start), min(period.end, until or period.end)
+        link = view.link(since=_text(start), until=_text(end))
+        columns.append(Column(charts.period_name(period, found.width), label, link, period.totals))
+    return columns
+
+
+def _shares(totals: Totals) -> list[Share]:
+    known = [Share(outcome, name, totals.outcomes.get(outcome, 0)) for outcome, name in _OUTCOMES.items()]
+    return [*known, Share(None, "Running or unknown", totals.runs - sum(share.runs for share in known))]
+
+
+def _ranges(view: View) -> list[Range]:
+    now, since, until = datetime.now(UTC).replace(second=0, microsecond=0), view.filters.since, view.filters.until
+    ranges = []
+    for name, hours in _RANGES.items():
+        start = now - timedelta(hours=hours)
+        # A link holds a fixed time, which soon lags a little.
+        is_current = bool(since and not until and abs(since - start) <= timedelta(minutes=5 * hours))
+        ranges.append(Range(name, view.link("/overview", since=_text(start), until=None), is_current))
+    return [*ranges, Range("All time", view.link("/overview", since=None, until=None), not since and not until)]
+
+
+def _text(moment: datetime) -> str:
+    """As short as it can be, and still exact."""
+    if moment.second or moment.microsecond:
+        return f"{moment.replace(tzinfo=None).isoformat()}Z"
+    return f"{moment.replace(tzinfo=None).isoformat(timespec='minutes')}Z".removesuffix("T00:00Z")

@@ -13,7 +13,7 @@ from otel_traj.store.filters import Filters
 from otel_traj.store.stats.arrays import Array, aggregate, distinct, groups, total
 from otel_traj.store.stats.figures import Figures, ModelFigures, Stats, ToolError, ToolFigures
 from otel_traj.store.stats.names import Names
-from otel_traj.store.stats.scan import MEASURES, Columns, Scan, scan
+from otel_traj.store.stats.scan import MEASURES, Columns, Scan, scan, snapshot
 from otel_traj.store.stats.sequences import separating_sequences
 
 MAX_GROUPS = 100
@@ -25,8 +25,7 @@ _Figures = TypeVar("_Figures")
 
 
 def compute_stats(database: Database, filters: Filters) -> Stats:
-    with database.transaction() as connection:
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    with snapshot(database) as connection:
         return _Report(scan(connection, filters), Names(connection)).stats()
 
 
@@ -68,11 +67,12 @@ class _Report:
         return {str(np.datetime64(day, "D")): Figures(**self._figures(days[day])) for day in sorted(days)}
 
     def _by_name(self, calls: Columns, plural: str, figures: Callable[[Array, Array], _Figures]) -> dict[str, _Figures]:
-        named = np.flatnonzero(calls["name"])
+        # Calls seldom lack a name, so they are seldom copied.
+        named = None if calls["name"].all() else np.flatnonzero(calls["name"])
         by_name = {}
-        for key, found in self._busiest(calls["name"][named], plural).items():
-            own = named[found]
-            runs = distinct(calls["run"][own])
+        for key, found in self._busiest(calls["name"] if named is None else calls["name"][named], plural).items():
+            own = found if named is None else named[found]
+            runs = distinct(calls["run"][own]).astype(np.intp)
             by_name[self.names.name(key, int(self.scan.runs["key"][runs[0]]))] = figures(runs, own)
         return dict(sorted(by_name.items(), key=lambda item: (-getattr(item[1], "calls", 0), item[0])))
 
@@ -81,7 +81,7 @@ class _Report:
             "count": len(runs),
             "by_status": self._tally("status", runs),
             "by_outcome": self._tally("outcome", runs),
-            "outcome_score": aggregate(self.scan.runs["outcome_score"][runs]),
+            "outcome_score": aggregate(self.scan.runs["outcome_score"], runs),
         }
 
     def _tally(self, column: str, runs: Array) -> dict[str, int]:
@@ -92,7 +92,7 @@ class _Report:
     def _figures(self, runs: Array) -> dict[str, Any]:
         results = self._results(runs)
         measures = [name for name in (*MEASURES, "total_tokens") if name not in results]
-        return results | {name: aggregate(self.scan.runs[name][runs]) for name in measures}
+        return results | {name: aggregate(self.scan.runs[name], runs) for name in measures}
 
     def _model(self, runs: Array, own: Array) -> ModelFigures:
         calls = self.scan.model_calls
@@ -105,15 +105,15 @@ class _Report:
             input_tokens=aggregate(inputs),
             output_tokens=aggregate(outputs),
             total_tokens=aggregate(total(inputs, outputs)),
-            cost_usd=aggregate(calls["cost_usd"][own]),
+            cost_usd=aggregate(calls["cost_usd"], own),
         )
 
     def _tool(self, runs: Array, own: Array) -> ToolFigures:
         return ToolFigures(
             **self._results(runs),
             **_call_figures(self.scan.tool_calls, own),
-            run_total_tokens=aggregate(self.scan.runs["total_tokens"][runs]),
-            run_cost_usd=aggregate(self.scan.runs["cost_usd"][runs]),
+            run_total_tokens=aggregate(self.scan.runs["total_tokens"], runs),
+            run_cost_usd=aggregate(self.scan.runs["cost_usd"], runs),
         )
 
     def _tool_errors(self) -> Iterator[ToolError]:
@@ -129,4 +129,4 @@ class _Report:
 
 def _call_figures(calls: Columns, own: Array) -> dict[str, Any]:
     errors = int(np.count_nonzero(calls["error"][own]))
-    return {"calls": len(own), "errors": errors, "duration_ns": aggregate(calls["duration_ns"][own])}
+    return {"calls": len(own), "errors": errors, "duration_ns": aggregate(calls["duration_ns"], own)}

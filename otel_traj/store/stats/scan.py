@@ -1,5 +1,7 @@
 """Reads the selected runs' numbers in one pass. Postgres packs them, since sorting them there takes far longer."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 from psycopg import Connection
 
 from otel_traj.store.calls import MODEL_CALL, TOOL_CALL
+from otel_traj.store.database import Database
 from otel_traj.store.filters import Filters
 from otel_traj.store.stats.arrays import Array, total
 
@@ -17,22 +20,6 @@ MAX_RUNS_WITH_CALLS = 250_000
 MEASURES = ("outcome_score", "reward", "input_tokens", "output_tokens", "step_count", "duration_ns", "cost_usd")
 
 _RECENT = "(%(calls_after)s::timestamptz IS NULL OR t.created_at > %(calls_after)s)"
-
-# A name, the SQL that gives a row's bytes, and their type.
-_PACKED: list[tuple[str, str, str]] = [
-    ("key", "int8send(t.key)", ">i8"),
-    ("created_us", "timestamptz_send(t.created_at)", ">i8"),
-    *((name, f"float8send(coalesce(t.{name}::float8, 'NaN'))", ">f8") for name in MEASURES),
-    ("model_bytes", f"int4send(CASE WHEN {_RECENT} THEN length(t.model_calls) ELSE 0 END)", ">i4"),
-    ("tool_bytes", f"int4send(CASE WHEN {_RECENT} THEN length(t.tool_calls) ELSE 0 END)", ">i4"),
-]
-
-_SCAN = f"""
-SELECT t.agent_id, t.status, t.outcome, count(*),
-    string_agg(t.model_calls, '') FILTER (WHERE {_RECENT}), string_agg(t.tool_calls, '') FILTER (WHERE {_RECENT}),
-    {", ".join(f"string_agg({sql}, '')" for _, sql, _ in _PACKED)}
-FROM otel_traj.trajectories t WHERE {{where}} GROUP BY 1, 2, 3
-"""
 
 # Postgres counts its microseconds from the year 2000.
 _POSTGRES_EPOCH_US = 946_684_800 * 10**6
@@ -56,29 +43,66 @@ class Scan:
         return int(self.runs["key"][runs[self.runs["created_us"][runs].argmax()]])
 
 
-def scan(connection: Connection, filters: Filters) -> Scan:
+@contextmanager
+def snapshot(database: Database) -> Iterator[Connection]:
+    """A connection on which the scan and later reads see the same runs."""
+    with database.transaction() as connection:
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        yield connection
+
+
+def scan(
+    connection: Connection,
+    filters: Filters,
+    labels: Sequence[str] = ("agent_id", "status", "outcome"),
+    measures: Sequence[str] = MEASURES,
+    model_calls_where: str = "true",
+) -> Scan:
+    """`labels` and `measures` name columns of the table. A list among the labels becomes a tuple."""
     where, parameters = filters.where()
     calls_after = _calls_after(connection, where, parameters)
+    with_models = f"{_RECENT} AND {model_calls_where}"
+    numbers = {name: f"coalesce(t.{name}::float8, 'NaN')" for name in measures}
+    model_bytes, tool_bytes = _layout(MODEL_CALL).itemsize, _layout(TOOL_CALL).itemsize
+    whole_numbers = {
+        "key": "t.key",
+        "model_count": f"CASE WHEN {with_models} THEN length(t.model_calls) / {model_bytes} ELSE 0 END",
+        "tool_count": f"CASE WHEN {_RECENT} THEN length(t.tool_calls) / {tool_bytes} ELSE 0 END",
+    }
+    packs = _packs(numbers | whole_numbers)
+    query = f"""
+        SELECT {", ".join(labels)}, string_agg(t.model_calls, '') FILTER (WHERE {with_models}),
+            string_agg(t.tool_calls, '') FILTER (WHERE {_RECENT}), string_agg(timestamptz_send(t.created_at), ''),
+            {", ".join(f"string_agg({sql}, '')" for sql in packs)}
+        FROM otel_traj.trajectories t WHERE {where} GROUP BY {", ".join(labels)}"""
     # Grouping by sort would write every row to disk, and compiling takes longer than it saves.
     connection.execute("SET LOCAL enable_sort = off; SET LOCAL jit = off")
-    query = _SCAN.format(where=where)
     cells = connection.execute(query, parameters | {"calls_after": calls_after}, prepare=False, binary=True).fetchall()
     connection.execute("SET LOCAL enable_sort = on")
 
-    def joined(column: int, layout: Any) -> Array:
-        return np.frombuffer(b"".join(cell[column] or b"" for cell in cells), layout)
-
-    runs = {name: _native(joined(6 + index, layout)) for index, (name, _, layout) in enumerate(_PACKED)}
+    model_calls, tool_calls, times, *packed = (
+        [cell[len(labels) + place] or b"" for cell in cells] for place in range(3 + len(packs))
+    )
+    runs = _unpack(times, {"created_us": "q"})
     runs["created_us"] += _POSTGRES_EPOCH_US
+    for names, parts in zip(packs.values(), packed, strict=True):
+        runs |= _unpack(parts, dict.fromkeys(names, "d"))
+    runs |= {name: runs[name].astype(np.int64) for name in whole_numbers}
     runs["total_tokens"] = total(runs["input_tokens"], runs["output_tokens"])
-    labels = {}
-    sizes = np.array([cell[3] for cell in cells], dtype=np.int64)
-    for column, name in enumerate(("agent_id", "status", "outcome")):
-        labels[name] = sorted({cell[column] for cell in cells}, key=lambda text: text or "")
-        position = {text: index for index, text in enumerate(labels[name])}
-        runs[name] = np.repeat(np.array([position[cell[column]] for cell in cells], dtype=np.int64), sizes)
-    model_calls = _calls(joined(4, _layout(MODEL_CALL)), runs["model_bytes"])
-    return Scan(runs, labels, model_calls, _calls(joined(5, _layout(TOOL_CALL)), runs["tool_bytes"]), calls_after)
+    values, sizes = {}, np.array([len(part) // 8 for part in times], dtype=np.int64)
+    for place, name in enumerate(labels):
+        own = [tuple(cell[place]) if isinstance(cell[place], list) else cell[place] for cell in cells]
+        values[name] = sorted(set(own), key=lambda value: (bool(value), value or ""))
+        position = {value: index for index, value in enumerate(values[name])}
+        runs[name] = np.repeat(np.array([position[value] for value in own], dtype=np.int64), sizes)
+    places = np.arange(len(runs["key"]), dtype=np.int32)
+    return Scan(
+        runs,
+        values,
+        _unpack(model_calls, MODEL_CALL) | {"run": np.repeat(places, runs["model_count"])},
+        _unpack(tool_calls, TOOL_CALL) | {"run": np.repeat(places, runs["tool_count"])},
+        calls_after,
+    )
 
 
 def _calls_after(connection: Connection, where: str, parameters: dict[str, Any]) -> datetime | None:
@@ -93,14 +117,30 @@ def _calls_after(connection: Connection, where: str, parameters: dict[str, Any])
     return row[0] if row else None
 
 
+def _packs(numbers: dict[str, str]) -> dict[str, list[str]]:
+    """SQL that gives these numbers as doubles, and the names in each. Their count must be even.
+
+    Each call of a send function costs about the same, and a line segment's sends four doubles at once.
+    """
+    names, packs = list(numbers), {}
+    for start in range(0, len(names), 4):
+        own = names[start : start + 4]
+        points = [f"point({numbers[x]}, {numbers[y]})" for x, y in zip(own[::2], own[1::2], strict=True)]
+        packs[f"lseg_send(lseg({', '.join(points)}))" if points[1:] else f"point_send({points[0]})"] = own
+    return packs
+
+
 def _layout(fields: dict[str, str]) -> np.dtype[Any]:
     return np.dtype([(name, f">{code}") for name, code in fields.items()])
 
 
-def _calls(records: Array, bytes_per_run: Array) -> Columns:
-    columns = {name: _native(records[name]) for name in records.dtype.names or ()}
-    return columns | {"run": np.repeat(np.arange(len(bytes_per_run)), bytes_per_run // records.itemsize)}
-
-
-def _native(values: Array) -> Array:
-    return values.astype(values.dtype.newbyteorder("="))
+def _unpack(parts: list[bytes], fields: dict[str, str]) -> Columns:
+    layout = _layout(fields)
+    count = sum(map(len, parts)) // layout.itemsize
+    columns, start = {name: np.empty(count, code) for name, code in fields.items()}, 0
+    for part in parts:
+        records = np.frombuffer(part, layout)
+        for name, column in columns.items():
+            column[start : start + len(records)] = records[name]
+        start += len(records)
+    return columns

@@ -22,6 +22,7 @@ _MAX_LENGTH = 3
 _MAX_SEQUENCES = 10
 _FALSE_ALARM_RATE = 0.05
 _MIXER = np.int64(1_000_003)
+_LOG_FACTORIALS = np.r_[0, np.log(np.arange(1, MAX_RUNS_PER_AGENT + 1)).cumsum()]
 
 
 class _Candidate(NamedTuple):
@@ -36,11 +37,25 @@ class _Candidate(NamedTuple):
     high_having: int
 
 
+class _Table(NamedTuple):
+    """An agent's sequences of one length that have enough support, a row each."""
+
+    agent: int
+    runs: Array
+    high: int
+    tools: Array
+    # A sequence's runs are the `size` places in `having` from its `start`.
+    having: Array
+    starts: Array
+    sizes: Array
+    high_having: Array
+
+
 def separating_sequences(scan: Scan, names: Names) -> ToolSequences:
     usable = ~np.isnan(scan.runs["outcome_score"])
     scored = int(usable.sum())
     # A run whose calls are unknown can't count as one without the sequence.
-    places = np.flatnonzero(usable & (scan.runs["model_bytes"] > 0))
+    places = np.flatnonzero(usable & (scan.runs["model_count"] > 0))
     by_agent, agents_left_out = groups(scan.runs["agent_id"][places], _MAX_AGENTS)
     enough = {agent: places[found] for agent, found in by_agent.items() if len(found) >= MIN_SCORED_RUNS}
     if not enough:
@@ -48,8 +63,11 @@ def separating_sequences(scan: Scan, names: Names) -> ToolSequences:
         too_few = f"Too few scored runs to compare tool sequences: an agent needs {MIN_SCORED_RUNS}, and the most is"
         return ToolSequences(scored, 0, [], f"{too_few} {most}.")
     samples = {agent: _newest(scan, runs) for agent, runs in enough.items()}
-    candidates = [candidate for agent, runs in samples.items() for candidate in _candidates(scan, agent, runs)]
-    found = [_described(scan, names, candidate, p_value) for candidate, p_value in _strongest(candidates)]
+    first_calls = scan.runs["tool_count"].cumsum() - scan.runs["tool_count"]
+    tables = [table for agent, runs in samples.items() for table in _tables(scan, agent, runs, first_calls[runs])]
+    tried = sum(len(table.sizes) for table in tables)
+    candidates = [candidate for table in tables for candidate in _candidates(table, tried)]
+    found = [_described(scan, names, candidate, p_value) for candidate, p_value in _strongest(candidates, tried)]
     compared = sum(map(len, samples.values()))
     notices = [] if found else ["No tool sequence separates high from low scores by more than chance would."]
     if agents_left_out or compared < sum(map(len, enough.values())):
@@ -64,52 +82,58 @@ def _newest(scan: Scan, runs: Array) -> Array:
     return np.sort(runs[np.argsort(scan.runs["created_us"][runs])[-MAX_RUNS_PER_AGENT:]])
 
 
-def _candidates(scan: Scan, agent: int, runs: Array) -> Iterator[_Candidate]:
+def _tables(scan: Scan, agent: int, runs: Array, first_calls: Array) -> Iterator[_Table]:
     scores = scan.runs["outcome_score"][runs]
     is_high = scores > scores.mean()
     count, high = len(runs), int(is_high.sum())
     if high in (0, count):
         return
-    place = np.full(len(scan.runs["key"]), -1)
-    place[runs] = np.arange(count)
-    calls = np.flatnonzero(place[scan.tool_calls["run"]] >= 0)
-    tools, owners = scan.tool_calls["name"][calls], place[scan.tool_calls["run"][calls]]
-    starts_thread = scan.tool_calls["starts_thread"][calls]
+    lengths = scan.runs["tool_count"][runs]
+    owners = np.repeat(np.arange(count), lengths)
+    calls = np.arange(len(owners)) + (first_calls - lengths.cumsum() + lengths)[owners]
+    tools = scan.tool_calls["name"][calls]
+    continues = np.append(~scan.tool_calls["starts_thread"][calls] & (tools != 0), False)
     # The last call of each sequence of this length, and a hash of its tools.
     ends = np.flatnonzero(tools)
     hashes = tools[ends]
     for length in range(1, _MAX_LENGTH + 1):
-        for found in _frequent(hashes):
-            having = distinct(owners[ends[found]])
-            if min(size := len(having), count - size) >= _MIN_SUPPORT:
-                both, end = int(is_high[having].sum()), ends[found[0]]
-                effect = (both * count - size * high) / (size * (count - size) * high * (count - high)) ** 0.5
-                sequence = tuple(tools[end - length + 1 : end + 1].tolist())
-                yield _Candidate(effect, sequence, agent, runs, having, high, both)
-        inside = ends + 1 < len(tools)
-        ends, hashes = ends[inside] + 1, hashes[inside]
-        goes_on = ~starts_thread[ends] & (tools[ends] != 0)
-        ends, hashes = ends[goes_on], hashes[goes_on] * _MIXER + tools[ends[goes_on]]
+        if not len(ends):
+            return
+        order = np.argsort(hashes)
+        ascending, in_order = hashes[order], ends[order]
+        is_new = np.append(True, ascending[1:] != ascending[:-1])
+        # One number for each sequence and run that has it, the sequence in its upper half.
+        pairs = distinct(np.sort((is_new.cumsum() - 1) << 32 | owners[in_order]))
+        having, sizes = pairs & 0xFFFFFFFF, np.bincount(pairs >> 32)
+        starts = sizes.cumsum() - sizes
+        high_having = np.add.reduceat(is_high[having], starts, dtype=np.int64)
+        rows = np.minimum(sizes, count - sizes) >= _MIN_SUPPORT
+        sequences = tools[in_order[is_new][rows, None] + np.arange(1 - length, 1)]
+        yield _Table(agent, runs, high, sequences, having, starts[rows], sizes[rows], high_having[rows])
+        goes_on = continues[ends + 1]
+        ends = ends[goes_on] + 1
+        hashes = hashes[goes_on] * _MIXER + tools[ends]
 
 
-def _frequent(hashes: Array) -> Iterator[Array]:
-    """The ascending positions of each value that could have enough support."""
-    order = np.argsort(hashes)
-    ascending = hashes[order]
-    bounds = np.flatnonzero(np.r_[True, ascending[1:] != ascending[:-1], True])
-    for index in np.flatnonzero(np.diff(bounds) >= _MIN_SUPPORT):
-        yield np.sort(order[bounds[index] : bounds[index + 1]])
+def _candidates(table: _Table, tried: int) -> Iterator[_Candidate]:
+    """Leaves out what cannot pass the test, since the first term of its tail is too large already."""
+    count, high = len(table.runs), table.high
+    least = _chances(count, table.sizes, high, table.high_having)
+    for row in np.flatnonzero(2 * tried * least <= _FALSE_ALARM_RATE):
+        start, size, both = (int(column[row]) for column in (table.starts, table.sizes, table.high_having))
+        effect = (both * count - size * high) / (size * (count - size) * high * (count - high)) ** 0.5
+        having = table.having[start : start + size]
+        yield _Candidate(effect, tuple(table.tools[row].tolist()), table.agent, table.runs, having, high, both)
 
 
-def _strongest(candidates: list[_Candidate]) -> list[tuple[_Candidate, float]]:
-    log_factorials = np.r_[0, np.log(np.arange(1, MAX_RUNS_PER_AGENT + 1)).cumsum()]
+def _strongest(candidates: list[_Candidate], tried: int) -> list[tuple[_Candidate, float]]:
     kept: list[tuple[_Candidate, float]] = []
     for candidate in sorted(candidates, key=lambda c: (-round(abs(c.effect), 9), len(c.tools), -c.effect, c.tools)):
         if len(kept) == _MAX_SEQUENCES:
             break
         if any(_repeats(candidate, other) for other, _ in kept):
             continue
-        if (p_value := 2 * len(candidates) * _tail(candidate, log_factorials)) <= _FALSE_ALARM_RATE:
+        if (p_value := 2 * tried * _tail(candidate)) <= _FALSE_ALARM_RATE:
             kept.append((candidate, p_value))
     return kept
 
@@ -122,17 +146,21 @@ def _repeats(one: _Candidate, other: _Candidate) -> bool:
     return any(long[start : start + len(short)] == short for start in range(len(long)))
 
 
-def _tail(candidate: _Candidate, log_factorials: Array) -> float:
+def _tail(candidate: _Candidate) -> float:
     """The chance that so many runs, drawn blindly, lean at least as far the same way."""
-
-    def log_choose(n: int, k: Array) -> Array:
-        return np.asarray(log_factorials[n] - log_factorials[k] - log_factorials[n - k])
-
     count, size, high, seen = len(candidate.runs), len(candidate.having), candidate.high, candidate.high_having
     first, last = (seen, min(size, high)) if candidate.effect > 0 else (max(0, size - (count - high)), seen)
-    k = np.arange(first, last + 1)
-    ways = log_choose(high, k) + log_choose(count - high, size - k)
-    return float(np.exp(ways - log_choose(count, np.array(size))).sum())
+    return float(_chances(count, np.array(size), high, np.arange(first, last + 1)).sum())
+
+
+def _chances(count: int, size: Array, high: int, high_drawn: Array) -> Array:
+    """That exactly `high_drawn` are high among `size` runs drawn blindly from `count`."""
+
+    def log_choose(n: int, k: Array) -> Array:
+        return np.asarray(_LOG_FACTORIALS[n] - _LOG_FACTORIALS[k] - _LOG_FACTORIALS[n - k])
+
+    ways = log_choose(high, high_drawn) + log_choose(count - high, size - high_drawn)
+    return np.asarray(np.exp(ways - log_choose(count, size)))
 
 
 def _described(scan: Scan, names: Names, candidate: _Candidate, p_value: float) -> ToolSequence:
