@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from otel_traj.errors import SetupError
 from otel_traj.redaction import Redactor
@@ -43,6 +44,7 @@ class Settings:
     reward_range: RewardRange = field(default_factory=RewardRange)
     idle_s: float = 300
     revision_window_s: float = 86_400
+    trace_url: str | None = None
     # These three default to what the environment names.
     embedding_model: str | None = None
     embedding_base_url: str | None = field(default=None, repr=False)
@@ -55,11 +57,25 @@ class Settings:
             raise SetupError("--port and --grpc-port are the same. Change one of them.")
         if self.revision_window_s < self.idle_s:
             raise SetupError("--revision-window is shorter than --idle-timeout. Raise the one or lower the other.")
+        if self.trace_url is not None and not _is_trace_url(self.trace_url):
+            raise SetupError(
+                "--trace-url (OTEL_TRAJ_TRACE_URL) must be an http or https address with no password and with "
+                "{trace_id} after its host, such as http://localhost:16686/trace/{trace_id}."
+            )
 
     @property
     def grace_s(self) -> int:
         """The part of `drain_s` that requests in flight get."""
         return max(1, int(self.drain_s / 2))
+
+
+def _is_trace_url(template: str) -> bool:
+    try:
+        parts = urlsplit(template)
+        has_host = bool(parts.hostname) and parts.port != 0 and not re.search(r"[@{}]", parts.netloc)
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and has_host and "{trace_id}" in template and template.isprintable()
 
 
 def parse_workers(text: str) -> int:

@@ -1,0 +1,126 @@
+"""Where a run's time went: bars for model calls and for tools, as shares of the whole."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from otel_traj.document import Data
+from otel_traj_collector.cli.facts import duration, joined
+from otel_traj_collector.web.conversation import Entry
+from otel_traj_collector.web.texts import glimpse
+
+# In per cent. Bars that begin closer together than this become one, so a long run draws a few hundred.
+_NARROWEST = 0.4
+_LONGEST_NS = 2**63
+
+
+@dataclass(frozen=True)
+class Bar:
+    start: float
+    end: float
+    entry: Entry
+    title: str
+    is_error: bool
+    is_inferred: bool = False
+    merged: int = 0
+
+
+@dataclass(frozen=True)
+class Lane:
+    name: str
+    style: str
+    bars: list[Bar]
+    total_ns: int | None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Without recorded times there is no `span_ns`, and the steps stand in order at equal widths."""
+
+    lanes: list[Lane]
+    span_ns: int | None
+
+
+def timeline(data: Data, entries: list[Entry]) -> Timeline | None:
+    lanes = _timed(data, entries)
+    bars = [bar for each in lanes.values() for bar in each]
+    is_timed = any(bar.end > bar.start for bar in bars)
+    if not is_timed:
+        lanes = _in_order(entries)
+        if len(bars := [bar for each in lanes.values() for bar in each]) < 2:
+            return None
+    first, last = min(bar.start for bar in bars), max(bar.end for bar in bars)
+    drawn = [
+        Lane(name, name.lower(), _scaled(each, first, last), _busy_ns(each) if is_timed else None)
+        for name, each in lanes.items()
+        if each
+    ]
+    return Timeline(drawn, round((last - first) * 1e9) if is_timed else None)
+
+
+def _timed(data: Data, entries: list[Entry]) -> dict[str, list[Bar]]:
+    lanes: dict[str, list[Bar]] = {"Model": [], "Sub-agents": [], "Tools": []}
+    calls = {(entry.step, entry.call_id): entry for entry in entries if entry.kind == "call"}
+    for entry in entries:
+        if not (turn := entry.turn):
+            continue
+        if span := _span(turn.start_time, turn.duration_ns):
+            title = joined(f"Step {entry.step}", glimpse(turn.model, 60), duration(turn.duration_ns))
+            lanes["Sub-agents" if entry.within else "Model"].append(Bar(*span, entry, title, bool(turn.error)))
+        for run in turn.tool_runs:
+            if span := _span(run.start_time, run.duration_ns):
+                call = calls.get((entry.step, run.tool_call_id))
+                took = ("at most " if run.inferred else "") + duration(run.duration_ns)
+                title = joined(f"Step {entry.step}", glimpse(run.name, 60), took)
+                lanes["Tools"].append(Bar(*span, call or entry, title, bool(call and call.is_error), run.inferred))
+    return lanes
+
+
+def _in_order(entries: list[Entry]) -> dict[str, list[Bar]]:
+    lanes: dict[str, list[Bar]] = {"Model": [], "Sub-agents": [], "Tools": []}
+    place = 0
+    for entry in entries:
+        if entry.turn:
+            bar = Bar(place, place + 0.9, entry, f"Step {entry.step}", bool(entry.turn.error))
+            lanes["Sub-agents" if entry.within else "Model"].append(bar)
+            place += 1
+        if entry.kind == "call" and not entry.is_context:
+            title = joined(f"Step {entry.step}", glimpse(entry.name, 60))
+            lanes["Tools"].append(Bar(place, place + 0.9, entry, title, entry.is_error))
+            place += 1
+    return lanes
+
+
+def _span(start_time: str | None, duration_ns: int | None) -> tuple[float, float] | None:
+    if start_time is None or duration_ns is None or not 0 <= duration_ns < _LONGEST_NS:
+        return None
+    try:
+        start = datetime.fromisoformat(start_time)
+        start_s = (start if start.tzinfo else start.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        return None
+    return start_s, start_s + duration_ns / 1e9
+
+
+def _busy_ns(bars: list[Bar]) -> int:
+    """Time in which several ran at once counts once."""
+    total_s, reached = 0.0, float("-inf")
+    for bar in sorted(bars, key=lambda bar: bar.start):
+        total_s += max(0.0, bar.end - max(bar.start, reached))
+        reached = max(reached, bar.end)
+    return round(total_s * 1e9)
+
+
+def _scaled(bars: list[Bar], first: float, last: float) -> list[Bar]:
+    scale = (100 - _NARROWEST) / (last - first)
+    groups: list[list[Bar]] = []
+    for bar in sorted(bars, key=lambda bar: bar.start):
+        if groups and (bar.start - groups[-1][0].start) * scale < _NARROWEST:
+            groups[-1].append(bar)
+        else:
+            groups.append([bar])
+    drawn = []
+    for group in groups:
+        start, end = (group[0].start - first) * scale, (max(bar.end for bar in group) - first) * scale
+        lead = next((bar for bar in group if bar.is_error), group[0])
+        drawn.append(replace(lead, start=start, end=max(end, start + _NARROWEST), merged=len(group) - 1))
+    return drawn
