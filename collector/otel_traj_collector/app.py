@@ -65,8 +65,9 @@ def create_app(backend: Backend) -> FastAPI:
     openapi.add_schemas(app)
     for kind in (HTTPException, *EXPECTED_ERRORS):
         app.add_exception_handler(kind, _answer_error)
-    app.add_middleware(Admitting, admission=backend.admission)
     app.add_middleware(Guard, backend=backend, routes=app.routes, answer_error=_answer_error)
+    # Around the guard, whose look-ups need the time limit. Only reading a body takes from the budget.
+    app.add_middleware(Admitting, admission=backend.admission)
     app.add_middleware(_OwnFaults)
     app.add_middleware(_OptionalSlash)
     return app
