@@ -66,7 +66,7 @@ class Reembedder:
                 stopped.wait(POLL_S if self._backlog or failing else 0.1)
 
     def _step(self) -> bool:
-        embedder = self._model.get(wait_s=0)
+        embedder = self._model.get_for_backlog()
         if embedder and (not self._backlog or self._backlog.model != embedder.name):
             self._backlog, self._renew_at = Backlog(self._database, embedder.name), 0.0
         if not (backlog := self._backlog):
@@ -74,6 +74,7 @@ class Reembedder:
         # Also during the model's outage, which is no reason to lose its vectors.
         if time.monotonic() >= self._renew_at:
             backlog.renew()
+            Embeddings(self._database).replace_earlier_indexes(backlog.model)
             self._renew_at = time.monotonic() + RENEW_S
         if not (embedder and self._work):
             return False

@@ -88,7 +88,7 @@ class _Scale:
     """Weighs the evidence for one query."""
 
     def __init__(self, words: WordMatches, candidates: list[Candidate]) -> None:
-        self._rarity = {term: words.rarity(keys) for term, keys in words.postings.items()}
+        self._rarity = {term: words.rarity(keys, term) for term, keys in words.postings.items()}
         self._codes = {term for term, keys in words.postings.items() if keys and is_code(term)}
         with_all = words.with_all | {c.key for c in candidates if len(c.terms) == len(self._rarity)}
         self._rarity_of_all = words.rarity(with_all)

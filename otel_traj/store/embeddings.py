@@ -3,11 +3,14 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from psycopg import Connection, sql
+from psycopg import Connection, errors, sql
 
+from otel_traj.errors import UnavailableError
 from otel_traj.store.database import Database
+from otel_traj.store.patience import patience
 from otel_traj.store.search_scope import Scope
 
 Vector = Sequence[float]
@@ -16,9 +19,23 @@ MAX_WIDTH = 16_000  # What a halfvec can hold.
 
 _COLUMNS = ("task", "summary")
 _MAX_INDEXED_WIDTH = 4000  # pgvector's limit for an index on halfvec.
-_MIN_EF_SEARCH, _MAX_EF_SEARCH = 100, 1000
+# The index proposes at least this many runs, and their two vectors then decide.
+_MIN_PROPOSED, _MAX_EF_SEARCH = 200, 1000
 
-_MATCHING = "otel_traj.embeddings e JOIN otel_traj.trajectories t ON t.key = e.trajectory_key"
+_NEAREST_EXACTLY = """
+SELECT t.key FROM (
+    SELECT e.trajectory_key, {distance} AS distance FROM otel_traj.embeddings e
+    WHERE e.model = %(embedding_model)s AND e.trajectory_key = ANY({keys})
+    ORDER BY distance FETCH FIRST %(limit)s ROWS WITH TIES
+) nearest JOIN otel_traj.trajectories t ON t.key = trajectory_key
+ORDER BY distance, t.outcome_score DESC NULLS LAST, t.created_at DESC LIMIT %(limit)s
+"""
+
+_NEAREST_BY_INDEX = """
+SELECT t.key, {distance}, t.outcome_score
+FROM otel_traj.embeddings e JOIN otel_traj.trajectories t ON t.key = e.trajectory_key
+WHERE e.model = %(embedding_model)s AND {where} ORDER BY {blend_distance} LIMIT %(proposed)s
+"""
 
 _QUEUE_FOR_OTHERS = """
 INSERT INTO otel_traj.reembedding_queue (model, trajectory_key)
@@ -62,20 +79,32 @@ class Embeddings:
             )
         if width > _MAX_INDEXED_WIDTH:
             return
-        with self.database.transaction() as connection:
+        with patience(math.inf), self.database.transaction() as connection:
+            connection.execute("SET LOCAL statement_timeout = 0")
             connection.execute("SELECT pg_advisory_xact_lock(hashtext('otel_traj.embeddings'))")
-            for column in _COLUMNS:
-                name = _index_name(model, column)
-                # IF NOT EXISTS would lock the table even when there is nothing to do.
-                if connection.execute("SELECT 1 WHERE to_regclass(%s) IS NULL", (f"otel_traj.{name}",)).fetchone():
-                    connection.execute(
-                        f"CREATE INDEX {name} ON otel_traj.embeddings USING hnsw "
-                        f"(({column}::{self._schema}.halfvec({width})) {self._schema}.halfvec_cosine_ops) "
-                        f"WHERE model = {sql.Literal(model).as_string(connection)}"
-                    )
+            # IF NOT EXISTS would lock the table even when there is nothing to do.
+            if not _exists(connection, name := _index_name(model, "blend")):
+                connection.execute(
+                    f"CREATE INDEX {name} ON otel_traj.embeddings USING hnsw "
+                    f"(({self._blend(width)}) {self._schema}.halfvec_cosine_ops) "
+                    f"WHERE model = {sql.Literal(model).as_string(connection)}"
+                )
 
-    def drop_indexes(self, connection: Connection, model: str) -> None:
-        names = ", ".join(f"otel_traj.{_index_name(model, column)}" for column in _COLUMNS)
+    def replace_earlier_indexes(self, model: str) -> None:
+        """The first release had an index for each column. No migration replaces them: it would hold up the start."""
+        with self.database.autocommit() as connection:
+            if not _exists(connection, _index_name(model, "summary")):
+                return
+            width = f"SELECT {self._schema}.vector_dims(summary) FROM otel_traj.embeddings WHERE model = %s LIMIT 1"
+            if row := connection.execute(width, (model,)).fetchone():
+                self.ensure_indexes(model, row[0])
+        with suppress(errors.LockNotAvailable, UnavailableError), self.database.transaction() as connection:
+            # Searches queue up behind a DROP INDEX that waits, so it gives up soon, and is tried again later.
+            connection.execute("SET LOCAL lock_timeout = '500ms'")
+            self.drop_indexes(connection, model, _COLUMNS)
+
+    def drop_indexes(self, connection: Connection, model: str, kinds: Sequence[str] = ("blend", *_COLUMNS)) -> None:
+        names = ", ".join(f"otel_traj.{_index_name(model, kind)}" for kind in kinds)
         connection.execute(f"DROP INDEX IF EXISTS {names}")
 
     def replace(self, connection: Connection, key: int, embedded: Embedded | None) -> None:
@@ -95,36 +124,42 @@ class Embeddings:
 
     def distance(self, probe: Probe) -> str:
         """SQL for the cosine distance from the probe to the nearer vector of `otel_traj.embeddings e`."""
-        return f"least({', '.join(self._distance(column, probe) for column in _COLUMNS)})"
+        return f"least({self._distance('e.task', probe)}, {self._distance('e.summary', probe)})"
 
     def nearest_exactly(self, connection: Connection, probe: Probe, scope: Scope, limit: int) -> set[int]:
-        order = f"{self.distance(probe)}, t.outcome_score DESC NULLS LAST, t.created_at DESC"
-        return self._nearest(connection, probe, scope, limit, order)
-
-    def nearest_by_index(self, connection: Connection, probe: Probe, scope: Scope, limit: int) -> set[int]:
-        """Approximate, and only good if the filters let a fair share of the store through. Needs a transaction."""
-        connection.execute(
-            "SELECT set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', %s, true),"
-            " set_config('enable_sort', 'off', true)",
-            (str(min(max(limit, _MIN_EF_SEARCH), _MAX_EF_SEARCH)),),
-        )
-        found = [self._nearest(connection, probe, scope, limit, self._distance(c, probe)) for c in _COLUMNS]
-        connection.execute("SET LOCAL enable_sort TO DEFAULT")
-        return set().union(*found)
-
-    def _nearest(self, connection: Connection, probe: Probe, scope: Scope, limit: int, order: str) -> set[int]:
-        where, parameters = scope.where()
+        keys, parameters = scope.keys()
         rows = connection.execute(
-            f"SELECT t.key FROM {_MATCHING} WHERE e.model = %(embedding_model)s AND {where} "
-            f"ORDER BY {order} LIMIT %(limit)s",
+            _NEAREST_EXACTLY.format(distance=self.distance(probe), keys=keys),
             parameters | probe.parameters() | {"limit": limit},
-            prepare=False,  # A generic plan could not use one model's partial index.
         )
         return {row[0] for row in rows}
 
-    def _distance(self, column: str, probe: Probe) -> str:
-        halfvec = f"{self._schema}.halfvec({len(probe.vector)})"
-        return f"e.{column}::{halfvec} OPERATOR({self._schema}.<=>) %(vector)s::{halfvec}"
+    def nearest_by_index(self, connection: Connection, probe: Probe, scope: Scope, limit: int) -> set[int]:
+        """Approximate, and only good if the filters let a fair share of the store through. Needs a transaction."""
+        proposed, (where, parameters) = max(_MIN_PROPOSED, 2 * limit), scope.where()
+        connection.execute(
+            "SELECT set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', %s, true),"
+            " set_config('enable_sort', 'off', true)",
+            (str(min(proposed, _MAX_EF_SEARCH)),),
+        )
+        blend_distance = self._distance(self._blend(len(probe.vector), "e."), probe)
+        rows = connection.execute(
+            _NEAREST_BY_INDEX.format(distance=self.distance(probe), where=where, blend_distance=blend_distance),
+            parameters | probe.parameters() | {"proposed": proposed},
+            prepare=False,  # A generic plan could not use one model's partial index.
+        ).fetchall()
+        connection.execute("SET LOCAL enable_sort TO DEFAULT")
+        rows.sort(key=lambda row: (row[1], 1 if row[2] is None else -row[2], -row[0]))
+        return {row[0] for row in rows[:limit]}
+
+    def _blend(self, width: int, row: str = "") -> str:
+        """Midway between task and summary. One index on this takes half the space and time of one on each."""
+        unit, plus = f"{self._schema}.l2_normalize", f"OPERATOR({self._schema}.+)"
+        task, summary = f"coalesce({row}task, {row}summary)", f"{row}summary"
+        return f"({unit}({task}) {plus} {unit}({summary}))::{self._schema}.halfvec({width})"
+
+    def _distance(self, vector: str, probe: Probe) -> str:
+        return f"{vector} OPERATOR({self._schema}.<=>) %(vector)s::{self._schema}.halfvec({len(probe.vector)})"
 
     @property
     def _schema(self) -> str:
@@ -135,8 +170,12 @@ def cosine(a: Vector, b: Vector) -> float:
     return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1.0)
 
 
-def _index_name(model: str, column: str) -> str:
-    return f"embeddings_{column}_{hashlib.sha256(model.encode()).hexdigest()[:16]}"
+def _exists(connection: Connection, name: str) -> bool:
+    return connection.execute("SELECT to_regclass(%s) IS NOT NULL", (f"otel_traj.{name}",)).fetchone() == (True,)
+
+
+def _index_name(model: str, kind: str) -> str:
+    return f"embeddings_{kind}_{hashlib.sha256(model.encode()).hexdigest()[:16]}"
 
 
 def _literal(vector: Vector) -> str:

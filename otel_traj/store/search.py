@@ -1,6 +1,7 @@
 """The runs that may answer a query, by meaning or by words, with the evidence for each."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from psycopg import Connection
@@ -11,27 +12,31 @@ from otel_traj.store.database import Database
 from otel_traj.store.embeddings import Embeddings, Probe
 from otel_traj.store.filters import Filters
 from otel_traj.store.search_scope import Scope
-from otel_traj.store.search_words import TASK_WORDS, UNPROCESSED, WordMatches, find_words
+from otel_traj.store.search_words import TASK_WORDS, UNPROCESSED, WordMatches, WordShares, find_words, quoted
 
 # HNSW misses most neighbours under a narrow filter. So runs are compared one by one if the filters
 # leave no more than this many, or no more than a twentieth of the store.
 EXACT_SCAN_LIMIT = 20_000
 _SPARE_CANDIDATES = 40
 
+_MAX_WIDE_FILTERS, _WIDE_FOR_S = 256, 60
+
 _POPULATION = """
-SELECT (SELECT count(*) FROM (SELECT FROM otel_traj.trajectories t WHERE {where} LIMIT bound + 1) matching), bound
+SELECT count, CASE WHEN count <= bound THEN {keys}::text END
 FROM (SELECT greatest(%(exact)s, reltuples / 20)::bigint AS bound
-      FROM pg_class WHERE oid = 'otel_traj.trajectories'::regclass) store
+      FROM pg_class WHERE oid = 'otel_traj.trajectories'::regclass) store,
+    LATERAL (SELECT count(*) FROM (SELECT FROM otel_traj.trajectories t WHERE {where} LIMIT bound + 1) found) counted
 """
 
 _EVIDENCE = f"""
 SELECT t.key, extract(epoch FROM t.created_at)::float8, t.outcome_score, 1 - {{distance}},
     CASE WHEN e.model IS NULL THEN left(t.task, 2000) END,
-    ARRAY(SELECT unnest(%(terms)s::text[]) INTERSECT SELECT unnest(
-        tsvector_to_array(w.words) || CASE WHEN {UNPROCESSED} THEN tsvector_to_array({TASK_WORDS}) END))
+    ARRAY(SELECT term FROM unnest(%(terms)s::text[], %(queries)s::tsquery[]) asked (term, query) WHERE held @@ query)
 FROM otel_traj.trajectories t
 LEFT JOIN otel_traj.search_words w ON w.trajectory_key = t.key
-LEFT JOIN otel_traj.embeddings e ON e.trajectory_key = t.key AND e.model = %(embedding_model)s
+LEFT JOIN otel_traj.embeddings e ON e.trajectory_key = t.key AND e.model = %(embedding_model)s,
+LATERAL (SELECT coalesce(w.words, '') || CASE WHEN {UNPROCESSED} THEN coalesce({TASK_WORDS}, '') ELSE '' END OFFSET 0)
+    words (held)
 WHERE t.key = ANY(%(keys)s::bigint[])
 """
 
@@ -50,6 +55,9 @@ class Candidate:
 @dataclass(frozen=True)
 class Search:
     database: Database
+    _shares: WordShares = field(default_factory=WordShares)
+    # Filters that were seen to leave too many runs for an exact scan: until when to believe it, and the count.
+    _wide: dict[Filters, tuple[float, int]] = field(default_factory=dict)
 
     def candidates(
         self, query: str, probe: Probe | None, scope: Scope, limit: int
@@ -57,17 +65,21 @@ class Search:
         wanted = limit + _SPARE_CANDIDATES
         embeddings = Embeddings(self.database)
         with self.database.transaction() as connection:
-            connection.execute("SET LOCAL jit = off")  # Compiling takes longer than any of these queries.
-            population, exact = _population(connection, scope)
+            # Compiling takes longer than any of these queries. And under a LIMIT the planner bets on meeting matches
+            # early in a table scan, and loses on every rare word.
+            connection.execute("SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true)")
+            population, scope = self._survey(connection, scope)
             keys: set[int] = set()
-            if probe and probe.is_indexed and not exact:
+            if probe and probe.is_indexed and scope.listed is None:
                 keys = embeddings.nearest_by_index(connection, probe, scope, wanted)
             if probe and len(keys) < wanted:
                 keys = embeddings.nearest_exactly(connection, probe, scope, wanted)
-            words = find_words(connection, query, scope, population)
+            words = find_words(connection, query, scope, population, self._shares if probe else None)
+            terms = list(words.postings)
             rows = connection.execute(
                 _EVIDENCE.format(distance=embeddings.distance(probe) if probe else "NULL::float8"),
-                {"keys": list(keys | words.best(wanted) | words.with_all), "terms": list(words.postings)}
+                {"keys": list(keys | words.best(wanted) | words.with_all)}
+                | {"terms": terms, "queries": list(map(quoted, terms))}
                 | (probe.parameters() if probe else {"embedding_model": None}),
                 prepare=False,
             ).fetchall()
@@ -75,6 +87,21 @@ class Search:
             Candidate(key, created_s, score, cosine, task, {*terms, *words.held_by(key)})
             for key, created_s, score, cosine, task, terms in rows
         ], words
+
+    def _survey(self, connection: Connection, scope: Scope) -> tuple[int, Scope]:
+        """How many runs are in scope, counting no further than needed. If they are few enough, they are listed."""
+        until, count = self._wide.get(scope.filters, (0.0, 0))
+        if time.monotonic() < until:
+            return count, scope
+        (where, _), (keys, parameters) = scope.filters.where(), scope.keys()
+        query = _POPULATION.format(where=where, keys=keys)
+        [(count, listed)] = connection.execute(query, parameters | {"exact": EXACT_SCAN_LIMIT})
+        if listed is not None:
+            return (0 if listed == "{}" else listed.count(",") + 1), replace(scope, listed=listed)
+        if len(self._wide) >= _MAX_WIDE_FILTERS:
+            self._wide.clear()
+        self._wide[scope.filters] = time.monotonic() + _WIDE_FOR_S, count
+        return count, scope
 
     def any_match(self, filters: Filters, *, without: str | None = None) -> bool:
         where, parameters = Scope(filters, without).where()
@@ -96,12 +123,3 @@ class Search:
         )
         with self.database.autocommit() as connection:
             return {row[-1]: read_record(row) for row in connection.execute(query, (keys,), prepare=False)}
-
-
-def _population(connection: Connection, scope: Scope) -> tuple[int, bool]:
-    """How many runs pass the filters, counting no further than needed, and whether to compare them all."""
-    where, parameters = scope.where()
-    [(count, bound)] = connection.execute(
-        _POPULATION.format(where=where), parameters | {"exact": EXACT_SCAN_LIMIT}, prepare=False
-    )
-    return count, count <= bound

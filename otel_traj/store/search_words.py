@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -13,28 +14,41 @@ _MAX_TERMS = 32
 # A word is followed into this many runs. One that is in more counts as common.
 _MAX_POSTINGS = 200
 _MAX_SCANNED = 200
+# Among so few runs, reading the words of each is quicker than following common words through the whole store.
+_MAX_READ_WHOLE = 2500
+_STATISTICS_KEPT_S = 60
 
 # These two spell out the index trajectories_unprocessed_words.
 UNPROCESSED = "t.processing_state <> 'done' AND t.status IS DISTINCT FROM 'running'"
 TASK_WORDS = "otel_traj.words(left(t.task, 500))"
 
-_POSTINGS = f"""
-SELECT query, ARRAY(
-    (SELECT t.key FROM otel_traj.search_words w JOIN otel_traj.trajectories t ON t.key = w.trajectory_key
-     WHERE w.words @@ query::tsquery AND {{where}} LIMIT {_MAX_POSTINGS})
-    UNION
-    (SELECT t.key FROM otel_traj.trajectories t
-     WHERE {TASK_WORDS} @@ query::tsquery AND {UNPROCESSED} AND {{where}} LIMIT {_MAX_POSTINGS}))
-FROM unnest(%(queries)s::text[]) AS query
+_IN_PROCESSED = f"""ARRAY(
+    SELECT t.key FROM otel_traj.search_words w JOIN otel_traj.trajectories t ON t.key = w.trajectory_key
+    WHERE w.words @@ query::tsquery AND {{where}} LIMIT {_MAX_POSTINGS})"""
+_IN_UNPROCESSED = f"""ARRAY(
+    SELECT t.key FROM otel_traj.trajectories t
+    WHERE {TASK_WORDS} @@ query::tsquery AND {UNPROCESSED} AND {{where}} LIMIT {_MAX_POSTINGS})"""
+
+# strip() unpacks a long row once, not once for each word.
+_READ_WHOLE = """
+SELECT {postings} FROM (
+    SELECT trajectory_key AS key, strip(words) AS words FROM otel_traj.search_words
+    WHERE trajectory_key = ANY({keys}) OFFSET 0) w
+"""
+
+_STATISTICS = """
+SELECT reltuples, most_common_elems::text::text[], most_common_elem_freqs FROM pg_stats, pg_class
+WHERE (schemaname, tablename, attname) = ('otel_traj', 'search_words', 'words') AND most_common_elems IS NOT NULL
+    AND pg_class.oid = 'otel_traj.search_words'::regclass
 """
 
 _SCAN = f"""
 SELECT key, code FROM (
-    SELECT t.key, t.data::text AS data
+    SELECT t.key, lower(t.data::text COLLATE "C") COLLATE "default" AS data
     FROM otel_traj.processing_queue q JOIN otel_traj.trajectories t ON t.key = q.trajectory_key
     WHERE q.due_at < 'infinity' AND {UNPROCESSED} AND {{where}} ORDER BY q.due_at DESC LIMIT {_MAX_SCANNED}
 ) recent, unnest(%(codes)s::text[]) AS code
-WHERE data ~* ('(?<![[:alnum:]])' || code || '(?![[:alnum:]])')
+WHERE CASE WHEN strpos(data, code) > 0 THEN data ~ ('(?<![[:alnum:]])' || code || '(?![[:alnum:]])') END
 """
 
 _CODE = re.compile(r"(?=.*\d)(?:[a-z0-9]{4,}|[a-z][a-z0-9]{2})")
@@ -47,12 +61,15 @@ class WordMatches:
     population: int
     postings: dict[str, set[int]] = field(default_factory=dict)
     with_all: set[int] = field(default_factory=set)
+    # Known to be in too many runs, and so not followed.
+    common: set[str] = field(default_factory=set)
 
-    def rarity(self, keys: set[int]) -> float:
+    def rarity(self, keys: set[int], term: str | None = None) -> float:
         """From 1 for what one run has, down towards 0 for what all have."""
         runs = max(self.population, 2)
-        share = max(len(keys), 1) / runs
-        if len(keys) >= _MAX_POSTINGS:
+        holders = _MAX_POSTINGS if term in self.common else max(len(keys), 1)
+        share = holders / runs
+        if holders >= _MAX_POSTINGS:
             share = max(share, 0.25)
         return math.log(1 + 1 / share) / math.log(1 + runs)
 
@@ -68,6 +85,22 @@ class WordMatches:
         return set(sorted(weights, key=lambda key: (key in self.with_all, weights[key], key))[-limit:])
 
 
+class WordShares:
+    """The share of runs that hold each frequent word, as the database's last ANALYZE saw it."""
+
+    def __init__(self) -> None:
+        self._read_at = -math.inf
+        self._known: tuple[float, dict[str, float]] = 0, {}
+
+    def common(self, connection: Connection, terms: list[str], among: int | None) -> set[str]:
+        """The terms that too many of so many runs should hold. None stands for the whole store."""
+        if time.monotonic() > self._read_at + _STATISTICS_KEPT_S:
+            runs, words, shares = connection.execute(_STATISTICS).fetchone() or (0, [], [])
+            self._known, self._read_at = (runs, dict(zip(words, shares, strict=False))), time.monotonic()
+        runs, known = self._known
+        return {term for term in terms if not is_code(term) and known.get(term, 0) * (among or runs) > _MAX_POSTINGS}
+
+
 def is_code(term: str) -> bool:
     """Whether this looks like an order number or an error code, which embeddings cannot tell from its neighbours."""
     return _CODE.fullmatch(term) is not None
@@ -77,23 +110,44 @@ def quoted(term: str) -> str:
     return "'" + term.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def find_words(connection: Connection, query: str, scope: Scope, population: int) -> WordMatches:
-    """Needs a transaction."""
+def find_words(
+    connection: Connection, query: str, scope: Scope, population: int, shares: WordShares | None
+) -> WordMatches:
+    """Needs a transaction in which enable_seqscan is off. Without `shares`, even common words are followed."""
     terms = [row[0] for row in connection.execute("SELECT unnest(tsvector_to_array(otel_traj.words(%s)))", (query,))]
     terms = sorted(terms, key=lambda term: (is_code(term), len(term)), reverse=True)[:_MAX_TERMS]
     if not terms:
         return WordMatches(population)
     where, parameters = scope.where()
+    is_listed = scope.listed is not None
+    read_whole = is_listed and population <= _MAX_READ_WHOLE
+    common = shares.common(connection, terms, population if is_listed else None) if shares and not read_whole else set()
     all_terms = " & ".join(map(quoted, terms))
-    # Under a LIMIT the planner bets on meeting matches early in a table scan, and loses on every rare word.
-    connection.execute("SET LOCAL enable_seqscan = off")
-    queries = list({*map(quoted, terms), all_terms})
-    rows = connection.execute(_POSTINGS.format(where=where), parameters | {"queries": queries}, prepare=False)
+    queries = list({*(quoted(term) for term in terms if term not in common), all_terms})
+    postings = (_IN_UNPROCESSED if read_whole else f"{_IN_PROCESSED} || {_IN_UNPROCESSED}").format(where=where)
+    rows = connection.execute(
+        f"SELECT query, {postings} FROM unnest(%(queries)s::text[]) AS query", parameters | {"queries": queries}
+    )
     found = {query: set(keys) for query, keys in rows}
-    matches = WordMatches(population, {term: found[quoted(term)] for term in terms}, found[all_terms])
+    if read_whole:
+        for each, keys in zip(queries, _read_whole(connection, queries, scope), strict=True):
+            found[each].update(keys or [])
+    matches = WordMatches(
+        population, {term: found.get(quoted(term), set()) for term in terms}, found[all_terms], common
+    )
     # A code is often in a tool's result, which no index covers before the run is processed.
     if codes := list(filter(is_code, terms))[:3]:
         for key, code in connection.execute(_SCAN.format(where=where), parameters | {"codes": codes}, prepare=False):
             matches.postings[code].add(key)
-    connection.execute("SET LOCAL enable_seqscan TO DEFAULT")
     return matches
+
+
+def _read_whole(connection: Connection, queries: list[str], scope: Scope) -> tuple[list[int] | None, ...]:
+    keys, parameters = scope.keys()
+    postings = ", ".join(
+        f"(array_agg(key) FILTER (WHERE words @@ %(query_{n})s::tsquery))[:{_MAX_POSTINGS}]"
+        for n in range(len(queries))
+    )
+    parameters |= {f"query_{n}": query for n, query in enumerate(queries)}
+    [row] = connection.execute(_READ_WHOLE.format(postings=postings, keys=keys), parameters)
+    return row

@@ -87,7 +87,7 @@ def test_search_goes_on_meanwhile_and_old_vectors_outlast_the_work(database, run
     wait_for(lambda: rows(database, "SELECT model FROM otel_traj.embedding_models") == [("new",)])
     assert vectors(database) == {"new": RUNS}
     indexes = rows(database, "SELECT indexdef FROM pg_indexes WHERE indexdef LIKE '%hnsw%'")
-    assert ["'new'" in index for (index,) in indexes] == [True, True]
+    assert ["'new'" in index for (index,) in indexes] == [True]
 
 
 def test_replicas_with_different_models_both_get_every_run(database, runs, started):

@@ -15,7 +15,7 @@ from otel_traj.store.search_scope import Scope
 from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, store, used
 from support.waiting import wait_for
 
-INDEX_SCANS = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname ~ '^embeddings_(task|summary)'"
+INDEX_SCANS = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname ~ '^embeddings_blend'"
 TASKS = [
     "My parcel arrived crushed and I want my money back",
     "What is the weather in Paris?",
@@ -90,7 +90,8 @@ def test_runs_are_found_before_they_are_processed(database, processed):
 @pytest.mark.parametrize("stage", ["queued", "exact", "index"])
 def test_every_filter_applies(database, make_processor, processed, embedder, stage, monkeypatch):
     labels = {"group": "g", "conversation_id": "c", "user_id": "u", "status": "failed"}
-    data = run_data("Cancel a flight", tools_used=["t"], models=["m"], **labels) | {"outcome": {"type": "failure"}}
+    data = run_data("Cancel a flight", used("t", {}, "No.", is_error=True), tools_used=["t"], models=["m"], **labels)
+    data |= {"outcome": {"type": "failure"}}
     wanted = records(database).create(ORG, "a", data).id
     records(database).update(ORG, wanted, outcome_score=0.9, tags=["x"])
     between = datetime.now(UTC)
@@ -101,7 +102,7 @@ def test_every_filter_applies(database, make_processor, processed, embedder, sta
     if stage == "index":
         monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
     to_wanted = {"agent_id": "a", "min_score": 0.5, "outcome": "failure", "tool": "t", "model": "m", "tag": "x"}
-    to_wanted |= {"until": between, **labels}
+    to_wanted |= {"until": between, "failed_tool": "t", **labels}
     to_other = {"max_score": 0.5, "since": between}
     assert {*to_wanted, *to_other, "organization_id"} == {field.name for field in fields(Filters)}
     for name, value in (to_wanted | to_other).items():
@@ -125,7 +126,7 @@ def test_a_large_store_uses_the_index_and_a_narrow_filter_stays_exact(database, 
     wait_for(index_was_used)
 
 
-@pytest.mark.parametrize(("width", "indexes"), [(384, 2), (1536, 2), (3072, 2), (4096, 0)])
+@pytest.mark.parametrize(("width", "indexes"), [(384, 1), (1536, 1), (3072, 1), (4096, 0)])
 def test_each_width_is_indexed_or_else_exact(database, processed, monkeypatch, width, indexes):
     for n in range(60):
         store(database, f"task {n}")
