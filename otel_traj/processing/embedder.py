@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from otel_traj.errors import Error, SetupError, UnavailableError
+from otel_traj.processing.background import Background
 from otel_traj.processing.local_model import REPOSITORY, LocalModel
 from otel_traj.processing.remote_model import KEY_VARIABLE, MODEL_VARIABLE, QUERY_TIMEOUT_S, URL_VARIABLE, RemoteModel
 from otel_traj.processing.text import shorten
@@ -65,6 +66,7 @@ class ModelLoader:
     def __init__(self, embedder: Embedder, on_ready: Callable[[], None]) -> None:
         self._embedder = embedder
         self._remote = embedder if isinstance(embedder, RemoteModel) else None
+        self._background: Background | None = None
         self._on_ready = on_ready
         self._lock = threading.Lock()
         self._stopped: threading.Event | None = None
@@ -97,6 +99,10 @@ class ModelLoader:
             return _Watched(self._remote, self) if self._ready else None
         self._not_loading.wait(wait_s)
         return self._embedder if self._ready else None
+
+    def get_for_backlog(self) -> Embedder | None:
+        """Like `get` without the wait, for work that nobody is waiting on."""
+        return (embedder := self.get(wait_s=0)) and (self._background or embedder)
 
     def embed_query(self, texts: Sequence[str]) -> list[Vector]:
         """For a caller who is waiting, once `get` has given the model."""
@@ -151,6 +157,8 @@ class ModelLoader:
         self._not_loading.clear()
         try:
             self._embedder.load()
+            if isinstance(self._embedder, LocalModel):
+                self._background = Background(self._embedder)
             if self.problem:
                 logger.info("The embedding model is ready. Stored runs are being embedded.")
             self.problem, self._ready = None, True

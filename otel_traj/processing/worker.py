@@ -4,17 +4,19 @@ import logging
 import math
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psycopg
 
 from otel_traj.assembly.recalled import without_recalled
 from otel_traj.errors import Error, UnavailableError
+from otel_traj.processing.background import Background, thread_count
 from otel_traj.processing.embedder import Embedder, ModelLoader, describe, loggable
 from otel_traj.processing.summary import summarise
 from otel_traj.store.database import Database
 from otel_traj.store.embeddings import Embedded, Embeddings
-from otel_traj.store.jobs import Job, Jobs, Result
+from otel_traj.store.jobs import Job, Jobs, Lease, Result
 
 logger = logging.getLogger(__name__)
 
@@ -77,22 +79,29 @@ class Worker:
             return True
 
     def _work_batch(self, stopped: threading.Event) -> bool:
-        embedder = self._model.get(wait_s=0)
+        embedder = self._model.get_for_backlog()
         if not embedder and self._model.loading and not self._model.problem:
             stopped.wait(0.05)  # Cheaper than summarising now and coming back for the embedding.
             return True
         leases = self._jobs.claim(parked=embedder is not None)
-        claimed = bool(leases)
+        if not isinstance(embedder, Background) or (lanes := min(thread_count(), len(leases))) < 2:
+            self._work_through(leases, embedder, stopped)
+            return bool(leases)
+        with ThreadPoolExecutor(lanes, "otel-traj-processing") as threads:
+            list(threads.map(lambda n: self._work_through(leases[n::lanes], embedder, stopped), range(lanes)))
+        return True
+
+    def _work_through(self, leases: list[Lease], embedder: Embedder | None, stopped: threading.Event) -> None:
+        left = list(leases)
         try:
-            while leases and not stopped.is_set():
-                if job := self._jobs.begin(leases[0]):
+            while left and not stopped.is_set():
+                if job := self._jobs.begin(left[0]):
                     self._work(job, embedder)
-                del leases[0]
+                del left[0]
         finally:
-            if leases:
+            if left:
                 with suppress(*OUTAGES):  # Then the leases run out.
-                    self._jobs.release(leases)
-        return claimed
+                    self._jobs.release(left)
 
     def _work(self, job: Job, embedder: Embedder | None) -> None:
         if job.running:
