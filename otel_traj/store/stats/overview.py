@@ -25,7 +25,8 @@ _LABELS = ("agent_id", "outcome", "models")
 _SPENDING = ("input_tokens", "output_tokens", "cost_usd")
 
 
-class Sum(NamedTuple):
+@dataclass(frozen=True)
+class Sum:
     """Over the `count` runs for which the value is known. The `value` is None if there are none."""
 
     value: float | None
