@@ -31,6 +31,7 @@ class Filters(TypedDict, total=False):
     status: Status | None
     outcome: OutcomeType | None
     tool: str | None
+    failed_tool: str | None
     model: str | None
     tag: str | None
     group: str | None

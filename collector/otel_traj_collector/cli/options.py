@@ -39,6 +39,7 @@ _FILTERS = (
     click.option("--status", type=click.Choice(get_args(Status)), help="Only runs with this status."),
     click.option("--outcome", type=click.Choice(get_args(OutcomeType)), help="Only runs that ended this way."),
     click.option("--tool", metavar="NAME", help="Only runs that called this tool."),
+    click.option("--failed-tool", metavar="NAME", help="Only runs in which a call of this tool failed."),
     click.option("--model", metavar="NAME", help="Only runs that used this model."),
     click.option("--tag", metavar="TAG", help="Only runs with this tag."),
     click.option("--group", metavar="NAME", help="Only this group's runs."),
