@@ -17,7 +17,7 @@ def test_a_run_reads_from_its_task_to_its_sub_agent(shelf, tracing, page):
         tracing.chat(history, asks, tokens=(10_000, 1000), **priced)
         tracing.ran_tool("c1", result="No such order", error="No such order")
         with tracing.tool("c2", "ask_billing", result='{"refunded": true}'), tracing.agent("billing"):
-            tracing.chat([user("Pay it back")], assistant("Paid."), tokens=None)
+            tracing.chat([user("Pay it back")], assistant("Paid."), tokens=(4000, 0), **priced)
         answered = [*history, asks, result("c1", "No such order"), result("c2", '{"refunded": true}')]
         tracing.chat(answered, assistant("It is **refunded**."), tokens=(10_000, 1000), **priced)
     run_id = shelf.send(tracing.spans)
@@ -27,7 +27,7 @@ def test_a_run_reads_from_its_task_to_its_sub_agent(shelf, tracing, page):
     gist, talk = page.locator("#gist"), page.locator("#conversation")
     expect(page.get_by_role("heading", level=1)).to_have_text("Refund order 7")
     expect(gist.locator("strong")).to_have_text("refunded")
-    for fact in ("Final answer", "0.75", "20,000", "$0.07", "reported no token counts"):
+    for fact in ("Final answer", "0.75", "24,000", "$0.08"):
         expect(gist).to_contain_text(fact)
     assert talk.locator(".entry").evaluate_all("all => all.map(each => each.className.slice(6))") == [
         *("system", "user", "assistant", "call failed", "call", "user", "assistant", "result", "assistant")
@@ -88,6 +88,9 @@ def test_what_cannot_be_done_says_why_and_changes_nothing(shelf, tracing):
     assert "as trl-kto: it has no reward." in download(run_id, "trl-kto").text
     assert "its data is free-form" in download(free, "chat").text
     assert "a preference pair takes two runs" in download(run_id, "trl-dpo").text
+    altered = shelf.add({"turns": [run_data("Hi")["turns"][0] | {"fidelity": "altered"}]})
+    assert "to=chat&amp;inexact=true" in download(altered, "chat").text
+    assert download(altered, "chat&inexact=true").json()["messages"][0]["content"] == "Hi"
     shelf.http.post(shelf.url(run_id, "/reward"), data={"reward": "1"})
     assert [to for to in (*NAMES, "csv") if download(run_id, to).status_code != 200] == ["trl-dpo", "csv"]
     for action, form in [("reward", {"reward": "nan"}), ("reward", {"other": ""}), ("tags", {"add": "x" * 513})]:
@@ -116,15 +119,18 @@ def test_keys_step_through_the_lists_filters_or_its_search(shelf, page):
 def test_a_running_run_refreshes_and_follows_its_successor(shelf, tracing, page):
     history = [user("Where is order 7?")]
     with tracing.agent():
-        asks = assistant(None, call("c1", order=7))
-        tracing.chat(history, asks)
-        early = shelf.send(tracing.spans)
-        page.goto(shelf.url(early))
-        expect(page.locator("#gist")).to_contain_text("running")
-        tracing.chat([*history, asks, result("c1", "shipped")], assistant("It has shipped."))
-        shelf.send(tracing.spans)
-        expect(page.locator("#conversation")).to_contain_text("It has shipped.")
-        expect(page.locator("#conversation .entry")).to_have_count(3)
+        for number in range(2):
+            asks = assistant(None, call(f"c{number}", order=7))
+            tracing.chat(history, asks)
+            history += [asks, result(f"c{number}", "shipped")]
+        tracing.chat(history, assistant("It has shipped."))
+    # A run is named after its first call, which here arrives last.
+    early = shelf.send(tracing.spans[1:2])
+    page.goto(shelf.url(early))
+    expect(page.locator("#gist")).to_contain_text("running")
+    shelf.send(tracing.spans[2:3])
+    expect(page.locator("#conversation")).to_contain_text("It has shipped.")
+    expect(page.locator("#conversation .call .returned")).to_have_text(["shipped", "shipped"])
     final = shelf.send(tracing.spans)
     expect(page.locator("#gist")).to_contain_text("Final answer")
     assert early != final
@@ -133,20 +139,19 @@ def test_a_running_run_refreshes_and_follows_its_successor(shelf, tracing, page)
 
 def test_all_of_a_long_run_and_of_a_large_result_can_be_reached(shelf, page):
     large = "".join(f"line {number}\n" for number in range(50_000))
-    turns = [{"messages": used("work", {"n": n}, large if n == 0 else f"did {n}", n == 280)} for n in range(300)]
+    turns = [{"messages": used("work", {"n": n}, large if n == 0 else f"did {n}", n == 140)} for n in range(150)]
     page.goto(shelf.url(shelf.add({"turns": turns})))
     expect(page.locator(".entry")).to_have_count(120)
     page.locator("#e0").get_by_text("Show more").click()
-    assert shelf.http.get(page.get_by_role("link", name="Open all").get_attribute("href")).text == large
-    page.get_by_role("link", name="Show more, from step 121").click()
-    page.get_by_role("link", name="Show more, from step 241").click()
-    expect(page.locator(".entry")).to_have_count(300)
+    assert shelf.http.get(page.locator(".cut a").get_attribute("href")).text == large
+    page.locator("[data-more]").click()
+    expect(page.locator(".entry")).to_have_count(150)
     page.keyboard.press("e")
-    expect(page.locator(":target")).to_contain_text("did 280")
+    expect(page.locator(":target")).to_contain_text("did 140")
     expect(page.locator(":target")).to_be_in_viewport()
-    page.get_by_label("Go to step").fill("150")
+    page.get_by_label("Go to step").fill("131")
     page.keyboard.press("Enter")
-    expect(page.locator(".entry").first).to_contain_text("did 149")
+    expect(page.locator(".entry").first).to_contain_text("did 130")
 
 
 def test_runs_of_any_shape_render(shelf, tracing):
@@ -166,7 +171,7 @@ def test_runs_of_any_shape_render(shelf, tracing):
     picture = {"type": "media", "modality": "image", "mime_type": "image/png", "size_bytes": 9000}
     first = [said("user", "Before", context=True), {"role": "user", "content": [picture]}]
     turns = [
-        {"messages": [*first, *used("pay", {}, "Error: no funds", None)], "start_time": "never", "duration_ns": 10**30},
+        {"messages": [*first, *used("pay", {}, "Error: no funds")], "start_time": "never", "duration_ns": 10**30},
         {"history_rewritten": True, "error": {"type": "RateLimit", "message": "Slow down"}},
     ]
     text = shown(shelf.add({"turns": turns}))

@@ -167,7 +167,8 @@ class _Reader:
 
         if turn.history_rewritten:
             add(Entry("rewrite", [], _rewrite_note(turn)))
-        took = {run.tool_call_id: run.duration_ns for run in turn.tool_runs if run.tool_call_id and not run.inferred}
+        timed = [run for run in turn.tool_runs if run.tool_call_id and not run.inferred]
+        took = {run.tool_call_id: run.duration_ns for run in timed}
         for position, message in enumerate(turn.messages):
             if (index, position) not in self._paired and (message.content or not message.tool_calls):
                 for entry in _message_entries(message):
@@ -231,12 +232,12 @@ def _call_entry(
 
 
 def _is_error(message: Message) -> bool:
-    """Many producers have no flag for it, and then the result's first word is all that tells."""
+    """Many formats have no flag for it, and then the result's first word is all that tells."""
     return _seems_error(message) or bool(message.is_error)
 
 
 def _seems_error(message: Message | None) -> bool:
-    return bool(message and message.role == "tool" and message.is_error is None and _ERROR_WORDS.match(message.text))
+    return bool(message and message.role == "tool" and not message.is_error and _ERROR_WORDS.match(message.text))
 
 
 def _pieces(message: Message) -> list[Piece]:

@@ -24,7 +24,7 @@ _GAPS = {
     "no_content": "The messages of a model call were not recorded. Content capture is probably off.",
     "no_input": "The prompt of a model call was not recorded.",
     "no_output": "The reply of a model call was not recorded.",
-    "no_usage": "A model call reported no token counts, so tokens and cost may be too low.",
+    "no_usage": "A model call reported no token counts, so the totals leave it out and the cost is unknown.",
     "no_tool_result": "The result of a tool call was not recorded.",
     "no_earlier_history": "The provider holds part of a prompt, such as earlier history, which was not recorded.",
     "no_subagent": "The file of a sub-agent was not found on import.",

@@ -1,5 +1,6 @@
 """How much of a recorded text a page shows, and whether as prose, as plain text or as fields."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -39,7 +40,12 @@ class Piece:
 
     @cached_property
     def shown(self) -> str:
-        return self.text[:_BEGINNING_CHARS] if self.is_cut else self.text
+        """JSON that is too large for fields is indented, to be read as text."""
+        text = self.text
+        if self.kind in ("output", "arguments") and text[:1] in ("{", "[") and not jsontext.is_too_deep(text, 16):
+            with suppress(ValueError):
+                text = msgspec.json.format(text)
+        return text[:_BEGINNING_CHARS] if self.is_cut else text
 
     @cached_property
     def fields(self) -> dict[str, Any] | list[Any] | None:
@@ -56,11 +62,7 @@ class Piece:
 
 
 def of_value(value: Any, label: str = "") -> Piece:
-    """Any JSON value. What is too large for fields is indented, to be read as text."""
-    piece = Piece("output", jsontext.as_text(value), label)
-    if piece.fields is None and isinstance(value, dict | list) and not jsontext.is_too_deep(piece.text, 32):
-        return Piece("output", msgspec.json.format(piece.text), label)
-    return piece
+    return Piece("output", jsontext.as_text(value), label)
 
 
 def columns(items: list[Any]) -> list[str]:
