@@ -108,10 +108,15 @@ class Listing:
 
     def _rows(self, condition: str, parameters: dict[str, Any]) -> list[Row]:
         found = self._fetch(f"SELECT {_ROW} FROM otel_traj.trajectories t WHERE {condition}", parameters)
-        return [Row(*(*row[:-1], format_time(row[-1]))) for row in found]
+        return [_read_row(*row) for row in found]
 
     def _fetch(self, query: str, parameters: dict[str, Any]) -> list[Any]:
         with self.database.transaction() as connection:
             connection.execute("SET LOCAL jit = off")  # Compiling takes longer than any of these queries.
             # Not prepared: the best plan depends on how narrow the filters are.
             return connection.execute(query, parameters, prepare=False).fetchall()
+
+
+def _read_row(*columns: Any) -> Row:
+    values: list[Any] = [*columns[:-1], format_time(columns[-1])]
+    return Row(*values)

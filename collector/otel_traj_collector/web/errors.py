@@ -34,6 +34,8 @@ def refuse(request: Request, refusal: Refusal) -> Response:
     if is_get and refusal.field in (*LABELS, "after", "after_time"):
         dropped = (refusal.field, "after", "after_time")
         mended = f"{path}?{urlencode([pair for pair in request.query_params.multi_items() if pair[0] not in dropped])}"
+        if refusal.field in ("min_score", "max_score"):
+            detail = f"{refusal.field} must be a number from 0 to 1."
     elif detail.endswith("/openapi.json lists the routes."):
         detail = "There is no page at this address. Check it, or start from the list of runs."
     response = page(
