@@ -74,8 +74,8 @@ bench-capture_cpu: | $(BIN)/uv
 		openai opentelemetry-instrumentation-genai-openai==1.3b0
 	@.venv-bench/bin/python benchmarks/capture_cpu.py $(BENCH_ARGS)
 
-# Left to itself, the resolver gives Phoenix an instrumentation package that is too old to import.
-.venv-bench-phoenix/.installed: PEER := arize-phoenix==20.26.1 'opentelemetry-instrumentation>=0.60b0'
+# The OpenTelemetry versions of Phoenix's own container. It does not start with those that the resolver would choose.
+.venv-bench-phoenix/.installed: PEER := arize-phoenix==20.26.1 opentelemetry-instrumentation==0.66b0 opentelemetry-sdk==1.45.0
 .venv-bench-mlflow/.installed: PEER := mlflow==3.18.2
 .venv-bench-%/.installed: | $(BIN)/uv
 	@echo "Installing $* into $(@D)"
