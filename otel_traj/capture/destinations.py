@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 from urllib.parse import SplitResult, urlsplit
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -14,9 +14,6 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_traj.errors import InvalidInputError, SetupError, UnavailableError, why_unreached
 from otel_traj.otlp.writing import write_protobuf_traces
-
-if TYPE_CHECKING:
-    import httpx
 
 DEFAULT_URL = "http://127.0.0.1:6318"
 THREAD_NAME = "otel-traj-export"
@@ -27,8 +24,8 @@ _RETRYABLE = frozenset({408, 429, 502, 503, 504})
 _TIMEOUT = {"connect": 3, "read": 30, "write": 30, "pool": 30}
 _FORK_WAIT_S = 2
 
-# httpx is imported by the export thread, when there is something to send. A fork waits for that: its child would
-# be left with half a module.
+# The export thread's first transport imports httpcore. A fork waits for that: its child would be left with half a
+# module.
 _importing = threading.Lock()
 
 
@@ -90,6 +87,9 @@ class _Service:
     """Not the SDK's exporter, which would add OTEL_EXPORTER_OTLP_HEADERS: the keys of some other backend."""
 
     def __init__(self, url: str) -> None:
+        # Not left to the export thread: openai takes httpx from sys.modules, and would fail on half a module.
+        import httpx
+
         parsed = _http_url(url)
         self._url = parsed._replace(path=parsed.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH)
         self.name = _printable(self._url.geturl()).removesuffix(_TRACES_PATH)
@@ -104,12 +104,12 @@ class _Service:
         self._transport: httpx.HTTPTransport | None = None
 
     def send(self, spans: Sequence[ReadableSpan]) -> None:
+        import httpx
+
         body = write_protobuf_traces(spans)
         if not self._is_local:
             body = gzip.compress(body, compresslevel=1)
         with _importing:
-            import httpx
-
             # A bare transport: a client would write each request to the application's log.
             self._transport = self._transport or httpx.HTTPTransport(proxy=self._proxy())
         request = httpx.Request(
