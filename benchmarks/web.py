@@ -4,9 +4,11 @@
     python benchmarks/web.py list      # the list, over the 100,000 runs of benchmarks/stats.py
 
 Each figure is the median of five loads, after one that warms the caches. "Open" is from the request until the frame
-after the load event. The CPU times leave out PostgreSQL; a busy machine changes them less. Needs Chromium on PATH.
+after the load event. CPU times, which a busy machine changes less, leave out PostgreSQL, and the service's includes
+this script's own. Needs Chromium on PATH.
 """
 
+import gc
 import json
 import shutil
 import statistics
@@ -104,6 +106,7 @@ def main() -> None:
             running(Settings(port=0, data_dir=Path(folder), processing=False)) as service,
             playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet) as browser,
         ):
+            gc.freeze()  # As `serve` does after its imports.
             page = browser.new_page()
             for name, path in (list_pages if sys.argv[1:] == ["list"] else run_pages)(service).items():
                 measure(page, name, service.url + path)
