@@ -138,6 +138,8 @@ def serve_as_child() -> None:
 
 def _collect_garbage_again() -> None:
     gc.freeze()
+    # A request's objects are freed with it. By default they would be searched for cycles dozens of times before that.
+    gc.set_threshold(50_000)
     gc.enable()
 
 
@@ -153,6 +155,7 @@ def _check(service: "Service") -> None:
 def _announce(settings: Settings, url: str, *, is_exposed: bool) -> None:
     click.echo(f"otel-traj is listening on {url}")
     click.echo(f"Data is in {whereabouts(settings)}")
+    click.echo(f"Read runs in a browser at {url}/")
     if settings.grpc_port:
         click.echo(f"OTLP/gRPC is on port {settings.grpc_port}")
     if settings.workers > 1:
