@@ -61,13 +61,15 @@ def search(
     if limit < 1:
         raise InvalidInputError("limit must be at least 1.")
     embedder, probe, problem = model.get(), None, model.problem or (_LOADING if model.loading else _DOWNLOADING)
+    scope = Scope(filters, without)
+    lookup = store.look_up(query, scope, by_meaning=embedder is not None)
     if embedder:
         try:
             probe = Probe(embedder.name, model.embed_query([query])[0])
         except Error as error:
             problem = str(error)
 
-    candidates, words = store.candidates(query, probe, Scope(filters, without), limit)
+    candidates, words = store.candidates(query, probe, scope, limit, lookup)
     scale = _Scale(words, candidates)
     if probe:
         for candidate in candidates:
@@ -89,13 +91,14 @@ class _Scale:
 
     def __init__(self, words: WordMatches, candidates: list[Candidate]) -> None:
         self._rarity = {term: words.rarity(keys, term) for term, keys in words.postings.items()}
+        self._whole = self._weight(set(self._rarity))
         self._codes = {term for term, keys in words.postings.items() if keys and is_code(term)}
         with_all = words.with_all | {c.key for c in candidates if len(c.terms) == len(self._rarity)}
         self._rarity_of_all = words.rarity(with_all)
 
     def coverage(self, candidate: Candidate) -> float:
         """The share of the query's words that the run holds, rare words counting for more."""
-        return self._weight(candidate.terms) / self._weight(set(self._rarity)) if candidate.terms else 0.0
+        return self._weight(candidate.terms) / self._whole if candidate.terms else 0.0
 
     def similarity(self, candidate: Candidate) -> float:
         """The cosine, moved towards 1 by as much as the shared words single this run out."""
@@ -111,7 +114,7 @@ class _Scale:
         return near + (1 - near) * lift
 
     def _weight(self, terms: set[str]) -> float:
-        return math.fsum(self._rarity[term] for term in terms)
+        return math.fsum(map(self._rarity.__getitem__, terms))
 
 
 def _embed_best_waiting(model: ModelLoader, probe: Probe, candidates: list[Candidate], scale: _Scale) -> None:

@@ -179,4 +179,4 @@ def _index_name(model: str, kind: str) -> str:
 
 
 def _literal(vector: Vector) -> str:
-    return f"[{','.join([f'{value:.5g}' for value in vector])}]"
+    return f"[{','.join(['%.5g'] * len(vector)) % tuple(vector)}]"

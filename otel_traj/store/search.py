@@ -1,7 +1,12 @@
 """The runs that may answer a query, by meaning or by words, with the evidence for each."""
 
+import contextvars
 import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 from psycopg import Connection
@@ -12,7 +17,7 @@ from otel_traj.store.database import Database
 from otel_traj.store.embeddings import Embeddings, Probe
 from otel_traj.store.filters import Filters
 from otel_traj.store.search_scope import Scope
-from otel_traj.store.search_words import TASK_WORDS, UNPROCESSED, WordMatches, WordShares, find_words, quoted
+from otel_traj.store.search_words import TASK_WORDS, UNPROCESSED, WordMatches, WordShares, find_words, holding, quoted
 
 # HNSW misses most neighbours under a narrow filter. So runs are compared one by one if the filters
 # leave no more than this many, or no more than a twentieth of the store.
@@ -30,8 +35,7 @@ FROM (SELECT greatest(%(exact)s, reltuples / 20)::bigint AS bound
 
 _EVIDENCE = f"""
 SELECT t.key, extract(epoch FROM t.created_at)::float8, t.outcome_score, 1 - {{distance}},
-    CASE WHEN e.model IS NULL THEN left(t.task, 2000) END,
-    ARRAY(SELECT term FROM unnest(%(terms)s::text[], %(queries)s::tsquery[]) asked (term, query) WHERE held @@ query)
+    CASE WHEN e.model IS NULL THEN left(t.task, 2000) END, ARRAY[{{holds}}]::boolean[]
 FROM otel_traj.trajectories t
 LEFT JOIN otel_traj.search_words w ON w.trajectory_key = t.key
 LEFT JOIN otel_traj.embeddings e ON e.trajectory_key = t.key AND e.model = %(embedding_model)s,
@@ -53,49 +57,81 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Lookup:
+    """The part of a search that needs no vector, and so goes on while the query is embedded and compared."""
+
+    by_meaning: bool
+    # How many runs are in scope, and the scope, with its runs listed if they are few enough to compare them all.
+    survey: Future[tuple[int, Scope]]
+    words: Future[WordMatches]
+
+
+@dataclass(frozen=True)
 class Search:
     database: Database
     _shares: WordShares = field(default_factory=WordShares)
     # Filters that were seen to leave too many runs for an exact scan: until when to believe it, and the count.
     _wide: dict[Filters, tuple[float, int]] = field(default_factory=dict)
 
+    def look_up(self, query: str, scope: Scope, *, by_meaning: bool) -> Lookup:
+        def words() -> WordMatches:
+            population, surveyed = survey.result()
+            with self._transaction() as connection:
+                return find_words(connection, query, surveyed, population, self._shares if by_meaning else None)
+
+        # The context says how long the caller will wait for the database.
+        thread, context = ThreadPoolExecutor(1, "otel-traj-search"), contextvars.copy_context()
+        survey = thread.submit(context.run, self._survey, scope)
+        lookup = Lookup(by_meaning, survey, thread.submit(context.run, words))
+        thread.shutdown(wait=False)
+        return lookup
+
     def candidates(
-        self, query: str, probe: Probe | None, scope: Scope, limit: int
+        self, query: str, probe: Probe | None, scope: Scope, limit: int, lookup: Lookup | None = None
     ) -> tuple[list[Candidate], WordMatches]:
-        wanted = limit + _SPARE_CANDIDATES
-        embeddings = Embeddings(self.database)
+        if not lookup or (lookup.by_meaning and not probe):
+            lookup = self.look_up(query, scope, by_meaning=probe is not None)
+        wanted, embeddings = limit + _SPARE_CANDIDATES, Embeddings(self.database)
+        # No connection is held while waiting for the lookup, which may itself be waiting for one.
+        _, scope = lookup.survey.result()
+        keys: set[int] = set()
+        if probe:
+            with self._transaction() as connection:
+                if probe.is_indexed and scope.listed is None:
+                    keys = embeddings.nearest_by_index(connection, probe, scope, wanted)
+                if len(keys) < wanted:
+                    keys = embeddings.nearest_exactly(connection, probe, scope, wanted)
+        words = lookup.words.result()
+        holds, parameters = holding("held", list(map(quoted, words.postings)))
+        distance = embeddings.distance(probe) if probe else "NULL::float8"
+        parameters |= probe.parameters() if probe else {"embedding_model": None}
+        parameters["keys"] = _array(keys | words.best(wanted) | words.with_all)
+        with self.database.autocommit() as connection:
+            rows = connection.execute(
+                _EVIDENCE.format(distance=distance, holds=", ".join(holds)), parameters
+            ).fetchall()
+        return [
+            Candidate(key, created_s, score, cosine, task, {*compress(words.postings, held), *words.held_by(key)})
+            for key, created_s, score, cosine, task, held in rows
+        ], words
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
         with self.database.transaction() as connection:
             # Compiling takes longer than any of these queries. And under a LIMIT the planner bets on meeting matches
             # early in a table scan, and loses on every rare word.
-            connection.execute("SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true)")
-            population, scope = self._survey(connection, scope)
-            keys: set[int] = set()
-            if probe and probe.is_indexed and scope.listed is None:
-                keys = embeddings.nearest_by_index(connection, probe, scope, wanted)
-            if probe and len(keys) < wanted:
-                keys = embeddings.nearest_exactly(connection, probe, scope, wanted)
-            words = find_words(connection, query, scope, population, self._shares if probe else None)
-            terms = list(words.postings)
-            rows = connection.execute(
-                _EVIDENCE.format(distance=embeddings.distance(probe) if probe else "NULL::float8"),
-                {"keys": list(keys | words.best(wanted) | words.with_all)}
-                | {"terms": terms, "queries": list(map(quoted, terms))}
-                | (probe.parameters() if probe else {"embedding_model": None}),
-                prepare=False,
-            ).fetchall()
-        return [
-            Candidate(key, created_s, score, cosine, task, {*terms, *words.held_by(key)})
-            for key, created_s, score, cosine, task, terms in rows
-        ], words
+            connection.execute("SET LOCAL jit = off; SET LOCAL enable_seqscan = off")
+            yield connection
 
-    def _survey(self, connection: Connection, scope: Scope) -> tuple[int, Scope]:
-        """How many runs are in scope, counting no further than needed. If they are few enough, they are listed."""
+    def _survey(self, scope: Scope) -> tuple[int, Scope]:
+        """Counts no further than needed."""
         until, count = self._wide.get(scope.filters, (0.0, 0))
         if time.monotonic() < until:
             return count, scope
         (where, _), (keys, parameters) = scope.filters.where(), scope.keys()
         query = _POPULATION.format(where=where, keys=keys)
-        [(count, listed)] = connection.execute(query, parameters | {"exact": EXACT_SCAN_LIMIT})
+        with self._transaction() as connection:
+            [(count, listed)] = connection.execute(query, parameters | {"exact": EXACT_SCAN_LIMIT})
         if listed is not None:
             return (0 if listed == "{}" else listed.count(",") + 1), replace(scope, listed=listed)
         if len(self._wide) >= _MAX_WIDE_FILTERS:
@@ -123,3 +159,8 @@ class Search:
         )
         with self.database.autocommit() as connection:
             return {row[-1]: read_record(row) for row in connection.execute(query, (keys,), prepare=False)}
+
+
+def _array(keys: set[int]) -> str:
+    """Several times quicker than psycopg's way with a list."""
+    return f"{{{','.join(map(str, keys))}}}"

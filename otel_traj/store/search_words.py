@@ -5,6 +5,7 @@ import re
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from psycopg import Connection
 
@@ -110,6 +111,12 @@ def quoted(term: str) -> str:
     return "'" + term.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
+def holding(words: str, queries: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """For each query, SQL for whether the tsvector `words` satisfies it. Then the named parameters."""
+    parameters = {f"query_{n}": query for n, query in enumerate(queries)}
+    return [f"{words} @@ %({name})s::tsquery" for name in parameters], parameters
+
+
 def find_words(
     connection: Connection, query: str, scope: Scope, population: int, shares: WordShares | None
 ) -> WordMatches:
@@ -143,11 +150,7 @@ def find_words(
 
 
 def _read_whole(connection: Connection, queries: list[str], scope: Scope) -> tuple[list[int] | None, ...]:
-    keys, parameters = scope.keys()
-    postings = ", ".join(
-        f"(array_agg(key) FILTER (WHERE words @@ %(query_{n})s::tsquery))[:{_MAX_POSTINGS}]"
-        for n in range(len(queries))
-    )
-    parameters |= {f"query_{n}": query for n, query in enumerate(queries)}
-    [row] = connection.execute(_READ_WHOLE.format(postings=postings, keys=keys), parameters)
+    (keys, of_keys), (holds, parameters) = scope.keys(), holding("words", queries)
+    postings = ", ".join(f"(array_agg(key) FILTER (WHERE {held}))[:{_MAX_POSTINGS}]" for held in holds)
+    [row] = connection.execute(_READ_WHOLE.format(postings=postings, keys=keys), parameters | of_keys, binary=True)
     return row
