@@ -71,8 +71,9 @@ def _store(facts: Facts) -> Iterator[Finding]:
         message = f"Traces set aside after a fault: {count:,}, such as {', '.join(counts['set_aside_examples'])}."
         yield Finding("assembly", "problem", message, "Report this. They are kept, and tried again at each start.")
     if count := counts["incomplete"]:
-        fix = "Flush the exporter before the agent exits. For long silent runs, raise --idle-timeout."
-        yield Finding("assembly", "warning", f"Runs whose root span never came: {count:,}.", fix)
+        message = f"Incomplete runs, whose root span never came or whose tool calls went unanswered: {count:,}."
+        fix = "See `otel-traj list --status incomplete`. Flush before the agent exits, or raise --idle-timeout."
+        yield Finding("assembly", "warning", message, fix)
     waiting = f"Trajectories that await processing: {counts['awaiting_processing']:,}."
     if counts["awaiting_processing"] > (_PROCESSING_BACKLOG if facts["processing"] else 0):
         fix = "Wait, or add a worker." if facts["processing"] else "Run `otel-traj worker`, or drop --no-processing."
