@@ -8,7 +8,6 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from otel_traj_collector.access.guard import Guard
-from otel_traj_collector.admission import Admitting
 from otel_traj_collector.api import (
     diagnostics,
     exports,
@@ -24,6 +23,7 @@ from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import EXPECTED_ERRORS, own_fault, refusal_of, refuse
 from otel_traj_collector.mcp import http as mcp_http
 from otel_traj_collector.receiver import http as otlp_http
+from otel_traj_collector.serving.admission import Admitting
 from otel_traj_collector.web import assets, compare, export, overview, run, runs, sign_in
 from otel_traj_collector.web import errors as error_pages
 

@@ -1,16 +1,16 @@
-"""Pruning on a schedule. Importing this module needs nothing from the [server] extra."""
+"""Pruning on a schedule."""
 
 import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from otel_traj.errors import UnavailableError
-
-if TYPE_CHECKING:
-    from otel_traj.store.database import Database
+from otel_traj.store.database import Database
+from otel_traj.store.filters import Filters
+from otel_traj.store.pruning import Rules, organizations, prune
+from otel_traj_collector.settings import RetentionSettings
 
 logger = logging.getLogger(__name__)
 
@@ -21,18 +21,8 @@ _PAUSE_S = 0.02
 _STOP_S = 2
 
 
-@dataclass(frozen=True)
-class RetentionSettings:
-    """Each rule maps organisations to values. The key None stands for all others, and the value None for no rule."""
-
-    older_than_s: Mapping[str | None, float | None] = field(default_factory=dict)
-    keep: Mapping[str | None, int | None] = field(default_factory=dict)
-    below_score: Mapping[str | None, float | None] = field(default_factory=dict)
-    interval_s: float = 600
-
-
 @contextmanager
-def pruning(database: "Database", settings: RetentionSettings) -> Iterator[None]:
+def pruning(database: Database, settings: RetentionSettings) -> Iterator[None]:
     if not (settings.older_than_s or settings.keep or settings.below_score):
         yield
         return
@@ -47,8 +37,7 @@ def pruning(database: "Database", settings: RetentionSettings) -> Iterator[None]
         thread.join(_STOP_S)
 
 
-def _work(database: "Database", settings: RetentionSettings, stopping: threading.Event) -> None:
-    from otel_traj.store.pruning import organizations
+def _work(database: Database, settings: RetentionSettings, stopping: threading.Event) -> None:
 
     while not stopping.is_set():
         with _reporting_failure():
@@ -60,9 +49,7 @@ def _work(database: "Database", settings: RetentionSettings, stopping: threading
         stopping.wait(settings.interval_s)
 
 
-def _prune(database: "Database", organization_id: str, settings: RetentionSettings, stopping: threading.Event) -> None:
-    from otel_traj.store.filters import Filters
-    from otel_traj.store.pruning import Rules, prune
+def _prune(database: Database, organization_id: str, settings: RetentionSettings, stopping: threading.Event) -> None:
 
     def own(rule: Mapping[str | None, _Value | None]) -> _Value | None:
         return rule.get(organization_id, rule.get(None))

@@ -19,17 +19,17 @@ from otel_traj.store.assembler import Assembler
 from otel_traj.store.database import open_database
 from otel_traj.store.records import Records
 from otel_traj_collector.access.gate import Gate
-from otel_traj_collector.admission import Admission
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.app import create_app
-from otel_traj_collector.arrivals import Arrivals
-from otel_traj_collector.heap import give_back_large_blocks
-from otel_traj_collector.lingering import Lingering
-from otel_traj_collector.listening import GRPC_OPTION, HttpServer, listen, url_of
+from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.monitoring.http_requests import Metered
 from otel_traj_collector.monitoring.monitor import Monitor
 from otel_traj_collector.monitoring.reports import report_of
 from otel_traj_collector.retention import pruning
+from otel_traj_collector.serving.admission import Admission
+from otel_traj_collector.serving.heap import give_back_large_blocks
+from otel_traj_collector.serving.lingering import Lingering
+from otel_traj_collector.serving.listening import GRPC_OPTION, HttpServer, listen, url_of
 from otel_traj_collector.settings import Settings
 from otel_traj_collector.workers.link import Link
 from otel_traj_collector.workers.spreading import Spreading

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,6 @@ from otel_traj.redaction import Redactor
 from otel_traj.scores import RewardRange
 from otel_traj.store.limits import Limits
 from otel_traj_collector.access.settings import AccessSettings
-from otel_traj_collector.retention import RetentionSettings
 
 if TYPE_CHECKING:
     from otel_traj.processing.judging.settings import JudgeSettings
@@ -23,6 +23,16 @@ _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|)")
 _UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _LONGEST_DAYS = 3650
 _MOST_WORKERS = 64
+
+
+@dataclass(frozen=True)
+class RetentionSettings:
+    """Each rule maps organisations to values. The key None stands for all others, and the value None for no rule."""
+
+    older_than_s: Mapping[str | None, float | None] = field(default_factory=dict)
+    keep: Mapping[str | None, int | None] = field(default_factory=dict)
+    below_score: Mapping[str | None, float | None] = field(default_factory=dict)
+    interval_s: float = 600
 
 
 @dataclass(frozen=True)

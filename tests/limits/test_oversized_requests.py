@@ -15,7 +15,7 @@ from otel_traj.errors import UnavailableError
 from otel_traj.otlp.bounds import MAX_RECORDS, weigh
 from otel_traj.store.keys import PREFIX
 from otel_traj.store.limits import Limits
-from otel_traj_collector.admission import Admission
+from otel_traj_collector.serving.admission import Admission
 from support.otlp_json import as_otlp_json
 from support.oversized import MIB, bomb, empty_arrays, empty_spans, field
 from support.spans import assistant, call, otlp, result, user

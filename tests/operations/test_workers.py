@@ -7,7 +7,7 @@ import httpx
 from otel_traj.otlp import read_protobuf
 from otel_traj.pipeline import observe
 from otel_traj.redaction import Redactor
-from otel_traj_collector.arrivals import WITHOUT_CONTENT, Arrivals
+from otel_traj_collector.monitoring.arrivals import WITHOUT_CONTENT, Arrivals
 from support.cli import error_line
 from support.needs import ROOT
 from support.operating import SPANS_A_RUN, children_of, is_closed, one_run, scrape, send, serving

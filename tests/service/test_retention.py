@@ -12,7 +12,8 @@ from otel_traj.errors import SetupError
 from otel_traj.store import erasure
 from otel_traj_collector.api import pruning as routes
 from otel_traj_collector.cli.service_options import retention
-from otel_traj_collector.retention import RetentionSettings, pruning
+from otel_traj_collector.retention import pruning
+from otel_traj_collector.settings import RetentionSettings
 from support.cli_in_process import error_line, otel_traj
 from support.spans import otlp
 from support.tables import tables_holding

@@ -10,8 +10,8 @@ from otel_traj.store.assembler import Assembler
 from otel_traj.store.database import Database
 from otel_traj.store.records import Records
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, Caller, Gate
-from otel_traj_collector.admission import Admission
-from otel_traj_collector.arrivals import Arrivals
+from otel_traj_collector.monitoring.arrivals import Arrivals
+from otel_traj_collector.serving.admission import Admission
 from otel_traj_collector.settings import Settings
 
 # Where the guard leaves the caller in a request's ASGI scope.

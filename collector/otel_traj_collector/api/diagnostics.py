@@ -13,7 +13,7 @@ from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
 from otel_traj_collector.api.context import AppBackend, Organization, caller_of
 from otel_traj_collector.api.openapi import operation
 from otel_traj_collector.api.replies import reply
-from otel_traj_collector.arrivals import Received, Tally
+from otel_traj_collector.monitoring.arrivals import Received, Tally
 
 router = APIRouter(tags=["health"])
 

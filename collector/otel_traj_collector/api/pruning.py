@@ -15,8 +15,9 @@ from otel_traj_collector.api.inputs import MAX_LIMIT, Input, Label, Score, Selec
 from otel_traj_collector.api.openapi import operation
 from otel_traj_collector.api.parsing import from_body
 from otel_traj_collector.api.replies import invalid, reply
+from otel_traj_collector.api.trajectories import PREFIX
 
-router = APIRouter(prefix="/v1/trajectories", tags=["trajectories"])
+router = APIRouter(prefix=PREFIX, tags=["trajectories"])
 
 # A request starts no new batch after this long, which keeps it within proxies' time-outs and a shutdown's grace.
 WORK_S = 5.0

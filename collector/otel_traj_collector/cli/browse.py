@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from otel_traj import jsontext
 from otel_traj.client import Client
 from otel_traj_collector.cli import listing
-from otel_traj_collector.cli.options import filter_options, url_option
-from otel_traj_collector.cli.terminal import escaped, note, one_line, write
+from otel_traj_collector.cli.options import any_given, filter_options, url_option
+from otel_traj_collector.cli.terminal import note, one_line, write, write_json
 from otel_traj_collector.cli.transcript import transcript
 
 _PAGE_SIZE = 100
@@ -28,7 +27,7 @@ def list_trajectories(limit: int, after: str | None, as_json: bool, url: str | N
         found = client.iterate(page_size=min(limit + 1, _PAGE_SIZE), after=after, **filters)
         records = list(islice(found, limit))
         if as_json:
-            _write_json(records)
+            write_json(records)
         elif not records:
             note("No older trajectory matches." if after else _why_nothing(client, filters))
         else:
@@ -50,7 +49,7 @@ def show(trajectory_id: str, full: bool, as_json: bool, url: str | None) -> None
     with Client(url) as client:
         record = client.get(trajectory_id)
     if as_json:
-        _write_json(record)
+        write_json(record)
     else:
         write(transcript(record, full=full))
 
@@ -79,20 +78,16 @@ def search(
         if results.notice:
             note(one_line(results.notice))
         if as_json:
-            _write_json({"results": list(results), "mode": results.mode, "notice": results.notice})
+            write_json({"results": list(results), "mode": results.mode, "notice": results.notice})
         elif results:
             write(listing.matches(results))
 
 
 def _why_nothing(client: Client, filters: dict[str, Any]) -> str:
-    if any(value is not None for value in filters.values()) and client.list(limit=1, include_data=False):
+    if any_given(filters) and client.list(limit=1, include_data=False):
         by_score = filters["min_score"] is not None or filters["max_score"] is not None
         return "No trajectory matches these filters." + by_score * " Runs that have no score never pass a score filter."
     return (
         f"The service at {client.url} has no trajectories yet. "
         "Call otel_traj.instrument() in your agent and run it, or try `otel-traj demo`."
     )
-
-
-def _write_json(value: Any) -> None:
-    click.echo(escaped(jsontext.dumps(value).decode()))

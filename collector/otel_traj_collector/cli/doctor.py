@@ -4,9 +4,8 @@ import sys
 
 import click
 
-from otel_traj import jsontext
 from otel_traj_collector.cli.options import url_option
-from otel_traj_collector.cli.terminal import bold, dim, one_line, write
+from otel_traj_collector.cli.terminal import bold, dim, one_line, write, write_json
 
 
 @click.command()
@@ -23,7 +22,7 @@ def doctor(url: str | None, as_json: bool) -> None:
     findings = examine(url)
     is_well = all(finding.level != "problem" for finding in findings)
     if as_json:
-        write([jsontext.dumps({"ok": is_well, "findings": findings}).decode()])
+        write_json({"ok": is_well, "findings": findings})
     else:
         for finding in findings:
             level = (dim if finding.level == "ok" else bold)(finding.level.ljust(8))

@@ -14,6 +14,7 @@ from otel_traj.client.spans import SpanSender
 from otel_traj.errors import UnavailableError
 from otel_traj.formats.sources import Record, Request
 from otel_traj.otlp import Batch
+from otel_traj_collector.cli.facts import counted
 from otel_traj_collector.cli.files import Reading, paths_argument
 from otel_traj_collector.cli.options import url_option
 
@@ -48,8 +49,8 @@ def import_files(paths: tuple[Path, ...], url: str | None) -> None:
     if reading.record_count:
         click.echo(_summary(records.counts, sender.url))
     if reading.span_count or reading.log_count:
-        logs = f" and {_counted(reading.log_count, 'log record')}" if reading.log_count else ""
-        spans = f"{_counted(reading.span_count, 'span')} of {_counted(len(traces), 'trace')}"
+        logs = f" and {counted(reading.log_count, 'log record')}" if reading.log_count else ""
+        spans = f"{counted(reading.span_count, 'span')} of {counted(len(traces), 'trace')}"
         click.echo(f"Sent {spans}{logs} to {sender.url}." + (f" It refused {refused:,}." if refused else ""))
     elif not (reading.fault_count or reading.record_count):
         click.echo("These paths hold no spans and no runs, so nothing was sent.", err=True)
@@ -95,8 +96,4 @@ class _PatientSender(SpanSender):
 def _summary(counts: Mapping[str, int], url: str) -> str:
     known = f" It had {counts['known']:,} already." if counts["known"] else ""
     deleted = f" Left out {counts['deleted']:,} that had been deleted." if counts["deleted"] else ""
-    return f"Added {_counted(counts['added'], 'run')} to {url}.{known}{deleted}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"Added {counted(counts['added'], 'run')} to {url}.{known}{deleted}"

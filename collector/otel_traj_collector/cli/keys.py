@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING
 
 import click
 
-from otel_traj import jsontext
 from otel_traj.document import DEFAULT_ORGANIZATION
 from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj_collector.access.settings import SCOPES
 from otel_traj_collector.cli.extras import require_server
 from otel_traj_collector.cli.facts import local_time
 from otel_traj_collector.cli.service_options.database import data_folder, database_options
-from otel_traj_collector.cli.terminal import cells, dim, escaped, note, one_line, write
+from otel_traj_collector.cli.terminal import (
+    column_widths,
+    dim,
+    note,
+    one_line,
+    padded,
+    write,
+    write_json,
+)
 
 if TYPE_CHECKING:
     from otel_traj.store.keys import Key, Keys
@@ -59,7 +66,7 @@ def list_keys(org: str | None, as_json: bool, data_dir: str | None, database_url
     with _stored_keys(data_dir, database_url) as stored:
         found = [key for key in stored.all() if org in (None, key.organization_id)]
     if as_json:
-        click.echo(escaped(jsontext.dumps(found).decode()))
+        write_json(found)
     elif found:
         write(_table(found))
     else:
@@ -99,9 +106,6 @@ def _table(found: list["Key"]) -> list[str]:
     for key in found:
         times = [local_time(at.isoformat()) if at else "-" for at in (key.created_at, key.revoked_at)]
         rows.append([key.id, key.organization_id, ",".join(key.scopes), key.ends_with, *times, key.name or "-"])
-    widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
-    heading, *lines = (
-        "  ".join(text + " " * (width - cells(text)) for text, width in zip(row, widths, strict=True)).rstrip()
-        for row in rows
-    )
+    widths = column_widths(rows)
+    heading, *lines = ("  ".join(map(padded, row, widths)).rstrip() for row in rows)
     return [dim(heading), *lines]

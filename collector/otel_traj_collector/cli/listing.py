@@ -5,7 +5,7 @@ from typing import Any
 
 from otel_traj.document import read_data
 from otel_traj_collector.cli import facts, terminal
-from otel_traj_collector.cli.terminal import bold, cells, dim, shortened
+from otel_traj_collector.cli.terminal import bold, column_widths, dim, padded, shortened
 
 _HEADINGS = ("ID", "TIME", "AGENT", "STATUS", "SCORE", "STEPS")
 _MAX_CELL = 24
@@ -16,16 +16,16 @@ _TASK_CELLS_IN_A_PIPE = 100
 def trajectories(records: Sequence[dict[str, Any]]) -> Iterator[str]:
     """A table, or an entry of three lines each where the terminal is too narrow for one."""
     rows = [_row(record) for record in records]
-    widths = [max(map(cells, column)) for column in zip(_HEADINGS, *rows, strict=True)]
+    widths = column_widths([_HEADINGS, *rows])
     columns = terminal.width()
     room = _TASK_CELLS_IN_A_PIPE if columns is None else columns - sum(widths) - 2 * len(widths)
     if room < _MIN_TASK_CELLS:
         for record in records:
             yield from _entry(record, "")
         return
-    yield bold("  ".join([*map(_padded, _HEADINGS, widths), "TASK"]))
+    yield bold("  ".join([*map(padded, _HEADINGS, widths), "TASK"]))
     for record, row in zip(records, rows, strict=True):
-        id_, time, agent, status, score, steps = map(_padded, row, widths)
+        id_, time, agent, status, score, steps = map(padded, row, widths)
         task = shortened(_task(record), room)
         yield "  ".join([dim(id_), time, agent, facts.in_status_colour(status), score, steps, task])
 
@@ -85,7 +85,3 @@ def _task(record: dict[str, Any]) -> str:
 
 def _cell(value: Any) -> str:
     return shortened(facts.text(value), _MAX_CELL) or "-"
-
-
-def _padded(text: str, width: int) -> str:
-    return text + " " * (width - cells(text))

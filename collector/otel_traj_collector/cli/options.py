@@ -14,7 +14,22 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def moment(_context: click.Context, _option: click.Parameter, text: str | None) -> datetime | None:
+def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    """One decorator for all of `options`, which --help lists in this order."""
+
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def any_given(filters: dict[str, Any]) -> bool:
+    return any(value is not None for value in filters.values())
+
+
+def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> datetime | None:
     if text is None:
         return None
     try:
@@ -30,9 +45,17 @@ url_option = click.option(
     "--url", metavar="URL", help="The service's address.  [default: OTEL_TRAJ_URL, else http://127.0.0.1:6318]"
 )
 
+since_option = click.option(
+    "--since",
+    metavar="TIME",
+    callback=_moment,
+    help="Only runs from this time on: 2026-01-31T09:00 (local, unless it has a zone), or an age such as 2h or 7d.",
+)
+
 _SCORE = click.FloatRange(0, 1)
 
-_FILTERS = (
+# Each is passed on under the name of the client's filter.
+filter_options = together(
     click.option("--agent-id", "--agent", "agent_id", metavar="ID", help="Only this agent's runs."),
     click.option("--min-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at least this."),
     click.option("--max-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at most this."),
@@ -45,18 +68,6 @@ _FILTERS = (
     click.option("--group", metavar="NAME", help="Only this group's runs."),
     click.option("--conversation-id", metavar="ID", help="Only this conversation's runs."),
     click.option("--user-id", metavar="ID", help="Only this user's runs."),
-    click.option(
-        "--since",
-        metavar="TIME",
-        callback=moment,
-        help="Only runs from this time on: 2026-01-31T09:00 (local, unless it has a zone), or an age such as 2h or 7d.",
-    ),
-    click.option("--until", metavar="TIME", callback=moment, help="Only runs from before this time."),
+    since_option,
+    click.option("--until", metavar="TIME", callback=_moment, help="Only runs from before this time."),
 )
-
-
-def filter_options(command: _Command) -> _Command:
-    """Adds an option for each of the client's filters, passed on under the filter's name."""
-    for option in reversed(_FILTERS):
-        command = option(command)
-    return command

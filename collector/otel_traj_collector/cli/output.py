@@ -1,11 +1,11 @@
 """What `export` and `convert` share: the options for output, writing it, and the closing count."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self, TypeVar, get_args
+from typing import Any, Self, get_args
 
 import click
 
@@ -16,13 +16,13 @@ from otel_traj.formats.export.options import DEFAULT_THRESHOLD, Options, RewardF
 from otel_traj.formats.export.registry import NAMES
 from otel_traj.formats.export.report import Report
 from otel_traj_collector.cli.destinations import Write, writing
+from otel_traj_collector.cli.facts import counted
+from otel_traj_collector.cli.options import together
 from otel_traj_collector.cli.terminal import one_line
-
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 _FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True, readable=False)
 
-_OPTIONS = (
+output_options = together(
     click.option(
         "--to",
         type=click.Choice(NAMES),
@@ -61,12 +61,6 @@ _OPTIONS = (
     click.option("--validation-output", type=_FILE, help="The file for the groups that are set aside."),
     click.option("--dry-run", is_flag=True, help="Write nothing, and only count."),
 )
-
-
-def output_options(command: _Command) -> _Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @dataclass(frozen=True)
@@ -115,7 +109,7 @@ class Output:
         verb = "Would export" if self.options.dry_run else "Exported"
         aside = f", {report.validation_lines:,} of them for validation" if self.options.validation_share else ""
         lines = [
-            f"{verb} {report.exported:,} of {_counted(report.runs, 'run')} as {_counted(report.lines, 'line')} "
+            f"{verb} {report.exported:,} of {counted(report.runs, 'run')} as {counted(report.lines, 'line')} "
             f"of {self.options.to}{aside}. Left out {report.runs - report.exported:,}{':' if report.left_out else '.'}"
         ]
         by_count = sorted(report.left_out.items(), key=lambda item: -item[1])
@@ -131,7 +125,7 @@ class Output:
             backend.flush()
         if backend.rejected_spans:
             self.tell(export.report)
-            rejected = _counted(backend.rejected_spans, "span")
+            rejected = counted(backend.rejected_spans, "span")
             raise InvalidInputError(f"{backend.url} rejected {rejected}, and kept the rest. {backend.rejection}")
 
 
@@ -147,7 +141,3 @@ def _header(text: str) -> tuple[str, str]:
     if not (equals and name.replace("-", "").replace("_", "").isalnum() and text.isascii() and text.isprintable()):
         raise click.UsageError("Write --header as NAME=VALUE, in ASCII.")
     return name, value
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -7,13 +7,12 @@ from typing import Any
 
 import click
 
-from otel_traj import jsontext
 from otel_traj.client import Client
 from otel_traj.client.calls import Json
 from otel_traj.errors import NotFoundError
 from otel_traj_collector.cli import agreement
-from otel_traj_collector.cli.options import filter_options, url_option
-from otel_traj_collector.cli.terminal import escaped, note, one_line, write
+from otel_traj_collector.cli.options import any_given, filter_options, url_option
+from otel_traj_collector.cli.terminal import note, one_line, write, write_json
 
 _AT_ONCE = 4
 
@@ -42,7 +41,7 @@ def process(
     Name the runs by id, or choose them with the options. Sampling does not apply here, but the daily cap does.
     The exit status is 1 if a run failed. With --agreement, filters alone only choose what is reported on.
     """
-    filtered = any(value is not None for value in filters.values())
+    filtered = any_given(filters)
     if ids and (failed or unjudged or everything or filtered or check):
         raise click.ClickException("Give either ids, or options that choose runs.")
     chosen = bool(ids or failed or unjudged or everything or (filtered and not check))
@@ -60,7 +59,7 @@ def process(
             note(_tally(records))
         report = agreement.measure(client, filters) if check else None
     if as_json:
-        click.echo(escaped(jsontext.dumps(report or records).decode()))
+        write_json(report or records)
     elif report:
         write(agreement.lines(report))
     if any(record["processing"]["state"] == "failed" for record in records):

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from otel_traj import jsontext
 from otel_traj.client import Client
-from otel_traj_collector.cli.options import filter_options, url_option
+from otel_traj_collector.cli.facts import counted
+from otel_traj_collector.cli.options import any_given, filter_options, url_option
 from otel_traj_collector.cli.service_options.retention import parse_age_s
-from otel_traj_collector.cli.terminal import write
+from otel_traj_collector.cli.terminal import write, write_json
 
 _RULES = "--older-than, --keep or --below-score"
 _ERASURES = "--erase-id, --erase-conversation or --erase-user"
@@ -53,7 +53,7 @@ def prune(
     erasures += [{"user_id": given} for given in erase_user]
     if erasures and dry_run:
         raise click.ClickException("An erasure has no dry run. `otel-traj list --user-id ID` shows a user's runs.")
-    if erasures and (has_rule or any(value is not None for value in filters.values())):
+    if erasures and (has_rule or any_given(filters)):
         raise click.ClickException(f"An erasure takes everything. Give {_ERASURES} without rules or filters.")
     if not erasures and not has_rule:
         raise click.ClickException(f"Filters alone delete nothing. Give a rule ({_RULES}), or {_ERASURES}.")
@@ -62,13 +62,12 @@ def prune(
         if erasures:
             answers = [client.erase(**given) for given in erasures]
             result = {name: sum(answer[name] for answer in answers) for name in ("erased", "staged_traces")}
-            runs, traces = _counted(result["erased"], "run"), _counted(result["staged_traces"], "trace")
+            runs, traces = counted(result["erased"], "run"), counted(result["staged_traces"], "trace")
             line = f"Erased {runs}, and staged spans in {traces}."
         else:
             result = client.prune(older_than=age, keep=keep, below_score=below_score, dry_run=dry_run, **filters)
-            line = f"{'Would delete' if dry_run else 'Deleted'} {_counted(result['pruned'], 'run')}."
-    write([jsontext.dumps(result).decode() if as_json else line])
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+            line = f"{'Would delete' if dry_run else 'Deleted'} {counted(result['pruned'], 'run')}."
+    if as_json:
+        write_json(result)
+    else:
+        write([line])

@@ -2,10 +2,9 @@
 
 import click
 
-from otel_traj import jsontext
 from otel_traj.client import Client
 from otel_traj_collector.cli.options import url_option
-from otel_traj_collector.cli.terminal import escaped, note, one_line, write
+from otel_traj_collector.cli.terminal import note, one_line, write, write_json
 
 
 @click.command()
@@ -27,7 +26,7 @@ def rank(names: tuple[str, ...], group: str | None, agent_id: str | None, as_jso
     with Client(url, timeout_s=None) as client:
         ranking = client.rank(group, ids=names or None, agent_id=agent_id)
     if as_json:
-        click.echo(escaped(jsontext.dumps(ranking).decode()))
+        write_json(ranking)
         return
     write(f"{run['rank_score']:.2f}  {run['id']}  {one_line(run['reasoning'])}" for run in ranking["results"])
     for run in ranking["unranked"]:

@@ -5,13 +5,21 @@ from typing import Any
 
 import click
 
-from otel_traj import jsontext
 from otel_traj.client import Client
+from otel_traj.client.calls import Json
 from otel_traj_collector.cli import facts
-from otel_traj_collector.cli.options import filter_options, url_option
-from otel_traj_collector.cli.terminal import bold, cells, dim, escaped, note, one_line, shortened, write
-
-Json = dict[str, Any]
+from otel_traj_collector.cli.options import any_given, filter_options, url_option
+from otel_traj_collector.cli.terminal import (
+    bold,
+    column_widths,
+    dim,
+    note,
+    one_line,
+    padded,
+    shortened,
+    write,
+    write_json,
+)
 
 _MAX_NAME_CELLS = 32
 _MAX_ERROR_CELLS = 100
@@ -35,10 +43,10 @@ def stats(limit: int, as_json: bool, url: str | None, **filters: Any) -> None:
     with Client(url) as client:
         found = client.stats(**filters)
     if as_json:
-        click.echo(escaped(jsontext.dumps(found).decode()))
+        write_json(found)
     elif found["count"]:
         write(_report(found, limit))
-    elif any(value is not None for value in filters.values()):
+    elif any_given(filters):
         note("No trajectory matches these filters.")
     else:
         note(f"The service at {client.url} has no trajectories yet. Try `otel-traj demo`.")
@@ -113,10 +121,10 @@ def _table(headings: Sequence[str], rows: list[list[str]], limit: int) -> Iterat
     if not rows:
         return
     shown = [list(headings), *([cell or "-" for cell in row] for row in rows[:limit])]
-    widths = [max(map(cells, column)) for column in zip(*shown, strict=True)]
+    widths = column_widths(shown)
     yield ""
     for number, (name, *figures) in enumerate(shown):
-        line = "  ".join([name + " " * (widths[0] - cells(name)), *map(str.rjust, figures, widths[1:])])
+        line = "  ".join([padded(name, widths[0]), *map(str.rjust, figures, widths[1:])])
         yield line if number else bold(line)
     if len(rows) > limit:
         yield dim(f"… and {len(rows) - limit:,} more. Raise --limit to see them.")

@@ -6,10 +6,12 @@ import shutil
 import sys
 import textwrap
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 import click
+
+from otel_traj import jsontext
 
 # C0 and C1 controls but the newline, Unicode's line separators, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,6 +45,14 @@ def cells(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - cells(text))
+
+
+def column_widths(rows: Iterable[Sequence[str]]) -> list[int]:
+    return [max(map(cells, column)) for column in zip(*rows, strict=True)]
+
+
 def shortened(text: str, max_cells: int) -> str:
     if cells(text) <= max_cells:
         return text
@@ -55,6 +65,10 @@ def shortened(text: str, max_cells: int) -> str:
 def write(lines: Iterable[str]) -> None:
     """Print lines that may be styled. Styles reach a terminal only."""
     click.echo("\n".join(lines), color=_has_colour(sys.stdout))
+
+
+def write_json(value: object) -> None:
+    click.echo(escaped(jsontext.dumps(value).decode()))
 
 
 def paragraph(text: str) -> None:

@@ -1,1 +1,1 @@
-"""Metrics and logs. docs/monitoring.md explains them."""
+"""Metrics, logs, and the counts that `doctor` reads. docs/monitoring.md explains them."""

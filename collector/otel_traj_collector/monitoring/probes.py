@@ -9,10 +9,10 @@ from fastapi.responses import JSONResponse
 
 from otel_traj.processing import Processor
 from otel_traj.store.database import Database
-from otel_traj_collector.arrivals import Arrivals
-from otel_traj_collector.listening import HttpServer, listen, url_of
+from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.monitoring.monitor import MEDIA_TYPE, Monitor
 from otel_traj_collector.monitoring.reports import report_of
+from otel_traj_collector.serving.listening import HttpServer, listen, url_of
 from otel_traj_collector.settings import Settings
 
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
-from otel_traj_collector.arrivals import REMEMBERED_SPANS, SpanKey
+from otel_traj_collector.monitoring.arrivals import REMEMBERED_SPANS, SpanKey
 from otel_traj_collector.monitoring.reports import Report
 from otel_traj_collector.workers.link import Started
 

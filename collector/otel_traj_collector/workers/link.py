@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from otel_traj.errors import UnavailableError
-from otel_traj_collector.arrivals import Arrivals
+from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.monitoring.reports import Report
 
 _ANSWER_WAIT_S = 5

@@ -13,9 +13,9 @@ from typing import Any
 
 from otel_traj.errors import SetupError
 from otel_traj.store.database import open_database
-from otel_traj_collector.arrivals import SpanKey
-from otel_traj_collector.listening import GRPC_OPTION, listen, url_of
+from otel_traj_collector.monitoring.arrivals import SpanKey
 from otel_traj_collector.monitoring.reports import Report, total
+from otel_traj_collector.serving.listening import GRPC_OPTION, listen, url_of
 from otel_traj_collector.settings import Settings
 from otel_traj_collector.workers.child import Child
 

@@ -4,13 +4,13 @@ import os
 
 import click
 
+from otel_traj_collector.cli.letta.options import server_options
 from otel_traj_collector.cli.options import url_option
 from otel_traj_collector.cli.terminal import one_line
 
 
 @click.command()
-@click.option("--base-url", required=True, envvar="LETTA_BASE_URL", metavar="URL", help="The Letta server's address.")
-@click.option("--api-key", envvar="LETTA_API_KEY", metavar="KEY", help="Its key or password.  [default: LETTA_API_KEY]")
+@server_options
 @click.option("--agent", required=True, metavar="ID", help="The agent that gets the tool: its id or its name.")
 @url_option
 @click.option("--service-url", metavar="URL", help="The service's address as Letta reaches it.  [default: --url]")

@@ -8,22 +8,17 @@ from pathlib import Path
 
 import click
 
-from otel_traj_collector.cli.options import moment, url_option
+from otel_traj_collector.cli.letta.options import server_options
+from otel_traj_collector.cli.options import since_option, url_option
 from otel_traj_collector.cli.terminal import one_line
 
 _REPORT_EVERY_S = 5
 
 
 @click.command()
-@click.option("--base-url", required=True, envvar="LETTA_BASE_URL", metavar="URL", help="The Letta server's address.")
-@click.option("--api-key", envvar="LETTA_API_KEY", metavar="KEY", help="Its key or password.  [default: LETTA_API_KEY]")
+@server_options
 @click.option("--agent", metavar="ID", help="Only this agent's runs: its id or its name.")
-@click.option(
-    "--since",
-    metavar="TIME",
-    callback=moment,
-    help="Only runs from this time on: 2026-01-31T09:00 (local, unless it has a zone), or an age such as 2h or 7d.",
-)
+@since_option
 @click.option("--follow", is_flag=True, help="Keep going, and send each run when it finishes.")
 @click.option(
     "--interval",

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from otel_traj_collector.settings import is_switched_on
+from otel_traj_collector.settings import is_switched_on, parse_duration_s
 
 # A command's values, by their options' names with underscores.
 Given = Mapping[str, Any]
@@ -32,6 +32,15 @@ def switch(name: str, text: str) -> click.Option:
 
 def is_on(given: Given, name: str) -> bool:
     return given[name.replace("-", "_")] or is_switched_on(_variable(name))
+
+
+def setting(name: str) -> str:
+    """Both ways to give the value that `Given` has under `name`, for a message."""
+    return f"--{name.replace('_', '-')} ({_variable(name)})"
+
+
+def duration_s(given: Given, name: str) -> float:
+    return parse_duration_s(given[name], setting(name))
 
 
 def _variable(name: str) -> str:

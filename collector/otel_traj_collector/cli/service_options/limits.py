@@ -6,8 +6,7 @@ import click
 
 from otel_traj.errors import SetupError
 from otel_traj.store.limits import MIB, Limits
-from otel_traj_collector.cli.service_options.kinds import Given, option
-from otel_traj_collector.settings import parse_duration_s
+from otel_traj_collector.cli.service_options.kinds import Given, duration_s, option, setting
 
 # A compacted trace is one value in Postgres, which holds 1 GB at most.
 _MOST_TRACE_MIB = 512
@@ -33,17 +32,13 @@ def read(given: Given) -> Limits:
         trace_bytes=_count(given, "max_trace_mib", _MOST_TRACE_MIB) * MIB,
         backlog_traces=_count(given, "max_backlog"),
         in_flight_bytes=_count(given, "max_in_flight_mib") * MIB,
-        body_timeout_s=parse_duration_s(given["body_timeout"], _setting("body_timeout")),
-        statement_timeout_s=parse_duration_s(given["statement_timeout"], _setting("statement_timeout")),
+        body_timeout_s=duration_s(given, "body_timeout"),
+        statement_timeout_s=duration_s(given, "statement_timeout"),
     )
 
 
 def _count(given: Given, name: str, most: int = 10**9) -> int:
     text = given[name]
     if not (re.fullmatch(r"[0-9]{1,10}", text) and 1 <= int(text) <= most):
-        raise SetupError(f"{_setting(name)} must be a whole number from 1 to {most}, not {text!r}.")
+        raise SetupError(f"{setting(name)} must be a whole number from 1 to {most}, not {text!r}.")
     return int(text)
-
-
-def _setting(name: str) -> str:
-    return f"--{name.replace('_', '-')} (OTEL_TRAJ_{name.upper()})"

@@ -5,9 +5,9 @@ import logging
 import click
 
 from otel_traj.errors import SetupError
-from otel_traj_collector.cli.service_options.kinds import Given, option
+from otel_traj_collector.cli.service_options.kinds import Given, duration_s, option, setting
 from otel_traj_collector.monitoring.logs import start_logging
-from otel_traj_collector.settings import Settings, parse_duration_s
+from otel_traj_collector.settings import Settings
 
 
 def process_options() -> list[click.Parameter]:
@@ -19,16 +19,17 @@ def process_options() -> list[click.Parameter]:
 
 
 def drain_s(given: Given) -> float:
-    return parse_duration_s(given["drain_timeout"], "--drain-timeout (OTEL_TRAJ_DRAIN_TIMEOUT)")
+    return duration_s(given, "drain_timeout")
 
 
 def log_as_asked(given: Given) -> None:
-    level = _choice(given["log_level"], "--log-level (OTEL_TRAJ_LOG_LEVEL)", "debug", "info", "warning", "error")
-    form = _choice(given["log_format"], "--log-format (OTEL_TRAJ_LOG_FORMAT)", "text", "json")
+    level = _choice(given, "log_level", "debug", "info", "warning", "error")
+    form = _choice(given, "log_format", "text", "json")
     start_logging(logging.getLevelNamesMapping()[level.upper()], as_json=form == "json")
 
 
-def _choice(text: str, setting: str, *choices: str) -> str:
+def _choice(given: Given, name: str, *choices: str) -> str:
+    text: str = given[name]
     if text.lower() not in choices:
-        raise SetupError(f"{setting} must be one of {', '.join(choices)}, not {text!r}.")
+        raise SetupError(f"{setting(name)} must be one of {', '.join(choices)}, not {text!r}.")
     return text.lower()

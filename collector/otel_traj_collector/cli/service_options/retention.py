@@ -8,9 +8,8 @@ from typing import TypeVar
 import click
 
 from otel_traj.errors import SetupError
-from otel_traj_collector.cli.service_options.kinds import Given, option
-from otel_traj_collector.retention import RetentionSettings
-from otel_traj_collector.settings import parse_duration_s
+from otel_traj_collector.cli.service_options.kinds import Given, duration_s, option, setting
+from otel_traj_collector.settings import RetentionSettings
 
 _Value = TypeVar("_Value")
 
@@ -33,22 +32,18 @@ def read(given: Given) -> RetentionSettings:
         older_than_s=_rule(given, "prune_older_than", parse_age_s),
         keep=_rule(given, "prune_keep", _count),
         below_score=_rule(given, "prune_below_score", _score),
-        interval_s=parse_duration_s(given["prune_interval"], _setting("prune_interval")),
+        interval_s=duration_s(given, "prune_interval"),
     )
 
 
-def parse_age_s(text: str, setting: str) -> float:
+def parse_age_s(text: str, where: str) -> float:
     """The unit is required: whoever writes 30 hardly means to keep half a minute."""
     if not (age := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([smhdw])", text.strip())) or not float(age[1]):
-        raise SetupError(f"{setting} must be an age above 0 with its unit, such as 12h, 30d or 8w, not {text!r}.")
+        raise SetupError(f"{where} must be an age above 0 with its unit, such as 12h, 30d or 8w, not {text!r}.")
     seconds = float(age[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}[age[2]]
     if seconds > 36_500 * 86_400:
-        raise SetupError(f"{setting} must be at most 36500d, not {text!r}.")
+        raise SetupError(f"{where} must be at most 36500d, not {text!r}.")
     return seconds
-
-
-def _setting(name: str) -> str:
-    return f"--{name.replace('_', '-')} (OTEL_TRAJ_{name.upper()})"
 
 
 def _rule(given: Given, name: str, parse: Callable[[str, str], _Value]) -> dict[str | None, _Value | None]:
@@ -56,24 +51,22 @@ def _rule(given: Given, name: str, parse: Callable[[str, str], _Value]) -> dict[
     for part in given[name].split(",") if given[name] else ():
         before, is_named, text = (piece.strip() for piece in part.rpartition("="))
         if (organization_id := before if is_named else None) in values or organization_id == "":
-            raise SetupError(
-                f"{_setting(name)} takes one value, and one NAME=VALUE for each organisation that differs."
-            )
-        values[organization_id] = None if text == "off" else parse(text, _setting(name))
+            raise SetupError(f"{setting(name)} takes one value, and one NAME=VALUE for each organisation that differs.")
+        values[organization_id] = None if text == "off" else parse(text, setting(name))
     return values
 
 
-def _count(text: str, setting: str) -> int:
+def _count(text: str, where: str) -> int:
     if not re.fullmatch(r"[0-9]{1,12}", text) or not int(text):
-        raise SetupError(f"{setting} must be a whole number above 0, or off, not {text!r}.")
+        raise SetupError(f"{where} must be a whole number above 0, or off, not {text!r}.")
     return int(text)
 
 
-def _score(text: str, setting: str) -> float:
+def _score(text: str, where: str) -> float:
     try:
         score = float(text)
     except ValueError:
         score = math.nan
     if not 0 <= score <= 1:
-        raise SetupError(f"{setting} must be a number from 0 to 1, or off, not {text!r}.")
+        raise SetupError(f"{where} must be a number from 0 to 1, or off, not {text!r}.")
     return score

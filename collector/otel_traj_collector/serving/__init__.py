@@ -1,0 +1,1 @@
+"""What lies between a port and the routes: sockets, connections, and the memory that requests may hold."""
