@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 from urllib.parse import SplitResult, urlsplit
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -14,6 +14,9 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_traj.errors import InvalidInputError, SetupError, UnavailableError, why_unreached
 from otel_traj.otlp.writing import write_protobuf_traces
+
+if TYPE_CHECKING:
+    import httpx
 
 DEFAULT_URL = "http://127.0.0.1:6318"
 THREAD_NAME = "otel-traj-export"
@@ -66,6 +69,16 @@ def choose_destination(endpoint: str | None) -> Destination:
     return _Service(DEFAULT_URL)
 
 
+def bare_transport(scheme: str, host: str) -> "httpx.HTTPTransport":
+    """Through the environment's proxy for `host`. A client would write each request to the application's log."""
+    import urllib.request
+
+    import httpx
+
+    proxies = {} if host in _LOOPBACK or urllib.request.proxy_bypass(host) else urllib.request.getproxies()
+    return httpx.HTTPTransport(proxy=proxies.get(scheme) or proxies.get("all"))
+
+
 def _standard_setting(name: str) -> str | None:
     return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}")
 
@@ -110,8 +123,7 @@ class _Service:
         if not self._is_local:
             body = gzip.compress(body, compresslevel=1)
         with _importing:
-            # A bare transport: a client would write each request to the application's log.
-            self._transport = self._transport or httpx.HTTPTransport(proxy=self._proxy())
+            self._transport = self._transport or bare_transport(self._url.scheme, self._url.hostname or "")
         request = httpx.Request(
             "POST", self._url.geturl(), headers=self._headers, content=body, extensions={"timeout": _TIMEOUT}
         )
@@ -132,14 +144,6 @@ class _Service:
 
     def disconnect(self) -> None:
         self._transport = None
-
-    def _proxy(self) -> str | None:
-        import urllib.request
-
-        if self._is_local or urllib.request.proxy_bypass(self._url.hostname or ""):
-            return None
-        proxies = urllib.request.getproxies()
-        return proxies.get(self._url.scheme) or proxies.get("all")
 
 
 class _Standard:

@@ -5,32 +5,23 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import wrapt
-
 from otel_traj.capture import recorder
 from otel_traj.capture.faults import Guard
+from otel_traj.capture.patches import Patches
 from otel_traj.capture.scope import OUTSIDE_ANY_RUN, Scope, current_scope, scope_now
 
-# For each patched method, what it was before and after.
-_patches: dict[tuple[type, str], tuple[Any, Any]] = {}
+_patches = Patches()
 
 
 def patch() -> None:
     if len(_patches) == len(_WRAPPERS) or recorder.active is None:
         return
     for (owner, name), wrapper in _WRAPPERS.items():
-        original = vars(owner)[name]
-        both = (original, wrapt.FunctionWrapper(original, wrapper))
-        if _patches.setdefault((owner, name), both) is both:
-            setattr(owner, name, both[1])
+        _patches.apply(owner, name, wrapper)
 
 
 def unpatch() -> None:
-    for (owner, name), (original, ours) in list(_patches.items()):
-        # Under somebody else's patch ours stays in place, and does nothing while capture is off.
-        if vars(owner)[name] is ours:
-            setattr(owner, name, original)
-            del _patches[owner, name]
+    _patches.undo()
 
 
 def _within(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

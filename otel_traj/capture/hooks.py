@@ -10,13 +10,13 @@ import wrapt
 
 from otel_traj.capture import aiohttp_client, httpx_client, recorder
 from otel_traj.capture.faults import Guard
+from otel_traj.capture.patches import Patches
 
 _HTTPX = (("Client", "send", httpx_client.send), ("AsyncClient", "send", httpx_client.send_async))
 # For each library: a class, its method, and our wrapper.
 _WRAPPERS = {"httpx": _HTTPX, "httpx2": _HTTPX, "aiohttp": (("ClientSession", "_request", aiohttp_client.request),)}
 
-# For each patched method, what it was before and after.
-_patches: dict[tuple[type, str], tuple[Any, Any]] = {}
+_patches = Patches()
 # The libraries that are patched when the application imports them.
 _awaited: set[str] = set()
 
@@ -37,17 +37,8 @@ def _patch_library(name: str, library: Any) -> None:
         return
     with Guard(f"patching {name}"):
         for class_name, method, wrapper in _WRAPPERS[name]:
-            client = getattr(library, class_name)
-            if (client, method) not in _patches:
-                original = vars(client)[method]
-                ours = wrapt.FunctionWrapper(original, functools.partial(wrapper, library))
-                setattr(client, method, ours)
-                _patches[client, method] = (original, ours)
+            _patches.apply(getattr(library, class_name), method, functools.partial(wrapper, library))
 
 
 def unpatch() -> None:
-    for (client, method), (original, ours) in list(_patches.items()):
-        # Under somebody else's patch ours stays in place, and does nothing until the next instrument().
-        if vars(client)[method] is ours:
-            setattr(client, method, original)
-            del _patches[client, method]
+    _patches.undo()

@@ -17,7 +17,7 @@ _OWN_BYTES = 2**11
 _SHARED_BYTES = 9 * 2**18
 _SHORTEST_CUT_BYTES = 2**6
 _MESSAGES = (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
-_NUMBERS = (names.PROMPT_TOKEN_IDS, names.COMPLETION_TOKEN_IDS, names.LOGPROBS)
+TOKEN_ATTRIBUTES = (names.PROMPT_TOKEN_IDS, names.COMPLETION_TOKEN_IDS, names.LOGPROBS)
 _STRUCTURED = (*_MESSAGES, names.TOOL_DEFINITIONS, names.SETTINGS, names.ATTRIBUTES)
 
 
@@ -86,7 +86,7 @@ def fit(attributes: Attributes, limit_bytes: int) -> None:
         smaller = None
         if isinstance(value, str) and name in _STRUCTURED:
             smaller = _cut_json(jsontext.loads(value), room_bytes, cut_text)
-        elif isinstance(value, str) and name not in _NUMBERS:
+        elif isinstance(value, str) and name not in TOKEN_ATTRIBUTES:
             smaller = cut_text(value, room_bytes)
         if smaller is None:
             del attributes[name]

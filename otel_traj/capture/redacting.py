@@ -8,13 +8,13 @@ from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanKind, Status, StatusCode
 
 from otel_traj import jsontext
+from otel_traj.capture.limits import TOKEN_ATTRIBUTES
 from otel_traj.capture.recorder import SpanStarter
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
 from otel_traj.redaction import Redactor
 
 _MESSAGES = (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES, names.TOOL_DEFINITIONS)
-_TOKENS = (names.PROMPT_TOKEN_IDS, names.COMPLETION_TOKEN_IDS, names.LOGPROBS)
 # The document's field for each attribute that is not plain content, so that the result is the service's.
 _FIELDS = {
     **dict.fromkeys((names.RUN_ID, names.HOSTED_RUN_ID, names.HOSTED_STEP_ID, names.HOSTED_STARTED_RUNS), "run_id"),
@@ -66,7 +66,7 @@ class _Screen:
         if self._continues:
             kept.pop(names.PROMPT_TOKEN_IDS, None)
         if self._altered:
-            return {key: value for key, value in kept.items() if key not in _TOKENS} | {names.ALTERED: True}
+            return {key: value for key, value in kept.items() if key not in TOKEN_ATTRIBUTES} | {names.ALTERED: True}
         return kept
 
     def _key(self, key: str) -> str:
@@ -74,7 +74,7 @@ class _Screen:
         return f"{before}{prefix}{self.redactor.field('metric', metric)}" if metric else key
 
     def _value(self, key: str, value: Any) -> Any:
-        if key in _TOKENS or not self.redactor.may_matter(value):
+        if key in TOKEN_ATTRIBUTES or not self.redactor.may_matter(value):
             return value
         if key not in (*_MESSAGES, names.UNSENT_MESSAGES):
             return self.redactor.field(_FIELDS.get(key, ""), value)

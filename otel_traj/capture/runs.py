@@ -1,13 +1,13 @@
 """run(): the explicit start and end of one trajectory."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from otel_traj.capture import consent, recorder
 from otel_traj.capture.block import Block
-from otel_traj.capture.decorating import in_block
+from otel_traj.capture.decorating import F, in_block
 from otel_traj.capture.faults import Guard, logger
 from otel_traj.capture.inferred import new_run_id
 from otel_traj.capture.pending import Waiting
@@ -16,8 +16,6 @@ from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.document import trajectory_id
 from otel_traj.jsontext import as_text, valid_text
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import inspect
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from otel_traj.capture import limits, recorder
 from otel_traj.capture.block import Block
-from otel_traj.capture.decorating import in_block
+from otel_traj.capture.decorating import F, in_block
 from otel_traj.capture.faults import Guard
 from otel_traj.capture.inferred import InferredRun
 from otel_traj.capture.pending import Waiting
@@ -17,8 +17,6 @@ from otel_traj.capture.steps import waiting_in
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import text_attributes
 from otel_traj.jsontext import as_text
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @overload
