@@ -22,6 +22,7 @@ from otel_traj.document import (
     trajectory_id,
 )
 from otel_traj.errors import InvalidInputError
+from otel_traj.formats.runs import around_reply
 from otel_traj.jsontext import plain_text
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
@@ -86,10 +87,8 @@ def from_turns(
 
 def request_in(turns: list[Turn]) -> str | None:
     """A log may end on a message that was never answered, which is not the task."""
-    reply = _reply(turns[-1]) if turns else None
-    if reply:
-        messages = turns[-1].messages
-        turns = [*turns[:-1], replace(turns[-1], messages=messages[: messages.index(reply)])]
+    if turns:
+        turns = [*turns[:-1], replace(turns[-1], messages=around_reply(turns[-1])[0])]
     return without_recalled(user_request(turns) or "") or None
 
 
@@ -122,7 +121,7 @@ def _complete(turn: Turn) -> None:
     if turn.stop_reason in (None, "end_turn"):
         if turn.error:
             turn.stop_reason = "error"
-        elif reply := _reply(turn):
+        elif reply := around_reply(turn)[1]:
             turn.stop_reason = "tool_calls" if reply.tool_calls else "end_turn"
     if turn.duration_ns is None:
         turn.duration_ns = _between(turn.start_time, turn.end_time)
@@ -139,10 +138,6 @@ def _take_call(waiting: list[ToolCall], result: Message, later: list[Message]) -
     if call:
         waiting.remove(call)
     return call
-
-
-def _reply(turn: Turn) -> Message | None:
-    return next((message for message in turn.messages if message.role == "assistant" and not message.context), None)
 
 
 def _metadata(given: Metadata, turns: list[Turn]) -> Metadata:
@@ -171,8 +166,7 @@ def _metadata(given: Metadata, turns: list[Turn]) -> Metadata:
 def _gaps(turn: Turn) -> Iterable[str]:
     if not turn.error and (turn.input_tokens is None or turn.output_tokens is None):
         yield "no_usage"
-    reply = _reply(turn)
-    results = turn.messages[turn.messages.index(reply) :] if reply else []
+    _, reply, results = around_reply(turn)
     if reply and sum(message.role == "tool" for message in results) < len(reply.tool_calls):
         yield "no_tool_result"
 

@@ -1,7 +1,7 @@
 """A trajectory as GenAI spans in one OTLP/JSON request. The same run always gives the same spans."""
 
 import hashlib
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from otel_traj import jsontext
@@ -16,7 +16,6 @@ from otel_traj.otlp.json_writing import write_json_traces
 from otel_traj.otlp.span import MAX_TIME_NS
 from otel_traj.providers import Reply, Request, Usage
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _INTERNAL, _CLIENT = 1, 3
 _FINISH_REASONS = {"end_turn": "stop", "max_tokens": "length"}
 
@@ -198,4 +197,4 @@ def _reply(turn: Turn, message: Message | None) -> Reply:
 def _ns(time: str | None) -> int | None:
     if (standard := spellings.time(time, "a time")) is None:
         return None
-    return (datetime.fromisoformat(standard) - _EPOCH) // timedelta(microseconds=1) * 1000
+    return spellings.epoch_ns(datetime.fromisoformat(standard))

@@ -1,4 +1,4 @@
-"""What the writers of whole runs share."""
+"""What the readers and writers of whole runs share."""
 
 from otel_traj.document import Data, Message, ToolCall, Trajectory, Turn, prompts, read_data
 from otel_traj.errors import InvalidInputError

@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -13,6 +13,7 @@ from otel_traj.errors import InvalidInputError
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(.*)")
 _CLOCK = re.compile(r"[T_ ,]*(\d\d?)(:[\d:.,]+) *([AP]M)? *(?:UTC|GMT)?(.*)")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NO_VALUE = ("", "null", "none", "nan", "n/a")
 
 
@@ -51,6 +52,11 @@ def time(value: Any, name: str) -> str | None:
             moment = read(text)
             return format_time(moment if isinstance(moment, int) or moment.tzinfo else moment.replace(tzinfo=UTC))
     raise InvalidInputError(f"{name} is {value!r:.60}, no clear time. Write it as 2026-01-31T09:30:00Z.")
+
+
+def epoch_ns(moment: datetime) -> int:
+    """One that has no zone is in UTC."""
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
 def _since_1970(text: str) -> int:

@@ -1,30 +1,25 @@
 """Sends a Letta server's finished runs to the service, oldest first."""
 
 import functools
-import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from otel_traj.capture import settings
 from otel_traj.capture.delivery import BATCH_LIMIT_BYTES
 from otel_traj.capture.destinations import Destination, NoAnswerError
 from otel_traj.capture.limits import size_of
-from otel_traj.capture.recorder import safe_message
-from otel_traj.dialects import names
 from otel_traj.errors import InvalidInputError, SetupError, UnavailableError
 from otel_traj.letta import records
+from otel_traj.letta.history import spans_of
+from otel_traj.letta.messages import read_messages
 from otel_traj.letta.progress import Progress
 from otel_traj.letta.records import Json, is_finished, time_ns
 from otel_traj.letta.rest import BusyError, Server, Stored, UnreadableError
-from otel_traj.letta.spans import Planned, plan
 from otel_traj.providers import values
 
 _RUNS_PER_BATCH = 20
@@ -33,8 +28,6 @@ _SEND_PAUSES_S = (0.5, 2.0)
 # A step that is still pending this long after its run's end never will finish.
 _SETTLING_NS = 600 * 10**9
 _LONGEST_RECHECK_S = 600
-_RESOURCE = Resource({"service.name": "letta"})
-_SCOPE = InstrumentationScope(f"{names.SCOPE}.letta")
 
 
 @dataclass
@@ -140,12 +133,10 @@ class Backfill:
             entry.problem = None if was_deleted else str(error)
             return
         entry.unknown_types = record.unknown_types
-        root, children = plan(record, "history", content=self._content)
-        # The run's own span comes last, so that the service never sees a finished run without its steps.
-        entry.spans = [_span(entry.id, planned, root) for planned in [*children, root]]
+        entry.spans = spans_of(entry.id, record, content=self._content)
 
     def _record(self, entry: _Entry, stored: Stored) -> records.Run:
-        record = records.read_messages((message, None) for message in stored.messages)
+        record = read_messages((message, None) for message in stored.messages)
         record.id = entry.id
         record.add_run(stored.run)
         step_ids = [step["id"] for step in stored.steps if values.text(step.get("id"))]
@@ -239,30 +230,3 @@ def _requests(spans: Iterable[ReadableSpan]) -> Iterator[list[ReadableSpan]]:
         request.append(span)
     if request:
         yield request
-
-
-def _context(run_id: str, key: str) -> SpanContext:
-    trace_id = hashlib.sha256(run_id.encode()).digest()[:16]
-    span_id = hashlib.sha256(f"{run_id}\n{key}".encode()).digest()[:8]
-    return SpanContext(int.from_bytes(trace_id), int.from_bytes(span_id), is_remote=False)
-
-
-def _span(run_id: str, planned: Planned, root: Planned) -> ReadableSpan:
-    attributes, status = planned.attributes, Status()
-    if failure := planned.failure:
-        attributes[names.ERROR_TYPE] = failure.type or "_OTHER"
-        status = Status(StatusCode.ERROR, safe_message(failure.message) if settings.allows_content() else None)
-    elif planned.cancelled:
-        attributes[names.CANCELLED] = True
-    return ReadableSpan(
-        planned.name,
-        _context(run_id, planned.key),
-        None if planned is root else _context(run_id, root.key),
-        _RESOURCE,
-        attributes,
-        kind=planned.kind,
-        status=status,
-        start_time=planned.start_ns,
-        end_time=planned.end_ns,
-        instrumentation_scope=_SCOPE,
-    )

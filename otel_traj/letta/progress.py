@@ -14,10 +14,13 @@ from otel_traj.letta.records import time_ns
 _OVERLAP_NS = 60 * 10**9
 
 
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "otel-traj")
+
+
 def default_path(subject: str) -> Path:
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "otel-traj"
     digest = hashlib.sha256(subject.encode()).hexdigest()
-    return folder / f"letta-backfill-{digest[:16]}.json"
+    return state_folder() / f"letta-backfill-{digest[:16]}.json"
 
 
 class _State(msgspec.Struct):

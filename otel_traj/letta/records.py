@@ -1,19 +1,17 @@
 """One Letta run, put together from the messages, steps and run objects of Letta's REST API."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
-from otel_traj.document import Failure, Message, Part, Reasoning, Text
+from otel_traj.document import Failure, Message
+from otel_traj.formats.spellings import epoch_ns
 from otel_traj.jsontext import as_text
-from otel_traj.providers import Usage, letta, parts, values
+from otel_traj.providers import Usage, letta, values
 
 Json = dict[str, Any]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FINISHED = ("completed", "failed", "cancelled", "expired")
-_NOTHING_TO_KEEP = ("ping", "event_message")
 
 
 def time_ns(text: Any) -> int | None:
@@ -22,7 +20,7 @@ def time_ns(text: Any) -> int | None:
         moment = datetime.fromisoformat(text)
     except (TypeError, ValueError):
         return None
-    return max((moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000, 0)
+    return max(epoch_ns(moment), 0)
 
 
 def is_finished(run: Json) -> bool:
@@ -109,10 +107,10 @@ class Run:
         if body.get("input") is not None:
             sent += letta.user_messages(Message("user", letta.read_content(body["input"])))
         for item in values.objects(body.get("messages")):
-            if answered := _answered_calls(item):
+            if answered := answered_calls(item):
                 self.resumes += [call_id for call_id in answered if call_id not in self.resumes]
             elif item.get("content") is not None:
-                sent += _input_messages(item.get("role"), item)
+                sent += input_messages(item.get("role"), item)
         if self.steps:
             self.steps[0].input = self.steps[0].input or sent
         else:
@@ -171,140 +169,17 @@ class Run:
         self.unknown_types |= stored.unknown_types
 
 
-def read_messages(messages: Iterable[tuple[Json, int | None]]) -> Run:
-    """From whole messages or a stream's pieces, each with the time at which it was seen, if it was."""
-    run = Run()
-    drafts: dict[str | None, _Draft] = {}
-    for message, seen_ns in messages:
-        kind = values.text(message.get("message_type"))
-        run.id = run.id or values.text(message.get("run_id"))
-        step_id = values.text(message.get("step_id"))
-        if kind in _Draft.KINDS:
-            if step_id not in drafts:
-                drafts[step_id] = _Draft(Step(step_id, run.unanswered))
-                run.unanswered = []
-            drafts[step_id].add(kind, message)
-            drafts[step_id].step.replied_ns = seen_ns or time_ns(message.get("date"))
-        elif kind == "tool_return_message":
-            run.results += _results(message, step_id, seen_ns or time_ns(message.get("date")))
-        else:
-            _read_other(run, kind, message)
-    run.steps = [draft.finish() for draft in drafts.values()]
-    answers = {(step.id, each) for step in run.steps if step.reply for each in letta.answer_call_ids([step.reply])}
-    run.results = [result for result in run.results if result.key not in answers]
-    return run
-
-
-def _read_other(run: Run, kind: str | None, message: Json) -> None:
-    if kind in ("user_message", "system_message"):
-        run.unanswered += _input_messages(kind.removesuffix("_message"), message)
-    elif kind == "summary_message":
-        run.unanswered.append(Message("system", letta.read_content(message.get("summary")), sent_as="user"))
-    elif kind == "approval_response_message":
-        run.resumes += _answered_calls(message)
-    elif kind == "stop_reason":
-        run.stop_reason = values.text(message.get("stop_reason"))
-    elif kind == "usage_statistics":
-        run.totals = message
-        run.started_runs = [each for each in values.items(message.get("run_ids")) if values.text(each)]
-    elif kind == "error_message" or (kind is None and message.get("error")):
-        run.failure = read_failure(message, run.stop_reason if run.ending == "failed" else None)
-    elif kind not in _NOTHING_TO_KEEP:
-        run.unknown_types.add(kind or "untyped")
-
-
-class _Draft:
-    """A step's reply while its pieces come in."""
-
-    KINDS = frozenset(
-        {
-            "assistant_message",
-            "reasoning_message",
-            "hidden_reasoning_message",
-            "tool_call_message",
-            "approval_request_message",
-        }
-    )
-
-    def __init__(self, step: Step) -> None:
-        self.step = step
-        self._parts: list[list[Part]] = []
-        # By call id: the pieces of its name and of its arguments.
-        self._calls: dict[str | None, tuple[list[str], list[str]]] = {}
-
-    def add(self, kind: str | None, message: Json) -> None:
-        if kind == "assistant_message":
-            for part in letta.read_content(message.get("content")):
-                self._add_part(part)
-        elif kind in ("reasoning_message", "hidden_reasoning_message"):
-            thought = values.text(message.get("reasoning")) or values.text(message.get("hidden_reasoning"))
-            self._add_part(Reasoning(thought or "", values.text(message.get("signature"))))
-        else:
-            calls = message.get("tool_calls") or message.get("tool_call")
-            for call in values.objects(calls):
-                self._add_call(call, whole=isinstance(calls, list))
-
-    def finish(self) -> Step:
-        content = [part for pieces in self._parts if (part := _joined(pieces)) not in (Text(""), Reasoning(""))]
-        calls = [
-            parts.tool_call(call_id, values.joined(name), values.joined(arguments))
-            for call_id, (name, arguments) in self._calls.items()
-        ]
-        self.step.reply = Message("assistant", content, calls)
-        return self.step
-
-    def _add_part(self, part: Part) -> None:
-        if self._parts and isinstance(part, Text | Reasoning) and type(self._parts[-1][0]) is type(part):
-            self._parts[-1].append(part)
-        else:
-            self._parts.append([part])
-
-    def _add_call(self, call: Json, *, whole: bool) -> None:
-        call_id = values.text(call.get("tool_call_id")) or next(reversed(self._calls), None)
-        name = values.text(call.get("name"))
-        if call_id not in self._calls or (whole and name):
-            self._calls[call_id] = [], []
-        names, arguments = self._calls[call_id]
-        # Some providers repeat the name in every piece.
-        if name and name != "".join(names):
-            names.append(name)
-        if (piece := call.get("arguments")) is not None:
-            arguments.append(piece if isinstance(piece, str) else as_text(piece))
-
-
-def _joined(pieces: list[Part]) -> Part:
-    text = values.joined(piece.text for piece in pieces if isinstance(piece, Text | Reasoning))
-    if isinstance(pieces[0], Reasoning):
-        signatures = [piece.signature for piece in pieces if isinstance(piece, Reasoning) and piece.signature]
-        return Reasoning(text, signatures[-1] if signatures else None)
-    return Text(text) if isinstance(pieces[0], Text) else pieces[0]
-
-
-def _input_messages(role: Any, item: Json) -> list[Message]:
+def input_messages(role: Any, item: Json) -> list[Message]:
     content, name = letta.read_content(item.get("content")), values.text(item.get("name"))
     if role in ("system", "assistant"):
         return [Message(role, content, name=name)]
     return letta.user_messages(Message("user", content, name=name))
 
 
-def _answered_calls(item: Json) -> list[str]:
+def answered_calls(item: Json) -> list[str]:
     answers = values.objects(item.get("approvals")) + values.objects(item.get("tool_returns"))
     ids = [answer.get("tool_call_id") for answer in answers] or [item.get("approval_request_id")]
     return [call_id for each in ids if (call_id := values.text(each))]
-
-
-def _results(message: Json, step_id: str | None, at_ns: int | None) -> list[Result]:
-    results = []
-    for index, item in enumerate(values.objects(message.get("tool_returns")) or [message]):
-        returned = item.get("tool_return")
-        if (pieces := values.objects(returned)) and all(piece.get("type") == "text" for piece in pieces):
-            returned = Message("tool", letta.read_content(returned)).text
-        text, failed = letta.tool_result("" if returned is None else as_text(returned))
-        # The message's own fields describe only its first result.
-        name = values.text(message.get("name")) if index == 0 else None
-        failed = bool(failed) or item.get("status") == "error"
-        results.append(Result(values.text(item.get("tool_call_id")), step_id, name, text, failed, at_ns))
-    return results
 
 
 def _usage(item: Json) -> Usage:

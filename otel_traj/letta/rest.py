@@ -1,7 +1,6 @@
-"""Reads runs from a Letta server's REST API. Pages are turned here, because letta-client's paging loses runs."""
+"""A Letta server's REST API. Pages are turned here, because letta-client's paging loses runs."""
 
 import time
-import urllib.request
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +9,7 @@ from urllib.parse import quote
 import httpx
 
 from otel_traj import jsontext
+from otel_traj.capture.destinations import bare_transport
 from otel_traj.errors import Error, SetupError, UnavailableError, why_unreached
 from otel_traj.letta.records import Json, is_finished
 from otel_traj.providers import values
@@ -55,7 +55,6 @@ class Server:
     # Without /v1. It and the headers may hold credentials, so show only `name`.
     base_url: httpx.URL
     headers: Mapping[str, str]
-    # A bare transport: a client would write each request to the application's log.
     transport: httpx.BaseTransport
     # On the monotonic clock. Until then, each request is tried once.
     deadline: float | None = None
@@ -75,9 +74,7 @@ class Server:
         if url.userinfo and not key:
             signed = next(httpx.BasicAuth(url.username, url.password).auth_flow(httpx.Request("GET", url)))
             headers["authorization"] = signed.headers["authorization"]
-        is_direct = url.host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(url.host)
-        proxies = {} if is_direct else urllib.request.getproxies()
-        transport = httpx.HTTPTransport(proxy=proxies.get(url.scheme) or proxies.get("all"))
+        transport = bare_transport(url.scheme, url.host)
         return cls(url.copy_with(path=url.path.rstrip("/").removesuffix("/v1") or "/"), headers, transport)
 
     @property
@@ -152,28 +149,30 @@ class Server:
     def _get(self, path: str, params: dict[str, str]) -> Any:
         for pause_s in _RETRY_PAUSES_S if self.deadline is None else ():
             try:
-                return self._get_once(path, params)
+                return self.send("GET", path, params)
             except UnavailableError:
                 time.sleep(pause_s)
-        return self._get_once(path, params)
+        return self.send("GET", path, params)
 
-    def _get_once(self, path: str, params: dict[str, str]) -> Any:
+    def send(self, method: str, path: str, params: dict[str, str] | None = None, body: object = None) -> Any:
+        """One attempt. An error never quotes the answer, in which Letta may repeat secrets that it was sent."""
+        asked = f"/v1/{path}" if method == "GET" else f"{method} /v1/{path}"
         left_s = _TIMEOUT_S if self.deadline is None else self.deadline - time.monotonic()
         if left_s <= 0:
             raise UnreadableError(f"{self.name} took too long to answer.")
         url = self.base_url.copy_with(path=f"{self.base_url.path.rstrip('/')}/v1/{path}").copy_merge_params(params)
         timeout = httpx.Timeout(left_s, connect=min(left_s, _CONNECT_TIMEOUT_S)).as_dict()
-        request = httpx.Request("GET", url, headers=self.headers, extensions={"timeout": timeout})
+        request = httpx.Request(method, url, headers=self.headers, json=body, extensions={"timeout": timeout})
         try:
             response = self.transport.handle_request(request)
             try:
-                body = response.read()
+                answer = response.read()
             finally:
                 response.close()
         except (httpx.ReadTimeout, httpx.DecodingError) as error:
-            raise UnreadableError(f"{self.name} gave no answer to /v1/{path} ({type(error).__name__}).") from error
+            raise UnreadableError(f"{self.name} gave no answer to {asked} ({type(error).__name__}).") from error
         except (httpx.ReadError, httpx.RemoteProtocolError) as error:
-            raise BusyError(f"{self.name} hung up on /v1/{path}. See its log.") from error
+            raise BusyError(f"{self.name} hung up on {asked}. See its log.") from error
         except httpx.RequestError as error:
             fix = "Check the address, and that the Letta server is running."
             raise UnavailableError(why_unreached(self.name, error, fix)) from error
@@ -183,8 +182,8 @@ class Server:
         if status in _BUSY:
             raise BusyError(f"{self.name} is busy (HTTP {status}). Try again later.")
         if not response.is_success:
-            raise UnreadableError(f"{self.name} answered /v1/{path} with HTTP {status}.", status)
+            raise UnreadableError(f"{self.name} answered {asked} with HTTP {status}.", status)
         try:
-            return jsontext.loads(body)
+            return jsontext.loads(answer)
         except ValueError:
-            raise UnreadableError(f"{self.name} did not answer /v1/{path} with JSON.") from None
+            raise UnreadableError(f"{self.name} did not answer {asked} with JSON.") from None

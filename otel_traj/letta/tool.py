@@ -6,9 +6,8 @@ from urllib.parse import quote
 
 import httpx
 
-from otel_traj import jsontext
 from otel_traj.client.endpoint import DEFAULT_URL, Endpoint
-from otel_traj.errors import SetupError, UnavailableError, why_unreached
+from otel_traj.errors import SetupError
 from otel_traj.letta.rest import Server, UnreadableError
 from otel_traj.letta.tool_source import search_trajectories
 from otel_traj.providers import values
@@ -32,9 +31,16 @@ def service_address(url: str) -> str:
 
 def attach(server: Server, agent: str, *, service_url: str, service_key: str, all_agents: bool) -> str:
     """Returns the agent's name. All agents share the one tool, so its settings are the agent's secrets."""
+    try:
+        return _attach(server, agent, service_url, service_key, all_agents)
+    except UnreadableError as error:
+        raise SetupError(f"{error} Check --base-url, that this is a Letta V1 server, and its log.") from None
+
+
+def _attach(server: Server, agent: str, service_url: str, service_key: str, all_agents: bool) -> str:
     path = f"agents/{quote(server.find_agent(agent), safe='')}"
     try:
-        state = values.mapping(_send(server, "GET", path, {"include": "agent.secrets"}))
+        state = values.mapping(server.send("GET", path, {"include": "agent.secrets"}))
     except UnreadableError as error:
         if error.status_code not in (404, 422):
             raise
@@ -48,13 +54,13 @@ def attach(server: Server, agent: str, *, service_url: str, service_key: str, al
     elif before.get(_URL, service_url) != service_url:
         secrets.pop(_KEY, None)  # It was for another service.
 
-    tool_id = values.text(values.mapping(_send(server, "PUT", "tools/", body=_declaration())).get("id"))
+    tool_id = values.text(values.mapping(server.send("PUT", "tools/", body=_declaration())).get("id"))
     if not tool_id:
         raise SetupError(f"{server.name} did not store the tool. Check that it is a Letta V1 server.")
     if secrets != before:
-        _send(server, "PATCH", path, body={"secrets": secrets})
+        server.send("PATCH", path, body={"secrets": secrets})
     # Last, so that the agent never has the tool without its settings.
-    _send(server, "PATCH", f"{path}/tools/attach/{quote(tool_id, safe='')}")
+    server.send("PATCH", f"{path}/tools/attach/{quote(tool_id, safe='')}")
     return values.text(state.get("name")) or agent
 
 
@@ -71,7 +77,7 @@ def _secrets(state: dict[str, Any], server: Server) -> dict[str, str]:
 
 
 def _refuse_to_replace_a_namesake(server: Server) -> None:
-    for tool in values.objects(_send(server, "GET", "tools/", {"name": asking.NAME})):
+    for tool in values.objects(server.send("GET", "tools/", {"name": asking.NAME})):
         if tool.get("name") == asking.NAME and _TAG not in (tool.get("tags") or []):
             raise SetupError(f"{server.name} has another tool named {asking.NAME}. Rename or delete {tool.get('id')}.")
 
@@ -82,23 +88,3 @@ def _declaration() -> dict[str, Any]:
         "json_schema": {"name": asking.NAME, "description": asking.DESCRIPTION, "parameters": asking.parameters()},
         "tags": [_TAG],
     }
-
-
-def _send(server: Server, method: str, path: str, params: dict[str, str] | None = None, body: object = None) -> Any:
-    """An error never quotes the answer, in which Letta may repeat the secrets that it was sent."""
-    url = server.base_url.copy_with(path=f"{server.base_url.path.rstrip('/')}/v1/{path}")
-    http = httpx.Client(transport=server.transport, headers=dict(server.headers), timeout=60)
-    try:
-        response = http.request(method, url, params=params, json=body)
-    except httpx.RequestError as error:
-        fix = "Check --base-url, and that the Letta server is running."
-        raise UnavailableError(why_unreached(server.name, error, fix)) from error
-    status = response.status_code
-    if status in (401, 403):
-        raise SetupError(f"{server.name} refused the key (HTTP {status}). Set LETTA_API_KEY or --api-key.")
-    if not response.is_success:
-        raise UnreadableError(f"{server.name} answered {method} /v1/{path} with HTTP {status}. Check its log.", status)
-    try:
-        return jsontext.loads(response.content)
-    except ValueError:
-        raise SetupError(f"{server.name} does not answer as a Letta V1 server does. Check --base-url.") from None

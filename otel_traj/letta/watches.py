@@ -15,6 +15,7 @@ from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
 from otel_traj.document import Failure
 from otel_traj.letta import records
+from otel_traj.letta.messages import read_messages
 from otel_traj.letta.records import Json, is_finished, time_ns
 from otel_traj.letta.rest import Server, Stored
 from otel_traj.letta.spans import plan
@@ -144,13 +145,13 @@ class Watch:
 
     def _record(self) -> records.Run:
         known, stored = self._known, self._stored
-        record = records.read_messages(self._seen)
+        record = read_messages(self._seen)
         record.id, record.agent_id, record.conversation_id = self.run_id, known.agent_id, known.conversation_id
         record.start_ns, record.end_ns = known.start_ns, self.last_seen_ns
         record.in_background = self.in_background and self.run_id is not None
         record.add_run(self._seen_run)
         if messages := (stored and stored.messages) or list(self._polled.values()):
-            record.prefer(records.read_messages((message, None) for message in messages))
+            record.prefer(read_messages((message, None) for message in messages))
         if stored is not None:
             record.add_run(stored.run)
             record.add_steps(stored.steps, {})

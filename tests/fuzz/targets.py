@@ -18,7 +18,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats import reading
 from otel_traj.formats.json_values import json_values
 from otel_traj.formats.sources import Record, Request, Source
-from otel_traj.letta import records
+from otel_traj.letta.messages import read_messages
 from otel_traj.letta.spans import plan
 from otel_traj.otlp import Batch, read_json, read_protobuf, read_sdk_spans
 from otel_traj.otlp.compression import decompressed
@@ -103,10 +103,10 @@ def letta_records(_form, body):
     """A line with what the server stores of a run, and then the events of its stream."""
     first, _, stream = body.partition(b"\n")
     stored = values.mapping(jsontext.parsed(first.decode("utf-8", "replace")))
-    run = records.read_messages((event, 5) for event in values.objects(sse.read_events(stream)))
+    run = read_messages((event, 5) for event in values.objects(sse.read_events(stream)))
     run.add_request(values.mapping(stored.get("request")))
     if messages := values.objects(stored.get("messages")):
-        run.prefer(records.read_messages((message, None) for message in messages))
+        run.prefer(read_messages((message, None) for message in messages))
     run.add_run(values.mapping(stored.get("run")))
     metrics = {str(each.get("id")): each for each in values.objects(stored.get("step_metrics"))}
     run.add_steps(values.objects(stored.get("steps")), metrics)

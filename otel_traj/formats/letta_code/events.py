@@ -10,6 +10,7 @@ from otel_traj.document import Failure, Function, Message, Part, Reasoning, Text
 from otel_traj.formats.letta_code import fields
 from otel_traj.formats.letta_code.turns import Attempt, Result, Step, UserTurn
 from otel_traj.providers import letta
+from otel_traj.providers.values import mapping
 
 _USAGE = (
     "prompt_tokens",
@@ -100,7 +101,7 @@ class StreamedTurn:
             case "usage_statistics":
                 self._usage(chunk, time_ns)
             case "event_message" if chunk.get("event_type") == "retry":
-                failure = Failure(type="llm_error", message=_reason(fields.mapping(chunk.get("event_data"))))
+                failure = Failure(type="llm_error", message=_reason(mapping(chunk.get("event_data"))))
                 self._open(chunk, time_ns).step.earlier_attempts.append(Attempt(time_ns, failure))
             case "error" | "error_message" | "loop_error":
                 self._fail(chunk)
@@ -153,7 +154,7 @@ class StreamedTurn:
         is_announced = bool(self._drafts) and not chunk.get("run_id")
         draft = self._drafts[-1] if is_announced else self._open(chunk, time_ns)
         given = chunk.get("tool_calls") or chunk.get("tool_call")
-        for piece in map(fields.mapping, given if isinstance(given, list) else [given]):
+        for piece in map(mapping, given if isinstance(given, list) else [given]):
             call_id = values.label(piece.get("tool_call_id")) or next(reversed(draft.calls), None)
             call = draft.calls.setdefault(call_id, _Call())
             call.name, call.start_ns = values.label(piece.get("name")) or call.name, time_ns
@@ -163,7 +164,7 @@ class StreamedTurn:
 
     def _results(self, chunk: dict[str, Any], time_ns: int) -> None:
         listed = chunk.get("tool_returns")
-        for given in map(fields.mapping, listed) if isinstance(listed, list) and listed else [chunk]:
+        for given in map(mapping, listed) if isinstance(listed, list) and listed else [chunk]:
             call_id = values.label(given.get("tool_call_id"))
             if draft := next((draft for draft in reversed(self._drafts) if call_id in draft.calls), None):
                 call, failed = draft.calls[call_id], fields.word(given.get("status")) == "error"
@@ -181,7 +182,7 @@ class StreamedTurn:
         draft.step.reply.usage = fields.usage(*map(chunk.get, _USAGE))
 
     def _fail(self, chunk: dict[str, Any]) -> None:
-        details = fields.mapping(chunk.get("api_error")) or chunk
+        details = mapping(chunk.get("api_error")) or chunk
         reason = fields.word(chunk.get("stop_reason")) or "error"
         # The last error repeats the first, wrapped in JSON.
         self._error = self._error or Failure(

@@ -1,16 +1,17 @@
 """Values that Letta Code's files share."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from otel_traj.dialects import values
 from otel_traj.document import Media, Part, Reasoning, Text
+from otel_traj.formats.spellings import epoch_ns
 from otel_traj.providers import Usage, letta
+from otel_traj.providers.values import mapping
 
 SECOND_NS = 10**9
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST_NS = 2**63 - 2**40
 
 
@@ -24,7 +25,7 @@ def time_ns(*spellings: Any) -> int | None:
                 parsed = datetime.fromisoformat(re.sub(r"\s*(UTC|GMT|z)$", "Z", str(given).strip()))
             except ValueError:
                 continue
-            moment = (parsed.replace(tzinfo=parsed.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000
+            moment = epoch_ns(parsed)
         if 0 < moment < _LATEST_NS:
             return moment
     return None
@@ -33,10 +34,6 @@ def time_ns(*spellings: Any) -> int | None:
 def word(value: Any) -> str:
     """A role or a kind, in the one case that we compare."""
     return value.strip().lower() if isinstance(value, str) else ""
-
-
-def mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def usage(prompt: Any, output: Any, total: Any, cache_read: Any, cache_write: Any, reasoning: Any) -> Usage:

@@ -9,6 +9,7 @@ from otel_traj.document import Failure, Function, Message, ToolCall
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.letta_code import fields
 from otel_traj.providers import Reply, letta
+from otel_traj.providers.values import mapping
 
 _USAGE = ("input", "output", "totalTokens", "cacheRead", "cacheWrite", "reasoning")
 _FINISH_REASONS = {"tooluse": "tool_calls", "aborted": "cancelled"}
@@ -46,14 +47,14 @@ class Row:
 
 def message_in(entry: dict[str, Any]) -> Any:
     """None for an entry that holds none. Older stores have bare messages."""
-    if fields.word(entry.get("type")) in ("message", "compaction") or "role" in fields.mapping(entry.get("message")):
+    if fields.word(entry.get("type")) in ("message", "compaction") or "role" in mapping(entry.get("message")):
         return entry.get("message") or {}
     return entry if "role" in entry else None
 
 
 def read_row(entry: dict[str, Any], given: Any) -> Row:
-    given = fields.mapping(given)
-    metadata, role = fields.mapping(given.get("metadata")), fields.word(given.get("role"))
+    given = mapping(given)
+    metadata, role = mapping(given.get("metadata")), fields.word(given.get("role"))
     time_ns = fields.time_ns(metadata.get("created_at"), entry.get("timestamp"), given.get("timestamp"))
     if role not in ("user", "assistant", "toolresult", "system"):
         raise InvalidInputError(f"a message's role is {given.get('role')!r}, not user, assistant or toolResult.")
@@ -80,7 +81,7 @@ def read_row(entry: dict[str, Any], given: Any) -> Row:
 
 
 def _read_reply(row: Row, given: dict[str, Any]) -> None:
-    reason, counts = fields.word(given.get("stopReason")), fields.mapping(given.get("usage"))
+    reason, counts = fields.word(given.get("stopReason")), mapping(given.get("usage"))
     if given.get("api") == "local" and reason == "stop" and not values.count(counts.get("totalTokens")):
         # What had streamed in when the call ended early, under a placeholder's model and stop reason.
         row.reply, row.error = Reply(choices=row.messages), _BROKE_OFF
@@ -98,7 +99,7 @@ def _read_reply(row: Row, given: dict[str, Any]) -> None:
 
 
 def _tool_calls(content: Any) -> list[ToolCall]:
-    parts = map(fields.mapping, content if isinstance(content, list) else [content])
+    parts = map(mapping, content if isinstance(content, list) else [content])
     return [
         ToolCall(
             id=values.label(part.get("id")),

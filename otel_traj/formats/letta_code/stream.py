@@ -10,6 +10,7 @@ from otel_traj.formats.letta_code import fields
 from otel_traj.formats.letta_code.events import StreamedTurn
 from otel_traj.formats.letta_code.turns import UserTurn
 from otel_traj.formats.sources import Fault, Request, Source
+from otel_traj.providers.values import mapping
 
 _OPENING = r'\{\s*"type"\s*:\s*"(system|message|stream_event|stream_delta|result|error|retry|turn_finished)"'
 # Hooks print among the records, so other text is a fault only if it is part of a record.
@@ -51,7 +52,7 @@ def _kind(record: dict[str, Any]) -> str | None:
 
 
 def _chunk(record: dict[str, Any]) -> dict[str, Any]:
-    return fields.mapping(record.get("delta") or record.get("event")) or record
+    return mapping(record.get("delta") or record.get("event")) or record
 
 
 def _time_ns(record: dict[str, Any]) -> int | None:
@@ -95,7 +96,7 @@ class _Sessions:
             yield from self._close(key)
 
     def _key(self, kind: str, record: dict[str, Any]) -> _Key:
-        given = fields.mapping(record.get("runtime")) or _chunk(record)
+        given = mapping(record.get("runtime")) or _chunk(record)
         key = values.label(given.get("agent_id")), values.label(given.get("conversation_id"))
         if "runtime" in record:
             return key

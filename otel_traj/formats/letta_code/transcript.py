@@ -15,6 +15,7 @@ from otel_traj.formats.letta_code import fields
 from otel_traj.formats.letta_code.rows import Row, message_in, read_row
 from otel_traj.formats.letta_code.turns import Attempt, Result, Step, UserTurn
 from otel_traj.formats.sources import Fault, Request, Source
+from otel_traj.providers.values import mapping
 
 FILE_NAME = "messages.jsonl"
 # Each turn repeats this much of the turns before it at most, so a conversation's size stays linear.
@@ -44,7 +45,7 @@ def files_in_store(folder: Path) -> list[Path]:
 def detect(source: Source) -> bool:
     return any(
         (fields.word(entry.get("type")) == "session" and "cwd" in entry and "version" in entry)
-        or "conversation_id" in fields.mapping(fields.mapping(message_in(entry)).get("metadata"))
+        or "conversation_id" in mapping(mapping(message_in(entry)).get("metadata"))
         for entry in source.samples
     )
 

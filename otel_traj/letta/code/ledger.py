@@ -1,17 +1,16 @@
 """What a service has acknowledged, kept on disk so that a restart sends nothing twice."""
 
-import os
 import sqlite3
 from pathlib import Path
 
 from otel_traj.errors import SetupError
+from otel_traj.letta.progress import state_folder
 
 _TABLE = "CREATE TABLE IF NOT EXISTS sent (url TEXT, name TEXT, version TEXT, PRIMARY KEY (url, name)) WITHOUT ROWID"
 
 
 def default_state() -> Path:
-    folder = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(folder, "otel-traj", "letta-watch.sqlite")
+    return state_folder() / "letta-watch.sqlite"
 
 
 class Ledger:
