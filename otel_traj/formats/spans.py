@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.json_values import Broken, json_values
 from otel_traj.formats.sources import Fault, Request, Source
-from otel_traj.otlp import Batch, read_protobuf
+from otel_traj.otlp import read_protobuf
 from otel_traj.otlp.json_encoding import read_json_request, signals_in
 from otel_traj.otlp.protobuf import signal_of
 
@@ -52,7 +51,7 @@ def read_frames(source: Source) -> Iterator[Request | Fault]:
         if not (holds(4) and holds(end := 4 + int.from_bytes(held[:4]))):
             yield Fault(f"{place}: cut short.")
             return
-        yield from _read_request(Source.of_bytes(place, bytes(held[4:end])))
+        yield from _read_frame(Source.of_bytes(place, bytes(held[4:end])))
         del held[:end]
 
 
@@ -74,27 +73,6 @@ def read_json_file(source: Source) -> Iterator[Request | Fault]:
             yield Fault(f"{place}: {error}")
 
 
-def requests_in(path: Path) -> Iterator[Request | Fault]:
-    """Every request that can be read in a file that is known to be OTLP, and a fault for each part that cannot."""
-    return _read_request(Source.of_file(path), may_be_framed=True)
-
-
-def read_file(path: Path) -> Batch:
-    """A whole OTLP file as one batch. Raises InvalidInputError at its first fault."""
-    whole = Batch()
-    for item in requests_in(path):
-        if isinstance(item, Fault):
-            raise InvalidInputError(item.message)
-        whole.spans += item.batch.spans
-        whole.logs += item.batch.logs
-        whole.rejected += item.batch.rejected
-        whole.rejection = whole.rejection or item.batch.rejection
-    return whole
-
-
-def _read_request(source: Source, *, may_be_framed: bool = False) -> Iterator[Request | Fault]:
-    if is_protobuf(source):
-        items = read_protobuf_file(source)
-    else:
-        items = read_frames(source) if may_be_framed and is_framed(source) else read_json_file(source)
+def _read_frame(source: Source) -> Iterator[Request | Fault]:
+    items = read_protobuf_file(source) if is_protobuf(source) else read_json_file(source)
     yield from (Fault(item.message) if isinstance(item, Fault) else item for item in source.with_damage(items))

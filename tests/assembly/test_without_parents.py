@@ -8,9 +8,9 @@ import msgspec
 import pytest
 
 from otel_traj import pipeline
-from otel_traj.formats.spans import read_file
 from otel_traj.observation import ModelCall
 from otel_traj.otlp import Batch
+from support.otlp_files import read_file
 
 RECORDINGS = Path(__file__).parents[1] / "recordings/otlp"
 

@@ -2,12 +2,12 @@ import socket
 
 from otel_traj import Client
 from otel_traj.client import spans
-from otel_traj.formats.spans import read_file
 from otel_traj_collector.service import running
 from otel_traj_collector.settings import Settings
 from support.cli import error_line, otel_traj
 from support.letta_code import RECORDINGS, converted
 from support.needs import ROOT
+from support.otlp_files import read_file
 from support.waiting import wait_for
 
 WITH_LOGS = ROOT / "tests/recordings/otlp/google-adk--weather"

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from otel_traj import jsontext, pipeline
-from otel_traj.formats.spans import read_file
 from otel_traj.otlp import Batch
 from support.needs import ROOT
+from support.otlp_files import read_file
 
 RECORDINGS = ROOT / "tests/recordings/otlp"
 WEATHER = sorted(path.name for path in RECORDINGS.glob("*--weather"))

@@ -6,11 +6,11 @@ import pytest
 
 from otel_traj.formats import sources
 from otel_traj.formats.json_values import Broken, json_values
-from otel_traj.formats.spans import read_file
 from otel_traj.otlp import read_json
 from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 from support.letta_code import RECORDINGS, assistant, call, converted, header, lines, recorded, user
 from support.needs import ROOT
+from support.otlp_files import read_file
 
 SAVED = {
     "array": lambda records: json.dumps(records).encode(),

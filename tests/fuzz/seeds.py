@@ -8,10 +8,10 @@ import zstandard
 
 from otel_traj import jsontext, pipeline
 from otel_traj.formats import atif, letta_trajectory
-from otel_traj.formats.spans import read_file
 from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 from support import llm, llm_anthropic, llm_gemini, llm_openai, llm_responses
 from support.needs import ROOT
+from support.otlp_files import read_file
 from support.stored_runs import run_data, used
 
 # Made up, and put together here so that no scanner takes it for a real one.

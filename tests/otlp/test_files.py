@@ -4,9 +4,11 @@ import json
 import pytest
 import zstandard
 
-from otel_traj.formats.spans import Fault, read_file, requests_in
+from otel_traj.formats.reading import read_paths
+from otel_traj.formats.sources import Fault
 from otel_traj.otlp import read_protobuf
 from support.needs import ROOT, shared
+from support.otlp_files import read_file
 from support.otlp_json import as_dumped_json, as_otlp_json
 
 FOLDER = ROOT / "tests/recordings/otlp/google-adk--weather"
@@ -45,7 +47,7 @@ DUMPS = {
 def read(tmp_path):
     def read(data):
         (tmp_path / "dump").write_bytes(data)
-        items = list(requests_in(tmp_path / "dump"))
+        items = list(read_paths([tmp_path / "dump"]))
         faults = [item.message.removeprefix(f"{tmp_path}/") for item in items if isinstance(item, Fault)]
         return [item.batch for item in items if not isinstance(item, Fault)], faults
 

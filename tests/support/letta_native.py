@@ -9,8 +9,8 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_traj import pipeline
-from otel_traj.formats.spans import read_file
 from support.letta_truth import FOLDER
+from support.otlp_files import read_file
 
 
 def native(scenario):
