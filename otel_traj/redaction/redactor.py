@@ -125,11 +125,13 @@ def _texts(redactor: Redactor) -> Texts:
 
 def _patterns_in(path: str) -> dict[str, str]:
     try:
-        lines = Path(path).expanduser().read_text("utf-8-sig").splitlines()
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise SetupError(f"Cannot read {path}: {reason}. Check OTEL_TRAJ_REDACT_PATTERNS_FILE.") from None
-    numbered = enumerate(map(str.strip, lines), 1)
+        text = Path(path).expanduser().read_text("utf-8", "surrogateescape")
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}. Check OTEL_TRAJ_REDACT_PATTERNS_FILE.") from None
+    # A line in UTF-16, or behind the byte-order mark of a joined file, would be a valid pattern that matches nothing.
+    if jsontext.plain_text(text) != text:
+        raise SetupError(f"Cannot read {path}: not all of it is UTF-8. Save the patterns as UTF-8.")
+    numbered = enumerate(map(str.strip, text.replace("\ufeff", "").splitlines()), 1)
     return {f"{path}, line {number},": line for number, line in numbered if line and not line.startswith("#")}
 
 

@@ -122,6 +122,14 @@ def test_options_and_their_variables(tls, monkeypatch):
         settings_from("--allowed-host", "*")
 
 
+def test_both_ports_take_pem_files_from_windows(start, tls, tmp_path):
+    for path in tls.values():
+        path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
+    service = start(**tls)
+    trusting = grpc.ssl_channel_credentials((tmp_path / "ca.pem").read_bytes())
+    assert grpc_status(service, new_key(service), a_run(), credentials=trusting) == "OK"
+
+
 def test_unusable_certificates_stop_the_start(tls, tmp_path):
     certificate, key = tls.values()
     locked = serialization.load_pem_private_key(key.read_bytes(), None).private_bytes(

@@ -136,6 +136,21 @@ def test_own_patterns_come_from_a_file_and_can_name_a_part(tmp_path):
     assert redactor.text("é EMP-12, pin 1234 " + "a" * 99) == "é [REDACTED:custom], pin [REDACTED:custom] " + "a" * 99
 
 
+def test_patterns_files_from_windows_work_also_when_joined(tmp_path):
+    (tmp_path / "patterns").write_bytes("EMP-\\d+\r\n".encode("utf-8-sig") + "Mü\\w+\r\n".encode("utf-8-sig"))
+    assert Redactor.parse("", None, str(tmp_path / "patterns")).patterns == (r"EMP-\d+", r"Mü\w+")
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["pin".encode("utf-16"), "pin".encode("utf-16-le"), b"EMP\n" + "pin".encode("utf-16-le"), "Mü".encode("cp1252")],
+)
+def test_a_patterns_file_in_another_encoding_is_refused(tmp_path, content):
+    (tmp_path / "patterns").write_bytes(content)
+    with pytest.raises(SetupError, match="Save the patterns as UTF-8"):
+        Redactor.parse("", None, str(tmp_path / "patterns"))
+
+
 @pytest.mark.parametrize(
     ("settings", "says"),
     [

@@ -40,7 +40,7 @@ def _check_pair(certificate: Path, key: Path) -> None:
             raise SetupError("--tls-key is not the key of --tls-cert. Give a pair that belongs together.") from None
         raise SetupError(
             f"Cannot use --tls-cert and --tls-key ({error.reason or 'not PEM'}). "
-            "Give the first a certificate chain and the second its private key, both in PEM."
+            "Give the first a certificate chain and the second its private key, both in PEM, saved as ASCII or UTF-8."
         ) from None
 
 

@@ -1,5 +1,6 @@
 """OTLP over gRPC: https://opentelemetry.io/docs/specs/otlp/#otlpgrpc"""
 
+import codecs
 import threading
 import time
 from collections.abc import Iterator
@@ -57,7 +58,9 @@ def serving(backend: Backend, address: str, port: int, grace_s: float) -> Iterat
         target, access = f"[{address}]:{port}" if ":" in address else f"{address}:{port}", backend.settings.access
         try:
             if access.tls_certificate and access.tls_key:
-                pair = (access.tls_key.read_bytes(), access.tls_certificate.read_bytes())
+                # The HTTP server's OpenSSL skips a byte-order mark, and grpc's library does not.
+                files = (access.tls_key, access.tls_certificate)
+                pair = tuple(file.read_bytes().removeprefix(codecs.BOM_UTF8) for file in files)
                 server.add_secure_port(target, grpc.ssl_server_credentials([pair]))
             else:
                 server.add_insecure_port(target)
