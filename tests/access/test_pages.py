@@ -15,7 +15,7 @@ from support.stored_runs import run_data
 
 HTML = {"accept": "text/html"}
 SECRET = "zanzibar"
-FORM = {"reward": "1", "tags": "taken"}
+FORM = {"reward": "1", "add": "taken"}
 
 
 def routes(service, trajectory_id="trajectory-1", *, pages=True):
@@ -91,6 +91,21 @@ def test_another_organisation_neither_sees_nor_changes_anything_through_pages(se
             answer = api.request(method, url, params=query, data=FORM, headers=theirs)
             assert (answer.status_code < 500, SECRET in answer.text) == (True, False), (method, url)
     assert service.backend.records.get("acme", record.id) == record
+
+
+def test_a_runs_neighbours_and_group_are_of_its_own_organisation(service, api):
+    def add(organization, task):
+        return service.backend.records.create(organization, "support", run_data(task, group="shared")).id
+
+    older, own, newer = add("acme", f"Go to {SECRET}"), add("rival", "Go to town"), add("acme", f"Go to {SECRET}")
+    theirs = HTML | session(api, new_key(service, "rival"))
+    for method, url in routes(service, own):
+        for query in ({}, {"q": "go"}, {"group": "shared"}, {"after": newer}, {"a": own, "b": older}):
+            if method == "GET":
+                answer = api.get(url, params=query, headers=theirs)
+                shown = answer.text + answer.headers.get("location", "")
+                assert [each for each in {SECRET, older, newer} - {*query.values()} if each in shown] == [], url
+    assert api.get("/compare", params={"a": own, "b": older}, headers=theirs).status_code == 404
 
 
 def test_signing_in_leads_only_to_this_service(service, api):

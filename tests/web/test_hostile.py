@@ -50,7 +50,7 @@ def test_hostile_text_in_every_field_stays_text_on_every_page(shelf, page):
     dialogs = []
     page.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
     page.set_viewport_size({"width": 390, "height": 800})
-    for address in [*own, *(shelf.service.url + path for path in ("/", f"/{query}", "/overview"))]:
+    for address in [*own, *(shelf.service.url + path for path in ("/", f"/{query}", "/overview", f"/overview{query}"))]:
         assert page.goto(address).status == 200
         if address == own[0]:
             expect(page.locator("#similar li").first).to_be_attached()
@@ -59,13 +59,22 @@ def test_hostile_text_in_every_field_stays_text_on_every_page(shelf, page):
         assert page.locator(".planted, main img, body script, [onerror], [style]").count() == 0, address
         for href, rel in page.locator("main a").evaluate_all("all => all.map(a => [a.getAttribute('href'), a.rel])"):
             assert re.match("[/#?]", href) or (href, rel) == ("https://site.example/", "noopener noreferrer")
-        if address in own:
-            assert "\u202e" not in text + page.title()
-            page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
-            assert page.evaluate("document.documentElement.scrollWidth") == 390, address
+        assert ("\u202e" in text + page.title(), "[U+202E]" in text) == (False, True), address
+        page.locator("details:not(.menu)").evaluate_all("all => all.forEach(each => each.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, address
     assert dialogs == []
     whole = shelf.http.get(shelf.url(a, "/text/0"))
     assert (whole.text, whole.headers["content-type"]) == (HOSTILE, "text/plain; charset=utf-8")
+
+
+def test_a_form_sends_back_the_bidi_controls_that_the_page_spells_out(shelf, page):
+    agent = "\u2067agent\u2069"
+    run_id = shelf.add({"turns": [{"messages": [said("user", "Hi")]}] * 121}, agent)
+    page.goto(shelf.url(run_id, f"?{urlencode({'agent_id': agent})}"))
+    expect(page.locator("#conversation [name=agent_id]")).to_have_value(agent)
+    page.keyboard.press("u")
+    expect(page.locator("td.agent")).to_have_text("[U+2067]agent[U+2069]")
+    expect(page.locator("#filter-agent_id")).to_have_value(agent)
 
 
 @pytest.mark.parametrize("target", ["javascript:x", "JaVa&#83;cript:x", "data:text/html,x", "//a.example", "/x", "#x"])
@@ -86,3 +95,11 @@ def test_markdown_gives_up_when_its_time_is_spent(monkeypatch):
     assert "<em>" in markdown("*quick*")
     assert all(slow in markdown(slow) for _ in range(100))
     assert next(ticks) < 400
+
+
+def test_a_few_slow_texts_leave_time_for_the_rest(monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(time, "thread_time", lambda: next(ticks) / 10_000)
+    markdown = Markdown()
+    assert not any("<em>" in markdown("*a* " * 5000) for _ in range(10))
+    assert "<em>" in markdown("*quick*")

@@ -5,7 +5,9 @@ from playwright.sync_api import expect
 
 from otel_traj.errors import SetupError
 from otel_traj.formats.export.registry import NAMES
+from otel_traj.processing.summary import summarise
 from otel_traj_collector.settings import Settings
+from otel_traj_collector.web.texts import sections
 from support.spans import assistant, call, result, system, user
 from support.stored_runs import ORG, run_data, said, used
 
@@ -177,6 +179,20 @@ def test_runs_of_any_shape_render(shelf, tracing):
     text = shown(shelf.add({"turns": turns}))
     for words in ("<b>Context</b>", "image/png · 9,000 bytes", "looks like an error", "rewrote its", "RateLimit: Slow"):
         assert words in text
+    assert "1 likely error" in shown(shelf.add({"turns": turns[:1]}))
+
+
+def test_steps_name_their_model_only_if_the_run_has_several(shelf):
+    for models, count in ((["large", "large"], 0), (["large", "small"], 1)):
+        turns = [{"model": model, "messages": [said("assistant", "Hi")]} for model in models]
+        head, _, talk = shelf.http.get(shelf.url(shelf.add({"turns": turns}))).text.partition('id="conversation"')
+        assert (head.count("<bdi>large"), talk.partition("<aside")[0].count("<bdi>large")) == (1, count)
+
+
+def test_only_a_summary_made_without_a_judge_is_laid_out_in_sections():
+    summary, _ = summarise("support", "Where is it?", run_data("Where is it?", used("track", {}, "ok"), answer="Here."))
+    assert sections(summary) == [("Request", "Where is it?"), ("Did", "track()."), ("Answer", "Here.")]
+    assert sections("The agent found it. Answer: here.") == []
 
 
 @pytest.mark.parametrize(

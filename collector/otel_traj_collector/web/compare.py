@@ -6,7 +6,8 @@ from otel_traj_collector.api.context import AppBackend, Organization
 from otel_traj_collector.api.replies import invalid
 from otel_traj_collector.web.conversation import window
 from otel_traj_collector.web.parting import compare
-from otel_traj_collector.web.reading import Reading, reading_page, whole_number
+from otel_traj_collector.web.reading import Reading, whole_number
+from otel_traj_collector.web.rendering import page
 
 router = APIRouter(include_in_schema=False)
 
@@ -21,4 +22,4 @@ def compare_runs(request: Request, organization_id: Organization, backend: AppBa
     comparison = compare(a.entries, b.entries)
     starts = {name: whole_number(request, name) or 0 for name in ("shared", "parted")}
     shown = {name: window(getattr(comparison, name)[start:]) for name, start in starts.items()}
-    return reading_page(request, "compare.html", a=a, b=b, comparison=comparison, starts=starts, shown=shown)
+    return page(request, "compare.html", a=a, b=b, comparison=comparison, starts=starts, shown=shown)

@@ -27,7 +27,7 @@ _NOTABLE_STOPS = {
 Kind = Literal["system", "user", "assistant", "call", "result", "failure", "rewrite", "note"]
 
 
-@dataclass
+@dataclass(slots=True)
 class Entry:
     """A call's first piece is its arguments and the rest its result, unless a sub-agent ran between the two."""
 
@@ -204,9 +204,10 @@ def _message_entries(message: Message, tool_name: str = "") -> list[Entry]:
     """Several only for a message with so many parts that a page could not hold it."""
     kind: Kind = "result" if message.role == "tool" else message.role
     pieces, name = _pieces(message), tool_name or message.name or message.sent_as or ""
-    is_error = _is_error(message)
+    is_guess = _seems_error(message)
+    is_error = is_guess or bool(message.is_error)
     return [
-        Entry(kind, pieces[start : start + _MAX_PIECES], name, is_error, message.context, _seems_error(message))
+        Entry(kind, pieces[start : start + _MAX_PIECES], name, is_error, message.context, is_guess)
         for start in range(0, len(pieces) or 1, _MAX_PIECES)
     ]
 
@@ -214,16 +215,16 @@ def _message_entries(message: Message, tool_name: str = "") -> list[Entry]:
 def _call_entry(
     call: ToolCall, message: Message, result: Message | None, duration_ns: int | None, *, delegates: bool
 ) -> Entry:
-    returned = _pieces(result) if result else []
+    returned, is_guess = _pieces(result) if result else [], _seems_error(result)
     if len(returned) > _MAX_PIECES:
         returned = [Piece("output", "\n".join(piece.text for piece in returned))]
     return Entry(
         "call",
         [Piece("arguments", call.function.arguments), *returned],
         call.function.name,
-        is_error=result is not None and _is_error(result),
+        is_error=is_guess or bool(result and result.is_error),
         is_context=message.context,
-        is_guess=_seems_error(result),
+        is_guess=is_guess,
         has_result=result is not None,
         delegates=delegates,
         duration_ns=duration_ns,
@@ -231,12 +232,8 @@ def _call_entry(
     )
 
 
-def _is_error(message: Message) -> bool:
-    """Many formats have no flag for it, and then the result's first word is all that tells."""
-    return _seems_error(message) or bool(message.is_error)
-
-
 def _seems_error(message: Message | None) -> bool:
+    """Many formats have no flag for an error, and then the result's first word is all that tells."""
     return bool(message and message.role == "tool" and not message.is_error and _ERROR_WORDS.match(message.text))
 
 

@@ -3,12 +3,11 @@
 from urllib.parse import urlencode
 
 from fastapi import Request, Response
-from fastapi.responses import RedirectResponse
 
 from otel_traj_collector.access.browsers import wants_page
 from otel_traj_collector.access.routes import is_for_programs
 from otel_traj_collector.api.replies import Refusal
-from otel_traj_collector.web.rendering import HEADERS, page
+from otel_traj_collector.web.rendering import page, redirect
 from otel_traj_collector.web.selection import LABELS
 
 _TITLES = {
@@ -29,7 +28,7 @@ def refuse(request: Request, refusal: Refusal) -> Response:
     here = f"{path}?{request.url.query}" if request.url.query else path
     if refusal.status == 401:
         query = f"?{urlencode({'next': here})}" if is_get and here != "/" else ""
-        return RedirectResponse(f"/sign-in{query}", 303, HEADERS)
+        return redirect(f"/sign-in{query}")
     detail, mended = refusal.detail, None
     if is_get and refusal.field in (*LABELS, "after", "after_time"):
         dropped = (refusal.field, "after", "after_time")

@@ -11,6 +11,10 @@ def number(value: Any) -> str:
     return f"{value:,.0f}" if _is_number(value) else UNKNOWN
 
 
+def counted(value: Any, noun: str) -> str:
+    return f"{number(value)} {noun}{'' if value == 1 else 's'}"
+
+
 def compact(value: Any) -> str:
     if not _is_number(value):
         return UNKNOWN

@@ -12,6 +12,8 @@ from markupsafe import Markup, escape
 # CPU time. Ordinary text needs a small part of either.
 _TEXT_BUDGET_S = 0.08
 _PAGE_BUDGET_S = 0.3
+# A text that runs out of time leaves the later ones a quarter each, but enough for a short one.
+_LEAST_TEXT_BUDGET_S = 0.003
 # A table's header can make every later line stand for thousands of cells.
 _MAX_GROWTH = 20
 
@@ -36,7 +38,7 @@ class Markdown:
     """Renders the texts of one page. What takes too long is shown as plain text."""
 
     def __init__(self) -> None:
-        self._left_s = _PAGE_BUDGET_S
+        self._left_s, self._each_s = _PAGE_BUDGET_S, _TEXT_BUDGET_S
 
     def __call__(self, text: str) -> Markup:
         html = self._render(text) if self._left_s > 0 and _MARKUP.search(text) else None
@@ -47,17 +49,22 @@ class Markdown:
     def _render(self, text: str) -> str | None:
         start_s = time.thread_time()
         try:
-            return str(_parser.render(text, {"deadline_s": start_s + min(_TEXT_BUDGET_S, self._left_s)}))
-        except (_OutOfTime, RecursionError):
+            return str(_parser.render(text, {"deadline_s": start_s + min(self._each_s, self._left_s)}))
+        except _OutOfTime:
+            self._each_s = max(self._each_s / 4, _LEAST_TEXT_BUDGET_S)
+            return None
+        except RecursionError:
             return None
         finally:
             self._left_s -= time.thread_time() - start_s
 
 
 def _check_limits(state: Any, *_: object) -> bool:
-    # At its nesting limit the parser would drop the rest of the text without a word.
-    if time.thread_time() > state.env["deadline_s"] or state.level >= state.md.options["maxNesting"] - 2:
+    if time.thread_time() > state.env["deadline_s"]:
         raise _OutOfTime
+    # At its nesting limit the parser would drop the rest of the text without a word.
+    if state.level >= state.md.options["maxNesting"] - 2:
+        raise RecursionError
     return False
 
 

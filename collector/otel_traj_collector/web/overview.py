@@ -12,13 +12,11 @@ from otel_traj.store.stats.overview import Overview, Totals
 from otel_traj_collector.api.context import AppBackend
 from otel_traj_collector.web import charts
 from otel_traj_collector.web.rendering import page
-from otel_traj_collector.web.selection import AskedView, View
+from otel_traj_collector.web.selection import OUTCOMES, AskedView, View
 
 router = APIRouter(include_in_schema=False)
 
 _RANGES = {"1 hour": 1, "24 hours": 24, "7 days": 7 * 24, "30 days": 30 * 24, "90 days": 90 * 24}
-# From the bottom of a bar up. Failures stand on the axis, where they are easiest to compare.
-_OUTCOMES = {"failure": "Failed or cancelled", "partial_success": "Hit a limit", "success": "Completed"}
 
 
 class Column(NamedTuple):
@@ -78,7 +76,8 @@ def _columns(view: View, found: Overview) -> list[Column]:
 
 
 def _shares(totals: Totals) -> list[Share]:
-    known = [Share(outcome, name, totals.outcomes.get(outcome, 0)) for outcome, name in _OUTCOMES.items()]
+    """From the bottom of a bar up. Failures stand on the axis, where they are easiest to compare."""
+    known = [Share(outcome, name, totals.outcomes.get(outcome, 0)) for outcome, name in reversed(OUTCOMES.items())]
     return [*known, Share(None, "Running or unknown", totals.runs - sum(share.runs for share in known))]
 
 

@@ -36,7 +36,7 @@ class Row:
 
     @property
     def is_same_call(self) -> bool:
-        return bool(self.a and self.b and self.a.kind == self.b.kind == "call" and _asked(self.a) == _asked(self.b))
+        return bool(self.a and self.b and self.a.kind == self.b.kind == "call" and _asks_same(self.a, self.b))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,6 @@ class _Move:
 
     talk: list[Entry] = field(default_factory=list)
     call: Entry | None = None
-    asked: str | None = None
 
 
 def compare(a: list[Entry], b: list[Entry]) -> Comparison:
@@ -78,7 +77,7 @@ def _moves(entries: list[Entry]) -> list[_Move]:
     moves = [_Move()]
     for entry in entries:
         if entry.kind == "call" and not entry.is_context:
-            moves[-1].call, moves[-1].asked = entry, _asked(entry)
+            moves[-1].call = entry
             moves.append(_Move())
         else:
             moves[-1].talk.append(entry)
@@ -92,8 +91,8 @@ def _agree(move: _Move, theirs: list[_Move], at: int) -> bool:
         other = theirs[index]
         if not (move.call and here.call and other.call and other.call.step == here.call.step):
             break
-        if other.asked == move.asked and other.call.is_error == move.call.is_error:
-            here.call, here.asked, other.call, other.asked = other.call, other.asked, here.call, here.asked
+        if _asks_same(other.call, move.call) and other.call.is_error == move.call.is_error:
+            here.call, other.call = other.call, here.call
             return True
     return False
 
@@ -120,7 +119,7 @@ def _reason(one: _Move, other: _Move, rows: list[Row], calls_before: int) -> str
     if a and b:
         if a.name != b.name:
             return f"A calls {a.name[:80]}, and B calls {b.name[:80]}."
-        if one.asked != other.asked:
+        if not _asks_same(a, b):
             return f"Both call {a.name[:80]}, with different {_differing(a, b)}."
         if a.is_error != b.is_error:
             return f"The same call of {a.name[:80]} fails only in {'A' if a.is_error else 'B'}."
@@ -150,8 +149,9 @@ def _realigned(ours: list[_Move], theirs: list[_Move]) -> list[Row]:
     return [row for pair in pairs for row in _rows(*pair)]
 
 
-def _asked(call: Entry) -> str:
-    return f"{call.name}\n{_canonical(call.pieces[0].text)}"
+def _asks_same(a: Entry, b: Entry) -> bool:
+    ours, theirs = a.pieces[0].text, b.pieces[0].text
+    return a.name == b.name and (ours == theirs or _canonical(ours) == _canonical(theirs))
 
 
 def _is_same(a: Entry, b: Entry) -> bool:

@@ -4,22 +4,18 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
 
 from fastapi import Request
-from fastapi.responses import HTMLResponse
 
 from otel_traj.document import Data, Trajectory
 from otel_traj.store.run_page import Brief, Briefs
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import invalid
 from otel_traj_collector.web import texts
-from otel_traj_collector.web.conversation import Entry, entries_of, failure_text, folded, typed_data
-from otel_traj_collector.web.markdown import Markdown
-from otel_traj_collector.web.rendering import HEADERS, page, templates
+from otel_traj_collector.web.conversation import Entry, entries_of, failure_text, typed_data
+from otel_traj_collector.web.selection import run_path
 from otel_traj_collector.web.texts import Piece
 
-_BIDI_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _GAPS = {
     "no_content": "The messages of a model call were not recorded. Content capture is probably off.",
     "no_input": "The prompt of a model call was not recorded.",
@@ -80,7 +76,11 @@ class Reading:
     def errors(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.is_error and not entry.is_context]
 
-    @property
+    @cached_property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(turn.model for turn in self.data.turns if turn.model)) if self.data else []
+
+    @cached_property
     def call_count(self) -> int | None:
         has_content = any(entry.kind not in ("note", "failure") for entry in self.entries)
         return sum(entry.kind == "call" and not entry.is_context for entry in self.entries) if has_content else None
@@ -134,24 +134,9 @@ class Reading:
         return texts.of_value(value) if value else None
 
 
-def run_path(trajectory_id: str) -> str:
-    return f"/trajectories/{quote(trajectory_id, safe='')}"
-
-
 def whole_number(request: Request, name: str) -> int | None:
     if not (text := request.query_params.get(name)):
         return None
     if not re.fullmatch(r"[0-9]{1,9}", text):
         raise invalid(name, "expected a whole number, such as 12")
     return int(text)
-
-
-def reading_page(request: Request, template: str, *, status: int = 200, **context: Any) -> HTMLResponse:
-    """Bidi controls are spelt out, since a stray one escapes any isolation. Markdown can make them, so this is last."""
-    html = bytes(page(request, template, status=status, markdown=Markdown(), **context).body).decode()
-    return HTMLResponse(_BIDI_CONTROLS.sub(lambda found: f"[U+{ord(found[0]):04X}]", html), status, HEADERS)
-
-
-templates.globals.update(run_path=run_path, folded=folded)
-templates.filters.update(glimpse=texts.glimpse, scalar=texts.scalar, columns=texts.columns)
-templates.tests["brief"] = texts.is_brief

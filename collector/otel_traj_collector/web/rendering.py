@@ -4,15 +4,17 @@ import re
 from typing import Any
 
 from fastapi import Request
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from otel_traj.formats.export.registry import NAMES
 from otel_traj.jsontext import plain_text
 from otel_traj_collector.api.context import CALLER
-from otel_traj_collector.web import figures, selection
+from otel_traj_collector.web import figures, selection, texts
 from otel_traj_collector.web.assets import asset_url
+from otel_traj_collector.web.conversation import folded
+from otel_traj_collector.web.markdown import Markdown
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -24,6 +26,21 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 
+_FORMATS = {
+    "trajectory": "the whole record",
+    "atif": "agent interchange format",
+    "otlp": "OpenTelemetry spans",
+    "letta": "Letta trajectory",
+    "chat": "messages for fine-tuning",
+    "trl-sft": "prompts and completions",
+    "trl-kto": "labelled completions",
+    "trl-dpo": "preference pairs",
+    "art": "rollouts with rewards",
+}
+_BIDI_CONTROL = re.compile("[\u202a-\u202e\u2066-\u2069]")
+# Recorded text never holds a bare < or >, so it cannot pose as a field.
+_FIELD_OR_BIDI_CONTROL = re.compile(f"(<input [^>]*>)|{_BIDI_CONTROL.pattern}")
+
 templates = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -33,10 +50,18 @@ templates = Environment(
     auto_reload=False,
 )
 templates.globals.update(
-    asset_url=asset_url, export_formats=NAMES, filter_labels=selection.LABELS, filter_choices=selection.CHOICES
+    asset_url=asset_url,
+    run_path=selection.run_path,
+    folded=folded,
+    export_formats={name: _FORMATS.get(name, "") for name in NAMES},
+    filter_labels=selection.LABELS,
+    filter_choices=selection.CHOICES,
 )
-for _name in ("number", "compact", "score", "percent", "dollars", "duration"):
+for _name in ("number", "counted", "compact", "score", "percent", "dollars", "duration"):
     templates.filters[_name] = getattr(figures, _name)
+for _name in ("glimpse", "scalar", "columns", "sections"):
+    templates.filters[_name] = getattr(texts, _name)
+templates.tests["brief"] = texts.is_brief
 
 
 def _with_code(message: str) -> Markup:
@@ -54,11 +79,22 @@ def is_https(request: Request) -> bool:
 
 
 def page(request: Request, template: str, *, status: int = 200, **context: Any) -> HTMLResponse:
-    """Every template gets `request`, `can_write`, and `organization`, which is None unless a key was shown."""
+    """Every template gets `request`, `markdown`, `can_write` and `organization`, which is None without a key."""
     caller = request.scope.get(CALLER)
     reader = {
         "can_write": bool(caller and "write" in caller.scopes),
         "organization": caller.organization_id if caller and caller.has_key else None,
     }
-    html = templates.get_template(template).render(reader | context, request=request)
-    return HTMLResponse(plain_text(html), status, HEADERS)
+    html = templates.get_template(template).render(reader | context, request=request, markdown=Markdown())
+    return HTMLResponse(_spelt_out(plain_text(html)), status, HEADERS)
+
+
+def redirect(address: str) -> RedirectResponse:
+    return RedirectResponse(address, 303, HEADERS)
+
+
+def _spelt_out(html: str) -> str:
+    """A stray bidi control escapes any isolation, and Markdown can make one. A field must send back what it got."""
+    if not _BIDI_CONTROL.search(html):
+        return html
+    return _FIELD_OR_BIDI_CONTROL.sub(lambda found: found[1] or f"[U+{ord(found[0]):04X}]", html)

@@ -1,7 +1,7 @@
 """The routes that read one run."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 
 from otel_traj import jsontext
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
@@ -12,10 +12,10 @@ from otel_traj_collector.api.context import AppBackend, Backend, Organization
 from otel_traj_collector.api.replies import reply
 from otel_traj_collector.api.trajectories import Id
 from otel_traj_collector.web import run_actions, runs
-from otel_traj_collector.web.reading import Reading, reading_page, run_path, whole_number
-from otel_traj_collector.web.rendering import HEADERS
+from otel_traj_collector.web.reading import Reading, whole_number
+from otel_traj_collector.web.rendering import HEADERS, page, redirect
 from otel_traj_collector.web.run_page import run_page
-from otel_traj_collector.web.selection import AskedView, View
+from otel_traj_collector.web.selection import AskedView, View, run_path
 
 router = APIRouter(include_in_schema=False)
 router.include_router(run_actions.router)
@@ -27,7 +27,7 @@ _SIMILAR_RUNS = 5
 def show_run(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
     run = Reading.load(backend, view.filters.organization_id, trajectory_id)
     if run.record.id != trajectory_id:
-        return RedirectResponse(view.link(run.path), 303)
+        return redirect(view.link(run.path))
     return run_page(request, backend, view, run)
 
 
@@ -61,7 +61,7 @@ def similar_runs(request: Request, organization_id: Organization, backend: AppBa
         found = SearchResult([], "words", "This run has no task or summary to compare yet.")
     except UnavailableError as error:
         found = SearchResult([], "words", str(error))
-    return reading_page(request, "run_similar.html", record=record, found=found)
+    return page(request, "run_similar.html", record=record, found=found)
 
 
 @router.get("/trajectories/{id}/next")
@@ -81,7 +81,7 @@ def _step(backend: Backend, view: View, trajectory_id: str, direction: str) -> R
         ids = _beside_in_search(backend, view, run, is_next=is_next)
     else:
         ids = [other.id for other in briefs.beside(run, view.filters, older=is_next)]
-    return RedirectResponse(view.link(run_path(ids[0])) if ids else view.link(run_path(run.id), note=direction), 303)
+    return redirect(view.link(run_path(ids[0])) if ids else view.link(run_path(run.id), note=direction))
 
 
 def _beside_in_search(backend: Backend, view: View, run: Brief, *, is_next: bool) -> list[str]:

@@ -4,37 +4,35 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Annotated, Any
-from urllib.parse import parse_qsl, unquote
+from typing import Any
+from urllib.parse import unquote
 
-from fastapi import APIRouter, Depends, Request, Response
-from fastapi.responses import RedirectResponse, StreamingResponse
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
 
 from otel_traj import jsontext
 from otel_traj.formats.export.exporting import Export
 from otel_traj.formats.export.options import Options
 from otel_traj.formats.export.registry import TRAINING_FORMATS
-from otel_traj_collector.api.bodies import Body, read_body
+from otel_traj_collector.api.bodies import Body
 from otel_traj_collector.api.context import AppBackend, Backend, Organization
 from otel_traj_collector.api.replies import Refusal, invalid
 from otel_traj_collector.api.trajectories import Id, delete_trajectory, update_trajectory
-from otel_traj_collector.web.reading import Reading, reading_page, run_path
-from otel_traj_collector.web.rendering import HEADERS
+from otel_traj_collector.web.forms import Form
+from otel_traj_collector.web.reading import Reading
+from otel_traj_collector.web.rendering import HEADERS, page, redirect
 from otel_traj_collector.web.run_page import run_page
-from otel_traj_collector.web.selection import AskedView, View
+from otel_traj_collector.web.selection import AskedView, View, run_path
 
 router = APIRouter(include_in_schema=False)
 
-FormBody = Annotated[Body, Depends(read_body)]
-
-_MAX_FORM_BYTES = 2**16
 _COMMAND_LINE_HINT = re.compile(r" \(see --[\w-]+\)")
 
 
 @router.post("/trajectories/{id}/reward")
-def set_reward(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id, body: FormBody) -> Response:
+def set_reward(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id, form: Form) -> Response:
     """An empty field clears it."""
-    if (text := _fields(body).get("reward")) is None:
+    if (text := form.get("reward")) is None:
         raise invalid("reward", "it is required")
     try:
         reward = float(text) if text.strip() else None
@@ -46,24 +44,24 @@ def set_reward(request: Request, backend: AppBackend, view: AskedView, trajector
 
 
 @router.post("/trajectories/{id}/tags")
-def change_tags(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id, body: FormBody) -> Response:
+def change_tags(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id, form: Form) -> Response:
     """`add` is a list with commas. `remove` is percent-encoded once more, since a form alters line ends."""
-    fields, stored = _fields(body), backend.records.get(view.filters.organization_id, trajectory_id).tags
-    kept = [tag for tag in stored if "remove" not in fields or tag != unquote(fields["remove"])]
-    added = [tag.strip() for tag in fields.get("add", "").split(",") if tag.strip()]
+    stored = backend.records.get(view.filters.organization_id, trajectory_id).tags
+    kept = [tag for tag in stored if "remove" not in form or tag != unquote(form["remove"])]
+    added = [tag.strip() for tag in form.get("add", "").split(",") if tag.strip()]
     return _change(request, backend, view, trajectory_id, "tags", kept + added)
 
 
 @router.get("/trajectories/{id}/delete")
 def confirm_deletion(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
     run = Reading.load(backend, view.filters.organization_id, trajectory_id)
-    return reading_page(request, "run_delete.html", run=run, view=view)
+    return page(request, "run_delete.html", run=run, view=view)
 
 
 @router.post("/trajectories/{id}/delete")
 def delete_run(organization_id: Organization, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
     delete_trajectory(organization_id, backend, trajectory_id)
-    return RedirectResponse(view.link(), 303)
+    return redirect(view.link())
 
 
 @router.get("/trajectories/{id}/download")
@@ -89,18 +87,12 @@ def download_run(request: Request, backend: AppBackend, view: AskedView, traject
     return run_page(request, backend, view, run, status=422, problem=problem, remedy=remedy)
 
 
-def _fields(body: Body) -> dict[str, str]:
-    if len(content := body.content()) > _MAX_FORM_BYTES:
-        raise Refusal(413, "The form is too large. Send less at a time.")
-    return dict(parse_qsl(content.decode("utf-8", "replace"), keep_blank_values=True))
-
-
 def _change(request: Request, backend: Backend, view: View, trajectory_id: str, name: str, value: Any) -> Response:
     try:
         update_trajectory(view.filters.organization_id, backend, trajectory_id, Body(jsontext.dumps({name: value}), ""))
     except Refusal as refusal:
         return _refused(request, backend, view, trajectory_id, refusal.detail)
-    return RedirectResponse(view.link(run_path(trajectory_id), note=name), 303)
+    return redirect(view.link(run_path(trajectory_id), note=name))
 
 
 def _refused(request: Request, backend: Backend, view: View, trajectory_id: str, problem: str) -> Response:

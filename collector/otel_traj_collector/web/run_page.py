@@ -5,12 +5,12 @@ from urllib.parse import quote
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from otel_traj.formats.export.registry import NAMES
 from otel_traj.store.filters import Filters
 from otel_traj.store.run_page import Brief, Briefs
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.web.conversation import window
-from otel_traj_collector.web.reading import Reading, reading_page, whole_number
+from otel_traj_collector.web.reading import Reading, whole_number
+from otel_traj_collector.web.rendering import page
 from otel_traj_collector.web.selection import View
 from otel_traj_collector.web.timeline import timeline
 
@@ -23,17 +23,6 @@ _NOTES = {
     "tags": "The tags are saved.",
     "next": "This is the last run in the list.",
     "previous": "This is the first run in the list.",
-}
-_FORMATS = {
-    "trajectory": "The whole record",
-    "atif": "Agent Trajectory Interchange Format",
-    "otlp": "OpenTelemetry spans",
-    "letta": "Letta trajectory",
-    "chat": "Chat messages for fine-tuning",
-    "trl-sft": "Prompts and completions",
-    "trl-kto": "Completions labelled by the reward",
-    "trl-dpo": "Preference pairs",
-    "art": "A rollout with its reward",
 }
 
 
@@ -50,7 +39,7 @@ def run_page(
     """`problem` says why what was asked for was not done, and `remedy` is a link's text and address."""
     start = _start(request, run)
     shown = window(run.entries[start:])
-    return reading_page(
+    return page(
         request,
         "run.html",
         status=status,
@@ -63,7 +52,6 @@ def run_page(
         timeline=timeline(run.data, run.entries) if run.data else None,
         siblings=_siblings(backend, run),
         traces=_traces(run, backend.settings.trace_url),
-        formats={name: _FORMATS.get(name, "") for name in NAMES},
         note=_NOTES.get(request.query_params.get("note", "")),
         problem=problem,
         remedy=remedy,

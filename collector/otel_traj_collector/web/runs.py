@@ -6,7 +6,7 @@ from functools import cached_property
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 
 from otel_traj import jsontext
 from otel_traj.processing import SearchResult
@@ -20,7 +20,7 @@ from otel_traj_collector.api.health import POINTERS
 from otel_traj_collector.api.inputs import Page
 from otel_traj_collector.api.parsing import from_fields
 from otel_traj_collector.api.replies import Refusal, reply
-from otel_traj_collector.web.rendering import HEADERS, is_https, page
+from otel_traj_collector.web.rendering import HEADERS, is_https, page, redirect
 from otel_traj_collector.web.selection import View, view_of
 
 router = APIRouter(include_in_schema=False)
@@ -77,7 +77,7 @@ async def compare_chosen(request: Request) -> Response:
     chosen = request.query_params.getlist("run")
     if len(chosen) != 2:
         raise Refusal(422, "A comparison takes two runs. Go back and tick exactly two.")
-    return RedirectResponse(f"/compare?{urlencode({'a': chosen[0], 'b': chosen[1]})}", 303, HEADERS)
+    return redirect(f"/compare?{urlencode({'a': chosen[0], 'b': chosen[1]})}")
 
 
 def search(backend: Backend, view: View) -> SearchResult:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from typing import Annotated, get_args
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Depends, Request
 
-from otel_traj.document import OutcomeType, Status
+from otel_traj.document import Status
 from otel_traj.store.filters import Filters
 from otel_traj_collector.api.context import caller_of
 from otel_traj_collector.api.inputs import Selection
@@ -29,7 +29,12 @@ LABELS = {
     "since": "Since",
     "until": "Before",
 }
-CHOICES = {"status": get_args(Status), "outcome": get_args(OutcomeType)}
+# "success" is only a rule of thumb about the ending, so the pages word it as one.
+OUTCOMES = {"success": "Completed", "partial_success": "Hit a limit", "failure": "Failed or cancelled"}
+CHOICES = {
+    "status": {status: status.capitalize() for status in get_args(Status)},
+    "outcome": OUTCOMES | {"unknown": "Unknown"},
+}
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,19 @@ class View:
     given: dict[str, str]
     filters: Filters
 
+    @property
+    def fields(self) -> dict[str, str]:
+        return {"q": self.q, **self.given} if self.q else self.given
+
     def link(self, path: str = "/", **changes: object) -> str:
         """`path` with this search and these filters. A change of None removes a field; any other sets it."""
-        fields = {"q": self.q, **self.given, **changes}
+        fields = {**self.fields, **changes}
         query = urlencode({name: value for name, value in fields.items() if value is not None and value != ""})
         return f"{path}?{query}" if query else path
+
+
+def run_path(trajectory_id: str) -> str:
+    return f"/trajectories/{quote(trajectory_id, safe='')}"
 
 
 def view_of(request: Request) -> View:

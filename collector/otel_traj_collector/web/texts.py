@@ -1,5 +1,6 @@
 """How much of a recorded text a page shows, and whether as prose, as plain text or as fields."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ _MAX_FIELD_DEPTH = 6
 _MAX_COLUMNS = 7
 _LINE_CHARS = 100
 _UNFOLDED_LINES = {"prose": 24, "output": 12}
+_SECTION = re.compile(r"(?:^|(?<=[.?!…]) )(Request|Follow-up|Did|Answer|Last reply): ")
 
 Kind = Literal["prose", "output", "arguments", "reasoning", "refusal", "media"]
 
@@ -86,6 +88,12 @@ def glimpse(text: str | None, length: int = 140) -> str:
     words = " ".join((text or "")[: 4 * length].split())
     is_whole = len(words) <= length and len(text or "") <= 4 * length
     return words if is_whole else words[:length].rstrip() + "…"
+
+
+def sections(summary: str) -> list[tuple[str, str]]:
+    """The labels and texts of a summary that was made without a judge. Any other has none."""
+    before, *parts = _SECTION.split(summary)
+    return [] if before else list(zip(parts[::2], parts[1::2], strict=True))
 
 
 def _fits(value: Any) -> bool:

@@ -1,7 +1,8 @@
 """Where a run's time went: bars for model calls and for tools, as shares of the whole."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from otel_traj.document import Data
 from otel_traj_collector.cli.facts import duration, joined
@@ -13,15 +14,21 @@ _NARROWEST = 0.4
 _LONGEST_NS = 2**63
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(NamedTuple):
     start: float
     end: float
     entry: Entry
-    title: str
     is_error: bool
+    name: str | None = None
+    duration_ns: int | None = None
     is_inferred: bool = False
     merged: int = 0
+
+    @property
+    def title(self) -> str:
+        took = ("at most " if self.is_inferred else "") + duration(self.duration_ns)
+        title = joined(f"Step {self.entry.step}", glimpse(self.name, 60), took, "failed" if self.is_error else "")
+        return f"{title}, and {self.merged} more" if self.merged else title
 
 
 @dataclass(frozen=True)
@@ -64,14 +71,13 @@ def _timed(data: Data, entries: list[Entry]) -> dict[str, list[Bar]]:
         if not (turn := entry.turn):
             continue
         if span := _span(turn.start_time, turn.duration_ns):
-            title = joined(f"Step {entry.step}", glimpse(turn.model, 60), duration(turn.duration_ns))
-            lanes["Sub-agents" if entry.within else "Model"].append(Bar(*span, entry, title, bool(turn.error)))
+            bar = Bar(*span, entry, bool(turn.error), turn.model, turn.duration_ns)
+            lanes["Sub-agents" if entry.within else "Model"].append(bar)
         for run in turn.tool_runs:
             if span := _span(run.start_time, run.duration_ns):
                 call = calls.get((entry.step, run.tool_call_id))
-                took = ("at most " if run.inferred else "") + duration(run.duration_ns)
-                title = joined(f"Step {entry.step}", glimpse(run.name, 60), took)
-                lanes["Tools"].append(Bar(*span, call or entry, title, bool(call and call.is_error), run.inferred))
+                is_error = bool(call and call.is_error)
+                lanes["Tools"].append(Bar(*span, call or entry, is_error, run.name, run.duration_ns, run.inferred))
     return lanes
 
 
@@ -80,12 +86,11 @@ def _in_order(entries: list[Entry]) -> dict[str, list[Bar]]:
     place = 0
     for entry in entries:
         if entry.turn:
-            bar = Bar(place, place + 0.9, entry, f"Step {entry.step}", bool(entry.turn.error))
+            bar = Bar(place, place + 0.9, entry, bool(entry.turn.error))
             lanes["Sub-agents" if entry.within else "Model"].append(bar)
             place += 1
         if entry.kind == "call" and not entry.is_context:
-            title = joined(f"Step {entry.step}", glimpse(entry.name, 60))
-            lanes["Tools"].append(Bar(place, place + 0.9, entry, title, entry.is_error))
+            lanes["Tools"].append(Bar(place, place + 0.9, entry, entry.is_error, entry.name))
             place += 1
     return lanes
 
@@ -122,5 +127,5 @@ def _scaled(bars: list[Bar], first: float, last: float) -> list[Bar]:
     for group in groups:
         start, end = (group[0].start - first) * scale, (max(bar.end for bar in group) - first) * scale
         lead = next((bar for bar in group if bar.is_error), group[0])
-        drawn.append(replace(lead, start=start, end=max(end, start + _NARROWEST), merged=len(group) - 1))
+        drawn.append(lead._replace(start=start, end=max(end, start + _NARROWEST), merged=len(group) - 1))
     return drawn

@@ -32,11 +32,11 @@ for (const form of document.querySelectorAll("form.filters")) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  for (const menu of document.querySelectorAll(".toolbar .menu[open]")) menu.open = menu.contains(target);
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
 });
 
 document.addEventListener("keydown", ({ key }) => {
-  const menu = key === "Escape" && document.querySelector(".toolbar .menu[open]");
+  const menu = key === "Escape" && document.querySelector(".menu[open]");
   if (!menu) return;
   menu.open = false;
   menu.querySelector("summary").focus();

@@ -4,16 +4,14 @@ const gist = () => document.getElementById("gist");
 
 async function fetched(address) {
   const response = await fetch(address, { headers: { Accept: "text/html" } });
+  if (new URL(response.url).pathname === "/sign-in") throw new Error("The session has ended");
   if (!response.ok) throw new Error(`The service answered ${response.status}`);
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
 addEventListener("keydown", (event) => {
   const isTyping = event.target.closest("input, select, textarea");
-  if (event.key === "Escape") {
-    if (isTyping) event.target.blur();
-    document.querySelector(".downloads")?.removeAttribute("open");
-  }
+  if (event.key === "Escape" && isTyping) event.target.blur();
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   const target = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key);
   if (!target) return;
@@ -25,7 +23,6 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("click", async (event) => {
-  if (!event.target.closest(".downloads")) document.querySelector(".downloads")?.removeAttribute("open");
   const link = event.target.closest("[data-more]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
