@@ -1,11 +1,12 @@
 """How soon the pages open in Chromium: a 2,000-step run, a 5 MB tool result, hostile Markdown, and a long list.
 
-    python benchmarks/web.py           # the pages of runs
-    python benchmarks/web.py list      # the list, over the 100,000 runs of benchmarks/stats.py
+    python benchmarks/web.py                    # the pages of runs
+    python benchmarks/web.py list [DATA_DIR]    # the list, over the 100,000 runs of stats.py; DATA_DIR keeps them
 
 Each figure is the median of five loads, after one that warms the caches. "Open" is from the request until the frame
 after the load event. CPU times, which a busy machine changes less, leave out PostgreSQL, and the service's includes
-this script's own. Needs Chromium on PATH.
+this script's own. For the list, the CPU time of the request alone follows, with PostgreSQL's. A filter that no run
+passes is its worst case, since every row is read. Needs Linux, and Chromium on PATH.
 """
 
 import gc
@@ -20,6 +21,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import httpx
+import stats
 from playwright.sync_api import Page, sync_playwright
 
 from otel_traj_collector.service import Service, running
@@ -70,12 +73,15 @@ def run_pages(service: Service) -> dict[str, str]:
 
 
 def list_pages(service: Service) -> dict[str, str]:
-    import_module("stats").seed(service.backend.database)
+    if not service.backend.records.newest(stored.EVERYTHING, limit=1):
+        stats.seed(service.backend.database)
     [newest] = service.backend.records.newest(stored.EVERYTHING, limit=1, include_data=False)
     return {
         "list": "/",
+        "list, an agent": "/?agent_id=agent-1",
         "list, filtered": "/?agent_id=agent-3&status=failed&min_score=0.9",
         "list, no match": "/?tool=none",
+        "list, a failed tool": "/?failed_tool=tool_1",
         "next run": f"/trajectories/{newest.id}/next?status=failed",
     }
 
@@ -98,19 +104,29 @@ def measure(page: Page, name: str, url: str) -> None:
     print("{:24} open {:5.0f} ms   CPU: service {:4.0f} ms, page {:4.0f} ms   {:4.0f} kB".format(name, *medians))
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        Path(folder).chmod(0o755)
-        quiet = ["--disable-background-networking", "--no-proxy-server"]
+def measure_requests(service: Service, paths: list[str]) -> None:
+    with httpx.Client(base_url=service.url, headers={"accept": "text/html"}, timeout=60, trust_env=False) as client:
+        for path in paths:
+            stats.measure(service.backend.database, client, path)
+
+
+def main(data_dir: Path, *, of_list: bool) -> None:
+    quiet = ["--disable-background-networking", "--no-proxy-server"]
+    with running(Settings(port=0, grpc_port=0, data_dir=data_dir, processing=False)) as service:
+        gc.freeze()  # As `serve` does after its imports.
+        pages = list_pages(service) if of_list else run_pages(service)
         with (
-            running(Settings(port=0, data_dir=Path(folder), processing=False)) as service,
+            sync_playwright() as playwright,
             playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet) as browser,
         ):
-            gc.freeze()  # As `serve` does after its imports.
             page = browser.new_page()
-            for name, path in (list_pages if sys.argv[1:] == ["list"] else run_pages)(service).items():
+            for name, path in pages.items():
                 measure(page, name, service.url + path)
+        if of_list:
+            measure_requests(service, [*(path for name, path in pages.items() if "list" in name), "/suggestions"])
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        main(Path(sys.argv[2] if sys.argv[2:] else scratch), of_list=sys.argv[1:2] == ["list"])
