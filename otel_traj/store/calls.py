@@ -10,6 +10,7 @@ import struct
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from otel_traj.document import Data, Turn
@@ -105,6 +106,7 @@ def error_key(use: ToolUse) -> int:
     return 0 if use.error is None else _hash(f"{use.name}\0{error_pattern(use.error)}")
 
 
+@lru_cache(maxsize=1024)
 def _hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)
 

@@ -7,6 +7,7 @@ from msgspec import UNSET
 
 from otel_traj import jsontext
 from otel_traj.document import Judging, Processing, Trajectory, format_time
+from otel_traj.store.documents import STORED_DATA, json_of
 
 # At four bytes a character, this still fits in an index entry.
 MAX_LABEL_LENGTH = 512
@@ -39,7 +40,7 @@ DATA_COLUMNS = {
 
 def record_columns(*, include_data: bool = True) -> str:
     """The select list over `otel_traj.trajectories t` that `read_record` takes. More columns may follow it."""
-    return _RECORD + (", t.data::text" if include_data else ", NULL")
+    return _RECORD + (f", {STORED_DATA}" if include_data else ", NULL")
 
 
 def read_record(row: Sequence[Any]) -> Trajectory:
@@ -60,7 +61,7 @@ def read_record(row: Sequence[Any]) -> Trajectory:
         processing=_processing(*row[13]),
         created_at=format_time(row[14]),
         updated_at=format_time(row[15]),
-        data=UNSET if row[16] is None else jsontext.loads(row[16]),
+        data=UNSET if row[16] is None else jsontext.loads(json_of(row[16])),
     )
 
 

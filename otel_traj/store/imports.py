@@ -15,6 +15,7 @@ from otel_traj.store import ledger
 from otel_traj.store.calls import call_columns
 from otel_traj.store.columns import data_columns, label, labels
 from otel_traj.store.database import Database
+from otel_traj.store.documents import stored_columns
 from otel_traj.store.records import queue_for_processing
 from otel_traj.store.rewards import response_hash
 
@@ -72,7 +73,7 @@ def _row(record: Trajectory) -> dict[str, Any]:
         "task": _text(record.task),
         "tags": labels(record.tags),
         "responses": [response_hash(turn.response_id) for turn in typed.turns if turn.response_id] if typed else [],
-        "data": jsontext.dumps(data).decode(),
+        **stored_columns(jsontext.dumps(data)),
         **data_columns(data),
         **call_columns(typed),
         **_judgement(record),

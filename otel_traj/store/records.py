@@ -17,6 +17,7 @@ from otel_traj.store import erasure, ledger
 from otel_traj.store.calls import call_columns
 from otel_traj.store.columns import data_columns, label, labels, read_record, record_columns, task_in
 from otel_traj.store.database import Database
+from otel_traj.store.documents import stored_columns
 from otel_traj.store.filters import Filters
 
 _ONE = "t.organization_id = %(organization_id)s AND t.id = %(id)s"
@@ -155,7 +156,7 @@ def position_of(connection: Connection, organization_id: str, trajectory_id: str
 
 def _data_values(data: dict[str, Any]) -> dict[str, Any]:
     copied = {"task": task_in(data), **data_columns(data), **call_columns(read_data(data))}
-    return {"data": jsontext.dumps(data).decode(), **copied}
+    return stored_columns(jsontext.dumps(data)) | copied
 
 
 def _change(connection: Connection, organization_id: str, entry: ledger.Entry, values: dict[str, Any]) -> bool:

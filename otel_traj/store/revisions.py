@@ -3,7 +3,6 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,20 +15,11 @@ from otel_traj.document import format_time, trajectory_id
 from otel_traj.observation import Evaluation
 from otel_traj.scores import RewardRange
 from otel_traj.store import erasure, ledger, scrubbing
-from otel_traj.store.calls import CALL_COLUMNS, call_columns
-from otel_traj.store.columns import DATA_COLUMNS, data_columns, label, labels
-from otel_traj.store.records import queue_for_processing
+from otel_traj.store.calls import call_columns
+from otel_traj.store.columns import data_columns, label, labels
+from otel_traj.store.documents import stored_columns
 from otel_traj.store.rewards import Rewards, response_hash
-
-_REVISED = ["agent_id", "task", "created_at", "digest", "data", "run_tags", "responses", *DATA_COLUMNS, *CALL_COLUMNS]
-_INSERTED = ["organization_id", "id", "tags", "reward", "reward_score", *_REVISED]
-
-_WRITE = f"""
-INSERT INTO otel_traj.trajectories AS t ({", ".join(_INSERTED)}) VALUES ({", ".join(f"%({c})s" for c in _INSERTED)})
-ON CONFLICT (organization_id, id) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in _REVISED)},
-    tags = t.tags || ARRAY(SELECT tag FROM unnest(excluded.run_tags) tag WHERE tag <> ALL(t.tags || t.run_tags)),
-    revision = t.revision + 1, updated_at = now(), processing_state = 'pending', processing_error = NULL
-"""
+from otel_traj.store.writing import write_assembled
 
 _DIGESTS = """
 SELECT id, digest FROM otel_traj.trajectories WHERE organization_id = %s AND id = ANY(%s) ORDER BY id FOR NO KEY UPDATE
@@ -75,7 +65,7 @@ class Revisions:
         wanted: dict[str, str | None] = dict.fromkeys(earlier_ids)
         wanted |= {trajectory_id(run_id): run_id for run in runs for run_id in run.hosted_ids}
         entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
-        before = {key: copy(entry) for key, entry in entries.items()}
+        before = {key: vars(entry).copy() for key, entry in entries.items()}
         # With spans missing, a reward that names no run may have gone to the wrong one. It is handed out anew.
         placed = {(given.value, given.end_ns) for given in evaluations if not given.run_id and given.metric is None}
         for entry in entries.values():
@@ -96,17 +86,15 @@ class Revisions:
                 buried[run.id] = run.run_id
             elif not survivor.frozen and (row := self._row(run, survivor))["digest"] != digests.get(run.id):
                 rows.append(row)
-        changed = [entry for key, entry in entries.items() if entry != before[key]]
+        changed = [entry for key, entry in entries.items() if vars(entry) != before[key]]
         ledger.save(self.connection, self.organization_id, changed)
-        with self.connection.cursor() as cursor:
-            cursor.executemany(_WRITE, rows)
+        write_assembled(self.connection, self.organization_id, rows)
         for entry in changed:
             if entry.id in digests and entry.successor_id:
                 ids = {"organization_id": self.organization_id, "old_id": entry.id, "new_id": entry.successor_id}
                 self.connection.execute(_MERGE, ids)
             elif entry.id in digests:
                 self.rewards.publish(entry)
-        queue_for_processing(self.connection, self.organization_id, [row["id"] for row in rows])
         ledger.bury(self.connection, self.organization_id, buried)
         deleted = {entry.id for entry in entries.values() if entry.deleted}
         if closed_ids:
@@ -135,7 +123,7 @@ class Revisions:
             "responses": [response_hash(turn.response_id) for turn in run.data.turns if turn.response_id],
             "created_at": format_time(run.start_ns),
             "digest": hashlib.sha256(data + jsontext.dumps([run.agent_id, run.task, run.tags])).digest()[:16],
-            "data": data.decode(),
+            **stored_columns(data),
         }
 
 
