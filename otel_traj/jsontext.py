@@ -26,7 +26,7 @@ def valid_text(text: str) -> str:
 
 def plain_text(text: str) -> str:
     """`text` as a Postgres text column can hold it, which excludes NUL too."""
-    return valid_text(text).replace("\0", "\ufffd")
+    return (text if text.isascii() else valid_text(text)).replace("\0", "\ufffd")
 
 
 def valid_json(value: Any) -> Any:

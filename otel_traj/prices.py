@@ -2,13 +2,19 @@
 
 from datetime import UTC, datetime
 from functools import lru_cache
+from operator import mul
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from genai_prices.types import ModelInfo, ModelPrice
 
 _SELF_HOSTED = {"llama.cpp", "llamacpp", "lm_studio", "lmstudio", "ollama", "ollama_chat", "sglang", "vllm"}
 _MAX_NAME_LENGTH = 512
+
+# For prompts above a number of tokens: the rates of fresh, read, written and output tokens, and that of a call.
+_Tariff = tuple[int, list[float], float]
+# By the id of a price in the library's table, which is held so that the id stays its own.
+_known_tariffs: dict[int, tuple["ModelPrice", list[_Tariff]]] = {}
 
 
 def cost_usd(
@@ -34,18 +40,32 @@ def cost_usd(
     if not (listed := _listed(model[:_MAX_NAME_LENGTH], (provider or "")[:_MAX_NAME_LENGTH].lower())):
         return None
     # The library's own calc_price validates its table on every call, which is too slow for ingest.
-    prices = vars(listed.get_prices(at or datetime.now(UTC)))
-    fresh, output = prices.get("input_mtok"), prices.get("output_mtok")
-    if fresh is None:
-        return None
-    rates = (fresh, prices.get("cache_read_mtok", fresh), prices.get("cache_write_mtok", fresh), output)
-    per_million = sum(count * _rate(rate, input_tokens) for count, rate in zip(counts, rates, strict=True))
-    return per_million / 1e6 + _rate(prices.get("requests_kcount"), input_tokens) / 1e3
+    for above, per_million, per_thousand_calls in _tariffs(listed.get_prices(at or datetime.now(UTC))):
+        if input_tokens > above:
+            return sum(map(mul, counts, per_million)) / 1e6 + per_thousand_calls / 1e3
+    return None
 
 
-def _rate(price: Any, input_tokens: int) -> float:
+def _tariffs(price: "ModelPrice") -> list[_Tariff]:
+    """The one for the longest prompts comes first. A price without an input rate has none."""
+    if id(price) not in _known_tariffs:
+        rates = vars(price)
+        fresh, calls = rates.get("input_mtok"), rates.get("requests_kcount")
+        used = (
+            fresh,
+            rates.get("cache_read_mtok", fresh),
+            rates.get("cache_write_mtok", fresh),
+            rates.get("output_mtok"),
+        )
+        starts = {-1} | {tier.start for rate in (*used, calls) for tier in getattr(rate, "tiers", ())}
+        tariffs = [(start, [_rate(rate, start) for rate in used], _rate(calls, start)) for start in sorted(starts)]
+        _known_tariffs[id(price)] = price, [] if fresh is None else tariffs[::-1]
+    return _known_tariffs[id(price)][1]
+
+
+def _rate(price: Any, above: int) -> float:
     """A prompt beyond a tier's start pays that tier's rate on every token."""
-    if tiers := [tier for tier in getattr(price, "tiers", ()) if input_tokens > tier.start]:
+    if tiers := [tier for tier in getattr(price, "tiers", ()) if above >= tier.start]:
         return float(tiers[-1].price)
     return float(getattr(price, "base", price) or 0)
 

@@ -28,15 +28,16 @@ class Call:
 
     @property
     def start_ns(self) -> int:
-        return self.facts.start_ns + self.place.skew_ns
+        return self.facts.start_ns + self.places[0].skew_ns
 
     @property
     def end_ns(self) -> int:
-        return self.facts.end_ns + self.place.skew_ns
+        return self.facts.end_ns + self.places[0].skew_ns
 
     @property
     def order(self) -> tuple[int, int, int, str]:
-        return self.start_ns, len(self.facts.input or ()), self.end_ns, self.facts.span_id
+        facts, skew_ns = self.facts, self.places[0].skew_ns
+        return facts.start_ns + skew_ns, len(facts.input or ()), facts.end_ns + skew_ns, facts.span_id
 
 
 def find_calls(places: Iterable[Place]) -> list[Call]:

@@ -14,8 +14,12 @@ class Replay:
 
     kinds: set[str] = field(default_factory=set)
     calls: set[int] = field(default_factory=set)
+    # One message was the reply unchanged, as it mostly is.
+    is_whole: bool = False
 
     def left_out(self, reply: Message) -> tuple[str, ...]:
+        if self.is_whole:
+            return ()
         kinds = sorted(_kinds(reply) - self.kinds)
         return (*kinds, *(f"tool_call:{i}" for i in range(len(reply.tool_calls)) if i not in self.calls))
 
@@ -29,6 +33,11 @@ def absorb(reply: Message, shown: Replay, piece: Message, *, exact: bool, open_t
     kinds = _kinds(piece)
     if kinds & shown.kinds or (not kinds and not piece.tool_calls and (reply.content or reply.tool_calls)):
         return None
+    if piece == reply and not shown.calls:
+        shown.kinds |= kinds
+        shown.calls, shown.is_whole = set(range(len(reply.tool_calls))), True
+        return reply
+    shown.is_whole = False
     known = _kinds(reply)
     if "text" in kinds & known and _squeezed(piece.text) != _squeezed(reply.text):
         return None

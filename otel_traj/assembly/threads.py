@@ -90,7 +90,7 @@ def _duration(call: Call) -> int:
 
 def _split_by_history(thread: Thread) -> list[Thread]:
     """A conversation that begins while another is still going is a thread of its own. One that follows is not."""
-    if len(thread.calls) < 3:
+    if len(thread.calls) < 3 or all(map(_replays_reply, thread.calls, thread.calls[1:])):
         return [thread]
     first, *others = _conversations(thread.calls)
     thread.calls = first
@@ -105,6 +105,14 @@ def _split_by_history(thread: Thread) -> list[Thread]:
             thread.calls += calls
             going.insert(0, thread)
     return threads
+
+
+def _replays_reply(earlier: Call, later: Call) -> bool:
+    if not later.facts.previous_response_id:
+        for message in reversed(later.facts.input or ()):
+            if message.role == "assistant":
+                return message == earlier.facts.output
+    return False
 
 
 def _conversations(calls: list[Call]) -> list[list[Call]]:

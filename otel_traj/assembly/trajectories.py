@@ -68,7 +68,11 @@ def assemble(observations: list[Observation], busy_traces: Container[str] = ()) 
     tree = build_tree(resolve(observations))
     runs = find_runs(tree)
     unclaimed = hand_out([item for item in observations if isinstance(item, Evaluation)], runs, tree)
-    return Assembly([_assemble_run(run, busy_traces) for run in runs], unclaimed)
+    assembly = Assembly([_assemble_run(run, busy_traces) for run in runs], unclaimed)
+    # A run's place refers to itself, which would leave the whole tree to the garbage collector.
+    for place in tree.values():
+        place.outer_run = None
+    return assembly
 
 
 def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:

@@ -35,12 +35,17 @@ def build_turns(run: RunParts) -> tuple[list[Turn], list[ToolDefinition], set[st
             turn.parent_tool_call_id = parent_call_id
             turns[step] = turn
     tools = _index_tools(steps, turns)
+    # Without these cycles a run's memory is free at once. Left to the garbage collector, it costs a tenth of ingest.
+    for step in steps:
+        if step.reply:
+            step.reply.step = None
     return [turns[step] for step in steps], tools, {gap for step in steps for gap in _gaps(step)}
 
 
 def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
     history: list[Entry] = []
     elided = False
+    any_altered = _is_altered([entry for step in steps for entry in step.new + step.added])
     for step in steps:
         turn, facts = _turn(step), step.call.facts
         history += step.new
@@ -49,19 +54,19 @@ def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
         if prompt is not None and differs and not facts.input_is_lossy:
             history, elided = prompt, _is_altered(prompt)
             turn.history_rewritten, turn.prompt_message_ids = True, [entry.id for entry in history]
-        elided = elided or _is_altered(step.new + step.added[:1])
+        elided = elided or (any_altered and _is_altered(step.new + step.added[:1]))
         fidelity: Fidelity = "altered" if facts.altered or facts.restated or elided else "exact"
         if prompt is None or step.pieced_together or step.lacks_earlier_history or (differs and facts.input_is_lossy):
             fidelity = "reconstructed"
         turn.fidelity = fidelity
         history += step.added
-        elided = elided or _is_altered(step.added)
+        elided = elided or (any_altered and _is_altered(step.added))
         yield step, turn
 
 
 def _is_altered(entries: list[Entry]) -> bool:
     """By redaction, or by leaving media out. Every later prompt that holds these is altered too."""
-    return holds_mark(entry.message for entry in entries) or _has_elided_media(entries)
+    return holds_mark([[entry.message for entry in entries]]) or _has_elided_media(entries)
 
 
 def _has_elided_media(entries: list[Entry]) -> bool:

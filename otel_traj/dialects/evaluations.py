@@ -16,6 +16,8 @@ _LABEL_SCORES = {"pass": 1.0, "correct": 1.0, "fail": 0.0, "incorrect": 0.0}
 
 
 def in_span(span: Span) -> list[Evaluation]:
+    if not span.events and names.REWARD not in span.attributes and names.METRIC_PREFIX not in "".join(span.attributes):
+        return []
     run_id = values.label(span.attributes.get(names.RUN_ID))
     place = {"trace_id": span.trace_id, "span_id": span.span_id, "run_id": run_id}
     found = [

@@ -27,6 +27,7 @@ _LOG_NAMES = {_DETAILS, genai_events.CHOICE, *genai_events.ROLES}
 _NOT_SETTINGS = {"model", "previous_response.id", "id", "type", "user", "metadata", "tools", "instructions"}
 _SIGNS_OF_A_REPLY = (names.FINISH_REASONS, "gen_ai.usage.completion_tokens", "gen_ai.completion")
 _CONTENT = (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES, names.SYSTEM_INSTRUCTIONS)
+_REFERENCES = [(f"{name}_ref", name) for name in _CONTENT]
 # Each count's name, then those that it had before.
 _CACHE_READ = (names.CACHE_READ_TOKENS, "gen_ai.usage.cache_read_input_tokens", "gen_ai.usage.input_tokens.cached")
 _CACHE_WRITE = (
@@ -160,8 +161,10 @@ def read_content(call: ModelCall, attributes: dict[str, Any], memo: Memo) -> Non
         call.unsent = read_messages(given, memo) or []
     if given := attributes.get(names.TOOL_DEFINITIONS):
         call.tools = read_tool_definitions(given)
-    if any(f"{name}_ref" in attributes and name not in attributes for name in _CONTENT):
-        call.gaps.append("uploaded_content")
+    for reference, name in _REFERENCES:
+        if reference in attributes and name not in attributes:
+            call.gaps.append("uploaded_content")
+            break
 
 
 def _is_cut(instructions: Any) -> bool:
@@ -225,7 +228,10 @@ def _settings(attributes: dict[str, Any]) -> dict[str, Any]:
     given = {
         name.removeprefix(names.REQUEST_PREFIX): value
         for name, value in attributes.items()
-        if name.startswith(names.REQUEST_PREFIX) and value != ""
+        if names.REQUEST_PREFIX in name
+        and name.startswith(names.REQUEST_PREFIX)
+        and value != ""
+        and name != names.REQUEST_MODEL
     }
     return read_settings(values.json_object(given), _NOT_SETTINGS) if given else {}
 

@@ -6,6 +6,7 @@ import msgspec
 
 from otel_traj import jsontext
 from otel_traj.dialects import values
+from otel_traj.dialects.genai_shortcuts import read_plain_message
 from otel_traj.document import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
 
 # Every call repeats the history, so within a batch each message's text is read once.
@@ -26,14 +27,14 @@ _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 def read_messages(value: Any, memo: Memo) -> list[Message] | None:
     """None if `value` is not a list of messages, as when an attribute limit cut it."""
     try:
-        pieces = [bytes(piece) for piece in _split_array(value)]
+        pieces = list(map(bytes, _split_array(value)))
     except (TypeError, ValueError, RecursionError):
         items = values.json_array(value)
         return None if items is None else [message for item in items for message in read_message(item)]
     messages: list[Message] = []
     for piece in pieces:
         if (known := memo.get(piece)) is None:
-            known = memo[piece] = read_message(jsontext.loads(piece))
+            known = memo[piece] = read_plain_message(piece) or read_message(jsontext.loads(piece))
         messages += known
     return messages
 
@@ -68,6 +69,8 @@ def read_message(item: Any) -> list[Message]:
 
 
 def read_instructions(value: Any) -> Message | None:
+    if value is None:
+        return None
     items = values.json_array(value)
     parts = read_parts(value if items is None else [part for item in items for part in _parts_of(item)])
     return Message("system", parts) if parts else None

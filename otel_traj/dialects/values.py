@@ -46,8 +46,10 @@ def numbered(attributes: Mapping[str, Any], prefix: str) -> dict[int, dict[str, 
 
 def label(value: Any) -> str | None:
     """A name or an id."""
+    if value is None:
+        return None
     if isinstance(value, str):
-        return jsontext.plain_text(value) or None
+        return (value if value.isascii() and "\0" not in value else jsontext.plain_text(value)) or None
     return str(value) if type(value) is int else None
 
 
@@ -60,7 +62,9 @@ def number(value: Any) -> float | None:
 
 
 def count(value: Any) -> int | None:
-    result = None if value is None or isinstance(value, bool) else number(value)
+    if value is None or (type(value) is int and 0 <= value < _MAX_COUNT):
+        return value
+    result = None if isinstance(value, bool) else number(value)
     return int(result) if result is not None and result.is_integer() and 0 <= result < _MAX_COUNT else None
 
 
@@ -70,11 +74,13 @@ def flag(value: Any) -> bool:
 
 def text(value: Any) -> str | None:
     """Text as it is, anything else as JSON text."""
-    return None if value is None else jsontext.as_text(value)
+    return value if value is None or (type(value) is str and value.isascii()) else jsontext.as_text(value)
 
 
 def json_object(value: Any) -> dict[str, Any]:
     """An object that was sent structured or as JSON text."""
+    if value is None:
+        return {}
     result = jsontext.parsed(value) if isinstance(value, str) else jsontext.valid_json(value)
     return result if isinstance(result, dict) else {}
 

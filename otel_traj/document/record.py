@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -72,8 +73,16 @@ def trajectory_id(run_id: str) -> str:
 def format_time(moment: datetime | int) -> str:
     """RFC 3339 in UTC with microseconds, from a datetime or from nanoseconds since 1970."""
     if isinstance(moment, int):
-        moment = _EPOCH + timedelta(microseconds=moment // 1000)
+        # Assembly formats several times a span, and this takes a third of what datetime does.
+        minute, microseconds = divmod(moment // 1000, 60_000_000)
+        digits = str(microseconds).zfill(8)
+        return f"{_minute(minute)}{digits[:2]}.{digits[2:]}Z"
     return moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+@lru_cache(maxsize=256)
+def _minute(since_1970: int) -> str:
+    return (_EPOCH + timedelta(minutes=since_1970)).isoformat()[:17]
 
 
 def json_schema() -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """OTLP in its protobuf encoding."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -109,17 +109,20 @@ def _is_id(value: bytes, size: int) -> bool:
 
 
 def _span(span: trace_pb2.Span, scope: str, resource: dict[str, Any]) -> Span:
-    parent, status = span.parent_span_id, span.status
+    parent, status, events = span.parent_span_id, span.status, span.events
+    has_parent = any(parent)
     return Span(
         trace_id=span.trace_id.hex(),
         span_id=span.span_id.hex(),
-        parent_id=parent.hex() if any(parent) else None,
-        parent_is_remote=any(parent) and bool(span.flags & _PARENT_IS_REMOTE),
+        parent_id=parent.hex() if has_parent else None,
+        parent_is_remote=has_parent and bool(span.flags & _PARENT_IS_REMOTE),
         name=span.name,
         start_ns=min(span.start_time_unix_nano, MAX_TIME_NS),
         end_ns=min(span.end_time_unix_nano, MAX_TIME_NS),
         attributes=_attributes(span.attributes),
-        events=[Event(e.name, min(e.time_unix_nano, MAX_TIME_NS), _attributes(e.attributes)) for e in span.events],
+        events=[Event(e.name, min(e.time_unix_nano, MAX_TIME_NS), _attributes(e.attributes)) for e in events]
+        if events
+        else [],
         failed=status.code == _ERROR,
         status_message=status.message,
         dropped_attributes=bool(span.dropped_attributes_count),
@@ -128,9 +131,9 @@ def _span(span: trace_pb2.Span, scope: str, resource: dict[str, Any]) -> Span:
     )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    # Most values are text, and asking for it directly saves a call.
-    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
+def _attributes(pairs: Sequence[KeyValue]) -> dict[str, Any]:
+    # Most values are text or counts, and asking for them directly saves a call. A slice is faster than iterating.
+    return {pair.key: (value := pair.value).string_value or value.int_value or _value(value) for pair in pairs[:]}
 
 
 def _value(value: AnyValue) -> Any:
@@ -138,7 +141,7 @@ def _value(value: AnyValue) -> Any:
         case "string_value" | "int_value" | "bool_value" | "double_value":
             return getattr(value, kind)
         case "array_value":
-            return [_value(item) for item in value.array_value.values]
+            return [_value(item) for item in value.array_value.values[:]]
         case "kvlist_value":
             return _attributes(value.kvlist_value.values)
         case "bytes_value":
