@@ -56,7 +56,7 @@ def seed(database: Database) -> None:
     chance, records = random.Random(1), Records(database, RewardRange())
     for _ in range(ORIGINALS):
         records.create("originals", f"agent-{chance.randrange(8)}", document(chance))
-    copied = "agent_id, status, outcome, tools, models, step_count, model_calls, tool_calls, task, data"
+    copied = "agent_id, status, outcome, tools, models, step_count, model_calls, tool_calls, task, packed_data"
     with database.autocommit() as connection:
         for first in range(0, RUNS, 10 * ORIGINALS):
             connection.execute(

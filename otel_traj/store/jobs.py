@@ -14,6 +14,7 @@ from psycopg import Connection
 from otel_traj import jsontext
 from otel_traj.store import ledger
 from otel_traj.store.database import Database
+from otel_traj.store.documents import STORED_DATA, json_of
 from otel_traj.store.embeddings import Embedded, Embeddings
 from otel_traj.store.records import not_found
 
@@ -37,8 +38,8 @@ WHERE trajectory_key = ANY(ARRAY(TABLE newest UNION TABLE oldest UNION TABLE par
 RETURNING trajectory_key, due_at
 """
 
-JOB_COLUMNS = """
-    t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, t.data::text,
+JOB_COLUMNS = f"""
+    t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, {STORED_DATA},
     t.processing_state = 'pending' AND t.processing_error IS NULL AND t.judge_state IS NULL AND t.judged_at IS NULL,
     t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons
 """
@@ -83,7 +84,7 @@ class Job:
     running: bool
     agent_id: str
     task: str | None
-    data_json: str = field(compare=False)
+    stored_data: bytes = field(compare=False)
     # Nothing has been done with this revision yet.
     is_new: bool
     judged_at: datetime | None
@@ -92,7 +93,7 @@ class Job:
     attempt: int
 
     def data(self) -> dict[str, Any]:
-        data: dict[str, Any] = jsontext.loads(self.data_json)
+        data: dict[str, Any] = jsontext.loads(json_of(self.stored_data))
         return data
 
 

@@ -1,11 +1,14 @@
 """Turns the hashes in a run's calls back into text, by reading the document of one run that has them."""
 
+from typing import Any
+
 from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.document import read_data
 from otel_traj.store.calls import ToolUse, error_key, name_key, tool_uses
 from otel_traj.store.columns import label
+from otel_traj.store.documents import STORED_DATA, json_of
 
 
 class Names:
@@ -24,16 +27,16 @@ class Names:
         return next((use for use in self._read(run_key) if error_key(use) == key), None)
 
     def trajectory_id(self, run_key: int) -> str:
-        return self._select("id", run_key)
+        return str(self._select("id", run_key))
 
     def _read(self, run_key: int) -> list[ToolUse]:
-        if not (data := read_data(jsontext.loads(self._select("data::text", run_key)))):
+        if not (data := read_data(jsontext.loads(json_of(self._select(STORED_DATA, run_key))))):
             return []
         uses = tool_uses(data)
         names = {use.name for use in uses} | {label(turn.model) for turn in data.turns if turn.model}
         self._names |= {name_key(name): name for name in names}
         return uses
 
-    def _select(self, column: str, run_key: int) -> str:
-        [(value,)] = self._connection.execute(f"SELECT {column} FROM otel_traj.trajectories WHERE key = %s", [run_key])
-        return str(value)
+    def _select(self, column: str, run_key: int) -> Any:
+        [(value,)] = self._connection.execute(f"SELECT {column} FROM otel_traj.trajectories t WHERE key = %s", [run_key])
+        return value
