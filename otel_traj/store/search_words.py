@@ -9,6 +9,7 @@ from typing import Any
 
 from psycopg import Connection
 
+from otel_traj.store.documents import STORED_DATA, json_of
 from otel_traj.store.search_scope import Scope
 
 _MAX_TERMS = 32
@@ -43,13 +44,9 @@ WHERE (schemaname, tablename, attname) = ('otel_traj', 'search_words', 'words') 
     AND pg_class.oid = 'otel_traj.search_words'::regclass
 """
 
-_SCAN = f"""
-SELECT key, code FROM (
-    SELECT t.key, lower(t.data::text COLLATE "C") COLLATE "default" AS data
-    FROM otel_traj.processing_queue q JOIN otel_traj.trajectories t ON t.key = q.trajectory_key
-    WHERE q.due_at < 'infinity' AND {UNPROCESSED} AND {{where}} ORDER BY q.due_at DESC LIMIT {_MAX_SCANNED}
-) recent, unnest(%(codes)s::text[]) AS code
-WHERE CASE WHEN strpos(data, code) > 0 THEN data ~ ('(?<![[:alnum:]])' || code || '(?![[:alnum:]])') END
+_NEWEST_UNPROCESSED = f"""
+SELECT t.key, {STORED_DATA} FROM otel_traj.processing_queue q JOIN otel_traj.trajectories t ON t.key = q.trajectory_key
+WHERE q.due_at < 'infinity' AND {UNPROCESSED} AND {{where}} ORDER BY q.due_at DESC LIMIT {_MAX_SCANNED}
 """
 
 _CODE = re.compile(r"(?=.*\d)(?:[a-z0-9]{4,}|[a-z][a-z0-9]{2})")
@@ -144,9 +141,17 @@ def find_words(
     )
     # A code is often in a tool's result, which no index covers before the run is processed.
     if codes := list(filter(is_code, terms))[:3]:
-        for key, code in connection.execute(_SCAN.format(where=where), parameters | {"codes": codes}, prepare=False):
-            matches.postings[code].add(key)
+        for key, stored in connection.execute(_NEWEST_UNPROCESSED.format(where=where), parameters, binary=True):
+            data = json_of(stored).lower()
+            for code in codes:
+                if _holds_code(data, code.encode()):
+                    matches.postings[code].add(key)
     return matches
+
+
+def _holds_code(data: bytes, code: bytes) -> bool:
+    at = data.find(code)
+    return at >= 0 and re.compile(rb"(?<![a-z0-9])%b(?![a-z0-9])" % code).search(data, at) is not None
 
 
 def _read_whole(connection: Connection, queries: list[str], scope: Scope) -> tuple[list[int] | None, ...]:

@@ -38,5 +38,7 @@ class Names:
         return uses
 
     def _select(self, column: str, run_key: int) -> Any:
-        [(value,)] = self._connection.execute(f"SELECT {column} FROM otel_traj.trajectories t WHERE key = %s", [run_key])
+        [(value,)] = self._connection.execute(
+            f"SELECT {column} FROM otel_traj.trajectories t WHERE key = %s", [run_key]
+        )
         return value
