@@ -5,8 +5,8 @@
 
 Each figure is the median of five loads, after one that warms the caches. "Open" is from the request until the frame
 after the load event. CPU times, which a busy machine changes less, leave out PostgreSQL, and the service's includes
-this script's own. For the list, the CPU time of the request alone follows, with PostgreSQL's. A filter that no run
-passes is its worst case, since every row is read. Needs Linux, and Chromium on PATH.
+this script's own. For the list, the CPU time of the request alone follows, with PostgreSQL's.
+Needs Linux, and Chromium on PATH.
 """
 
 import gc
