@@ -160,7 +160,8 @@ class Server:
         left_s = _TIMEOUT_S if self.deadline is None else self.deadline - time.monotonic()
         if left_s <= 0:
             raise UnreadableError(f"{self.name} took too long to answer.")
-        url = self.base_url.copy_with(path=f"{self.base_url.path.rstrip('/')}/v1/{path}").copy_merge_params(params)
+        url = self.base_url.copy_with(path=f"{self.base_url.path.rstrip('/')}/v1/{path}")
+        url = url.copy_merge_params(params or {})
         timeout = httpx.Timeout(left_s, connect=min(left_s, _CONNECT_TIMEOUT_S)).as_dict()
         request = httpx.Request(method, url, headers=self.headers, json=body, extensions={"timeout": timeout})
         try:
