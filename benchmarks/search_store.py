@@ -15,7 +15,7 @@ from search_corpus import SUMMARY, TASK, Corpus
 
 from otel_traj.processing.local_model import REPOSITORY
 from otel_traj.store.database import open_database
-from otel_traj.store.embeddings import Embeddings
+from otel_traj.store.vector_indexes import VectorIndexes
 from service import Service
 
 ORIGINALS, CODES = 200, 20
@@ -68,7 +68,7 @@ def build(folder: Path, count: int) -> None:
     with open_database(data_dir=partial) as database:
         with database.autocommit() as connection:
             _fill(connection, corpus, runs)
-        Embeddings(database).ensure_indexes(REPOSITORY, 384)
+        VectorIndexes(database).ensure(REPOSITORY, 384)
         with database.autocommit() as connection:
             connection.execute("VACUUM ANALYZE")
     partial.rename(folder / str(count))

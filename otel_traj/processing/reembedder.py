@@ -8,8 +8,9 @@ from otel_traj.assembly.recalled import without_recalled
 from otel_traj.errors import UnavailableError
 from otel_traj.processing.embedder import Embedder, ModelLoader, loggable
 from otel_traj.store.database import Database
-from otel_traj.store.embeddings import Embedded, Embeddings
+from otel_traj.store.embeddings import Embedded
 from otel_traj.store.reembedding import Backlog, Texts
+from otel_traj.store.vector_indexes import VectorIndexes
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class Reembedder:
         # Also during the model's outage, which is no reason to lose its vectors.
         if time.monotonic() >= self._renew_at:
             backlog.renew()
-            Embeddings(self._database).replace_earlier_indexes(backlog.model)
+            VectorIndexes(self._database).replace_earlier(backlog.model)
             self._renew_at = time.monotonic() + RENEW_S
         if not (embedder and self._work):
             return False
@@ -101,7 +102,7 @@ class Reembedder:
             logger.warning("A run could not be re-embedded, and is found by its words alone. %s", loggable(error))
             vectors = {}
         if vectors:
-            Embeddings(self._database).ensure_indexes(backlog.model, len(vectors[texts[0]]))
+            VectorIndexes(self._database).ensure(backlog.model, len(vectors[texts[0]]))
         for run in leased:
             task, summary = map(vectors.get, _texts(run))
             backlog.finish(run, Embedded(backlog.model, task, summary) if summary else None)

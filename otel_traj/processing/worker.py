@@ -15,8 +15,9 @@ from otel_traj.processing.background import Background, thread_count
 from otel_traj.processing.embedder import Embedder, ModelLoader, describe, loggable
 from otel_traj.processing.summary import summarise
 from otel_traj.store.database import Database
-from otel_traj.store.embeddings import Embedded, Embeddings
+from otel_traj.store.embeddings import Embedded
 from otel_traj.store.jobs import Job, Jobs, Lease, Result
+from otel_traj.store.vector_indexes import VectorIndexes
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Worker:
         self.failures = 0
         self._plan_judging = plan_judging
         self._jobs = Jobs(database)
-        self._embeddings = Embeddings(database)
+        self._indexes = VectorIndexes(database)
         self._model = model
         self._indexed: set[str] = set()
 
@@ -124,7 +125,7 @@ class Worker:
         except UnavailableError:
             return Result(summary, words, None)  # The model's outage is no fault of the run, which is parked.
         if embedded.model not in self._indexed:
-            self._embeddings.ensure_indexes(embedded.model, len(embedded.summary))
+            self._indexes.ensure(embedded.model, len(embedded.summary))
             self._indexed.add(embedded.model)
         return Result(summary, words, embedded)
 

@@ -1,24 +1,19 @@
 """Vectors of tasks and summaries, kept apart by model, and the nearest of them."""
 
-import hashlib
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
-from psycopg import Connection, errors, sql
+from psycopg import Connection
 
-from otel_traj.errors import UnavailableError
 from otel_traj.store.database import Database
-from otel_traj.store.patience import patience
 from otel_traj.store.search_scope import Scope
+from otel_traj.store.vector_indexes import MAX_INDEXED_WIDTH, VectorIndexes
 
 Vector = Sequence[float]
 
 MAX_WIDTH = 16_000  # What a halfvec can hold.
 
-_COLUMNS = ("task", "summary")
-_MAX_INDEXED_WIDTH = 4000  # pgvector's limit for an index on halfvec.
 # The index proposes at least this many runs, and their two vectors then decide.
 _MIN_PROPOSED, _MAX_EF_SEARCH = 200, 1000
 
@@ -62,7 +57,7 @@ class Probe:
 
     @property
     def is_indexed(self) -> bool:
-        return len(self.vector) <= _MAX_INDEXED_WIDTH
+        return len(self.vector) <= MAX_INDEXED_WIDTH
 
     def parameters(self) -> dict[str, object]:
         return {"embedding_model": self.model, "vector": _literal(self.vector)}
@@ -71,41 +66,6 @@ class Probe:
 @dataclass(frozen=True)
 class Embeddings:
     database: Database
-
-    def ensure_indexes(self, model: str, width: int) -> None:
-        with self.database.autocommit() as connection:
-            connection.execute(
-                "INSERT INTO otel_traj.embedding_models (model) VALUES (%s) ON CONFLICT DO NOTHING", (model,)
-            )
-        if width > _MAX_INDEXED_WIDTH:
-            return
-        with patience(math.inf), self.database.transaction() as connection:
-            connection.execute("SET LOCAL statement_timeout = 0")
-            connection.execute("SELECT pg_advisory_xact_lock(hashtext('otel_traj.embeddings'))")
-            # IF NOT EXISTS would lock the table even when there is nothing to do.
-            if not _exists(connection, name := _index_name(model, "blend")):
-                connection.execute(
-                    f"CREATE INDEX {name} ON otel_traj.embeddings USING hnsw "
-                    f"(({self._blend(width)}) {self._schema}.halfvec_cosine_ops) "
-                    f"WHERE model = {sql.Literal(model).as_string(connection)}"
-                )
-
-    def replace_earlier_indexes(self, model: str) -> None:
-        """The first release had an index for each column. No migration replaces them: it would hold up the start."""
-        with self.database.autocommit() as connection:
-            if not _exists(connection, _index_name(model, "summary")):
-                return
-            width = f"SELECT {self._schema}.vector_dims(summary) FROM otel_traj.embeddings WHERE model = %s LIMIT 1"
-            if row := connection.execute(width, (model,)).fetchone():
-                self.ensure_indexes(model, row[0])
-        with suppress(errors.LockNotAvailable, UnavailableError), self.database.transaction() as connection:
-            # Searches queue up behind a DROP INDEX that waits, so it gives up soon, and is tried again later.
-            connection.execute("SET LOCAL lock_timeout = '500ms'")
-            self.drop_indexes(connection, model, _COLUMNS)
-
-    def drop_indexes(self, connection: Connection, model: str, kinds: Sequence[str] = ("blend", *_COLUMNS)) -> None:
-        names = ", ".join(f"otel_traj.{_index_name(model, kind)}" for kind in kinds)
-        connection.execute(f"DROP INDEX IF EXISTS {names}")
 
     def replace(self, connection: Connection, key: int, embedded: Embedded | None) -> None:
         """Drop the run's vectors, which describe an older summary, and keep these. Other models catch up later."""
@@ -142,7 +102,7 @@ class Embeddings:
             " set_config('enable_sort', 'off', true)",
             (str(min(proposed, _MAX_EF_SEARCH)),),
         )
-        blend_distance = self._distance(self._blend(len(probe.vector), "e."), probe)
+        blend_distance = self._distance(VectorIndexes(self.database).blend(len(probe.vector), "e."), probe)
         rows = connection.execute(
             _NEAREST_BY_INDEX.format(distance=self.distance(probe), where=where, blend_distance=blend_distance),
             parameters | probe.parameters() | {"proposed": proposed},
@@ -152,30 +112,16 @@ class Embeddings:
         rows.sort(key=lambda row: (row[1], 1 if row[2] is None else -row[2], -row[0]))
         return {row[0] for row in rows[:limit]}
 
-    def _blend(self, width: int, row: str = "") -> str:
-        """Midway between task and summary. One index on this takes half the space and time of one on each."""
-        unit, plus = f"{self._schema}.l2_normalize", f"OPERATOR({self._schema}.+)"
-        task, summary = f"coalesce({row}task, {row}summary)", f"{row}summary"
-        return f"({unit}({task}) {plus} {unit}({summary}))::{self._schema}.halfvec({width})"
-
     def _distance(self, vector: str, probe: Probe) -> str:
         return f"{vector} OPERATOR({self._schema}.<=>) %(vector)s::{self._schema}.halfvec({len(probe.vector)})"
 
     @property
     def _schema(self) -> str:
-        return sql.Identifier(self.database.vector_schema).as_string()
+        return VectorIndexes(self.database).schema
 
 
 def cosine(a: Vector, b: Vector) -> float:
     return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1.0)
-
-
-def _exists(connection: Connection, name: str) -> bool:
-    return connection.execute("SELECT to_regclass(%s) IS NOT NULL", (f"otel_traj.{name}",)).fetchone() == (True,)
-
-
-def _index_name(model: str, kind: str) -> str:
-    return f"embeddings_{kind}_{hashlib.sha256(model.encode()).hexdigest()[:16]}"
 
 
 def _literal(vector: Vector) -> str:

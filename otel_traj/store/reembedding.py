@@ -8,11 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from psycopg import errors
-
-from otel_traj.errors import UnavailableError
 from otel_traj.store.database import Database
 from otel_traj.store.embeddings import Embedded, Embeddings
+from otel_traj.store.vector_indexes import BEFORE_DROPPING, BUSY, drop_indexes
 
 LEASE = timedelta(minutes=3)
 RETIRE_AFTER = timedelta(hours=1)
@@ -128,14 +126,13 @@ class Backlog:
         """Once this model has every run, drop a part of an unused one. Returns whether there may be more to drop."""
         if not self.is_done():
             return False
-        with suppress(errors.LockNotAvailable, UnavailableError), self.database.transaction() as connection:
-            # Searches queue up behind a DROP INDEX that waits, so it gives up soon, and is tried again later.
-            connection.execute("SET LOCAL lock_timeout = '500ms'")
+        with suppress(*BUSY), self.database.transaction() as connection:
+            connection.execute(BEFORE_DROPPING)
             for (unused,) in connection.execute(_LOCK_UNUSED, (self.model, RETIRE_AFTER)).fetchall():
                 if not connection.execute(_DELETE_SOME, {"model": unused}, prepare=False).rowcount:
                     connection.execute("DELETE FROM otel_traj.reembedding_queue WHERE model = %s", (unused,))
                     connection.execute("DELETE FROM otel_traj.embedding_models WHERE model = %s", (unused,))
-                    Embeddings(self.database).drop_indexes(connection, unused)
+                    drop_indexes(connection, unused)
                 return True
         return False
 

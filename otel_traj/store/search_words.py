@@ -150,8 +150,9 @@ def find_words(
 
 
 def _holds_code(data: bytes, code: bytes) -> bool:
-    at = data.find(code)
-    return at >= 0 and re.compile(rb"(?<![a-z0-9])%b(?![a-z0-9])" % code).search(data, at) is not None
+    # In JSON text a line may begin after the letter n.
+    whole_word = rb"%b(?![a-z0-9])(?:(?<![a-z0-9]%b)|(?<=\\[nrt]%b))" % (code, code, code)
+    return code in data and re.search(whole_word, data) is not None
 
 
 def _read_whole(connection: Connection, queries: list[str], scope: Scope) -> tuple[list[int] | None, ...]:

@@ -12,6 +12,7 @@ from otel_traj.store.database import open_database
 from otel_traj.store.embeddings import Embedded, Embeddings, Probe, cosine
 from otel_traj.store.filters import Filters
 from otel_traj.store.search_scope import Scope
+from otel_traj.store.vector_indexes import VectorIndexes
 from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, store, used
 from support.waiting import wait_for
 
@@ -158,7 +159,7 @@ def test_the_index_finds_the_true_nearest_of_runs_that_lie_far_from_the_query(da
             embeddings.add(connection, key, Embedded("m", vector, vector))
             if agent == "rare":
                 wanted[key] = cosine(near, vector)
-    embeddings.ensure_indexes("m", 16)
+    VectorIndexes(database).ensure("m", 16)
     rows(database, "ANALYZE")
     monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
     scope = Scope(Filters(ORG, agent_id="rare"))

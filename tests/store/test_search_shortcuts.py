@@ -1,13 +1,18 @@
 """What keeps search quick in a large store must not change what it finds."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from otel_traj.scores import RewardRange
 from otel_traj.store import search, search_words
-from otel_traj.store.embeddings import Embeddings, Probe, _index_name
+from otel_traj.store.embeddings import Probe
 from otel_traj.store.filters import Filters
+from otel_traj.store.records import Records
 from otel_traj.store.search_scope import Scope
+from otel_traj.store.vector_indexes import VectorIndexes, index_name
 from support.embeddings import scattered
-from support.stored_runs import EVERYTHING, ORG, rows
+from support.stored_runs import EVERYTHING, ORG, rows, run_data, used
 from support.waiting import wait_for
 
 RUNS = 600
@@ -58,25 +63,68 @@ def test_a_word_is_common_or_not_among_the_runs_in_scope(filled, monkeypatch, re
 
 def test_a_filter_that_was_wide_still_finds_the_few_runs_left(filled, monkeypatch):
     monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
-    Embeddings(filled).ensure_indexes("m", 8)
+    VectorIndexes(filled).ensure("m", 8)
     store, scope = search.Search(filled), Scope(Filters(ORG, agent_id="many"))
     assert len(store.candidates("", PROBE, scope, 10)[0]) == 50
     rows(filled, "UPDATE otel_traj.trajectories SET agent_id = 'other' WHERE key > 13")
     assert {candidate.key for candidate in store.candidates("", PROBE, scope, 10)[0]} == {11, 12, 13}
 
 
-def test_the_first_releases_indexes_are_replaced_without_a_new_run(filled, make_processor):
+@pytest.fixture
+def released(filled):
+    for column in ("task", "summary"):
+        rows(
+            filled,
+            f"CREATE INDEX {index_name('m', column)} ON otel_traj.embeddings "
+            f"USING hnsw (({column}::halfvec(8)) halfvec_cosine_ops) WHERE model = 'm'",
+        )
+    return filled
+
+
+def test_the_first_releases_indexes_are_replaced_without_a_new_run(released, make_processor):
     class Model:
         name = "m"
 
         def load(self):
             pass
 
-    for column in ("task", "summary"):
-        rows(
-            filled,
-            f"CREATE INDEX {_index_name('m', column)} ON otel_traj.embeddings "
-            f"USING hnsw (({column}::halfvec(8)) halfvec_cosine_ops) WHERE model = 'm'",
-        )
     make_processor(Model()).start(work=False)
-    wait_for(lambda: rows(filled, HNSW) == [(_index_name("m", "blend"),)])
+    wait_for(lambda: rows(released, HNSW) == [(index_name("m", "blend"),)])
+
+
+@pytest.mark.parametrize("mishap", [None, "pg_cancel_backend", "pg_terminate_backend"])
+def test_runs_are_deleted_and_found_while_the_index_is_replaced(released, monkeypatch, mishap):
+    monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
+    indexes, scope = VectorIndexes(released), Scope(EVERYTHING)
+    building = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'CREATE INDEX%'"
+    building += " AND wait_event_type = 'Lock'"
+
+    def nearest():
+        return {candidate.key for candidate in search.Search(released).candidates("", PROBE, scope, 10)[0]}
+
+    with ThreadPoolExecutor(1) as thread:
+        # The build cannot end while this writer goes on.
+        with released.transaction() as writer:
+            writer.execute("DELETE FROM otel_traj.trajectories WHERE key = 1")
+            replacing = thread.submit(indexes.replace_earlier, "m")
+            wait_for(lambda: rows(released, building))
+            rows(released, "SET LOCAL lock_timeout = '10s'; DELETE FROM otel_traj.trajectories WHERE key = 2")
+            indexes.ensure("m", 8)
+            indexes.replace_earlier("m")
+            meanwhile = nearest() - {1}
+            if mishap:
+                rows(released, f"SELECT {mishap}(pid) FROM ({building}) build")
+        assert replacing.exception(60) is None or mishap
+    wait_for(lambda: indexes.replace_earlier("m") or rows(released, HNSW) == [(index_name("m", "blend"),)])
+    assert rows(released, "SELECT count(*) FROM pg_index WHERE NOT indisvalid") == [(0,)]
+    assert len(meanwhile & nearest()) >= 45
+
+
+@pytest.mark.parametrize(
+    ("result", "is_found"),
+    [("x14821 or E4821", True), ("Failed:\ne4821", True), ("id\tE4821", True), ("line4821", False), ("e48210", False)],
+)
+def test_a_code_is_found_as_a_whole_word_before_its_run_is_processed(database, result, is_found):
+    Records(database, RewardRange()).create(ORG, "a", run_data("Pay", used("pay", {}, result)))
+    _, words = search.Search(database).candidates("E4821", None, Scope(EVERYTHING), 10)
+    assert bool(words.postings["e4821"]) == is_found
