@@ -38,7 +38,7 @@ class Background:
         self._model = model
         self._threads = ThreadPoolExecutor(thread_count(), "otel-traj-embedding", _lower_priority)
         # Rollouts share their task.
-        self._embed = lru_cache(_REMEMBERED_TEXTS)(self._embed_anew)
+        self._vector = lru_cache(_REMEMBERED_TEXTS)(model.vector)
 
     def load(self) -> None:
         """It is loaded."""
@@ -47,10 +47,8 @@ class Background:
         """There is nothing to fetch."""
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
-        return list(self._threads.map(self._embed, texts))
-
-    def _embed_anew(self, text: str) -> Vector:
-        return self._model.embed([text])[0]
+        # The tokenizer holds Python's lock throughout, so it runs here, at the caller's priority.
+        return list(self._threads.map(self._vector, [self._model.tokens(text) for text in texts]))
 
 
 def _lower_priority() -> None:

@@ -78,12 +78,15 @@ class LocalModel:
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
         # One at a time: padded batches are slower, and an 8-bit model's output depends on its batch.
-        return [self._embed(text) for text in texts]
+        return [self.vector(self.tokens(text)) for text in texts]
 
-    def _embed(self, text: str) -> Vector:
+    def tokens(self, text: str) -> tuple[int, ...]:
+        return tuple(self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids)
+
+    def vector(self, token_ids: tuple[int, ...]) -> Vector:
         import numpy as np
 
-        ids = np.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids], dtype=np.int64)
+        ids = np.array([token_ids], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         tokens = self._session.run(None, {wanted.name: inputs[wanted.name] for wanted in self._session.get_inputs()})
         mean = tokens[0][0].mean(axis=0)

@@ -13,14 +13,21 @@ from support.waiting import wait_for
 @pytest.fixture
 def on_text(embedder, monkeypatch):
     """Hooks that see each text on its way into the local model."""
-    hooks, embed = [], LocalModel._embed
+    hooks, texts, tokens, vector = [], {}, LocalModel.tokens, LocalModel.vector
+    own = os.nice(0)
 
-    def watched(model, text):
+    def split(model, text):
+        assert os.nice(0) == own, "A thread of low priority holds Python's lock."
+        texts[ids := tokens(model, text)] = text
+        return ids
+
+    def watched(model, ids):
         for hook in hooks:
-            hook(text)
-        return embed(model, text)
+            hook(texts[ids])
+        return vector(model, ids)
 
-    monkeypatch.setattr(LocalModel, "_embed", watched)
+    monkeypatch.setattr(LocalModel, "tokens", split)
+    monkeypatch.setattr(LocalModel, "vector", watched)
     for module in (background, worker):
         monkeypatch.setattr(module, "thread_count", lambda: 2)
     return hooks
