@@ -96,7 +96,10 @@ def read_events(body: bytes) -> list[Any]:
     # What stood around the text in the last chunk that was decoded. Most servers repeat it to the byte.
     head, tail, frame_bytes, is_padded = b"", b"", -1, False
     for data in sse.split(body):
-        bare = data.removesuffix(b'"}').rstrip(_PADDING) if is_padded else data
+        bare = data
+        if is_padded:
+            # One that was cut within its padding never reached the agent.
+            bare = data[:-2].rstrip(_PADDING) if data.endswith(b'"}') else b""
         piece = bare.removeprefix(head).removesuffix(tail)
         if len(bare) - len(piece) == frame_bytes and pieces is not None:
             pieces.append(piece)

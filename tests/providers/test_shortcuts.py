@@ -63,3 +63,11 @@ def test_streams_of_like_chunks(chunks, usual):
     body = "".join(f"data: {frame % piece}{ending or usual}\n\n" for frame, piece, ending in chunks).encode()
     general = openai_chat.read_stream(sse.read_events(body.replace(b"\n", b"\r\n")))
     assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
+
+
+def test_like_chunks_cut_at_any_byte():
+    frame = 'data: {"id":"c","choices":[{"delta":{"content":"%s"}}],"obfuscation":"x7Q"}\n\n'
+    whole = "".join(frame % piece for piece in ("one", "two", "three")).encode()
+    for body in (whole[:size] for size in range(len(whole))):
+        general = openai_chat.read_stream(sse.read_events(body))
+        assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
