@@ -66,7 +66,7 @@ def read_batch(batch: Batch) -> list[Observation]:
     observations: list[Observation] = []
     for span in batch.spans:
         try:
-            observations += [*_read_span(span, memo, batch), *evaluations.in_span(span)]
+            observations += _read_span(span, memo, batch)
         except Exception as error:
             # One odd span must not cost the others, nor cut its children off from the tree.
             _reject(batch, span, error)
@@ -87,13 +87,14 @@ def read_batch(batch: Batch) -> list[Observation]:
 
 
 def _read_span(span: Span, memo: Memo, batch: Batch) -> list[Observation]:
+    given = evaluations.in_span(span)
     for dialect in DIALECTS:
         if (found := dialect.read(span, memo)) is not None:
             observations = found if isinstance(found, list) else [found]
             batch.counts[dialect.NAME, _kind(observations[0])] += 1
-            return observations
-    batch.counts[NO_DIALECT, "other_spans"] += 1
-    return [read_link(span)]
+            return [*observations, *given]
+    batch.counts[(genai.NAME, "evaluations") if given else (NO_DIALECT, "other_spans")] += 1
+    return [read_link(span), *given]
 
 
 def _read_log(record: LogRecord, piece: int, memo: Memo, batch: Batch) -> list[Observation]:
