@@ -17,8 +17,6 @@ from otel_traj.document import Data, Turn
 from otel_traj.prices import cost_usd
 from otel_traj.store.columns import label
 
-CALL_COLUMNS = ("cost_usd", "model_calls", "tool_calls")
-
 # Field names and `struct` codes, big-endian. An unknown count is -1, another unknown NaN, and no name or error 0.
 MODEL_CALL = {"name": "q", "input_tokens": "i", "output_tokens": "i", "duration_ns": "d", "cost_usd": "d", "error": "?"}
 TOOL_CALL = {"name": "q", "duration_ns": "d", "error": "q", "starts_thread": "?"}
@@ -41,7 +39,7 @@ class ToolUse:
 
 
 def call_columns(data: Data | None) -> dict[str, Any]:
-    """Values for CALL_COLUMNS. Free-form data has no calls."""
+    """The columns that describe a run's calls. Free-form data has no calls."""
     if data is None:
         return {"cost_usd": None, "model_calls": b"", "tool_calls": b""}
     priced = [(turn, _cost(turn)) for turn in data.turns]

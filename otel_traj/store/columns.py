@@ -12,11 +12,14 @@ from otel_traj.store.documents import STORED_DATA, json_of
 # At four bytes a character, this still fits in an index entry.
 MAX_LABEL_LENGTH = 512
 
-_RECORD = """
-    t.id, t.agent_id, t.organization_id, t.task, t.searchable_summary, t.lessons, t.tags, t.reward, t.outcome_score,
+SCORE_SOURCE = """
     CASE WHEN t.direct_score IS NOT NULL THEN 'direct' WHEN t.reward_score IS NOT NULL THEN 'reward'
-         WHEN t.judge_score IS NOT NULL THEN 'judge' END,
-    t.score_reasoning, t.judge_score, t.rank_score,
+         WHEN t.judge_score IS NOT NULL THEN 'judge' END
+"""
+
+_RECORD = f"""
+    t.id, t.agent_id, t.organization_id, t.task, t.searchable_summary, t.lessons, t.tags, t.reward, t.outcome_score,
+    {SCORE_SOURCE}, t.score_reasoning, t.judge_score, t.rank_score,
     json_build_array(t.processing_state, t.processing_error, t.judge_state, t.judge_reason, t.judge_model,
         t.judge_input_tokens, t.judge_output_tokens, t.judge_cost_usd),
     t.created_at, t.updated_at

@@ -7,15 +7,13 @@ from typing import Any
 from msgspec import Struct
 
 from otel_traj.document import format_time
-from otel_traj.store.columns import label
+from otel_traj.store.columns import SCORE_SOURCE, label
 from otel_traj.store.database import Database
 from otel_traj.store.filters import Filters
 from otel_traj.store.records import position_of
 
-_ROW = """
-    t.id, left(t.task, 300), t.agent_id, t.group_id, t.tags, t.status, t.outcome, t.outcome_score,
-    CASE WHEN t.direct_score IS NOT NULL THEN 'direct' WHEN t.reward_score IS NOT NULL THEN 'reward'
-         WHEN t.judge_score IS NOT NULL THEN 'judge' END,
+_ROW = f"""
+    t.id, left(t.task, 300), t.agent_id, t.group_id, t.tags, t.status, t.outcome, t.outcome_score, {SCORE_SOURCE},
     t.step_count, t.tools, t.input_tokens, t.output_tokens, t.cost_usd, t.duration_ns, t.created_at
 """
 

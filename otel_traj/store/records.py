@@ -162,7 +162,7 @@ def _data_values(data: dict[str, Any]) -> dict[str, Any]:
 def _change(connection: Connection, organization_id: str, entry: ledger.Entry, values: dict[str, Any]) -> bool:
     ledger.save(connection, organization_id, [entry])
     assignments = ["updated_at = now()", *(f"{name} = %({name})s" for name in values)]
-    if "data" in values:
+    if "packed_data" in values:
         assignments.append("revision = revision + 1, processing_state = 'pending', processing_error = NULL")
     changed = connection.execute(
         f"UPDATE otel_traj.trajectories t SET {', '.join(assignments)} WHERE {_ONE}",

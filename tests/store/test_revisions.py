@@ -219,3 +219,15 @@ def test_the_reward_of_an_agent_that_made_no_call_is_not_its_siblings(store, tra
             pass
     store.send(tracing.spans)
     assert store.only()["reward"] == 1
+
+
+@pytest.mark.parametrize("reward", [5e-324, -1.7976931348623157e308, 0.1 + 0.2])
+def test_odd_values_reach_their_columns_unchanged(store, tracing, reward):
+    odd = 'a\0 \\u0000 "{b,c}" \\ \U0001f600'
+    labels = {"otel_traj.run.task": odd, "otel_traj.run.tags": [odd, "NULL"], "otel_traj.reward": reward}
+    with tracing.agent(**STAMP, **labels):
+        tracing.tool_loop(**STAMP)
+    store.send(tracing.spans)
+    [record] = store.all()
+    plain = odd.replace("\0", "\ufffd")
+    assert (record["task"], record["tags"], record["reward"]) == (plain, [plain, "NULL"], reward)

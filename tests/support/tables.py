@@ -10,6 +10,6 @@ def tables_holding(database, text):
         found = {name for name in names if connection.execute(query.format(name), (text,)).fetchone()}
         for name, column in (("staged", "body"), ("trajectories", "packed_data")):
             for (packed,) in connection.execute(f"SELECT {column} FROM otel_traj.{name} WHERE {column} IS NOT NULL"):
-                if text.encode() in zstandard.decompress(packed):
+                if text.lower() in zstandard.decompress(packed).decode().lower():
                     found.add(name)
     return found

@@ -105,6 +105,26 @@ def test_staged_spans_assemble_late_ones_revise_and_the_deleted_stay_deleted(rel
         assert len(api.get("").json()) == len(release["records"]) + 3
 
 
+def test_the_releases_documents_are_patched_processed_and_deleted(release, database_url):
+    done = [record["id"] for record in release["records"] if record["processing"]["state"] == "done"]
+    patched, processed, deleted = done[:3]
+    forms = "SELECT data IS NULL, packed_data IS NULL FROM otel_traj.trajectories WHERE id = %s"
+    with serving(database_url) as (service, api), psycopg.connect(database_url, autocommit=True) as connection:
+        api.patch(patched, json={"data": {"task": "Feed the zebra"}}).raise_for_status()
+        api.post(f"{processed}/process").raise_for_status()
+        api.delete(deleted).raise_for_status()
+        assert service.drain()
+        record = api.get(patched).json()
+        assert (record["data"], record["searchable_summary"]) == (
+            {"task": "Feed the zebra"},
+            "Request: Feed the zebra.",
+        )
+        assert api.get(processed).json()["processing"]["state"] == "done"
+        # No copy of what was replaced stays behind.
+        stored = [connection.execute(forms, [key]).fetchone() for key in (patched, processed, deleted)]
+        assert stored == [(True, False), (False, True), None]
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_first_schemas_open_whole(database_url, version):
     """No release had them, so they get the oldest release's rows, in the columns that they know and unprocessed."""
