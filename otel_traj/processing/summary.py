@@ -55,15 +55,18 @@ def _story(agent_id: str, data: Data, messages: list[Message], *, has_task: bool
         calls = len(data.turns)
         models = f" to {shorten(', '.join(data.metadata.models), 80)}" if data.metadata.models else ""
         yield f"{shorten(agent_id, 60)} made {calls} model call{'s' * (calls != 1)}{models}; no text was recorded."
-    requests = [m.text for m in messages if m.role == "user" and m.text.strip()]
+    # A sub-agent's prompt is not the user's, nor is its reply the answer.
+    thread = "main" if any(turn.thread == "main" for turn in data.turns) else data.turns[0].thread
+    main = [m for turn in data.turns if turn.thread == thread for m in turn.messages if not m.context]
+    requests = [m.text for m in main if m.role == "user" and m.text.strip()]
     if requests and not has_task:
         yield f"Request: {_sentence(shorten(requests[0], 200))}"
     if len(requests) > 1:
         yield f"Follow-up: {_sentence(shorten(max(requests[1:], key=len), 120))}"
     if actions := _actions(messages) or [shorten(name, 60) for name in data.metadata.tools_used[:_MAX_ACTIONS]]:
         yield f"Did: {', '.join(actions)}."
-    main = [m for turn in data.turns if turn.parent_tool_call_id is None for m in turn.messages if not m.context]
-    replies = [m for m in main if m.role == "assistant" and m.text.strip()]
+    # Without a main thread, the run's answer may come from any of its agents.
+    replies = [m for m in (main if thread == "main" else messages) if m.role == "assistant" and m.text.strip()]
     failure = data.metadata.error or data.turns[-1].error
     yield from _ending(data.metadata, failure, replies[-1].text if replies else None, data.outcome.type)
 

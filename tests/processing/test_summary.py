@@ -1,6 +1,8 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from otel_traj.processing.judging.transcript import Entry, entries_of
 from otel_traj.processing.summary import summarise
 from otel_traj.store.columns import task_in
 from support.stored_runs import run_data, said, used
@@ -22,6 +24,19 @@ def test_tells_request_actions_and_answer():
         "Request: Refund my broken lamp. Did: find_order(order=A-17), "
         "refund(order=A-17, amount=30) [error: Card expired] and 1 more like it. Answer: You have a voucher."
     )
+
+
+@pytest.mark.parametrize("parent", [None, "call-1"])
+def test_a_sub_agents_words_are_neither_follow_up_nor_answer(parent):
+    def turn(request, reply, **fields):
+        return {"messages": [said("user", request), said("assistant", reply)], **fields}
+
+    data = run_data("Plan a trip")
+    data["turns"] += [
+        turn("To Oslo", "Booked"),
+        turn("Find the cheapest flight", "SK 12", thread="sub-1", parent_tool_call_id=parent),
+    ]
+    assert summary(data) == "Request: Plan a trip. Follow-up: To Oslo. Answer: Booked."
 
 
 def test_tells_why_a_run_failed():
@@ -73,3 +88,9 @@ def test_any_object_gets_one_storable_line(data):
     text = summary(data)
     assert 0 < len(text) < 1600
     assert not {"\0", "\n"} & set(text)
+
+
+def test_the_judge_is_told_of_a_sub_agent_that_no_tool_started():
+    data = run_data("Plan a trip")
+    data["turns"].append({"thread": "sub-1", "agent": "scout", "messages": [said("user", "Find a flight")]})
+    assert Entry("user (sub-agent scout)", "Find a flight") in entries_of("Plan a trip", data)

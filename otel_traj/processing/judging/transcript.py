@@ -122,7 +122,7 @@ def _standard(data: Data) -> Iterator[Entry]:
     yield Entry("tools offered", ", ".join(tool.name for tool in data.tools))
     tool_of: dict[str | None, str] = {}
     for turn in data.turns:
-        where = f" (sub-agent {turn.agent or turn.thread})" if turn.parent_tool_call_id else ""
+        where = f" (sub-agent {turn.agent or turn.thread})" if turn.thread != "main" or turn.parent_tool_call_id else ""
         for message in turn.messages:
             kind: str = message.role
             if message.role == "tool":
