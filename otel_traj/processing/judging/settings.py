@@ -95,7 +95,7 @@ class _Given:
         if text and path:
             raise SetupError(f"Give {_name('rubric')} or {_name('rubric_file')}, not both.")
         try:
-            return (Path(path).expanduser().read_text(encoding="utf-8").strip() if path else text) or None
+            return (Path(path).expanduser().read_text(encoding="utf-8-sig").strip() if path else text) or None
         except (OSError, UnicodeError):
             raise SetupError(f"Cannot read {path!r}. Give {_name('rubric_file')} a text file in UTF-8.") from None
 
