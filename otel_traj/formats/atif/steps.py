@@ -27,7 +27,7 @@ def steps_of(messages: list[Message], repeated: Container[str | None] = ()) -> l
         copied = message.context or message.message_id in repeated
         if message.role != "tool":
             steps.append(_step(message, copied))
-            calls, answered = message.tool_calls, set()
+            calls, answered = message.tool_calls if message.role == "assistant" else [], set()
             continue
         index = call_index(calls, answered, message.tool_call_id, message.name)
         if index is None and not (steps and steps[-1]["source"] == "agent"):
