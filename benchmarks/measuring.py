@@ -73,6 +73,16 @@ def memory_mb(processes: Sequence[psutil.Process]) -> float:
     return total / 1e6
 
 
+def private_memory_mb(processes: Sequence[psutil.Process]) -> float:
+    """Without shared memory and mapped files."""
+    total_kib = 0
+    for process in processes:
+        with suppress(OSError):
+            lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
+            total_kib += sum(int(line.split()[1]) for line in lines if line.startswith("Pss_Anon:"))
+    return total_kib * 1024 / 1e6
+
+
 @dataclass(frozen=True)
 class Load:
     runs: int

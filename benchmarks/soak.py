@@ -1,7 +1,8 @@
 """A steady load for 20 minutes, with a short revision window: memory, staging and the backlog must level off.
 
 The verdict compares the mean of the last quarter with that of the second. The exit status is 1 if something still
-grows, if the rate was not kept, or if a run is missing. Memory is PSS. Needs Linux.
+grows, if the rate was not kept, or if a run is missing. Memory is PSS. Postgres's leaves out its shared buffers, a
+cache of fixed size that fills as the store grows. Needs Linux.
 """
 
 import argparse
@@ -10,7 +11,7 @@ import time
 from typing import NamedTuple
 
 import workload
-from measuring import Load, hardware, memory_mb, scratch
+from measuring import Load, hardware, memory_mb, private_memory_mb, scratch
 
 from service import Service
 
@@ -35,7 +36,9 @@ def sample(service: Service, processing: bool) -> Sample:
     own, postgres = service.own_and_postgres()
     backlog = service.value("SELECT count(*) FROM otel_traj.traces WHERE due_at < now()")
     backlog += service.rows("processing_queue") if processing else 0
-    return Sample(memory_mb(own), memory_mb(postgres), service.rows("staged"), service.staging_bytes() / 1e6, backlog)
+    return Sample(
+        memory_mb(own), private_memory_mb(postgres), service.rows("staged"), service.staging_bytes() / 1e6, backlog
+    )
 
 
 def third_of_a_core(service: Service, processing: bool) -> float:
