@@ -82,7 +82,3 @@ def test_both_clients_have_the_same_methods_and_parameters():
     assert {"create", "list", "iterate", "get", "update", "delete", "reward", "process", "search", "stats"} < {
         *blocking
     }
-
-
-def test_the_export_thread_is_not_left_to_import_what_openai_looks_up():
-    assert "httpx" in modules_after("import otel_traj; otel_traj.instrument()")

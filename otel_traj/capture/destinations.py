@@ -12,22 +12,21 @@ from urllib.parse import SplitResult, urlsplit
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
+from otel_traj.capture.proxies import LOOPBACK
 from otel_traj.errors import InvalidInputError, SetupError, UnavailableError, why_unreached
 from otel_traj.otlp.writing import write_protobuf_traces
 
 if TYPE_CHECKING:
-    import httpx
+    from otel_traj.capture.posting import Poster
 
 DEFAULT_URL = "http://127.0.0.1:6318"
 THREAD_NAME = "otel-traj-export"
 
 _TRACES_PATH = "/v1/traces"
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _RETRYABLE = frozenset({408, 429, 502, 503, 504})
-_TIMEOUT = {"connect": 3, "read": 30, "write": 30, "pool": 30}
 _FORK_WAIT_S = 2
 
-# The export thread's first transport imports httpcore. A fork waits for that: its child would be left with half a
+# The export thread's first request imports httpcore. A fork waits for that: its child would be left with half a
 # module.
 _importing = threading.Lock()
 
@@ -69,16 +68,6 @@ def choose_destination(endpoint: str | None) -> Destination:
     return _Service(DEFAULT_URL)
 
 
-def bare_transport(scheme: str, host: str) -> "httpx.HTTPTransport":
-    """Through the environment's proxy for `host`. A client would write each request to the application's log."""
-    import urllib.request
-
-    import httpx
-
-    proxies = {} if host in _LOOPBACK or urllib.request.proxy_bypass(host) else urllib.request.getproxies()
-    return httpx.HTTPTransport(proxy=proxies.get(scheme) or proxies.get("all"))
-
-
 def _standard_setting(name: str) -> str | None:
     return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}")
 
@@ -100,13 +89,10 @@ class _Service:
     """Not the SDK's exporter, which would add OTEL_EXPORTER_OTLP_HEADERS: the keys of some other backend."""
 
     def __init__(self, url: str) -> None:
-        # Not left to the export thread: openai takes httpx from sys.modules, and would fail on half a module.
-        import httpx
-
         parsed = _http_url(url)
         self._url = parsed._replace(path=parsed.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH)
         self.name = _printable(self._url.geturl()).removesuffix(_TRACES_PATH)
-        self._is_local = parsed.hostname in _LOOPBACK
+        self._is_local = parsed.hostname in LOOPBACK
         self._headers = {"content-type": "application/x-protobuf"}
         if key := os.environ.get("OTEL_TRAJ_API_KEY", "").strip():
             if not (key.isascii() and key.isprintable()):
@@ -114,36 +100,31 @@ class _Service:
             self._headers["authorization"] = f"Bearer {key}"
         if not self._is_local:
             self._headers["content-encoding"] = "gzip"
-        self._transport: httpx.HTTPTransport | None = None
+        self._poster: Poster | None = None
 
     def send(self, spans: Sequence[ReadableSpan]) -> None:
-        import httpx
-
         body = write_protobuf_traces(spans)
         if not self._is_local:
             body = gzip.compress(body, compresslevel=1)
         with _importing:
-            self._transport = self._transport or bare_transport(self._url.scheme, self._url.hostname or "")
-        request = httpx.Request(
-            "POST", self._url.geturl(), headers=self._headers, content=body, extensions={"timeout": _TIMEOUT}
-        )
+            from otel_traj.capture import posting
+
+            self._poster = self._poster or posting.Poster(self._url, self._headers)
         try:
-            response = self._transport.handle_request(request)
-            response.read()
-        except httpx.RequestError as error:
-            kind = NoAnswerError if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) else UnavailableError
+            status = self._poster.post(body)
+        except posting.FAILURES as error:
+            kind = NoAnswerError if isinstance(error, posting.NO_ANSWER) else UnavailableError
             fix = "Start `otel-traj serve`, or set OTEL_TRAJ_URL."
             raise kind(why_unreached(self.name, error, fix)) from error
-        status = response.status_code
         if status in _RETRYABLE:
             raise UnavailableError(f"{self.name} is busy or has no database (HTTP {status}). See its log.")
         if status in (401, 403):
             raise SetupError(f"{self.name} refused the spans (HTTP {status}). Set OTEL_TRAJ_API_KEY to a valid key.")
-        if not response.is_success:
+        if not 200 <= status < 300:
             raise InvalidInputError(f"{self.name} refused the spans (HTTP {status}). Check the URL, and see its log.")
 
     def disconnect(self) -> None:
-        self._transport = None
+        self._poster = None
 
 
 class _Standard:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import httpx
 
 from otel_traj import jsontext
-from otel_traj.capture.destinations import bare_transport
+from otel_traj.capture.proxies import proxy_for
 from otel_traj.errors import Error, SetupError, UnavailableError, why_unreached
 from otel_traj.letta.records import Json, is_finished
 from otel_traj.providers import values
@@ -74,7 +74,8 @@ class Server:
         if url.userinfo and not key:
             signed = next(httpx.BasicAuth(url.username, url.password).auth_flow(httpx.Request("GET", url)))
             headers["authorization"] = signed.headers["authorization"]
-        transport = bare_transport(url.scheme, url.host)
+        # A client would write each request to the application's log.
+        transport = httpx.HTTPTransport(proxy=proxy_for(url.scheme, url.host))
         return cls(url.copy_with(path=url.path.rstrip("/").removesuffix("/v1") or "/"), headers, transport)
 
     @property

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import grpc
@@ -143,6 +144,38 @@ def test_instrument_loads_no_database_model_or_web_library(otlp_sink):
     source = "import sys, otel_traj; otel_traj.instrument(); print(*sys.modules)"
     loaded = set(python(source, OTEL_TRAJ_URL=otlp_sink.url).stdout.split())
     assert not loaded & {"fastapi", "grpc", "httpx", "httpx2", "numpy", "onnxruntime", "openai", "psycopg", "requests"}
+
+
+ONE_RUN = """
+import sys, otel_traj
+otel_traj.instrument()
+with otel_traj.run(agent_id="a"):
+    pass
+print(otel_traj.flush(), "httpx" in sys.modules)
+"""
+
+
+def test_the_export_thread_does_not_import_httpx_which_openai_would_find_half_loaded(otlp_sink):
+    assert python(ONE_RUN, OTEL_TRAJ_URL=otlp_sink.url).stdout.split() == ["True", "False"]
+
+
+def test_spans_for_another_host_go_through_the_environments_proxy():
+    seen = []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = gzip.decompress(self.rfile.read(int(self.headers["content-length"])))
+            seen.append((self.path, self.headers["host"], self.headers["proxy-authorization"], b"invoke_agent" in body))
+            self.send_response(200)
+            self.send_header("content-length", "0")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        through = f"http://me:p%40ss@127.0.0.1:{proxy.server_port}"
+        done = python(ONE_RUN, OTEL_TRAJ_URL="http://runs.invalid:81", http_proxy=through, no_proxy="", NO_PROXY="")
+    assert done.stdout.startswith("True")
+    assert seen == [("http://runs.invalid:81/v1/traces", "runs.invalid:81", "Basic bWU6cEBzcw==", True)]
 
 
 @pytest.mark.parametrize("switch", ["true", "", "false"])
