@@ -1,6 +1,7 @@
 """Ranking: one similarity out of meaning and words."""
 
 import math
+from itertools import accumulate
 from typing import Literal
 
 from msgspec import Struct
@@ -17,6 +18,8 @@ from otel_traj.store.search_words import WordMatches, is_code
 
 _MAX_QUERY_LENGTH = 4000
 _MAX_EMBEDDED_ON_THE_SPOT = 3
+# The model's time grows with the text, and under a backlog every search pays it.
+_CHARACTERS_ON_THE_SPOT = 300
 _DOWNLOADING = "The embedding model is still being downloaded."
 _LOADING = "The embedding model is not ready yet."
 _REEMBEDDING = "Some runs have yet to be embedded with this model, and are matched by words until then."
@@ -120,9 +123,10 @@ class _Scale:
 def _embed_best_waiting(model: ModelLoader, probe: Probe, candidates: list[Candidate], scale: _Scale) -> None:
     """Let the best of the runs that the queue has not reached compete on equal terms."""
     waiting = sorted((c for c in candidates if c.task), key=lambda c: (scale.coverage(c), c.created_s), reverse=True)
-    if best := waiting[:_MAX_EMBEDDED_ON_THE_SPOT]:
+    tasks = [(candidate.task or "")[:_CHARACTERS_ON_THE_SPOT] for candidate in waiting[:_MAX_EMBEDDED_ON_THE_SPOT]]
+    if best := waiting[: sum(total <= _CHARACTERS_ON_THE_SPOT for total in accumulate(map(len, tasks)))]:
         try:
-            vectors = model.embed_query([candidate.task or "" for candidate in best])
+            vectors = model.embed_query(tasks[: len(best)])
         except Error:
             return
         for candidate, vector in zip(best, vectors, strict=True):
