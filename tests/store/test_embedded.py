@@ -95,6 +95,13 @@ def kill(process):
     wait_for(lambda: has_ended(process))
 
 
+def kill_and_await_restart(database, folder):
+    # A backend can answer once more after its postmaster has died, so only a new start time shows a new server.
+    started_at = value(database, STARTED_AT)
+    kill(postmaster(folder))
+    wait_for(lambda: eventual_value(database, STARTED_AT) != started_at)
+
+
 def refusal(folder, **options):
     with pytest.raises(SetupError) as raised:
         open_database(data_dir=folder, **options)
@@ -192,7 +199,7 @@ def test_recovers_after_everything_is_killed_and_the_pid_is_reused(data_dir, sta
 def test_a_killed_server_comes_back_even_past_a_busy_backend(data_dir):
     with open_database(data_dir=data_dir, own=True) as database:
         value(database, REMEMBER)
-        kill(postmaster(data_dir))
+        kill_and_await_restart(database, data_dir)
         assert eventual_value(database, RECALL) == "kept"
 
         def spin():
@@ -202,7 +209,7 @@ def test_a_killed_server_comes_back_even_past_a_busy_backend(data_dir):
         spinner = threading.Thread(target=spin, daemon=True)
         spinner.start()
         wait_for(lambda: value(database, "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'DO%'"))
-        kill(postmaster(data_dir))
+        kill_and_await_restart(database, data_dir)
         spinner.join()
         assert eventual_value(database, RECALL) == "kept"
 
