@@ -9,18 +9,21 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from otel_traj.redaction import named_values
+from otel_traj.redaction.secret_names import CUES
 
 
 class Rule(NamedTuple):
     """Removes the match of `pattern`, or its group `secret`, if `accepts` agrees.
 
     `hint` is found in any text that the rule changes, however often that was encoded as JSON. `re` or RE2 reads it.
+    `cues`, if given, speed `re` up: see `hints.finder`.
     """
 
     kind: str
     hint: str
     pattern: str
     accepts: Callable[[re.Match[str]], bool] | None = None
+    cues: tuple[bytes, ...] = ()
 
 
 # A word also starts after an escape of JSON, of a URL or of a terminal.
@@ -108,12 +111,14 @@ _SECRETS = (
         rf"{_START}(?i:bearer|authorization[\\\"': =]{{1,24}}token) {{1,8}}"
         rf"(?P<secret>(?:[\w~+-]|\.(?=\w)|{_SLASH}){{16,}}+=*)",
         _is_bearer_token,
+        (b"bearer", b"authorization"),
     ),
     Rule(
         "basic_auth",
         r"(?:Basic|BASIC|[:\"'] ?basic) [A-Za-z0-9+/=\\]{8}",
         rf"(?:{_START}(?:Basic|BASIC)|[:\"'] ?basic) (?P<secret>{_BASE64}{{8,}}+)",
         _is_basic_login,
+        (b"basic",),
     ),
     Rule(
         "password",
@@ -123,8 +128,12 @@ _SECRETS = (
         r"(?!sha\d{3}:[0-9a-f]{8})",
         lambda match: not named_values.is_placeholder(match["secret"]),
     ),
-    Rule("secret", named_values.HINT, named_values.QUOTED, named_values.accepts_quoted),
-    Rule("secret", named_values.HINT, named_values.BARE, named_values.accepts_bare),
+    Rule("secret", named_values.HINT, named_values.QUOTED, named_values.accepts_quoted, CUES),
+    Rule("secret", named_values.HINT, named_values.BARE, named_values.accepts_bare, CUES),
+    Rule("secret", named_values.HINT, named_values.WHOLE_LINE, named_values.accepts_whole_line, CUES),
+    Rule("secret", named_values.RANDOM_HINT, named_values.RANDOM, named_values.accepts_random, CUES),
+    Rule("secret", named_values.ARGUMENT_HINT, named_values.ARGUMENT, named_values.accepts_random, CUES),
+    Rule("secret", named_values.PAIR_HINT, named_values.PAIR, named_values.accepts_pair, CUES),
 )
 
 _NUMBER_START = rf"(?:(?<![\w.+-])|(?<=[A-Za-z]\.)|{_AFTER_ESCAPE})"

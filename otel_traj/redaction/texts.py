@@ -1,18 +1,14 @@
 """Redacts one text. JSON is redacted value by value, so it stays valid and the rest keeps its spelling."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.redaction import named_values
+from otel_traj.redaction.hints import finder
 from otel_traj.redaction.marks import MARK, OPENING, mark, pseudonym
 from otel_traj.redaction.rules import Rule
-
-try:
-    import re2
-except ImportError:  # The base install has none. It finds the same hints, more slowly.
-    re2 = None
 
 # Marks, text that JSON spells with escapes where none are needed, and inline files, all call for a closer look.
 _OTHER_HINTS = (re.escape(OPENING), r"\\u00[2-7]", r'"size_bytes"|"blob"')
@@ -27,9 +23,9 @@ _Found = tuple[int, int, str]
 
 class Texts:
     def __init__(self, rules: Sequence[Rule], own_patterns: Sequence[Any]) -> None:
-        self._rules = [(rule, _finder(rule.hint), re.compile(rule.pattern, re.ASCII)) for rule in rules]
+        self._rules = [(rule, finder({rule.hint: rule.cues}), re.compile(rule.pattern, re.ASCII)) for rule in rules]
         self._own_patterns = [(pattern, pattern.groupindex.get("secret", 0)) for pattern in own_patterns]
-        self._find_hint = _finder("|".join(dict.fromkeys([*(rule.hint for rule in rules), *_OTHER_HINTS])))
+        self._find_hint = finder({rule.hint: rule.cues for rule in rules} | dict.fromkeys(_OTHER_HINTS, ()))
 
     def may_matter(self, encoded: bytes) -> bool:
         """False if this text, or JSON, holds nothing to redact and no mark. A user's pattern has no hint."""
@@ -59,19 +55,23 @@ class Texts:
         return value if (redacted := self._json(text, 0)) is text else jsontext.loads(redacted)
 
     def _json(self, text: str, depth: int) -> str:
-        named_at = -1
+        name, named_at = "", -1
+        # The string before, if it is a variable's name, as in {"name": "DB_PASSWORD", "value": …}.
+        variable, variable_end = "", 0
 
         def redact(token: re.Match[str]) -> str:
-            nonlocal named_at
+            nonlocal name, named_at, variable, variable_end
             literal, colon = token["string"], token["colon"]
             value = token[0] if literal is None else jsontext.loads(literal) if "\\" in literal else literal[1:-1]
             if colon:
-                named_at = token.end() if named_values.names_a_secret(value) else -1
-                redacted = self.name(value)
+                is_pair = variable and value in ("value", "Value") and text[variable_end : token.start()].strip() == ","
+                name, named_at = variable if is_pair else value, token.end()
+                redacted, variable = self.name(value), ""
             else:
                 redacted = self.text(value, depth)
-                if token.start() == named_at and named_values.may_be_secret(redacted):
+                if token.start() == named_at and named_values.is_secret(name, redacted):
                     redacted = mark("secret")
+                variable, variable_end = value if named_values.is_variable_name(value) else "", token.end()
             return token[0] if redacted is value else jsontext.dumps(redacted).decode() + (colon or "")
 
         return text if (result := _TOKEN.sub(redact, text)) == text else result
@@ -89,15 +89,6 @@ class Texts:
                 start, end = match.span(part)
                 if start < end:
                     yield start, end, "custom"
-
-
-def _finder(pattern: str) -> Callable[[bytes], object]:
-    if re2 is None:
-        return re.compile(pattern.encode()).search
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    search: Callable[[bytes], object] = re2.compile(pattern.encode(), options).search
-    return search
 
 
 def _is_json(text: str) -> bool:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_traj.errors import SetupError
-from otel_traj.redaction import Redactor, pseudonym, texts
+from otel_traj.redaction import Redactor, hints, pseudonym, texts
 from otel_traj.redaction.rules import RULES
 from support.secrets import SHAPES, noise, planted
 
@@ -53,7 +53,7 @@ def test_a_shape_is_replaced_however_it_is_encoded(kind, before, secret, after):
 def test_without_re2_the_same_is_found(monkeypatch):
     text = "\n(next) ".join("".join(shape[1:]) for shape in SHAPES + PERSONAL)
     expected = ALL.text(text)
-    monkeypatch.setattr(texts, "re2", None)
+    monkeypatch.setattr(hints, "re2", None)
     assert texts.Texts([rule for rules in RULES.values() for rule in rules], []).text(text) == expected != text
 
 
@@ -126,8 +126,8 @@ def test_json_stays_valid_and_a_second_pass_changes_nothing(value, redactor):
 )
 def test_hostile_text_is_got_through(unit):
     """Quadratic work on this much would outlast the suite's time limit."""
-    hints = " ".join("".join(shape[1:]) for shape in SHAPES + PERSONAL)
-    assert planted(1) not in ALL.text(f"{unit * (100_000 // len(unit))} {hints} {planted(1)}")
+    shapes = " ".join("".join(shape[1:]) for shape in SHAPES + PERSONAL)
+    assert planted(1) not in ALL.text(f"{unit * (100_000 // len(unit))} {shapes} {planted(1)}")
 
 
 def test_own_patterns_come_from_a_file_and_can_name_a_part(tmp_path):
