@@ -1,7 +1,7 @@
 """Reads the selected runs' numbers in one pass. Postgres packs them, since sorting them there takes far longer."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -92,12 +92,11 @@ def scan(
     model_calls, tool_calls, times = _Records(MODEL_CALL), _Records(TOOL_CALL), _Records({"created_us": "q"})
     packed = [_Records(dict.fromkeys(names, "d")) for names in packs.values()]
     cells, sizes = [], []
-    with closing(connection.cursor().stream(query, parameters | {"calls_after": calls_after}, binary=True)) as rows:
-        for row in rows:
-            cells.append(row[: len(labels)])
-            sizes.append(len(row[len(labels) + 2]) // 8)
-            for records, part in zip([model_calls, tool_calls, times, *packed], row[len(labels) :], strict=True):
-                records.add(part or b"")
+    for row in connection.cursor().stream(query, parameters | {"calls_after": calls_after}, binary=True):
+        cells.append(row[: len(labels)])
+        sizes.append(len(row[len(labels) + 2]) // 8)
+        for records, part in zip([model_calls, tool_calls, times, *packed], row[len(labels) :], strict=True):
+            records.add(part or b"")
     connection.execute("SET LOCAL enable_sort = on")
 
     runs = {name: column for records in (times, *packed) for name, column in records.columns().items()}
