@@ -1,11 +1,12 @@
 """How spans reach `otel-traj run --output`: each process appends them to a file of its own in one folder.
 
-A span is written as it ends, so that it survives whatever ends the process. OTLP messages laid end to end are one
-OTLP message, so `otel-traj convert` reads these files too.
+A span is written as it ends, so that it survives whatever ends the process, and `otel-traj convert` reads these files
+too. It is redacted first. Only with the first release on either side, which may be in another environment, do the files
+hold plain OTLP.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +18,9 @@ from otel_traj.otlp.writing import write_protobuf_traces
 # Set by `otel-traj run` for the processes under it, and no part of the public surface.
 FOLDER_VARIABLE = "OTEL_TRAJ_RUN_SPOOL"
 ONLY_VARIABLE = "OTEL_TRAJ_RUN_SPOOL_ONLY"
+REDACTION_VARIABLE = "OTEL_TRAJ_RUN_SPOOL_REDACTION"
+
+OTLP_SUFFIX = ".pb"
 
 _FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
@@ -27,13 +31,19 @@ class Spool(SpanProcessor):
         self._name = os.urandom(4).hex()
         self._closed = False
         self._lost = 0
+        self._encode: Callable[[ReadableSpan], bytes] = lambda span: write_protobuf_traces([span])
+        self._suffix = OTLP_SUFFIX
+        if settings := os.environ.get(REDACTION_VARIABLE):
+            from otel_traj.capture.spool_redaction import line_writer
+
+            self._encode, self._suffix = line_writer(settings), ".jsonl"
 
     def on_end(self, span: ReadableSpan) -> None:
         if self._closed:
             return
         with Guard("writing a span"):
             try:
-                self._append(write_protobuf_traces([span]))
+                self._append(self._encode(span))
             except OSError as error:
                 self._lost += 1
                 # Nothing can be read after a span that was cut short.
@@ -49,7 +59,7 @@ class Spool(SpanProcessor):
         self._closed = True
 
     def _append(self, message: bytes) -> None:
-        file = os.open(f"{self.folder}/{os.getpid()}-{self._name}.pb", _FLAGS, 0o600)
+        file = os.open(f"{self.folder}/{os.getpid()}-{self._name}{self._suffix}", _FLAGS, 0o600)
         try:
             while message:
                 message = message[os.write(file, message) :]
@@ -57,12 +67,11 @@ class Spool(SpanProcessor):
             os.close(file)
 
 
-def read_messages(folder: Path) -> Iterator[bytes]:
-    """Each OTLP message in the folder, except one that its process did not live to finish."""
-    for path in sorted(folder.iterdir()):
-        with path.open("rb") as file:
-            while message := _next_message(file):
-                yield message
+def read_messages(path: Path) -> Iterator[bytes]:
+    """Each OTLP message in the file, except one that its process did not live to finish."""
+    with path.open("rb") as file:
+        while message := _next_message(file):
+            yield message
 
 
 def _next_message(file: BinaryIO) -> bytes | None:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_traj.formats import atif, chat_logs, documents, letta_trajectory, spans
+from otel_traj.assembly import assemble
+from otel_traj.formats import atif, chat_logs, documents, letta_trajectory, observed, spans
 from otel_traj.formats.letta_code import stream, transcript
-from otel_traj.formats.sources import Fault, Item, Pool, Source
+from otel_traj.formats.sources import Fault, Item, Pool, Record, Source
+from otel_traj.scores import RewardRange
 
 
 class Format(NamedTuple):
@@ -40,6 +42,11 @@ def read_paths(paths: Sequence[Path], on_read: Callable[[int], None] | None = No
         source.path, source.pool = path if path.is_file() else None, pool
         for item in source.with_damage(_read(source)):
             yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
+    if pool.observations:
+        reward_range = RewardRange.from_environment()
+        for run in assemble(pool.observations).runs:
+            trajectory = run.trajectory(reward_range)
+            yield Record(trajectory.id, trajectory)
 
 
 def files_in(paths: Iterable[Path]) -> Iterator[Path]:
@@ -56,7 +63,9 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def _read(source: Source) -> Iterator[Item]:
-    if known := next((known for known in FORMATS if known.detect(source)), None):
+    if observed.detect(source):
+        yield from observed.read(source)
+    elif known := next((known for known in FORMATS if known.detect(source)), None):
         yield from known.read(source)
     elif source.head_text.strip() not in ("", "{}", "[]"):
         tried = ", ".join(known.name for known in FORMATS)

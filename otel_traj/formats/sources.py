@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.json_values import is_cut_short, json_values
+from otel_traj.observation import Observation
 from otel_traj.otlp import Batch
 from otel_traj.otlp.compression import compression_of, decompressed
 
@@ -60,6 +61,7 @@ class Pool:
 
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self.files = list(files)
+        self.observations: list[Observation] = []
 
 
 class Source:

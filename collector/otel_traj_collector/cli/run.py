@@ -8,10 +8,15 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from otel_traj.errors import SetupError
+
+if TYPE_CHECKING:
+    from otel_traj.observation import Observation
+    from otel_traj.redaction import Redactor
 
 _FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
@@ -82,32 +87,60 @@ def _become(command: tuple[str, ...], environment: dict[str, str]) -> None:
 def _run_to_file(command: tuple[str, ...], environment: dict[str, str], output: Path) -> int:
     import msgspec
 
-    from otel_traj import pipeline
+    from otel_traj.assembly import assemble
     from otel_traj.capture import spool
-    from otel_traj.otlp import read_protobuf_traces
+    from otel_traj.capture.spool_redaction import settings_to_pass_on
     from otel_traj.processor import JsonlSink
     from otel_traj.redaction import Redactor
+    from otel_traj.scores import RewardRange
 
     # A bad setting is refused before the program starts, not after it has run.
-    Redactor.from_environment()
+    redactor, reward_range = Redactor.from_environment(), RewardRange.from_environment()
     sink = JsonlSink(output)
     folder = _spool_folder(sink.path)
+    environment = environment | {spool.FOLDER_VARIABLE: str(folder), spool.REDACTION_VARIABLE: settings_to_pass_on()}
     try:
-        status = _supervise(command, environment | {spool.FOLDER_VARIABLE: str(folder)})
+        status = _supervise(command, environment)
     except OSError:
         folder.rmdir()
         raise
     try:
-        trajectories = pipeline.convert(map(read_protobuf_traces, spool.read_messages(folder)))
+        observations, faults = _read_spool(folder, redactor)
+        trajectories = [run.trajectory(reward_range) for run in assemble(observations).runs]
         for trajectory in trajectories:
             sink.write(msgspec.to_builtins(trajectory))
     except OSError as error:
         fix = f"Get the trajectories with `otel-traj convert {folder}`."
         raise SetupError(f"Cannot write to {output}: {error.strerror}. {fix}") from None
+    if faults:
+        click.echo(f"{faults[0]} The spans are kept in {folder}.", err=True)
+        return status
     shutil.rmtree(folder, ignore_errors=True)
     if not trajectories:
         click.echo(f"otel-traj saw no model call, so it added nothing to {output}.", err=True)
     return status
+
+
+def _read_spool(folder: Path, redactor: "Redactor") -> tuple[list["Observation"], list[str]]:
+    """With a message for each part that could not be read."""
+    from otel_traj import pipeline
+    from otel_traj.capture import spool
+    from otel_traj.formats import observed
+    from otel_traj.formats.sources import Source
+    from otel_traj.otlp import read_protobuf_traces
+
+    observations: list[Observation] = []
+    faults: list[str] = []
+    for path in sorted(folder.iterdir()):
+        if path.suffix == spool.OTLP_SUFFIX:
+            for message in spool.read_messages(path):
+                observations += pipeline.observe(read_protobuf_traces(message), redactor)
+        else:
+            source = Source.of_file(path)
+            faults += [fault.message for fault in source.with_damage(observed.read(source))]
+            # Again, for a process that could not use the user's patterns.
+            observations += redactor.observations(source.pool.observations)
+    return observations, faults
 
 
 def _spool_folder(output: Path) -> Path:
