@@ -19,15 +19,14 @@ from otel_traj.store.columns import data_columns, label, labels, read_record, re
 from otel_traj.store.database import Database
 from otel_traj.store.documents import stored_columns
 from otel_traj.store.filters import Filters
+from otel_traj.store.writing import QUEUE_WRITTEN
 
 _ONE = "t.organization_id = %(organization_id)s AND t.id = %(id)s"
 
-_QUEUE = """
-INSERT INTO otel_traj.processing_queue (trajectory_key, revision)
-SELECT key, revision FROM otel_traj.trajectories
-WHERE organization_id = %s AND id = ANY(%s) AND status IS DISTINCT FROM 'running'
-ON CONFLICT (trajectory_key) DO UPDATE SET revision = excluded.revision, due_at = now(), attempts = 0
-"""
+_QUEUE = f"""
+WITH written AS (
+    SELECT key, revision, status FROM otel_traj.trajectories WHERE organization_id = %s AND id = ANY(%s)
+){QUEUE_WRITTEN}"""
 
 _POSITION = """
 SELECT coalesce(t.created_at, l.listed_at)

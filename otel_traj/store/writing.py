@@ -21,6 +21,13 @@ _REVISED = {
 _PLAIN = _KEPT | _REVISED
 _BINARY = ("digest", "packed_data", "model_calls", "tool_calls")
 
+# Follows a WITH that names the rows `written`.
+QUEUE_WRITTEN = """
+INSERT INTO otel_traj.processing_queue (trajectory_key, revision)
+SELECT key, revision FROM written WHERE status IS DISTINCT FROM 'running'
+ON CONFLICT (trajectory_key) DO UPDATE SET revision = excluded.revision, due_at = now(), attempts = 0
+"""
+
 _WRITE = f"""
 WITH written AS (
     INSERT INTO otel_traj.trajectories AS t (organization_id, {", ".join([*_PLAIN, *_BINARY])})
@@ -33,11 +40,7 @@ WITH written AS (
         tags = t.tags || ARRAY(SELECT tag FROM unnest(excluded.run_tags) tag WHERE tag <> ALL(t.tags || t.run_tags)),
         revision = t.revision + 1, updated_at = now(), processing_state = 'pending', processing_error = NULL
     RETURNING key, revision, status
-)
-INSERT INTO otel_traj.processing_queue (trajectory_key, revision)
-SELECT key, revision FROM written WHERE status IS DISTINCT FROM 'running'
-ON CONFLICT (trajectory_key) DO UPDATE SET revision = excluded.revision, due_at = now(), attempts = 0
-"""
+){QUEUE_WRITTEN}"""
 
 
 def write_assembled(connection: Connection, organization_id: str, rows: list[dict[str, Any]]) -> None:
