@@ -12,6 +12,7 @@ from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 from support import llm, llm_anthropic, llm_gemini, llm_openai, llm_responses
 from support.needs import ROOT
 from support.otlp_files import read_file
+from support.oversized import empty_arrays, empty_spans, field
 from support.stored_runs import run_data, used
 
 # Made up, and put together here so that no scanner takes it for a real one.
@@ -38,6 +39,25 @@ def otlp():
     for name, compress in (("gzip", gzip.compress), ("deflate", zlib.compress), ("zstd", zstandard.compress)):
         yield f"{signal}.pb.{name}", compress(path.read_bytes())
     yield "metrics.pb", b"\n\x02\x12\x00"
+
+
+def bounds():
+    """On both sides of each limit in weighing.py."""
+    yield from ((form, body) for form, body in otlp() if form in ("traces.pb", "logs.pb"))
+    for count in (20, 25):
+        yield "traces.pb", empty_spans(count)
+        yield "logs.pb", empty_spans(count // 2) * 2
+    for count in (390, 410):
+        yield "json", empty_arrays(count)
+        yield "json", b"[" + b"1," * 3 * count + b"1]"
+    for count in (20, 700):
+        yield "traces.pb", field(1, field(2, field(2, field(9, b"") * count)))
+    for number in (b"\x21" + bytes(8), b"\x18\x80\x08"):
+        attribute = field(1, b"numbers") + field(2, field(5, field(1, number) * 60))
+        yield "traces.pb", field(1, field(2, field(2, field(9, attribute))))
+    # Unknown fields of each wire type, and a tag in more bytes than it needs.
+    unknown = b"\x78\x81\x01" + b"\x79" + bytes(8) + b"\x7b\x08\x01\x7c" + b"\x7d" + bytes(4)
+    yield "traces.pb", unknown + field(1, unknown + field(2, unknown + b"\x92\x00\x00" * 25))
 
 
 def dialects():
@@ -189,6 +209,7 @@ def redaction():
     texts = [
         f"Use {KEY}, or Authorization: Bearer {'a1B2c3' * 5}",
         "postgres://ada:s3cr3tw0rd@db.example/x?password=hunter2hunter2&a=1\nAPI_KEY='a1b2c3d4e5f6a7b8'",
+        f"GITHUB_TOKEN={KEY[4:]}\n- name: X_SECRET\n  value: {KEY[8:]}\ndeploy --token {KEY[9:]} page_token={KEY[4:]}",
         "-----BEGIN " + "PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END PRIVATE KEY-----",
         "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhZGEifQ.c2lnbmF0dXJl AKIA" + "A2" * 8 + " sk-" + "a1B2" * 12,
         "Write to ada@example.com, ring +1 (202) 555-0143, or pay with 4111 1111 1111 1111.",

@@ -9,6 +9,7 @@ from opentelemetry.trace import SpanContext
 
 from fuzz.checks import check_batch, check_trajectory
 from fuzz.seeds import KEY
+from fuzz.weighing import check_weight
 from otel_traj import jsontext
 from otel_traj.capture import wire
 from otel_traj.dialects import genai_writer, literals, names
@@ -140,6 +141,7 @@ def _span(number, name, attributes, start_ns, end_ns):
 
 TARGETS = {
     "otlp": otlp,
+    "bounds": check_weight,
     "dialects": dialects,
     "reprs": python_reprs,
     "providers": providers,

@@ -8,6 +8,7 @@ from fuzz import seeds
 from fuzz.targets import TARGETS, run_input
 from otel_traj.dialects import genai, literals
 from otel_traj.formats.json_values import json_values
+from otel_traj.otlp import bounds
 
 FINDS = sorted(Path(__file__).parent.glob("finds/*/*.input"))
 
@@ -29,6 +30,13 @@ def test_a_readers_bug_is_not_hidden_from_the_fuzzer(monkeypatch):
     monkeypatch.setattr(genai, "read", lambda _span, _memo: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run_input("providers", seeds.inputs_of("providers")[0])
+
+
+@pytest.mark.parametrize(("entries", "says"), [([], "let through"), ([None] * 99, "was refused")])
+def test_the_seeds_notice_a_weigher_that_miscounts(monkeypatch, entries, says):
+    monkeypatch.setattr(bounds, "_entries", lambda _message, _path: entries)
+    with pytest.raises(AssertionError, match=says):
+        test_a_target_passes_its_seeds("bounds")
 
 
 def test_a_last_record_that_is_cut_short_is_named_by_the_line_of_its_fault():

@@ -17,6 +17,7 @@ _MAX_INPUT_CPU_S = 5
 _READING = "formats/*.py"
 _SOURCES = {
     "otlp": ["otlp/*.py"],
+    "bounds": ["otlp/bounds.py"],
     "dialects": ["dialects/**/*.py", "assembly/**/*.py"],
     "reprs": ["dialects/letta/reprs.py", "dialects/literals.py"],
     "providers": ["providers/*.py", "capture/wire.py"],
