@@ -15,7 +15,7 @@ from otel_traj import jsontext
 from otel_traj.document import Trajectory
 from otel_traj.errors import Error
 from otel_traj.formats.export.exporting import PAGE_SIZE, Export
-from otel_traj.formats.export.options import DEFAULT_THRESHOLD, Options, RewardField, Split
+from otel_traj.formats.export.options import Options, RewardField, Split
 from otel_traj.formats.export.registry import NAMES
 from otel_traj.store.filters import Filters
 from otel_traj.store.records import Records
@@ -36,16 +36,16 @@ _MAX_SILENCE_S = 5
 class Wanted(Selection):
     """Which trajectories to export, and how."""
 
-    to: Annotated[str, Meta(extra_json_schema={"enum": list(NAMES)})] = "trajectory"
-    reward_from: RewardField = "reward"
-    threshold: float = DEFAULT_THRESHOLD
-    allow_inexact: bool = False
-    per_reply: bool = False
-    group_by_task: bool = False
-    drop_duplicates: bool = False
-    validation_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    to: Annotated[str, Meta(extra_json_schema={"enum": list(NAMES)})] = Options.to
+    reward_from: RewardField = Options.reward_from
+    threshold: float = Options.threshold
+    allow_inexact: bool = Options.allow_inexact
+    per_reply: bool = Options.per_reply
+    group_by_task: bool = Options.group_by_task
+    drop_duplicates: bool = Options.drop_duplicates
+    validation_share: Annotated[float, Meta(ge=0, lt=1)] = Options.validation_share
     split: Split | None = None
-    dry_run: bool = False
+    dry_run: bool = Options.dry_run
 
     def __post_init__(self) -> None:
         if self.to not in NAMES:
