@@ -28,21 +28,26 @@ _FORK_WAIT_S = 2
 
 # The export thread's first request imports httpcore. A fork waits for that: its child would be left with half a
 # module.
-_importing = threading.Lock()
+_importing = threading.RLock()
 
 
 def _before_fork() -> None:
-    if _importing.acquire(timeout=_FORK_WAIT_S):
+    # Held until the fork is over, since other handlers give the export thread time to begin.
+    _importing.acquire(timeout=_FORK_WAIT_S)
+
+
+def _after_fork_in_parent() -> None:
+    with suppress(RuntimeError):  # The wait ran out, so this thread does not hold it.
         _importing.release()
 
 
 def _after_fork() -> None:
     global _importing
-    _importing = threading.Lock()
+    _importing = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork)
 
 
 class NoAnswerError(UnavailableError):
@@ -81,6 +86,7 @@ def _http_url(url: str) -> SplitResult:
     with suppress(ValueError):
         parsed = urlsplit(url.strip())
         if parsed.scheme in ("http", "https") and parsed.hostname and parsed.port != 0 and " " not in parsed.netloc:
+            parsed.hostname.encode("idna")  # Raises for a name such as a..b.
             return parsed
     raise SetupError(f"{_printable(url)!r} is no HTTP URL. Set endpoint=, --url or OTEL_TRAJ_URL like {DEFAULT_URL}.")
 

@@ -4,20 +4,24 @@ They go through httpcore, and not httpx. openai takes httpx from sys.modules, so
 application's calls would fail on half a module. A client would also write each request to the application's log.
 """
 
+import importlib.util
 import os
 import ssl
+from contextlib import suppress
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 import certifi
 import httpcore
 
 from otel_traj.capture.proxies import proxy_for
+from otel_traj.errors import SetupError
 
 NO_ANSWER = (httpcore.ConnectError, httpcore.ConnectTimeout)
 FAILURES = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError, httpcore.TimeoutException)
 
 _TIMEOUT = {"connect": 3, "read": 30, "write": 30, "pool": 30}
 _KEEP_ALIVE_S = 5
+_SOCKS = ("socks5", "socks5h")
 
 
 class Poster:
@@ -25,7 +29,8 @@ class Poster:
         self._url = _for_httpcore(url)
         host = self._url.host.decode()
         authority = (f"[{host}]" if ":" in host else host) + (f":{url.port}" if url.port else "")
-        self._headers = [("host", authority), *headers.items()]
+        # Some firewalls refuse a request that names no program.
+        self._headers = [("host", authority), ("user-agent", "otel-traj"), *headers.items()]
         self._pool = httpcore.ConnectionPool(
             ssl_context=_trust() if url.scheme == "https" else None, proxy=_proxy(url), keepalive_expiry=_KEEP_ALIVE_S
         )
@@ -42,11 +47,18 @@ def _for_httpcore(url: SplitResult) -> httpcore.URL:
 
 
 def _proxy(url: SplitResult) -> httpcore.Proxy | None:
-    if not (given := proxy_for(url.scheme, url.hostname or "")):
+    if not (given := proxy_for(url.scheme, url.hostname or "", url.port)):
         return None
-    proxy = urlsplit(given if "://" in given else f"http://{given}")
-    auth = (unquote(proxy.username).encode(), unquote(proxy.password or "").encode()) if proxy.username else None
-    return httpcore.Proxy(_for_httpcore(proxy), auth)
+    # No message quotes the address, which may hold a password.
+    which, bypass = f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY", f"add {url.hostname} to NO_PROXY"
+    with suppress(ValueError):
+        proxy = urlsplit(given if "://" in given else f"http://{given}")
+        if proxy.scheme in _SOCKS and not importlib.util.find_spec("socksio"):
+            raise SetupError(f"{which} is a SOCKS proxy. Run `pip install socksio`, or {bypass}.")
+        if proxy.scheme in ("http", "https", *_SOCKS) and proxy.hostname:
+            user, password = unquote(proxy.username or "").encode(), unquote(proxy.password or "").encode()
+            return httpcore.Proxy(_for_httpcore(proxy), (user, password) if user else None)
+    raise SetupError(f"{which} is no http, https or socks5 URL. Correct it, or {bypass}.")
 
 
 def _trust() -> ssl.SSLContext:
@@ -54,4 +66,8 @@ def _trust() -> ssl.SSLContext:
     bundle, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
     if folder and not bundle:
         return ssl.create_default_context(capath=folder)
-    return ssl.create_default_context(cafile=bundle or certifi.where())
+    path = bundle or certifi.where()
+    try:
+        return ssl.create_default_context(cafile=path)
+    except OSError:
+        raise SetupError(f"Cannot read certificates from {path}. Set SSL_CERT_FILE to a file of them in PEM.") from None

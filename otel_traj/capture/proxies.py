@@ -3,10 +3,12 @@
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
-def proxy_for(scheme: str, host: str) -> str | None:
+def proxy_for(scheme: str, host: str, port: int | None = None) -> str | None:
     if host in LOOPBACK:
         return None
     import urllib.request
 
-    proxies = {} if urllib.request.proxy_bypass(host) else urllib.request.getproxies()
+    # NO_PROXY may name a host, or one port of it.
+    places = [host, f"{host}:{port or (443 if scheme == 'https' else 80)}"]
+    proxies = {} if any(map(urllib.request.proxy_bypass, places)) else urllib.request.getproxies()
     return proxies.get(scheme) or proxies.get("all")
