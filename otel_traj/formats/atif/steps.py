@@ -47,14 +47,16 @@ def _step(message: Message, copied: bool) -> Object:
     content = _content(message.content)
     thoughts = [part.text for part in message.content if isinstance(part, Reasoning) and is_reply]
     reasoning = "\n\n".join(filter(None, thoughts)) or None
+    calls = [_call(call, index) for index, call in enumerate(message.tool_calls)]
     return known(
         timestamp=message.timestamp,
         source="agent" if is_reply else message.role,
         message=content,
         reasoning_content=reasoning,
-        tool_calls=[_call(call, index) for index, call in enumerate(message.tool_calls) if is_reply],
+        # ATIF allows them only in an agent's step.
+        tool_calls=calls if is_reply else None,
         is_copied_context=copied or None,
-        extra={OURS: _rest(message, read_content(content, reasoning))},
+        extra={OURS: _rest(message, read_content(content, reasoning)) | known(tool_calls=None if is_reply else calls)},
     )
 
 

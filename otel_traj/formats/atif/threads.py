@@ -56,10 +56,11 @@ class Thread:
         observation = step.get("observation")
         results = objects(observation.get("results") if isinstance(observation, dict) else observation, "observation")
         call_count = spellings.count(step.get("llm_call_count"), "llm_call_count")
+        calls = objects(step.get("tool_calls") or own.get("tool_calls"), "tool_calls")
         message = _message(role, step, step.get("message"), step.get("reasoning_content"))
         message = replace(
             message,
-            tool_calls=[fields.read_call(call) for call in objects(step.get("tool_calls"), "tool_calls")],
+            tool_calls=[fields.read_call(call) for call in calls],
             timestamp=spellings.time(step.get("timestamp"), "timestamp"),
             # No model wrote what a step without a model call says.
             context=copied or (role == "assistant" and call_count == 0),
