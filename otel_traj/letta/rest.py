@@ -75,7 +75,7 @@ class Server:
             signed = next(httpx.BasicAuth(url.username, url.password).auth_flow(httpx.Request("GET", url)))
             headers["authorization"] = signed.headers["authorization"]
         # A client would write each request to the application's log.
-        transport = httpx.HTTPTransport(proxy=proxy_for(url.scheme, url.host))
+        transport = httpx.HTTPTransport(proxy=proxy_for(url.scheme, url.host, url.port))
         return cls(url.copy_with(path=url.path.rstrip("/").removesuffix("/v1") or "/"), headers, transport)
 
     @property
