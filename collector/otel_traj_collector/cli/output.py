@@ -12,7 +12,7 @@ import click
 from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.export.exporting import Export
-from otel_traj.formats.export.options import DEFAULT_THRESHOLD, Options, RewardField
+from otel_traj.formats.export.options import Options, RewardField
 from otel_traj.formats.export.registry import NAMES
 from otel_traj.formats.export.report import Report
 from otel_traj_collector.cli.destinations import Write, writing
@@ -26,7 +26,7 @@ output_options = together(
     click.option(
         "--to",
         type=click.Choice(NAMES),
-        default="trajectory",
+        default=Options.to,
         show_default=True,
         metavar="FORMAT",
         help=f"One of {', '.join(NAMES)}.",
@@ -37,13 +37,13 @@ output_options = together(
     click.option(
         "--reward-from",
         type=click.Choice(get_args(RewardField)),
-        default="reward",
+        default=Options.reward_from,
         show_default=True,
         help="The reward for trl-kto, trl-dpo and art. Runs that lack it are left out.",
     ),
     click.option(
         "--threshold",
-        default=DEFAULT_THRESHOLD,
+        default=Options.threshold,
         show_default=True,
         help="For trl-kto: the lowest reward that is labelled true.",
     ),
@@ -54,7 +54,7 @@ output_options = together(
     click.option(
         "--validation-share",
         type=click.FloatRange(0, 1, max_open=True),
-        default=0.0,
+        default=Options.validation_share,
         metavar="SHARE",
         help="Set about this share of the groups aside, such as 0.1.",
     ),

@@ -10,14 +10,12 @@ from otel_traj.formats.export.registry import NAMES
 RewardField = Literal["reward", "outcome_score", "judge_score", "rank_score"]
 Split = Literal["train", "validation"]
 
-DEFAULT_THRESHOLD = 0.5
-
 
 @dataclass(frozen=True)
 class Options:
     to: str = "trajectory"
     reward_from: RewardField = "reward"
-    threshold: float = DEFAULT_THRESHOLD
+    threshold: float = 0.5
     allow_inexact: bool = False
     per_reply: bool = False
     group_by_task: bool = False
