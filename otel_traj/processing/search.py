@@ -1,7 +1,6 @@
 """Ranking: one similarity out of meaning and words."""
 
 import math
-from itertools import accumulate
 from typing import Literal
 
 from msgspec import Struct
@@ -123,10 +122,9 @@ class _Scale:
 def _embed_best_waiting(model: ModelLoader, probe: Probe, candidates: list[Candidate], scale: _Scale) -> None:
     """Let the best of the runs that the queue has not reached compete on equal terms."""
     waiting = sorted((c for c in candidates if c.task), key=lambda c: (scale.coverage(c), c.created_s), reverse=True)
-    tasks = [(candidate.task or "")[:_CHARACTERS_ON_THE_SPOT] for candidate in waiting[:_MAX_EMBEDDED_ON_THE_SPOT]]
-    if best := waiting[: sum(total <= _CHARACTERS_ON_THE_SPOT for total in accumulate(map(len, tasks)))]:
+    if best := waiting[:_MAX_EMBEDDED_ON_THE_SPOT]:
         try:
-            vectors = model.embed_query(tasks[: len(best)])
+            vectors = model.embed_query([(each.task or "")[: _CHARACTERS_ON_THE_SPOT // len(best)] for each in best])
         except Error:
             return
         for candidate, vector in zip(best, vectors, strict=True):

@@ -88,6 +88,15 @@ def test_runs_are_found_before_they_are_processed(database, processed):
     assert records(database).get(ORG, fresh).searchable_summary is None
 
 
+def test_waiting_runs_with_the_same_long_task_are_equally_similar(database, processed):
+    processor = processed()
+    for _ in range(3):
+        store(database, "My parcel arrived crushed and I want my money back. " * 8)
+    hits = processor.search("refund for a crushed package", EVERYTHING, limit=3, include_data=False).results
+    assert [hit.similarity for hit in hits] == [hits[0].similarity] * 3
+    assert hits[0].similarity > 0.4
+
+
 @pytest.mark.parametrize("stage", ["queued", "exact", "index"])
 def test_every_filter_applies(database, make_processor, processed, embedder, stage, monkeypatch):
     labels = {"group": "g", "conversation_id": "c", "user_id": "u", "status": "failed"}
