@@ -9,6 +9,7 @@ import msgspec
 from hypothesis import given, settings
 
 import otel_traj
+from otel_traj.processor import pool
 from otel_traj.scores import RewardRange
 from otel_traj.store.database import open_database
 from otel_traj.store.filters import Filters
@@ -26,10 +27,13 @@ def essence(found):
 
 def post(service, spans):
     headers = {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
-    httpx.post(f"{service.url}/v1/traces", content=gzip.compress(otlp(spans)), headers=headers).raise_for_status()
+    httpx.post(
+        f"{service.url}/v1/traces", content=gzip.compress(otlp(spans)), headers=headers, timeout=60
+    ).raise_for_status()
 
 
-def test_every_door_gives_the_same_documents(tmp_path, service, data_dir):
+def test_every_door_gives_the_same_documents(tmp_path, service, data_dir, monkeypatch):
+    monkeypatch.setattr(pool, "_LINGER_S", 600)  # A pause between two spans would write a run twice.
     tracing = Tracing(processor=otel_traj.TrajectorySpanProcessor(otel_traj.JsonlSink(tmp_path / "runs.jsonl")))
     writer = otel_traj.TrajectoryWriter(data_dir=data_dir, processing=False)
     tracing.provider.add_span_processor(otel_traj.TrajectorySpanProcessor(writer))

@@ -100,7 +100,7 @@ def test_each_is_one_run_that_fits_the_schema():
 
 
 def test_over_http_as_they_were_sent(service, expected):
-    with httpx.Client(base_url=service.url) as client:
+    with httpx.Client(base_url=service.url, timeout=60) as client:
         for file in shuffled_and_repeated([file for recording in RECORDINGS for file in files_of(recording)]):
             body, headers = file["path"].read_bytes(), {"content-type": file["content_type"]}
             if file["content_encoding"] == "gzip":

@@ -14,6 +14,7 @@ from otel_traj_collector.access.settings import AccessSettings
 from otel_traj_collector.app import create_app
 from otel_traj_collector.doctor import examine, running_service
 from support.keys import PROTOBUF, bearer, grpc_status, http_client, new_key
+from support.outage import outage
 
 ALL = "/v1/trajectories/"
 
@@ -57,10 +58,7 @@ def test_without_the_database_nobody_is_let_in_and_nobody_is_turned_away_for_goo
 ):
     key = new_key(service) if has_keys else None
     assert api.get(ALL, headers=bearer(key)).status_code == 200
-    name = psycopg.conninfo.conninfo_to_dict(database_url)["dbname"]
-    with psycopg.connect(postgres.url(), autocommit=True) as admin:
-        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-        admin.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name])
+    with outage(postgres, database_url):
         for sent in (key, None, "otraj_wrong"):
             for method, path in (("POST", "/v1/metrics"), ("GET", ALL), ("GET", "/readyz")):
                 refused = api.request(method, path, headers=PROTOBUF | bearer(sent))
@@ -74,7 +72,6 @@ def test_without_the_database_nobody_is_let_in_and_nobody_is_turned_away_for_goo
             assert api.get("/v1/diagnostics", headers={"host": "site.invalid"}).status_code == 403
         assert api.get("/healthz").status_code == api.get("/metrics").status_code == 200
         assert ("database", "problem") in [(found.check, found.level) for found in examine(service.url)]
-        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     assert api.get(ALL, headers=bearer(key)).status_code == 200
 
 

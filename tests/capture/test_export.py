@@ -17,6 +17,7 @@ from otel_traj.capture import delivery, destinations
 from otel_traj.dialects import names
 from support.llm import Answer
 from support.llm_openai import reply
+from support.ports import free_port
 from support.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("strict_capture")
@@ -26,7 +27,7 @@ pytestmark = pytest.mark.usefixtures("strict_capture")
 def dead_socket():
     """Holds a port on which nothing listens."""
     with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
+        held.bind(("127.0.0.1", free_port()))
         yield held
 
 

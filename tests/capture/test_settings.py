@@ -24,6 +24,8 @@ from support.llm_openai import reply
 pytestmark = pytest.mark.usefixtures("strict_capture")
 
 ONE_RUN = "import otel_traj\notel_traj.instrument()\nwith otel_traj.run(): pass"
+# An exit waits only a few seconds, which a busy machine can spend on loading an exporter.
+FLUSHED_RUN = ONE_RUN + "\nimport sys\nprint(otel_traj.flush(60), 'httpx' in sys.modules)"
 
 APPLICATION = """
 import sys, httpx
@@ -72,7 +74,7 @@ def resource_of(request):
 
 def test_http_headers_compression_and_resource(otlp_sink):
     python(
-        ONE_RUN,
+        FLUSHED_RUN,
         OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=f"{otlp_sink.url}/custom",
         OTEL_EXPORTER_OTLP_PROTOCOL="grpc",
         OTEL_EXPORTER_OTLP_TRACES_PROTOCOL="http/protobuf",
@@ -89,7 +91,7 @@ def test_http_headers_compression_and_resource(otlp_sink):
 
 def test_grpc_headers_and_resource(grpc_sink):
     done = python(
-        ONE_RUN,
+        FLUSHED_RUN,
         OTEL_EXPORTER_OTLP_ENDPOINT=grpc_sink.url,
         OTEL_EXPORTER_OTLP_PROTOCOL="grpc",
         OTEL_EXPORTER_OTLP_HEADERS="x-key=theirs",
@@ -146,17 +148,8 @@ def test_instrument_loads_no_database_model_or_web_library(otlp_sink):
     assert not loaded & {"fastapi", "grpc", "httpx", "httpx2", "numpy", "onnxruntime", "openai", "psycopg", "requests"}
 
 
-ONE_RUN = """
-import sys, otel_traj
-otel_traj.instrument()
-with otel_traj.run(agent_id="a"):
-    pass
-print(otel_traj.flush(), "httpx" in sys.modules)
-"""
-
-
 def test_the_export_thread_does_not_import_httpx_which_openai_would_find_half_loaded(otlp_sink):
-    assert python(ONE_RUN, OTEL_TRAJ_URL=otlp_sink.url).stdout.split() == ["True", "False"]
+    assert python(FLUSHED_RUN, OTEL_TRAJ_URL=otlp_sink.url).stdout.split() == ["True", "False"]
 
 
 def test_spans_for_another_host_go_through_the_environments_proxy():
@@ -173,7 +166,7 @@ def test_spans_for_another_host_go_through_the_environments_proxy():
     with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         threading.Thread(target=proxy.handle_request, daemon=True).start()
         through = f"http://me:p%40ss@127.0.0.1:{proxy.server_port}"
-        done = python(ONE_RUN, OTEL_TRAJ_URL="http://runs.invalid:81", http_proxy=through, no_proxy="", NO_PROXY="")
+        done = python(FLUSHED_RUN, OTEL_TRAJ_URL="http://runs.invalid:81", http_proxy=through, no_proxy="", NO_PROXY="")
     assert done.stdout.startswith("True")
     assert seen == [("http://runs.invalid:81/v1/traces", "runs.invalid:81", "Basic bWU6cEBzcw==", True)]
 

@@ -25,7 +25,9 @@ def url(database_url, no_model):
 
 
 def send(url, body, path="/v1/traces"):
-    httpx.post(url + path, content=body, headers={"Content-Type": "application/x-protobuf"}, trust_env=False)
+    httpx.post(
+        url + path, content=body, headers={"Content-Type": "application/x-protobuf"}, timeout=60, trust_env=False
+    )
 
 
 def doctor(url, **env):

@@ -8,8 +8,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceS
 
 from otel_traj import Client
 from support import cli
-from support.collector import REQUESTS, Sink, free_port, recorded
+from support.collector import REQUESTS, Sink, recorded
 from support.needs import shared
+from support.ports import free_port
 from support.spans import Tracing, otlp
 from support.waiting import wait_for
 

@@ -4,8 +4,9 @@ import re
 
 from otel_traj import pipeline
 from otel_traj.otlp import read_json, read_protobuf_traces
-from support.collector import free_port, pass_through, values
+from support.collector import pass_through, values
 from support.needs import shared
+from support.ports import free_port
 from support.spans import Tracing, otlp
 from support.waiting import wait_for
 

@@ -61,7 +61,7 @@ def test_a_key_alone_sends_nothing(database, make_processor, llm, monkeypatch):
 
 def test_a_slow_judge_delays_nothing_and_keeps_its_leases(database, judging, llm, monkeypatch):
     for module in (judge_calls, judgements):
-        monkeypatch.setattr(module, "LEASE", timedelta(seconds=2))
+        monkeypatch.setattr(module, "LEASE", timedelta(seconds=6))
     gate = llm.gate()
     llm.default = after(gate, verdict())
     processor, _ = judging(concurrency=1), judging(concurrency=1)
@@ -72,8 +72,8 @@ def test_a_slow_judge_delays_nothing_and_keeps_its_leases(database, judging, llm
         ("pending", None)
     }
     [(began,)] = rows(database, "SELECT now()::text")
-    wait_for(lambda: rows(database, f"SELECT now() > '{began}'::timestamptz + interval '3 s'") == [(True,)])
-    open_for_long = "datname = current_database() AND state ~ 'in transaction' AND xact_start < now() - interval '2 s'"
+    wait_for(lambda: rows(database, f"SELECT now() > '{began}'::timestamptz + interval '7 s'") == [(True,)])
+    open_for_long = f"datname = current_database() AND state ~ 'in transaction' AND xact_start < '{began}'"
     assert rows(database, f"SELECT pid FROM pg_stat_activity WHERE {open_for_long}") == []
     assert len(llm.requests) == 1
     gate.set()

@@ -13,6 +13,7 @@ from otel_traj_collector.settings import Settings
 from support.cli import started
 from support.cli_in_process import error_line, otel_traj
 from support.letta_code import RECORDINGS, assistant, call, converted, header, lines, result, user
+from support.ports import free_port
 from support.waiting import wait_for
 
 FIRST = [header(), user(1, "One"), assistant(2, call("a")), result(3, "a", "Ü"), assistant(4, "Done")]
@@ -96,7 +97,7 @@ def test_an_idle_turn_is_sent_and_then_revised_if_it_goes_on(plain_service, star
 def test_the_command_waits_for_the_store_and_for_the_service(database_url, tmp_path):
     recordings = sorted(RECORDINGS.glob("*/messages.jsonl"))
     with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
+        reserved.bind(("127.0.0.1", free_port()))
         port = reserved.getsockname()[1]
         url = f"http://127.0.0.1:{port}"
         command = ["letta", "watch", "--url", url, "--idle", "0"]

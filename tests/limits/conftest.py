@@ -21,7 +21,9 @@ def serve(database_url, no_model):
             port = free_port()
             settings = Settings(port=0, grpc_port=port, database_url=url, processing=False, limits=Limits(**limits))
             service = stack.enter_context(running(settings))
-            api = stack.enter_context(httpx.Client(base_url=service.url, timeout=60, trust_env=False))
+            # Past its limit of idle connections, httpx may close one that another thread has just taken.
+            client = httpx.Client(base_url=service.url, timeout=60, limits=httpx.Limits(), trust_env=False)
+            api = stack.enter_context(client)
             channel = stack.enter_context(grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]))
             method = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 

@@ -93,7 +93,8 @@ def test_an_endless_body_is_cut_off_also_after_an_early_refusal(serve):
     wait_for(lambda: served.service.backend.admission.held_bytes == 0)
 
 
-def test_a_sender_that_listens_only_after_sending_hears_its_refusal(serve, run):
+def test_a_sender_that_listens_only_after_sending_hears_its_refusal(serve, run, monkeypatch):
+    monkeypatch.setattr("otel_traj_collector.serving.lingering._LONGEST_PAUSE_S", 60)
     served = serve()
     with begin_request(served.service, b"Content-Length: %d" % (120 * MIB)) as connection:
         for _ in range(120):

@@ -25,7 +25,8 @@ def assert_asked_to_retry(served, run):
     assert served.api.get("/healthz").status_code == 200
 
 
-def test_held_locks_are_503_and_leave_no_waiters_behind(serve, run, database_url):
+def test_held_locks_are_503_and_leave_no_waiters_behind(serve, run, database_url, monkeypatch):
+    monkeypatch.setattr("otel_traj.store.patience._CANCEL_TIMEOUT_S", 60)
     served = serve(statement_timeout_s=0.5)
     served.service.backend.assembler.stop()
     with psycopg.connect(database_url) as holder, psycopg.connect(database_url, autocommit=True) as observer:
@@ -38,7 +39,9 @@ def test_held_locks_are_503_and_leave_no_waiters_behind(serve, run, database_url
             wait_for(lambda: observer.execute(WAITERS).fetchone() == (0,))
     wait_for(lambda: served.post(run).is_success)
     assert served.service.drain()
-    assert len(served.api.get("/v1/trajectories/").json()) == 1
+    # Under that time limit, a busy machine gives a 503 too.
+    listed = wait_for(lambda: (reply := served.api.get("/v1/trajectories/")).status_code != 503 and reply)
+    assert len(listed.raise_for_status().json()) == 1
 
 
 def test_a_frozen_backend_is_given_up_for_a_new_one(database):

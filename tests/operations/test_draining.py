@@ -6,7 +6,7 @@ import pytest
 
 from support.cli import started
 from support.judge import after, verdict
-from support.operating import is_closed, one_run, scrape, send, serving
+from support.operating import is_closed, one_run, scrape_with_backlog, send, serving
 from support.waiting import wait_for
 
 WAITS = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
@@ -41,7 +41,7 @@ def test_a_stalled_database_does_not_hold_the_exit_up(database_url, no_model):
         ThreadPoolExecutor() as pool,
         psycopg.connect(database_url) as holder,
     ):
-        holder.execute("LOCK otel_traj.staged, otel_traj.traces")
+        holder.execute("LOCK otel_traj.traces, otel_traj.staged")  # In the assembler's order, or they may deadlock.
         pool.submit(send, api, one_run())
         wait_for(lambda: value(database_url, WAITS) >= 2)  # The assembler and the request.
         process.terminate()
@@ -64,7 +64,7 @@ def test_a_worker_is_probed_and_gives_back_the_run_that_a_hanging_judge_holds(da
         wait_for(lambda: llm.requests)
         with httpx.Client(base_url=url, trust_env=False, timeout=60) as api:
             assert [api.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
-            assert scrape(api)["backlog_size judge"] == 1
+            assert scrape_with_backlog(api)["backlog_size judge"] == 1
         process.terminate()
         assert process.wait(30) == 0
     assert value(database_url, "SELECT holder IS NULL AND due_at <= now() FROM otel_traj.judge_queue")

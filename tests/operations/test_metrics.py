@@ -7,7 +7,7 @@ from otel_traj.processing.judging.settings import JudgeSettings
 from otel_traj_collector.service import running
 from otel_traj_collector.settings import Settings
 from support.judge import says
-from support.operating import SPANS_A_RUN, one_run, scrape, send
+from support.operating import SPANS_A_RUN, one_run, scrape, scrape_with_backlog, send
 from support.ports import free_port
 from support.waiting import wait_for
 
@@ -25,7 +25,7 @@ def api(service):
 
 
 def test_arrivals_refusals_and_losses_are_counted(service, api):
-    before, body = scrape(api), one_run()
+    before, body = scrape_with_backlog(api), one_run()
     send(api, body).raise_for_status()
     assert send(api, b"\xff\xff").status_code == 400
     span = {"traceId": "0" * 32, "spanId": "1" * 16}
@@ -35,7 +35,7 @@ def test_arrivals_refusals_and_losses_are_counted(service, api):
         connection.execute("UPDATE otel_traj.traces SET expires_at = NULL")
     send(api, body).raise_for_status()
 
-    after = scrape(api)
+    after = scrape_with_backlog(api)
     assert before.keys() == after.keys()
     assert {name: value for name, value in after.items() if "_total" in name and value} == {
         "received_records_total traces": 2 * SPANS_A_RUN + 1,
@@ -59,7 +59,7 @@ def test_the_backlog_has_a_size_and_an_age(service, api):
         connection.execute("UPDATE otel_traj.traces SET due_at = now() - interval '1 day' WHERE changed")
         connection.execute("UPDATE otel_traj.traces SET error = 'KeyError' WHERE NOT changed")
 
-    found = scrape(api)
+    found = scrape_with_backlog(api)
     assert [found[f"backlog_size {queue}"] for queue in ("assembly", "processing", "judge")] == [3, 2, 0]
     assert [found[f"backlog_age_seconds {queue}"] // 3600 for queue in ("assembly", "processing", "judge")] == [
         24,

@@ -3,6 +3,7 @@ import signal
 
 import grpc
 import httpx
+import psutil
 
 from otel_traj.otlp import read_protobuf
 from otel_traj.pipeline import observe
@@ -12,6 +13,7 @@ from support.cli import error_line
 from support.needs import ROOT
 from support.operating import SPANS_A_RUN, children_of, is_closed, one_run, scrape, send, serving
 from support.ports import free_port
+from support.processes import freeze
 from support.waiting import wait_for
 
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
@@ -23,17 +25,23 @@ def send_anew(api):
         send(client, one_run()).raise_for_status()
 
 
+def listens_on(port, pid):
+    return any(each.status == "LISTEN" and each.laddr.port == port for each in psutil.Process(pid).net_connections())
+
+
 def test_processes_share_the_ports_add_up_are_replaced_and_leave_no_orphan(data_dir, no_model):
     grpc_port = free_port()
     with serving("--workers", 2, "--data-dir", data_dir, "--grpc-port", grpc_port) as (process, api):
         first, second = children_of(process)
         # With the other one frozen, each has to take a request.
-        for frozen in (first, second):
-            os.kill(frozen, signal.SIGSTOP)
+        for count, frozen in enumerate(map(psutil.Process, (first, second)), 1):
+            freeze(frozen)
             try:
                 send_anew(api)
             finally:
-                os.kill(frozen, signal.SIGCONT)
+                frozen.resume()
+            # One that is frozen while it assembles would keep its locks.
+            wait_for(lambda count=count: len(api.get("/v1/trajectories/").json()) == count)
         with grpc.insecure_channel(f"127.0.0.1:{grpc_port}", [("grpc.enable_http_proxy", 0)]) as channel:
             channel.unary_unary(EXPORT)(one_run(), timeout=60)
         wait_for(lambda: scrape(api)[RECEIVED] == 3 * SPANS_A_RUN)
@@ -49,10 +57,12 @@ def test_processes_share_the_ports_add_up_are_replaced_and_leave_no_orphan(data_
         os.kill(first, signal.SIGKILL)
         wait_for(lambda: len(children_of(process) - {first}) == 2)
         os.kill(second, signal.SIGKILL)
+        wait_for(lambda: not psutil.pid_exists(second))  # Until then, it may still hold a connection.
         send_anew(api)
         wait_for(lambda: scrape(api)["process_restarts_total"] == 2)
         wait_for(lambda: scrape(api)[RECEIVED] == 4 * SPANS_A_RUN)
         wait_for(lambda: len(api.get("/v1/trajectories/").json()) == 4)
+        wait_for(lambda: sum(listens_on(grpc_port, child) for child in children_of(process)) == 2)
 
         process.kill()
         # The children hold these pipes too, so this waits for them all.

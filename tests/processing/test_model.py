@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -107,7 +108,12 @@ def test_a_damaged_cache_is_downloaded_again(database, hub, tmp_path):
     weights.write_bytes(b"damaged")
     store(database, "Book a flight")
     service = hub.serve("at once")
-    wait_for(lambda: weights.exists() and weights.stat().st_size > 100)
+
+    def is_replaced():
+        with suppress(FileNotFoundError):
+            return weights.stat().st_size > 100
+
+    wait_for(is_replaced)
     service.communicate()
     assert hub.serve("drain").communicate() == ("semantic 1 None\n", "")
 

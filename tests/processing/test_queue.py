@@ -1,11 +1,11 @@
 import threading
 
-import psycopg
 import pytest
 
 from otel_traj.errors import NotFoundError
 from otel_traj.processing import worker
 from otel_traj.store.jobs import Jobs
+from support.outage import outage
 from support.stored_runs import ORG, found, records, rows, run_data, store
 from support.waiting import wait_for
 
@@ -149,17 +149,15 @@ def test_stopping_hands_back_the_rest_of_a_batch(database, make_processor, embed
     wait_for(lambda: rows(database, "SELECT count(*) FROM otel_traj.processing_queue WHERE due_at <= now()") == [(3,)])
 
 
-def test_an_outage_is_logged_once_and_survived(database, postgres, make_processor, embedder, caplog, monkeypatch):
+def test_an_outage_is_logged_once_and_survived(
+    database, database_url, postgres, make_processor, embedder, caplog, monkeypatch
+):
     monkeypatch.setattr(worker, "POLL_S", 0.02)
-    [(name,)] = rows(database, "SELECT current_database()")
     processor = make_processor(embedder)
     work_off(processor)
-    with psycopg.connect(postgres.url(), autocommit=True) as admin:
-        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-        admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", (name,))
+    with outage(postgres, database_url):
         wait_for(lambda: "Processing is paused" in caplog.text)
         assert not processor.drain(0.2)
-        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     assert processor.drain(60)
     run = store(database, "Cancel my flight")
     assert processor.drain(60)

@@ -14,11 +14,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from psycopg.conninfo import conninfo_to_dict
 
 from otel_traj_collector.api.bodies import MAX_BODY_BYTES
 from otel_traj_collector.service import running
 from support.needs import ROOT
+from support.outage import outage
 from support.waiting import wait_for
 
 ALL = "/v1/trajectories/"
@@ -87,7 +87,7 @@ def test_an_unusable_span_is_a_partial_success(api, weather):
 
 def test_spans_after_the_revision_window_are_a_partial_success(settings, weather):
     brief = replace(settings, idle_s=1, revision_window_s=1)
-    with running(brief) as service, httpx.Client(base_url=service.url, trust_env=False) as api:
+    with running(brief) as service, httpx.Client(base_url=service.url, timeout=60, trust_env=False) as api:
         export(api, b"".join(weather)).raise_for_status()
         assert service.drain(60)
         with psycopg.connect(settings.database_url, autocommit=True) as connection:
@@ -116,15 +116,11 @@ def test_an_oversized_body_is_413(api):
 
 
 def test_an_outage_is_503_and_ends_without_a_restart(api, plain_service, postgres, database_url, weather):
-    name = conninfo_to_dict(database_url)["dbname"]
-    with psycopg.connect(postgres.url(), autocommit=True) as admin:
-        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-        admin.execute("SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = %s", (name,))
+    with outage(postgres, database_url):
         refused = export(api, weather[0])
         assert refusal(refused) == (503, code_pb2.UNAVAILABLE)
         assert int(refused.headers["retry-after"]) > 0
         assert [api.get(path).status_code for path in (ALL, "/readyz", "/healthz")] == [503, 503, 200]
-        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     wait_for(lambda: api.get("/readyz").is_success)
     wait_for(lambda: export(api, b"".join(weather)).is_success)
     assert len(wait_for(lambda: api.get(ALL, params={"status": "completed"}).json())) == 1

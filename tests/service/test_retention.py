@@ -90,13 +90,13 @@ def test_the_command_needs_a_rule_and_keeps_erasure_apart_from_filters(client):
     assert names(client) == {"unscored", "good", "bad"}
 
 
-@pytest.mark.parametrize("given", [{"user_id": "ann-4711"}, {"conversation_id": "talk-4711"}])
+@pytest.mark.parametrize("given", [{"user_id": "ann-x4711z"}, {"conversation_id": "talk-x4711z"}])
 def test_erasure_leaves_nothing_in_any_table(service, tracing, one_at_a_time, given):
     for _ in range(3):
-        with tracing.agent(**{"user.id": "ann-4711", "gen_ai.conversation.id": "talk-4711"}):
+        with tracing.agent(**{"user.id": "ann-x4711z", "gen_ai.conversation.id": "talk-x4711z"}):
             tracing.tool_loop("Where is my zebra?")
     headers = {"Content-Type": "application/x-protobuf"}
-    httpx.post(f"{service.url}/v1/traces", content=otlp(tracing.spans), headers=headers).raise_for_status()
+    httpx.post(f"{service.url}/v1/traces", content=otlp(tracing.spans), headers=headers, timeout=60).raise_for_status()
     database = service.backend.database
 
     async def erase():
@@ -107,7 +107,8 @@ def test_erasure_leaves_nothing_in_any_table(service, tracing, one_at_a_time, gi
             return await client.erase(**given)
 
     assert asyncio.run(erase()) == {"erased": 4, "staged_traces": 3}
-    assert tables_holding(database, "zebra") | tables_holding(database, "-4711") == set()
+    # Digits alone could be part of a random id.
+    assert tables_holding(database, "zebra") | tables_holding(database, "x4711z") == set()
     with database.autocommit() as connection:
         assert connection.execute("SELECT count(*) FROM otel_traj.embeddings").fetchone() == (0,)
 

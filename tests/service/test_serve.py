@@ -50,7 +50,7 @@ def postgres_runs_in(data_dir):
     return any(data_dir.rglob("postmaster.pid"))
 
 
-def test_acknowledged_spans_outlive_a_kill_and_signals_stop_everything(serve, data_dir):
+def test_acknowledged_spans_outlive_a_kill_and_signals_stop_everything(serve, data_dir, no_model):
     process = serve()
     with client_of(process) as api:
         for path in sorted(WEATHER.glob("*.pb")):
@@ -66,6 +66,8 @@ def test_acknowledged_spans_outlive_a_kill_and_signals_stop_everything(serve, da
             (record,) = wait_for(lambda api=api: api.get("/v1/trajectories/?status=completed").json())
             assert record["data"]["metadata"]["step_count"] == 2
             assert postgres_runs_in(data_dir)
+            # The model is looked for in the background, and its absence is logged before it shows here.
+            wait_for(lambda api=api: str(no_model) in api.get("/v1/diagnostics").json()["model_problem"])
             process.send_signal(stop)
             output, errors = process.communicate(timeout=60)
         assert (output, process.returncode) == ("", 0)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from importlib import import_module
 
 import grpc
-import psycopg
 import pytest
 import zstandard
 from google.rpc.status_pb2 import Status
@@ -20,10 +19,10 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from psycopg.conninfo import conninfo_to_dict
 
 from otel_traj_collector.api.bodies import MAX_BODY_BYTES
 from support.otlp_json import as_otlp_json
+from support.outage import outage
 from support.ports import free_port
 from support.spans import otlp
 from support.waiting import wait_for
@@ -139,11 +138,7 @@ def test_grpc_takes_large_messages_and_reports_what_it_cannot(export, run):
 
 
 def test_an_outage_is_unavailable_over_grpc(api, export, run, postgres, database_url):
-    name = conninfo_to_dict(database_url)["dbname"]
-    with psycopg.connect(postgres.url(), autocommit=True) as admin:
-        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-        admin.execute("SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = %s", (name,))
+    with outage(postgres, database_url):
         assert code_of(export, run) == grpc.StatusCode.UNAVAILABLE
         assert api.get("/v1/diagnostics").json()["database_problem"]
-        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     wait_for(lambda: code_of(export, run) == grpc.StatusCode.OK)

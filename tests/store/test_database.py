@@ -55,7 +55,8 @@ def test_more_threads_than_connections_share_the_pool(database, numbers):
     with ThreadPoolExecutor(40) as threads:
         list(threads.map(lambda n: insert(database, n), range(2, 200)))
     assert numbers() == list(range(1, 200))
-    assert value(database, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()") <= 16
+    clients = "datname = current_database() AND backend_type = 'client backend'"
+    assert value(database, f"SELECT count(*) FROM pg_stat_activity WHERE {clients}") <= 16
 
 
 def test_connections_are_reused_and_prepare_nothing(database):

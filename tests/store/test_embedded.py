@@ -15,17 +15,19 @@ from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.store.database import open_database
 from otel_traj.store.embedded import EmbeddedServer, launcher
 from otel_traj.store.embedded.locks import would_block
+from support.processes import has_ended, kill
 from support.waiting import wait_for
 
 as_root = pytest.mark.skipif(os.geteuid() != 0 or sys.platform != "linux", reason="needs root on Linux")
 
 # Answers each line of SQL on standard input with the first value.
 USER_PROGRAM = """
-import signal, sys
+import os, signal, sys
 from pathlib import Path
 from otel_traj.store.database import open_database
 {prelude}
-signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
+# Not print, which fails if the signal comes during another print.
+signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
 database = open_database(data_dir=Path(sys.argv[1]), own={own})
 for line in sys.stdin:
     with database.autocommit() as connection:
@@ -81,18 +83,6 @@ def pid_file(folder):
 
 def postmaster(folder):
     return psutil.Process(int(pid_file(folder).read_text().split()[0]))
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-def kill(process):
-    process.kill()
-    wait_for(lambda: has_ended(process))
 
 
 def kill_and_await_restart(database, folder):
@@ -167,8 +157,9 @@ def test_ctrl_c_reaches_the_service_but_not_postgres(data_dir, start_user):
     started_at = ask(service, STARTED_AT)
     assert os.getpgid(postmaster(data_dir).pid) != service.pid
     os.killpg(service.pid, signal.SIGINT)
-    assert service.stdout.readline() == "interrupted\n"
-    assert ask(service, STARTED_AT) == started_at
+    # If the signal comes just before a read, Python handles it only after that read.
+    assert ask(service, STARTED_AT) == "interrupted"
+    assert service.stdout.readline().strip() == started_at
 
 
 def test_a_killed_services_server_is_adopted_and_stopped(data_dir, start_user):
@@ -215,7 +206,8 @@ def test_a_killed_server_comes_back_even_past_a_busy_backend(data_dir):
 
 
 def test_a_first_start_that_was_killed_is_begun_again(data_dir, start_user):
-    service = start_user(data_dir, own=True)
+    # The first start would otherwise soon be over, and could be missed.
+    service = start_user(data_dir, own=True, prelude="Path.rename = lambda *_: signal.pause()")
     wait_for((data_dir / "postgres/data-partial/PG_VERSION").exists)
     kill(psutil.Process(service.pid))
     with open_database(data_dir=data_dir, own=True) as database:
@@ -227,6 +219,7 @@ def test_an_interrupted_start_leaves_no_server(data_dir, monkeypatch):
 
     def interrupt_once_launched(_):
         if would_block(running):
+            monkeypatch.undo()  # Stopping may ask too.
             raise KeyboardInterrupt
 
     monkeypatch.setattr(EmbeddedServer, "_accepts_connections", interrupt_once_launched)

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from support.cli import started
 from support.spans import Tracing, otlp
+from support.waiting import wait_for
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 SPANS_A_RUN = 3
@@ -33,6 +34,11 @@ def scrape(api):
         for family in families
         for sample in family.samples
     }
+
+
+def scrape_with_backlog(api):
+    """A scrape leaves the backlog out if the database is slow to answer."""
+    return wait_for(lambda: (found := scrape(api))["database_up"] and found)
 
 
 @contextmanager

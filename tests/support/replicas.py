@@ -12,6 +12,7 @@ from otel_traj import Client
 from otel_traj.store.embedded.cluster import Cluster
 from support.cli import PROGRAM, otel_traj
 from support.ports import free_port
+from support.processes import freeze, has_ended
 from support.waiting import wait_for
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
@@ -79,10 +80,12 @@ class Replica:
 def kill_postgres(data_dir):
     """SIGKILL for the postmaster and all its children, so that none of them writes anything more."""
     postmaster = Cluster(data_dir / "postgres").postmaster()
-    postmaster.suspend()  # It can neither fork another child nor react to the death of one.
-    for process in [*postmaster.children(recursive=True), postmaster]:
+    freeze(postmaster)  # It can neither fork another child nor react to the death of one.
+    doomed = [*postmaster.children(recursive=True), postmaster]
+    for process in doomed:
         with suppress(psutil.NoSuchProcess):
             process.kill()
+    wait_for(lambda: all(map(has_ended, doomed)))
 
 
 def converted(folder, bodies):

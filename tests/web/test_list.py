@@ -55,9 +55,9 @@ def test_search_finds_by_meaning_and_opens_by_keyboard(embedder, service, page):
     page.keyboard.press("Enter")
     expect(page).to_have_url(f"{service.url}/?q=refund+for+junk%2C+damaged+package")
     expect(tasks(page)).to_contain_text(["My parcel", "Lisbon"])
+    page.wait_for_load_state()
     best, worst = map(float, page.locator("td.match").all_inner_texts())
     assert 1 >= best > worst
-    page.wait_for_load_state()
     for key in ("j", "j", "k", "Enter"):
         page.keyboard.press(key)
     expect(page).to_have_url(re.compile(f"/trajectories/{wanted}[?]q=refund"))

@@ -13,7 +13,7 @@ START = datetime(2024, 3, 1, tzinfo=UTC)
 
 
 @pytest.fixture
-def url(database_url):
+def url(database_url, no_model):
     from otel_traj_collector.service import running
 
     with running(Settings(port=0, database_url=database_url, processing=False)) as service:
@@ -62,12 +62,12 @@ def claims(page):
 def assert_links_agree(page, url):
     found = dict.fromkeys(map(tuple, claims(page)))
     assert len(found) >= 3
-    with httpx.Client(base_url=url) as client:
+    with httpx.Client(base_url=url, timeout=60) as client:
         for query, count in found:
             assert len(client.get(f"/v1/trajectories/{query}").raise_for_status().json()) == count > 0, query
 
 
-def test_the_figures_are_right_and_unknown_is_not_zero(page, url, runs):
+def test_the_figures_are_right_and_unknown_is_not_zero(url, runs, page):
     page.goto(f"{url}/overview")
     assert texts(page, ".headline dt + dd") == ["5", "20%", "0.33", "5.5k", "$0.0142", "1.0 s"]
     assert "known for 4 of 5 runs" in texts(page, ".headline dd")
@@ -89,13 +89,14 @@ def test_the_figures_are_right_and_unknown_is_not_zero(page, url, runs):
     assert page.locator("[aria-labelledby=scores] circle").count() == 2
 
 
-def test_every_link_leads_to_exactly_its_runs(page, url, runs, monkeypatch):
+def test_every_link_leads_to_exactly_its_runs(url, runs, page, monkeypatch):
     cut_short = "since=2024-03-01T00:00:00.5Z&until=2024-03-30T05:00%2B09:00"
     for query in ("", cut_short, "model=gpt-4o-mini", "failed_tool=find", "tool=&agent_id=travel&q=x", "max_score=0"):
         page.goto(f"{url}/overview?{query}")
         assert_links_agree(page, url)
     page.goto(f"{url}/overview")
     page.get_by_role("link", name="refund").click()
+    page.wait_for_url(f"{url}/?*")
     assert page.locator("main a[href^='/trajectories/']").count() == 2
     monkeypatch.setattr(scan, "MAX_RUNS_WITH_CALLS", 3)
     page.goto(f"{url}/overview")
@@ -104,7 +105,7 @@ def test_every_link_leads_to_exactly_its_runs(page, url, runs, monkeypatch):
     assert_links_agree(page, url)
 
 
-def test_values_show_on_hover_and_focus_and_keys_move_along_the_bars(page, url, runs):
+def test_values_show_on_hover_and_focus_and_keys_move_along_the_bars(url, runs, page):
     page.goto(f"{url}/overview")
     shown = "[...document.querySelectorAll('.tip')].filter(t => getComputedStyle(t).opacity > 0).map(t => t.innerText)"
     page.locator("[aria-labelledby=tokens] a").first.hover()
@@ -121,7 +122,7 @@ def test_values_show_on_hover_and_focus_and_keys_move_along_the_bars(page, url, 
     page.wait_for_url(f"{url}/?since=2024-03-05&until=2024-03-06")
 
 
-def test_an_empty_store_and_quick_ranges(page, url, database):
+def test_an_empty_store_and_quick_ranges(url, database, page):
     page.goto(f"{url}/overview")
     assert texts(page, "main h2") == ["No runs yet"]
     for hours in (2, 48):
@@ -135,7 +136,7 @@ def test_an_empty_store_and_quick_ranges(page, url, database):
     page.get_by_role("heading", name="No runs match").wait_for()
 
 
-def test_hostile_names_and_odd_data_render_on_a_phone(page, url, database):
+def test_hostile_names_and_odd_data_render_on_a_phone(url, database, page):
     add(database, START, HOSTILE, models=(HOSTILE, ""), steps=[used(HOSTILE, {}, HOSTILE, is_error=True)])
     add(database, datetime.min.replace(tzinfo=UTC), " ", steps=[used("", {}, "", is_error=True)])
     huge = {"input_tokens": 2**63 - 1, "duration_ns": 2**63 - 1, "models": ["\0", 3]}
@@ -149,4 +150,4 @@ def test_hostile_names_and_odd_data_render_on_a_phone(page, url, database):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert_links_agree(page, url)
     statuses = {"since=0001-01-01&until=9999-12-31": 200, "until=0001-01-01T00:00:01": 200, "since=soon": 422}
-    assert {query: httpx.get(f"{url}/overview?{query}").status_code for query in statuses} == statuses
+    assert {query: httpx.get(f"{url}/overview?{query}", timeout=60).status_code for query in statuses} == statuses

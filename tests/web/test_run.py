@@ -60,6 +60,7 @@ def test_rewarding_tagging_downloading_and_deleting(shelf, page):
     page.get_by_role("button", name="Add").click()
     page.get_by_label("Remove the tag 100%25 odd").click()
     expect(page.locator(".tag")).to_have_count(2)
+    page.wait_for_load_state()
     stored = shelf.records.get(ORG, run_id)
     assert stored.tags == shelf.http.patch(f"/v1/trajectories/{run_id}", json={"tags": ["good", secret]}).json()["tags"]
     assert (stored.reward, secret in stored.tags) == (0.25, False)
@@ -151,6 +152,7 @@ def test_all_of_a_long_run_and_of_a_large_result_can_be_reached(shelf, page):
     page.keyboard.press("e")
     expect(page.locator(":target")).to_contain_text("did 140")
     expect(page.locator(":target")).to_be_in_viewport()
+    page.wait_for_load_state()  # A page that is still loading moves the focus to its target.
     page.get_by_label("Go to step").fill("131")
     page.keyboard.press("Enter")
     expect(page.locator(".entry").first).to_contain_text("did 130")

@@ -23,8 +23,11 @@ def sign_in(page, key):
 
 def test_signing_in_and_out(site, page, complaints):
     key = new_key(site, "acme")
+    # A hidden tab does not poll. A poll during the sign-out would reload the list, and so lead elsewhere.
+    page.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")
     page.goto(f"{site.url}/?agent_id=support")
-    sign_in(page, "otraj_mistyped")
+    with page.expect_console_message(lambda message: "403" in message.text):
+        sign_in(page, "otraj_mistyped")
     expect(page.get_by_role("alert")).to_contain_text("not one of this service's")
     assert "403" in complaints.pop()
     sign_in(page, key)
