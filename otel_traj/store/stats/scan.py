@@ -23,6 +23,8 @@ _RECENT = "(%(calls_after)s::timestamptz IS NULL OR t.created_at > %(calls_after
 
 # A few megabytes of the table at a time: Postgres then uses the same memory again, and sends while it reads on.
 _STRETCH_PAGES = 256
+# Each stretch sends a row for each agent. With more than these, that costs more than stretches save.
+_MAX_AGENTS_IN_STRETCHES = 250
 _STRETCHES = f"""generate_series(
     0, pg_relation_size('otel_traj.trajectories') / current_setting('block_size')::int, {_STRETCH_PAGES}) page"""
 _IN_STRETCH = f"t.ctid >= ('(' || page || ',0)')::tid AND t.ctid < ('(' || page + {_STRETCH_PAGES} || ',0)')::tid"
@@ -78,7 +80,7 @@ def scan(
         "tool_count": f"CASE WHEN {_RECENT} THEN length(t.tool_calls) / {tool_bytes} ELSE 0 END",
     }
     packs = _packs(numbers | whole_numbers)
-    in_stretches = _reads_whole_table(connection, where, parameters)
+    in_stretches = _reads_whole_table(connection, where, parameters) and _has_few_agents(connection, where, parameters)
     query = f"""
         SELECT {", ".join(labels)}, string_agg(t.model_calls, '') FILTER (WHERE {with_models}),
             string_agg(t.tool_calls, '') FILTER (WHERE {_RECENT}), string_agg(timestamptz_send(t.created_at), ''),
@@ -88,7 +90,8 @@ def scan(
     if in_stretches:
         query = f"SELECT cells.* FROM {_STRETCHES}, LATERAL ({query}) cells"
     # Grouping by sort would write every row to disk, and compiling takes longer than it saves.
-    connection.execute("SET LOCAL enable_sort = off; SET LOCAL jit = off")
+    # Without TID scans, each stretch would read the whole table.
+    connection.execute("SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL enable_tidscan = on")
     model_calls, tool_calls, times = _Records(MODEL_CALL), _Records(TOOL_CALL), _Records({"created_us": "q"})
     packed = [_Records(dict.fromkeys(names, "d")) for names in packs.values()]
     cells, sizes = [], []
@@ -142,6 +145,12 @@ def _reads_whole_table(connection: Connection, where: str, parameters: dict[str,
         return False
     plan = connection.execute(f"EXPLAIN SELECT t.tool_calls FROM otel_traj.trajectories t WHERE {where}", parameters)
     return any("Seq Scan on trajectories" in line for (line,) in plan)
+
+
+def _has_few_agents(connection: Connection, where: str, parameters: dict[str, Any]) -> bool:
+    query = f"EXPLAIN (FORMAT JSON) SELECT DISTINCT t.agent_id FROM otel_traj.trajectories t WHERE {where}"
+    [(plans,)] = connection.execute(query, parameters)
+    return bool(plans[0]["Plan"]["Plan Rows"] <= _MAX_AGENTS_IN_STRETCHES)
 
 
 def _packs(numbers: dict[str, str]) -> dict[str, list[str]]:
