@@ -9,10 +9,12 @@ import json
 import re
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import cached_property
 from itertools import zip_longest
 
 from otel_traj import jsontext
 from otel_traj_collector.web.conversation import Entry
+from otel_traj_collector.web.texts import Piece
 
 # Finding where runs meet again takes quadratic time or worse, so longer ones are paired in order.
 _MAX_REALIGNED = 150
@@ -25,18 +27,29 @@ _IDS_AND_TIMES = re.compile(
 class Row:
     a: Entry | None
     b: Entry | None
+    # It holds the tool calls at which the runs part.
+    is_pivot: bool = False
 
     @property
     def weight(self) -> int:
         return sum(entry.weight for entry in (self.a, self.b) if entry)
 
-    @property
+    @cached_property
     def is_same(self) -> bool:
         return self.a is not None and self.b is not None and _is_same(self.a, self.b)
 
-    @property
+    @cached_property
     def is_same_call(self) -> bool:
         return bool(self.a and self.b and self.a.kind == self.b.kind == "call" and _asks_same(self.a, self.b))
+
+    def differing(self, piece: int) -> list[str]:
+        """The fields in which two calls of one tool differ: in their arguments (0), or else in their results (1)."""
+        a, b = self.a, self.b
+        if not (a and b and a.kind == b.kind == "call" and a.name == b.name) or self.is_same:
+            return []
+        if piece != int(self.is_same_call) or piece >= min(len(a.pieces), len(b.pieces)):
+            return []
+        return _differing_fields(a.pieces[piece], b.pieces[piece])
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,8 @@ def compare(a: list[Entry], b: list[Entry]) -> Comparison:
         one, other = ours[at], theirs[at]
     shared = [row for pair in zip(ours[:at], theirs[:at], strict=True) for row in _rows(*pair)]
     rows = _rows(one, other)
+    if one.call or other.call:
+        rows[-1] = Row(one.call, other.call, is_pivot=True)
     kept = next((count for count, row in enumerate(rows) if _parts(row, one, other)), len(rows))
     parted = rows[kept:] + _realigned(ours[at + 1 :], theirs[at + 1 :])
     return Comparison(shared + rows[:kept], parted, _reason(one, other, rows[kept:], at) if parted else None)
@@ -133,11 +148,15 @@ def _reason(one: _Move, other: _Move, rows: list[Row], calls_before: int) -> str
 
 
 def _differing(a: Entry, b: Entry) -> str:
-    ours, theirs = a.pieces[0].fields, b.pieces[0].fields
-    if not (isinstance(ours, dict) and isinstance(theirs, dict)):
-        return "arguments"
-    names = [name[:40] for name in ours | theirs if ours.get(name, ...) != theirs.get(name, ...)]
+    names = [name[:40] for name in _differing_fields(a.pieces[0], b.pieces[0])]
     return "arguments" + (f": {', '.join(names[:5])}" if names else "")
+
+
+def _differing_fields(a: Piece, b: Piece) -> list[str]:
+    ours, theirs = a.fields, b.fields
+    if not (isinstance(ours, dict) and isinstance(theirs, dict)):
+        return []
+    return [name for name in ours | theirs if ours.get(name, ...) != theirs.get(name, ...)]
 
 
 def _realigned(ours: list[_Move], theirs: list[_Move]) -> list[Row]:

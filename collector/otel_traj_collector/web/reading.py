@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from fastapi import Request
@@ -33,6 +34,7 @@ _GAPS = {
     "unknown_message": "A Letta message had a type that could not be read.",
     "unreadable_span": "The attributes of a span could not be read.",
 }
+_CUT_SHORT = ("running", "failed", "cancelled", "incomplete")
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,11 @@ class Reading:
         return [entry for entry in self.entries if entry.is_error and not entry.is_context]
 
     @cached_property
+    def next_errors(self) -> dict[int, Entry]:
+        """By the number of the error before each."""
+        return {error.number: later for error, later in pairwise(self.errors)}
+
+    @cached_property
     def models(self) -> list[str]:
         return list(dict.fromkeys(turn.model for turn in self.data.turns if turn.model)) if self.data else []
 
@@ -107,10 +114,11 @@ class Reading:
             return Ending("Error", [Piece("output", failure_text(self.data.metadata.error))], is_error=True)
         if last and last.kind == "failure" and not is_running:
             return Ending("Error", last.pieces, last, is_error=True)
+        is_cut_short = self.brief.status in _CUT_SHORT or self.brief.outcome == "partial_success"
         for entry in reversed(main):
             said = [piece for piece in entry.pieces if piece.kind != "reasoning" and piece.text.strip()]
             if entry.kind == "assistant" and said:
-                is_final = not is_running and all(e.kind != "call" for e in main if e.number > entry.number)
+                is_final = not is_cut_short and all(e.kind != "call" for e in main if e.number > entry.number)
                 return Ending("Final answer" if is_final else "Last reply", said, entry)
         if last and last.kind == "call":
             return Ending(f"Last call: {texts.glimpse(last.name, 60)}", last.pieces[:1], last)
@@ -119,7 +127,11 @@ class Reading:
     @property
     def gaps(self) -> list[str]:
         codes = self.data.metadata.gaps if self.data else []
-        return [_GAPS.get(code, texts.glimpse(code)) for code in codes[: 2 * len(_GAPS)]]
+        has_usage = self.turn_total("input_tokens") or self.turn_total("output_tokens") or self.fact("total_tokens")
+        wordings = (
+            _GAPS if has_usage else _GAPS | {"no_usage": "No token counts were recorded, so the cost is unknown."}
+        )
+        return [wordings.get(code, texts.glimpse(code)) for code in codes[: 2 * len(_GAPS)]]
 
     def side_piece(self, name: str) -> Piece | None:
         """A text that stands outside the conversation, by its name in a link."""

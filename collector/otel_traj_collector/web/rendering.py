@@ -59,7 +59,7 @@ templates.globals.update(
 )
 for _name in ("number", "counted", "compact", "score", "percent", "dollars", "duration"):
     templates.filters[_name] = getattr(figures, _name)
-for _name in ("glimpse", "scalar", "columns", "sections"):
+for _name in ("glimpse", "scalar", "columns", "sections", "actions"):
     templates.filters[_name] = getattr(texts, _name)
 templates.tests["brief"] = texts.is_brief
 

@@ -13,7 +13,9 @@ addEventListener("keydown", (event) => {
   const isTyping = event.target.closest("input, select, textarea");
   if (event.key === "Escape" && isTyping) event.target.blur();
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  const target = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key);
+  // The error that the reader has gone to leads to the next.
+  const controls = [".entry:target [data-key]", "[data-key]"].flatMap((where) => [...document.querySelectorAll(where)]);
+  const target = controls.find((each) => each.dataset.key === event.key);
   if (!target) return;
   event.preventDefault();
   if (target.matches("input")) {
