@@ -40,7 +40,7 @@ def redactor_for(asked: bool | str | Iterable[str | re.Pattern[str]]) -> Redacto
 
 class RedactingTracer:
     def __init__(self, tracer: SpanStarter, redactor: Redactor) -> None:
-        self._tracer, self._redactor = tracer, redactor
+        self._tracer, self._redactor = tracer, redactor.for_an_agents_threads()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._tracer, name)

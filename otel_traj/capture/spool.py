@@ -6,6 +6,8 @@ hold plain OTLP.
 """
 
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +25,7 @@ REDACTION_VARIABLE = "OTEL_TRAJ_RUN_SPOOL_REDACTION"
 OTLP_SUFFIX = ".pb"
 
 _FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_EXIT_WAIT_S = 3.0
 
 
 class Spool(SpanProcessor):
@@ -31,6 +34,8 @@ class Spool(SpanProcessor):
         self._name = os.urandom(4).hex()
         self._closed = False
         self._lost = 0
+        # A process and a thread for each span that is being written. A lock could be left held by a fork.
+        self._writing: list[tuple[int, int]] = []
         self._encode: Callable[[ReadableSpan], bytes] = lambda span: write_protobuf_traces([span])
         self._suffix = OTLP_SUFFIX
         if settings := os.environ.get(REDACTION_VARIABLE):
@@ -39,16 +44,18 @@ class Spool(SpanProcessor):
             self._encode, self._suffix = line_writer(settings), ".jsonl"
 
     def on_end(self, span: ReadableSpan) -> None:
-        if self._closed:
-            return
         with Guard("writing a span"):
+            self._writing.append(writer := (os.getpid(), threading.get_ident()))
             try:
-                self._append(self._encode(span))
+                if not self._closed:
+                    self._append(self._encode(span))
             except OSError as error:
                 self._lost += 1
                 # Nothing can be read after a span that was cut short.
                 self._name = os.urandom(4).hex()
                 warn_once("Spans cannot be written to %s: %s.", self.folder, error.strerror)
+            finally:
+                self._writing.remove(writer)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return not self._lost
@@ -57,6 +64,10 @@ class Spool(SpanProcessor):
         if self._lost and not self._closed:
             logger.warning("%d spans did not reach %s. Check that it exists and has room.", self._lost, self.folder)
         self._closed = True
+        # For daemon threads: their spans have ended, and one that Python stops inside RE2 aborts the process.
+        deadline, process, thread = time.monotonic() + _EXIT_WAIT_S, os.getpid(), threading.get_ident()
+        while any(p == process and t != thread for p, t in self._writing.copy()) and time.monotonic() < deadline:
+            time.sleep(0.005)
 
     def _append(self, message: bytes) -> None:
         file = os.open(f"{self.folder}/{os.getpid()}-{self._name}{self._suffix}", _FLAGS, 0o600)

@@ -30,6 +30,7 @@ def line_writer(settings: str) -> Callable[[ReadableSpan], bytes]:
     except SetupError as error:
         warn_once("Your patterns will be applied to the output, but not to the spans that wait for it. %s", error)
         redactor = Redactor.parse(kinds)
+    redactor = redactor.for_an_agents_threads()
 
     def write(span: ReadableSpan) -> bytes:
         found = pipeline.observe(read_sdk_spans([span]), redactor)

@@ -2,26 +2,27 @@
 
 import re
 from collections.abc import Callable, Mapping
-
-try:
-    import re2
-except ImportError:  # The base install has none.
-    re2 = None
+from contextlib import suppress
 
 _LEAD_BYTES = 20
 
 
-def finder(hints: Mapping[str, tuple[bytes, ...]]) -> Callable[[bytes], object]:
+def finder(hints: Mapping[str, tuple[bytes, ...]], with_re2: bool) -> Callable[[bytes], object]:
     """Gives None for a text that matches none of the patterns in `hints`.
 
     RE2 looks for all at once. `re` is quick only at a pattern that starts with fixed text, so the others have cues:
     lower-case words, one of which starts within the first 20 bytes of any match. They are tried only there.
     """
-    if re2 is not None:
-        options = re2.Options()
-        options.encoding = re2.Options.Encoding.LATIN1
-        search: Callable[[bytes], object] = re2.compile("|".join(hints).encode(), options).search
-        return search
+    if with_re2:
+        # The base install has none, and pyre2 is another library under the same name.
+        with suppress(ImportError):
+            import re2
+            from re2 import Options
+
+            options = Options()
+            options.encoding = Options.Encoding.LATIN1
+            search: Callable[[bytes], object] = re2.compile("|".join(hints).encode(), options).search
+            return search
     searches = [re.compile(hint.encode()).search for hint, cues in hints.items() if not cues]
     cued = "|".join(hint for hint, cues in hints.items() if cues)
     match_near = re.compile(rf"(?s:.{{0,{_LEAD_BYTES}}}?)(?:{cued})".encode()).match

@@ -30,6 +30,8 @@ class Redactor:
     kinds: tuple[str, ...] = ("secrets",)
     # Text is in RE2's syntax, which cannot backtrack.
     patterns: tuple[str | re.Pattern[str], ...] = ()
+    # For speed alone. Text in `patterns` needs it anyway.
+    with_re2: bool = True
 
     @classmethod
     def from_environment(cls, kinds: str | None = None, patterns: Iterable[re.Pattern[str]] = ()) -> Self:
@@ -54,6 +56,10 @@ class Redactor:
         for place, text in places.items():
             _compile(text, place)
         return cls(tuple(kind for kind in RULES if asked & {kind, "all"} or kind == "secrets"), tuple(places.values()))
+
+    def for_an_agents_threads(self) -> Self:
+        """A daemon thread that is inside RE2 as Python exits aborts the process, and a fork can leave RE2 locked."""
+        return type(self)(self.kinds, self.patterns, with_re2=False)
 
     def text(self, text: str) -> str:
         return _texts(self).text(text) if self.kinds else text
@@ -120,7 +126,7 @@ class Redactor:
 @functools.lru_cache(maxsize=16)
 def _texts(redactor: Redactor) -> Texts:
     own = [_compile(each, "A pattern") if isinstance(each, str) else each for each in redactor.patterns]
-    return Texts([rule for kind in redactor.kinds for rule in RULES[kind]], own)
+    return Texts([rule for kind in redactor.kinds for rule in RULES[kind]], own, redactor.with_re2)
 
 
 def _patterns_in(path: str) -> dict[str, str]:
@@ -138,9 +144,10 @@ def _patterns_in(path: str) -> dict[str, str]:
 def _compile(pattern: str, place: str) -> Any:
     try:
         import re2
+        from re2 import Options
     except ImportError:
         raise SetupError("Your own redaction patterns need RE2. Run: pip install google-re2") from None
-    options = re2.Options()
+    options = Options()
     options.log_errors = False
     try:
         compiled = re2.compile(jsontext.valid_text(pattern), options)

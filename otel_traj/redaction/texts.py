@@ -22,10 +22,12 @@ _Found = tuple[int, int, str]
 
 
 class Texts:
-    def __init__(self, rules: Sequence[Rule], own_patterns: Sequence[Any]) -> None:
-        self._rules = [(rule, finder({rule.hint: rule.cues}), re.compile(rule.pattern, re.ASCII)) for rule in rules]
+    def __init__(self, rules: Sequence[Rule], own_patterns: Sequence[Any], with_re2: bool = True) -> None:
+        self._rules = [
+            (rule, finder({rule.hint: rule.cues}, with_re2), re.compile(rule.pattern, re.ASCII)) for rule in rules
+        ]
         self._own_patterns = [(pattern, pattern.groupindex.get("secret", 0)) for pattern in own_patterns]
-        self._find_hint = finder({rule.hint: rule.cues for rule in rules} | dict.fromkeys(_OTHER_HINTS, ()))
+        self._find_hint = finder({rule.hint: rule.cues for rule in rules} | dict.fromkeys(_OTHER_HINTS, ()), with_re2)
 
     def may_matter(self, encoded: bytes) -> bool:
         """False if this text, or JSON, holds nothing to redact and no mark. A user's pattern has no hint."""

@@ -5,8 +5,7 @@ import string
 
 import pytest
 
-from otel_traj.redaction import Redactor, hints, texts
-from otel_traj.redaction.rules import RULES
+from otel_traj.redaction import Redactor
 from support.secrets import SHAPES, noise
 
 REDACTOR, MARK = Redactor(), "[REDACTED:secret]"
@@ -106,9 +105,8 @@ def test_nearly_every_random_key_is_taken_for_one():
     assert sum(REDACTOR.text(line) is line for line in lines) < len(lines) / 100
 
 
-def test_without_re2_the_same_is_found(monkeypatch):
-    monkeypatch.setattr(hints, "re2", None)
-    plain = texts.Texts(RULES["secrets"], [])
+def test_without_re2_the_same_is_found():
+    plain = Redactor(with_re2=False)
     for name in [*NAMES.split(), "RABBITMQ_DEFAULT_PASS", "MYSQL_PWD", "SUBSCRIPTION_KEY", "X_CREDENTIALS"]:
         for form in FORMS:
             text = "The key to it. " * 3 + form.replace("NAME", name)

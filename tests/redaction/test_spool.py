@@ -89,12 +89,42 @@ with tracer.start_as_current_span("GET", attributes={{"http.request.header.cooki
     assert COOKIE not in spooled
 
 
-def test_a_program_without_re2_is_told_that_patterns_wait_for_the_output(run):
-    before = "import sys; sys.modules['re2'] = None\n"
+@pytest.mark.parametrize("re2", ["None", "re"], ids=["none", "another library of that name"])
+def test_a_program_without_re2_is_told_that_patterns_wait_for_the_output(run, re2):
+    before = f"import re, sys; sys.modules['re2'] = {re2}\n"
     done, [written], spooled = run("ask('I am EMP-12.')", before=before, OTEL_TRAJ_REDACT_PATTERN=r"EMP-\d+")
     assert "pip install google-re2" in done.stderr
     assert written["task"] == "I am [REDACTED:custom]."
     assert SECRET not in spooled
+
+
+def test_re2_stays_out_of_the_program(run):
+    done, _, _ = run(f"ask({SECRET!r}); print('re2' in sys.modules)", OTEL_TRAJ_REDACT_IN_PROCESS="true")
+    assert done.stdout == "False\n"
+
+
+def test_the_exit_waits_for_a_span_that_a_daemon_thread_is_writing(run):
+    source = """
+import threading
+from otel_traj.capture import spool
+
+inside, append = threading.Event(), spool.Spool._append
+
+def append_once_closed(self, line):
+    inside.set()
+    while not self._closed:
+        pass
+    append(self, line)
+
+spool.Spool._append = append_once_closed
+threading.Thread(target=ask, args=["late"], daemon=True).start()
+inside.wait()
+otel_traj.uninstrument()
+os.mkdir(os.environ["COPY"])
+os._exit(0)
+"""
+    _, [written], _ = run(source)
+    assert written["task"] == "late"
 
 
 def test_plain_otlp_from_the_first_release_is_still_read(run, tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_traj.errors import SetupError
-from otel_traj.redaction import Redactor, hints, pseudonym, texts
+from otel_traj.redaction import Redactor, pseudonym
 from otel_traj.redaction.rules import RULES
 from support.secrets import SHAPES, noise, planted
 
@@ -50,11 +50,9 @@ def test_a_shape_is_replaced_however_it_is_encoded(kind, before, secret, after):
     assert json.loads(redactor.data({"x": spelt_out})["x"]) == [expected]
 
 
-def test_without_re2_the_same_is_found(monkeypatch):
+def test_without_re2_the_same_is_found():
     text = "\n(next) ".join("".join(shape[1:]) for shape in SHAPES + PERSONAL)
-    expected = ALL.text(text)
-    monkeypatch.setattr(hints, "re2", None)
-    assert texts.Texts([rule for rules in RULES.values() for rule in rules], []).text(text) == expected != text
+    assert Redactor(ALL.kinds, with_re2=False).text(text) == ALL.text(text) != text
 
 
 def test_personal_data_stays_unless_asked_for():
