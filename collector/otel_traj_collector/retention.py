@@ -9,6 +9,7 @@ from typing import TypeVar
 from otel_traj.errors import UnavailableError
 from otel_traj.store.database import Database
 from otel_traj.store.filters import Filters
+from otel_traj.store.keys import Keys
 from otel_traj.store.pruning import Rules, organizations, prune
 from otel_traj_collector.settings import RetentionSettings
 
@@ -38,7 +39,8 @@ def pruning(database: Database, settings: RetentionSettings) -> Iterator[None]:
 
 
 def _work(database: Database, settings: RetentionSettings, stopping: threading.Event) -> None:
-
+    with _reporting_failure():
+        _warn_of_unknown_names(database, settings)
     while not stopping.is_set():
         with _reporting_failure():
             for organization_id in organizations(database):
@@ -49,8 +51,14 @@ def _work(database: Database, settings: RetentionSettings, stopping: threading.E
         stopping.wait(settings.interval_s)
 
 
-def _prune(database: Database, organization_id: str, settings: RetentionSettings, stopping: threading.Event) -> None:
+def _warn_of_unknown_names(database: Database, settings: RetentionSettings) -> None:
+    """A misspelt organisation falls under the rule for all others. It is no error, since it may come later."""
+    named = {name for name in (*settings.older_than_s, *settings.keep, *settings.below_score) if name}
+    for name in sorted(named.difference(organizations(database), (k.organization_id for k in Keys(database).all()))):
+        logger.warning("A --prune rule names the organisation %r, which has no key and no run. Check its name.", name)
 
+
+def _prune(database: Database, organization_id: str, settings: RetentionSettings, stopping: threading.Event) -> None:
     def own(rule: Mapping[str | None, _Value | None]) -> _Value | None:
         return rule.get(organization_id, rule.get(None))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -11,7 +12,7 @@ from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj_collector.access.settings import SCOPES
 from otel_traj_collector.cli.extras import require_server
 from otel_traj_collector.cli.facts import local_time
-from otel_traj_collector.cli.service_options.database import data_folder, database_options
+from otel_traj_collector.cli.service_options.database import data_folder, database_options, whereabouts
 from otel_traj_collector.cli.terminal import (
     column_widths,
     dim,
@@ -48,14 +49,22 @@ def create(org: str, scope: tuple[str, ...], name: str | None, data_dir: str | N
     wanted = {each.strip() for listed in scope for each in listed.split(",")} or set(SCOPES)
     if unknown := wanted.difference(SCOPES):
         raise InvalidInputError(f"There is no scope {min(unknown)!r}. Give --scope ingest, read or write.")
+    require_server()
+    is_new = _missing_database(data_dir, database_url) is not None
     with _stored_keys(data_dir, database_url, may_be_new=True) as stored:
         is_first = not stored.look_up(None).any_key
         secret, key = stored.create(org, [each for each in SCOPES if each in wanted], name)
         click.echo(secret)
     note(f"Created {key.id} for the organisation {org}, with {', '.join(key.scopes)}. It cannot be shown again.")
+    # In the wrong database a key closes nothing, and whoever made it would believe the service safe.
+    where = whereabouts(database_url, data_folder(data_dir))
+    if is_new:
+        note(f"It is in a new database, {where}. A service with another --data-dir or --database-url is not affected.")
+    else:
+        note(f"It is in {where}.")
     if is_first:
-        earlier = "" if org == DEFAULT_ORGANIZATION else " Runs stored until now need a key of --org default."
-        note(f"From now on every caller needs a key: put it in OTEL_TRAJ_API_KEY.{earlier}")
+        earlier = "" if org == DEFAULT_ORGANIZATION or is_new else " Runs stored until now need a key of --org default."
+        note(f"From now on every caller of that service needs a key: put it in OTEL_TRAJ_API_KEY.{earlier}")
 
 
 @keys.command("list", params=database_options())
@@ -94,11 +103,21 @@ def _stored_keys(data_dir: str | None, database_url: str | None, *, may_be_new: 
     from otel_traj.store.database import open_database
     from otel_traj.store.keys import Keys
 
-    folder = data_folder(data_dir)
-    if folder and not (database_url or may_be_new or folder.exists()):
+    if not may_be_new and (folder := _missing_database(data_dir, database_url)):
         raise SetupError(f"There is no database in {folder}. Give the service's --data-dir or --database-url.")
-    with open_database(database_url or None, folder) as database:
+    with open_database(database_url or None, data_folder(data_dir)) as database:
         yield Keys(database)
+
+
+def _missing_database(data_dir: str | None, database_url: str | None) -> Path | None:
+    """The folder in which opening the database would first make one."""
+    from otel_traj.store.database import default_data_dir
+
+    folder = data_folder(data_dir) or default_data_dir()
+    try:
+        return None if database_url or (folder / "postgres").exists() else folder
+    except OSError:  # Such as another user's folder, which opening it explains.
+        return None
 
 
 def _table(found: list["Key"]) -> list[str]:

@@ -9,7 +9,7 @@ from otel_traj.client import Client
 from otel_traj_collector.cli.facts import counted
 from otel_traj_collector.cli.options import any_given, filter_options, url_option
 from otel_traj_collector.cli.service_options.retention import parse_age_s
-from otel_traj_collector.cli.terminal import write, write_json
+from otel_traj_collector.cli.terminal import note, write, write_json
 
 _RULES = "--older-than, --keep or --below-score"
 _ERASURES = "--erase-id, --erase-conversation or --erase-user"
@@ -71,3 +71,5 @@ def prune(
         write_json(result)
     else:
         write([line])
+    if erasures and not any(result.values()):
+        note("Nothing matched. Give whole ids, and if the service has keys, one of the runs' own organisation.")

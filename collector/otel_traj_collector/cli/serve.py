@@ -12,7 +12,7 @@ from otel_traj.errors import Error, UnavailableError
 from otel_traj.scores import RewardRange
 from otel_traj_collector.cli.extras import require_server
 from otel_traj_collector.cli.service_options import access, limits, redaction, retention
-from otel_traj_collector.cli.service_options.database import data_folder, database_options
+from otel_traj_collector.cli.service_options.database import data_folder, database_options, whereabouts
 from otel_traj_collector.cli.service_options.kinds import Given, is_on, option, switch
 from otel_traj_collector.cli.service_options.models import model_options
 from otel_traj_collector.cli.service_options.process import drain_s, log_as_asked, process_options
@@ -61,7 +61,7 @@ def serve(**given: Any) -> None:
     settings = _settings(given)
     log_as_asked(given)
     if settings.workers == 1:
-        _serve_alone(settings)
+        _serve_alone(settings, given)
     else:
         _supervise(settings, given)
 
@@ -92,12 +92,12 @@ def _settings(given: Given) -> Settings:
     )
 
 
-def _serve_alone(settings: Settings) -> None:
+def _serve_alone(settings: Settings, given: Given) -> None:
     from otel_traj_collector.service import running
 
     _collect_garbage_again()
     with StopRequest(settings.drain_s) as stop, running(settings, assemble_last=True) as service:
-        _announce(settings, service.url, is_exposed=_is_exposed(service))
+        _announce(settings, given, service.url, is_exposed=_is_exposed(service))
         stop.wait(lambda: _check(service))
 
 
@@ -109,7 +109,7 @@ def _supervise(settings: Settings, given: Given) -> None:
         while not stop.is_made and not supervisor.has_started():
             time.sleep(POLL_S)
         if not stop.is_made:
-            _announce(settings, supervisor.url, is_exposed=supervisor.is_exposed)
+            _announce(settings, given, supervisor.url, is_exposed=supervisor.is_exposed)
         stop.wait(supervisor.replace_ended)
 
 
@@ -152,9 +152,9 @@ def _check(service: "Service") -> None:
         raise UnavailableError("The HTTP server stopped by itself. The log above says why.")
 
 
-def _announce(settings: Settings, url: str, *, is_exposed: bool) -> None:
+def _announce(settings: Settings, given: Given, url: str, *, is_exposed: bool) -> None:
     click.echo(f"otel-traj is listening on {url}")
-    click.echo(f"Data is in {whereabouts(settings)}")
+    click.echo(f"Data is in {whereabouts(settings.database_url, settings.data_dir)}")
     click.echo(f"Read runs in a browser at {url}/")
     if settings.grpc_port:
         click.echo(f"OTLP/gRPC is on port {settings.grpc_port}")
@@ -162,16 +162,7 @@ def _announce(settings: Settings, url: str, *, is_exposed: bool) -> None:
         click.echo(f"Requests are served by {settings.workers} processes")
     if settings.judge and settings.judge.model:
         click.echo(f"Runs are judged by {settings.judge.model}")
+    if rules := retention.spelt_out(given):
+        click.echo(f"Runs are deleted by {rules}")
     if is_exposed:
         click.echo(f"Warning: anyone who can reach {settings.host} can read and change trajectories.", err=True)
-
-
-def whereabouts(settings: Settings) -> str:
-    from psycopg.conninfo import conninfo_to_dict
-
-    from otel_traj.store.database import default_data_dir
-
-    if not settings.database_url:
-        return f"{settings.data_dir or default_data_dir()} (embedded PostgreSQL)"
-    parts = conninfo_to_dict(settings.database_url)
-    return f"PostgreSQL ({' '.join(f'{key}={parts[key]}' for key in ('host', 'port', 'dbname') if key in parts)})"

@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from otel_traj_collector.cli.extras import require_server
-from otel_traj_collector.cli.serve import whereabouts
-from otel_traj_collector.cli.service_options.database import data_folder, database_options
+from otel_traj_collector.cli.service_options.database import data_folder, database_options, whereabouts
 from otel_traj_collector.cli.service_options.kinds import option
 from otel_traj_collector.cli.service_options.models import model_options
 from otel_traj_collector.cli.service_options.process import drain_s, log_as_asked, process_options
@@ -55,7 +54,8 @@ def worker(**given: Any) -> None:
             url = stack.enter_context(serving_probes(settings, database, processor))
         stack.callback(processor.stop)
         processor.start()
-        click.echo(f"otel-traj is processing the trajectories in {whereabouts(settings)}")
+        where = whereabouts(settings.database_url, settings.data_dir)
+        click.echo(f"otel-traj is processing the trajectories in {where}")
         if judge.model:
             click.echo(f"Runs are judged by {judge.model}")
         if url:

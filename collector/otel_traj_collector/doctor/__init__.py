@@ -8,10 +8,11 @@ from otel_traj.client.calls import Call
 from otel_traj.client.endpoint import Endpoint
 from otel_traj.errors import AccessError, Error, SetupError
 from otel_traj_collector.doctor import machine, running_service, shell
-from otel_traj_collector.doctor.findings import Finding
+from otel_traj_collector.doctor.findings import Finding, port_of
 from otel_traj_collector.settings import DEFAULT_GRPC_PORT
 
 _TIMEOUT_S = 20
+_PROBE_TIMEOUT_S = 2
 
 
 def examine(url: str | None) -> list[Finding]:
@@ -32,7 +33,7 @@ def examine(url: str | None) -> list[Finding]:
 
 def _failure(address: httpx.URL, error: Error, response: httpx.Response | None) -> list[Finding]:
     if isinstance(error, AccessError):
-        return [Finding("access", "problem", "The service refuses this check, which needs the scope read.", str(error))]
+        return [_refusal(error)]
     if isinstance(error, SetupError) and response is None:
         return [Finding("tls", "problem", f"No trusted connection to {address} can be made.", str(error))]
     # Without its database a service with keys cannot check keys, so it tells nothing else.
@@ -41,4 +42,29 @@ def _failure(address: httpx.URL, error: Error, response: httpx.Response | None) 
             Finding("service", "ok", f"otel-traj answers at {address}."),
             Finding("database", "problem", "The service cannot reach its database.", str(error)),
         ]
+    if right := _with_other_scheme(address):
+        message = f"The service on port {port_of(address)} speaks {'only' if right.scheme == 'https' else 'no'} TLS."
+        return [Finding("tls", "problem", message, f"Set OTEL_TRAJ_URL, or your exporter's endpoint, to {right}.")]
     return list(machine.examine(address, str(error)))
+
+
+def _refusal(error: AccessError) -> Finding:
+    if "lacks the scope read" not in str(error):
+        return Finding("access", "problem", "The service refuses this shell's requests.", str(error))
+    fix = (
+        "The key lacks the scope read, which an agent that only sends spans does not need. "
+        "Run `OTEL_TRAJ_API_KEY=KEY otel-traj doctor` with a key of the same organisation that has it."
+    )
+    return Finding("access", "problem", "The service knows this shell's key, but shows it no diagnostics.", fix)
+
+
+def _with_other_scheme(address: httpx.URL) -> httpx.URL | None:
+    """The address with http and https swapped, if the service answers there."""
+    scheme = "http" if address.scheme == "https" else "https"
+    other = address.copy_with(scheme=scheme, port=port_of(address))
+    try:
+        # No key is sent, so neither plain HTTP nor an unchecked certificate gives anything away.
+        with httpx.Client(base_url=other, verify=False, trust_env=False, timeout=_PROBE_TIMEOUT_S) as http:
+            return other if http.get("/healthz").json() == {"status": "ok"} else None
+    except (httpx.HTTPError, ValueError):
+        return None

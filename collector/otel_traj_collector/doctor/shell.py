@@ -68,6 +68,8 @@ def _destination(settings: Mapping[str, str], signal: str, service: httpx.URL, g
     is_local = target.host in THIS_HOST
     on_its_host = target.host == service.host or (is_local and service.host in THIS_HOST)
     if on_its_host and port == port_of(service):
+        if "://" in settings[name] and target.scheme != service.scheme:
+            return [_finding("problem", f"{name} has {target.scheme}://, and the service {service.scheme}://.", right)]
         return _to_http_port(name, target, protocol, path if name == own_name else None, right)
     if on_its_host and port == grpc_port:
         if protocol and protocol.startswith("http"):

@@ -13,6 +13,8 @@ from otel_traj_collector.settings import RetentionSettings
 
 _Value = TypeVar("_Value")
 
+_UNIT_S = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
 OPTIONS: list[click.Parameter] = [
     option(
         "prune-older-than",
@@ -36,11 +38,21 @@ def read(given: Given) -> RetentionSettings:
     )
 
 
+def spelt_out(given: Given) -> str:
+    """The rules as options, also those that came from the environment."""
+    names = ("prune-older-than", "prune-keep", "prune-below-score")
+    return " ".join(f"--{name} {rule}" for name in names if (rule := given[name.replace("-", "_")]))
+
+
 def parse_age_s(text: str, where: str) -> float:
-    """The unit is required: whoever writes 30 hardly means to keep half a minute."""
-    if not (age := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([smhdw])", text.strip())) or not float(age[1]):
+    """The unit is required: whoever writes 30 hardly means to keep half a minute, and 6m may mean months."""
+    age = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)(min|[smMhdw])", text.strip())
+    if not age or not float(age[1]):
         raise SetupError(f"{where} must be an age above 0 with its unit, such as 12h, 30d or 8w, not {text!r}.")
-    seconds = float(age[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}[age[2]]
+    if age[2] not in _UNIT_S:
+        days = f"{float(age[1]) * 30:.10g}d"
+        raise SetupError(f"{where} cannot tell whether {age[0]} is months or minutes. Write {days} or {age[1]}min.")
+    seconds = float(age[1]) * _UNIT_S[age[2]]
     if seconds > 36_500 * 86_400:
         raise SetupError(f"{where} must be at most 36500d, not {text!r}.")
     return seconds
