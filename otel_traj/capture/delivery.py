@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from otel_traj.capture.destinations import THREAD_NAME, Destination, NoAnswerError
 from otel_traj.capture.faults import Guard, logger
 from otel_traj.capture.limits import size_of
-from otel_traj.errors import Error, UnavailableError
+from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
 
 QUEUE_LIMIT_BYTES = 128 * 2**20
 BATCH_LIMIT_BYTES = 2 * 2**20
@@ -113,8 +113,10 @@ class Delivery(SpanProcessor):
         if self._silence is not None and not self._reported:
             logger.warning("%s %d spans were lost.", self._silence[0], lost)
         elif lost and (self._silence is None or lost > self._reported):
-            name = self._destination.name
-            logger.warning("%d spans did not reach %s. Check that it is running and keeps up.", lost, name)
+            # A refusal has had a line of its own, with the fix.
+            was_refused = not self._warned.isdisjoint((SetupError, InvalidInputError))
+            advice = "" if was_refused else " Check that it is running and keeps up."
+            logger.warning("%d spans did not reach %s.%s", lost, self._destination.name, advice)
 
     def _start_thread(self) -> None:
         self._thread = threading.Thread(target=self._work, name=THREAD_NAME, daemon=True)

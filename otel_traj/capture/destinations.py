@@ -125,7 +125,8 @@ class _Service:
         if status in _RETRYABLE:
             raise UnavailableError(f"{self.name} is busy or has no database (HTTP {status}). See its log.")
         if status in (401, 403):
-            raise SetupError(f"{self.name} refused the spans (HTTP {status}). Set OTEL_TRAJ_API_KEY to a valid key.")
+            fix = "Set OTEL_TRAJ_API_KEY to a key with the scope ingest."
+            raise SetupError(f"{self.name} refused the spans (HTTP {status}). {fix}")
         if not 200 <= status < 300:
             raise InvalidInputError(f"{self.name} refused the spans (HTTP {status}). Check the URL, and see its log.")
 

@@ -143,8 +143,8 @@ def test_a_refused_key_is_explained_and_the_loss_counted(otlp_sink, caplog):
     one_run()
     otel_traj.uninstrument()
     advice, count = caplog.messages
-    assert "OTEL_TRAJ_API_KEY" in advice
-    assert count.startswith("1 spans did not reach")
+    assert "OTEL_TRAJ_API_KEY to a key with the scope ingest" in advice
+    assert count == f"1 spans did not reach {otlp_sink.url}."
 
 
 def test_a_stuck_service_blocks_nothing_and_the_queue_is_bounded(otlp_sink, monkeypatch, caplog):
