@@ -30,16 +30,22 @@ def detect(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Fault]:
     """Adds to the source's pool, since a run can be spread over several files."""
-    for number, line in enumerate(_whole_lines(source), 1):
+    for number, line in enumerate(_lines(source), 1):
         try:
-            source.pool.observations += _decode(line).otel_traj_observed if line else []
+            source.pool.observations += _decode(line).otel_traj_observed
         except (ValueError, RecursionError):
-            yield Fault(f"{source.place}:{number}: this span is damaged, or from a newer otel-traj. It is left out.")
+            # A line without an end is one that its process did not live to finish.
+            if line.endswith(b"\n") and line.strip():
+                place = f"{source.place}:{number}"
+                yield Fault(f"{place}: this span is damaged, or from a newer otel-traj. It is left out.")
 
 
-def _whole_lines(source: Source) -> Iterator[bytes]:
-    """Without a last one that its process did not live to finish."""
-    unfinished = b""
+def _lines(source: Source) -> Iterator[bytes]:
+    unfinished: list[bytes] = []
     for piece in source.pieces():
-        *lines, unfinished = (unfinished + piece).split(b"\n")
-        yield from lines
+        *ends, rest = piece.split(b"\n")
+        for end in ends:
+            yield b"".join([*unfinished, end, b"\n"])
+            unfinished = []
+        unfinished.append(rest)
+    yield b"".join(unfinished)
