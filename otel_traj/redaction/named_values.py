@@ -6,7 +6,7 @@ from otel_traj.redaction.marks import OPENING
 from otel_traj.redaction.secret_names import LIKELY, SURE, is_likely, is_sure
 
 _QUOTE = r"\\{0,16}[\"']"
-_GAP = r"\s\"'\\nrt"
+_GAP = r" \t\r\n\"'\\nrt"
 _EITHER = rf"(?:{SURE}|{LIKELY})"
 _ASSIGNED = rf"(?:{_QUOTE}\]?)? {{0,8}}(?:=>?|:=?) {{0,8}}"
 _LINE_END = r"(?= *+(?:[\r\n]|\\{1,16}[rn]|\Z)| +#)"
@@ -38,14 +38,14 @@ ARGUMENT = (
 # A container's environment: `name: DB_PASSWORD`, and then `value: …`.
 PAIR_HINT = rf"{_EITHER}[{_GAP},]+[Vv]alue[{_GAP}]*:"
 PAIR = (
-    rf"(?P<name>{_EITHER})[{_GAP},]{{1,80}}+[Vv]alue(?:{_QUOTE})?: {{0,8}}(?:{_QUOTE})?"
+    rf"(?P<name>{_EITHER})(?P<gap>[{_GAP},]{{1,80}}+)[Vv]alue(?:{_QUOTE})?: {{0,8}}(?P<quote>{_QUOTE})?"
     r"(?P<secret>(?:[^\s\"'`\\,]|\\{1,16}/){6,2048}+)(?! \w)"
 )
 
 _PLACEHOLDER = re.compile(
     r"""
     \$\{.* | \$\(.* | \$[A-Z_]+\d? | \$[a-z_]+\d? | \$env:.* | \{.*\} | <.*> | \[.*\] | %.*[%s]
-    | .*\.\.\..* | .*….* | .*\*\*\*.*
+    | [~^<>=]{0,2}\d{1,4}\.\d{1,4}\.\d{1,4}(?:-[a-z]+[.\d]*)? | .*\.\.\..* | .*….* | .*\*\*\*.*
     | [A-Z]+(?:_[A-Z0-9]+)+ | [^A-Za-z0-9]+ | (?:~|\.{1,2})/.* | (?:/[a-z_.-]+){2,} | https?://.*
     | (?i: .*x{5}.* | (?:[a-z]+[_-])*(?:your|my|example|dummy|fake|test|some|insert|enter)(?:[_-][a-z]+)+
       | (?:[a-z]+[_.-])*(?:(?:old|new|my|your|user)?pass(?:word|wd|phrase)?|pwd?|(?:api)?key|secret|token|here):?
@@ -58,11 +58,14 @@ _PLACEHOLDER = re.compile(
 )
 _WORD = r"(?:[A-Z]?[a-z]{1,14}+(?:[A-Z][a-z]{2,14}+)*+|[A-Z]{1,14}+)\d{0,2}+|\d{1,3}+"
 _WORDS = re.compile(rf"[_*$@:!-]{{0,2}}(?:{_WORD})(?:[_./:-]{{1,3}}(?:{_WORD}))*+[.:!?]?")
+# What stands between the punctuation of an id or a number that is no key: PROJ-12345, k8s-proxy, 1.25e-06.
+_PIECE = re.compile(rf"{_WORD}|[a-z]\d\d?[a-z]|\d+[A-Za-z]{{0,2}}|\d{{8}}T\d+Z?")
 _LONGEST_PLACEHOLDER = 200
 _KEY_ALONE = re.compile(r"[\w+=~@!#$%^*|.:/-]{12,}", re.ASCII)
-# A contract's address, a time, a resource's name, a path, a file and a comparison.
+# An address of a contract or in memory, a time, a resource's name, a path, a file and a comparison.
 _NO_KEY = re.compile(
-    r"0x[0-9a-fA-F]{40}|\d{4}-\d\d-\d\d[T_].*|(?:arn|urn):.*|\w+://.*|/[a-z]+/.*|.*\.[a-z]{2,5}|=.*|\$\w+"
+    r"0x(?:[0-9a-fA-F]{40}|[0-9a-f]{,16})|\d{4}-\d\d-\d\d[T_].*|(?:arn|urn):.*|\w+://.*"
+    r"|/[a-z]+/.*|.*\.[a-z]{2,5}|=.*|\$\w+"
 )
 _SYLLABLES = re.compile(r"[A-Z]?[a-z]{3,}")
 _ATTRIBUTE = re.compile(r"[a-z_]\w*(?:\.[a-z_]\w*)+")
@@ -85,7 +88,9 @@ def may_be_secret(value: str) -> bool:
 
 
 def looks_random(value: str) -> bool:
-    if not _KEY_ALONE.fullmatch(value) or _NO_KEY.fullmatch(value) or is_placeholder(value) or is_made_of_words(value):
+    if not _KEY_ALONE.fullmatch(value) or _NO_KEY.fullmatch(value) or is_placeholder(value):
+        return False
+    if all(map(_PIECE.fullmatch, re.findall(r"[A-Za-z0-9]+", value))):
         return False
     numbers = len(re.findall(r"\d+", value))
     if numbers >= 3 and any(map(str.isalpha, value)):
@@ -118,7 +123,9 @@ def accepts_random(match: re.Match[str]) -> bool:
 
 
 def accepts_pair(match: re.Match[str]) -> bool:
-    return match["name"].isupper() and is_secret(_name(match), match["secret"])
+    # In `{name: "DB_PASSWORD", value: config.db}`, a value without quotes is code.
+    is_code = match["gap"].lstrip("\\").startswith(('",', "',")) and not match["quote"]
+    return not is_code and match["name"].isupper() and is_secret(_name(match), match["secret"])
 
 
 def accepts_whole_line(match: re.Match[str]) -> bool:

@@ -21,20 +21,20 @@ _ENDS_SURE = re.compile(rf"{SURE}\Z", re.ASCII)
 _ENDS_LIKELY = re.compile(rf"{LIKELY}\Z", re.ASCII)
 _LONGEST_ENDING = 24
 # Of a name in snake, kebab or camel case, which may follow an escape such as \n.
-_LAST_WORD = re.compile(r"(?:\\[nrt])?([A-Z]?[a-z]+|[A-Z]+)[_.-]?\Z")
+_LAST_WORD = re.compile(r"(?:\\[nrt])?([A-Z]?[a-z]+|[A-Z]+)[_./-]?\Z")
 _HARMLESS = frozenset(
     word
     for words in (
         "page paging pagination next prev previous continuation continue cursor scroll sync delta skip resume",
         "forward backward start starting end stop bos eos pad unk sep cls mask special",
         "idempotency idempotence dedup request cancel cancellation change lock sequence csrf xsrf",
-        "base quote input output from to buy sell",
+        "base quote input output from to buy sell per checksum existing",
         "public pub publishable site host gpg pgp cache partition sort row primary foreign object storage routing",
     )
     for word in words.split()
 )
-# AWS's guard against repeated requests, and .NET's mark of a publisher. Vault's `client_token` is a login.
-_HARMLESS_ENDINGS = ("ClientToken", "clientToken", "KeyToken")
+# AWS's guard against repeated requests, .NET's mark of a publisher, and an ARN. Vault's `client_token` is a login.
+_HARMLESS_ENDING = re.compile(r"(?:[Cc]lientToken|KeyToken|\d{12}:secret)\Z")
 
 
 def is_sure(name: str) -> bool:
@@ -44,7 +44,7 @@ def is_sure(name: str) -> bool:
 def is_likely(name: str) -> bool:
     """`name` may have other text before it."""
     tail = name[-2 * _LONGEST_ENDING :]
-    if not (ending := _ENDS_LIKELY.search(tail)) or tail.endswith(_HARMLESS_ENDINGS):
+    if not (ending := _ENDS_LIKELY.search(tail)) or _HARMLESS_ENDING.search(tail):
         return False
     before = _LAST_WORD.search(tail[: ending.start()])
     return before is None or before[1].lower() not in _HARMLESS

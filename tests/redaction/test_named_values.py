@@ -92,6 +92,14 @@ def test_other_spellings(form, secret):
         "GOOGLE_APPLICATION_CREDENTIALS=shop-4f2a9c1b7d3e.json\nDB_SECRET=arn:aws:secretsmanager:us-east-1:12:a-1b",
         "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef: db\n- name: API_KEY\n  value: ${API_KEY}",
         "Pass --token authentication-token, or set GITHUB_TOKEN appropriately.",
+        '{"input_cost_per_token": 1.5000000000000002e-06, "first_token": 1.2345678901e-03}',
+        "time_to_first_token=123.456789012ms token=0x7f8a1c2b3d40\ntoken = x1*y1+x2*y2+x3*y3",
+        "ISSUE_KEY=PLATFORM-12345\nS3_KEY=data/2024/01/15/part-0001\nHASH_KEY=USER#12345678\nDAY_KEY=20240115T120000Z",
+        "MODEL_KEY=gpt-4o-2024-08-06\nsecret: k8s-oauth2-proxy-v2\nexistingSecret: shop-db-7f9c8b6d5",
+        '{"@octokit/auth-token": "^4.0.0", "registry-auth-token": "5.0.2-beta.1", "gtoken": "^7.0.0-beta.12"}',
+        f"checksum/secret: {HEX}\narn:aws:secretsmanager:us-east-1:123456789012:secret:prod/db-a1B2c3",
+        '{ name: "DB_PASSWORD", value: config.requireSecret("db") }, {Name: "API_KEY", Value: settings},',
+        "[{'name': 'API_KEY', 'value': os.environ['X']}, {'name': 'DB_PASSWORD', 'value': None}]",
     ],
 )
 def test_ordinary_content_stays_exact(text):
