@@ -14,6 +14,8 @@ from otel_traj.formats import observed
 from otel_traj.otlp import read_sdk_spans
 from otel_traj.redaction import Redactor
 
+_NOT_YET = Redactor(kinds=())
+
 
 def settings_to_pass_on() -> str:
     """The command's own, since its program may change the variables, or its folder."""
@@ -31,9 +33,10 @@ def line_writer(settings: str) -> Callable[[ReadableSpan], bytes]:
         warn_once("Your patterns will be applied to the output, but not to the spans that wait for it. %s", error)
         redactor = Redactor.parse(kinds)
     redactor = redactor.for_an_agents_threads()
+    clean: set[int] = set()
 
     def write(span: ReadableSpan) -> bytes:
-        found = pipeline.observe(read_sdk_spans([span]), redactor)
+        found = redactor.observations(pipeline.observe(read_sdk_spans([span]), _NOT_YET), clean)
         return observed.write_line(found) if found else b""
 
     return write

@@ -21,6 +21,7 @@ from otel_traj.redaction.texts import Texts
 from otel_traj.redaction.turns import TOKEN_FIELDS, with_altered_turns
 
 _NO_TOKENS: dict[str, Any] = dict.fromkeys(TOKEN_FIELDS)
+_MOST_CLEAN_MESSAGES = 50_000
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ class Redactor:
         rest: Trajectory = self.field("", replace(record, id="" if is_hashed else record.id, data={}))
         return replace(rest, id=rest.id or record.id, data=data)
 
-    def observations(self, observations: list[Observation]) -> list[Observation]:
+    def observations(self, observations: list[Observation], clean: set[int] | None = None) -> list[Observation]:
+        """`clean` keeps the hashes of messages with nothing to redact, for a caller whose batches repeat them."""
         if not self.kinds:
             return observations
         # Every call repeats the history, so each message is looked at once, apart from the calls.
@@ -99,16 +101,22 @@ class Redactor:
                         messages[id(message)] = message
                     item = replace(item, input=None)
             rests.append(item)
-        if not self.may_matter((rests, list(messages.values()))):
+        if clean is None and not self.may_matter((rests, list(messages.values()))):
             return observations
         fields = Fields(_texts(self))
-        marked: set[int] = set()
-        for key, message in messages.items():
-            if not self.may_matter(message):
-                fields.messages[key] = message
-            elif fields.redact(message) is not message or holds_mark([message]):
-                marked.add(key)
+        clean = set() if clean is None else clean
+        marked = {key for key, message in messages.items() if self._is_marked(message, fields, clean)}
         return [self._observation(*pair, fields, marked) for pair in zip(observations, rests, strict=True)]
+
+    def _is_marked(self, message: Message, fields: Fields, clean: set[int]) -> bool:
+        if (key := hash(encoded := jsontext.dumps(message))) not in clean:
+            if _texts(self).may_matter(encoded) and (fields.redact(message) is not message or holds_mark([message])):
+                return True
+            if len(clean) >= _MOST_CLEAN_MESSAGES:
+                clean.clear()
+            clean.add(key)
+        fields.messages[id(message)] = message
+        return False
 
     def _observation(self, item: Observation, rest: Observation, fields: Fields, marked: set[int]) -> Observation:
         matters = self.may_matter(rest)

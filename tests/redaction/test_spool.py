@@ -98,6 +98,16 @@ def test_a_program_without_re2_is_told_that_patterns_wait_for_the_output(run, re
     assert SECRET not in spooled
 
 
+def test_a_repeated_history_is_redacted_every_time(run):
+    source = f"""
+for text in ["one", {SECRET!r}] * 2:
+    ask(text)
+"""
+    _, written, spooled = run(source)
+    assert [document["task"] for document in written] == ["one", "[REDACTED:github_token]"] * 2
+    assert SECRET not in spooled
+
+
 def test_re2_stays_out_of_the_program(run):
     done, _, _ = run(f"ask({SECRET!r}); print('re2' in sys.modules)", OTEL_TRAJ_REDACT_IN_PROCESS="true")
     assert done.stdout == "False\n"

@@ -131,6 +131,7 @@ def _read_spool(folder: Path, redactor: "Redactor") -> tuple[list["Observation"]
 
     observations: list[Observation] = []
     faults: list[str] = []
+    clean: set[int] = set()
     for path in sorted(folder.iterdir()):
         if path.suffix == spool.OTLP_SUFFIX:
             for message in spool.read_messages(path):
@@ -139,7 +140,7 @@ def _read_spool(folder: Path, redactor: "Redactor") -> tuple[list["Observation"]
             source = Source.of_file(path)
             faults += [fault.message for fault in source.with_damage(observed.read(source))]
             # Again, for a process that could not use the user's patterns.
-            observations += redactor.observations(source.pool.observations)
+            observations += redactor.observations(source.pool.observations, clean)
     return observations, faults
 
 
