@@ -38,7 +38,7 @@ class TrajectorySpanProcessor(SpanProcessor):
         if not isinstance(sink, Sink | StagingSink):
             raise SetupError("TrajectorySpanProcessor needs a sink, such as JsonlSink(path) or TrajectoryWriter().")
         self._sink, self._idle_timeout_s = sink, idle_timeout_s
-        self._redactor = Redactor.from_environment()
+        self._redactor = Redactor.from_environment().for_an_agents_threads()
         self._stopping = False
         self._start()
         if isinstance(sink, StagingSink):

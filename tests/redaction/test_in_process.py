@@ -155,3 +155,20 @@ def test_a_letta_run_is_redacted_too(strict_capture, otlp_sink, redact):
     [found] = convert(read_protobuf_traces(request.body) for request in otlp_sink.requests)
     assert "[REDACTED:github_token]" in str(found)
     assert SECRET not in str(found)
+
+
+def test_the_span_processor_keeps_re2_out_of_the_agent(tmp_path):
+    """Its thread could be inside RE2 when Python exits, which aborts the process."""
+    source = """
+import sys, otel_traj
+from opentelemetry.sdk.trace import TracerProvider
+
+provider = TracerProvider()
+provider.add_span_processor(otel_traj.TrajectorySpanProcessor(otel_traj.JsonlSink(sys.argv[1])))
+attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "password=hunter2abc9"}
+provider.get_tracer("agent").start_span("chat", attributes=attributes).end()
+provider.shutdown()
+sys.exit("re2" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", source, tmp_path / "runs.jsonl"], check=True)
+    assert "password=[REDACTED:secret]" in (tmp_path / "runs.jsonl").read_text()
