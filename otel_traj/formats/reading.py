@@ -8,6 +8,7 @@ from otel_traj.assembly import assemble
 from otel_traj.formats import atif, chat_logs, documents, letta_trajectory, observed, spans
 from otel_traj.formats.letta_code import stream, transcript
 from otel_traj.formats.sources import Fault, Item, Pool, Record, Source
+from otel_traj.observation import Observation
 from otel_traj.scores import RewardRange
 
 
@@ -33,8 +34,13 @@ FORMATS = [
 _DUMP_SUFFIXES = {".pb", ".binpb", ".proto", ".protobuf", ".otlp", ".bin"}
 
 
-def read_paths(paths: Sequence[Path], on_read: Callable[[int], None] | None = None) -> Iterator[Item]:
-    """All that the files hold, a record at a time. Only a file that was found in a folder can be foreign."""
+def read_paths(
+    paths: Sequence[Path], on_read: Callable[[int], None] | None = None, spooled: list[Observation] | None = None
+) -> Iterator[Item]:
+    """All that the files hold, a record at a time. Only a file that was found in a folder can be foreign.
+
+    What `run --output` left is added to `spooled`, for a caller that assembles spans. Without that it comes as records.
+    """
     named, pool = set(paths), Pool(files_in(paths))
     for path in pool.files:
         is_meant = path in named or path.name == transcript.FILE_NAME or _DUMP_SUFFIXES & set(path.suffixes)
@@ -42,7 +48,9 @@ def read_paths(paths: Sequence[Path], on_read: Callable[[int], None] | None = No
         source.path, source.pool = path if path.is_file() else None, pool
         for item in source.with_damage(_read(source)):
             yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
-    if pool.observations:
+    if spooled is not None:
+        spooled += pool.observations
+    elif pool.observations:
         reward_range = RewardRange.from_environment()
         for run in assemble(pool.observations).runs:
             trajectory = run.trajectory(reward_range)

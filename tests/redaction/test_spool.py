@@ -143,6 +143,20 @@ def test_plain_otlp_from_the_first_release_is_still_read(run, tmp_path):
     assert written["task"] == "[REDACTED:github_token]"
 
 
+def test_a_spool_and_otlp_files_are_one_pool(run, tmp_path):
+    source = """
+with otel_traj.run() as run:
+    ask("one")
+otel_traj.uninstrument()
+del os.environ["OTEL_TRAJ_RUN_SPOOL_REDACTION"]
+otel_traj.instrument()
+run.reward(1)
+"""
+    _, [written], _ = run(source)
+    assert written["reward"] == 1
+    assert documents(otel_traj("convert", "copy", cwd=tmp_path).stdout) == [written]
+
+
 def test_a_damaged_line_is_named_and_the_folder_kept(run, tmp_path):
     source = "ask('one'); print('{', file=open(os.environ['OTEL_TRAJ_RUN_SPOOL'] + '/1.jsonl', 'w'), flush=True)"
     done, [written], _ = run(source)

@@ -13,6 +13,8 @@ from otel_traj.assembly import assemble
 from otel_traj.document import Trajectory
 from otel_traj.formats.reading import files_in, read_paths
 from otel_traj.formats.sources import Record, Request
+from otel_traj.observation import Observation
+from otel_traj.redaction import Redactor
 from otel_traj.scores import RewardRange
 from otel_traj_collector.cli.terminal import one_line
 
@@ -29,13 +31,14 @@ class Reading:
 
     def __init__(self, paths: Sequence[Path], *, progress: bool = False) -> None:
         self._paths = paths
+        self._spooled: list[Observation] | None = None
         self._has_bar = progress and sys.stderr.isatty()
         self.fault_count = self.span_count = self.log_count = self.record_count = 0
 
     def __iter__(self) -> Iterator[Request | Record]:
         nan_count, first_nan = 0, ""
         with self._bar() as on_read:
-            for item in read_paths(self._paths, on_read):
+            for item in read_paths(self._paths, on_read, self._spooled):
                 if isinstance(item, Record):
                     self.record_count += 1
                     if item.had_nan_reward:
@@ -61,6 +64,7 @@ class Reading:
         """Whole records as they are read, then what the pool of all spans makes."""
         reward_range = RewardRange.from_environment()
         observations = []
+        self._spooled = []
         for item in self:
             if isinstance(item, Request):
                 observations += pipeline.observe(item.batch)
@@ -69,6 +73,7 @@ class Reading:
             if record.reward is not None and record.outcome_score is None:
                 record.outcome_score, record.score_source = reward_range.score(record.reward), "reward"
             yield record
+        observations += Redactor.from_environment().observations(self._spooled)
         yield from (run.trajectory(reward_range) for run in assemble(observations).runs)
 
     def report(self, fault: str) -> None:
