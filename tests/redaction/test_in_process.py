@@ -165,7 +165,8 @@ from opentelemetry.sdk.trace import TracerProvider
 
 provider = TracerProvider()
 provider.add_span_processor(otel_traj.TrajectorySpanProcessor(otel_traj.JsonlSink(sys.argv[1])))
-attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "password=hunter2abc9"}
+asked = '[{"role": "user", "parts": [{"type": "text", "content": "password=hunter2abc9"}]}]'
+attributes = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": asked}
 provider.get_tracer("agent").start_span("chat", attributes=attributes).end()
 provider.shutdown()
 sys.exit("re2" in sys.modules)
