@@ -5,15 +5,18 @@ transaction-mode pooler keeps none.
 """
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from contextvars import ContextVar, copy_context
+from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg.rows import TupleRow
 
 _CANCEL_TIMEOUT_S = 1.0
+
+_Result = TypeVar("_Result")
 
 
 class Patience(NamedTuple):
@@ -35,6 +38,14 @@ def patience(timeout_s: float, queued_at: float | None = None) -> Iterator[None]
         yield
     finally:
         current.reset(token)
+
+
+def in_background(function: Callable[..., _Result], *arguments: object) -> Future[_Result]:
+    """Calls it on a thread of its own, which has the caller's patience."""
+    thread = ThreadPoolExecutor(1, "otel-traj-query")
+    future = thread.submit(copy_context().run, function, *arguments)
+    thread.shutdown(wait=False)
+    return future
 
 
 class NoAnswer(psycopg.OperationalError):

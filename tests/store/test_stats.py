@@ -69,27 +69,6 @@ def test_what_is_sampled_or_left_out_is_said(database, monkeypatch):
     assert "a sample of 22 of 30 scored runs" in found.tool_sequences.notice
 
 
-def test_a_table_that_is_read_in_stretches_counts_every_run_once(database, monkeypatch):
-    add(database, ["a", "b", "a"], 1)
-    with database.autocommit() as connection:
-        connection.execute(
-            """INSERT INTO otel_traj.trajectories (organization_id, id, agent_id, created_at, step_count, task,
-                model_calls, tool_calls, packed_data)
-            SELECT organization_id, n, 'agent-' || n % 3, created_at, n, repeat('x', 1500),
-                model_calls, tool_calls, packed_data
-            FROM otel_traj.trajectories, generate_series(1, 3000) n;
-            ANALYZE otel_traj.trajectories"""
-        )
-        assert scan._reads_whole_table(connection, *EVERYTHING.where())
-        [(pages,)] = connection.execute("SELECT pg_relation_size('otel_traj.trajectories') / 8192")
-    assert pages > 2 * scan._STRETCH_PAGES
-    found = compute_stats(database, EVERYTHING)
-    assert (found.count, found.by_tool["a"].calls, found.by_tool["b"].count) == (3001, 6002, 3001)
-    assert found.by_agent["agent-0"].step_count.sum == sum(range(3, 3001, 3))
-    monkeypatch.setattr(scan, "_reads_whole_table", lambda *_: False)
-    assert compute_stats(database, EVERYTHING) == found
-
-
 def test_a_failed_call_counts_for_its_model_and_costs_nothing(database):
     failed = {"model": "gpt-4o", "request_model": "gpt-4o", "error": {"type": "429"}}
     answered = {"model": "gpt-4o-2024-08-06", "request_model": "gpt-4o", "input_tokens": 1000, "output_tokens": 100}

@@ -15,7 +15,8 @@ from otel_traj.store.filters import Filters
 from otel_traj.store.stats.arrays import Array, aggregate, distinct, groups, total
 from otel_traj.store.stats.names import Names
 from otel_traj.store.stats.periods import Width, cut, microseconds, moment
-from otel_traj.store.stats.scan import Columns, Scan, scan, snapshot
+from otel_traj.store.stats.scan import Columns, Scan, scan
+from otel_traj.store.stats.snapshot import snapshot
 
 MAX_ROWS = 20
 _MAX_TOOLS = 10
@@ -83,15 +84,15 @@ class Overview:
 
 def compute_overview(database: Database, filters: Filters) -> Overview | None:
     """None if no run matches."""
-    with snapshot(database) as connection:
+    with snapshot(database) as view:
         measures = ("outcome_score", "duration_ns", *_SPENDING)
-        found = scan(connection, filters, _LABELS, measures, model_calls_where="cardinality(t.models) > 1")
+        found = scan(view, filters, _LABELS, measures, model_calls_where="cardinality(t.models) > 1")
         if not (count := len(found.runs["key"])):
             return None
         width, periods = _periods(found, filters)
         agents, more_agents = groups(found.runs["agent_id"], MAX_ROWS)
         models, model_count = _models(found, filters.model)
-        tools, tool_count = _failing_tools(found, Names(connection), filters.failed_tool)
+        tools, tool_count = _failing_tools(found, Names(view.connection), filters.failed_tool)
     median = aggregate(found.runs["duration_ns"]).median
     return Overview(
         totals=_totals(found, np.arange(count)),

@@ -13,8 +13,9 @@ from otel_traj.store.filters import Filters
 from otel_traj.store.stats.arrays import Array, aggregate, distinct, groups, total
 from otel_traj.store.stats.figures import Figures, ModelFigures, Stats, ToolError, ToolFigures
 from otel_traj.store.stats.names import Names
-from otel_traj.store.stats.scan import MEASURES, Columns, Scan, scan, snapshot
+from otel_traj.store.stats.scan import MEASURES, Columns, Scan, scan
 from otel_traj.store.stats.sequences import separating_sequences
+from otel_traj.store.stats.snapshot import snapshot
 
 MAX_GROUPS = 100
 _MAX_DAYS = 366
@@ -25,8 +26,8 @@ _Figures = TypeVar("_Figures")
 
 
 def compute_stats(database: Database, filters: Filters) -> Stats:
-    with snapshot(database) as connection:
-        return _Report(scan(connection, filters), Names(connection)).stats()
+    with snapshot(database) as view:
+        return _Report(scan(view, filters), Names(view.connection)).stats()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Reads the selected runs' numbers in one pass. Postgres packs them, since sorting them there takes far longer."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -10,9 +9,9 @@ import numpy as np
 from psycopg import Connection
 
 from otel_traj.store.calls import MODEL_CALL, TOOL_CALL
-from otel_traj.store.database import Database
 from otel_traj.store.filters import Filters
 from otel_traj.store.stats.arrays import Array, total
+from otel_traj.store.stats.snapshot import Snapshot
 
 # Bounds the memory that a request takes.
 MAX_RUNS_WITH_CALLS = 250_000
@@ -20,16 +19,6 @@ MAX_RUNS_WITH_CALLS = 250_000
 MEASURES = ("outcome_score", "reward", "input_tokens", "output_tokens", "step_count", "duration_ns", "cost_usd")
 
 _RECENT = "(%(calls_after)s::timestamptz IS NULL OR t.created_at > %(calls_after)s)"
-
-# A few megabytes of the table at a time: Postgres then uses the same memory again, and sends while it reads on.
-_STRETCH_PAGES = 256
-# Each stretch sends a row for each agent. With more than these, that costs more than stretches save.
-_MAX_AGENTS_IN_STRETCHES = 250
-_STRETCHES = f"""generate_series(
-    0, pg_relation_size('otel_traj.trajectories') / current_setting('block_size')::int, {_STRETCH_PAGES}) page"""
-_IN_STRETCH = f"t.ctid >= ('(' || page || ',0)')::tid AND t.ctid < ('(' || page + {_STRETCH_PAGES} || ',0)')::tid"
-
-_SPLIT_BYTES = 2**16
 
 # Postgres counts its microseconds from the year 2000.
 _POSTGRES_EPOCH_US = 946_684_800 * 10**6
@@ -53,16 +42,8 @@ class Scan:
         return int(self.runs["key"][runs[self.runs["created_us"][runs].argmax()]])
 
 
-@contextmanager
-def snapshot(database: Database) -> Iterator[Connection]:
-    """A connection on which the scan and later reads see the same runs."""
-    with database.transaction() as connection:
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        yield connection
-
-
 def scan(
-    connection: Connection,
+    view: Snapshot,
     filters: Filters,
     labels: Sequence[str] = ("agent_id", "status", "outcome"),
     measures: Sequence[str] = MEASURES,
@@ -70,7 +51,7 @@ def scan(
 ) -> Scan:
     """`labels` and `measures` name columns of the table. A list among the labels becomes a tuple."""
     where, parameters = filters.where()
-    calls_after = _calls_after(connection, where, parameters)
+    calls_after = _calls_after(view.connection, where, parameters)
     with_models = f"{_RECENT} AND {model_calls_where}"
     numbers = {name: f"coalesce(t.{name}::float8, 'NaN')" for name in measures}
     model_bytes, tool_bytes = _layout(MODEL_CALL).itemsize, _layout(TOOL_CALL).itemsize
@@ -80,51 +61,34 @@ def scan(
         "tool_count": f"CASE WHEN {_RECENT} THEN length(t.tool_calls) / {tool_bytes} ELSE 0 END",
     }
     packs = _packs(numbers | whole_numbers)
-    in_stretches = _reads_whole_table(connection, where, parameters) and _has_few_agents(connection, where, parameters)
-    query = f"""
-        SELECT {", ".join(labels)}, string_agg(t.model_calls, '') FILTER (WHERE {with_models}),
-            string_agg(t.tool_calls, '') FILTER (WHERE {_RECENT}), string_agg(timestamptz_send(t.created_at), ''),
-            {", ".join(f"string_agg({sql}, '')" for sql in packs)}
-        FROM otel_traj.trajectories t WHERE {where} AND {_IN_STRETCH if in_stretches else "true"}
-        GROUP BY {", ".join(labels)}"""
-    if in_stretches:
-        query = f"SELECT cells.* FROM {_STRETCHES}, LATERAL ({query}) cells"
-    # Grouping by sort would write every row to disk, and compiling takes longer than it saves.
-    # Without TID scans, each stretch would read the whole table.
-    connection.execute("SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL enable_tidscan = on")
-    model_calls, tool_calls, times = _Records(MODEL_CALL), _Records(TOOL_CALL), _Records({"created_us": "q"})
-    packed = [_Records(dict.fromkeys(names, "d")) for names in packs.values()]
-    cells, sizes = [], []
-    for row in connection.cursor().stream(query, parameters | {"calls_after": calls_after}, binary=True):
-        cells.append(row[: len(labels)])
-        sizes.append(len(row[len(labels) + 2]) // 8)
-        for records, part in zip([model_calls, tool_calls, times, *packed], row[len(labels) :], strict=True):
-            records.add(part or b"")
-    connection.execute("SET LOCAL enable_sort = on")
+    columns = f"""{", ".join(labels)}, string_agg(t.model_calls, '') FILTER (WHERE {with_models}),
+        string_agg(t.tool_calls, '') FILTER (WHERE {_RECENT}), string_agg(timestamptz_send(t.created_at), ''),
+        {", ".join(f"string_agg({sql}, '')" for sql in packs)}"""
+    cells = view.grouped(columns, where, ", ".join(labels), parameters | {"calls_after": calls_after})
 
-    runs = {name: column for records in (times, *packed) for name, column in records.columns().items()}
+    model_calls, tool_calls, times, *packed = (
+        [cell[len(labels) + place] or b"" for cell in cells] for place in range(3 + len(packs))
+    )
+    runs = _unpack(times, {"created_us": "q"})
     runs["created_us"] += _POSTGRES_EPOCH_US
+    for names, parts in zip(packs.values(), packed, strict=True):
+        runs |= _unpack(parts, dict.fromkeys(names, "d"))
     runs |= {name: runs[name].astype(np.int64) for name in whole_numbers}
     runs["total_tokens"] = total(runs["input_tokens"], runs["output_tokens"])
-    values = {}
+    values, sizes = {}, np.array([len(part) // 8 for part in times], dtype=np.int64)
     for place, name in enumerate(labels):
-        values[name], runs[name] = _numbered([cell[place] for cell in cells], sizes)
+        own = [tuple(cell[place]) if isinstance(cell[place], list) else cell[place] for cell in cells]
+        values[name] = sorted(set(own), key=lambda value: (bool(value), value or ""))
+        position = {value: index for index, value in enumerate(values[name])}
+        runs[name] = np.repeat(np.array([position[value] for value in own], dtype=np.int64), sizes)
     places = np.arange(len(runs["key"]), dtype=np.int32)
     return Scan(
         runs,
         values,
-        model_calls.columns() | {"run": np.repeat(places, runs["model_count"])},
-        tool_calls.columns() | {"run": np.repeat(places, runs["tool_count"])},
+        _unpack(model_calls, MODEL_CALL) | {"run": np.repeat(places, runs["model_count"])},
+        _unpack(tool_calls, TOOL_CALL) | {"run": np.repeat(places, runs["tool_count"])},
         calls_after,
     )
-
-
-def _numbered(labels: list[Any], sizes: list[int]) -> tuple[list[Any], Array]:
-    """The distinct labels in order, and each run's position among them. A label is that of so many runs in a row."""
-    labels = [tuple(label) if isinstance(label, list) else label for label in labels]
-    values = sorted(set(labels), key=lambda value: (bool(value), value or ""))
-    position = {value: index for index, value in enumerate(values)}
-    return values, np.repeat(np.array([position[label] for label in labels], np.int64), np.array(sizes, np.int64))
 
 
 def _calls_after(connection: Connection, where: str, parameters: dict[str, Any]) -> datetime | None:
@@ -137,20 +101,6 @@ def _calls_after(connection: Connection, where: str, parameters: dict[str, Any])
         prepare=False,
     ).fetchone()
     return row[0] if row else None
-
-
-def _reads_whole_table(connection: Connection, where: str, parameters: dict[str, Any]) -> bool:
-    # Before version 14, Postgres cannot read a stretch without reading all.
-    if connection.info.server_version < 140_000:
-        return False
-    plan = connection.execute(f"EXPLAIN SELECT t.tool_calls FROM otel_traj.trajectories t WHERE {where}", parameters)
-    return any("Seq Scan on trajectories" in line for (line,) in plan)
-
-
-def _has_few_agents(connection: Connection, where: str, parameters: dict[str, Any]) -> bool:
-    query = f"EXPLAIN (FORMAT JSON) SELECT DISTINCT t.agent_id FROM otel_traj.trajectories t WHERE {where}"
-    [(plans,)] = connection.execute(query, parameters)
-    return bool(plans[0]["Plan"]["Plan Rows"] <= _MAX_AGENTS_IN_STRETCHES)
 
 
 def _packs(numbers: dict[str, str]) -> dict[str, list[str]]:
@@ -170,24 +120,13 @@ def _layout(fields: dict[str, str]) -> np.dtype[Any]:
     return np.dtype([(name, f">{code}") for name, code in fields.items()])
 
 
-class _Records:
-    """Splits big-endian records into columns as they arrive, while Postgres reads on."""
-
-    def __init__(self, fields: dict[str, str]) -> None:
-        self._fields, self._layout = fields, _layout(fields)
-        self._waiting = bytearray()
-        self._columns = {name: bytearray() for name in fields}
-
-    def add(self, part: bytes) -> None:
-        self._waiting += part
-        if len(self._waiting) >= _SPLIT_BYTES:
-            self._split()
-
-    def columns(self) -> Columns:
-        self._split()
-        return {name: np.frombuffer(self._columns[name], code) for name, code in self._fields.items()}
-
-    def _split(self) -> None:
-        records, self._waiting = np.frombuffer(self._waiting, self._layout), bytearray()
-        for name, code in self._fields.items():
-            self._columns[name] += records[name].astype(code).data
+def _unpack(parts: list[bytes], fields: dict[str, str]) -> Columns:
+    layout = _layout(fields)
+    count = sum(map(len, parts)) // layout.itemsize
+    columns, start = {name: np.empty(count, code) for name, code in fields.items()}, 0
+    for part in parts:
+        records = np.frombuffer(part, layout)
+        for name, column in columns.items():
+            column[start : start + len(records)] = records[name]
+        start += len(records)
+    return columns

@@ -1,0 +1,63 @@
+"""Statistics of a large table, which two connections read half each."""
+
+import threading
+
+import psycopg
+import pytest
+
+from otel_traj.store import connections
+from otel_traj.store.database import open_database
+from otel_traj.store.stats import compute_stats, snapshot
+from support.stored_runs import EVERYTHING, rows, store, used
+
+
+@pytest.fixture
+def in_one_piece(database, monkeypatch):
+    """The statistics of 1,000 runs, which from then on count as a large table."""
+    store(database, "Help", used("find", {}, "ok"), agent_id="0")
+    rows(
+        database,
+        """INSERT INTO otel_traj.trajectories (organization_id, id, agent_id, created_at, step_count, packed_data,
+            model_calls, tool_calls)
+        SELECT organization_id, n, n % 3, created_at, n, packed_data, model_calls, tool_calls
+        FROM otel_traj.trajectories, generate_series(1, 999) n;
+        ANALYZE otel_traj.trajectories""",
+    )
+    found = compute_stats(database, EVERYTHING)
+    assert (found.count, found.by_tool["find"].calls) == (1000, 1000)
+    monkeypatch.setattr(snapshot, "MIN_SHARED_PAGES", 2)
+    return found
+
+
+def before_statements(monkeypatch, action):
+    execute = psycopg.Connection.execute
+
+    def hooked(connection, query, *arguments, **options):
+        action(connection, str(query))
+        return execute(connection, query, *arguments, **options)
+
+    monkeypatch.setattr(psycopg.Connection, "execute", hooked)
+
+
+def test_both_halves_see_the_same_runs(database, in_one_piece, monkeypatch):
+    both_are_reading, readers = threading.Barrier(2), set()
+
+    def change_the_runs_midway(connection, query):
+        if "SET TRANSACTION SNAPSHOT" in query:
+            rows(database, "DELETE FROM otel_traj.trajectories WHERE key % 2 = 0")
+        elif "t.ctid" in query:
+            readers.add(connection.info.backend_pid)
+            both_are_reading.wait(60)
+
+    before_statements(monkeypatch, change_the_runs_midway)
+    assert compute_stats(database, EVERYTHING) == in_one_piece
+    assert len(readers) == 2
+
+
+def test_one_connection_reads_both_halves_if_there_is_no_other(database_url, in_one_piece, monkeypatch):
+    monkeypatch.setattr(connections, "_POOL_SIZE", 1)
+    halves = []
+    before_statements(monkeypatch, lambda _, query: "t.ctid" in query and halves.append(query))
+    with open_database(database_url) as narrow:
+        assert compute_stats(narrow, EVERYTHING) == in_one_piece
+    assert len(halves) == 2
