@@ -1,9 +1,8 @@
 """The runs that may answer a query, by meaning or by words, with the evidence for each."""
 
-import contextvars
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -16,6 +15,7 @@ from otel_traj.store.columns import read_record, record_columns
 from otel_traj.store.database import Database
 from otel_traj.store.embeddings import Embeddings, Probe
 from otel_traj.store.filters import Filters
+from otel_traj.store.patience import in_background
 from otel_traj.store.search_scope import Scope
 from otel_traj.store.search_words import TASK_WORDS, UNPROCESSED, WordMatches, WordShares, find_words, holding, quoted
 
@@ -27,10 +27,11 @@ _SPARE_CANDIDATES = 40
 _MAX_WIDE_FILTERS, _WIDE_FOR_S = 256, 60
 
 _POPULATION = """
-SELECT count, CASE WHEN count <= bound THEN {keys}::text END
+SELECT cardinality(keys), CASE WHEN cardinality(keys) <= bound THEN keys::text END
 FROM (SELECT greatest(%(exact)s, reltuples / 20)::bigint AS bound
       FROM pg_class WHERE oid = 'otel_traj.trajectories'::regclass) store,
-    LATERAL (SELECT count(*) FROM (SELECT FROM otel_traj.trajectories t WHERE {where} LIMIT bound + 1) found) counted
+    LATERAL (SELECT ARRAY(SELECT t.key FROM otel_traj.trajectories t WHERE {where} LIMIT bound + 1) OFFSET 0)
+        found (keys)
 """
 
 _EVIDENCE = f"""
@@ -79,41 +80,49 @@ class Search:
             with self._transaction() as connection:
                 return find_words(connection, query, surveyed, population, self._shares if by_meaning else None)
 
-        # The context says how long the caller will wait for the database.
-        thread, context = ThreadPoolExecutor(1, "otel-traj-search"), contextvars.copy_context()
-        survey = thread.submit(context.run, self._survey, scope)
-        lookup = Lookup(by_meaning, survey, thread.submit(context.run, words))
-        thread.shutdown(wait=False)
-        return lookup
+        survey = in_background(self._survey, scope)
+        return Lookup(by_meaning, survey, in_background(words))
 
     def candidates(
         self, query: str, probe: Probe | None, scope: Scope, limit: int, lookup: Lookup | None = None
     ) -> tuple[list[Candidate], WordMatches]:
         if not lookup or (lookup.by_meaning and not probe):
             lookup = self.look_up(query, scope, by_meaning=probe is not None)
-        wanted, embeddings = limit + _SPARE_CANDIDATES, Embeddings(self.database)
+        wanted = limit + _SPARE_CANDIDATES
         # No connection is held while waiting for the lookup, which may itself be waiting for one.
         _, scope = lookup.survey.result()
+        nearest = in_background(self._nearest, probe, scope, wanted)
+        words = lookup.words.result()
+        keys, found = words.best(wanted) | words.with_all, []
+        if not nearest.done():
+            found = self._evidence(keys, probe, words)
+        found += self._evidence((keys | nearest.result()) - {candidate.key for candidate in found}, probe, words)
+        return found, words
+
+    def _nearest(self, probe: Probe | None, scope: Scope, wanted: int) -> set[int]:
         keys: set[int] = set()
         if probe:
+            embeddings = Embeddings(self.database)
             with self._transaction() as connection:
                 if probe.is_indexed and scope.listed is None:
                     keys = embeddings.nearest_by_index(connection, probe, scope, wanted)
                 if len(keys) < wanted:
                     keys = embeddings.nearest_exactly(connection, probe, scope, wanted)
-        words = lookup.words.result()
+        return keys
+
+    def _evidence(self, keys: set[int], probe: Probe | None, words: WordMatches) -> list[Candidate]:
+        if not keys:
+            return []
         holds, parameters = holding("held", list(map(quoted, words.postings)))
-        distance = embeddings.distance(probe) if probe else "NULL::float8"
+        distance = Embeddings(self.database).distance(probe) if probe else "NULL::float8"
         parameters |= probe.parameters() if probe else {"embedding_model": None}
-        parameters["keys"] = _array(keys | words.best(wanted) | words.with_all)
+        query = _EVIDENCE.format(distance=distance, holds=", ".join(holds))
         with self.database.autocommit() as connection:
-            rows = connection.execute(
-                _EVIDENCE.format(distance=distance, holds=", ".join(holds)), parameters
-            ).fetchall()
+            rows = connection.execute(query, parameters | {"keys": _array(keys)}).fetchall()
         return [
             Candidate(key, created_s, score, cosine, task, {*compress(words.postings, held), *words.held_by(key)})
             for key, created_s, score, cosine, task, held in rows
-        ], words
+        ]
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -128,12 +137,12 @@ class Search:
         until, count = self._wide.get(scope.filters, (0.0, 0))
         if time.monotonic() < until:
             return count, scope
-        (where, _), (keys, parameters) = scope.filters.where(), scope.keys()
-        query = _POPULATION.format(where=where, keys=keys)
+        where, parameters = scope.where()
+        query = _POPULATION.format(where=where)
         with self._transaction() as connection:
             [(count, listed)] = connection.execute(query, parameters | {"exact": EXACT_SCAN_LIMIT})
         if listed is not None:
-            return (0 if listed == "{}" else listed.count(",") + 1), replace(scope, listed=listed)
+            return count, replace(scope, listed=listed)
         if len(self._wide) >= _MAX_WIDE_FILTERS:
             self._wide.clear()
         self._wide[scope.filters] = time.monotonic() + _WIDE_FOR_S, count
