@@ -122,4 +122,6 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--compared", type=int, default=50, help="how many of the 200 queries the exact scan answers")
     arguments = parser.parse_args()
+    if arguments.runs < 20_000:
+        parser.error("--runs must be at least 20,000, or the narrowest filter leaves fewer than ten.")
     main(arguments.folder.resolve(), arguments.runs, arguments.compared)
