@@ -9,6 +9,7 @@ from typing import Any
 from psycopg import Connection, sql
 from psycopg.rows import TupleRow
 
+from otel_traj.errors import UnavailableError
 from otel_traj.store.database import Database
 from otel_traj.store.patience import in_background
 
@@ -41,12 +42,25 @@ class Snapshot:
 
         def read_beside() -> list[TupleRow]:
             with snapshot(self.database) as other:
+                # The snapshot may be gone by now, and asking for it would put an error in the server's log.
+                if claim.locked():
+                    return []
                 other.connection.execute(sql.SQL("SET TRANSACTION SNAPSHOT {}").format(name))
+                # Locks the table and its indexes before the claim. A migration or VACUUM FULL may be queued ahead,
+                # waiting for the first connection, and Postgres could not see that deadlock.
+                other.connection.execute("SELECT FROM otel_traj.trajectories LIMIT 0")
                 return read(other.connection, second_half) if claim.acquire(blocking=False) else []
 
         beside = in_background(read_beside)
         rows = read(self.connection, first_half)
-        return rows + (read(self.connection, second_half) if claim.acquire(blocking=False) else beside.result())
+        if claim.acquire(blocking=False):
+            return rows + read(self.connection, second_half)
+        try:
+            return rows + beside.result()
+        except UnavailableError:
+            # On a frozen server, rolling back would wait out the time limit again.
+            self.connection.close()
+            raise
 
     def _middle_page(self, where: str, parameters: dict[str, Any]) -> int | None:
         """None if the table is small, or Postgres would use an index or workers of its own."""
