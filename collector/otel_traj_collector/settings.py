@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 DEFAULT_GRPC_PORT = 6317
 
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|)")
-_UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|min|m|h|d|)")
+_UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _LONGEST_DAYS = 3650
 _MOST_WORKERS = 64
 

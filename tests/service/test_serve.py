@@ -130,8 +130,8 @@ def test_a_bad_setting_is_one_line_that_names_it(serve, variable, value):
 
 
 def test_durations():
-    texts = ["300", "1.5s", "250ms", "5m", "24h", "7d"]
-    assert [parse_duration_s(text, "--x") for text in texts] == [300, 1.5, 0.25, 300, 86_400, 604_800]
+    texts = ["300", "1.5s", "250ms", "5m", "5min", "24h", "7d"]
+    assert [parse_duration_s(text, "--x") for text in texts] == [300, 1.5, 0.25, 300, 300, 86_400, 604_800]
     for text in ["", "-1", "nan", "inf", "5 minutes", "9" * 400]:
         with pytest.raises(SetupError, match="--x must be a duration"):
             parse_duration_s(text, "--x")
