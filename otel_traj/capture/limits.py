@@ -67,7 +67,10 @@ def size_of(attributes: Mapping[str, object]) -> int:
     """The bytes of text in `attributes`."""
     total = 0
     for value in attributes.values():
-        total += len(value) if type(value) is str and value.isascii() else _bytes(value)
+        if type(value) is str and value.isascii():
+            total += len(value)
+        elif not isinstance(value, int):
+            total += _bytes(value)
     return total
 
 

@@ -41,7 +41,6 @@ def scope_now() -> Scope:
 
 def caller_now() -> int:
     """Stands for the running task, else the thread."""
-    try:
-        return id(asyncio.current_task())
-    except RuntimeError:
-        return threading.get_ident()
+    # The one way to ask for the loop that does not raise, which would cost every call outside one.
+    loop = asyncio._get_running_loop()
+    return threading.get_ident() if loop is None else id(asyncio.current_task(loop))

@@ -147,4 +147,7 @@ FORMATS = (
 
 
 def format_for(path: str) -> WireFormat | None:
-    return next((wire for wire in FORMATS if wire.matches_path(path)), None)
+    for wire in FORMATS:
+        if wire.matches_path(path):
+            return wire
+    return None
