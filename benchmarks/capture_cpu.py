@@ -1,11 +1,13 @@
 """CPU that capture adds to a model call, beside opentelemetry-instrumentation-genai-openai.
 
 The real openai client talks to an in-memory transport, so that no socket adds noise. Both record message content and
-export over OTLP/HTTP to another process, and their export threads are counted. The three set-ups take turns in short
-rounds in one process; a figure is the median of its rounds' differences from the bare client.
+export over OTLP/HTTP to another process, and their export threads are counted. The two take turns in short rounds in
+one process, and a figure is the median of its rounds. Within a round every other call goes past the patches, because
+a machine's speed drifts by more than what is measured.
 """
 
 import argparse
+import functools
 import gc
 import json
 import multiprocessing
@@ -20,6 +22,7 @@ os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "SPAN_ONLY"
 
 import httpx2
 import openai
+from openai.resources.chat import Completions
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 from opentelemetry.sdk.trace import TracerProvider
@@ -73,14 +76,22 @@ WORK = (
 )
 
 
-def client_for(stream):
+# Taken before anything is patched: the peer wraps the first, and otel-traj the second.
+BARE_CREATE = Completions.create
+
+
+class BareHttpClient(httpx2.Client):
+    send = httpx2.Client.send
+
+
+def client_for(stream, http_client):
     def answer(request):
         if stream:
             return httpx2.Response(200, content=iter(stream), headers={"content-type": "text/event-stream"})
         return httpx2.Response(200, content=PLAIN, headers={"content-type": "application/json"})
 
     transport = httpx2.MockTransport(answer)
-    return openai.OpenAI(api_key="none", base_url="http://127.0.0.1/v1", http_client=httpx2.Client(transport=transport))
+    return openai.OpenAI(api_key="none", base_url="http://127.0.0.1/v1", http_client=http_client(transport=transport))
 
 
 def discard_spans(ports, received):
@@ -102,11 +113,6 @@ def discard_spans(ports, received):
 
 
 @contextmanager
-def bare(url):
-    yield lambda: True
-
-
-@contextmanager
 def ours(url):
     otel_traj.instrument(endpoint=url)
     yield otel_traj.flush
@@ -123,24 +129,35 @@ def peer(url):
     provider.shutdown()
 
 
-def cpu_ms_a_call(setup, url, client, stream, calls, received):
-    def call(messages):
-        reply = client.chat.completions.create(model="gpt-4o", messages=messages, stream=stream)
-        for _ in reply if stream else ():
-            pass
+def cpu_s(create, messages, stream):
+    start = time.thread_time()
+    reply = create(model="gpt-4o", messages=messages, stream=stream)
+    for _ in reply if stream else ():
+        pass
+    return time.thread_time() - start
 
+
+def bare_and_added_ms(setup, url, stream, calls, received):
+    """What a call costs, and what `setup` adds to it. All that other threads do counts as added."""
     warm_up, *prompts = [history() for _ in range(calls + 1)]
     with setup(url) as flush:
-        call(warm_up)
-        flush()
-        gc.collect()
-        before, start = received.value, time.process_time()
-        for messages in prompts:
-            call(messages)
+        bare = functools.partial(BARE_CREATE, client_for(stream, BareHttpClient).chat.completions)
+        captured = client_for(stream, httpx2.Client).chat.completions.create
+        for create in (captured, bare):
+            flush()
+            before = received.value
+            cpu_s(create, warm_up, bool(stream))
         assert flush()
-        elapsed = time.process_time() - start
-    assert setup is bare or received.value - before > calls * 5000, "the messages were not exported"
-    return elapsed * 1000 / calls
+        assert received.value == before, "a bare call was recorded"
+        gc.collect()
+        start, bare_s = time.process_time(), 0
+        for messages in prompts:
+            bare_s += cpu_s(bare, messages, bool(stream))
+            cpu_s(captured, messages, bool(stream))
+        assert flush()
+        added_s = time.process_time() - start - 2 * bare_s
+    assert received.value - before > calls * 5000, "the messages were not exported"
+    return bare_s * 1000 / calls, added_s * 1000 / calls
 
 
 def main():
@@ -152,14 +169,14 @@ def main():
     url = f"http://127.0.0.1:{ports.get()}"
     gc.freeze()
     for name, stream, calls, target in WORK:
-        client = client_for(stream)
-        times = {bare: [], ours: [], peer: []}
+        times = {ours: [], peer: []}
         for _ in range(rounds):
-            for setup in random.sample(list(times), 3):
-                times[setup].append(cpu_ms_a_call(setup, url, client, bool(stream), calls, received))
-        added = {s: statistics.median(a - b for a, b in zip(times[s], times[bare], strict=True)) for s in (ours, peer)}
+            for setup in random.sample(list(times), 2):
+                times[setup].append(bare_and_added_ms(setup, url, stream, calls, received))
+        bare = statistics.median(bare for bare, _ in times[ours] + times[peer])
+        added = {setup: statistics.median(added for _, added in found) for setup, found in times.items()}
         print(
-            f"{name}: bare {statistics.median(times[bare]):.2f} ms, otel-traj adds {added[ours]:.2f} ms, "
+            f"{name}: bare {bare:.2f} ms, otel-traj adds {added[ours]:.2f} ms, "
             f"the peer {added[peer]:.2f} ms. Ratio {added[ours] / added[peer]:.2f} (target {target})"
         )
 
