@@ -115,6 +115,6 @@ class _Reader(Stream):
 
     def _self_saw(self, data: bytes) -> None:
         if data:
-            self._self_call.feed(data)
+            self._self_call.received.add(data)
         if self.__wrapped__.at_eof():
             self._self_call.end(drained=True)

@@ -14,6 +14,7 @@ from otel_traj.capture.inferred import open_runs
 from otel_traj.capture.limits import CallLimit
 from otel_traj.capture.recorder import Recorder, failure_of, is_cancellation
 from otel_traj.capture.scope import caller_now, scope_now
+from otel_traj.capture.watched import Received
 from otel_traj.capture.wire import WireFormat
 from otel_traj.dialects import genai_writer, names
 from otel_traj.document import Failure
@@ -32,9 +33,8 @@ class Call:
         self._wire = wire
         self._status_code: int | None = None
         self._decompress: Callable[[bytes], bytes] | None = None
-        self._chunks: list[bytes] = []
-        self._first_chunk_ns: int | None = None
-        self._start_ns = self._last_seen_ns = time.time_ns()
+        self.received = Received()
+        self._start_ns = self._answered_ns = time.time_ns()
         self._is_stream = request.stream
 
         scope = scope_now()
@@ -69,13 +69,12 @@ class Call:
         self._decompress = decompress
         if 200 <= status_code < 300:
             self._step.catch_up = self._catch_up
-        self._last_seen_ns = time.time_ns()
+        self._answered_ns = time.time_ns()
 
-    def feed(self, chunk: bytes) -> None:
-        self._chunks.append(chunk)
-        self._last_seen_ns = time.time_ns()
-        if self._first_chunk_ns is None:
-            self._first_chunk_ns = self._last_seen_ns
+    @property
+    def _last_seen_ns(self) -> int:
+        times_ns = self.received.times_ns
+        return times_ns[-1] if times_ns else self._answered_ns
 
     def end(self, error: BaseException | None = None, *, drained: bool = False, dropped: bool = False) -> None:
         """End the span, unless that has happened. `drained` says that the server's whole body was read."""
@@ -108,7 +107,7 @@ class Call:
             steps.await_tools(self._step, reply, self._last_seen_ns)
 
     def _body(self) -> bytes:
-        body = b"".join(self._chunks)
+        body = b"".join(self.received.chunks)
         return body if self._decompress is None else self._decompress(body)
 
     def _read_body(self, drained: bool) -> tuple[Reply | None, Failure | None]:
@@ -116,13 +115,13 @@ class Call:
         if self._status_code is None:
             return None, None
         body = self._body()
-        self._chunks.clear()
+        self.received.chunks.clear()
         if not 200 <= self._status_code < 300:
             return None, self._http_failure(body)
         reply = self._read_reply(body)
         attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
-        if self._is_stream and self._first_chunk_ns is not None:
-            attributes[names.TIME_TO_FIRST_CHUNK] = (self._first_chunk_ns - self._start_ns) / 1e9
+        if self._is_stream and self.received.times_ns:
+            attributes[names.TIME_TO_FIRST_CHUNK] = (self.received.times_ns[0] - self._start_ns) / 1e9
         self._limit.fit_reply(attributes)
         self.span.set_attributes(attributes)
         if reply.error is not None or not drained or (reply.complete and (reply.choices or reply.id)):

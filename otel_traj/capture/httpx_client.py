@@ -71,7 +71,7 @@ def _fail(library: Any, call: WatchedCall, error: BaseException) -> None:
         if isinstance(error, library.HTTPStatusError):
             call.answered(error.response.status_code)
             with suppress(library.ResponseNotRead):
-                call.feed(error.response.content)
+                call.received.add(error.response.content)
     call.end(error)
 
 
@@ -88,7 +88,7 @@ def _follow(library: Any, call: WatchedCall, response: Any, proxy: type[SyncStre
             call.end()
         else:
             call.answered(response.status_code)
-            call.feed(content)
+            call.received.add(content)
             call.end(drained=True)
     call.end()
 

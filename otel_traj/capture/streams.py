@@ -1,6 +1,7 @@
 """Transparent proxies for a response's byte stream. They pass each chunk on at once, and report how it ended."""
 
 from collections.abc import Iterator
+from time import time_ns
 from typing import TYPE_CHECKING, Any, Self
 
 from otel_traj.capture.watched import WatchedCall
@@ -28,9 +29,12 @@ class Stream(ObjectProxy):
 class SyncStream(Stream):
     def __iter__(self) -> Iterator[bytes]:
         call = self._self_call
+        chunks, times_ns = call.received.chunks, call.received.times_ns
         try:
             for chunk in self.__wrapped__:
-                call.feed(chunk)
+                # `Received.add`, without the cost of a call for every chunk.
+                times_ns.append(time_ns())
+                chunks.append(chunk)
                 yield chunk
         except GeneratorExit:
             call.end(dropped=True)
@@ -73,5 +77,5 @@ class _AsyncChunks(ObjectProxy):
         except BaseException as error:
             self._self_call.end(error)
             raise
-        self._self_call.feed(chunk)
+        self._self_call.received.add(chunk)
         return chunk

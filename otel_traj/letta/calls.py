@@ -17,6 +17,7 @@ from otel_traj import jsontext
 from otel_traj.capture.faults import Guard
 from otel_traj.capture.recorder import Recorder, failure_of
 from otel_traj.capture.scope import caller_now, scope_now
+from otel_traj.capture.watched import Received
 from otel_traj.document import Failure
 from otel_traj.letta import records
 from otel_traj.letta.completing import completer, may_fetch
@@ -84,26 +85,24 @@ class _Call:
         self.recorder = recorder
         self._status_code: int | None = None
         self._decompress: Callable[[bytes], bytes] | None = None
-        self._chunks: list[tuple[bytes, int]] = []
+        self.received = Received()
         _open_calls[id(self)] = self
 
     def answered(self, status_code: int, decompress: Callable[[bytes], bytes] | None = None) -> None:
         self._status_code, self._decompress = status_code, decompress
 
-    def feed(self, chunk: bytes) -> None:
-        self._chunks.append((chunk, time.time_ns()))
-
     def end(self, error: BaseException | None = None, *, drained: bool = False, dropped: bool = False) -> None:
         # Popping is atomic and takes no lock, so it is safe from any thread and from a finalizer.
         if _open_calls.pop(id(self), None) is None:
             return
+        chunks, times_ns = self.received.chunks, self.received.times_ns
         with Guard("reading Letta's reply"):
             # A dropped stream is noticed whenever the garbage collector runs, long after its last use.
-            end_ns = self._chunks[-1][1] if dropped and self._chunks else time.time_ns()
+            end_ns = times_ns[-1] if dropped and times_ns else time.time_ns()
             if self._decompress is not None:
-                self._chunks = [(self._decompress(self._body()), end_ns)]
+                chunks[:], times_ns[:] = [self._decompress(self._body())], [end_ns]
             self._ended(error, drained, end_ns)
-        self._chunks = []
+        chunks.clear()
 
     def _ended(self, error: BaseException | None, drained: bool, end_ns: int) -> None:
         raise NotImplementedError
@@ -113,7 +112,7 @@ class _Call:
         return self._status_code is not None and 200 <= self._status_code < 300
 
     def _body(self) -> bytes:
-        return b"".join([chunk for chunk, _ in self._chunks])
+        return b"".join(self.received.chunks)
 
     def _json(self) -> Any:
         return jsontext.parsed(self._body().decode("utf-8", "replace").strip())
@@ -122,11 +121,12 @@ class _Call:
         """Each event of a stream, with the time of the chunk that ended it."""
         seen: Seen = []
         pending = bytearray()
-        for index, (chunk, at_ns) in enumerate(self._chunks, 1):
+        chunks = self.received.chunks
+        for index, (chunk, at_ns) in enumerate(zip(chunks, self.received.times_ns, strict=False), 1):
             searched = max(len(pending) - 3, 0)
             pending += chunk
             cut = max(pending.rfind(b"\n\n", searched), pending.rfind(b"\n\r\n", searched)) + 1
-            whole = len(pending) if index == len(self._chunks) else cut
+            whole = len(pending) if index == len(chunks) else cut
             seen += [(event, at_ns) for event in sse.read_events(bytes(pending[:whole])) if isinstance(event, dict)]
             del pending[:whole]
         return seen
