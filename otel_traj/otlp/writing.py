@@ -1,7 +1,7 @@
 """SDK spans as an OTLP request.
 
-This runs in the agent's process. It fills one message in place, where the SDK's encoder builds and copies a message
-for every attribute.
+This runs in the agent's process. It fills each span's message in place, where the SDK's encoder builds and copies a
+message for every attribute. Spans are encoded one by one, since fresh memory for a whole batch costs as much again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,25 +17,42 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
     from opentelemetry.trace import SpanContext
 
+_RESOURCE_SPANS = ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER
+_SCOPE_SPANS = trace_pb2.ResourceSpans.SCOPE_SPANS_FIELD_NUMBER
 _PARENT_IS_LOCAL = trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _PARENT_IS_REMOTE = _PARENT_IS_LOCAL | trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 
 
 def write_protobuf_traces(spans: Iterable["ReadableSpan"]) -> bytes:
-    request = ExportTraceServiceRequest()
-    groups: dict[tuple[int, int], Any] = {}
+    groups: dict[tuple[int, int], tuple[bytes, list[bytes]]] = {}
     for span in spans:
         resource, scope = span.resource, span.instrumentation_scope
         if (group := groups.get((id(resource), id(scope)))) is None:
-            resource_spans = request.resource_spans.add()
+            resource_spans, scope_spans = trace_pb2.ResourceSpans(), trace_pb2.ScopeSpans()
             _add_attributes(resource_spans.resource.attributes, resource.attributes)
-            scope_spans = resource_spans.scope_spans.add()
             if scope:
                 scope_spans.scope.name, scope_spans.scope.version = scope.name, scope.version or ""
-            group = groups[id(resource), id(scope)] = scope_spans.spans
-        _fill(group.add(), span)
-    body: bytes = request.SerializeToString()
-    return body
+            group = groups[id(resource), id(scope)] = (
+                resource_spans.SerializeToString(),
+                [scope_spans.SerializeToString()],
+            )
+        # Protobuf reads messages that follow each other as one.
+        one = trace_pb2.ScopeSpans()
+        _fill(one.spans.add(), span)
+        group[1].append(one.SerializeToString())
+    pieces: list[bytes] = []
+    for encoded_resource, encoded_scope in groups.values():
+        pieces += _nested(_RESOURCE_SPANS, [encoded_resource, *_nested(_SCOPE_SPANS, encoded_scope)])
+    return b"".join(pieces)
+
+
+def _nested(field: int, pieces: list[bytes]) -> list[bytes]:
+    """An encoded message as a field of another: its tag, its length in groups of seven bits, and itself."""
+    head, size = [field << 3 | 2], sum(map(len, pieces))
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return [bytes([*head, size]), *pieces]
 
 
 def _fill(message: trace_pb2.Span, span: "ReadableSpan") -> None:

@@ -26,3 +26,11 @@ def test_values_that_protobuf_refuses_cost_no_span(tracing):
     [span] = read_protobuf_traces(write_protobuf_traces(tracing.spans)).spans
     assert span.name == "a\ufffd"
     assert span.attributes == {"text\ufffd": "b\ufffd", "huge": str(2**70), "list": ["c\ufffd"]}
+
+
+def test_lengths_on_both_sides_of_a_longer_encoding(tracing):
+    for size in (*range(200), *range(16_000, 16_400)):
+        with tracing.span("s", {"text": "x" * size}):
+            pass
+    for span in tracing.spans:
+        assert spans_in(write_protobuf_traces([span])) == spans_in(otlp([span]))
