@@ -174,7 +174,8 @@ def main():
             for setup in random.sample(list(times), 2):
                 times[setup].append(bare_and_added_ms(setup, url, stream, calls, received))
         bare = statistics.median(bare for bare, _ in times[ours] + times[peer])
-        added = {setup: statistics.median(added for _, added in found) for setup, found in times.items()}
+        # As a share of its own round's bare calls, so that a slow stretch counts against neither.
+        added = {setup: bare * statistics.median(more / base for base, more in times[setup]) for setup in times}
         print(
             f"{name}: bare {bare:.2f} ms, otel-traj adds {added[ours]:.2f} ms, "
             f"the peer {added[peer]:.2f} ms. Ratio {added[ours] / added[peer]:.2f} (target {target})"
