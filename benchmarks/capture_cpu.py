@@ -2,13 +2,14 @@
 
 The real openai client talks to an in-memory transport, so that no socket adds noise. Both record message content and
 export over OTLP/HTTP to another process, and their export threads are counted. The two take turns in short rounds in
-one process, and a figure is the median of its rounds. Within a round every other call goes past the patches, because
+one process, and a figure is the median of its rounds. Within a round half of the calls go past the patches, because
 a machine's speed drifts by more than what is measured.
 """
 
 import argparse
 import functools
 import gc
+import itertools
 import json
 import multiprocessing
 import os
@@ -139,7 +140,7 @@ def cpu_s(create, messages, stream):
 
 def bare_and_added_ms(setup, url, stream, calls, received):
     """What a call costs, and what `setup` adds to it. All that other threads do counts as added."""
-    warm_up, *prompts = [history() for _ in range(calls + 1)]
+    warm_up, *prompts = [history() for _ in range(2 * calls + 1)]
     with setup(url) as flush:
         bare = functools.partial(BARE_CREATE, client_for(stream, BareHttpClient).chat.completions)
         captured = client_for(stream, httpx2.Client).chat.completions.create
@@ -151,9 +152,9 @@ def bare_and_added_ms(setup, url, stream, calls, received):
         assert received.value == before, "a bare call was recorded"
         gc.collect()
         start, bare_s = time.process_time(), 0
-        for messages in prompts:
-            bare_s += cpu_s(bare, messages, bool(stream))
-            cpu_s(captured, messages, bool(stream))
+        for messages, create in zip(prompts, itertools.cycle((bare, captured, captured, bare))):
+            spent_s = cpu_s(create, messages, bool(stream))
+            bare_s += spent_s if create is bare else 0
         assert flush()
         added_s = time.process_time() - start - 2 * bare_s
     assert received.value - before > calls * 5000, "the messages were not exported"
