@@ -115,7 +115,7 @@ class Call:
         if self._status_code is None:
             return None, None
         body = self._body()
-        self.received.chunks.clear()
+        self.received.release()
         if not 200 <= self._status_code < 300:
             return None, self._http_failure(body)
         reply = self._read_reply(body)

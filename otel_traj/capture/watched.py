@@ -23,6 +23,11 @@ class Received:
         self.times_ns.append(time.time_ns())
         self.chunks.append(chunk)
 
+    def release(self) -> None:
+        """Keeps only the first and the last time, since an agent may hold its response for long."""
+        self.chunks.clear()
+        del self.times_ns[1:-1]
+
 
 class WatchedCall(Protocol):
     recorder: Recorder

@@ -102,7 +102,7 @@ class _Call:
             if self._decompress is not None:
                 chunks[:], times_ns[:] = [self._decompress(self._body())], [end_ns]
             self._ended(error, drained, end_ns)
-        chunks.clear()
+        self.received.release()
 
     def _ended(self, error: BaseException | None, drained: bool, end_ns: int) -> None:
         raise NotImplementedError

@@ -3,6 +3,7 @@
 The types are strict. Whatever does not fit goes the general way, which gives the same result for what does.
 """
 
+import string
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -84,7 +85,7 @@ class _TextChunk(Struct, gc=False):
 _decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
 _decode_string = msgspec.json.Decoder(str).decode
 # OpenAI ends each chunk with random characters, so that its length does not give the text away.
-_BEFORE_PADDING = b'"obfuscation":'
+_PADDING = (string.ascii_letters + string.digits).encode()
 
 
 def read_events(body: bytes) -> list[Any]:
@@ -98,7 +99,7 @@ def read_events(body: bytes) -> list[Any]:
         bare = data
         if is_padded:
             # One that was cut within its padding never reached the agent.
-            bare = data.rsplit(b'"', 2)[0] if data.endswith(b'"}') else b""
+            bare = data[:-2].rstrip(_PADDING) if data.endswith(b'"}') else b""
         piece = bare.removeprefix(head).removesuffix(tail)
         if len(bare) - len(piece) == frame_bytes and pieces is not None:
             pieces.append(piece)
@@ -115,8 +116,8 @@ def read_events(body: bytes) -> list[Any]:
         else:
             pieces.append(literal[1:-1])
         if (at := data.find(literal)) == data.rfind(literal):
-            bare = data.rsplit(b'"', 2)[0]
-            is_padded = bare.endswith(_BEFORE_PADDING)
+            bare = data.removesuffix(b'"}').rstrip(_PADDING)
+            is_padded = bare.endswith(b'"obfuscation":"')
             head, tail = data[: at + 1], (bare if is_padded else data)[at + len(literal) - 1 :]
             frame_bytes = len(head) + len(tail)
     try:

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -71,3 +72,10 @@ def test_like_chunks_cut_at_any_byte():
     for body in (whole[:size] for size in range(len(whole))):
         general = openai_chat.read_stream(sse.read_events(body))
         assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
+
+
+@pytest.mark.parametrize("ending", [',"obfuscation":"a\\qb"}', ',"obfuscation":"a\\"}'])
+def test_a_chunk_with_broken_padding_adds_no_text(ending):
+    start = 'data: {"id":"c","choices":[{"delta":{"content":"a"}}]'
+    body = "".join(f"{start}{end}\n\n" for end in (*[',"obfuscation":"x7Q"}'] * 2, ending)).encode()
+    assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)).choices[0].text == "aa"
