@@ -3,7 +3,7 @@
 # With --path it only prints the path. The binary lies outside the checkout, so that fresh clones find it.
 set -eu
 manifest=$(cd "$(dirname "$0")" && pwd)/manifest.yaml
-folder=${XDG_CACHE_HOME:-$HOME/.cache}/otel-traj/collector/$(cksum < "$manifest" | tr ' ' -)
+folder=${XDG_CACHE_HOME:-$HOME/.cache}/otel-traj/collector/$(printf %s "${GOFLAGS:-}" | cat "$manifest" - | cksum | tr ' ' -)
 binary=$folder/otelcol-traj
 
 if [ "${1:-}" != --path ] && [ ! -x "$binary" ]; then

@@ -1,21 +1,15 @@
-import os
-import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from support.collector import Collector, Sink
-from support.needs import ROOT, lacking
+from support.needs import otelcol
 
 
 @pytest.fixture(scope="session")
 def binary():
-    """The Collector that `make collector` built, or the one that OTELCOL names."""
-    locate = ["sh", ROOT / "collector/distribution/build.sh", "--path"]
-    path = os.environ.get("OTELCOL") or subprocess.check_output(locate, text=True).strip()
-    return path if Path(path).is_file() else lacking("the Collector, which `make collector` builds with Go")
+    return otelcol()
 
 
 @pytest.fixture
