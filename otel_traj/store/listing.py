@@ -7,9 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from otel_traj.document import format_time
-from otel_traj.store.columns import SCORE_SOURCE, label
+from otel_traj.store.columns import label
 from otel_traj.store.database import Database
 from otel_traj.store.filters import Filters
+from otel_traj.store.record_rows import SCORE_SOURCE
 from otel_traj.store.records import position_of
 
 _ROW = f"""

@@ -15,10 +15,11 @@ from otel_traj.errors import NotFoundError
 from otel_traj.scores import RewardRange
 from otel_traj.store import erasure, ledger
 from otel_traj.store.calls import call_columns
-from otel_traj.store.columns import data_columns, label, labels, read_record, record_columns, task_in
+from otel_traj.store.columns import data_columns, label, labels, task_in
 from otel_traj.store.database import Database
 from otel_traj.store.documents import stored_columns
 from otel_traj.store.filters import Filters
+from otel_traj.store.record_rows import read_record, record_columns
 from otel_traj.store.writing import QUEUE_WRITTEN
 
 _ONE = "t.organization_id = %(organization_id)s AND t.id = %(id)s"

@@ -11,11 +11,11 @@ from typing import Any
 from psycopg import Connection
 
 from otel_traj.document import Trajectory
-from otel_traj.store.columns import read_record, record_columns
 from otel_traj.store.database import Database
 from otel_traj.store.embeddings import Embeddings, Probe
 from otel_traj.store.filters import Filters
 from otel_traj.store.patience import in_background
+from otel_traj.store.record_rows import read_record, record_columns
 from otel_traj.store.search_scope import Scope
 from otel_traj.store.search_words import TASK_WORDS, UNPROCESSED, WordMatches, WordShares, find_words, holding, quoted
 

@@ -1,23 +1,41 @@
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, requires, version
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from otel_traj_collector.cli import COMMANDS
 from support.canned import canned_server, refusing_url
 from support.cli import error_line, otel_traj, started
 
 
-@pytest.fixture
-def base_install(tmp_path):
-    """An environment in which the [server] extra's packages can't be imported."""
-    hidden = ["fastapi", "huggingface_hub", "numpy", "onnxruntime", "openai", "psutil", "psycopg", "uvicorn"]
-    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({hidden}))")
-    return {"PYTHONPATH": tmp_path}
+def installed_with(name, extras=()):
+    """The distributions that installing this one brings, and itself."""
+    found = {canonicalize_name(name)}
+    for needed in map(Requirement, requires(name) or []):
+        if needed.marker is None or any(needed.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            found |= installed_with(needed.name, needed.extras)
+    return found
+
+
+@pytest.fixture(scope="module")
+def base_install(tmp_path_factory):
+    """An environment in which only what the base install brings can be imported."""
+    base = installed_with("otel-traj")
+    hidden = [
+        module
+        for module, owners in packages_distributions().items()
+        if base.isdisjoint(map(canonicalize_name, owners)) and module not in sys.stdlib_module_names
+    ]
+    folder = tmp_path_factory.mktemp("base_install")
+    (folder / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({hidden}))")
+    return {"PYTHONPATH": folder}
 
 
 def test_the_version_is_the_same_by_script_and_by_module():
@@ -28,6 +46,12 @@ def test_the_version_is_the_same_by_script_and_by_module():
 def test_help_lists_every_command_on_a_base_install(base_install):
     listed = otel_traj("--help", env=base_install).stdout.partition("Commands:\n")[2]
     assert [line.split()[0] for line in listed.splitlines()] == sorted(COMMANDS)
+
+
+def test_convert_works_on_a_base_install(base_install, tmp_path):
+    messages = [{"role": "user", "content": "Hello?"}, {"role": "assistant", "content": "Hello."}]
+    (log := tmp_path / "chat.jsonl").write_text(json.dumps({"messages": messages}))
+    assert json.loads(otel_traj("convert", log, env=base_install).stdout)["task"] == "Hello?"
 
 
 @pytest.mark.parametrize("command", ["demo", "serve"])
