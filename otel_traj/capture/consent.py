@@ -24,13 +24,17 @@ _LOGS_MODULES = ("opentelemetry.logs", "opentelemetry._logs")
 
 
 def unrecorded_block(attributes: Attributes, scope: Scope) -> Block:
+    return Block(Recorder(_NoTracer(), joined=False, content=False), "", attributes, scope)
+
+
+def opted_out_block(attributes: Attributes, scope: Scope) -> Block:
     for provider in (joined, trace.get_tracer_provider()):
         if isinstance(provider, TracerProvider) and provider not in _marking:
             _marking.add(provider)
             provider.add_span_processor(_Marker())
     with Guard("marking the log records of a run that opts out"):
         _mark_log_records()
-    return Block(Recorder(_NoTracer(), joined=False, content=False), "", attributes, scope._replace(opted_out=True))
+    return unrecorded_block(attributes, scope._replace(opted_out=True))
 
 
 def _mark_log_records() -> None:

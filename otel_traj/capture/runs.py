@@ -97,16 +97,19 @@ class Run:
     def __call__(self, function: F) -> F:
         return in_block(function, lambda args, kwargs: Run(self._labels).__enter__()._blocks[-1])
 
-    def _start(self) -> Block | None:
+    def _start(self) -> Block:
         outer = scope_now()
         self._run_id = outer.run_id or (new_run_id() if self._entered else self._run_id)
         self._entered = True
         self._opted_out = outer.opted_out or not self._labels.capture
+        # A search for past runs keeps to the run's agent and user, also where nothing is recorded.
+        owners = text_attributes({names.AGENT_ID: self._labels.agent_id, names.USER_ID: self._labels.user_id})
+        if names.USER_ID in owners:
+            outer = outer._replace(user_id=str(owners[names.USER_ID]))
         if self._opted_out:
-            agent = text_attributes({names.AGENT_ID: self._labels.agent_id})
-            return consent.unrecorded_block(agent, outer._replace(run_id=self._run_id))
+            return consent.opted_out_block(owners, outer._replace(run_id=self._run_id))
         if (active := recorder.active) is None:
-            return None
+            return consent.unrecorded_block(owners, outer)
         attributes = self._labels.span_attributes(active.content)
         if outer.run_id is not None:
             attributes[names.RUN_NESTED] = True

@@ -27,6 +27,8 @@ class Scope(NamedTuple):
     has_conversation_id: bool = False
     # Whether a run() around this code has capture=False.
     opted_out: bool = False
+    # The user of the innermost run() that names one, whether or not that run is recorded.
+    user_id: str | None = None
 
 
 OUTSIDE_ANY_RUN = Scope()
