@@ -5,11 +5,12 @@ from typing import Any
 
 from otel_traj.document import Failure, Media, Message, Part, Reasoning, Role, Text, ToolDefinition
 from otel_traj.jsontext import as_text
+from otel_traj.providers import usage
 from otel_traj.providers.anthropic_events import merge_events
-from otel_traj.providers.exchange import Reply, Request, Usage
+from otel_traj.providers.exchange import Reply, Request
 from otel_traj.providers.parts import other, tool_call, tool_result
 from otel_traj.providers.settings import read_settings
-from otel_traj.providers.values import count, known_sum, mapping, objects, text
+from otel_traj.providers.values import mapping, objects, text
 
 _ROLES: dict[str | None, Role] = {"assistant": "assistant", "system": "system"}
 _NOT_SETTINGS = frozenset({"model", "messages", "system", "tools", "thread"})
@@ -47,7 +48,7 @@ def read_reply(body: Any) -> Reply:
         model=text(body.get("model")),
         choices=[message] if answered else [],
         finish_reasons=[reason] if answered else [],
-        usage=read_usage(body.get("usage")),
+        usage=read_usage(body.get("usage"), body),
         error=read_error(body),
     )
 
@@ -67,17 +68,7 @@ def read_error(body: Any) -> Failure | None:
     return Failure(text(fields.get("type")), as_text(fields.get("message") or error))
 
 
-def read_usage(usage: Any) -> Usage:
-    """Anthropic's own `input_tokens` leaves out what was read from the cache or written to it."""
-    usage = mapping(usage)
-    read, written = count(usage.get("cache_read_input_tokens")), count(usage.get("cache_creation_input_tokens"))
-    return Usage(
-        input_tokens=known_sum(count(usage.get("input_tokens")), read, written),
-        output_tokens=count(usage.get("output_tokens")),
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-        reasoning_tokens=count(mapping(usage.get("output_tokens_details")).get("thinking_tokens")),
-    )
+read_usage = usage.read_anthropic_usage
 
 
 def read_tools(tools: Any) -> list[ToolDefinition]:

@@ -5,11 +5,12 @@ from typing import Any
 
 from otel_traj.document import Failure, Media, Message, Part, Reasoning, Role, Text, ToolDefinition
 from otel_traj.jsontext import as_text
-from otel_traj.providers.exchange import Reply, Request, Usage
+from otel_traj.providers import usage
+from otel_traj.providers.exchange import Reply, Request
 from otel_traj.providers.gemini_chunks import fields_of, merge_chunks, whole_parts
 from otel_traj.providers.parts import other, tool_call, tool_result
 from otel_traj.providers.settings import read_settings
-from otel_traj.providers.values import count, items, known_sum, logprob, mapping, objects, text
+from otel_traj.providers.values import count, items, logprob, mapping, objects, text
 
 _ROLES: dict[str | None, Role] = {"model": "assistant", "assistant": "assistant", "system": "system"}
 _NOT_SETTINGS = frozenset({"model", "contents", "system_instruction", "tools", "generation_config"})
@@ -72,15 +73,7 @@ def read_error(body: Any) -> Failure | None:
     return Failure(text(fields.get("status")), as_text(fields.get("message") or error)) if error else None
 
 
-def read_usage(usage: Any) -> Usage:
-    """Gemini counts thoughts apart from the output, and the results of its own tools apart from the prompt."""
-    tokens = {key.removesuffix("_token_count"): count(value) for key, value in fields_of(usage).items()}.get
-    return Usage(
-        input_tokens=known_sum(tokens("prompt"), tokens("tool_use_prompt")),
-        output_tokens=known_sum(tokens("candidates"), tokens("thoughts")),
-        cache_read_tokens=tokens("cached_content"),
-        reasoning_tokens=tokens("thoughts"),
-    )
+read_usage = usage.read_gemini_usage
 
 
 def read_tools(tools: Any) -> list[ToolDefinition]:

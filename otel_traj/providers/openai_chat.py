@@ -15,7 +15,8 @@ from otel_traj.document import (
     ToolDefinition,
 )
 from otel_traj.jsontext import as_text
-from otel_traj.providers.exchange import Reply, Request, Usage
+from otel_traj.providers import usage
+from otel_traj.providers.exchange import Reply, Request
 from otel_traj.providers.openai_chat_chunks import merge_chunks
 from otel_traj.providers.openai_chat_shortcuts import read_plain_message, read_plain_messages
 from otel_traj.providers.parts import inline_or_linked, other, sound, tool_call
@@ -61,7 +62,7 @@ def read_reply(body: Any) -> Reply:
         model=text(body.get("model")),
         choices=[read_message({**mapping(choice.get("message")), "role": "assistant"}) for choice in choices],
         finish_reasons=[text(choice.get("finish_reason")) for choice in choices],
-        usage=read_usage(body.get("usage")),
+        usage=read_usage(body.get("usage"), body),
         prompt_token_ids=token_ids(body.get("prompt_token_ids")),
         completion_token_ids=token_ids(first.get("token_ids")),
         logprobs=[logprob(mapping(entry).get("logprob")) for entry in logprobs] or None,
@@ -88,16 +89,7 @@ def read_error(body: Any) -> Failure | None:
     return Failure(text(error.get("code")) or text(error.get("type")), as_text(error.get("message") or error))
 
 
-def read_usage(usage: Any) -> Usage:
-    usage = mapping(usage)
-    prompt = mapping(usage.get("prompt_tokens_details"))
-    return Usage(
-        input_tokens=count(usage.get("prompt_tokens")),
-        output_tokens=count(usage.get("completion_tokens")),
-        cache_read_tokens=count(prompt.get("cached_tokens", usage.get("prompt_cache_hit_tokens"))),
-        cache_write_tokens=count(prompt.get("cache_write_tokens")),
-        reasoning_tokens=count(mapping(usage.get("completion_tokens_details")).get("reasoning_tokens")),
-    )
+read_usage = usage.read_chat_usage
 
 
 def read_tools(tools: Any) -> list[ToolDefinition]:

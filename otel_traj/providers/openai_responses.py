@@ -5,12 +5,12 @@ from typing import Any
 
 from otel_traj.document import Failure, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
 from otel_traj.jsontext import as_text
-from otel_traj.providers import openai_chat
-from otel_traj.providers.exchange import Reply, Request, Usage
+from otel_traj.providers import openai_chat, usage
+from otel_traj.providers.exchange import Reply, Request
 from otel_traj.providers.openai_responses_events import merge_events
 from otel_traj.providers.parts import inline_or_linked, other, sound, tool_call, tool_result
 from otel_traj.providers.settings import read_settings
-from otel_traj.providers.values import count, items, joined, logprob, mapping, objects, text
+from otel_traj.providers.values import items, joined, logprob, mapping, objects, text
 
 _ROLES: dict[str | None, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
 _NOT_SETTINGS = frozenset({"model", "input", "instructions", "tools", "previous_response_id", "prompt"})
@@ -72,7 +72,7 @@ def read_reply(body: Any) -> Reply:
         model=text(body.get("model")),
         choices=[message] if answered else [],
         finish_reasons=[_finish_reason(body, message)] if answered else [],
-        usage=read_usage(body.get("usage")),
+        usage=read_usage(body.get("usage"), body),
         logprobs=[logprob(entry.get("logprob")) for entry in entries] or None,
         error=read_error(body) or (Failure("failed", None) if status == "failed" else None),
     )
@@ -90,16 +90,7 @@ def read_error(body: Any) -> Failure | None:
     return openai_chat.read_error(body)
 
 
-def read_usage(usage: Any) -> Usage:
-    usage = mapping(usage)
-    details = mapping(usage.get("input_tokens_details"))
-    return Usage(
-        input_tokens=count(usage.get("input_tokens")),
-        output_tokens=count(usage.get("output_tokens")),
-        cache_read_tokens=count(details.get("cached_tokens")),
-        cache_write_tokens=count(details.get("cache_write_tokens")),
-        reasoning_tokens=count(mapping(usage.get("output_tokens_details")).get("reasoning_tokens")),
-    )
+read_usage = usage.read_responses_usage
 
 
 def read_tools(tools: Any) -> list[ToolDefinition]:
