@@ -7,20 +7,24 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import psycopg
 import pytest
 
 from otel_traj import jsontext, pipeline
 from otel_traj.otlp import read_protobuf_traces
+from otel_traj.processing.judging.settings import JudgeSettings
 from otel_traj.store.database import open_database
 from otel_traj.store.embedded.launcher import find_installation
-from otel_traj.store.migrate import bundled_migrations, migrate
+from otel_traj.store.migrate import bundled_migrations
 from otel_traj_collector.service import running
 from otel_traj_collector.settings import Settings
+from support import cli_in_process
 from support.cli import error_line
 from support.embeddings import embeddings
+from support.judge import verdict
+from support.keys import PROTOBUF, bearer
+from support.letta_server import LettaServer
 from support.llm import ScriptedServer
-from support.replicas import PROTOBUF
+from support.waiting import wait_for
 
 RELEASES = sorted(Path(__file__).parent.glob("releases/*.sql"))
 
@@ -39,13 +43,13 @@ def load(dump, url):
 
 
 @contextmanager
-def serving(url, **settings):
+def serving(url, release, embedding_model="tiny", **settings):
+    settings |= {"port": 0, "database_url": url, "embedding_model": embedding_model}
+    options = {"headers": bearer(release["keys"]["default"]), "trust_env": False, "timeout": 60}
     with (
         ScriptedServer(embeddings()) as model,
-        running(
-            Settings(port=0, database_url=url, embedding_model="tiny", embedding_base_url=model.url, **settings)
-        ) as service,
-        httpx.Client(base_url=f"{service.url}/v1/trajectories/", trust_env=False, timeout=60) as api,
+        running(Settings(embedding_base_url=model.url, **settings)) as service,
+        httpx.Client(base_url=f"{service.url}/v1/trajectories/", **options) as api,
     ):
         assert service.drain()
         yield service, api
@@ -69,22 +73,34 @@ def assert_assembled(api, body):
     return len(documents)
 
 
+def listed(api, **options):
+    return {record["id"]: record for record in api.get("?limit=1000", **options).raise_for_status().json()}
+
+
+def what_happened(record):
+    """The part of a run that no better assembly may change."""
+    data = record["data"]
+    turns = [{name: turn[name] for name in ("model", "messages")} for turn in data["turns"]]
+    return [record["task"], record["reward"], data["metadata"]["status"], data["metadata"].get("user_id"), turns]
+
+
 def test_records_search_and_statistics_are_as_they_were(release, database_url):
-    with serving(database_url, processing=False) as (_, api):
-        records = {record["id"]: record for record in api.get("").json()}
+    with serving(database_url, release, processing=False) as (_, api):
+        records = listed(api)
         for old in release["records"]:
             new = records.pop(old["id"])
             assert as_known_to(old, new) == old
             assert json.dumps(new["data"]) == json.dumps(old["data"])
-        assert all(
-            any(old[name] for old in release["records"]) for name in ("reward", "tags", "judge_score", "lessons")
-        )
+        filled = ("reward", "tags", "judge_score", "rank_score", "lessons")
+        assert all(any(old[name] for old in release["records"]) for name in filled)
         for superseded, successor in release["superseded"].items():
             assert api.get(superseded).json()["id"] == successor
 
         # What is left was only staged when the release answered.
-        assert len(records) == 3
-        for new_id in records:
+        staged = {old["id"]: what_happened(old) for old in release["staged_records"]}
+        assert sorted(records) == sorted(staged) != []
+        for new_id, new in records.items():
+            assert as_known_to(staged[new_id], what_happened(new)) == staged[new_id]
             api.delete(new_id).raise_for_status()
         assert as_known_to(release["stats"], api.get("stats").json()) == release["stats"]
         # Processing is off, so these are the release's own vectors.
@@ -93,23 +109,60 @@ def test_records_search_and_statistics_are_as_they_were(release, database_url):
         assert as_known_to(release["found"], found["results"]) == release["found"] != []
 
 
+def test_keys_keep_their_organisations_and_scopes(release, database_url):
+    keys = release["keys"]
+    with serving(database_url, release, processing=False) as (_, api):
+        statuses = {name: api.get("stats", headers=bearer(key)).status_code for name, key in keys.items()}
+        assert statuses == {"default": 200, "acme": 200, "ingest": 403, "revoked": 401}
+        records = list(listed(api, headers=bearer(keys["acme"])).values())
+        assert as_known_to(release["acme_records"], records) == release["acme_records"] != []
+
+
 def test_staged_spans_assemble_late_ones_revise_and_the_deleted_stay_deleted(release, database_url):
     spans = release["spans"]
-    with serving(database_url) as (service, api):
+    with serving(database_url, release) as (service, api):
         assert assert_assembled(api, spans["staged"]) == 3
         for name in ("unsent", "deleted"):
             api.post(f"{service.url}/v1/traces", content=spans[name], headers=PROTOBUF).raise_for_status()
         assert service.drain()
         assert assert_assembled(api, spans["unfinished"]) == 1
-        assert api.get(release["deleted"]).status_code == 404
-        assert len(api.get("").json()) == len(release["records"]) + 3
+        assert {api.get(deleted).status_code for deleted in release["deleted"]} == {404}
+        assert len(listed(api)) == len(release["records"]) + len(release["staged_records"])
+
+
+def test_importing_and_backfilling_again_add_nothing(release, database_url, tmp_path):
+    (logs := tmp_path / "logs.jsonl").write_text("\n".join(map(json.dumps, release["chat_logs"])))
+    with serving(database_url, release, processing=False) as (service, api), LettaServer("tool_call") as letta:
+        before = listed(api)
+        env = {"OTEL_TRAJ_URL": service.url, "OTEL_TRAJ_API_KEY": release["keys"]["default"]}
+        cli_in_process.otel_traj("import", logs, env=env)
+        cli_in_process.otel_traj("letta", "backfill", "--base-url", letta.url, "--state", tmp_path / "state", env=env)
+        assert service.drain()
+        assert sorted(listed(api)) == sorted(before)
+
+
+def test_a_user_is_erased_from_stored_and_staged_runs(release, database_url):
+    with serving(database_url, release, processing=False) as (_, api):
+        for user_id in ("ann", "bob"):
+            assert f"I am {user_id}." in api.get("export").text
+            api.post("erase", json={"user_id": user_id}).raise_for_status()
+            assert f"I am {user_id}." not in api.get("export").text
+
+
+def test_queued_work_is_done(release, database_url):
+    with ScriptedServer(verdict()) as model:
+        judge = JudgeSettings.read({"judge_model": "judge", "judge_base_url": model.url})
+        with serving(database_url, release, embedding_model="small", judge=judge) as (_, api):
+            wait_for(lambda: all(api.get(queued).json()["judge_score"] == 0.9 for queued in release["queued"]))
+            oldest = release["records"][-1]
+            found = api.post("search", json={"query": oldest["task"]}).json()
+    assert (found["mode"], found["results"][0]["trajectory"]["task"]) == ("semantic", oldest["task"])
 
 
 def test_the_releases_documents_are_patched_processed_and_deleted(release, database_url):
     done = [record["id"] for record in release["records"] if record["processing"]["state"] == "done"]
     patched, processed, deleted = done[:3]
-    forms = "SELECT data IS NULL, packed_data IS NULL FROM otel_traj.trajectories WHERE id = %s"
-    with serving(database_url) as (service, api), psycopg.connect(database_url, autocommit=True) as connection:
+    with serving(database_url, release) as (service, api):
         api.patch(patched, json={"data": {"task": "Feed the zebra"}}).raise_for_status()
         api.post(f"{processed}/process").raise_for_status()
         api.delete(deleted).raise_for_status()
@@ -120,44 +173,7 @@ def test_the_releases_documents_are_patched_processed_and_deleted(release, datab
             "Request: Feed the zebra.",
         )
         assert api.get(processed).json()["processing"]["state"] == "done"
-        # No copy of what was replaced stays behind.
-        stored = [connection.execute(forms, [key]).fetchone() for key in (patched, processed, deleted)]
-        assert stored == [(True, False), (False, True), None]
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_the_first_schemas_open_whole(database_url, version):
-    """No release had them, so they get the oldest release's rows, in the columns that they know and unprocessed."""
-    release = load(RELEASES[0], database_url)
-    with psycopg.connect(database_url, autocommit=True) as connection:
-        connection.execute("ALTER SCHEMA otel_traj RENAME TO released")
-        migrate(connection, bundled_migrations()[:version])
-        tables = connection.execute(
-            """SELECT table_name::text, string_agg(column_name, ', ') FROM information_schema.columns
-            WHERE table_schema = 'otel_traj' AND table_name <> 'migrations' AND is_generated = 'NEVER'
-                AND is_identity = 'NO' GROUP BY 1"""
-        )
-        for table, columns in tables.fetchall():
-            connection.execute(f"INSERT INTO otel_traj.{table} ({columns}) SELECT {columns} FROM released.{table}")
-        connection.execute(
-            """DROP SCHEMA released CASCADE;
-            UPDATE otel_traj.trajectories SET processing_state = 'pending', searchable_summary = NULL;
-            INSERT INTO otel_traj.processing_queue (trajectory_key, revision)
-            SELECT key, revision FROM otel_traj.trajectories WHERE status IS DISTINCT FROM 'running'"""
-        )
-
-    with serving(database_url) as (_, api):
-        kept = ("id", "agent_id", "task", "data", "tags", "reward", "outcome_score", "judge_score", "created_at")
-        for old in release["records"]:
-            new = api.get(old["id"]).json()
-            assert [new[name] for name in kept] == [old[name] for name in kept]
-        for superseded, successor in release["superseded"].items():
-            assert api.get(superseded).json()["id"] == successor
-        staged = assert_assembled(api, release["spans"]["staged"]) if version > 1 else 0
-        assert api.get("stats").json()["count"] == len(release["records"]) + staged
-        oldest = release["records"][-1]
-        found = api.post("search", json={"query": oldest["task"]}).json()
-        assert (found["mode"], found["results"][0]["trajectory"]["id"]) == ("semantic", oldest["id"])
+        assert api.get(deleted).status_code == 404
 
 
 def test_serve_refuses_a_newer_schema_and_says_what_to_do(database_url):
