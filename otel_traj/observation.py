@@ -89,6 +89,12 @@ class ModelCall(Node, kw_only=True, tag="call"):
     response_id: str | None = None
     # The provider kept the history up to this response, and `input` holds only what follows it.
     previous_response_id: str | None = None
+    # What a call that continues this one inherits besides the conversation: "system" for the system message that
+    # opens `input`, and "tools". None if the telemetry does not say.
+    carried_over: list[str] | None = None
+    # For each id by which a later prompt may refer to an item of `output`, the item's positions among the
+    # content parts followed by the tool calls.
+    output_items: dict[str, list[int]] | None = None
     # The provider added to `input` from a conversation, a template or a cache that it keeps.
     input_is_partial: bool = False
     input: list[Message] | None = None

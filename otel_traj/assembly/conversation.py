@@ -12,7 +12,7 @@ from otel_traj.assembly.calls import Call
 from otel_traj.assembly.likeness import reply_keys, same_text
 from otel_traj.assembly.replays import Replay, absorb
 from otel_traj.assembly.steps import Entry, Step
-from otel_traj.document import Message, Text
+from otel_traj.document import Message, Other, Part, Text, ToolCall
 from otel_traj.observation import SAW_THE_WIRE, ModelCall
 
 
@@ -33,12 +33,14 @@ class _Thread:
         self.last_input: list[Message] = []
         # Each input as the start of a list that later ones extend, since requests need not repeat their history.
         self._inputs: dict[Step, tuple[list[Message], int]] = {}
+        # The parts and tool calls of the replies so far, by the id of the item that they came in.
+        self._items: dict[str, list[Part | ToolCall]] = {}
         self._index: dict[str, list[Entry]] = defaultdict(list)
         self._indexed = 0
 
     def add(self, call: Call) -> None:
-        step, facts = Step(call), call.facts
-        messages = self._whole_input(step)
+        step = Step(call)
+        messages, facts = self._whole_input(step), call.facts
         if messages is not None:
             prompt = _Prompt(self, step, messages)
             prompt.read()
@@ -49,6 +51,7 @@ class _Thread:
         if facts.output and (facts.output.content or facts.output.tool_calls or not facts.error):
             step.reply = self.new_entry(facts.output, facts.end_ns, step)
             step.unsent = [Entry(message) for message in facts.unsent]
+            self._items |= _items_of(facts.output, facts.output_items or {})
         self.steps.append(step)
 
     def new_entry(self, message: Message, time_ns: int | None, step: Step | None = None) -> Entry:
@@ -64,22 +67,41 @@ class _Thread:
         return next((self._index[key] for key in _keys(message) if key in self._index), [])
 
     def _whole_input(self, step: Step) -> list[Message] | None:
-        """The input with the history that the provider kept put back in front."""
+        """The input with what the provider kept put back in."""
         facts = step.call.facts
         step.lacks_earlier_history = facts.input_is_partial
-        if facts.input is None or not (facts.previous_response_id or facts.input_is_partial):
-            return facts.input
+        if facts.input is None:
+            return None
+        sent = self._resolved(facts.input, step)
+        if not (facts.previous_response_id or facts.input_is_partial):
+            return sent
         earlier = self._continued_by(facts)
         if earlier is None or earlier not in self._inputs:
             step.lacks_earlier_history = True
-            return facts.input
+            return sent
         step.lacks_earlier_history |= earlier.lacks_earlier_history
+        before = earlier.call.facts
+        if facts.tools is None and "tools" in (before.carried_over or ()):
+            step.call.facts = replace(facts, tools=before.tools)
+        own, dropped = _instructions(facts), _instructions(before)
+        # Telemetry may not tell instructions from a system message of the history. The same text again settles it.
+        step.lacks_earlier_history |= before.carried_over is None and bool(dropped) and dropped != own
         shared, size = self._inputs[earlier]
-        kept = shared[:size] + ([earlier.reply.message] if earlier.reply else [])
-        if not facts.input or facts.input[0].role != "system":
-            return kept + facts.input
-        # Instructions are sent anew with each request, and replace the last ones.
-        return facts.input[:1] + (kept[1:] if kept and kept[0].role == "system" else kept) + facts.input[1:]
+        kept = shared[len(dropped) : size] + ([earlier.reply.message] if earlier.reply else [])
+        return own + kept + sent[len(own) :]
+
+    def _resolved(self, messages: list[Message], step: Step) -> list[Message]:
+        """With each reference to an item of an earlier reply replaced by the item."""
+        resolved = []
+        for message in messages:
+            if message.role == "assistant" and any(map(_referred_id, message.content)):
+                pieces = [piece for part in message.content for piece in self._items.get(_referred_id(part), [part])]
+                content = [piece for piece in pieces if not isinstance(piece, ToolCall)]
+                calls = [piece for piece in pieces if isinstance(piece, ToolCall)]
+                step.lacks_earlier_history |= any(map(_referred_id, content))
+                message = replace(message, content=content, tool_calls=calls + message.tool_calls)
+            resolved.append(message)
+        return resolved
 
     def _continued_by(self, facts: ModelCall) -> Step | None:
         answered = (step for step in reversed(self.steps) if step.reply)
@@ -90,6 +112,28 @@ class _Thread:
         if not goes_on or any(message.role == "assistant" for message in messages):
             return None
         return next((step for step in answered if step.call.facts.conversation_id == facts.conversation_id), None)
+
+
+def _instructions(facts: ModelCall) -> list[Message]:
+    """The system message that held for this call alone, if it had one."""
+    if "system" in (facts.carried_over or ()):
+        return []
+    return [first for first in (facts.input or [])[:1] if first.role == "system" and first.sent_as != "developer"]
+
+
+def _items_of(reply: Message, positions: dict[str, list[int]]) -> dict[str, list[Part | ToolCall]]:
+    pieces: list[Part | ToolCall] = [*reply.content, *reply.tool_calls]
+    # Positions mean nothing in a reply that has lost or gained a part on its way here.
+    if sorted(chain.from_iterable(positions.values())) != list(range(len(pieces))):
+        return {}
+    return {item_id: [pieces[at] for at in found] for item_id, found in positions.items()}
+
+
+def _referred_id(part: Part) -> str:
+    """Empty unless the part is a reference."""
+    if isinstance(part, Other) and part.kind == "item_reference":
+        return str(part.value.get("id") if isinstance(part.value, dict) else part.value)
+    return ""
 
 
 def _keys(message: Message) -> list[str]:

@@ -18,6 +18,7 @@ _FIRST_KNOWN = (
     "response_model",
     "response_id",
     "previous_response_id",
+    "carried_over",
     "tools",
     "stop_reason",
     "input_tokens",
@@ -43,9 +44,12 @@ def merge(sources: list[ModelCall]) -> ModelCall:
     if merged.authority < SAW_THE_WIRE or merged.input is None:
         fullest = max(sources, key=lambda source: _fullness(source.input))
         merged.input, merged.input_is_lossy, merged.altered = fullest.input, fullest.input_is_lossy, fullest.altered
+        # A polled reply is a span without a prompt, and may have been cut.
+        merged.altered |= sources[0].altered and merged.authority == SAW_THE_WIRE
     if merged.authority < SAW_THE_WIRE or merged.output is None:
         fullest = max(sources, key=lambda source: _fullness([source.output] if source.output else None))
         merged.output, merged.other_choices = fullest.output, fullest.other_choices
+        merged.output_items = fullest.output_items
     # A span that holds no reply knows the model only by the name that was asked for.
     names = (source.response_model for source in sources if source.response_model not in (None, merged.request_model))
     merged.response_model = next(names, merged.response_model)

@@ -1,8 +1,11 @@
 """The rule of thumb on how a run ended. It cannot tell whether the task was done well."""
 
-from otel_traj.document import Metadata, Outcome, Turn
+from otel_traj.document import NATURAL_ENDINGS, Metadata, Outcome, Turn
 
 LIMITS = {"max_tokens": "token", "max_steps": "step", "timeout": "time"}
+
+# The stop reasons of a reply that the provider had not finished when it was last seen.
+PENDING = ("queued", "in_progress")
 
 _MANY_USER_MESSAGES = 4
 
@@ -18,8 +21,11 @@ def judge_outcome(metadata: Metadata, turns: list[Turn]) -> Outcome:
     if status == "failed":
         last_call_failed = bool(turns and turns[-1].error)
         return Outcome("failure", 0.9, ["Last model call failed" if last_call_failed else "Run ended in an error"])
-    if stop_reason not in ("end_turn", "tool_calls", None):
-        return Outcome("unknown", 0.5, [f"Run stopped for another reason: {stop_reason}"])
+    # A framework may report a normal end although the model's last reply was cut.
+    last_reply = next((turn.stop_reason for turn in reversed(turns) if turn.thread == "main"), None)
+    for reason in (stop_reason, last_reply):
+        if reason not in NATURAL_ENDINGS:
+            return Outcome("unknown", 0.5, [f"Run stopped for another reason: {reason}"])
     return _natural_end(metadata, turns)
 
 

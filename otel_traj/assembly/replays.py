@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from otel_traj.assembly.likeness import same_arguments
-from otel_traj.document import Function, Media, Message, Part, Reasoning, Text, ToolCall
+from otel_traj.document import Function, Media, Message, Other, Part, Reasoning, Text, ToolCall
 
 
 @dataclass(slots=True)
@@ -71,6 +71,8 @@ def _is_same_call(own: ToolCall, replayed: ToolCall, exact: bool) -> bool:
     a, b = own.function, replayed.function
     if a.name != b.name and a.name and b.name:
         return False
+    if exact and a.namespace != b.namespace:
+        return False
     if own.id and replayed.id:
         return own.id == replayed.id and (not exact or same_arguments(a.arguments, b.arguments))
     return not a.arguments or same_arguments(a.arguments, b.arguments)
@@ -80,7 +82,8 @@ def _filled(own: ToolCall, replayed: ToolCall) -> ToolCall:
     a, b = own.function, replayed.function
     if own.id and a.name and a.arguments:
         return own
-    return ToolCall(id=own.id or replayed.id, function=Function(a.name or b.name, a.arguments or b.arguments))
+    function = Function(a.name or b.name, a.arguments or b.arguments, a.namespace or b.namespace)
+    return ToolCall(id=own.id or replayed.id, function=function)
 
 
 def _squeezed(text: str) -> str:
@@ -101,5 +104,6 @@ def _kinds(message: Message) -> set[str]:
 
 
 def _parts(message: Message, kind: str) -> list[Part | str]:
-    # A signature is the provider's bookkeeping, which a replay may drop or renew.
-    return [part.text if isinstance(part, Reasoning) else part for part in message.content if _kind(part) == kind]
+    # Signatures and notes are the provider's bookkeeping, which a replay may drop or renew.
+    parts = [part for part in message.content if _kind(part) == kind and not (isinstance(part, Other) and part.is_note)]
+    return [part.text if isinstance(part, Reasoning) else part for part in parts]

@@ -8,7 +8,7 @@ import msgspec
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.evaluations import hand_out
 from otel_traj.assembly.hosted import resolve
-from otel_traj.assembly.outcome import judge_outcome
+from otel_traj.assembly.outcome import PENDING, judge_outcome
 from otel_traj.assembly.recalled import recalled_ids, without_recalled
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.totals import user_request, with_totals
@@ -136,6 +136,7 @@ def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool
     error: Failure | None = last.error or (root.error if root else None)
     # Nothing marks the end of a bare loop but a reply that calls no tool.
     broke_off = run.run_type in ("loop", "inferred") and final.stop_reason == "tool_calls"
+    broke_off |= final.stop_reason in PENDING
     unfinished = broke_off if run.run_type == "loop" else root is None
     if hosted:
         broke_off, unfinished = hosted.paused, hosted.paused or hosted.part != "end"

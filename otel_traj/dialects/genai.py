@@ -117,6 +117,8 @@ def read_call(span: Span, memo: Memo) -> ModelCall:
         response_model=values.label(get(names.RESPONSE_MODEL)),
         response_id=values.label(get(names.RESPONSE_ID)),
         previous_response_id=values.label(get(names.PREVIOUS_RESPONSE_ID)),
+        carried_over=_array_of(list[str], get(names.CARRIED_OVER)),
+        output_items=_output_items(get(names.OUTPUT_ITEMS)),
         input_is_partial=values.flag(get(names.PARTIAL_INPUT)),
         settings=_settings(span.attributes),
         stop_reason=values.stop_reason(get(names.FINISH_REASONS)),
@@ -155,6 +157,9 @@ def read_content(call: ModelCall, attributes: dict[str, Any], memo: Memo) -> Non
             call.input_is_lossy = call.altered = True
         else:
             call.input = with_instructions(call.input, read_instructions(instructions))
+            if instructions and call.carried_over is None:
+                # By the conventions, these stand apart from the history.
+                call.carried_over = []
     if given := attributes.get(names.OUTPUT_MESSAGES):
         _read_output(call, given, attributes, memo)
     if given := attributes.get(names.UNSENT_MESSAGES):
@@ -234,6 +239,13 @@ def _settings(attributes: dict[str, Any]) -> dict[str, Any]:
         and name != names.REQUEST_MODEL
     }
     return read_settings(values.json_object(given), _NOT_SETTINGS) if given else {}
+
+
+def _output_items(value: Any) -> dict[str, list[int]] | None:
+    try:
+        return None if value is None else msgspec.convert(values.json_object(value), dict[str, list[int]])
+    except msgspec.ValidationError:
+        return None
 
 
 def _array_of(kind: Any, value: Any) -> Any:

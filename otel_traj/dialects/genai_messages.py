@@ -52,7 +52,7 @@ def read_message(item: Any) -> list[Message]:
         kind = part.get("type") if isinstance(part, dict) and not _is_other(part) else None
         if kind == "tool_call":
             arguments = values.text(part.get("arguments")) or ""
-            function = Function(values.label(part.get("name")) or "", arguments)
+            function = Function(values.label(part.get("name")) or "", arguments, values.label(part.get("namespace")))
             calls.append(ToolCall(id=values.label(part.get("id")), function=function))
         elif kind == "tool_call_response":
             results.append(_result(part, name, "function" if given_role == "function" else None))
@@ -101,7 +101,8 @@ def read_part(part: Any) -> Part | None:
         return Other(values.label(kind) or "unknown", part["value"])
     if kind in ("text", "refusal"):
         text = values.text(values.first(part, "content", "text", "refusal"))
-        return Text(text, refusal=kind == "refusal" or values.flag(part.get("refusal"))) if text else None
+        refusal = kind == "refusal" or values.flag(part.get("refusal"))
+        return Text(text, refusal, values.label(part.get("phase"))) if text else None
     if kind in ("reasoning", "thinking"):
         text, signature = values.text(values.first(part, "content", "text")), values.label(part.get("signature"))
         return Reasoning(text or "", signature) if text or signature else None

@@ -44,6 +44,8 @@ def request_attributes(request: Request, *, content: bool = True) -> Attributes:
             attributes[names.REQUEST_PREFIX + name] = convert(value)
     if request.stream:
         attributes[names.REQUEST_PREFIX + "stream"] = True
+    if request.carried_over is not None:
+        attributes[names.CARRIED_OVER] = _json(request.carried_over)
     if request.partial:
         attributes[names.PARTIAL_INPUT] = True
         attributes |= text_attributes({names.CONVERSATION_ID: request.conversation_id})
@@ -80,6 +82,7 @@ def reply_attributes(reply: Reply, *, content: bool = True) -> Attributes:
         (names.PROMPT_TOKEN_IDS, reply.prompt_token_ids),
         (names.COMPLETION_TOKEN_IDS, reply.completion_token_ids),
         (names.LOGPROBS, reply.logprobs),
+        (names.OUTPUT_ITEMS, reply.output_items),
     ):
         if numbers is not None:
             attributes[name] = _json(numbers)
@@ -129,6 +132,8 @@ def _message(message: Message) -> dict[str, Any]:
     for call in message.tool_calls:
         function = call.function
         parts.append({"type": "tool_call", "id": call.id, "name": function.name, "arguments": function.arguments})
+        if function.namespace:
+            parts[-1]["namespace"] = function.namespace
     written = {"role": message.sent_as or message.role, "parts": parts}
     if message.sent_as == "user":
         # By that role alone, what a framework sends in the user's name would be read back as the user's words.
@@ -152,8 +157,8 @@ def _result(message: Message) -> dict[str, Any]:
 
 def _part(part: Part) -> dict[str, Any]:
     if isinstance(part, Text):
-        if part.refusal:
-            return {"type": "text", "content": part.text, "refusal": True}
+        if part.refusal or part.phase:
+            return _known(type="text", content=part.text, refusal=part.refusal or None, phase=part.phase)
         return {"type": "text", "content": part.text}
     if isinstance(part, Reasoning):
         return _known(type="reasoning", content=part.text, signature=part.signature)

@@ -133,6 +133,7 @@ def _read_raw(span: Span) -> ModelCall | None:
         span_name=span.name,
         provider=provider,
         previous_response_id=request.previous_response_id,
+        carried_over=request.carried_over,
         tools=request.tools,
         settings={key: value for key, value in request.settings.items() if key in _SETTINGS},
     )

@@ -66,6 +66,10 @@ COMPLETION_TOKEN_IDS = "otel_traj.completion_token_ids"
 LOGPROBS = "otel_traj.logprobs"
 # On a model call: true if the provider holds part of the prompt, which the request only names.
 PARTIAL_INPUT = "otel_traj.request.partial"
+# On a model call, as JSON text. An array of what a call that continues it inherits: "system" and "tools".
+CARRIED_OVER = "otel_traj.request.carried_over"
+# On a model call, as JSON text. For each id of an item of the reply, its positions among the reply's parts.
+OUTPUT_ITEMS = "otel_traj.response.items"
 # On a model call, in the form of its input: what was said after its reply and results, but never sent to a model.
 UNSENT_MESSAGES = "otel_traj.unsent.messages"
 

@@ -13,7 +13,18 @@ from otel_traj.document.data import (
     ToolRun,
     Turn,
 )
-from otel_traj.document.messages import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall
+from otel_traj.document.messages import (
+    NATURAL_ENDINGS,
+    Function,
+    Media,
+    Message,
+    Other,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+)
 from otel_traj.document.prompts import prompts
 from otel_traj.document.record import (
     DEFAULT_ORGANIZATION,
@@ -28,6 +39,7 @@ from otel_traj.document.record import (
 
 __all__ = [
     "DEFAULT_ORGANIZATION",
+    "NATURAL_ENDINGS",
     "SCHEMA_VERSION",
     "Data",
     "Failure",

@@ -11,12 +11,20 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 INLINE_MEDIA_LIMIT_BYTES = 4096
 
+# The stop reasons of a reply that the model itself ended. Chat logs and some producers give none.
+NATURAL_ENDINGS = ("end_turn", "tool_calls", None)
+
+_NOTES = frozenset(
+    {"annotations", "citations", "stop_details", "citation_metadata", "grounding_metadata", "url_context_metadata"}
+)
+
 
 class Text(Struct, frozen=True, omit_defaults=True, tag="text"):
-    """Text. `refusal` marks a model's refusal to answer."""
+    """Text. `refusal` marks a model's refusal to answer. `phase` tells its commentary from its final answer."""
 
     text: str
     refusal: bool = False
+    phase: str | None = None
 
 
 class Reasoning(Struct, frozen=True, omit_defaults=True, tag="reasoning"):
@@ -64,15 +72,21 @@ class Other(Struct, frozen=True, tag="other"):
     kind: str
     value: Any
 
+    @property
+    def is_note(self) -> bool:
+        """Whether the provider added this to a reply, as it does citations. The model did not write it."""
+        return self.kind in _NOTES
+
 
 Part = Text | Reasoning | Media | Other
 
 
-class Function(Struct, frozen=True):
+class Function(Struct, frozen=True, omit_defaults=True):
     """`arguments` is the text that the model wrote: JSON, unless the model got it wrong."""
 
     name: str
     arguments: str
+    namespace: str | None = None
 
 
 class ToolCall(Struct, frozen=True, kw_only=True):
@@ -99,4 +113,9 @@ class Message(Struct, frozen=True, omit_defaults=True):
 
     @property
     def text(self) -> str:
-        return "".join([part.text for part in self.content if isinstance(part, Text)])
+        """Parts are pieces of one text, except those with a phase, which the model sent as separate messages."""
+        pieces: list[str] = []
+        for part in self.content:
+            if isinstance(part, Text):
+                pieces.append(f"\n\n{part.text}" if part.phase and pieces else part.text)
+        return "".join(pieces)

@@ -33,6 +33,7 @@ def read_request(body: Any) -> Request:
         settings=read_settings(body, _NOT_SETTINGS),
         stream=body.get("stream") is True,
         previous_response_id=text(mapping(body.get("thread")).get("previous_message_id")),
+        carried_over=["system", "tools"] if body.get("thread") else None,
     )
 
 

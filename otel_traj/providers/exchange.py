@@ -16,6 +16,8 @@ class Request(Struct, kw_only=True):
     settings: dict[str, Any] = field(default_factory=dict)
     stream: bool = False
     previous_response_id: str | None = None
+    # As in `ModelCall`. None for an API that keeps no history.
+    carried_over: list[str] | None = None
     # The provider holds part of the prompt: a stored prompt, a cache, or the conversation with this id.
     partial: bool = False
     conversation_id: str | None = None
@@ -42,6 +44,10 @@ class Reply(Struct, kw_only=True):
     prompt_token_ids: list[int] | None = None
     completion_token_ids: list[int] | None = None
     logprobs: list[float | None] | None = None
+    # As in `ModelCall`.
+    output_items: dict[str, list[int]] | None = None
+    # The provider is still working on it, and the agent may ask for it later by its id.
+    pending: bool = False
     # An error that the body itself reports, whatever the HTTP status was.
     error: Failure | None = None
     # False for a stream that stopped before its end.

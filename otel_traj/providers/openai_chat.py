@@ -142,6 +142,10 @@ def _assistant_parts(message: dict[str, Any], content: list[Part]) -> list[Part]
     # Servers and clients swap "" and null freely for a reply without text.
     parts = [part for part in content if not isinstance(part, Text) or part.text]
     parts = _read_reasoning(message) + parts
+    for holder in (message, *objects(message.get("tool_calls"))):
+        # Gemini's, which it demands back with the call.
+        if signature := text(mapping(mapping(holder.get("extra_content")).get("google")).get("thought_signature")):
+            parts.append(Reasoning("", signature))
     if refusal := text(message.get("refusal")):
         parts.append(Text(refusal, refusal=True))
     if audio := mapping(message.get("audio")):

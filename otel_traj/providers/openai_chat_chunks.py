@@ -39,6 +39,7 @@ class _Call:
         self.id: str | None = None
         self.name = ""
         self.arguments: list[str] = []
+        self.extra_content: Any = None
 
     def add(self, function: dict[str, Any]) -> None:
         # Some servers send a name in pieces, and others repeat it whole.
@@ -48,7 +49,8 @@ class _Call:
             self.arguments.append(piece if isinstance(piece, str) else as_text(piece))
 
     def whole(self) -> dict[str, Any]:
-        return {"id": self.id, "function": {"name": self.name, "arguments": joined(self.arguments)}}
+        function = {"name": self.name, "arguments": joined(self.arguments)}
+        return {"id": self.id, "function": function, "extra_content": self.extra_content}
 
 
 class _Choice:
@@ -60,6 +62,7 @@ class _Choice:
         self.audio: list[dict[str, Any]] = []
         self.annotations: list[Any] = []
         self.reasoning_details: list[Any] = []
+        self.extra_content: Any = None
         self.logprobs: list[Any] = []
         self.token_ids: list[Any] = []
         self.finish_reason: Any = None
@@ -85,6 +88,8 @@ class _Choice:
                 self.annotations += items(value)
             elif key == "reasoning_details":
                 self.reasoning_details += items(value)
+            elif key == "extra_content":
+                self.extra_content = value
         if logprobs := choice.get("logprobs"):
             self.logprobs += items(mapping(logprobs).get("content"))
         if token_ids := choice.get("token_ids"):
@@ -99,6 +104,7 @@ class _Choice:
         message["tool_calls"] = [call.whole() for call in self.calls]
         message["annotations"] = self.annotations
         message["reasoning_details"] = self.reasoning_details
+        message["extra_content"] = self.extra_content
         if self.audio:
             message["audio"] = _whole_audio(self.audio)
         return {
@@ -123,6 +129,7 @@ class _Choice:
             call = self.calls_by_index[index] = _Call()
             self.calls.append(call)
         call.id = call.id or call_id
+        call.extra_content = delta.get("extra_content") or call.extra_content
         call.add(function)
 
 

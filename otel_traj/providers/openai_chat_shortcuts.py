@@ -9,16 +9,27 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from otel_traj.document import Message, Text, ToolCall
+from otel_traj.document import Function, Message, Text, ToolCall
 from otel_traj.providers import sse
 
 _NotEmpty = Annotated[str, Meta(min_length=1)]
 
 
+class _Function(Struct, gc=False):
+    name: str
+    arguments: str
+
+
+class _Call(Struct, gc=False):
+    function: _Function
+    id: _NotEmpty | None = None
+    extra_content: None = None
+
+
 class _Plain(Struct, forbid_unknown_fields=True, gc=False):
     role: Literal["system", "user", "assistant", "tool"]
     content: _NotEmpty | None = None
-    tool_calls: list[ToolCall] | None = None
+    tool_calls: list[_Call] | None = None
     tool_call_id: _NotEmpty | None = None
     name: _NotEmpty | None = None
     # What a reply holds when it is appended to the history as it came.
@@ -49,15 +60,16 @@ def read_plain_messages(messages: Any) -> list[Message] | None:
 
 
 def _as_message(plain: _Plain) -> Message | None:
-    calls = plain.tool_calls
-    if calls:
-        for call in calls:
-            if call.id == "" or plain.role != "assistant":
-                return None
+    calls: list[ToolCall] = []
+    if plain.tool_calls:
+        if plain.role != "assistant":
+            return None
+        for call in plain.tool_calls:
+            calls.append(ToolCall(id=call.id, function=Function(call.function.name, call.function.arguments)))
     elif plain.content is None:
         return None
     content = plain.content
-    return Message(plain.role, [Text(content)] if content else [], calls or [], plain.tool_call_id, None, plain.name)
+    return Message(plain.role, [Text(content)] if content else [], calls, plain.tool_call_id, None, plain.name)
 
 
 class _Delta(Struct, forbid_unknown_fields=True, gc=False):

@@ -26,6 +26,7 @@ _CALLS = {
 }
 _RESULTS = frozenset({*(f"{kind}_output" for kind in _CALLS), "tool_search_output"})
 _FROM_THE_AGENT = frozenset({"mcp_approval_response", "additional_tools", "compaction_trigger"})
+_PENDING = ("queued", "in_progress")
 _TEXTS = ("input_text", "output_text", "text")
 
 
@@ -56,6 +57,8 @@ def read_request(body: Any) -> Request:
         settings=settings,
         stream=body.get("stream") is True,
         previous_response_id=text(body.get("previous_response_id")),
+        # `instructions` hold for one request, whereas a system item of the input stays in the history.
+        carried_over=["system"] if not instructions and messages and messages[0].role == "system" else [],
         partial=bool(conversation or prompt),
         conversation_id=(text(conversation) or text(mapping(conversation).get("id"))) if conversation else None,
     )
@@ -64,14 +67,21 @@ def read_request(body: Any) -> Request:
 def read_reply(body: Any) -> Reply:
     body = mapping(body)
     output, status = objects(body.get("output")), text(body.get("status"))
-    message = read_output(output)
+    if body.get("object") == "response.compaction":
+        # The other items are history that was kept as it was.
+        output, status = [item for item in output if item.get("type") == "compaction"], "compaction"
+    message, positions = _read_items(output)
     answered = bool(output) or status in ("completed", "incomplete")
     entries = [e for item in output for part in objects(item.get("content")) for e in objects(part.get("logprobs"))]
     return Reply(
         id=text(body.get("id")),
         model=text(body.get("model")),
         choices=[message] if answered else [],
-        finish_reasons=[_finish_reason(body, message)] if answered else [],
+        finish_reasons=[_finish_reason(status, body, message)]
+        if answered or status in (*_PENDING, "cancelled")
+        else [],
+        output_items=positions or None,
+        pending=status in _PENDING,
         usage=read_usage(body.get("usage"), body),
         logprobs=[logprob(entry.get("logprob")) for entry in entries] or None,
         error=read_error(body) or (Failure("failed", None) if status == "failed" else None),
@@ -83,6 +93,9 @@ def read_stream(events: Iterable[Any]) -> Reply:
     body, ended = merge_events(events)
     reply = read_reply(body)
     reply.complete = ended
+    if reply.pending:
+        # The status is the one that the stream opened with. Only a background response outlives its stream.
+        reply.finish_reasons, reply.pending = [None] * len(reply.choices), body.get("background") is True
     return reply
 
 
@@ -99,13 +112,22 @@ def read_tools(tools: Any) -> list[ToolDefinition]:
 
 def read_output(output: Any) -> Message:
     """A reply's `output` items."""
+    return _read_items(objects(output))[0]
+
+
+def _read_items(given: list[dict[str, Any]]) -> tuple[Message, dict[str, list[int]]]:
+    """The reply, and by each item's id its positions among the content parts followed by the tool calls."""
     reply = Message("assistant", [])
-    given = objects(output)
+    added: dict[str, tuple[range, range]] = {}
     # A call whose result stands in the same reply was run by the provider.
     answered = {text(item.get("call_id")) for item in given if text(item.get("type")) in _RESULTS} - {None}
     for item in given:
+        first_part, first_call = len(reply.content), len(reply.tool_calls)
         _add_item(reply, item, run_by_provider=text(item.get("call_id")) in answered)
-    return reply
+        if item_id := text(item.get("id")):
+            added[item_id] = range(first_part, len(reply.content)), range(first_call, len(reply.tool_calls))
+    size = len(reply.content)
+    return reply, {item_id: [*parts, *(size + at for at in calls)] for item_id, (parts, calls) in added.items()}
 
 
 def read_messages(given: Any) -> list[Message]:
@@ -141,7 +163,11 @@ def _kind(item: dict[str, Any]) -> str:
 def _add_item(reply: Message, item: dict[str, Any], *, run_by_provider: bool = False) -> None:
     kind = _kind(item)
     if kind == "message":
-        reply.content.extend(p for p in _read_content(item.get("content")) if not isinstance(p, Text) or p.text)
+        for part in _read_content(item.get("content")):
+            if not isinstance(part, Text):
+                reply.content.append(part)
+            elif part.text:
+                reply.content.append(Text(part.text, part.refusal, text(item.get("phase"))))
     elif kind == "reasoning":
         reply.content.extend(_read_reasoning(item))
     elif not run_by_provider and (call := _read_call(item)):
@@ -161,7 +187,7 @@ def _read_call(item: dict[str, Any]) -> ToolCall | None:
         return None
     arguments = next((item[key] for key in _CALLS[kind] if item.get(key) is not None), None)
     name = item.get("name") or kind.removesuffix("_call")
-    return tool_call(item.get("call_id") or item.get("id"), name, arguments)
+    return tool_call(item.get("call_id") or item.get("id"), name, arguments, item.get("namespace"))
 
 
 def _read_result(item: dict[str, Any]) -> Message:
@@ -224,10 +250,9 @@ def _variable(value: Any) -> Any:
     return value
 
 
-def _finish_reason(body: dict[str, Any], message: Message) -> str | None:
-    status = text(body.get("status"))
+def _finish_reason(status: str | None, body: dict[str, Any], message: Message) -> str | None:
     if status == "incomplete":
         return text(mapping(body.get("incomplete_details")).get("reason")) or status
     if status == "completed":
         return "tool_calls" if message.tool_calls else "stop"
-    return {"failed": "error", "cancelled": "cancelled"}.get(status or "")
+    return "error" if status == "failed" else status

@@ -14,8 +14,8 @@ def other(kind: str, value: Any) -> Other:
     return Other(kind, _as_sent(value, 0))
 
 
-def tool_call(call_id: Any, name: Any, arguments: Any) -> ToolCall:
-    function = Function(text(name) or "", "" if arguments is None else as_text(arguments))
+def tool_call(call_id: Any, name: Any, arguments: Any, namespace: Any = None) -> ToolCall:
+    function = Function(text(name) or "", "" if arguments is None else as_text(arguments), text(namespace))
     return ToolCall(id=text(call_id), function=function)
 
 

@@ -86,10 +86,12 @@ def fill_call(call: ModelCall, request: Request | None, reply: Reply | None) -> 
         call.settings = read_settings(request.settings) or call.settings
         call.request_model = values.label(request.model) or call.request_model
         call.previous_response_id = values.label(request.previous_response_id)
+        call.carried_over = request.carried_over
     if reply is None:
         return
     if reply.choices:
         call.output, *call.other_choices = reply.choices
+        call.output_items = reply.output_items
     call.response_id = values.label(reply.id) or call.response_id
     call.response_model = values.label(reply.model) or call.response_model
     call.stop_reason = values.stop_reason(reply.finish_reasons) or call.stop_reason
