@@ -1,4 +1,4 @@
-"""A Letta server's REST API. Pages are turned here, because letta-client's paging loses runs."""
+"""A Letta server's REST API. Pages are turned here, because letta-client's paging loses runs on Letta 0.16.8."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -107,7 +107,7 @@ class Server:
     def find_agent(self, id_or_name: str) -> str:
         if id_or_name.startswith("agent-") and len(id_or_name) == len("agent-") + 36:
             return id_or_name
-        agents = values.objects(self._get("agents/", {"name": id_or_name}))
+        agents = self._pages("agents/", "after", PAGE_SIZE, "asc", {"name": id_or_name})
         ids = [str(agent.get("id")) for agent in agents if id_or_name in (agent.get("name"), agent.get("id"))]
         if len(ids) != 1:
             found = "several agents" if ids else "no agent"
@@ -128,24 +128,40 @@ class Server:
     def _pages(
         self, path: str, cursor: str, limit: int, order: str, filters: Mapping[str, str | None] | None = None
     ) -> Iterator[Json]:
+        """Servers disagree on whether `before` or `after` leads onward. `cursor` is the one to try first.
+
+        A short page need not be the last: a server may hide rows, or have a lower limit of its own.
+        """
         params = {name: value for name, value in (filters or {}).items() if value is not None}
         params |= {"limit": str(limit), "order": order}
-        # Where rows are hidden, only an empty page is the last.
-        short_page_ends = not path.endswith("/messages")
-        earlier: set[str | None] = set()
+        cursors = [cursor, "after" if cursor == "before" else "before"]
+        earlier: set[str] = set()
+        page = self._page(path, params)
         while True:
-            if not isinstance(page := self._get(path, params), list):
-                raise UnreadableError(f"{self.name} did not answer /v1/{path} with a list.")
             # The text and the tool call of one step share an id, but never lie on two pages.
-            fresh = [item for item in values.objects(page) if values.text(item.get("id")) not in earlier]
-            yield from fresh
-            if len(page) < limit and (short_page_ends or not fresh):
-                return
-            ids = [item_id for item in fresh if (item_id := values.text(item.get("id")))]
-            if not ids:
-                raise UnreadableError(f"{self.name} repeats a page of /v1/{path}, so the rest cannot be read.")
+            yield from [item for item in page if values.text(item.get("id")) not in earlier]
+            ids = _ids(page)
             earlier.update(ids)
-            params[cursor] = ids[-1]
+            for name in cursors if ids else ():
+                following = self._page(path, params | {name: ids[-1]})
+                if set(next_ids := _ids(following)) <= {ids[-1]}:
+                    return
+                # The page in the wrong direction may begin with new rows, but ends with one that was listed.
+                if next_ids[-1] not in earlier:
+                    break
+            else:
+                # A server that ignores cursors has still given all of a list that does not fill its default page.
+                if len(page) < min(limit, PAGE_SIZE):
+                    return
+                raise UnreadableError(f"{self.name} repeats a page of /v1/{path}, so the rest cannot be read.")
+            page = following
+            if name != cursors[0]:
+                cursors.reverse()
+
+    def _page(self, path: str, params: dict[str, str]) -> list[Json]:
+        if not isinstance(page := self._get(path, params), list):
+            raise UnreadableError(f"{self.name} did not answer /v1/{path} with a list.")
+        return list(values.objects(page))
 
     def _get(self, path: str, params: dict[str, str]) -> Any:
         for pause_s in _RETRY_PAUSES_S if self.deadline is None else ():
@@ -189,3 +205,7 @@ class Server:
             return jsontext.loads(answer)
         except ValueError:
             raise UnreadableError(f"{self.name} did not answer {asked} with JSON.") from None
+
+
+def _ids(page: list[Json]) -> list[str]:
+    return [item_id for item in page if (item_id := values.text(item.get("id")))]

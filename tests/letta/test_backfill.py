@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from collections import deque
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import httpx
@@ -63,6 +64,59 @@ def test_small_pages_lose_nothing_and_a_repeat_sends_the_same_spans(otlp_sink, m
         backfill(server, otlp_sink, "--restart")
     assert otlp_sink.spans == first * 2
     assert len(received(otlp_sink)) == sum(len(exchanges(scenario)) for scenario in SCENARIOS)
+
+
+def with_queries(server, change):
+    """Makes the server read each query as `change` rewrites it."""
+    answer = server.answer
+    server.answer = lambda request: answer(replace(request, query=change(request.query)))
+
+
+def swapped_cursors(query):
+    return {{"before": "after", "after": "before"}.get(name, name): value for name, value in query.items()}
+
+
+@pytest.mark.parametrize("cursors", [dict, swapped_cursors])
+@pytest.mark.parametrize("whose_limit", ["ours", "the server's"])
+def test_every_listing_is_read_whole_whichever_cursor_leads_onward(otlp_sink, monkeypatch, cursors, whose_limit):
+    with LettaServer("compaction", "max_steps", "parallel_tools", "approval") as server:
+        backfill(server, otlp_sink)
+        whole = otlp_sink.spans
+        if whose_limit == "ours":
+            monkeypatch.setattr(rest, "PAGE_SIZE", 2)
+            monkeypatch.setattr(rest, "MESSAGE_PAGE_SIZE", 2)
+        with_queries(server, lambda query: cursors(query) | {"limit": "2"})
+        backfill(server, otlp_sink, "--restart")
+    assert otlp_sink.spans == whole * 2
+
+
+def test_a_run_that_begins_during_the_listing_is_not_taken_for_the_next_page(otlp_sink, monkeypatch):
+    monkeypatch.setattr(rest, "PAGE_SIZE", 2)
+    with LettaServer("tool_call", "compaction") as server:
+        newest, older = server.runs.pop(), stored_ids(server)
+
+        def begin_a_run(query):
+            if "before" in query and newest not in server.runs:
+                server.runs.append(newest)
+            return swapped_cursors(query)
+
+        with_queries(server, begin_a_run)
+        backfill(server, otlp_sink)
+    assert run_ids(otlp_sink) == older
+
+
+@pytest.mark.parametrize("listing", ["runs/", "steps", "messages"])
+def test_a_listing_that_does_not_advance_fails_and_is_read_later(otlp_sink, monkeypatch, listing):
+    monkeypatch.setattr(rest, "PAGE_SIZE", 2)
+    with LettaServer("tool_call", "compaction") as server:
+        first, path, rows = server.runs[0], "/v1/runs/", [entry["run"] for entry in server.runs[:-3:-1]]
+        if listing != "runs/":
+            path, rows = f"{path}{first['run']['id']}/{listing}", first[listing]
+        server.overrides[path] = (200, rows)
+        assert f"repeats a page of {path}" in backfill(server, otlp_sink, exit_code=1)
+        server.overrides.clear()
+        backfill(server, otlp_sink)
+    assert run_ids(otlp_sink) == stored_ids(server)
 
 
 @pytest.mark.parametrize("query", ["asc+after", "asc+before", "desc+after", "desc+before"])
