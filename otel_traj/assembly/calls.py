@@ -165,9 +165,20 @@ def _may_be_one(a: Place, b: Place) -> bool:
     x, y = _facts(a), _facts(b)
     if x.response_id and y.response_id and x.response_id != y.response_id and not (b.parent is a and x.input):
         return False
-    models = x.request_model or "", y.request_model or ""
-    same_model = b.parent is a or models[0] in models[1] or models[1] in models[0]
-    return same_model and same_request(x, y)
+    if b.parent is a:
+        # One of the two may hold the prompt as a single text, which no outline matches.
+        return same_request(x, y) or _same_usage(x, y)
+    return same_model(x, y) and same_request(x, y)
+
+
+def same_model(a: ModelCall, b: ModelCall) -> bool:
+    """A framework may put a provider's name before the model's, and a span may lack the name."""
+    x, y = a.request_model or "", b.request_model or ""
+    return x in y or y in x
+
+
+def _same_usage(a: ModelCall, b: ModelCall) -> bool:
+    return bool(a.input_tokens) and (a.input_tokens, a.output_tokens) == (b.input_tokens, b.output_tokens)
 
 
 def merge_places(places: list[Place]) -> Call:

@@ -27,10 +27,11 @@ class _Index:
         self.tree = tree
         self.by_id = {run_id: run for run in runs for run_id in run.possible_ids}
         self.by_place = {place: run for run in runs for place in run.places}
+        self.by_place |= {place: run for run in runs for call in run.calls for place in call.places}
         self.by_trace: dict[str, list[RunParts]] = defaultdict(list)
         self.by_response: dict[str | None, list[RunParts]] = defaultdict(list)
         for run in runs:
-            for trace_id in {call.facts.trace_id for call in run.calls}:
+            for trace_id in {place.node.trace_id for call in run.calls for place in call.places}:
                 self.by_trace[trace_id].append(run)
             for response_id in {call.facts.response_id for call in run.calls}:
                 self.by_response[response_id].append(run)
@@ -59,5 +60,5 @@ class _Index:
         if place and (place.outer_run or place.given_run_id):
             return []  # Its own run has made no call.
         in_trace = self.by_trace[evaluation.trace_id]
-        below = [run for run in in_trace if place and place in run.calls[0].place.ancestors()]
+        below = [run for run in in_trace if any(place in own.ancestors() for own in run.calls[0].places)]
         return below or (in_trace if len(in_trace) == 1 else [])

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from otel_traj.assembly.calls import Call, find_calls
+from otel_traj.assembly.clocks import mend_times
 from otel_traj.assembly.hosted import hosted_keys
 from otel_traj.assembly.loops import is_bare, join_loops, loop_keys
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
@@ -49,18 +50,25 @@ class RunParts:
 
 def find_runs(tree: dict[SpanKey, Place]) -> list[RunParts]:
     """The runs in time order."""
-    calls = find_calls(tree.values())
+    calls = merge_twins(find_calls(tree.values()))
     runs: dict[Hashable, RunParts] = {}
+    # For each owner, the runs that its spans' calls went to.
+    heirs: dict[Hashable, set[RunParts]] = defaultdict(set)
     for call in calls:
-        owner = min((_owner(place) for place in call.places), key=lambda found: _RULES.index(found[0]))
+        owner = _owner(min(call.places, key=_claim))
         if owner not in runs:
             stamped_id = owner[1] if owner[0] in ("explicit", "inferred") else None
             runs[owner] = RunParts(owner[0], [], stamped_id if isinstance(stamped_id, str) else None)
         runs[owner].calls.append(call)
+        for place in call.places:
+            heirs[_owner(place)].add(runs[owner])
+    # Another instrumentation's view of a run brings its tool spans and rewards along.
+    run_of = {owner: its.pop() for owner, its in heirs.items() if len(its) == 1} | runs
     for place in tree.values():
-        if run := runs.get(_owner(place)):
+        if run := run_of.get(_owner(place)):
             run.places.append(place)
     for run in runs.values():
+        mend_times(run.calls, run.places)
         _find_root(run)
     return sorted(_with_loops_joined(list(runs.values()), calls), key=lambda run: run.calls[0].order)
 
@@ -72,10 +80,11 @@ def join_keys(observations: list[Observation]) -> set[str]:
     if any(item.hosted for item in observations):
         keys |= hosted_keys(observations)
         observations = [item for item in observations if not item.hosted]
+    keys.update(key for item in observations if type(item) is ModelCall for key in twin_keys(item))
     if any(type(item) is ModelCall and item.parent_id is None for item in observations):
         calls = find_calls(build_tree(observations).values())
         if is_bare(calls):
-            keys |= loop_keys(calls[0]) | twin_keys(calls[0])
+            keys |= loop_keys(calls[0])
     return keys
 
 
@@ -90,6 +99,14 @@ def _owner(place: Place) -> tuple[str, str | SpanKey]:
     if place.inferred_run_id:
         return "inferred", place.inferred_run_id
     return "trace", place.node.trace_id
+
+
+def _claim(place: Place) -> tuple[int, bool, str | SpanKey]:
+    """Of one call's spans, the lowest decides its run. Ties fall the same way for every call."""
+    rule, key = _owner(place)
+    top = (place.top or place).node
+    is_alone = isinstance(top, ModelCall) and top.parent_id is None
+    return _RULES.index(rule), is_alone, key
 
 
 def _id_from(node: Node) -> str:
@@ -114,15 +131,15 @@ def _find_root(run: RunParts) -> None:
 def _with_loops_joined(runs: list[RunParts], calls: list[Call]) -> list[RunParts]:
     by_trace: dict[str, list[Call]] = defaultdict(list)
     for call in calls:
-        by_trace[call.facts.trace_id].append(call)
+        for trace_id in {place.node.trace_id for place in call.places}:
+            by_trace[trace_id].append(call)
     bare = {
-        run.calls[0].facts.trace_id: run
+        run.calls[0]: run
         for run in runs
-        if run.run_type == "trace" and is_bare(by_trace[run.calls[0].facts.trace_id])
+        if run.run_type == "trace" and all(is_bare(by_trace[place.node.trace_id]) for place in run.calls[0].places)
     }
-    whole = sorted(merge_twins([run.calls[0] for run in bare.values()]), key=lambda call: call.order)
-    loops = []
-    for loop in join_loops(whole):
-        trace_ids = dict.fromkeys(place.node.trace_id for call in loop for place in call.places)
-        loops.append(RunParts("loop", loop, places=[place for own in trace_ids for place in bare[own].places]))
-    return [run for run in runs if run.calls[0].facts.trace_id not in bare] + loops
+    loops = [
+        RunParts("loop", loop, places=[place for call in loop for place in bare[call].places])
+        for loop in join_loops(sorted(bare, key=lambda call: call.order))
+    ]
+    return [run for run in runs if run.calls[0] not in bare] + loops
