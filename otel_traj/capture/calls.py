@@ -8,7 +8,7 @@ from typing import Any
 from opentelemetry.trace import SpanKind
 
 from otel_traj import jsontext
-from otel_traj.capture import handover, retries, steps
+from otel_traj.capture import background, handover, retries, steps
 from otel_traj.capture.faults import Guard, warn_once
 from otel_traj.capture.inferred import open_runs
 from otel_traj.capture.limits import CallLimit
@@ -19,6 +19,8 @@ from otel_traj.capture.wire import WireFormat
 from otel_traj.dialects import genai_writer, names
 from otel_traj.document import Failure
 from otel_traj.providers import Reply, Request
+
+_PROMPT_ATTRIBUTES = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS)
 
 _open_calls: dict[int, "Call"] = {}
 if hasattr(os, "register_at_fork"):
@@ -60,6 +62,8 @@ class Call:
             attributes[names.RESEND_COUNT] = self._resends
 
         self._step = steps.begin_step(recorder, scope, request, self._start_ns, is_retry=self._resends > 0)
+        # For the span of a reply that is fetched later. Assembly takes the prompt from this call's own span.
+        self._labels = {key: value for key, value in attributes.items() if key not in _PROMPT_ATTRIBUTES}
         name = f"{wire.operation} {request.model or ''}".rstrip()
         self.span = recorder.start(name, attributes, self._step.scope, SpanKind.CLIENT, start_ns=self._start_ns)
         _open_calls[id(self)] = self
@@ -95,14 +99,39 @@ class Call:
             if failure is not None and self._attempt is not None:
                 retries.note_failure(*self._attempt, self._resends)
             self.recorder.end(self.span, failure, cancelled=cancelled, end_ns=end_ns)
+            if reply is not None and reply.pending and reply.id:
+                steps.await_poll(self._step, end_ns)
+                background.await_reply(reply.id, self)
+                return
             if reply is not None and failure is None and (reply.complete or any(reply.finish_reasons)):
                 steps.await_tools(self._step, reply, end_ns)
             again = retries.may_be_retried(self._status_code)
             steps.end_step(self._step, end_ns, failure, cancelled=cancelled, may_be_retried=again)
 
+    def keep_waiting(self) -> None:
+        """A poll found the background response unfinished, so the agent is still at work."""
+        if run := self._step.run:
+            run.active_ns = time.time_ns()
+
+    def finish(self, reply: Reply) -> None:
+        """Record how the background response ended, in a child span that assembly merges with the request's."""
+        end_ns = time.time_ns()
+        attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
+        self._limit.fit_reply(attributes)
+        scope = self._step.scope._replace(span=self.span)
+        span = self.recorder.start(
+            "retrieve", self._labels | attributes, scope, SpanKind.CLIENT, detached=True, start_ns=self._start_ns
+        )
+        cancelled = "cancelled" in reply.finish_reasons
+        self.recorder.end(span, reply.error, cancelled=cancelled, end_ns=end_ns)
+        steps.stop_awaiting_poll(self._step)
+        if reply.error is None and not cancelled:
+            steps.await_tools(self._step, reply, end_ns)
+        steps.end_step(self._step, end_ns, reply.error, cancelled=cancelled, may_be_retried=False)
+
     def _catch_up(self) -> None:
         """An agent may stop reading at the finish reason, and go on to its tools with the stream still open."""
-        reply = self._read_reply(self._body())
+        reply = self.read_reply(self._body())
         if reply.error is None and any(reply.finish_reasons) and id(self) in _open_calls:
             steps.await_tools(self._step, reply, self._last_seen_ns)
 
@@ -118,7 +147,7 @@ class Call:
         self.received.release()
         if not 200 <= self._status_code < 300:
             return None, self._http_failure(body)
-        reply = self._read_reply(body)
+        reply = self.read_reply(body)
         attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
         if self._is_stream and self.received.times_ns:
             attributes[names.TIME_TO_FIRST_CHUNK] = (self.received.times_ns[0] - self._start_ns) / 1e9
@@ -131,7 +160,7 @@ class Call:
         warn_once("otel-traj could not read a model's reply, and recorded the call as failed.")
         return None, Failure("unreadable_reply", body[:200].decode("utf-8", "replace"))
 
-    def _read_reply(self, body: bytes) -> Reply:
+    def read_reply(self, body: bytes) -> Reply:
         # The body decides, because servers ignore `stream` and mislabel their content type.
         if not body.lstrip().startswith(b"{"):
             return self._wire.read_stream(body)
@@ -155,5 +184,6 @@ def end_open_calls() -> None:
     """For when capture stops. Inferred runs end too."""
     for call in list(_open_calls.values()):
         call.end(dropped=True)
+    background.forget_pending()
     open_runs.end_all()
     handover.unpatch()

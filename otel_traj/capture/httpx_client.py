@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from otel_traj import jsontext
-from otel_traj.capture import hosted, recorder
+from otel_traj.capture import background, hosted, recorder
 from otel_traj.capture.calls import Call
 from otel_traj.capture.faults import Guard, warn_once
 from otel_traj.capture.sending import Sending, may_start_call
@@ -49,6 +49,8 @@ def _start_call(library: Any, client: Any, args: Any, kwargs: Any) -> WatchedCal
         if library.__name__ == "httpx" and (route := hosted.route_of(http_request)):
             is_readable = isinstance(http_request.stream, library.ByteStream)
             return hosted.start_call(active, client, http_request, route) if is_readable and may_start_call() else None
+        if poll := background.poll_for(http_request.method, http_request.url.path):
+            return poll if may_start_call() else None
         if http_request.method != "POST" or (wire := format_for(path := http_request.url.path)) is None:
             return None
         if not may_start_call():

@@ -47,6 +47,20 @@ def await_tools(step: Step, reply: Reply, replied_ns: int) -> None:
         open_runs.await_results(step)
 
 
+def await_poll(step: Step, queued_ns: int) -> None:
+    """An inferred run stays open while its background response is being made."""
+    step.catch_up = None
+    if step.run is not None:
+        step.run.active_ns = queued_ns
+        open_runs.await_results(step)
+
+
+def stop_awaiting_poll(step: Step) -> None:
+    if step.run is not None and not open_runs.waiting.take(step):
+        # The run was idle for so long that its span has ended.
+        step.run = None
+
+
 def end_step(step: Step, end_ns: int, failure: Failure | None, *, cancelled: bool, may_be_retried: bool) -> None:
     step.catch_up = None
     if (run := step.run) is None or step.calls:

@@ -119,7 +119,7 @@ FORMATS = (
     WireFormat(
         operation="chat",
         maker="openai",
-        matches_path=lambda path: path.rstrip("/").endswith("/responses"),
+        matches_path=lambda path: path.rstrip("/").endswith(("/responses", "/responses/compact")),
         read_request=lambda _, body: openai_responses.read_request(body) if openai_responses.is_request(body) else None,
         read_reply=openai_responses.read_reply,
         read_stream=_read_responses_stream,

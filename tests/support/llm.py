@@ -110,6 +110,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
 
+    def do_GET(self):
+        self.do_POST()
+
     def log_message(self, *_):
         pass
 
