@@ -127,6 +127,69 @@ def test_failed_and_cut_off_replies_are_not_trained_on():
     assert completions(run) == [(["A"], ["one"]), (["A", "one", "B", "tw", "C"], ["three"])]
 
 
+@pytest.mark.parametrize(
+    ("finish", "is_whole"),
+    [
+        *((finish, True) for finish in ("stop", "STOP", "end_turn", "stop_sequence", "eos", "COMPLETE")),
+        *((finish, False) for finish in ("length", "RECITATION", "SPII", "MALFORMED_FUNCTION_CALL", "OTHER")),
+        *((finish, False) for finish in ("server_timeout", "schema_enforcement_failed", "a_reason_of_next_year")),
+    ],
+)
+@pytest.mark.parametrize("run_says", [{}, {"otel_traj.run.stop_reason": "end_turn"}])
+def test_only_a_reply_that_the_model_ended_is_trained_on_or_a_success(finish, is_whole, run_says):
+    run = run_of(lambda tracing: tracing.chat([user("A")], assistant("B"), finish=finish), attributes=run_says)
+    assert (len(exported([run], "chat").lines), run.data["outcome"]["type"] == "success") == (is_whole, is_whole)
+
+
+@pytest.mark.parametrize("kind", ["annotations", "citations", "citation_metadata", "stop_details"])
+def test_what_the_provider_adds_to_a_reply_is_dropped(kind):
+    run = answered()
+    run.data["turns"][1]["messages"][0]["content"].append({"type": "other", "kind": kind, "value": [{"source": "s"}]})
+    assert conversations(run) == conversations(answered())
+
+
+@pytest.mark.parametrize("to", ["chat", "trl-sft", "trl-kto", "art"])
+def test_a_run_that_may_lack_calls_is_left_out(to):
+    for gap in ("dropped_spans", "unreadable_span", "no_root", "no_subagent", "a_later_gap", "no_usage"):
+        run = answered(group="g", reward=1)
+        run.data["metadata"]["gaps"] = [gap]
+        assert len(exported([run], to).lines) == (gap == "no_usage")
+        assert len(exported([run], to, allow_inexact=True).lines) == 1
+
+
+@pytest.mark.parametrize(
+    ("usage", "is_ready"),
+    [({}, True), ({"output_tokens": None}, True), ({"output_tokens": 5}, False), ({"input_tokens": 9}, False)],
+)
+def test_token_ids_must_add_up_to_the_usage(usage, is_ready):
+    run = with_tokens(answered(group="g", reward=1))
+    run.data["turns"][1] |= usage
+    [group], _, report = exported([run], "art")
+    assert ("token_ids" in group["trajectories"][0]["messages_and_choices"][-1]) == is_ready
+    assert report.notes["runs with token ids and logprobs, which RL needs"] == is_ready
+
+
+def test_geminis_schema_becomes_json_schema_and_others_stay():
+    def written(parameters):
+        run = run_of(lambda t: t.chat([user("A")], assistant("B"), **offering({"name": "f", "parameters": parameters})))
+        return exported([run], "chat").lines[0]["tools"][0]["function"]["parameters"]
+
+    given = {
+        "type": {"type": "STRING", "enum": ["OBJECT"], "nullable": True},
+        "order_ids": {"type": "ARRAY", "items": {"ref": "#/defs/order_id"}, "min_items": "1"},
+        "either": {"any_of": [{"type": "NUMBER"}, {"type": "BOOLEAN"}], "default": {"type": "STRING"}},
+    }
+    expected = {
+        "type": {"type": ["string", "null"], "enum": ["OBJECT", None]},
+        "order_ids": {"type": "array", "items": {"$ref": "#/$defs/order_id"}, "minItems": 1},
+        "either": {"anyOf": [{"type": "number"}, {"type": "boolean"}], "default": {"type": "STRING"}},
+    }
+    schema = {"type": "OBJECT", "properties": given, "defs": {"order_id": {"type": "INTEGER"}}, "propertyOrdering": []}
+    assert written(schema) == {"type": "object", "properties": expected, "$defs": {"order_id": {"type": "integer"}}}
+    other = {"type": "object", "properties": {"a": {"type": "string", "nullable": True, "example": "x"}}}
+    assert written(other) == other
+
+
 def test_calls_without_ids_get_ones_that_their_results_match():
     [line] = exported([answered(call_id=None)], "chat").lines
     check_with_openai(line)

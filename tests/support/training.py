@@ -18,9 +18,9 @@ def offering(*functions):
     return {"gen_ai.tool.definitions": json.dumps([{"type": "function", **function} for function in functions])}
 
 
-def run_of(script, group=None, **fields):
+def run_of(script, group=None, attributes=None, **fields):
     tracing = Tracing()
-    with tracing.agent():
+    with tracing.agent(**attributes or {}):
         script(tracing)
     document = tracing.document() | fields
     document["data"]["metadata"]["group"] = group
@@ -42,6 +42,7 @@ def answered(answer="Shipped.", request="Where is order 7?", earlier=(), call_id
 def with_tokens(run):
     for turn, prompt in zip(run.data["turns"], ([1, 2], [1, 2, 3, 1, 4]), strict=True):
         turn |= {"prompt_token_ids": prompt, "completion_token_ids": [3, 1], "logprobs": [-0.5, -0.25]}
+        turn |= {"input_tokens": len(prompt), "output_tokens": 2}
     return run
 
 

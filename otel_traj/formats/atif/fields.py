@@ -74,7 +74,8 @@ def read_call(call: Object) -> ToolCall:
     if isinstance(text := own.get("arguments"), str) and arguments_object(text) == arguments:
         arguments = text
     call_id = None if own.get("had_no_id") else spellings.label(call.get("tool_call_id"), "tool_call_id")
-    return ToolCall(id=call_id, function=Function(name or "", jsontext.as_text(arguments)))
+    namespace = spellings.label(own.get("namespace"), "namespace")
+    return ToolCall(id=call_id, function=Function(name or "", jsontext.as_text(arguments), namespace))
 
 
 def arguments_object(text: str) -> Object:

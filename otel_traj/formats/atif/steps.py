@@ -78,6 +78,7 @@ def _call(call: ToolCall, index: int) -> Object:
     arguments = arguments_object(text)
     rest = known(
         arguments=None if jsontext.as_text(arguments) == text else text,
+        namespace=call.function.namespace,
         had_no_id=not call.id or None,
         had_no_name=not call.function.name or None,
     )

@@ -10,7 +10,7 @@ from typing import Any
 from otel_traj import jsontext
 from otel_traj.document import Data, Trajectory, Turn
 from otel_traj.errors import InvalidInputError, SetupError
-from otel_traj.formats.export.chat_messages import Json
+from otel_traj.formats.export.chat_messages import Json, by_phase
 from otel_traj.formats.export.examples import Example
 
 
@@ -78,7 +78,11 @@ def _tokens(turn: Turn) -> Json:
     ids, logprobs = turn.completion_token_ids, turn.logprobs
     if not (turn.prompt_token_ids and ids and logprobs and len(ids) == len(logprobs) and None not in logprobs):
         return {}
-    if sum(message.role == "assistant" and not message.context for message in turn.messages) != 1:
+    if sum(len(by_phase(m)) for m in turn.messages if m.role == "assistant" and not m.context) != 1:
+        return {}
+    # A server may leave ids out of a stream, as for a tool call that it parses. Its usage counts every choice.
+    counted = (turn.prompt_token_ids, turn.input_tokens), (ids, None if turn.other_choices else turn.output_tokens)
+    if any(tokens and len(given) != tokens for given, tokens in counted):
         return {}
     content: list[Json] = [
         {"token": f"token_id:{token}", "logprob": logprob, "bytes": None, "top_logprobs": []}

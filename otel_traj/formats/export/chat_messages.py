@@ -1,21 +1,41 @@
-"""Messages and tools in the shape of OpenAI's Chat Completions, which every training format starts from."""
+"""Messages in the shape of OpenAI's Chat Completions, which every training format starts from."""
 
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from otel_traj.document import Media, Message, Other, Part, Reasoning, Text, ToolDefinition
+from msgspec.structs import replace
+
+from otel_traj.document import Media, Message, Other, Part, Reasoning, Text, ToolCall
 from otel_traj.errors import InvalidInputError
+from otel_traj.formats.export.chat_tools import full_name
 
 Json: TypeAlias = dict[str, Any]
 
 _SOUND_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 
-def write_message(message: Message) -> Json:
+def write_messages(message: Message) -> list[Json]:
     """Raises InvalidInputError if the shape has no place for something that the model saw or said."""
+    return [_message(piece) for piece in by_phase(message)]
+
+
+def by_phase(message: Message) -> list[Message]:
+    """Each commentary and the final answer as a message of its own, with the reasoning that led to it."""
+    pieces: list[list[Part]] = [[]]
+    phase, text_end = None, 0
+    for part in message.content:
+        if isinstance(part, Text):
+            if text_end and (part.phase != phase or phase == "commentary"):
+                pieces[-1:] = pieces[-1][:text_end], pieces[-1][text_end:]
+            phase, text_end = part.phase, len(pieces[-1]) + 1
+        pieces[-1].append(part)
+    *earlier, last = pieces
+    return [*(replace(message, content=parts, tool_calls=[]) for parts in earlier), replace(message, content=last)]
+
+
+def _message(message: Message) -> Json:
     written: Json = {"role": "developer" if message.sent_as == "developer" else message.role}
-    # Citations are added to a reply by the provider, and never shown to the model.
-    parts = [part for part in message.content if not (isinstance(part, Other) and part.kind == "annotations")]
+    parts = [part for part in message.content if not (isinstance(part, Other) and part.is_note)]
     if message.role == "assistant":
         written |= _reply(message, parts)
     else:
@@ -27,13 +47,6 @@ def write_message(message: Message) -> Json:
     elif message.name:
         written["name"] = message.name
     return written
-
-
-def write_tool(tool: ToolDefinition) -> Json:
-    if tool.type != "function":
-        raise InvalidInputError("it was offered a tool that is not a function, such as a provider's web search")
-    given = {"description": tool.description, "parameters": tool.parameters, "strict": tool.options.get("strict")}
-    return {"type": "function", "function": {"name": tool.name} | {k: v for k, v in given.items() if v is not None}}
 
 
 def with_call_ids(messages: Iterable[Json]) -> list[Json]:
@@ -72,11 +85,13 @@ def _reply(message: Message, parts: list[Part]) -> Json:
     if reasoning := "\n".join(part.text for part in parts if isinstance(part, Reasoning) and part.text):
         written["reasoning_content"] = reasoning
     if message.tool_calls:
-        written["tool_calls"] = [
-            {"id": c.id, "type": "function", "function": {"name": c.function.name, "arguments": c.function.arguments}}
-            for c in message.tool_calls
-        ]
+        written["tool_calls"] = [_call(call) for call in message.tool_calls]
     return written
+
+
+def _call(call: ToolCall) -> Json:
+    name = full_name(call.function.namespace, call.function.name)
+    return {"id": call.id, "type": "function", "function": {"name": name, "arguments": call.function.arguments}}
 
 
 def _part(part: Part, role: str) -> Json:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
-from otel_traj.document import Data, Message, Turn, prompts
+from otel_traj.document import NATURAL_ENDINGS, Data, Message, Turn, prompts
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats.export.chat_messages import Json, with_call_ids, write_message, write_tool
-
-_CUT_OFF = ("max_tokens", "content_filter", "cancelled", "error")
+from otel_traj.formats.export.chat_messages import Json, with_call_ids, write_messages
+from otel_traj.formats.export.chat_tools import write_tools
 
 
 @dataclass
@@ -34,38 +34,34 @@ class Example:
 
 
 def is_cut_off(turn: Turn) -> bool:
-    return turn.error is not None or turn.stop_reason in _CUT_OFF
+    return turn.error is not None or turn.stop_reason not in NATURAL_ENDINGS
 
 
 def examples(data: Data, *, per_reply: bool = False) -> list[Example]:
     """A thread's example grows while each prompt continues it. Any other prompt, or other tools, begin a new one."""
     found: list[Example] = []
     growing: dict[str, Example] = {}
-    for turn, tools, messages in _replies(data):
+    for turn, tools, prompt, reply in _replies(data):
         example = growing.get(turn.thread)
-        if (
-            per_reply
-            or not example
-            or example.tools != tools
-            or messages[:-1][: len(example.messages)] != example.messages
-        ):
+        if per_reply or not example or example.tools != tools or prompt[: len(example.messages)] != example.messages:
             example = growing[turn.thread] = Example(turn.thread, tools)
             found.append(example)
-        example.messages = messages
-        example.replies[len(messages) - 1] = turn
+        example.messages = prompt + reply
+        example.replies |= dict.fromkeys(range(len(prompt), len(example.messages)), turn)
     for example in found:
         example.messages = with_call_ids(example.messages)
     return sorted(found, key=lambda example: example.thread != "main")
 
 
-def _replies(data: Data) -> Iterator[tuple[Turn, list[Json], list[Json]]]:
-    """Each reply to train on: its turn, the tools on offer, and its prompt followed by the reply."""
+def _replies(data: Data) -> Iterator[tuple[Turn, list[Json], list[Json], list[Json]]]:
+    """Each reply to train on: its turn, the tools on offer, its prompt, and the reply's messages."""
     # Every prompt repeats the history. The message is kept beside its writing so that its id() stays its own.
-    written: dict[int, tuple[Message, Json]] = {}
+    written: dict[int, tuple[Message, list[Json]]] = {}
+    tools = cache(lambda index: write_tools(data.tools[index]))
 
-    def write(message: Message) -> Json:
+    def write(message: Message) -> list[Json]:
         if id(message) not in written:
-            written[id(message)] = message, write_message(message)
+            written[id(message)] = message, write_messages(message)
         return written[id(message)][1]
 
     try:
@@ -75,6 +71,7 @@ def _replies(data: Data) -> Iterator[tuple[Turn, list[Json], list[Json]]]:
                 seen, reply = prompt + turn.messages[own[0] : index], turn.messages[index]
                 if seen and (reply.text or reply.tool_calls):
                     indexes = turn.tool_indexes if isinstance(turn.tool_indexes, list) else range(len(data.tools))
-                    yield turn, [write_tool(data.tools[i]) for i in indexes], [*map(write, seen), write(reply)]
+                    offered = [tool for i in indexes for tool in tools(i)]
+                    yield turn, offered, [piece for message in seen for piece in write(message)], write(reply)
     except LookupError:
         raise InvalidInputError("a turn names a message or tool that its data lacks") from None

@@ -22,6 +22,13 @@ PAGE_SIZE = 50
 
 _NOTHING: Piece = ("train", b"")
 _WITH_TOKENS = "runs with token ids and logprobs, which RL needs"
+# A run with these still has all its calls, and their fidelity says the rest. Any other gap may hide a call.
+_GAPS_WITHIN_CALLS = frozenset(
+    {
+        *("no_content", "no_input", "no_output", "no_usage", "no_tool_result", "no_final_reply", "no_earlier_history"),
+        *("dropped_attributes", "altered_content", "unreadable_content", "uploaded_content"),
+    }
+)
 
 
 class Export:
@@ -99,8 +106,8 @@ class Export:
             raise InvalidInputError("it is still running")
         if not self.options.allow_inexact and any(turn.fidelity != "exact" for turn in data.turns):
             raise InvalidInputError("its fidelity is not exact (see --allow-inexact)")
-        if not self.options.allow_inexact and "dropped_spans" in data.metadata.gaps:
-            raise InvalidInputError("its trace was cut at a limit (see --allow-inexact)")
+        if not self.options.allow_inexact and (gaps := set(data.metadata.gaps) - _GAPS_WITHIN_CALLS):
+            raise InvalidInputError(f"it may lack model calls: it has the gap {min(gaps)} (see --allow-inexact)")
         if found := examples(data, per_reply=self.options.per_reply):
             return data, found
         raise InvalidInputError("it has no whole reply to train on")
