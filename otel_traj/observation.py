@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from otel_traj.document import Failure, Message, ToolDefinition
+from otel_traj.document import Billing, Failure, Message, ToolDefinition
 
 # Values of ModelCall.authority.
 PROVIDER_SDK = 1
@@ -110,6 +110,7 @@ class ModelCall(Node, kw_only=True, tag="call"):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+    billing: Billing | None = None
     prompt_token_ids: list[int] | None = None
     completion_token_ids: list[int] | None = None
     logprobs: list[float | None] | None = None

@@ -1,20 +1,35 @@
-"""What model calls cost, by the list prices that come with genai-prices. Nothing is ever fetched."""
+"""What model calls cost, by the list prices and the calculator of genai-prices. Nothing is ever fetched."""
 
+import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from operator import mul
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice
+    from genai_prices.types import ModelInfo, Provider
 
-_SELF_HOSTED = {"llama.cpp", "llamacpp", "lm_studio", "lmstudio", "ollama", "ollama_chat", "sglang", "vllm"}
 _MAX_NAME_LENGTH = 512
-
-# For prompts above a number of tokens: the rates of fresh, read, written and output tokens, and that of a call.
-_Tariff = tuple[int, list[float], float]
-# By the id of a price in the library's table, which is held so that the id stays its own.
-_known_tariffs: dict[int, tuple["ModelPrice", list[_Tariff]]] = {}
+_SELF_HOSTED = re.compile(r"ollama|vllm|sglang|llama[._-]?cpp|lm[._-]?studio")
+# Models that nobody else can run, so that a gateway in between changes nothing. `gpt-4o:8b` is a local model's tag.
+_PROPRIETARY = re.compile(
+    r"(?:gpt-(?!oss)|chatgpt-|codex-|computer-use|o\d|claude-|gemini-|grok-|deepseek-(?:chat|reasoner)$)[^:]*$|ft:gpt-"
+)
+# The price list's ids for the providers that the GenAI conventions and some frameworks name otherwise.
+_SELLER_IDS = {
+    "az.ai.inference": "azure",
+    "az.ai.openai": "azure",
+    "azure.ai.inference": "azure",
+    "azure.ai.openai": "azure",
+    "fireworks_ai": "fireworks",
+    "gcp.gen_ai": "google",
+    "togetherai": "together",
+    "x_ai": "x-ai",
+}
+# Vertex AI's `projects/…/models/NAME`, the Gemini API's `models/NAME`, and Bedrock's ARNs.
+_RESOURCE = re.compile(r"^(?:(?:projects|publishers)/.*/)?models/|^arn:[^/]*/")
+# The calculator refuses to guess how much of the cache was audio, say. Providers leave out a zero.
+_CACHED_MEDIA = {f"cache_{modality}_read_tokens": 0 for modality in ("audio", "image", "video")}
 
 
 def cost_usd(
@@ -24,69 +39,79 @@ def cost_usd(
     *,
     cache_read_tokens: int | None = None,
     cache_write_tokens: int | None = None,
+    units: Mapping[str, int] | None = None,
+    context: Mapping[str, str] | None = None,
     provider: str | None = None,
     at: datetime | None = None,
 ) -> float | None:
-    """The price of one call, made `at` that time or now. None if the model's price or a token count is unknown.
+    """The price of one call, made `at` that time or now. None if a rate or a token count is unknown.
 
-    `input_tokens` includes the cached ones.
+    `input_tokens` includes the cached ones. `units` has further counts and `context` what selects other rates than the
+    standard ones, such as `service_tier`, both by the names that genai-prices gives them.
     """
     if not model or input_tokens is None or output_tokens is None:
         return None
-    read, written = cache_read_tokens or 0, cache_write_tokens or 0
-    counts = (input_tokens - read - written, read, written, output_tokens)
-    if min(counts) < 0 or max(counts) >= 2**63:
+    counts = {
+        **_CACHED_MEDIA,
+        **(units or {}),
+        "input_tokens": input_tokens,
+        "output_tokens": output_tokens,
+        "cache_read_tokens": cache_read_tokens or 0,
+        "cache_write_tokens": cache_write_tokens or 0,
+    }
+    found = _listed(model[:_MAX_NAME_LENGTH].lower(), (provider or "")[:_MAX_NAME_LENGTH].lower())
+    if found is None or max(counts.values()) >= 2**63:
         return None
-    if not (listed := _listed(model[:_MAX_NAME_LENGTH], (provider or "")[:_MAX_NAME_LENGTH].lower())):
+    from genai_prices import Usage
+
+    seller, listed = found
+    at = at or datetime.now(UTC)
+    try:
+        priced = listed.calc_price(Usage(**counts), seller, genai_request_timestamp=at, price_context=context)
+    except ValueError:  # A count is negative, or a part is larger than its whole.
         return None
-    # The library's own calc_price validates its table on every call, which is too slow for ingest.
-    for above, per_million, per_thousand_calls in _tariffs(listed.get_prices(at or datetime.now(UTC))):
-        if input_tokens > above:
-            return sum(map(mul, counts, per_million)) / 1e6 + per_thousand_calls / 1e3
-    return None
+    # The calculator takes a missing rate as free, and an unlisted tier as the standard one.
+    if priced.model_price.input_mtok is None or (context and priced.model_price == listed.get_prices(at)):
+        return None
+    return float(priced.total_price)
 
 
-def _tariffs(price: "ModelPrice") -> list[_Tariff]:
-    """The one for the longest prompts comes first. A price without an input rate has none."""
-    if id(price) not in _known_tariffs:
-        rates = vars(price)
-        fresh, calls = rates.get("input_mtok"), rates.get("requests_kcount")
-        used = (
-            fresh,
-            rates.get("cache_read_mtok", fresh),
-            rates.get("cache_write_mtok", fresh),
-            rates.get("output_mtok"),
-        )
-        starts = {-1} | {tier.start for rate in (*used, calls) for tier in getattr(rate, "tiers", ())}
-        tariffs = [(start, [_rate(rate, start) for rate in used], _rate(calls, start)) for start in sorted(starts)]
-        _known_tariffs[id(price)] = price, [] if fresh is None else tariffs[::-1]
-    return _known_tariffs[id(price)][1]
-
-
-def _rate(price: Any, above: int) -> float:
-    """A prompt beyond a tier's start pays that tier's rate on every token."""
-    if tiers := [tier for tier in getattr(price, "tiers", ()) if above >= tier.start]:
-        return float(tiers[-1].price)
-    return float(getattr(price, "base", price) or 0)
+def is_proprietary(model: str) -> bool:
+    """Whether only its maker serves the model, whatever address was called."""
+    return _PROPRIETARY.match(model.lower().rpartition("/")[2]) is not None
 
 
 @lru_cache(maxsize=1024)
-def _listed(model: str, provider: str) -> "ModelInfo | None":
-    if provider in _SELF_HOSTED:
+def _listed(model: str, provider: str) -> "tuple[Provider, ModelInfo] | None":
+    model = _RESOURCE.sub("", model)
+    prefix, _, rest = model.partition("/")
+    if _SELF_HOSTED.search(provider) or (rest and _SELF_HOSTED.search(prefix)):
         return None
-    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+    from genai_prices.data_snapshot import get_snapshot
 
-    snapshot = get_snapshot()
-    model = model.removeprefix("models/")
-    seller = find_provider_by_id(snapshot.providers, provider) if provider else None
-    candidates: list[tuple[str, str | None]] = [(model, seller.id)] if seller else []
-    # "openai" often names only the protocol. A name such as deepseek-r1:8b is a local copy, not the maker's service.
-    if (seller is None or seller.id == "openai") and ":" not in model:
-        prefix, _, rest = model.partition("/")
-        candidates.append((rest, prefix) if rest else (model, None))
+    seller = _seller(provider)
+    candidates: list[tuple[str, str | None]] = []
+    # These two often name only the API's format, which most local servers speak.
+    if seller and seller.id not in ("openai", "anthropic"):
+        candidates.append((model, seller.id))
+        if rest and _seller(prefix) is seller:
+            candidates.append((rest, seller.id))
+    else:
+        # A gateway's `groq/NAME` says who sold the call. A maker's `google/NAME` may be the weights' repository.
+        if rest and (reseller := _seller(prefix)) and reseller.model_match is None:
+            candidates.append((rest, reseller.id))
+        if is_proprietary(model):
+            name = model.rpartition("/")[2]
+            candidates += [(name, None), (name, "openai")]
     for name, seller_id in candidates:
         try:
-            return snapshot.find_provider_model(name, None, seller_id, None)[1]
+            return get_snapshot().find_provider_model(name, None, seller_id, None)
         except LookupError:
             continue
     return None
+
+
+def _seller(provider: str) -> "Provider | None":
+    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+
+    return find_provider_by_id(get_snapshot().providers, _SELLER_IDS.get(provider, provider))

@@ -26,6 +26,7 @@ _FIRST_KNOWN = (
     "cache_read_tokens",
     "cache_write_tokens",
     "reasoning_tokens",
+    "billing",
     "prompt_token_ids",
     "completion_token_ids",
     "logprobs",

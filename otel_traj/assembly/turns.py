@@ -101,6 +101,7 @@ def _turn(step: Step) -> Turn:
         prompt_token_ids=facts.prompt_token_ids or UNSET,
         completion_token_ids=facts.completion_token_ids or UNSET,
         logprobs=facts.logprobs or UNSET,
+        billing=facts.billing or UNSET,
     )
 
 

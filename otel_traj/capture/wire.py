@@ -12,6 +12,7 @@ from otel_traj.providers import (
     anthropic_messages,
     framing,
     gemini,
+    hosts,
     openai_chat,
     openai_chat_shortcuts,
     openai_responses,
@@ -19,19 +20,6 @@ from otel_traj.providers import (
 )
 from otel_traj.providers.openai_responses_events import is_whole
 
-# Only for naming the provider. Any other host gets the name of its format's maker.
-_PROVIDERS_BY_DOMAIN = {
-    "amazonaws.com": "aws.bedrock",
-    "azure.com": "azure.ai.openai",
-    "anthropic.com": "anthropic",
-    "deepseek.com": "deepseek",
-    "googleapis.com": "gcp.gen_ai",
-    "groq.com": "groq",
-    "mistral.ai": "mistral_ai",
-    "openrouter.ai": "openrouter",
-    "perplexity.ai": "perplexity",
-    "x.ai": "x_ai",
-}
 _ANTHROPIC_IN_A_CLOUD = re.compile(
     r"/publishers/anthropic/models/(?!count-tokens:)(?P<vertex>[^/]+):(?:rawPredict|streamRawPredict)$"
     r"|/model/(?P<bedrock>.+)/invoke(?:-with-response-stream)?$"
@@ -51,13 +39,8 @@ class WireFormat:
     read_error: Callable[[Any], Failure | None]
 
     def provider(self, host: str) -> str:
-        if host.endswith("aiplatform.googleapis.com"):
-            return "gcp.vertex_ai"
-        domain = ".".join(host.split(".")[-2:])
-        # Anybody can rent a host under these.
-        if (domain == "amazonaws.com" and "bedrock" not in host) or (domain == "azure.com" and self.maker != "openai"):
-            return self.maker
-        return _PROVIDERS_BY_DOMAIN.get(domain, self.maker)
+        """A host that is not known gets the name of the format's maker."""
+        return hosts.provider_at(host) or self.maker
 
 
 def _read_chat_request(path: str, body: Any) -> Request | None:

@@ -74,6 +74,8 @@ def reply_attributes(reply: Reply, *, content: bool = True) -> Attributes:
     ):
         if tokens is not None:
             attributes[name] = tokens
+    if usage.billing:
+        attributes[names.BILLING] = _json(usage.billing)
     if not content:
         return attributes
     if reply.choices:

@@ -115,6 +115,7 @@ def _read_response(call: ModelCall, body: dict[str, Any]) -> None:
     if (usage := reply.usage).input_tokens is not None:
         call.input_tokens, call.output_tokens = usage.input_tokens, usage.output_tokens
         call.cache_read_tokens, call.reasoning_tokens = usage.cache_read_tokens, usage.reasoning_tokens
+        call.billing = usage.billing
 
 
 def _standard_part(part: dict[str, Any]) -> dict[str, Any]:

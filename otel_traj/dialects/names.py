@@ -64,6 +64,8 @@ SETTINGS = "otel_traj.request.settings"
 PROMPT_TOKEN_IDS = "otel_traj.prompt_token_ids"
 COMPLETION_TOKEN_IDS = "otel_traj.completion_token_ids"
 LOGPROBS = "otel_traj.logprobs"
+# On a model call: the turn's `billing`, a JSON object as text.
+BILLING = "otel_traj.usage.billing"
 # On a model call: true if the provider holds part of the prompt, which the request only names.
 PARTIAL_INPUT = "otel_traj.request.partial"
 # On a model call, as JSON text. An array of what a call that continues it inherits: "system" and "tools".

@@ -18,6 +18,7 @@ from otel_traj.dialects import (
     openllmetry,
     pydantic_ai,
     strands,
+    usage,
     vercel_ai,
 )
 from otel_traj.dialects.genai_messages import Memo
@@ -91,6 +92,9 @@ def _read_span(span: Span, memo: Memo, batch: Batch) -> list[Observation]:
     for dialect in DIALECTS:
         if (found := dialect.read(span, memo)) is not None:
             observations = found if isinstance(found, list) else [found]
+            for observation in observations:
+                if isinstance(observation, ModelCall):
+                    usage.complete(observation, span.attributes)
             batch.counts[dialect.NAME, _kind(observations[0])] += 1
             return [*observations, *given]
     batch.counts[(genai.NAME, "evaluations") if given else (NO_DIALECT, "other_spans")] += 1

@@ -50,7 +50,8 @@ def add_reply(call: ModelCall, reply: Reply) -> None:
 
 
 def add_usage(call: ModelCall, usage: Usage) -> None:
-    """Fill in the counts that the call lacks."""
+    """Fill in the counts that the call lacks. A producer's own counts leave out a provider's further iterations."""
+    overrides = bool(usage.billing and usage.billing.iterations)
     for name in usage.__struct_fields__:
-        if getattr(call, name) is None:
+        if overrides or getattr(call, name) is None:
             setattr(call, name, getattr(usage, name))

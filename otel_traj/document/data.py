@@ -40,6 +40,42 @@ class ToolRun(Struct, kw_only=True):
     inferred: bool = False
 
 
+class Iteration(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One of several times that a model ran within a call, such as a `compaction`. Without `model`, the turn's."""
+
+    type: str
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+    billed: bool = True
+
+
+class Billing(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What else decides a call's price. Tokens here are among the turn's, and what does not apply is left out."""
+
+    service_tier: str | None = None
+    speed: str | None = None
+    # The model answered from this machine or its network, so no list price applies.
+    private_host: bool = False
+    iterations: list[Iteration] | None = None
+    # The counts have the names of genai-prices' units.
+    cache_write_1h_tokens: int | None = None
+    input_audio_tokens: int | None = None
+    input_image_tokens: int | None = None
+    input_video_tokens: int | None = None
+    cache_audio_read_tokens: int | None = None
+    cache_image_read_tokens: int | None = None
+    cache_video_read_tokens: int | None = None
+    output_audio_tokens: int | None = None
+    output_image_tokens: int | None = None
+    output_video_tokens: int | None = None
+    web_searches: int | None = None
+    storage_searches: int | None = None
+
+
 class Turn(Struct, kw_only=True):
     """One model call: the messages that were new to it, its reply, then the results of the tools it called."""
 
@@ -75,6 +111,7 @@ class Turn(Struct, kw_only=True):
     prompt_token_ids: list[int] | UnsetType = UNSET
     completion_token_ids: list[int] | UnsetType = UNSET
     logprobs: list[float | None] | UnsetType = UNSET
+    billing: Billing | UnsetType = UNSET
 
 
 class Metadata(Struct, kw_only=True):

@@ -14,7 +14,8 @@ from otel_traj.formats.runs import Ask, around_reply, call_index, standard_data,
 from otel_traj.otlp import Span
 from otel_traj.otlp.json_writing import write_json_traces
 from otel_traj.otlp.span import MAX_TIME_NS
-from otel_traj.providers import Reply, Request, Usage
+from otel_traj.providers import Reply, Request
+from otel_traj.providers.usage import usage_of
 
 _INTERNAL, _CLIENT = 1, 3
 _FINISH_REASONS = {"end_turn": "stop", "max_tokens": "length"}
@@ -187,7 +188,7 @@ def _reply(turn: Turn, message: Message | None) -> Reply:
         model=None if turn.error and turn.model == turn.request_model else turn.model,
         choices=[message, *(turn.other_choices or [])] if message else [],
         finish_reasons=[_FINISH_REASONS.get(reason or "", reason)],
-        usage=Usage(**{name: getattr(turn, name) for name in Usage.__struct_fields__}),
+        usage=usage_of(turn),
         prompt_token_ids=turn.prompt_token_ids or None,
         completion_token_ids=turn.completion_token_ids or None,
         logprobs=turn.logprobs or None,

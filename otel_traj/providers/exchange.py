@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from otel_traj.document import Failure, Message, ToolDefinition
+from otel_traj.document import Billing, Failure, Message, ToolDefinition
 
 
 class Request(Struct, kw_only=True):
@@ -31,6 +31,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+    billing: Billing | None = None
 
 
 class Reply(Struct, kw_only=True):

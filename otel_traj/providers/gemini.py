@@ -52,7 +52,7 @@ def read_reply(body: Any) -> Reply:
         model=text(body.get("model_version")),
         choices=choices,
         finish_reasons=list(map(_finish_reason, candidates, choices)),
-        usage=read_usage(body.get("usage_metadata")),
+        usage=read_usage(body.get("usage_metadata"), body),
         # Protobuf's JSON leaves a zero out.
         logprobs=[logprob(fields_of(token).get("log_probability", 0)) for token in chosen] or None,
         error=read_error(body),

@@ -9,7 +9,7 @@ from otel_traj.jsontext import as_text
 from otel_traj.providers.values import count, items, joined, mapping, text
 
 _TEXT_FIELDS = frozenset({"content", "refusal", "reasoning_content", "reasoning"})
-_BODY_FIELDS = ("id", "model", "usage", "prompt_token_ids", "error")
+_BODY_FIELDS = ("id", "model", "usage", "service_tier", "prompt_token_ids", "error")
 
 
 def merge_chunks(events: Iterable[Any]) -> tuple[dict[str, Any], bool]:

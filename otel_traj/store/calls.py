@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any
 
 from otel_traj.document import Data, Turn
-from otel_traj.prices import cost_usd
+from otel_traj.providers.usage import cost_of, usage_of
 from otel_traj.store.columns import label
 
 # Field names and `struct` codes, big-endian. An unknown count is -1, another unknown NaN, and no name or error 0.
@@ -42,7 +42,9 @@ def call_columns(data: Data | None) -> dict[str, Any]:
     """The columns that describe a run's calls. Free-form data has no calls."""
     if data is None:
         return {"cost_usd": None, "model_calls": b"", "tool_calls": b""}
-    priced = [(turn, _cost(turn)) for turn in data.turns]
+    priced = [
+        (turn, cost_of(usage_of(turn), turn.model, turn.provider, _moment(turn.start_time))) for turn in data.turns
+    ]
     # A call that failed without usage was not billed. Any other unknown would make the sum too low.
     costs = [cost for turn, cost in priced if not (turn.error and not turn.input_tokens and not turn.output_tokens)]
     known = [cost for cost in costs if cost is not None]
@@ -121,18 +123,6 @@ def _tool_call(use: ToolUse) -> bytes:
 
 def _duration(nanoseconds: int | None) -> float:
     return nanoseconds if nanoseconds is not None and 0 <= nanoseconds < 2**63 else math.nan
-
-
-def _cost(turn: Turn) -> float | None:
-    return cost_usd(
-        turn.model,
-        turn.input_tokens,
-        turn.output_tokens,
-        cache_read_tokens=turn.cache_read_tokens,
-        cache_write_tokens=turn.cache_write_tokens,
-        provider=turn.provider,
-        at=_moment(turn.start_time),
-    )
 
 
 def _moment(text: str | None) -> datetime | None:

@@ -99,8 +99,8 @@ def fill_call(call: ModelCall, request: Request | None, reply: Reply | None) -> 
     call.prompt_token_ids, call.completion_token_ids = reply.prompt_token_ids, reply.completion_token_ids
     call.logprobs = reply.logprobs
     for name in reply.usage.__struct_fields__:
-        if (tokens := values.count(getattr(reply.usage, name))) is not None:
-            setattr(call, name, tokens)
+        if (value := getattr(reply.usage, name)) is not None:
+            setattr(call, name, value)
 
 
 def _is_message(item: Any) -> bool:

@@ -5,7 +5,8 @@ from typing import Any
 from otel_traj.document import Media, Message, Part, Reasoning, Role, Text
 from otel_traj.providers import Reply, Request, Usage, anthropic_messages, openai_chat
 from otel_traj.providers.parts import tool_call, tool_result
-from otel_traj.providers.values import count, items, mapping, objects, text
+from otel_traj.providers.usage import billing
+from otel_traj.providers.values import count, items, known_sum, mapping, objects, text
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -107,11 +108,23 @@ def _read_block(block: Any) -> list[Part]:
 
 
 def _usage(usage: dict[str, Any]) -> Usage:
-    details = mapping(usage.get("input_token_details"))
+    given, made = mapping(usage.get("input_token_details")), mapping(usage.get("output_token_details"))
+    # For OpenAI's tiers, the details have the tier's name before their own.
+    tier = next((name for name in ("priority", "flex") if name in given), None)
+    prefix = f"{tier}_" if tier else ""
+    # For Anthropic, `cache_creation` is 0 where the writes are given by lifetime.
+    for_an_hour = count(given.get("ephemeral_1h_input_tokens"))
+    by_lifetime = known_sum(count(given.get("ephemeral_5m_input_tokens")), for_an_hour)
     return Usage(
         input_tokens=count(usage.get("input_tokens")),
         output_tokens=count(usage.get("output_tokens")),
-        cache_read_tokens=count(details.get("cache_read")),
-        cache_write_tokens=count(details.get("cache_creation")),
-        reasoning_tokens=count(mapping(usage.get("output_token_details")).get("reasoning")),
+        cache_read_tokens=count(given.get(f"{prefix}cache_read")),
+        cache_write_tokens=by_lifetime or count(given.get(f"{prefix}cache_creation")),
+        reasoning_tokens=count(made.get(f"{prefix}reasoning")),
+        billing=billing(
+            service_tier=tier,
+            cache_write_1h_tokens=for_an_hour,
+            input_audio_tokens=given.get("audio"),
+            output_audio_tokens=made.get("audio"),
+        ),
     )
