@@ -113,7 +113,9 @@ def test_input_that_would_mean_something_else_is_never_sent(connect):
 
 
 def test_the_client_has_every_filter_of_the_store():
-    assert {*Filters.__annotations__, "organization_id"} == {f.name for f in dataclasses.fields(filters.Filters)}
+    assert {*Filters.__annotations__, "organization_id", "visible_to", "hidden_from"} == {
+        f.name for f in dataclasses.fields(filters.Filters)
+    }
 
 
 def test_address_and_key_come_from_the_environment_unless_given(connect, monkeypatch):

@@ -99,9 +99,16 @@ class AsyncClient:
         return calls.search_results(await self._send(calls.similar(trajectory_id, limit, include_data, filters)))
 
     async def recall(
-        self, query: str, *, limit: int = 3, max_tokens: int | None = None, **filters: Unpack[Filters]
+        self,
+        query: str,
+        *,
+        limit: int = 3,
+        max_tokens: int | None = None,
+        for_user: str | None = None,
+        all_users: bool = False,
+        **filters: Unpack[Filters],
     ) -> Json:
-        return cast(Json, await self._send(calls.recall(query, limit, max_tokens, filters)))
+        return cast(Json, await self._send(calls.recall(query, limit, max_tokens, for_user, all_users, filters)))
 
     async def stats(self, **filters: Unpack[Filters]) -> Json:
         return cast(Json, await self._send(calls.stats(filters)))

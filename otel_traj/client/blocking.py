@@ -112,9 +112,21 @@ class Client:
         """The other trajectories nearest to this one, best first."""
         return calls.search_results(self._send(calls.similar(trajectory_id, limit, include_data, filters)))
 
-    def recall(self, query: str, *, limit: int = 3, max_tokens: int | None = None, **filters: Unpack[Filters]) -> Json:
-        """Up to three runs on tasks like `query`, as `text` for a model to read, and their `ids`."""
-        return cast(Json, self._send(calls.recall(query, limit, max_tokens, filters)))
+    def recall(
+        self,
+        query: str,
+        *,
+        limit: int = 3,
+        max_tokens: int | None = None,
+        for_user: str | None = None,
+        all_users: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Json:
+        """Up to three runs on tasks like `query`, as `text` for a model to read, and their `ids`.
+
+        A run that has a user is quoted only if that is `for_user` (by default `user_id`), or with `all_users`.
+        """
+        return cast(Json, self._send(calls.recall(query, limit, max_tokens, for_user, all_users, filters)))
 
     def stats(self, **filters: Unpack[Filters]) -> Json:
         """The `count` of matching trajectories, and their aggregates."""

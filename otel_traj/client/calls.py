@@ -177,9 +177,12 @@ def search_results(answer: Json) -> SearchResults:
     return SearchResults(answer["results"], answer["mode"], answer.get("notice"))
 
 
-def recall(query: str, limit: int, max_tokens: int | None, filters: Filters) -> Call:
-    body = {"query": query, "limit": limit, **_filters(filters)}
-    return Call("POST", f"{ROOT}recall", body=body if max_tokens is None else {**body, "max_tokens": max_tokens})
+def recall(
+    query: str, limit: int, max_tokens: int | None, for_user: str | None, all_users: bool, filters: Filters
+) -> Call:
+    options = {"max_tokens": max_tokens, "for_user": for_user, "all_users": all_users or None}
+    given = {name: value for name, value in options.items() if value is not None}
+    return Call("POST", f"{ROOT}recall", body={"query": query, "limit": limit, **given, **_filters(filters)})
 
 
 def stats(filters: Filters) -> Call:

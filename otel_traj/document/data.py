@@ -133,6 +133,8 @@ class Metadata(Struct, kw_only=True):
     error: Failure | None = None
     conversation_id: str | None = None
     user_id: str | None = None
+    # Left out unless parts of the run name further users.
+    other_user_ids: list[str] | UnsetType = UNSET
     group: str | None = None
     trace_ids: list[str] = field(default_factory=list)
     recalled_ids: list[str] = field(default_factory=list)

@@ -1,6 +1,7 @@
 """Gives an agent on a V1 server `search_trajectories`, as a source tool."""
 
 import inspect
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
@@ -15,7 +16,31 @@ from otel_traj.recall import asking
 
 _TAG = "otel-traj"
 _URL, _SCOPE, _KEY = "OTEL_TRAJ_URL", "OTEL_TRAJ_SCOPE", "OTEL_TRAJ_API_KEY"
+_FOR_USER, _ALL_USERS = "OTEL_TRAJ_FOR_USER", "OTEL_TRAJ_ALL_USERS"
 _MASKED = "<encrypted>"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which runs the agent is shown. Raises SetupError."""
+
+    all_agents: bool = False
+    for_user: str | None = None
+    all_users: bool = False
+
+    def __post_init__(self) -> None:
+        if self.for_user is not None and self.all_users:
+            raise SetupError("Choose --for-user or --all-users, not both.")
+        if self.for_user is not None and not self.for_user.strip():
+            raise SetupError("--for-user is empty. Give the user's id.")
+
+    def __str__(self) -> str:
+        runs = "every agent's runs" if self.all_agents else "its own runs"
+        return f"{runs} for {self.for_user or 'all users'}" if self.for_user or self.all_users else runs
+
+    def secrets(self) -> dict[str, str]:
+        users = {_FOR_USER: self.for_user} if self.for_user else {_ALL_USERS: "true"} if self.all_users else {}
+        return {_SCOPE: "all" if self.all_agents else "own", **users}
 
 
 def service_address(url: str) -> str:
@@ -29,15 +54,15 @@ def service_address(url: str) -> str:
     return address
 
 
-def attach(server: Server, agent: str, *, service_url: str, service_key: str, all_agents: bool) -> str:
+def attach(server: Server, agent: str, *, service_url: str, service_key: str, scope: Scope) -> str:
     """Returns the agent's name. All agents share the one tool, so its settings are the agent's secrets."""
     try:
-        return _attach(server, agent, service_url, service_key, all_agents)
+        return _attach(server, agent, service_url, service_key, scope)
     except UnreadableError as error:
         raise SetupError(f"{error} Check --base-url, that this is a Letta V1 server, and its log.") from None
 
 
-def _attach(server: Server, agent: str, service_url: str, service_key: str, all_agents: bool) -> str:
+def _attach(server: Server, agent: str, service_url: str, service_key: str, scope: Scope) -> str:
     path = f"agents/{quote(server.find_agent(agent), safe='')}"
     try:
         state = values.mapping(server.send("GET", path, {"include": "agent.secrets"}))
@@ -48,7 +73,8 @@ def _attach(server: Server, agent: str, service_url: str, service_key: str, all_
     before = _secrets(state, server)
     _refuse_to_replace_a_namesake(server)
 
-    secrets = before | {_URL: service_url, _SCOPE: "all" if all_agents else "own"}
+    kept = {name: value for name, value in before.items() if name not in (_FOR_USER, _ALL_USERS)}
+    secrets = kept | {_URL: service_url} | scope.secrets()
     if service_key:
         secrets[_KEY] = service_key
     elif before.get(_URL, service_url) != service_url:

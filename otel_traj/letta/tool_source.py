@@ -23,6 +23,10 @@ def search_trajectories(query: str, min_score: float = 0, limit: int = 3) -> str
         body["min_score"] = min_score
     if not all_agents:
         body["agent_id"] = agent_id
+    if for_user := os.environ.get("OTEL_TRAJ_FOR_USER"):
+        body["for_user"] = for_user
+    elif os.environ.get("OTEL_TRAJ_ALL_USERS") == "true":
+        body["all_users"] = True
     headers = {"Content-Type": "application/json"}
     request = urllib.request.Request(f"{url}/v1/trajectories/recall", json.dumps(body).encode(), headers)
     if key := os.environ.get("OTEL_TRAJ_API_KEY"):

@@ -6,6 +6,7 @@ from typing import Any
 from otel_traj import jsontext
 from otel_traj.assembly.recalled import OPENING, without_recalled
 from otel_traj.document import Data, Message, Trajectory, read_data
+from otel_traj.redaction import pseudonym
 
 GOOD_SCORE = 0.5
 
@@ -34,7 +35,8 @@ class Account:
     error: str = ""
     bad_ending: str | None = None
     running: bool = False
-    user_id: object = None
+    # Whose text it holds, as stored: redaction may have put a hash in the place of an id.
+    user_ids: frozenset[str] = frozenset()
 
     @property
     def is_warning(self) -> bool:
@@ -52,6 +54,10 @@ class Account:
     @property
     def is_empty(self) -> bool:
         return not (self.task or self.steps or self.answer or self.summary or self.record.lessons)
+
+    def is_visible_to(self, user_id: str | None) -> bool:
+        """None stands for all users, and "" for a caller who has no user. Nobody sees a run of several users."""
+        return user_id is None or self.user_ids <= {jsontext.plain_text(user_id), pseudonym(user_id)}
 
     def conduct(self) -> tuple[object, ...]:
         """Equal for runs that did the same. Where tools were called, the wording of replies is no difference."""
@@ -73,7 +79,7 @@ def account_of(record: Trajectory) -> Account:
     given = record.data.get("metadata") if record.data else None
     metadata: dict[str, Any] = given if isinstance(given, dict) else {}
     status = str(metadata.get("status"))
-    account.running, account.user_id = status == "running", metadata.get("user_id")
+    account.running, account.user_ids = status == "running", _users(metadata)
     account.bad_ending = "It never finished" if status == "incomplete" else _BAD_ENDINGS.get(status)
     data = read_data(record.data)
     if data and data.turns:
@@ -84,6 +90,13 @@ def account_of(record: Trajectory) -> Account:
         # The summary may hold pieces of a search result without its marks.
         account.summary = without_recalled(content)
     return account
+
+
+def _users(metadata: dict[str, Any]) -> frozenset[str]:
+    """In posted data an id may be of any type."""
+    others = metadata.get("other_user_ids")
+    named = [metadata.get("user_id"), *(others if isinstance(others, list) else [others])]
+    return frozenset(jsontext.plain_text(jsontext.as_text(user)) for user in named if user not in (None, ""))
 
 
 def _read_turns(account: Account, data: Data) -> None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from otel_traj.capture.faults import warn_once
 from otel_traj.errors import InvalidInputError, NotFoundError, SetupError
 from otel_traj.recall.text import notice
 
@@ -12,6 +13,11 @@ DESCRIPTION = "Find out how similar tasks went in earlier runs: what worked and 
 MAX_RESULTS = 3
 MIN_TOKENS, DEFAULT_TOKENS, MAX_TOKENS = 200, 1000, 100_000
 TIMEOUT_S = 5.0
+RUNS_HIDDEN = (
+    "A search for past runs left out other users' runs: a run that has a user is quoted only to that user. "
+    "If users may read each other's, say so at set-up: otel_traj.Recall(all_users=True), --all-users for "
+    "`otel-traj mcp` and `otel-traj letta attach-tool`, or all_users for /mcp and the recall route."
+)
 
 _MAX_QUERY_LENGTH = 4000
 
@@ -53,6 +59,8 @@ def question(arguments: Mapping[str, Any]) -> Question:
 def text_of(answer: Mapping[str, Any]) -> str:
     if not isinstance(text := answer.get("text"), str):
         raise SetupError("What answered is not an otel-traj service. Set OTEL_TRAJ_URL to where one runs.")
+    if answer.get("other_users_hidden"):
+        warn_once(RUNS_HIDDEN)
     return text
 
 
@@ -75,6 +83,11 @@ def scope_filters(agent_id: str | None, user_id: str | None, all_runs: bool) -> 
     if not all(isinstance(value, str) and value.strip() for value in given.values()):
         raise SetupError("The agent or the user of a search's scope is empty or not text. Give its id.")
     return given
+
+
+def audience(*, user_id: str | None, for_user: str | None = None, all_users: bool) -> str | None:
+    """Whose runs may be quoted, as `Filters.visible_to`. Unless it is said who asks, it is the user of the scope."""
+    return None if all_users else for_user or user_id or ""
 
 
 def _number(value: Any) -> float | None:

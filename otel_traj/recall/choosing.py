@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import Struct
 
 from otel_traj.assembly.recalled import without_recalled
+from otel_traj.capture.faults import warn_once
 from otel_traj.document import Trajectory
 from otel_traj.errors import NotFoundError
 from otel_traj.processing import Processor, SearchResult
 from otel_traj.processing.emptiness import score_shortfall, without_scores
-from otel_traj.recall import text
+from otel_traj.recall import asking, text
 from otel_traj.recall.accounts import GOOD_SCORE, Account, account_of, folded, task_of
 from otel_traj.store.filters import Filters
 from otel_traj.store.records import Records
+from otel_traj.store.search import Search
 
 _CANDIDATES = 100
 # Only so many candidates are read whole, since a run's data can be large.
@@ -27,11 +29,13 @@ _MAX_BEHIND = 0.4
 _SCORE_WEIGHT = 0.3
 
 
-class Recalled(Struct):
+class Recalled(Struct, omit_defaults=True):
     """Text for a model to read, and the trajectories that it quotes, in order."""
 
     text: str
     ids: list[str]
+    # Whether runs pass the filters that are other users'. It is for the developer: the text does not tell.
+    other_users_hidden: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,18 @@ class Chooser:
     processor: Processor
     records: Records
 
-    def recall(self, query: str, filters: Filters, *, limit: int, max_tokens: int) -> Recalled:
+    def recall(self, query: str, filters: Filters, *, audience: str | None, limit: int, max_tokens: int) -> Recalled:
+        """`audience` is what `asking.audience` gives."""
         query = without_recalled(query) or query
+        hidden = audience is not None and self._any_match(replace(filters, hidden_from=audience))
+        filters = replace(filters, visible_to=audience)
         found = self.processor.search(query, filters, limit=_CANDIDATES, include_data=False)
         chosen: dict[object, Account] = {}
         for account in self._read(_ranked(found)):
+            # The filter reads a column, which holds only the first of a run's users.
+            if not account.is_visible_to(audience):
+                hidden = True
+                continue
             # A warning shows no arguments, so a second one on the same task would say the same.
             repeats = account.is_warning and any(
                 other.is_warning and folded(other.task) == folded(account.task) for other in chosen.values()
@@ -52,9 +63,15 @@ class Chooser:
                 chosen.setdefault(account.conduct(), account)
             if len(chosen) == limit:
                 break
+        if hidden:
+            warn_once(asking.RUNS_HIDDEN)
         if not chosen:
-            return Recalled(text.notice(f"{self._why_none(query, filters, found)} Go on without past runs."), [])
-        return Recalled(*text.results(list(chosen.values()), max_tokens))
+            why = self._why_none(query, filters, found)
+            return Recalled(text.notice(f"{why} Go on without past runs."), [], hidden)
+        return Recalled(*text.results(list(chosen.values()), max_tokens), hidden)
+
+    def _any_match(self, filters: Filters) -> bool:
+        return Search(self.records.database).any_match(filters)
 
     def _read(self, ranked: list[Trajectory]) -> Iterator[Account]:
         read: Counter[str] = Counter()
@@ -73,7 +90,7 @@ class Chooser:
 
     def _why_none(self, query: str, filters: Filters, found: SearchResult) -> str:
         unbounded = without_scores(filters)
-        if not self.records.newest(unbounded, limit=1, include_data=False):
+        if not self._any_match(unbounded):
             return "No runs are stored yet within the scope of this search."
         if filters != unbounded and not _ranked(found):
             similar = _ranked(self.processor.search(query, unbounded, limit=_CANDIDATES, include_data=False))

@@ -1,4 +1,4 @@
-"""What capture knows of the calling code: its agent, and where its spans go."""
+"""What capture knows of the calling code: its agent, its user, and where its spans go."""
 
 import os
 
@@ -19,6 +19,11 @@ def current_agent() -> str:
     owners = (recorder.active.tracer, trace.get_tracer_provider()) if recorder.active else ()
     resource = next((owner.resource for owner in owners if hasattr(owner, "resource")), None) or Resource.create()
     return str(resource.attributes.get(SERVICE_NAME) or "unknown")
+
+
+def current_user() -> str | None:
+    """The user of the innermost run that names one."""
+    return scope_now().user_id or None
 
 
 def service_url() -> str | None:

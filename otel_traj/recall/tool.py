@@ -41,8 +41,11 @@ class Recall:
     """`search_trajectories` with a scope that the model cannot change.
 
     `agent_id` is one agent's runs, `user_id` one user's, both together that user's with that agent, and `all_runs`
-    every run. With none of them it is the current run's agent. Hand a framework `.search_trajectories` or
-    `.search_trajectories_async`, which return text and never raise, or a provider's API `.schema(...)`.
+    every agent's. With none of them it is the current run's agent. A run that has a user is quoted only to that user,
+    unless `all_users` is true. Who asks is the current run's user, else `user_id`.
+
+    Hand a framework `.search_trajectories` or `.search_trajectories_async`, which return text and never raise, or a
+    provider's API `.schema(...)`.
 
     Raises SetupError for settings that cannot work.
     """
@@ -53,17 +56,21 @@ class Recall:
         agent_id: str | None = None,
         user_id: str | None = None,
         all_runs: bool = False,
+        all_users: bool = False,
         max_tokens: int = asking.DEFAULT_TOKENS,
         url: str | None = None,
         api_key: str | None = None,
         timeout_s: float = asking.TIMEOUT_S,
     ) -> None:
         self._filters = asking.scope_filters(agent_id, user_id, all_runs)
+        # "false" from a variable or a file would count as true.
+        if not isinstance(all_users, bool):
+            raise SetupError("all_users must be True or False.")
         if not (isinstance(max_tokens, int) and asking.MIN_TOKENS <= max_tokens <= asking.MAX_TOKENS):
             raise SetupError(f"max_tokens must be a whole number from {asking.MIN_TOKENS} to {asking.MAX_TOKENS}.")
         if url is not None:
             Client(url, api_key=api_key).close()
-        self._all_runs, self._max_tokens = all_runs, max_tokens
+        self._all_runs, self._all_users, self._max_tokens = all_runs, all_users, max_tokens
         self._url, self._api_key, self._timeout_s = url, api_key, timeout_s
 
         def search(*args: Any, **kwargs: Any) -> str:
@@ -104,7 +111,13 @@ class Recall:
             self._url or surroundings.service_url(), api_key=self._api_key, timeout_s=self._timeout_s
         ) as client:
             try:
-                found = client.recall(**asked._asdict(), max_tokens=self._max_tokens, **filters)
+                found = client.recall(
+                    **asked._asdict(),
+                    max_tokens=self._max_tokens,
+                    for_user=surroundings.current_user(),
+                    all_users=self._all_users,
+                    **filters,
+                )
             except InvalidInputError as error:
                 raise SetupError(str(error)) from error  # The model's arguments were checked, so it is the scope.
         return asking.text_of(found)

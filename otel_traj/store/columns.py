@@ -75,7 +75,7 @@ def _objects(value: object) -> list[dict[str, Any]]:
 
 
 def _label_or_none(value: object) -> str | None:
-    return label(value) if isinstance(value, str) else None
+    return label(str(value)) if isinstance(value, str) or type(value) is int else None
 
 
 def _count(value: object) -> int | None:

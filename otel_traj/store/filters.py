@@ -21,6 +21,8 @@ _CONDITIONS = {
     "group": "t.group_id IN (%(group)s, %(group_hashed)s)",
     "conversation_id": "t.conversation_id IN (%(conversation_id)s, %(conversation_id_hashed)s)",
     "user_id": "t.user_id IN (%(user_id)s, %(user_id_hashed)s)",
+    "visible_to": "(t.user_id IS NULL OR t.user_id IN ('', %(visible_to)s, %(visible_to_hashed)s))",
+    "hidden_from": "t.user_id NOT IN ('', %(hidden_from)s, %(hidden_from_hashed)s)",
     "since": "t.created_at >= %(since)s",
     "until": "t.created_at < %(until)s",
     # Walks the TOOL_CALL records of calls.py: 25 bytes each, with the name at 0 and the error at 16.
@@ -30,7 +32,7 @@ _CONDITIONS = {
             AND substr(t.tool_calls, place + 16, 8) <> int8send(0))""",
 }
 # Redaction may have put a hash in the place of these.
-_IDS = ("agent_id", "group", "conversation_id", "user_id", "tag")
+_IDS = ("agent_id", "group", "conversation_id", "user_id", "tag", "visible_to", "hidden_from")
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class Filters:
     since: datetime | None = None
     until: datetime | None = None
     failed_tool: str | None = None
+    # The runs of this user and those that have none, and all the others. "" is a caller who has no user.
+    visible_to: str | None = None
+    hidden_from: str | None = None
 
     def where(self) -> tuple[str, dict[str, Any]]:
         """A condition on `otel_traj.trajectories t`, and its named parameters."""

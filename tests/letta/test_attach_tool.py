@@ -130,6 +130,21 @@ def test_the_tool_finds_the_agents_own_runs_until_the_developer_widens_it(letta,
     assert other in search(letta, query="Refund a duplicate charge")
 
 
+def test_the_tool_quotes_a_users_run_only_if_it_is_set_up_to(letta, embedder, service):
+    with otel_traj.Client(service.url) as client:
+        ids = {
+            user: client.create(AGENT, {"task": f"Refund a charge to {user}", "metadata": {"user_id": user}})["id"]
+            for user in ("ann", "bob", None)
+        }
+    assert service.drain()
+    for options, users in ((["--all-users"], set(ids)), (["--for-user", "ann"], {"ann", None}), ([], {None})):
+        cli.otel_traj(*command(letta, service, *options))
+        text = search(letta, query="Refund a charge")
+        assert {user for user, kept in ids.items() if kept in text} == users
+    assert "not both" in cli.error_line(*command(letta, service, "--all-users", "--for-user", "ann"))
+    assert "empty" in cli.error_line(*command(letta, service, "--for-user", ""))
+
+
 def test_the_tool_sends_the_key_and_says_why_it_has_no_results(letta, idle_service, llm):
     cli.otel_traj(*command(letta, idle_service, "--service-url", llm.url), env={"OTEL_TRAJ_API_KEY": "key-ours"})
     llm.script(json_answer({}, 401), json_answer({}, 503), Answer([b"<html>"]))

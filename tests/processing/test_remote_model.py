@@ -125,8 +125,13 @@ def test_recall_tells_related_from_unrelated_when_every_cosine_is_high(database,
     processor.start()
     wait_for(lambda: records(database).get(ORG, run).processing.state == "done")
     chooser = Chooser(processor, records(database))
-    assert chooser.recall("refund for a damaged package", EVERYTHING, limit=3, max_tokens=500).ids == [run]
-    assert chooser.recall("Why does the pod keep restarting?", EVERYTHING, limit=3, max_tokens=500).ids == []
+    assert chooser.recall("refund for a damaged package", EVERYTHING, audience=None, limit=3, max_tokens=500).ids == [
+        run
+    ]
+    assert (
+        chooser.recall("Why does the pod keep restarting?", EVERYTHING, audience=None, limit=3, max_tokens=500).ids
+        == []
+    )
 
 
 def test_a_run_that_is_processed_on_request_as_an_outage_begins_waits(database, make_processor, endpoint):

@@ -64,6 +64,20 @@ def test_without_a_scope_every_run_is_searched(service, keep):
     assert "No runs are stored" in ask(f"{service.url}/mcp/?user_id=null", SEARCH)[0][0]
 
 
+@pytest.mark.parametrize("all_users", [False, True])
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_neither_tool_shows_a_users_run_to_a_caller_without_one(service, keep, transport, all_users):
+    anns, nobodys = keep(f"{TASK}, please", user_id="ann"), keep(TASK)
+    server = {
+        "stdio": on_stdio(service.url, *["--all-users"] * all_users),
+        "http": f"{service.url}/mcp?all_users={str(all_users).lower()}",
+    }[transport]
+    widened = [(SEARCH[0], SEARCH[1] | {"all_users": True}), ("get_trajectory", {"id": anns, "user_id": "ann"})]
+    found, read, *refused = ask(server, SEARCH, ("get_trajectory", {"id": anns}), *widened)
+    assert (nobodys in found[0], anns in found[0], "please" in read[0]) == (True, all_users, all_users)
+    assert all(is_error and "only argument" in text for text, is_error in refused)
+
+
 def test_stdio_starts_without_the_service_and_says_that_it_is_down():
     with refusing_url() as url:
         [(text, _)] = ask(on_stdio(url), SEARCH)

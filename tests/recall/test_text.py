@@ -57,6 +57,16 @@ def test_rollouts_that_did_the_same_count_once_and_do_not_crowd_out_others(clien
     assert client.recall(TASK, limit=1)["ids"] == [best]
 
 
+def test_other_users_runs_do_not_crowd_out_the_callers(client, keep):
+    own = keep("My teapot arrived broken and I want my money back", user_id="bob")
+    for _ in range(150):
+        client.create("support", run_data(TASK, user_id="ann"))
+    found = client.recall(TASK, for_user="bob")
+    assert (found["ids"], found["other_users_hidden"]) == ([own], True)
+    assert client.recall(TASK)["ids"] == []
+    assert len(client.search(TASK, limit=20)) == 20
+
+
 def test_an_empty_result_says_why(client, keep):
     def why(query=TASK, **filters):
         found = client.recall(query, **filters)

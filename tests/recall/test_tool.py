@@ -31,17 +31,73 @@ def test_the_scope_is_the_current_agent_unless_the_developer_binds_another(servi
     def agents(text):
         return {agent for agent, kept in ids.items() if kept in text}
 
-    assert agents(Recall(url=service.url).search_trajectories(TASK)) == {"shop"}
+    search_trajectories = Recall(all_users=True).search_trajectories
+    assert agents(Recall(url=service.url, all_users=True).search_trajectories(TASK)) == {"shop"}
     otel_traj.instrument(endpoint=service.url)
     assert agents(search_trajectories(TASK)) == {"shop"}
     with otel_traj.run(agent_id="support"), otel_traj.run(agent_id="helper"):
         assert agents(otel_traj.tool(search_trajectories)(TASK)) == {"support"}
-        assert agents(asyncio.run(Recall().search_trajectories_async(TASK))) == {"support"}
+        assert agents(asyncio.run(Recall(all_users=True).search_trajectories_async(TASK))) == {"support"}
         assert agents(search_trajectories(TASK, agent_id="travel")) == set()
-        assert agents(Recall(agent_id="travel").search_trajectories(TASK)) == {"travel"}
+        assert agents(Recall(agent_id="travel", all_users=True).search_trajectories(TASK)) == {"travel"}
         assert agents(Recall(user_id="ann").search_trajectories(TASK)) == {"support", "shop"}
         assert agents(Recall(user_id="ann", agent_id="shop").search_trajectories(TASK)) == {"shop"}
-        assert agents(Recall(all_runs=True).search_trajectories(TASK, "null", "10")) == set(owners)
+        assert agents(Recall(all_runs=True, all_users=True).search_trajectories(TASK, "null", "10")) == set(owners)
+
+
+@pytest.fixture
+def owners(service, keep, monkeypatch):
+    """Stores a run of Ann's, of user 7's and of nobody's. Says whose of them a text quotes."""
+    monkeypatch.setenv("OTEL_TRAJ_URL", service.url)
+    ids = {user: keep(f"{TASK}, {user}", user_id=user) for user in ("ann", 7, None)}
+    return lambda text: {user for user, kept in ids.items() if kept in text}
+
+
+@pytest.mark.parametrize("recording", ["on", "not instrumented", "capture=False"])
+def test_a_users_run_is_quoted_only_to_that_user(service, owners, strict_capture, recording):
+    def shown(**settings):
+        recall = Recall(**{"agent_id": "support"} | settings)
+        text = recall.search_trajectories(TASK)
+        assert asyncio.run(recall.search_trajectories_async(TASK)) == text
+        return owners(text)
+
+    if recording != "not instrumented":
+        otel_traj.instrument(endpoint=service.url)
+    assert shown() == shown(agent_id=None, all_runs=True) == {None}
+    assert shown(user_id="ann") == {"ann"}
+    with otel_traj.run(agent_id="support", user_id="ann", capture=recording != "capture=False"):
+        assert owners(search_trajectories(TASK)) == {"ann", None}
+        with otel_traj.run(user_id=7):
+            assert shown() == {7, None}
+            assert shown(user_id="ann") == set()
+            assert shown(all_users=True) == {"ann", 7, None}
+        with otel_traj.run(agent_id="helper"):
+            assert shown() == {"ann", None}
+    assert shown() == {None}
+
+
+def test_the_log_says_once_that_other_users_runs_are_hidden(service, keep, strict_capture, caplog):
+    keep(TASK, user_id="ann")
+    Recall(url=service.url, user_id="ann").search_trajectories(TASK)
+    Recall(url=service.url, agent_id="travel").search_trajectories(TASK)
+    assert "all_users" not in caplog.text
+    for _ in range(2):
+        assert "No runs are stored" in Recall(url=service.url, agent_id="support").search_trajectories(TASK)
+    assert caplog.text.count("Recall(all_users=True)") == 1
+
+
+@pytest.mark.parametrize("outer", [None, "ann"])
+def test_a_run_of_several_users_is_quoted_to_none_of_them(service, client, llm, openai_client, strict_capture, outer):
+    otel_traj.instrument(endpoint=service.url)
+    with otel_traj.run(agent_id="support", user_id=outer) as run:
+        for user in ("ann", "bob"):
+            with otel_traj.run(user_id=user):
+                llm.script(reply("Done."))
+                Conversation(f"{TASK}, I am {user}").finish(openai_client)
+    assert otel_traj.flush()
+    assert service.drain()
+    assert [client.recall(TASK, for_user=user)["ids"] for user in ("ann", "bob", None)] == [[], [], []]
+    assert client.recall(TASK, all_users=True)["ids"] == [run.trajectory_id]
 
 
 @pytest.mark.parametrize("route", ["tool", "wrapped tool", "prompt"])
@@ -82,6 +138,8 @@ def test_a_service_that_is_down_slow_or_something_else_is_told_of_in_the_text(no
         ({"query": "a", "limit": 0}, "limit must be"),
         ({"query": "a", "limit": {}}, "limit must be"),
         ({"query": "a", "user_id": "bob"}, "only arguments"),
+        ({"query": "a", "for_user": "bob"}, "only arguments"),
+        ({"query": "a", "all_users": True}, "only arguments"),
     ],
 )
 def test_a_models_bad_arguments_are_told_of_in_the_text(nobody, arguments, advice):
@@ -89,7 +147,14 @@ def test_a_models_bad_arguments_are_told_of_in_the_text(nobody, arguments, advic
 
 
 @pytest.mark.parametrize(
-    "settings", [{"agent_id": ""}, {"user_id": "ann", "all_runs": True}, {"max_tokens": 10}, {"url": "nowhere"}]
+    "settings",
+    [
+        {"agent_id": ""},
+        {"user_id": "ann", "all_runs": True},
+        {"max_tokens": 10},
+        {"url": "nowhere"},
+        {"all_users": "false"},
+    ],
 )
 def test_a_developers_bad_settings_are_refused_at_set_up(settings):
     with pytest.raises(SetupError):

@@ -114,7 +114,9 @@ def test_every_filter_applies(database, make_processor, processed, embedder, sta
     to_wanted = {"agent_id": "a", "min_score": 0.5, "outcome": "failure", "tool": "t", "model": "m", "tag": "x"}
     to_wanted |= {"until": between, "failed_tool": "t", **labels}
     to_other = {"max_score": 0.5, "since": between}
-    assert {*to_wanted, *to_other, "organization_id"} == {field.name for field in fields(Filters)}
+    assert {*to_wanted, *to_other, "organization_id", "visible_to", "hidden_from"} == {
+        field.name for field in fields(Filters)
+    }
     for name, value in (to_wanted | to_other).items():
         assert found(processor, "flight", Filters(ORG, **{name: value})) == [wanted if name in to_wanted else other]
     assert found(processor, "flight", Filters("other")) == [foreign]

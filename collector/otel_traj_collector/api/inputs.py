@@ -91,6 +91,10 @@ class Recall(_Query, kw_only=True):
 
     limit: Annotated[int, Meta(ge=1, le=asking.MAX_RESULTS)] = asking.MAX_RESULTS
     max_tokens: TokenBudget = asking.DEFAULT_TOKENS
+    for_user: Annotated[str, Meta(min_length=1, description="Who will read the text. By default `user_id`.")] | None = (
+        None
+    )
+    all_users: Annotated[bool, Meta(description="Quote other users' runs too.")] = False
 
 
 class NewTrajectory(Input):

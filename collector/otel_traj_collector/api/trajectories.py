@@ -9,6 +9,7 @@ from otel_traj import jsontext
 from otel_traj.document import Trajectory
 from otel_traj.processing import SearchResult
 from otel_traj.processing.emptiness import explained
+from otel_traj.recall import asking
 from otel_traj.recall.choosing import Chooser, Recalled
 from otel_traj.store.columns import MAX_LABEL_LENGTH
 from otel_traj.store.search import Search as StoredRuns
@@ -78,11 +79,12 @@ def similar_trajectories(
 
 @router.post("/recall", **operation({200: Recalled}, body=Recall, errors=(503,)))
 def recall_trajectories(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
-    """Up to three distinct runs on similar tasks, as text for a model to read."""
+    """Up to three distinct runs on similar tasks, as text for a model to read. No user is quoted to another."""
     asked = from_body(body, Recall)
     chooser, filters = Chooser(backend.processor, backend.records), asked.filters(organization_id)
     query = backend.settings.redactor.text(asked.query)
-    return reply(chooser.recall(query, filters, limit=asked.limit, max_tokens=asked.max_tokens))
+    audience = asking.audience(user_id=asked.user_id, for_user=asked.for_user, all_users=asked.all_users)
+    return reply(chooser.recall(query, filters, audience=audience, limit=asked.limit, max_tokens=asked.max_tokens))
 
 
 @router.get("/stats", **operation({200: Stats}, query=Selection, errors=(503,)))

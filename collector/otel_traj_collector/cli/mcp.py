@@ -9,7 +9,8 @@ from otel_traj_collector.cli.options import url_option
 @url_option
 @click.option("--agent", "--agent-id", "agent_id", metavar="ID", help="Only this agent's runs.")
 @click.option("--user", "--user-id", "user_id", metavar="ID", help="Only this user's runs.")
-@click.option("--all", "all_runs", is_flag=True, help="Every run, as without --agent and --user.")
+@click.option("--all", "all_runs", is_flag=True, help="Every agent's runs, as without --agent and --user.")
+@click.option("--all-users", is_flag=True, help="Quote every user's runs. Otherwise a user's runs need their --user.")
 @click.option(
     "--max-tokens",
     type=click.IntRange(200, 100_000),
@@ -18,7 +19,9 @@ from otel_traj_collector.cli.options import url_option
     metavar="N",
     help="The most that one search returns.",
 )
-def mcp(url: str | None, agent_id: str | None, user_id: str | None, all_runs: bool, max_tokens: int) -> None:
+def mcp(
+    url: str | None, agent_id: str | None, user_id: str | None, all_runs: bool, all_users: bool, max_tokens: int
+) -> None:
     """Let an MCP client search past runs, on stdio.
 
     The tools are search_trajectories and get_trajectory. The model cannot change their scope.
@@ -39,7 +42,10 @@ def mcp(url: str | None, agent_id: str | None, user_id: str | None, all_runs: bo
     with Client(url, timeout_s=asking.TIMEOUT_S) as client:
         tools = Tools(
             scope,
-            search=lambda asked: asking.text_of(client.recall(**asked._asdict(), max_tokens=max_tokens, **scope)),
+            asking.audience(user_id=user_id, all_users=all_users),
+            search=lambda asked: asking.text_of(
+                client.recall(**asked._asdict(), max_tokens=max_tokens, all_users=all_users, **scope)
+            ),
             fetch=lambda trajectory_id: msgspec.convert(client.get(trajectory_id), Trajectory),
         )
         asyncio.run(serve_stdio(tools))

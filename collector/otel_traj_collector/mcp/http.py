@@ -24,6 +24,7 @@ _MOST_BODY_BYTES = 4 * 2**20
 class _Binding(Input):
     agent_id: Label | None = None
     user_id: Label | None = None
+    all_users: bool = False
     max_tokens: TokenBudget = asking.DEFAULT_TOKENS
 
 
@@ -54,10 +55,13 @@ class Endpoint:
             bound = asking.scope_filters(given.get("agent_id"), given.get("user_id"), all_runs=False)
         except SetupError as error:
             raise Refusal(422, str(error)) from None
+        audience = asking.audience(user_id=bound.get("user_id"), all_users=binding.all_users)
 
         def search(asked: asking.Question) -> str:
             filters = Filters(organization_id, min_score=asked.min_score, **bound)
             query = self._redactor.text(asked.query)
-            return self._chooser.recall(query, filters, limit=asked.limit, max_tokens=binding.max_tokens).text
+            return self._chooser.recall(
+                query, filters, audience=audience, limit=asked.limit, max_tokens=binding.max_tokens
+            ).text
 
-        return Tools(bound, search, lambda trajectory_id: self._records.get(organization_id, trajectory_id))
+        return Tools(bound, audience, search, lambda trajectory_id: self._records.get(organization_id, trajectory_id))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
+from otel_traj.capture.faults import warn_once
 from otel_traj.document import Trajectory
 from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError
 from otel_traj.recall import asking, text
@@ -37,9 +38,10 @@ def require_sdk() -> None:
 
 @dataclass(frozen=True)
 class Tools:
-    """`search` already keeps to the scope. `fetch` does not, so what it gives is checked here."""
+    """`search` already keeps to the scope and the audience. `fetch` does not, so what it gives is checked here."""
 
     scope: Mapping[str, str]
+    audience: str | None
     search: Callable[[asking.Question], str]
     fetch: Callable[[str], Trajectory]
 
@@ -60,8 +62,11 @@ class Tools:
             account = account_of(self.fetch(wanted.strip()[:_MAX_ID_LENGTH]))
         except (NotFoundError, InvalidInputError):
             raise NotFoundError(_NO_SUCH_RUN) from None
-        labels = {"agent_id": account.record.agent_id, "user_id": account.user_id}
-        if any(labels[name] not in (value, pseudonym(value)) for name, value in self.scope.items()):
+        labels = {"agent_id": {account.record.agent_id}, "user_id": account.user_ids}
+        if any(labels[name].isdisjoint((value, pseudonym(value))) for name, value in self.scope.items()):
+            raise NotFoundError(_NO_SUCH_RUN)
+        if not account.is_visible_to(self.audience):
+            warn_once(asking.RUNS_HIDDEN)
             raise NotFoundError(_NO_SUCH_RUN)
         if account.running:
             return text.notice("This run has not finished yet.")

@@ -15,8 +15,17 @@ from otel_traj_collector.cli.terminal import one_line
 @url_option
 @click.option("--service-url", metavar="URL", help="The service's address as Letta reaches it.  [default: --url]")
 @click.option("--all-agents", is_flag=True, help="Let it search every agent's runs, not only its own.")
+@click.option("--for-user", metavar="ID", help="The user whom the agent serves. It is shown that user's runs too.")
+@click.option("--all-users", is_flag=True, help="Show it every user's runs, not only those that have no user.")
 def attach_tool(
-    base_url: str, api_key: str | None, agent: str, url: str | None, service_url: str | None, all_agents: bool
+    base_url: str,
+    api_key: str | None,
+    agent: str,
+    url: str | None,
+    service_url: str | None,
+    all_agents: bool,
+    for_user: str | None,
+    all_users: bool,
 ) -> None:
     """Give an agent on a Letta V1 server the tool search_trajectories.
 
@@ -28,6 +37,7 @@ def attach_tool(
     from otel_traj.letta import tool
     from otel_traj.letta.rest import Server
 
+    scope = tool.Scope(all_agents, for_user, all_users)
     server = Server.at(base_url, api_key)
     with Client(url, timeout_s=10) as client:
         address = tool.service_address(client.url if service_url is None else service_url)
@@ -38,8 +48,7 @@ def attach_tool(
         except UnavailableError as error:
             unreachable = error
     key = os.environ.get("OTEL_TRAJ_API_KEY", "").strip()
-    name = tool.attach(server, agent, service_url=address, service_key=key, all_agents=all_agents)
-    scope = "every agent's runs" if all_agents else "its own runs"
+    name = tool.attach(server, agent, service_url=address, service_key=key, scope=scope)
     click.echo(one_line(f"{name} has search_trajectories, over {scope} at {address}."))
     if unreachable:
         click.echo(one_line(f"The service's address and key are unchecked. {unreachable}"), err=True)
