@@ -1,29 +1,36 @@
 """Where spans go: an otel-traj service, or wherever the standard OTLP settings say."""
 
 import gzip
-import logging
 import os
 import threading
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import SplitResult, urlsplit
 
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.util.re import parse_env_headers
 
+from otel_traj.capture import settings
 from otel_traj.capture.proxies import LOOPBACK
-from otel_traj.errors import InvalidInputError, SetupError, UnavailableError, why_unreached
+from otel_traj.errors import AccessError, Error, InvalidInputError, SetupError, UnavailableError, why_unreached
+from otel_traj.otlp.answers import BusyError, Rejection, TooLargeError, read_rejection, read_retry_after
+from otel_traj.otlp.answers import NoAnswerError as NoAnswerError
 from otel_traj.otlp.writing import write_protobuf_traces
 
 if TYPE_CHECKING:
     from otel_traj.capture.posting import Poster
 
 DEFAULT_URL = "http://127.0.0.1:6318"
-THREAD_NAME = "otel-traj-export"
 
 _TRACES_PATH = "/v1/traces"
 _RETRYABLE = frozenset({408, 429, 502, 503, 504})
+_COMPRESSIONS: dict[str, Callable[[bytes], bytes]] = {
+    "gzip": partial(gzip.compress, compresslevel=1),
+    "deflate": partial(zlib.compress, level=1),
+}
 _FORK_WAIT_S = 2
 
 # The export thread's first request imports httpcore. A fork waits for that: its child would be left with half a
@@ -50,15 +57,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork)
 
 
-class NoAnswerError(UnavailableError):
-    """Nothing listens there, as opposed to a service that is busy."""
-
-
 class Destination(Protocol):
     # Fit for a log: without the URL's user and query.
     name: str
 
-    def send(self, spans: Sequence[ReadableSpan]) -> None:
+    def send(self, spans: Sequence[ReadableSpan]) -> Rejection:
         """Raises UnavailableError if sending again may work, and another of our errors if it cannot."""
 
     def disconnect(self) -> None:
@@ -66,15 +69,23 @@ class Destination(Protocol):
 
 
 def choose_destination(endpoint: str | None) -> Destination:
-    if url := endpoint or os.environ.get("OTEL_TRAJ_URL"):
-        return _Service(url)
-    if url := _standard_setting("ENDPOINT"):
-        return _Standard(url)
-    return _Service(DEFAULT_URL)
+    if url := settings.standard_endpoint(endpoint):
+        return _standard_destination(url)
+    return _Service(endpoint or os.environ.get("OTEL_TRAJ_URL") or DEFAULT_URL)
 
 
-def _standard_setting(name: str) -> str | None:
-    return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}")
+def _standard_destination(url: str) -> Destination:
+    protocol = settings.standard_protocol()
+    _, has_scheme, rest = url.partition("://")
+    if protocol == "http" or (protocol is None and has_scheme and "/" in rest.rstrip("/")):
+        return _StandardHttp(url)
+    # Imported now: it cannot be while Python exits, which is when a short program sends its spans.
+    from otel_traj.capture.grpc_export import GrpcDestination
+
+    over_grpc = GrpcDestination(_printable(url))
+    if protocol == "grpc" or not has_scheme:
+        return over_grpc
+    return _EitherProtocol(_StandardHttp(url), over_grpc)
 
 
 def _printable(url: str) -> str:
@@ -91,79 +102,133 @@ def _http_url(url: str) -> SplitResult:
     raise SetupError(f"{_printable(url)!r} is no HTTP URL. Set endpoint=, --url or OTEL_TRAJ_URL like {DEFAULT_URL}.")
 
 
-class _Service:
-    """Not the SDK's exporter, which would add OTEL_EXPORTER_OTLP_HEADERS: the keys of some other backend."""
+class _Http:
+    """Not the SDK's exporter, which discards the answer, and adds some other backend's keys to every request."""
+
+    name: str
+    _if_silent: str
+    _if_locked: str
+    _compression = ""
+    _poster: "Poster | None" = None
+
+    def send(self, spans: Sequence[ReadableSpan]) -> Rejection:
+        body = write_protobuf_traces(spans)
+        if self._compression:
+            body = _COMPRESSIONS[self._compression](body)
+        with _importing:
+            from otel_traj.capture import posting
+
+            poster = self._poster = self._poster or self._connect()
+        try:
+            answer = poster.post(body)
+        except posting.FAILURES as error:
+            kind = NoAnswerError if isinstance(error, posting.NO_ANSWER) else UnavailableError
+            raise kind(why_unreached(self.name, error, self._if_silent)) from error
+        status = answer.status
+        if 200 <= status < 300:
+            return read_rejection(answer.content)
+        if status in _RETRYABLE:
+            asked = next((value for name, value in answer.headers if name.lower() == b"retry-after"), b"")
+            message = f"{self.name} is busy or has no database (HTTP {status}). See its log."
+            raise BusyError(message, read_retry_after(asked.decode("latin-1")))
+        refused = f"{self.name} refused the spans (HTTP {status})."
+        if status in (401, 403):
+            raise AccessError(f"{refused} {self._if_locked}")
+        if status == 413:
+            raise TooLargeError(f"{refused} Raise its limit on a request's size, or that of the proxy before it.")
+        raise InvalidInputError(f"{refused} Check the URL, and see its log.")
+
+    def disconnect(self) -> None:
+        self._poster = None
+
+    def _connect(self) -> "Poster":
+        raise NotImplementedError
+
+    def _body_headers(self) -> dict[str, str]:
+        encoding = {"content-encoding": self._compression} if self._compression else {}
+        return {"content-type": "application/x-protobuf"} | encoding
+
+
+class _Service(_Http):
+    _if_silent = "Start `otel-traj serve`, or set OTEL_TRAJ_URL."
+    _if_locked = "Set OTEL_TRAJ_API_KEY to a key with the scope ingest."
 
     def __init__(self, url: str) -> None:
         parsed = _http_url(url)
         self._url = parsed._replace(path=parsed.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH)
         self.name = _printable(self._url.geturl()).removesuffix(_TRACES_PATH)
-        self._is_local = parsed.hostname in LOOPBACK
-        self._headers = {"content-type": "application/x-protobuf"}
+        self._compression = "" if parsed.hostname in LOOPBACK else "gzip"
+        self._headers = self._body_headers()
         if key := os.environ.get("OTEL_TRAJ_API_KEY", "").strip():
             if not (key.isascii() and key.isprintable()):
                 raise SetupError("OTEL_TRAJ_API_KEY holds characters that no key has. Copy the key again.")
             self._headers["authorization"] = f"Bearer {key}"
-        if not self._is_local:
-            self._headers["content-encoding"] = "gzip"
-        self._poster: Poster | None = None
 
-    def send(self, spans: Sequence[ReadableSpan]) -> None:
-        body = write_protobuf_traces(spans)
-        if not self._is_local:
-            body = gzip.compress(body, compresslevel=1)
-        with _importing:
-            from otel_traj.capture import posting
+    def _connect(self) -> "Poster":
+        from otel_traj.capture.posting import Poster
 
-            self._poster = self._poster or posting.Poster(self._url, self._headers)
-        try:
-            status = self._poster.post(body)
-        except posting.FAILURES as error:
-            kind = NoAnswerError if isinstance(error, posting.NO_ANSWER) else UnavailableError
-            fix = "Start `otel-traj serve`, or set OTEL_TRAJ_URL."
-            raise kind(why_unreached(self.name, error, fix)) from error
-        if status in _RETRYABLE:
-            raise UnavailableError(f"{self.name} is busy or has no database (HTTP {status}). See its log.")
-        if status in (401, 403):
-            fix = "Set OTEL_TRAJ_API_KEY to a key with the scope ingest."
-            raise SetupError(f"{self.name} refused the spans (HTTP {status}). {fix}")
-        if not 200 <= status < 300:
-            raise InvalidInputError(f"{self.name} refused the spans (HTTP {status}). Check the URL, and see its log.")
-
-    def disconnect(self) -> None:
-        self._poster = None
+        return Poster(self._url, self._headers)
 
 
-class _Standard:
-    """The SDK's own exporters, which read their settings and retry by themselves."""
+class _StandardHttp(_Http):
+    """A bad setting is logged and not raised: it is the operator's, and must not stop the application."""
+
+    _if_silent = "Check OTEL_EXPORTER_OTLP_*, or set OTEL_TRAJ_URL."
+    _if_locked = "Check OTEL_EXPORTER_OTLP_HEADERS."
 
     def __init__(self, url: str) -> None:
         self.name = _printable(url)
-        # Imported now: it cannot be while Python exits, which is when a short program sends its spans.
-        self._connect = _standard_exporter()
-        self._exporter: SpanExporter | None = None
+        is_whole = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "").strip()
+        self._url = url if is_whole else url.removesuffix("/") + _TRACES_PATH
+        if (compression := settings.standard("COMPRESSION").lower()) in _COMPRESSIONS:
+            self._compression = compression
 
-    def send(self, spans: Sequence[ReadableSpan]) -> None:
-        self._exporter = self._exporter or self._connect()
-        if self._exporter.export(spans) is not SpanExportResult.SUCCESS:
-            raise SetupError(f"{self.name} took no spans. Check OTEL_EXPORTER_OTLP_*, or set OTEL_TRAJ_URL.")
+    def _connect(self) -> "Poster":
+        from otel_traj.capture import posting
+
+        try:
+            url = _http_url(self._url)
+        except SetupError:
+            raise SetupError(f"{self.name!r} is no HTTP URL. {self._if_silent}") from None
+        headers = dict(parse_env_headers(settings.standard("HEADERS"), liberal=True)) | self._body_headers()
+        if not all(text.isascii() and text.isprintable() for header in headers.items() for text in header):
+            raise SetupError("OTEL_EXPORTER_OTLP_HEADERS holds characters that no header has. Correct it.")
+        if url.username:
+            headers["authorization"] = posting.basic_authorization(url)
+        trust = posting.standard_trust() if url.scheme == "https" else None
+        return posting.Poster(url, headers, trust, settings.standard_timeout_s())
+
+
+class _EitherProtocol:
+    """Where no setting names the protocol, some SDKs send HTTP, and Python's sends gRPC. The first to work is kept."""
+
+    def __init__(self, over_http: Destination, over_grpc: Destination) -> None:
+        self.name = over_http.name
+        self._http, self._grpc = over_http, over_grpc
+        self._chosen: Destination | None = None
+
+    def send(self, spans: Sequence[ReadableSpan]) -> Rejection:
+        if self._chosen:
+            return self._chosen.send(spans)
+        try:
+            rejection, self._chosen = self._http.send(spans), self._http
+        except Error as error:
+            # With TLS, a gRPC server may refuse the handshake of a client that speaks only HTTP/1.1.
+            is_closed = isinstance(error, NoAnswerError) and not self.name.startswith("https")
+            if is_closed or _speaks_otlp(error):
+                raise
+            try:
+                rejection, self._chosen = self._grpc.send(spans), self._grpc
+            except Error as second:
+                # A gRPC port hangs up on HTTP/1.1.
+                hung_up = type(error) is UnavailableError and not isinstance(second, NoAnswerError)
+                raise (second if hung_up or _speaks_otlp(second) else error) from None
+        return rejection
 
     def disconnect(self) -> None:
-        self._exporter = None
+        self._http.disconnect()
+        self._grpc.disconnect()
 
 
-def _standard_exporter() -> Callable[[], SpanExporter]:
-    if (_standard_setting("PROTOCOL") or "").strip().lower() == "grpc":
-        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
-
-        logging.getLogger("opentelemetry.exporter.otlp.proto.grpc.exporter").addFilter(_is_not_about_our_export)
-        return grpc.OTLPSpanExporter
-    from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
-
-    logging.getLogger(http.__name__).addFilter(_is_not_about_our_export)
-    return http.OTLPSpanExporter
-
-
-def _is_not_about_our_export(record: logging.LogRecord) -> bool:
-    """The SDK logs every attempt. We report a failure once."""
-    return threading.current_thread().name != THREAD_NAME
+def _speaks_otlp(error: Error) -> bool:
+    return isinstance(error, AccessError | TooLargeError) or (isinstance(error, BusyError) and error.wait_s is not None)

@@ -54,7 +54,8 @@ def instrument(
 
     Spans go to the base URL `endpoint`, else OTEL_TRAJ_URL, else where OTEL_EXPORTER_OTLP_* says, else port 6318 on
     this host. With `tracer_provider` they go to that provider's processors instead. `capture_content=False` leaves
-    out all message text. `http_spans=True` adds a transport span under each model call, and sends `traceparent`.
+    out all message text, which an endpoint from OTEL_EXPORTER_OTLP_* gets only if it is asked for.
+    `http_spans=True` adds a transport span under each model call, and sends `traceparent`.
     `redact=True` removes secrets before spans leave this process; a list adds kinds such as "email", and compiled
     patterns. Calling it again changes nothing, unless the arguments or the OTEL_* settings differ.
 
@@ -65,8 +66,10 @@ def instrument(
         raise SetupError("Give instrument() endpoint= or tracer_provider=, not both: a provider has its own exporters.")
     if settings.is_switched_off():
         return
+    exports = tracer_provider is None and _exports(endpoint)
     if capture_content is None:
-        capture_content = settings.allows_content()
+        is_standard = exports and settings.standard_endpoint(endpoint) is not None
+        capture_content = settings.allows_content(to_standard_endpoint=is_standard)
     redactor = None
     if redact := settings.redacts_in_process() if redact is None else redact:
         from otel_traj.capture import redacting
@@ -77,7 +80,7 @@ def instrument(
         if _installed is not None and _installed.arguments == arguments:
             return
         joined = tracer_provider is not None
-        processors = _processors(endpoint, joined)
+        processors = _processors(endpoint, exports)
         tracer: recorder.SpanStarter
         if tracer_provider is None:
             tracer_provider = _own_provider()
@@ -148,11 +151,20 @@ def given_endpoint() -> str | None:
     return endpoint if isinstance(endpoint, str) else None
 
 
-def _processors(endpoint: str | None, joined: bool) -> list[SpanProcessor]:
+def _exports(endpoint: str | None) -> bool:
+    if not endpoint and os.environ.get(spool.FOLDER_VARIABLE) and os.environ.get(spool.ONLY_VARIABLE):
+        return False
+    if settings.standard_endpoint(endpoint) and not settings.allows_standard_export():
+        logger.info("otel-traj sends no spans: OTEL_TRACES_EXPORTER turns OTLP off, and OTEL_TRAJ_URL is not set.")
+        return False
+    return True
+
+
+def _processors(endpoint: str | None, exports: bool) -> list[SpanProcessor]:
     processors: list[SpanProcessor] = []
     if folder := os.environ.get(spool.FOLDER_VARIABLE):
         processors.append(spool.Spool(folder))
-    if not joined and (endpoint or not (folder and os.environ.get(spool.ONLY_VARIABLE))):
+    if exports:
         destination = choose_destination(endpoint)
         processors.append(Delivery(destination))
         logger.info("otel-traj sends spans to %s", destination.name)

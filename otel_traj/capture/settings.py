@@ -1,6 +1,7 @@
-"""The environment variables that switch capture and its content on and off."""
+"""The environment variables that switch capture and its content on and off, and the standard OTLP settings."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from otel_traj.capture.faults import warn_once
@@ -12,9 +13,11 @@ _ENABLE = "ENABLE_TRAJECTORY_CAPTURE"
 _REDACT = "OTEL_TRAJ_REDACT_IN_PROCESS"
 _ON, _OFF = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-_CONTENT_ON = ("", "true", "span_only", "span_and_event")
+_CONTENT_ON = ("true", "span_only", "span_and_event")
 # EVENT_ONLY keeps content off spans, and spans are all that we send.
 _CONTENT_OFF = ("false", "no_content", "event_only")
+_EXPORTER_PROTOCOLS = {"otlp_proto_grpc": "grpc", "otlp_proto_http": "http"}
+_LONGEST_TIMEOUT_S = 3600
 
 
 def is_switched_off() -> bool:
@@ -31,11 +34,56 @@ def is_under_run_command() -> bool:
     return any(Path(entry).parts[-3:] == ending for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep))
 
 
-def allows_content() -> bool:
-    value = _setting(_CONTENT)
-    if value not in _CONTENT_ON + _CONTENT_OFF:
-        warn_once("%s=%s is not known, so messages are left out. Use SPAN_ONLY or NO_CONTENT.", _CONTENT, value)
-    return value in _CONTENT_ON
+def allows_content(*, to_standard_endpoint: bool) -> bool:
+    """A standard endpoint is often a company's tracing backend, set for every process by someone else."""
+    if value := _setting(_CONTENT):
+        if value not in _CONTENT_ON + _CONTENT_OFF:
+            warn_once("%s=%s is not known, so messages are left out. Use SPAN_ONLY or NO_CONTENT.", _CONTENT, value)
+        return value in _CONTENT_ON
+    if to_standard_endpoint and not is_asked_for():
+        warn_once(
+            "otel-traj sends no prompts, replies or tool results to the endpoint in OTEL_EXPORTER_OTLP_*. To send them "
+            "there, pass capture_content=True, or set %s=SPAN_ONLY or %s=true. For an otel-traj service, set "
+            "OTEL_TRAJ_URL.",
+            _CONTENT,
+            _ENABLE,
+        )
+        return False
+    return True
+
+
+def standard(name: str) -> str:
+    """An OTEL_EXPORTER_OTLP_* setting. The one for traces comes first."""
+    values = (os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}{name}", "").strip() for signal in ("TRACES_", ""))
+    return next(filter(None, values), "")
+
+
+def standard_endpoint(given: str | None) -> str | None:
+    """None also if an otel-traj service is named, which comes first."""
+    return None if given or os.environ.get("OTEL_TRAJ_URL") else standard("ENDPOINT") or None
+
+
+def allows_standard_export() -> bool:
+    return any(name == "otlp" or name in _EXPORTER_PROTOCOLS for name in _exporters())
+
+
+def standard_protocol() -> str | None:
+    """Either "grpc" or "http", if a setting says which. As in the SDK, an exporter's name comes first."""
+    named = [_EXPORTER_PROTOCOLS[name] for name in _exporters() if name in _EXPORTER_PROTOCOLS]
+    protocol = named[0] if named else standard("PROTOCOL").lower().partition("/")[0]
+    return protocol if protocol in ("grpc", "http") else None
+
+
+def standard_timeout_s() -> float | None:
+    """In seconds, as Python's SDK reads it."""
+    with suppress(ValueError):
+        if (timeout_s := float(standard("TIMEOUT"))) > 0:
+            return min(timeout_s, _LONGEST_TIMEOUT_S)
+    return None
+
+
+def _exporters() -> list[str]:
+    return [name.strip() for name in (_setting("OTEL_TRACES_EXPORTER") or "otlp").split(",")]
 
 
 def redacts_in_process() -> bool:

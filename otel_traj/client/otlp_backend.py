@@ -15,12 +15,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from otel_traj import jsontext
 from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint
 from otel_traj.errors import SetupError, UnavailableError
+from otel_traj.otlp.answers import LONGEST_WAIT_S, read_retry_after
 
 _PATH = "/v1/traces"
 _PROTOBUF = "application/x-protobuf"
 _REQUEST_BYTES = 2**20
 _RETRY_WAITS_S = (1, 2, 4, 8, 15)
-_MAX_WAIT_S = 60
 # https://opentelemetry.io/docs/specs/otlp/#retryable-response-codes
 _RETRYABLE = (429, 502, 503, 504)
 
@@ -69,7 +69,7 @@ class OtlpBackend:
     def _post(self, body: bytes) -> httpx.Response:
         waits_s = iter(_RETRY_WAITS_S)
         while True:
-            wait_s = next(waits_s, None)
+            wait_s: float | None = next(waits_s, None)
             try:
                 response = self._http.post(_PATH, content=body)
             except httpx.RequestError as error:
@@ -81,8 +81,8 @@ class OtlpBackend:
                 self._has_answered = True
                 if wait_s is None or response.status_code not in _RETRYABLE:
                     return response
-                if (asked := response.headers.get("retry-after", "")).isdecimal():
-                    wait_s = min(int(asked), _MAX_WAIT_S)
+                if (asked_s := read_retry_after(response.headers.get("retry-after", ""))) is not None:
+                    wait_s = min(asked_s, LONGEST_WAIT_S)
             time.sleep(wait_s)
 
 

@@ -148,7 +148,7 @@ def test_a_refused_key_is_explained_and_the_loss_counted(otlp_sink, caplog):
 
 
 def test_a_stuck_service_blocks_nothing_and_the_queue_is_bounded(otlp_sink, monkeypatch, caplog):
-    monkeypatch.setattr(delivery, "QUEUE_LIMIT_BYTES", 350_000)
+    monkeypatch.setattr(delivery, "QUEUE_LIMIT_BYTES", 230_000)
     monkeypatch.setattr(delivery, "BATCH_LIMIT_BYTES", 150_000)
     otlp_sink.script(Answer([gate := otlp_sink.gate()]))
     otel_traj.instrument(endpoint=otlp_sink.url)

@@ -3,6 +3,7 @@
 import gzip
 import logging
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -10,10 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as messages
-from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as services
 
 import otel_traj
 from support.canned import refusing_url
@@ -23,7 +22,8 @@ from support.llm_openai import reply
 
 pytestmark = pytest.mark.usefixtures("strict_capture")
 
-ONE_RUN = "import otel_traj\notel_traj.instrument()\nwith otel_traj.run(): pass"
+CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+ONE_RUN = "import otel_traj\notel_traj.instrument(capture_content=False)\nwith otel_traj.run(): pass"
 # An exit waits only a few seconds, which a busy machine can spend on loading an exporter.
 FLUSHED_RUN = ONE_RUN + "\nimport sys\nprint(otel_traj.flush(60), 'httpx' in sys.modules)"
 
@@ -36,29 +36,6 @@ with trace.get_tracer("app").start_as_current_span("request"):
     httpx.post(sys.argv[1] + "/chat/completions", json=body)
 print(hasattr(httpx.Client.send, "__wrapped__"))
 """
-
-
-class GrpcSink(services.TraceServiceServicer):
-    def __init__(self):
-        self.requests = []
-        self.open = threading.Event()
-        self.open.set()
-
-    def Export(self, request, context):
-        self.requests.append((request, dict(context.invocation_metadata())))
-        self.open.wait()
-        return messages.ExportTraceServiceResponse()
-
-
-@pytest.fixture
-def grpc_sink():
-    sink, server = GrpcSink(), grpc.server(ThreadPoolExecutor(2))
-    services.add_TraceServiceServicer_to_server(sink, server)
-    sink.url = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    server.start()
-    yield sink
-    sink.open.set()
-    server.stop(0).wait()
 
 
 def python(source, *arguments, under=(), **env):
@@ -115,7 +92,7 @@ def test_exit_outlasts_no_dead_or_stuck_endpoint_and_counts_the_loss(otlp_sink, 
         urls = [otlp_sink.url, dead, grpc_sink.url, dead]
         for words in pool.map(last_words, urls, ["http/protobuf", "http/protobuf", "grpc", "grpc"]):
             (line,) = words.splitlines()
-            assert line.startswith("1 spans did not reach")
+            assert line.startswith("1 spans did not reach") or line.endswith("1 spans were lost.")
 
 
 @pytest.mark.parametrize(
@@ -132,6 +109,68 @@ def test_the_content_switch(otlp_sink, llm, openai_client, monkeypatch, caplog, 
     sent = b"".join(request.body for request in otlp_sink.requests)
     assert (b"chat m" in sent, b"Psst" in sent, b"Hush" in sent) == (True, kept, kept)
     assert len(caplog.messages) == (value == "none")
+
+
+@pytest.mark.parametrize(
+    ("asked", "env", "gets"),
+    [
+        (None, {}, "no content"),
+        (True, {}, "content"),
+        (None, {CONTENT: "SPAN_ONLY"}, "content"),
+        (None, {"ENABLE_TRAJECTORY_CAPTURE": "true"}, "content"),
+        (None, {"ENABLE_TRAJECTORY_CAPTURE": "true", CONTENT: "NO_CONTENT"}, "no content"),
+        (False, {CONTENT: "SPAN_ONLY"}, "no content"),
+        (True, {"OTEL_TRACES_EXPORTER": "None"}, "nothing"),
+        (None, {"OTEL_TRACES_EXPORTER": "console"}, "nothing"),
+        (True, {"OTEL_TRACES_EXPORTER": "console, otlp"}, "content"),
+    ],
+)
+def test_a_standard_endpoint_gets_content_only_when_asked(
+    otlp_sink, llm, openai_client, monkeypatch, caplog, asked, env, gets
+):
+    for name, value in (env | {"OTEL_EXPORTER_OTLP_ENDPOINT": otlp_sink.url}).items():
+        monkeypatch.setenv(name, value)
+    llm.script(reply("private reply"))
+
+    @otel_traj.tool
+    def look_up(text):
+        if text == "private failure":
+            raise ValueError(text)
+        return "private result"
+
+    otel_traj.instrument(capture_content=asked)
+    otel_traj.instrument(capture_content=asked)
+    with otel_traj.run(task="private task"):
+        openai_client.chat.completions.create(model="m", messages=[{"role": "user", "content": "private prompt"}])
+        look_up("private argument")
+        with pytest.raises(ValueError, match="private"):
+            look_up("private failure")
+    assert otel_traj.flush()
+    sent = b"".join(request.body for request in otlp_sink.requests)
+    found = set(re.findall(rb"private (reply|result|task|prompt|argument|failure)", sent))
+    assert (b"chat m" in sent, len(found)) == (gets != "nothing", 6 if gets == "content" else 0)
+    ways = ("capture_content=True", CONTENT, "ENABLE_TRAJECTORY_CAPTURE=true", "OTEL_TRAJ_URL")
+    warnings = [all(way in line for way in ways) for line in caplog.messages]
+    assert warnings == [True] * (asked is None and not env)
+
+
+def test_a_named_service_gets_content_whatever_the_standard_settings_say(otlp_sink, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"{otlp_sink.url}/theirs")
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
+    monkeypatch.setenv("OTEL_TRAJ_URL", otlp_sink.url)
+    otel_traj.instrument()
+    with otel_traj.run(task="Psst"):
+        pass
+    assert otel_traj.flush()
+    assert {request.path for request in otlp_sink.requests} == {"/v1/traces"}
+    assert (b"Psst" in otlp_sink.requests[-1].body, caplog.messages) == (True, [])
+
+
+def test_the_run_command_does_not_ask_for_content(otlp_sink, llm):
+    llm.script(reply("Hello"))
+    done = python(APPLICATION, llm.url, under=[PROGRAM, "run", "--"], OTEL_EXPORTER_OTLP_ENDPOINT=otlp_sink.url)
+    sent = b"".join(request.body for request in otlp_sink.requests)
+    assert (b"chat m" in sent, b"Psst" in sent, done.stderr.count("capture_content=True")) == (True, False, 1)
 
 
 def test_the_destination_is_logged_once_and_again_if_it_changes(otlp_sink, monkeypatch, caplog):
