@@ -37,6 +37,17 @@ class Hosted(Struct, kw_only=True, omit_defaults=True):
     trace_ids: list[str] = field(default_factory=list)
 
 
+class RunLabels(Struct, kw_only=True, omit_defaults=True):
+    """What a span repeats of the run around it, whose own span comes last or never."""
+
+    agent_id: str | None = None
+    conversation_id: str | None = None
+    task: str | None = None
+    group: str | None = None
+    tags: list[str] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
 class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     """A place in the span tree. Ids are lower-case hex."""
 
@@ -57,6 +68,7 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     user_id: str | None = None
     gaps: list[str] = field(default_factory=list)
     hosted: Hosted | None = None
+    run_labels: RunLabels | None = None
 
 
 class Link(Node, kw_only=True, tag="link"):

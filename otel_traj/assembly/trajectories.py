@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
+from operator import attrgetter
 
 import msgspec
 
@@ -16,7 +17,7 @@ from otel_traj.assembly.tree import Place, build_tree
 from otel_traj.assembly.turns import build_turns
 from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn, format_time, trajectory_id
 from otel_traj.jsontext import plain_text
-from otel_traj.observation import Evaluation, Observation, Run, ToolExecution
+from otel_traj.observation import Evaluation, Observation, Run, RunLabels, ToolExecution
 from otel_traj.scores import RewardRange
 
 
@@ -40,6 +41,14 @@ class Assembled:
     @property
     def id(self) -> str:
         return trajectory_id(self.run_id)
+
+    @property
+    def may_resume(self) -> bool:
+        """It has no end, and more of it would be recognised however late. A loop's next call has minutes to come."""
+        metadata = self.data.metadata
+        if metadata.status == "running":
+            return metadata.run_type != "loop"
+        return "no_root" in metadata.gaps or (metadata.run_type == "hosted" and "no_final_reply" in metadata.gaps)
 
     def trajectory(self, reward_range: RewardRange) -> Trajectory:
         return Trajectory(
@@ -86,17 +95,17 @@ def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:
     metadata.start_time, metadata.end_time = format_time(start_ns), format_time(end_ns)
     metadata.duration_ns = end_ns - start_ns
     _set_ending(metadata, run, turns, idle=not any(trace_id in busy_traces for trace_id in metadata.trace_ids))
-    if root:
-        metadata.group, metadata.attributes = root.group, root.attributes
+    labels = root or _repeated_labels(run)
+    metadata.group, metadata.attributes = labels.group, labels.attributes
     metadata.recalled_ids = recalled_ids(turns)
-    task = without_recalled((root and root.task) or user_request(turns) or "")
+    task = without_recalled(labels.task or user_request(turns) or "")
     return Assembled(
         run_id=run.run_id,
         possible_ids=run.possible_ids,
         hosted_ids=run.hosted_ids,
-        agent_id=_agent_id(run, root, turns),
+        agent_id=labels.agent_id or _agent_id(run, root, turns),
         task=plain_text(task) if task else None,
-        tags=list(dict.fromkeys(root.tags)) if root else [],
+        tags=list(dict.fromkeys(labels.tags)),
         data=Data(
             run_id=run.run_id, tools=tools, metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns)
         ),
@@ -104,6 +113,13 @@ def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:
         end_ns=end_ns,
         reward=next((given for given in reversed(run.evaluations) if given.metric is None), None),
     )
+
+
+def _repeated_labels(run: RunParts) -> RunLabels:
+    """For a run without its own span. Not every span repeats every label."""
+    found = [place.node.run_labels for place in run.places if place.node.run_labels]
+    given = {name: filter(None, map(attrgetter(name), found)) for name in RunLabels.__struct_fields__}
+    return RunLabels(**{name: first for name, values in given.items() if (first := next(values, None))})
 
 
 def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
@@ -171,5 +187,5 @@ def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool
 def _agent_id(run: RunParts, root: Run | None, turns: list[Turn]) -> str:
     first = next((turn for turn in turns if turn.thread == "main"), turns[0])
     # A workflow's name is often the framework's default, so the agent that it began with comes first.
-    named = (root and (root.agent_id or (root.agent_name if root.run_type == "agent" else None))) or first.agent
+    named = (root.agent_name if root and root.run_type == "agent" else None) or first.agent
     return named or run.calls[0].facts.service or "unknown"

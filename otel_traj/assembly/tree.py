@@ -109,6 +109,8 @@ def _unsettled_line(start: Place, settled: set[Place]) -> list[Place]:
 def _inherit(place: Place) -> None:
     node, parent = place.node, place.parent
     place.agent_name, place.conversation_id, place.user_id = node.agent_name, node.conversation_id, node.user_id
+    if node.run_labels:
+        place.conversation_id = node.run_labels.conversation_id or node.conversation_id
     if isinstance(node, Run):
         place.agent_name = node.agent_name or node.agent_id
         place.outer_run = None if node.run_is_inferred else place

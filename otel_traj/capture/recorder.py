@@ -52,6 +52,8 @@ class Recorder:
             limits.fit(attributes, limits.SPAN_LIMIT_BYTES - limits.TOOL_TEXT_LIMIT_BYTES)
         if scope.run_id is not None:
             attributes[names.RUN_ID] = scope.run_id
+        if scope.labels is not None:
+            scope.labels.add_to(attributes, is_call=kind is SpanKind.CLIENT)
         if scope.inferred:
             attributes[names.RUN_INFERRED] = True
         parent = None if self.joined and not detached else Context()

@@ -10,6 +10,7 @@ from otel_traj.capture.block import Block
 from otel_traj.capture.decorating import F, in_block
 from otel_traj.capture.faults import Guard, logger
 from otel_traj.capture.inferred import new_run_id
+from otel_traj.capture.labels import Labels
 from otel_traj.capture.pending import Waiting
 from otel_traj.capture.scope import Scope, scope_now
 from otel_traj.dialects import names
@@ -19,7 +20,7 @@ from otel_traj.jsontext import as_text, valid_text
 
 
 @dataclass(frozen=True)
-class _Labels:
+class _Arguments:
     agent_id: str | None
     task: str | None
     group: str | None
@@ -57,11 +58,11 @@ class _Labels:
 class Run:
     """What `run()` returns: a context manager, sync or async, and a decorator."""
 
-    def __init__(self, labels: _Labels) -> None:
-        self._labels = labels
+    def __init__(self, arguments: _Arguments) -> None:
+        self._arguments = arguments
         self._run_id = new_run_id()
         self._entered = False
-        self._opted_out = not labels.capture
+        self._opted_out = not arguments.capture
         self._blocks: list[Block | None] = []
 
     @property
@@ -95,27 +96,28 @@ class Run:
         self.__exit__(kind, error, traceback)
 
     def __call__(self, function: F) -> F:
-        return in_block(function, lambda args, kwargs: Run(self._labels).__enter__()._blocks[-1])
+        return in_block(function, lambda args, kwargs: Run(self._arguments).__enter__()._blocks[-1])
 
     def _start(self) -> Block:
         outer = scope_now()
         self._run_id = outer.run_id or (new_run_id() if self._entered else self._run_id)
         self._entered = True
-        self._opted_out = outer.opted_out or not self._labels.capture
+        self._opted_out = outer.opted_out or not self._arguments.capture
         # A search for past runs keeps to the run's agent and user, also where nothing is recorded.
-        owners = text_attributes({names.AGENT_ID: self._labels.agent_id, names.USER_ID: self._labels.user_id})
+        owners = text_attributes({names.AGENT_ID: self._arguments.agent_id, names.USER_ID: self._arguments.user_id})
         if names.USER_ID in owners:
             outer = outer._replace(user_id=str(owners[names.USER_ID]))
         if self._opted_out:
             return consent.opted_out_block(owners, outer._replace(run_id=self._run_id))
         if (active := recorder.active) is None:
             return consent.unrecorded_block(owners, outer)
-        attributes = self._labels.span_attributes(active.content)
+        attributes = self._arguments.span_attributes(active.content)
         if outer.run_id is not None:
             attributes[names.RUN_NESTED] = True
         name = f"invoke_agent {attributes.get(names.AGENT_NAME, '')}".rstrip()
         scope = outer._replace(
             run_id=self._run_id,
+            labels=Labels(attributes, outer.labels),
             waiting=Waiting(),
             has_conversation_id=outer.has_conversation_id or names.CONVERSATION_ID in attributes,
         )
@@ -148,7 +150,7 @@ def run(
     Inside another run it marks a sub-agent. Without `instrument()` it records nothing.
     With `capture=False` nothing inside it is recorded: no model call, tool, sub-agent or reward.
     """
-    return Run(_Labels(agent_id, task, group, conversation_id, user_id, tags, attributes, capture))
+    return Run(_Arguments(agent_id, task, group, conversation_id, user_id, tags, attributes, capture))
 
 
 def _finite(value: Any) -> float | None:

@@ -9,6 +9,7 @@ from opentelemetry.trace import Span
 
 if TYPE_CHECKING:
     from otel_traj.capture.block import Block
+    from otel_traj.capture.labels import Labels
     from otel_traj.capture.pending import Step, Waiting
 
 
@@ -16,6 +17,7 @@ class Scope(NamedTuple):
     span: Span | None = None
     run_id: str | None = None
     inferred: bool = False
+    labels: "Labels | None" = None
     # The run's replies whose tool calls are unanswered. A reply may be fetched in a task of its own.
     waiting: "Waiting | None" = None
     # The last model call of this task or thread.

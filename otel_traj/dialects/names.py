@@ -55,6 +55,10 @@ GROUP = "otel_traj.run.group"
 TAGS = "otel_traj.run.tags"
 ATTRIBUTES = "otel_traj.run.attributes"
 STOP_REASON = "otel_traj.run.stop_reason"
+# On the other spans of a run, beside USER_ID, TASK, GROUP, TAGS and ATTRIBUTES: the outermost run's labels, in case its
+# own span never arrives. The conventions' names would say that the agent or the conversation is this span's.
+RUN_AGENT_ID = "otel_traj.run.agent_id"
+RUN_CONVERSATION_ID = "otel_traj.run.conversation_id"
 # An array of codes for the document's `gaps`.
 GAPS = "otel_traj.gaps"
 

@@ -4,12 +4,13 @@ from typing import Any
 
 from otel_traj.dialects import names, values
 from otel_traj.document import Failure
-from otel_traj.observation import Hosted, Link
+from otel_traj.observation import Hosted, Link, RunLabels
 from otel_traj.otlp import Span
 
 # Traceloop stamps its ids on every span, whoever made it.
 _CONVERSATION_IDS = (names.CONVERSATION_ID, "session.id", "traceloop.association.properties.session_id")
 _USER_IDS = (names.USER_ID, "enduser.id", "traceloop.association.properties.user_id")
+_RUN_LABELS = (names.RUN_AGENT_ID, names.RUN_CONVERSATION_ID, names.TASK, names.GROUP, names.TAGS, names.ATTRIBUTES)
 _CANCELLATIONS = {"CancelledError", "KeyboardInterrupt", "GeneratorExit", "AbortError"}
 # Errors with which Python and agent frameworks end a run at one of its limits.
 _LIMITS = {
@@ -46,7 +47,22 @@ def node_fields(span: Span) -> dict[str, Any]:
         "user_id": values.label(values.first(attributes, *_USER_IDS)),
         "gaps": ["dropped_attributes"] if span.dropped_attributes else [],
         "hosted": _hosted(attributes) if names.HOSTED_RUN_ID in attributes else None,
+        "run_labels": None if attributes.keys().isdisjoint(_RUN_LABELS) else _run_labels(attributes),
     }
+
+
+def _run_labels(attributes: dict[str, Any]) -> RunLabels | None:
+    get = attributes.get
+    if get(names.OPERATION) in ("invoke_agent", "invoke_workflow"):
+        return None  # They are its own.
+    return RunLabels(
+        agent_id=values.label(get(names.RUN_AGENT_ID)),
+        conversation_id=values.label(get(names.RUN_CONVERSATION_ID)),
+        task=values.text(get(names.TASK)),
+        group=values.label(get(names.GROUP)),
+        tags=values.labels(get(names.TAGS)),
+        attributes=values.json_object(get(names.ATTRIBUTES)),
+    )
 
 
 def _hosted(attributes: dict[str, Any]) -> Hosted | None:

@@ -13,7 +13,7 @@ from otel_traj.assembly import by_trace
 from otel_traj.errors import UnavailableError
 from otel_traj.observation import Evaluation, Link, Observation
 from otel_traj.scores import RewardRange
-from otel_traj.store import allowance, claiming, staging
+from otel_traj.store import allowance, claiming, erased_subjects, staging
 from otel_traj.store.assembling import LONGEST_SILENCE_S, assemble_due
 from otel_traj.store.database import Database
 from otel_traj.store.limits import MIB, Limits
@@ -202,6 +202,7 @@ class Assembler:
                 if time.monotonic() >= next_expiry:
                     with patience(_STATEMENT_TIMEOUT_S), self._database.transaction() as connection:
                         more = staging.expire(connection, _EXPIRIES_A_ROUND) == _EXPIRIES_A_ROUND
+                        erased_subjects.expire(connection)
                     next_expiry, busy = 0.0 if more else time.monotonic() + expiry_interval_s, busy or more
                 failing = False
             except Exception as error:

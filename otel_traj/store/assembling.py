@@ -14,9 +14,10 @@ from psycopg import Connection
 
 from otel_traj.assembly import Assembly, assemble, by_trace, connected, join_keys, without_runs
 from otel_traj.document import trajectory_id
-from otel_traj.observation import Evaluation, Observation
+from otel_traj.observation import Evaluation, Observation, Run, ToolExecution
 from otel_traj.scores import RewardRange
 from otel_traj.store import chains, claiming, ledger, staging
+from otel_traj.store.erased_subjects import Ownership
 from otel_traj.store.packing import unpack
 from otel_traj.store.revisions import Revisions
 
@@ -84,6 +85,7 @@ class _Group:
     assembly: Assembly = field(default_factory=lambda: Assembly([], []))
     evaluations: list[Evaluation] = field(default_factory=list)
     closed_ids: list[str] = field(default_factory=list)
+    without_calls: list[Ownership] = field(default_factory=list)
 
 
 def assemble_due(
@@ -105,6 +107,7 @@ class _Round:
         self.revisions, self.traces = revisions, traces
         self.connection, self.organization_id = revisions.connection, revisions.organization_id
         self.idle = timedelta(seconds=windows.idle_s)
+        self.revision_window = timedelta(seconds=windows.revision_s)
 
     def run(self) -> None:
         keys = staging.keys_around(self.connection, self.organization_id, self.traces)
@@ -142,6 +145,7 @@ class _Round:
                 group.assembly = assemble(self._without_closed_runs(group, observations), self._busy(group))
                 _note_dropped_spans(group)
                 group.evaluations = [item for item in observations if isinstance(item, Evaluation)]
+                group.without_calls = _without_calls(observations, group.assembly)
         except psycopg.Error:
             raise
         except Exception as error:
@@ -167,9 +171,11 @@ class _Round:
         runs = [run for group in groups for run in group.assembly.runs]
         earlier_ids = {known for group in groups for trace in group.traces for known in trace.trajectory_ids}
         evaluations = [given for group in groups for given in group.evaluations]
+        closed_ids = [closed for group in groups for closed in group.closed_ids]
+        without_calls = [run for group in groups for run in group.without_calls]
         try:
             with self.connection.transaction():
-                self.revisions.store(runs, earlier_ids, evaluations, [i for group in groups for i in group.closed_ids])
+                revisable = self.revisions.store(runs, earlier_ids, evaluations, closed_ids, without_calls)
                 waiting = self.revisions.rewards.give(given for group in groups for given in group.assembly.unclaimed)
         except Exception as error:
             if isinstance(error, psycopg.Error) and not isinstance(error, _REFUSALS):
@@ -182,16 +188,27 @@ class _Round:
             return
         for group in groups:
             self._note_result(group)
+            runs, detached = group.assembly.runs, set()
             if len(group.traces) > chains.LARGE_GROUP_TRACES:
-                chains.detach_finished(self.connection, self.organization_id, group.assembly.runs, self._busy(group))
+                detached = chains.detach_finished(self.connection, self.organization_id, runs, self._busy(group))
+            self._set_expiry(group, any(run.may_resume and run.id in revisable for run in runs), detached)
         for reward in waiting:
             self.traces[reward.trace_id].look_again_later()
 
-    def _note_result(self, group: _Group) -> None:
-        # The group expires as one, or what was left of a run would replace the whole.
-        expires_at = max(trace.expires_at for trace in group.traces)
+    def _set_expiry(self, group: _Group, is_unfinished: bool, detached: set[str]) -> None:
+        """The group expires as one, or what was left of a run would replace the whole."""
+        usual = max(
+            # An earlier round's extension is taken back.
+            t.expires_at
+            if t.expires_at < t.last_seen_at + staging.UNFINISHED_WINDOW
+            else t.last_seen_at + self.revision_window
+            for t in group.traces
+        )
+        extended = max(usual, max(trace.last_seen_at for trace in group.traces) + staging.UNFINISHED_WINDOW)
         for trace in group.traces:
-            trace.expires_at = expires_at
+            trace.expires_at = extended if is_unfinished and trace.id not in detached else usual
+
+    def _note_result(self, group: _Group) -> None:
         for run in group.assembly.runs:
             traces = [self.traces[trace_id] for trace_id in run.data.metadata.trace_ids]
             ids = dict.fromkeys([run.id, *map(trajectory_id, sorted(run.hosted_ids))])
@@ -207,6 +224,18 @@ class _Round:
             for t in self.traces.values()
         ]
         self.connection.execute(_RELEASE, (*map(list, zip(*rows, strict=True)), self.organization_id))
+
+
+def _without_calls(observations: list[Observation], assembly: Assembly) -> list[Ownership]:
+    """Such runs make no trajectory, but their spans hold content that erasure has to reach."""
+    assembled = {run_id for run in assembly.runs for run_id in run.possible_ids}
+    found = []
+    for item in observations:
+        if isinstance(item, Run | ToolExecution) and item.run_id and item.run_id not in assembled:
+            conversation_id = item.run_labels.conversation_id if item.run_labels else item.conversation_id
+            owners = (None, None) if isinstance(item, Run) and item.nested else (item.user_id, conversation_id)
+            found.append(Ownership(item.run_id, item.start_ns, *owners))
+    return found
 
 
 def _note_dropped_spans(group: _Group) -> None:

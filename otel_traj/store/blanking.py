@@ -40,7 +40,8 @@ class Subject:
         return self.value, pseudonym(self.value)
 
     def owns(self, holder: Node | Place) -> bool:
-        return getattr(holder, self.field) in self.forms
+        labels = holder.run_labels if isinstance(holder, Node) else None
+        return getattr(holder, self.field) in self.forms or getattr(labels, self.field, None) in self.forms
 
 
 class Pool:
@@ -60,7 +61,7 @@ class Pool:
 
     def without(self, deleted: Collection[str], subject: Subject | None) -> tuple[list[Observation], list[set[str]]]:
         """What is left without the `deleted` run ids and the subject, and the ids of each run that went."""
-        gone = [run for run in self._runs if _is_erased(run, deleted, subject)]
+        gone = dict.fromkeys(run for run in self._runs if _is_erased(run, deleted, subject))
         places = {place for run in gone for place in _places(run)}
         staying = {place for run in self._runs if run not in gone for place in _places(run)}
         # Spans of a run that has made no call yet.
@@ -145,7 +146,9 @@ class _Blanker:
             return blank(item, **lent)
         if place in self._needed:
             error = item.error if place in self._roots or not is_erased else None
-            return replace(item, error=error, **dict.fromkeys(_INHERITED) | lent)
+            return replace(
+                item, error=error, run_labels=None if is_erased else item.run_labels, **dict.fromkeys(_INHERITED) | lent
+            )
         if is_erased and self._subject and self._subject.owns(item) and place not in self._above_content:
             # The calls under it are still on their way, and would no longer be known for the subject's.
             return blank(Run(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}))

@@ -24,18 +24,24 @@ ON CONFLICT DO NOTHING
 """
 
 
-def detach_finished(connection: Connection, organization_id: str, runs: list[Assembled], busy: Container[str]) -> None:
-    """`runs` are those of one group. A late span brings its run's keys back, as assembly adds any that are missing."""
+def detach_finished(
+    connection: Connection, organization_id: str, runs: list[Assembled], busy: Container[str]
+) -> set[str]:
+    """`runs` are those of one group. Returns the traces that left it.
+
+    A late span brings its run's keys back, as assembly adds any that are missing.
+    """
     held = {trace_id for run in runs if not _is_over(run, busy) for trace_id in run.data.metadata.trace_ids}
     finished = [run for run in runs if held.isdisjoint(run.data.metadata.trace_ids)]
     if len(runs) < 2 or not finished:
-        return
+        return set()
     links = [(trace_id, run) for run in finished for trace_id in run.data.metadata.trace_ids]
     trace_ids = [trace_id for trace_id, _ in links]
     in_loops = [trace_id for trace_id, run in links if run.data.metadata.run_type == "loop"]
     keys = ["=" + hashlib.sha256(run.id.encode()).hexdigest()[:32] for _, run in links]
     connection.execute(_UNLINK, (organization_id, trace_ids, in_loops))
     connection.execute(_LINK, (organization_id, trace_ids, keys))
+    return set(trace_ids)
 
 
 def _is_over(run: Assembled, busy: Container[str]) -> bool:

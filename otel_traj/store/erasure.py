@@ -14,7 +14,7 @@ from psycopg import Connection, errors
 from otel_traj.document import trajectory_id
 from otel_traj.errors import UnavailableError
 from otel_traj.observation import Observation
-from otel_traj.store import ledger, packing, scrubbing
+from otel_traj.store import erased_subjects, ledger, packing, scrubbing
 from otel_traj.store.blanking import Subject
 from otel_traj.store.columns import label
 from otel_traj.store.database import Database
@@ -123,6 +123,9 @@ class Eraser:
 
     def by_subject(self, subject: Subject, resume: str | None = None, deadline: float = math.inf) -> Erased:
         """Staged spans first: a run that is assembled meanwhile is then found among the stored ones."""
+        if resume is None:
+            with self.database.autocommit() as connection:
+                erased_subjects.remember(connection, self.organization_id, subject)
         total = Erased() if resume == _SEARCHED else self._search("true", subject.owns, subject, resume, deadline)
         query = (
             f"SELECT id FROM otel_traj.trajectories WHERE organization_id = %s AND {subject.field} IN (%s, %s) LIMIT %s"

@@ -14,10 +14,11 @@ from otel_traj.assembly import Assembled
 from otel_traj.document import format_time, trajectory_id
 from otel_traj.observation import Evaluation
 from otel_traj.scores import RewardRange
-from otel_traj.store import erasure, ledger, scrubbing
+from otel_traj.store import erased_subjects, erasure, ledger, scrubbing
 from otel_traj.store.calls import call_columns
 from otel_traj.store.columns import data_columns, label, labels
 from otel_traj.store.documents import stored_columns
+from otel_traj.store.erased_subjects import Ownership
 from otel_traj.store.rewards import Rewards, response_hash
 from otel_traj.store.writing import write_assembled
 
@@ -57,10 +58,12 @@ class Revisions:
         earlier_ids: Collection[str],
         evaluations: Iterable[Evaluation],
         closed_ids: Collection[str] = (),
-    ) -> None:
+        without_calls: Collection[Ownership] = (),
+    ) -> set[str]:
         """`earlier_ids` are the trajectories that these runs' traces have made so far; `evaluations`, all they hold.
 
-        `closed_ids` are those that came again in these traces, and that assembly left out.
+        `closed_ids` are those that came again in these traces, and that assembly left out. `without_calls` are
+        runs of which only other spans have come. Returns the ids of the runs that later spans can still revise.
         """
         wanted: dict[str, str | None] = dict.fromkeys(earlier_ids)
         wanted |= {trajectory_id(run_id): run_id for run in runs for run_id in run.hosted_ids}
@@ -79,13 +82,18 @@ class Revisions:
                 parts[run.id].append(entry)
         rows = []
         erased = scrubbing.erased_among(self.connection, self.organization_id, runs)
-        buried: dict[str, str | None] = {}
+        owned = [*without_calls, *map(_ownership, runs)]
+        late = erased_subjects.begun_before_erasure(self.connection, self.organization_id, owned)
+        buried: dict[str, str | None] = {trajectory_id(run_id): run_id for run_id in late}
+        revisable = set()
         for run in runs:
             survivor = _unite(entries[run.id], parts[run.id], run.reward)
             if survivor.deleted or (run.id in erased and not survivor.frozen):
                 buried[run.id] = run.run_id
-            elif not survivor.frozen and (row := self._row(run, survivor))["digest"] != digests.get(run.id):
-                rows.append(row)
+            elif not survivor.frozen and run.id not in buried:
+                revisable.add(run.id)
+                if (row := self._row(run, survivor))["digest"] != digests.get(run.id):
+                    rows.append(row)
         changed = [entry for key, entry in entries.items() if vars(entry) != before[key]]
         ledger.save(self.connection, self.organization_id, changed)
         write_assembled(self.connection, self.organization_id, rows)
@@ -97,9 +105,10 @@ class Revisions:
                 self.rewards.publish(entry)
         ledger.bury(self.connection, self.organization_id, buried)
         deleted = {entry.id for entry in entries.values() if entry.deleted}
-        if closed_ids:
-            deleted.update(ledger.deleted_among(self.connection, self.organization_id, closed_ids))
+        if others := {*closed_ids, *(trajectory_id(run.run_id) for run in without_calls)}:
+            deleted.update(ledger.deleted_among(self.connection, self.organization_id, others))
         self._scrub(deleted, {trace for run in runs if run.id in buried for trace in run.data.metadata.trace_ids})
+        return revisable
 
     def _scrub(self, deleted: set[str], trace_ids: set[str]) -> None:
         """Late and repeated spans of deleted runs go in the round that meets them."""
@@ -125,6 +134,10 @@ class Revisions:
             "digest": hashlib.sha256(data + jsontext.dumps([run.agent_id, run.task, run.tags])).digest()[:16],
             **stored_columns(data),
         }
+
+
+def _ownership(run: Assembled) -> Ownership:
+    return Ownership(run.run_id, run.start_ns, run.data.metadata.user_id, run.data.metadata.conversation_id)
 
 
 def _unite(own: ledger.Entry, parts: list[ledger.Entry], reward: Evaluation | None) -> ledger.Entry:

@@ -36,8 +36,11 @@ _CLOSED = f"""
 SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen
 EXCEPT SELECT unnest(trajectory_ids) FROM otel_traj.traces WHERE {_THESE}
 """
-# What broke assembly may be gone now.
-_RETRY = f"UPDATE otel_traj.traces SET due_at = now(), changed = true WHERE {_THESE} AND error IS NOT NULL"
+# What broke assembly may be gone now, and so may the unfinished run that kept the window open.
+_RETRY = f"""
+UPDATE otel_traj.traces SET due_at = now(), changed = true
+WHERE {_THESE} AND (error IS NOT NULL OR expires_at >= last_seen_at + %s)
+"""
 _CLOSE = f"""
 UPDATE otel_traj.traces SET expires_at = NULL, due_at = NULL, error = NULL, changed = false WHERE {_THESE}
 RETURNING trajectory_ids
@@ -85,7 +88,7 @@ def scrub(
             with connection.pipeline():
                 connection.execute(_CLEAR, (organization_id, changed))
                 connection.execute(_RESTAGE, (organization_id, packing.FORMAT, changed, bodies))
-                connection.execute(_RETRY, (organization_id, changed))
+                connection.execute(_RETRY, (organization_id, changed, staging.UNFINISHED_WINDOW))
         if unreadable:
             _close(connection, organization_id, unreadable)
         gone += runs

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 
 from psycopg import Connection
 
@@ -13,6 +14,8 @@ from otel_traj.store.limits import Limits
 from otel_traj.store.packing import FORMAT, compressed, pack_shallow
 
 SET_ASIDE_DAYS = 7
+# The least revision window of a run that has not ended, which may be waiting for a person.
+UNFINISHED_WINDOW = timedelta(days=30)
 
 _UNLIMITED = 2**62
 

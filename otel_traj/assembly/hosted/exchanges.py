@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from otel_traj import jsontext
 from otel_traj.assembly.groups import NEEDS, OFFERS
 from otel_traj.assembly.hosted.facts import RunFacts, about, gather, rank
 from otel_traj.assembly.hosted.steps import Step, complete_prompts, keep_in_order, merge_steps, results_of
-from otel_traj.observation import Hosted, Link, ModelCall, Node, Observation, Run, ToolExecution
+from otel_traj.observation import Hosted, Link, ModelCall, Node, Observation, Run, RunLabels, ToolExecution
 
 
 def resolve(observations: list[Observation]) -> list[Observation]:
@@ -198,6 +199,7 @@ def _root(chain: list[RunFacts], steps: list[Step], started: dict[str | None, li
         agent_name=next((fact.agent_name for fact in facts if fact.agent_name), None),
         conversation_id=next((run.conversation_id for run in chain if run.conversation_id), None),
         user_id=next((fact.user_id for fact in facts if fact.user_id), None),
+        run_labels=max((fact.run_labels for fact in facts if fact.run_labels), key=_size, default=None),
         task=next((report.task for report in first.reports if report.task), None),
         tags=[tag for report in reports for tag in report.tags],
         error=end.error if end else None,
@@ -207,6 +209,10 @@ def _root(chain: list[RunFacts], steps: list[Step], started: dict[str | None, li
         | _links(chain, started),
         gaps=sorted({gap for run in chain for r in run.reports if rank(r) == rank(run.facts[0]) for gap in r.gaps}),
     )
+
+
+def _size(labels: RunLabels) -> int:
+    return len(jsontext.dumps(labels))
 
 
 def _links(chain: list[RunFacts], started: dict[str | None, list[str]]) -> dict[str, Any]:
