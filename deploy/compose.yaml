@@ -9,7 +9,7 @@ x-hardened: &hardened
 
 services:
   postgres:
-    image: &postgres pgvector/pgvector:0.8.1-pg18
+    image: &postgres pgvector/pgvector:0.8.7-pg18
     restart: unless-stopped
     # Errors and statements can quote conversations.
     command:

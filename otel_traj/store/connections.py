@@ -7,11 +7,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
 
 import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
+from psycopg.pq import Format, TransactionStatus
 from psycopg.rows import TupleRow
 
 from otel_traj.errors import SetupError, UnavailableError
@@ -41,6 +44,29 @@ _ADVICE = {
     r"pg_hba": "have an administrator allow this user and host",
     r"SSL|certificate": "check the sslmode and certificates in --database-url",
 }
+_POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+class _BinaryCursor(psycopg.Cursor[TupleRow]):
+    """Results as text depend on extra_float_digits, DateStyle and bytea_output, and a pooler keeps no SET of ours.
+
+    For the same reason, a query must not turn a float or a time into text or JSON.
+    """
+
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        # Several statements in one query can only be answered in text.
+        if options.get("binary") is None and (params is not None or ";" not in str(query)):
+            options["binary"] = True
+        return super().execute(query, params, **options)
+
+
+class _UtcLoader(Loader):
+    """psycopg would use the session's TimeZone, and Python compares two times of one zone by their wall clock."""
+
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> datetime:
+        return _POSTGRES_EPOCH + timedelta(microseconds=int.from_bytes(data, signed=True))
 
 
 class Pool:
@@ -53,6 +79,7 @@ class Pool:
         self._options = {**_DEFAULT_OPTIONS, **_parse_url(url), "client_encoding": "UTF8"}
         self._closed = False
         self._stalled_at = float("-inf")
+        self.out_of_space_at = float("-inf")
         self._inherited: list[Connection] = []
         self._start_empty()
 
@@ -94,6 +121,8 @@ class Pool:
                 self._stalled_at = time.monotonic()
                 # They may lead nowhere as well, and each would cost a caller the same wait.
                 self._close_idle()
+            if isinstance(error, psycopg.errors.DiskFull):
+                self.out_of_space_at = time.monotonic()
             if connection and error.sqlstate == _READ_ONLY:
                 # After a failover, a new connection finds the new primary.
                 connection.close()
@@ -132,6 +161,8 @@ class Pool:
         # Prepared statements are session state, which a transaction-mode pooler does not keep.
         connection = patience.ImpatientConnection.connect(**self._options, autocommit=True, prepare_threshold=None)
         connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        connection.cursor_factory = _BinaryCursor
+        connection.adapters.register_loader("timestamptz", _UtcLoader)
         return connection
 
     def _take_idle(self) -> Connection | None:

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
@@ -13,10 +14,20 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.rows import TupleRow
 
-from otel_traj.errors import SetupError
+from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.store.connections import Pool
 from otel_traj.store.migrate import migrate
 from otel_traj.store.patience import patience
+
+# The DELETE fails where the database is read-only. The series overflows work_mem into a temporary file of about
+# 400 kB beside the tables, which a full disk refuses. A write to a table would prove less: it may fit in a page that
+# exists. Neither statement changes anything or needs a further privilege.
+_WRITE_PROBE = """
+DELETE FROM otel_traj.staged WHERE false;
+SET LOCAL work_mem = '64kB'; SET LOCAL temp_tablespaces = '';
+SELECT count(*) FROM generate_series(1, 30000)
+"""
+_OUT_OF_SPACE_S = 10
 
 
 class Database:
@@ -43,6 +54,14 @@ class Database:
     def autocommit(self) -> AbstractContextManager[psycopg.Connection[TupleRow]]:
         """A connection on which each statement commits by itself."""
         return self._pool.connection()
+
+    def check_writable(self) -> None:
+        """Raise UnavailableError if the database is away, read-only or out of space."""
+        # A hosted server's quota refuses writes although its disk has room.
+        if time.monotonic() - self._pool.out_of_space_at < _OUT_OF_SPACE_S:
+            raise UnavailableError("The database is out of space: give it more, or delete runs.")
+        with self.autocommit() as connection:
+            connection.execute(_WRITE_PROBE)
 
     def close(self) -> None:
         """Close the connections, and stop the embedded server unless another process still uses it."""

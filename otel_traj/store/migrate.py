@@ -1,6 +1,7 @@
 """Brings a database up to this release's schema."""
 
 import logging
+import re
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -101,6 +102,18 @@ def _check_durability(connection: psycopg.Connection[TupleRow]) -> None:
             logger.warning("The database has %s off, so a crash can lose what was acknowledged: set it to on.", name)
 
 
+def pgvector_version(connection: psycopg.Connection[TupleRow]) -> str | None:
+    """The older of the version on the server and the one enabled in this database. None if the server has none."""
+    row = connection.execute(
+        "SELECT default_version, installed_version FROM pg_catalog.pg_available_extensions WHERE name = 'vector'"
+    ).fetchone()
+    return min((str(version) for version in row or () if version), key=_numbers, default=None)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
 def _find_pgvector(connection: psycopg.Connection[TupleRow]) -> str | None:
     row = connection.execute(
         """SELECT nspname, extversion, has_schema_privilege(n.oid, 'USAGE')
@@ -110,9 +123,9 @@ def _find_pgvector(connection: psycopg.Connection[TupleRow]) -> str | None:
     if row is None:
         return None
     schema, version, usable = row
-    if tuple(int(part) for part in version.split(".")[:2]) < _MIN_PGVECTOR:
+    if _numbers(version) < _MIN_PGVECTOR:
         raise SetupError(
-            f"The database has pgvector {version}: install 0.8 or later and run ALTER EXTENSION vector UPDATE."
+            f"The database has pgvector {version}: install 0.8.4 or later and run ALTER EXTENSION vector UPDATE."
         )
     if not usable:
         raise SetupError(
@@ -123,9 +136,9 @@ def _find_pgvector(connection: psycopg.Connection[TupleRow]) -> str | None:
 
 
 def _install_pgvector(connection: psycopg.Connection[TupleRow]) -> str:
-    if not connection.execute("SELECT 1 FROM pg_catalog.pg_available_extensions WHERE name = 'vector'").fetchone():
+    if not pgvector_version(connection):
         raise SetupError(
-            "The Postgres server has no pgvector: install pgvector 0.8 or later on it, "
+            "The Postgres server has no pgvector: install pgvector 0.8.4 or later on it, "
             "or leave out --database-url to use the embedded database."
         )
     # Other applications in the database expect it where Supabase or Postgres itself would put it.

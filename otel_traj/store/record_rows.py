@@ -17,7 +17,7 @@ SCORE_SOURCE = """
 _RECORD = f"""
     t.id, t.agent_id, t.organization_id, t.task, t.searchable_summary, t.lessons, t.tags, t.reward, t.outcome_score,
     {SCORE_SOURCE}, t.score_reasoning, t.judge_score, t.rank_score,
-    json_build_array(t.processing_state, t.processing_error, t.judge_state, t.judge_reason, t.judge_model,
+    ROW(t.processing_state, t.processing_error, t.judge_state, t.judge_reason, t.judge_model,
         t.judge_input_tokens, t.judge_output_tokens, t.judge_cost_usd),
     t.created_at, t.updated_at
 """

@@ -78,6 +78,17 @@ def test_content_in_log_records_counts_as_content(url, signals):
     assert not [words for (check, _), words in found.items() if check == "content"]
 
 
+def test_it_names_a_pgvector_that_can_corrupt_its_index(url, database, database_url):
+    def findings():
+        nobody = f"http://127.0.0.1:{free_port()}"
+        return [doctor(each, OTEL_TRAJ_DATABASE_URL=database_url)[1] for each in (url, nobody)]
+
+    # This also holds the embedded server to a safe version.
+    assert not any(("pgvector", "warning") in found for found in findings())
+    rows(database, "UPDATE pg_extension SET extversion = '0.8.3' WHERE extname = 'vector'")
+    assert all("pgvector 0.8.3" in found["pgvector", "warning"] for found in findings())
+
+
 def test_without_a_service_it_says_whether_one_could_start(no_model, tmp_path, database_url):
     url = f"http://127.0.0.1:{free_port()}"
     _, found = doctor(url, OTEL_TRAJ_DATA_DIR=tmp_path / "new")

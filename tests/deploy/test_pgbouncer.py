@@ -1,10 +1,11 @@
-"""The whole service behind PgBouncer in transaction mode."""
+"""The whole service behind PgBouncer in transaction mode, on a database with unusual settings."""
 
 import os
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import httpx
 import psycopg
@@ -54,11 +55,23 @@ UNION ALL SELECT pg_listening_channels()
 UNION ALL SELECT locktype FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
 UNION ALL SELECT relname FROM pg_class WHERE relnamespace = pg_my_temp_schema()
 """
+# Supabase has the first.
+UNUSUAL_SETTINGS = [
+    "extra_float_digits = 0",
+    "DateStyle = 'SQL, DMY'",
+    "IntervalStyle = sql_standard",
+    "TimeZone = 'Australia/Lord_Howe'",
+    "bytea_output = escape",
+    "standard_conforming_strings = off",
+]
 
 
 @pytest.fixture
 def database_url(data_dir):
     with EmbeddedServer(data_dir) as server:
+        with psycopg.connect(server.url(), autocommit=True) as admin:
+            for setting in UNUSUAL_SETTINGS:
+                admin.execute(f"ALTER DATABASE postgres SET {setting}")
         yield server.url()
 
 
@@ -84,6 +97,25 @@ def pooled_url(database_url, data_dir):
             yield f"postgresql://postgres@127.0.0.1:{port}/pooled"
         finally:
             pooler.kill()
+
+
+def test_numbers_and_times_come_back_exactly(pooled_url, no_model):
+    third, cost_usd = 1 / 3, 0.1 + 0.2
+    # The clocks of the database's zone go back between the two.
+    times = [datetime(2026, 4, 4, 14, 50, 0, 123456, UTC), datetime(2026, 4, 4, 15, 10, tzinfo=UTC)]
+    with running(Settings(port=0, database_url=pooled_url, processing=False)) as service, Client(service.url) as client:
+        run = client.create("support", {"task": "Refund my parcel"})["id"]
+        with service.backend.database.autocommit() as connection:
+            connection.execute(
+                "UPDATE otel_traj.trajectories SET judge_state = 'done', judge_cost_usd = %s", [cost_usd]
+            )
+            [(first, second)] = connection.execute("SELECT %s, %s", times)
+        assert second - first == times[1] - times[0]
+        client.reward(run, third)
+        for record in (client.get(run), *client.list(), *client.export()):
+            assert (record["reward"], record["outcome_score"]) == (third, third)
+            assert record["processing"]["judge"]["cost_usd"] == cost_usd
+        assert client.stats()["reward"]["max"] == third
 
 
 def test_everything_works_and_nothing_is_left_on_a_session(pooled_url):

@@ -9,6 +9,7 @@ from otel_traj.dialects.reading import DIALECTS
 from otel_traj.errors import UnavailableError
 from otel_traj.store.backlog import Backlog, backlog
 from otel_traj.store.filters import Filters
+from otel_traj.store.migrate import pgvector_version
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
 from otel_traj_collector.api.context import AppBackend, Organization, caller_of
 from otel_traj_collector.api.openapi import operation
@@ -30,6 +31,7 @@ class Diagnostics(Struct, kw_only=True):
     processing: bool
     judging: bool
     database_problem: str | None = None
+    pgvector: str | None = None
     model_problem: str | None = None
     backlog: Backlog | None = None
     received: Received
@@ -64,6 +66,8 @@ def diagnostics(request: Request, organization_id: Organization, backend: AppBac
     try:
         with backend.database.autocommit() as connection:
             found.backlog = backlog(connection, organization_id)
+            found.pgvector = pgvector_version(connection)
+        backend.database.check_writable()
         trial = backend.processor.search("trial", Filters(organization_id=organization_id), limit=1, include_data=False)
         found.model_problem = None if trial.mode == "semantic" else trial.notice
     except UnavailableError as error:

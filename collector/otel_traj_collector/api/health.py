@@ -38,7 +38,7 @@ async def liveness() -> Response:
 
 @router.get("/readyz", **operation({200: Health}, errors=(503,)))
 def readiness(backend: AppBackend) -> Response:
-    """The database answers."""
-    with backend.gate.discretion(), backend.database.autocommit() as connection:
-        connection.execute("SELECT 1")
+    """The database answers, and can store what is sent."""
+    with backend.gate.discretion():
+        backend.database.check_writable()
     return reply(Health())

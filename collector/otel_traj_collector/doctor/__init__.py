@@ -40,7 +40,7 @@ def _failure(address: httpx.URL, error: Error, response: httpx.Response | None) 
     if response is not None and response.status_code == 503 and "The database" in str(error):
         return [
             Finding("service", "ok", f"otel-traj answers at {address}."),
-            Finding("database", "problem", "The service cannot reach its database.", str(error)),
+            Finding("database", "problem", "The service cannot use its database.", str(error)),
         ]
     if right := _with_other_scheme(address):
         message = f"The service on port {port_of(address)} speaks {'only' if right.scheme == 'https' else 'no'} TLS."

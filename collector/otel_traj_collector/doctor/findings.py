@@ -1,12 +1,15 @@
 """What a check found, and the means that the checks share."""
 
+import re
 import socket
+from collections.abc import Iterator
 from typing import Literal
 
 import httpx
 from msgspec import Struct
 
 THIS_HOST = ("127.0.0.1", "::1", "localhost", "0.0.0.0")
+_SAFE_PGVECTOR = (0, 8, 4)
 
 Level = Literal["ok", "warning", "problem"]
 
@@ -16,6 +19,13 @@ class Finding(Struct):
     level: Level
     message: str
     fix: str | None = None
+
+
+def old_pgvector(version: str | None) -> Iterator[Finding]:
+    if version and tuple(map(int, re.findall(r"\d+", version))) < _SAFE_PGVECTOR:
+        message = f"The database has pgvector {version}. Before 0.8.4, vacuum can corrupt the index that search uses."
+        fix = "Install 0.8.4 or later, then run ALTER EXTENSION vector UPDATE; REINDEX TABLE otel_traj.embeddings."
+        yield Finding("pgvector", "warning", message, fix)
 
 
 def port_of(address: httpx.URL) -> int:

@@ -10,7 +10,7 @@ import httpx
 
 from otel_traj.errors import Error, SetupError
 from otel_traj_collector.cli.extras import require_server
-from otel_traj_collector.doctor.findings import THIS_HOST, Finding, is_listening, port_of
+from otel_traj_collector.doctor.findings import THIS_HOST, Finding, is_listening, old_pgvector, port_of
 from otel_traj_collector.settings import DEFAULT_GRPC_PORT, parse_grpc_port
 
 
@@ -37,27 +37,29 @@ def examine(address: httpx.URL, fault: str) -> Iterator[Finding]:
         yield Finding("installation", "problem", "The service cannot start here.", str(error))
         return
     url = os.environ.get("OTEL_TRAJ_DATABASE_URL")
-    yield _external_database(url) if url else _embedded_database()
+    yield from _external_database(url) if url else [_embedded_database()]
     yield _model()
     yield from _judge()
 
 
-def _external_database(url: str) -> Finding:
+def _external_database(url: str) -> list[Finding]:
     from otel_traj.store.connections import Pool
+    from otel_traj.store.migrate import pgvector_version
 
     try:
         pool = Pool(url)
         try:
             pool.check_settings()
             with pool.connection() as connection:
-                vector = connection.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchone()
+                vector = pgvector_version(connection)
         finally:
             pool.close()
     except Error as error:
-        return Finding("database", "problem", "The database of OTEL_TRAJ_DATABASE_URL cannot be used.", str(error))
+        return [Finding("database", "problem", "The database of OTEL_TRAJ_DATABASE_URL cannot be used.", str(error))]
     if not vector:
-        return Finding("database", "problem", "The database lacks pgvector.", "Install pgvector on its server.")
-    return Finding("database", "ok", "The database of OTEL_TRAJ_DATABASE_URL answers and has pgvector.")
+        return [Finding("database", "problem", "The database lacks pgvector.", "Install pgvector on its server.")]
+    message = f"The database of OTEL_TRAJ_DATABASE_URL answers and has pgvector {vector}."
+    return [Finding("database", "ok", message), *old_pgvector(vector)]
 
 
 def _embedded_database() -> Finding:

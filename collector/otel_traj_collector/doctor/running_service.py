@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 
 from otel_traj.dialects.reading import NO_DIALECT
-from otel_traj_collector.doctor.findings import Finding, Level, is_listening
+from otel_traj_collector.doctor.findings import Finding, Level, is_listening, old_pgvector
 
 Facts = dict[str, Any]
 
@@ -35,9 +35,10 @@ def examine(address: httpx.URL, facts: Facts) -> Iterator[Finding]:
     yield Finding("service", "ok", f"otel-traj answers at {address}. {whose}")
     yield _grpc(address, facts["grpc_port"])
     if facts["database_problem"]:
-        yield Finding("database", "problem", "The service cannot reach its database.", facts["database_problem"])
+        yield Finding("database", "problem", "The service cannot use its database.", facts["database_problem"])
     else:
         yield from _store(facts)
+    yield from old_pgvector(facts.get("pgvector"))
     yield from _arrivals(address, facts)
     yield from _keys(facts)
     yield from _losses(facts)

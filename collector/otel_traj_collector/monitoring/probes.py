@@ -7,19 +7,23 @@ from functools import partial
 from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
 
+from otel_traj.errors import UnavailableError
 from otel_traj.processing import Processor
 from otel_traj.store.database import Database
+from otel_traj.store.patience import patience
 from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.monitoring.monitor import MEDIA_TYPE, Monitor
 from otel_traj_collector.monitoring.reports import report_of
 from otel_traj_collector.serving.listening import HttpServer, listen, url_of
 from otel_traj_collector.settings import Settings
 
+_DATABASE_WAIT_S = 2
+
 
 @contextmanager
 def serving_probes(settings: Settings, database: Database, processor: Processor) -> Iterator[str]:
     """Yields their address."""
-    app = _app(Monitor(database, partial(report_of, Arrivals(), processor)))
+    app = _app(database, Monitor(database, partial(report_of, Arrivals(), processor)))
     with listen(settings.host, settings.port, "--metrics-port", "--metrics-host") as listener:
         server = HttpServer(app, listener, settings.access, grace_s=1)
         try:
@@ -29,7 +33,7 @@ def serving_probes(settings: Settings, database: Database, processor: Processor)
             server.stop()
 
 
-def _app(monitor: Monitor) -> FastAPI:
+def _app(database: Database, monitor: Monitor) -> FastAPI:
     app = FastAPI(
         openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     )
@@ -40,8 +44,12 @@ def _app(monitor: Monitor) -> FastAPI:
 
     @app.get("/readyz")
     def readiness() -> Response:
-        if monitor.queues() is None:
-            return JSONResponse({"detail": "The database does not answer."}, 503)
+        try:
+            with patience(_DATABASE_WAIT_S):
+                database.check_writable()
+        except UnavailableError:
+            # Its reason names the database's host, and this port asks for no key.
+            return JSONResponse({"detail": "The database does not answer, or takes no writes."}, 503)
         return JSONResponse({"status": "ok"})
 
     @app.get("/metrics")
