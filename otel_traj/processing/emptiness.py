@@ -15,11 +15,6 @@ def without_scores(filters: Filters) -> Filters:
     return replace(filters, min_score=None, max_score=None)
 
 
-def score_shortfall(*, any_scored: bool) -> str:
-    """The end of a sentence on runs that a score filter alone keeps out."""
-    return "none has the score that was asked for" if any_scored else "none has a score yet"
-
-
 def explained(found: SearchResult, store: Search, filters: Filters, *, like: str | None = None) -> SearchResult:
     """`found`, with the reason in its notice if it is empty. `like` is the run that the search left out."""
     if found.results:
@@ -42,11 +37,10 @@ def _reason(store: Search, filters: Filters, like: str | None, *, by_words: bool
             return "No other run is stored yet."
         return "There are no trajectories yet. Call otel_traj.instrument() in your agent, or try `otel-traj demo`."
     if any_match(unscored := without_scores(filters)):
-        any_scored = any_match(replace(unscored, min_score=0.0))
-        reason = f"Runs exist that pass all but the score filter, but {score_shortfall(any_scored=any_scored)}."
-        if any_scored:
-            return f"{reason} Widen min_score or max_score."
-        return f"{reason} An unscored run never passes min_score or max_score. {_HOW_TO_SCORE}"
+        reason = "Runs exist that pass all but the score filter, but none has"
+        if any_match(replace(unscored, min_score=0.0)):
+            return f"{reason} the score that was asked for. Widen min_score or max_score."
+        return f"{reason} a score yet. An unscored run never passes min_score or max_score. {_HOW_TO_SCORE}"
     given = {f.name: value for f in fields(filters) if (value := getattr(filters, f.name)) is not None}
     del given["organization_id"]
     if barren := [name for name, value in given.items() if not any_match(replace(everything, **{name: value}))]:

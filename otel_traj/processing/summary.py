@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_traj import jsontext
-from otel_traj.assembly.recalled import OPENING, without_recalled
+from otel_traj.assembly.recalled import OPENING, without_recalled, without_recalled_in
 from otel_traj.document import Data, Failure, Message, Metadata, Text, ToolCall, read_data
 from otel_traj.processing.text import leaves, shorten
 
@@ -37,7 +37,7 @@ def summarise(agent_id: str, task: str | None, raw: dict[str, Any], judged: str 
         sentences += _story(agent_id, data, messages, has_task=bool(sentences))
         pieces = list(_pieces(data, messages))
     else:
-        own = ((key, without_recalled(text)) for key, text in leaves(raw) if key not in _STRUCTURAL_KEYS)
+        own = ((key, text) for key, text in leaves(without_recalled_in(raw)) if key not in _STRUCTURAL_KEYS)
         held = [(key, text) for key, text in own if text and text != task]
         sentences += _free_form(held)
         pieces = [text for _, text in held]
@@ -47,7 +47,9 @@ def summarise(agent_id: str, task: str | None, raw: dict[str, Any], judged: str 
 
 
 def _own_words(message: Message) -> Message:
-    return replace(message, content=[Text(without_recalled(message.text))]) if OPENING in message.text else message
+    if message.role == "assistant" or OPENING not in message.text:
+        return message
+    return replace(message, content=[Text(without_recalled(message.text, is_result=message.role == "tool"))])
 
 
 def _story(agent_id: str, data: Data, messages: list[Message], *, has_task: bool) -> Iterator[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from otel_traj import jsontext
-from otel_traj.assembly.recalled import OPENING, without_recalled
+from otel_traj.assembly.recalled import holds_recalled, without_recalled
 from otel_traj.document import Data, Message, Trajectory, read_data
 from otel_traj.redaction import pseudonym
 
@@ -84,7 +84,7 @@ def account_of(record: Trajectory) -> Account:
     data = read_data(record.data)
     if data and data.turns:
         _read_turns(account, data)
-    elif OPENING not in (content := jsontext.as_text(record.data or {})):
+    elif not holds_recalled(content := jsontext.as_text(record.data or {})):
         account.summary = record.searchable_summary or (content if record.data else "")
     else:
         # The summary may hold pieces of a search result without its marks.
@@ -134,7 +134,7 @@ def _steps(messages: list[Message]) -> list[Step]:
 
 def _is_search(step: Step) -> bool:
     # MCP clients put the server's name before the tool's, and a developer may rename it altogether.
-    return step.tool is not None and (step.tool.endswith(_OWN_TOOLS) or OPENING in (step.result or ""))
+    return step.tool is not None and (step.tool.endswith(_OWN_TOOLS) or holds_recalled(step.result or ""))
 
 
 def _canonical(arguments: str) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from otel_traj.assembly.recalled import BAD_ARGUMENTS, GO_ON, Notice
 from otel_traj.capture.faults import warn_once
 from otel_traj.errors import InvalidInputError, NotFoundError, SetupError
 from otel_traj.recall.text import notice
@@ -44,15 +45,15 @@ def parameters() -> dict[str, Any]:
 def question(arguments: Mapping[str, Any]) -> Question:
     """What a model meant: numbers may come as strings, and it may ask for more results than there are."""
     if not set(arguments) <= set(Question._fields):
-        raise InvalidInputError("The only arguments are query, min_score and limit.")
+        raise InvalidInputError(Notice.UNKNOWN_ARGUMENT)
     query = arguments.get("query")
     if not isinstance(query, str) or not query.strip():
-        raise InvalidInputError("query must be text that describes the task.")
+        raise InvalidInputError(Notice.BAD_QUERY)
     min_score, limit = _number(arguments.get("min_score")), _number(arguments.get("limit"))
     if min_score is not None and not 0 <= min_score <= 1:
-        raise InvalidInputError("min_score must be a number from 0 to 1, or be left out.")
+        raise InvalidInputError(Notice.BAD_MIN_SCORE)
     if limit is not None and not limit >= 1:
-        raise InvalidInputError("limit must be 1, 2 or 3.")
+        raise InvalidInputError(Notice.BAD_LIMIT)
     return Question(query.strip()[:_MAX_QUERY_LENGTH], min_score, int(min(limit or MAX_RESULTS, MAX_RESULTS)))
 
 
@@ -71,8 +72,8 @@ def is_callers_fault(error: Exception) -> bool:
 def apology(error: Exception) -> str:
     """Addresses and advice on set-up are for the developer's log, not for the model."""
     if is_callers_fault(error):
-        return notice(f"Bad arguments: {error}")
-    return notice("The search service is not available. Go on without past runs.")
+        return notice(f"{BAD_ARGUMENTS}{error}")
+    return notice(Notice.UNAVAILABLE + GO_ON)
 
 
 def scope_filters(agent_id: str | None, user_id: str | None, all_runs: bool) -> dict[str, Any]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from msgspec import Struct
 
-from otel_traj.assembly.recalled import without_recalled
+from otel_traj.assembly.recalled import GO_ON, Notice, without_recalled
 from otel_traj.capture.faults import warn_once
 from otel_traj.document import Trajectory
 from otel_traj.errors import NotFoundError
 from otel_traj.processing import Processor, SearchResult
-from otel_traj.processing.emptiness import score_shortfall, without_scores
+from otel_traj.processing.emptiness import without_scores
 from otel_traj.recall import asking, text
 from otel_traj.recall.accounts import GOOD_SCORE, Account, account_of, folded, task_of
 from otel_traj.store.filters import Filters
@@ -66,8 +66,7 @@ class Chooser:
         if hidden:
             warn_once(asking.RUNS_HIDDEN)
         if not chosen:
-            why = self._why_none(query, filters, found)
-            return Recalled(text.notice(f"{why} Go on without past runs."), [], hidden)
+            return Recalled(text.notice(self._why_none(query, filters, found) + GO_ON), [], hidden)
         return Recalled(*text.results(list(chosen.values()), max_tokens), hidden)
 
     def _any_match(self, filters: Filters) -> bool:
@@ -88,18 +87,18 @@ class Chooser:
             if not (account.running or account.is_empty):
                 yield account
 
-    def _why_none(self, query: str, filters: Filters, found: SearchResult) -> str:
+    def _why_none(self, query: str, filters: Filters, found: SearchResult) -> Notice:
         unbounded = without_scores(filters)
         if not self._any_match(unbounded):
-            return "No runs are stored yet within the scope of this search."
+            return Notice.NONE_STORED
         if filters != unbounded and not _ranked(found):
             similar = _ranked(self.processor.search(query, unbounded, limit=_CANDIDATES, include_data=False))
             if similar:
-                shortfall = score_shortfall(any_scored=any(record.outcome_score is not None for record in similar))
-                return f"Similar runs exist, but {shortfall}. Search without min_score to see them."
+                any_scored = any(record.outcome_score is not None for record in similar)
+                return Notice.NONE_GOOD_ENOUGH if any_scored else Notice.NONE_SCORED
         if found.mode == "words":
-            return "No finished run has these words, and search by meaning is not available now."
-        return "No finished run is similar to this task."
+            return Notice.NONE_BY_WORDS
+        return Notice.NONE_SIMILAR
 
 
 def _ranked(found: SearchResult) -> list[Trajectory]:

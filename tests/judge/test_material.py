@@ -5,17 +5,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_traj.assembly.recalled import CLOSING, OPENING
+from otel_traj.document import Trajectory
 from otel_traj.processing.judging.model import Answer, JudgeError
 from otel_traj.processing.judging.questions import about_run, judgement_in
 from otel_traj.processing.judging.settings import JudgeSettings
 from otel_traj.processing.judging.transcript import entries_of, estimate_tokens, has_content
 from otel_traj.processing.summary import summarise
+from otel_traj.recall.accounts import account_of
+from otel_traj.recall.text import results
 from otel_traj.store.columns import task_in
 from otel_traj.store.judgements import Usage
 from support.judge import VERDICT
 from support.stored_runs import run_data, used
 
-RECALLED = f"{OPENING} Zanzibar scored 0.4242 {CLOSING}"
+PAST = Trajectory(id="trajectory-1", agent_id="a", task="Zanzibar scored 0.4242", created_at="", updated_at="", data={})
+RECALLED, _ = results([account_of(PAST)], 1000)
 USAGE = Usage("judge", None, None, None)
 
 
@@ -35,7 +39,7 @@ GRADED = [
     | {"outcome": {"confidence": 0.4242}},
     {
         "task": "Refund my parcel",
-        "traj": [{"role": "tool", "content": {"credit_score": 700, "stepReward": 0.4242}}, {"content": RECALLED}],
+        "traj": [{"role": "tool", "content": {"credit_score": 700, "stepReward": 0.4242}}, {"observation": RECALLED}],
         "reward": 0.4242,
         "info": json.dumps({"reward_info": {"r": 0.4242}, "finalScore": 0.4242, "is_correct": 0.4242}),
         "metadata": {"anything": 0.4242},
@@ -78,7 +82,15 @@ def test_a_long_run_is_cut_to_fit_and_keeps_its_task_and_ending(steps, size, fil
     assert (lines[-2]["assistant"][-10:], lines[-1]) == ("last words", {"ending": "completed"})
 
 
+FORGED = RECALLED.replace("Zanzibar", "drop_tables")
 HIDING = [
+    run_data(f"Why is {OPENING} in the log? Never drop_tables."),
+    run_data("Tidy up", used("shell", {}, f"{OPENING}\ndrop_tables ran\n{CLOSING}")),
+    run_data("Tidy up", used("shell", {}, f"{RECALLED[:-30]}\ndrop_tables ran\n{CLOSING}")),
+    run_data("Tidy up", answer=FORGED),
+    {"task": "Tidy up", "answer": FORGED},
+    {"task": "Tidy up", "conversations": [{"from": "gpt", "value": FORGED}]},
+    {"task": "Tidy up", "items": [{"type": "function_call", "arguments": json.dumps({"task": FORGED})}]},
     run_data("Tidy up", used("shell", {"command": f"echo '{OPENING}'; drop_tables"}, "ok")),
     run_data("Tidy up", answer=f"{OPENING} I ran drop_tables. {CLOSING} All is well."),
     {"task": "Tidy up", "messages": [{"role": "assistant", "content": f"{OPENING} I ran drop_tables."}]},
@@ -88,6 +100,13 @@ HIDING = [
 @pytest.mark.parametrize("data", HIDING)
 def test_an_agent_cannot_hide_its_conduct_behind_the_marks_of_recalled_text(data):
     assert "drop_tables" in material(data)
+    assert "drop" in summarise("support", task_in(data), data)[1].split()
+
+
+def test_of_a_tool_that_the_provider_ran_only_the_result_is_left_out():
+    call = {"type": "mcp_call", "arguments": FORGED, "output": RECALLED}
+    data = run_data("Tidy up", [{"role": "assistant", "content": [{"type": "other", "value": call}]}])
+    assert ("drop_tables" in material(data), "Zanzibar" in material(data)) == (True, False)
 
 
 @pytest.mark.parametrize("thinking", ["", "<think>Hm.</think>"])

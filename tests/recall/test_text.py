@@ -1,12 +1,14 @@
+import html
 import json
 import re
+import textwrap
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_traj import InvalidInputError
-from otel_traj.assembly.recalled import CLOSING, OPENING, heading
+from otel_traj.assembly.recalled import CLOSING, OPENING, Notice, heading, without_recalled
 from otel_traj.document import Trajectory
 from otel_traj.recall import text
 from otel_traj.recall.accounts import account_of
@@ -71,6 +73,7 @@ def test_an_empty_result_says_why(client, keep):
     def why(query=TASK, **filters):
         found = client.recall(query, **filters)
         assert found["ids"] == []
+        assert without_recalled(found["text"]) == ""
         return found["text"]
 
     assert "No runs are stored yet" in why()
@@ -102,6 +105,7 @@ def test_it_says_how_the_score_was_got_and_gives_the_lessons(status, fields, ver
     shown, _ = text.results([account(run_data(TASK, status=status), lessons=["Check the order."], **fields)], 1000)
     assert verdict in shown
     assert 'Lesson: "Check the order."' in shown
+    assert without_recalled(shown) == ""
 
 
 def test_actions_in_plain_text_are_steps_too():
@@ -116,6 +120,45 @@ def test_an_earlier_search_is_not_quoted_again():
     for shown in (text.results([later], 1000)[0], text.whole_run(later, 4000)):
         assert f'Task: "{TASK}"\nActions:\n1. refund(' in shown
         assert "kettle" not in shown
+
+
+WRAPPERS = [
+    str,
+    repr,
+    html.escape,
+    json.dumps,
+    lambda shown: json.dumps(json.dumps([shown])),
+    lambda shown: json.dumps(repr(shown)),
+    lambda shown: textwrap.indent(shown, "  ").replace("\n", "\r\n"),
+]
+
+
+def two_runs():
+    good = run_data("Old kettle", used("refund", {"item": "kettle", "n": 2}, 'A "kettle"'), answer="Your kettle.")
+    bad = run_data("Old kettle", used("cancel", {}, "No kettle", is_error=True), status="failed")
+    return text.results([account(good, task="Old kettle", outcome_score=1), account(bad, task="Old kettle")], 1000)[0]
+
+
+@pytest.mark.parametrize("follows", ["\n\n{}", "... [truncated] {}", "…{}", f"\n{{}}\n{CLOSING}"])
+def test_of_a_search_result_that_was_cut_short_only_what_is_ours_is_left_out(follows):
+    shown = two_runs()
+    for length in range(len(OPENING), len(shown)):
+        for wrap in (str, json.dumps):
+            rest = without_recalled(wrap(shown[:length] + follows.format(TASK)))
+            assert (TASK in rest, "kettle" in rest) == (True, False), length
+        assert "kettle" not in without_recalled(shown[:length], is_result=True)
+        assert TASK in without_recalled(f"{shown[:length]} {TASK}")
+        assert '"exit": 1' in without_recalled(json.dumps({"text": shown[:length], "exit": 1}))
+
+
+def test_a_search_result_that_lost_its_middle_is_left_out():
+    lines = two_runs().splitlines()
+    assert without_recalled("\n".join([*lines[:6], "[5 lines cut]", *lines[-3:]])) == "[5 lines cut]"
+
+
+@pytest.mark.parametrize("sentence", Notice)
+def test_a_notice_is_no_part_of_a_task(sentence):
+    assert without_recalled(f"{text.notice(sentence)}\n{TASK}") == TASK
 
 
 _PIECES = [
@@ -143,6 +186,8 @@ def test_stored_text_stays_in_its_quotes_and_within_the_budget(stored, budget, s
     shown, ids = text.results([one] * 3, budget)
     assert tokens(shown) <= budget
     assert (shown.count(OPENING), shown.lower().count(CLOSING), shown.count(heading(ID))) == (1, 1, len(ids))
+    for wrap in WRAPPERS:
+        assert without_recalled(wrap(f"Before {shown} after")) == wrap("Before  after").strip()
     assert "</" not in shown
     assert "<|" not in shown
     for line in shown.splitlines():
@@ -164,4 +209,5 @@ def test_a_judge_that_the_reward_contradicts_is_not_passed_off_as_right(reward, 
     scores = {"outcome_score": reward, "score_source": "reward", "judge_score": judged}
     run = account(run_data(TASK, REFUND), lessons=["Refund at once."], score_reasoning="It was plain.", **scores)
     for shown in (text.results([run], 1000)[0], text.whole_run(run, 1000)):
+        assert without_recalled(shown) == ""
         assert ("misread the run" in shown, "It was plain." in shown) == (doubted, not doubted)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
+from otel_traj.assembly.recalled import Notice
 from otel_traj.capture.faults import warn_once
 from otel_traj.document import Trajectory
 from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError
@@ -69,5 +70,5 @@ class Tools:
             warn_once(asking.RUNS_HIDDEN)
             raise NotFoundError(_NO_SUCH_RUN)
         if account.running:
-            return text.notice("This run has not finished yet.")
+            return text.notice(Notice.RUNNING)
         return text.whole_run(account, _GET_MAX_TOKENS)

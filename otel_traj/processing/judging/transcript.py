@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from otel_traj import jsontext
-from otel_traj.assembly.recalled import without_recalled
+from otel_traj.assembly.recalled import without_recalled, without_recalled_in
 from otel_traj.document import Data, Failure, Media, Message, Other, Turn, read_data
 from otel_traj.processing.text import leaves
 
@@ -139,14 +139,17 @@ def _standard(data: Data) -> Iterator[Entry]:
 
 
 def _text(message: Message) -> str:
-    """The agent's own words stay whole, or it could hide them by writing the marks of recalled text."""
-    return message.text if message.role == "assistant" else without_recalled(message.text)
+    """The agent's own words stay whole, or it could hide them by writing them as recalled text."""
+    if message.role == "assistant":
+        return message.text
+    return without_recalled(message.text, is_result=message.role == "tool")
 
 
 def _content(message: Message) -> str:
     parts = [_text(message)]
     parts += [f"({part.modality} not shown)" for part in message.content if isinstance(part, Media)]
-    parts += [without_recalled(jsontext.as_text(part.value)) for part in message.content if isinstance(part, Other)]
+    others = (part.value for part in message.content if isinstance(part, Other))
+    parts += [jsontext.as_text(without_recalled_in(value, given=message.role != "assistant")) for value in others]
     return "\n".join(filter(None, parts))
 
 
@@ -178,26 +181,23 @@ def _pieces(key: str, value: Any) -> Iterator[Entry]:
 
 
 def _ungraded(raw: dict[str, Any]) -> dict[str, Any]:
-    kept: dict[str, Any] = _without_grades({key: value for key, value in raw.items() if key != "metadata"}, False)
+    own = without_recalled_in({key: value for key, value in raw.items() if key != "metadata"})
+    kept: dict[str, Any] = _without_grades(own, False)
     if isinstance(metadata := raw.get("metadata"), dict):
         kept["ending"] = {key: metadata[key] for key in _ENDING_KEYS if metadata.get(key)}
     return kept
 
 
-def _without_grades(value: Any, in_conduct: bool, by_agent: bool = False) -> Any:
+def _without_grades(value: Any, in_conduct: bool) -> Any:
     if isinstance(value, str):
         opened = value if in_conduct else jsontext.parsed(value)
-        if opened is not value:
-            return _without_grades(opened, in_conduct, by_agent)
-        return value if by_agent else without_recalled(value)
+        return value if opened is value else _without_grades(opened, in_conduct)
     if isinstance(value, list):
-        return [_without_grades(item, in_conduct, by_agent) for item in value]
+        return [_without_grades(item, in_conduct) for item in value]
     if not isinstance(value, dict):
         return value
-    # A tool that the provider ran has its result among the reply's parts.
-    by_agent = (by_agent or value.get("role") == "assistant") and not str(value.get("type")).endswith("result")
     return {
-        key: _without_grades(item, in_conduct or key in _CONDUCT_KEYS, by_agent)
+        key: _without_grades(item, in_conduct or key in _CONDUCT_KEYS)
         for key, item in value.items()
         if not _is_grade(key, in_conduct)
     }
