@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from otel_traj.document import Message
 from otel_traj.observation import SAW_THE_WIRE, CallDetail, ModelCall
 
+# With one of these, the messages that we hold may not be all that the model saw and said.
+CONTENT_GAPS = frozenset({"dropped_attributes", "unreadable_content", "uploaded_content"})
+
 # Taken from the most trusted span that has them, and never added up.
 _FIRST_KNOWN = (
     "agent_name",
@@ -42,15 +45,18 @@ def merge(sources: list[ModelCall]) -> ModelCall:
     """`sources` are in the order in which they are trusted."""
     merged = copy(sources[0])
     first_known(merged, sources)
+    asked = answered = sources[0]
     if merged.authority < SAW_THE_WIRE or merged.input is None:
-        fullest = max(sources, key=lambda source: _fullness(source.input))
-        merged.input, merged.input_is_lossy, merged.altered = fullest.input, fullest.input_is_lossy, fullest.altered
+        asked = max(sources, key=lambda source: (_fullness(source.input), not source.gaps))
+        merged.input, merged.input_is_lossy, merged.altered = asked.input, asked.input_is_lossy, asked.altered
         # A polled reply is a span without a prompt, and may have been cut.
         merged.altered |= sources[0].altered and merged.authority == SAW_THE_WIRE
     if merged.authority < SAW_THE_WIRE or merged.output is None:
-        fullest = max(sources, key=lambda source: _fullness([source.output] if source.output else None))
-        merged.output, merged.other_choices = fullest.output, fullest.other_choices
-        merged.output_items = fullest.output_items
+        answered = max(
+            sources, key=lambda source: (_fullness([source.output] if source.output else None), not source.gaps)
+        )
+        merged.output, merged.other_choices = answered.output, answered.other_choices
+        merged.output_items = answered.output_items
     # A span that holds no reply knows the model only by the name that was asked for.
     names = (source.response_model for source in sources if source.response_model not in (None, merged.request_model))
     merged.response_model = next(names, merged.response_model)
@@ -60,7 +66,11 @@ def merge(sources: list[ModelCall]) -> ModelCall:
     merged.end_ns = max([merged.end_ns, *(source.end_ns for source in sources if source.closes_stream)])
     merged.settings = next((source.settings for source in sources if source.settings), {})
     gaps = {gap for source in sources for gap in source.gaps}
-    merged.gaps = sorted(gaps - {"unreadable_content"} if merged.input and merged.output else gaps)
+    if merged.input and merged.output:
+        # What one span lost is no loss where another had it. Only ours is sure to hold every attribute.
+        made_up_for = CONTENT_GAPS if asked.authority == SAW_THE_WIRE else {"unreadable_content", "uploaded_content"}
+        gaps -= made_up_for.difference(asked.gaps, answered.gaps)
+    merged.gaps = sorted(gaps)
     return merged
 
 
@@ -70,6 +80,7 @@ def with_details(call: ModelCall, details: list[CallDetail]) -> ModelCall:
     sources: list[ModelCall] = [call, *(detail for _, detail in sorted(wholes.items(), key=_by_time))]
     if pieces := _distinct_pieces([detail for detail in details if detail.piece is not None]):
         sources.append(replace(pieces[0], input=[message for piece in pieces for message in piece.input or []]))
+        sources[-1].gaps = [gap for piece in pieces for gap in piece.gaps]
     merged = merge(sources)
     further = [choice for source in sources if source.output is None for choice in source.other_choices]
     merged.other_choices = merged.other_choices or further

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from otel_traj.assembly.calls import fold_retries
 from otel_traj.assembly.conversation import align
 from otel_traj.assembly.likeness import encode_sorted
+from otel_traj.assembly.merging import CONTENT_GAPS
 from otel_traj.assembly.runs import RunParts
 from otel_traj.assembly.steps import Entry, Step
 from otel_traj.assembly.threads import Thread, find_threads
@@ -55,7 +56,9 @@ def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
             history, elided = prompt, _is_altered(prompt)
             turn.history_rewritten, turn.prompt_message_ids = True, [entry.id for entry in history]
         elided = elided or (any_altered and _is_altered(step.new + step.added[:1]))
-        fidelity: Fidelity = "altered" if facts.altered or facts.restated or elided else "exact"
+        fidelity: Fidelity = "exact" if CONTENT_GAPS.isdisjoint(facts.gaps) else "reconstructed"
+        if facts.altered or facts.restated or elided:
+            fidelity = "altered"
         if prompt is None or step.pieced_together or step.lacks_earlier_history or (differs and facts.input_is_lossy):
             fidelity = "reconstructed"
         turn.fidelity = fidelity

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from otel_traj import jsontext
-from otel_traj.dialects import values
+from otel_traj.dialects import mixed_messages, values
 from otel_traj.dialects.genai_shortcuts import read_plain_message
 from otel_traj.document import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
 
@@ -20,6 +20,8 @@ _ROLES: dict[str, Role] = {
     "model": "assistant",
     "tool": "tool",
 }
+
+_WITHOUT_CONTENT = {"role", "name", "finish_reason", "tool_call_id", "index"}
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -42,7 +44,11 @@ def read_messages(value: Any, memo: Memo) -> list[Message] | None:
 def read_message(item: Any) -> list[Message]:
     """One message of theirs becomes one for each tool result in it, and one for the rest."""
     if not isinstance(item, dict):
-        return []
+        return [Message("user", [Other("unknown", item)])]
+    if "parts" not in item and not item.keys().isdisjoint(("tool_calls", "function_call")):
+        return mixed_messages.read_message(item)
+    if not item.keys() & {"parts", "content"} and not item.keys() <= _WITHOUT_CONTENT:
+        item = item | {"parts": [{"type": "unknown", "value": item}]}
     given_role = (values.label(item.get("role")) or "user").lower()
     name = values.label(item.get("name"))
     content: list[Part] = []
@@ -50,7 +56,7 @@ def read_message(item: Any) -> list[Message]:
     results: list[Message] = []
     for part in _as_list(item.get("parts", item.get("content"))):
         kind = part.get("type") if isinstance(part, dict) and not _is_other(part) else None
-        if kind == "tool_call":
+        if kind == "tool_call" and "value" not in part:
             arguments = values.text(part.get("arguments")) or ""
             function = Function(values.label(part.get("name")) or "", arguments, values.label(part.get("namespace")))
             calls.append(ToolCall(id=values.label(part.get("id")), function=function))
@@ -100,11 +106,12 @@ def read_part(part: Any) -> Part | None:
     if _is_other(part):
         return Other(values.label(kind) or "unknown", part["value"])
     if kind in ("text", "refusal"):
-        text = values.text(values.first(part, "content", "text", "refusal"))
+        text = values.text(values.first(part, "content", "text", "refusal", "value"))
         refusal = kind == "refusal" or values.flag(part.get("refusal"))
         return Text(text, refusal, values.label(part.get("phase"))) if text else None
     if kind in ("reasoning", "thinking"):
-        text, signature = values.text(values.first(part, "content", "text")), values.label(part.get("signature"))
+        text = values.text(values.first(part, "content", "text", "value"))
+        signature = values.label(part.get("signature"))
         return Reasoning(text or "", signature) if text or signature else None
     if kind in ("blob", "uri", "file"):
         return _media(part)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from otel_traj.dialects import literals, mixed_messages, replies, values
+from otel_traj.dialects import literals, mixed_messages, payloads, replies, shapes, values
 from otel_traj.dialects.values import numbered
 from otel_traj.document import Message, Text, ToolDefinition
 from otel_traj.observation import ModelCall
@@ -74,7 +74,15 @@ def _read_whole(call: ModelCall, given: Any, role: str) -> list[Message]:
     items = found.get("messages", [found]) if isinstance(found, dict) else found
     if isinstance(items, list) and all(isinstance(item, dict) and "role" in item for item in items):
         return mixed_messages.read_messages(items)
+    if role == "user" and not isinstance(found, str) and (request := payloads.read_request(found)):
+        return request.messages
+    if role == "assistant" and (reply := payloads.read_reply(found)) and reply.choices:
+        return reply.choices
     if isinstance(found, str) and found.startswith(('[{"', "[{'")):
-        call.gaps.append("unreadable_content")
+        call.gaps.append(shapes.GAP)
         return []
-    return [Message("assistant" if role == "assistant" else "user", [Text(values.text(given) or "")])]
+    text = values.text(given) or ""
+    # A model may answer in JSON, but an object in a prompt's place is some function's arguments.
+    if shapes.is_serialised(text) or (role == "user" and not isinstance(found, str)):
+        call.gaps.append(shapes.GAP)
+    return [Message("assistant" if role == "assistant" else "user", [Text(text)])]

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_traj import jsontext
-from otel_traj.dialects import names, payloads, values
+from otel_traj.dialects import names, payloads, shapes, values
 from otel_traj.dialects.genai_messages import Memo, read_tool_definitions
 from otel_traj.dialects.node import node_fields
 from otel_traj.document import Failure, Media, Message, Part, Text
@@ -87,13 +87,20 @@ def _read_call(span: Span, node: dict[str, Any], metadata: dict[str, Any]) -> Mo
         call.response_model = values.label(get(_PREFIX + "model.name"))
     given, output = _content(span, "input"), _content(span, "output")
     request, reply = _read_request(given), _read_reply(output)
-    if (given and request is None) or (output and reply is None):
+    if _is_unread(given, request and request.messages) or _is_unread(output, reply and reply.choices):
         call.gaps.append("unreadable_content")
     payloads.fill_call(call, None, Reply(usage=_usage(values.json_object(get(_PREFIX + "usage_details")))))
     payloads.fill_call(call, request, reply)
     if call.input and "@@@langfuseMedia" in str(given):
         call.input = [replace(message, content=[_uploaded(p) for p in message.content]) for message in call.input]
     return call
+
+
+def _is_unread(given: Any, read: list[Message] | None) -> bool:
+    """Bare text is kept even where it is a rendering of messages, for want of better."""
+    if read is None:
+        return bool(given)
+    return len(read) == 1 and read[0].text == given and shapes.is_serialised(given)
 
 
 def _settings(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,10 @@ _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
 
 def read_message(fields: dict[str, Any]) -> list[Message]:
     role = (values.label(fields.get("role")) or "user").lower()
-    role, content = _ROLES.get(role, role), fields.get("content")
+    role = _ROLES.get(role, role)
+    if isinstance(fields.get("content"), list):
+        fields = _with_openai_parts(fields, role)
+    content = fields.get("content")
     if role == "thinking":
         return [Message("assistant", [Reasoning(words)] if (words := values.text(content)) else [])]
     if isinstance(content, dict) and "parts" in content:
@@ -24,12 +27,35 @@ def read_message(fields: dict[str, Any]) -> list[Message]:
     calls = [_wrapped(call) for call in values.json_array(fields.get("tool_calls")) or [] if isinstance(call, dict)]
     fields = fields | {"role": role, "tool_calls": calls}
     if role == "tool" or not _has_block(content, ANTHROPIC_BLOCKS):
-        is_own_json = isinstance(content, list) and not _has_block(content, _BLOCKS)
+        # A tool may return any JSON. In other messages, objects with a type are parts, if of an unknown kind.
+        is_own_json = isinstance(content, list) and not _has_block(content, _BLOCKS if role == "tool" else None)
         return [openai_chat.read_message(fields | {"content": values.text(content)} if is_own_json else fields)]
     messages = anthropic_messages.read_message(fields)
     if calls and not messages[0].tool_calls:
         messages[0] = replace(messages[0], tool_calls=openai_chat.read_message(fields).tool_calls)
     return messages
+
+
+def _with_openai_parts(fields: dict[str, Any], role: str) -> dict[str, Any]:
+    """Rewrites parts of the form `{type, value}`, as LLaMA-Factory has them, and the Responses API's text."""
+    parts, calls, thoughts = [], [], []
+    for part in fields["content"]:
+        match part:
+            case {"type": "text", "value": str(words)} | {"type": "input_text" | "output_text", "text": str(words)}:
+                parts.append({"type": "text", "text": words})
+            case {"type": "reasoning", "value": str(words)} if role == "assistant":
+                thoughts.append(words)
+            case {"type": "tool_call", "value": given} if role == "assistant" and "name" in values.json_object(given):
+                calls.append(values.json_object(given))
+            case {"type": "image_url" | "audio_url" | "video_url" as kind, "value": str(url)}:
+                parts.append({"type": kind, kind: url})
+            case {"text": str(words), **rest} if not rest and role != "tool":
+                parts.append({"type": "text", "text": words})
+            case _:
+                parts.append(part)
+    found = {"tool_calls": calls, "reasoning_content": "".join(thoughts)}
+    content = parts if parts or role == "tool" else None
+    return fields | {"content": content} | {key: value for key, value in found.items() if value}
 
 
 def read_messages(items: list[Any]) -> list[Message]:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from otel_traj import jsontext
-from otel_traj.dialects import genai, names, payloads, values
+from otel_traj.dialects import genai, names, payloads, shapes, values
 from otel_traj.dialects.genai_messages import Memo, read_tool_definitions
 from otel_traj.dialects.node import node_fields
 from otel_traj.document import Message, Text
@@ -83,7 +83,8 @@ def _read_call(span: Span, node: dict[str, Any], metadata: dict[str, Any]) -> Mo
         request = Request(messages=[Message("user", [Text(inputs)])])
     if isinstance(outputs, str) and outputs and outputs != get(_OUTPUTS):
         reply = Reply(choices=[Message("assistant", [Text(outputs)])])
-    if (inputs and request is None) or (outputs and reply is None):
+    is_flattened = any(isinstance(side, str) and shapes.is_serialised(side) for side in (inputs, outputs))
+    if (inputs and request is None) or (outputs and reply is None) or is_flattened:
         call.gaps.append("unreadable_content")
     payloads.fill_call(call, request, reply)
     return call

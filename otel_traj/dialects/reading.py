@@ -9,6 +9,7 @@ from otel_traj.dialects import (
     genai,
     google_adk,
     langfuse,
+    langsmith,
     letta,
     litellm,
     logfire,
@@ -17,13 +18,14 @@ from otel_traj.dialects import (
     openlit,
     openllmetry,
     pydantic_ai,
+    shapes,
     strands,
     usage,
     vercel_ai,
 )
 from otel_traj.dialects.genai_messages import Memo
 from otel_traj.dialects.node import read_link
-from otel_traj.observation import Link, ModelCall, Observation, Run, ToolExecution
+from otel_traj.observation import SAW_THE_WIRE, Link, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Batch, LogRecord, Span
 
 logger = logging.getLogger(__name__)
@@ -46,6 +48,7 @@ DIALECTS: list[Dialect] = [
     openinference,
     mlflow,
     langfuse,
+    langsmith,
     logfire,
     pydantic_ai,
     strands,
@@ -84,6 +87,9 @@ def read_batch(batch: Batch) -> list[Observation]:
             observations += _read_log(record, piece, memo, batch)
         except Exception as error:
             _reject(batch, record, error)
+    for call in observations:
+        if isinstance(call, ModelCall) and call.authority < SAW_THE_WIRE and not call.hosted:
+            shapes.settle(call)
     return observations
 
 

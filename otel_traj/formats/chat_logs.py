@@ -1,12 +1,13 @@
 """Chat logs in OpenAI's, Anthropic's or ShareGPT's shape. A log is taken to be exactly what the model saw."""
 
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import Any
 
 from msgspec.structs import replace
 
 from otel_traj import jsontext
-from otel_traj.dialects import mixed_messages
+from otel_traj.dialects import mixed_messages, shapes
 from otel_traj.document import Media, Message, Metadata, ToolDefinition, Trajectory, Turn
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats import spellings
@@ -69,8 +70,10 @@ def read_log(log: dict[str, Any]) -> Trajectory:
     for turn in turns:
         turn.model = named.get("model")
     _mark_lost_media(turns)
+    gaps = _mark_unknown_shapes(turns)
     start = next((key for key in _STARTS if log.get(key)), _STARTS[0])
     metadata = Metadata(
+        gaps=gaps,
         start_time=spellings.time(log.get(start), start),
         group=named.get("group"),
         conversation_id=named.get("conversation_id"),
@@ -150,6 +153,14 @@ def _mark_lost_media(turns: list[Turn]) -> None:
             if is_lost and not has_replied:
                 turn.fidelity = "altered"
             has_replied = has_replied or (message.role == "assistant" and not message.context)
+
+
+def _mark_unknown_shapes(turns: list[Turn]) -> list[str]:
+    """From the first part that was not understood, no turn is exact. Returns the gaps."""
+    unsure = list(dropwhile(lambda turn: all(map(shapes.is_understood, turn.messages)), turns))
+    for turn in unsure:
+        turn.fidelity = "reconstructed"
+    return [shapes.GAP] if unsure else []
 
 
 def _tools(log: dict[str, Any]) -> list[ToolDefinition]:

@@ -12,6 +12,7 @@ _ROLES: dict[str | None, Role] = {
     "system": "system",
     "developer": "system",
     "human": "user",
+    "user": "user",
     "ai": "assistant",
     "AIMessageChunk": "assistant",
     "assistant": "assistant",
@@ -57,18 +58,21 @@ def read_result(result: dict[str, Any]) -> Reply:
 
 def read_message(message: dict[str, Any]) -> Message:
     fields = fields_of(message)
-    role = _ROLES.get(text(fields.get("role")) or text(fields.get("type")), "user")
+    given_role = text(fields.get("role")) or text(fields.get("type"))
+    role = _ROLES.get(given_role, "tool" if fields.get("tool_call_id") else "user")
     content = fields.get("content")
     parts = [part for block in (content if isinstance(content, list) else [content]) for part in _read_block(block)]
     if role == "tool":
         failed = fields.get("status") == "error"
         return tool_result(fields.get("tool_call_id"), parts, failed=failed, name=fields.get("name"))
     if role != "assistant":
-        return Message(role, parts, name=text(fields.get("name")))
+        return Message(role, parts, name=text(fields.get("name")), sent_as=None if given_role in _ROLES else given_role)
     # What LangChain has no field for stands here as the provider sent it.
     extra = openai_chat.read_message({**mapping(fields.get("additional_kwargs")), "role": "assistant"})
     asked = objects(fields.get("tool_calls")) + objects(fields.get("invalid_tool_calls"))
-    calls = [tool_call(call.get("id"), call.get("name"), call.get("args")) for call in asked]
+    calls = [tool_call(call.get("id"), call.get("name"), call.get("args")) for call in asked if "function" not in call]
+    # Langfuse's JavaScript handler writes them as OpenAI does.
+    calls = calls or openai_chat.read_message({"role": "assistant", "tool_calls": asked}).tool_calls
     return Message(role, extra.content + parts, extra.tool_calls or calls)
 
 
