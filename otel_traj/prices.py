@@ -13,7 +13,8 @@ _MAX_NAME_LENGTH = 512
 _SELF_HOSTED = re.compile(r"ollama|vllm|sglang|llama[._-]?cpp|lm[._-]?studio")
 # Models that nobody else can run, so that a gateway in between changes nothing. `gpt-4o:8b` is a local model's tag.
 _PROPRIETARY = re.compile(
-    r"(?:gpt-(?!oss)|chatgpt-|codex-|computer-use|o\d|claude-|gemini-|grok-|deepseek-(?:chat|reasoner)$)[^:]*$|ft:gpt-"
+    r"(?:gpt-(?!oss)|chatgpt-|codex-|computer-use|o\d|claude-|gemini-|grok-|deepseek-(?:chat|reasoner)$)[^:]*$"
+    r"|ft:gpt-|(?:[\w-]+\.)?anthropic\.claude-"
 )
 # The price list's ids for the providers that the GenAI conventions and some frameworks name otherwise.
 _SELLER_IDS = {
@@ -102,7 +103,7 @@ def _listed(model: str, provider: str) -> "tuple[Provider, ModelInfo] | None":
             candidates.append((rest, reseller.id))
         if is_proprietary(model):
             name = model.rpartition("/")[2]
-            candidates += [(name, None), (name, "openai")]
+            candidates += [(name, "aws")] if "anthropic." in name else [(name, None), (name, "openai")]
     for name, seller_id in candidates:
         try:
             return get_snapshot().find_provider_model(name, None, seller_id, None)

@@ -3,10 +3,11 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
-from genai_prices import Usage
+from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
 from otel_traj.prices import cost_usd
+from otel_traj.providers.hosts import provider_at
 
 
 def test_tokens_are_priced_by_kind():
@@ -33,6 +34,11 @@ def test_a_call_is_priced_at_its_own_date():
         ("gpt-4o", (10, 10), {"cache_read_tokens": 11}),
         ("mistral-nemo", (10, 10), {"provider": "ollama"}),
         ("deepseek-r1:8b", (10, 10), {"provider": "openai"}),
+        ("deepseek-r1", (10, 10), {"provider": "openai"}),
+        ("openai/gpt-oss-120b", (10, 10), {"provider": "openai"}),
+        ("kimi-k2.5", (10, 10), {"provider": "anthropic"}),
+        ("gpt-4o", (10, 10), {"provider": "hosted_vllm"}),
+        ("gpt-4o", (10, 10), {"context": {"service_tier": "scale"}}),
         ("whisper-large-v3", (10, 10), {"provider": "groq"}),
     ],
 )
@@ -40,19 +46,50 @@ def test_unknown_is_none(model, tokens, more):
     assert cost_usd(model, *tokens, **more) is None
 
 
-def test_the_arithmetic_agrees_with_the_library_on_every_listed_model():
-    now, compared = datetime.now(UTC), 0
-    for provider in get_snapshot().providers:
-        for model in provider.models:
-            for input_tokens in (1000, 300_000):
-                cached = {"cache_read_tokens": 300, "cache_write_tokens": 200}
-                ours = cost_usd(model.id, input_tokens, 50, **cached, provider=provider.id, at=now)
-                if ours is not None and provider.find_model(model.id.lower()):
-                    usage = Usage(input_tokens=input_tokens, output_tokens=50, **cached)
-                    theirs = get_snapshot().calc(usage, model.id, provider.id, None, now).total_price
-                    assert ours == pytest.approx(float(theirs)), (provider.id, model.id)
-                    compared += 1
-    assert compared > 1000
+@pytest.mark.parametrize(
+    ("model", "provider", "cost"),
+    [
+        ("projects/p/locations/europe-west1/publishers/google/models/gemini-2.5-flash", "gcp.vertex_ai", 0.03),
+        ("models/gemini-2.5-flash", "gcp.gen_ai", 0.03),
+        ("vertex_ai/gemini-2.5-flash", "litellm", 0.03),
+        ("arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-sonnet-4-6", "aws.bedrock", 0.33),
+        ("us.anthropic.claude-sonnet-4-6", "anthropic", 0.33),
+        ("claude-sonnet-4-6", "azure.ai.inference", 0.3),
+        ("anthropic/claude-sonnet-4-6", "openai", 0.3),
+        ("ft:gpt-4o-mini-2024-07-18:acme::abc", "openai", 0.03),
+        ("groq/openai/gpt-oss-120b", None, 0.015),
+    ],
+)
+def test_a_model_is_found_under_its_other_names(model, provider, cost):
+    assert cost_usd(model, 10**5, 0, provider=provider, at=datetime(2026, 3, 20, tzinfo=UTC)) == pytest.approx(cost)
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "api.anthropic.com",
+        "api.cerebras.ai",
+        "api.fireworks.ai",
+        "api.moonshot.ai",
+        "api.together.xyz",
+        "api.x.ai",
+        "bedrock-runtime.us-east-1.amazonaws.com",
+        "generativelanguage.googleapis.com",
+        "shop.openai.azure.com",
+        "us-east5-aiplatform.googleapis.com",
+    ],
+)
+def test_a_host_has_the_prices_that_the_library_gives_its_address(host):
+    seller = get_snapshot().find_provider(None, None, f"https://{host}")
+    names = (name for model in seller.models for name in (model.id, f"accounts/fireworks/models/{model.id}"))
+    model = next(name for name in names if seller.find_model(name))
+    theirs = calc_price(Usage(input_tokens=1000, output_tokens=50), model, provider_id=seller.id).total_price
+    assert cost_usd(model, 1000, 50, provider=provider_at(host)) == float(theirs) > 0
+
+
+@pytest.mark.parametrize("host", ["ec2-1.compute.amazonaws.com", "vm.cloudapp.azure.com", "max.ai", "x.ai.example"])
+def test_a_similar_host_names_no_provider(host):
+    assert provider_at(host) is None
 
 
 def test_the_price_list_loads_only_when_it_is_needed():

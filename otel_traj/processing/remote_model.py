@@ -118,8 +118,9 @@ class RemoteModel:
         client = self._client.with_options(timeout=timeout_s, max_retries=retries)
         try:
             with suppress_instrumentation():
-                # Floats, because not every server knows the SDK's default of base64.
-                answer = client.embeddings.create(model=self._model, input=list(texts), encoding_format="float")
+                # `embeddings.create` always names an encoding. Some servers refuse base64, and Voyage refuses "float".
+                body = {"model": self._model, "input": list(texts)}
+                answer = client.post("/embeddings", body=body, cast_to=openai.types.CreateEmbeddingResponse)
             vectors = [_unit(item.embedding) for item in sorted(answer.data, key=lambda item: item.index or 0)]
         except openai.APIStatusError as error:
             # The body is left out, since it may quote the text or the key.

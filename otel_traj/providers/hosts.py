@@ -11,7 +11,8 @@ _PROVIDERS = {
     "avian": r"avian\.io",
     # Anybody can rent other hosts under Amazon's and Azure's domains.
     "aws.bedrock": r"bedrock[\w-]*\.[\w.-]+\.(?:amazonaws\.com|api\.aws)",
-    "azure.ai.openai": r"(?:openai|cognitiveservices|services\.ai)\.azure\.com",
+    "azure.ai.inference": r"(?:services|inference|models)\.ai\.azure\.com",
+    "azure.ai.openai": r"(?:openai|cognitiveservices)\.azure\.com|cognitive\.microsoft\.com",
     "baseten": r"inference\.baseten\.co",
     "cerebras": r"cerebras\.ai",
     "cloudflare": r"api\.cloudflare\.com",

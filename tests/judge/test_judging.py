@@ -1,6 +1,8 @@
 import json
 import threading
+import time
 from datetime import timedelta
+from email.utils import formatdate
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -12,10 +14,11 @@ from otel_traj.document import Judging, Processing
 from otel_traj.prices import cost_usd
 from otel_traj.processing.embedder import configured_embedder
 from otel_traj.processing.judging import worker
+from otel_traj.processing.judging.model import Question
 from otel_traj.store import judge_calls, judgements
 from support.judge import VERDICT, after, says, shown, verdict
 from support.llm import json_answer
-from support.llm_openai import error, reply
+from support.llm_openai import completion, error, reply
 from support.stored_runs import ORG, found, records, rows, run_data, store
 from support.waiting import wait_for
 
@@ -191,15 +194,97 @@ def test_a_bad_answer_is_a_visible_failure_that_can_be_retried(database, judging
     assert (get(database, record.id).processing.state, get(database, record.id).judge_score) == ("done", 0.9)
 
 
-@pytest.mark.parametrize(("known", "calls"), [("json_object", 3), (None, 4)])
-def test_a_server_without_json_schema_works(database, judging, llm, known, calls):
+@pytest.mark.parametrize(
+    ("known", "refusal", "calls"),
+    [
+        ("json_object", "This response_format type is unavailable now", 3),
+        (None, "Unknown parameter: response_format", 4),
+        ("json_object", "Bad request", 4),
+    ],
+)
+def test_a_server_without_json_schema_works(database, judging, llm, known, refusal, calls):
     chatty = says(f'<think>{{"score": 0}}</think>Sure {{here}}:\n```json\n{json.dumps(VERDICT)}\n```')
     llm.default = lambda request: (
-        chatty if request.json.get("response_format", {}).get("type") == known else error(400, "Unsupported")
+        chatty if request.json.get("response_format", {}).get("type") == known else error(400, refusal)
     )
     processor = judging()
     assert [judged(database, processor).judge_score for _ in range(2)] == [0.9, 0.9]
     assert len(llm.requests) == calls
+
+
+def refused(status, headers=None, **fields):
+    return json_answer({"error": {"message": "No.", **fields}}, status, {"retry-after-ms": "1"} | (headers or {}))
+
+
+def counted(model="qwen3", **usage):
+    return json_answer(completion(json.dumps(VERDICT), usage=usage) | {"model": model})
+
+
+@pytest.mark.parametrize(
+    ("refusal", "formats"),
+    [
+        (refused(400, code="json_validate_failed"), ["json_schema", "json_object"]),
+        (error(400, "The output does not match the json_schema"), ["json_schema", "json_object"]),
+        (refused(400, code="content_filter"), ["json_schema"]),
+    ],
+)
+def test_one_runs_refusal_leaves_the_format_of_the_next(database, judging, llm, refusal, formats):
+    llm.script(refusal)
+    processor = judging()
+    assert [judged(database, processor).judge_score for _ in range(2)][1] == 0.9
+    assert [request.json["response_format"]["type"] for request in llm.requests] == [*formats, "json_schema"]
+
+
+@pytest.mark.parametrize(
+    "text", ["The parcel left the depot at noon. " * 400, "包裹中午离开了仓库" * 800], ids=["en", "zh"]
+)
+def test_a_prompt_that_the_server_cut_is_not_scored(database, judging, llm, text):
+    llm.script(*(counted(prompt_tokens=tokens, completion_tokens=60) for tokens in (2050, 9000)))
+    processor = judging()
+    record = judged(database, processor, text)
+    assert (record.judge_score, record.processing.judge.state) == (None, "failed")
+    assert record.processing.judge.input_tokens == 2050
+    assert "read only 2,050 tokens" in record.processing.error
+    assert judged(database, processor, text).judge_score == 0.9
+
+
+def test_a_script_with_marks_inside_its_words_is_not_taken_for_cut():
+    assert not Question("judgement", "", "पार्सल दोपहर में डिपो से निकला " * 500, {}).was_cut(3000)
+
+
+def test_an_error_inside_a_200_is_retried(database, judging, llm, monkeypatch):
+    monkeypatch.setattr(worker, "RETRY_DELAYS_S", (0,))
+    in_a_choice = {"choices": [{"message": {"content": "{"}, "finish_reason": "error"}]}
+    llm.script(refused(200, code=502), refused(200, code=429), refused(200), json_answer(in_a_choice))
+    assert (judged(database, judging()).judge_score, len(llm.requests)) == (0.9, 5)
+
+
+@pytest.mark.parametrize("refusal", [refused(429, type="insufficient_quota"), refused(200, code=402)])
+def test_a_spent_quota_is_not_retried(database, judging, llm, refusal):
+    llm.default = refusal
+    record = judged(database, judging())
+    assert (record.processing.state, len(llm.requests)) == ("failed", 1)
+    assert "Add credit" in record.processing.error
+
+
+def test_retry_after_may_be_a_date(database, judging, llm):
+    llm.default = json_answer({"error": "Slow down"}, 429, {"retry-after": formatdate(time.time() + 1800, usegmt=True)})
+    run = store(database, "Refund my parcel")
+    judging()
+    assert "429: Slow down" in wait_for(lambda: get(database, run).processing.error)
+    assert rows(database, "SELECT due_at > now() + interval '25 min' FROM otel_traj.judge_queue") == [(True,)]
+
+
+def test_the_judges_reasoning_is_counted_and_a_local_judge_has_no_cost(database, judging, llm):
+    usage = {"prompt_tokens": 500, "completion_tokens": 60, "total_tokens": 4560}
+    usage["completion_tokens_details"] = {"reasoning_tokens": 4000}
+    llm.script(counted("grok-4", **usage), counted("deepseek-r1", **usage))
+    processor = judging()
+    assert [judged(database, processor).processing.judge for _ in range(2)] == [
+        Judging("done", None, "grok-4", 500, 4060, pytest.approx((500 * 3 + 4060 * 15) / 1e6)),
+        Judging("done", None, "deepseek-r1", 500, 4060, None),
+    ]
+    assert rows(database, "SELECT tokens FROM otel_traj.judge_usage") == [(9120,)]
 
 
 def test_a_result_for_changed_data_is_discarded(database, judging, llm):

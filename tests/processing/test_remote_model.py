@@ -71,7 +71,14 @@ def test_a_text_is_cut_until_the_endpoint_takes_it(model, endpoint, status):
     assert (cosine(short, scattered("short")), cosine(long, scattered("x" * 1000))) == pytest.approx((1, 1))
 
 
+def test_no_encoding_is_named_since_servers_disagree_on_it(model, endpoint):
+    model.embed(["a"])
+    assert endpoint.requests[0].json == {"model": "remote", "input": ["a"]}
+
+
 def test_passing_faults_are_retried(model, endpoint, monkeypatch):
+    endpoint.script(refusal(429), refusal(200))
+    assert len(model.embed(["a"])) == 1
     endpoint.script(refusal(429), refusal(503))
     assert len(model.embed(["a"])) == 1
     monkeypatch.setattr(remote_model, "TIMEOUT_S", 1)

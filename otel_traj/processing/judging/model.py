@@ -3,19 +3,24 @@
 import json
 import re
 import threading
+import time
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from otel_traj import jsontext
 from otel_traj.errors import Error
-from otel_traj.prices import cost_usd
 from otel_traj.processing.judging.settings import JudgeSettings
 from otel_traj.processing.judging.transcript import estimate_tokens
-from otel_traj.processing.openai_client import openai_client
+from otel_traj.processing.openai_client import error_in, is_spent_quota, openai_client, url_for
 from otel_traj.processing.text import shorten
+from otel_traj.providers import hosts
+from otel_traj.providers.usage import cost_of, read_chat_usage
+from otel_traj.providers.values import mapping
 from otel_traj.store.judgements import Usage
 
 if TYPE_CHECKING:
@@ -30,6 +35,22 @@ _BARE_OBJECT = re.compile(r"\s*(?:```\w*\s*)?\{")
 _LONGEST_WAIT_S = 3600.0
 # The most exact first. The question spells the format out, so the last needs nothing from the server.
 _FORMATS = ("json_schema", "json_object", None)
+_NAMES_FORMAT = re.compile(r"response.format|json.schema|json.object|json mode|structured output", re.IGNORECASE)
+_UNSUPPORTED = re.compile(
+    r"support|unavailable|not (?:available|implemented|allowed|permitted)|unknown|unrecognized|must be|should be",
+    re.IGNORECASE,
+)
+# Refusals of what a run holds, which no other format changes.
+_ABOUT_THE_RUN = ("content_filter", "content_policy_violation", "context_length_exceeded")
+# Tokenizers split text about like this before they split it further, so a text has no fewer tokens than such pieces.
+# Whatever is not ASCII counts as a letter, since many scripts have marks inside their words.
+_PIECE = re.compile(r"[ -/:-@\[-`{-~]?[^\0-@\[-`{-\x7f]{1,16}|[0-9]{1,3}|[!-/:-@\[-`{-~]+")
+_IDEOGRAPHS = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{3}")
+# The share of those pieces that a server must report, which allows for tokenizers that join a few.
+_FEWEST_TOKENS_A_PIECE = 0.9
+# No context window leaves less. A lower count is a placeholder, or leaves out what the server had cached.
+_SMALLEST_WINDOW = 1024
+_MOST_TOKENS = 2**40
 _ADVICE = {401: "Check OTEL_TRAJ_JUDGE_API_KEY.", 403: "Check OTEL_TRAJ_JUDGE_API_KEY."}
 _ADVICE |= dict.fromkeys((400, 413, 422), "If the run is too long for it, lower --judge-max-input-tokens.")
 
@@ -55,6 +76,14 @@ class Question:
     def expected_tokens(self) -> int:
         return estimate_tokens(self.instructions + self.material) + _ANSWER_TOKENS
 
+    def was_cut(self, input_tokens: int | None) -> bool:
+        """Ollama and others drop what does not fit their context window, and only their count of tokens shows it."""
+        if input_tokens is None or input_tokens < _SMALLEST_WINDOW:
+            return False
+        # Chinese and Japanese have no spaces to split at, and a token holds fewer than three of their characters.
+        rest, triples = _IDEOGRAPHS.subn(" ", f"{self.instructions}\n{self.material}")
+        return input_tokens < (triples + len(_PIECE.findall(rest))) * _FEWEST_TOKENS_A_PIECE
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -62,8 +91,15 @@ class Answer:
     usage: Usage
     refusal: str | None = None
     cut_short: bool = False
+    question_was_cut: bool = False
 
     def read(self, kind: type[T]) -> T:
+        if self.question_was_cut:
+            raise JudgeError(
+                f"The judge's server read only {self.usage.input_tokens:,} tokens of a longer prompt, so its answer "
+                "is not used. Raise its context length (OLLAMA_CONTEXT_LENGTH for Ollama) to "
+                "--judge-max-input-tokens plus room for the answer, or lower that option."
+            )
         if self.refusal:
             raise JudgeError(f"The judge refused: {shorten(self.refusal, 200)}")
         text = self.text if _BARE_OBJECT.match(self.text) else self.text.split("</think>", 1)[-1]
@@ -94,7 +130,7 @@ class JudgeModel:
 
         try:
             with suppress_instrumentation():
-                return self._answer(self._negotiate(question))
+                return self._answer(question, self._negotiate(question))
         except openai.APITimeoutError:
             raise JudgeError(
                 f"The judge did not answer within {self._settings.timeout_s:g} s. If it is that slow, raise "
@@ -110,18 +146,24 @@ class JudgeModel:
     def _negotiate(self, question: Question) -> bytes:
         import openai
 
-        at = self._first_format
+        at = first = self._first_format
+        lacking = True
         while True:
             try:
                 body = self._send(question, _FORMATS[at])
             except openai.APIStatusError as error:
                 # Some servers name the parameter, under any status. Others only say that the request is bad.
-                named = re.search("response_format|json_schema|json_object", error.message)
-                if not _FORMATS[at] or not (named or error.status_code in (400, 422, 501)):
+                said = _message(error)
+                named = _NAMES_FORMAT.search(said) or error.param == "response_format"
+                may_be_the_format = named or error.status_code in (400, 422, 501)
+                if not _FORMATS[at] or not may_be_the_format or error.code in _ABOUT_THE_RUN:
                     raise
+                # Later runs skip only a format that the server says it lacks. Any other refusal may be this run's.
+                lacking = lacking and bool(named and _UNSUPPORTED.search(said))
                 at += 1
+                first = at if lacking else first
             else:
-                self._first_format = at
+                self._first_format = max(self._first_format, first)
                 return body
 
     def _send(self, question: Question, answer_format: str | None) -> bytes:
@@ -150,40 +192,51 @@ class JudgeModel:
             )
             return self._client
 
-    def _answer(self, body: bytes) -> Answer:
+    def _answer(self, question: Question, body: bytes) -> Answer:
         """The body is read here because the SDK checks no types, and compatible servers leave much out."""
         try:
-            completion = msgspec.convert(jsontext.loads(body), _Completion)
+            completion = msgspec.convert(reply := jsontext.loads(body), _Completion)
         except ValueError:
             raise JudgeError("The judge's reply is not a chat completion. Check --judge-base-url.") from None
-        model = jsontext.plain_text(completion.model or self._name)[:200]
-        counts = completion.usage or _Counts()
-        read, written = counts.prompt_tokens, counts.completion_tokens
-        cost = None if read is None or written is None else cost_usd(model, read, written)
+        usage = self._usage(jsontext.plain_text(completion.model or self._name)[:200], reply)
         choice = completion.choices[0] if completion.choices else _Choice()
         content = choice.message.content or ""
         text = content if isinstance(content, str) else "".join(str(part.get("text") or "") for part in content)
-        return Answer(text, Usage(model, read, written, cost), choice.message.refusal, choice.finish_reason == "length")
+        cut_short = choice.finish_reason == "length"
+        return Answer(text, usage, choice.message.refusal, cut_short, question.was_cut(usage.input_tokens))
+
+    def _usage(self, model: str, reply: dict[str, Any]) -> Usage:
+        used = read_chat_usage(reply.get("usage"), reply)
+        if max(used.input_tokens or 0, used.output_tokens or 0) >= _MOST_TOKENS:
+            return Usage(model, None, None, None)
+        provider = hosts.provider_at(urlsplit(url_for(self._settings.base_url)).hostname or "")
+        return Usage(model, used.input_tokens, used.output_tokens, cost_of(used, model, provider))
 
     def _refusal(self, error: "openai.APIStatusError") -> JudgeError:
-        status = error.status_code
-        said = jsontext.as_text(error.body.get("message", error.body) if isinstance(error.body, dict) else error.body)
+        status, said = error.status_code, _message(error)
         if key := self._settings.api_key:
             said = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", "(key)", said)
         message = f"The judge answered {status}: {shorten(said, 200).rstrip('.')}."
+        if status == 402 or is_spent_quota(error.body):
+            return JudgeError(f"{message} Add credit to its account, or raise its spending limit.")
         if status < 500 and status not in (408, 409, 429):
             return JudgeError(f"{message} {_ADVICE.get(status, 'Check --judge-model and --judge-base-url.')}")
-        wait = error.response.headers.get("retry-after", "")
-        return JudgeError(message, retry_after_s=min(float(wait), _LONGEST_WAIT_S) if wait.isdecimal() else 0)
+        return JudgeError(message, retry_after_s=_wait_s(error.response.headers.get("retry-after", "")))
 
 
-class _Counts(msgspec.Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+def _message(error: "openai.APIStatusError") -> str:
+    body = error_in(error.response.content) or error.body
+    return jsontext.as_text(mapping(body).get("message", body))
 
-    def __post_init__(self) -> None:
-        if not all(0 <= (count or 0) < 2**40 for count in (self.prompt_tokens, self.completion_tokens)):
-            self.prompt_tokens = self.completion_tokens = None
+
+def _wait_s(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    try:
+        date = parsedate_tz(retry_after)
+        wait_s = mktime_tz(date) - time.time() if date else float(retry_after)
+    except (ValueError, OverflowError):
+        return 0
+    return min(wait_s, _LONGEST_WAIT_S) if wait_s > 0 else 0
 
 
 class _Message(msgspec.Struct):
@@ -199,7 +252,6 @@ class _Choice(msgspec.Struct):
 class _Completion(msgspec.Struct):
     choices: list[_Choice]
     model: str | None = None
-    usage: _Counts | None = None
 
 
 def _last_object(text: str) -> Any:

@@ -73,7 +73,8 @@ def rank(database: Database, judge: LimitedJudge, organization_id: str, ids: Seq
     try:
         places = list(zip(jobs, places_in(answer, len(jobs)), strict=True))
     except JudgeError as error:
-        raise JudgeError(f"{error} Nothing was stored: try again, or name a stronger --judge-model.") from None
+        advice = "" if answer.question_was_cut else ": try again, or name a stronger --judge-model"
+        raise JudgeError(f"{error} Nothing was stored{advice}.") from None
     if not Ranks(database).save({(job.key, job.revision): score for job, (score, _) in places}):
         raise UnavailableError("A run changed while the judge compared them, so nothing was stored. Rank them again.")
     results = [Ranked(job.id, score, reasoning) for job, (score, reasoning) in places]
