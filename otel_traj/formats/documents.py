@@ -12,7 +12,7 @@ from otel_traj.document import SCHEMA_VERSION, Trajectory, format_time, read_dat
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats import spellings
 from otel_traj.formats.building import content_id, from_turns, request_in
-from otel_traj.formats.records import read_each
+from otel_traj.formats.records import placed_values, record_at
 from otel_traj.formats.sources import Fault, Record, Source
 from otel_traj.providers.values import mapping, objects
 from otel_traj.store.columns import MAX_LABEL_LENGTH, label, task_in
@@ -27,7 +27,9 @@ def detect(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Record | Fault]:
-    return read_each(source, read_document)
+    for place, value in placed_values(source):
+        item = record_at(place, value, read_document)
+        yield item._replace(has_id=bool(value.get("id"))) if isinstance(item, Record) else item
 
 
 def read_document(value: dict[str, Any]) -> Trajectory:

@@ -1,10 +1,12 @@
 """Finds files, and hands each to the first format that knows it."""
 
+import filecmp
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from otel_traj.assembly import assemble
+from otel_traj.document.identity import Numbering
 from otel_traj.formats import atif, chat_logs, documents, letta_trajectory, observed, spans
 from otel_traj.formats.letta_code import stream, transcript
 from otel_traj.formats.sources import Fault, Item, Pool, Record, Source
@@ -32,6 +34,7 @@ FORMATS = [
 ]
 
 _DUMP_SUFFIXES = {".pb", ".binpb", ".proto", ".protobuf", ".otlp", ".bin"}
+_START_BYTES = 2**20
 
 
 def read_paths(
@@ -42,12 +45,22 @@ def read_paths(
     What `run --output` left is added to `spooled`, for a caller that assembles spans. Without that it comes as records.
     """
     named, pool = set(paths), Pool(files_in(paths))
+    numbering, copies = Numbering(), _Copies()
     for path in pool.files:
         is_meant = path in named or path.name == transcript.FILE_NAME or _DUMP_SUFFIXES & set(path.suffixes)
         source = Source.of_file(path, on_read)
         source.path, source.pool = path if path.is_file() else None, pool
+        if original := copies.original_of(source):
+            yield Fault(f"{path}: the same file as {original}.", is_foreign=True)
+            continue
+        record_count = 0
         for item in source.with_damage(_read(source)):
-            yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
+            if isinstance(item, Record):
+                record_count += 1
+                yield item._replace(trajectory=numbering.distinct(item.trajectory, source.place, has_id=item.has_id))
+            else:
+                yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
+        copies.note(source, record_count)
     if spooled is not None:
         spooled += pool.observations
     elif pool.observations:
@@ -55,6 +68,27 @@ def read_paths(
         for run in assemble(pool.observations).runs:
             trajectory = run.trajectory(reward_range)
             yield Record(trajectory.id, trajectory)
+
+
+class _Copies:
+    """Finds a file of runs that is given twice. Equal files of one run each are separate rollouts."""
+
+    def __init__(self) -> None:
+        self._by_real_path: dict[Path, Path] = {}
+        self._by_start: dict[int, list[Path]] = {}
+
+    def note(self, source: Source, record_count: int) -> None:
+        if source.path and record_count:
+            self._by_real_path[source.path.resolve()] = source.path
+            if record_count > 1:
+                self._by_start.setdefault(hash(source.head[:_START_BYTES]), []).append(source.path)
+
+    def original_of(self, source: Source) -> Path | None:
+        if not (path := source.path):
+            return None
+        alike = self._by_start.get(hash(source.head[:_START_BYTES]), [])
+        copied = (earlier for earlier in alike if filecmp.cmp(earlier, path, shallow=False))
+        return self._by_real_path.get(path.resolve()) or next(copied, None)
 
 
 def files_in(paths: Iterable[Path]) -> Iterator[Path]:

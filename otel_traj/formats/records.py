@@ -14,12 +14,6 @@ from otel_traj.formats.sources import Fault, Record, Source
 _REMARK = re.compile(r"\s*(#|//|```|$)")
 
 
-def read_each(source: Source, read: Callable[[dict[str, Any]], Trajectory]) -> Iterator[Record | Fault]:
-    """`read` raises InvalidInputError for a record that it cannot take, which is then named by file and line."""
-    for place, value in placed_values(source):
-        yield record_at(place, value, read)
-
-
 def placed_values(source: Source, *, brackets: bool = False) -> Iterator[tuple[str, Any]]:
     """Where several objects share a line, the place of all but the first has their number too."""
     last_line = number = 0
@@ -32,6 +26,7 @@ def placed_values(source: Source, *, brackets: bool = False) -> Iterator[tuple[s
 
 
 def record_at(place: str, value: Any, read: Callable[[Any], Trajectory]) -> Record | Fault:
+    """`read` raises InvalidInputError for a record that it cannot take, which is then named by file and line."""
     if isinstance(value, Broken):
         return Fault(f"{place}: broken JSON ({value.reason}).")
     try:

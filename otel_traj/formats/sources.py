@@ -46,11 +46,12 @@ class Request(NamedTuple):
 
 
 class Record(NamedTuple):
-    """A whole trajectory, and where it was read."""
+    """A whole trajectory, and where it was read. `has_id` if the file gave its `id`, as a backup does."""
 
     place: str
     trajectory: Trajectory
     had_nan_reward: bool = False
+    has_id: bool = False
 
 
 Item = Request | Record | Fault

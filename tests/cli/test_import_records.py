@@ -103,10 +103,10 @@ def test_logs_are_scored_and_judged_and_bad_records_named(service):
     log = {"reward": 0.25, "messages": MESSAGES}
     too_deep = log | {"run_id": "deep", "note": json.loads("[" * 300 + "]" * 300)}
     done = send(service, [log, "{oops", too_deep, log])
-    assert (done.exit_code, done.stdout) == (1, f"Added 1 run to {service.url}. It had 1 already.\n")
+    assert (done.exit_code, done.stdout) == (1, f"Added 2 runs to {service.url}.\n")
     assert [line[:4] for line in done.stderr.splitlines()] == ["-:2:", "-:3:"]
     assert service.drain()
-    [record] = stored(service).values()
+    record, _ = stored(service).values()
     assert (record["outcome_score"], record["score_source"], record["judge_score"]) == (0.25, "reward", 0.9)
 
     posted = [{"agent_id": "a", "data": {}, "outcome_score": 7}, {"agent_id": "a", "data": {"task": "x"}}]

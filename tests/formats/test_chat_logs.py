@@ -165,12 +165,12 @@ def test_a_broken_record_is_named_and_the_rest_are_read(read):
     line = json.dumps(LOG)
     bad = [line[:70], line.replace("0.5", '"high"'), line.replace('"tool"', '"critic"'), '{"messages": []}', '{"a": 1}']
     first, *faults, last = read("\n".join([line, *bad, line]))
-    assert first == last
+    assert (first.data["turns"], first.reward) == (last.data["turns"], last.reward)
     assert [fault[:6] for fault in faults] == [f"log:{number}:" for number in range(2, 7)]
     assert "reward is 'high'" in faults[1]
     assert "message 4 has the role 'critic'" in faults[2]
     first, fault, last = read(f"[{line},{line.replace('0.5', '0..5')},{line}]")
-    assert (first, fault[:28]) == (last, "log:1, record 2: broken JSON")
+    assert (first.data["turns"], fault[:28]) == (last.data["turns"], "log:1, record 2: broken JSON")
 
 
 def test_an_array_on_one_line_may_be_split_anywhere(read, monkeypatch):
@@ -210,7 +210,7 @@ def test_an_ambiguous_date_is_not_guessed():
 def test_every_prompt_of_tau_bench_is_rebuilt():
     path = shared("public/tau-bench/airline.jsonl")
     logs = [json.loads(line) for line in path.read_text().splitlines()]
-    for log, (_, record, _) in zip(logs, read_paths([path]), strict=True):
+    for log, (_, record, *_) in zip(logs, read_paths([path]), strict=True):
         data = read_data(record.data)
         assert (data.run_id, data.metadata.group, record.reward) == (log["run_id"], log["group"], log["reward"])
         given = [(m["role"], m["content"] or "", m.get("tool_call_id")) for m in log["messages"]]

@@ -3,6 +3,7 @@
 import pytest
 
 from otel_traj.formats.documents import read_document
+from otel_traj.redaction import Redactor
 from otel_traj.scores import RewardRange
 from otel_traj.store.imports import import_records
 from support.spans import documents
@@ -18,7 +19,7 @@ def run(tracing):
 
 
 def restore(store, document):
-    return +import_records(store.database, store.organization_id, [read_document(document)], RewardRange())
+    return +import_records(store.database, store.organization_id, [read_document(document)], RewardRange(), Redactor())
 
 
 def test_a_run_that_spans_still_revise_is_left_to_them(store, run):

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 from msgspec import Meta, Struct
 
 from otel_traj import jsontext
+from otel_traj.document.identity import Numbering
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.documents import read_document
 from otel_traj.formats.rewards import has_nan_reward, spell_out_rewards
@@ -50,15 +51,17 @@ class Imported(Struct):
 @router.post("/import", **operation({200: Imported}, body=Import, errors=(503,)))
 def import_trajectories(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
     """Add records with their ids, times, rewards, scores, tags, summaries and lessons. Safe to repeat."""
-    records, refused = [], []
+    records, refused, numbering = [], [], Numbering()
     for index, given in enumerate(_given(body)):
         try:
             if has_nan_reward(given):
                 raise InvalidInputError("reward is NaN. Write a number such as 0.5, or null.")
-            records.append(backend.settings.redactor.record(read_document(given)))
+            record = read_document(given)
+            records.append(record if given.get("id") else numbering.distinct(record))
         except InvalidInputError as error:
             refused.append(RefusedRecord(index, str(error)))
-    fates = import_records(backend.database, organization_id, records, backend.settings.reward_range)
+    settings = backend.settings
+    fates = import_records(backend.database, organization_id, records, settings.reward_range, settings.redactor)
     backend.processor.wake()
     return reply(Imported(fates["added"], fates["known"], fates["deleted"], refused))
 

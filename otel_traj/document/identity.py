@@ -1,0 +1,96 @@
+"""Tells apart imported runs that come with the same id.
+
+The first keeps the id. Another has its digest appended, as in `7~3f9c0a1b2c3d4e5f`, and its equals `-2`, `-3` and so on
+after that. Stored ids and digests depend on `outline`, so a change to it makes a repeated import add runs.
+"""
+
+import hashlib
+import re
+from collections import Counter
+
+import msgspec
+from msgspec.structs import replace
+
+from otel_traj.document.messages import Media, Message, Reasoning, Text
+from otel_traj.document.record import Trajectory, read_data, trajectory_id
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+_RENAMED = re.compile(r"(.+)~([0-9a-f]{16})", re.DOTALL)
+# Leaves room for the ending within the longest id.
+_LONGEST_NAME = 480
+
+
+def outline(record: Trajectory) -> list[str]:
+    """Who said what, and when. Without what may change later: reward, scores, task, tags and sub-agents' files."""
+    if not (data := read_data(record.data)) or not data.turns:
+        content = {key: value for key, value in (record.data or {}).items() if key != "run_id"}
+        return [record.agent_id, _canonical(content).decode()]
+    about = data.metadata
+    labels = [record.agent_id, about.group, about.user_id, about.conversation_id, about.start_time]
+    texts = [*(label or "" for label in labels), _canonical(about.attributes).decode()]
+    for turn in [turn for turn in data.turns if turn.thread == "main"] or data.turns:
+        texts += [turn.model or "", *(text for message in turn.messages for text in _texts_of(message))]
+    return texts
+
+
+def _texts_of(message: Message) -> list[str]:
+    texts: list[str] = [message.role]
+    for part in message.content:
+        if isinstance(part, Text | Reasoning):
+            texts.append(part.text)
+        elif isinstance(part, Media):
+            texts.append(part.sha256 or part.uri or part.file_id or "")
+        else:
+            texts.append(_canonical(part).decode())
+    return texts + [text for call in message.tool_calls for text in (call.function.name, call.function.arguments)]
+
+
+def digest(record: Trajectory) -> str:
+    """A run made of spans is known by its first trace, however far it had got."""
+    return hashlib.sha256(_canonical(trace_ids(record)[:1] or outline(record))).hexdigest()[:16]
+
+
+def trace_ids(record: Trajectory) -> list[str]:
+    metadata = (record.data or {}).get("metadata")
+    found = metadata.get("trace_ids") if isinstance(metadata, dict) else None
+    return [each for each in found if isinstance(each, str)] if isinstance(found, list) else []
+
+
+def run_id_of(record: Trajectory) -> str | None:
+    """The run id from which the record's id follows, if it has one."""
+    run_id = (record.data or {}).get("run_id")
+    return run_id if isinstance(run_id, str) and trajectory_id(run_id) == record.id else None
+
+
+def renamed(record: Trajectory, its_digest: str, number: int = 1) -> Trajectory:
+    ending = f"~{its_digest}" + (f"-{number}" if number > 1 else "")
+    if (run_id := run_id_of(record)) is None:
+        return replace(record, id=record.id[:_LONGEST_NAME] + ending)
+    return replace(record, id=trajectory_id(run_id + ending), data=(record.data or {}) | {"run_id": run_id + ending})
+
+
+def origin(record: Trajectory) -> tuple[str, str] | None:
+    """The id that a renamed record came with, and its digest then. None for others, and for an equal with a number."""
+    run_id = run_id_of(record)
+    if not (found := _RENAMED.fullmatch(run_id or record.id)):
+        return None
+    return trajectory_id(found[1]) if run_id else found[1], found[2]
+
+
+class Numbering:
+    """Gives each of the runs that are read together an id of its own."""
+
+    def __init__(self) -> None:
+        self._first_digests: dict[str, str] = {}
+        self._counts = Counter[int]()
+
+    def distinct(self, record: Trajectory, file: str = "", *, has_id: bool = False) -> Trajectory:
+        """Equal records are separate rollouts, unless an id, a trace or, in another file, a time shows one run."""
+        its_digest, number = digest(record), 1
+        if not (has_id or trace_ids(record)):
+            metadata = (record.data or {}).get("metadata")
+            has_time = isinstance(metadata, dict) and metadata.get("start_time")
+            self._counts[key := hash((record.id, its_digest, file if has_time else ""))] += 1
+            number = self._counts[key]
+        is_first = self._first_digests.setdefault(record.id, its_digest) == its_digest and number == 1
+        return record if is_first else renamed(record, its_digest, number)
