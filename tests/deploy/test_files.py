@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +68,24 @@ def collector_command(container):
 def compose_config(**variables):
     command = [needs.program("docker-compose"), "--file", DEPLOY / "compose.yaml", "--env-file", os.devnull]
     return subprocess.run([*command, "config", "--format=json"], env=variables, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("version", "chosen"), [((3, 10, 9), False), ((3, 14, 1), True), ((3, 15, 0), False)])
+def test_make_takes_only_a_python_that_the_embedded_server_has_a_wheel_for(tmp_path, version, chosen):
+    (python := tmp_path / "python3").write_text(
+        f'#!/bin/sh\nexec "{sys.executable}" -c "import sys; sys.version_info = {version}; $2"\n'
+    )
+    python.chmod(0o755)
+    (tmp_path / "python3.14").symlink_to(sys.executable)
+    venv, env = tmp_path / "venv", {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+
+    def make(*options):
+        command = ["make", "-C", ROOT, f"VENV={venv}", f"{venv}/.created", *options]
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    assert f"{'python3' if chosen else 'python3.14'} -m venv" in make("--dry-run").stdout
+    if not chosen:
+        assert "needs Python 3.11 to 3.14" in make(f"PYTHON={python}").stderr
 
 
 def test_compose_accepts_its_file_whose_paths_exist_and_whose_ports_are_private():
