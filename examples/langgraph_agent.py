@@ -1,6 +1,7 @@
 """A LangGraph agent with one tool."""
 
 import os
+import sys
 
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
@@ -14,7 +15,10 @@ def get_weather(city: str) -> str:
     return f"14 C and cloudy in {city}"
 
 
-model = ChatOpenAI(model=os.environ.get("MODEL", "gpt-4o-mini")).bind_tools([get_weather])
+name = os.environ.get("MODEL") or sys.exit("Set MODEL to the name of the model to use.")
+# OpenAI's reasoning models refuse tools on Chat Completions, and some other servers have nothing else.
+api = os.environ.get("API") or ("chat" if os.environ.get("OPENAI_BASE_URL") else "responses")
+model = ChatOpenAI(model=name, use_responses_api=api == "responses").bind_tools([get_weather])
 
 
 def ask_model(state: MessagesState) -> dict:
@@ -30,4 +34,4 @@ graph.add_edge("tools", "model")
 
 if __name__ == "__main__":
     result = graph.compile().invoke({"messages": [("user", "What is the weather in Paris?")]})
-    print(result["messages"][-1].content)
+    print(result["messages"][-1].text)

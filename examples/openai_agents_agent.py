@@ -1,6 +1,7 @@
 """An OpenAI Agents SDK agent with one tool."""
 
 import os
+import sys
 
 from agents import Agent, Runner, function_tool
 
@@ -14,7 +15,7 @@ def get_weather(city: str) -> str:
 agent = Agent(
     name="weather",
     instructions="You report the weather.",
-    model=os.environ.get("MODEL", "gpt-4o-mini"),
+    model=os.environ.get("MODEL") or sys.exit("Set MODEL to the name of the model to use."),
     tools=[get_weather],
 )
 

@@ -22,12 +22,17 @@ SCRIPTS = {
 NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
 
-@pytest.mark.parametrize("name", SCRIPTS)
-def test_an_unchanged_agent_gives_its_trajectory(llm, tmp_path, name):
+@pytest.mark.parametrize(("name", "refuses"), [*((name, False) for name in SCRIPTS), ("langgraph_agent.py", True)])
+def test_an_unchanged_agent_gives_its_trajectory(llm, tmp_path, name, refuses):
     program, output = ROOT / "examples" / name, tmp_path / "runs.jsonl"
     assert "otel" not in program.read_text()
-    llm.script(*SCRIPTS[name])
-    model = {"OPENAI_BASE_URL": f"{llm.url}/v1", "OPENAI_API_KEY": "sk-scripted"}
+    if refuses:
+        replies = iter(SCRIPTS["openai_agents_agent.py"])
+        llm.default = llm_responses.only(lambda request: next(replies)(request))
+    else:
+        llm.script(*SCRIPTS[name])
+    model = {"OPENAI_BASE_URL": f"{llm.url}/v1", "OPENAI_API_KEY": "sk-scripted", "MODEL": "mine"}
+    model["API"] = "responses" if refuses else ""
     done = otel_traj("run", "--output", output, "--", sys.executable, program, env=model | NO_TELEMETRY)
     assert (done.stdout, done.stderr) == (f"{ANSWER}\n", "")
 

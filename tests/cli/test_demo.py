@@ -1,5 +1,7 @@
+import json
 import re
 import shlex
+import uuid
 from collections import defaultdict
 
 import click
@@ -10,10 +12,13 @@ from otel_traj_collector.demo import tour
 from otel_traj_collector.demo.model import scripted_model
 from otel_traj_collector.demo.rollouts import ROLLOUTS, SCRIPTS
 from otel_traj_collector.demo.task import Attempt
+from support import llm_responses
 from support.canned import canned_server
 from support.cli import error_line, otel_traj
 from support.terminal import on_terminal
 from support.waiting import wait_for
+
+CALL_AND_RESULT = ("function_call", "function_call_output")
 
 
 @pytest.fixture
@@ -83,6 +88,26 @@ def test_model_and_base_url_swap_in_another_model(scratch):
         shown = otel_traj("demo", "--model", "mine", env={"OPENAI_BASE_URL": url}).stdout
     assert "SCRIPTED" not in shown
     assert re.findall(r"^\S+ +9 +9 +0 +(\S+)$", shown, re.MULTILINE) == ["1.00"] * 4
+
+
+def follow_the_first_script(request):
+    items = request.json["input"]
+    assert all(tool["name"] and tool["parameters"] for tool in request.json["tools"])
+    calls, results = ([i["call_id"] for i in items if i.get("type") == kind] for kind in CALL_AND_RESULT)
+    assert calls == results
+    step = SCRIPTS[items[1]["content"], 0][sum(item.get("encrypted_content") == "sealed" for item in items)]
+    output = [llm_responses.reasoning("Next step.", "sealed")]
+    output += [llm_responses.message(step.text)] if step.text else []
+    output += [llm_responses.function_call(uuid.uuid4().hex, name, json.dumps(given)) for name, given in step.calls]
+    return llm_responses.reply(*output, id=f"resp_{uuid.uuid4().hex}")(request)
+
+
+def test_a_model_that_refuses_tools_on_chat_completions_gets_them_on_responses(scratch, llm):
+    llm.default = llm_responses.only(follow_the_first_script)
+    shown = otel_traj("demo", "--model", "mine", env={"OPENAI_BASE_URL": f"{llm.url}/v1"}).stdout
+    assert re.findall(r"^\S+ +9 +9 +0 +(\S+)$", shown, re.MULTILINE) == ["1.00"] * 4
+    assert [request.path for request in llm.requests].count("/v1/chat/completions") == 1
+    assert any(request.json.get("stream") for request in llm.requests)
 
 
 def test_a_model_that_cannot_work_is_one_line_after_one_call(scratch):

@@ -57,3 +57,15 @@ def reply(*output, **fields):
     """Streamed if the request asks for that."""
     body = response(*output, **fields)
     return lambda request: named_sse_answer(events(body)) if request.json.get("stream") else json_answer(body)
+
+
+def only(answer):
+    """Gives `answer` on this API, and refuses tools on Chat Completions as OpenAI's reasoning models do."""
+    text = (
+        "Function tools with reasoning_effort are not supported for mine in /v1/chat/completions. "
+        "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+    )
+    error = {"message": text, "type": "invalid_request_error", "param": "reasoning_effort", "code": None}
+    return lambda request: (
+        answer(request) if request.path.endswith("/responses") else json_answer({"error": error}, 400)
+    )

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import openai
@@ -21,23 +21,72 @@ class Model:
     client: openai.OpenAI
     name: str
     headers: Mapping[str, str] = field(default_factory=dict)
+    uses_responses: bool = False
 
 
 def solve(model: Model, instructions: str, request: str, tools: Sequence[Tool], *, stream: bool = False) -> str:
     """Call the model and its tools in turn until it answers. The answer is "" if it never does."""
-    messages: list[dict[str, Any]] = [{"role": "system", "content": instructions}, {"role": "user", "content": request}]
+    history = _opening(instructions, request)
+    loop = _solve_with_responses if model.uses_responses else _solve_with_chat
+    return loop(model, history, tools, stream)
+
+
+def with_working_api(model: Model, instructions: str, request: str, tools: Sequence[Tool]) -> Model:
+    """Makes one call. More servers have Chat Completions, but OpenAI's reasoning models refuse tools there."""
+    try:
+        _ask(model, _chat_options(model, _opening(instructions, request), tools))
+    except (openai.BadRequestError, openai.NotFoundError) as error:
+        # The refusal has no code of its own, but its text points to the other route.
+        if "v1/responses" not in error.message:
+            raise
+        return replace(model, uses_responses=True)
+    return model
+
+
+def _opening(instructions: str, request: str) -> list[Any]:
+    return [{"role": "system", "content": instructions}, {"role": "user", "content": request}]
+
+
+def _solve_with_responses(model: Model, items: list[Any], tools: Sequence[Tool], stream: bool) -> str:
+    options: dict[str, Any] = {
+        "model": model.name,
+        "tools": [{"type": "function", "strict": False, **_definition(tool)} for tool in tools],
+        # The server keeps nothing, so the model's reasoning travels with the history.
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+    }
     for _ in range(_MAX_STEPS):
-        options = {"model": model.name, "messages": messages, "tools": [_definition(tool) for tool in tools]}
-        reply = (_ask_streaming if stream else _ask)(model, options)
+        if stream:
+            with model.client.responses.create(**options, input=items, stream=True) as events:
+                states = [event.response for event in events if hasattr(event, "response")]
+            if not states:
+                return ""
+            response = states[-1]
+        else:
+            response = model.client.responses.create(**options, input=items)
+        output = [item.to_dict() for item in response.output]
+        if not (calls := [item for item in output if item["type"] == "function_call"]):
+            return str(response.output_text)
+        items += output
+        for call, result in zip(calls, _use_all(tools, calls), strict=True):
+            items.append({"type": "function_call_output", "call_id": call["call_id"], "output": result})
+    return ""
+
+
+def _solve_with_chat(model: Model, messages: list[Any], tools: Sequence[Tool], stream: bool) -> str:
+    for _ in range(_MAX_STEPS):
+        reply = (_ask_streaming if stream else _ask)(model, _chat_options(model, messages, tools))
         messages.append(reply)
         if not (calls := reply.get("tool_calls")):
             return reply["content"] or ""
-        with ThreadPoolExecutor() as pool:
-            # A thread starts with an empty context. The copy keeps its tool inside the current run.
-            results = [pool.submit(copy_context().run, _use, tools, call["function"]) for call in calls]
-        for call, result in zip(calls, results, strict=True):
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result.result()})
+        for call, result in zip(calls, _use_all(tools, [call["function"] for call in calls]), strict=True):
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
     return ""
+
+
+def _chat_options(model: Model, messages: list[Any], tools: Sequence[Tool]) -> dict[str, Any]:
+    functions = [{"type": "function", "function": _definition(tool)} for tool in tools]
+    return {"model": model.name, "messages": messages, "tools": functions}
 
 
 def _ask(model: Model, options: dict[str, Any]) -> dict[str, Any]:
@@ -65,6 +114,13 @@ def _reply(text: str | None, calls: list[Any]) -> dict[str, Any]:
     return {"role": "assistant", "content": text} | ({"tool_calls": calls} if calls else {})
 
 
+def _use_all(tools: Sequence[Tool], functions: list[Any]) -> list[str]:
+    with ThreadPoolExecutor() as pool:
+        # A thread starts with an empty context. The copy keeps its tool inside the current run.
+        results = [pool.submit(copy_context().run, _use, tools, function) for function in functions]
+    return [result.result() for result in results]
+
+
 def _use(tools: Sequence[Tool], function: dict[str, str]) -> str:
     try:
         result = {tool.__name__: tool for tool in tools}[function["name"]](**json.loads(function["arguments"] or "{}"))
@@ -77,5 +133,4 @@ def _definition(tool: Tool) -> dict[str, Any]:
     given = inspect.signature(tool).parameters
     properties = {name: {"type": _JSON_TYPES[parameter.annotation]} for name, parameter in given.items()}
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
-    function = {"name": tool.__name__, "description": inspect.getdoc(tool), "parameters": parameters}
-    return {"type": "function", "function": function}
+    return {"name": tool.__name__, "description": inspect.getdoc(tool), "parameters": parameters}

@@ -10,7 +10,7 @@ import openai
 
 import otel_traj
 from otel_traj.errors import SetupError
-from otel_traj_collector.demo.agent import Model
+from otel_traj_collector.demo.agent import Model, with_working_api
 from otel_traj_collector.demo.model import MODEL_NAME, ROLLOUT_HEADER, scripted_model
 from otel_traj_collector.demo.task import Attempt, Task, attempt
 from otel_traj_collector.demo.tasks import TASKS
@@ -36,7 +36,7 @@ def open_model(name: str | None) -> Iterator[Model]:
             raise SetupError("--model needs OPENAI_BASE_URL, or OPENAI_API_KEY for OpenAI's own models. Set one.")
         # The client insists on a key, although local servers take none.
         with openai.OpenAI(api_key=key or "none", timeout=_MODEL_TIMEOUT_S) as client:
-            yield Model(client, name)
+            yield _tried(Model(client, name))
         return
     with scripted_model(SCRIPTS) as url:
         direct = openai.DefaultHttpxClient(trust_env=False)
@@ -49,19 +49,31 @@ def run_all(model: Model, service_url: str) -> Generator[Attempt, None, None]:
     otel_traj.instrument(endpoint=service_url)
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
-        # The first goes alone, so that a wrong model name or key costs one run and not all.
+        # The first goes alone, so that a model that cannot finish a run costs one and not all.
         first = _attempt(model, *ROLLOUTS[0])
         if first.error:
-            raise SetupError(
-                f"The model {model.name} at {model.client.base_url.copy_with(userinfo=b'')} failed "
-                f"({first.error.message[:300]}). Check --model, OPENAI_BASE_URL and OPENAI_API_KEY."
-            )
+            raise _unusable(model, first.error)
         yield first
         yield from pool.map(lambda rollout: _attempt(model, *rollout), ROLLOUTS[1:])
         otel_traj.flush(_FLUSH_TIMEOUT_S)
     finally:
         pool.shutdown(cancel_futures=True)
         otel_traj.uninstrument()
+
+
+def _tried(model: Model) -> Model:
+    task = TASKS[0]
+    try:
+        return with_working_api(model, task.instructions, task.request, task.new_world(model).tools)
+    except openai.APIError as error:
+        raise _unusable(model, error) from error
+
+
+def _unusable(model: Model, error: openai.APIError) -> SetupError:
+    return SetupError(
+        f"The model {model.name} at {model.client.base_url.copy_with(userinfo=b'')} failed "
+        f"({error.message[:300]}). Check --model, OPENAI_BASE_URL and OPENAI_API_KEY."
+    )
 
 
 def _attempt(model: Model, task: Task, number: int) -> Attempt:
