@@ -1,18 +1,26 @@
-"""Browser sessions. A token is signed with its key's hash, so nothing is stored and every replica can check it.
+"""Browser sessions. Each is a row, so that signing out holds on every replica. Only a token's hash is stored.
 
 A browser sends a cookie to every port of a host. So the cookie holds a token, which expires and is no API key.
 """
 
-import hmac
-import re
-import time
+import secrets
 
 from otel_traj.store.database import Database
 from otel_traj.store.keys import Lookup, hash_of
 
 LIFETIME_S = 14 * 86_400
 
-_TOKEN = re.compile(r"(?P<claim>(?P<key_id>key-[0-9a-f]{1,32})\.(?P<expires_s>[0-9]{1,12}))\.(?P<mark>[0-9a-f]{64})")
+_BEGIN = """
+WITH expired AS (DELETE FROM otel_traj.browser_sessions WHERE expires_at < now())
+INSERT INTO otel_traj.browser_sessions (hash, key_id, expires_at)
+SELECT %s, id, now() + make_interval(secs => %s) FROM otel_traj.api_keys WHERE hash = %s
+"""
+
+_LOOK_UP = """
+SELECT k.organization_id, k.scopes, k.revoked_at IS NOT NULL
+FROM otel_traj.browser_sessions s JOIN otel_traj.api_keys k ON k.id = s.key_id
+WHERE s.hash = %s AND s.expires_at > now()
+"""
 
 
 class Sessions:
@@ -21,25 +29,18 @@ class Sessions:
 
     def begin(self, secret: str, lifetime_s: int = LIFETIME_S) -> str:
         """A token that stands for this key, which must exist."""
+        token = secrets.token_hex(32)
         with self._database.autocommit() as connection:
-            [(key_id,)] = connection.execute("SELECT id FROM otel_traj.api_keys WHERE hash = %s", (hash_of(secret),))
-        claim = f"{key_id}.{int(time.time()) + lifetime_s}"
-        return f"{claim}.{_mark(hash_of(secret), claim)}"
+            connection.execute(_BEGIN, (hash_of(token), lifetime_s, hash_of(secret)))
+        return token
 
     def look_up(self, token: str) -> Lookup | None:
-        """The token's key. None if the token has expired, or was not made here."""
-        parts = _TOKEN.fullmatch(token)
-        if not parts or int(parts["expires_s"]) < time.time():
-            return None
+        """The token's key. None if the session has ended, or was not begun here."""
         with self._database.autocommit() as connection:
-            row = connection.execute(
-                "SELECT hash, organization_id, scopes, revoked_at IS NOT NULL FROM otel_traj.api_keys WHERE id = %s",
-                (parts["key_id"],),
-            ).fetchone()
-        if row and hmac.compare_digest(_mark(row[0], parts["claim"]), parts["mark"]):
-            return Lookup(True, *row[1:])
-        return None
+            row = connection.execute(_LOOK_UP, (hash_of(token),)).fetchone()
+        return Lookup(True, *row) if row else None
 
-
-def _mark(key_hash: bytes, claim: str) -> str:
-    return hmac.new(key_hash, claim.encode(), "sha256").hexdigest()
+    def end(self, token: str) -> None:
+        """Safe to repeat."""
+        with self._database.autocommit() as connection:
+            connection.execute("DELETE FROM otel_traj.browser_sessions WHERE hash = %s", (hash_of(token),))

@@ -40,8 +40,7 @@ def test_every_page_refuses_no_session_an_ended_one_and_a_wrong_scope(service, a
     Keys(service.backend.database).revoke(revoked)
     name, _, token = good["cookie"].partition("=")
     expired = Sessions(service.backend.database).begin(key, lifetime_s=-1)
-    prolonged = re.sub(r"\.\d+\.", ".99999999999.", expired)
-    invalid = [{}, ended, bearer(token), *({"cookie": f"{name}={value}"} for value in (expired, prolonged, key, "x"))]
+    invalid = [{}, ended, bearer(token), *({"cookie": f"{name}={value}"} for value in (expired, key, "x"))]
     ingest = bearer(new_key(service, scopes=["ingest"]))
     walked = routes(service)
     assert {"GET", "POST"} == {method for method, _ in walked}
@@ -52,7 +51,33 @@ def test_every_page_refuses_no_session_an_ended_one_and_a_wrong_scope(service, a
         assert api.request(method, url).status_code == (200 if url == "/" else 401)
         assert api.request(method, url, headers=HTML | ingest).status_code == 403
         assert (api.request(method, url, headers=HTML | reader).status_code == 403) == (method == "POST")
-        assert api.request(method, url, headers=HTML | good).status_code in (200, 404, 422), (method, url)
+        own = api.request(method, url, params={"organization": "default"}, headers=HTML | good)
+        assert own.status_code in (200, 404, 422), (method, url)
+
+
+def test_a_copied_cookie_ends_with_its_session_on_every_replica(start, service, api):
+    key = new_key(service)
+    signed_out, replaced, elsewhere = (session(api, key) for _ in range(3))
+    assert api.post("/sign-out", headers=signed_out).status_code == 303
+    assert api.post("/sign-in", data={"key": key}, headers=replaced).status_code == 303
+    # Replicas share an address, which is part of the cookie's name.
+    headers = HTML | {"host": service.url.partition("://")[2]}
+    with http_client(start()) as replica:
+        for client in (api, replica):
+            answers = [client.get("/", headers=headers | cookie) for cookie in (signed_out, replaced, elsewhere)]
+            assert [answer.status_code for answer in answers] == [303, 303, 200]
+
+
+def test_no_route_acts_for_a_page_of_another_organisation(service, api):
+    record = service.backend.records.create("acme", "support", run_data("Task"))
+    headers = HTML | session(api, new_key(service, "acme"))
+    for method, url in [*routes(service, record.id), ("POST", "/sign-out")]:
+        stale = api.request(method, url, params={"organization": "rival"}, data=FORM, headers=headers)
+        assert (stale.status_code, "signed in to acme" in stale.text) == (409, True), (method, url)
+        if method == "POST" and url != "/sign-out":
+            assert api.post(url, data=FORM, headers=headers).status_code == 422, url
+    assert service.backend.records.get("acme", record.id) == record
+    assert api.get("/", headers=headers).status_code == 200
 
 
 def test_a_session_opens_no_api_route(service, api):
@@ -88,7 +113,7 @@ def test_another_organisation_neither_sees_nor_changes_anything_through_pages(se
         assert SECRET in api.get(url, headers=ours).text
     for method, url in routes(service, record.id):
         for query in ({}, {"q": "go"}, {"a": record.id, "b": record.id}):
-            answer = api.request(method, url, params=query, data=FORM, headers=theirs)
+            answer = api.request(method, url, params=query | {"organization": "rival"}, data=FORM, headers=theirs)
             assert (answer.status_code < 500, SECRET in answer.text) == (True, False), (method, url)
     assert service.backend.records.get("acme", record.id) == record
 

@@ -52,3 +52,42 @@ def test_a_read_only_key_sees_no_write_controls_and_its_open_page_closes_when_it
     page.goto(site.url)
     Keys(site.backend.database).revoke(key)
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+# What each form on a page would send as its organisation.
+NAMED = """[...document.forms].map((form) =>
+    new FormData(form).get("organization") ?? new URL(form.action).searchParams.get("organization"))"""
+
+
+def test_a_stale_tab_does_not_act_on_the_organisation_that_signed_in_since(site, page, complaints):
+    records = site.backend.records
+    run = records.create("acme", "support", run_data("Tagged")).id
+    records.update("acme", run, tags=["kept"])
+    key = new_key(site, "acme")
+    page.goto(site.url)
+    sign_in(page, key)
+    expect(page.get_by_title("Organisation")).to_have_text("acme")
+    for path in ("/", "/overview", "/export?dry_run=true", f"/trajectories/{run}/delete", f"/trajectories/{run}"):
+        page.goto(site.url + path)
+        assert set(page.evaluate(NAMED)) == {"acme"}, path
+    page.get_by_label("Reward", exact=True).fill("1")
+    page.get_by_role("button", name="Save").click()
+    page.wait_for_load_state("networkidle")
+    assert records.get("acme", run).reward == 1
+
+    page.context.request.post(f"{site.url}/sign-in", form={"key": new_key(site, "rival")})
+    with page.expect_console_message(lambda message: "409" in message.text):
+        page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("heading", name="Another organisation is signed in")).to_be_visible()
+    assert "409" in complaints.pop()
+
+
+def test_a_stale_list_does_not_fill_with_another_organisations_runs(site, page, complaints):
+    key = new_key(site, "acme")
+    page.goto(site.url)
+    sign_in(page, key)
+    expect(page.locator("a.open")).to_have_text(["A task of acme"])
+    page.context.request.post(f"{site.url}/sign-in", form={"key": new_key(site, "rival")})
+    expect(page.get_by_title("Organisation")).to_have_text("rival")
+    expect(page.locator("a.open")).to_have_text(["A task of rival"])
+    complaints[:] = [complaint for complaint in complaints if "409" not in complaint]

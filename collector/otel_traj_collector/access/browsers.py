@@ -1,10 +1,13 @@
-"""What a browser's request shows: that it wants a page, whose session it is, and which site sent it."""
+"""What a browser's request shows: that it wants a page, whose session it is, and which site and page sent it."""
 
 import re
 
 from fastapi import Request
 
-from otel_traj_collector.api.replies import Refusal
+from otel_traj_collector.api.replies import Refusal, invalid
+
+# The field of a query in which a page names the organisation that it shows.
+ORGANIZATION = "organization"
 
 _HTML = re.compile(r"(?:^|,)\s*text/html\s*(?:$|,|;(?!\s*q=0(?:\.0*)?\s*(?:,|$)))", re.IGNORECASE)
 _PORT = re.compile(r":([0-9]{1,5})$")
@@ -32,3 +35,16 @@ def refuse_other_sites(request: Request) -> None:
         is_ours = origin is None or origin.partition("://")[2] == request.headers.get("host")
     if not is_ours:
         raise Refusal(403, "Another site sent this form, so nothing was changed. Use the service's own page.")
+
+
+def refuse_stale_pages(request: Request, organization_id: str, *, must_be_named: bool) -> None:
+    """A browser's tabs share one cookie, so a tab may still show an organisation that is no longer signed in."""
+    shown = request.query_params.get(ORGANIZATION)
+    if shown is None and must_be_named:
+        raise invalid(ORGANIZATION, "the form names none, so nothing was changed. Reload its page and try again")
+    if shown not in (None, organization_id):
+        raise Refusal(
+            409,
+            "That page was for another organisation, so nothing was done. "
+            f"This browser is signed in to {organization_id}. Reload the page, or sign in with the other key.",
+        )

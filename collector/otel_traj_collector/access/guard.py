@@ -10,7 +10,7 @@ from starlette import types
 from starlette.routing import BaseRoute
 
 from otel_traj.errors import UnavailableError
-from otel_traj_collector.access.browsers import cookie_name, refuse_other_sites, wants_page
+from otel_traj_collector.access.browsers import cookie_name, refuse_other_sites, refuse_stale_pages, wants_page
 from otel_traj_collector.access.gate import basic_password, bearer_token
 from otel_traj_collector.access.hosts import Hosts
 from otel_traj_collector.access.routes import is_for_programs, is_page, scopes_of
@@ -54,7 +54,8 @@ class Guard:
         needed = self._scopes(request.method, path)
         if needed == () and path == "/" and wants_page(request):
             needed = ("read",)
-        if needed is not None and is_page(path) and request.method not in ("GET", "HEAD"):
+        is_change = request.method not in ("GET", "HEAD")
+        if needed is not None and is_page(path) and is_change:
             refuse_other_sites(request)
         objection = self._hosts.objection(request.headers.get("host"), request.headers.get("origin"))
         if needed == ():
@@ -76,6 +77,8 @@ class Guard:
             raise Refusal(403, objection)
         request.scope[CALLER] = caller
         caller.require(needed or ())
+        if token and needed and caller.has_key:
+            refuse_stale_pages(request, caller.organization_id, must_be_named=is_change)
 
     def _scopes(self, method: str, path: str) -> tuple[Scope, ...] | None:
         """None if no route matches. Any valid key may learn that."""

@@ -13,6 +13,7 @@ from otel_traj_collector.web.selection import LABELS
 _TITLES = {
     403: "This is not allowed",
     404: "Not found",
+    409: "Another organisation is signed in",
     422: "Check what was entered",
     500: "Something went wrong",
     503: "The service cannot answer now",

@@ -82,7 +82,7 @@ def download_run(request: Request, backend: AppBackend, view: AskedView, traject
         remedy = ("Show its group", View("", {}, view.filters).link(group=run.brief.group)) if run.brief.group else None
     elif "--allow-inexact" in reason:
         reason = "its record is not exactly what the model saw"
-        remedy = ("Download it anyway", view.link(f"{run.path}/download", to=to, inexact="true"))
+        remedy = ("Download it anyway", view.action(f"{run.path}/download", to=to, inexact="true"))
     problem = f"This run cannot be downloaded as {to}: {_COMMAND_LINE_HINT.sub('', reason).rstrip('.')}."
     return run_page(request, backend, view, run, status=422, problem=problem, remedy=remedy)
 

@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 
 from otel_traj.document import Status
 from otel_traj.store.filters import Filters
+from otel_traj_collector.access.browsers import ORGANIZATION
 from otel_traj_collector.api.context import caller_of
 from otel_traj_collector.api.inputs import Selection
 from otel_traj_collector.api.parsing import from_fields
@@ -44,6 +45,8 @@ class View:
     q: str
     given: dict[str, str]
     filters: Filters
+    # The organisation that is signed in, if the service has keys.
+    organization: str | None = None
 
     @property
     def fields(self) -> dict[str, str]:
@@ -55,6 +58,10 @@ class View:
         query = urlencode({name: value for name, value in fields.items() if value is not None and value != ""})
         return f"{path}?{query}" if query else path
 
+    def action(self, path: str, **changes: object) -> str:
+        """A link that is refused once another organisation is signed in."""
+        return self.link(path, **changes, **{ORGANIZATION: self.organization})
+
 
 def run_path(trajectory_id: str) -> str:
     return f"/trajectories/{quote(trajectory_id, safe='')}"
@@ -64,8 +71,9 @@ def view_of(request: Request) -> View:
     """Ignores empty fields, which every form sends, and fields that are no filters. Raises a Refusal of 422."""
     query = request.query_params
     given = {name: query[name] for name in LABELS if query.get(name)}
-    filters = from_fields(given, Selection).filters(caller_of(request).organization_id)
-    return View(query.get("q", "").strip(), given, filters)
+    caller = caller_of(request)
+    filters = from_fields(given, Selection).filters(caller.organization_id)
+    return View(query.get("q", "").strip(), given, filters, caller.organization_id if caller.has_key else None)
 
 
 async def _view(request: Request) -> View:

@@ -1,11 +1,11 @@
-"""Trades an API key for a session cookie."""
+"""Trades an API key for a session cookie, and ends the session."""
 
 import re
 
 from fastapi import APIRouter, Request, Response
 
 from otel_traj.store.sessions import LIFETIME_S, Sessions
-from otel_traj_collector.access.browsers import cookie_name
+from otel_traj_collector.access.browsers import cookie_name, refuse_stale_pages
 from otel_traj_collector.api.context import AppBackend
 from otel_traj_collector.api.replies import Refusal
 from otel_traj_collector.web.forms import Form
@@ -36,7 +36,11 @@ def sign_in(request: Request, backend: AppBackend, form: Form) -> Response:
         return page(request, "sign_in.html", status=403, target=target, problem=problem)
     response = redirect(target)
     if caller.has_key:
-        token = Sessions(backend.database).begin(key)
+        sessions = Sessions(backend.database)
+        # Once its cookie is replaced, nobody could sign out of the earlier session.
+        if earlier := request.cookies.get(cookie_name(request)):
+            sessions.end(earlier)
+        token = sessions.begin(key)
         # Lax, so that a link to a run from a chat or a ticket opens it. No GET changes anything.
         response.set_cookie(
             cookie_name(request), token, LIFETIME_S, secure=is_https(request), httponly=True, samesite="lax"
@@ -45,7 +49,13 @@ def sign_in(request: Request, backend: AppBackend, form: Form) -> Response:
 
 
 @router.post("/sign-out")
-async def sign_out(request: Request) -> Response:
+def sign_out(request: Request, backend: AppBackend) -> Response:
+    if token := request.cookies.get(cookie_name(request)):
+        sessions = Sessions(backend.database)
+        with backend.gate.discretion():
+            if (found := sessions.look_up(token)) and found.organization_id:
+                refuse_stale_pages(request, found.organization_id, must_be_named=False)
+            sessions.end(token)
     response = redirect("/sign-in")
     response.delete_cookie(cookie_name(request), secure=is_https(request), httponly=True)
     return response

@@ -14,8 +14,16 @@ function showLocalTimes(root) {
   }
 }
 
+// The service answers 409 once another organisation is signed in than the one that this page shows.
+function ask(address, options) {
+  const url = new URL(address, location);
+  const { organization } = document.body.dataset;
+  if (organization) url.searchParams.set("organization", organization);
+  return fetch(url, options);
+}
+
 async function suggest(form) {
-  const response = await fetch("/suggestions").catch(() => null);
+  const response = await ask("/suggestions").catch(() => null);
   if (!response?.ok) return;
   for (const [name, values] of Object.entries(await response.json())) {
     form.querySelector(`#known-${name}`)?.replaceChildren(...values.map((value) => new Option("", value)));

@@ -3,7 +3,7 @@ const POLL_MS = 2000;
 const gist = () => document.getElementById("gist");
 
 async function fetched(address) {
-  const response = await fetch(address, { headers: { Accept: "text/html" } });
+  const response = await ask(address, { headers: { Accept: "text/html" } });
   if (new URL(response.url).pathname === "/sign-in") throw new Error("The session has ended");
   if (!response.ok) throw new Error(`The service answered ${response.status}`);
   return new DOMParser().parseFromString(await response.text(), "text/html");
@@ -79,8 +79,8 @@ async function follow() {
     await new Promise((resume) => setTimeout(resume, POLL_MS));
     if (document.hidden) continue;
     try {
-      const response = await fetch(`${gist().dataset.path}/version`);
-      if ([401, 403, 404].includes(response.status)) return location.reload();
+      const response = await ask(`${gist().dataset.path}/version`);
+      if ([401, 403, 404, 409].includes(response.status)) return location.reload();
       if (response.ok && (await response.json()).version !== gist().dataset.version) await refresh();
     } catch {
       // The service may be restarting.

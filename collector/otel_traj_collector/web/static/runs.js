@@ -114,13 +114,13 @@
     const began = performance.now();
     let isAnswered = false;
     try {
-      const response = await fetch(`/rows${location.search}`, {
+      const response = await ask(`/rows${location.search}`, {
         headers: { Accept: "text/html", ...(version && { "If-None-Match": version }) },
         redirect: "manual",
         signal: AbortSignal.timeout(LONGEST_PAUSE_MS),
       });
-      // The session has ended. The page itself leads to signing in.
-      if (response.type === "opaqueredirect") return location.reload();
+      // The session has ended, or is another organisation's. The page itself shows what to do.
+      if (response.type === "opaqueredirect" || response.status === 409) return location.reload();
       if (response.ok) {
         const fresh = document.createElement("div");
         fresh.innerHTML = await response.text();
