@@ -162,6 +162,8 @@ class Evaluation(Node, kw_only=True, tag="evaluation"):
 
     value: float
     metric: str | None = None
+    # An evaluator that nobody chose. Its score is the reward only of a run with no other reward or evaluator.
+    evaluator: str | None = None
     response_id: str | None = None
 
 

@@ -70,6 +70,32 @@ def test_a_setting_names_the_evaluation_that_is_the_reward(tracing, calls, monke
     assert converted(tracing, *records)["judged"] == (0.9, {"correctness": 0.9, "toxicity": 0.0})
 
 
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("by_response", [False, True])
+def test_of_several_evaluators_none_is_the_reward(tracing, calls, store, backwards, by_response):
+    named = {"gen_ai.response.id": "response-1"} if by_response else {}
+    records = [
+        event(EVENT, calls[0], tracing.now, score(0.9)),
+        event(EVENT, None if by_response else calls[0], tracing.now + 1, score(0.1, "toxicity", **named)),
+    ][:: -1 if backwards else 1]
+    store.send(tracing.spans)
+    send_logs(store, records[0])
+    assert stored(store)["judged"][0] == (0.1 if backwards else 0.9)
+    for record in (records[1], *records):
+        send_logs(store, record)
+        assert stored(store) == converted(tracing, *records)
+        assert stored(store)["judged"][0] is None
+
+
+def test_a_later_evaluation_does_not_replace_a_reward(tracing, store):
+    with tracing.agent(**{"otel_traj.reward": 1.0}) as agent:
+        tracing.tool_loop()
+    record = event(EVENT, agent, tracing.now + SECOND, score(0.0, "toxicity"))
+    store.send(tracing.spans)
+    send_logs(store, record)
+    assert stored(store) == converted(tracing, record) == {"support": (1.0, {"toxicity": 0.0})}
+
+
 @pytest.mark.parametrize("in_a_span", [False, True])
 @pytest.mark.parametrize("comes_first", [False, True])
 def test_an_evaluator_elsewhere_names_the_run_by_its_response(tracing, calls, store, in_a_span, comes_first):
@@ -99,6 +125,8 @@ def test_an_evaluation_counts_after_the_revision_window(tracing, calls, store):
         wait_for(lambda: store.count("staged") == 0)
         by_response = score(0.3, **{"gen_ai.response.id": "response-2"})
         send_logs(store, event(EVENT, calls[0], tracing.now, score(0.8)), event(EVENT, None, tracing.now, by_response))
+        assert {name: reward for name, (reward, _) in stored(store).items()} == {"judged": 0.8, "other": 0.3}
+        send_logs(store, event(EVENT, calls[0], tracing.now + 1, score(0.0, "toxicity")))
     finally:
         store.assembler.stop()
-    assert {name: reward for name, (reward, _) in stored(store).items()} == {"judged": 0.8, "other": 0.3}
+    assert {name: reward for name, (reward, _) in stored(store).items()} == {"judged": None, "other": 0.3}

@@ -22,6 +22,13 @@ def hand_out(evaluations: list[Evaluation], runs: list[RunParts], tree: dict[Spa
     return unclaimed
 
 
+def reward_among(rewards: list[Evaluation]) -> Evaluation | None:
+    """The last that was given as a reward, else the last score of the only evaluator. The ledger has the same rule."""
+    if meant := [given for given in rewards if given.evaluator is None]:
+        return meant[-1]
+    return rewards[-1] if len({given.evaluator for given in rewards}) == 1 else None
+
+
 class _Index:
     def __init__(self, runs: list[RunParts], tree: dict[SpanKey, Place]) -> None:
         self.tree = tree

@@ -7,7 +7,7 @@ from operator import attrgetter
 import msgspec
 
 from otel_traj.assembly.calls import Call
-from otel_traj.assembly.evaluations import hand_out
+from otel_traj.assembly.evaluations import hand_out, reward_among
 from otel_traj.assembly.hosted import resolve
 from otel_traj.assembly.outcome import PENDING, judge_outcome
 from otel_traj.assembly.recalled import recalled_ids, without_recalled
@@ -36,7 +36,12 @@ class Assembled:
     data: Data
     start_ns: int
     end_ns: int
-    reward: Evaluation | None
+    # All that may be its reward, oldest first.
+    rewards: list[Evaluation]
+
+    @property
+    def reward(self) -> Evaluation | None:
+        return reward_among(self.rewards)
 
     @property
     def id(self) -> str:
@@ -111,7 +116,7 @@ def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:
         ),
         start_ns=start_ns,
         end_ns=end_ns,
-        reward=next((given for given in reversed(run.evaluations) if given.metric is None), None),
+        rewards=[given for given in run.evaluations if given.metric is None],
     )
 
 

@@ -51,7 +51,9 @@ def _from_event(place: dict[str, Any], time_ns: int, attributes: dict[str, Any])
     place = place | {"response_id": values.label(attributes.get(names.RESPONSE_ID))}
     name = values.label(attributes.get("gen_ai.evaluation.name"))
     found = [_evaluation(place, time_ns, value, name)] if name else []
-    if (os.environ.get(REWARD_VARIABLE) or name) == name:
+    if not (chosen := os.environ.get(REWARD_VARIABLE)):
+        found.append(_evaluation(place | {"evaluator": name or ""}, time_ns, value, None))
+    elif chosen == name:
         found.append(_evaluation(place, time_ns, value, None))
     return found
 

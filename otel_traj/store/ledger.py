@@ -3,11 +3,13 @@
 Its row is the lock that orders a reward, a patch or a deletion against assembly, even before the trajectory exists.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import astuple, dataclass
 
 from psycopg import Connection
 
+from otel_traj import jsontext
+from otel_traj.observation import Evaluation
 from otel_traj.store.columns import label
 
 
@@ -19,26 +21,56 @@ class Entry:
     frozen: bool
     deleted: bool
     reward: float | None
+    # None while the reward is only an evaluator's score.
     reward_time_ns: int | None
+    # By evaluator, the time and value of its latest score. Replaced and never changed, so that a copy shows a change.
+    evaluations: dict[str, list[float]]
 
     def offer_reward(self, reward: float | None, time_ns: int | None) -> None:
         """Keep the latest reward. A cleared one has a time too, so that a replay cannot restore it."""
         if not self.deleted and time_ns is not None and (self.reward_time_ns is None or time_ns > self.reward_time_ns):
             self.reward, self.reward_time_ns = reward, time_ns
 
+    def offer(self, given: Evaluation) -> None:
+        if given.evaluator is None:
+            self.offer_reward(given.value, given.end_ns)
+        else:
+            self._offer_evaluations({given.evaluator: [given.end_ns, given.value]})
+
+    def inherit(self, part: "Entry") -> None:
+        self.offer_reward(part.reward, part.reward_time_ns)
+        self._offer_evaluations(part.evaluations)
+
+    def take_back(self, given: Container[tuple[float | None, float | None]]) -> None:
+        """Forget the rewards and scores that have one of these times and values."""
+        if (self.reward_time_ns, self.reward) in given:
+            self.reward_time_ns = None
+        self.evaluations = {name: last for name, last in self.evaluations.items() if (last[0], last[1]) not in given}
+        self._offer_evaluations({})
+
+    def _offer_evaluations(self, offered: dict[str, list[float]]) -> None:
+        """Without a reward, the score of the only evaluator is one. Among several we do not guess."""
+        if self.deleted:
+            return
+        known = self.evaluations
+        self.evaluations = known | {name: max(last, known.get(name, last)) for name, last in offered.items()}
+        if self.reward_time_ns is None:
+            scores = [float(value) for _, value in self.evaluations.values()]
+            self.reward = scores[0] if len(scores) == 1 else None
+
 
 _LOCK = """
 INSERT INTO otel_traj.ledger AS l (organization_id, id, run_id)
 SELECT %s, id, run_id FROM unnest(%s::text[], %s::text[]) AS given (id, run_id) ORDER BY id
 ON CONFLICT (organization_id, id) DO UPDATE SET run_id = coalesce(l.run_id, excluded.run_id)
-RETURNING id, run_id, successor_id, frozen, deleted, reward, reward_time_ns
+RETURNING id, run_id, successor_id, frozen, deleted, reward, reward_time_ns, coalesce(evaluations, '{}')
 """
 
 _SAVE = """
 UPDATE otel_traj.ledger l SET successor_id = e.successor_id, frozen = e.frozen, deleted = e.deleted,
-    reward = e.reward, reward_time_ns = e.reward_time_ns
-FROM unnest(%s::text[], %s::text[], %s::text[], %s::bool[], %s::bool[], %s::float8[], %s::bigint[])
-    AS e (id, run_id, successor_id, frozen, deleted, reward, reward_time_ns)
+    reward = e.reward, reward_time_ns = e.reward_time_ns, evaluations = nullif(e.evaluations, '{}')::json
+FROM unnest(%s::text[], %s::text[], %s::text[], %s::bool[], %s::bool[], %s::float8[], %s::bigint[], %s::text[])
+    AS e (id, run_id, successor_id, frozen, deleted, reward, reward_time_ns, evaluations)
 WHERE l.organization_id = %s AND l.id = e.id
 """
 
@@ -62,7 +94,7 @@ WITH gone AS (
     )
 ), buried AS (
     UPDATE otel_traj.ledger l SET frozen = true, deleted = true, reward = NULL, reward_time_ns = NULL,
-        listed_at = coalesce((SELECT created_at FROM gone WHERE gone.id = l.id), l.listed_at)
+        evaluations = NULL, listed_at = coalesce((SELECT created_at FROM gone WHERE gone.id = l.id), l.listed_at)
     WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
 )
 SELECT count(*) FROM gone
@@ -78,7 +110,8 @@ def lock(connection: Connection, organization_id: str, run_ids: Mapping[str, str
 
 
 def save(connection: Connection, organization_id: str, entries: Iterable[Entry]) -> None:
-    if columns := [list(column) for column in zip(*map(astuple, entries), strict=True)]:
+    rows = ((*astuple(entry)[:-1], jsontext.dumps(entry.evaluations).decode()) for entry in entries)
+    if columns := [list(column) for column in zip(*rows, strict=True)]:
         connection.execute(_SAVE, (*columns, organization_id))
 
 

@@ -70,10 +70,9 @@ class Revisions:
         entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
         before = {key: vars(entry).copy() for key, entry in entries.items()}
         # With spans missing, a reward that names no run may have gone to the wrong one. It is handed out anew.
-        placed = {(given.value, given.end_ns) for given in evaluations if not given.run_id and given.metric is None}
+        placed = {(given.end_ns, given.value) for given in evaluations if not given.run_id and given.metric is None}
         for entry in entries.values():
-            if (entry.reward, entry.reward_time_ns) in placed:
-                entry.reward = entry.reward_time_ns = None
+            entry.take_back(placed)
         digests = {row[0]: row[1] for row in self.connection.execute(_DIGESTS, (self.organization_id, list(entries)))}
         run_of = {run_id: run for run in runs for run_id in run.possible_ids} | {run.run_id: run for run in runs}
         parts: dict[str, list[ledger.Entry]] = defaultdict(list)
@@ -87,7 +86,7 @@ class Revisions:
         buried: dict[str, str | None] = {trajectory_id(run_id): run_id for run_id in late}
         revisable = set()
         for run in runs:
-            survivor = _unite(entries[run.id], parts[run.id], run.reward)
+            survivor = _unite(entries[run.id], parts[run.id], run.rewards)
             if survivor.deleted or (run.id in erased and not survivor.frozen):
                 buried[run.id] = run.run_id
             elif not survivor.frozen and run.id not in buried:
@@ -140,7 +139,7 @@ def _ownership(run: Assembled) -> Ownership:
     return Ownership(run.run_id, run.start_ns, run.data.metadata.user_id, run.data.metadata.conversation_id)
 
 
-def _unite(own: ledger.Entry, parts: list[ledger.Entry], reward: Evaluation | None) -> ledger.Entry:
+def _unite(own: ledger.Entry, parts: list[ledger.Entry], rewards: list[Evaluation]) -> ledger.Entry:
     """Point the ids of a run's parts at the one that lives on, and give that the latest reward of them all.
 
     A frozen part lives on in the run's place: spans neither revise a patched trajectory nor restore a deleted one.
@@ -152,7 +151,8 @@ def _unite(own: ledger.Entry, parts: list[ledger.Entry], reward: Evaluation | No
     for part in parts:
         if part is not survivor and not part.frozen:
             part.successor_id = survivor.successor_id or survivor.id
-            survivor.offer_reward(part.reward, part.reward_time_ns)
-    if reward:
-        survivor.offer_reward(reward.value, reward.end_ns)
+            survivor.inherit(part)
+    # Latest first, since of two with one time the first to be offered holds.
+    for reward in reversed(rewards):
+        survivor.offer(reward)
     return survivor

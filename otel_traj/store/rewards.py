@@ -78,6 +78,6 @@ class Rewards:
 
     def _offer(self, rewarded_id: str, reward: Evaluation) -> None:
         entry = ledger.lock_current(self.connection, self.organization_id, rewarded_id)
-        entry.offer_reward(reward.value, reward.end_ns)
+        entry.offer(reward)
         ledger.save(self.connection, self.organization_id, [entry])
         self.publish(entry)
