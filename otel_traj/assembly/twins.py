@@ -29,12 +29,9 @@ _Pair = tuple[tuple[bool, int], Call, Call]
 
 def twin_keys(facts: ModelCall) -> set[str]:
     """Join keys that match those of the call's spans in other traces, and seldom those of another call."""
-    marks, is_ours, is_alone = _marks(facts), facts.authority == SAW_THE_WIRE, facts.parent_id is None
-    sought = marks if is_ours or is_alone else []
-    # A lone span both seeks and offers, so its second mark would tie it to every rollout of the same length.
-    offered = [] if is_ours else marks[:1] if is_alone else marks
+    (sought, offered), is_ours, is_alone = _marks(facts), facts.authority == SAW_THE_WIRE, facts.parent_id is None
     periods = {(facts.end_ns + margin) // _PERIOD_NS for margin in (-_TOGETHER_NS // 2, _TOGETHER_NS // 2)}
-    sides = (NEEDS, sought), (OFFERS, offered)
+    sides = (NEEDS, sought if is_ours or is_alone else []), (OFFERS, [] if is_ours else offered)
     keys = {f"{side}{_digest(mark, period)}" for side, its in sides for mark in its for period in periods}
     period = facts.end_ns // _STREAM_NS
     if is_alone and facts.input and facts.closes_stream:
@@ -67,13 +64,13 @@ def _likely_pairs(calls: list[Call]) -> Iterator[_Pair]:
     latest: dict[str, dict[str, deque[Call]]] = defaultdict(dict)
     for call in sorted(calls, key=lambda call: (call.end_ns, call.order)):
         facts = call.facts
-        marks = _marks(facts)
-        near = (_ending_with(call, its) for m in marks for scope, its in latest[m].items() if scope != facts.scope)
+        sought, offered = _marks(facts)
+        near = (_ending_with(call, its) for m in sought for scope, its in latest[m].items() if scope != facts.scope)
         for other in dict.fromkeys(other for found in near for other in found):
             if _are_one(other, call):
                 apart_ns = call.end_ns - other.end_ns + abs(call.start_ns - other.start_ns)
                 yield (_words(other.facts) != _words(facts), apart_ns), other, call
-        for mark in marks:
+        for mark in offered:
             latest[mark].setdefault(facts.scope, deque(maxlen=_MAX_SIDE_BY_SIDE)).append(call)
 
 
@@ -100,18 +97,24 @@ def _ending_with(call: Call, earlier: deque[Call]) -> deque[Call]:
     return earlier
 
 
-def _marks(facts: ModelCall) -> list[str]:
-    """What every instrumentation says alike of one call, the surest first. Each may lack the id or the content."""
+def _marks(facts: ModelCall) -> tuple[list[str], list[str]]:
+    """What the call's twin is sought by, and what the call offers to be found by. Two with ids go by those alone."""
     if facts.hosted:
-        return []
-    marks = [f"id {facts.response_id}"] if facts.response_id else []
+        return [], []
+    ids = [f"id {facts.response_id}"] if facts.response_id else []
+    if not (likeness := _likeness(facts)):
+        return ids, ids
+    with_id, without = f"with id {likeness}", f"without id {likeness}"
+    return ([*ids, without], [*ids, with_id]) if ids else ([with_id, without], [without])
+
+
+def _likeness(facts: ModelCall) -> str | None:
+    """What every instrumentation says alike of one call. Counts come first, as content may be switched off."""
     if facts.input_tokens and facts.output_tokens:
-        marks.append(f"usage {facts.input_tokens} {facts.output_tokens}")
-    elif words := _words(facts):
-        marks.append(f"reply {words[:200]}")
-    elif facts.error:
-        marks.append(f"failed {(facts.request_model or '').rpartition('/')[2]}")
-    return marks
+        return f"usage {facts.input_tokens} {facts.output_tokens}"
+    if words := _words(facts):
+        return f"reply {words[:200]}"
+    return f"failed {(facts.request_model or '').rpartition('/')[2]}" if facts.error else None
 
 
 def _words(facts: ModelCall) -> str:
