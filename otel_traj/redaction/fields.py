@@ -14,7 +14,7 @@ from otel_traj.redaction.texts import Texts
 # These join, group and filter, so they get a pseudonym. So does every field that ends in _id or _ids.
 _NAMES = frozenset(
     {"id", "name", "group", "tags", "service", "agent", "agent_name", "thread", "resumes", "started_runs"}
-    | {"tools_used", "models", "model", "request_model", "response_model", "metric"}
+    | {"tools_used", "models", "model", "request_model", "response_model", "metric", "evaluator"}
 )
 # The keys of these are the user's, whatever they are called.
 _FREE_FORM = frozenset({"attributes", "settings", "parameters", "options", "value", "metrics", "arguments"})
