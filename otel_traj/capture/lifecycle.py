@@ -3,6 +3,7 @@
 import atexit
 import os
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -12,17 +13,19 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
+from otel_traj import termination
 from otel_traj.capture import consent, hooks, hosted, recorder, settings, spool
 from otel_traj.capture.calls import end_failed_run, end_open_calls
 from otel_traj.capture.delivery import Delivery
 from otel_traj.capture.destinations import choose_destination
 from otel_traj.capture.faults import Guard, logger
 from otel_traj.capture.own_spans import OwnTracer, SystemIds
-from otel_traj.capture.workers import WorkerExit
+from otel_traj.capture.scope import OUTSIDE_ANY_RUN, current_scope
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
 
 _ATTRIBUTES_NEEDED = 40
+_PROVIDER_WAIT_S = 4.0
 _HARMLESS_SAMPLERS: tuple[Sampler, ...] = (ALWAYS_ON, DEFAULT_ON)
 
 
@@ -84,7 +87,7 @@ def instrument(
         tracer: recorder.SpanStarter
         if tracer_provider is None:
             tracer_provider = _own_provider()
-            tracer = OwnTracer(tracer_provider.resource, processors, WorkerExit(uninstrument).on_start)
+            tracer = OwnTracer(tracer_provider.resource, processors, termination.watch)
         else:
             _warn_of_damage(tracer_provider)
             tracer = tracer_provider.get_tracer(names.SCOPE)
@@ -99,6 +102,9 @@ def instrument(
         recorder.active = recorder.Recorder(tracer, joined, capture_content)
         consent.joined = tracer_provider if joined else None
         hooks.patch()
+        with Guard("preparing for SIGTERM"):
+            # First, since it ends spans that a span processor has yet to write.
+            termination.register(_send_last_spans, first=True)
         # Registered now, so that it runs before the exit handler of a provider that we joined.
         atexit.register(uninstrument)
 
@@ -113,16 +119,30 @@ def uninstrument() -> None:
         recorder.active = consent.joined = None
         atexit.unregister(uninstrument)
         hooks.unpatch()
-        started = time.monotonic()
-        hosted.stop()
-        end_open_calls()
         if installed.turn_off_http_spans is not None:
             installed.turn_off_http_spans()
-        for processor in installed.processors:
-            if isinstance(processor, Delivery):
-                processor.shutdown(spent_s=time.monotonic() - started)
-            else:
-                processor.shutdown()
+        _shut_down(installed)
+        termination.unregister(_send_last_spans)
+
+
+def _send_last_spans() -> None:
+    """Other threads are still at work, so the patches stay: a run must not end without calls that it made."""
+    with _lock, Guard("stopping"):
+        if installed := _installed:
+            _shut_down(installed)
+            if installed.joined:
+                flush(_PROVIDER_WAIT_S)
+
+
+def _shut_down(installed: _Installation) -> None:
+    started = time.monotonic()
+    hosted.stop()
+    end_open_calls()
+    for processor in installed.processors:
+        if isinstance(processor, Delivery):
+            processor.shutdown(spent_s=time.monotonic() - started)
+        else:
+            processor.shutdown()
 
 
 def flush(timeout_s: float = 10.0) -> bool:
@@ -210,6 +230,10 @@ def _after_fork() -> None:
     for processor in _installed.processors if _installed else ():
         if isinstance(processor, Delivery):
             processor.after_fork()
+    # A pool forks during whichever run uses it first, and then serves others. A bare os.fork() stays in its run.
+    if current_scope.get() is not OUTSIDE_ANY_RUN and (util := sys.modules.get("multiprocessing.util")):
+        with Guard("leaving a run after a fork"):
+            util.register_after_fork(_after_fork, lambda _: current_scope.set(OUTSIDE_ANY_RUN))
 
 
 if hasattr(os, "register_at_fork"):

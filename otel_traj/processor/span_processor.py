@@ -5,12 +5,13 @@ import logging
 import os
 import threading
 import weakref
-from collections import deque
+from collections import OrderedDict, deque
 
 from opentelemetry import context as otel_context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from otel_traj import pipeline
+from otel_traj import pipeline, termination
+from otel_traj.dialects import names
 from otel_traj.errors import Error, SetupError
 from otel_traj.otlp import read_sdk_spans
 from otel_traj.processor.pool import Pool
@@ -22,6 +23,9 @@ logger = logging.getLogger(__name__)
 _TICK_S = 0.5
 _BATCH_SIZE = 512
 _MAX_QUEUED_SPANS = 20_000
+# Beyond the limit, the queue still takes the ends of runs and their rewards.
+_ROOM_FOR_ENDS = 1.5
+_MAX_DAMAGED_TRACES = 200_000
 _SHUTDOWN_TIMEOUT_MS = 10_000
 
 
@@ -41,6 +45,7 @@ class TrajectorySpanProcessor(SpanProcessor):
         self._redactor = Redactor.from_environment().for_an_agents_threads()
         self._stopping = False
         self._start()
+        termination.register(self.shutdown)
         if isinstance(sink, StagingSink):
             # An older provider's exit handler would run only after the sink's embedded database has stopped.
             atexit.register(self.shutdown)
@@ -49,14 +54,21 @@ class TrajectorySpanProcessor(SpanProcessor):
             os.register_at_fork(after_in_child=lambda: (method := restart()) and method())
 
     def on_start(self, span: Span, parent_context: otel_context.Context | None = None) -> None:
+        termination.watch()
         if isinstance(self._target, Pool) and not self._stopping:
             self._open[span.context.trace_id, span.context.span_id] = weakref.ref(span)
 
     def on_end(self, span: ReadableSpan) -> None:
         if self._stopping or span.context is None:
             return
-        if len(self._queue) >= _MAX_QUEUED_SPANS:
+        waiting = len(self._queue)
+        if waiting >= _MAX_QUEUED_SPANS and (
+            waiting >= _MAX_QUEUED_SPANS * _ROOM_FOR_ENDS or not _ends_or_rewards(span)
+        ):
             self._dropped += 1
+            self._damaged[span.context.trace_id] = None
+            if len(self._damaged) > _MAX_DAMAGED_TRACES:
+                self._damaged.popitem(last=False)
         else:
             self._queue.append(span)
             if len(self._queue) == _BATCH_SIZE:
@@ -72,13 +84,14 @@ class TrajectorySpanProcessor(SpanProcessor):
         return flush.done.wait(flush.timeout_s) and flush.succeeded
 
     def shutdown(self) -> None:
-        if self._stopping:
-            return
-        self._stopping = True
+        is_first, self._stopping = not self._stopping, True
         atexit.unregister(self.shutdown)
         self._woken.set()
-        self._thread.join(_SHUTDOWN_TIMEOUT_MS / 1000)
-        if lost := self._dropped + len(self._queue):
+        if self._thread.is_alive():
+            # A SIGTERM during the application's own call waits for the same work.
+            self._thread.join(_SHUTDOWN_TIMEOUT_MS / 1000)
+        termination.unregister(self.shutdown)
+        if is_first and (lost := self._dropped + len(self._queue)):
             logger.warning("%d spans never reached the trajectory sink.", lost)
 
     def _start(self) -> None:
@@ -89,6 +102,8 @@ class TrajectorySpanProcessor(SpanProcessor):
         self._open: dict[tuple[int, int], weakref.ref[Span]] = {}
         self._flushes: deque[_Flush] = deque()
         self._dropped = 0
+        # The ids of traces that have lost a span.
+        self._damaged: OrderedDict[int, None] = OrderedDict()
         self._failing = False
         self._woken = threading.Event()
         self._thread = threading.Thread(target=self._work, name="otel-traj-processor", daemon=True)
@@ -126,6 +141,9 @@ class TrajectorySpanProcessor(SpanProcessor):
             # Spans leave the queue only once the sink has them.
             spans = [self._queue[index] for index in range(min(waiting, _BATCH_SIZE))]
             observations = pipeline.observe(read_sdk_spans(spans), self._redactor)
+            for observation in observations:
+                if self._damaged and int(observation.trace_id, 16) in self._damaged:
+                    observation.gaps.append("dropped_spans")
             if isinstance(target, Pool):
                 target.add(observations)
             else:
@@ -149,6 +167,12 @@ class TrajectorySpanProcessor(SpanProcessor):
             else:
                 by_trace.setdefault(f"{key[0]:032x}", []).append(span)
         return by_trace
+
+
+def _ends_or_rewards(span: ReadableSpan) -> bool:
+    attributes = span.attributes or {}
+    is_root = span.parent is None or span.parent.is_remote
+    return is_root or attributes.get(names.OPERATION) == "invoke_agent" or names.REWARD in attributes
 
 
 class _Flush:
