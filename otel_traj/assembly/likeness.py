@@ -1,17 +1,8 @@
 """When two renderings are the same message or the same tool call."""
 
-import msgspec
-
-from otel_traj import jsontext
 from otel_traj.document import Message, ToolCall
-
-encode_sorted = msgspec.json.Encoder(order="sorted").encode
-
-
-def canonical(text: str) -> str:
-    """JSON text without its spacing and key order. Other text without the space around it."""
-    value = jsontext.parsed(text)
-    return value.strip() if isinstance(value, str) else encode_sorted(value).decode()
+from otel_traj.document.fingerprints import canonical as canonical
+from otel_traj.document.fingerprints import encode_sorted as encode_sorted
 
 
 def same_text(a: str, b: str) -> bool:

@@ -1,17 +1,26 @@
 """Joins calls that have no parent, and so a trace each, into the loops that made them."""
 
 import hashlib
-from collections import defaultdict
+import heapq
+import re
+from collections import OrderedDict, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, takewhile
 
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.groups import NEEDS, OFFERS
 from otel_traj.assembly.likeness import call_key, canonical
 from otel_traj.document import Message, ToolCall
+from otel_traj.document.fingerprints import Fingerprint, Prompt
 from otel_traj.observation import ModelCall
 
 # The longest that tools may take between two calls of one loop.
 JOIN_WINDOW_NS = 5 * 60 * 10**9
 _MAX_PARALLEL_CALLS = 16
+# More loops than this under one key are not compared: the key does not tell them apart.
+_COMPARED = 64
+_RANDOM = re.compile(r"[A-Za-z0-9]{20}|(?=[A-Za-z]{0,7}[0-9])[A-Za-z0-9]{8}")
 
 # By a text's length and hash, so that no conversation stays in memory.
 _digests: dict[tuple[int, int], bytes] = {}
@@ -30,42 +39,118 @@ def loop_keys(call: Call) -> set[str]:
     return keys | {f"{OFFERS}{key}@{facts.end_ns // JOIN_WINDOW_NS}" for key in _offers(facts)}
 
 
+def is_loop_key(key: str) -> bool:
+    return key.startswith((NEEDS, OFFERS)) and "@" in key
+
+
 def join_loops(calls: list[Call]) -> list[list[Call]]:
     """`calls` in time order. Each gets one successor at most, which keeps identical runs apart."""
     loops: list[list[Call]] = []
-    waiting: dict[str, list[list[Call]]] = defaultdict(list)
-    for call in calls:
-        candidates = [loop for key in _needs(call.facts) for loop in waiting[key] if _is_in_time(loop[-1], call)]
-        if candidates:
-            loop = max(candidates, key=lambda candidate: _fit(candidate[-1], call))
-            for key in _offers(loop[-1].facts):
-                waiting[key] = [other for other in waiting[key] if other is not loop]
-        else:
+    waiting = _Waiting()
+    in_flight: list[tuple[int, int, _End]] = []
+    for number, call in enumerate(calls):
+        while in_flight and in_flight[0][0] <= call.start_ns:
+            waiting.add(heapq.heappop(in_flight)[-1])
+        facts, prompt = call.facts, Prompt(call.facts.input or [])
+        needs, repeated = _needs(facts), prompt.up_to(_last_results(prompt.messages)[0])
+        if (loop := waiting.take(call, needs, repeated)) is None:
             loops.append(loop := [])
         loop.append(call)
-        for key in _offers(call.facts):
-            waiting[key].append(loop)
+        # Whoever tries again continues the same history.
+        if offers := needs if facts.error else _offers(facts):
+            end = _End(loop, call, offers, repeated if facts.error else prompt.with_reply(facts.output))
+            heapq.heappush(in_flight, (call.end_ns, number, end))
     return loops
 
 
-def _is_in_time(earlier: Call, later: Call) -> bool:
-    return 0 <= later.start_ns - earlier.end_ns <= JOIN_WINDOW_NS
+@dataclass(eq=False)
+class _End:
+    """The last call of a loop, which another may continue."""
+
+    loop: list[Call]
+    call: Call
+    offers: list[str]
+    reply: Fingerprint
 
 
-def _fit(earlier: Call, later: Call) -> tuple[bool, bool, bool, int]:
+class _Waiting:
+    """Ends in time order: under each key that they offer, and under that with each of their marks."""
+
+    def __init__(self) -> None:
+        self._ends: dict[Hashable, OrderedDict[_End, None]] = defaultdict(OrderedDict)
+
+    def add(self, end: _End) -> None:
+        for key in self._keys(end):
+            self._ends[key][end] = None
+
+    def take(self, call: Call, needs: list[str], repeated: Fingerprint) -> list[Call] | None:
+        """The loop that `call` continues. None also where loops that differ fit equally well."""
+        marks = _marks(call, repeated)
+        for mark in marks:
+            found = {end: None for key in needs for end in self._latest((key, mark), call)}
+            ends = [end for end in found if not _are_strangers(end.call, call)]
+            if mark != marks[0] and len(found) > _COMPARED:
+                continue
+            if len(ends) > 1 or not _has_sure_id(call.facts):
+                ends = [end for end in ends if not end.reply.contradicts(repeated)]
+            best = max((_fit(end.call, call) for end in ends), default=None)
+            ends = [end for end in ends if _fit(end.call, call) == best]
+            if len({_marks(end.call, end.reply)[0] for end in ends}) == 1:
+                end = max(ends, key=lambda end: end.call.end_ns)
+                for key in self._keys(end):
+                    del self._ends[key][end]
+                return end.loop
+        return None
+
+    def _keys(self, end: _End) -> set[Hashable]:
+        return {(key, mark) for key in end.offers for mark in _marks(end.call, end.reply)}
+
+    def _latest(self, key: Hashable, call: Call) -> Iterator[_End]:
+        ends = islice(reversed(self._ends.get(key, OrderedDict())), _COMPARED + 1)
+        return takewhile(lambda end: call.start_ns - end.call.end_ns <= JOIN_WINDOW_NS, ends)
+
+
+def _marks(call: Call, reply: Fingerprint) -> list[Hashable]:
+    """What a call shares with the one that continues it: everything, all but the reasoning, or only a key."""
+    owners = call.place.user_id, call.facts.conversation_id
+    return [(*owners, reply.whole), (*owners, reply.history, reply.text), None]
+
+
+def _are_strangers(earlier: Call, later: Call) -> bool:
+    users = earlier.place.user_id, later.place.user_id
+    return None not in users and users[0] != users[1]
+
+
+def _fit(earlier: Call, later: Call) -> tuple[bool, bool, bool]:
     a, b = earlier.facts, later.facts
     is_a_retry = bool(b.resend_count)
     return (
         a.conversation_id == b.conversation_id,
         (a.error is not None) == is_a_retry,
         (a.input or [])[:1] == (b.input or [])[:1],
-        a.end_ns,
     )
+
+
+def _has_sure_id(facts: ModelCall) -> bool:
+    """Whether it names what it continues by an id that looks random, unlike `call_0` or `functions.search:0`."""
+    start, end = _last_results(facts.input or [])
+    ids = [facts.previous_response_id, *(result.tool_call_id for result in (facts.input or [])[start:end])]
+    return any(_RANDOM.search(given) for given in ids if given)
+
+
+def _last_results(messages: Sequence[Message]) -> tuple[int, int]:
+    """Where the tool results that end a prompt start and end."""
+    end = len(messages)
+    while end and messages[end - 1].role in ("user", "system"):
+        end -= 1
+    start = end
+    while start and messages[start - 1].role == "tool":
+        start -= 1
+    return start, end
 
 
 def _offers(facts: ModelCall) -> list[str]:
     if facts.error:
-        # Whoever tries again continues the same history.
         return _needs(facts)
     if not facts.output or not (calls := facts.output.tool_calls):
         if facts.stop_reason != "tool_calls" or facts.input is None:
@@ -73,7 +158,8 @@ def _offers(facts: ModelCall) -> list[str]:
         # The telemetry lost the calls, so only the history can tell.
         return [_key(facts, facts.input, ["unknown"])]
     ids = [call.id for call in calls if call.id]
-    keys = [_key(facts, facts.input or [], ids or _signatures(calls))]
+    all_marks = [ids, ids + _signatures(calls)] if ids else [_signatures(calls)]
+    keys = _keys(facts, facts.input or [], all_marks)
     return [*keys, _key(facts, [], [facts.response_id])] if facts.response_id else keys
 
 
@@ -81,12 +167,7 @@ def _needs(facts: ModelCall) -> list[str]:
     if facts.previous_response_id:
         return [_key(facts, [], [facts.previous_response_id])]
     messages = facts.input or []
-    end = len(messages)
-    while end and messages[end - 1].role in ("user", "system"):
-        end -= 1
-    start = end
-    while start and messages[start - 1].role == "tool":
-        start -= 1
+    start, end = _last_results(messages)
     if start == end:
         return []
     ids = [result.tool_call_id for result in messages[start:end] if result.tool_call_id]
@@ -97,8 +178,9 @@ def _needs(facts: ModelCall) -> list[str]:
     while start and messages[start - 1].role == "assistant":
         start -= 1
         calls += messages[start].tool_calls
-    all_marks = ids, _signatures(calls), ["unknown"]
-    return [_key(facts, messages[:start], marks) for marks in all_marks if marks] + partial
+    # Ids that recur would match every rollout of the prompt, and chain their traces into one group.
+    by_id = ids if _has_sure_id(facts) else ids and ids + _signatures(calls)
+    return _keys(facts, messages[:start], [by_id, _signatures(calls), ["unknown"]]) + partial
 
 
 def _signatures(calls: list[ToolCall]) -> list[str]:
@@ -106,9 +188,14 @@ def _signatures(calls: list[ToolCall]) -> list[str]:
 
 
 def _key(facts: ModelCall, history: list[Message], marks: list[str]) -> str:
+    return _keys(facts, history, [marks])[0]
+
+
+def _keys(facts: ModelCall, history: list[Message], all_marks: list[list[str]]) -> list[str]:
     # Replays keep what users and tools said; replies and system prompts they may drop or change.
     said = b"".join(_digest(message.text) for message in history if message.role in ("user", "tool"))
-    return hashlib.sha256(repr((facts.service, sorted(marks))).encode() + said).hexdigest()[:32]
+    heads = (repr((facts.service, sorted(marks))).encode() for marks in all_marks if marks)
+    return [hashlib.sha256(head + said).hexdigest()[:32] for head in heads]
 
 
 def _digest(text: str) -> bytes:

@@ -36,9 +36,10 @@ def _submit(submit: Callable[..., Any], pool: Any, args: Any, kwargs: Any) -> An
     scope = scope_now()
     # A pool of interpreters pickles its jobs.
     pickles = type(pool).__module__ == "concurrent.futures.interpreter"
-    if scope is OUTSIDE_ANY_RUN or recorder.active is None or pickles or not args:
+    if recorder.active is None or pickles or not args:
         return submit(*args, **kwargs)
-    # The job gets the scope. A worker that the pool starts for it must not, since it will serve others.
+    # The job gets the scope, and so nothing of its worker's last job.
+    # A worker that the pool starts for it must not, since it will serve others.
     return _within(OUTSIDE_ANY_RUN, submit, _within, scope, *args, **kwargs)
 
 

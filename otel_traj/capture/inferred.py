@@ -79,6 +79,7 @@ class OpenRuns:
         if stop := self._sweeper.pop("stop", None):
             stop.set()
         self._end(only_idle=False)
+        self.waiting = Waiting()
 
     def _end(self, *, only_idle: bool) -> None:
         for step in self.waiting.steps():

@@ -8,6 +8,7 @@ from otel_traj.capture.scope import Scope, caller_now, current_scope
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import text_attributes
 from otel_traj.document import Failure
+from otel_traj.document.fingerprints import Prompt
 from otel_traj.providers import Reply, Request
 
 
@@ -16,29 +17,27 @@ def waiting_in(scope: Scope) -> Waiting:
 
 
 def begin_step(recorder: Recorder, scope: Scope, request: Request, start_ns: int, *, is_retry: bool) -> Step:
-    run = None
+    run, prompt = None, Prompt(request.messages)
     if is_retry:
         run = open_runs.take_failed(caller_now()) if scope.run_id is None else None
     else:
         open_runs.end_failed(caller_now())
-        if (answers := Answers(request)) and (answered := waiting_in(scope).take_answered(answers, scope.step)):
+        if (answers := Answers(request, prompt)) and (answered := waiting_in(scope).take_answered(answers, scope.step)):
             run = answered.run
             _infer_tools(recorder, answered, answers, start_ns)
     if scope.run_id is None:
         run = run or InferredRun(recorder, scope, start_ns)
         run.failure = None
-    step = Step(run.scope if run else scope._replace(step=None), run, request.messages)
+    step = Step(run.scope if run else scope._replace(step=None), run, prompt, request.conversation_id)
     current_scope.set(scope._replace(step=step))
     return step
 
 
 def await_tools(step: Step, reply: Reply, replied_ns: int) -> None:
     """If the reply calls tools, the step waits for their results."""
-    calls = [call for choice in reply.choices for call in choice.tool_calls]
-    if not calls or step.calls:
+    if step.calls or not any(choice.tool_calls for choice in reply.choices):
         return
-    step.calls, step.unserved = calls, list(calls)
-    step.response_id, step.replied_ns, step.catch_up = reply.id, replied_ns, None
+    step.replied(reply, replied_ns)
     handover.patch()
     if step.run is None:
         waiting_in(step.scope).add(step)
@@ -62,7 +61,7 @@ def stop_awaiting_poll(step: Step) -> None:
 
 
 def end_step(step: Step, end_ns: int, failure: Failure | None, *, cancelled: bool, may_be_retried: bool) -> None:
-    step.catch_up = None
+    step.catch_up = step.prompt = None
     if (run := step.run) is None or step.calls:
         return
     run.active_ns, run.failure = end_ns, failure

@@ -46,7 +46,7 @@ class _Tool:
                 arguments = self._by_name(args, kwargs)
                 step, call_id = waiting_in(scope).serve(scope.step, self._name, arguments)
                 if step is not None:
-                    # Among identical rollouts, this task or thread now prefers the one that it served.
+                    # If identical rollouts wait, this task or thread now prefers the one that it served.
                     current_scope.set(scope._replace(step=step))
                 if run := step and step.run:
                     scope = run.scope._replace(waiting=Waiting())

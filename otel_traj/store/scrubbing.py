@@ -10,6 +10,7 @@ from psycopg import Connection
 
 from otel_traj.assembly import Assembled, by_trace, connected, join_keys
 from otel_traj.assembly.groups import NEEDS, OFFERS
+from otel_traj.assembly.loops import is_loop_key
 from otel_traj.document import trajectory_id
 from otel_traj.observation import Hosted, Observation, Run
 from otel_traj.store import ledger, packing, staging
@@ -161,6 +162,7 @@ def erased_among(connection: Connection, organization_id: str, runs: list[Assemb
     if not (loops.keys() & erased and loops.keys() - erased):
         return erased
     keys = staging.keys_around(connection, organization_id, [trace for own in loops.values() for trace in own])
+    keys = {trace: set(filter(is_loop_key, its)) for trace, its in keys.items()}
     ends = _open_ends([keys[trace] for loop in loops.keys() & erased for trace in loops[loop]])
     wanted = {key.translate(_COUNTERPART) for key in ends}
     return erased | {loop for loop, own in loops.items() if wanted & _open_ends([keys[trace] for trace in own])}

@@ -159,7 +159,7 @@ def test_a_trace_that_breaks_assembly_is_set_aside_and_tried_after_a_restart(sto
     real = assembling.assemble
     with monkeypatch.context() as patch:
         patch.setattr(assembling, "assemble", lambda found, busy: 1 / 0 if found[0].run_id else real(found, busy))
-        tracing.chat([user("innocent")], assistant("ok"))
+        tracing.chat([user("innocent")], assistant("ok"), tokens=(7, 3))
         store.send(tracing.spans)
     assert store.only()["task"] == "innocent"
     with working(store):

@@ -1,0 +1,86 @@
+"""Compares a reply with its repetition in a later prompt. Tool-call ids cannot: some servers call every one `call_0`.
+
+The hashes hold within one process only.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import msgspec
+
+from otel_traj import jsontext
+from otel_traj.document.messages import Message, Reasoning
+
+encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+def canonical(text: str) -> str:
+    """JSON text without its spacing and key order. Other text without the space around it."""
+    value = jsontext.parsed(text)
+    return value.strip() if isinstance(value, str) else encode_sorted(value).decode()
+
+
+class Prompt:
+    """A call's messages. Their content is hashed once, for the call's own reply and for the one that it repeats."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self.messages = messages
+
+    @cached_property
+    def _hashes(self) -> list[int]:
+        return [_content_hash(message) for message in self.messages]
+
+    def with_reply(self, reply: Message | None) -> "Fingerprint":
+        return self._fingerprint(len(self.messages), [reply] if reply else [])
+
+    def up_to(self, end: int) -> "Fingerprint":
+        """Of the reply that these messages repeat just before `end`."""
+        return self._fingerprint(end, None)
+
+    def _fingerprint(self, end: int, reply: Sequence[Message] | None) -> "Fingerprint":
+        # A prefill belongs to the reply, and a reply may be repeated as several messages.
+        start = end
+        while start and self.messages[start - 1].role == "assistant":
+            start -= 1
+        return Fingerprint(self.messages[:start], self._hashes[:start], [*self.messages[start:end], *(reply or ())])
+
+
+class Fingerprint:
+    """A reply with the history before it, of which only hashes are kept."""
+
+    def __init__(self, history: Sequence[Message], hashes: list[int], reply: Sequence[Message]) -> None:
+        calls = [call for message in reply for call in message.tool_calls]
+        self.ids = tuple(call.id for call in calls if call.id)
+        self.calls = tuple((call.function.name, canonical(call.function.arguments or "{}")) for call in calls)
+        self.text = "".join(message.text for message in reply).strip()
+        self.reasoning = "".join(p.text for m in reply for p in m.content if isinstance(p, Reasoning)).strip()
+        self.length = len(history)
+        earlier_calls = hash(tuple([call.function for message in history for call in message.tool_calls]))
+        self.history = hash((earlier_calls, *hashes))
+        said = [mark for mark, message in zip(hashes, history, strict=True) if message.role in ("user", "tool")]
+        # What is left where the agent changes its system prompt, or drops the words of earlier replies.
+        self.said = hash((earlier_calls, *said))
+        self.request = hash(next((message.text for message in history if message.role == "user"), None))
+        self.last = hash(history[-1].text if history else None)
+        # Replies that agree in this are interchangeable.
+        self.whole = hash((self.history, self.calls, self.text, self.reasoning))
+
+    def contradicts(self, other: "Fingerprint") -> bool:
+        """An agent may leave out ids, calls, words or reasoning when it repeats a reply, but does not swap them."""
+        pairs = (self.text, other.text), (self.reasoning, other.reasoning)
+        return (
+            any(a not in b and b not in a for a, b in pairs)
+            or _differ(set(self.calls), set(other.calls))
+            or _differ(set(self.ids), set(other.ids))
+        )
+
+
+def _differ(a: set[object], b: set[object]) -> bool:
+    return not (a <= b or b <= a)
+
+
+def _content_hash(message: Message) -> int:
+    try:
+        return hash((message.role, *message.content))
+    except TypeError:
+        return hash((message.role, jsontext.dumps(message.content)))
