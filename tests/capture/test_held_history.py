@@ -2,8 +2,10 @@
 
 import anthropic
 import pytest
+from langchain_openai import ChatOpenAI
 
 import otel_traj
+from otel_traj.dialects.payloads import langchain
 from otel_traj.document import Reasoning, prompts, read_data
 from otel_traj.pipeline import convert_spans
 from support import llm_anthropic, llm_openai
@@ -166,6 +168,13 @@ def test_a_background_stream_that_is_resumed(llm, openai_client, captured):
     list(openai_client.responses.retrieve("resp_1", stream=True, starting_after=3))
     data = recorded(captured)[1]
     assert (data.metadata.status, [turn.messages[-1].text for turn in data.turns]) == ("completed", ["Shipped."])
+
+
+def test_a_cut_response_is_known_in_langchains_result(llm):
+    llm.script(reply(message("The first"), status="incomplete", incomplete_details={"reason": "content_filter"}))
+    model = ChatOpenAI(model="m", base_url=llm.url, api_key="x", use_responses_api=True)
+    result = {"generations": [[{"message": model.invoke("Why?").to_json()}]]}
+    assert langchain.read_result(result).finish_reasons == ["content_filter"]
 
 
 def test_a_compaction_is_a_turn_with_its_tokens(llm, openai_client, captured):

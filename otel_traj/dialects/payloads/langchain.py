@@ -51,9 +51,17 @@ def read_result(result: dict[str, Any]) -> Reply:
         id=text(about.get("id")),
         model=text(about.get("model_name")) or text(about.get("model")),
         choices=[read_message({**message, "role": "assistant"}) for message in messages],
-        finish_reasons=[text(about.get("finish_reason")) or text(about.get("stop_reason"))],
+        finish_reasons=[_finish_reason(about)],
         usage=_usage(mapping(first.get("usage_metadata"))),
     )
+
+
+def _finish_reason(about: dict[str, Any]) -> str | None:
+    """LangChain keeps each provider's own key. Responses has a status, which a finished reply does not need."""
+    if (status := text(about.get("status"))) in ("incomplete", "queued", "in_progress", "cancelled"):
+        return text(mapping(about.get("incomplete_details")).get("reason")) or status
+    keys = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+    return next((reason for key in keys if (reason := text(about.get(key)))), None)
 
 
 def read_message(message: dict[str, Any]) -> Message:
