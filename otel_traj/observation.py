@@ -67,6 +67,8 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     conversation_id: str | None = None
     user_id: str | None = None
     gaps: list[str] = field(default_factory=list)
+    # Its number, from 1, in the order in which the spans of its run ended. Without a run id, those of its trace.
+    sequence: int | None = None
     hosted: Hosted | None = None
     run_labels: RunLabels | None = None
 

@@ -1,5 +1,6 @@
 """A run's parts as one trajectory."""
 
+from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
 from operator import attrgetter
@@ -13,12 +14,14 @@ from otel_traj.assembly.outcome import PENDING, judge_outcome
 from otel_traj.assembly.recalled import recalled_ids, without_recalled
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.totals import user_request, with_totals
-from otel_traj.assembly.tree import Place, build_tree
+from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
 from otel_traj.assembly.turns import build_turns
 from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn, format_time, trajectory_id
 from otel_traj.jsontext import plain_text
 from otel_traj.observation import Evaluation, Observation, Run, RunLabels, ToolExecution
 from otel_traj.scores import RewardRange
+
+_OF_ANY_SPAN = ("unreadable_span", "dropped_spans")
 
 
 @dataclass(slots=True)
@@ -82,15 +85,27 @@ def assemble(observations: list[Observation], busy_traces: Container[str] = ()) 
     tree = build_tree(resolve(observations))
     runs = find_runs(tree)
     unclaimed = hand_out([item for item in observations if isinstance(item, Evaluation)], runs, tree)
-    assembly = Assembly([_assemble_run(run, busy_traces) for run in runs], unclaimed)
+    short = _short_of_spans(observations)
+    assembly = Assembly([_assemble_run(run, busy_traces, short) for run in runs], unclaimed)
     # A run's place refers to itself, which would leave the whole tree to the garbage collector.
     for place in tree.values():
         place.outer_run = None
     return assembly
 
 
-def _assemble_run(run: RunParts, busy_traces: Container[str]) -> Assembled:
+def _short_of_spans(observations: list[Observation]) -> set[SpanKey]:
+    """The spans of every run whose numbering has a hole. A run's own span ends last, so it says how many there were."""
+    numbers: dict[str, dict[SpanKey, int]] = defaultdict(dict)
+    for item in observations:
+        if item.sequence:
+            numbers[item.run_id or item.trace_id][span_key(item)] = item.sequence
+    return {key for run in numbers.values() if len(set(run.values())) < max(run.values()) for key in run}
+
+
+def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey]) -> Assembled:
     turns, tools, gaps = build_turns(run)
+    if short and any(span_key(place.node) in short for call in run.calls for place in call.places):
+        gaps.add("dropped_spans")
     root = run.root.node if run.root and isinstance(run.root.node, Run) else None
     # The spans of an application around the calls tell how the run ended, but not when it began.
     timed = [run.root] if run.root and root else [p for p in run.places if isinstance(p.node, ToolExecution)]
@@ -153,9 +168,9 @@ def _users(run: RunParts) -> set[str]:
 
 
 def _gaps_beside_the_calls(place: Place) -> list[str]:
-    """What an ordinary span lost is no loss to the trajectory, unless it could not be read at all."""
+    """What an ordinary span lost is no loss to the trajectory, unless it could not be read, or lost its neighbours."""
     gaps = place.node.gaps
-    return gaps if isinstance(place.node, Run | ToolExecution) else [gap for gap in gaps if gap == "unreadable_span"]
+    return gaps if isinstance(place.node, Run | ToolExecution) else [gap for gap in gaps if gap in _OF_ANY_SPAN]
 
 
 def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool) -> None:

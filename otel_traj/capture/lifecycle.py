@@ -87,7 +87,7 @@ def instrument(
         tracer: recorder.SpanStarter
         if tracer_provider is None:
             tracer_provider = _own_provider()
-            tracer = OwnTracer(tracer_provider.resource, processors, termination.watch)
+            tracer = OwnTracer(tracer_provider.resource, processors)
         else:
             _warn_of_damage(tracer_provider)
             tracer = tracer_provider.get_tracer(names.SCOPE)

@@ -6,7 +6,7 @@ Our attributes are valid as they are written, and one task at a time holds a spa
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opentelemetry import trace
@@ -35,14 +35,13 @@ class SystemIds(RandomIdGenerator):
 
 
 class OwnTracer:
-    def __init__(self, resource: Resource, processors: Sequence[SpanProcessor], on_start: Callable[[], None]) -> None:
-        self.resource, self.processors, self._on_start = resource, processors, on_start
+    def __init__(self, resource: Resource, processors: Sequence[SpanProcessor]) -> None:
+        self.resource, self.processors = resource, processors
         self._ids = SystemIds()
 
     def start_span(
         self, name: str, context: Context | None, kind: SpanKind, attributes: Any, *, start_time: int | None
     ) -> trace.Span:
-        self._on_start()
         parent = trace.get_current_span(context).get_span_context() if context else None
         trace_id = parent.trace_id if parent else self._ids.generate_trace_id()
         span = _Span(SpanContext(trace_id, self._ids.generate_span_id(), False, _SAMPLED))

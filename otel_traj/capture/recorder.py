@@ -1,13 +1,16 @@
 """Starts and ends our spans, on a provider of our own or on the application's."""
 
 import concurrent.futures
+import itertools
 import re
 from dataclasses import dataclass
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode, get_current_span, set_span_in_context
 
+from otel_traj import termination
 from otel_traj.capture import limits
 from otel_traj.capture.scope import Scope
 from otel_traj.dialects import names
@@ -21,6 +24,15 @@ _NAME_LIMIT_CHARS = 500
 _URL_SECRETS = re.compile(r"(https?://)(?:[^\s/@]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?")
 # They also quote a header that they refuse to send, which is mostly a key with a line break after it.
 _REFUSED_HEADER = re.compile(r"((?:Illegal|Invalid) header value) .*")
+
+
+class _Sequence(itertools.count):  # type: ignore[type-arg]
+    """Numbers a run's spans as they end, so that assembly can tell that one is missing, whoever dropped it."""
+
+
+# A run's sequence lives as long as any of its spans is open.
+_sequences: WeakValueDictionary[str | int, _Sequence] = WeakValueDictionary()
+_sequence_of: WeakKeyDictionary[Span, _Sequence] = WeakKeyDictionary()
 
 
 class SpanStarter(Protocol):
@@ -59,9 +71,15 @@ class Recorder:
         parent = None if self.joined and not detached else Context()
         if scope.span is not None and (parent is not None or not get_current_span().get_span_context().is_valid):
             parent = set_span_in_context(scope.span, parent)
-        return self.tracer.start_span(
+        termination.watch()
+        span = self.tracer.start_span(
             valid_text(name[:_NAME_LIMIT_CHARS]), parent, kind, attributes, start_time=start_ns
         )
+        # A reward is not numbered: it may come when the service no longer holds the run's other spans.
+        if not name.startswith((names.REWARD, names.METRIC_PREFIX)):
+            run = scope.run_id or span.get_span_context().trace_id
+            _sequence_of[span] = _sequences.setdefault(run, _Sequence(1))
+        return span
 
     def end(
         self, span: Span, failure: Failure | None = None, *, cancelled: bool = False, end_ns: int | None = None
@@ -72,6 +90,8 @@ class Recorder:
             span.set_status(StatusCode.ERROR, safe_message(failure.message) if self.content else None)
         elif cancelled:
             span.set_attribute(names.CANCELLED, True)
+        if (sequence := _sequence_of.pop(span, None)) is not None:
+            span.set_attribute(names.SEQUENCE, next(sequence))
         span.end(end_ns)
 
 

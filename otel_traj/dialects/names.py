@@ -41,6 +41,8 @@ TOOL_RESULT = "gen_ai.tool.call.result"
 # On every span of ours: the id of the outermost run, and true if nobody called run().
 RUN_ID = "otel_traj.run.id"
 RUN_INFERRED = "otel_traj.run.inferred"
+# On every span of ours but a reward's: its number, from 1, in the order in which its run's spans ended.
+SEQUENCE = "otel_traj.run.sequence"
 # On any span: true if the work was cancelled or abandoned, which is not an error.
 CANCELLED = "otel_traj.cancelled"
 # On any span: true if content was cut or redacted.
