@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 import otel_traj
-from otel_traj.processor import pool
+from otel_traj.processor import pool, span_processor
 from otel_traj.store.database import open_database
 from support.spans import Tracing, assistant, call, user
 from support.waiting import wait_for
@@ -220,3 +220,15 @@ def test_a_run_that_waits_past_the_idle_time_is_neither_cut_up_nor_assembled_ove
         assert (sink, len(assemblies)) == ([], before)
     tracing.provider.shutdown()
     assert sink == tracing.documents()
+
+
+def test_a_run_that_loses_spans_to_a_full_queue_says_so(monkeypatch):
+    monkeypatch.setattr(span_processor, "_TICK_S", 600)
+    monkeypatch.setattr(span_processor, "_MAX_QUEUED_SPANS", 2)
+    tracing = traced_into(sink := ListSink())
+    with tracing.agent():
+        tracing.tool_loop()
+        tracing.tool_loop("And order 8?", "c2")
+    tracing.provider.shutdown()
+    ((status, gaps),) = [(run["data"]["metadata"]["status"], run["data"]["metadata"]["gaps"]) for run in sink]
+    assert (status, "dropped_spans" in gaps) == ("completed", True)

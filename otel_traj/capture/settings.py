@@ -34,7 +34,7 @@ def is_under_run_command() -> bool:
     return any(Path(entry).parts[-3:] == ending for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep))
 
 
-def allows_content(*, to_standard_endpoint: bool) -> bool:
+def allows_content(*, to_standard_endpoint: bool = False) -> bool:
     """A standard endpoint is often a company's tracing backend, set for every process by someone else."""
     if value := _setting(_CONTENT):
         if value not in _CONTENT_ON + _CONTENT_OFF:

@@ -29,6 +29,7 @@ def test_a_call_becomes_a_chat_span(llm, openai_client, captured):
     span = captured.only()
     assert (span.name, span.kind, span.instrumentation_scope.name) == ("chat m", SpanKind.CLIENT, "otel_traj")
     assert dict(span.attributes) == {
+        "otel_traj.run.sequence": 1,
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai",
         "gen_ai.request.model": "m",

@@ -29,6 +29,7 @@ def test_a_run_holds_its_calls_tools_and_sub_agents(llm, openai_client, captured
     tool, chat, helper, root = captured.spans
     run_id = root.attributes[names.RUN_ID]
     assert dict(root.attributes) == {
+        names.SEQUENCE: 4,
         names.OPERATION: "invoke_agent",
         names.AGENT_ID: "support",
         names.AGENT_NAME: "support",
