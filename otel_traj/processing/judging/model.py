@@ -40,8 +40,9 @@ _UNSUPPORTED = re.compile(
     r"support|unavailable|not (?:available|implemented|allowed|permitted)|unknown|unrecognized|must be|should be",
     re.IGNORECASE,
 )
+_FILTERED = ("content_filter", "content_policy_violation")
 # Refusals of what a run holds, which no other format changes.
-_ABOUT_THE_RUN = ("content_filter", "content_policy_violation", "context_length_exceeded")
+_ABOUT_THE_RUN = (*_FILTERED, "context_length_exceeded")
 # Tokenizers split text about like this before they split it further, so a text has no fewer tokens than such pieces.
 # Whatever is not ASCII counts as a letter, since many scripts have marks inside their words.
 _PIECE = re.compile(r"[ -/:-@\[-`{-~]?[^\0-@\[-`{-\x7f]{1,16}|[0-9]{1,3}|[!-/:-@\[-`{-~]+")
@@ -219,6 +220,8 @@ class JudgeModel:
         message = f"The judge answered {status}: {shorten(said, 200).rstrip('.')}."
         if status == 402 or is_spent_quota(error.body):
             return JudgeError(f"{message} Add credit to its account, or raise its spending limit.")
+        if error.code in _FILTERED:
+            return JudgeError(f"{message} Relax the endpoint's content filter, or name another judge.")
         if status < 500 and status not in (408, 409, 429):
             return JudgeError(f"{message} {_ADVICE.get(status, 'Check --judge-model and --judge-base-url.')}")
         return JudgeError(message, retry_after_s=_wait_s(error.response.headers.get("retry-after", "")))
