@@ -24,7 +24,8 @@ class Call:
 
     @property
     def place(self) -> Place:
-        return self.places[0]
+        """The span that shows most of the agents and tools around the call."""
+        return max(self.places, key=_nesting) if len(self.places) > 1 else self.places[0]
 
     @property
     def start_ns(self) -> int:
@@ -38,6 +39,10 @@ class Call:
     def order(self) -> tuple[int, int, int, str]:
         facts, skew_ns = self.facts, self.places[0].skew_ns
         return facts.start_ns + skew_ns, len(facts.input or ()), facts.end_ns + skew_ns, facts.span_id
+
+
+def _nesting(place: Place) -> int:
+    return sum(isinstance(ancestor.node, Run | ToolExecution) for ancestor in place.ancestors())
 
 
 def find_calls(places: Iterable[Place]) -> list[Call]:

@@ -9,7 +9,10 @@ import pytest
 from otel_traj import pipeline
 from otel_traj.assembly import by_trace, connected, join_keys
 from otel_traj.otlp import read_sdk_spans
+from otel_traj.store.blanking import Subject
+from otel_traj.store.erasure import Eraser
 from support.spans import SECOND, Tracing, assistant, call, documents, result, said, user
+from support.tables import tables_holding
 
 ASKS = assistant(None, call("c1"))
 CALLS = [([user("Where?")], ASKS), ([user("Where?"), ASKS, result("c1", "shipped")], assistant("Here."))]
@@ -70,6 +73,18 @@ def test_the_labelled_run_survives_in_any_order_of_arrival(store, around, order)
     }
 
 
+@pytest.mark.parametrize("around", [None, "agent"])
+@pytest.mark.parametrize("comes_late", [False, True])
+def test_erasing_the_user_erases_the_other_view(store, around, comes_late):
+    ours, theirs = captured(), exported(around)
+    store.send(ours if comes_late else theirs + ours)
+    Eraser(store.database, "default").by_subject(Subject("user_id", "ann"))
+    assert not tables_holding(store.database, "shipped")
+    store.send(theirs)
+    assert store.all() == []
+    assert not tables_holding(store.database, "shipped")
+
+
 def test_the_other_view_brings_its_tool_spans_and_metrics():
     theirs = Tracing(scope="openai")
     with theirs.agent(**{"otel_traj.metric.steps": 2}):
@@ -79,6 +94,22 @@ def test_the_other_view_brings_its_tool_spans_and_metrics():
     [document] = documents(captured() + theirs.spans)
     assert document["data"]["turns"][0]["messages"][-1]["is_error"]
     assert document["data"]["metadata"]["metrics"] == {"steps": 2}
+
+
+def test_the_other_view_shows_the_sub_agents():
+    inner = [([user("Look it up.")], assistant("Found."))]
+    ours, theirs = Tracing(scope="otel_traj"), Tracing(scope="openai")
+    with ours.agent(**{"otel_traj.run.id": "run-1"}), theirs.agent():
+        for tracing in (ours, theirs):
+            report(tracing)
+            tracing.now -= 9 * SECOND
+        with theirs.tool("c1"), theirs.agent("helper"):
+            ours.now = theirs.now
+            ours.chat(*inner[0], **{"gen_ai.response.id": "inner"})
+            theirs.chat(*inner[0], **{"gen_ai.response.id": "inner"})
+    [document] = documents(ours.spans + theirs.spans)
+    threads = [(turn["thread"], turn["parent_tool_call_id"]) for turn in document["data"]["turns"]]
+    assert threads == [("main", None), ("sub-1", "c1"), ("main", None)]
 
 
 def test_runs_side_by_side_stay_apart_where_a_server_reuses_its_response_id():
