@@ -107,6 +107,11 @@ class _Watcher:
             with suppress(OSError):
                 os.close(end)
 
+    def wake(self) -> None:
+        """faulthandler writes nothing on a native thread, or once the application has given it another file."""
+        with suppress(OSError):
+            os.write(self._writer, b"!")
+
     def is_signalled(self, timeout_s: float | None) -> bool:
         with suppress(OSError, ValueError), selectors.DefaultSelector() as selector:
             selector.register(self._reader, selectors.EVENT_READ)
@@ -145,6 +150,7 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
     """Stops the application, as the default action would have. It takes no lock."""
     if (watcher := _watchers.get(os.getpid())) is None:
         _die()
+    watcher.wake()
     if (
         frame
         and str(frame.f_globals.get("__name__")).partition(".")[0] in _LOCKING_PACKAGES

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and fo
 KILLED = -signal.SIGTERM
 
 PRELUDE = """
-import asyncio, ctypes, os, signal, sys, threading, time, otel_traj
+import asyncio, ctypes, faulthandler, os, signal, sys, threading, time, otel_traj
 from otel_traj.capture import delivery, instrument
 
 # Nothing leaves unless the end of the process sends it.
@@ -104,6 +104,11 @@ PROGRAMS = {
     "asyncio, then the default": (ASYNCIO + "term()", KILLED, "mine"),
     "off the main thread": ("in_thread(instrument); work(); term(); time.sleep(60)", KILLED, ""),
     "off the main thread, at its end": ("in_thread(instrument); work(); term()", KILLED, ""),
+    "the program's own faulthandler": (
+        "instrument(); faulthandler.register(15, open(os.devnull, 'w'), chain=True); work(); term()",
+        KILLED,
+        "",
+    ),
     "forked worker": (FORK, signal.SIGTERM, ""),
     "stuck in C": (STUCK_IN_C, KILLED, ""),
     "under the queue's lock": (UNDER_THE_QUEUES_LOCK, KILLED, ""),

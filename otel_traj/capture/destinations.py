@@ -16,8 +16,7 @@ from opentelemetry.util.re import parse_env_headers
 from otel_traj.capture import settings
 from otel_traj.capture.proxies import LOOPBACK
 from otel_traj.errors import AccessError, Error, InvalidInputError, SetupError, UnavailableError, why_unreached
-from otel_traj.otlp.answers import BusyError, Rejection, TooLargeError, read_rejection, read_retry_after
-from otel_traj.otlp.answers import NoAnswerError as NoAnswerError
+from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, TooLargeError, read_rejection, read_retry_after
 from otel_traj.otlp.writing import write_protobuf_traces
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_traj.capture import settings
 from otel_traj.capture.delivery import BATCH_LIMIT_BYTES
-from otel_traj.capture.destinations import Destination, NoAnswerError
+from otel_traj.capture.destinations import Destination
 from otel_traj.capture.limits import size_of
 from otel_traj.errors import InvalidInputError, SetupError, UnavailableError
 from otel_traj.letta import records
@@ -20,6 +20,7 @@ from otel_traj.letta.messages import read_messages
 from otel_traj.letta.progress import Progress
 from otel_traj.letta.records import Json, is_finished, time_ns
 from otel_traj.letta.rest import BusyError, Server, Stored, UnreadableError
+from otel_traj.otlp import answers
 from otel_traj.providers import values
 
 _RUNS_PER_BATCH = 20
@@ -175,12 +176,14 @@ class Backfill:
             if sum(bool(entry.spans) for entry in entries) > 1 and all(each.problem for each in entries if each.spans):
                 raise
 
-    def _send_patiently(self, spans: list[ReadableSpan]) -> None:
+    def _send_patiently(self, spans: list[ReadableSpan]) -> answers.Rejection:
         for pause_s in _SEND_PAUSES_S:
             try:
                 return self._destination.send(spans)
-            except NoAnswerError:
+            except answers.NoAnswerError:
                 raise
+            except answers.BusyError as busy:
+                time.sleep(max(busy.wait_s or 0, pause_s))
             except UnavailableError:
                 time.sleep(pause_s)
         return self._destination.send(spans)

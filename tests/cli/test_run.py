@@ -85,7 +85,7 @@ def test_output_gets_each_run_and_the_service_nothing(app, output, otlp_sink):
 def test_children_and_workers_lose_no_run(app, output, otlp_sink, method):
     done = otel_traj("run", "--output", output, "--url", otlp_sink.url, *app(WORKERS), method)
     assert sorted(run["task"] for run in lines(output)) == ["child", "executor", "parent", "pool 1", "pool 2"]
-    assert len(chats(otlp_sink)) == 5
+    assert len(chats(otlp_sink)) == 5, done.stderr
     assert "otel" not in done.stderr
 
 
