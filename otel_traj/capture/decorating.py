@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, cast
 
+from otel_traj.capture import responses
 from otel_traj.capture.block import Block
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,6 +35,8 @@ class _Work:
     def returned(self, result: Any) -> Any:
         if self._block and self._keep_result:
             self._keep_result(self._block, result)
+        if self._block:
+            responses.note_return(self._block, result)
         return result
 
     def pause(self, item: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import wrapt
 
-from otel_traj.capture import aiohttp_client, httpx_client, recorder
+from otel_traj.capture import aiohttp_client, httpx_client, recorder, responses
 from otel_traj.capture.faults import Guard
 from otel_traj.capture.patches import Patches
 
@@ -22,6 +22,7 @@ _awaited: set[str] = set()
 
 
 def patch() -> None:
+    responses.patch()
     for name in _WRAPPERS:
         with Guard(f"patching {name}"), suppress(ImportError):
             if name in sys.modules:
@@ -41,4 +42,5 @@ def _patch_library(name: str, library: Any) -> None:
 
 
 def unpatch() -> None:
+    responses.unpatch()
     _patches.undo()

@@ -1,8 +1,9 @@
-"""Runs that nobody marked with run(): their spans, and their ends when no reply brings one."""
+"""Runs that nobody marked with run(), and the end of runs that wait in vain for a call or a response's reader."""
 
 import os
 import threading
 import time
+from typing import Protocol
 
 from otel_traj.capture import recorder as recording
 from otel_traj.capture.faults import Guard, warn_once
@@ -43,6 +44,14 @@ class InferredRun:
         return not self.tools and time.time_ns() - self.active_ns >= seconds * 1e9
 
 
+class Body(Protocol):
+    """Of a streaming response, which keeps its run() open."""
+
+    def is_idle_for(self, seconds: float) -> bool: ...
+
+    def abandon(self) -> None: ...
+
+
 class OpenRuns:
     """The runs that have no call in flight. Whoever takes one out must continue it or end it."""
 
@@ -53,12 +62,17 @@ class OpenRuns:
         self.waiting = Waiting()
         # By caller, since a client retries in the task or thread where it failed.
         self._failed: dict[int, InferredRun] = {}
+        self.bodies: dict[Body, None] = {}
         self._sweeper: dict[str, threading.Event] = {}
 
     def await_results(self, step: Step) -> None:
         if (oldest := self.waiting.add(step)) and oldest.run:
             warn_once("otel-traj has too many runs waiting for tool results, and ends the oldest. Use otel_traj.run().")
             oldest.run.end()
+        self._keep_sweeping()
+
+    def await_body(self, body: Body) -> None:
+        self.bodies[body] = None
         self._keep_sweeping()
 
     def await_retry(self, caller: int, run: InferredRun) -> None:
@@ -88,6 +102,9 @@ class OpenRuns:
         for caller, run in self._failed.copy().items():
             if not only_idle or run.is_idle_for(RETRY_WINDOW_S):
                 self.end_failed(caller)
+        for body in self.bodies.copy():
+            if not only_idle or body.is_idle_for(IDLE_S):
+                body.abandon()
 
     def _keep_sweeping(self) -> None:
         if self._sweeper or recording.active is None:

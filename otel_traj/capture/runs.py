@@ -1,11 +1,13 @@
 """run(): the explicit start and end of one trajectory."""
 
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, Self
 
-from otel_traj.capture import consent, recorder
+from otel_traj.capture import consent, recorder, responses
 from otel_traj.capture.block import Block
 from otel_traj.capture.decorating import F, in_block
 from otel_traj.capture.faults import Guard, logger
@@ -86,17 +88,21 @@ class Run:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._blocks and (block := self._blocks.pop()):
-            block.end(error)
+        self._exit(error, sys._getframe(1))
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.__exit__(kind, error, traceback)
+        self._exit(error, sys._getframe(1))
 
     def __call__(self, function: F) -> F:
         return in_block(function, lambda args, kwargs: Run(self._arguments).__enter__()._blocks[-1])
+
+    def _exit(self, error: BaseException | None, caller: FrameType) -> None:
+        if self._blocks and (block := self._blocks.pop()):
+            responses.note_exit(block, caller)
+            block.end(error)
 
     def _start(self) -> Block:
         outer = scope_now()
@@ -107,6 +113,9 @@ class Run:
         owners = text_attributes({names.AGENT_ID: self._arguments.agent_id, names.USER_ID: self._arguments.user_id})
         if names.USER_ID in owners:
             outer = outer._replace(user_id=str(owners[names.USER_ID]))
+        if self._opted_out or names.USER_ID in owners:
+            # These two count without instrument() as well.
+            responses.patch()
         if self._opted_out:
             return consent.opted_out_block(owners, outer._replace(run_id=self._run_id))
         if (active := recorder.active) is None:

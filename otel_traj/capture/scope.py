@@ -22,6 +22,8 @@ class Scope(NamedTuple):
     waiting: "Waiting | None" = None
     # The last model call of this task or thread.
     step: "Step | None" = None
+    # The innermost run() or @tool.
+    block: "Block | None" = None
     # The outermost run() or @tool, and whether this scope counts only until that ends.
     outermost: "Block | None" = None
     lapses: bool = False

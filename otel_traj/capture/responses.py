@@ -1,0 +1,175 @@
+"""Patches the streaming responses of web frameworks, when the application imports them.
+
+A handler's `with run()` is over before the server asks for the first chunk, so the body has to be put back in the run.
+"""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any, NamedTuple
+
+import wrapt
+from opentelemetry import context
+
+from otel_traj.capture import bodies
+from otel_traj.capture.block import Block
+from otel_traj.capture.faults import Guard
+from otel_traj.capture.patches import Patches
+from otel_traj.capture.scope import Scope, scope_now
+
+# Where a Starlette response keeps its body for us, since it wraps a sync one.
+_BODY = "_otel_traj_body"
+
+_patches = Patches()
+_hooked: set[str] = set()
+_is_on = False
+
+
+def patch() -> None:
+    global _is_on
+    if _is_on:
+        return
+    _is_on = True
+    for name in _WRAPPERS:
+        if name in sys.modules or name not in _hooked:
+            _hooked.add(name)
+            wrapt.register_post_import_hook(functools.partial(_patch_module, name), name)
+
+
+def unpatch() -> None:
+    global _is_on
+    _is_on = False
+    _patches.undo()
+
+
+def _patch_module(name: str, module: Any) -> None:
+    with Guard(f"patching {name}"):
+        for class_name, method, wrapper in _WRAPPERS[name] if _is_on else ():
+            _patches.apply(getattr(module, class_name), method, wrapper)
+
+
+def _place_now() -> tuple[Scope, context.Context | None]:
+    scope = scope_now()
+    return scope, context.get_current() if scope.block and scope.block.recorder.joined else None
+
+
+def _init(keyword: str, init: Callable[..., Any], response: Any, args: Any, kwargs: Any, *, is_asgi: bool) -> Any:
+    """`keyword` names the first parameter, which is the body."""
+    # The test client's response reads a body, and makes none.
+    if scope_now().block is not None and not hasattr(type(response), "__test__"):
+        with Guard("following a streaming response"):
+            if (given := args[0] if args else kwargs.get(keyword)) is not None:
+                body = bodies.in_run(given, *_place_now(), prefers_async=is_asgi)
+                args, kwargs = ((body, *args[1:]), kwargs) if args else (args, kwargs | {keyword: body})
+                if is_asgi:
+                    vars(response)[_BODY] = body
+    return init(*args, **kwargs)
+
+
+def _send(send: Callable[..., Any], response: Any, args: Any, kwargs: Any) -> Any:
+    """Starlette does not close the body of a client that has gone."""
+
+    async def send_in_run(body: Any) -> Any:
+        try:
+            return await send(*args, **kwargs)
+        finally:
+            bodies.abandon(body)
+
+    return send(*args, **kwargs) if (body := vars(response).get(_BODY)) is None else send_in_run(body)
+
+
+class _Left(NamedTuple):
+    """A run that a Flask view has left, and a test of whether the view's result came from inside it."""
+
+    block: Block
+    place: tuple[Scope, context.Context | None]
+    made: Callable[[Any], bool]
+
+
+# A Flask view may return a bare generator, of which the response is made later. Its runs wait until it has returned.
+_view: ContextVar["_View | None"] = ContextVar("otel_traj.view", default=None)
+
+
+class _View:
+    def __init__(self) -> None:
+        self.left: list[_Left] = []
+        self._has_returned = False
+
+    def keep_open(self, block: Block, made: Callable[[Any], bool]) -> None:
+        block.hold(self)
+        self.left.append(_Left(block, _place_now(), made))
+        # A task that the view started has its context, and may outlive it.
+        if self._has_returned:
+            block.release(self)
+
+    def release(self) -> None:
+        self._has_returned = True
+        left, self.left = self.left, []
+        for each in left:
+            each.block.release(self)
+
+
+def note_exit(block: Block, frame: FrameType) -> None:
+    """For the end of a `with` in `frame`. After a `return` from inside it, the frame stops at the line of `with`."""
+    if view := _view.get():
+        with Guard("following a view"):
+            if _is_view(frame):
+                line = frame.f_lineno
+                view.keep_open(block, lambda result: frame.f_lineno <= line)
+
+
+def note_return(block: Block, returned: Any) -> None:
+    """For a decorated function."""
+    if (view := _view.get()) and isinstance(body := _body_of(returned), Iterator):
+        view.keep_open(block, lambda result: result is body)
+
+
+def _is_view(frame: FrameType) -> bool:
+    flask = sys.modules["flask"]
+    if not flask.has_request_context():
+        return False
+    view = flask.current_app.view_functions.get(flask.request.endpoint)
+    methods = (getattr(getattr(view, "view_class", None), name, None) for name in ("dispatch_request", "get", "post"))
+    return any(getattr(inspect.unwrap(each), "__code__", None) is frame.f_code for each in (view, *methods) if each)
+
+
+def _body_of(result: Any) -> Any:
+    return result[0] if isinstance(result, tuple) and result else result
+
+
+def _dispatch(dispatch: Callable[..., Any], app: Any, args: Any, kwargs: Any) -> Any:
+    token = _view.set(view := _View())
+    try:
+        result = dispatch(*args, **kwargs)
+        with Guard("following a view's generator"):
+            body = _body_of(result)
+            if isinstance(body, Iterator) and (places := [each.place for each in view.left if each.made(body)]):
+                scope, app_context = next((place for place in places if place[0].opted_out), places[-1])
+                body = bodies.in_run(body, scope, app_context, prefers_async=False)
+                result = (body, *result[1:]) if isinstance(result, tuple) else body
+        return result
+    finally:
+        _view.reset(token)
+        view.release()
+
+
+def _asgi(class_name: str) -> list[tuple[str, str, Callable[..., Any]]]:
+    return [
+        (class_name, "__init__", functools.partial(_init, "content", is_asgi=True)),
+        (class_name, "__call__", _send),
+    ]
+
+
+# For each module: a class, its method, and our wrapper.
+_WRAPPERS: dict[str, list[tuple[str, str, Callable[..., Any]]]] = {
+    "starlette.responses": _asgi("StreamingResponse"),
+    "sse_starlette.sse": _asgi("EventSourceResponse"),
+    "werkzeug.wrappers.response": [("Response", "__init__", functools.partial(_init, "response", is_asgi=False))],
+    "flask.app": [("Flask", "dispatch_request", _dispatch)],
+    "django.http.response": [
+        ("StreamingHttpResponse", "__init__", functools.partial(_init, "streaming_content", is_asgi=False))
+    ],
+}
