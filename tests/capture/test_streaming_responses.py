@@ -188,9 +188,9 @@ def test_an_error_in_the_body_fails_the_run_and_reaches_the_server(captured, ser
     assert (data.metadata.status, data.metadata.error.message) == ("failed", "No parcel.")
 
 
-def test_a_client_that_leaves_cancels_the_run(captured, serve, request):
-    if request.node.callspec.params["serve"] == "fastapi middleware":
-        pytest.skip("This middleware does not listen for a disconnect while it sends.")
+# That middleware does not listen for a disconnect while it sends.
+@pytest.mark.parametrize("serve", [name for name in SERVERS if name != "fastapi middleware"], indirect=True)
+def test_a_client_that_leaves_cancels_the_run(captured, serve):
     gc.disable()
     try:
         serve(chunks=1)
@@ -256,9 +256,10 @@ def test_a_generator_that_a_view_returns_after_its_run_is_outside_it(captured):
         helper()
         return (str(scope_now().block is None) for _ in range(1))
 
+    app.get("/plain", endpoint="plain")(lambda: "ok")
     with otel_traj.run(agent_id="test"):
-        unread = flask.Flask("other").test_client().get("/")
-    assert (unread.status_code, len(captured.spans)) == (404, 1)
+        unread = app.test_client().get("/plain")
+    assert (unread.status_code, len(captured.spans)) == (200, 1)
     assert get_wsgi(app, None) == [b"True"]
     assert [names.CANCELLED in span.attributes for span in captured.spans] == [False] * 3
 
