@@ -1,8 +1,15 @@
 """A run's labels, repeated on the spans inside it. Its own span ends last, and a killed or paused run has none."""
 
 import itertools
+import weakref
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
 
 from otel_traj.capture import limits
+from otel_traj.capture.faults import Guard
+from otel_traj.capture.scope import scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
 
@@ -17,6 +24,10 @@ _OWNERS = (names.USER_ID, names.RUN_CONVERSATION_ID)
 _SHORT_BYTES = 2**10
 # It fits in the margin that a span's limit leaves.
 _LIMIT_BYTES = 2**16
+# What the application's own spans get: no content.
+_NAMES_ONLY = (names.AGENT_ID, names.CONVERSATION_ID, names.USER_ID, names.GROUP, names.TAGS)
+
+_labelled: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
 
 class Labels:
@@ -42,3 +53,26 @@ class Labels:
             # On a sub-agent's span the other names stand for its own labels.
             labels = {name: labels[name] for name in labels.keys() & {names.USER_ID}}
         attributes.update(labels | attributes)
+
+
+def label_other_spans(provider: trace.TracerProvider | None) -> None:
+    """On a provider that we joined, a run's model calls may all be another instrumentation's."""
+    if isinstance(provider, trace.ProxyTracerProvider):
+        provider = trace.get_tracer_provider()
+    if isinstance(provider, TracerProvider) and provider not in _labelled:
+        _labelled.add(provider)
+        provider.add_span_processor(_Labeller())
+
+
+class _Labeller(SpanProcessor):
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        scope = scope_now()
+        if scope.labels is None or scope.outermost is None or not scope.outermost.recorder.joined:
+            return
+        with Guard("labelling a span"):
+            # From the run's span, where they are redacted already.
+            given = getattr(scope.outermost.span, "attributes", None) or {}
+            is_ours = span.instrumentation_scope and span.instrumentation_scope.name == names.SCOPE
+            if not is_ours and span.context.trace_id == scope.outermost.span.get_span_context().trace_id:
+                labels = {_NAMES[name]: given[name] for name in _NAMES_ONLY if name in given}
+                span.set_attributes({name: labels[name] for name in labels.keys() - (span.attributes or {}).keys()})

@@ -12,7 +12,7 @@ from otel_traj.capture.block import Block
 from otel_traj.capture.decorating import F, in_block
 from otel_traj.capture.faults import Guard, logger
 from otel_traj.capture.inferred import new_run_id
-from otel_traj.capture.labels import Labels
+from otel_traj.capture.labels import Labels, label_other_spans
 from otel_traj.capture.pending import Waiting
 from otel_traj.capture.scope import Scope, scope_now
 from otel_traj.dialects import names
@@ -120,6 +120,7 @@ class Run:
             return consent.opted_out_block(owners, outer._replace(run_id=self._run_id))
         if (active := recorder.active) is None:
             return consent.unrecorded_block(owners, outer)
+        label_other_spans(consent.joined)
         attributes = self._arguments.span_attributes(active.content)
         if outer.run_id is not None:
             attributes[names.RUN_NESTED] = True

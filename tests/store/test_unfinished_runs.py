@@ -75,6 +75,12 @@ def test_any_one_call_has_the_labels_of_its_run(play):
         assert (labels_of(document), document["data"]["metadata"]["status"]) == (LABELS, "incomplete")
 
 
+def test_another_instrumentations_call_has_them_too_without_the_content(captured):
+    with otel_traj.run(**LABELS):
+        captured.provider.get_tracer("other").start_span("chat m", attributes={names.OPERATION: "chat"}).end()
+    assert labels_of(*documents(captured.spans[:1])) == LABELS | {"task": None, "attributes": {}}
+
+
 def test_a_long_label_outlives_a_lost_call_without_being_on_every_span(play):
     spans = play(task="long " * 1000)
     assert [span.name for span in spans[:-1] if names.TASK in span.attributes] == ["chat m"] * 2
