@@ -43,6 +43,10 @@ class _Spans:
 
     def all(self) -> list[Span]:
         root = self.agents["main"] = self._root()
+        # Without them, the imported run would be quoted to its first user, with the others' text.
+        for user_id in self.data.metadata.other_user_ids or ():
+            attributes = text_attributes({names.USER_ID: user_id}) | {names.RUN_NESTED: True}
+            self._span("invoke_agent", None, f"user {user_id}", root, self.start_ns, 0, attributes)
         earliest_ns = 0
         prompts = whole_prompts(self.data)
         sent = {message.message_id for prompt in prompts for message in prompt}

@@ -161,3 +161,13 @@ def test_the_last_words_of_a_chat_log_come_back(folder):
 
 def test_public_traces_without_a_model_call_give_nothing():
     assert imported(*shared("public/otlp-proto-examples").glob("*.json")) == ([], [])
+
+
+@pytest.mark.parametrize("write", [atif.write, otlp_export.write])
+def test_a_run_of_several_users_still_names_them_all(folder, write):
+    run = next(iter(recorded().values()))
+    users = {"user_id": "ann", "other_user_ids": ["bob", "cy"]}
+    run = replace(run, data=run.data | {"metadata": run.data["metadata"] | users})
+    back = reread(folder, write(run))
+    assert essence(back) == essence(run)
+    assert users.items() <= back.data["metadata"].items()
