@@ -166,7 +166,9 @@ class Backfill:
     def _send(self, entries: list[_Entry]) -> None:
         try:
             for spans in _requests(span for entry in entries for span in entry.spans):
-                self._send_patiently(spans)
+                # No failure: a resent run is rejected once its revision window has closed, and a retry changes nothing.
+                if (rejection := self._send_patiently(spans)).spans:
+                    self._warn(f"{self._destination.name} rejected {rejection.spans} spans. {rejection.reason}")
         except InvalidInputError as error:
             if len(entries) == 1:
                 entries[0].problem = str(error)

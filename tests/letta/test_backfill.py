@@ -254,6 +254,13 @@ def test_progress_is_noted_only_for_what_the_service_took(otlp_sink, monkeypatch
         assert backfill(server, service) == "Sent 2 runs.\n"
 
 
+def test_spans_that_the_service_rejects_are_named():
+    with LettaServer("tool_call") as server, LettaServer() as service:
+        partial = {"rejectedSpans": "2", "errorMessage": "The trace is full."}
+        service.replies["/v1/traces"] = deque([(200, {"partialSuccess": partial})])
+        assert "rejected 2 spans. The trace is full." in backfill(server, service)
+
+
 def test_a_refused_key_and_a_missing_server_are_one_line(otlp_sink, monkeypatch):
     with LettaServer("tool_call", key="right") as server:
         assert backfill(server, otlp_sink, "--api-key", "wrong", exit_code=1) == (

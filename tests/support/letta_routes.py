@@ -10,6 +10,7 @@ from otel_traj.letta.backfill import Backfill
 from otel_traj.letta.progress import Progress
 from otel_traj.letta.rest import Server
 from otel_traj.otlp import Batch, read_sdk_spans
+from otel_traj.otlp.answers import Rejection
 from support import letta_native
 from support.letta_server import LettaServer, edited, replay
 
@@ -36,6 +37,7 @@ class Routes:
 
     def send(self, spans):
         self._sent += spans
+        return Rejection()
 
     def client(self, scenario, inside=None):
         before = len(self._captured.spans)
