@@ -107,10 +107,13 @@ class _Watcher:
             with suppress(OSError):
                 os.close(end)
 
-    def wake(self) -> None:
+    def wake(self) -> bool:
         """faulthandler writes nothing on a native thread, or once the application has given it another file."""
-        with suppress(OSError):
+        try:
             os.write(self._writer, b"!")
+        except OSError as error:
+            return isinstance(error, BlockingIOError)  # A pipe that is full has woken its reader.
+        return True
 
     def is_signalled(self, timeout_s: float | None) -> bool:
         with suppress(OSError, ValueError), selectors.DefaultSelector() as selector:
@@ -150,12 +153,8 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
     """Stops the application, as the default action would have. It takes no lock."""
     if (watcher := _watchers.get(os.getpid())) is None:
         _die()
-    watcher.wake()
-    if (
-        frame
-        and str(frame.f_globals.get("__name__")).partition(".")[0] in _LOCKING_PACKAGES
-        and watcher.is_signalled(0)
-    ):
+    package = str(frame.f_globals.get("__name__")).partition(".")[0] if frame else None
+    if watcher.wake() and package in _LOCKING_PACKAGES:
         watcher.main_thread_runs_on = True
     else:
         _stop_if_signalled()

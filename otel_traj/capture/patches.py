@@ -1,5 +1,6 @@
 """Methods of other libraries that we wrap, and can unwrap."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,8 @@ class Patches(dict[tuple[type, str], tuple[Any, Any]]):
 
     def apply(self, owner: type, name: str, wrapper: Callable[..., Any]) -> None:
         """Only the first call for a method has an effect, also among threads."""
-        original = vars(owner)[name]
+        # It may be inherited: gevent puts a subclass in the place of Thread.
+        original = inspect.getattr_static(owner, name)
         both = (original, wrapt.FunctionWrapper(original, wrapper))
         if self.setdefault((owner, name), both) is both:
             setattr(owner, name, both[1])

@@ -7,6 +7,7 @@ import pytest
 from opentelemetry import trace
 
 import otel_traj
+from otel_traj.capture import handover
 from otel_traj.dialects import names
 from support.agent_loop import Conversation, documents
 from support.llm_openai import reply
@@ -113,3 +114,10 @@ def test_an_async_generator_may_move_between_tasks_or_be_abandoned(ask, captured
     assert tasks(captured) == [("explicit", ["whole 1", "whole 2"]), ("explicit", ["abandoned 1"])]
     assert [data.metadata.status for data in documents(captured)] == ["completed", "cancelled"]
     assert (tidied, caplog.text) == (["whole", "abandoned"], "")
+
+
+def test_a_run_is_recorded_where_thread_is_a_subclass_as_under_gevent(captured, monkeypatch):
+    monkeypatch.setattr(handover, "_WRAPPERS", {(type("Thread", (threading.Thread,), {}), "start"): handover._start})
+    with otel_traj.run():
+        pass
+    assert captured.only().name == "invoke_agent"
