@@ -67,5 +67,5 @@ class _Index:
         if place and (place.outer_run or place.given_run_id):
             return []  # Its own run has made no call.
         in_trace = self.by_trace[evaluation.trace_id]
-        below = [run for run in in_trace if any(place in own.ancestors() for own in run.calls[0].places)]
+        below = [run for run in in_trace if place and any(place in own.ancestors() for own in run.calls[0].places)]
         return below or (in_trace if len(in_trace) == 1 else [])

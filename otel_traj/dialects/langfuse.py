@@ -87,7 +87,8 @@ def _read_call(span: Span, node: dict[str, Any], metadata: dict[str, Any]) -> Mo
         call.response_model = values.label(get(_PREFIX + "model.name"))
     given, output = _content(span, "input"), _content(span, "output")
     request, reply = _read_request(given), _read_reply(output)
-    if _is_unread(given, request and request.messages) or _is_unread(output, reply and reply.choices):
+    asked, answered = request.messages if request else None, reply.choices if reply else None
+    if _is_unread(given, asked) or _is_unread(output, answered):
         call.gaps.append("unreadable_content")
     payloads.fill_call(call, None, Reply(usage=_usage(values.json_object(get(_PREFIX + "usage_details")))))
     payloads.fill_call(call, request, reply)
