@@ -30,7 +30,7 @@ def operations(api):
 
 def ask_mcp(api, key, method, **params):
     message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-    return api.post("/mcp", json=message, headers=MCP | bearer(key))
+    return api.post("/mcp?all_users=true", json=message, headers=MCP | bearer(key))
 
 
 def tool_calls(api, key, trajectory_id):
@@ -105,7 +105,7 @@ def requests_about(record, other_id):
         ("patch", ALL + "{id}"): [{"tags": ["taken"], "data": {}}],
         ("post", ALL + "{id}/reward"): [{"reward": 0.125}],
         ("post", ALL + "search"): [{"query": TASK}],
-        ("post", ALL + "recall"): [{"query": TASK}],
+        ("post", ALL + "recall"): [{"query": TASK, "for_user": "ann"}, {"query": TASK, "all_users": True}],
         ("post", ALL + "rank"): [{"group": "g"}, {"ids": [known, other_id]}],
         ("post", ALL + "import"): [{"trajectories": [{"id": other_id, "agent_id": "support", "data": {},
                                                       "organization_id": "acme", "created_at": record["created_at"],
