@@ -50,7 +50,7 @@ def register(work: Callable[[], object], *, first: bool = False) -> None:
     if not _patched:
         _patched = True
         _signals.signal, _signals.getsignal = _set_visible_handler, _get_visible_handler
-        os._exit = _exit_after_work  # type: ignore[assignment]
+        os._exit = _exit_after_work
         atexit.register(_stop_if_signalled)
     watch()
 
