@@ -1,64 +1,19 @@
-"""The shapes that are removed.
+"""The shapes that are removed: keys that their form gives away, the rules of the other modules, and personal data."""
 
-Every pattern takes linear time: a repeat is bounded, or cannot fail, or cannot begin inside another attempt.
-"""
-
-import base64
 import re
-from collections.abc import Callable
-from typing import NamedTuple
 
-from otel_traj.redaction import named_values
-from otel_traj.redaction.secret_names import CUES
-
-
-class Rule(NamedTuple):
-    """Removes the match of `pattern`, or its group `secret`, if `accepts` agrees.
-
-    `hint` is found in any text that the rule changes, however often that was encoded as JSON. `re` or RE2 reads it.
-    `cues`, if given, speed `re` up: see `hints.finder`.
-    """
-
-    kind: str
-    hint: str
-    pattern: str
-    accepts: Callable[[re.Match[str]], bool] | None = None
-    cues: tuple[bytes, ...] = ()
-
-
-# A word also starts after an escape of JSON, of a URL or of a terminal.
-_AFTER_ESCAPE = r"(?<=\\[nrtbf])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9A-F]{2})|(?<=\[\dm)|(?<=[\[;]\d\dm)"
-_START = rf"(?:(?<![A-Za-z0-9])|{_AFTER_ESCAPE})"
-# For short prefixes, which turn up inside long names and base64.
-_FIRM_START = rf"(?:(?<![\w-])|{_AFTER_ESCAPE})"
-_END = r"(?![A-Za-z0-9])"
-_SLASH = r"\\{0,16}/"
-_BASE64 = rf"(?:[A-Za-z0-9+=]|{_SLASH})"
-_BREAK = r"(?:\s|\\{1,16}[nrt])"
+from otel_traj.redaction import commands, logins, named_values, values, web
+from otel_traj.redaction.patterns import AFTER_ESCAPE, BASE64, END, FIRM_START, SLASH, SPACE, START, Rule
 
 
 def _is_no_filler(match: re.Match[str]) -> bool:
     """Documentation shows keys as `ghp_xxxx…` or `sk-your-key-here`."""
     tail = match[0][-16:]
-    return len(set(tail)) > 2 and not match[0].endswith("EXAMPLE") and not named_values.is_made_of_words(match[0])
+    return len(set(tail)) > 2 and not match[0].endswith("EXAMPLE") and not values.is_made_of_words(match[0])
 
 
-def _token(kind: str, prefix: str, rest: str, start: str = _START) -> Rule:
+def _token(kind: str, prefix: str, rest: str, start: str = START) -> Rule:
     return Rule(kind, prefix, f"{start}(?:{prefix}){rest}", _is_no_filler)
-
-
-def _is_bearer_token(match: re.Match[str]) -> bool:
-    token = match["secret"]
-    is_a_word = len(token) <= 24 and token.isalpha() and token[1:].islower()
-    return not (is_a_word or named_values.is_placeholder(token) or named_values.is_made_of_words(token))
-
-
-def _is_basic_login(match: re.Match[str]) -> bool:
-    try:
-        login = base64.b64decode(match["secret"].replace("\\", "") + "==").decode()
-    except ValueError:
-        return False
-    return ":" in login[1:] and login.isprintable()
 
 
 def _is_card(match: re.Match[str]) -> bool:
@@ -66,18 +21,29 @@ def _is_card(match: re.Match[str]) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
-_SECRETS = (
+_VENDOR_PREFIXES = (
+    # Models and search: Groq, xAI, Perplexity, Replicate, NVIDIA, Tavily, LangSmith, Pinecone.
+    *("gsk_", "xai-", "pplx-", "r8_", "nvapi-", "tvly-", "lsv2_", "pcsk_"),
+    # Hosting: DigitalOcean, Databricks, Supabase, PlanetScale, Pulumi, Docker, Tailscale, Grafana, New Relic.
+    *("do[opr]_v1_", "dapi", "sbp_", "sb_secret_", "pscale_", "pul-", "dckr_pat_", "tskey-", "glsa_", "NRAK-"),
+    # Stores of secrets: Vault, Doppler, age.
+    *(r"hv[sb]\.", r"dp\.[ps]t\.", "AGE-SECRET-KEY-1"),
+    # SendGrid, Shopify, Linear, Notion, Atlassian, Postman, RubyGems, Sentry.
+    *(r"SG\.", "shp(?:at|ca|pa|ss)_", "lin_api_", "ntn_", "ATATT3", "PMAK-", "rubygems_", "sntry[su]_"),
+)
+
+_KEYS = (
     _token("anthropic_key", r"sk-ant-[a-z]{2,8}[0-9]{2}-", r"[\w-]{20,}"),
-    _token("letta_key", r"sk-let-", rf"(?:{_BASE64}|[_-]){{20,}}+"),
+    _token("letta_key", r"sk-let-", rf"(?:{BASE64}|[_-]){{20,}}+"),
     _token("openai_key", r"sk-(?:proj|svcacct|admin|None)-", r"[\w-]{20,}"),
     # OpenAI's older keys, and those of the many services that copy them.
     Rule(
         "api_key",
         r"sk-[\w-]{20}",
-        rf"{_FIRM_START}sk-(?:[a-z0-9]{{1,8}}-){{0,2}}[A-Za-z0-9]{{20}}[\w-]*",
+        rf"{FIRM_START}sk-(?:[a-z0-9]{{1,8}}-){{0,2}}[A-Za-z0-9]{{20}}[\w-]*",
         _is_no_filler,
     ),
-    _token("aws_key", r"A[KS]IA|ABIA|ACCA", rf"[A-Z0-9]{{16}}{_END}"),
+    _token("aws_key", r"A[KS]IA|ABIA|ACCA", rf"[A-Z0-9]{{16}}{END}"),
     _token("github_token", r"gh[pousr]_", r"[A-Za-z0-9]{36,}"),
     _token("github_token", r"github_pat_", r"\w{40,}"),
     _token("gitlab_token", r"gl(?:pat|dt|rt|ptt|cbt|oas|soat|agent)-", r"[\w-]{20,}(?:\.[0-9a-z]{2}\.[0-9a-z]{9})?"),
@@ -87,56 +53,36 @@ _SECRETS = (
     Rule(
         "slack_token",
         r"hooks\.slack\.com",
-        rf"hooks\.slack\.com{_SLASH}[a-z]{{1,12}}(?:{_SLASH}[A-Z0-9]{{1,24}}){{2,3}}{_SLASH}(?P<secret>\w{{20,}})",
+        rf"hooks\.slack\.com{SLASH}[a-z]{{1,12}}(?:{SLASH}[A-Z0-9]{{1,24}}){{2,3}}{SLASH}(?P<secret>\w{{20,}})",
         _is_no_filler,
     ),
     _token("stripe_key", r"[sr]k_(?:live|test)_|whsec_", r"[A-Za-z0-9]{20,}"),
-    _token("huggingface_token", r"hf_[A-Za-z0-9]{34}", rf"[A-Za-z0-9]{{0,6}}{_END}", _FIRM_START),
-    _token("npm_token", r"npm_[A-Za-z0-9]{36}", _END),
+    _token("huggingface_token", r"hf_[A-Za-z0-9]{34}", rf"[A-Za-z0-9]{{0,6}}{END}", FIRM_START),
+    _token("npm_token", r"npm_[A-Za-z0-9]{36}", END),
     _token("pypi_token", r"pypi-AgE", r"[\w-]{50,}"),
     Rule("otel_traj_key", r"otraj_", r"otraj_[A-Za-z0-9]{40,}"),
-    Rule("jwt", r"\.eyJ", rf"{_FIRM_START}eyJ[\w-]{{8,}}+\.eyJ[\w-]{{4,}}+\.[\w-]*"),
+    Rule("jwt", r"\.eyJ", rf"{FIRM_START}eyJ[\w-]{{8,}}+\.eyJ[\w-]{{4,}}+\.[\w-]*"),
     # A key that was cut short has no last line.
     Rule(
         "private_key",
         r"PRIVATE KEY",
-        rf"-----BEGIN [A-Z0-9 ]{{0,24}}PRIVATE KEY(?: BLOCK)?-----{_BREAK}*+"
-        rf"(?:[A-Za-z-]{{4,12}}: [\w ,.:/()-]{{1,80}}+{_BREAK}++){{0,4}}{_BASE64}{{20,}}+"
-        rf"(?:(?:{_BASE64}|{_BREAK})*+-----END [A-Z0-9 ]{{0,24}}PRIVATE KEY(?: BLOCK)?-----"
-        rf"|(?:{_BREAK}++{_BASE64}{{16,}}+)*+)",
+        rf"-----BEGIN [A-Z0-9 ]{{0,24}}PRIVATE KEY(?: BLOCK)?-----{SPACE}*+"
+        rf"(?:[A-Za-z-]{{4,12}}: [\w ,.:/()-]{{1,80}}+{SPACE}++){{0,4}}{BASE64}{{20,}}+"
+        rf"(?:(?:{BASE64}|{SPACE})*+-----END [A-Z0-9 ]{{0,24}}PRIVATE KEY(?: BLOCK)?-----"
+        rf"|(?:{SPACE}++{BASE64}{{16,}}+)*+)",
     ),
     Rule(
-        "bearer_token",
-        r"(?i:bearer|authorization[\\\"': =]+token) +[\w.~+/\\-]{16}",
-        rf"{_START}(?i:bearer|authorization[\\\"': =]{{1,24}}token) {{1,8}}"
-        rf"(?P<secret>(?:[\w~+-]|\.(?=\w)|{_SLASH}){{16,}}+=*)",
-        _is_bearer_token,
-        (b"bearer", b"authorization"),
+        "api_key",
+        "|".join(_VENDOR_PREFIXES),
+        rf"{FIRM_START}(?:{'|'.join(_VENDOR_PREFIXES)})(?P<rest>(?:[\w+=-]|\.(?=[\w-])){{20,}}+)",
+        lambda match: values.looks_random(match["rest"]),
+        tuple(prefix.lower().encode() for prefix in _VENDOR_PREFIXES),
     ),
-    Rule(
-        "basic_auth",
-        r"(?:Basic|BASIC|[:\"'] ?basic) [A-Za-z0-9+/=\\]{8}",
-        rf"(?:{_START}(?:Basic|BASIC)|[:\"'] ?basic) (?P<secret>{_BASE64}{{8,}}+)",
-        _is_basic_login,
-        (b"basic",),
-    ),
-    Rule(
-        "password",
-        r":\\*/\\*/[^\s/:]*:[^\s/@]+@",
-        rf":{_SLASH}{_SLASH}[^\s/:\"'\\?#\[]{{0,128}}+:(?P<secret>[^\s/\"'\\?,<>]{{1,256}})@(?=[\w\[])"
-        # In docker://alpine:3.19@sha256:…, that would be the tag.
-        r"(?!sha\d{3}:[0-9a-f]{8})",
-        lambda match: not named_values.is_placeholder(match["secret"]),
-    ),
-    Rule("secret", named_values.HINT, named_values.QUOTED, named_values.accepts_quoted, CUES),
-    Rule("secret", named_values.HINT, named_values.BARE, named_values.accepts_bare, CUES),
-    Rule("secret", named_values.HINT, named_values.WHOLE_LINE, named_values.accepts_whole_line, CUES),
-    Rule("secret", named_values.RANDOM_HINT, named_values.RANDOM, named_values.accepts_random, CUES),
-    Rule("secret", named_values.ARGUMENT_HINT, named_values.ARGUMENT, named_values.accepts_random, CUES),
-    Rule("secret", named_values.PAIR_HINT, named_values.PAIR, named_values.accepts_pair, CUES),
+    # A client secret of Microsoft Entra.
+    Rule("api_key", r"Q~[\w~.-]{31}", rf"{FIRM_START}[\w~.]{{3}}\dQ~[\w~.-]{{31,34}}(?![\w~.-])"),
 )
 
-_NUMBER_START = rf"(?:(?<![\w.+-])|(?<=[A-Za-z]\.)|{_AFTER_ESCAPE})"
+_NUMBER_START = rf"(?:(?<![\w.+-])|(?<=[A-Za-z]\.)|{AFTER_ESCAPE})"
 _NUMBER_END = r"(?!\w|[.-]\d)"
 
 _EMAIL = Rule(
@@ -160,5 +106,8 @@ _CARD = Rule(
     rf"(?:\d{{4}}(?P=gap)\d{{4}}(?P=gap)\d{{4}}|\d{{6}}(?P=gap)\d{{4,5}})){_NUMBER_END}",
     _is_card,
 )
+
+# Of two rules that find the same text, the first names it.
+_SECRETS = (*_KEYS, *web.RULES, *logins.RULES, *named_values.RULES, *commands.RULES)
 
 RULES: dict[str, tuple[Rule, ...]] = {"secrets": _SECRETS, "email": (_EMAIL,), "phone": (_PHONE,), "card": (_CARD,)}

@@ -1,6 +1,8 @@
 """Redacts one text. JSON is redacted value by value, so it stays valid and the rest keeps its spelling."""
 
+import functools
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +10,7 @@ from otel_traj import jsontext
 from otel_traj.redaction import named_values
 from otel_traj.redaction.hints import finder
 from otel_traj.redaction.marks import MARK, OPENING, mark, pseudonym
-from otel_traj.redaction.rules import Rule
+from otel_traj.redaction.patterns import Rule
 
 # Marks, text that JSON spells with escapes where none are needed, and inline files, all call for a closer look.
 _OTHER_HINTS = (re.escape(OPENING), r"\\u00[2-7]", r'"size_bytes"|"blob"')
@@ -23,9 +25,9 @@ _Found = tuple[int, int, str]
 
 class Texts:
     def __init__(self, rules: Sequence[Rule], own_patterns: Sequence[Any], with_re2: bool = True) -> None:
-        self._rules = [
-            (rule, finder({rule.hint: rule.cues}, with_re2), re.compile(rule.pattern, re.ASCII)) for rule in rules
-        ]
+        self._rules = rules
+        self._spanning_rules = [rule for rule in rules if rule.spans_strings]
+        self._finders = {rule.hint: finder({rule.hint: rule.cues}, with_re2) for rule in rules}
         self._own_patterns = [(pattern, pattern.groupindex.get("secret", 0)) for pattern in own_patterns]
         self._find_hint = finder({rule.hint: rule.cues for rule in rules} | dict.fromkeys(_OTHER_HINTS, ()), with_re2)
 
@@ -57,40 +59,58 @@ class Texts:
         return value if (redacted := self._json(text, 0)) is text else jsontext.loads(redacted)
 
     def _json(self, text: str, depth: int) -> str:
+        result = self._strings(text, depth)
+        for _ in range(_MAX_PASSES):
+            found = sorted(self._find_by(self._spanning_rules, result, result.encode("utf-8", "replace")))
+            if not found or (redacted := _replace_in_strings(result, found)) == result:
+                break
+            result = self._strings(redacted, depth)
+        return text if result == text else result
+
+    def _strings(self, text: str, depth: int) -> str:
+        """Each string and number of JSON by itself, and by its key."""
         name, named_at = "", -1
-        # The string before, if it is a variable's name, as in {"name": "DB_PASSWORD", "value": …}.
-        variable, variable_end = "", 0
 
         def redact(token: re.Match[str]) -> str:
-            nonlocal name, named_at, variable, variable_end
+            nonlocal name, named_at
             literal, colon = token["string"], token["colon"]
             value = token[0] if literal is None else jsontext.loads(literal) if "\\" in literal else literal[1:-1]
             if colon:
-                is_pair = variable and value in ("value", "Value") and text[variable_end : token.start()].strip() == ","
-                name, named_at = variable if is_pair else value, token.end()
-                redacted, variable = self.name(value), ""
+                name, named_at = value, token.end()
+                redacted = self.name(value)
             else:
                 redacted = self.text(value, depth)
                 if token.start() == named_at and named_values.is_secret(name, redacted):
                     redacted = mark("secret")
-                variable, variable_end = value if named_values.is_variable_name(value) else "", token.end()
             return token[0] if redacted is value else jsontext.dumps(redacted).decode() + (colon or "")
 
-        return text if (result := _TOKEN.sub(redact, text)) == text else result
+        return _TOKEN.sub(redact, text)
 
-    def _find(self, text: str, encoded: bytes) -> Iterator[_Found]:
-        for rule, find_hint, pattern in self._rules if self._find_hint(encoded) else ():
-            if find_hint(encoded):
+    def _find_by(self, rules: Sequence[Rule], text: str, encoded: bytes) -> Iterator[_Found]:
+        for rule in rules:
+            if self._finders[rule.hint](encoded):
+                pattern = _compiled(rule.pattern)
                 part = pattern.groupindex.get("secret", 0)
-                for match in pattern.finditer(text):
+                regions = map(re.Match.span, _compiled(rule.within).finditer(text)) if rule.within else [(0, len(text))]
+                for match in (match for region in regions for match in pattern.finditer(text, *region)):
                     if rule.accepts is None or rule.accepts(match):
                         yield *match.span(part), rule.kind
+
+    def _find(self, text: str, encoded: bytes) -> Iterator[_Found]:
+        if self._find_hint(encoded):
+            yield from self._find_by(self._rules, text, encoded)
         for pattern, part in self._own_patterns:
             # RE2 takes only valid Unicode. The length stays the same.
             for match in pattern.finditer(encoded.decode()):
                 start, end = match.span(part)
                 if start < end:
                     yield start, end, "custom"
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """On first use, since most programs never meet most shapes."""
+    return re.compile(pattern, re.ASCII)
 
 
 def _is_json(text: str) -> bool:
@@ -101,6 +121,21 @@ def _is_json(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _replace_in_strings(text: str, found: list[_Found]) -> str:
+    """Of the sorted finds in JSON, those that lie inside one value. JSON in a string has had its own turn."""
+
+    def redact(token: re.Match[str]) -> str:
+        literal, (start, end) = token["string"], token.span()
+        near = found[bisect_left(found, (start + 1,)) : bisect_left(found, (end,))]
+        inside = [(first - start, last - start, kind) for first, last, kind in near if last < end]
+        if not (inside and literal) or token["colon"] or _is_json(jsontext.loads(literal)):
+            return token[0]
+        # A find may have cut an escape in two.
+        return redacted if _is_json(redacted := _replace(literal, inside)) else f'"{mark("secret")}"'
+
+    return _TOKEN.sub(redact, text)
 
 
 def _replace(text: str, found: list[_Found]) -> str:

@@ -51,7 +51,7 @@ def test_a_variable_loses_its_value(form):
     [
         ("github.com:\n    oauth_token: VALUE\n", HEX),
         ('{"token": "VALUE", "user": 7}', HEX),
-        ('{"vaultToken": "VALUE"}', "hvs." + noise(24)),
+        ('{"vaultToken": "VALUE"}', "s." + noise(24)),
         ("TELEGRAM_TOKEN=VALUE", "110201543:" + noise(35)),
         ("HEROKU_TOKEN=VALUE", "-".join(noise(n, "0123456789abcdef", at) for at, n in enumerate((8, 4, 4, 4, 12)))),
         ("https://ci.internal/hook?token=VALUE&ref=main", HEX),
