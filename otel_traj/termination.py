@@ -16,6 +16,7 @@ import importlib
 import os
 import selectors
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -52,7 +53,15 @@ def register(work: Callable[[], object], *, first: bool = False) -> None:
         _signals.signal, _signals.getsignal = _set_visible_handler, _get_visible_handler
         os._exit = _exit_after_work
         atexit.register(_stop_if_signalled)
-    watch()
+    if not _is_worker():
+        watch()
+
+
+def _is_worker() -> bool:
+    """Of multiprocessing, whose `terminate()` is how programs end a computation that never lets go of the GIL."""
+    process = sys.modules.get("multiprocessing.process")
+    # A spawned worker imports the program before it knows its parent.
+    return bool(process and (process.parent_process() or hasattr(process.current_process(), "_inheriting")))
 
 
 def unregister(work: Callable[[], object]) -> None:
@@ -61,7 +70,7 @@ def unregister(work: Callable[[], object]) -> None:
 
 
 def watch() -> None:
-    """Call as each span starts. A forked child stays as it would be without us until it records something."""
+    """Call as each span starts. A worker or forked child stays as it would be without us until it records something."""
     if _work and (process := os.getpid()) not in _watchers:
         with suppress(OSError, RuntimeError):  # No descriptor or thread is to be had.
             watcher = _Watcher()
@@ -75,6 +84,7 @@ class _Watcher:
     def __init__(self) -> None:
         # faulthandler writes a traceback here. Nobody reads it, so the pipe stays readable from then on.
         self._reader, self._writer = os.pipe()
+        self._identities = self._identify()
         self._started = self._standing_in = False
         self.main_thread_runs_on = False
 
@@ -88,7 +98,7 @@ class _Watcher:
 
     def stand_in(self) -> None:
         # The C handler decides: a native library may have set one, of which Python knows nothing.
-        if self._started and not _get_c_handler(signal.SIGTERM):
+        if self._started and not _get_c_handler(signal.SIGTERM) and self._has_pipe():
             with suppress(ValueError):  # Off the main thread, which then runs on until the work is done.
                 _set_handler(signal.SIGTERM, _on_sigterm)
             chain = _get_handler(signal.SIGTERM) is _on_sigterm
@@ -103,23 +113,31 @@ class _Watcher:
 
     def close(self) -> None:
         self.step_aside()
-        for end in (self._reader, self._writer):
-            with suppress(OSError):
-                os.close(end)
+        if self._has_pipe():
+            os.close(self._reader)
+            os.close(self._writer)
 
     def wake(self) -> bool:
         """faulthandler writes nothing on a native thread, or once the application has given it another file."""
-        try:
-            os.write(self._writer, b"!")
-        except OSError as error:
-            return isinstance(error, BlockingIOError)  # A pipe that is full has woken its reader.
-        return True
+        if has_pipe := self._has_pipe():
+            with suppress(BlockingIOError):  # A pipe that is full has woken its reader.
+                os.write(self._writer, b"!")
+        return has_pipe
 
     def is_signalled(self, timeout_s: float | None) -> bool:
         with suppress(OSError, ValueError), selectors.DefaultSelector() as selector:
             selector.register(self._reader, selectors.EVENT_READ)
-            return bool(selector.select(timeout_s))
+            return bool(selector.select(timeout_s)) and self._has_pipe()
         return False
+
+    def _has_pipe(self) -> bool:
+        """A daemon may close every descriptor. Their numbers then go to its own files and sockets."""
+        with suppress(OSError):
+            return self._identify() == self._identities
+        return False
+
+    def _identify(self) -> list[tuple[int, int]]:
+        return [(stat.st_dev, stat.st_ino) for stat in map(os.fstat, (self._reader, self._writer))]
 
     def _await_signal(self) -> None:
         # A green thread outlives a fork.

@@ -152,6 +152,45 @@ for _ in range(20):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_a_worker_that_has_recorded_nothing_keeps_the_default_action(otlp_sink, tmp_path):
+    (program := tmp_path / "program.py").write_text(f"""{PRELUDE}
+import multiprocessing
+instrument()
+def record():
+    work(); term(); time.sleep(60)
+def untouched():
+    print(otel_traj.termination._get_c_handler(15), flush=True)
+if __name__ == "__main__":
+    for target in (untouched, record):
+        worker = multiprocessing.get_context("spawn").Process(target=target)
+        worker.start(); worker.join()
+        print(worker.exitcode, flush=True)
+""")
+    environment = os.environ | {"OTEL_TRAJ_URL": otlp_sink.url}
+    done = subprocess.run([sys.executable, program], env=environment, capture_output=True, text=True, timeout=50)
+    assert done.stdout.split() == ["None", "0", str(KILLED)]
+    assert names(otlp_sink) == ["invoke_agent", "otel_traj.reward"]
+
+
+def test_a_daemon_that_closes_every_descriptor_is_not_taken_for_signalled(otlp_sink):
+    source = """
+import contextlib, socket
+instrument(); time.sleep(0.1)
+for number in range(64, 2, -1):
+    with contextlib.suppress(OSError):
+        os.close(number)
+time.sleep(0.1)
+pairs = [socket.socketpair() for _ in range(8)]
+for one, other in pairs:
+    one.send(b"a"); other.send(b"a")
+if not os.fork():
+    os._exit(len([os.fstat(end.fileno()) for pair in pairs for end in pair]))
+print(os.waitstatus_to_exitcode(os.wait()[1])); work()
+"""
+    done = python(source, otlp_sink.url)
+    assert (done.returncode, done.stdout, len(otlp_sink.spans)) == (0, "16\n", 2)
+
+
 def test_work_that_hangs_does_not_keep_the_process_alive(otlp_sink):
     otlp_sink.default = Answer([otlp_sink.gate()])
     source = "instrument(); otel_traj.termination.LIMIT_S = 0.2; work(); term(); print('survived')"
