@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
 from otel_traj import termination
-from otel_traj.capture import consent, hooks, hosted, recorder, settings, spool
+from otel_traj.capture import consent, hooks, hosted, recorder, responses, settings, spool
 from otel_traj.capture.calls import end_failed_run, end_open_calls
 from otel_traj.capture.delivery import Delivery
 from otel_traj.capture.destinations import choose_destination
@@ -151,6 +151,7 @@ def flush(timeout_s: float = 10.0) -> bool:
         return True
     with Guard("flushing"):
         end_failed_run()
+        responses.end_left_runs()
         started = time.monotonic()
         # The rest of the time is for sending.
         hosted.flush(timeout_s * 0.7)

@@ -3,12 +3,14 @@
 A handler's `with run()` is over before the server asks for the first chunk, so the body has to be put back in the run.
 """
 
+import dis
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import wrapt
@@ -22,6 +24,9 @@ from otel_traj.capture.scope import Scope, scope_now
 
 # Where a Starlette response keeps its body for us, since it wraps a sync one.
 _BODY = "_otel_traj_body"
+
+# How a `with` statement calls its `__exit__` or `__aexit__`.
+_EXIT_CALL = ("LOAD_CONST", "LOAD_COMMON_CONSTANT", "PRECALL", "CALL", "GET_AWAITABLE", "SEND")
 
 _patches = Patches()
 _hooked: set[str] = set()
@@ -107,18 +112,26 @@ class _View:
 
     def release(self) -> None:
         self._has_returned = True
-        left, self.left = self.left, []
-        for each in left:
+        self.end_runs()
+        self.left = []
+
+    def end_runs(self) -> None:
+        for each in self.left:
             each.block.release(self)
 
 
+def end_left_runs() -> None:
+    """For a flush in a view's `finally` or decorator, after which the host may freeze the process."""
+    if view := _view.get():
+        view.end_runs()
+
+
 def note_exit(block: Block, frame: FrameType) -> None:
-    """For the end of a `with` in `frame`. After a `return` from inside it, the frame stops at the line of `with`."""
+    """For the end of a `with` in `frame`."""
     if view := _view.get():
         with Guard("following a view"):
-            if _is_view(frame):
-                line = frame.f_lineno
-                view.keep_open(block, lambda result: frame.f_lineno <= line)
+            if frame.f_lasti in _exits_by_return(frame.f_code) and _returns_for_view(frame):
+                view.keep_open(block, lambda result: True)
 
 
 def note_return(block: Block, returned: Any) -> None:
@@ -127,13 +140,44 @@ def note_return(block: Block, returned: Any) -> None:
         view.keep_open(block, lambda result: result is body)
 
 
-def _is_view(frame: FrameType) -> bool:
+def _returns_for_view(frame: FrameType) -> bool:
+    """Whether `frame` is the view's, or its result gets there by nothing but `return helper()`."""
     flask = sys.modules["flask"]
     if not flask.has_request_context():
         return False
     view = flask.current_app.view_functions.get(flask.request.endpoint)
-    methods = (getattr(getattr(view, "view_class", None), name, None) for name in ("dispatch_request", "get", "post"))
-    return any(getattr(inspect.unwrap(each), "__code__", None) is frame.f_code for each in (view, *methods) if each)
+    names = ("dispatch_request", flask.request.method.lower())
+    functions = (view, *(getattr(getattr(view, "view_class", None), name, None) for name in names))
+    codes = [getattr(inspect.unwrap(each), "__code__", None) for each in functions if each]
+    while frame.f_code not in codes:
+        if (caller := frame.f_back) is None or caller.f_lasti not in _calls_that_return(caller.f_code):
+            return False
+        frame = caller
+    return True
+
+
+@functools.lru_cache(maxsize=1024)
+def _exits_by_return(code: CodeType) -> set[int]:
+    """`__exit__` is not told of a `return`. Its bytecode shows one: a SWAP puts the value aside before the call."""
+    offsets: set[int] = set()
+    holds_value = False
+    for each, following in itertools.pairwise(dis.get_instructions(code)):
+        holds_value = each.opname == "SWAP" or (holds_value and each.opname in (*_EXIT_CALL, "EXTENDED_ARG"))
+        if holds_value:
+            offsets.update(range(each.offset, following.offset))
+    return offsets
+
+
+@functools.lru_cache(maxsize=1024)
+def _calls_that_return(code: CodeType) -> set[int]:
+    """Their value is returned at once, or from inside a `with`."""
+    exits = _exits_by_return(code)
+    return {
+        offset
+        for each, following in itertools.pairwise(dis.get_instructions(code))
+        if following.opname == "RETURN_VALUE" or {following.offset, following.offset + 2} <= exits
+        for offset in range(each.offset, following.offset)
+    }
 
 
 def _body_of(result: Any) -> Any:
@@ -147,7 +191,7 @@ def _dispatch(dispatch: Callable[..., Any], app: Any, args: Any, kwargs: Any) ->
         with Guard("following a view's generator"):
             body = _body_of(result)
             if isinstance(body, Iterator) and (places := [each.place for each in view.left if each.made(body)]):
-                scope, app_context = next((place for place in places if place[0].opted_out), places[-1])
+                scope, app_context = next((place for place in places if place[0].opted_out), places[0])
                 body = bodies.in_run(body, scope, app_context, prefers_async=False)
                 result = (body, *result[1:]) if isinstance(result, tuple) else body
         return result

@@ -1,6 +1,7 @@
 """A web handler opens a run and returns a stream, whose body works after the block has ended."""
 
 import asyncio
+import contextlib
 import gc
 import io
 import itertools
@@ -10,6 +11,7 @@ from wsgiref.util import setup_testing_defaults
 
 import django.conf
 import flask
+import flask.views
 import pytest
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.wsgi import WSGIHandler
@@ -247,7 +249,7 @@ def test_a_generator_that_a_view_returns_after_its_run_is_outside_it(captured):
 
     def helper():
         with otel_traj.run(agent_id="helper"):
-            return "topic"
+            return "topic".title()
 
     @app.get("/")
     def view():
@@ -262,6 +264,74 @@ def test_a_generator_that_a_view_returns_after_its_run_is_outside_it(captured):
     assert (unread.status_code, len(captured.spans)) == (200, 1)
     assert get_wsgi(app, None) == [b"True"]
     assert [names.CANCELLED in span.attributes for span in captured.spans] == [False] * 3
+
+
+def returned_by_a_helper(body, run):
+    def helper():
+        with run:
+            return body
+
+    def view():
+        with contextlib.nullcontext():
+            return helper()
+
+    return view
+
+
+def returned_from_a_sub_agent(body, run):
+    def view():
+        with otel_traj.run(user_id="bob"), run:
+            return body
+
+    return view
+
+
+def returned_through_finally(body, run):
+    def view():
+        try:
+            with run, contextlib.nullcontext():
+                return body, 200
+        finally:
+            time.sleep(0)
+
+    return view
+
+
+def returned_by_a_method(body, run):
+    class Chat(flask.views.MethodView):
+        def put(self):
+            with run:
+                return body
+
+    return Chat.as_view("chat")
+
+
+@pytest.mark.parametrize(
+    "view", [returned_by_a_helper, returned_from_a_sub_agent, returned_through_finally, returned_by_a_method]
+)
+def test_a_generator_that_is_returned_from_inside_a_run_belongs_to_it(captured, view):
+    body = (f"{scope_now().user_id} {len(captured.spans)}" for _ in "a")
+    app = flask.Flask("shop")
+    app.put("/")(view(body, otel_traj.run(user_id="ann")))
+    assert (app.test_client().put("/").text, bool(captured.spans)) == ("ann 0", True)
+
+
+@pytest.mark.parametrize("decorated", [False, True])
+def test_a_flush_in_a_view_sends_the_run_that_it_has_left(captured, decorated):
+    app, sent = flask.Flask("shop"), []
+
+    @app.get("/")
+    def view():
+        try:
+            if decorated:
+                return "".join(otel_traj.run()(iter)("ok"))
+            with otel_traj.run():
+                return "OK".lower()
+        finally:
+            otel_traj.flush()
+            sent.extend(captured.spans)
+
+    assert (app.test_client().get("/").text, len(sent), len(captured.spans)) == ("ok", 1, 1)
 
 
 def test_files_and_fixed_bodies_are_left_alone(captured):
