@@ -65,6 +65,7 @@ def test_the_backend_gets_a_recordings_spans_and_usage_but_nothing_that_was_said
 def test_ordinary_spans_and_logs_pass_untouched(fork):
     tracing = Tracing(scope="opentelemetry.instrumentation.flask")
     attributes = {"http.route": "/orders", "db.query.text": "SELECT 1", "message": "hello", "metadata.plan": "gold"}
+    attributes |= {f"otel_traj.run.{label}": "a" for label in ("agent_id", "conversation_id", "group", "tags")}
     with tracing.span("SELECT id, total FROM orders WHERE id = ?", attributes, error="no such order") as span:
         span.add_event("cache miss", {"key": "order:7"})
         span.record_exception(KeyError("order 7"))
