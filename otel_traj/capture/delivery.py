@@ -219,11 +219,14 @@ class Delivery(SpanProcessor):
                 self._queued_bytes -= freed
                 self._settled += len(batch)
                 self._lost += min(rejection.spans, len(batch))
+                if not self._queue:
+                    # gRPC has one status for a large message and a spent quota, and a quota comes back.
+                    self._batch_limit_bytes = BATCH_LIMIT_BYTES
             self._changed.notify_all()
         return settled
 
     def _make_smaller(self, batch: list[ReadableSpan], refusal: TooLargeError) -> bool:
-        """Later batches are half as large. A span that is too large alone loses its prompt, if it has one."""
+        """Batches are half as large until the queue is empty. A span that is too large alone loses its prompt."""
         if len(batch) > 1:
             self._batch_limit_bytes = sum(map(_size, batch)) // 2
             return True

@@ -80,6 +80,16 @@ def test_retry_info_is_waited_for(grpc_sink, send_to, key):
     assert len(grpc_sink.requests) == 2
 
 
+def test_batches_are_whole_again_after_a_time_of_refusals(otlp_sink):
+    otel_traj.instrument(endpoint=otlp_sink.url)
+    for status in (413, 200):
+        otlp_sink.default, before = Answer([], status), len(otlp_sink.requests)
+        with otel_traj.run() as run:
+            run.reward(1)
+        otel_traj.flush()
+    assert len(otlp_sink.requests) == before + 1
+
+
 @pytest.mark.parametrize(
     ("code", "is_retried"), [("ABORTED", True), ("RESOURCE_EXHAUSTED", False), ("UNAUTHENTICATED", False)]
 )

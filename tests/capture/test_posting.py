@@ -35,6 +35,13 @@ def test_no_proxy_may_name_a_port(monkeypatch, no_proxy, port, is_direct):
     assert (proxy_for("https", "runs.invalid", port) is None) == is_direct
 
 
+@pytest.mark.parametrize(("host", "is_direct"), [("10.1.2.3", True), ("fd00::5", True), ("11.1.2.3", False)])
+def test_no_proxy_may_name_a_range(monkeypatch, host, is_direct):
+    monkeypatch.setenv("HTTP_PROXY", "http://proxy.invalid")
+    monkeypatch.setenv("NO_PROXY", ".svc, 10.0.0.0/8,fd00::/8")
+    assert (proxy_for("http", host, 4318) is None) == is_direct
+
+
 @pytest.mark.parametrize(
     ("proxy", "says"),
     [
