@@ -158,10 +158,10 @@ def _wrapper_of(place: Place) -> Place | None:
 
 def same_request(a: ModelCall, b: ModelCall) -> bool:
     """Instrumentations render history differently, so this compares what they all keep."""
-    return not a.input or not b.input or _outline(a.input) == _outline(b.input)
+    return not a.input or not b.input or outline(a.input) == outline(b.input)
 
 
-def _outline(messages: list[Message]) -> tuple[str, int]:
+def outline(messages: list[Message]) -> tuple[str, int]:
     request = next((message.text.strip() for message in reversed(messages) if message.role == "user"), "")
     return request[:200], sum(message.role == "tool" for message in messages)
 

@@ -7,6 +7,8 @@ from otel_traj.observation import Observation
 
 # A key with one of these marks matches the same key with the other. A key with neither matches itself.
 NEEDS, OFFERS = "<", ">"
+# What follows this in a key names its source. Such a key matches only those of other sources.
+FROM = "/"
 _COUNTERPART = str.maketrans(NEEDS + OFFERS, OFFERS + NEEDS)
 
 
@@ -19,10 +21,11 @@ def by_trace(observations: Iterable[Observation]) -> dict[str, list[Observation]
 
 def connected(keys_by_trace: Mapping[str, Collection[str]]) -> list[list[str]]:
     """The traces in groups, such that no two groups have join keys that match."""
-    traces_by_key: dict[str, list[str]] = defaultdict(list)
+    traces_by_key: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for trace_id, keys in keys_by_trace.items():
         for key in keys:
-            traces_by_key[key].append(trace_id)
+            stem, _, source = key.partition(FROM)
+            traces_by_key[stem][source].append(trace_id)
     groups = []
     seen: set[str] = set()
     for first in keys_by_trace:
@@ -32,7 +35,14 @@ def connected(keys_by_trace: Mapping[str, Collection[str]]) -> list[list[str]]:
         groups.append(group := [first])
         for trace_id in group:
             for key in keys_by_trace[trace_id]:
-                found = [other for other in traces_by_key.pop(key.translate(_COUNTERPART), ()) if other not in seen]
-                seen.update(found)
-                group += found
+                stem, _, source = key.partition(FROM)
+                by_source = traces_by_key[counterpart(stem)]
+                for other_source in [name for name in by_source if not source or name != source]:
+                    found = [other for other in by_source.pop(other_source) if other not in seen]
+                    seen.update(found)
+                    group += found
     return groups
+
+
+def counterpart(key: str) -> str:
+    return key.translate(_COUNTERPART)

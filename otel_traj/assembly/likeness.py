@@ -1,8 +1,17 @@
 """When two renderings are the same message or the same tool call."""
 
+import re
+
 from otel_traj.document import Message, ToolCall
 from otel_traj.document.fingerprints import canonical as canonical
 from otel_traj.document.fingerprints import encode_sorted as encode_sorted
+
+_RANDOM = re.compile(r"[A-Za-z0-9]{20}|(?=[A-Za-z]{0,7}[0-9])[A-Za-z0-9]{8}")
+
+
+def looks_random(given_id: str | None) -> bool:
+    """Unlike `call_0` or `functions.search:0`, which are counted and so recur."""
+    return _RANDOM.search(given_id or "") is not None
 
 
 def same_text(a: str, b: str) -> bool:

@@ -2,7 +2,6 @@
 
 import hashlib
 import heapq
-import re
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from itertools import islice, takewhile
 
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.groups import NEEDS, OFFERS
-from otel_traj.assembly.likeness import call_key, canonical
+from otel_traj.assembly.likeness import call_key, canonical, looks_random
 from otel_traj.document import Message, ToolCall
 from otel_traj.document.fingerprints import Fingerprint, Prompt
 from otel_traj.observation import ModelCall
@@ -20,7 +19,6 @@ JOIN_WINDOW_NS = 5 * 60 * 10**9
 _MAX_PARALLEL_CALLS = 16
 # More loops than this under one key are not compared: the key does not tell them apart.
 _COMPARED = 64
-_RANDOM = re.compile(r"[A-Za-z0-9]{20}|(?=[A-Za-z]{0,7}[0-9])[A-Za-z0-9]{8}")
 
 # By a text's length and hash, so that no conversation stays in memory.
 _digests: dict[tuple[int, int], bytes] = {}
@@ -34,9 +32,13 @@ def is_bare(calls_of_trace: list[Call]) -> bool:
 def loop_keys(call: Call) -> set[str]:
     """Two calls' keys match if one may continue the other, and not if they merely have the same history."""
     facts = call.facts
+    needs, offers = _needs(facts), _offers(facts)
     periods = {facts.start_ns // JOIN_WINDOW_NS, facts.start_ns // JOIN_WINDOW_NS - 1}
-    keys = {f"{NEEDS}{key}@{period}" for key in _needs(facts) for period in periods}
-    return keys | {f"{OFFERS}{key}@{facts.end_ns // JOIN_WINDOW_NS}" for key in _offers(facts)}
+    keys = {f"{NEEDS}{key}@{period}" for key in needs for period in periods}
+    keys |= {f"{OFFERS}{key}@{facts.end_ns // JOIN_WINDOW_NS}" for key in offers}
+    # A clock may step back by any time, so these name no period.
+    keys |= {f"{NEEDS}{key}@" for key in needs[:1] if _has_sure_id(facts)}
+    return keys | {f"{OFFERS}{key}@" for key in _sure_offers(facts, offers)}
 
 
 def is_loop_key(key: str) -> bool:
@@ -60,7 +62,33 @@ def join_loops(calls: list[Call]) -> list[list[Call]]:
         if offers := needs if facts.error else _offers(facts):
             end = _End(loop, call, offers, repeated if facts.error else prompt.with_reply(facts.output))
             heapq.heappush(in_flight, (call.end_ns, number, end))
-    return loops
+    return _across_clock_steps(loops)
+
+
+def _across_clock_steps(loops: list[list[Call]]) -> list[list[Call]]:
+    """Joins a loop that begins by answering a random id to the one that, by its clock, gave that id afterwards."""
+    heads: dict[str, list[int]] = defaultdict(list)
+    for number, loop in enumerate(loops):
+        if _has_sure_id(loop[0].facts):
+            heads[_needs(loop[0].facts)[0]].append(number)
+    tails: dict[str, list[int]] = defaultdict(list)
+    for number, loop in enumerate(loops if heads else []):
+        for key in _sure_offers(loop[-1].facts, _offers(loop[-1].facts)):
+            tails[key].append(number)
+    following: dict[int, int] = {}
+    for key, its in heads.items():
+        if len(its) == len(tails[key]) == 1:
+            last, first = loops[tails[key][0]][-1], loops[its[0]][0]
+            if first.start_ns < last.end_ns and not _are_strangers(last, first):
+                following[tails[key][0]] = its[0]
+    continued = set(following.values())
+    for number in [number for number in following if number not in continued]:
+        later = number
+        while later in following:
+            later = following[later]
+            loops[number] += loops[later]
+            loops[later] = []
+    return [loop for loop in loops if loop]
 
 
 @dataclass(eq=False)
@@ -132,10 +160,10 @@ def _fit(earlier: Call, later: Call) -> tuple[bool, bool, bool]:
 
 
 def _has_sure_id(facts: ModelCall) -> bool:
-    """Whether it names what it continues by an id that looks random, unlike `call_0` or `functions.search:0`."""
+    """Whether it names what it continues by an id that looks random."""
     start, end = _last_results(facts.input or [])
     ids = [facts.previous_response_id, *(result.tool_call_id for result in (facts.input or [])[start:end])]
-    return any(_RANDOM.search(given) for given in ids if given)
+    return any(map(looks_random, ids))
 
 
 def _last_results(messages: Sequence[Message]) -> tuple[int, int]:
@@ -161,6 +189,14 @@ def _offers(facts: ModelCall) -> list[str]:
     all_marks = [ids, ids + _signatures(calls)] if ids else [_signatures(calls)]
     keys = _keys(facts, facts.input or [], all_marks)
     return [*keys, _key(facts, [], [facts.response_id])] if facts.response_id else keys
+
+
+def _sure_offers(facts: ModelCall, offers: list[str]) -> list[str]:
+    """Those of `offers` that are made of random ids: the tool calls' come first, and the response's last."""
+    if facts.error or not facts.output or not facts.output.tool_calls:
+        return []
+    by_calls = offers[:1] if any(looks_random(call.id) for call in facts.output.tool_calls) else []
+    return by_calls + offers[-1:] if looks_random(facts.response_id) else by_calls
 
 
 def _needs(facts: ModelCall) -> list[str]:

@@ -32,6 +32,14 @@ class RunParts:
         return self.stamped_id or _id_from(self.calls[0].facts)
 
     @property
+    def user_ids(self) -> set[str]:
+        """The users of the run and of the runs nested in it."""
+        of_agents = {place.user_id for place in self.places if place.user_id and isinstance(place.node, Run)}
+        of_calls = {place.user_id for call in self.calls for place in call.places if place.user_id}
+        # An id that all calls share may be another name for the run's user, such as the hash that a provider is given.
+        return of_agents | of_calls if len(of_calls) > 1 else of_agents
+
+    @property
     def hosted(self) -> list[Hosted]:
         """The hosted runs that this one is, or holds."""
         return [p.node.hosted for p in self.places if isinstance(p.node, Run) and p.node.hosted]
@@ -142,4 +150,6 @@ def _with_loops_joined(runs: list[RunParts], calls: list[Call]) -> list[RunParts
         RunParts("loop", loop, places=[place for call in loop for place in bare[call].places])
         for loop in join_loops(sorted(bare, key=lambda call: call.order))
     ]
+    for run in loops:
+        mend_times(run.calls, run.places)
     return [run for run in runs if run.calls[0] not in bare] + loops

@@ -154,17 +154,9 @@ def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
         metrics={given.metric: given.value for given in run.evaluations if given.metric is not None},
         gaps=sorted(gaps),
     )
-    if others := _users(run) - {metadata.user_id}:
+    if others := run.user_ids - {metadata.user_id}:
         metadata.other_user_ids = sorted(others)
     return with_totals(metadata, turns)
-
-
-def _users(run: RunParts) -> set[str]:
-    """The users of a run and of the runs nested in it."""
-    of_agents = {place.user_id for place in run.places if place.user_id and isinstance(place.node, Run)}
-    of_calls = {place.user_id for call in run.calls for place in call.places if place.user_id}
-    # An id that all calls share may be another name for the run's user, such as the hash that a provider is given.
-    return of_agents | of_calls if len(of_calls) > 1 else of_agents
 
 
 def _gaps_beside_the_calls(place: Place) -> list[str]:

@@ -1,15 +1,16 @@
 """Spans of one call that stand apart: in different traces, or in different branches of one.
 
-Instrumentations share the application's context, so two of them differ in their trace only if one span has no parent.
-Capture's own provider shares nothing.
+Two such spans are compared by the surest thing that both hold: a random response id, else the request and the reply,
+else the counts of tokens. Unrelated calls often have equal counts, so spans that hold more are never matched by those.
 """
 
 import hashlib
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from otel_traj.assembly.calls import Call, merge_places, same_model, same_request, source
-from otel_traj.assembly.groups import NEEDS, OFFERS
+from otel_traj.assembly.calls import Call, merge_places, outline, same_model, same_request, source
+from otel_traj.assembly.groups import FROM, NEEDS, OFFERS, counterpart
+from otel_traj.assembly.likeness import looks_random
 from otel_traj.observation import SAW_THE_WIRE, ModelCall
 
 # Two spans of one call end within this time of each other.
@@ -29,10 +30,9 @@ _Pair = tuple[tuple[bool, int], Call, Call]
 
 def twin_keys(facts: ModelCall) -> set[str]:
     """Join keys that match those of the call's spans in other traces, and seldom those of another call."""
-    (sought, offered), is_ours, is_alone = _marks(facts), facts.authority == SAW_THE_WIRE, facts.parent_id is None
     periods = {(facts.end_ns + margin) // _PERIOD_NS for margin in (-_TOGETHER_NS // 2, _TOGETHER_NS // 2)}
-    sides = (NEEDS, sought if is_ours or is_alone else []), (OFFERS, [] if is_ours else offered)
-    keys = {f"{side}{_digest(mark, period)}" for side, its in sides for mark in its for period in periods}
+    scope, is_alone = _digest(facts.scope)[:8], facts.parent_id is None
+    keys = {f"{mark}.{period % 2**24:x}{FROM}{scope}" for mark in twin_marks(facts) for period in periods}
     period = facts.end_ns // _STREAM_NS
     if is_alone and facts.input and facts.closes_stream:
         keys |= {f"{NEEDS}{_digest(_stream_mark(facts), near)}" for near in (period, period - 1)}
@@ -64,13 +64,15 @@ def _likely_pairs(calls: list[Call]) -> Iterator[_Pair]:
     latest: dict[str, dict[str, deque[Call]]] = defaultdict(dict)
     for call in sorted(calls, key=lambda call: (call.end_ns, call.order)):
         facts = call.facts
-        sought, offered = _marks(facts)
-        near = (_ending_with(call, its) for m in sought for scope, its in latest[m].items() if scope != facts.scope)
-        for other in dict.fromkeys(other for found in near for other in found):
+        # Within a trace, any two may be one. Those marks need no join keys.
+        marks = [*twin_marks(facts), *(f"{facts.trace_id} {hint}" for hint in _hints(facts))]
+        others = (its for mark in marks for scope, its in latest[counterpart(mark)].items() if scope != facts.scope)
+        for other in dict.fromkeys(other for its in others for other in _ending_with(call, its)):
             if _are_one(other, call):
                 apart_ns = call.end_ns - other.end_ns + abs(call.start_ns - other.start_ns)
-                yield (_words(other.facts) != _words(facts), apart_ns), other, call
-        for mark in offered:
+                replies = {_words(other.facts), _words(facts)} - {""}
+                yield (len(replies) > 1, apart_ns), other, call
+        for mark in marks:
             latest[mark].setdefault(facts.scope, deque(maxlen=_MAX_SIDE_BY_SIDE)).append(call)
 
 
@@ -97,24 +99,36 @@ def _ending_with(call: Call, earlier: deque[Call]) -> deque[Call]:
     return earlier
 
 
-def _marks(facts: ModelCall) -> tuple[list[str], list[str]]:
-    """What the call's twin is sought by, and what the call offers to be found by. Two with ids go by those alone."""
+def twin_marks(facts: ModelCall) -> list[str]:
+    """Hashes that match those of the call's twin, as join keys do."""
+    if facts.twin_marks is not None or facts.hosted:
+        return facts.twin_marks or []
+    has_id, request = looks_random(facts.response_id), outline(facts.input) if facts.input else None
+    marks = [_digest(facts.response_id, has_id or request)] if facts.response_id and (has_id or request) else []
+    if content := request and (_words(facts) or facts.error) and _digest(request, _words(facts)):
+        marks += [OFFERS + content] if has_id else [OFFERS + content, NEEDS + content]
+    # Capture's own provider shares no context, nor does a span without a parent. Two others need more than a hint.
+    is_apart = facts.authority == SAW_THE_WIRE or facts.parent_id is None
+    for hint in _hints(facts):
+        marks.append(OFFERS + _digest(hint, is_apart, "any"))
+        if not has_id:
+            sought = "only an id" if content else "any"
+            marks += [NEEDS + _digest(hint, theirs, sought) for theirs in (True, False) if is_apart or theirs]
+        elif not content:
+            marks.append(OFFERS + _digest(hint, is_apart, "only an id"))
+    return marks
+
+
+def _hints(facts: ModelCall) -> list[str]:
+    """What every instrumentation says alike of one call, but may also say of another."""
     if facts.hosted:
-        return [], []
-    ids = [f"id {facts.response_id}"] if facts.response_id else []
-    if not (likeness := _likeness(facts)):
-        return ids, ids
-    with_id, without = f"with id {likeness}", f"without id {likeness}"
-    return ([*ids, without], [*ids, with_id]) if ids else ([with_id, without], [without])
-
-
-def _likeness(facts: ModelCall) -> str | None:
-    """What every instrumentation says alike of one call. Counts come first, as content may be switched off."""
+        return []
+    hints = [f"id {facts.response_id}"] if facts.response_id and not looks_random(facts.response_id) else []
     if facts.input_tokens and facts.output_tokens:
-        return f"usage {facts.input_tokens} {facts.output_tokens}"
+        return [*hints, f"usage {facts.input_tokens} {facts.output_tokens}"]
     if words := _words(facts):
-        return f"reply {words[:200]}"
-    return f"failed {(facts.request_model or '').rpartition('/')[2]}" if facts.error else None
+        return [*hints, f"reply {words[:200]}"]
+    return [*hints, f"failed {(facts.request_model or '').rpartition('/')[2]}"] if facts.error else hints
 
 
 def _words(facts: ModelCall) -> str:
@@ -128,6 +142,8 @@ def _are_one(earlier: Call, later: Call) -> bool:
     a, b = earlier.facts, later.facts
     if later.start_ns > earlier.end_ns or not same_model(a, b) or not same_request(a, b):
         return False
+    if _are_strangers(earlier, later):
+        return False
     if a.output_tokens and b.output_tokens and a.output_tokens != b.output_tokens:
         # Some instrumentations estimate a stream's tokens, so the reply can still show that they are one.
         return a.response_id == b.response_id and bool(_words(a)) and _words(a) == _words(b)
@@ -135,8 +151,18 @@ def _are_one(earlier: Call, later: Call) -> bool:
         return a.response_id == b.response_id
     if _words(a) and _words(b):
         return _words(a) == _words(b)
-    has_more = (a.input and b.input) or (a.output_tokens and b.output_tokens)
+    has_more = (a.input and b.input) or (a.output_tokens and b.output_tokens) or a.twin_marks or b.twin_marks
     return bool(has_more) or later.end_ns - earlier.end_ns <= _AT_ONCE_NS
+
+
+def _are_strangers(earlier: Call, later: Call) -> bool:
+    """Only a response id outweighs these: a user may go by two names, and a gateway is another service."""
+    a, b = earlier.facts, later.facts
+    same_id = a.response_id if a.response_id == b.response_id else None
+    users = {call.place.user_id for call in (earlier, later)} - {None}
+    # Capture's own provider does not know a name that the application sets in code.
+    services = {facts.service for facts in (a, b) if facts.service and not facts.service.startswith("unknown_service")}
+    return (len(users) > 1 and not looks_random(same_id)) or (len(services) > 1 and not same_id)
 
 
 def _is_open_stream(facts: ModelCall) -> bool:

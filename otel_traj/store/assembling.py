@@ -233,8 +233,8 @@ def _without_calls(observations: list[Observation], assembly: Assembly) -> list[
     for item in observations:
         if isinstance(item, Run | ToolExecution) and item.run_id and item.run_id not in assembled:
             conversation_id = item.run_labels.conversation_id if item.run_labels else item.conversation_id
-            owners = (None, None) if isinstance(item, Run) and item.nested else (item.user_id, conversation_id)
-            found.append(Ownership(item.run_id, item.start_ns, *owners))
+            is_nested = isinstance(item, Run) and item.nested
+            found.append(Ownership(item.run_id, item.start_ns, item.user_id, None if is_nested else conversation_id))
     return found
 
 

@@ -14,6 +14,7 @@ from otel_traj.assembly.hosted import resolve, without_runs
 from otel_traj.assembly.hosted.facts import gather
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, build_tree, span_key
+from otel_traj.assembly.twins import twin_marks
 from otel_traj.observation import CallDetail, Evaluation, Link, ModelCall, Node, Observation, Run
 from otel_traj.redaction import pseudonym
 
@@ -23,7 +24,7 @@ ERASED = "erased"
 _INHERITED = ("agent_name", "conversation_id", "user_id")
 _SHAPE = (
     *("trace_id", "span_id", "parent_id", "parent_is_remote", "start_ns", "end_ns", "service"),
-    *("run_id", "run_is_inferred", "nested", "run_type", "scope", "response_id", "call_id"),
+    *("run_id", "run_is_inferred", "nested", "run_type", "scope", "response_id", "call_id", "sequence"),
 )
 
 
@@ -161,6 +162,8 @@ def blank(item: Observation, **kept: Any) -> Observation | None:
         return None
     left = type(item)(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}, **kept)
     left.hosted = item.hosted and replace(item.hosted, agent_id=None)
+    if isinstance(left, ModelCall) and isinstance(item, ModelCall):
+        left.twin_marks = twin_marks(item)
     if isinstance(left, ModelCall | Run):
         left.gaps = [ERASED]
         # Of two versions of a span, assembly takes the one that ends later. So a repeat cannot displace the mark.
@@ -174,6 +177,8 @@ def _is_erased(run: RunParts, deleted: Collection[str], subject: Subject | None)
     if subject is None:
         return False
     # As the document's metadata has it.
+    if subject.field == "user_id" and not run.user_ids.isdisjoint(subject.forms):
+        return True
     places = ([run.root] if run.root else []) + [place for call in run.calls for place in call.places]
     return next(filter(None, (getattr(place, subject.field) for place in places)), None) in subject.forms
 

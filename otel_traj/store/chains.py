@@ -16,7 +16,7 @@ LARGE_GROUP_TRACES = 200
 # A loop's traces have no other keys than those by which loops are found. Other runs keep those that name them.
 _UNLINK = """
 DELETE FROM otel_traj.join_keys WHERE organization_id = %s AND trace_id = ANY(%b::text[])
-    AND (trace_id = ANY(%b::text[]) OR left(key, 1) IN ('<', '>')) AND left(key, 1) <> '='
+    AND (trace_id = ANY(%b::text[]) OR key ~ '[<>/]') AND left(key, 1) <> '='
 """
 _LINK = """
 INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, * FROM unnest(%b::text[], %b::text[])

@@ -31,6 +31,11 @@ _STAGED_AFTER = """
 SELECT trace_id, arrival, format, body FROM otel_traj.staged s
 WHERE organization_id = %s AND (trace_id, arrival) > (%s, %s) AND {} ORDER BY trace_id, arrival LIMIT 50
 """
+_OWNED = """
+SELECT id FROM otel_traj.trajectories
+WHERE organization_id = %s AND ({} = ANY(%s) OR (%s AND other_user_ids IS NOT NULL AND other_user_ids && %s::text[]))
+LIMIT %s
+"""
 _UNASSEMBLED = """(
     SELECT changed OR error IS NOT NULL OR trajectory_ids = '{}' FROM otel_traj.traces t
     WHERE (t.organization_id, t.trace_id) = (s.organization_id, s.trace_id)
@@ -127,10 +132,9 @@ class Eraser:
             with self.database.autocommit() as connection:
                 erased_subjects.remember(connection, self.organization_id, subject)
         total = Erased() if resume == _SEARCHED else self._search("true", subject.owns, subject, resume, deadline)
-        query = (
-            f"SELECT id FROM otel_traj.trajectories WHERE organization_id = %s AND {subject.field} IN (%s, %s) LIMIT %s"
-        )
-        while not total.resume and (rows := self._fetch(query, *map(label, subject.forms), BATCH)):
+        forms = [label(form) for form in subject.forms]
+        owned = (forms, subject.field == "user_id", forms, BATCH)
+        while not total.resume and (rows := self._fetch(_OWNED.format(subject.field), *owned)):
             total.add(self._delete([row[0] for row in rows]))
             if time.monotonic() > deadline:
                 total.resume = _SEARCHED

@@ -81,7 +81,7 @@ class Revisions:
                 parts[run.id].append(entry)
         rows = []
         erased = scrubbing.erased_among(self.connection, self.organization_id, runs)
-        owned = [*without_calls, *map(_ownership, runs)]
+        owned = [*without_calls, *(owner for run in runs for owner in _ownerships(run))]
         late = erased_subjects.begun_before_erasure(self.connection, self.organization_id, owned)
         buried: dict[str, str | None] = {trajectory_id(run_id): run_id for run_id in late}
         revisable = set()
@@ -135,8 +135,10 @@ class Revisions:
         }
 
 
-def _ownership(run: Assembled) -> Ownership:
-    return Ownership(run.run_id, run.start_ns, run.data.metadata.user_id, run.data.metadata.conversation_id)
+def _ownerships(run: Assembled) -> list[Ownership]:
+    metadata = run.data.metadata
+    users = [metadata.user_id, *(metadata.other_user_ids or ())]
+    return [Ownership(run.run_id, run.start_ns, user_id, metadata.conversation_id) for user_id in users]
 
 
 def _unite(own: ledger.Entry, parts: list[ledger.Entry], rewards: list[Evaluation]) -> ledger.Entry:

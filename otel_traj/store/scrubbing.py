@@ -9,7 +9,7 @@ import psycopg
 from psycopg import Connection
 
 from otel_traj.assembly import Assembled, by_trace, connected, join_keys
-from otel_traj.assembly.groups import NEEDS, OFFERS
+from otel_traj.assembly.groups import NEEDS, OFFERS, counterpart
 from otel_traj.assembly.loops import is_loop_key
 from otel_traj.document import trajectory_id
 from otel_traj.observation import Hosted, Observation, Run
@@ -49,8 +49,6 @@ RETURNING trajectory_ids
 
 # Round trips are most of the cost, so small groups share them. This is of compressed rows, and bounds the memory.
 _CHUNK_BYTES = 2**18
-
-_COUNTERPART = str.maketrans(NEEDS + OFFERS, OFFERS + NEEDS)
 
 
 def traces_of(connection: Connection, organization_id: str, ids: Collection[str]) -> set[str]:
@@ -164,13 +162,13 @@ def erased_among(connection: Connection, organization_id: str, runs: list[Assemb
     keys = staging.keys_around(connection, organization_id, [trace for own in loops.values() for trace in own])
     keys = {trace: set(filter(is_loop_key, its)) for trace, its in keys.items()}
     ends = _open_ends([keys[trace] for loop in loops.keys() & erased for trace in loops[loop]])
-    wanted = {key.translate(_COUNTERPART) for key in ends}
+    wanted = {counterpart(key) for key in ends}
     return erased | {loop for loop, own in loops.items() if wanted & _open_ends([keys[trace] for trace in own])}
 
 
 def _open_ends(calls: list[set[str]]) -> set[str]:
     """The keys by which a call that is not among these would come before or after one of them."""
-    answered = {key.translate(_COUNTERPART) for keys in calls for key in keys}
+    answered = {counterpart(key) for keys in calls for key in keys}
     sides = ({key for key in keys if key.startswith(mark)} for keys in calls for mark in (NEEDS, OFFERS))
     return {key for side in sides if side.isdisjoint(answered) for key in side}
 

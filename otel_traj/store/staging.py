@@ -74,15 +74,23 @@ INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, %s, 
 ON CONFLICT DO NOTHING
 """
 
-# Matches keys as assembly.connected does.
+# Matches keys as assembly.connected does. The two ranges hold the keys of all other sources: "0" follows "/".
 _KEYS_AND_NEIGHBOURS = """
 SELECT k.trace_id, k.key, ARRAY(
     SELECT o.trace_id FROM otel_traj.join_keys o
-    WHERE o.organization_id = k.organization_id AND o.key = translate(k.key, '<>', '><')
-        AND o.trace_id <> k.trace_id AND k.first_of_its_key
+    WHERE o.organization_id = k.organization_id AND o.key = k.sought
+        AND o.trace_id <> k.trace_id AND k.first_of_its_key AND k.stem = k.sought
+    UNION ALL SELECT o.trace_id FROM otel_traj.join_keys o
+    WHERE o.organization_id = k.organization_id AND o.key > k.stem || '/' AND o.key < k.sought
+        AND k.first_of_its_key AND k.stem <> k.sought
+    UNION ALL SELECT o.trace_id FROM otel_traj.join_keys o
+    WHERE o.organization_id = k.organization_id AND o.key > k.sought AND o.key < k.stem || '0'
+        AND k.first_of_its_key AND k.stem <> k.sought
 )
 FROM (
-    SELECT *, row_number() OVER (PARTITION BY key) = 1 AS first_of_its_key FROM otel_traj.join_keys
+    SELECT organization_id, trace_id, key, sought, split_part(sought, '/', 1) AS stem,
+        row_number() OVER (PARTITION BY key) = 1 AS first_of_its_key
+    FROM otel_traj.join_keys, translate(key, '<>', '><') AS sought
     WHERE organization_id = %s AND trace_id = ANY(%b::text[])
 ) k
 """

@@ -1,5 +1,7 @@
 """Runs whose clocks disagree with their histories."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from support.spans import SECOND, assistant, call, result, user
@@ -7,10 +9,10 @@ from support.spans import SECOND, assistant, call, result, user
 CALLS = 5
 
 
-def run_with(tracing, steps, ids):
+def run_with(tracing, steps, ids, bare=False):
     """`steps` has the seconds by which the clock moves before a call, or before a tool. The second tool fails."""
     history = [user("Go.")]
-    with tracing.agent():
+    with nullcontext() if bare else tracing.agent():
         for number in range(CALLS):
             tracing.now += steps.get(f"call {number}", 0) * SECOND
             call_id = ids.format(number)
@@ -46,6 +48,16 @@ def test_turns_follow_their_histories(tracing, steps, ids):
     times = [metadata["start_time"], *(t[key] for t in turns for key in ("start_time", "end_time"))]
     assert [*times, metadata["end_time"]] == sorted([*times, metadata["end_time"]])
     assert 9 * SECOND <= metadata["duration_ns"] <= 19 * SECOND
+
+
+@pytest.mark.parametrize("steps", [{"call 2": -3600}, {"call 3": -5}, {"call 1": -60, "call 4": -86400}], ids=str)
+def test_calls_without_a_parent_stay_one_run(store, tracing, steps):
+    data = run_with(tracing, steps, "call_B9MBs8CjcvOU2jLn4n570S5{}", bare=True)
+    replies = [m["content"][0]["text"] for turn in data["turns"] for m in turn["messages"] if m["role"] == "assistant"]
+    assert (replies, data["metadata"]["status"]) == ([f"step {number}" for number in range(CALLS)], "completed")
+    for span in tracing.spans:
+        store.send([span])
+    assert store.only()["data"] == data
 
 
 def test_a_reply_that_also_stands_in_an_earlier_history_moves_nothing(tracing):

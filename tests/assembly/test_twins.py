@@ -9,6 +9,7 @@ import pytest
 from otel_traj import pipeline
 from otel_traj.assembly import by_trace, connected, join_keys
 from otel_traj.otlp import read_sdk_spans
+from otel_traj.store import staging
 from otel_traj.store.blanking import Subject
 from otel_traj.store.erasure import Eraser
 from support.spans import SECOND, Tracing, assistant, call, documents, result, said, user
@@ -16,6 +17,16 @@ from support.tables import tables_holding
 
 ASKS = assistant(None, call("c1"))
 CALLS = [([user("Where?")], ASKS), ([user("Where?"), ASKS, result("c1", "shipped")], assistant("Here."))]
+RANDOM_ID = "chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKc{}"
+LACKS = [
+    {},
+    {"content": False},
+    {"response_id": None},
+    {"tokens": None},
+    {"content": False, "tokens": None},
+    {"content": False, "response_id": None},
+    {"response_id": None, "tokens": None},
+]
 TURNS = [["user: Where?", "assistant: [c1]", "tool: shipped"], ["assistant: Here."]]
 
 
@@ -34,8 +45,8 @@ def captured(run_id="run-1", **more):
     return ours.spans
 
 
-def exported(around=None, **more):
-    theirs = Tracing(scope="openai")
+def exported(around=None, scope="openai", service="shop", **more):
+    theirs = Tracing(service, scope)
     with ExitStack() as stack:
         if around:
             stack.enter_context(getattr(theirs, around)())
@@ -49,9 +60,10 @@ def groups(spans):
 
 
 @pytest.mark.parametrize("around", [None, "span", "agent"])
-@pytest.mark.parametrize("lacks", [{}, {"content": False}, {"response_id": None}, {"tokens": None}], ids=str)
-def test_capture_beside_the_applications_exporter_is_one_run(around, lacks):
-    spans = captured() + exported(around, **lacks)
+@pytest.mark.parametrize("ids", ["r{}", RANDOM_ID])
+@pytest.mark.parametrize("lacks", LACKS, ids=str)
+def test_capture_beside_the_applications_exporter_is_one_run(around, ids, lacks):
+    spans = captured(response_id=ids) + exported(around, **{"response_id": ids} | lacks)
     [document] = documents(spans)
     data = document["data"]
     assert (data["run_id"], document["reward"], data["metadata"]["user_id"]) == ("run-1", 1.0, "ann")
@@ -75,8 +87,9 @@ def test_the_labelled_run_survives_in_any_order_of_arrival(store, around, order)
 
 @pytest.mark.parametrize("around", [None, "agent"])
 @pytest.mark.parametrize("comes_late", [False, True])
-def test_erasing_the_user_erases_the_other_view(store, around, comes_late):
-    ours, theirs = captured(), exported(around)
+@pytest.mark.parametrize("response_id", [RANDOM_ID, None])
+def test_erasing_the_user_erases_the_other_view(store, around, comes_late, response_id):
+    ours, theirs = captured(response_id=RANDOM_ID), exported(around, response_id=response_id)
     store.send(ours if comes_late else theirs + ours)
     Eraser(store.database, "default").by_subject(Subject("user_id", "ann"))
     assert not tables_holding(store.database, "shipped")
@@ -142,6 +155,51 @@ def test_another_call_at_the_same_time_is_another_run(differs):
 def test_one_instrumentations_runs_are_not_assembled_together():
     assert len(groups(captured("run-1") + captured("run-2"))) == 2
     assert len(groups(exported("agent") + exported("agent"))) == 2
+
+
+def test_calls_with_equal_counts_are_not_assembled_together(store):
+    spans = []
+    for name in ("a", "b", "c"):
+        same_counts = {"calls": [([user(name)], assistant("yes"))]}
+        spans += captured(name, response_id=RANDOM_ID + name, **same_counts) + exported(response_id=None, **same_counts)
+    assert [len(group) for group in groups(spans)] == [2, 2, 2]
+    store.send(spans)
+    with store.database.autocommit() as connection:
+        for trace_id in {f"{span.context.trace_id:032x}" for span in spans}:
+            assert len(staging.keys_around(connection, "default", [trace_id])) == 2
+
+
+@pytest.mark.parametrize("more", [{}, {"error": "429"}, {"response_id": "always"}], ids=str)
+def test_one_instrumentations_bare_calls_are_not_assembled_together(store, more):
+    spans = [span for _ in range(3) for span in exported(content=False, **{"response_id": None} | more)]
+    assert len(groups(spans)) == len(spans)
+    store.send(spans)
+    with store.database.autocommit() as connection:
+        assert len(staging.keys_around(connection, "default", [f"{spans[0].context.trace_id:032x}"])) == 1
+
+
+@pytest.mark.parametrize("differs", [{"service": "bank"}, {"user.id": "bob"}], ids=str)
+@pytest.mark.parametrize(("response_id", "runs"), [(None, 2), (RANDOM_ID, 1)])
+def test_only_a_response_id_joins_another_users_or_services_call(differs, response_id, runs):
+    mine = exported(scope="langchain", response_id=RANDOM_ID, calls=CALLS[:1], **{"user.id": "ann"})
+    theirs = exported("agent", response_id=response_id, calls=CALLS[:1], content=False, **differs)
+    assert len(documents(mine + theirs)) == runs
+
+
+def test_erasure_spares_another_call_with_the_same_counts(store):
+    store.send(captured(response_id=RANDOM_ID))
+    Eraser(store.database, "default").by_subject(Subject("user_id", "ann"))
+    store.send(exported(response_id=None, calls=[([user("Who?")], assistant("Bob."))]))
+    assert store.only()["task"] == "Who?"
+
+
+@pytest.mark.parametrize("response_id", [RANDOM_ID, None])
+def test_a_framework_with_traces_of_its_own_beside_a_traced_request_is_one_run(store, response_id):
+    spans = exported("span", response_id=RANDOM_ID) + exported("agent", "langchain", response_id=response_id)
+    for span in spans:
+        store.send([span])
+    [expected] = documents(spans)
+    assert (store.only()["data"], expected["data"]["metadata"]["total_tokens"]) == (expected["data"], 221)
 
 
 def test_a_failed_call_is_reported_once():

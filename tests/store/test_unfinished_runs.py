@@ -123,6 +123,20 @@ def test_erasure_reaches_a_run_in_progress_and_what_follows(store, play, subject
     assert labels_of(store.only()) == LABELS
 
 
+@pytest.mark.parametrize("when", ["not arrived", "staged", "assembled", "closed"])
+def test_erasure_reaches_a_run_through_the_user_of_a_nested_run(store, play, captured, when):
+    with otel_traj.run(user_id="bob"):
+        play()
+    if when != "not arrived":
+        (store.stage if when == "staged" else store.send)(captured.spans)
+    if when == "closed":
+        let_pass(store, 2)
+    Eraser(store.database, "default").by_subject(SUBJECTS[0])
+    assert (store.all(), traces_of_ann(store)) == ([], set())
+    store.send(captured.spans)
+    assert (store.all(), traces_of_ann(store)) == ([], set())
+
+
 def test_erasure_reaches_a_run_that_names_its_user_last(store, tracing):
     tracing.now = time.time_ns() - 10**12
     with tracing.agent(**{"user.id": "ann-4711"}):
