@@ -31,6 +31,12 @@ _SELLER_IDS = {
 _RESOURCE = re.compile(r"^(?:(?:projects|publishers)/.*/)?models/|^arn:[^/]*/")
 # The calculator refuses to guess how much of the cache was audio, say. Providers leave out a zero.
 _CACHED_MEDIA = {f"cache_{modality}_read_tokens": 0 for modality in ("audio", "image", "video")}
+# The rates of what always costs extra, by unit.
+_SURCHARGES = {
+    "cache_write_1h_tokens": "cache_write_1h_mtok",
+    "web_searches": "web_searches_kcount",
+    "storage_searches": "storage_searches_kcount",
+}
 
 
 def cost_usd(
@@ -72,7 +78,10 @@ def cost_usd(
     except ValueError:  # A count is negative, or a part is larger than its whole.
         return None
     # The calculator takes a missing rate as free, and an unlisted tier as the standard one.
-    if priced.model_price.input_mtok is None or (context and priced.model_price == listed.get_prices(at)):
+    rates = ["input_mtok", *(rate for unit, rate in _SURCHARGES.items() if counts.get(unit))]
+    if any(getattr(priced.model_price, rate) is None for rate in rates):
+        return None
+    if context and priced.model_price == listed.get_prices(at):
         return None
     return float(priced.total_price)
 

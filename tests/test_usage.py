@@ -119,6 +119,28 @@ def test_responses_with_a_tier_and_a_search(llm, check, openai_client, stream):
     check(1000, 100, 0.03)
 
 
+DRAWN = {"input_tokens": 300, "input_tokens_details": {"image_tokens": 100, "text_tokens": 200}, "output_tokens": 4000}
+
+
+# gpt-image-2 is 5 for text, 8 for images in and 30 for images out.
+@pytest.mark.parametrize(
+    ("model", "tool_usage", "expected"),
+    [
+        ("gpt-image-2", {"image_gen": DRAWN, "web_search": {"num_requests": 0}}, (1300, 4100, 0.1298)),
+        ("gpt-image-2", {"image_gen": DRAWN, "web_search": {"num_requests": 2}}, (1300, 4100, 0.1498)),
+        (None, {"image_gen": DRAWN}, (1300, 4100, None)),
+        ("gpt-image-2", None, (1000, 100, None)),
+    ],
+)
+def test_responses_with_the_image_tool(llm, check, openai_client, model, tool_usage, expected):
+    output = {"type": "image_generation_call", "id": "ig", "status": "completed", "result": "aGk="}
+    body = llm_responses.response(output, model="gpt-5.5", usage={"input_tokens": 1000, "output_tokens": 100})
+    llm.script(json_answer(body | {"tools": [{"type": "image_generation", "model": model}], "tool_usage": tool_usage}))
+    with otel_traj.run():
+        openai_client.responses.create(model="m", input="Draw.")
+    check(*expected)
+
+
 def of(**tokens):
     return [{"modality": modality, "tokenCount": count} for modality, count in tokens.items()]
 

@@ -1,6 +1,5 @@
 """Sends spans that were read from files to the service."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,10 +10,10 @@ from otel_traj.client.calls import Call
 from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp import Batch
+from otel_traj.otlp.answers import Rejection
 from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 
 _REQUEST_BYTES = 8 * 2**20
-_LATE = re.compile(r"(\d+) [a-z ]+\(s\) came after their run's revision window.*")
 
 
 @dataclass
@@ -68,9 +67,9 @@ class SpanSender:
 
 def _note(answer: dict[str, Any], receipt: Receipt) -> None:
     partial = answer.get("partialSuccess") or {}
-    reason = partial.get("errorMessage") or ""
-    late = int(found[1]) if (found := _LATE.search(reason)) else 0
-    receipt.late += late
-    if refused := int(partial.get("rejectedSpans") or partial.get("rejectedLogRecords") or 0) - late:
+    rejected = int(partial.get("rejectedSpans") or partial.get("rejectedLogRecords") or 0)
+    refused, reason = Rejection(rejected, partial.get("errorMessage") or "").without_late()
+    receipt.late += rejected - refused
+    if refused:
         receipt.refused += refused
-        receipt.reasons.append(_LATE.sub("", reason).strip())
+        receipt.reasons.append(reason)

@@ -41,7 +41,10 @@ class ToolRun(Struct, kw_only=True):
 
 
 class Iteration(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One of several times that a model ran within a call, such as a `compaction`. Without `model`, the turn's."""
+    """One of several times that a model ran within a call, such as a `compaction`.
+
+    Without `model`, the turn's, except for an `image_generation`.
+    """
 
     type: str
     model: str | None = None
@@ -50,6 +53,9 @@ class Iteration(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     cache_write_1h_tokens: int | None = None
+    input_image_tokens: int | None = None
+    cache_image_read_tokens: int | None = None
+    output_image_tokens: int | None = None
     billed: bool = True
 
 

@@ -165,10 +165,8 @@ class Backfill:
 
     def _send(self, entries: list[_Entry]) -> None:
         try:
-            for spans in _requests(span for entry in entries for span in entry.spans):
-                # No failure: a resent run is rejected once its revision window has closed, and a retry changes nothing.
-                if (rejection := self._send_patiently(spans)).spans:
-                    self._warn(f"{self._destination.name} rejected {rejection.spans} spans. {rejection.reason}")
+            requests = _requests(span for entry in entries for span in entry.spans)
+            rejections = [self._send_patiently(spans).without_late() for spans in requests]
         except InvalidInputError as error:
             if len(entries) == 1:
                 entries[0].problem = str(error)
@@ -177,6 +175,15 @@ class Backfill:
                 self._send([entry])
             if sum(bool(entry.spans) for entry in entries) > 1 and all(each.problem for each in entries if each.spans):
                 raise
+            return
+        lost = [rejection for rejection in rejections if rejection.spans]
+        if lost and len(entries) == 1:
+            count = sum(rejection.spans for rejection in lost)
+            entries[0].problem = f"{self._destination.name} rejected {count} of its spans. {lost[0].reason}"
+        elif lost:
+            # The answer does not say whose spans they were.
+            for entry in entries:
+                self._send([entry])
 
     def _send_patiently(self, spans: list[ReadableSpan]) -> answers.Rejection:
         for pause_s in _SEND_PAUSES_S:

@@ -1,5 +1,6 @@
 """What an OTLP receiver's answer tells a sender: which spans it did not keep, and when to try again."""
 
+import re
 import time
 from contextlib import suppress
 from datetime import UTC
@@ -16,6 +17,7 @@ from otel_traj.errors import InvalidInputError, UnavailableError
 LONGEST_WAIT_S = 300.0
 
 _REASON_LIMIT_CHARS = 300
+_LATE = re.compile(r"(\d+) [a-z ]+\(s\) came after their run's revision window.*")
 
 
 class NoAnswerError(UnavailableError):
@@ -40,6 +42,11 @@ class Rejection(NamedTuple):
     spans: int = 0
     reason: str = ""
 
+    def without_late(self) -> "Rejection":
+        """Without the spans of runs that our service stored long ago, which are no loss."""
+        late = int(found[1]) if (found := _LATE.search(self.reason)) else 0
+        return Rejection(self.spans - late, _LATE.sub("", self.reason).strip())
+
 
 def read_rejection(body: bytes) -> Rejection:
     """From the body of a success, in either encoding. Many receivers send none, or one that is not OTLP."""
@@ -56,7 +63,7 @@ def read_rejection(body: bytes) -> Rejection:
 
 def read_retry_after(header: str) -> float | None:
     """Seconds from now. The header holds seconds or an HTTP date."""
-    if (header := header.strip()).isdecimal():
+    if (header := header.strip()).replace(".", "", 1).isdecimal():
         return float(header)
     with suppress(ValueError, OverflowError):
         date = parsedate_to_datetime(header)

@@ -97,7 +97,7 @@ def read_message(message: dict[str, Any]) -> list[Message]:
     messages: list[Message] = []
     for block in _blocks(content):
         if mapping(block).get("type") == "tool_result":
-            failed = block.get("is_error") is True
+            failed = block.get("is_error") is True or block.get("status") == "failed"
             messages.append(tool_result(block.get("tool_use_id"), _result(block.get("content")), failed=failed))
         elif messages and messages[-1].role == role:
             messages[-1].content.extend(_read_block(block))
@@ -124,7 +124,8 @@ def _read_assistant(content: Any) -> Message:
     message = Message("assistant", [])
     for block in _blocks(content):
         if mapping(block).get("type") == "tool_use":
-            message.tool_calls.append(tool_call(block.get("id"), block.get("name"), block.get("input", {})))
+            call = tool_call(block.get("id"), block.get("name"), block.get("input", {}), block.get("toolset_name"))
+            message.tool_calls.append(call)
         else:
             message.content.extend(_read_block(block))
     return message

@@ -23,6 +23,9 @@ _MEDIA = ("audio", "image", "video")
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 # Anthropic does not bill a refusal of these categories that comes before any output.
 _FREE_REFUSALS = (None, "cyber", "cryptanalysis", "general_harms")
+# Another model runs these, at its standard rates.
+_BY_A_TOOL = ("advisor_message", "image_generation")
+_ITERATION_UNITS = ("cache_write_1h_tokens", "input_image_tokens", "cache_image_read_tokens", "output_image_tokens")
 _ANSWERING = ("message", "fallback_message")
 
 
@@ -58,6 +61,7 @@ def read_responses_usage(usage: Any, reply: Any = None) -> Usage:
         for item in objects(reply.get("output"))
         if mapping(item.get("action")).get("type") in (None, "search")
     )
+    searches = mapping(mapping(reply.get("tool_usage")).get("web_search")).get("num_requests")
     read = Usage(
         input_tokens=count(usage.get("input_tokens")),
         output_tokens=count(usage.get("output_tokens")),
@@ -66,12 +70,41 @@ def read_responses_usage(usage: Any, reply: Any = None) -> Usage:
         reasoning_tokens=count(made.get("reasoning_tokens")),
         billing=billing(
             service_tier=reply.get("service_tier"),
-            web_searches=tools["web_search_call"],
+            web_searches=_first(searches, tools["web_search_call"]),
             storage_searches=tools["file_search_call"],
             **_media(given, made),
         ),
     )
-    return inclusive(read, count(usage.get("total_tokens")), text(reply.get("model")))
+    read = inclusive(read, count(usage.get("total_tokens")), text(reply.get("model")))
+    return _with_images(read, reply) if tools["image_generation_call"] else read
+
+
+def _with_images(usage: Usage, reply: dict[str, Any]) -> Usage:
+    """OpenAI's image tool is a model of its own, whose tokens are not in `usage`. Without them the cost is unknown."""
+    used = mapping(mapping(reply.get("tool_usage")).get("image_gen"))
+    tool = next((each for each in objects(reply.get("tools")) if each.get("type") == "image_generation"), {})
+    made = count(used.get("output_tokens")) or None
+    images = Iteration(
+        type="image_generation",
+        model=text(tool.get("model")),
+        input_tokens=count(used.get("input_tokens")),
+        output_tokens=made,
+        cache_read_tokens=count(used.get("cached_tokens")),
+        input_image_tokens=count(mapping(used.get("input_tokens_details")).get("image_tokens")),
+        cache_image_read_tokens=count(mapping(used.get("cached_tokens_details")).get("cached_image_tokens")),
+        output_image_tokens=_first(mapping(used.get("output_tokens_details")).get("image_tokens"), made),
+    )
+    iterations = [images, _as_message(usage)]
+    return replace(usage, **_totals(iterations), billing=billing(usage.billing, iterations=iterations))
+
+
+def _as_message(usage: Usage) -> Iteration:
+    counts = {name: getattr(usage, name) for name in _COUNTS}
+    return Iteration(**counts, type="message", cache_write_1h_tokens=(usage.billing or Billing()).cache_write_1h_tokens)
+
+
+def _totals(iterations: list[Iteration]) -> dict[str, Any]:
+    return {name: known_sum(*(getattr(each, name) for each in iterations)) for name in _COUNTS}
 
 
 def read_anthropic_usage(usage: Any, reply: Any = None) -> Usage:
@@ -81,10 +114,9 @@ def read_anthropic_usage(usage: Any, reply: Any = None) -> Usage:
     if not any(entry.get("type") in _ANSWERING for entry in entries):
         entries = [*entries, {**usage, "type": "message"}]
     iterations = list(_with_free_refusals([_iteration(entry, usage) for entry in entries], mapping(reply)))
-    totals = {name: known_sum(*(getattr(each, name) for each in iterations)) for name in _COUNTS}
     is_plain = len(iterations) == 1 and iterations[0].billed
     return Usage(
-        **totals,
+        **_totals(iterations),
         reasoning_tokens=count(mapping(usage.get("output_tokens_details")).get("thinking_tokens")),
         billing=billing(
             iterations=None if is_plain else iterations,
@@ -230,29 +262,26 @@ def cost_of(usage: Usage, model: str | None, provider: str | None, at: datetime 
         return None
     fields = asdict(bill)
     context = {name: fields[name] for name in ("service_tier", "speed") if fields[name]}
-    units = {name: value for name, value in fields.items() if type(value) is int}
+    units = {name: value for name, value in fields.items() if type(value) is int and name != "cache_write_1h_tokens"}
     units["output_reasoning_tokens"] = min(usage.reasoning_tokens or 0, usage.output_tokens or 0)
-    whole = Iteration(
-        **{name: getattr(usage, name) for name in _COUNTS},
-        type="message",
-        cache_write_1h_tokens=bill.cache_write_1h_tokens,
-    )
     # Each iteration has its own model, and its own prompt, whose length may select the rates.
-    parts = bill.iterations or [whole]
+    parts = bill.iterations or [_as_message(usage)]
     costs = []
     for part in parts:
         if not part.billed:
             continue
+        own = {name: number for name in _ITERATION_UNITS if (number := getattr(part, name))}
         # The call's further counts are billed once, with its last part.
-        own = units if part is parts[-1] else {}
+        own |= units if part is parts[-1] else {}
+        by_a_tool = part.type in _BY_A_TOOL
         cost = cost_usd(
-            part.model or model,
+            part.model if by_a_tool else part.model or model,
             part.input_tokens,
             part.output_tokens,
             cache_read_tokens=part.cache_read_tokens,
             cache_write_tokens=part.cache_write_tokens,
-            units=own | {"cache_write_1h_tokens": part.cache_write_1h_tokens or 0},
-            context=None if part.type == "advisor_message" else context,
+            units=own,
+            context=None if by_a_tool else context,
             provider=provider,
             at=at,
         )

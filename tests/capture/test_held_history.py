@@ -117,6 +117,39 @@ def test_phases_and_namespaces_are_kept(llm, openai_client, captured, tmp_path, 
         assert essence(reread(tmp_path, exported([run], to).lines[0])) == essence(run)
 
 
+def test_anthropics_own_tools_keep_their_toolset_and_can_be_trained_on(llm, captured):
+    use = llm_anthropic.tool_use("t1", "bash", {"command": "ls"})
+    click = llm_anthropic.tool_use("t2", "left_click", {}) | {"toolset_name": "browser"}
+    llm.script(llm_anthropic.reply(use), llm_anthropic.reply(click, id="msg_2"))
+    failed = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t1", "status": "failed"}]}
+    tools = [{"type": "bash_20250124", "name": "bash"}]
+    with anthropic.Anthropic(base_url=llm.url, api_key="k") as client, otel_traj.run():
+        for messages in ([ASK], [ASK, {"role": "assistant", "content": [use]}, failed]):
+            client.beta.messages.create(model="m", max_tokens=9, messages=messages, tools=tools)
+    run, data = recorded(captured)
+    assert data.turns[0].messages[-1].is_error
+    [line] = exported([run], "chat").lines
+    calls = [call["function"]["name"] for m in line["messages"] for call in m.get("tool_calls", ())]
+    assert calls == ["bash", "browser__left_click"]
+    assert [(t["function"]["name"], t["function"]["parameters"]["type"]) for t in line["tools"]] == [("bash", "object")]
+
+
+@pytest.mark.parametrize(
+    ("tool", "names"),
+    [
+        ({"type": "apply_patch"}, ["apply_patch"]),
+        ({"type": "shell", "environment": {"type": "local"}}, ["shell"]),
+        ({"type": "shell", "environment": {"type": "container_auto"}}, []),
+        ({"type": "web_search"}, []),
+    ],
+)
+def test_a_built_in_tool_is_exported_if_the_agent_runs_it(llm, openai_client, captured, tool, names):
+    llm.script(reply(message("Nothing to do.")))
+    openai_client.responses.create(model="m", input=[ASK], tools=[tool])
+    lines = exported([recorded(captured)[0]], "chat").lines
+    assert [offered["function"]["name"] for line in lines for offered in line["tools"]] == names
+
+
 @pytest.mark.parametrize(
     ("ending", "expected"),
     [

@@ -5,6 +5,7 @@ import gzip
 import json
 
 import httpx
+import psycopg
 import pytest
 from click.testing import CliRunner
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -53,6 +54,24 @@ def saved(tmp_path):
     path = tmp_path / "runs.jsonl"
     path.write_bytes(b"".join(jsontext.dumps(answered(group=f"g{n}")) + b"\n" for n in range(8)))
     return path
+
+
+def test_a_run_whose_start_moves_during_an_export_is_written_once(client, database_url, monkeypatch):
+    newest, moved = Records.newest, []
+
+    def then_move(self, *arguments, **options):
+        page = newest(self, *arguments, **options)
+        if not options.get("after"):
+            moved.append(page[0].id)
+            update = "UPDATE otel_traj.trajectories SET created_at = created_at - interval '9 years' WHERE id = %s"
+            with psycopg.connect(database_url) as connection:
+                connection.execute(update, moved[-1:])
+        return page
+
+    monkeypatch.setattr(Records, "newest", then_move)
+    for lines in (list(client.export("trajectory")), parsed(command("export").stdout_bytes)):
+        assert len(lines) == len({line["id"] for line in lines}) == 5
+    assert len(moved) == 2
 
 
 def test_every_door_gives_the_same_lines(client, tmp_path):

@@ -254,11 +254,18 @@ def test_progress_is_noted_only_for_what_the_service_took(otlp_sink, monkeypatch
         assert backfill(server, service) == "Sent 2 runs.\n"
 
 
-def test_spans_that_the_service_rejects_are_named():
-    with LettaServer("tool_call") as server, LettaServer() as service:
-        partial = {"rejectedSpans": "2", "errorMessage": "The trace is full."}
-        service.replies["/v1/traces"] = deque([(200, {"partialSuccess": partial})])
-        assert "rejected 2 spans. The trace is full." in backfill(server, service)
+def test_a_run_whose_spans_are_rejected_fails_and_is_tried_again():
+    def rejecting(reason):
+        return 200, {"partialSuccess": {"rejectedSpans": "2", "errorMessage": reason}}
+
+    with LettaServer("tool_call", "parallel_tools") as server, LettaServer() as service:
+        full = rejecting("The trace is full.")
+        service.replies["/v1/traces"] = answers = deque([full, full, (200, {})])
+        said = backfill(server, service, exit_code=1)
+        assert "rejected 2 of its spans. The trace is full." in said
+        assert "Sent 1 run. 1 failed" in said
+        answers.append(rejecting("2 span(s) came after their run's revision window had closed (--revision-window)."))
+        assert backfill(server, service) == "Sent 1 run.\n"
 
 
 def test_a_refused_key_and_a_missing_server_are_one_line(otlp_sink, monkeypatch):

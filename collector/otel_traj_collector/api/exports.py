@@ -14,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from otel_traj import jsontext
 from otel_traj.document import Trajectory
 from otel_traj.errors import Error
-from otel_traj.formats.export.exporting import PAGE_SIZE, Export
+from otel_traj.formats.export.exporting import PAGE_SIZE, Export, each_once
 from otel_traj.formats.export.options import Options, RewardField, Split
 from otel_traj.formats.export.registry import NAMES
 from otel_traj.store.filters import Filters
@@ -73,6 +73,10 @@ def export_trajectories(organization_id: Organization, backend: AppBackend, requ
 
 
 def runs_from(records: Records, filters: Filters, page: list[Trajectory]) -> Iterator[Trajectory]:
+    return each_once(_pages(records, filters, page))
+
+
+def _pages(records: Records, filters: Filters, page: list[Trajectory]) -> Iterator[Trajectory]:
     """No connection is held between pages, so a slow reader holds up nobody."""
     yield from page
     while len(page) == PAGE_SIZE:

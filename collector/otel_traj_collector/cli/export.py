@@ -8,7 +8,7 @@ import msgspec
 
 from otel_traj.client import Client
 from otel_traj.document import Trajectory
-from otel_traj.formats.export.exporting import PAGE_SIZE
+from otel_traj.formats.export.exporting import PAGE_SIZE, each_once
 from otel_traj_collector.cli.options import filter_options, url_option
 from otel_traj_collector.cli.output import Output, output_options
 
@@ -32,5 +32,5 @@ def export(url: str | None, **given: Any) -> None:
         with click.progressbar(
             records, count, show_pos=True, file=sys.stderr, hidden=hidden, update_min_steps=(count or 0) // 1000 + 1
         ) as progress:
-            report = output.write(msgspec.convert(record, Trajectory) for record in progress)
+            report = output.write(each_once(msgspec.convert(record, Trajectory) for record in progress))
     output.tell(report)

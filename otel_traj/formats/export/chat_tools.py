@@ -8,7 +8,10 @@ from msgspec.structs import replace
 from otel_traj.document import ToolDefinition
 from otel_traj.errors import InvalidInputError
 from otel_traj.providers.openai_chat import read_tools
+from otel_traj.providers.values import mapping
 
+# Anthropic's and OpenAI's tools that the agent runs. The model knows their arguments without being sent a schema.
+_RUN_BY_THE_AGENT = re.compile(r"(?:bash|text_editor|memory|wait)_[0-9]{8}|shell|local_shell|apply_patch")
 _GEMINI_TYPES = ("STRING", "NUMBER", "INTEGER", "BOOLEAN", "ARRAY", "OBJECT", "NULL", "TYPE_UNSPECIFIED")
 _GEMINI_KEYS = {"ref": "$ref", "defs": "$defs"}
 _COUNT = re.compile(r"(?:min|max)(?:Items|Length|Properties)")
@@ -19,7 +22,10 @@ def write_tools(tool: ToolDefinition) -> list[dict[str, Any]]:
     if tool.type == "namespace":
         members = [_in_namespace(member, tool) for member in read_tools(tool.options.get("tools"))]
         return [written for member in members for written in write_tools(member)]
-    if tool.type != "function":
+    is_hosted = str(mapping(tool.options.get("environment")).get("type")).startswith("container")
+    if _RUN_BY_THE_AGENT.fullmatch(tool.type) and not is_hosted:
+        tool = replace(tool, parameters={"type": "object", "properties": {}, "additionalProperties": True}, options={})
+    elif tool.type != "function":
         raise InvalidInputError("it was offered a tool that is not a function, such as a provider's web search")
     schema = _json_schema(tool.parameters)
     given = {"description": tool.description, "parameters": schema, "strict": tool.options.get("strict")}

@@ -31,6 +31,15 @@ _GAPS_WITHIN_CALLS = frozenset(
 )
 
 
+def each_once(pages: Iterable[Trajectory]) -> Iterator[Trajectory]:
+    """A late span can move a run's start, and so the run to a page that is yet to be read."""
+    seen: set[str] = set()
+    for trajectory in pages:
+        if trajectory.id not in seen:
+            seen.add(trajectory.id)
+            yield trajectory
+
+
 class Export:
     def __init__(self, options: Options) -> None:
         self.options = options

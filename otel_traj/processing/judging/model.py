@@ -3,9 +3,7 @@
 import json
 import re
 import threading
-import time
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -14,6 +12,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from otel_traj import jsontext
 from otel_traj.errors import Error
+from otel_traj.otlp.answers import read_retry_after
 from otel_traj.processing.judging.settings import JudgeSettings
 from otel_traj.processing.judging.transcript import estimate_tokens
 from otel_traj.processing.openai_client import error_in, is_spent_quota, openai_client, url_for
@@ -224,22 +223,13 @@ class JudgeModel:
             return JudgeError(f"{message} Relax the endpoint's content filter, or name another judge.")
         if status < 500 and status not in (408, 409, 429):
             return JudgeError(f"{message} {_ADVICE.get(status, 'Check --judge-model and --judge-base-url.')}")
-        return JudgeError(message, retry_after_s=_wait_s(error.response.headers.get("retry-after", "")))
+        wait_s = read_retry_after(error.response.headers.get("retry-after", "")) or 0
+        return JudgeError(message, retry_after_s=min(wait_s, _LONGEST_WAIT_S))
 
 
 def _message(error: "openai.APIStatusError") -> str:
     body = error_in(error.response.content) or error.body
     return jsontext.as_text(mapping(body).get("message", body))
-
-
-def _wait_s(retry_after: str) -> float:
-    """The header holds seconds or a date."""
-    try:
-        date = parsedate_tz(retry_after)
-        wait_s = mktime_tz(date) - time.time() if date else float(retry_after)
-    except (ValueError, OverflowError):
-        return 0
-    return min(wait_s, _LONGEST_WAIT_S) if wait_s > 0 else 0
 
 
 class _Message(msgspec.Struct):
