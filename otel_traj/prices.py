@@ -29,14 +29,9 @@ _SELLER_IDS = {
 }
 # Vertex AI's `projects/…/models/NAME`, the Gemini API's `models/NAME`, and Bedrock's ARNs.
 _RESOURCE = re.compile(r"^(?:(?:projects|publishers)/.*/)?models/|^arn:[^/]*/")
-# The calculator refuses to guess how much of the cache was audio, say. Providers leave out a zero.
-_CACHED_MEDIA = {f"cache_{modality}_read_tokens": 0 for modality in ("audio", "image", "video")}
-# The rates of what always costs extra, by unit.
-_SURCHARGES = {
-    "cache_write_1h_tokens": "cache_write_1h_mtok",
-    "web_searches": "web_searches_kcount",
-    "storage_searches": "storage_searches_kcount",
-}
+# These always cost extra. Other units that have no rate are priced with the tokens that they are among.
+_SURCHARGES = ("cache_write_1h_tokens", "web_searches", "storage_searches")
+_RATE_ENDINGS = ("_mtok", "_searches_kcount")
 
 
 def cost_usd(
@@ -59,31 +54,46 @@ def cost_usd(
     if not model or input_tokens is None or output_tokens is None:
         return None
     counts = {
-        **_CACHED_MEDIA,
         **(units or {}),
         "input_tokens": input_tokens,
         "output_tokens": output_tokens,
         "cache_read_tokens": cache_read_tokens or 0,
         "cache_write_tokens": cache_write_tokens or 0,
     }
-    found = _listed(model[:_MAX_NAME_LENGTH].lower(), (provider or "")[:_MAX_NAME_LENGTH].lower())
-    if found is None or max(counts.values()) >= 2**63:
+    if max(counts.values()) >= 2**63:
+        return None
+    names = model[:_MAX_NAME_LENGTH].lower(), (provider or "")[:_MAX_NAME_LENGTH].lower()
+    used = tuple(each for each in counts.items() if each[1])
+    return _cost(*names, used, tuple((context or {}).items()), at or datetime.now(UTC))
+
+
+# A run that is still going has all its calls priced each time that it is stored.
+@lru_cache(maxsize=8192)
+def _cost(
+    model: str, provider: str, used: tuple[tuple[str, int], ...], context: tuple[tuple[str, str], ...], at: datetime
+) -> float | None:
+    if (found := _listed(model, provider)) is None:
         return None
     from genai_prices import Usage
 
     seller, listed = found
-    at = at or datetime.now(UTC)
+    prices = listed.get_prices(at, dict(context))
+    rated = [_unit_of(key) for key, rate in vars(prices).items() if rate is not None and key.endswith(_RATE_ENDINGS)]
+    # The calculator takes a missing rate as free, and an unlisted tier as the standard one.
+    needed = ["input_tokens", *(unit for unit, _ in used if unit in _SURCHARGES)]
+    if not set(needed) <= set(rated) or (context and prices == listed.get_prices(at)):
+        return None
+    # Providers leave out a zero. The calculator is slow to infer one, and may refuse to.
+    counts = dict.fromkeys(rated, 0) | dict(used)
     try:
-        priced = listed.calc_price(Usage(**counts), seller, genai_request_timestamp=at, price_context=context)
+        priced = listed.calc_price(Usage(**counts), seller, genai_request_timestamp=at, price_context=dict(context))
     except ValueError:  # A count is negative, or a part is larger than its whole.
         return None
-    # The calculator takes a missing rate as free, and an unlisted tier as the standard one.
-    rates = ["input_mtok", *(rate for unit, rate in _SURCHARGES.items() if counts.get(unit))]
-    if any(getattr(priced.model_price, rate) is None for rate in rates):
-        return None
-    if context and priced.model_price == listed.get_prices(at):
-        return None
     return float(priced.total_price)
+
+
+def _unit_of(rate: str) -> str:
+    return rate.replace("_mtok", "_tokens").removesuffix("_kcount")
 
 
 def is_proprietary(model: str) -> bool:

@@ -35,6 +35,8 @@ class _Thread:
         self._inputs: dict[Step, tuple[list[Message], int]] = {}
         # The parts and tool calls of the replies so far, by the id of the item that they came in.
         self._items: dict[str, list[Part | ToolCall]] = {}
+        # The last input as sent and as resolved, and whether a reference stayed open, since the next one repeats it.
+        self._last_resolved: tuple[list[Message], list[Message], bool] = [], [], False
         self._index: dict[str, list[Entry]] = defaultdict(list)
         self._indexed = 0
 
@@ -92,15 +94,20 @@ class _Thread:
 
     def _resolved(self, messages: list[Message], step: Step) -> list[Message]:
         """With each reference to an item of an earlier reply replaced by the item."""
-        resolved = []
-        for message in messages:
+        earlier, resolved, is_lacking = self._last_resolved
+        if messages[: len(earlier)] != earlier:
+            earlier, resolved, is_lacking = [], [], False
+        resolved = resolved.copy()
+        for message in messages[len(earlier) :]:
             if message.role == "assistant" and any(map(_referred_id, message.content)):
                 pieces = [piece for part in message.content for piece in self._items.get(_referred_id(part), [part])]
                 content = [piece for piece in pieces if not isinstance(piece, ToolCall)]
                 calls = [piece for piece in pieces if isinstance(piece, ToolCall)]
-                step.lacks_earlier_history |= any(map(_referred_id, content))
+                is_lacking |= any(map(_referred_id, content))
                 message = replace(message, content=content, tool_calls=calls + message.tool_calls)
             resolved.append(message)
+        self._last_resolved = messages, resolved, is_lacking
+        step.lacks_earlier_history |= is_lacking
         return resolved
 
     def _continued_by(self, facts: ModelCall) -> Step | None:
@@ -118,7 +125,7 @@ def _instructions(facts: ModelCall) -> list[Message]:
     """The system message that held for this call alone, if it had one."""
     if "system" in (facts.carried_over or ()):
         return []
-    return [first for first in (facts.input or [])[:1] if first.role == "system" and first.sent_as != "developer"]
+    return [m for m in (facts.input or [])[:1] if m.role == "system" and m.sent_as not in ("developer", "user")]
 
 
 def _items_of(reply: Message, positions: dict[str, list[int]]) -> dict[str, list[Part | ToolCall]]:

@@ -78,7 +78,7 @@ def test_a_stream_cut_inside_an_event_keeps_the_text_so_far(llm, captured, path)
         ("/v2/bot/messages", {**MESSAGES, "model": "m"}),
         ("/v1/messages", {"to": "ann", "messages": ["Hi"]}),
         ("/forms/1/responses", {"input": "Yes"}),
-        ("/v1/responses/compact", {"model": "m", "input": "Hi"}),
+        ("/v1/responses/input_tokens", {"model": "m", "input": "Hi"}),
         ("/model/titan/invoke", {"inputText": "Hi"}),
         ("/model/other/invoke", {**MESSAGES, "model": "m"}),
         ("/v1beta/models/m:batchGenerateContent", CONTENTS),

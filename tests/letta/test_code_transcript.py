@@ -31,6 +31,14 @@ def test_the_same_counters_of_another_agent_or_time_are_another_trajectory(read)
     assert len({turn(1, "a"), turn(1, "b"), turn(2, "a")}) == 3
 
 
+def test_a_system_row_stays_in_the_history(read):
+    note = user(1, "Memory was updated.")
+    note["message"]["role"] = "system"
+    [document] = read(note, user(1.1, "Go"), assistant(2, call("a")), result(3, "a", "A"), assistant(4, "Done"))
+    assert said(document)[0] == ("system", "Memory was updated.")
+    assert [turn["history_rewritten"] for turn in document["data"]["turns"]] == [False, False]
+
+
 def test_a_long_turn_has_each_message_once_in_one_thread(read):
     steps = [
         row

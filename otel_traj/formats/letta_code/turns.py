@@ -112,6 +112,7 @@ class _Spans:
         if step.input is not None:
             # Letta Code adds the system prompt and the tools, so no file holds a whole request.
             asked |= {names.INPUT_MESSAGES: input_messages(step.input), names.PARTIAL_INPUT: True}
+            asked[names.CARRIED_OVER] = '["system"]'
         start_ns = step.start_ns
         for count, attempt in enumerate(step.earlier_attempts):
             attributes = asked | {names.RESEND_COUNT: count}
