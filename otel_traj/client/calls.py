@@ -180,7 +180,8 @@ def search_results(answer: Json) -> SearchResults:
 def recall(
     query: str, limit: int, max_tokens: int | None, for_user: str | None, all_users: bool, filters: Filters
 ) -> Call:
-    options = {"max_tokens": max_tokens, "for_user": for_user, "all_users": all_users or None}
+    # all_users goes even when false: a service that cannot keep users apart then refuses, and quotes nobody.
+    options = {"max_tokens": max_tokens, "for_user": for_user, "all_users": all_users}
     given = {name: value for name, value in options.items() if value is not None}
     return Call("POST", f"{ROOT}recall", body={"query": query, "limit": limit, **given, **_filters(filters)})
 

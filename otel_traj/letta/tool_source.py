@@ -25,8 +25,8 @@ def search_trajectories(query: str, min_score: float = 0, limit: int = 3) -> str
         body["agent_id"] = agent_id
     if for_user := os.environ.get("OTEL_TRAJ_FOR_USER"):
         body["for_user"] = for_user
-    elif os.environ.get("OTEL_TRAJ_ALL_USERS") == "true":
-        body["all_users"] = True
+    # It goes even when false: a service that cannot keep users apart then refuses, and quotes nobody.
+    body["all_users"] = not for_user and os.environ.get("OTEL_TRAJ_ALL_USERS") == "true"
     headers = {"Content-Type": "application/json"}
     request = urllib.request.Request(f"{url}/v1/trajectories/recall", json.dumps(body).encode(), headers)
     if key := os.environ.get("OTEL_TRAJ_API_KEY"):

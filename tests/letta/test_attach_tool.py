@@ -152,6 +152,7 @@ def test_the_tool_sends_the_key_and_says_why_it_has_no_results(letta, idle_servi
     for reason in ("it refused the key", "it answered HTTP 503", "its answer could not be read"):
         assert search(letta, query="x") == f"The search service is not available: {reason}. Go on without past runs.\n"
     assert llm.requests[0].headers["authorization"] == "Bearer key-ours"
+    assert llm.requests[0].json["all_users"] is False
     assert "it did not answer" in search(letta, {"OTEL_TRAJ_URL": f"http://127.0.0.1:{free_port()}"}, query="x")
 
 

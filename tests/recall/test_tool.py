@@ -9,7 +9,7 @@ from otel_traj import Recall, SetupError, search_trajectories
 from otel_traj.recall import asking
 from support.agent_loop import Conversation, calling
 from support.canned import canned_server, refusing_url
-from support.llm import Answer
+from support.llm import Answer, json_answer
 from support.llm_openai import reply
 
 TASK = "Refund my damaged teapot"
@@ -74,6 +74,12 @@ def test_a_users_run_is_quoted_only_to_that_user(service, owners, strict_capture
         with otel_traj.run(agent_id="helper"):
             assert shown() == {"ann", None}
     assert shown() == {None}
+
+
+def test_a_caller_without_a_user_says_so_to_a_service_that_might_not_ask(llm, strict_capture):
+    llm.script(json_answer({"detail": "all_users: unknown field", "field": "all_users"}, 422))
+    assert DOWN in Recall(url=llm.url).search_trajectories(TASK)
+    assert llm.requests[0].json["all_users"] is False
 
 
 def test_the_log_says_once_that_other_users_runs_are_hidden(service, keep, strict_capture, caplog):
