@@ -19,14 +19,16 @@ from otel_traj.store.connections import Pool
 from otel_traj.store.migrate import migrate
 from otel_traj.store.patience import patience
 
-# The DELETE fails where the database is read-only. The series overflows work_mem into a temporary file of about
-# 400 kB beside the tables, which a full disk refuses. A write to a table would prove less: it may fit in a page that
-# exists. Neither statement changes anything or needs a further privilege.
-_WRITE_PROBE = """
-DELETE FROM otel_traj.staged WHERE false;
+# Neither probe changes anything or needs a further privilege. This one fails where the database is read-only.
+_WRITE_PROBE = "DELETE FROM otel_traj.staged WHERE false"
+# The series overflows work_mem into a temporary file of about 400 kB beside the tables, which a full disk refuses.
+# A write to a table would prove less: it may fit in a page that exists.
+_DISK_PROBE = """
 SET LOCAL work_mem = '64kB'; SET LOCAL temp_tablespaces = '';
 SELECT count(*) FROM generate_series(1, 30000)
 """
+# /readyz needs no key, so its callers must not set the rate of these writes.
+_DISK_PROBE_INTERVAL_S = 1
 _OUT_OF_SPACE_S = 10
 
 
@@ -41,6 +43,7 @@ class Database:
         self.vector_schema = vector_schema
         self._pool = pool
         self._resources = resources
+        self._had_space_at = -math.inf
 
     @contextmanager
     def transaction(self) -> Iterator[psycopg.Connection[TupleRow]]:
@@ -62,6 +65,9 @@ class Database:
             raise UnavailableError("The database is out of space: give it more, or delete runs.")
         with self.autocommit() as connection:
             connection.execute(_WRITE_PROBE)
+            if time.monotonic() - self._had_space_at >= _DISK_PROBE_INTERVAL_S:
+                connection.execute(_DISK_PROBE)
+                self._had_space_at = time.monotonic()
 
     def close(self) -> None:
         """Close the connections, and stop the embedded server unless another process still uses it."""

@@ -60,3 +60,11 @@ def test_it_is_not_ready_for_a_while_after_a_write_met_a_quota(service, readines
     assert readiness() == {503}
     monkeypatch.setattr(store_database, "_OUT_OF_SPACE_S", 0)
     assert readiness() == {200}
+
+
+def test_callers_do_not_set_the_rate_of_the_disks_probe(service, readiness, monkeypatch):
+    rows(service.backend.database, "CREATE SEQUENCE public.probes")
+    monkeypatch.setattr(store_database, "_DISK_PROBE", "SELECT nextval('public.probes')")
+    monkeypatch.setattr(store_database, "_DISK_PROBE_INTERVAL_S", 3600)
+    assert readiness() == readiness() == {200}
+    assert rows(service.backend.database, "SELECT nextval('public.probes')") == [(2,)]

@@ -24,7 +24,10 @@ class Finding(Struct):
 def old_pgvector(version: str | None) -> Iterator[Finding]:
     if version and tuple(map(int, re.findall(r"\d+", version))) < _SAFE_PGVECTOR:
         message = f"The database has pgvector {version}. Before 0.8.4, vacuum can corrupt the index that search uses."
-        fix = "Install 0.8.4 or later, then run ALTER EXTENSION vector UPDATE; REINDEX TABLE otel_traj.embeddings."
+        fix = (
+            "Install 0.8.4 or later. Run ALTER EXTENSION vector UPDATE, "
+            "then REINDEX TABLE CONCURRENTLY otel_traj.embeddings."
+        )
         yield Finding("pgvector", "warning", message, fix)
 
 
