@@ -43,13 +43,18 @@ def _accepts_identified(match: re.Match[str]) -> bool:
 
 
 _ANY_SPACES = rf"{SPACE}{{0,64}}+"
-_ITEM = rf"(?:'[^'\r\n]{{0,256}}+'|[^,()']{{1,64}}+(?:\(\))?),{_ANY_SPACES}"
-# In the first row of an INSERT: as many values as there are columns before the password's.
-_UP_TO_INSERTED_PASSWORD = "|".join(
-    rf"(?:{_ITEM}){{{count}}}[\w`\"\\]{{0,16}}?(?i:password)(?!\w)[^()]{{0,256}}+\)"
-    rf"{_ANY_SPACES}(?i:values){_ANY_SPACES}\((?:{_ITEM}){{{count}}}"
-    for count in range(6)
+_PIECE = r"'[^'\r\n]{0,4096}+'|[^,()']{1,256}+|\([^()]{0,256}+\)"
+_ITEM = rf"(?:{_PIECE}){{1,64}}+,{_ANY_SPACES}"
+_INSERT = (
+    rf"\((?P<before>(?:[^,()']{{1,128}}+,){{0,32}}?){_ANY_SPACES}[\w`\"\\\[]{{0,16}}?(?i:password)(?!\w)[^()]{{0,1024}}+\)"
+    rf"{_ANY_SPACES}(?i:values)(?:,?{_ANY_SPACES}\((?:{_PIECE}|,)*+\)?)++"
 )
+
+
+def _inserted_password(insert: re.Match[str]) -> str:
+    """In each row, it follows as many values as there are columns before its own."""
+    return rf"(?:(?i:values)|\),){_ANY_SPACES}\({_ANY_SPACES}(?:{_ITEM}){{{insert['before'].count(',')}}}N?{value()}"
+
 
 _SQL = (
     Rule(
@@ -79,10 +84,11 @@ _SQL = (
     ),
     Rule(
         "secret",
-        rf"(?i:password)[{GAP}`]*(?:,[^,()]*){{0,8}}\)[{GAP}]*(?i:values)",
-        rf"\((?:{_UP_TO_INSERTED_PASSWORD}){value()}",
+        rf"(?i:password)[{GAP}`\]]*(?:,[^,()]*){{0,24}}\)[{GAP}]*(?i:values)",
+        _inserted_password,
         _accepts,
         (b"password",),
+        within=_INSERT,
     ),
     Rule("secret", r"gen_salt", rf"crypt\({value()}, ?gen_salt", _accepts),
 )
@@ -217,6 +223,17 @@ _FILES = (
         _accepts_element,
         CUES,
     ),
+    # A variable's default in a shell script or a Compose file.
+    Rule(
+        "secret",
+        rf"{ANY}:[-=]",
+        rf"\$\{{(?P<name>\w{{0,48}}?{ANY}):[-=](?P<secret>(?:[^\s\"'\\${{}}]|{SLASH}){{1,256}}+)\}}",
+        _accepts_element,
+        CUES,
+    ),
+    # Gradle's signing settings.
+    Rule("secret", r"(?:store|key)Password ", rf"(?:store|key)Password {value()}", _accepts_one_word, (b"password",)),
+    Rule("secret", r"NEO4J_AUTH", rf"NEO4J_AUTH(?:=|: (?:{QUOTE})?)neo4j{SLASH}(?P<secret>{WORD})", _accepts),
     # Docker's config.json and .npmrc.
     Rule(
         "secret",
@@ -265,11 +282,20 @@ _CALLS = (
         _accepts_one_word,
         (rb"password\(",),
     ),
+    # Drivers that take an address, a user and a password, in that order.
+    Rule(
+        "secret",
+        r"getConnection\(|mysqli?(?:_connect)?\(|new PDO\(",
+        rf"(?:getConnection|mysqli?(?:_connect)?|new PDO)\("
+        rf"(?:(?:{_STRING}|[\w.$]{{1,64}}+),{_ANY_SPACES}){{2}}{value()}",
+        _accepts_one_word,
+        (rb"getconnection\(", b"mysql", b"new pdo"),
+    ),
     # define('DB_PASSWORD', …), and a variable's default.
     Rule(
         "secret",
         rf"(?:{SURE}|_(?:TOKEN|SECRET|KEY|PASS|PWD))\\*[\"'], ?\\*[\"']",
-        rf"(?:define|put|set\w{{0,16}}|getenv|environ\.get|option)\( ?"
+        rf"(?:define|put|set\w{{0,16}}|env|environ\.get|ENV\.fetch|option)\( ?"
         rf"{QUOTE}(?P<name>[\w.-]{{0,48}}?{ANY}){QUOTE}, ?{value()}",
         _accepts_element,
         CUES,

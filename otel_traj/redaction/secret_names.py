@@ -50,7 +50,9 @@ _HARMLESS = frozenset(
 )
 _NO_PASSWORD = frozenset(("first", "second", "boarding", "render", "existing", "checksum", "public"))
 # AWS's guard against repeated requests, .NET's mark of a publisher, and an ARN. Vault's `client_token` is a login.
-_HARMLESS_ENDING = re.compile(r"(?:[Cc]lientToken|KeyToken|\d{12}:secret)\Z")
+_HARMLESS_ENDING = re.compile(
+    r"(?:[Cc]lientToken|KeyToken|\d{12}:secret|(?i:(?:boarding|gate|day|bus|rail|season|parking)[ _-]?pass))\Z"
+)
 
 
 def is_sure(name: str) -> bool:

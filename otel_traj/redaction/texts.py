@@ -89,12 +89,9 @@ class Texts:
     def _find_by(self, rules: Sequence[Rule], text: str, encoded: bytes) -> Iterator[_Found]:
         for rule in rules:
             if self._finders[rule.hint](encoded):
-                pattern = _compiled(rule.pattern)
-                part = pattern.groupindex.get("secret", 0)
-                regions = map(re.Match.span, _compiled(rule.within).finditer(text)) if rule.within else [(0, len(text))]
-                for match in (match for region in regions for match in pattern.finditer(text, *region)):
+                for match in _matches(rule, text):
                     if rule.accepts is None or rule.accepts(match):
-                        yield *match.span(part), rule.kind
+                        yield *match.span(match.re.groupindex.get("secret", 0)), rule.kind
 
     def _find(self, text: str, encoded: bytes) -> Iterator[_Found]:
         if self._find_hint(encoded):
@@ -105,6 +102,12 @@ class Texts:
                 start, end = match.span(part)
                 if start < end:
                     yield start, end, "custom"
+
+
+def _matches(rule: Rule, text: str) -> Iterator[re.Match[str]]:
+    for region in _compiled(rule.within or r"(?s:\A.*)").finditer(text):
+        pattern = rule.pattern if isinstance(rule.pattern, str) else rule.pattern(region)
+        yield from _compiled(pattern).finditer(text, *region.span())
 
 
 @functools.cache

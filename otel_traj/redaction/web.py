@@ -72,7 +72,7 @@ _COOKIES = (
         _is_login_cookie,
         (b"cookie", b" -b "),
         # Pairs with semicolons between them, or an object of them.
-        within=rf"(?:(?i:cookies?)(?:{_ASSIGNED}|{QUOTE}, ?(?:{QUOTE}value{QUOTE}: ?)?)|--cookie[ =]| -b )"
+        within=rf"(?:(?i:cookies?)(?:{_ASSIGNED}|{QUOTE}, ?(?:{QUOTE}value{QUOTE}: ?)?)|--cookie[ =]| -b |<Cookie )"
         rf"(?:\{{[^{{}}]{{1,4096}}+|\[?(?:{QUOTE})?(?:[\w.-]{{1,128}}+(?:=(?:{QUOTE}(?=[\w%]))?[^;\"'\\\r\n]*+"
         rf"(?:{SLASH}[^;\"'\\\r\n]*+)*+)?(?:(?:{QUOTE})?; ?|{QUOTE}, ?{QUOTE}(?=[\w.-]{{1,128}}+=))?)++)",
         spans_strings=True,
@@ -96,12 +96,20 @@ _COOKIES = (
     # As a browser lists them.
     Rule(
         "secret",
-        r"[\"'](?:domain|httpOnly|sameSite)[\"'\\]+:",
+        rf"[\"'](?:domain|httpOnly|sameSite)[\"'\\]+:|(?i:cookies?)[{GAP}:=(\[]+\{{",
         rf"name{QUOTE}: ?{QUOTE}(?P<name>[\w.-]{{1,128}}+){QUOTE},[^{{}}]{{0,160}}?value{QUOTE}: ?{QUOTE}{_TOKEN}",
         _is_login_cookie,
-        (b"domain", b"httponly", b"samesite"),
-        within=rf"\{{(?=[^{{}}]{{0,4096}}?[\"'](?:domain|httpOnly|sameSite){QUOTE}:)[^{{}}]*+",
+        (b"domain", b"httponly", b"samesite", b"cookie"),
+        within=rf"\{{(?=[^{{}}]{{0,4096}}?[\"'](?:domain|httpOnly|sameSite){QUOTE}:)[^{{}}]*+"
+        rf"|(?i:cookies?)[{GAP}:=(\[]{{1,64}}+(?:\{{[^{{}}]*+\}}?[{GAP},]{{0,64}}+)++",
         spans_strings=True,
+    ),
+    Rule(
+        "secret",
+        r"(?i:cookies\.set|cookie)\(\\*[\"']",
+        rf"(?i:cookies\.set|cookie)\({QUOTE}(?P<name>[\w.-]{{1,128}}+){QUOTE}, ?{QUOTE}{_TOKEN}",
+        _is_login_cookie,
+        (b"cookie",),
     ),
 )
 

@@ -76,6 +76,18 @@ sudo -S ls <<< "VALUE"
 ALTER USER app PASSWORD $$VALUE$$;
 psql -c 'ALTER USER app PASSWORD '\''VALUE'\'';'
 INSERT INTO users (id, name, password, role) values (1, 'Lee, Ann', 'VALUE', 'admin');
+INSERT INTO users (name, password) values ('O''Hara', NULL),⏎  (upper('bo'), 'VALUE'), ('cy', '');
+INSERT INTO t (a, b, c, d, e, f, g, `password`) values (1, 2, now(), 4, 5, 6, 7, 'VALUE');
+INSERT INTO t ([password], a, b, c, d, e, f, g, h, i) values (N'VALUE', 'a teapot', 2, 3, 4, 5, 6, 7, 8, 9);
+cypher-shell -u neo4j -p VALUE
+snmpwalk -v3 -u mon -a SHA -A VALUE switch1
+mc alias set local http://minio:9000 ann VALUE
+NEO4J_AUTH=neo4j/VALUE
+POSTGRES_PASSWORD: ${DB_PASSWORD:-VALUE}
+'password' => env('DB_PASSWORD', 'VALUE'),
+storePassword 'VALUE'
+mysqli_connect("db", "root", "VALUE", "shop");
+DriverManager.getConnection(url, "app", "VALUE");
 const password: string = "VALUE";
 <property name="password"><value>VALUE</value></property>
 {"selector": "form input[type=password]:last-child", "text": "VALUE"}
@@ -154,6 +166,10 @@ curl --cookie id=VALUE shop
 {"set-cookie": ["a=1; Path=/", "user=VALUE; Secure"]}
 {"name": "Cookie", "value": "user=VALUE"}
 get(url, cookies={'user': 'VALUE'})
+<RequestsCookieJar[<Cookie user=VALUE for shop.io/>]>
+driver.add_cookie({"name": "user", "value": "VALUE"})
+{"cookies": [{"name": "lang", "value": "en"}, {"name": "user", "value": "VALUE"}]}
+session.cookies.set("user", "VALUE")
 document.cookie = "user=VALUE"
 [{"name": "li_at", "value": "VALUE", "domain": ".shop.io", "httpOnly": true}]
 .shop.io⇥TRUE⇥/⇥TRUE⇥1790000000⇥user⇥VALUE
@@ -248,6 +264,9 @@ https://shop.io/?code=SPRING2026&sig=1&key=sort_order&id={RANDOM[1]}
 {{"token": "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"}} token=So11111111111111111111111111111111111111112
 {{"booking_token": "{RANDOM[0]}", "doc_token": "{RANDOM[0]}", "fileToken": "{RANDOM[0]}", "ETAG_KEY": "{RANDOM[1]}"}}
 create_user("bob", password="testpass123")⏎POSTGRES_PASSWORD=postgres⏎postgres://postgres:postgres@localhost/db
+Boarding pass: LH1234⏎Gate pass: A12345⏎getConnection(url, user, password)⏎snmpwalk -v2c -a SHA switch1
+INSERT INTO users (name, password, city) VALUES (%s, %s, 'Lisbon'), ('annabel', :password, 'Oporto');
+${{DB_PASSWORD:-postgres}} ${{API_KEY:-}} ${{API_TOKEN:-$OTHER_TOKEN}} response.set_cookie("theme", "solarized-dark")
 certificate-authority-data: {encoded("-----BEGIN CERTIFICATE-----" + noise(64))}
 """
 
@@ -260,6 +279,7 @@ def test_ordinary_text_stays_exact(text):
 
 def test_repeated_openings_are_got_through():
     """Quadratic work on this much would outlast the suite's time limit."""
-    for unit in ("curl -u ", "mysql -", "cookie:a=", '{"domain":', 'name="password" ', "<password>", ":5432:a:b", "\\"):
+    units = ("curl -u ", "mysql -", "cookie:a=", '{"domain":', 'name="password" ', "<password>", ":5432:a:b", "\\")
+    for unit in (*units, "(a,password) values ('", "cookies:[{"):
         text = f"{unit * (40_000 // len(unit))}\ncurl -u ann:{WORDS}\nCookie: id={RANDOM[0]}"
         assert REDACTORS[0].text(text).endswith(f"ann:{MARK}\nCookie: id={MARK}")
