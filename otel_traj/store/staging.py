@@ -164,6 +164,8 @@ def _may_end_a_run(observation: Observation) -> bool:
 
 def keys_around(connection: Connection, organization_id: str, trace_ids: Collection[str]) -> dict[str, set[str]]:
     """The join keys of these traces and of every trace that is joined to them, directly or not."""
+    # The planner takes each range for a large one, and would spend far longer compiling the query than running it.
+    connection.execute("SET LOCAL jit = off")
     keys: dict[str, set[str]] = {}
     frontier = set(trace_ids)
     while frontier:

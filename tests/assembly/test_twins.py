@@ -164,7 +164,7 @@ def test_calls_with_equal_counts_are_not_assembled_together(store):
         spans += captured(name, response_id=RANDOM_ID + name, **same_counts) + exported(response_id=None, **same_counts)
     assert [len(group) for group in groups(spans)] == [2, 2, 2]
     store.send(spans)
-    with store.database.autocommit() as connection:
+    with store.database.transaction() as connection:
         for trace_id in {f"{span.context.trace_id:032x}" for span in spans}:
             assert len(staging.keys_around(connection, "default", [trace_id])) == 2
 
@@ -174,7 +174,7 @@ def test_one_instrumentations_bare_calls_are_not_assembled_together(store, more)
     spans = [span for _ in range(3) for span in exported(content=False, **{"response_id": None} | more)]
     assert len(groups(spans)) == len(spans)
     store.send(spans)
-    with store.database.autocommit() as connection:
+    with store.database.transaction() as connection:
         assert len(staging.keys_around(connection, "default", [f"{spans[0].context.trace_id:032x}"])) == 1
 
 
