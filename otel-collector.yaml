@@ -158,7 +158,7 @@ processors:
             |pydantic_ai|litellm|openlit|otel_traj|gcp\\.vertex\\.agent)\\.|
             |ai\\.(operationId|model|prompt|response|toolCall)|(input|output)\\.value$)")
           # Capture puts these on the application's ordinary spans inside a run.
-          - delete_matching_keys(cache["found"], "^otel_traj\\.run\\.(agent_id|conversation_id|group|tags)$")
+          - delete_matching_keys(cache["found"], "^otel_traj\\.run\\.(agent_id|conversation_id|nested_user_id|group|tags)$")
           - set(attributes["otel_traj.strip"], true) where Len(cache["found"]) > 0
           - >-
             set(attributes["otel_traj.strip"], true) where resource.attributes["service.name"] == "letta-server" or

@@ -42,6 +42,7 @@ class RunLabels(Struct, kw_only=True, omit_defaults=True):
 
     agent_id: str | None = None
     conversation_id: str | None = None
+    nested_user_id: str | None = None
     task: str | None = None
     group: str | None = None
     tags: list[str] = field(default_factory=list)

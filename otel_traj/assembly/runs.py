@@ -35,6 +35,8 @@ class RunParts:
     def user_ids(self) -> set[str]:
         """The users of the run and of the runs nested in it."""
         of_agents = {place.user_id for place in self.places if place.user_id and isinstance(place.node, Run)}
+        labels = filter(None, (place.node.run_labels for place in self.places))
+        of_agents |= {each.nested_user_id for each in labels if each.nested_user_id}
         of_calls = {place.user_id for call in self.calls for place in call.places if place.user_id}
         # An id that all calls share may be another name for the run's user, such as the hash that a provider is given.
         return of_agents | of_calls if len(of_calls) > 1 else of_agents

@@ -20,7 +20,7 @@ _NAMES = {
     **{name: name for name in (names.USER_ID, names.GROUP, names.TAGS, names.TASK, names.ATTRIBUTES)},
 }
 # Erasure goes by these. A sub-agent's count where the run has none.
-_OWNERS = (names.USER_ID, names.RUN_CONVERSATION_ID)
+_OWNERS = (names.USER_ID, names.RUN_NESTED_USER_ID, names.RUN_CONVERSATION_ID)
 _SHORT_BYTES = 2**10
 # It fits in the margin that a span's limit leaves.
 _LIMIT_BYTES = 2**16
@@ -36,6 +36,8 @@ class Labels:
         given = {name: of_run[own] for own, name in _NAMES.items() if own in of_run}
         if outer is not None:
             given = {name: given[name] for name in _OWNERS if name in given} | outer._all
+            if (user_id := of_run.get(names.USER_ID)) and user_id != given[names.USER_ID]:
+                given[names.RUN_NESTED_USER_ID] = user_id
         limits.fit(given, _LIMIT_BYTES)
         given.pop(names.ALTERED, None)
         self._all: Attributes = given
@@ -51,7 +53,7 @@ class Labels:
         labels = self._all if is_call and next(self._calls).bit_count() == 1 else self._short
         if attributes.get(names.OPERATION) == "invoke_agent":
             # On a sub-agent's span the other names stand for its own labels.
-            labels = {name: labels[name] for name in labels.keys() & {names.USER_ID}}
+            labels = {name: labels[name] for name in labels.keys() & {names.USER_ID, names.RUN_NESTED_USER_ID}}
         attributes.update(labels | attributes)
 
 
@@ -75,4 +77,6 @@ class _Labeller(SpanProcessor):
             is_ours = span.instrumentation_scope and span.instrumentation_scope.name == names.SCOPE
             if not is_ours and span.context.trace_id == scope.outermost.span.get_span_context().trace_id:
                 labels = {_NAMES[name]: given[name] for name in _NAMES_ONLY if name in given}
+                if nested := (getattr(scope.span, "attributes", None) or {}).get(names.RUN_NESTED_USER_ID):
+                    labels[names.RUN_NESTED_USER_ID] = nested
                 span.set_attributes({name: labels[name] for name in labels.keys() - (span.attributes or {}).keys()})

@@ -61,6 +61,8 @@ STOP_REASON = "otel_traj.run.stop_reason"
 # own span never arrives. The conventions' names would say that the agent or the conversation is this span's.
 RUN_AGENT_ID = "otel_traj.run.agent_id"
 RUN_CONVERSATION_ID = "otel_traj.run.conversation_id"
+# Beside them: the user of a nested run, where that is another than the outermost run's.
+RUN_NESTED_USER_ID = "otel_traj.run.nested_user_id"
 # An array of codes for the document's `gaps`.
 GAPS = "otel_traj.gaps"
 

@@ -10,7 +10,15 @@ from otel_traj.otlp import Span
 # Traceloop stamps its ids on every span, whoever made it.
 _CONVERSATION_IDS = (names.CONVERSATION_ID, "session.id", "traceloop.association.properties.session_id")
 _USER_IDS = (names.USER_ID, "enduser.id", "traceloop.association.properties.user_id")
-_RUN_LABELS = (names.RUN_AGENT_ID, names.RUN_CONVERSATION_ID, names.TASK, names.GROUP, names.TAGS, names.ATTRIBUTES)
+_RUN_LABELS = (
+    names.RUN_AGENT_ID,
+    names.RUN_CONVERSATION_ID,
+    names.RUN_NESTED_USER_ID,
+    names.TASK,
+    names.GROUP,
+    names.TAGS,
+    names.ATTRIBUTES,
+)
 _CANCELLATIONS = {"CancelledError", "KeyboardInterrupt", "GeneratorExit", "AbortError"}
 # Errors with which Python and agent frameworks end a run at one of its limits.
 _LIMITS = {
@@ -59,6 +67,7 @@ def _run_labels(attributes: dict[str, Any]) -> RunLabels | None:
     return RunLabels(
         agent_id=values.label(get(names.RUN_AGENT_ID)),
         conversation_id=values.label(get(names.RUN_CONVERSATION_ID)),
+        nested_user_id=values.label(get(names.RUN_NESTED_USER_ID)),
         task=values.text(get(names.TASK)),
         group=values.label(get(names.GROUP)),
         tags=values.labels(get(names.TAGS)),

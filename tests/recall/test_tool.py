@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import inspect
 import json
 
@@ -104,6 +105,23 @@ def test_a_run_of_several_users_is_quoted_to_none_of_them(service, client, llm, 
     assert service.drain()
     assert [client.recall(TASK, for_user=user)["ids"] for user in ("ann", "bob", None)] == [[], [], []]
     assert client.recall(TASK, all_users=True)["ids"] == [run.trajectory_id]
+
+
+def test_a_nested_runs_user_counts_before_that_run_ends(service, client, llm, openai_client, strict_capture):
+    otel_traj.instrument(endpoint=service.url)
+    with otel_traj.run(agent_id="support", user_id="ann") as run:
+        worker = contextvars.copy_context()
+
+    def serve_bob():
+        with otel_traj.run(user_id="bob"):
+            llm.script(reply("Done."))
+            Conversation(f"{TASK}, I am bob").finish(openai_client)
+            assert otel_traj.flush()
+            assert service.drain()
+            assert client.recall(TASK, for_user="ann")["ids"] == []
+            assert client.recall(TASK, all_users=True)["ids"] == [run.trajectory_id]
+
+    worker.run(serve_bob)
 
 
 @pytest.mark.parametrize("route", ["tool", "wrapped tool", "prompt"])
