@@ -24,13 +24,13 @@ import search_corpus
 import search_store
 from measuring import ROOT, hardware, p95
 
-from otel_traj.processing.local_model import LocalModel
-from otel_traj.store import search, search_words
-from otel_traj.store.embeddings import Probe
-from otel_traj.store.filters import Filters
-from otel_traj.store.search_scope import Scope
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.search.local_model import LocalModel
+from otel_traj.store.records.filters import Filters, Scope
+from otel_traj.store.search import candidates as search
+from otel_traj.store.search import words
+from otel_traj.store.search.vectors import Probe
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 
 FILTERS: dict[str, dict[str, Any]] = {
     "none": {},
@@ -48,7 +48,7 @@ WARM_UP = 10
 def scanning_exactly(store: search.Search) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(patch.object(search, "EXACT_SCAN_LIMIT", 10**9))
-        stack.enter_context(patch.object(search_words.WordShares, "common", return_value=set()))
+        stack.enter_context(patch.object(words.WordShares, "common", return_value=set()))
         store._wide.clear()
         yield
 

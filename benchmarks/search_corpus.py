@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from otel_traj.processing.local_model import LocalModel
+from otel_traj.search.local_model import LocalModel
 
 TOPICS, SENTENCES_A_TOPIC, QUERIES_A_TOPIC, SAMPLE = 50, 64, 4, 200
 TASK, SUMMARY, WHOLE = 3, 5, 20  # In sentences.

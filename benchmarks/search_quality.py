@@ -21,9 +21,9 @@ import bm25s
 import Stemmer
 
 from otel_traj import Client
-from otel_traj.recall.choosing import MIN_SIMILARITY
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.recall.selection import MIN_SIMILARITY
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 
 Json = dict[str, Any]
 

@@ -13,9 +13,9 @@ from measuring import Load
 from psycopg import Connection
 from search_corpus import SUMMARY, TASK, Corpus
 
-from otel_traj.processing.local_model import REPOSITORY
-from otel_traj.store.database import open_database
-from otel_traj.store.vector_indexes import VectorIndexes
+from otel_traj.search.local_model import REPOSITORY
+from otel_traj.store.db.database import open_database
+from otel_traj.store.search.vectors import VectorIndexes
 from service import Service
 
 ORIGINALS, CODES = 200, 20

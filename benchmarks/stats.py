@@ -17,12 +17,12 @@ from typing import Any
 
 import httpx
 
-from otel_traj.scores import RewardRange
-from otel_traj.store.database import Database, open_database
-from otel_traj.store.filters import Filters
-from otel_traj.store.records import Records
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.document.scores import RewardRange
+from otel_traj.store.db.database import Database, open_database
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.trajectories import Records
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 
 RUNS, ORIGINALS, ROUNDS = 100_000, 400, 7
 MODELS = ("gpt-4o", "gpt-4o-mini", "claude-sonnet-4-5", "gemini-2.5-flash")

@@ -19,12 +19,12 @@ import httpx
 import psutil
 import workload
 
-from otel_traj.processing import Processor
-from otel_traj.processing.local_model import REPOSITORY
-from otel_traj.store import staging
-from otel_traj.store.database import Database
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.background import Processor
+from otel_traj.search.local_model import REPOSITORY
+from otel_traj.store.db.database import Database
+from otel_traj.store.ingest import staging
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 
 LOT = 500
 TRANSIENT = ("staged", "join_keys", "processing_queue")

@@ -25,8 +25,8 @@ import httpx
 import stats
 from playwright.sync_api import Page, sync_playwright
 
-from otel_traj_collector.service import Service, running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import Service, running
+from otel_traj_collector.settings.service import Settings
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 stored = import_module("support.stored_runs")

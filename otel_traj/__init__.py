@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from otel_traj.capture import flush, instrument, run, tool, uninstrument
     from otel_traj.client import AsyncClient, Client
     from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
-    from otel_traj.formats.export.art import art_groups
-    from otel_traj.processor import JsonlSink, TrajectorySpanProcessor
+    from otel_traj.formats.exporters.art import art_groups
     from otel_traj.recall.tool import Recall, search_trajectories
-    from otel_traj.writer import TrajectoryWriter
+    from otel_traj.span_processor import JsonlSink, TrajectorySpanProcessor
+    from otel_traj.span_processor.writer import TrajectoryWriter
 
 __all__ = [
     "AsyncClient",
@@ -38,10 +38,10 @@ _MODULES = {
     "capture": ("flush", "instrument", "run", "tool", "uninstrument"),
     "client": ("AsyncClient", "Client"),
     "errors": ("Error", "InvalidInputError", "NotFoundError", "SetupError", "UnavailableError"),
-    "formats.export.art": ("art_groups",),
-    "processor": ("JsonlSink", "TrajectorySpanProcessor"),
+    "formats.exporters.art": ("art_groups",),
+    "span_processor": ("JsonlSink", "TrajectorySpanProcessor"),
     "recall.tool": ("Recall", "search_trajectories"),
-    "writer": ("TrajectoryWriter",),
+    "span_processor.writer": ("TrajectoryWriter",),
 }
 
 if not TYPE_CHECKING:

@@ -1,9 +1,10 @@
-"""JSON that survives what agents really produce: lone surrogates, NaN and arbitrary objects."""
+"""JSON that survives what agents really produce, such as lone surrogates and NaN, and the text in a JSON value."""
 
 import json
 import math
 import re
 from array import array
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -96,3 +97,26 @@ def parsed(value: Any) -> Any:
         except ValueError:
             pass
     return value
+
+
+def shorten(text: str, limit: int) -> str:
+    """`text` on one line of at most `limit` characters, cut between words where possible."""
+    line = " ".join(text.lstrip()[: limit * 8].split())
+    if len(line) <= limit:
+        return line
+    cut = line[: limit - 1]
+    return (cut[:space] if (space := cut.rfind(" ")) > limit // 2 else cut).rstrip(" ,;:.") + "…"
+
+
+def leaves(value: Any) -> Iterator[tuple[str, str]]:
+    """The strings and numbers in `value` in order, each with its nearest key. JSON inside strings is opened."""
+    stack = [("", value)]
+    while stack:
+        key, item = stack.pop()
+        item = parsed(item)
+        if isinstance(item, dict):
+            stack.extend(reversed(item.items()))
+        elif isinstance(item, list):
+            stack.extend((key, element) for element in reversed(item))
+        elif item is not None and (text := as_text(item)).strip():
+            yield key, text

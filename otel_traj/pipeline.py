@@ -9,10 +9,10 @@ from otel_traj.assembly import assemble
 from otel_traj.dialects import names
 from otel_traj.dialects.reading import read_batch
 from otel_traj.document import Trajectory
+from otel_traj.document.scores import RewardRange
 from otel_traj.observation import Observation
 from otel_traj.otlp import Batch, LogRecord, Span, read_sdk_spans
 from otel_traj.redaction import Redactor
-from otel_traj.scores import RewardRange
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan

@@ -9,7 +9,7 @@ import pytest
 
 from otel_traj import AsyncClient, Client, InvalidInputError, NotFoundError, SetupError, UnavailableError
 from otel_traj.client import Filters
-from otel_traj.store import filters
+from otel_traj.store.records import filters
 from support.canned import canned_server, refusing_url
 
 

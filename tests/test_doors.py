@@ -9,11 +9,11 @@ import msgspec
 from hypothesis import given, settings
 
 import otel_traj
-from otel_traj.processor import pool
-from otel_traj.scores import RewardRange
-from otel_traj.store.database import open_database
-from otel_traj.store.filters import Filters
-from otel_traj.store.records import Records
+from otel_traj.document.scores import RewardRange
+from otel_traj.span_processor import sinks
+from otel_traj.store.db.database import open_database
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.trajectories import Records
 from support.cli import otel_traj as run_cli
 from support.scenes import RUN_COUNT, deliveries, play_every_kind_of_run
 from support.spans import Tracing, documents, otlp
@@ -33,7 +33,7 @@ def post(service, spans):
 
 
 def test_every_door_gives_the_same_documents(tmp_path, service, data_dir, monkeypatch):
-    monkeypatch.setattr(pool, "_LINGER_S", 600)  # A pause between two spans would write a run twice.
+    monkeypatch.setattr(sinks, "_LINGER_S", 600)  # A pause between two spans would write a run twice.
     tracing = Tracing(processor=otel_traj.TrajectorySpanProcessor(otel_traj.JsonlSink(tmp_path / "runs.jsonl")))
     writer = otel_traj.TrajectoryWriter(data_dir=data_dir, processing=False)
     tracing.provider.add_span_processor(otel_traj.TrajectorySpanProcessor(writer))

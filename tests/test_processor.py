@@ -8,8 +8,9 @@ import tracemalloc
 import pytest
 
 import otel_traj
-from otel_traj.processor import pool, span_processor
-from otel_traj.store.database import open_database
+from otel_traj.span_processor import processor as span_processor
+from otel_traj.span_processor import sinks
+from otel_traj.store.db.database import open_database
 from support.spans import Tracing, assistant, call, user
 from support.waiting import wait_for
 
@@ -181,7 +182,7 @@ def test_a_run_that_the_sink_refuses_holds_up_no_other():
 
 
 def test_refused_runs_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr(pool, "_MAX_OBSERVATIONS", 3)
+    monkeypatch.setattr(sinks, "_MAX_OBSERVATIONS", 3)
     tracing = traced_into(sink := PickySink())
     for _ in range(10):
         tracing.chat([user("too large")], assistant("ok"))
@@ -207,8 +208,8 @@ def test_a_long_runs_history_is_held_once():
 
 
 def test_a_run_that_waits_past_the_idle_time_is_neither_cut_up_nor_assembled_over_and_over(monkeypatch):
-    assemblies, assemble = [], pool.assemble
-    monkeypatch.setattr(pool, "assemble", lambda *args: assemblies.append(1) or assemble(*args))
+    assemblies, assemble = [], sinks.assemble
+    monkeypatch.setattr(sinks, "assemble", lambda *args: assemblies.append(1) or assemble(*args))
     tracing = traced_into(sink := ListSink(), idle_timeout_s=0)
     with tracing.agent("lead"):
         tracing.chat([user("Plan")], assistant(None, call("ask")))

@@ -3,9 +3,9 @@
 import pytest
 
 from otel_traj import pipeline
+from otel_traj.background.assembly import Assembler
+from otel_traj.document.scores import RewardRange
 from otel_traj.otlp import read_protobuf_logs, read_protobuf_traces
-from otel_traj.scores import RewardRange
-from otel_traj.store.assembler import Assembler
 from support.logs import event, otlp_logs
 from support.spans import SECOND, assistant, otlp, user
 from support.waiting import wait_for

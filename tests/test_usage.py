@@ -6,10 +6,9 @@ from google import genai
 
 import otel_traj
 from otel_traj.document import read_data
-from otel_traj.formats import otlp_export
-from otel_traj.formats.atif import writing as atif
+from otel_traj.formats.exporters import atif, otlp
 from otel_traj.pipeline import convert_spans
-from otel_traj.store.calls import call_columns
+from otel_traj.store.records.calls import call_columns
 from support import llm_anthropic, llm_gemini, llm_openai, llm_responses
 from support.interchange import reread, trajectory_of
 from support.llm import json_answer, named_sse_answer, sse_answer
@@ -29,7 +28,7 @@ def check(captured, tmp_path):
     def check(*expected):
         (trajectory,) = convert_spans(captured.spans)
         assert figures(trajectory) == pytest.approx(expected)
-        for exported in (trajectory, atif.write(trajectory), otlp_export.write(trajectory)):
+        for exported in (trajectory, atif.write(trajectory), otlp.write(trajectory)):
             assert figures(reread(tmp_path, exported)) == pytest.approx(expected)
 
     return check
@@ -192,7 +191,7 @@ def test_what_a_span_counts_apart_is_added_once(tmp_path, read, written, reasoni
     names = ("cache_read.input_tokens", "cache_write.input_tokens", "reasoning.output_tokens", "total_tokens")
     counts = {f"gen_ai.usage.{name}": n for name, n in zip(names, (read, written, reasoning, total), strict=True)}
     trajectory = span_of("m", **counts)
-    assert figures(trajectory)[:2] == figures(reread(tmp_path, otlp_export.write(trajectory)))[:2] == expected
+    assert figures(trajectory)[:2] == figures(reread(tmp_path, otlp.write(trajectory)))[:2] == expected
 
 
 @pytest.mark.parametrize(
@@ -215,4 +214,4 @@ def test_what_a_span_counts_apart_is_added_once(tmp_path, read, written, reasoni
 def test_a_spans_price(tmp_path, model, provider, more, cost):
     trajectory = span_of(model, **{"gen_ai.provider.name": provider}, **more)
     assert figures(trajectory)[2] == pytest.approx(cost)
-    assert figures(reread(tmp_path, otlp_export.write(trajectory))) == figures(trajectory)
+    assert figures(reread(tmp_path, otlp.write(trajectory))) == figures(trajectory)

@@ -1,7 +1,7 @@
 """Observations in, trajectories out. Pure, and free of any vendor's name."""
 
 from otel_traj.assembly.groups import by_trace, connected
-from otel_traj.assembly.hosted import without_runs
+from otel_traj.assembly.letta_v1 import without_runs
 from otel_traj.assembly.runs import join_keys
 from otel_traj.assembly.trajectories import Assembled, Assembly, assemble
 

@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.groups import NEEDS, OFFERS
-from otel_traj.assembly.likeness import call_key, canonical, looks_random
+from otel_traj.assembly.replays import call_key, canonical, looks_random
 from otel_traj.document import Message, ToolCall
 from otel_traj.document.fingerprints import Fingerprint, Prompt
 from otel_traj.observation import ModelCall

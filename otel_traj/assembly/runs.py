@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from otel_traj.assembly.calls import Call, find_calls
 from otel_traj.assembly.clocks import mend_times
-from otel_traj.assembly.hosted import hosted_keys
+from otel_traj.assembly.duplicates import merge_twins, twin_keys
+from otel_traj.assembly.letta_v1 import hosted_keys
 from otel_traj.assembly.loops import is_bare, join_loops, loop_keys
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
-from otel_traj.assembly.twins import merge_twins, twin_keys
 from otel_traj.observation import Evaluation, Hosted, ModelCall, Node, Observation, Run
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from otel_traj.assembly.calls import Call
-from otel_traj.assembly.likeness import reply_keys
+from otel_traj.assembly.replays import reply_keys
 from otel_traj.assembly.tree import Place
 from otel_traj.observation import ModelCall, Run, ToolExecution
 

@@ -8,8 +8,8 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from otel_traj.assembly.likeness import same_arguments, same_text
-from otel_traj.assembly.steps import Entry, Step
+from otel_traj.assembly.history import Entry, Step
+from otel_traj.assembly.replays import same_arguments, same_text
 from otel_traj.assembly.tree import Place
 from otel_traj.document import Message, Text
 from otel_traj.observation import ToolExecution

@@ -9,17 +9,16 @@ import msgspec
 
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.evaluations import hand_out, reward_among
-from otel_traj.assembly.hosted import resolve
-from otel_traj.assembly.outcome import PENDING, judge_outcome
-from otel_traj.assembly.recalled import recalled_ids, without_recalled
+from otel_traj.assembly.letta_v1 import resolve
 from otel_traj.assembly.runs import RunParts, find_runs
-from otel_traj.assembly.totals import user_request, with_totals
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
 from otel_traj.assembly.turns import build_turns
 from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn, format_time, trajectory_id
+from otel_traj.document.outcome import PENDING, judge_outcome, user_request, with_totals
+from otel_traj.document.recalled import recalled_ids, without_recalled
+from otel_traj.document.scores import RewardRange
 from otel_traj.jsontext import plain_text
 from otel_traj.observation import Evaluation, Observation, Run, RunLabels, ToolExecution
-from otel_traj.scores import RewardRange
 
 _OF_ANY_SPAN = ("unreadable_span", "dropped_spans")
 

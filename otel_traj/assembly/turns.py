@@ -7,11 +7,10 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from otel_traj.assembly.calls import fold_retries
-from otel_traj.assembly.conversation import align
-from otel_traj.assembly.likeness import encode_sorted
+from otel_traj.assembly.history import Entry, Step, align
 from otel_traj.assembly.merging import CONTENT_GAPS
+from otel_traj.assembly.replays import encode_sorted
 from otel_traj.assembly.runs import RunParts
-from otel_traj.assembly.steps import Entry, Step
 from otel_traj.assembly.threads import Thread, find_threads
 from otel_traj.assembly.tools import Ask, execution, match_executions
 from otel_traj.assembly.tree import Place

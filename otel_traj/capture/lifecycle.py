@@ -14,12 +14,15 @@ from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
 from otel_traj import termination
-from otel_traj.capture import consent, hooks, hosted, recorder, responses, settings, spool
-from otel_traj.capture.calls import end_failed_run, end_open_calls
-from otel_traj.capture.delivery import Delivery
-from otel_traj.capture.destinations import choose_destination
-from otel_traj.capture.faults import Guard, logger
+from otel_traj.capture import recorder, settings
+from otel_traj.capture.export import spool
+from otel_traj.capture.export.delivery import Delivery
+from otel_traj.capture.export.destinations import choose_destination
+from otel_traj.capture.guard import Guard, logger
+from otel_traj.capture.http import agent_servers, hooks
+from otel_traj.capture.http.calls import end_failed_run, end_open_calls
 from otel_traj.capture.own_spans import OwnTracer, SystemIds
+from otel_traj.capture.runs import opt_out, streaming
 from otel_traj.capture.scope import OUTSIDE_ANY_RUN, current_scope
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
@@ -100,7 +103,7 @@ def instrument(
         turn_off_http_spans = _turn_on_http_spans(tracer_provider) if http_spans else None
         _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans)
         recorder.active = recorder.Recorder(tracer, joined, capture_content)
-        consent.joined = tracer_provider if joined else None
+        opt_out.joined = tracer_provider if joined else None
         hooks.patch()
         with Guard("preparing for SIGTERM"):
             # First, since it ends spans that a span processor has yet to write.
@@ -116,7 +119,7 @@ def uninstrument() -> None:
         installed, _installed = _installed, None
         if installed is None:
             return
-        recorder.active = consent.joined = None
+        recorder.active = opt_out.joined = None
         atexit.unregister(uninstrument)
         hooks.unpatch()
         if installed.turn_off_http_spans is not None:
@@ -136,7 +139,7 @@ def _send_last_spans() -> None:
 
 def _shut_down(installed: _Installation) -> None:
     started = time.monotonic()
-    hosted.stop()
+    agent_servers.stop()
     end_open_calls()
     for processor in installed.processors:
         if isinstance(processor, Delivery):
@@ -151,10 +154,10 @@ def flush(timeout_s: float = 10.0) -> bool:
         return True
     with Guard("flushing"):
         end_failed_run()
-        responses.end_left_runs()
+        streaming.end_left_runs()
         started = time.monotonic()
         # The rest of the time is for sending.
-        hosted.flush(timeout_s * 0.7)
+        agent_servers.flush(timeout_s * 0.7)
         timeout_ms = int(max(timeout_s - (time.monotonic() - started), 0) * 1000)
         if not installed.joined:
             return all([processor.force_flush(timeout_ms) for processor in installed.processors])  # noqa: C419
@@ -193,10 +196,10 @@ def _processors(endpoint: str | None, exports: bool) -> list[SpanProcessor]:
 
 
 def _turn_on_http_spans(provider: trace.TracerProvider) -> Callable[[], None]:
-    from otel_traj.capture import http_spans
+    from otel_traj.capture.http import transport_spans
 
-    http_spans.turn_on(provider)
-    return http_spans.turn_off
+    transport_spans.turn_on(provider)
+    return transport_spans.turn_off
 
 
 def _own_provider() -> TracerProvider:

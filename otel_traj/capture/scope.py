@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from opentelemetry.trace import Span
 
 if TYPE_CHECKING:
-    from otel_traj.capture.block import Block
-    from otel_traj.capture.labels import Labels
-    from otel_traj.capture.pending import Step, Waiting
+    from otel_traj.capture.runs.block import Block
+    from otel_traj.capture.runs.labels import Labels
+    from otel_traj.capture.runs.pending import Step, Waiting
 
 
 class Scope(NamedTuple):

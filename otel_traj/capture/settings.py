@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from otel_traj.capture.faults import warn_once
+from otel_traj.capture.guard import warn_once
 
 # `otel-traj run` puts it on PYTHONPATH.
 STARTUP_FOLDER = str(Path(__file__).parent / "startup")

@@ -2,6 +2,6 @@
 
 from otel_traj.client.asynchronous import AsyncClient
 from otel_traj.client.blocking import Client
-from otel_traj.client.calls import Filters, SearchResults
+from otel_traj.client.requests import Filters, SearchResults
 
 __all__ = ["AsyncClient", "Client", "Filters", "SearchResults"]

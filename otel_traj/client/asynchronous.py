@@ -7,10 +7,9 @@ from typing import Any, Self, Unpack, cast
 import httpx
 from msgspec import UNSET, UnsetType
 
-from otel_traj.client import calls
-from otel_traj.client.calls import Call, ExportOptions, Filters, Json, Records, SearchResults
-from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint
-from otel_traj.client.exports import ExportReader
+from otel_traj.client import requests
+from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint, ExportReader
+from otel_traj.client.requests import Call, ExportOptions, Filters, Json, Records, SearchResults
 
 
 class AsyncClient:
@@ -27,25 +26,25 @@ class AsyncClient:
         return self._endpoint.url
 
     async def create(self, agent_id: str, data: Mapping[str, Any]) -> Json:
-        return cast(Json, await self._send(calls.create(agent_id, data)))
+        return cast(Json, await self._send(requests.create(agent_id, data)))
 
     async def list(
         self, *, limit: int = 50, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> Records:
-        return cast(Records, await self._send(calls.page(limit, after, include_data, filters)))
+        return cast(Records, await self._send(requests.page(limit, after, include_data, filters)))
 
     async def iterate(
         self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> AsyncIterator[Json]:
-        call: Call | None = calls.page(page_size, after, include_data, filters)
+        call: Call | None = requests.page(page_size, after, include_data, filters)
         while call:
             page = await self._send(call)
-            call = calls.next_page(call, page, page_size)
+            call = requests.next_page(call, page, page_size)
             for record in page:
                 yield record
 
     async def get(self, trajectory_id: str) -> Json:
-        return cast(Json, await self._send(calls.get(trajectory_id)))
+        return cast(Json, await self._send(requests.get(trajectory_id)))
 
     async def update(
         self,
@@ -56,10 +55,10 @@ class AsyncClient:
         outcome_score: float | UnsetType | None = UNSET,
         tags: Sequence[str] | UnsetType = UNSET,
     ) -> Json:
-        return cast(Json, await self._send(calls.update(trajectory_id, data, reward, outcome_score, tags)))
+        return cast(Json, await self._send(requests.update(trajectory_id, data, reward, outcome_score, tags)))
 
     async def delete(self, trajectory_id: str) -> None:
-        await self._send(calls.delete(trajectory_id))
+        await self._send(requests.delete(trajectory_id))
 
     async def prune(
         self,
@@ -70,33 +69,33 @@ class AsyncClient:
         dry_run: bool = False,
         **filters: Unpack[Filters],
     ) -> Json:
-        return await self._finish(calls.prune(older_than, keep, below_score, dry_run, filters))
+        return await self._finish(requests.prune(older_than, keep, below_score, dry_run, filters))
 
     async def erase(
         self, *, ids: Sequence[str] | None = None, conversation_id: str | None = None, user_id: str | None = None
     ) -> Json:
-        return await self._finish(calls.erase(ids, conversation_id, user_id))
+        return await self._finish(requests.erase(ids, conversation_id, user_id))
 
     async def reward(self, trajectory_id: str, reward: float) -> Json:
-        return cast(Json, await self._send(calls.reward(trajectory_id, reward)))
+        return cast(Json, await self._send(requests.reward(trajectory_id, reward)))
 
     async def process(self, trajectory_id: str) -> Json:
-        return cast(Json, await self._send(calls.process(trajectory_id)))
+        return cast(Json, await self._send(requests.process(trajectory_id)))
 
     async def rank(
         self, group: str | None = None, *, ids: Sequence[str] | None = None, agent_id: str | None = None
     ) -> Json:
-        return cast(Json, await self._send(calls.rank(group, ids, agent_id)))
+        return cast(Json, await self._send(requests.rank(group, ids, agent_id)))
 
     async def search(
         self, query: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
     ) -> SearchResults:
-        return calls.search_results(await self._send(calls.search(query, limit, include_data, filters)))
+        return requests.search_results(await self._send(requests.search(query, limit, include_data, filters)))
 
     async def similar(
         self, trajectory_id: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
     ) -> SearchResults:
-        return calls.search_results(await self._send(calls.similar(trajectory_id, limit, include_data, filters)))
+        return requests.search_results(await self._send(requests.similar(trajectory_id, limit, include_data, filters)))
 
     async def recall(
         self,
@@ -108,13 +107,13 @@ class AsyncClient:
         all_users: bool = False,
         **filters: Unpack[Filters],
     ) -> Json:
-        return cast(Json, await self._send(calls.recall(query, limit, max_tokens, for_user, all_users, filters)))
+        return cast(Json, await self._send(requests.recall(query, limit, max_tokens, for_user, all_users, filters)))
 
     async def stats(self, **filters: Unpack[Filters]) -> Json:
-        return cast(Json, await self._send(calls.stats(filters)))
+        return cast(Json, await self._send(requests.stats(filters)))
 
     async def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
-        return cast(Json, await self._send(calls.import_(trajectories)))
+        return cast(Json, await self._send(requests.import_(trajectories)))
 
     async def export(
         self,
@@ -123,7 +122,7 @@ class AsyncClient:
         on_report: Callable[[Json], object] | None = None,
         **options: Unpack[ExportOptions],
     ) -> AsyncIterator[Json]:
-        call, reader = calls.export(to, options), ExportReader(on_report)
+        call, reader = requests.export(to, options), ExportReader(on_report)
         with self._endpoint.reaching():
             async with self._http.stream(call.method, call.path, params=call.query) as response:
                 if not response.is_success:
@@ -146,7 +145,7 @@ class AsyncClient:
     async def _finish(self, call: Call | None) -> Json:
         total: Json = {}
         while call:
-            call = calls.rest_of(call, await self._send(call), total)
+            call = requests.rest_of(call, await self._send(call), total)
         return total
 
     async def _send(self, call: Call) -> Any:

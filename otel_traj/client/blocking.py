@@ -7,10 +7,9 @@ from typing import Any, Self, Unpack, cast
 import httpx
 from msgspec import UNSET, UnsetType
 
-from otel_traj.client import calls
-from otel_traj.client.calls import Call, ExportOptions, Filters, Json, Records, SearchResults
-from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint
-from otel_traj.client.exports import ExportReader
+from otel_traj.client import requests
+from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint, ExportReader
+from otel_traj.client.requests import Call, ExportOptions, Filters, Json, Records, SearchResults
 
 
 class Client:
@@ -32,27 +31,27 @@ class Client:
 
     def create(self, agent_id: str, data: Mapping[str, Any]) -> Json:
         """Store `data`, which may be any JSON object, as a new trajectory."""
-        return cast(Json, self._send(calls.create(agent_id, data)))
+        return cast(Json, self._send(requests.create(agent_id, data)))
 
     def list(
         self, *, limit: int = 50, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> Records:
         """One page of at most 1,000 records, newest first. `after` is the last id of the page before."""
-        return cast(Records, self._send(calls.page(limit, after, include_data, filters)))
+        return cast(Records, self._send(requests.page(limit, after, include_data, filters)))
 
     def iterate(
         self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> Iterator[Json]:
         """Every matching record, newest first, fetched a page at a time."""
-        call: Call | None = calls.page(page_size, after, include_data, filters)
+        call: Call | None = requests.page(page_size, after, include_data, filters)
         while call:
             page = self._send(call)
-            call = calls.next_page(call, page, page_size)
+            call = requests.next_page(call, page, page_size)
             yield from page
 
     def get(self, trajectory_id: str) -> Json:
         """One record. An id that a merge superseded gives the record that replaced it."""
-        return cast(Json, self._send(calls.get(trajectory_id)))
+        return cast(Json, self._send(requests.get(trajectory_id)))
 
     def update(
         self,
@@ -64,11 +63,11 @@ class Client:
         tags: Sequence[str] | UnsetType = UNSET,
     ) -> Json:
         """Replace the fields that are given. None clears a reward or a directly set score."""
-        return cast(Json, self._send(calls.update(trajectory_id, data, reward, outcome_score, tags)))
+        return cast(Json, self._send(requests.update(trajectory_id, data, reward, outcome_score, tags)))
 
     def delete(self, trajectory_id: str) -> None:
         """Delete for good: late or repeated spans don't bring it back."""
-        self._send(calls.delete(trajectory_id))
+        self._send(requests.delete(trajectory_id))
 
     def prune(
         self,
@@ -80,37 +79,37 @@ class Client:
         **filters: Unpack[Filters],
     ) -> Json:
         """Of the runs that match the filters, delete for good those that break any rule. `pruned` is how many."""
-        return self._finish(calls.prune(older_than, keep, below_score, dry_run, filters))
+        return self._finish(requests.prune(older_than, keep, below_score, dry_run, filters))
 
     def erase(
         self, *, ids: Sequence[str] | None = None, conversation_id: str | None = None, user_id: str | None = None
     ) -> Json:
         """Delete for good these runs, or all of a conversation or a user, also those not assembled yet."""
-        return self._finish(calls.erase(ids, conversation_id, user_id))
+        return self._finish(requests.erase(ids, conversation_id, user_id))
 
     def reward(self, trajectory_id: str, reward: float) -> Json:
         """Set the reward. Returns the record, or only its `id` and `reward` if its spans have yet to arrive."""
-        return cast(Json, self._send(calls.reward(trajectory_id, reward)))
+        return cast(Json, self._send(requests.reward(trajectory_id, reward)))
 
     def process(self, trajectory_id: str) -> Json:
         """Make the summary, score and embedding now, and return the record."""
-        return cast(Json, self._send(calls.process(trajectory_id)))
+        return cast(Json, self._send(requests.process(trajectory_id)))
 
     def rank(self, group: str | None = None, *, ids: Sequence[str] | None = None, agent_id: str | None = None) -> Json:
         """Have the judge compare the runs of `group`, or those with these `ids`. `results` has the best first."""
-        return cast(Json, self._send(calls.rank(group, ids, agent_id)))
+        return cast(Json, self._send(requests.rank(group, ids, agent_id)))
 
     def search(
         self, query: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
     ) -> SearchResults:
         """The trajectories nearest to `query`, best first."""
-        return calls.search_results(self._send(calls.search(query, limit, include_data, filters)))
+        return requests.search_results(self._send(requests.search(query, limit, include_data, filters)))
 
     def similar(
         self, trajectory_id: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
     ) -> SearchResults:
         """The other trajectories nearest to this one, best first."""
-        return calls.search_results(self._send(calls.similar(trajectory_id, limit, include_data, filters)))
+        return requests.search_results(self._send(requests.similar(trajectory_id, limit, include_data, filters)))
 
     def recall(
         self,
@@ -126,15 +125,15 @@ class Client:
 
         A run that has a user is quoted only if that is `for_user` (by default `user_id`), or with `all_users`.
         """
-        return cast(Json, self._send(calls.recall(query, limit, max_tokens, for_user, all_users, filters)))
+        return cast(Json, self._send(requests.recall(query, limit, max_tokens, for_user, all_users, filters)))
 
     def stats(self, **filters: Unpack[Filters]) -> Json:
         """The `count` of matching trajectories, and their aggregates."""
-        return cast(Json, self._send(calls.stats(filters)))
+        return cast(Json, self._send(requests.stats(filters)))
 
     def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
         """Add up to 1,000 records as `export` gives them. Returns `added`, `known`, `deleted` and `refused`."""
-        return cast(Json, self._send(calls.import_(trajectories)))
+        return cast(Json, self._send(requests.import_(trajectories)))
 
     def export(
         self,
@@ -144,7 +143,7 @@ class Client:
         **options: Unpack[ExportOptions],
     ) -> Iterator[Json]:
         """The lines of a format, parsed. `on_report` gets the closing count. Raises if the stream is cut off."""
-        call, reader = calls.export(to, options), ExportReader(on_report)
+        call, reader = requests.export(to, options), ExportReader(on_report)
         with self._endpoint.reaching(), self._http.stream(call.method, call.path, params=call.query) as response:
             if not response.is_success:
                 response.read()
@@ -165,7 +164,7 @@ class Client:
     def _finish(self, call: Call | None) -> Json:
         total: Json = {}
         while call:
-            call = calls.rest_of(call, self._send(call), total)
+            call = requests.rest_of(call, self._send(call), total)
         return total
 
     def _send(self, call: Call) -> Any:

@@ -1,8 +1,8 @@
-"""Where the service is, how a call goes onto the wire, and what its answer means."""
+"""Where the service is, how a request goes onto the wire, and what its answer means."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from otel_traj import jsontext
-from otel_traj.client.calls import Call
+from otel_traj.client.requests import Call, Json
 from otel_traj.errors import AccessError, Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
 
 DEFAULT_URL = "http://127.0.0.1:6318"
@@ -123,3 +123,37 @@ def _address(url: str) -> httpx.URL:
 def _detail(body: Any) -> str | None:
     detail = body.get("detail") if isinstance(body, dict) else None
     return " ".join(detail.split()) if isinstance(detail, str) else None
+
+
+class ExportReader:
+    """Takes the body piece by piece. Its last line is the report, without which the stream was cut off."""
+
+    def __init__(self, on_report: Callable[[Json], object] | None) -> None:
+        self._on_report = on_report
+        self._unfinished: list[bytes] = []
+        self._ending: Json = {}
+
+    def lines(self, piece: bytes) -> Iterator[Json]:
+        # httpx's own iter_lines also splits at U+2028, which JSON strings may hold.
+        *ends, rest = piece.split(b"\n")
+        for end in ends:
+            text, self._unfinished = b"".join([*self._unfinished, end]), []
+            try:
+                line = jsontext.loads(text)
+            except ValueError:
+                raise _cut_off("A line is damaged.") from None
+            if isinstance(line, dict) and line.keys() == {"export"}:
+                self._ending = line["export"]
+            else:
+                yield line
+        self._unfinished.append(rest)
+
+    def finish(self) -> None:
+        if not self._ending.get("complete"):
+            raise _cut_off(self._ending.get("error") or "The stream ended early.")
+        if self._on_report:
+            self._on_report(self._ending)
+
+
+def _cut_off(reason: str) -> UnavailableError:
+    return UnavailableError(f"The export was cut off, so discard its lines and try again. {reason}")

@@ -1,10 +1,11 @@
-"""The OpenTelemetry GenAI conventions, current and older, with otel-traj's own attributes."""
+"""The OpenTelemetry GenAI conventions, with otel-traj's own attributes and the parts that producers add."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-from otel_traj.dialects import genai_events, genai_prompts, names, replies, values
+from otel_traj.dialects import genai_legacy, mixed_messages, names, values
 from otel_traj.dialects.genai_messages import (
     Memo,
     read_instructions,
@@ -13,9 +14,11 @@ from otel_traj.dialects.genai_messages import (
     with_instructions,
 )
 from otel_traj.dialects.node import limit_reached, node_fields
+from otel_traj.document import Media, Message
 from otel_traj.observation import SAW_THE_WIRE, CallDetail, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import LogRecord, Span
-from otel_traj.providers.settings import read_settings
+from otel_traj.providers.exchange import read_settings
+from otel_traj.providers.values import objects
 
 NAME = "genai"
 SPAN_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
@@ -23,7 +26,7 @@ CONTENT_SWITCH = f"{SPAN_CONTENT}, or =true for instrumentation on the older con
 
 _NAMED_OPERATIONS = ("chat", "text_completion", "generate_content", "execute_tool", "invoke_agent")
 _DETAILS = "gen_ai.client.inference.operation.details"
-_LOG_NAMES = {_DETAILS, genai_events.CHOICE, *genai_events.ROLES}
+_LOG_NAMES = {_DETAILS, genai_legacy.CHOICE, *genai_legacy.ROLES}
 _NOT_SETTINGS = {"model", "previous_response.id", "id", "type", "user", "metadata", "tools", "instructions"}
 _SIGNS_OF_A_REPLY = (names.FINISH_REASONS, "gen_ai.usage.completion_tokens", "gen_ai.completion")
 _CONTENT = (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES, names.SYSTEM_INSTRUCTIONS)
@@ -77,7 +80,7 @@ def read_log(record: LogRecord, piece: int, memo: Memo) -> CallDetail | None:
         end_ns=record.time_ns,
         user_id=values.label(get(names.USER_ID)),
     )
-    body = genai_events.body_of(record.body)
+    body = genai_legacy.body_of(record.body)
     if record.name == _DETAILS:
         detail.provider = values.label(get(names.PROVIDER))
         detail.response_id = values.label(get(names.RESPONSE_ID))
@@ -85,13 +88,13 @@ def read_log(record: LogRecord, piece: int, memo: Memo) -> CallDetail | None:
         read_content(detail, body | record.attributes, memo)
         # They told choices from pieces. The span's own are the ones to keep.
         detail.settings = {}
-    elif record.name != genai_events.CHOICE:
-        if messages := genai_events.read_prompt_message(record.name, body):
+    elif record.name != genai_legacy.CHOICE:
+        if messages := genai_legacy.read_prompt_message(record.name, body):
             detail.input, detail.piece = messages, piece
     elif values.count(body.get("index")):
-        detail.other_choices = genai_events.read_choice(body)
+        detail.other_choices = genai_legacy.read_choice(body)
     else:
-        detail.output = next(iter(genai_events.read_choice(body)), None)
+        detail.output = next(iter(genai_legacy.read_choice(body)), None)
         detail.stop_reason = values.stop_reason(body.get("finish_reason"))
     return detail
 
@@ -100,8 +103,8 @@ def read_any_call(span: Span, memo: Memo) -> ModelCall:
     """A call whose content may be in any generation of the conventions."""
     call = read_call(span, memo)
     if (call.input is None or call.output is None) and span.scope != names.SCOPE:
-        genai_prompts.read_prompts(call, span)
-        genai_events.read_events(call, ((e.name, e.attributes) for e in span.events if e.name in _LOG_NAMES))
+        genai_legacy.read_prompts(call, span)
+        genai_legacy.read_events(call, ((e.name, e.attributes) for e in span.events if e.name in _LOG_NAMES))
     return call
 
 
@@ -186,7 +189,7 @@ def _read_output(call: ModelCall, given: Any, attributes: dict[str, Any], memo: 
         return
     reasons = [values.stop_reason(values.json_object(m).get("finish_reason")) for m in values.json_array(given) or []]
     listed = values.json_array(attributes.get(names.FINISH_REASONS)) or []
-    replies.set_output(
+    mixed_messages.set_output(
         call, found, each_finished=all(reasons) or len(listed) == len(found) or call.scope == names.SCOPE
     )
     if len(found) > 1 and call.output and call.output.tool_calls and not call.other_choices and "tool_calls" in reasons:
@@ -253,3 +256,33 @@ def _array_of(kind: Any, value: Any) -> Any:
         return None if value is None else msgspec.convert(values.json_array(value), kind)
     except msgspec.ValidationError:
         return None
+
+
+def with_standard_parts(
+    attributes: dict[str, Any], signs: tuple[str, ...], standard: Callable[[dict[str, Any]], Any]
+) -> dict[str, Any]:
+    """The attributes with each part put through `standard`. JSON text that holds none of `signs` is left unparsed."""
+    for name in (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES):
+        given = attributes.get(name)
+        if isinstance(given, str) and not any(sign in given for sign in signs):
+            continue
+        if messages := values.json_array(given):
+            mapped = [{**m, "parts": [standard(part) for part in objects(m.get("parts"))]} for m in objects(messages)]
+            attributes = attributes | {name: mapped}
+    return attributes
+
+
+def server_tool_part(part: dict[str, Any]) -> dict[str, Any]:
+    """A call or result of a tool that the provider ran itself, so that it doesn't count as one of the agent's."""
+    return {"type": f"server_{part['type']}", "value": {key: item for key, item in part.items() if key != "type"}}
+
+
+def lacks_media(messages: list[Message]) -> bool:
+    """Whether the producer left out the data of an image or a file."""
+    parts = (part for message in messages for part in message.content)
+    return any(isinstance(part, Media) and not (part.uri or part.sha256 or part.file_id) for part in parts)
+
+
+def modality_of(mime_type: Any) -> str:
+    family = (values.label(mime_type) or "").partition("/")[0]
+    return family if family in ("image", "audio", "video") else "document" if family else "file"

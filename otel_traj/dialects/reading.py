@@ -3,14 +3,14 @@
 import logging
 from typing import Protocol
 
-from otel_traj.dialects import (
+from otel_traj.dialects import evaluations, genai, letta, shapes, usage
+from otel_traj.dialects.genai_messages import Memo
+from otel_traj.dialects.node import read_link
+from otel_traj.dialects.vendors import (
     anthropic_sdk,
-    evaluations,
-    genai,
     google_adk,
     langfuse,
     langsmith,
-    letta,
     litellm,
     logfire,
     mlflow,
@@ -18,13 +18,9 @@ from otel_traj.dialects import (
     openlit,
     openllmetry,
     pydantic_ai,
-    shapes,
     strands,
-    usage,
     vercel_ai,
 )
-from otel_traj.dialects.genai_messages import Memo
-from otel_traj.dialects.node import read_link
 from otel_traj.observation import SAW_THE_WIRE, Link, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Batch, LogRecord, Span
 

@@ -1,27 +1,70 @@
 """Sends a Letta server's finished runs to the service, oldest first."""
 
 import functools
+import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import takewhile
 
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from otel_traj.capture import settings
-from otel_traj.capture.delivery import BATCH_LIMIT_BYTES
-from otel_traj.capture.destinations import Destination
+from otel_traj.capture.export.delivery import BATCH_LIMIT_BYTES
+from otel_traj.capture.export.destinations import Destination
 from otel_traj.capture.limits import size_of
+from otel_traj.capture.recorder import safe_message
+from otel_traj.dialects import names
 from otel_traj.errors import InvalidInputError, SetupError, UnavailableError
 from otel_traj.letta import records
-from otel_traj.letta.history import spans_of
 from otel_traj.letta.messages import read_messages
 from otel_traj.letta.progress import Progress
 from otel_traj.letta.records import Json, is_finished, time_ns
 from otel_traj.letta.rest import BusyError, Server, Stored, UnreadableError
+from otel_traj.letta.spans import Planned, plan
 from otel_traj.otlp import answers
 from otel_traj.providers import values
+
+_RESOURCE = Resource({"service.name": "letta"})
+_SCOPE = InstrumentationScope(f"{names.SCOPE}.letta")
+
+
+def spans_of(run_id: str, record: records.Run, *, content: bool) -> list[ReadableSpan]:
+    root, children = plan(record, "history", content=content)
+    # The run's own span comes last, so that the service never sees a finished run without its steps.
+    return [_span(run_id, planned, root, content) for planned in [*children, root]]
+
+
+def _context(run_id: str, key: str) -> SpanContext:
+    trace_id = hashlib.sha256(run_id.encode()).digest()[:16]
+    span_id = hashlib.sha256(f"{run_id}\n{key}".encode()).digest()[:8]
+    return SpanContext(int.from_bytes(trace_id), int.from_bytes(span_id), is_remote=False)
+
+
+def _span(run_id: str, planned: Planned, root: Planned, content: bool) -> ReadableSpan:
+    attributes, status = planned.attributes, Status()
+    if failure := planned.failure:
+        attributes[names.ERROR_TYPE] = failure.type or "_OTHER"
+        status = Status(StatusCode.ERROR, safe_message(failure.message) if content else None)
+    elif planned.cancelled:
+        attributes[names.CANCELLED] = True
+    return ReadableSpan(
+        planned.name,
+        _context(run_id, planned.key),
+        None if planned is root else _context(run_id, root.key),
+        _RESOURCE,
+        attributes,
+        kind=planned.kind,
+        status=status,
+        start_time=planned.start_ns,
+        end_time=planned.end_ns,
+        instrumentation_scope=_SCOPE,
+    )
+
 
 _RUNS_PER_BATCH = 20
 _READERS = 4

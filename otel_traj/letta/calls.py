@@ -14,15 +14,15 @@ import httpx
 from opentelemetry.trace import Span
 
 from otel_traj import jsontext
-from otel_traj.capture.faults import Guard
+from otel_traj.capture.guard import Guard
+from otel_traj.capture.http.streams import Received
 from otel_traj.capture.recorder import Recorder, failure_of
 from otel_traj.capture.scope import caller_now, scope_now
-from otel_traj.capture.watched import Received
 from otel_traj.document import Failure
 from otel_traj.letta import records
 from otel_traj.letta.completing import completer, may_fetch
 from otel_traj.letta.watches import Access, Seen, Watch, run_id_of
-from otel_traj.providers import sse, values
+from otel_traj.providers import streams, values
 
 _STARTS = ("messages", "messages/stream", "messages/async")
 # Failures that come before any run, and that the SDK retries.
@@ -127,7 +127,7 @@ class _Call:
             pending += chunk
             cut = max(pending.rfind(b"\n\n", searched), pending.rfind(b"\n\r\n", searched)) + 1
             whole = len(pending) if index == len(chunks) else cut
-            seen += [(event, at_ns) for event in sse.read_events(bytes(pending[:whole])) if isinstance(event, dict)]
+            seen += [(event, at_ns) for event in streams.read_events(bytes(pending[:whole])) if isinstance(event, dict)]
             del pending[:whole]
         return seen
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 
-from otel_traj.capture.faults import Guard, warn_once
+from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.errors import Error, UnavailableError
 from otel_traj.letta.watches import Watch
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
+from otel_traj.dialects.letta import conventions
 from otel_traj.document import Message, Part, Reasoning, Text
 from otel_traj.jsontext import as_text
 from otel_traj.letta.records import Json, Result, Run, Step, answered_calls, input_messages, read_failure, time_ns
-from otel_traj.providers import letta, parts, values
+from otel_traj.providers import values
 
 _NOTHING_TO_KEEP = ("ping", "event_message")
 
@@ -29,7 +30,9 @@ def read_messages(messages: Iterable[tuple[Json, int | None]]) -> Run:
         else:
             _read_other(run, kind, message)
     run.steps = [draft.finish() for draft in drafts.values()]
-    answers = {(step.id, each) for step in run.steps if step.reply for each in letta.answer_call_ids([step.reply])}
+    answers = {
+        (step.id, each) for step in run.steps if step.reply for each in conventions.answer_call_ids([step.reply])
+    }
     run.results = [result for result in run.results if result.key not in answers]
     return run
 
@@ -38,7 +41,7 @@ def _read_other(run: Run, kind: str | None, message: Json) -> None:
     if kind in ("user_message", "system_message"):
         run.unanswered += input_messages(kind.removesuffix("_message"), message)
     elif kind == "summary_message":
-        run.unanswered.append(Message("system", letta.read_content(message.get("summary")), sent_as="user"))
+        run.unanswered.append(Message("system", conventions.read_content(message.get("summary")), sent_as="user"))
     elif kind == "approval_response_message":
         run.resumes += answered_calls(message)
     elif kind == "stop_reason":
@@ -73,7 +76,7 @@ class _Draft:
 
     def add(self, kind: str | None, message: Json) -> None:
         if kind == "assistant_message":
-            for part in letta.read_content(message.get("content")):
+            for part in conventions.read_content(message.get("content")):
                 self._add_part(part)
         elif kind in ("reasoning_message", "hidden_reasoning_message"):
             thought = values.text(message.get("reasoning")) or values.text(message.get("hidden_reasoning"))
@@ -86,7 +89,7 @@ class _Draft:
     def finish(self) -> Step:
         content = [part for pieces in self._parts if (part := _joined(pieces)) not in (Text(""), Reasoning(""))]
         calls = [
-            parts.tool_call(call_id, values.joined(name), values.joined(arguments))
+            values.tool_call(call_id, values.joined(name), values.joined(arguments))
             for call_id, (name, arguments) in self._calls.items()
         ]
         self.step.reply = Message("assistant", content, calls)
@@ -124,8 +127,8 @@ def _results(message: Json, step_id: str | None, at_ns: int | None) -> list[Resu
     for index, item in enumerate(values.objects(message.get("tool_returns")) or [message]):
         returned = item.get("tool_return")
         if (pieces := values.objects(returned)) and all(piece.get("type") == "text" for piece in pieces):
-            returned = Message("tool", letta.read_content(returned)).text
-        text, failed = letta.tool_result("" if returned is None else as_text(returned))
+            returned = Message("tool", conventions.read_content(returned)).text
+        text, failed = conventions.tool_result("" if returned is None else as_text(returned))
         # The message's own fields describe only its first result.
         name = values.text(message.get("name")) if index == 0 else None
         failed = bool(failed) or item.get("status") == "error"

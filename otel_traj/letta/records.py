@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from otel_traj.dialects.letta import conventions
 from otel_traj.document import Failure, Message
-from otel_traj.formats.spellings import epoch_ns
+from otel_traj.formats.files.spellings import epoch_ns
 from otel_traj.jsontext import as_text
-from otel_traj.providers import Usage, letta, values
+from otel_traj.providers import Usage, values
 
 Json = dict[str, Any]
 
@@ -91,8 +92,8 @@ class Run:
     unknown_types: set[str] = field(default_factory=set)
 
     @property
-    def ending(self) -> letta.Ending | None:
-        ending = letta.ending(self.stop_reason, self.status)
+    def ending(self) -> conventions.Ending | None:
+        ending = conventions.ending(self.stop_reason, self.status)
         if ending is None and self.failure is not None:
             return "failed"
         return ending or ("completed" if self.stop_reason else None)
@@ -105,7 +106,7 @@ class Run:
         """What the caller sent, which no reply repeats."""
         sent: list[Message] = []
         if body.get("input") is not None:
-            sent += letta.user_messages(Message("user", letta.read_content(body["input"])))
+            sent += conventions.user_messages(Message("user", conventions.read_content(body["input"])))
         for item in values.objects(body.get("messages")):
             if answered := answered_calls(item):
                 self.resumes += [call_id for call_id in answered if call_id not in self.resumes]
@@ -170,10 +171,10 @@ class Run:
 
 
 def input_messages(role: Any, item: Json) -> list[Message]:
-    content, name = letta.read_content(item.get("content")), values.text(item.get("name"))
+    content, name = conventions.read_content(item.get("content")), values.text(item.get("name"))
     if role in ("system", "assistant"):
         return [Message(role, content, name=name)]
-    return letta.user_messages(Message("user", content, name=name))
+    return conventions.user_messages(Message("user", content, name=name))
 
 
 def answered_calls(item: Json) -> list[str]:

@@ -8,9 +8,10 @@ from otel_traj import jsontext
 from otel_traj.capture import limits
 from otel_traj.dialects import genai_writer, names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
+from otel_traj.dialects.letta import conventions
 from otel_traj.document import Failure
 from otel_traj.letta.records import Result, Run, Step
-from otel_traj.providers import Reply, letta
+from otel_traj.providers import Reply
 
 # Documents show microseconds, and steps are ordered by time.
 _TICK_NS = 1000
@@ -117,7 +118,7 @@ class _Planner:
             attributes[names.INPUT_MESSAGES] = genai_writer.input_messages(step.input)
         reply = Reply(usage=step.usage)
         if step.reply is not None:
-            reply.choices = [letta.assistant_message(step.reply)]
+            reply.choices = [conventions.assistant_message(step.reply)]
             if not (cancelled or step.failure):
                 reply.finish_reasons = ["tool_calls" if reply.choices[0].tool_calls else "stop"]
         replied = genai_writer.reply_attributes(reply, content=self._content)

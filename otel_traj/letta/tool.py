@@ -12,7 +12,7 @@ from otel_traj.errors import SetupError
 from otel_traj.letta.rest import Server, UnreadableError
 from otel_traj.letta.tool_source import search_trajectories
 from otel_traj.providers import values
-from otel_traj.recall import asking
+from otel_traj.recall import tool_schema
 
 _TAG = "otel-traj"
 _URL, _SCOPE, _KEY = "OTEL_TRAJ_URL", "OTEL_TRAJ_SCOPE", "OTEL_TRAJ_API_KEY"
@@ -103,14 +103,20 @@ def _secrets(state: dict[str, Any], server: Server) -> dict[str, str]:
 
 
 def _refuse_to_replace_a_namesake(server: Server) -> None:
-    for tool in values.objects(server.send("GET", "tools/", {"name": asking.NAME})):
-        if tool.get("name") == asking.NAME and _TAG not in (tool.get("tags") or []):
-            raise SetupError(f"{server.name} has another tool named {asking.NAME}. Rename or delete {tool.get('id')}.")
+    for tool in values.objects(server.send("GET", "tools/", {"name": tool_schema.NAME})):
+        if tool.get("name") == tool_schema.NAME and _TAG not in (tool.get("tags") or []):
+            raise SetupError(
+                f"{server.name} has another tool named {tool_schema.NAME}. Rename or delete {tool.get('id')}."
+            )
 
 
 def _declaration() -> dict[str, Any]:
     return {
         "source_code": inspect.getsource(search_trajectories),
-        "json_schema": {"name": asking.NAME, "description": asking.DESCRIPTION, "parameters": asking.parameters()},
+        "json_schema": {
+            "name": tool_schema.NAME,
+            "description": tool_schema.DESCRIPTION,
+            "parameters": tool_schema.parameters(),
+        },
         "tags": [_TAG],
     }

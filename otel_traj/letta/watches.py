@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from otel_traj.capture.faults import warn_once
+from otel_traj.capture.guard import warn_once
 from otel_traj.capture.recorder import Recorder
 from otel_traj.capture.scope import Scope
 from otel_traj.dialects import names

@@ -1,10 +1,13 @@
 """OTLP in its protobuf encoding."""
 
 import base64
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -12,8 +15,62 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_traj.errors import InvalidInputError
-from otel_traj.otlp.invalid_text import with_valid_text
 from otel_traj.otlp.span import BAD_IDS, MAX_TIME_NS, Batch, Event, LogRecord, Signal, Span
+
+_SURROGATES = re.compile(rb"(?:\xed[\xa0-\xbf][\x80-\xbf])+")
+
+
+def with_valid_text(descriptor: Any, body: bytes) -> bytes:
+    """`body` with U+FFFD for whatever is not UTF-8 in its strings. Raises DecodeError if it has other faults."""
+    message = _type_with_bytes_for_text(descriptor).FromString(body)
+    _mend(message, descriptor)
+    mended: bytes = message.SerializeToString()
+    return mended
+
+
+@cache
+def _type_with_bytes_for_text(descriptor: Any) -> Any:
+    pool, added = descriptor_pool.DescriptorPool(), set()
+
+    def loosen(message_types: Any) -> None:
+        for message_type in message_types:
+            loosen(message_type.nested_type)
+            for field in message_type.field:
+                if field.type == field.TYPE_STRING:
+                    field.type = field.TYPE_BYTES
+
+    def add(file: Any) -> None:
+        if file.name not in added:
+            added.add(file.name)
+            for dependency in file.dependencies:
+                add(dependency)
+            copy = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
+            loosen(copy.message_type)
+            pool.Add(copy)
+
+    add(descriptor.file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(descriptor.full_name))
+
+
+def _mend(message: Any, descriptor: Any) -> None:
+    for loose_field, value in message.ListFields():
+        field = descriptor.fields_by_number[loose_field.number]
+        if field.type == field.TYPE_MESSAGE:
+            for item in [value] if hasattr(value, "ListFields") else value:
+                _mend(item, field.message_type)
+        elif field.type == field.TYPE_STRING and isinstance(value, bytes):
+            setattr(message, field.name, _utf8(value))
+        elif field.type == field.TYPE_STRING:
+            value[:] = [_utf8(item) for item in value]
+
+
+def _utf8(raw: bytes) -> bytes:
+    def joined(match: re.Match[bytes]) -> bytes:
+        units = match[0].decode("utf-8", "surrogatepass").encode("utf-16", "surrogatepass")
+        return units.decode("utf-16", "replace").encode()
+
+    return _SURROGATES.sub(joined, raw).decode("utf-8", "replace").encode()
+
 
 _PARENT_IS_REMOTE = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR

@@ -6,11 +6,9 @@ from typing import Any
 from otel_traj.document import Failure, Media, Message, Part, Reasoning, Role, Text, ToolDefinition
 from otel_traj.jsontext import as_text
 from otel_traj.providers import usage
-from otel_traj.providers.exchange import Reply, Request
+from otel_traj.providers.exchange import Reply, Request, read_settings
 from otel_traj.providers.gemini_chunks import fields_of, merge_chunks, whole_parts
-from otel_traj.providers.parts import other, tool_call, tool_result
-from otel_traj.providers.settings import read_settings
-from otel_traj.providers.values import count, items, logprob, mapping, objects, text
+from otel_traj.providers.values import count, items, logprob, mapping, objects, other, text, tool_call, tool_result
 
 _ROLES: dict[str | None, Role] = {"model": "assistant", "assistant": "assistant", "system": "system"}
 _NOT_SETTINGS = frozenset({"model", "contents", "system_instruction", "tools", "generation_config"})

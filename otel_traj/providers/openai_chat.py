@@ -16,12 +16,23 @@ from otel_traj.document import (
 )
 from otel_traj.jsontext import as_text
 from otel_traj.providers import usage
-from otel_traj.providers.exchange import Reply, Request
+from otel_traj.providers.exchange import Reply, Request, read_settings
 from otel_traj.providers.openai_chat_chunks import merge_chunks
 from otel_traj.providers.openai_chat_shortcuts import read_plain_message, read_plain_messages
-from otel_traj.providers.parts import inline_or_linked, other, sound, tool_call
-from otel_traj.providers.settings import read_settings
-from otel_traj.providers.values import count, items, joined, logprob, mapping, objects, text, token_ids
+from otel_traj.providers.values import (
+    count,
+    inline_or_linked,
+    items,
+    joined,
+    logprob,
+    mapping,
+    objects,
+    other,
+    sound,
+    text,
+    token_ids,
+    tool_call,
+)
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from otel_traj.document import Function, Message, Text, ToolCall
-from otel_traj.providers import sse
+from otel_traj.providers import streams
 
 _NotEmpty = Annotated[str, Meta(min_length=1)]
 
@@ -107,7 +107,7 @@ def read_events(body: bytes) -> list[Any]:
     pieces: list[bytes] | None = None
     # What stood around the text in the last chunk that was decoded. Most servers repeat it to the byte.
     head, tail, frame_bytes, is_padded = b"", b"", -1, False
-    for data in sse.split(body):
+    for data in streams.split(body):
         bare = data
         if is_padded:
             # One that was cut within its padding never reached the agent.
@@ -117,14 +117,14 @@ def read_events(body: bytes) -> list[Any]:
             pieces.append(piece)
             continue
         if (literal := _text_literal(data)) is None:
-            events.append(sse.parse(data))
+            events.append(streams.parse(data))
             pieces = None
             continue
         if pieces is None:
             # The first is read whole, for the id and the model that they all repeat.
             delta: dict[str, str] = {}
             series.append((delta, pieces := []))
-            events += [sse.parse(data), {"choices": [{"delta": delta}]}]
+            events += [streams.parse(data), {"choices": [{"delta": delta}]}]
         else:
             pieces.append(literal[1:-1])
         if (at := data.find(literal)) == data.rfind(literal):
@@ -137,7 +137,7 @@ def read_events(body: bytes) -> list[Any]:
             delta["content"] = _decode_string(b'"%b"' % b"".join(pieces))
     except ValueError:
         # Some piece was more than text, or half a character.
-        return sse.read_events(body)
+        return streams.read_events(body)
     return events
 
 

@@ -1,10 +1,11 @@
-"""Typed views of JSON values that may be missing or of the wrong type."""
+"""Typed views of JSON values that may be missing, and the parts that every provider's reader builds alike."""
 
 import math
 from collections.abc import Iterable
 from typing import Any
 
-from otel_traj.jsontext import valid_text
+from otel_traj.document import Function, Media, Message, Other, Part, Text, ToolCall
+from otel_traj.jsontext import as_text, valid_text
 
 
 def mapping(value: Any) -> dict[str, Any]:
@@ -50,3 +51,49 @@ def objects(value: Any) -> list[dict[str, Any]]:
 def known_sum(*counts: int | None) -> int | None:
     known = [number for number in counts if number is not None]
     return count(sum(known)) if known else None
+
+
+_MAX_DEPTH = 32
+
+
+def other(kind: str, value: Any) -> Other:
+    """Without the nulls and cache marks that a client adds when it replays the part, and without large binary data."""
+    return Other(kind, _as_sent(value, 0))
+
+
+def tool_call(call_id: Any, name: Any, arguments: Any, namespace: Any = None) -> ToolCall:
+    function = Function(text(name) or "", "" if arguments is None else as_text(arguments), text(namespace))
+    return ToolCall(id=text(call_id), function=function)
+
+
+def tool_result(call_id: Any, content: list[Part], *, failed: bool = False, name: Any = None) -> Message:
+    # As a span attribute, a result with no parts would read as the text "[]".
+    return Message("tool", content or [Text("")], tool_call_id=text(call_id), is_error=failed or None, name=text(name))
+
+
+def inline_or_linked(modality: str, data: str) -> Media:
+    read = Media.from_uri if data.startswith(("data:", "http://", "https://")) else Media.from_base64
+    return read(modality, None, data)
+
+
+def sound(encoding: Any, data: str) -> Media:
+    encoding = text(encoding)
+    return Media.from_base64("audio", encoding and f"audio/{'mpeg' if encoding == 'mp3' else encoding}", data)
+
+
+def _as_sent(value: Any, depth: int) -> Any:
+    if depth > _MAX_DEPTH:
+        return value
+    if isinstance(value, list):
+        return [_as_sent(item, depth + 1) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {
+        key: item if key in ("input", "args") else _as_sent(item, depth + 1)
+        for key, item in value.items()
+        if item is not None and key != "cache_control"
+    }
+    data = text(kept.get("data")) if kept.get("type") == "base64" else None
+    if data and (media := Media.from_base64("file", None, data)).is_elided:
+        kept |= {"data": "", "size_bytes": media.size_bytes, "sha256": media.sha256}
+    return kept

@@ -1,14 +1,45 @@
-"""`search_trajectories` in an agent's own process."""
+"""`search_trajectories` in an agent's own process, scoped to the agent and user of the run that calls it."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Any, Literal, Protocol
 
-from otel_traj.capture.faults import Guard, warn_once
+from opentelemetry import trace
+from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+
+from otel_traj.capture import lifecycle, recorder
+from otel_traj.capture.guard import Guard, warn_once
+from otel_traj.capture.scope import scope_now
 from otel_traj.client import Client
+from otel_traj.dialects import names
 from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
-from otel_traj.recall import asking, surroundings
+from otel_traj.recall import tool_schema
+
+
+def current_agent() -> str:
+    """The `agent_id` under which the calling code's run will be stored. A sub-agent's is the outermost run's."""
+    scope = scope_now()
+    for span in (scope.outermost and scope.outermost.span, scope.span):
+        if agent_id := (getattr(span, "attributes", None) or {}).get(names.AGENT_ID):
+            return str(agent_id)
+    owners = (recorder.active.tracer, trace.get_tracer_provider()) if recorder.active else ()
+    resource = next((owner.resource for owner in owners if hasattr(owner, "resource")), None) or Resource.create()
+    return str(resource.attributes.get(SERVICE_NAME) or "unknown")
+
+
+def current_user() -> str | None:
+    """The user of the innermost run that names one."""
+    return scope_now().user_id or None
+
+
+def service_url() -> str | None:
+    """OTEL_TRAJ_URL comes first, since the endpoint given to `instrument()` may be a Collector."""
+    if url := os.environ.get("OTEL_TRAJ_URL"):
+        return url
+    endpoint = lifecycle.given_endpoint()
+    return endpoint.strip().rstrip("/").removesuffix("/v1/traces") if endpoint else None
 
 
 class _Search(Protocol):
@@ -33,7 +64,7 @@ def _declaration(query: str, min_score: float | None = None, limit: int = 3) -> 
 def _declared(function: Callable[..., Any]) -> Any:
     """Frameworks read the declaration, while `function` takes whatever a model makes of it without a TypeError."""
     wraps(_declaration)(function)
-    function.__name__ = function.__qualname__ = asking.NAME
+    function.__name__ = function.__qualname__ = tool_schema.NAME
     return function
 
 
@@ -57,17 +88,19 @@ class Recall:
         user_id: str | None = None,
         all_runs: bool = False,
         all_users: bool = False,
-        max_tokens: int = asking.DEFAULT_TOKENS,
+        max_tokens: int = tool_schema.DEFAULT_TOKENS,
         url: str | None = None,
         api_key: str | None = None,
-        timeout_s: float = asking.TIMEOUT_S,
+        timeout_s: float = tool_schema.TIMEOUT_S,
     ) -> None:
-        self._filters = asking.scope_filters(agent_id, user_id, all_runs)
+        self._filters = tool_schema.scope_filters(agent_id, user_id, all_runs)
         # "false" from a variable or a file would count as true.
         if not isinstance(all_users, bool):
             raise SetupError("all_users must be True or False.")
-        if not (isinstance(max_tokens, int) and asking.MIN_TOKENS <= max_tokens <= asking.MAX_TOKENS):
-            raise SetupError(f"max_tokens must be a whole number from {asking.MIN_TOKENS} to {asking.MAX_TOKENS}.")
+        if not (isinstance(max_tokens, int) and tool_schema.MIN_TOKENS <= max_tokens <= tool_schema.MAX_TOKENS):
+            raise SetupError(
+                f"max_tokens must be a whole number from {tool_schema.MIN_TOKENS} to {tool_schema.MAX_TOKENS}."
+            )
         if url is not None:
             Client(url, api_key=api_key).close()
         self._all_runs, self._all_users, self._max_tokens = all_runs, all_users, max_tokens
@@ -84,43 +117,43 @@ class Recall:
 
     def schema(self, api: Literal["openai-chat", "openai-responses", "anthropic"]) -> dict[str, Any]:
         """The tool's entry for the `tools` of a request to that API."""
-        named = {"name": asking.NAME, "description": asking.DESCRIPTION}
+        named = {"name": tool_schema.NAME, "description": tool_schema.DESCRIPTION}
         if api == "openai-chat":
-            return {"type": "function", "function": {**named, "parameters": asking.parameters()}}
+            return {"type": "function", "function": {**named, "parameters": tool_schema.parameters()}}
         if api == "openai-responses":
             # It is strict by default, which would make the model fill in min_score.
-            return {"type": "function", **named, "parameters": asking.parameters(), "strict": False}
+            return {"type": "function", **named, "parameters": tool_schema.parameters(), "strict": False}
         if api == "anthropic":
-            return {**named, "input_schema": asking.parameters()}
+            return {**named, "input_schema": tool_schema.parameters()}
         raise SetupError(f'There is no schema for {api!r}. Choose "openai-chat", "openai-responses" or "anthropic".')
 
     def _answer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         with Guard("searching trajectories"):
             try:
-                return self._search(asking.question(dict(zip(asking.Question._fields, args, strict=False)) | kwargs))
+                return self._search(
+                    tool_schema.question(dict(zip(tool_schema.Question._fields, args, strict=False)) | kwargs)
+                )
             except Error as error:
-                if not asking.is_callers_fault(error):
+                if not tool_schema.is_callers_fault(error):
                     warn_once("search_trajectories has no results to give. %s", error)
-                return asking.apology(error)
-        return asking.apology(UnavailableError())
+                return tool_schema.apology(error)
+        return tool_schema.apology(UnavailableError())
 
-    def _search(self, asked: asking.Question) -> str:
-        filters = self._filters if self._filters or self._all_runs else {"agent_id": surroundings.current_agent()}
+    def _search(self, asked: tool_schema.Question) -> str:
+        filters = self._filters if self._filters or self._all_runs else {"agent_id": current_agent()}
         # A client for each search needs no closing, and is safe across forks and event loops.
-        with Client(
-            self._url or surroundings.service_url(), api_key=self._api_key, timeout_s=self._timeout_s
-        ) as client:
+        with Client(self._url or service_url(), api_key=self._api_key, timeout_s=self._timeout_s) as client:
             try:
                 found = client.recall(
                     **asked._asdict(),
                     max_tokens=self._max_tokens,
-                    for_user=surroundings.current_user(),
+                    for_user=current_user(),
                     all_users=self._all_users,
                     **filters,
                 )
             except InvalidInputError as error:
                 raise SetupError(str(error)) from error  # The model's arguments were checked, so it is the scope.
-        return asking.text_of(found)
+        return tool_schema.text_of(found)
 
 
 search_trajectories = Recall().search_trajectories

@@ -2,9 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from otel_traj_collector.access.settings import AccessSettings
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.access import AccessSettings
+from otel_traj_collector.settings.service import Settings
 from support.keys import http_client
 from support.ports import free_port
 

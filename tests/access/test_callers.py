@@ -14,11 +14,11 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from otel_traj import Client
-from otel_traj.capture.destinations import choose_destination
+from otel_traj.capture.export.destinations import choose_destination
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.letta.tool_source import search_trajectories
-from otel_traj_collector.access.settings import AccessSettings
-from otel_traj_collector.cli.service_options import access
+from otel_traj_collector.settings import options
+from otel_traj_collector.settings.access import AccessSettings
 from support.cli import PROGRAM
 from support.cli_in_process import error_line, otel_traj
 from support.keys import a_run, grpc_status, new_key
@@ -106,8 +106,8 @@ def test_every_client_works_with_a_key_and_a_private_authority(start, tls, tmp_p
 
 
 def settings_from(*arguments):
-    context = click.Command("serve", params=access.OPTIONS).make_context("serve", list(map(str, arguments)))
-    return access.read(context.params)
+    context = click.Command("serve", params=options.ACCESS).make_context("serve", list(map(str, arguments)))
+    return options.read_access(context.params)
 
 
 def test_options_and_their_variables(tls, monkeypatch):

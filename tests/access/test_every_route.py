@@ -3,10 +3,10 @@
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from otel_traj.processing.judging.settings import JudgeSettings
+from otel_traj.judge.settings import JudgeSettings
 from otel_traj_collector.access.routes import DECLARED, is_page
-from otel_traj_collector.access.settings import SCOPES
-from otel_traj_collector.app import create_app
+from otel_traj_collector.server.app import create_app
+from otel_traj_collector.settings.access import SCOPES
 from support.judge import vectors, verdict
 from support.keys import GRPC_SERVICES, PROTOBUF, a_run, bearer, grpc_status, http_client, new_key
 from support.llm import ScriptedServer

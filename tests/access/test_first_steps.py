@@ -6,12 +6,12 @@ import httpx
 import pytest
 import trustme
 
-from otel_traj.store import database as databases
+from otel_traj.store.db import database as databases
 from otel_traj.store.keys import Keys
-from otel_traj_collector.cli.service_options.retention import parse_age_s
 from otel_traj_collector.doctor import shell
-from otel_traj_collector.retention import pruning
-from otel_traj_collector.settings import RetentionSettings
+from otel_traj_collector.server.retention import pruning
+from otel_traj_collector.settings.options import parse_age_s
+from otel_traj_collector.settings.service import RetentionSettings
 from support.cli_in_process import error_line, otel_traj
 from support.keys import new_key
 from support.operating import serving

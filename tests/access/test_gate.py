@@ -9,10 +9,9 @@ from otel_traj.errors import SetupError
 from otel_traj.otlp import Batch
 from otel_traj.store.keys import Keys
 from otel_traj_collector.access.gate import Gate
-from otel_traj_collector.access.hosts import Hosts
-from otel_traj_collector.access.settings import AccessSettings
-from otel_traj_collector.app import create_app
 from otel_traj_collector.doctor import examine, running_service
+from otel_traj_collector.server.app import create_app
+from otel_traj_collector.settings.access import AccessSettings, Hosts
 from support.keys import PROTOBUF, bearer, grpc_status, http_client, new_key
 from support.outage import outage
 

@@ -6,10 +6,9 @@ import pytest
 import trustme
 from fastapi.routing import iter_route_contexts
 
-from otel_traj.store.keys import Keys
-from otel_traj.store.sessions import Sessions
+from otel_traj.store.keys import Keys, Sessions
 from otel_traj_collector.access.routes import is_page
-from otel_traj_collector.app import create_app
+from otel_traj_collector.server.app import create_app
 from support.keys import bearer, http_client, new_key
 from support.stored_runs import run_data
 

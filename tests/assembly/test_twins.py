@@ -8,10 +8,10 @@ import pytest
 
 from otel_traj import pipeline
 from otel_traj.assembly import by_trace, connected, join_keys
+from otel_traj.assembly.erasure import Subject
 from otel_traj.otlp import read_sdk_spans
-from otel_traj.store import staging
-from otel_traj.store.blanking import Subject
-from otel_traj.store.erasure import Eraser
+from otel_traj.store.erasure.deletion import Eraser
+from otel_traj.store.ingest import staging
 from support.spans import SECOND, Tracing, assistant, call, documents, result, said, user
 from support.tables import tables_holding
 

@@ -9,7 +9,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 from opentelemetry.trace import SpanKind, StatusCode
 
 import otel_traj
-from otel_traj.capture import faults
+from otel_traj.capture import guard
 from otel_traj.dialects import genai_writer, names
 from support.llm import Answer, json_answer
 from support.llm_openai import completion, error, reply, tool_call
@@ -138,7 +138,7 @@ def test_a_200_without_a_reply_is_an_error(llm, captured, answer, error_type):
 
 def test_our_own_fault_is_logged_once_and_never_raised(captured, monkeypatch, caplog):
     monkeypatch.setattr(genai_writer, "reply_attributes", None)
-    with faults.strict(False):
+    with guard.strict(False):
         for _ in range(2):
             assert mocked(httpx).post("/chat/completions", json=ASK).status_code == 200
     assert len(captured.seen) == 2

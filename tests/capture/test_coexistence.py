@@ -18,7 +18,7 @@ from fixtures.capture import Captured
 from otel_traj import jsontext, pipeline
 from otel_traj.dialects import names
 from otel_traj.otlp import read_protobuf_traces
-from otel_traj.processor import pool
+from otel_traj.span_processor import sinks
 from support import llm_anthropic
 from support.canned import refusing_url
 from support.llm_openai import reply, tool_call
@@ -123,7 +123,7 @@ def anthropic_loop(llm, stream):
     ],
 )
 def test_one_turn_a_call(otlp_sink, llm, tmp_path, monkeypatch, instrumentor, ours_first, loop, joined, stream, marked):
-    monkeypatch.setattr(pool, "_LINGER_S", 600)  # A pause between two spans would write the run twice.
+    monkeypatch.setattr(sinks, "_LINGER_S", 600)  # A pause between two spans would write the run twice.
     application, path = Captured(), tmp_path / "runs.jsonl"
     provider = application.provider
     provider.add_span_processor(otel_traj.TrajectorySpanProcessor(otel_traj.JsonlSink(path)))

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 import otel_traj
 from fixtures.capture import Captured, OtlpSink
-from otel_traj.capture import delivery, destinations
+from otel_traj.capture.export import delivery, destinations
 from otel_traj.dialects import names
 from support.llm import Answer
 from support.llm_openai import reply

@@ -9,7 +9,7 @@ import openai
 import pytest
 
 import otel_traj
-from otel_traj.capture import inferred, pending
+from otel_traj.capture.runs import inference, pending
 from otel_traj.dialects import names
 from support.agent_loop import Conversation, calling, documents, outline, two_tools_then_done
 from support.llm import json_answer
@@ -162,8 +162,8 @@ def test_a_failed_call_ends_the_run(llm, openai_client, captured, status):
 def test_an_abandoned_run_ends_when_it_was_last_seen(llm, openai_client, captured, monkeypatch, cause):
     llm.default = calling("a")
     if cause == "idleness":
-        monkeypatch.setattr(inferred, "IDLE_S", 0)
-        monkeypatch.setattr(inferred, "SWEEP_EVERY_S", 0.01)
+        monkeypatch.setattr(inference, "IDLE_S", 0)
+        monkeypatch.setattr(inference, "SWEEP_EVERY_S", 0.01)
     Conversation().ask(openai_client)
     if cause == "exit":
         otel_traj.uninstrument()

@@ -5,9 +5,9 @@ import pytest
 
 import otel_traj
 from otel_traj import pipeline
-from otel_traj.capture import delivery
-from otel_traj.formats.export.exporting import Export
-from otel_traj.formats.export.options import Options
+from otel_traj.capture.export import delivery
+from otel_traj.formats.exporters.exporting import Export
+from otel_traj.formats.exporters.registry import Options
 from otel_traj.otlp import read_protobuf_traces
 from support.llm import Answer
 from support.llm_openai import reply, tool_call

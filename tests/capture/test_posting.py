@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import pytest
 
 import otel_traj
-from otel_traj.capture.posting import Poster
-from otel_traj.capture.proxies import proxy_for
+from otel_traj.capture.export.over_http import Poster
+from otel_traj.capture.export.proxies import proxy_for
 from support.canned import refusing_url
 
 

@@ -23,7 +23,7 @@ from sse_starlette import EventSourceResponse
 from starlette.responses import StreamingResponse
 
 import otel_traj
-from otel_traj.capture import inferred
+from otel_traj.capture.runs import inference
 from otel_traj.capture.scope import scope_now
 from otel_traj.dialects import names
 from support.agent_loop import Conversation, documents, two_tools_then_done
@@ -204,7 +204,7 @@ def test_a_client_that_leaves_cancels_the_run(captured, serve):
 @pytest.mark.parametrize("response_class", [StreamingResponse, flask.Response, StreamingHttpResponse])
 @pytest.mark.parametrize("cause", ["dropped", "idle", "exit", "the handler raises"])
 def test_a_response_that_is_never_sent_ends_its_run(captured, monkeypatch, response_class, cause):
-    monkeypatch.setattr(inferred, "SWEEP_EVERY_S", 0.01)
+    monkeypatch.setattr(inference, "SWEEP_EVERY_S", 0.01)
     run = otel_traj.run().__enter__()
     kept = [response_class(chunk for chunk in "ab")]
     run.__exit__(None, KeyError() if cause == "the handler raises" else None, None)
@@ -213,7 +213,7 @@ def test_a_response_that_is_never_sent_ends_its_run(captured, monkeypatch, respo
     if cause == "dropped":
         kept.clear()
     elif cause == "idle":
-        monkeypatch.setattr(inferred, "IDLE_S", 0)
+        monkeypatch.setattr(inference, "IDLE_S", 0)
     elif cause == "exit":
         otel_traj.uninstrument()
     [span] = wait_for(lambda: captured.spans)

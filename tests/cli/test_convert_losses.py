@@ -6,7 +6,7 @@ import math
 import pytest
 from click.testing import CliRunner
 
-from otel_traj_collector.cli.convert import convert
+from otel_traj_collector.cli.importing import convert
 
 
 def chat_log(text, reward):

@@ -5,8 +5,8 @@ import httpx
 import pytest
 
 from otel_traj_collector.doctor import machine, shell
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.cli import otel_traj
 from support.embeddings import embeddings, refusal
 from support.llm import ScriptedServer

@@ -1,9 +1,9 @@
 import socket
 
 from otel_traj import Client
-from otel_traj.client import spans
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.client import sender as spans
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.cli import error_line, otel_traj
 from support.letta_code import RECORDINGS, converted
 from support.needs import ROOT

@@ -9,10 +9,9 @@ from click.testing import CliRunner
 
 from otel_traj import Client
 from otel_traj.document import trajectory_id
-from otel_traj_collector.cli.convert import convert
-from otel_traj_collector.cli.import_files import import_files
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.cli.importing import convert, import_files
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.secrets import planted
 
 TIME = "2026-01-31T09:30:00Z"

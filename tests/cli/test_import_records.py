@@ -7,10 +7,10 @@ from click.testing import CliRunner
 
 from otel_traj import Client, InvalidInputError
 from otel_traj.document import format_time, trajectory_id
-from otel_traj.processing.judging.settings import JudgeSettings
-from otel_traj_collector.cli.import_files import import_files
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.judge.settings import JudgeSettings
+from otel_traj_collector.cli.importing import import_files
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.judge import vectors, verdict
 from support.llm import ScriptedServer
 from support.terminal import terminal_output

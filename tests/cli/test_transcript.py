@@ -19,7 +19,7 @@ from otel_traj.document import (
     Trajectory,
     Turn,
 )
-from otel_traj_collector.cli import listing
+from otel_traj_collector.cli import browse
 from otel_traj_collector.cli.transcript import transcript
 
 
@@ -123,8 +123,8 @@ JSON = st.recursive(
 @given(st.dictionaries(st.sampled_from(Metadata.__struct_fields__), JSON), JSON)
 def test_posted_data_of_any_shape_is_printable(metadata, other):
     record = record_of({"metadata": metadata, "outcome": other, "turns": other})
-    matches = listing.matches([{"trajectory": record, "similarity": 0.5}])
-    for line in [*transcript(record), *listing.trajectories([record]), *matches]:
+    matches = browse.matches([{"trajectory": record, "similarity": 0.5}])
+    for line in [*transcript(record), *browse.trajectories([record]), *matches]:
         assert not [c for c in click.unstyle(line) if c < " " or "\x7f" <= c <= "\x9f"]
 
 

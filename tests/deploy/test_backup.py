@@ -13,8 +13,8 @@ import pytest
 
 from otel_traj.store.embedded import EmbeddedServer
 from otel_traj.store.embedded.launcher import find_installation
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.cli_in_process import otel_traj
 from support.embeddings import embeddings
 from support.llm import ScriptedServer

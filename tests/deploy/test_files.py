@@ -15,9 +15,9 @@ import httpx
 import pytest
 import yaml
 
-from otel_traj.processing import local_model
+from otel_traj.search import local_model
 from otel_traj_collector.cli import program as otel_traj_program
-from otel_traj_collector.settings import DEFAULT_GRPC_PORT, Settings
+from otel_traj_collector.settings.service import DEFAULT_GRPC_PORT, Settings
 from support import needs
 from support.cli import started
 from support.cli_in_process import otel_traj

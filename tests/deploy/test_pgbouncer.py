@@ -14,11 +14,11 @@ from psycopg.conninfo import conninfo_to_dict
 
 from otel_traj import Client
 from otel_traj.errors import Error
-from otel_traj.processing.judging.settings import JudgeSettings
-from otel_traj.store.database import open_database
+from otel_traj.judge.settings import JudgeSettings
+from otel_traj.store.db.database import open_database
 from otel_traj.store.embedded import EmbeddedServer
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support import needs
 from support.cli_in_process import otel_traj
 from support.embeddings import embeddings

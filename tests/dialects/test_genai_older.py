@@ -5,7 +5,7 @@ import json
 import pytest
 
 from otel_traj import jsontext, pipeline
-from otel_traj.dialects import genai, literals
+from otel_traj.dialects import genai, values
 from otel_traj.otlp import LogRecord, read_protobuf_traces
 from support.spans import Tracing, assistant, call, otlp, said, user
 
@@ -134,6 +134,6 @@ def test_a_numbered_prompt_at_the_attribute_limit_is_not_taken_for_whole(kept, l
 
 
 def test_python_literals_are_parsed_and_never_run():
-    assert literals.parsed("[{'a': None, 'b': (1, True)}]") == [{"a": None, "b": [1, True]}]
+    assert values.literal("[{'a': None, 'b': (1, True)}]") == [{"a": None, "b": [1, True]}]
     for text in ("[len('a')]", "[{'a': 'cut", "[" * 5000, "{1, 2}", "plain"):
-        assert literals.parsed(text) == text
+        assert values.literal(text) == text

@@ -11,7 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langsmith import Client
 
-from otel_traj.formats.chat_logs import read_log
+from otel_traj.formats.importers.chat_logs import read_log
 from support.llm import ScriptedServer, json_answer
 from support.spans import Tracing, assistant, said, user
 

@@ -11,11 +11,11 @@ from click.testing import CliRunner
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_traj import AsyncClient, Client, InvalidInputError, UnavailableError, jsontext
-from otel_traj.store.records import Records
-from otel_traj_collector.api import exports
+from otel_traj.store.records.trajectories import Records
+from otel_traj_collector.api import transfer
 from otel_traj_collector.cli import export, program
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.canned import canned_server, refusing_url
 from support.stored_runs import rows
 from support.terminal import terminal_output
@@ -35,7 +35,7 @@ def parsed(text):
 @pytest.fixture
 def client(database_url, no_model, monkeypatch):
     """A service with five runs, which are read in pages of two."""
-    for module in (exports, export):
+    for module in (transfer, export):
         monkeypatch.setattr(module, "PAGE_SIZE", 2)
     with (
         running(Settings(port=0, database_url=database_url, processing=False)) as service,

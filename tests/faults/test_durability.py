@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from otel_traj.store.database import open_database
+from otel_traj.store.db.database import open_database
 from otel_traj.store.embedded import EmbeddedServer
 from support.replicas import Replica, assert_same_runs, converted, kill_postgres
 from support.spans import otlp

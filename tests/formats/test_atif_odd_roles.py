@@ -3,8 +3,8 @@
 import pytest
 
 from otel_traj import jsontext
-from otel_traj.formats import atif
-from otel_traj.formats.reading import read_paths
+from otel_traj.formats.exporters import atif
+from otel_traj.formats.importers.registry import read_paths
 
 CALL = {"tool_call_id": "c1", "function_name": "load_memory", "arguments": {"user": "ann"}}
 

@@ -6,9 +6,9 @@ import pytest
 
 from otel_traj.document import prompts, read_data, trajectory_id
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats import sources, spellings
-from otel_traj.formats.reading import read_paths
-from otel_traj.formats.sources import Fault
+from otel_traj.formats.files import sources, spellings
+from otel_traj.formats.files.sources import Fault
+from otel_traj.formats.importers.registry import read_paths
 from support.needs import shared
 
 

@@ -3,15 +3,15 @@
 import pytest
 
 from otel_traj.document import Message, Text
-from otel_traj.formats import observed
-from otel_traj.formats.reading import read_paths
+from otel_traj.formats.importers import spool
+from otel_traj.formats.importers.registry import read_paths
 from otel_traj.observation import ModelCall
 
 
 def line(number, text):
     prompt = [Message("user", [Text(text)])]
     call = ModelCall(trace_id=f"{number:032x}", span_id=f"{number:016x}", start_ns=number, end_ns=number, input=prompt)
-    return observed.write_line([call])
+    return spool.write_line([call])
 
 
 @pytest.mark.parametrize(("cut", "whole"), [(1, 4), (9, 3)])

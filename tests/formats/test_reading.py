@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from otel_traj.formats import sources
-from otel_traj.formats.json_values import Broken, json_values
+from otel_traj.formats.files import sources
+from otel_traj.formats.files.json_values import Broken, json_values
 from otel_traj.otlp import read_json
 from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 from support.letta_code import RECORDINGS, assistant, call, converted, header, lines, recorded, user

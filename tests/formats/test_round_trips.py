@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from otel_traj import jsontext
 from otel_traj.document import json_schema
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats import atif, letta_trajectory, otlp_export
+from otel_traj.formats.exporters import atif, otlp
+from otel_traj.formats.importers.letta import trajectory as letta_trajectory
 from support.any_run import any_run
 from support.interchange import essence, imported, recorded, reread, trajectory_of
 from support.needs import shared
@@ -35,8 +36,8 @@ def check_atif(folder, trajectory):
 
 
 def check_otlp(folder, trajectory):
-    written = otlp_export.write(trajectory)
-    assert written == otlp_export.write(trajectory)
+    written = otlp.write(trajectory)
+    assert written == otlp.write(trajectory)
     assert essence(reread(folder, written)) == essence(trajectory)
 
 
@@ -63,7 +64,7 @@ def test_a_run_that_did_not_finish_says_so(folder, tracing, check, status):
         tracing.tool_loop()
     trajectory = trajectory_of(tracing)
     trajectory.data["metadata"]["status"] = status
-    write = atif.write if check is check_atif else otlp_export.write
+    write = atif.write if check is check_atif else otlp.write
     assert essence(reread(folder, write(trajectory))) == essence(trajectory)
 
 
@@ -73,7 +74,7 @@ def test_public_atif_runs_come_back_through_atif(folder):
     for trajectory in found:
         jsonschema.validate(jsontext.loads(jsontext.dumps(trajectory)), json_schema())
         check_atif(folder, trajectory)
-        back = essence(reread(folder, otlp_export.write(trajectory)))
+        back = essence(reread(folder, otlp.write(trajectory)))
         assert [back[part] for part in ("tokens", "prompts")] == [essence(trajectory)[p] for p in ("tokens", "prompts")]
 
 
@@ -124,7 +125,7 @@ def test_lettas_schema_accepts_every_recorded_run():
             validator.validate(letta_trajectory.write(trajectory))
 
 
-@pytest.mark.parametrize("write", [atif.write, otlp_export.write, letta_trajectory.write])
+@pytest.mark.parametrize("write", [atif.write, otlp.write, letta_trajectory.write])
 def test_free_form_data_is_refused_with_the_reason(tracing, write):
     with tracing.agent():
         tracing.tool_loop()
@@ -156,14 +157,14 @@ def test_public_traces_convert(folder, name, tokens, roles):
 def test_the_last_words_of_a_chat_log_come_back(folder):
     messages = [{"role": role, "content": role} for role in ("user", "assistant", "user")]
     trajectory = reread(folder, {"messages": messages})
-    assert essence(reread(folder, otlp_export.write(trajectory))) == essence(trajectory)
+    assert essence(reread(folder, otlp.write(trajectory))) == essence(trajectory)
 
 
 def test_public_traces_without_a_model_call_give_nothing():
     assert imported(*shared("public/otlp-proto-examples").glob("*.json")) == ([], [])
 
 
-@pytest.mark.parametrize("write", [atif.write, otlp_export.write])
+@pytest.mark.parametrize("write", [atif.write, otlp.write])
 def test_a_run_of_several_users_still_names_them_all(folder, write):
     run = next(iter(recorded().values()))
     users = {"user_id": "ann", "other_user_ids": ["bob", "cy"]}

@@ -3,7 +3,7 @@
 from harbor.models.trajectories import Trajectory
 
 from otel_traj import jsontext
-from otel_traj.formats import atif
+from otel_traj.formats.exporters import atif
 from support.interchange import recorded
 
 

@@ -8,10 +8,11 @@ from otel_traj import jsontext, pipeline
 from otel_traj.assembly import assemble
 from otel_traj.dialects import reading
 from otel_traj.document import Trajectory, prompts, read_data
-from otel_traj.formats.export.exporting import Export
-from otel_traj.formats.export.options import Options
-from otel_traj.scores import RewardRange
-from otel_traj.store import columns, packing
+from otel_traj.document.scores import RewardRange
+from otel_traj.formats.exporters.exporting import Export
+from otel_traj.formats.exporters.registry import Options
+from otel_traj.store.ingest import staging
+from otel_traj.store.records import columns
 
 _OUTPUTS = ("atif", "otlp", "letta", "chat", "trl-sft", "trl-kto")
 
@@ -29,7 +30,7 @@ def _documents(observations):
 def check_batch(batch):
     with mock.patch.object(reading, "_reject", _raise_again):
         observations = pipeline.observe(batch)
-    staged = packing.unpack((packing.FORMAT, row) for row in packing.pack_each([observations]))
+    staged = staging.unpack((staging.FORMAT, row) for row in staging.pack_each([observations]))
     documents = _documents(observations)
     assert jsontext.dumps(_documents(staged)) == jsontext.dumps(documents), "staging changed a document"
     for document in documents:

@@ -11,21 +11,21 @@ from fuzz.checks import check_batch, check_trajectory
 from fuzz.seeds import KEY
 from fuzz.weighing import check_weight
 from otel_traj import jsontext
-from otel_traj.capture import wire
-from otel_traj.dialects import genai_writer, literals, names
+from otel_traj.dialects import genai_writer, names
+from otel_traj.dialects import values as literals
 from otel_traj.dialects.letta import reprs
 from otel_traj.document import read_data
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats import reading
-from otel_traj.formats.json_values import json_values
-from otel_traj.formats.sources import Record, Request, Source
+from otel_traj.formats.files.json_values import json_values
+from otel_traj.formats.files.sources import Record, Request, Source
+from otel_traj.formats.importers import registry
 from otel_traj.letta.messages import read_messages
 from otel_traj.letta.spans import plan
 from otel_traj.otlp import Batch, read_json, read_protobuf, read_sdk_spans
 from otel_traj.otlp.compression import decompressed
 from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 from otel_traj.otlp.protobuf import signal_of
-from otel_traj.providers import sse, values
+from otel_traj.providers import endpoints, streams, values
 from otel_traj.redaction import Redactor
 
 
@@ -59,20 +59,20 @@ def python_reprs(form, body):
     text = body.decode("utf-8", "replace")
     with warnings.catch_warnings(record=True) as printed:
         warnings.simplefilter("always")
-        msgspec.json.encode([reprs.parse(text), literals.parsed(text)])
+        msgspec.json.encode([reprs.parse(text), literals.literal(text)])
     assert not printed, "reading a value printed a warning"
     value = jsontext.parsed(text)
     # Both parsers limit the depth, and one the length of a number.
     is_small = text.count("[") + text.count("{") < 90 and not re.search(r"\d{41}", repr(value))
     if form == "json" and isinstance(value, dict | list) and is_small:
-        assert literals.parsed(repr(value)) == value, "a literal was misread"
+        assert literals.literal(repr(value)) == value, "a literal was misread"
         assert reprs.parse(repr(value)) == (value, True), "a repr was misread"
 
 
 def providers(path, body):
     """A request's line, and then the reply as the provider sends it."""
     request_body, _, reply_body = body.partition(b"\n")
-    wire_format = wire.format_for(path)
+    wire_format = endpoints.format_for(path)
     request = wire_format.read_request(path, jsontext.parsed(request_body.decode("utf-8", "replace")))
     whole = jsontext.parsed(reply_body.decode("utf-8", "replace"))
     wire_format.read_error(whole)
@@ -87,7 +87,7 @@ def files(name, body):
     """A file of any format that `import` takes."""
     source = Source.of_bytes(name, body)
     _check_blocks(source.head_text)
-    for item in source.with_damage(reading._read(source)):
+    for item in source.with_damage(registry._read(source)):
         if isinstance(item, Record):
             check_trajectory(item.trajectory)
         elif isinstance(item, Request):
@@ -104,7 +104,7 @@ def letta_records(_form, body):
     """A line with what the server stores of a run, and then the events of its stream."""
     first, _, stream = body.partition(b"\n")
     stored = values.mapping(jsontext.parsed(first.decode("utf-8", "replace")))
-    run = read_messages((event, 5) for event in values.objects(sse.read_events(stream)))
+    run = read_messages((event, 5) for event in values.objects(streams.read_events(stream)))
     run.add_request(values.mapping(stored.get("request")))
     if messages := values.objects(stored.get("messages")):
         run.prefer(read_messages((message, None) for message in messages))

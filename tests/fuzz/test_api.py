@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from otel_traj.processing.judging.settings import JudgeSettings
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.judge.settings import JudgeSettings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support import judge
 from support.llm import ScriptedServer
 from support.needs import ROOT

@@ -6,8 +6,9 @@ import pytest
 
 from fuzz import seeds
 from fuzz.targets import TARGETS, run_input
-from otel_traj.dialects import genai, literals
-from otel_traj.formats.json_values import json_values
+from otel_traj.dialects import genai
+from otel_traj.dialects import values as literals
+from otel_traj.formats.files.json_values import json_values
 from otel_traj.otlp import bounds
 
 FINDS = sorted(Path(__file__).parent.glob("finds/*/*.input"))
@@ -49,5 +50,5 @@ def test_records_after_a_broken_one_are_found_when_their_line_ends_a_block():
 
 
 def test_text_that_str_would_not_write_stays_text():
-    assert literals.parsed(r"['\d']") == r"['\d']"
-    assert literals.parsed(r"['\\d', -1e-07, (b'', None)]")[:2] == ["\\d", -1e-07]
+    assert literals.literal(r"['\d']") == r"['\d']"
+    assert literals.literal(r"['\\d', -1e-07, (b'', None)]")[:2] == ["\\d", -1e-07]

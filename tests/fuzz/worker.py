@@ -14,17 +14,17 @@ _MAX_INPUT_BYTES = 200_000
 _MAX_INPUT_CPU_S = 5
 
 # The source that guides each target, by its coverage and its string constants. All else runs at full speed.
-_READING = "formats/*.py"
+_READING = "formats/files/*.py"
 _SOURCES = {
     "otlp": ["otlp/*.py"],
     "bounds": ["otlp/bounds.py"],
     "dialects": ["dialects/**/*.py", "assembly/**/*.py"],
-    "reprs": ["dialects/letta/reprs.py", "dialects/literals.py"],
-    "providers": ["providers/*.py", "capture/wire.py"],
-    "documents": [_READING, "document/*.py"],
-    "interchange": [_READING, "formats/atif/*.py"],
-    "letta_code": ["formats/letta_code/*.py"],
-    "letta_records": ["letta/records.py", "letta/spans.py", "providers/letta.py"],
+    "reprs": ["dialects/letta/reprs.py", "dialects/values.py"],
+    "providers": ["providers/*.py"],
+    "documents": [_READING, "formats/importers/*.py", "document/*.py"],
+    "interchange": [_READING, "formats/importers/atif*.py", "formats/importers/letta/trajectory.py"],
+    "letta_code": ["formats/importers/letta/*.py"],
+    "letta_records": ["letta/records.py", "letta/spans.py", "dialects/letta/conventions.py"],
     "redaction": ["redaction/*.py"],
 }
 

@@ -3,10 +3,10 @@ from contextlib import ExitStack
 import pytest
 
 from otel_traj import Client
-from otel_traj.processing import Processor
-from otel_traj.processing.judging.settings import JudgeSettings
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.background import Processor
+from otel_traj.judge.settings import JudgeSettings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.judge import vectors, verdict
 from support.llm import ScriptedServer
 

@@ -5,9 +5,9 @@ import pytest
 
 from otel_traj import Client
 from otel_traj.errors import SetupError
-from otel_traj.processing.judging.settings import JudgeSettings
+from otel_traj.judge.settings import JudgeSettings
 from otel_traj_collector.cli.agreement import auc, share
-from otel_traj_collector.cli.service_options.models import model_options
+from otel_traj_collector.settings.options import model_options
 from support.cli import error_line, otel_traj, started
 from support.judge import after, by_worth, says, verdict
 from support.stored_runs import ORG, records, rows, run_data, store, used

@@ -10,12 +10,12 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_traj
+from otel_traj.background import judging as worker
 from otel_traj.document import Judging, Processing
+from otel_traj.judge.model import Question
 from otel_traj.prices import cost_usd
-from otel_traj.processing.embedder import configured_embedder
-from otel_traj.processing.judging import worker
-from otel_traj.processing.judging.model import Question
-from otel_traj.store import judge_calls, judgements
+from otel_traj.search.embedder import configured_embedder
+from otel_traj.store import judge
 from support.judge import VERDICT, after, says, shown, verdict
 from support.llm import json_answer
 from support.llm_openai import completion, error, reply
@@ -63,7 +63,7 @@ def test_a_key_alone_sends_nothing(database, make_processor, llm, monkeypatch):
 
 
 def test_a_slow_judge_delays_nothing_and_keeps_its_leases(database, judging, llm, monkeypatch):
-    for module in (judge_calls, judgements):
+    for module in (judge, judge):
         monkeypatch.setattr(module, "LEASE", timedelta(seconds=6))
     gate = llm.gate()
     llm.default = after(gate, verdict())

@@ -4,8 +4,8 @@ import psycopg
 import pytest
 
 from fixtures.store import Store
-from otel_traj.store.database import open_database
-from otel_traj_collector.settings import Settings
+from otel_traj.store.db.database import open_database
+from otel_traj_collector.settings.service import Settings
 from support.letta_routes import Routes
 
 
@@ -40,7 +40,7 @@ def store(_shared_database):
 @pytest.fixture
 def plain_service(database_url):
     """The service without processing, which would load the embedding model."""
-    from otel_traj_collector.service import running
+    from otel_traj_collector.server.service import running
 
     with running(Settings(port=0, database_url=database_url, processing=False)) as service:
         yield service

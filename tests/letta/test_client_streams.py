@@ -11,7 +11,7 @@ import letta_client
 import pytest
 
 import otel_traj
-from otel_traj.capture import delivery
+from otel_traj.capture.export import delivery
 from otel_traj.dialects import names
 from otel_traj.letta import completing
 from support.letta_server import LettaServer, events_of, recorded, replay, sdk_call

@@ -4,12 +4,11 @@ from contextlib import closing
 import pytest
 
 from otel_traj import Client
-from otel_traj.client.spans import SpanSender
-from otel_traj.formats.sources import Fault
-from otel_traj.letta.code.ledger import Ledger
-from otel_traj.letta.code.watcher import Watcher
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.client.sender import SpanSender
+from otel_traj.formats.files.sources import Fault
+from otel_traj.letta.follow import Ledger, Watcher
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.cli import started
 from support.cli_in_process import error_line, otel_traj
 from support.letta_code import RECORDINGS, assistant, call, converted, header, lines, result, user

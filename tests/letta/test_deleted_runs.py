@@ -5,8 +5,8 @@ import pytest
 import otel_traj
 from otel_traj.observation import ModelCall, Run, ToolExecution
 from otel_traj.otlp import read_sdk_spans
-from otel_traj.store import staging
-from otel_traj.store.packing import unpack
+from otel_traj.store.ingest import staging
+from otel_traj.store.ingest.staging import unpack
 from support.letta_routes import send
 
 

@@ -14,9 +14,9 @@ from otel_traj import pipeline
 from otel_traj.document import json_schema
 from otel_traj.observation import Link
 from otel_traj.otlp import Batch, Event
-from otel_traj.store.staging import is_relevant
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.store.ingest.staging import is_relevant
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support import cli
 from support.letta_native import documents, named, native, requests_of
 from support.letta_truth import FOLDER, SCENARIOS, assert_matches, truth_of

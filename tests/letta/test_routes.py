@@ -9,12 +9,12 @@ from msgspec.structs import replace
 import otel_traj
 from otel_traj import pipeline
 from otel_traj.assembly import by_trace, connected, join_keys
+from otel_traj.background.assembly import Assembler
 from otel_traj.dialects import names
 from otel_traj.document import trajectory_id
+from otel_traj.document.scores import RewardRange
 from otel_traj.otlp import Batch
-from otel_traj.scores import RewardRange
-from otel_traj.store import staging
-from otel_traj.store.assembler import Assembler
+from otel_traj.store.ingest import staging
 from support.letta_routes import ROUTES, documents, runs_apart, send
 from support.letta_truth import SCENARIOS, assert_matches, exchanges, truth_of
 

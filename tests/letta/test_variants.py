@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from otel_traj.dialects import names
+from otel_traj.dialects.letta import conventions
 from otel_traj.document import Message, Text
 from otel_traj.otlp import Batch
-from otel_traj.providers import letta
 from support.letta_native import named
 from support.letta_routes import ROUTES, documents, edited_spans, runs_apart, send
 from support.letta_truth import assert_matches, truth_of
@@ -148,4 +148,4 @@ def test_reminders_that_never_close_are_the_users_text():
     unclosed = "<system-reminder>" * 120_000
     message = Message("user", [Text(f"<system-reminder>a</system-reminder>{unclosed}")])
 
-    assert [(m.role, m.text) for m in letta.user_messages(message)][1:] == [("user", unclosed)]
+    assert [(m.role, m.text) for m in conventions.user_messages(message)][1:] == [("user", unclosed)]

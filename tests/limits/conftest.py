@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from otel_traj.store.limits import Limits
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.ports import free_port
 from support.spans import otlp
 

@@ -1,11 +1,11 @@
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from otel_traj.scores import RewardRange
-from otel_traj.store import assembling, chains, claiming, staging
-from otel_traj.store.assembler import Assembler
+from otel_traj.background.assembly import Assembler
+from otel_traj.document.scores import RewardRange
+from otel_traj.store.ingest import rounds, staging
+from otel_traj.store.ingest.revisions import Revisions
 from otel_traj.store.limits import Limits
-from otel_traj.store.revisions import Revisions
 from support.oversized import long_run
 from support.spans import assistant, documents, otlp, user
 
@@ -95,7 +95,7 @@ def test_a_fault_in_storing_sets_one_trace_aside_until_it_expires(store, one_bad
 def test_a_trace_that_kills_the_process_is_found_and_stays_aside(store, one_bad, monkeypatch):
     fail_on_bad(monkeypatch, Killed)
     store.stage(one_bad)
-    for _ in range(claiming.MAX_ATTEMPTS):
+    for _ in range(rounds.MAX_ATTEMPTS):
         with pytest.raises(Killed):
             Assembler(store.database, reward_range=RewardRange()).drain(60)
     store.send([])
@@ -123,7 +123,7 @@ def test_workers_that_choose_at_the_same_moment_set_nothing_aside(store, one_bad
     store.stage(one_bad)
     with store.database.transaction() as connection:
         # One transaction, so that no time passes.
-        chosen = [claiming.choose(connection) for _ in range(2 * claiming.MAX_ATTEMPTS)]
+        chosen = [rounds.choose(connection) for _ in range(2 * rounds.MAX_ATTEMPTS)]
     assert [len(traces) for traces in chosen if traces] == [3]
     store.send([])
     assert (len(store.all()), errors(store)) == (3, [])
@@ -142,8 +142,8 @@ def test_a_run_says_that_a_span_was_too_deep_to_keep(store):
 def test_outages_set_nothing_aside(store, one_bad, monkeypatch):
     store.stage(one_bad)
     with monkeypatch.context() as patch:
-        patch.setattr(assembling._Round, "_store", lambda self, groups: self.connection.execute("SELECT no_such()"))
-        for _ in range(2 * claiming.MAX_ATTEMPTS):
+        patch.setattr(rounds._Round, "_store", lambda self, groups: self.connection.execute("SELECT no_such()"))
+        for _ in range(2 * rounds.MAX_ATTEMPTS):
             with pytest.raises(Exception, match="no_such"):
                 store.assembler.drain(60)
     store.send([])
@@ -151,7 +151,7 @@ def test_outages_set_nothing_aside(store, one_bad, monkeypatch):
 
 
 def test_runs_with_one_prompt_and_call_id_do_not_chain_for_ever(store, tracing, monkeypatch):
-    monkeypatch.setattr(chains, "LARGE_GROUP_TRACES", 6)
+    monkeypatch.setattr(rounds, "LARGE_GROUP_TRACES", 6)
     for _ in range(20):
         tracing.tool_loop()
         store.send(tracing.spans[-2:])

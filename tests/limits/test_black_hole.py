@@ -7,8 +7,8 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from otel_traj.errors import UnavailableError
-from otel_traj.store.database import open_database
-from otel_traj.store.patience import patience
+from otel_traj.store.db.database import open_database
+from otel_traj.store.db.timeouts import patience
 
 
 class Proxy:

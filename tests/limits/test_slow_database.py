@@ -8,7 +8,7 @@ import pytest
 from google.rpc import error_details_pb2, status_pb2
 
 from otel_traj.errors import UnavailableError
-from otel_traj.store.patience import patience
+from otel_traj.store.db.timeouts import patience
 from support.waiting import wait_for
 
 WAITERS = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
@@ -26,7 +26,7 @@ def assert_asked_to_retry(served, run):
 
 
 def test_held_locks_are_503_and_leave_no_waiters_behind(serve, run, database_url, monkeypatch):
-    monkeypatch.setattr("otel_traj.store.patience._CANCEL_TIMEOUT_S", 60)
+    monkeypatch.setattr("otel_traj.store.db.timeouts._CANCEL_TIMEOUT_S", 60)
     served = serve(statement_timeout_s=0.5)
     served.service.backend.assembler.stop()
     with psycopg.connect(database_url) as holder, psycopg.connect(database_url, autocommit=True) as observer:

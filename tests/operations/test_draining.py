@@ -50,8 +50,8 @@ def test_a_stalled_database_does_not_hold_the_exit_up(database_url, no_model):
 
 
 def test_a_worker_is_probed_and_gives_back_the_run_that_a_hanging_judge_holds(database_url, no_model, llm):
-    from otel_traj_collector.service import running
-    from otel_traj_collector.settings import Settings
+    from otel_traj_collector.server.service import running
+    from otel_traj_collector.settings.service import Settings
 
     with running(Settings(port=0, database_url=database_url, processing=False)) as service:
         with httpx.Client(base_url=service.url, trust_env=False, timeout=60) as api:

@@ -3,9 +3,9 @@ import httpx
 import psycopg
 import pytest
 
-from otel_traj.processing.judging.settings import JudgeSettings
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.judge.settings import JudgeSettings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.judge import says
 from support.operating import SPANS_A_RUN, one_run, scrape, scrape_with_backlog, send
 from support.ports import free_port
@@ -93,7 +93,7 @@ def test_failures_of_the_judge_and_of_processing_are_counted(database_url, no_mo
         api.post(f"/v1/trajectories/{record['id']}/process")
         found = scrape(api)
         assert (found["processing_failures_total judge"], found["processing_failures_total processing"]) == (1, 0)
-        monkeypatch.setattr("otel_traj.processing.worker.summarise", lambda *_: 1 / 0)
+        monkeypatch.setattr("otel_traj.background.summarizing.summarise", lambda *_: 1 / 0)
         api.post(f"/v1/trajectories/{record['id']}/process")
         assert scrape(api)["processing_failures_total processing"] > 0
 

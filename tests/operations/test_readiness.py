@@ -5,10 +5,10 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from otel_traj.store import database as store_database
-from otel_traj_collector.monitoring.probes import serving_probes
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.store.db import database as store_database
+from otel_traj_collector.server.probes import serving_probes
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.keys import PROTOBUF, a_run, http_client
 from support.stored_runs import rows
 from support.waiting import wait_for

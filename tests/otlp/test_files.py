@@ -4,8 +4,8 @@ import json
 import pytest
 import zstandard
 
-from otel_traj.formats.reading import read_paths
-from otel_traj.formats.sources import Fault
+from otel_traj.formats.files.sources import Fault
+from otel_traj.formats.importers.registry import read_paths
 from otel_traj.otlp import read_protobuf
 from support.needs import ROOT, shared
 from support.otlp_files import read_file

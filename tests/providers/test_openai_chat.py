@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from otel_traj.dialects import genai_writer
 from otel_traj.document import Failure, Function, Media, Message, Other, Reasoning, Text, ToolCall, ToolDefinition
-from otel_traj.providers import Usage, openai_chat, sse
+from otel_traj.providers import Usage, openai_chat, streams
 from support.llm import sse_answer
 from support.llm_openai import chunks, completion, tool_call
 
@@ -95,7 +95,7 @@ def test_streamed_and_plain_replies_are_equal(messages, size):
     body = completion()
     body["choices"] = [{"index": i, "message": message, "finish_reason": "stop"} for i, message in enumerate(messages)]
     wire = b"".join(sse_answer(chunks(body, size)).chunks)
-    assert openai_chat.read_stream(sse.read_events(wire)) == openai_chat.read_reply(body)
+    assert openai_chat.read_stream(streams.read_events(wire)) == openai_chat.read_reply(body)
 
 
 def test_parallel_calls_that_share_an_index_stay_apart():
@@ -105,7 +105,7 @@ def test_parallel_calls_that_share_an_index_stay_apart():
 
 def test_a_surrogate_pair_split_over_two_events_is_one_character():
     wire = "".join(f"data: {json.dumps(delta(content=half))}\n\n" for half in ("\ud83d", "\ude00")).encode()
-    assert openai_chat.read_stream(sse.read_events(wire)).choices[0].text == "😀"
+    assert openai_chat.read_stream(streams.read_events(wire)).choices[0].text == "😀"
 
 
 def test_streamed_audio_is_one_sound():
@@ -119,7 +119,7 @@ def test_an_error_in_the_stream_is_kept_with_the_text_so_far():
 
 
 def test_sse_line_endings_comments_and_long_data():
-    assert sse.split(b"\xef\xbb\xbfdata:a\r\ndata: b\r\n\r\n: ping\n\nevent: x\rdata: c") == [b"a\nb", b"c"]
+    assert streams.split(b"\xef\xbb\xbfdata:a\r\ndata: b\r\n\r\n: ping\n\nevent: x\rdata: c") == [b"a\nb", b"c"]
 
 
 keys = st.sampled_from(

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otel_traj.providers import openai_chat, openai_chat_shortcuts, sse
+from otel_traj.providers import openai_chat, openai_chat_shortcuts, streams
 
 TEXTS = st.sampled_from(["", "a", "é\n", None, 7])
 CALL = st.fixed_dictionaries(
@@ -41,7 +41,7 @@ def test_messages(message):
 def test_streams(chunks, cut):
     body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks).encode()
     body = body[: len(body) - cut]
-    general = openai_chat.read_stream(sse.read_events(body.replace(b"\n", b"\r\n")))
+    general = openai_chat.read_stream(streams.read_events(body.replace(b"\n", b"\r\n")))
     assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
 
 
@@ -62,7 +62,7 @@ ENDING = st.sampled_from(["}", ',"obfuscation":"x7Q"}', ',"obfuscation":""}', ',
 @given(st.lists(st.tuples(FRAME, PIECE, st.none() | ENDING), max_size=10), ENDING)
 def test_streams_of_like_chunks(chunks, usual):
     body = "".join(f"data: {frame % piece}{ending or usual}\n\n" for frame, piece, ending in chunks).encode()
-    general = openai_chat.read_stream(sse.read_events(body.replace(b"\n", b"\r\n")))
+    general = openai_chat.read_stream(streams.read_events(body.replace(b"\n", b"\r\n")))
     assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
 
 
@@ -70,7 +70,7 @@ def test_like_chunks_cut_at_any_byte():
     frame = 'data: {"id":"c","choices":[{"delta":{"content":"%s"}}],"obfuscation":"x7Q"}\n\n'
     whole = "".join(frame % piece for piece in ("one", "two", "three")).encode()
     for body in (whole[:size] for size in range(len(whole))):
-        general = openai_chat.read_stream(sse.read_events(body))
+        general = openai_chat.read_stream(streams.read_events(body))
         assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
 
 

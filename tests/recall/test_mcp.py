@@ -97,7 +97,7 @@ def test_a_mistaken_scope_and_a_foreign_page_are_refused(service):
 
 
 def test_the_service_starts_without_loading_the_sdk():
-    script = "import sys, otel_traj_collector.service; assert 'mcp' not in sys.modules"
+    script = "import sys, otel_traj_collector.server.service; assert 'mcp' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_traj import InvalidInputError
-from otel_traj.assembly.recalled import CLOSING, OPENING, Notice, heading, without_recalled
 from otel_traj.document import Trajectory
+from otel_traj.document.recalled import CLOSING, OPENING, Notice, heading, without_recalled
 from otel_traj.recall import text
-from otel_traj.recall.accounts import account_of
-from otel_traj.recall.quoting import tokens
+from otel_traj.recall.digests import account_of
+from otel_traj.recall.text import tokens
 from support.stored_runs import run_data, said, used
 
 TASK = "Refund my damaged teapot"

@@ -7,7 +7,7 @@ import pytest
 
 import otel_traj
 from otel_traj import Recall, SetupError, search_trajectories
-from otel_traj.recall import asking
+from otel_traj.recall import tool_schema
 from support.agent_loop import Conversation, calling
 from support.canned import canned_server, refusing_url
 from support.llm import Answer, json_answer
@@ -209,12 +209,12 @@ def test_frameworks_take_it_as_a_tool(nobody, form):
     from langchain_core.tools import tool
 
     function = getattr(Recall(), form)
-    ours = {name: given["description"] for name, given in asking.parameters()["properties"].items()}
+    ours = {name: given["description"] for name, given in tool_schema.parameters()["properties"].items()}
     langchain, agents = tool(function, parse_docstring=True), function_tool(function)
     for made, properties in ((langchain, langchain.args), (agents, agents.params_json_schema["properties"])):
-        assert (made.name, made.description) == (asking.NAME, asking.DESCRIPTION)
+        assert (made.name, made.description) == (tool_schema.NAME, tool_schema.DESCRIPTION)
         assert {name: given["description"] for name, given in properties.items()} == ours
     assert DOWN in asyncio.run(langchain.ainvoke({"query": TASK}))
     arguments = json.dumps({"query": TASK, "min_score": None, "limit": 1})
-    context = ToolContext(None, tool_name=asking.NAME, tool_call_id="c1", tool_arguments=arguments)
+    context = ToolContext(None, tool_name=tool_schema.NAME, tool_call_id="c1", tool_arguments=arguments)
     assert DOWN in asyncio.run(agents.on_invoke_tool(context, arguments))

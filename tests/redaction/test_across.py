@@ -6,7 +6,7 @@ import httpx
 
 import otel_traj
 from otel_traj.redaction import Redactor
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.settings.service import Settings
 from support.judge import vectors
 from support.secrets import planted
 from support.spans import Tracing, assistant, otlp, user
@@ -16,7 +16,7 @@ ANN, SECRET = "ann@example.com", planted(4)
 
 
 def test_a_user_is_found_and_erased_by_the_address_that_was_redacted(database_url, llm):
-    from otel_traj_collector.service import running
+    from otel_traj_collector.server.service import running
 
     tracing, llm.default = Tracing(), vectors
     for address in (ANN, "bob@example.com"):

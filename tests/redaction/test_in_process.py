@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace import TracerProvider
 import otel_traj
 from otel_traj.otlp import read_protobuf, read_protobuf_traces
 from otel_traj.pipeline import convert, convert_spans, observe
-from otel_traj.recall.surroundings import current_agent
+from otel_traj.recall.tool import current_agent
 from support.agent_loop import Conversation, calling
 from support.letta_server import LettaServer, replay
 from support.llm import json_answer

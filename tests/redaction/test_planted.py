@@ -12,9 +12,9 @@ import zstandard
 from psycopg import sql
 
 import otel_traj
-from otel_traj.formats.export.registry import NAMES
-from otel_traj.processing.judging.settings import JudgeSettings
-from otel_traj_collector.settings import Settings
+from otel_traj.formats.exporters.registry import NAMES
+from otel_traj.judge.settings import JudgeSettings
+from otel_traj_collector.settings.service import Settings
 from support import cli, cli_in_process
 from support.judge import vectors, verdict
 from support.llm_openai import reply
@@ -85,7 +85,7 @@ def cells(database_url):
 
 
 def test_the_service_keeps_and_shows_no_planted_secret(database_url, llm, tmp_path, caplog):
-    from otel_traj_collector.service import running
+    from otel_traj_collector.server.service import running
 
     files = raw_files(tmp_path)
     llm.default = lambda request: vectors(request) if request.path.endswith("embeddings") else verdict()

@@ -1,8 +1,8 @@
 import httpx
 import pytest
 
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 
 
 @pytest.fixture

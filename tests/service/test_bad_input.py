@@ -4,10 +4,9 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otel_traj.store.records import Records
+from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.api.bodies import MAX_BODY_BYTES
-from otel_traj_collector.api.inputs import Page
-from otel_traj_collector.api.parsing import MAX_DEPTH
+from otel_traj_collector.api.inputs import MAX_DEPTH, Page
 
 ALL = "/v1/trajectories/"
 LONG = "x" * 513

@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from otel_traj_collector.api.bodies import MAX_BODY_BYTES
-from otel_traj_collector.service import running
+from otel_traj_collector.server.service import running
 from support.needs import ROOT
 from support.outage import outage
 from support.waiting import wait_for

@@ -9,11 +9,11 @@ import pytest
 
 from otel_traj import AsyncClient, Client, InvalidInputError
 from otel_traj.errors import SetupError
-from otel_traj.store import erasure
+from otel_traj.store.erasure import deletion
 from otel_traj_collector.api import pruning as routes
-from otel_traj_collector.cli.service_options import retention
-from otel_traj_collector.retention import pruning
-from otel_traj_collector.settings import RetentionSettings
+from otel_traj_collector.server.retention import pruning
+from otel_traj_collector.settings import options
+from otel_traj_collector.settings.service import RetentionSettings
 from support.cli_in_process import error_line, otel_traj
 from support.spans import otlp
 from support.tables import tables_holding
@@ -45,7 +45,7 @@ def client(service):
 
 @pytest.fixture
 def one_at_a_time(monkeypatch):
-    monkeypatch.setattr(erasure, "BATCH", 1)
+    monkeypatch.setattr(deletion, "BATCH", 1)
     monkeypatch.setattr(routes, "WORK_S", 0)
 
 
@@ -125,7 +125,7 @@ def test_replicas_prune_each_organisation_by_its_own_rules(store, one_at_a_time)
 
 def read(**given):
     nothing = dict.fromkeys(("prune_older_than", "prune_keep", "prune_below_score"))
-    return retention.read(nothing | {"prune_interval": "10m"} | given)
+    return options.read_retention(nothing | {"prune_interval": "10m"} | given)
 
 
 def test_a_scheduled_rule_can_name_organisations():

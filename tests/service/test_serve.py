@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from otel_traj.errors import SetupError
-from otel_traj_collector.settings import Settings, parse_duration_s
+from otel_traj_collector.settings.service import Settings, parse_duration_s
 from support.needs import ROOT
 from support.waiting import wait_for
 

@@ -9,8 +9,8 @@ import psycopg
 import pytest
 
 from otel_traj.errors import SetupError, UnavailableError
-from otel_traj.store import connections
-from otel_traj.store.database import default_data_dir, open_database
+from otel_traj.store.db import connections
+from otel_traj.store.db.database import default_data_dir, open_database
 from otel_traj.store.embedded import EmbeddedServer
 from support.waiting import wait_for
 

@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from otel_traj.errors import SetupError, UnavailableError
-from otel_traj.store.database import open_database
+from otel_traj.store.db.database import open_database
 from otel_traj.store.embedded import EmbeddedServer, launcher
-from otel_traj.store.embedded.locks import would_block
+from otel_traj.store.embedded.cluster import would_block
 from support.processes import has_ended, kill
 from support.waiting import wait_for
 
@@ -24,7 +24,7 @@ as_root = pytest.mark.skipif(os.geteuid() != 0 or sys.platform != "linux", reaso
 USER_PROGRAM = """
 import os, signal, sys
 from pathlib import Path
-from otel_traj.store.database import open_database
+from otel_traj.store.db.database import open_database
 {prelude}
 # Not print, which fails if the signal comes during another print.
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))

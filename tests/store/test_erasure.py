@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from otel_traj.assembly.erasure import Subject
 from otel_traj.document import trajectory_id
-from otel_traj.store import assembling, scrubbing
-from otel_traj.store.blanking import Subject
-from otel_traj.store.erasure import Eraser
+from otel_traj.store.erasure import staged
+from otel_traj.store.erasure.deletion import Eraser
+from otel_traj.store.ingest import rounds
 from support.scenes import RUN_COUNT, play_every_kind_of_run
 from support.spans import assistant, call, result, user
 from support.tables import tables_holding
@@ -145,11 +146,11 @@ def test_a_superseded_id_erases_its_successor(store, tracing):
 def test_a_trace_that_was_set_aside_is_erased_too(store, tracing, monkeypatch, readable):
     anns_run(tracing)
     with monkeypatch.context() as broken:
-        broken.setattr(assembling, "assemble", None)
+        broken.setattr(rounds, "assemble", None)
         store.send(tracing.spans)
         assert (store.all(), left_of_ann(store)) == ([], {"staged"})
         if not readable:
-            broken.setattr(scrubbing, "Pool", None)
+            broken.setattr(staged, "Pool", None)
         erase_ann(store)
     assert left_of_ann(store) == set()
     store.send(tracing.spans)
@@ -168,7 +169,7 @@ def test_another_organisation_keeps_its_equal_trace(store, tracing):
 
 @pytest.mark.parametrize("chunk_bytes", [1, 2**18])
 def test_a_damaged_trace_costs_the_others_in_its_batch_nothing(store, tracing, monkeypatch, chunk_bytes):
-    monkeypatch.setattr(scrubbing, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(staged, "_CHUNK_BYTES", chunk_bytes)
     for _ in range(3):
         with tracing.span("batch"):
             anns_run(tracing)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from otel_traj.formats.documents import read_document
+from otel_traj.document.scores import RewardRange
+from otel_traj.formats.importers.documents import read_document
 from otel_traj.redaction import Redactor
-from otel_traj.scores import RewardRange
-from otel_traj.store.imports import import_records
+from otel_traj.store.records.imports import import_records
 from support.spans import documents
 
 STAMP = {"otel_traj.run.id": "run-1"}

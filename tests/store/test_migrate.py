@@ -5,8 +5,8 @@ import psycopg
 import pytest
 
 from otel_traj.errors import SetupError
-from otel_traj.store.database import open_database
-from otel_traj.store.migrate import Migration, bundled_migrations, migrate
+from otel_traj.store.db.database import open_database
+from otel_traj.store.db.migrate import Migration, bundled_migrations, migrate
 
 VERSIONS = [migration.version for migration in bundled_migrations()]
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from otel_traj.background.assembly import Assembler
 from otel_traj.document import trajectory_id
+from otel_traj.document.scores import RewardRange
 from otel_traj.errors import NotFoundError
-from otel_traj.scores import RewardRange
-from otel_traj.store import assembling, staging
-from otel_traj.store.assembler import Assembler
+from otel_traj.store.ingest import rounds, staging
 from support.scenes import RUN_COUNT, play_every_kind_of_run
 from support.spans import Tracing, assistant, documents, user
 from support.waiting import wait_for
@@ -156,9 +156,9 @@ def test_equal_traces_in_two_organisations_never_meet(store, run):
 
 
 def test_a_trace_that_breaks_assembly_is_set_aside_and_tried_after_a_restart(store, tracing, run, monkeypatch):
-    real = assembling.assemble
+    real = rounds.assemble
     with monkeypatch.context() as patch:
-        patch.setattr(assembling, "assemble", lambda found, busy: 1 / 0 if found[0].run_id else real(found, busy))
+        patch.setattr(rounds, "assemble", lambda found, busy: 1 / 0 if found[0].run_id else real(found, busy))
         tracing.chat([user("innocent")], assistant("ok"), tokens=(7, 3))
         store.send(tracing.spans)
     assert store.only()["task"] == "innocent"

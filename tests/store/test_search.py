@@ -5,14 +5,12 @@ from datetime import UTC, datetime
 import psycopg
 import pytest
 
+from otel_traj.background import Processor
 from otel_traj.errors import InvalidInputError
-from otel_traj.processing import Processor
-from otel_traj.store import search
-from otel_traj.store.database import open_database
-from otel_traj.store.embeddings import Embedded, Embeddings, Probe, cosine
-from otel_traj.store.filters import Filters
-from otel_traj.store.search_scope import Scope
-from otel_traj.store.vector_indexes import VectorIndexes
+from otel_traj.store.db.database import open_database
+from otel_traj.store.records.filters import Filters, Scope
+from otel_traj.store.search import candidates as search
+from otel_traj.store.search.vectors import Embedded, Embeddings, Probe, VectorIndexes, cosine
 from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, store, used
 from support.waiting import wait_for
 

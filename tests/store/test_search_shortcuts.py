@@ -4,13 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from otel_traj.scores import RewardRange
-from otel_traj.store import search, search_words
-from otel_traj.store.embeddings import Probe
-from otel_traj.store.filters import Filters
-from otel_traj.store.records import Records
-from otel_traj.store.search_scope import Scope
-from otel_traj.store.vector_indexes import VectorIndexes, index_name
+from otel_traj.document.scores import RewardRange
+from otel_traj.store.records.filters import Filters, Scope
+from otel_traj.store.records.trajectories import Records
+from otel_traj.store.search import candidates as search
+from otel_traj.store.search import words as search_words
+from otel_traj.store.search.vectors import Probe, VectorIndexes, index_name
 from support.embeddings import scattered
 from support.stored_runs import EVERYTHING, ORG, rows, run_data, used
 from support.waiting import wait_for

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from otel_traj.store.calls import error_pattern
+from otel_traj.store.records.calls import error_pattern
 from otel_traj.store.stats import compute_stats, report, scan, sequences
 from support.stored_runs import EVERYTHING, ORG, records, rows, run_data, said, used
 

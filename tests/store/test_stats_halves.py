@@ -6,9 +6,9 @@ import psycopg
 import pytest
 
 from otel_traj.errors import UnavailableError
-from otel_traj.store import connections
-from otel_traj.store.database import open_database
-from otel_traj.store.patience import in_background, patience
+from otel_traj.store.db import connections
+from otel_traj.store.db.database import open_database
+from otel_traj.store.db.timeouts import in_background, patience
 from otel_traj.store.stats import compute_stats, snapshot
 from support.stored_runs import EVERYTHING, rows, store, used
 from support.waiting import wait_for

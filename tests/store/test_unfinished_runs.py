@@ -7,11 +7,12 @@ from datetime import timedelta
 import pytest
 
 import otel_traj
+from otel_traj.assembly.erasure import Subject
 from otel_traj.dialects import names
-from otel_traj.store import erased_subjects, pruning, staging
-from otel_traj.store.blanking import Subject
-from otel_traj.store.erasure import Eraser
-from otel_traj.store.filters import Filters
+from otel_traj.store.erasure import deletion, staged
+from otel_traj.store.erasure.deletion import Eraser
+from otel_traj.store.ingest import staging
+from otel_traj.store.records.filters import Filters
 from support.agent_loop import Conversation, two_tools_then_done
 from support.spans import assistant, call, documents, user
 from support.tables import tables_holding
@@ -52,7 +53,7 @@ def let_pass(store, days):
     with store.database.transaction() as connection:
         connection.execute("UPDATE otel_traj.erased_subjects SET erased_at = erased_at - %s", (timedelta(days=days),))
         staging.expire(connection, 1000)
-        erased_subjects.expire(connection)
+        staged.expire(connection)
 
 
 @pytest.fixture
@@ -190,7 +191,7 @@ def test_a_deleted_run_does_not_wait(store, play, how):
     store.send(spans[:2])
     let_pass(store, 2)
     if how == "pruned":
-        assert sum(pruning.prune(store.database, Filters("default"), pruning.Rules(older_than_s=0))) == 1
+        assert sum(deletion.prune(store.database, Filters("default"), deletion.Rules(older_than_s=0))) == 1
     else:
         Eraser(store.database, "default").by_subject(SUBJECTS[0])
     assert traces_of_ann(store) == set()

@@ -4,8 +4,8 @@ from functools import cache
 
 from otel_traj import jsontext, pipeline
 from otel_traj.document import prompts, read_data
-from otel_traj.formats.reading import read_paths
-from otel_traj.formats.sources import Fault, Record, Request
+from otel_traj.formats.files.sources import Fault, Record, Request
+from otel_traj.formats.importers.registry import read_paths
 from otel_traj.otlp import read_protobuf_traces
 from support.needs import ROOT
 from support.spans import otlp

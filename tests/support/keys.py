@@ -4,7 +4,7 @@ import grpc
 import httpx
 
 from otel_traj.store.keys import Keys
-from otel_traj_collector.access.settings import SCOPES
+from otel_traj_collector.settings.access import SCOPES
 from support.spans import Tracing, otlp
 
 GRPC_SERVICES = ("trace.v1.TraceService", "logs.v1.LogsService", "metrics.v1.MetricsService")

@@ -4,8 +4,8 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from otel_traj import jsontext, pipeline
-from otel_traj.formats.reading import read_paths
-from otel_traj.formats.sources import Fault
+from otel_traj.formats.files.sources import Fault
+from otel_traj.formats.importers.registry import read_paths
 from support.needs import ROOT
 
 RECORDINGS = ROOT / "tests/recordings/letta-code"

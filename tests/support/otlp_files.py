@@ -1,7 +1,7 @@
 """OTLP files, read as `otel-traj convert` reads them."""
 
-from otel_traj.formats.reading import read_paths
-from otel_traj.formats.sources import Request
+from otel_traj.formats.files.sources import Request
+from otel_traj.formats.importers.registry import read_paths
 from otel_traj.otlp import Batch
 
 

@@ -2,9 +2,9 @@
 
 import json
 
-from otel_traj.scores import RewardRange
-from otel_traj.store.filters import Filters
-from otel_traj.store.records import Records
+from otel_traj.document.scores import RewardRange
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.trajectories import Records
 
 ORG = "default"
 EVERYTHING = Filters(ORG)

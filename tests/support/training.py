@@ -6,9 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from otel_traj.document import Trajectory
-from otel_traj.formats.export.exporting import Export
-from otel_traj.formats.export.options import Options
-from otel_traj.formats.export.report import Report
+from otel_traj.formats.exporters.exporting import Export, Report
+from otel_traj.formats.exporters.registry import Options
 from support.spans import Tracing, assistant, call, result, system, user
 
 LOOKUP = {"name": "lookup", "parameters": {"type": "object", "properties": {"order": {"type": "integer"}}}}

@@ -20,13 +20,13 @@ import anthropic
 import openai
 
 import otel_traj
-from otel_traj.processing.judging.settings import JudgeSettings
+from otel_traj.judge.settings import JudgeSettings
+from otel_traj.store.db.migrate import bundled_migrations
 from otel_traj.store.embedded import EmbeddedServer
 from otel_traj.store.embedded.launcher import find_installation
-from otel_traj.store.migrate import bundled_migrations
-from otel_traj.store.reembedding import Backlog
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.store.search.reembedding import Backlog
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support import cli_in_process, llm_anthropic, llm_openai, llm_responses
 from support.embeddings import embeddings
 from support.judge import by_worth, runs_in, says, verdict

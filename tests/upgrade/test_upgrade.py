@@ -10,13 +10,13 @@ import httpx
 import pytest
 
 from otel_traj import jsontext, pipeline
+from otel_traj.judge.settings import JudgeSettings
 from otel_traj.otlp import read_protobuf_traces
-from otel_traj.processing.judging.settings import JudgeSettings
-from otel_traj.store.database import open_database
+from otel_traj.store.db.database import open_database
+from otel_traj.store.db.migrate import bundled_migrations
 from otel_traj.store.embedded.launcher import find_installation
-from otel_traj.store.migrate import bundled_migrations
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support import cli_in_process
 from support.cli import error_line
 from support.embeddings import embeddings

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from otel_traj.processing.summary import summarise
+from otel_traj.search.summary import summarise
 from otel_traj_collector.web.texts import actions, sections
 from support.stored_runs import run_data, said, used
 

@@ -2,8 +2,8 @@ import pytest
 from playwright.sync_api import expect
 
 from otel_traj.document import read_data
-from otel_traj_collector.web.conversation import entries_of
-from otel_traj_collector.web.parting import compare
+from otel_traj_collector.web.compare import compare
+from otel_traj_collector.web.entries import entries_of
 from support.stored_runs import run_data, said, used
 
 LOOK = used("lookup", {"order": 7, "full": True}, "shipped")

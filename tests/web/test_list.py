@@ -6,10 +6,10 @@ import pytest
 from playwright.sync_api import expect
 
 from otel_traj.errors import UnavailableError
-from otel_traj.formats.export.registry import NAMES
-from otel_traj.store.records import Records
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj.formats.exporters.registry import NAMES
+from otel_traj.store.records.trajectories import Records
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from otel_traj_collector.web import export
 from support.keys import PROTOBUF, a_run, http_client
 from support.stored_runs import ORG, rows, run_data, used

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from otel_traj.store.stats import scan
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.settings.service import Settings
 from otel_traj_collector.web.figures import UNKNOWN
 from support.stored_runs import ORG, records, run_data, used
 
@@ -14,7 +14,7 @@ START = datetime(2024, 3, 1, tzinfo=UTC)
 
 @pytest.fixture
 def url(database_url, no_model):
-    from otel_traj_collector.service import running
+    from otel_traj_collector.server.service import running
 
     with running(Settings(port=0, database_url=database_url, processing=False)) as service:
         yield service.url

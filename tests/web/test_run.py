@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from otel_traj.errors import SetupError
-from otel_traj.formats.export.registry import NAMES
-from otel_traj.processing.summary import summarise
-from otel_traj_collector.settings import Settings
+from otel_traj.formats.exporters.registry import NAMES
+from otel_traj.search.summary import summarise
+from otel_traj_collector.settings.service import Settings
 from otel_traj_collector.web.texts import sections
 from support.spans import assistant, call, result, system, user
 from support.stored_runs import ORG, run_data, said, used

@@ -2,8 +2,8 @@ import pytest
 from playwright.sync_api import expect
 
 from otel_traj.store.keys import Keys
-from otel_traj_collector.service import running
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support.keys import new_key
 from support.stored_runs import run_data
 

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from otel_traj.document import DEFAULT_ORGANIZATION
 from otel_traj.errors import SetupError, UnavailableError
-from otel_traj.store.database import Database
-from otel_traj.store.keys import PREFIX, Keys, Lookup
-from otel_traj.store.sessions import Sessions
-from otel_traj_collector.access.settings import SCOPES, AccessSettings, Scope
+from otel_traj.store.db.database import Database
+from otel_traj.store.keys import PREFIX, Keys, Lookup, Sessions
 from otel_traj_collector.api.replies import Refusal
+from otel_traj_collector.settings.access import SCOPES, AccessSettings, Scope
 
 # Whom a refusal is counted for when the sender is unknown. No organisation can have these names.
 NOBODY = ""

@@ -1,6 +1,6 @@
 """The scope that each route asks for."""
 
-from otel_traj_collector.access.settings import SCOPES, Scope
+from otel_traj_collector.settings.access import SCOPES, Scope
 
 _RUNS = "/v1/trajectories"
 

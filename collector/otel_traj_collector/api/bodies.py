@@ -13,9 +13,9 @@ from starlette.requests import ClientDisconnect
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp.bounds import TooLargeError, weigh
 from otel_traj.otlp.compression import ENCODINGS, LEAST_PIECE_BYTES, decompressed
+from otel_traj_collector.api.backpressure import SHARE, Admission, Share
 from otel_traj_collector.api.context import CALLER
 from otel_traj_collector.api.replies import Refusal
-from otel_traj_collector.serving.admission import SHARE, Admission, Share
 
 MAX_BODY_BYTES = 64 * 2**20
 

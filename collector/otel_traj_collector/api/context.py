@@ -5,14 +5,14 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from otel_traj.processing import Processor
-from otel_traj.store.assembler import Assembler
-from otel_traj.store.database import Database
-from otel_traj.store.records import Records
+from otel_traj.background import Processor
+from otel_traj.background.assembly import Assembler
+from otel_traj.store.db.database import Database
+from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, Caller, Gate
+from otel_traj_collector.api.backpressure import Admission
 from otel_traj_collector.monitoring.arrivals import Arrivals
-from otel_traj_collector.serving.admission import Admission
-from otel_traj_collector.settings import Settings
+from otel_traj_collector.settings.service import Settings
 
 # Where the guard leaves the caller in a request's ASGI scope.
 CALLER = "otel_traj.caller"

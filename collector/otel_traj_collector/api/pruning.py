@@ -6,14 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from msgspec import Meta, Struct
 
-from otel_traj.store import pruning
-from otel_traj.store.blanking import Subject
-from otel_traj.store.erasure import Erased, Eraser
+from otel_traj.assembly.erasure import Subject
+from otel_traj.store.erasure import deletion
+from otel_traj.store.erasure.deletion import Erased, Eraser
 from otel_traj_collector.api.bodies import JsonBody
 from otel_traj_collector.api.context import AppBackend, Organization
-from otel_traj_collector.api.inputs import MAX_LIMIT, Input, Label, Score, Selection
+from otel_traj_collector.api.inputs import MAX_LIMIT, Input, Label, Score, Selection, from_body
 from otel_traj_collector.api.openapi import operation
-from otel_traj_collector.api.parsing import from_body
 from otel_traj_collector.api.replies import invalid, reply
 from otel_traj_collector.api.trajectories import PREFIX
 
@@ -61,11 +60,11 @@ class Erasure(Input):
 def prune_trajectories(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
     """Delete for good the trajectories that are too old, too many or scored too low."""
     asked = from_body(body, Pruning)
-    filters, rules = asked.filters(organization_id), pruning.Rules(asked.older_than_s, asked.keep, asked.below_score)
+    filters, rules = asked.filters(organization_id), deletion.Rules(asked.older_than_s, asked.keep, asked.below_score)
     if asked.dry_run:
-        return reply(Pruned(pruning.count(backend.database, filters, rules), dry_run=True))
+        return reply(Pruned(deletion.count(backend.database, filters, rules), dry_run=True))
     deadline, total = time.monotonic() + WORK_S, 0
-    for deleted in pruning.prune(backend.database, filters, rules):
+    for deleted in deletion.prune(backend.database, filters, rules):
         total += deleted
         if time.monotonic() > deadline:
             return reply(Pruned(total, dry_run=False, more=True))

@@ -6,20 +6,37 @@ from fastapi import APIRouter, Path, Request, Response
 from msgspec import Struct, structs
 
 from otel_traj import jsontext
+from otel_traj.background import SearchResult
 from otel_traj.document import Trajectory
-from otel_traj.processing import SearchResult
-from otel_traj.processing.emptiness import explained
-from otel_traj.recall import asking
-from otel_traj.recall.choosing import Chooser, Recalled
-from otel_traj.store.columns import MAX_LABEL_LENGTH
-from otel_traj.store.search import Search as StoredRuns
+from otel_traj.judge.limits import CapReachedError
+from otel_traj.judge.model import JudgeError
+from otel_traj.judge.ranking import Ranking, group_members
+from otel_traj.judge.settings import NO_JUDGE
+from otel_traj.recall import tool_schema
+from otel_traj.recall.selection import Chooser, Recalled
+from otel_traj.search.ranking import explained
+from otel_traj.store.records.columns import MAX_LABEL_LENGTH
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.search.candidates import Search as StoredRuns
 from otel_traj.store.stats import Stats, compute_stats
 from otel_traj_collector.api.bodies import JsonBody
 from otel_traj_collector.api.context import AppBackend, Organization
-from otel_traj_collector.api.inputs import Changes, Likeness, NewReward, NewTrajectory, Page, Recall, Search, Selection
+from otel_traj_collector.api.inputs import (
+    Changes,
+    Input,
+    Label,
+    Likeness,
+    NewReward,
+    NewTrajectory,
+    Page,
+    Recall,
+    Search,
+    Selection,
+    from_body,
+    from_query,
+)
 from otel_traj_collector.api.openapi import operation
-from otel_traj_collector.api.parsing import from_body, from_query
-from otel_traj_collector.api.replies import invalid, reply
+from otel_traj_collector.api.replies import Refusal, invalid, reply
 
 PREFIX = "/v1/trajectories"
 
@@ -83,7 +100,7 @@ def recall_trajectories(organization_id: Organization, backend: AppBackend, body
     asked = from_body(body, Recall)
     chooser, filters = Chooser(backend.processor, backend.records), asked.filters(organization_id)
     query = backend.settings.redactor.text(asked.query)
-    audience = asking.audience(user_id=asked.user_id, for_user=asked.for_user, all_users=asked.all_users)
+    audience = tool_schema.audience(user_id=asked.user_id, for_user=asked.for_user, all_users=asked.all_users)
     return reply(chooser.recall(query, filters, audience=audience, limit=asked.limit, max_tokens=asked.max_tokens))
 
 
@@ -138,3 +155,34 @@ def process_trajectory(organization_id: Organization, backend: AppBackend, traje
     """Summarise and embed a trajectory now, and judge it if a judge is named."""
     backend.processor.process(organization_id, trajectory_id)
     return reply(backend.records.get(organization_id, trajectory_id))
+
+
+class Comparison(Input):
+    """The runs to compare: a `group`, perhaps only one agent's part of it, or else `ids`."""
+
+    group: Label | None = None
+    agent_id: Label | None = None
+    ids: list[Label] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.group is None) == (self.ids is None):
+            raise invalid("group", "give either a group or ids")
+        if self.agent_id and not self.group:
+            raise invalid("agent_id", "it narrows a group; leave it out with ids")
+
+
+@router.post("/rank", **operation({200: Ranking}, body=Comparison, errors=(404, 409, 429, 502, 503)))
+def rank_trajectories(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
+    """Have the judge score runs against each other in one call, and store each one's `rank_score`."""
+    asked = from_body(body, Comparison)
+    if not backend.processor.has_judge:
+        raise Refusal(409, NO_JUDGE)
+    ids = asked.ids
+    if ids is None:
+        ids = group_members(backend.database, Filters(organization_id, agent_id=asked.agent_id, group=asked.group))
+    try:
+        return reply(backend.processor.rank(organization_id, ids))
+    except CapReachedError as error:
+        raise Refusal(429, str(error)) from None
+    except JudgeError as error:
+        raise Refusal(502, str(error)) from None

@@ -17,23 +17,23 @@ from otel_traj_collector.cli.terminal import one_line
 # Command name: "module:function" in this package. `--help` imports them all, also on a base install,
 # so a module imports the [server] extra's packages inside its function, after `require_server()`.
 COMMANDS = {
-    "convert": "convert:convert",
+    "convert": "importing:convert",
     "demo": "demo:demo",
     "doctor": "doctor:doctor",
     "export": "export:export",
     "keys": "keys:keys",
     "letta": "letta:letta",
-    "import": "import_files:import_files",
+    "import": "importing:import_files",
     "list": "browse:list_trajectories",
     "mcp": "mcp:mcp",
     "process": "process:process",
     "prune": "prune:prune",
-    "rank": "rank:rank",
+    "rank": "process:rank",
     "run": "run:run",
     "search": "browse:search",
     "serve": "serve:serve",
     "show": "browse:show",
-    "worker": "worker:worker",
+    "worker": "serve:worker",
     "stats": "stats:stats",
 }
 

@@ -1,16 +1,192 @@
-"""`otel-traj export`: the service's trajectories to a file or another backend."""
+"""`export`, and the options and output files that `convert` shares with it."""
 
+import gzip
+import os
+import secrets
+import shutil
 import sys
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self, TypeAlias, get_args
 
 import click
 import msgspec
 
 from otel_traj.client import Client
 from otel_traj.document import Trajectory
-from otel_traj.formats.export.exporting import PAGE_SIZE, each_once
-from otel_traj_collector.cli.options import filter_options, url_option
-from otel_traj_collector.cli.output import Output, output_options
+from otel_traj.errors import InvalidInputError, SetupError
+from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, Report, each_once
+from otel_traj.formats.exporters.registry import NAMES, Options, RewardField
+from otel_traj_collector.cli.options import filter_options, together, url_option
+from otel_traj_collector.cli.terminal import one_line
+from otel_traj_collector.display import counted
+
+Write: TypeAlias = Callable[[bytes], object]
+
+
+@contextmanager
+def writing(*paths: Path | None) -> Iterator[list[Write]]:
+    """A function for each path, where None is standard output. No file is replaced unless all were written."""
+    renames: dict[Path, Path] = {}
+    try:
+        with ExitStack() as files:
+            yield [_open(path, files, renames) if path else sys.stdout.buffer.write for path in paths]
+            sys.stdout.buffer.flush()
+        for partial in renames:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+        for partial, final in renames.items():
+            partial.replace(final)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        names = " and ".join(str(path or "standard output") for path in paths)
+        raise SetupError(f"Cannot write {names}: {error.strerror}. Check the folder and its free space.") from error
+    finally:
+        for partial in renames:
+            with suppress(OSError):
+                partial.unlink()
+
+
+def _open(path: Path, files: ExitStack, renames: dict[Path, Path]) -> Write:
+    if path.exists() and not path.is_file():
+        # A pipe or a device must not be replaced.
+        file = files.enter_context(path.open("wb"))
+    else:
+        final = path.resolve()
+        partial = final.with_name(f".{final.name[:50]}.{secrets.token_hex(4)}.partial")
+        renames[partial] = final
+        file = files.enter_context(partial.open("xb"))
+        if final.exists():
+            shutil.copymode(final, partial)
+    if path.suffix == ".gz":
+        return files.enter_context(gzip.GzipFile(path.name, "wb", compresslevel=6, fileobj=file)).write
+    return file.write
+
+
+_FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True, readable=False)
+
+output_options = together(
+    click.option(
+        "--to",
+        type=click.Choice(NAMES),
+        default=Options.to,
+        show_default=True,
+        metavar="FORMAT",
+        help=f"One of {', '.join(NAMES)}.",
+    ),
+    click.option("--output", "-o", type=_FILE, help="Write this file, with gzip if it ends in .gz."),
+    click.option("--endpoint", metavar="URL", help="With --to otlp: send the spans to this OTLP/HTTP address."),
+    click.option("--header", "headers", multiple=True, metavar="NAME=VALUE", help="For --endpoint. May be repeated."),
+    click.option(
+        "--reward-from",
+        type=click.Choice(get_args(RewardField)),
+        default=Options.reward_from,
+        show_default=True,
+        help="The reward for trl-kto, trl-dpo and art. Runs that lack it are left out.",
+    ),
+    click.option(
+        "--threshold",
+        default=Options.threshold,
+        show_default=True,
+        help="For trl-kto: the lowest reward that is labelled true.",
+    ),
+    click.option("--allow-inexact", is_flag=True, help="Also train on runs whose fidelity is not exact."),
+    click.option("--per-reply", is_flag=True, help="Make an example of each reply, with all before it as its prompt."),
+    click.option("--group-by-task", is_flag=True, help="Put runs that have no group in one with those of equal task."),
+    click.option("--drop-duplicates", is_flag=True, help="Keep one of the runs with the same tools and messages."),
+    click.option(
+        "--validation-share",
+        type=click.FloatRange(0, 1, max_open=True),
+        default=Options.validation_share,
+        metavar="SHARE",
+        help="Set about this share of the groups aside, such as 0.1.",
+    ),
+    click.option("--validation-output", type=_FILE, help="The file for the groups that are set aside."),
+    click.option("--dry-run", is_flag=True, help="Write nothing, and only count."),
+)
+
+
+@dataclass(frozen=True)
+class Output:
+    options: Options
+    path: Path | None
+    validation_path: Path | None
+    endpoint: str | None
+    headers: dict[str, str]
+
+    @classmethod
+    def take(cls, given: dict[str, Any]) -> Self:
+        """Removes the values of `output_options` from `given`."""
+        options = Options(**{field.name: given.pop(field.name) for field in fields(Options)})
+        paths = [None if (path := given.pop(name)) == Path("-") else path for name in ("output", "validation_output")]
+        return cls(options, paths[0], paths[1], given.pop("endpoint"), dict(map(_header, given.pop("headers"))))
+
+    def __post_init__(self) -> None:
+        if self.endpoint is not None and (self.options.to != "otlp" or self.path or self.options.validation_share):
+            raise click.UsageError("--endpoint goes with --to otlp, and without --output or --validation-share.")
+        if self.headers and self.endpoint is None:
+            raise click.UsageError("--header goes with --endpoint.")
+        if bool(self.options.validation_share) != bool(self.validation_path) and not self.options.dry_run:
+            raise click.UsageError("Give --validation-share and --validation-output FILE together.")
+        if self.path and self.validation_path and self.path.resolve() == self.validation_path.resolve():
+            raise click.UsageError("Give --output and --validation-output different files.")
+
+    @property
+    def shows_progress(self) -> bool:
+        """On a terminal, unless the lines go there too."""
+        goes_elsewhere = self.path or self.endpoint or self.options.dry_run or not sys.stdout.isatty()
+        return bool(goes_elsewhere) and sys.stderr.isatty()
+
+    def write(self, trajectories: Iterable[Trajectory]) -> Report:
+        export = Export(self.options)
+        if self.options.dry_run:
+            _pour(export, trajectories, [])
+        elif self.endpoint is not None:
+            self._send(export, trajectories, self.endpoint)
+        else:
+            with writing(self.path, *([self.validation_path] if self.validation_path else [])) as writes:
+                _pour(export, trajectories, writes)
+        return export.report
+
+    def tell(self, report: Report) -> None:
+        verb = "Would export" if self.options.dry_run else "Exported"
+        aside = f", {report.validation_lines:,} of them for validation" if self.options.validation_share else ""
+        lines = [
+            f"{verb} {report.exported:,} of {counted(report.runs, 'run')} as {counted(report.lines, 'line')} "
+            f"of {self.options.to}{aside}. Left out {report.runs - report.exported:,}{':' if report.left_out else '.'}"
+        ]
+        by_count = sorted(report.left_out.items(), key=lambda item: -item[1])
+        lines += [f"{count:>9,}  {one_line(reason)}" for reason, count in by_count]
+        lines += [f"{what[0].upper()}{what[1:]}: {count:,}" for what, count in report.notes.items()]
+        click.echo("\n".join(lines), err=True)
+
+    def _send(self, export: Export, trajectories: Iterable[Trajectory], endpoint: str) -> None:
+        from otel_traj.client.sender import OtlpBackend  # Slow to load, and seldom needed.
+
+        with closing(OtlpBackend(endpoint, self.headers)) as backend:
+            _pour(export, trajectories, [backend.write])
+            backend.flush()
+        if backend.rejected_spans:
+            self.tell(export.report)
+            rejected = counted(backend.rejected_spans, "span")
+            raise InvalidInputError(f"{backend.url} rejected {rejected}, and kept the rest. {backend.rejection}")
+
+
+def _pour(export: Export, trajectories: Iterable[Trajectory], writes: list[Write]) -> None:
+    with closing(export.pieces(trajectories)) as pieces:
+        for split, piece in pieces:
+            if piece:
+                writes[split == "validation"](piece)
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (equals and name.replace("-", "").replace("_", "").isalnum() and text.isascii() and text.isprintable()):
+        raise click.UsageError("Write --header as NAME=VALUE, in ASCII.")
+    return name, value
 
 
 @click.command()

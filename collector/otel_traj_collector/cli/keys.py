@@ -9,10 +9,7 @@ import click
 
 from otel_traj.document import DEFAULT_ORGANIZATION
 from otel_traj.errors import InvalidInputError, SetupError
-from otel_traj_collector.access.settings import SCOPES
-from otel_traj_collector.cli.extras import require_server
-from otel_traj_collector.cli.facts import local_time
-from otel_traj_collector.cli.service_options.database import data_folder, database_options, whereabouts
+from otel_traj_collector.cli.options import require_server
 from otel_traj_collector.cli.terminal import (
     column_widths,
     dim,
@@ -22,6 +19,9 @@ from otel_traj_collector.cli.terminal import (
     write,
     write_json,
 )
+from otel_traj_collector.display import local_time
+from otel_traj_collector.settings.access import SCOPES
+from otel_traj_collector.settings.options import data_folder, database_options, whereabouts
 
 if TYPE_CHECKING:
     from otel_traj.store.keys import Key, Keys
@@ -100,7 +100,7 @@ def revoke(key: str, data_dir: str | None, database_url: str | None) -> None:
 @contextmanager
 def _stored_keys(data_dir: str | None, database_url: str | None, *, may_be_new: bool = False) -> Iterator["Keys"]:
     require_server()
-    from otel_traj.store.database import open_database
+    from otel_traj.store.db.database import open_database
     from otel_traj.store.keys import Keys
 
     if not may_be_new and (folder := _missing_database(data_dir, database_url)):
@@ -111,7 +111,7 @@ def _stored_keys(data_dir: str | None, database_url: str | None, *, may_be_new: 
 
 def _missing_database(data_dir: str | None, database_url: str | None) -> Path | None:
     """The folder in which opening the database would first make one."""
-    from otel_traj.store.database import default_data_dir
+    from otel_traj.store.db.database import default_data_dir
 
     folder = data_folder(data_dir) or default_data_dir()
     try:

@@ -32,18 +32,18 @@ def mcp(
 
     from otel_traj.client import Client
     from otel_traj.document import Trajectory
-    from otel_traj.recall import asking
+    from otel_traj.recall import tool_schema
     from otel_traj_collector.mcp.tools import Tools, require_sdk
 
-    scope = asking.scope_filters(agent_id, user_id, all_runs)
+    scope = tool_schema.scope_filters(agent_id, user_id, all_runs)
     require_sdk()
     from otel_traj_collector.mcp.server import serve_stdio
 
-    with Client(url, timeout_s=asking.TIMEOUT_S) as client:
+    with Client(url, timeout_s=tool_schema.TIMEOUT_S) as client:
         tools = Tools(
             scope,
-            asking.audience(user_id=user_id, all_users=all_users),
-            search=lambda asked: asking.text_of(
+            tool_schema.audience(user_id=user_id, all_users=all_users),
+            search=lambda asked: tool_schema.text_of(
                 client.recall(**asked._asdict(), max_tokens=max_tokens, all_users=all_users, **scope)
             ),
             fetch=lambda trajectory_id: msgspec.convert(client.get(trajectory_id), Trajectory),

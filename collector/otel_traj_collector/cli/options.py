@@ -1,13 +1,15 @@
-"""Options that the commands which talk to a service share."""
+"""What commands share: the options that name a service, and the check for an extra that is not installed."""
 
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
 from typing import Any, TypeVar, get_args
 
 import click
 
 from otel_traj.document import OutcomeType, Status
+from otel_traj.errors import SetupError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -71,3 +73,27 @@ filter_options = together(
     since_option,
     click.option("--until", metavar="TIME", callback=_moment, help="Only runs from before this time."),
 )
+
+
+_SERVER_MODULES = (
+    "fastapi",
+    "huggingface_hub",
+    "numpy",
+    "onnxruntime",
+    "openai",
+    "platformdirs",
+    "psutil",
+    "psycopg",
+    "tokenizers",
+    "uvicorn",
+    "zstandard",
+)
+
+
+def require_server() -> None:
+    """Raise SetupError unless the [server] extra is installed. Nothing is imported."""
+    for module in _SERVER_MODULES:
+        if find_spec(module) is None:
+            raise SetupError(
+                f'This command needs the [server] extra ({module} is missing). Run: pip install "otel-traj[server]"'
+            )

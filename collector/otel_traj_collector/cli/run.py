@@ -47,8 +47,9 @@ def run(output: Path | None, url: str | None, command: tuple[str, ...]) -> None:
     For example: otel-traj run -- python app.py. Every Python process under COMMAND is captured, if otel-traj is
     installed for it. The exit status is COMMAND's.
     """
-    from otel_traj.capture import settings, spool
-    from otel_traj.capture.destinations import choose_destination
+    from otel_traj.capture import settings
+    from otel_traj.capture.export import spool
+    from otel_traj.capture.export.destinations import choose_destination
 
     environment = dict(os.environ)
     if settings.is_switched_off():
@@ -88,11 +89,11 @@ def _run_to_file(command: tuple[str, ...], environment: dict[str, str], output: 
     import msgspec
 
     from otel_traj.assembly import assemble
-    from otel_traj.capture import spool
-    from otel_traj.capture.spool_redaction import settings_to_pass_on
-    from otel_traj.processor import JsonlSink
+    from otel_traj.capture.export import spool
+    from otel_traj.capture.export.spool_redaction import settings_to_pass_on
+    from otel_traj.document.scores import RewardRange
     from otel_traj.redaction import Redactor
-    from otel_traj.scores import RewardRange
+    from otel_traj.span_processor import JsonlSink
 
     # A bad setting is refused before the program starts, not after it has run.
     redactor, reward_range = Redactor.from_environment(), RewardRange.from_environment()
@@ -124,9 +125,9 @@ def _run_to_file(command: tuple[str, ...], environment: dict[str, str], output: 
 def _read_spool(folder: Path, redactor: "Redactor") -> tuple[list["Observation"], list[str]]:
     """With a message for each part that could not be read."""
     from otel_traj import pipeline
-    from otel_traj.capture import spool
-    from otel_traj.formats import observed
-    from otel_traj.formats.sources import Source
+    from otel_traj.capture.export import spool
+    from otel_traj.formats.files.sources import Source
+    from otel_traj.formats.importers import spool as observed
     from otel_traj.otlp import read_protobuf_traces
 
     observations: list[Observation] = []

@@ -1,22 +1,33 @@
-"""`otel-traj serve`: the service in the foreground, until it is told to stop."""
+"""`serve` and `worker`: the service, or its background jobs alone, in the foreground."""
 
 import gc
 import signal
 import sys
 import time
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from otel_traj.document.scores import RewardRange
 from otel_traj.errors import Error, UnavailableError
-from otel_traj.scores import RewardRange
-from otel_traj_collector.cli.extras import require_server
-from otel_traj_collector.cli.service_options import access, limits, redaction, retention
-from otel_traj_collector.cli.service_options.database import data_folder, database_options, whereabouts
-from otel_traj_collector.cli.service_options.kinds import Given, is_on, option, switch
-from otel_traj_collector.cli.service_options.models import model_options
-from otel_traj_collector.cli.service_options.process import drain_s, log_as_asked, process_options
-from otel_traj_collector.settings import (
+from otel_traj_collector.cli.options import require_server
+from otel_traj_collector.server.stopping import POLL_S, StopRequest
+from otel_traj_collector.settings import options
+from otel_traj_collector.settings.options import (
+    Given,
+    data_folder,
+    database_options,
+    drain_s,
+    is_on,
+    log_as_asked,
+    model_options,
+    option,
+    process_options,
+    switch,
+    whereabouts,
+)
+from otel_traj_collector.settings.service import (
     DEFAULT_GRPC_PORT,
     Settings,
     parse_duration_s,
@@ -24,10 +35,9 @@ from otel_traj_collector.settings import (
     parse_port,
     parse_workers,
 )
-from otel_traj_collector.stopping import POLL_S, StopRequest
 
 if TYPE_CHECKING:
-    from otel_traj_collector.service import Service
+    from otel_traj_collector.server.service import Service
 
 # For the supervisor to end frozen children, and stop the embedded database after them.
 _SUPERVISOR_EXTRA_S = 3
@@ -38,10 +48,10 @@ _OPTIONS: list[click.Parameter] = [
     option("grpc-port", "PORT", DEFAULT_GRPC_PORT, "The port for OTLP/gRPC. 0 switches it off."),
     option("workers", "N", 1, "How many processes serve these ports."),
     *database_options(),
-    *access.OPTIONS,
-    *redaction.OPTIONS,
-    *retention.OPTIONS,
-    *limits.OPTIONS,
+    *options.ACCESS,
+    *options.REDACTION,
+    *options.RETENTION,
+    *options.LIMITS,
     option("reward-range", "LOW,HIGH", "0,1", "The rewards that map to the scores 0 and 1."),
     option("idle-timeout", "DURATION", "5m", "How long a silent run waits for its root span."),
     option("revision-window", "DURATION", "24h", "How long late spans can still revise a trajectory."),
@@ -67,7 +77,7 @@ def serve(**given: Any) -> None:
 
 
 def _settings(given: Given) -> Settings:
-    from otel_traj.processing.judging.settings import JudgeSettings
+    from otel_traj.judge.settings import JudgeSettings
 
     return Settings(
         host=given["host"],
@@ -78,10 +88,10 @@ def _settings(given: Given) -> Settings:
         processing=not is_on(given, "no-processing"),
         workers=parse_workers(given["workers"]),
         drain_s=drain_s(given),
-        access=access.read(given),
-        redactor=redaction.read(given),
-        retention=retention.read(given),
-        limits=limits.read(given),
+        access=options.read_access(given),
+        redactor=options.read_redaction(given),
+        retention=options.read_retention(given),
+        limits=options.read_limits(given),
         reward_range=RewardRange.parse(given["reward_range"]),
         idle_s=parse_duration_s(given["idle_timeout"], "--idle-timeout (OTEL_TRAJ_IDLE_TIMEOUT)"),
         revision_window_s=parse_duration_s(given["revision_window"], "--revision-window (OTEL_TRAJ_REVISION_WINDOW)"),
@@ -93,7 +103,7 @@ def _settings(given: Given) -> Settings:
 
 
 def _serve_alone(settings: Settings, given: Given) -> None:
-    from otel_traj_collector.service import running
+    from otel_traj_collector.server.service import running
 
     _collect_garbage_again()
     with StopRequest(settings.drain_s) as stop, running(settings, assemble_last=True) as service:
@@ -102,7 +112,7 @@ def _serve_alone(settings: Settings, given: Given) -> None:
 
 
 def _supervise(settings: Settings, given: Given) -> None:
-    from otel_traj_collector.workers.supervisor import supervising
+    from otel_traj_collector.server.supervisor import supervising
 
     _collect_garbage_again()
     with StopRequest(settings.drain_s + _SUPERVISOR_EXTRA_S) as stop, supervising(settings, given) as supervisor:
@@ -118,8 +128,8 @@ def serve_as_child() -> None:
     gc.disable()
     # Ctrl-C reaches the whole process group, and the supervisor passes it on as SIGTERM.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    from otel_traj_collector.service import running
-    from otel_traj_collector.workers.link import Link, Started
+    from otel_traj_collector.server.child import Link, Started
+    from otel_traj_collector.server.service import running
 
     _collect_garbage_again()
     link = Link(*map(int, sys.argv[1:]))
@@ -162,7 +172,57 @@ def _announce(settings: Settings, given: Given, url: str, *, is_exposed: bool) -
         click.echo(f"Requests are served by {settings.workers} processes")
     if settings.judge and settings.judge.model:
         click.echo(f"Runs are judged by {settings.judge.model}")
-    if rules := retention.spelt_out(given):
+    if rules := options.spelt_out(given):
         click.echo(f"Runs are deleted by {rules}")
     if is_exposed:
         click.echo(f"Warning: anyone who can reach {settings.host} can read and change trajectories.", err=True)
+
+
+_WORKER_OPTIONS = [
+    *database_options(),
+    *model_options(),
+    option("metrics-port", "PORT", None, "Answer /healthz, /readyz and /metrics on this port. 0 takes a free one."),
+    option("metrics-host", "ADDRESS", Settings.host, "The address for that port."),
+    *process_options(),
+]
+
+
+@click.command(params=_WORKER_OPTIONS)
+def worker(**given: Any) -> None:
+    """Summarise, judge and embed stored trajectories, until stopped.
+
+    Any number of workers can share a database. Give them all the same models as the service.
+    """
+    require_server()
+    from otel_traj.background import Processor
+    from otel_traj.judge.settings import JudgeSettings
+    from otel_traj.search.embedder import configured_embedder
+    from otel_traj.store.db.database import open_database
+
+    judge = JudgeSettings.read(given)
+    embedder = configured_embedder(given["embedding_model"], given["embedding_base_url"])
+    settings = Settings(
+        host=given["metrics_host"] or Settings.host,
+        port=parse_port(given["metrics_port"] or "0", "--metrics-port (OTEL_TRAJ_METRICS_PORT)"),
+        data_dir=data_folder(given["data_dir"]),
+        database_url=given["database_url"] or None,
+        drain_s=drain_s(given),
+    )
+    log_as_asked(given)
+    with StopRequest(settings.drain_s) as stop, ExitStack() as stack:
+        database = stack.enter_context(open_database(settings.database_url, settings.data_dir))
+        processor = Processor(database, embedder=embedder, judge=judge)
+        url = None
+        if given["metrics_port"]:
+            from otel_traj_collector.server.probes import serving_probes
+
+            url = stack.enter_context(serving_probes(settings, database, processor))
+        stack.callback(processor.stop)
+        processor.start()
+        where = whereabouts(settings.database_url, settings.data_dir)
+        click.echo(f"otel-traj is processing the trajectories in {where}")
+        if judge.model:
+            click.echo(f"Runs are judged by {judge.model}")
+        if url:
+            click.echo(f"Metrics are at {url}/metrics")
+        stop.wait()

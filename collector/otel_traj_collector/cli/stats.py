@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from otel_traj.client import Client
-from otel_traj.client.calls import Json
-from otel_traj_collector.cli import facts
+from otel_traj.client.requests import Json
+from otel_traj_collector import display
 from otel_traj_collector.cli.options import any_given, filter_options, url_option
 from otel_traj_collector.cli.terminal import (
     bold,
@@ -71,12 +71,12 @@ def _report(found: Json, limit: int) -> Iterator[str]:
 
 
 def _overview(found: Json) -> Iterator[str]:
-    yield bold(facts.counted(found["count"], "run"))
+    yield bold(display.counted(found["count"], "run"))
     for title, counts in (("status", found["by_status"]), ("outcome", found["by_outcome"])):
         if counts:
-            yield f"{title:<9}" + facts.joined(*(f"{count:,} {_name(name)}" for name, count in counts.items()))
+            yield f"{title:<9}" + display.joined(*(f"{count:,} {_name(name)}" for name, count in counts.items()))
     for title, measure, shown in (
-        ("score", "outcome_score", facts.score),
+        ("score", "outcome_score", display.score),
         ("tokens", "total_tokens", _whole),
         ("cost", "cost_usd", _dollars),
         ("time", "duration_ns", _time),
@@ -84,14 +84,14 @@ def _overview(found: Json) -> Iterator[str]:
         known = found[measure]
         parts = ("sum",) * (title in ("tokens", "cost")) + ("mean", "median", "p95")
         figures = [f"{'total' if part == 'sum' else part} {shown(known[part])}" for part in parts]
-        covered = f"known for {known['count']:,} of {facts.counted(found['count'], 'run')}"
-        yield f"{title:<9}" + (facts.joined(*figures, dim(covered)) if known["count"] else "unknown")
+        covered = f"known for {known['count']:,} of {display.counted(found['count'], 'run')}"
+        yield f"{title:<9}" + (display.joined(*figures, dim(covered)) if known["count"] else "unknown")
 
 
 def _result_cells(figures: Json) -> list[str]:
     ended = sum(figures["by_outcome"].values())
     success = f"{figures['by_outcome'].get('success', 0) / ended:.0%}" if ended else ""
-    return [_whole(figures["count"]), success, facts.score(figures["outcome_score"]["mean"])]
+    return [_whole(figures["count"]), success, display.score(figures["outcome_score"]["mean"])]
 
 
 def _usage_cells(figures: Json, count: int) -> list[str]:
@@ -134,10 +134,10 @@ def _errors(errors: list[Json]) -> Iterator[str]:
     if errors:
         yield from ("", bold("Commonest tool errors"))
     for error in errors:
-        pattern = shortened(facts.text(error["pattern"]), _MAX_ERROR_CELLS) or "(no message recorded)"
+        pattern = shortened(display.text(error["pattern"]), _MAX_ERROR_CELLS) or "(no message recorded)"
         yield f"{_name(error['tool'])}: {pattern}"
-        counts = f"{facts.counted(error['calls'], 'call')} in {facts.counted(error['runs'], 'run')}"
-        yield "  " + facts.joined(counts, dim(f"such as {facts.text(error['example_id'])}"))
+        counts = f"{display.counted(error['calls'], 'call')} in {display.counted(error['runs'], 'run')}"
+        yield "  " + display.joined(counts, dim(f"such as {display.text(error['example_id'])}"))
 
 
 def _sequences(found: Json, limit: int) -> Iterator[str]:
@@ -145,17 +145,17 @@ def _sequences(found: Json, limit: int) -> Iterator[str]:
     for one in found["sequences"][:limit]:
         way = "higher" if one["mean_score_with"] > one["mean_score_without"] else "lower"
         yield f"{way:<6}  {_name(one['agent_id'])}: {' → '.join(map(_name, one['tools']))}"
-        yield " " * 8 + facts.joined(
-            f"score {facts.score(one['mean_score_with'])} in {facts.counted(one['runs_with'], 'run')} with it",
-            f"{facts.score(one['mean_score_without'])} in {one['runs_without']:,} without",
+        yield " " * 8 + display.joined(
+            f"score {display.score(one['mean_score_with'])} in {display.counted(one['runs_with'], 'run')} with it",
+            f"{display.score(one['mean_score_without'])} in {one['runs_without']:,} without",
         )
-        yield " " * 8 + dim(f"such as {facts.text(one['example_id'])}")
+        yield " " * 8 + dim(f"such as {display.text(one['example_id'])}")
     if found["notice"]:
         yield one_line(found["notice"])
 
 
 def _name(text: str) -> str:
-    return shortened(facts.text(text), _MAX_NAME_CELLS) or "-"
+    return shortened(display.text(text), _MAX_NAME_CELLS) or "-"
 
 
 def _whole(number: float | None) -> str:
@@ -171,4 +171,4 @@ def _dollars(amount: float | None) -> str:
 
 
 def _time(nanoseconds: float | None) -> str:
-    return "" if nanoseconds is None else facts.duration(round(nanoseconds))
+    return "" if nanoseconds is None else display.duration(round(nanoseconds))

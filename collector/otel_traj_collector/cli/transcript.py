@@ -1,16 +1,74 @@
-"""One trajectory as a person reads it: what it was, then what was said and done."""
+"""One trajectory as a person reads it in a terminal: what it was, then what was said and done."""
 
+import textwrap
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
+import click
 import msgspec
 
 from otel_traj import jsontext
 from otel_traj.document import Data, Failure, Media, Message, Other, Reasoning, Text, ToolCall, Turn, read_data
-from otel_traj_collector.cli import facts
-from otel_traj_collector.cli.facts import counted, joined, named
-from otel_traj_collector.cli.page import Page
-from otel_traj_collector.cli.terminal import bold, dim
+from otel_traj_collector import display
+from otel_traj_collector.cli import terminal
+from otel_traj_collector.cli.terminal import bold, dim, printable
+from otel_traj_collector.display import counted, joined, named
+
+_LABEL_WIDTH = 10
+_MIN_TEXT_WIDTH = 30
+_NESTING = " " * _LABEL_WIDTH + "│ "
+
+_LABEL_COLOURS = {"user": "cyan", "assistant": "green", "call": "yellow", "error": "red", "Error": "red"}
+
+
+@dataclass
+class Page:
+    full: bool
+    lines: list[str] = field(default_factory=list)
+    folded: bool = False
+
+    def add(
+        self, label: str, text: str, *, depth: int = 0, aside: str = "", max_lines: int = 12, quiet: bool = False
+    ) -> None:
+        """`text` may be raw: it is made safe here. `label` and `aside` must be safe already."""
+        margin = (_NESTING + "│ " * (depth - 1)) if depth else ""
+        text, hidden = self._fold(text.strip("\r\n"), max_lines)
+        aside = " ".join(filter(None, [f"… {hidden:,} more characters" if hidden else "", aside and f"({aside})"]))
+        columns = terminal.width()
+        room = columns and max(_MIN_TEXT_WIDTH, columns - len(margin) - _LABEL_WIDTH)
+        rows = [row for line in printable(text).split("\n") for row in _wrapped(line, room)]
+        aside_fits = not room or len(rows[-1]) + len(aside) < room
+        rows = [dim(row) if quiet and row else row for row in rows]
+        if aside and aside_fits:
+            rows[-1] += (" " if rows[-1] else "") + dim(aside)
+        elif aside:
+            rows += map(dim, _wrapped(aside, room))
+        colour = _LABEL_COLOURS.get(label.strip())
+        lead = click.style(label.ljust(_LABEL_WIDTH), fg=colour, bold=not quiet, dim=quiet)
+        for row in rows:
+            self.lines.append((dim(margin) if margin else "") + lead + row)
+            lead = " " * _LABEL_WIDTH
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append("")
+
+    def _fold(self, text: str, max_lines: int) -> tuple[str, int]:
+        kept = "\n".join(text[: max_lines * 100].split("\n")[:max_lines])
+        # A note that hides a few words saves nothing.
+        if self.full or len(text) - len(kept) < 40:
+            return text, 0
+        self.folded = True
+        return kept, len(text) - len(kept)
+
+
+def _wrapped(line: str, room: int | None) -> list[str]:
+    if not room or terminal.cells(line) <= room:
+        return [line]
+    # textwrap counts characters, and some take two columns.
+    return textwrap.wrap(line, room * len(line) // max(len(line), terminal.cells(line)), break_on_hyphens=False) or [""]
+
 
 _BRIEF_LINES = 4
 _FREE_FORM_LINES = 60
@@ -23,7 +81,7 @@ _NOTABLE_STOPS = {
 
 
 def transcript(record: dict[str, Any], *, full: bool = False) -> list[str]:
-    page = Page(full, [bold(facts.text(record["id"]))])
+    page = Page(full, [bold(display.text(record["id"]))])
     _header(page, record)
     rest = record["data"]
     data = read_data(rest)
@@ -42,12 +100,12 @@ def transcript(record: dict[str, Any], *, full: bool = False) -> list[str]:
 
 
 def _header(page: Page, record: dict[str, Any]) -> None:
-    metadata = facts.section(record, "metadata")
+    metadata = display.section(record, "metadata")
     reward, processing = record["reward"], record["processing"]
     rows = {
         "Task": record["task"],
         "Agent": joined(
-            facts.text(record["agent_id"]),
+            display.text(record["agent_id"]),
             named("model", metadata.get("models")),
             named("group", metadata.get("group")),
             named("conversation", metadata.get("conversation_id")),
@@ -55,22 +113,22 @@ def _header(page: Page, record: dict[str, Any]) -> None:
             named("tags", record["tags"]),
         ),
         "Run": joined(
-            facts.local_time(record["created_at"]),
-            facts.duration(metadata.get("duration_ns")),
+            display.local_time(record["created_at"]),
+            display.duration(metadata.get("duration_ns")),
             counted(metadata.get("step_count"), "step"),
             counted(metadata.get("total_tokens"), "token"),
         ),
         "Result": joined(
-            facts.text(metadata.get("status")),
-            named("outcome", facts.section(record, "outcome").get("type")),
+            display.text(metadata.get("status")),
+            named("outcome", display.section(record, "outcome").get("type")),
             "" if reward is None else f"reward {reward:g}",
-            named("score", facts.score(record["outcome_score"])),
+            named("score", display.score(record["outcome_score"])),
         ),
         "Judge": record["score_reasoning"],
         "Unjudged": _why_unjudged(processing),
         "Lessons": "\n".join(record["lessons"]),
-        "Metrics": facts.text(metadata.get("metrics") or None),
-        "Gaps": facts.text(metadata.get("gaps")),
+        "Metrics": display.text(metadata.get("metrics") or None),
+        "Gaps": display.text(metadata.get("gaps")),
         "Error": named("Processing failed:", processing["error"]) if processing["state"] == "failed" else "",
     }
     for label, text in rows.items():
@@ -164,7 +222,7 @@ def _take_result(waiting: list[Message], call: ToolCall) -> Message | None:
 
 def _took(turn: Turn, call: ToolCall | None) -> str:
     runs = [run for run in turn.tool_runs if call and call.id and run.tool_call_id == call.id and not run.inferred]
-    return facts.duration(runs[0].duration_ns) if runs and (runs[0].duration_ns or 0) >= 1_000_000 else ""
+    return display.duration(runs[0].duration_ns) if runs and (runs[0].duration_ns or 0) >= 1_000_000 else ""
 
 
 def _attempts(turn: Turn) -> str:

@@ -1,4 +1,4 @@
-"""A scripted stand-in for a model. It speaks OpenAI Chat Completions on loopback, and understands nothing."""
+"""A scripted stand-in for a model, on loopback. A script has one reply for each model call of a run."""
 
 import json
 import re
@@ -7,11 +7,47 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from otel_traj_collector.demo.script import Script, Step
+
+@dataclass(frozen=True)
+class Step:
+    """A reply, or an HTTP error. `error` alone fails every attempt; beside a reply, it fails only the first."""
+
+    text: str | None = None
+    calls: tuple[tuple[str, dict[str, Any]], ...] = ()
+    cut_off: bool = False
+    error: tuple[int, str] | None = None
+
+
+Script = list[Step]
+
+OUTAGE = Step(error=(500, "Scripted failure: the model server is down."))
+CONTEXT_OVERFLOW = Step(error=(400, "Scripted failure: the prompt is longer than the context window."))
+
+
+def say(text: str) -> Step:
+    return Step(text)
+
+
+def cut_off(text: str) -> Step:
+    return Step(text, cut_off=True)
+
+
+def call(tool: str, /, **arguments: Any) -> Step:
+    return Step(calls=((tool, arguments),))
+
+
+def at_once(*steps: Step) -> Step:
+    return Step(calls=tuple(each for step in steps for each in step.calls))
+
+
+def after_rate_limit(step: Step) -> Step:
+    return Step(step.text, step.calls, error=(429, "Scripted failure: too many requests."))
+
 
 MODEL_NAME = "scripted-demo-model"
 # Rollouts of one task send the same prompt. This header picks the script, where a real model would sample.

@@ -7,7 +7,7 @@ import openai
 
 import otel_traj
 from otel_traj_collector.demo.agent import Model, Tool, solve
-from otel_traj_collector.demo.script import Script
+from otel_traj_collector.demo.model import Script
 
 
 @dataclass(frozen=True)

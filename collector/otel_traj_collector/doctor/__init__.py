@@ -4,12 +4,12 @@ import os
 
 import httpx
 
-from otel_traj.client.calls import Call
 from otel_traj.client.endpoint import Endpoint
+from otel_traj.client.requests import Call
 from otel_traj.errors import AccessError, Error, SetupError
 from otel_traj_collector.doctor import machine, running_service, shell
 from otel_traj_collector.doctor.findings import Finding, port_of
-from otel_traj_collector.settings import DEFAULT_GRPC_PORT
+from otel_traj_collector.settings.service import DEFAULT_GRPC_PORT
 
 _TIMEOUT_S = 20
 _PROBE_TIMEOUT_S = 2

@@ -7,13 +7,12 @@ from fastapi import Request
 from starlette.types import Message, Receive, Scope, Send
 
 from otel_traj.errors import SetupError
-from otel_traj.recall import asking
-from otel_traj.recall.choosing import Chooser
-from otel_traj.store.filters import Filters
+from otel_traj.recall import tool_schema
+from otel_traj.recall.selection import Chooser
+from otel_traj.store.records.filters import Filters
 from otel_traj_collector.api.bodies import read_body
 from otel_traj_collector.api.context import Backend, caller_of
-from otel_traj_collector.api.inputs import Input, Label, TokenBudget
-from otel_traj_collector.api.parsing import from_query
+from otel_traj_collector.api.inputs import Input, Label, TokenBudget, from_query
 from otel_traj_collector.api.replies import Refusal
 from otel_traj_collector.mcp.tools import Tools, require_sdk
 
@@ -25,7 +24,7 @@ class _Binding(Input):
     agent_id: Label | None = None
     user_id: Label | None = None
     all_users: bool = False
-    max_tokens: TokenBudget = asking.DEFAULT_TOKENS
+    max_tokens: TokenBudget = tool_schema.DEFAULT_TOKENS
 
 
 class Endpoint:
@@ -52,12 +51,12 @@ class Endpoint:
         # In a query string, msgspec reads the word "null" as no value, which would widen the scope.
         given = request.query_params
         try:
-            bound = asking.scope_filters(given.get("agent_id"), given.get("user_id"), all_runs=False)
+            bound = tool_schema.scope_filters(given.get("agent_id"), given.get("user_id"), all_runs=False)
         except SetupError as error:
             raise Refusal(422, str(error)) from None
-        audience = asking.audience(user_id=bound.get("user_id"), all_users=binding.all_users)
+        audience = tool_schema.audience(user_id=bound.get("user_id"), all_users=binding.all_users)
 
-        def search(asked: asking.Question) -> str:
+        def search(asked: tool_schema.Question) -> str:
             filters = Filters(organization_id, min_score=asked.min_score, **bound)
             query = self._redactor.text(asked.query)
             return self._chooser.recall(

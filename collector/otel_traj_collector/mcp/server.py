@@ -11,7 +11,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
-from otel_traj.recall import asking
+from otel_traj.recall import tool_schema
 from otel_traj_collector.mcp.tools import GET_DESCRIPTION, GET_NAME, GET_PARAMETERS, Tools
 
 _VERSION = version("otel-traj")
@@ -19,7 +19,7 @@ _READ_ONLY = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _TOOLS = [
     types.Tool(name=name, description=description, input_schema=schema, annotations=_READ_ONLY)
     for name, description, schema in (
-        (asking.NAME, asking.DESCRIPTION, asking.parameters()),
+        (tool_schema.NAME, tool_schema.DESCRIPTION, tool_schema.parameters()),
         (GET_NAME, GET_DESCRIPTION, GET_PARAMETERS),
     )
 ]
@@ -49,8 +49,8 @@ def _server(tools: Tools) -> Server[Any]:
         return types.ListToolsResult(tools=_TOOLS)
 
     async def call_tool(_context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if params.name not in (asking.NAME, GET_NAME):
-            raise MCPError(types.INVALID_PARAMS, f"There is no such tool. Use {asking.NAME} or {GET_NAME}.")
+        if params.name not in (tool_schema.NAME, GET_NAME):
+            raise MCPError(types.INVALID_PARAMS, f"There is no such tool. Use {tool_schema.NAME} or {GET_NAME}.")
         text, failed = await asyncio.to_thread(tools.call, params.name, params.arguments or {})
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 

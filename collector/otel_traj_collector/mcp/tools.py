@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from otel_traj.assembly.recalled import Notice
-from otel_traj.capture.faults import warn_once
+from otel_traj.capture.guard import warn_once
 from otel_traj.document import Trajectory
+from otel_traj.document.recalled import Notice
 from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError
-from otel_traj.recall import asking, text
-from otel_traj.recall.accounts import account_of
+from otel_traj.recall import text, tool_schema
+from otel_traj.recall.digests import account_of
 from otel_traj.redaction import pseudonym
 
 logger = logging.getLogger(__name__)
@@ -43,17 +43,17 @@ class Tools:
 
     scope: Mapping[str, str]
     audience: str | None
-    search: Callable[[asking.Question], str]
+    search: Callable[[tool_schema.Question], str]
     fetch: Callable[[str], Trajectory]
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, bool]:
         """The text, and whether it tells of a failure. This blocks."""
         try:
-            return self._get(arguments) if name == GET_NAME else self.search(asking.question(arguments)), False
+            return self._get(arguments) if name == GET_NAME else self.search(tool_schema.question(arguments)), False
         except Error as error:
-            if not asking.is_callers_fault(error):
+            if not tool_schema.is_callers_fault(error):
                 logger.warning("%s has no results to give. %s", name, error)
-            return asking.apology(error), True
+            return tool_schema.apology(error), True
 
     def _get(self, arguments: Mapping[str, Any]) -> str:
         wanted = arguments.get("id")
@@ -67,7 +67,7 @@ class Tools:
         if any(labels[name].isdisjoint((value, pseudonym(value))) for name, value in self.scope.items()):
             raise NotFoundError(_NO_SUCH_RUN)
         if not account.is_visible_to(self.audience):
-            warn_once(asking.RUNS_HIDDEN)
+            warn_once(tool_schema.RUNS_HIDDEN)
             raise NotFoundError(_NO_SUCH_RUN)
         if account.running:
             return text.notice(Notice.RUNNING)

@@ -10,9 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from otel_traj.store.backlog import Queues, queues
-from otel_traj.store.database import Database
-from otel_traj_collector.monitoring.counts import DURATION_BOUNDS_S, REFUSALS, Series
-from otel_traj_collector.monitoring.http_requests import ROUTES
+from otel_traj.store.db.database import Database
+from otel_traj_collector.monitoring.counts import DURATION_BOUNDS_S, REFUSALS, ROUTES, Series
 from otel_traj_collector.monitoring.reports import Report
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"

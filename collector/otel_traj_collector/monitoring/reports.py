@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from otel_traj.processing import Processor
+from otel_traj.background import Processor
 from otel_traj_collector.monitoring.arrivals import Arrivals, Received
 from otel_traj_collector.monitoring.counts import Series
 

@@ -3,7 +3,7 @@
 import codecs
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -15,13 +15,49 @@ from google.rpc import code_pb2, error_details_pb2, status_pb2
 from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
 from otel_traj.otlp import Signal, read_protobuf
 from otel_traj.otlp.bounds import TooLargeError, weigh
-from otel_traj.store.patience import patience
+from otel_traj.store.db.timeouts import patience
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, bearer_token
 from otel_traj_collector.api.bodies import MAX_BODY_BYTES, too_slow
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import RETRY_AFTER_S, Refusal, own_fault
-from otel_traj_collector.monitoring.grpc_requests import Metering
+from otel_traj_collector.monitoring.counts import Counts
 from otel_traj_collector.receiver.intake import accept
+
+_ROUTES = {"TraceService/Export": "traces", "LogsService/Export": "logs"}
+_STATUSES = {
+    None: 200,
+    grpc.StatusCode.OK: 200,
+    grpc.StatusCode.INVALID_ARGUMENT: 400,
+    grpc.StatusCode.UNAUTHENTICATED: 401,
+    grpc.StatusCode.PERMISSION_DENIED: 403,
+    grpc.StatusCode.DEADLINE_EXCEEDED: 408,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: 413,
+    grpc.StatusCode.UNAVAILABLE: 503,
+}
+
+
+class Metering:
+    """A server interceptor."""
+
+    def __init__(self, counts: Counts) -> None:
+        self._counts = counts
+
+    def intercept_service(self, continuation: Callable[[Any], Any], details: Any) -> Any:
+        handler = continuation(details)
+        if handler is None or handler.response_streaming:
+            return handler
+        route = _ROUTES.get(details.method.rpartition(".")[2], "other")
+        kind = "stream_unary" if handler.request_streaming else "unary_unary"
+        started = time.perf_counter()
+
+        def answer(request: Any, context: Any) -> Any:
+            try:
+                return getattr(handler, kind)(request, context)
+            finally:
+                self._counts.add_request(route, _STATUSES.get(context.code(), 500), time.perf_counter() - started)
+
+        return handler._replace(**{kind: answer})
+
 
 _WORKERS = 8
 _LONGEST_QUEUE_S = 5

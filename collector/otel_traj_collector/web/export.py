@@ -12,12 +12,12 @@ from starlette.types import Send
 
 from otel_traj.document import Trajectory
 from otel_traj.errors import Error, NotFoundError
-from otel_traj.formats.export.exporting import PAGE_SIZE, Export
-from otel_traj.formats.export.options import Options
+from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export
+from otel_traj.formats.exporters.registry import Options
 from otel_traj_collector.api.context import AppBackend, Backend
-from otel_traj_collector.api.exports import Wanted, off_the_loop, runs_from
-from otel_traj_collector.api.parsing import from_fields
+from otel_traj_collector.api.inputs import from_fields
 from otel_traj_collector.api.replies import own_fault
+from otel_traj_collector.api.transfer import Wanted, off_the_loop, runs_from
 from otel_traj_collector.web.rendering import HEADERS, page
 from otel_traj_collector.web.runs import search
 from otel_traj_collector.web.selection import AskedView, View

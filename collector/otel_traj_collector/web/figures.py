@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from otel_traj_collector.cli import facts
+from otel_traj_collector import display
 
 UNKNOWN = "\N{EN DASH}"
 
@@ -25,7 +25,7 @@ def compact(value: Any) -> str:
 
 
 def score(value: Any) -> str:
-    return facts.score(value) if _is_number(value) else UNKNOWN
+    return display.score(value) if _is_number(value) else UNKNOWN
 
 
 def percent(share: Any) -> str:
@@ -43,7 +43,7 @@ def dollars(value: Any) -> str:
 
 
 def duration(nanoseconds: Any) -> str:
-    return facts.duration(nanoseconds) or UNKNOWN
+    return display.duration(nanoseconds) or UNKNOWN
 
 
 def _is_number(value: Any) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 from fastapi import Request
 
 from otel_traj.document import Data, Trajectory
-from otel_traj.store.run_page import Brief, Briefs
+from otel_traj.store.records.listing import Brief, Briefs
 from otel_traj_collector.api.context import Backend
 from otel_traj_collector.api.replies import invalid
 from otel_traj_collector.web import texts
-from otel_traj_collector.web.conversation import Entry, entries_of, failure_text, typed_data
+from otel_traj_collector.web.entries import Entry, entries_of, failure_text, typed_data
 from otel_traj_collector.web.selection import run_path
 from otel_traj_collector.web.texts import Piece
 

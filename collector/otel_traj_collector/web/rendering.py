@@ -1,20 +1,65 @@
-"""Turns a template into a response. Recorded text is untrusted, so it is escaped, and only our files may run."""
+"""Templates, static files and forms. Recorded text is untrusted, so it is escaped, and only our own scripts run."""
 
+import hashlib
 import re
-from typing import Any
+from functools import cache
+from importlib.resources import files
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
 
-from fastapi import Request
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from otel_traj.formats.export.registry import NAMES
+from otel_traj.errors import NotFoundError
+from otel_traj.formats.exporters.registry import NAMES
 from otel_traj.jsontext import plain_text
+from otel_traj_collector.api.bodies import read_body
 from otel_traj_collector.api.context import CALLER
+from otel_traj_collector.api.replies import Refusal
 from otel_traj_collector.web import figures, selection, texts
-from otel_traj_collector.web.assets import asset_url
-from otel_traj_collector.web.conversation import folded
+from otel_traj_collector.web.entries import folded
 from otel_traj_collector.web.markdown import Markdown
+
+router = APIRouter(include_in_schema=False)
+
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+@cache
+def _contents() -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
+
+
+@cache
+def asset_url(name: str) -> str:
+    """It changes with the content, so a browser may keep the file for good."""
+    return f"/static/{name}?v={hashlib.sha256(_contents()[name]).hexdigest()[:12]}"
+
+
+@router.get("/static/{name}")
+async def asset(name: str) -> Response:
+    if name not in _contents():
+        raise NotFoundError("There is no such file. Reload the page.")
+    headers = {"Cache-Control": "public, max-age=31536000, immutable", "X-Content-Type-Options": "nosniff"}
+    return Response(_contents()[name], media_type=_TYPES[PurePosixPath(name).suffix], headers=headers)
+
+
+_MAX_BYTES = 2**16
+
+
+async def _fields(request: Request) -> dict[str, str]:
+    """Anyone may send the form for signing in, so the size is known before any of it is read."""
+    length = request.headers.get("content-length")
+    if length is None or int(length) > _MAX_BYTES or "content-encoding" in request.headers:
+        raise Refusal(413, "The form is too large. Go back and enter less.")
+    return dict(parse_qsl((await read_body(request)).sent.decode(errors="replace"), keep_blank_values=True))
+
+
+Form = Annotated[dict[str, str], Depends(_fields)]
+
 
 HEADERS = {
     "Content-Security-Policy": (

@@ -1,24 +1,184 @@
-"""The routes that read one run."""
+"""The page of one run, and what a reader can do with the run."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+from urllib.parse import quote, unquote
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 
 from otel_traj import jsontext
+from otel_traj.background import SearchResult
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
-from otel_traj.processing import SearchResult
-from otel_traj.store.filters import Filters
-from otel_traj.store.run_page import Brief, Briefs
+from otel_traj.formats.exporters.exporting import Export
+from otel_traj.formats.exporters.registry import TRAINING_FORMATS, Options
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.listing import Brief, Briefs
+from otel_traj_collector.api.bodies import Body
 from otel_traj_collector.api.context import AppBackend, Backend, Organization
-from otel_traj_collector.api.replies import reply
-from otel_traj_collector.api.trajectories import Id
-from otel_traj_collector.web import run_actions, runs
+from otel_traj_collector.api.replies import Refusal, invalid, reply
+from otel_traj_collector.api.trajectories import Id, delete_trajectory, update_trajectory
+from otel_traj_collector.web import runs
+from otel_traj_collector.web.entries import window
 from otel_traj_collector.web.reading import Reading, whole_number
-from otel_traj_collector.web.rendering import HEADERS, page, redirect
-from otel_traj_collector.web.run_page import run_page
+from otel_traj_collector.web.rendering import HEADERS, Form, page, redirect
 from otel_traj_collector.web.selection import AskedView, View, run_path
+from otel_traj_collector.web.timeline import timeline
+
+_SIBLINGS_EACH_SIDE = 8
+_MAX_TRACES = 10
+# A link into a long run leaves this many entries above its target in view.
+_LEAD_IN = 3
+_NOTES = {
+    "reward": "The reward is saved.",
+    "tags": "The tags are saved.",
+    "next": "This is the last run in the list.",
+    "previous": "This is the first run in the list.",
+}
+
+
+def run_page(
+    request: Request,
+    backend: Backend,
+    view: View,
+    run: Reading,
+    *,
+    status: int = 200,
+    problem: str | None = None,
+    remedy: tuple[str, str] | None = None,
+) -> HTMLResponse:
+    """`problem` says why what was asked for was not done, and `remedy` is a link's text and address."""
+    start = _start(request, run)
+    shown = window(run.entries[start:])
+    return page(
+        request,
+        "run.html",
+        status=status,
+        run=run,
+        view=view,
+        shown=shown,
+        start=start,
+        end=start + len(shown),
+        earlier=start - len(window(run.entries[:start][::-1])),
+        timeline=timeline(run.data, run.entries) if run.data else None,
+        siblings=_siblings(backend, run),
+        traces=_traces(run, backend.settings.trace_url),
+        note=_NOTES.get(request.query_params.get("note", "")),
+        problem=problem,
+        remedy=remedy,
+    )
+
+
+def _start(request: Request, run: Reading) -> int:
+    """The first entry to show: that named by `from`, or one shortly before the entry `at` or the `step`."""
+    start, target = whole_number(request, "from"), whole_number(request, "at")
+    last = max(len(run.entries) - 1, 0)
+    if (step := whole_number(request, "step")) is not None:
+        start = next((entry.number for entry in run.entries if entry.step == max(step, 1)), last)
+    elif target is not None:
+        start = max(target - _LEAD_IN, 0)
+        if start + len(window(run.entries[start:])) <= target:
+            start = target
+    return min(start or 0, last)
+
+
+def _siblings(backend: Backend, run: Reading) -> list[Brief]:
+    """The runs of its group around it, oldest first."""
+    if not run.brief.group:
+        return []
+    briefs, group = Briefs(backend.database), Filters(run.record.organization_id, group=run.brief.group)
+    older, newer = (briefs.beside(run.brief, group, older=side, limit=_SIBLINGS_EACH_SIDE) for side in (True, False))
+    return [*reversed(older), run.brief, *newer] if older or newer else []
+
+
+def _traces(run: Reading, template: str | None) -> list[tuple[str, str | None]]:
+    given = run.fact("trace_ids")
+    ids = [each for each in given if isinstance(each, str)][:_MAX_TRACES] if isinstance(given, list) else []
+    # Posted data may name anything, and dots could lead to another page of the backend.
+    return [
+        (each, template.replace("{trace_id}", quote(each)) if template and each.replace("-", "").isalnum() else None)
+        for each in ids
+    ]
+
 
 router = APIRouter(include_in_schema=False)
-router.include_router(run_actions.router)
+
+_COMMAND_LINE_HINT = re.compile(r" \(see --[\w-]+\)")
+
+
+@router.post("/trajectories/{id}/reward")
+def set_reward(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id, form: Form) -> Response:
+    """An empty field clears it."""
+    if (text := form.get("reward")) is None:
+        raise invalid("reward", "it is required")
+    try:
+        reward = float(text) if text.strip() else None
+    except ValueError:
+        reward = math.nan
+    if reward is not None and not math.isfinite(reward):
+        return _refused(request, backend, view, trajectory_id, "The reward must be a number, such as 1 or 0.5.")
+    return _change(request, backend, view, trajectory_id, "reward", reward)
+
+
+@router.post("/trajectories/{id}/tags")
+def change_tags(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id, form: Form) -> Response:
+    """`add` is a list with commas. `remove` is percent-encoded once more, since a form alters line ends."""
+    stored = backend.records.get(view.filters.organization_id, trajectory_id).tags
+    kept = [tag for tag in stored if "remove" not in form or tag != unquote(form["remove"])]
+    added = [tag.strip() for tag in form.get("add", "").split(",") if tag.strip()]
+    return _change(request, backend, view, trajectory_id, "tags", kept + added)
+
+
+@router.get("/trajectories/{id}/delete")
+def confirm_deletion(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
+    run = Reading.load(backend, view.filters.organization_id, trajectory_id)
+    return page(request, "run_delete.html", run=run, view=view)
+
+
+@router.post("/trajectories/{id}/delete")
+def delete_run(organization_id: Organization, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
+    delete_trajectory(organization_id, backend, trajectory_id)
+    return redirect(view.link())
+
+
+@router.get("/trajectories/{id}/download")
+def download_run(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
+    to, allow_inexact = request.query_params.get("to", "trajectory"), request.query_params.get("inexact") == "true"
+    export = Export(Options(to, allow_inexact=allow_inexact, group_by_task=True))
+    run = Reading.load(backend, view.filters.organization_id, trajectory_id)
+    chunks: Iterator[bytes] = (piece for _, piece in export.pieces([run.record]) if piece)
+    if first := next(chunks, None):
+        suffix = "jsonl" if to in TRAINING_FORMATS else "json"
+        name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', run.record.id)[:100]}.{to}.{suffix}"
+        headers = {**HEADERS, "Content-Disposition": f'attachment; filename="{name}"'}
+        media_type = "application/x-ndjson" if to in TRAINING_FORMATS else "application/json"
+        return StreamingResponse(chain([first], chunks), headers=headers, media_type=media_type)
+    reason, remedy = next(iter(export.report.left_out), "it holds nothing to write"), None
+    if to == "trl-dpo":
+        reason = "a preference pair takes two runs. Export its group from the list of runs"
+        remedy = ("Show its group", View("", {}, view.filters).link(group=run.brief.group)) if run.brief.group else None
+    elif "--allow-inexact" in reason:
+        reason = "its record is not exactly what the model saw"
+        remedy = ("Download it anyway", view.action(f"{run.path}/download", to=to, inexact="true"))
+    problem = f"This run cannot be downloaded as {to}: {_COMMAND_LINE_HINT.sub('', reason).rstrip('.')}."
+    return run_page(request, backend, view, run, status=422, problem=problem, remedy=remedy)
+
+
+def _change(request: Request, backend: Backend, view: View, trajectory_id: str, name: str, value: Any) -> Response:
+    try:
+        update_trajectory(view.filters.organization_id, backend, trajectory_id, Body(jsontext.dumps({name: value}), ""))
+    except Refusal as refusal:
+        return _refused(request, backend, view, trajectory_id, refusal.detail)
+    return redirect(view.link(run_path(trajectory_id), note=name))
+
+
+def _refused(request: Request, backend: Backend, view: View, trajectory_id: str, problem: str) -> Response:
+    run = Reading.load(backend, view.filters.organization_id, trajectory_id)
+    return run_page(request, backend, view, run, status=422, problem=f"Nothing was changed. {problem}")
+
 
 _SIMILAR_RUNS = 5
 

@@ -9,17 +9,16 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from otel_traj import jsontext
-from otel_traj.processing import SearchResult
-from otel_traj.processing.emptiness import explained
-from otel_traj.store.filters import Filters
-from otel_traj.store.listing import Listing, Row
-from otel_traj.store.search import Search
-from otel_traj_collector.access.browsers import wants_page
+from otel_traj.background import SearchResult
+from otel_traj.search.ranking import explained
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.listing import Listing, Row
+from otel_traj.store.search.candidates import Search
+from otel_traj_collector.access.guard import wants_page
 from otel_traj_collector.api.context import AppBackend, Backend, Organization
-from otel_traj_collector.api.health import POINTERS
-from otel_traj_collector.api.inputs import Page
-from otel_traj_collector.api.parsing import from_fields
+from otel_traj_collector.api.inputs import Page, from_fields
 from otel_traj_collector.api.replies import Refusal, reply
+from otel_traj_collector.api.status import POINTERS
 from otel_traj_collector.web.rendering import HEADERS, is_https, page, redirect
 from otel_traj_collector.web.selection import View, view_of
 

@@ -7,11 +7,10 @@ from urllib.parse import quote, urlencode
 from fastapi import Depends, Request
 
 from otel_traj.document import Status
-from otel_traj.store.filters import Filters
-from otel_traj_collector.access.browsers import ORGANIZATION
+from otel_traj.store.records.filters import Filters
+from otel_traj_collector.access.guard import ORGANIZATION
 from otel_traj_collector.api.context import caller_of
-from otel_traj_collector.api.inputs import Selection
-from otel_traj_collector.api.parsing import from_fields
+from otel_traj_collector.api.inputs import Selection, from_fields
 
 # The REST list's filters, as the pages name them.
 LABELS = {

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from otel_traj.document import Data
-from otel_traj_collector.cli.facts import duration, joined
-from otel_traj_collector.web.conversation import Entry
+from otel_traj_collector.display import duration, joined
+from otel_traj_collector.web.entries import Entry
 from otel_traj_collector.web.texts import glimpse
 
 # In per cent. Bars that begin closer together than this become one, so a long run draws a few hundred.

@@ -5,16 +5,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_traj import jsontext
+from otel_traj.dialects.letta import conventions
 from otel_traj.document import Function, Message, Reasoning, Text, ToolCall
-from otel_traj.providers import letta
 from otel_traj.providers.values import mapping, objects, text
 
 
 def read_input(given: dict[str, Any]) -> list[Message]:
     """A message that was sent to the agent, or that the server added to its history."""
-    role, content = given.get("role"), letta.read_content(given.get("content"))
+    role, content = given.get("role"), conventions.read_content(given.get("content"))
     if role in ("user", "summary"):
-        return letta.user_messages(Message("user", content))
+        return conventions.user_messages(Message("user", content))
     if role in ("system", "assistant"):
         return [Message(role, content)]
     return []
@@ -22,7 +22,7 @@ def read_input(given: dict[str, Any]) -> list[Message]:
 
 def read_reply(stored: list[dict[str, Any]]) -> Message:
     """One step's reply. Calls that wait for approval are stored apart from those that do not."""
-    content = [part for message in stored for part in letta.read_content(message.get("content"))]
+    content = [part for message in stored for part in conventions.read_content(message.get("content"))]
     calls = [_tool_call(call) for message in stored for call in objects(message.get("tool_calls"))]
     if has_heartbeats(calls):
         # An agent with heartbeats speaks only through a tool. Its text is its inner thoughts.
@@ -39,7 +39,9 @@ def read_results(stored: dict[str, Any]) -> list[tuple[str | None, str, bool]]:
     whole = {"tool_call_id": stored.get("tool_call_id"), "func_response": stored.get("content")}
     results = []
     for given in objects(stored.get("tool_returns")) or [whole]:
-        result, failed = letta.tool_result(Message("tool", letta.read_content(given.get("func_response"))).text)
+        result, failed = conventions.tool_result(
+            Message("tool", conventions.read_content(given.get("func_response"))).text
+        )
         results.append((text(given.get("tool_call_id")), result, bool(failed) or given.get("status") == "error"))
     return results
 
@@ -54,10 +56,10 @@ def resolved_prompt(prompt: list[Message]) -> list[Message]:
     answers: list[ToolCall] = []
     for message in prompt:
         if message.role == "user":
-            messages += letta.user_messages(message)
+            messages += conventions.user_messages(message)
         elif message.role == "assistant":
-            answers = [call for call in message.tool_calls if letta.answer_of(call) is not None]
-            messages.append(letta.assistant_message(message))
+            answers = [call for call in message.tool_calls if conventions.answer_of(call) is not None]
+            messages.append(conventions.assistant_message(message))
         elif message.role != "tool":
             messages.append(message)
         elif not any(_is_result_of(call, message) for call in answers):
@@ -78,7 +80,7 @@ def _unwrapped(message: Message) -> Message:
     # For Gemini the server wraps a result twice.
     outer = mapping(jsontext.parsed(message.text)) if message.name else {}
     inner = jsontext.as_text(outer["content"]) if outer.keys() == {"name", "content"} else message.text
-    result, failed = letta.tool_result(inner)
+    result, failed = conventions.tool_result(inner)
     if failed is None:
         return message
     others = [part for part in message.content if not isinstance(part, Text)]

@@ -12,12 +12,11 @@ from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.dialects import values
-from otel_traj.dialects.letta import messages, reprs
+from otel_traj.dialects.letta import conventions, messages, reprs
 from otel_traj.dialects.payloads import bodies
 from otel_traj.document import Failure
 from otel_traj.observation import Hosted, HostedPart, Link, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Span
-from otel_traj.providers import letta
 from otel_traj.providers.values import mapping, objects
 
 # Database and validation errors quote the values that they refused. A model's errors do not.
@@ -41,9 +40,9 @@ def read_link(span: Span) -> Link:
 
 
 def set_ending(run: Run, hosted: Hosted, stop_reason: str | None, status: str | None = None) -> None:
-    ending = letta.ending(stop_reason, status)
+    ending = conventions.ending(stop_reason, status)
     hosted.paused = ending == "paused" and not run.error
-    run.stop_reason = stop_reason if ending == "paused" else letta.common_stop_reason(stop_reason)
+    run.stop_reason = stop_reason if ending == "paused" else conventions.common_stop_reason(stop_reason)
     run.cancelled = run.cancelled or ending == "cancelled"
     if ending == "failed":
         run.error = run.error or Failure(type=stop_reason)
@@ -117,7 +116,7 @@ def _step_success(span: Span) -> list[Observation]:
     call, usage = ModelCall(**_place(span), hosted=_hosted(span)), mapping(_parsed(span, "usage")[0])
     # A streamed reply's own reason is in no span. The others are about the run, such as max_steps.
     if (reason := mapping(_parsed(span, "stop_reason")[0]).get("stop_reason")) in ("end_turn", "max_tokens_exceeded"):
-        call.stop_reason = letta.common_stop_reason(reason)
+        call.stop_reason = conventions.common_stop_reason(reason)
     # The server writes zeros where the model reported nothing.
     if usage.get("prompt_tokens") or usage.get("completion_tokens"):
         given, made = mapping(usage.get("prompt_tokens_details")), mapping(usage.get("completion_tokens_details"))
@@ -153,7 +152,7 @@ def _response(span: Span) -> list[Observation]:
     call = ModelCall(**_place(span), hosted=Hosted(source="server", part="response"))
     body, whole = _parsed(span, "response_data")
     bodies.fill_call(call, None, bodies.read_reply(body) if whole else None)
-    if call.output and (reply := letta.assistant_message(call.output)) is not call.output:
+    if call.output and (reply := conventions.assistant_message(call.output)) is not call.output:
         call.output, call.stop_reason = reply, call.stop_reason if reply.tool_calls else "end_turn"
         call.restated = True
     return [call]
@@ -183,10 +182,12 @@ def _step_messages(span: Span, step_id: str, stored: list[dict[str, Any]], gaps:
     if replies:
         before = stored[: stored.index(replies[0])]
         new = [read for message in before for read in messages.read_input(message)]
-        call = ModelCall(**_place(span), hosted=hosted, input=new, output=letta.assistant_message(reply), gaps=gaps)
+        call = ModelCall(
+            **_place(span), hosted=hosted, input=new, output=conventions.assistant_message(reply), gaps=gaps
+        )
         call.restated = call.output is not reply or messages.has_heartbeats(reply.tool_calls)
         facts.append(call)
-    answers = letta.answer_call_ids([reply])
+    answers = conventions.answer_call_ids([reply])
     for message in stored:
         for call_id, result, failed in messages.read_results(message) if message.get("role") == "tool" else ():
             if call_id not in answers:

@@ -8,7 +8,7 @@ from otel_traj.dialects import values
 from otel_traj.dialects.mixed_messages import ANTHROPIC_BLOCKS
 from otel_traj.dialects.payloads import langchain
 from otel_traj.observation import ModelCall
-from otel_traj.providers import Reply, Request, anthropic_messages, gemini, openai_chat, openai_responses, settings
+from otel_traj.providers import Reply, Request, anthropic_messages, exchange, gemini, openai_chat, openai_responses
 from otel_traj.providers.values import items, mapping, objects, text
 
 _RESPONSES_PARTS = ("input_text", "output_text", "input_image", "input_file")
@@ -75,7 +75,7 @@ def read_reply(body: Any) -> Reply | None:
 
 def read_settings(parameters: dict[str, Any]) -> dict[str, Any]:
     kept = {key: item for key, item in parameters.items() if isinstance(item, int | float) or key in _WORDED_SETTINGS}
-    return settings.read_settings(kept, _NOT_SETTINGS)
+    return exchange.read_settings(kept, _NOT_SETTINGS)
 
 
 def fill_call(call: ModelCall, request: Request | None, reply: Reply | None) -> None:

@@ -4,9 +4,8 @@ from typing import Any
 
 from otel_traj.document import Media, Message, Part, Reasoning, Role, Text
 from otel_traj.providers import Reply, Request, Usage, anthropic_messages, openai_chat
-from otel_traj.providers.parts import tool_call, tool_result
 from otel_traj.providers.usage import billing
-from otel_traj.providers.values import count, items, known_sum, mapping, objects, text
+from otel_traj.providers.values import count, items, known_sum, mapping, objects, text, tool_call, tool_result
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",

@@ -10,7 +10,7 @@ import click
 from psycopg.conninfo import conninfo_to_dict
 
 from otel_traj.errors import Error, SetupError
-from otel_traj.store.database import default_data_dir
+from otel_traj.store.db.database import default_data_dir
 from otel_traj.store.embedded import EmbeddedServer
 from otel_traj.store.embedded.launcher import find_installation
 

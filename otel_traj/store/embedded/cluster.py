@@ -1,20 +1,49 @@
-"""One Postgres data folder and its server process: create, start, stop. The caller serialises these."""
+"""One Postgres data folder and its server process: lock, create, start, stop."""
 
+import fcntl
 import os
 import shutil
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.store.embedded.launcher import MAJOR_VERSION, Launcher
-from otel_traj.store.embedded.locks import locked, would_block
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[int]:
+    """Hold a lock and yield its descriptor. A child that inherits the descriptor goes on holding it.
+
+    Without `wait`, raises BlockingIOError if the lock is taken.
+    """
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def release(descriptor: int) -> None:
+    """Release a lock, also for forked children that hold a copy of its descriptor."""
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+def would_block(path: Path, *, shared: bool = False) -> bool:
+    try:
+        with locked(path, shared=shared, wait=False) as descriptor:
+            release(descriptor)
+            return False
+    except BlockingIOError:
+        return True
+
 
 # With no TCP listener, the port only names the socket file.
 PORT = 5432

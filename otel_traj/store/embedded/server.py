@@ -15,8 +15,7 @@ from urllib.parse import quote
 from psycopg import pq
 
 from otel_traj.errors import Error, SetupError
-from otel_traj.store.embedded.cluster import PORT, Cluster
-from otel_traj.store.embedded.locks import locked, release, would_block
+from otel_traj.store.embedded.cluster import PORT, Cluster, locked, release, would_block
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.document import read_data
-from otel_traj.store.calls import ToolUse, error_key, name_key, tool_uses
-from otel_traj.store.columns import label
-from otel_traj.store.documents import STORED_DATA, json_of
+from otel_traj.store.records.calls import ToolUse, error_key, name_key, tool_uses
+from otel_traj.store.records.columns import label
+from otel_traj.store.records.rows import STORED_DATA, json_of
 
 
 class Names:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otel_traj.store.calls import error_line, name_key
-from otel_traj.store.database import Database
-from otel_traj.store.filters import Filters
+from otel_traj.store.db.database import Database
+from otel_traj.store.records.calls import error_line, name_key
+from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats.arrays import Array, aggregate, distinct, groups, total
 from otel_traj.store.stats.names import Names
 from otel_traj.store.stats.periods import Width, cut, microseconds, moment

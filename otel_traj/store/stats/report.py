@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from otel_traj.document import format_time
-from otel_traj.store.calls import error_line, error_pattern
-from otel_traj.store.database import Database
-from otel_traj.store.filters import Filters
+from otel_traj.store.db.database import Database
+from otel_traj.store.records.calls import error_line, error_pattern
+from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats.arrays import Array, aggregate, distinct, groups, total
 from otel_traj.store.stats.figures import Figures, ModelFigures, Stats, ToolError, ToolFigures
 from otel_traj.store.stats.names import Names

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from psycopg import Connection
 
-from otel_traj.store.calls import MODEL_CALL, TOOL_CALL
-from otel_traj.store.filters import Filters
+from otel_traj.store.records.calls import MODEL_CALL, TOOL_CALL
+from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats.arrays import Array, total
 from otel_traj.store.stats.snapshot import Snapshot
 

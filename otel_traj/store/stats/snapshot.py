@@ -10,8 +10,8 @@ from psycopg import Connection, sql
 from psycopg.rows import TupleRow
 
 from otel_traj.errors import UnavailableError
-from otel_traj.store.database import Database
-from otel_traj.store.patience import in_background
+from otel_traj.store.db.database import Database
+from otel_traj.store.db.timeouts import in_background
 
 # Below this, a second connection saves less than it costs.
 MIN_SHARED_PAGES = 2000

@@ -9,7 +9,7 @@ from typing import Any
 
 import otel_traj
 from otel_traj_collector.demo.agent import Model
-from otel_traj_collector.demo.script import CONTEXT_OVERFLOW, Script, call, cut_off, say
+from otel_traj_collector.demo.model import CONTEXT_OVERFLOW, Script, call, cut_off, say
 from otel_traj_collector.demo.task import Task, World
 
 _SCHEMA = "CREATE TABLE sales (customer TEXT, country TEXT, month TEXT, total INTEGER, cancelled INTEGER)"

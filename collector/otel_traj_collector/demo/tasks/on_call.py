@@ -4,7 +4,7 @@ from functools import partial
 
 import otel_traj
 from otel_traj_collector.demo.agent import Model, solve
-from otel_traj_collector.demo.script import OUTAGE, Script, at_once, call, say
+from otel_traj_collector.demo.model import OUTAGE, Script, at_once, call, say
 from otel_traj_collector.demo.task import Task, World
 
 _VERSIONS = {"checkout": ["v41", "v42"], "mailer": ["v7"], "search": ["v18", "v19"]}

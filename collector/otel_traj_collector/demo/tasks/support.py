@@ -5,7 +5,7 @@ from typing import Any
 
 import otel_traj
 from otel_traj_collector.demo.agent import Model
-from otel_traj_collector.demo.script import OUTAGE, Script, after_rate_limit, at_once, call, say
+from otel_traj_collector.demo.model import OUTAGE, Script, after_rate_limit, at_once, call, say
 from otel_traj_collector.demo.task import Task, World
 
 _ORDERS = {

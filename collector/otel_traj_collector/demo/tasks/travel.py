@@ -6,7 +6,7 @@ from typing import Any
 
 import otel_traj
 from otel_traj_collector.demo.agent import Model
-from otel_traj_collector.demo.script import OUTAGE, Script, at_once, call, cut_off, say
+from otel_traj_collector.demo.model import OUTAGE, Script, at_once, call, cut_off, say
 from otel_traj_collector.demo.task import Task, World
 
 _Flight = dict[str, Any]

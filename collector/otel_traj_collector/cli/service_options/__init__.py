@@ -1,1 +1,0 @@
-"""The options of the commands that run the service, a module for each topic."""

@@ -1,0 +1,1 @@
+"""The running service: its ports, application, processes and shutdown."""

@@ -1,0 +1,146 @@
+"""Starts and stops the whole service: ports, database, background jobs, and the HTTP and gRPC servers."""
+
+import ctypes
+import os
+import platform
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from ipaddress import ip_address
+
+import psycopg
+
+from otel_traj.background import Processor
+from otel_traj.background.assembly import Assembler
+from otel_traj.errors import UnavailableError
+from otel_traj.search.embedder import configured_embedder
+from otel_traj.store.db.database import open_database
+from otel_traj.store.records.trajectories import Records
+from otel_traj_collector.access.gate import Gate
+from otel_traj_collector.api.backpressure import Admission
+from otel_traj_collector.api.context import Backend
+from otel_traj_collector.monitoring.arrivals import Arrivals
+from otel_traj_collector.monitoring.counts import Metered
+from otel_traj_collector.monitoring.monitor import Monitor
+from otel_traj_collector.monitoring.reports import report_of
+from otel_traj_collector.server.app import create_app
+from otel_traj_collector.server.child import Link, Spreading
+from otel_traj_collector.server.listening import GRPC_OPTION, HttpServer, listen, url_of
+from otel_traj_collector.server.retention import pruning
+from otel_traj_collector.server.unread_bodies import Lingering
+from otel_traj_collector.settings.service import Settings
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGE_BYTES = 4 * 2**20
+
+
+def give_back_large_blocks() -> None:
+    """glibc otherwise learns to keep blocks of up to 32 MiB, for each thread, and copies them as they grow."""
+    is_tuned = "MALLOC_MMAP_THRESHOLD_" in os.environ or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "")
+    if platform.libc_ver()[0] == "glibc" and not is_tuned:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BYTES)
+
+
+_LAST_ASSEMBLY_S = 2
+
+
+@dataclass(frozen=True)
+class Service:
+    url: str
+    is_private: bool  # Only this machine can reach it.
+    settings: Settings
+    backend: Backend
+    _http: HttpServer
+
+    @property
+    def is_serving(self) -> bool:
+        return self._http.is_serving
+
+    def drain(self, timeout_s: float = 60) -> bool:
+        """Wait until all that was received is assembled and, if processing is on, processed. False on a time-out."""
+        deadline = time.monotonic() + timeout_s
+        if not self.backend.assembler.drain(timeout_s):
+            return False
+        return not self.settings.processing or self.backend.processor.drain(deadline - time.monotonic())
+
+
+@contextmanager
+def running(settings: Settings, *, link: Link | None = None, assemble_last: bool = False) -> Iterator[Service]:
+    """Serve in a background thread. Whatever has started is stopped again, also when a later step fails.
+
+    With `link`, this is one of the processes of --workers, whose supervisor holds the ports and owns the database.
+    """
+    give_back_large_blocks()
+    with ExitStack() as stack:
+        embedder = configured_embedder(settings.embedding_model, settings.embedding_base_url)
+        # The ports come first: finding one busy should not cost the start of a database.
+        listener = stack.enter_context(link.listener if link else listen(settings.host, settings.port, "--port"))
+        address, port = listener.getsockname()[:2]
+        if settings.grpc_port:
+            # grpc binds the port itself, but would only say that it failed, and in a log of its own.
+            if not link:
+                listen(settings.host, settings.grpc_port, GRPC_OPTION).close()
+            # It is slow to load, and the database's start leaves time for that.
+            loading = threading.Thread(target=import_module, args=("grpc",), name="otel-traj-import")
+            loading.start()
+            stack.callback(loading.join)
+        database = open_database(settings.database_url, settings.data_dir, own=not link)
+        stack.callback(database.close)
+        gate = Gate(database, settings.access, is_loopback=ip_address(address).is_loopback)
+
+        processor = Processor(database, embedder=embedder, judge=settings.judge)
+
+        assembler = Assembler(
+            database,
+            reward_range=settings.reward_range,
+            idle_s=settings.idle_s,
+            revision_window_s=settings.revision_window_s,
+            limits=settings.limits,
+            on_stored=processor.wake,
+        )
+        assembler.start()
+        stack.callback(assembler.stop)
+        if not link or link.is_first:
+            stack.enter_context(pruning(database, settings.retention))
+        if assemble_last:
+            stack.callback(_assemble_briefly, assembler)
+        # Leases go back before the steps above, which may be slow.
+        stack.callback(processor.stop)
+
+        records = Records(database, settings.reward_range)
+        arrivals = Arrivals(os.getppid() if link else None)
+        backend = Backend(database, records, assembler, processor, arrivals, settings, gate, Admission())
+        app = create_app(backend)
+        report = partial(report_of, arrivals, processor)
+        if link:
+            link.report_from(arrivals, report)
+        app.state.monitor = Monitor(database, link.totals if link else report)
+        metered = Metered(Spreading(app) if link else app, arrivals.counts)
+        http = HttpServer(
+            Lingering(metered, settings.limits.body_timeout_s), listener, settings.access, settings.grace_s
+        )
+        stack.callback(http.stop)
+        # Before HTTP, so that /readyz speaks for both ports.
+        if settings.grpc_port:
+            loading.join()
+            from otel_traj_collector.receiver import grpc_server
+
+            stack.enter_context(grpc_server.serving(backend, address, settings.grpc_port, settings.grace_s))
+        # Both ports drain at the same time.
+        stack.callback(http.begin_to_stop)
+        http.start()
+        # Last, since loading the model would compete with the steps above.
+        processor.start(work=settings.processing)
+        yield Service(url_of(settings, port), ip_address(address).is_loopback, settings, backend, http)
+
+
+def _assemble_briefly(assembler: Assembler) -> None:
+    # What is left stays staged, for another replica or the next start. A fault is the assembler's own loop's to log.
+    with suppress(UnavailableError, psycopg.Error):
+        assembler.drain(_LAST_ASSEMBLY_S)

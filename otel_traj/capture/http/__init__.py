@@ -1,0 +1,1 @@
+"""Sees model calls in the HTTP clients that make them."""

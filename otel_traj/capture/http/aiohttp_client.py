@@ -1,0 +1,119 @@
+"""Model calls through aiohttp, which the async client of google-genai prefers wherever it is installed."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
+
+from otel_traj import jsontext
+from otel_traj.capture import recorder
+from otel_traj.capture.guard import Guard, warn_once
+from otel_traj.capture.http.calls import Call
+from otel_traj.capture.http.streams import Sending, Stream, may_start_call
+from otel_traj.providers.endpoints import format_for
+
+
+class _HttpRequest(NamedTuple):
+    """What a call reads of an httpx request."""
+
+    url: Any
+    content: bytes
+    headers: Mapping[str, str]
+
+
+async def request(library: Any, original: Callable[..., Any], session: Any, args: Any, kwargs: Any) -> Any:
+    if (call := _start_call(session, args, kwargs)) is None:
+        return await original(*args, **kwargs)
+    try:
+        with Sending(call):
+            response = await original(*args, **kwargs)
+    except BaseException as error:
+        # A session with raise_for_status=True.
+        if isinstance(error, library.ClientResponseError) and error.status >= 400:
+            call.answered(error.status)
+        call.end(error)
+        raise
+    with Guard("following a response"):
+        call.answered(response.status)
+        if not response.content.at_eof():
+            response.content = _Reader(response.content, call)
+            return response
+    call.end(drained=True)
+    return response
+
+
+def _start_call(session: Any, args: Any, kwargs: Any) -> Call | None:
+    if (active := recorder.active) is None:
+        return None
+    with Guard("reading a request"):
+        given = dict(zip(("method", "str_or_url"), args, strict=False), **kwargs)
+        if given["method"].upper() != "POST" or not may_start_call():
+            return None
+        try:
+            url = session._build_url(given["str_or_url"])
+        except (ValueError, TypeError, AssertionError):
+            # aiohttp is about to say so itself.
+            return None
+        if (wire := format_for(url.path)) is None:
+            return None
+        try:
+            content = _content(session, given)
+            body = jsontext.loads(content)
+        except (ValueError, TypeError):
+            warn_once("otel-traj skipped a request to %s: its body is streamed, or is not JSON.", url.path)
+            return None
+        if (model_request := wire.read_request(url.path, body)) is None:
+            return None
+        if not (session.auto_decompress if given.get("auto_decompress") is None else given["auto_decompress"]):
+            warn_once("otel-traj skipped a request to %s: it needs aiohttp's auto_decompress.", url.path)
+            return None
+        return Call(active, wire, model_request, _HttpRequest(url, content, {}))
+    return None
+
+
+def _content(session: Any, given: dict[str, Any]) -> bytes:
+    data = given.get("data") if given.get("json") is None else session.json_serialize(given["json"])
+    return data.encode() if isinstance(data, str) else bytes(memoryview(data))  # type: ignore[arg-type]
+
+
+def _reading(name: str) -> Callable[..., Awaitable[Any]]:
+    async def read(self: "_Reader", *args: Any, **kwargs: Any) -> Any:
+        try:
+            data = await getattr(self.__wrapped__, name)(*args, **kwargs)
+        except BaseException as error:
+            # After a timeout of the caller's own, or a line that is too long, the stream can still be read.
+            if self.__wrapped__.exception() is not None or isinstance(error, TimeoutError):
+                self._self_call.end(error)
+            raise
+        self._self_saw(data[0] if name == "readchunk" else data)
+        return data
+
+    return read
+
+
+def _iterating(name: str) -> Callable[..., Any]:
+    """aiohttp's own iterator, but over the proxy's methods."""
+    return lambda self, *args, **kwargs: getattr(type(self.__wrapped__), name)(self, *args, **kwargs)
+
+
+class _Reader(Stream):
+    """A response's `content`, through which its `read`, `text` and `json` go too."""
+
+    read, readany, readchunk = _reading("read"), _reading("readany"), _reading("readchunk")
+    readline, readuntil, readexactly = _reading("readline"), _reading("readuntil"), _reading("readexactly")
+    __aiter__, iter_any = _iterating("__aiter__"), _iterating("iter_any")
+    iter_chunked, iter_chunks = _iterating("iter_chunked"), _iterating("iter_chunks")
+
+    def read_nowait(self, n: int = -1) -> bytes:
+        data: bytes = self.__wrapped__.read_nowait(n)
+        self._self_saw(data)
+        return data
+
+    def set_exception(self, *args: Any, **kwargs: Any) -> None:
+        """How a response tells its content that it was released or closed."""
+        self._self_call.end()
+        self.__wrapped__.set_exception(*args, **kwargs)
+
+    def _self_saw(self, data: bytes) -> None:
+        if data:
+            self._self_call.received.add(data)
+        if self.__wrapped__.at_eof():
+            self._self_call.end(drained=True)

@@ -1,0 +1,245 @@
+"""One model call, from its request to the end of its reply. A background response ends in a later request."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from opentelemetry.trace import SpanKind
+
+from otel_traj import jsontext
+from otel_traj.capture.guard import Guard, warn_once
+from otel_traj.capture.http.streams import Received
+from otel_traj.capture.limits import CallLimit
+from otel_traj.capture.recorder import Recorder, failure_of, is_cancellation
+from otel_traj.capture.runs import block, inference
+from otel_traj.capture.runs.inference import open_runs
+from otel_traj.capture.scope import caller_now, scope_now
+from otel_traj.dialects import genai_writer, names
+from otel_traj.document import Failure
+from otel_traj.providers import Reply, Request
+from otel_traj.providers.endpoints import WireFormat
+
+PENDING_LIMIT = 1_000
+
+_POLL_PATH = re.compile(r"/responses/([^/]+)(?:/cancel)?/?$")
+
+# By response id, oldest first.
+_pending: dict[str, "Call"] = {}
+
+
+def await_reply(response_id: str, call: "Call") -> None:
+    _pending[response_id] = call
+    if len(_pending) > PENDING_LIMIT:
+        warn_once("otel-traj has too many unfinished background responses, and stops following the oldest.")
+        _pending.pop(next(iter(_pending.copy())), None)
+
+
+def forget_pending() -> None:
+    _pending.clear()
+
+
+def poll_for(method: str, path: str) -> "Poll | None":
+    """The poll that this request is, if it fetches or cancels a pending response."""
+    found = _POLL_PATH.search(path) if _pending and method in ("GET", "POST") else None
+    return Poll(found[1], call) if found and (call := _pending.get(found[1])) else None
+
+
+class Poll:
+    """Has no span of its own. The first poll that finds the response finished hands it to the call that began it."""
+
+    span = None
+
+    def __init__(self, response_id: str, call: "Call") -> None:
+        self.recorder = call.recorder
+        self.received = Received()
+        self._response_id, self._call = response_id, call
+        self._succeeded = False
+        self._decompress: Callable[[bytes], bytes] | None = None
+
+    def answered(self, status_code: int, decompress: Callable[[bytes], bytes] | None = None) -> None:
+        self._succeeded, self._decompress = 200 <= status_code < 300, decompress
+
+    def end(self, error: BaseException | None = None, *, drained: bool = False, dropped: bool = False) -> None:
+        # A poll that fails says nothing about the response.
+        if not self._succeeded:
+            return
+        self._succeeded = False
+        with Guard("reading a background response"):
+            body = b"".join(self.received.chunks)
+            self.received.release()
+            reply = self._call.read_reply(body if self._decompress is None else self._decompress(body))
+            if reply.pending or not reply.complete or reply.id != self._response_id:
+                self._call.keep_waiting()
+            elif _pending.pop(self._response_id, None):
+                self._call.finish(reply)
+
+
+_PROMPT_ATTRIBUTES = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS)
+
+_open_calls: dict[int, "Call"] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open_calls.clear)
+
+
+class Call:
+    """Buffers the reply's bytes and parses them once. It holds no response, so a dropped one can be collected."""
+
+    def __init__(self, recorder: Recorder, wire: WireFormat, request: Request, http_request: Any) -> None:
+        self.recorder = recorder
+        self._wire = wire
+        self._status_code: int | None = None
+        self._decompress: Callable[[bytes], bytes] | None = None
+        self.received = Received()
+        self._start_ns = self._answered_ns = time.time_ns()
+        self._is_stream = request.stream
+
+        scope = scope_now()
+        if scope.has_conversation_id:
+            request.conversation_id = None
+        url = http_request.url
+        attributes = genai_writer.request_attributes(request, content=recorder.content)
+        attributes[names.OPERATION] = wire.operation
+        attributes[names.PROVIDER] = wire.provider(url.host)
+        attributes[names.SERVER_ADDRESS] = url.host
+        attributes[names.SERVER_PORT] = url.port or (443 if url.scheme == "https" else 80)
+
+        self._limit = CallLimit(attributes)
+
+        self._attempt: tuple[Hashable, str, bytes] | None = None
+        stated = http_request.headers.get("x-stainless-retry-count", "")
+        if stated.isdecimal() and len(stated) < 10:
+            self._resends = int(stated)
+        else:
+            self._attempt = ((caller_now(), scope.run_id), url.path, http_request.content)
+            self._resends = inference.resend_count(*self._attempt)
+        if self._resends:
+            attributes[names.RESEND_COUNT] = self._resends
+
+        self._step = inference.begin_step(recorder, scope, request, self._start_ns, is_retry=self._resends > 0)
+        # For the span of a reply that is fetched later. Assembly takes the prompt from this call's own span.
+        self._labels = {key: value for key, value in attributes.items() if key not in _PROMPT_ATTRIBUTES}
+        name = f"{wire.operation} {request.model or ''}".rstrip()
+        self.span = recorder.start(name, attributes, self._step.scope, SpanKind.CLIENT, start_ns=self._start_ns)
+        _open_calls[id(self)] = self
+
+    def answered(self, status_code: int, decompress: Callable[[bytes], bytes] | None = None) -> None:
+        self._status_code = status_code
+        self._decompress = decompress
+        if 200 <= status_code < 300:
+            self._step.catch_up = self._catch_up
+        self._answered_ns = time.time_ns()
+
+    @property
+    def _last_seen_ns(self) -> int:
+        times_ns = self.received.times_ns
+        return times_ns[-1] if times_ns else self._answered_ns
+
+    def end(self, error: BaseException | None = None, *, drained: bool = False, dropped: bool = False) -> None:
+        """End the span, unless that has happened. `drained` says that the server's whole body was read."""
+        # Popping is atomic and takes no lock, so it is safe from any thread and from a finalizer.
+        if _open_calls.pop(id(self), None) is None:
+            return
+        # A dropped stream is noticed whenever the garbage collector runs, long after its last use.
+        end_ns = self._last_seen_ns if dropped and self._status_code else time.time_ns()
+        # If its tools have started already, the reply was over by then.
+        end_ns = self._step.replied_ns or end_ns
+        failure, cancelled = failure_of(error), is_cancellation(error)
+        reply = None
+        with Guard("reading a model's reply"):
+            reply, reported = self._read_body(drained)
+            failure = reported or failure
+            cancelled = cancelled or reply is None or not reply.complete
+        with Guard("ending a model call"):
+            if failure is not None and self._attempt is not None:
+                inference.note_failure(*self._attempt, self._resends)
+            self.recorder.end(self.span, failure, cancelled=cancelled, end_ns=end_ns)
+            if reply is not None and reply.pending and reply.id:
+                inference.await_poll(self._step, end_ns)
+                await_reply(reply.id, self)
+                return
+            if reply is not None and failure is None and (reply.complete or any(reply.finish_reasons)):
+                inference.await_tools(self._step, reply, end_ns)
+            again = inference.may_be_retried(self._status_code)
+            inference.end_step(self._step, end_ns, failure, cancelled=cancelled, may_be_retried=again)
+
+    def keep_waiting(self) -> None:
+        """A poll found the background response unfinished, so the agent is still at work."""
+        if run := self._step.run:
+            run.active_ns = time.time_ns()
+
+    def finish(self, reply: Reply) -> None:
+        """Record how the background response ended, in a child span that assembly merges with the request's."""
+        end_ns = time.time_ns()
+        attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
+        self._limit.fit_reply(attributes)
+        scope = self._step.scope._replace(span=self.span)
+        span = self.recorder.start(
+            "retrieve", self._labels | attributes, scope, SpanKind.CLIENT, detached=True, start_ns=self._start_ns
+        )
+        cancelled = "cancelled" in reply.finish_reasons
+        self.recorder.end(span, reply.error, cancelled=cancelled, end_ns=end_ns)
+        inference.stop_awaiting_poll(self._step)
+        if reply.error is None and not cancelled:
+            inference.await_tools(self._step, reply, end_ns)
+        inference.end_step(self._step, end_ns, reply.error, cancelled=cancelled, may_be_retried=False)
+
+    def _catch_up(self) -> None:
+        """An agent may stop reading at the finish reason, and go on to its tools with the stream still open."""
+        reply = self.read_reply(self._body())
+        if reply.error is None and any(reply.finish_reasons) and id(self) in _open_calls:
+            inference.await_tools(self._step, reply, self._last_seen_ns)
+
+    def _body(self) -> bytes:
+        body = b"".join(self.received.chunks)
+        return body if self._decompress is None else self._decompress(body)
+
+    def _read_body(self, drained: bool) -> tuple[Reply | None, Failure | None]:
+        """Record the reply. Returns it, and the failure that it shows."""
+        if self._status_code is None:
+            return None, None
+        body = self._body()
+        self.received.release()
+        if not 200 <= self._status_code < 300:
+            return None, self._http_failure(body)
+        reply = self.read_reply(body)
+        attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
+        if self._is_stream and self.received.times_ns:
+            attributes[names.TIME_TO_FIRST_CHUNK] = (self.received.times_ns[0] - self._start_ns) / 1e9
+        self._limit.fit_reply(attributes)
+        self.span.set_attributes(attributes)
+        if reply.error is not None or not drained or (reply.complete and (reply.choices or reply.id)):
+            return reply, reply.error
+        if reply.choices or reply.id:
+            return reply, Failure("incomplete_stream", "The stream ended before the reply did.")
+        warn_once("otel-traj could not read a model's reply, and recorded the call as failed.")
+        return None, Failure("unreadable_reply", body[:200].decode("utf-8", "replace"))
+
+    def read_reply(self, body: bytes) -> Reply:
+        # The body decides, because servers ignore `stream` and mislabel their content type.
+        if not body.lstrip().startswith(b"{"):
+            return self._wire.read_stream(body)
+        try:
+            return self._wire.read_reply(jsontext.loads(body))
+        except ValueError:
+            return Reply(complete=False)
+
+    def _http_failure(self, body: bytes) -> Failure:
+        text = body.decode("utf-8", "replace").strip()
+        reported = self._wire.read_error(jsontext.parsed(text))
+        return Failure(str(self._status_code), (reported.message if reported else text) or None)
+
+
+def end_failed_run() -> None:
+    """End the run whose last call failed in this task or thread: its client is no longer retrying."""
+    open_runs.end_failed(caller_now())
+
+
+def end_open_calls() -> None:
+    """For when capture stops. Inferred runs end too."""
+    for call in list(_open_calls.values()):
+        call.end(dropped=True)
+    forget_pending()
+    open_runs.end_all()
+    block.unpatch()

@@ -1,0 +1,107 @@
+"""Model calls through `send` on the clients of httpx and httpx2."""
+
+import functools
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from otel_traj import jsontext
+from otel_traj.capture import recorder
+from otel_traj.capture.guard import Guard, warn_once
+from otel_traj.capture.http import agent_servers, calls
+from otel_traj.capture.http.calls import Call
+from otel_traj.capture.http.streams import AsyncStream, Sending, SyncStream, WatchedCall, may_start_call
+from otel_traj.providers.endpoints import format_for
+
+
+def send(library: Any, original: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
+    if (call := _start_call(library, client, args, kwargs)) is None:
+        return original(*args, **kwargs)
+    try:
+        with Sending(call):
+            response = original(*args, **kwargs)
+    except BaseException as error:
+        _fail(library, call, error)
+        raise
+    _follow(library, call, response, SyncStream)
+    return response
+
+
+async def send_async(library: Any, original: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
+    if (call := _start_call(library, client, args, kwargs)) is None:
+        return await original(*args, **kwargs)
+    try:
+        with Sending(call):
+            response = await original(*args, **kwargs)
+    except BaseException as error:
+        _fail(library, call, error)
+        raise
+    _follow(library, call, response, AsyncStream)
+    return response
+
+
+def _start_call(library: Any, client: Any, args: Any, kwargs: Any) -> WatchedCall | None:
+    if (active := recorder.active) is None:
+        return None
+    with Guard("reading a request"):
+        http_request = args[0] if args else kwargs["request"]
+        if library.__name__ == "httpx" and (route := agent_servers.route_of(http_request)):
+            is_readable = isinstance(http_request.stream, library.ByteStream)
+            return (
+                agent_servers.start_call(active, client, http_request, route)
+                if is_readable and may_start_call()
+                else None
+            )
+        if poll := calls.poll_for(http_request.method, http_request.url.path):
+            return poll if may_start_call() else None
+        if http_request.method != "POST" or (wire := format_for(path := http_request.url.path)) is None:
+            return None
+        if not may_start_call():
+            return None
+        try:
+            if isinstance(http_request.stream, library.ByteStream):
+                http_request.read()
+            body = jsontext.loads(http_request.content)
+        except (library.RequestNotRead, ValueError):
+            warn_once("otel-traj skipped a request to %s: its body is streamed, or is not JSON.", path)
+            return None
+        if (request := wire.read_request(path, body)) is not None:
+            return Call(active, wire, request, http_request)
+    return None
+
+
+def _fail(library: Any, call: WatchedCall, error: BaseException) -> None:
+    with Guard("reading a failed response"):
+        # An event hook that calls raise_for_status().
+        if isinstance(error, library.HTTPStatusError):
+            call.answered(error.response.status_code)
+            with suppress(library.ResponseNotRead):
+                call.received.add(error.response.content)
+    call.end(error)
+
+
+def _follow(library: Any, call: WatchedCall, response: Any, proxy: type[SyncStream | AsyncStream]) -> None:
+    with Guard("following a response"):
+        try:
+            content = response.content
+        except library.ResponseNotRead:
+            encoding = response.headers.get("content-encoding")
+            call.answered(response.status_code, functools.partial(_decompress, library, encoding) if encoding else None)
+            if not response.is_closed:
+                response.stream = proxy(response.stream, call)
+                return
+            call.end()
+        else:
+            call.answered(response.status_code)
+            call.received.add(content)
+            call.end(drained=True)
+    call.end()
+
+
+def _decompress(library: Any, encoding: str, raw: bytes) -> bytes:
+    """As much as the library's own decoders can make of a body that may be cut short."""
+    body = bytearray()
+    with suppress(library.DecodingError):
+        for piece in library.Response(200, headers={"content-encoding": encoding}, content=iter([raw])).iter_bytes():
+            body += piece
+    return bytes(body)

@@ -1,0 +1,116 @@
+"""Wraps a function of any kind, generators too, so that its work happens inside a block."""
+
+import functools
+import inspect
+import sys
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any, TypeVar, cast
+
+from otel_traj.capture.runs import streaming
+from otel_traj.capture.runs.block import Block
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Start = Callable[[tuple[Any, ...], dict[str, Any]], Block | None]
+KeepResult = Callable[[Block, Any], None]
+
+_YIELDS_KEPT = 100_000
+
+
+class _Work:
+    """One call of the function."""
+
+    def __init__(self, block: Block | None, keep_result: KeepResult | None) -> None:
+        self._block = block
+        self._keep_result = keep_result if block and block.recorder.content else None
+        self._yielded: list[Any] = []
+
+    def __enter__(self) -> "_Work":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._block:
+            self._block.end(error)
+
+    def returned(self, result: Any) -> Any:
+        if self._block and self._keep_result:
+            self._keep_result(self._block, result)
+        if self._block:
+            streaming.note_return(self._block, result)
+        return result
+
+    def pause(self, item: Any) -> None:
+        if self._keep_result and len(self._yielded) < _YIELDS_KEPT:
+            self._yielded.append(item)
+        if self._block:
+            self._block.pause()
+
+    def resume(self) -> None:
+        if self._block:
+            self._block.resume()
+
+    def exhausted(self) -> None:
+        items = self._yielded
+        self.returned("".join(items) if all(isinstance(item, str) for item in items) else items)
+
+
+def in_block(function: F, start: Start, keep_result: KeepResult | None = None) -> F:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _Work(start(args, kwargs), keep_result) as work:
+            return work.returned(function(*args, **kwargs))
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        with _Work(start(args, kwargs), keep_result) as work:
+            return work.returned(await function(*args, **kwargs))
+
+    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        with _Work(start(args, kwargs), keep_result) as work:
+            inner = function(*args, **kwargs)
+            advance, given = inner.send, None
+            while True:
+                try:
+                    item = advance(given)
+                except StopIteration as stop:
+                    work.exhausted()
+                    return stop.value
+                work.pause(item)
+                try:
+                    advance, given = inner.send, (yield item)
+                except BaseException as thrown:
+                    advance, given = inner.throw, thrown
+                work.resume()
+
+    async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        with _Work(start(args, kwargs), keep_result) as work:
+            inner = function(*args, **kwargs)
+            advancing = _first_step(inner)
+            while True:
+                try:
+                    item = await advancing
+                except StopAsyncIteration:
+                    work.exhausted()
+                    return
+                work.pause(item)
+                try:
+                    advancing = inner.asend((yield item))
+                except BaseException as thrown:
+                    advancing = inner.athrow(thrown)
+                work.resume()
+
+    kinds: list[tuple[Callable[[Any], bool], Callable[..., Any]]] = [
+        (inspect.iscoroutinefunction, call_async),
+        (inspect.isgeneratorfunction, generate),
+        (inspect.isasyncgenfunction, generate_async),
+    ]
+    wrapper = next((wrap for fits, wrap in kinds if fits(function) or fits(type(function).__call__)), call)
+    return cast(F, functools.wraps(function)(wrapper))
+
+
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:
+    """Hides `inner` from the event loop, which would close it in a race with the wrapper that closes it too."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda generator: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

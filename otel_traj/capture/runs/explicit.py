@@ -1,0 +1,172 @@
+"""run(): the explicit start and end of one trajectory."""
+
+import math
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, Self
+
+from otel_traj.capture import recorder
+from otel_traj.capture.guard import Guard, logger
+from otel_traj.capture.runs import opt_out, streaming
+from otel_traj.capture.runs.block import Block
+from otel_traj.capture.runs.decorating import F, in_block
+from otel_traj.capture.runs.inference import new_run_id
+from otel_traj.capture.runs.labels import Labels, label_other_spans
+from otel_traj.capture.runs.pending import Waiting
+from otel_traj.capture.scope import Scope, scope_now
+from otel_traj.dialects import names
+from otel_traj.dialects.genai_writer import Attributes, text_attributes
+from otel_traj.document import trajectory_id
+from otel_traj.jsontext import as_text, valid_text
+
+
+@dataclass(frozen=True)
+class _Arguments:
+    agent_id: str | None
+    task: str | None
+    group: str | None
+    conversation_id: str | None
+    user_id: str | None
+    tags: Iterable[str] | None
+    attributes: Mapping[str, Any] | None
+    capture: bool
+
+    def span_attributes(self, content: bool) -> Attributes:
+        written = text_attributes(
+            {
+                names.OPERATION: "invoke_agent",
+                names.AGENT_ID: self.agent_id,
+                names.AGENT_NAME: self.agent_id,
+                names.GROUP: self.group,
+                names.CONVERSATION_ID: self.conversation_id,
+                names.USER_ID: self.user_id,
+            }
+        )
+        # A label that cannot be written must not cost the run its span.
+        with Guard("writing a run's task"):
+            if content and self.task is not None:
+                written[names.TASK] = as_text(self.task)
+        with Guard("writing a run's tags"):
+            if self.tags:
+                tags = [self.tags] if isinstance(self.tags, str) else self.tags
+                written[names.TAGS] = [valid_text(str(tag)) for tag in tags]
+        with Guard("writing a run's attributes"):
+            if self.attributes:
+                written[names.ATTRIBUTES] = as_text(dict(self.attributes))
+        return written
+
+
+class Run:
+    """What `run()` returns: a context manager, sync or async, and a decorator."""
+
+    def __init__(self, arguments: _Arguments) -> None:
+        self._arguments = arguments
+        self._run_id = new_run_id()
+        self._entered = False
+        self._opted_out = not arguments.capture
+        self._blocks: list[Block | None] = []
+
+    @property
+    def trajectory_id(self) -> str:
+        """The id under which this run is stored. A nested run is part of the outermost one, and has its id."""
+        return trajectory_id(self._run_id)
+
+    def reward(self, value: float) -> None:
+        """Give the run a reward, inside its block or after it. The latest one counts."""
+        self._evaluate(names.REWARD, value)
+
+    def metric(self, name: str, value: float) -> None:
+        """Record a named number for the run, inside its block or after it."""
+        self._evaluate(f"{names.METRIC_PREFIX}{name}", value)
+
+    def __enter__(self) -> Self:
+        block = None
+        with Guard("starting a run"):
+            block = self._start()
+        self._blocks.append(block)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._exit(error, sys._getframe(1))
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._exit(error, sys._getframe(1))
+
+    def __call__(self, function: F) -> F:
+        return in_block(function, lambda args, kwargs: Run(self._arguments).__enter__()._blocks[-1])
+
+    def _exit(self, error: BaseException | None, caller: FrameType) -> None:
+        if self._blocks and (block := self._blocks.pop()):
+            streaming.note_exit(block, caller)
+            block.end(error)
+
+    def _start(self) -> Block:
+        outer = scope_now()
+        self._run_id = outer.run_id or (new_run_id() if self._entered else self._run_id)
+        self._entered = True
+        self._opted_out = outer.opted_out or not self._arguments.capture
+        # A search for past runs keeps to the run's agent and user, also where nothing is recorded.
+        owners = text_attributes({names.AGENT_ID: self._arguments.agent_id, names.USER_ID: self._arguments.user_id})
+        if names.USER_ID in owners:
+            outer = outer._replace(user_id=str(owners[names.USER_ID]))
+        if self._opted_out or names.USER_ID in owners:
+            # These two count without instrument() as well.
+            streaming.patch()
+        if self._opted_out:
+            return opt_out.opted_out_block(owners, outer._replace(run_id=self._run_id))
+        if (active := recorder.active) is None:
+            return opt_out.unrecorded_block(owners, outer)
+        label_other_spans(opt_out.joined)
+        attributes = self._arguments.span_attributes(active.content)
+        if outer.run_id is not None:
+            attributes[names.RUN_NESTED] = True
+        name = f"invoke_agent {attributes.get(names.AGENT_NAME, '')}".rstrip()
+        scope = outer._replace(
+            run_id=self._run_id,
+            labels=Labels(attributes, outer.labels),
+            waiting=Waiting(),
+            has_conversation_id=outer.has_conversation_id or names.CONVERSATION_ID in attributes,
+        )
+        return Block(active, name, attributes, scope)
+
+    def _evaluate(self, name: str, value: float) -> None:
+        with Guard("recording a reward or a metric"):
+            if (number := _finite(value)) is None:
+                logger.warning("Ignored %s=%r. Give a finite number.", name, value)
+            elif (active := recorder.active) is not None and not self._opted_out:
+                block = self._blocks[-1] if self._blocks else None
+                scope = block.scope if block else Scope(run_id=self._run_id)
+                name = valid_text(name)
+                active.end(active.start(name, {name: number}, scope, detached=block is None))
+
+
+def run(
+    *,
+    agent_id: str | None = None,
+    task: str | None = None,
+    group: str | None = None,
+    conversation_id: str | None = None,
+    user_id: str | None = None,
+    tags: Iterable[str] | None = None,
+    attributes: Mapping[str, Any] | None = None,
+    capture: bool = True,
+) -> Run:
+    """Mark one run of an agent, with `with`, `async with`, or as a decorator that makes each call a run.
+
+    Inside another run it marks a sub-agent. Without `instrument()` it records nothing.
+    With `capture=False` nothing inside it is recorded: no model call, tool, sub-agent or reward.
+    """
+    return Run(_Arguments(agent_id, task, group, conversation_id, user_id, tags, attributes, capture))
+
+
+def _finite(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None

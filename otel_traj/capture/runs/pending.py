@@ -1,0 +1,305 @@
+"""Replies whose tool calls are unanswered, and which of them a later request or a running tool belongs to.
+
+Batched rollouts wait by the thousand, and their tool-call ids may all be the same. So steps are found by hashes of what
+was said, and none is chosen where several that differ would fit.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+from otel_traj.capture.scope import Scope, caller_now
+from otel_traj.document import Message, ToolCall
+from otel_traj.document.fingerprints import Fingerprint, Prompt
+from otel_traj.jsontext import parsed
+from otel_traj.providers import Reply, Request
+
+if TYPE_CHECKING:
+    from otel_traj.capture.runs.inference import InferredRun
+
+WAITING_LIMIT = 10_000
+
+# More steps than this under one key are not compared: the key does not tell them apart.
+_COMPARED = 64
+_IDS_KEPT = 2 * WAITING_LIMIT
+_SCALARS = (str, int, float)
+
+
+class Step:
+    """A model call, as much of it as is needed to recognise what follows from it."""
+
+    def __init__(self, scope: Scope, run: "InferredRun | None", prompt: Prompt, conversation_id: str | None) -> None:
+        self.scope = scope
+        self.run = run
+        self.caller = caller_now()
+        # Until the reply has come.
+        self.prompt: Prompt | None = prompt
+        self.replied_ns = 0
+        self.calls: list[ToolCall] = []
+        # The calls that no @tool has taken, and the names of @tools that could not tell which call was theirs.
+        self.unserved: list[ToolCall] = []
+        self.served_names: list[str] = []
+        # While the reply is streaming: reads what has arrived.
+        self.catch_up: Callable[[], None] | None = None
+        # One for each choice that calls tools.
+        self.replies: list[Fingerprint] = []
+        self.keys: set[Hashable] = set()
+        self._conversation_id = conversation_id
+
+    def replied(self, reply: Reply, replied_ns: int) -> None:
+        prompt, self.prompt = self.prompt or Prompt([]), None
+        self.calls = [call for choice in reply.choices for call in choice.tool_calls]
+        self.unserved, self.replied_ns, self.catch_up = list(self.calls), replied_ns, None
+        self.replies = [prompt.with_reply(choice) for choice in reply.choices if choice.tool_calls]
+        self.keys = {("caller", self.caller), ("response", reply.id), ("conversation", self._conversation_id)}
+        for each in self.replies:
+            self.keys.update([("same", each.whole, each.ids), *_loose_keys(each)], (("id", its) for its in each.ids))
+        for call in self.calls:
+            self.keys.update(_tool_keys(call.function.name, _arguments(call)))
+
+    def claim(self, name: str, arguments: dict[str, Any]) -> ToolCall | None:
+        """Take the unserved call with this name and these arguments. In doubt, None."""
+        while (call := _match(list(self.unserved), name, arguments)) is not None:
+            try:
+                self.unserved.remove(call)
+            except ValueError:
+                # A tool in another thread took it first.
+                continue
+            return call
+        return None
+
+    def asks_for(self, name: str) -> bool:
+        return any(call.function.name == name for call in self.calls)
+
+
+class Answers:
+    """The tool results that follow the last reply in a request."""
+
+    def __init__(self, request: Request, prompt: Prompt) -> None:
+        messages = request.messages
+        end = len(messages)
+        if end and messages[-1].role == "assistant" and not messages[-1].tool_calls:
+            # A prefill.
+            end -= 1
+        start = end
+        while start and messages[start - 1].role != "assistant":
+            start -= 1
+        self.request, self._prompt, self._start = request, prompt, start
+        self.results = [message for message in messages[start:end] if message.role == "tool"]
+        self.ids = {result.tool_call_id for result in self.results if result.tool_call_id}
+        self._names = {result.name for result in self.results}
+        if self.results and start:
+            self._names.update(call.function.name for call in messages[start - 1].tool_calls)
+
+    def __bool__(self) -> bool:
+        return bool(self.results or self.request.previous_response_id)
+
+    @cached_property
+    def repeated(self) -> Fingerprint:
+        """The reply that they answer, as the request repeats it."""
+        return self._prompt.up_to(self._start)
+
+    def may_answer(self, step: Step) -> bool:
+        """By ids, or by names where either side has none."""
+        return any(
+            call.id in self.ids if call.id and self.ids else call.function.name in self._names for call in step.calls
+        )
+
+    def repeat(self, step: Step) -> bool:
+        """Whether the request agrees with the step, but for what agents leave out."""
+        seen = self.repeated
+        return self.may_answer(step) and any(
+            (own.said == seen.said or own.length > seen.length) and not own.contradicts(seen) for own in step.replies
+        )
+
+    def resemble(self, step: Step, signs: int) -> bool:
+        """For an edited history: whether it has kept this many of the calls, the first request and the last message."""
+        seen = self.repeated
+        return self.may_answer(step) and any(
+            not seen.calls
+            or (seen.calls[0] in own.calls) + (own.request == seen.request) + (own.last == seen.last) >= signs
+            for own in step.replies
+        )
+
+    def paired(self, calls: list[ToolCall]) -> list[tuple[ToolCall, Message]]:
+        """Each result with its call: by id, else by name, else by position."""
+        left = list(calls)
+        pairs = []
+        for result in self.results:
+            given = result.tool_call_id
+            fitting = [call for call in left if given and call.id == given]
+            fitting = fitting or [call for call in left if not (given and call.id)]
+            if fitting:
+                call = next((call for call in fitting if call.function.name == result.name), fitting[0])
+                left.remove(call)
+                pairs.append((call, result))
+        return pairs
+
+
+class Waiting:
+    """Steps, oldest first. It takes no lock, because a finalizer may end a call in the middle of any method."""
+
+    def __init__(self) -> None:
+        self._steps: OrderedDict[Step, bool] = OrderedDict()
+        self._by_key: dict[Hashable, dict[Step, None]] = {}
+        # For each of the latest tool-call ids, whether only one reply has used it.
+        self._is_unique: OrderedDict[str, bool] = OrderedDict()
+
+    def __contains__(self, step: Step) -> bool:
+        return step in self._steps
+
+    def steps(self) -> list[Step]:
+        return list(self._steps)
+
+    def add(self, step: Step) -> Step | None:
+        """Returns the step that had to make room, if any."""
+        for call_id in {call.id for call in step.calls if call.id}:
+            self._is_unique[call_id] = self._is_unique.pop(call_id, None) is None
+            if len(self._is_unique) > _IDS_KEPT:
+                self._is_unique.popitem(last=False)
+        for key in step.keys:
+            self._index(key, step)
+        self._steps[step] = True
+        if len(self._steps) > WAITING_LIMIT:
+            return next((oldest for oldest in _oldest(self._steps) if self.take(oldest)), None)
+        return None
+
+    def take(self, step: Step) -> bool:
+        """True for one caller only."""
+        if not self._steps.pop(step, False):
+            return False
+        for key in step.keys:
+            (steps := self._by_key.get(key, {})).pop(step, None)
+            if not steps:
+                # Another thread may have added one since.
+                for other in list(self._by_key.pop(key, ())):
+                    self._index(key, other)
+        return True
+
+    def take_answered(self, answers: Answers, own: Step | None) -> Step | None:
+        """`own` is the last step of the task or thread that asks."""
+        if own is not None and own.catch_up is not None:
+            own.catch_up()
+        return next((step for step in self._answered(answers, own) if self.take(step)), None)
+
+    def _answered(self, answers: Answers, own: Step | None) -> Iterator[Step]:
+        """The steps that these answers may be joined to, the surest first."""
+        request, seen = answers.request, answers.repeated
+        sole = own if own is not None and self._is_sole(own) else None
+        if request.previous_response_id:
+            steps = self._under(("response", request.previous_response_id))
+            if len(steps) > 1:
+                steps = [step for step in steps if answers.may_answer(step)]
+            yield from _beyond_doubt(steps, sole)
+            return
+        if request.conversation_id:
+            steps = self._under(("conversation", request.conversation_id))
+            yield from _beyond_doubt([step for step in steps if answers.may_answer(step)], sole)
+        for call_id in filter(self._is_unique.get, answers.ids):
+            yield from (step for step in self._under(("id", call_id)) if answers.resemble(step, 1))
+        # An agent may add ids to a reply that had none.
+        for key in dict.fromkeys([("same", seen.whole, seen.ids), ("same", seen.whole, ())]):
+            if own is not None and key in own.keys:
+                yield own
+            while steps := self._under(key):
+                yield min(steps, key=lambda step: (len(step.unserved), bool(step.run and step.run.tools)))
+        for loose in _loose_keys(seen):
+            if len(steps := self._under(loose)) <= _COMPARED:
+                yield from _beyond_doubt([step for step in steps if answers.repeat(step)], sole)
+        if sole is not None and answers.resemble(sole, 2):
+            yield sole
+
+    def serve(self, own: Step | None, name: str, arguments: dict[str, Any]) -> tuple[Step | None, str | None]:
+        """The step that a starting tool works for, and the id of its call if that is certain."""
+        if own is not None and own.catch_up is not None:
+            own.catch_up()
+        if own is not None and own.catch_up is None and not self._is_sole(own):
+            own = None
+        if own is not None and (own.catch_up is not None or own.asks_for(name)):
+            asking = [own]
+        elif len(asking := self._under(("tool", name))) > _COMPARED:
+            asking = min(filter(None, map(self._under, _tool_keys(name, arguments))), key=len, default=[])
+        fitting = [step for step in asking if _match(list(step.unserved), name, arguments)]
+        # Within one run() the choice only names a call. Between runs it would move the tool's work to another.
+        if (len(fitting) == 1 and len(asking) <= _COMPARED) or not any(step.run for step in asking):
+            for step in fitting:
+                if call := step.claim(name, arguments):
+                    return step, call.id
+        if own is None and len(asking) == 1:
+            own = asking[0]
+        if own is not None and (own.unserved or own.catch_up is not None):
+            own.served_names.append(name)
+        return own, None
+
+    def _is_sole(self, own: Step) -> bool:
+        """A task's or thread's last step is no guide if it has other runs waiting, as when it batches rollouts."""
+        return own in self if own.run is None else self._under(("caller", own.caller)) == [own]
+
+    def _under(self, key: Hashable) -> list[Step]:
+        return [step for step in _oldest(self._by_key.get(key, ())) if step in self._steps]
+
+    def _index(self, key: Hashable, step: Step) -> None:
+        # Again if another thread has removed the key meanwhile.
+        while step not in self._by_key.get(key, ()):
+            self._by_key.setdefault(key, {})[step] = None
+
+
+def _oldest(steps: Iterable[Step]) -> list[Step]:
+    """One more than are compared. `chain` starts the iteration inside `list`, where no thread can come between."""
+    return list(islice(chain(steps), _COMPARED + 1))
+
+
+def _loose_keys(reply: Fingerprint) -> list[Hashable]:
+    """For a reply that is repeated in part, or after a history that the agent has changed or trimmed."""
+    return [
+        ("history", reply.history, reply.calls, reply.text),
+        ("said", reply.said, reply.calls[:1]),
+        ("ends", reply.request, reply.last, reply.calls[:1]),
+    ]
+
+
+def _tool_keys(name: str, arguments: dict[str, Any]) -> list[Hashable]:
+    scalars = [("argument", name, key, str(value)) for key, value in arguments.items() if type(value) in _SCALARS]
+    return [("tool", name), *scalars]
+
+
+def _beyond_doubt(steps: list[Step], sole: Step | None) -> list[Step]:
+    """The one of the task or thread that asks, else any if they are all alike."""
+    if sole is not None and sole in steps:
+        return [sole]
+    kinds = {tuple(reply.whole for reply in step.replies) for step in steps}
+    return steps if len(kinds) == 1 and len(steps) <= _COMPARED else []
+
+
+def _arguments(call: ToolCall) -> dict[str, Any]:
+    asked = parsed(call.function.arguments)
+    return asked if isinstance(asked, dict) else {}
+
+
+def _match(calls: list[ToolCall], name: str, given: dict[str, Any]) -> ToolCall | None:
+    possible = []
+    for call in calls:
+        if call.function.name != name:
+            continue
+        asked = _arguments(call)
+        verdicts = [_same(value, given[key]) if key in given else None for key, value in asked.items()]
+        if False in verdicts:
+            continue
+        possible.append((all(verdicts), len(verdicts), call))
+    if certain := [entry for entry in possible if entry[0]]:
+        return max(certain, key=lambda entry: entry[1])[2]
+    return possible[0][2] if len(possible) == 1 else None
+
+
+def _same(asked: Any, given: Any) -> bool | None:
+    """None where the application may have converted the value into something that cannot be compared."""
+    if type(asked) in _SCALARS and type(given) in _SCALARS:
+        return bool(asked == given) or str(asked) == str(given)
+    try:
+        if type(asked) is type(given) and asked == given:
+            return True
+    except Exception:
+        return None
+    return False if isinstance(asked, bool) and isinstance(given, bool) else None

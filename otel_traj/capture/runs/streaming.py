@@ -1,0 +1,368 @@
+"""A web framework's streaming response that was made inside a run belongs to that run, which ends with its body."""
+
+import contextvars
+import dis
+import functools
+import inspect
+import itertools
+import sys
+import time
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, Self
+
+import wrapt
+from opentelemetry import context
+
+from otel_traj.capture import recorder
+from otel_traj.capture.guard import Guard, Patches
+from otel_traj.capture.runs.block import Block, Ending
+from otel_traj.capture.runs.inference import open_runs
+from otel_traj.capture.scope import Scope, current_scope, scope_now
+
+
+def in_run(body: Any, scope: Scope, app_context: context.Context | None, *, prefers_async: bool) -> Any:
+    """`body` as it is, unless producing it runs the application's code. Servers know files by their type."""
+    is_file = hasattr(type(body), "read") or type(body).__name__.endswith("FileWrapper")
+    if is_file or isinstance(body, Sized | _Body) or not isinstance(body, Iterable | AsyncIterable):
+        return body
+    is_async = isinstance(body, AsyncIterable) and (prefers_async or not isinstance(body, Iterable))
+    return (_AsyncBody if is_async else _SyncBody)(_Sending(body, scope, app_context))
+
+
+class _Sending:
+    """Apart from the wrapper that the response holds, so that this can be kept while that is collected."""
+
+    def __init__(self, body: Any, scope: Scope, app_context: context.Context | None) -> None:
+        self.body = body
+        self.iterator: Any = None
+        self.is_exhausted = False
+        self._scope, self._context = scope, app_context
+        self._is_working = False
+        self._active_ns = time.time_ns()
+        self._blocks = list(scope.block.with_outer()) if scope.block else []
+        for block in self._blocks:
+            block.hold(self)
+        if recorder.active is not None:
+            open_runs.await_body(self)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Only for one step at a time: between two, the thread or task is the server's."""
+        scope_token = current_scope.set(self._scope)
+        context_token = None if self._context is None else context.attach(self._context)
+        try:
+            yield
+        finally:
+            # A coroutine that is collected ends in another context than it began in, where there is nothing to undo.
+            with suppress(ValueError):
+                inner = current_scope.get()
+                current_scope.reset(scope_token)
+                self._scope = inner
+                if context_token is not None:
+                    self._context = context.get_current()
+                    context.detach(context_token)
+
+    @contextmanager
+    def producing(self) -> Iterator[None]:
+        self._is_working = True
+        try:
+            with self.entered():
+                yield
+        except (StopIteration, StopAsyncIteration):
+            self.is_exhausted = True
+            self._release(Ending.of(None))
+            raise
+        except BaseException as error:
+            self._release(Ending.of(error))
+            raise
+        finally:
+            self._is_working, self._active_ns = False, time.time_ns()
+
+    def is_idle_for(self, seconds: float) -> bool:
+        return not self._is_working and time.time_ns() - self._active_ns >= seconds * 1e9
+
+    def abandon(self) -> None:
+        """Unless the body has ended, its client has gone or never got it."""
+        self._release(Ending(time.time_ns() if self._is_working else self._active_ns, None, cancelled=True))
+
+    def drop(self) -> None:
+        # A generator's `finally` runs when it is let go, or in a task that is made then.
+        with self.entered():
+            self.body = self.iterator = None
+        self.abandon()
+
+    def _release(self, ending: Ending) -> None:
+        blocks, self._blocks = self._blocks, []
+        open_runs.bodies.pop(self, None)
+        for block in blocks:
+            block.release(self, ending)
+
+
+class _Body:
+    def __init__(self, sending: _Sending) -> None:
+        self._sending = sending
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_sending":
+            raise AttributeError(name)
+        return getattr(self._sending.body, name)
+
+    def close(self) -> None:
+        """Werkzeug and Django call this when the response is over, whether or not it was sent."""
+        try:
+            if close := getattr(self._sending.body, "close", None):
+                with self._sending.entered():
+                    close()
+        finally:
+            self._sending.abandon()
+
+    def _start_again(self) -> Self:
+        """What can be iterated twice still can."""
+        if self._sending.is_exhausted:
+            self._sending.iterator, self._sending.is_exhausted = None, False
+        return self
+
+    def __del__(self) -> None:
+        with Guard("dropping a response"):
+            contextvars.copy_context().run(self._sending.drop)
+
+
+class _SyncBody(_Body):
+    def __iter__(self) -> Self:
+        return self._start_again()
+
+    def __next__(self) -> Any:
+        sending = self._sending
+        with sending.producing():
+            if sending.iterator is None:
+                sending.iterator = iter(sending.body)
+            return next(sending.iterator)
+
+
+class _AsyncBody(_Body):
+    def __aiter__(self) -> Self:
+        return self._start_again()
+
+    async def __anext__(self) -> Any:
+        sending = self._sending
+        with sending.producing():
+            if sending.iterator is None:
+                sending.iterator = aiter(sending.body)
+            return await anext(sending.iterator)
+
+    async def aclose(self) -> None:
+        sending = self._sending
+        try:
+            if close := getattr(sending.body, "aclose", None) or getattr(sending.iterator, "aclose", None):
+                with sending.entered():
+                    await close()
+        finally:
+            sending.abandon()
+
+
+def abandon(body: Any) -> None:
+    if isinstance(body, _Body):
+        body._sending.abandon()
+
+
+# A handler's `with run()` is over before the server asks for the first chunk, so the body has to be put back in the
+# run.
+
+# Where a Starlette response keeps its body for us, since it wraps a sync one.
+_BODY = "_otel_traj_body"
+
+# How a `with` statement calls its `__exit__` or `__aexit__`.
+_EXIT_CALL = ("LOAD_CONST", "LOAD_COMMON_CONSTANT", "PRECALL", "CALL", "GET_AWAITABLE", "SEND")
+
+_patches = Patches()
+_hooked: set[str] = set()
+_is_on = False
+
+
+def patch() -> None:
+    global _is_on
+    if _is_on:
+        return
+    _is_on = True
+    for name in _WRAPPERS:
+        if name in sys.modules or name not in _hooked:
+            _hooked.add(name)
+            wrapt.register_post_import_hook(functools.partial(_patch_module, name), name)
+
+
+def unpatch() -> None:
+    global _is_on
+    _is_on = False
+    _patches.undo()
+
+
+def _patch_module(name: str, module: Any) -> None:
+    with Guard(f"patching {name}"):
+        for class_name, method, wrapper in _WRAPPERS[name] if _is_on else ():
+            _patches.apply(getattr(module, class_name), method, wrapper)
+
+
+def _place_now() -> tuple[Scope, context.Context | None]:
+    scope = scope_now()
+    return scope, context.get_current() if scope.block and scope.block.recorder.joined else None
+
+
+def _init(keyword: str, init: Callable[..., Any], response: Any, args: Any, kwargs: Any, *, is_asgi: bool) -> Any:
+    """`keyword` names the first parameter, which is the body."""
+    # The test client's response reads a body, and makes none.
+    if scope_now().block is not None and not hasattr(type(response), "__test__"):
+        with Guard("following a streaming response"):
+            if (given := args[0] if args else kwargs.get(keyword)) is not None:
+                body = in_run(given, *_place_now(), prefers_async=is_asgi)
+                args, kwargs = ((body, *args[1:]), kwargs) if args else (args, kwargs | {keyword: body})
+                if is_asgi:
+                    vars(response)[_BODY] = body
+    return init(*args, **kwargs)
+
+
+def _send(send: Callable[..., Any], response: Any, args: Any, kwargs: Any) -> Any:
+    """Starlette does not close the body of a client that has gone."""
+
+    async def send_in_run(body: Any) -> Any:
+        try:
+            return await send(*args, **kwargs)
+        finally:
+            abandon(body)
+
+    return send(*args, **kwargs) if (body := vars(response).get(_BODY)) is None else send_in_run(body)
+
+
+class _Left(NamedTuple):
+    """A run that a Flask view has left, and a test of whether the view's result came from inside it."""
+
+    block: Block
+    place: tuple[Scope, context.Context | None]
+    made: Callable[[Any], bool]
+
+
+# A Flask view may return a bare generator, of which the response is made later. Its runs wait until it has returned.
+_view: ContextVar["_View | None"] = ContextVar("otel_traj.view", default=None)
+
+
+class _View:
+    def __init__(self) -> None:
+        self.left: list[_Left] = []
+        self._has_returned = False
+
+    def keep_open(self, block: Block, made: Callable[[Any], bool]) -> None:
+        block.hold(self)
+        self.left.append(_Left(block, _place_now(), made))
+        # A task that the view started has its context, and may outlive it.
+        if self._has_returned:
+            block.release(self)
+
+    def release(self) -> None:
+        self._has_returned = True
+        self.end_runs()
+        self.left = []
+
+    def end_runs(self) -> None:
+        for each in self.left:
+            each.block.release(self)
+
+
+def end_left_runs() -> None:
+    """For a flush in a view's `finally` or decorator, after which the host may freeze the process."""
+    if view := _view.get():
+        view.end_runs()
+
+
+def note_exit(block: Block, frame: FrameType) -> None:
+    """For the end of a `with` in `frame`."""
+    if view := _view.get():
+        with Guard("following a view"):
+            if frame.f_lasti in _exits_by_return(frame.f_code) and _returns_for_view(frame):
+                view.keep_open(block, lambda result: True)
+
+
+def note_return(block: Block, returned: Any) -> None:
+    """For a decorated function."""
+    if (view := _view.get()) and isinstance(body := _body_of(returned), Iterator):
+        view.keep_open(block, lambda result: result is body)
+
+
+def _returns_for_view(frame: FrameType) -> bool:
+    """Whether `frame` is the view's, or its result gets there by nothing but `return helper()`."""
+    flask = sys.modules["flask"]
+    if not flask.has_request_context():
+        return False
+    view = flask.current_app.view_functions.get(flask.request.endpoint)
+    names = ("dispatch_request", flask.request.method.lower())
+    functions = (view, *(getattr(getattr(view, "view_class", None), name, None) for name in names))
+    codes = [getattr(inspect.unwrap(each), "__code__", None) for each in functions if each]
+    while frame.f_code not in codes:
+        if (caller := frame.f_back) is None or caller.f_lasti not in _calls_that_return(caller.f_code):
+            return False
+        frame = caller
+    return True
+
+
+@functools.lru_cache(maxsize=1024)
+def _exits_by_return(code: CodeType) -> set[int]:
+    """`__exit__` is not told of a `return`. Its bytecode shows one: a SWAP puts the value aside before the call."""
+    offsets: set[int] = set()
+    holds_value = False
+    for each, following in itertools.pairwise(dis.get_instructions(code)):
+        holds_value = each.opname == "SWAP" or (holds_value and each.opname in (*_EXIT_CALL, "EXTENDED_ARG"))
+        if holds_value:
+            offsets.update(range(each.offset, following.offset))
+    return offsets
+
+
+@functools.lru_cache(maxsize=1024)
+def _calls_that_return(code: CodeType) -> set[int]:
+    """Their value is returned at once, or from inside a `with`."""
+    exits = _exits_by_return(code)
+    return {
+        offset
+        for each, following in itertools.pairwise(dis.get_instructions(code))
+        if following.opname == "RETURN_VALUE" or {following.offset, following.offset + 2} <= exits
+        for offset in range(each.offset, following.offset)
+    }
+
+
+def _body_of(result: Any) -> Any:
+    return result[0] if isinstance(result, tuple) and result else result
+
+
+def _dispatch(dispatch: Callable[..., Any], app: Any, args: Any, kwargs: Any) -> Any:
+    token = _view.set(view := _View())
+    try:
+        result = dispatch(*args, **kwargs)
+        with Guard("following a view's generator"):
+            body = _body_of(result)
+            if isinstance(body, Iterator) and (places := [each.place for each in view.left if each.made(body)]):
+                scope, app_context = next((place for place in places if place[0].opted_out), places[0])
+                body = in_run(body, scope, app_context, prefers_async=False)
+                result = (body, *result[1:]) if isinstance(result, tuple) else body
+        return result
+    finally:
+        _view.reset(token)
+        view.release()
+
+
+def _asgi(class_name: str) -> list[tuple[str, str, Callable[..., Any]]]:
+    return [
+        (class_name, "__init__", functools.partial(_init, "content", is_asgi=True)),
+        (class_name, "__call__", _send),
+    ]
+
+
+# For each module: a class, its method, and our wrapper.
+_WRAPPERS: dict[str, list[tuple[str, str, Callable[..., Any]]]] = {
+    "starlette.responses": _asgi("StreamingResponse"),
+    "sse_starlette.sse": _asgi("EventSourceResponse"),
+    "werkzeug.wrappers.response": [("Response", "__init__", functools.partial(_init, "response", is_asgi=False))],
+    "flask.app": [("Flask", "dispatch_request", _dispatch)],
+    "django.http.response": [
+        ("StreamingHttpResponse", "__init__", functools.partial(_init, "streaming_content", is_asgi=False))
+    ],
+}

@@ -1,0 +1,109 @@
+"""@tool: exact timing, arguments, result and errors of a tool."""
+
+import inspect
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, overload
+
+from otel_traj.capture import limits, recorder
+from otel_traj.capture.guard import Guard
+from otel_traj.capture.runs.block import Block
+from otel_traj.capture.runs.decorating import F, in_block
+from otel_traj.capture.runs.inference import InferredRun, waiting_in
+from otel_traj.capture.runs.pending import Waiting
+from otel_traj.capture.scope import current_scope, scope_now
+from otel_traj.dialects import names
+from otel_traj.dialects.genai_writer import text_attributes
+from otel_traj.jsontext import as_text
+
+
+@overload
+def tool(function: F, /, *, name: str | None = None) -> F: ...
+@overload
+def tool(*, name: str | None = None) -> Callable[[F], F]: ...
+def tool(function: F | None = None, /, *, name: str | None = None) -> F | Callable[[F], F]:
+    """Record each call of a function as a tool's. `name` is the one the model knows, by default the function's."""
+    if function is None:
+        return lambda function: tool(function, name=name)
+    if not callable(function):
+        raise TypeError("Write @otel_traj.tool or @otel_traj.tool(name=...).")
+    return in_block(function, _Tool(function, name).start, _keep_result)
+
+
+class _Tool:
+    def __init__(self, function: Callable[..., Any], name: str | None) -> None:
+        self._name = name or str(getattr(function, "__name__", type(function).__name__))
+        self._signature: inspect.Signature | None = None
+        with suppress(TypeError, ValueError):
+            self._signature = inspect.signature(function)
+
+    def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Block | None:
+        if (active := recorder.active) is not None and not scope_now().opted_out:
+            with Guard("starting a tool"):
+                scope = scope_now()
+                arguments = self._by_name(args, kwargs)
+                step, call_id = waiting_in(scope).serve(scope.step, self._name, arguments)
+                if step is not None:
+                    # If identical rollouts wait, this task or thread now prefers the one that it served.
+                    current_scope.set(scope._replace(step=step))
+                if run := step and step.run:
+                    scope = run.scope._replace(waiting=Waiting())
+                attributes = text_attributes(
+                    {
+                        names.OPERATION: "execute_tool",
+                        names.TOOL_NAME: self._name,
+                        names.TOOL_CALL_ID: call_id,
+                        names.TOOL_ARGUMENTS: _written(arguments) if active.content else None,
+                    }
+                )
+                block = Block(active, f"execute_tool {self._name}", attributes, scope)
+                if run:
+                    _keep_open(run, block)
+                return block
+        return None
+
+    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if self._signature is not None:
+            # Arguments that do not fit are for the function itself to refuse.
+            with suppress(TypeError):
+                named: dict[str, Any] = {}
+                for name, value in self._signature.bind(*args, **kwargs).arguments.items():
+                    if self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
+                        named.update(value)
+                    elif name not in ("self", "cls"):
+                        named[name] = _dumped(value)
+                return named
+        return dict(kwargs)
+
+
+def _keep_open(run: InferredRun, block: Block) -> None:
+    def release() -> None:
+        run.active_ns = time.time_ns()
+        run.tools.discard(block)
+
+    run.tools.add(block)
+    block.on_end = release
+
+
+def _keep_result(block: Block, result: Any) -> None:
+    with Guard("recording a tool's result"):
+        attributes = text_attributes({names.TOOL_RESULT: _written(_dumped(result))})
+        limits.fit(attributes, limits.TOOL_TEXT_LIMIT_BYTES)
+        block.span.set_attributes(attributes)
+
+
+def _dumped(value: Any) -> Any:
+    """A pydantic model as its fields. Other values stay as they are."""
+    if hasattr(type(value), "model_dump"):
+        with suppress(Exception):
+            return value.model_dump(mode="json")
+    return value
+
+
+def _written(value: Any) -> str:
+    try:
+        return as_text(value)
+    except Exception:
+        # The application's objects may hold cycles, or fail to print.
+        return f"<{type(value).__name__}>"

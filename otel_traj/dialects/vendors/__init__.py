@@ -1,0 +1,1 @@
+"""One module for each tracing vendor or framework whose spans need more than the GenAI conventions."""

@@ -1,0 +1,85 @@
+"""What follows from a run's turns alone: its totals, its task, and a rule of thumb on how it ended."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from otel_traj.document import NATURAL_ENDINGS, Metadata, Outcome, Turn
+from otel_traj.document.recalled import without_recalled
+
+
+def with_totals(metadata: Metadata, turns: list[Turn]) -> Metadata:
+    own = [message for turn in turns for message in turn.messages if not message.context]
+    tools_used = {call.function.name for message in own for call in message.tool_calls}
+    tools_used |= {tool_run.name for turn in turns for tool_run in turn.tool_runs}
+    input_tokens = _total(turn.input_tokens for turn in turns)
+    output_tokens = _total(turn.output_tokens for turn in turns)
+    # A failed call knows only the name that was asked for, which is another name of the same model.
+    reported = {turn.request_model for turn in turns if turn.model != turn.request_model}
+    models = {turn.model for turn in turns if turn.model and not (turn.error and turn.model in reported)}
+    return replace(
+        metadata,
+        step_count=len(turns),
+        message_count=sum(len(turn.messages) for turn in turns),
+        tools_used=sorted(tools_used - {""}),
+        models=sorted(models),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        total_tokens=_total([input_tokens, output_tokens]),
+    )
+
+
+def user_request(turns: list[Turn]) -> str | None:
+    """What the user last said before the run's first reply."""
+    for turn in sorted(turns, key=lambda turn: turn.thread != "main"):
+        if said := [m.text for m in turn.messages if m.role == "user" and without_recalled(m.text)]:
+            return said[-1]
+    return None
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
+
+
+LIMITS = {"max_tokens": "token", "max_steps": "step", "timeout": "time"}
+
+# The stop reasons of a reply that the provider had not finished when it was last seen.
+PENDING = ("queued", "in_progress")
+
+_MANY_USER_MESSAGES = 4
+
+
+def judge_outcome(metadata: Metadata, turns: list[Turn]) -> Outcome:
+    status, stop_reason = metadata.status, metadata.stop_reason
+    if status in ("running", "incomplete"):
+        return Outcome("unknown", 0.5, ["Run is still going" if status == "running" else "Run's end was never seen"])
+    if stop_reason in LIMITS:
+        return Outcome("partial_success", 0.5, [f"Run stopped at its {LIMITS[stop_reason]} limit"])
+    if status == "cancelled":
+        return Outcome("failure", 0.8, ["Run was cancelled"])
+    if status == "failed":
+        last_call_failed = bool(turns and turns[-1].error)
+        return Outcome("failure", 0.9, ["Last model call failed" if last_call_failed else "Run ended in an error"])
+    # A framework may report a normal end although the model's last reply was cut.
+    last_reply = next((turn.stop_reason for turn in reversed(turns) if turn.thread == "main"), None)
+    for reason in (stop_reason, last_reply):
+        if reason not in NATURAL_ENDINGS:
+            return Outcome("unknown", 0.5, [f"Run stopped for another reason: {reason}"])
+    return _natural_end(metadata, turns)
+
+
+def _natural_end(metadata: Metadata, turns: list[Turn]) -> Outcome:
+    messages = [message for turn in turns for message in turn.messages if not message.context]
+    results = [message for message in messages if message.role == "tool"]
+    requests = sum(m.role == "user" and not m.context for turn in turns if turn.thread == "main" for m in turn.messages)
+    nudges = []
+    if metadata.stop_reason == "end_turn":
+        nudges.append((0.05, "Model ended its turn"))
+    if results:
+        nudges.append((-0.05, "Last tool call failed") if results[-1].is_error else (0.05, "Tools were used"))
+    if requests >= _MANY_USER_MESSAGES:
+        # Long exchanges fail more often than short ones.
+        nudges.append((-0.05, f"User wrote {requests} messages"))
+    confidence = round(max(0.7, 0.7 + sum(change for change, _ in nudges)), 2)
+    return Outcome("success", confidence, ["Run completed", *(reason for _, reason in nudges)])

@@ -1,1 +1,0 @@
-"""Trajectories out, as JSON Lines. docs/export.md explains the formats."""

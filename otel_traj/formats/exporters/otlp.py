@@ -1,0 +1,205 @@
+"""A trajectory as GenAI spans in one OTLP/JSON request. The same run always gives the same spans."""
+
+import hashlib
+from datetime import datetime
+from typing import Any
+
+from otel_traj import jsontext
+from otel_traj.dialects import genai_writer, names
+from otel_traj.dialects.genai_writer import Attributes, text_attributes
+from otel_traj.document import Failure, Message, Trajectory, Turn
+from otel_traj.errors import InvalidInputError
+from otel_traj.formats.files import spellings
+from otel_traj.formats.runs import Ask, around_reply, call_index, standard_data, thread_origins, whole_prompts
+from otel_traj.otlp import Span
+from otel_traj.otlp.json_writing import write_json_traces
+from otel_traj.otlp.span import MAX_TIME_NS
+from otel_traj.providers import Reply, Request
+from otel_traj.providers.usage import usage_of
+
+_INTERNAL, _CLIENT = 1, 3
+_FINISH_REASONS = {"end_turn": "stop", "max_tokens": "length"}
+
+
+def write(trajectory: Trajectory) -> Any:
+    spans = _Spans(trajectory).all()
+    if not all(0 <= span.start_ns <= span.end_ns <= MAX_TIME_NS for span in spans):
+        raise InvalidInputError("its times are outside the years 1970 to 2262")
+    request = jsontext.loads(write_json_traces(spans))
+    for span, written in zip(spans, request["resourceSpans"][0]["scopeSpans"][0]["spans"], strict=True):
+        written["kind"] = _CLIENT if span.attributes[names.OPERATION] == "chat" else _INTERNAL
+    return request
+
+
+class _Spans:
+    def __init__(self, trajectory: Trajectory) -> None:
+        self.trajectory, self.data = trajectory, standard_data(trajectory)
+        self.run_id = self.data.run_id or trajectory.id
+        self.origins = thread_origins(self.data.turns)
+        self.start_ns = _ns(self.data.metadata.start_time) or _ns(trajectory.created_at) or 0
+        self.spans: list[Span] = []
+        self.agents: dict[str, Span] = {}
+        self.tools: dict[Ask, Span] = {}
+
+    def all(self) -> list[Span]:
+        root = self.agents["main"] = self._root()
+        # Without them, the imported run would be quoted to its first user, with the others' text.
+        for user_id in self.data.metadata.other_user_ids or ():
+            attributes = text_attributes({names.USER_ID: user_id}) | {names.RUN_NESTED: True}
+            self._span("invoke_agent", None, f"user {user_id}", root, self.start_ns, 0, attributes)
+        earliest_ns = 0
+        prompts = whole_prompts(self.data)
+        sent = {message.message_id for prompt in prompts for message in prompt}
+        for number, (turn, prompt) in enumerate(zip(self.data.turns, prompts, strict=True)):
+            # Only their times put spans in order, so no two begin in the same nanosecond.
+            start_ns = max(_ns(turn.start_time) or self.start_ns, earliest_ns)
+            call = self._call(number, turn, prompt, start_ns)
+            if unsent := [m for m in around_reply(turn)[2] if m.role != "tool" and m.message_id not in sent]:
+                call.attributes[names.UNSENT_MESSAGES] = genai_writer.input_messages(unsent)
+            self._tools(number, turn, call)
+            earliest_ns = start_ns + 1 + sum(len(message.tool_calls) for message in turn.messages)
+        by_id = {span.span_id: span for span in self.spans}
+        for span in reversed(self.spans):
+            if parent := by_id.get(span.parent_id or ""):
+                parent.end_ns = max(parent.end_ns, span.end_ns)
+                parent.start_ns = min(parent.start_ns, span.start_ns) if parent is root else parent.start_ns
+        return self.spans
+
+    def _root(self) -> Span:
+        trajectory, metadata = self.trajectory, self.data.metadata
+        attributes = text_attributes(
+            {
+                names.AGENT_ID: trajectory.agent_id,
+                names.AGENT_NAME: trajectory.agent_id,
+                names.TASK: trajectory.task,
+                names.GROUP: metadata.group,
+                names.CONVERSATION_ID: metadata.conversation_id,
+                names.USER_ID: metadata.user_id,
+                names.STOP_REASON: metadata.stop_reason,
+                names.ATTRIBUTES: jsontext.as_text(metadata.attributes) if metadata.attributes else None,
+            }
+        )
+        attributes |= {
+            name: given for name, given in ((names.TAGS, trajectory.tags), (names.GAPS, metadata.gaps)) if given
+        }
+        attributes |= {names.METRIC_PREFIX + name: value for name, value in metadata.metrics.items()}
+        if trajectory.reward is not None:
+            attributes[names.REWARD] = trajectory.reward
+        if metadata.status == "cancelled":
+            attributes[names.CANCELLED] = True
+        elif metadata.status in ("running", "incomplete"):
+            # The end of a nested span is not the run's, which was never seen.
+            attributes[names.RUN_NESTED] = True
+        error = (metadata.error or Failure()) if metadata.status == "failed" else None
+        end_ns = self.start_ns + (metadata.duration_ns or 0)
+        return self._span("invoke_agent", trajectory.agent_id, "run", None, self.start_ns, end_ns, attributes, error)
+
+    def _agent(self, turn: Turn, start_ns: int) -> Span:
+        if turn.thread not in self.agents:
+            origin = self.origins[turn.thread]
+            parent = self.tools[origin] if origin else self.agents["main"]
+            attributes = text_attributes({names.AGENT_NAME: turn.agent}) | {names.RUN_NESTED: True}
+            key = f"thread {turn.thread}"
+            self.agents[turn.thread] = self._span("invoke_agent", turn.agent, key, parent, start_ns, 0, attributes)
+        return self.agents[turn.thread]
+
+    def _call(self, number: int, turn: Turn, prompt: list[Message], start_ns: int) -> Span:
+        reply, tools = around_reply(turn)[1], self.data.tools
+        if isinstance(turn.tool_indexes, list):
+            tools = [tools[index] for index in turn.tool_indexes if 0 <= index < len(tools)]
+        model = turn.request_model or turn.model
+        request = Request(model=model, messages=prompt, tools=tools or None, settings=turn.settings)
+        request.partial = bool(prompt) and turn.fidelity == "reconstructed"
+        attributes = genai_writer.request_attributes(request) | genai_writer.reply_attributes(_reply(turn, reply))
+        attributes |= text_attributes({names.PROVIDER: turn.provider, names.AGENT_NAME: turn.agent})
+        if not prompt:
+            del attributes[names.INPUT_MESSAGES]
+        if turn.fidelity == "altered":
+            attributes[names.ALTERED] = True
+        if turn.stop_reason == "cancelled":
+            attributes[names.CANCELLED] = True
+        parent, end_ns = self._agent(turn, start_ns), start_ns + (turn.duration_ns or 0)
+        return self._span("chat", model, f"turn {number}", parent, start_ns, end_ns, attributes, turn.error)
+
+    def _tools(self, number: int, turn: Turn, asking: Span) -> None:
+        _, reply, after = around_reply(turn)
+        calls, parent = reply.tool_calls if reply else [], self.agents[turn.thread]
+        answered: set[int] = set()
+        timed: set[int] = set()
+        results = {call_index(calls, answered, m.tool_call_id, m.name): m for m in after if m.role == "tool"}
+        runs = {call_index(calls, timed, run.tool_call_id, run.name): run for run in turn.tool_runs}
+        for index, call in enumerate(calls):
+            result, run, name = results.get(index), runs.get(index), call.function.name
+            if not (result or run or (number, index) in self.origins.values()):
+                continue
+            attributes = text_attributes(
+                {
+                    names.TOOL_NAME: name,
+                    names.TOOL_CALL_ID: call.id,
+                    names.TOOL_ARGUMENTS: call.function.arguments,
+                    names.TOOL_RESULT: result and result.text,
+                }
+            )
+            if run is None or run.inferred:
+                attributes[names.TOOL_INFERRED] = True
+            start_ns = max((run and _ns(run.start_time)) or asking.end_ns, asking.start_ns) + index
+            end_ns = start_ns + ((run and run.duration_ns) or 0)
+            error = Failure("tool_error") if result and result.is_error else None
+            key = f"tool {number} {index}"
+            self.tools[number, index] = self._span(
+                "execute_tool", name, key, parent, start_ns, end_ns, attributes, error
+            )
+
+    def _span(
+        self,
+        operation: str,
+        subject: str | None,
+        key: str,
+        parent: Span | None,
+        start_ns: int,
+        end_ns: int,
+        attributes: Attributes,
+        error: Failure | None = None,
+    ) -> Span:
+        stamps = {names.OPERATION: operation, names.RUN_ID: self.run_id, names.ERROR_TYPE: error and error.type}
+        span = Span(
+            trace_id=self._id("trace")[:32],
+            span_id=self._id(key)[:16],
+            parent_id=parent.span_id if parent else None,
+            parent_is_remote=False,
+            name=f"{operation} {subject}" if subject else operation,
+            start_ns=start_ns,
+            end_ns=max(start_ns, end_ns),
+            attributes=text_attributes(stamps) | attributes,
+            events=[],
+            failed=error is not None,
+            status_message=(error and error.message) or "",
+            dropped_attributes=False,
+            scope=names.SCOPE,
+            resource={"service.name": self.trajectory.agent_id},
+        )
+        self.spans.append(span)
+        return span
+
+    def _id(self, key: str) -> str:
+        return hashlib.sha256(f"{self.trajectory.id} {key}".encode()).hexdigest()
+
+
+def _reply(turn: Turn, message: Message | None) -> Reply:
+    reason = None if turn.error or turn.stop_reason == "cancelled" else turn.stop_reason
+    return Reply(
+        id=turn.response_id,
+        model=None if turn.error and turn.model == turn.request_model else turn.model,
+        choices=[message, *(turn.other_choices or [])] if message else [],
+        finish_reasons=[_FINISH_REASONS.get(reason or "", reason)],
+        usage=usage_of(turn),
+        prompt_token_ids=turn.prompt_token_ids or None,
+        completion_token_ids=turn.completion_token_ids or None,
+        logprobs=turn.logprobs or None,
+    )
+
+
+def _ns(time: str | None) -> int | None:
+    if (standard := spellings.time(time, "a time")) is None:
+        return None
+    return spellings.epoch_ns(datetime.fromisoformat(standard))

@@ -1,0 +1,115 @@
+"""Finds files, and hands each to the first format that knows it."""
+
+import filecmp
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from otel_traj.assembly import assemble
+from otel_traj.document.identity import Numbering
+from otel_traj.document.scores import RewardRange
+from otel_traj.formats.files.sources import Fault, Item, Pool, Record, Source
+from otel_traj.formats.importers import atif, chat_logs, documents, otlp, spool
+from otel_traj.formats.importers.letta import stream, transcript
+from otel_traj.formats.importers.letta import trajectory as letta_trajectory
+from otel_traj.observation import Observation
+
+
+class Format(NamedTuple):
+    name: str
+    detect: Callable[[Source], bool]
+    read: Callable[[Source], Iterator[Item]]
+
+
+# Any conversation may quote an OTLP request, so OTLP's JSON comes last.
+FORMATS = [
+    Format("OTLP in protobuf", otlp.is_protobuf, otlp.read_protobuf_file),
+    Format("the Collector's file output", otlp.is_framed, otlp.read_frames),
+    Format("Letta Code's messages.jsonl", transcript.detect, transcript.read),
+    Format("Letta Code's stream-json", stream.detect, stream.read),
+    Format("trajectory documents", documents.detect, documents.read),
+    Format("ATIF", atif.detect, atif.read),
+    Format("Letta's trajectory v1", letta_trajectory.detect, letta_trajectory.read),
+    Format("chat logs", chat_logs.detect, chat_logs.read),
+    Format("OTLP in JSON", otlp.is_json, otlp.read_json_file),
+]
+
+_DUMP_SUFFIXES = {".pb", ".binpb", ".proto", ".protobuf", ".otlp", ".bin"}
+_START_BYTES = 2**20
+
+
+def read_paths(
+    paths: Sequence[Path], on_read: Callable[[int], None] | None = None, spooled: list[Observation] | None = None
+) -> Iterator[Item]:
+    """All that the files hold, a record at a time. Only a file that was found in a folder can be foreign.
+
+    What `run --output` left is added to `spooled`, for a caller that assembles spans. Without that it comes as records.
+    """
+    named, pool = set(paths), Pool(files_in(paths))
+    numbering, copies = Numbering(), _Copies()
+    for path in pool.files:
+        is_meant = path in named or path.name == transcript.FILE_NAME or _DUMP_SUFFIXES & set(path.suffixes)
+        source = Source.of_file(path, on_read)
+        source.path, source.pool = path if path.is_file() else None, pool
+        if original := copies.original_of(source):
+            yield Fault(f"{path}: the same file as {original}.", is_foreign=True)
+            continue
+        record_count = 0
+        for item in source.with_damage(_read(source)):
+            if isinstance(item, Record):
+                record_count += 1
+                yield item._replace(trajectory=numbering.distinct(item.trajectory, source.place, has_id=item.has_id))
+            else:
+                yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
+        copies.note(source, record_count)
+    if spooled is not None:
+        spooled += pool.observations
+    elif pool.observations:
+        reward_range = RewardRange.from_environment()
+        for run in assemble(pool.observations).runs:
+            trajectory = run.trajectory(reward_range)
+            yield Record(trajectory.id, trajectory)
+
+
+class _Copies:
+    """Finds a file of runs that is given twice. Equal files of one run each are separate rollouts."""
+
+    def __init__(self) -> None:
+        self._by_real_path: dict[Path, Path] = {}
+        self._by_start: dict[int, list[Path]] = {}
+
+    def note(self, source: Source, record_count: int) -> None:
+        if source.path and record_count:
+            self._by_real_path[source.path.resolve()] = source.path
+            if record_count > 1:
+                self._by_start.setdefault(hash(source.head[:_START_BYTES]), []).append(source.path)
+
+    def original_of(self, source: Source) -> Path | None:
+        if not (path := source.path):
+            return None
+        alike = self._by_start.get(hash(source.head[:_START_BYTES]), [])
+        copied = (earlier for earlier in alike if filecmp.cmp(earlier, path, shallow=False))
+        return self._by_real_path.get(path.resolve()) or next(copied, None)
+
+
+def files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    """The paths, with each folder replaced by the files under it that are not hidden."""
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif conversations := transcript.files_in_store(path):
+            # The rest of a Letta Code store is settings, memory and keys.
+            yield from conversations
+        else:
+            found = (file for file in path.rglob("*") if file.is_file())
+            yield from sorted(f for f in found if not any(part.startswith(".") for part in f.relative_to(path).parts))
+
+
+def _read(source: Source) -> Iterator[Item]:
+    if spool.detect(source):
+        yield from spool.read(source)
+    elif known := next((known for known in FORMATS if known.detect(source)), None):
+        yield from known.read(source)
+    elif source.head_text.strip() not in ("", "{}", "[]"):
+        tried = ", ".join(known.name for known in FORMATS)
+        yield Fault(f"{source.place}: not a known format. Tried {tried}.", is_foreign=True)

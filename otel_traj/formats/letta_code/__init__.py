@@ -1,1 +1,0 @@
-"""What Letta Code writes, as GenAI spans: one run for each user turn."""

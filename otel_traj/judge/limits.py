@@ -1,0 +1,91 @@
+"""Asks the judge within the concurrency limit and the daily cap, which all workers share."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from otel_traj.background.summarizing import OUTAGES
+from otel_traj.errors import Error, UnavailableError
+from otel_traj.judge.model import Answer, JudgeError, JudgeModel, Question
+from otel_traj.judge.settings import JudgeSettings
+from otel_traj.store import judge
+from otel_traj.store.db.database import Database
+
+_FIRST_POLL_S = 0.02
+_LAST_POLL_S = 0.25
+
+
+class CapReachedError(Error):
+    """No call to the judge starts before the next day."""
+
+
+@contextmanager
+def renewing(renew: Callable[[], None]) -> Iterator[None]:
+    """Keeps a lease for as long as the block takes, while that of a killed worker soon runs out."""
+    ended = threading.Event()
+
+    def keep() -> None:
+        while not ended.wait(judge.LEASE.total_seconds() / 4):
+            with suppress(*OUTAGES):
+                renew()
+
+    threading.Thread(target=keep, name="otel-traj-lease", daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+class LimitedJudge:
+    def __init__(self, database: Database, name: str, settings: JudgeSettings) -> None:
+        self.settings = settings
+        self.stopped = threading.Event()
+        self._model = JudgeModel(name, settings)
+        self._calls = judge.JudgeCalls(database)
+        self._tickets: set[int] = set()
+
+    def ask(self, question: Question) -> Answer:
+        ticket = self._calls.join(question.expected_tokens)
+        self._tickets.add(ticket)
+        used_tokens = None
+        try:
+            with renewing(lambda: self._calls.renew(ticket)):
+                self._wait_for_turn(ticket)
+                answer = self._model.ask(question)
+            if answer.usage.input_tokens:
+                used_tokens = answer.usage.input_tokens + (answer.usage.output_tokens or 0)
+            return answer
+        except JudgeError as error:
+            used_tokens = error.billed_tokens
+            raise
+        finally:
+            self._leave(ticket, used_tokens)
+
+    def stop(self) -> None:
+        """Calls under way cannot be interrupted, but they give up their places."""
+        self.stopped.set()
+        for ticket in self._tickets.copy():
+            self._leave(ticket, None)
+
+    def _wait_for_turn(self, ticket: int) -> None:
+        cap, delay_s = self.settings.daily_tokens, _FIRST_POLL_S
+        while not self.stopped.is_set():
+            turn = self._calls.start(ticket, self.settings.concurrency, cap)
+            if turn == "started":
+                return
+            if turn == "capped":
+                raise CapReachedError(
+                    f"The judge's daily cap of {cap:,} tokens is reached. "
+                    "Try again after midnight UTC, or raise --judge-daily-tokens."
+                )
+            if turn == "expired":
+                break
+            self.stopped.wait(delay_s)
+            delay_s = min(delay_s * 2, _LAST_POLL_S)
+        raise UnavailableError("The wait for the judge was interrupted. Try again.")
+
+    def _leave(self, ticket: int, used_tokens: int | None) -> None:
+        if ticket in self._tickets:
+            self._tickets.discard(ticket)
+            with suppress(*OUTAGES):  # Then the ticket expires.
+                self._calls.leave(ticket, used_tokens)

@@ -1,0 +1,135 @@
+"""The wire formats that capture recognises, by path and body and never by host."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from otel_traj.document import Failure
+from otel_traj.providers import (
+    Reply,
+    Request,
+    anthropic_messages,
+    gemini,
+    hosts,
+    openai_chat,
+    openai_chat_shortcuts,
+    openai_responses,
+    streams,
+)
+from otel_traj.providers.openai_responses import is_whole
+
+_ANTHROPIC_IN_A_CLOUD = re.compile(
+    r"/publishers/anthropic/models/(?!count-tokens:)(?P<vertex>[^/]+):(?:rawPredict|streamRawPredict)$"
+    r"|/model/(?P<bedrock>.+)/invoke(?:-with-response-stream)?$"
+)
+_GEMINI_METHODS = (":generateContent", ":streamGenerateContent")
+
+
+@dataclass(frozen=True)
+class WireFormat:
+    operation: str
+    maker: str
+    matches_path: Callable[[str], bool]
+    # From the path, which names the model for some providers, and the parsed body. None if it is no model call.
+    read_request: Callable[[str, Any], Request | None]
+    read_reply: Callable[[Any], Reply]
+    read_stream: Callable[[bytes], Reply]
+    read_error: Callable[[Any], Failure | None]
+
+    def provider(self, host: str) -> str:
+        """A host that is not known gets the name of the format's maker."""
+        return hosts.provider_at(host) or self.maker
+
+
+def _read_chat_request(path: str, body: Any) -> Request | None:
+    if not openai_chat.is_request(body):
+        return None
+    request = openai_chat.read_request(body)
+    if request.model is None and "/deployments/" in path:
+        request.model = path.partition("/deployments/")[2].partition("/")[0]
+    return request
+
+
+def _read_responses_stream(body: bytes) -> Reply:
+    last = streams.last_event(body)
+    return openai_responses.read_stream([last] if is_whole(last) else streams.read_events(body))
+
+
+def _is_anthropic_path(path: str) -> bool:
+    return path.rstrip("/").endswith("/v1/messages") or _ANTHROPIC_IN_A_CLOUD.search(path) is not None
+
+
+def _read_anthropic_request(path: str, body: Any) -> Request | None:
+    cloud = _ANTHROPIC_IN_A_CLOUD.search(path)
+    # Bedrock serves other makers' models, in their own formats, at the same path.
+    if not anthropic_messages.is_request(body) or (cloud and "anthropic_version" not in body):
+        return None
+    request = anthropic_messages.read_request(body)
+    if cloud:
+        request.model = cloud["vertex"] or cloud["bedrock"]
+        request.stream = request.stream or path.endswith("-stream")
+    return request
+
+
+def _read_anthropic_stream(body: bytes) -> Reply:
+    # One of Bedrock's frames begins with its length, whose first byte is zero.
+    read_events = streams.read_bedrock_stream if body.startswith(b"\0") else streams.read_events
+    return anthropic_messages.read_stream(read_events(body))
+
+
+def _read_gemini_request(path: str, body: Any) -> Request | None:
+    if not gemini.is_request(body):
+        return None
+    request = gemini.read_request(body)
+    resource, _, method = path.rpartition(":")
+    request.model = resource.rpartition("/")[2] or request.model
+    request.stream = method == "streamGenerateContent"
+    return request
+
+
+FORMATS = (
+    WireFormat(
+        operation="chat",
+        maker="openai",
+        matches_path=lambda path: path.rstrip("/").endswith("/chat/completions"),
+        read_request=_read_chat_request,
+        read_reply=openai_chat.read_reply,
+        read_stream=lambda body: openai_chat.read_stream(openai_chat_shortcuts.read_events(body)),
+        read_error=openai_chat.read_error,
+    ),
+    WireFormat(
+        operation="chat",
+        maker="openai",
+        matches_path=lambda path: path.rstrip("/").endswith(("/responses", "/responses/compact")),
+        read_request=lambda _, body: openai_responses.read_request(body) if openai_responses.is_request(body) else None,
+        read_reply=openai_responses.read_reply,
+        read_stream=_read_responses_stream,
+        read_error=openai_responses.read_error,
+    ),
+    WireFormat(
+        operation="chat",
+        maker="anthropic",
+        matches_path=_is_anthropic_path,
+        read_request=_read_anthropic_request,
+        read_reply=anthropic_messages.read_reply,
+        read_stream=_read_anthropic_stream,
+        read_error=anthropic_messages.read_error,
+    ),
+    WireFormat(
+        operation="generate_content",
+        maker="gcp.gen_ai",
+        matches_path=lambda path: path.endswith(_GEMINI_METHODS),
+        read_request=_read_gemini_request,
+        read_reply=gemini.read_reply,
+        read_stream=lambda body: gemini.read_stream(streams.read_google_stream(body)),
+        read_error=gemini.read_error,
+    ),
+)
+
+
+def format_for(path: str) -> WireFormat | None:
+    for wire in FORMATS:
+        if wire.matches_path(path):
+            return wire
+    return None

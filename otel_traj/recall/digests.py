@@ -1,0 +1,142 @@
+"""A stored run reduced to what a later agent can learn from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from otel_traj import jsontext
+from otel_traj.document import Data, Message, Trajectory, read_data
+from otel_traj.document.recalled import holds_recalled, without_recalled
+from otel_traj.redaction import pseudonym
+
+GOOD_SCORE = 0.5
+
+_OWN_TOOLS = ("search_trajectories", "get_trajectory")
+_BAD_ENDINGS = {"failed": "It failed", "cancelled": "It was cancelled"}
+
+
+@dataclass
+class Step:
+    """A tool call and its result or, without `tool`, a reply before the last and the answer to it."""
+
+    tool: str | None
+    text: str
+    result: str | None = None
+    failed: bool = False
+
+
+@dataclass
+class Account:
+    record: Trajectory
+    task: str
+    steps: list[Step] = field(default_factory=list)
+    answer: str = ""
+    # What free-form data holds, in place of steps and an answer.
+    summary: str = ""
+    error: str = ""
+    bad_ending: str | None = None
+    running: bool = False
+    # Whose text it holds, as stored: redaction may have put a hash in the place of an id.
+    user_ids: frozenset[str] = frozenset()
+
+    @property
+    def is_warning(self) -> bool:
+        score = self.record.outcome_score
+        if score is None:
+            return self.bad_ending is not None
+        return score < GOOD_SCORE or self.bad_ending in _BAD_ENDINGS.values()
+
+    @property
+    def is_misjudged(self) -> bool:
+        """Whether the judge took a failure for a success, or the reverse."""
+        score, judged = self.record.outcome_score, self.record.judge_score
+        return score is not None and judged is not None and (score < GOOD_SCORE) != (judged < GOOD_SCORE)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.task or self.steps or self.answer or self.summary or self.record.lessons)
+
+    def is_visible_to(self, user_id: str | None) -> bool:
+        """None stands for all users, and "" for a caller who has no user. Nobody sees a run of several users."""
+        return user_id is None or self.user_ids <= {jsontext.plain_text(user_id), pseudonym(user_id)}
+
+    def conduct(self) -> tuple[object, ...]:
+        """Equal for runs that did the same. Where tools were called, the wording of replies is no difference."""
+        calls = [(step.tool, _canonical(step.text)) for step in self.steps if step.tool]
+        said = [*(step.text for step in self.steps), self.answer, self.summary]
+        return (folded(self.task), *(calls or map(folded, said)))
+
+
+def folded(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def task_of(record: Trajectory) -> str:
+    return without_recalled(record.task or "").strip()
+
+
+def account_of(record: Trajectory) -> Account:
+    account = Account(record, task_of(record))
+    given = record.data.get("metadata") if record.data else None
+    metadata: dict[str, Any] = given if isinstance(given, dict) else {}
+    status = str(metadata.get("status"))
+    account.running, account.user_ids = status == "running", _users(metadata)
+    account.bad_ending = "It never finished" if status == "incomplete" else _BAD_ENDINGS.get(status)
+    data = read_data(record.data)
+    if data and data.turns:
+        _read_turns(account, data)
+    elif not holds_recalled(content := jsontext.as_text(record.data or {})):
+        account.summary = record.searchable_summary or (content if record.data else "")
+    else:
+        # The summary may hold pieces of a search result without its marks.
+        account.summary = without_recalled(content)
+    return account
+
+
+def _users(metadata: dict[str, Any]) -> frozenset[str]:
+    """In posted data an id may be of any type."""
+    others = metadata.get("other_user_ids")
+    named = [metadata.get("user_id"), *(others if isinstance(others, list) else [others])]
+    return frozenset(jsontext.plain_text(jsontext.as_text(user)) for user in named if user not in (None, ""))
+
+
+def _read_turns(account: Account, data: Data) -> None:
+    main = [turn for turn in data.turns if turn.parent_tool_call_id is None] or data.turns
+    steps = _steps([m for turn in main for m in turn.messages if not m.context])
+    if steps and steps[-1].tool is None:
+        account.answer = steps.pop().text
+    account.steps = steps
+    if failure := data.metadata.error or main[-1].error:
+        account.error = ": ".join(filter(None, [failure.type, failure.message]))
+    if data.outcome.type == "partial_success":
+        account.bad_ending = account.bad_ending or "It stopped at a limit"
+    elif data.outcome.type == "failure":
+        account.bad_ending = account.bad_ending or _BAD_ENDINGS["failed"]
+
+
+def _steps(messages: list[Message]) -> list[Step]:
+    steps: list[Step] = []
+    unanswered: list[tuple[str | None, Step]] = []
+    for message in messages:
+        text = without_recalled(message.text).strip()
+        if message.role == "assistant":
+            calls = [(call.id, Step(call.function.name, call.function.arguments)) for call in message.tool_calls]
+            unanswered = calls + unanswered  # Some models use one call id again in every turn.
+            steps += [step for _, step in calls] or ([Step(None, text)] if text else [])
+        elif message.role == "tool":
+            at = next((i for i, (call_id, _) in enumerate(unanswered) if call_id == message.tool_call_id), None)
+            if at is not None:
+                _, step = unanswered.pop(at)
+                step.result, step.failed = message.text, bool(message.is_error)
+        elif message.role == "user" and steps and steps[-1].tool is None and text:
+            steps[-1].result = text
+    return [step for step in steps if not _is_search(step)]
+
+
+def _is_search(step: Step) -> bool:
+    # MCP clients put the server's name before the tool's, and a developer may rename it altogether.
+    return step.tool is not None and (step.tool.endswith(_OWN_TOOLS) or holds_recalled(step.result or ""))
+
+
+def _canonical(arguments: str) -> str:
+    value = jsontext.parsed(arguments)
+    return jsontext.as_text(dict(sorted(value.items())) if isinstance(value, dict) else value)

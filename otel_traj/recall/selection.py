@@ -1,0 +1,120 @@
+"""Which stored runs an agent is shown. This half runs in the service."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from msgspec import Struct
+
+from otel_traj.background import Processor, SearchResult
+from otel_traj.capture.guard import warn_once
+from otel_traj.document import Trajectory
+from otel_traj.document.recalled import GO_ON, Notice, without_recalled
+from otel_traj.errors import NotFoundError
+from otel_traj.recall import text, tool_schema
+from otel_traj.recall.digests import GOOD_SCORE, Account, account_of, folded, task_of
+from otel_traj.search.ranking import without_scores
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.trajectories import Records
+from otel_traj.store.search.candidates import Search
+
+_CANDIDATES = 100
+# Only so many candidates are read whole, since a run's data can be large.
+_MAX_READ = 30
+_MAX_READ_OF_ONE_TASK = 8
+# Below this similarity, or this far behind the best, a run is about something else.
+MIN_SIMILARITY = 0.3
+_MAX_BEHIND = 0.4
+# How much similarity the whole range of scores is worth.
+_SCORE_WEIGHT = 0.3
+
+
+class Recalled(Struct, omit_defaults=True):
+    """Text for a model to read, and the trajectories that it quotes, in order."""
+
+    text: str
+    ids: list[str]
+    # Whether runs pass the filters that are other users'. It is for the developer: the text does not tell.
+    other_users_hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Chooser:
+    processor: Processor
+    records: Records
+
+    def recall(self, query: str, filters: Filters, *, audience: str | None, limit: int, max_tokens: int) -> Recalled:
+        """`audience` is what `asking.audience` gives."""
+        query = without_recalled(query) or query
+        hidden = audience is not None and self._any_match(replace(filters, hidden_from=audience))
+        filters = replace(filters, visible_to=audience)
+        found = self.processor.search(query, filters, limit=_CANDIDATES, include_data=False)
+        chosen: dict[object, Account] = {}
+        for account in self._read(_ranked(found)):
+            # The filter reads a column, which holds only the first of a run's users.
+            if not account.is_visible_to(audience):
+                hidden = True
+                continue
+            # A warning shows no arguments, so a second one on the same task would say the same.
+            repeats = account.is_warning and any(
+                other.is_warning and folded(other.task) == folded(account.task) for other in chosen.values()
+            )
+            if not repeats:
+                chosen.setdefault(account.conduct(), account)
+            if len(chosen) == limit:
+                break
+        if hidden:
+            warn_once(tool_schema.RUNS_HIDDEN)
+        if not chosen:
+            return Recalled(text.notice(self._why_none(query, filters, found) + GO_ON), [], hidden)
+        return Recalled(*text.results(list(chosen.values()), max_tokens), hidden)
+
+    def _any_match(self, filters: Filters) -> bool:
+        return Search(self.records.database).any_match(filters)
+
+    def _read(self, ranked: list[Trajectory]) -> Iterator[Account]:
+        read: Counter[str] = Counter()
+        for record in ranked:
+            if read.total() == _MAX_READ:
+                return
+            if read[task := _task(record)] == _MAX_READ_OF_ONE_TASK:
+                continue
+            try:
+                account = account_of(self.records.get(record.organization_id, record.id))
+            except NotFoundError:
+                continue  # It was deleted a moment ago.
+            read[record.id if account.running else task] += 1
+            if not (account.running or account.is_empty):
+                yield account
+
+    def _why_none(self, query: str, filters: Filters, found: SearchResult) -> Notice:
+        unbounded = without_scores(filters)
+        if not self._any_match(unbounded):
+            return Notice.NONE_STORED
+        if filters != unbounded and not _ranked(found):
+            similar = _ranked(self.processor.search(query, unbounded, limit=_CANDIDATES, include_data=False))
+            if similar:
+                any_scored = any(record.outcome_score is not None for record in similar)
+                return Notice.NONE_GOOD_ENOUGH if any_scored else Notice.NONE_SCORED
+        if found.mode == "words":
+            return Notice.NONE_BY_WORDS
+        return Notice.NONE_SIMILAR
+
+
+def _ranked(found: SearchResult) -> list[Trajectory]:
+    """The related runs, most useful first. Rollouts of one task are equally near, so their scores decide."""
+    nearest: dict[str, float] = {}
+    for hit in found.results:
+        nearest.setdefault(_task(hit.trajectory), hit.similarity)
+    floor = max(MIN_SIMILARITY, max(nearest.values(), default=0) - _MAX_BEHIND)
+
+    def worth(record: Trajectory) -> float:
+        score = GOOD_SCORE if record.outcome_score is None else record.outcome_score
+        return nearest[_task(record)] + _SCORE_WEIGHT * score
+
+    related = [hit.trajectory for hit in found.results if nearest[_task(hit.trajectory)] >= floor]
+    return sorted(related, key=worth, reverse=True)
+
+
+def _task(record: Trajectory) -> str:
+    return folded(task_of(record)) or record.id

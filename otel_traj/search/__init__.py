@@ -1,0 +1,1 @@
+"""Summaries, embeddings, and the ranking of a search."""

@@ -1,0 +1,176 @@
+"""Ranks runs by one similarity out of meaning and words, and says why a search found nothing."""
+
+import math
+from dataclasses import fields, replace
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from otel_traj import jsontext
+from otel_traj.document import Trajectory
+from otel_traj.errors import Error, InvalidInputError
+from otel_traj.search.embedder import ModelLoader
+from otel_traj.store.records.filters import Filters, Scope
+from otel_traj.store.search.candidates import Candidate, Search
+from otel_traj.store.search.vectors import Probe, cosine
+from otel_traj.store.search.words import WordMatches, is_code
+
+_MAX_QUERY_LENGTH = 4000
+_MAX_EMBEDDED_ON_THE_SPOT = 3
+# The model's time grows with the text, and under a backlog every search pays it.
+_CHARACTERS_ON_THE_SPOT = 300
+_DOWNLOADING = "The embedding model is still being downloaded."
+_LOADING = "The embedding model is not ready yet."
+_REEMBEDDING = "Some runs have yet to be embedded with this model, and are matched by words until then."
+
+
+class Hit(Struct):
+    trajectory: Trajectory
+    similarity: float
+
+
+class SearchResult(Struct):
+    """Hits in descending order of similarity. `notice` says why there are none, or why they may fall short."""
+
+    results: list[Hit]
+    mode: Literal["semantic", "words"]
+    notice: str | None = None
+
+
+def similar(
+    store: Search, model: ModelLoader, run: Trajectory, filters: Filters, *, limit: int, include_data: bool
+) -> SearchResult:
+    """The other runs that are nearest to what `run` was asked and what it did."""
+    query = run.searchable_summary or run.task or ""
+    if not query.strip():
+        raise InvalidInputError(f"{run.id} has no task, and no summary yet. Try again once it is processed.")
+    return search(store, model, query, filters, limit=limit, include_data=include_data, without=run.id)
+
+
+def search(
+    store: Search,
+    model: ModelLoader,
+    query: str,
+    filters: Filters,
+    *,
+    limit: int,
+    include_data: bool,
+    without: str | None = None,
+) -> SearchResult:
+    query = jsontext.plain_text(query.strip()[:_MAX_QUERY_LENGTH])
+    if not query:
+        raise InvalidInputError("query is empty. Describe the task, or give a word that the run contains.")
+    if limit < 1:
+        raise InvalidInputError("limit must be at least 1.")
+    embedder, probe, problem = model.get(), None, model.problem or (_LOADING if model.loading else _DOWNLOADING)
+    scope = Scope(filters, without)
+    lookup = store.look_up(query, scope, by_meaning=embedder is not None)
+    if embedder:
+        try:
+            probe = Probe(embedder.name, model.embed_query([query])[0])
+        except Error as error:
+            problem = str(error)
+
+    candidates, words = store.candidates(query, probe, scope, limit, lookup)
+    scale = _Scale(words, candidates)
+    if probe:
+        for candidate in candidates:
+            if candidate.cosine is not None:
+                candidate.cosine = _above(model.baseline, candidate.cosine)
+        _embed_best_waiting(model, probe, candidates, scale)
+    measure = scale.similarity if probe else scale.coverage
+    standings = ((round(measure(c), 4), -1 if c.score is None else c.score, c.created_s, c.key) for c in candidates)
+    ranked = sorted(standings, reverse=True)[:limit]
+    records = store.records([key for *_, key in ranked], include_data=include_data)
+    hits = [Hit(records[key], similarity) for similarity, *_, key in ranked if key in records]
+    if probe:
+        return SearchResult(hits, "semantic", _REEMBEDDING if store.is_reembedding(probe.model) else None)
+    return SearchResult(hits, "words", f"Matched by words, not by meaning. {problem}")
+
+
+class _Scale:
+    """Weighs the evidence for one query."""
+
+    def __init__(self, words: WordMatches, candidates: list[Candidate]) -> None:
+        self._rarity = {term: words.rarity(keys, term) for term, keys in words.postings.items()}
+        self._whole = self._weight(set(self._rarity))
+        self._codes = {term for term, keys in words.postings.items() if keys and is_code(term)}
+        with_all = words.with_all | {c.key for c in candidates if len(c.terms) == len(self._rarity)}
+        self._rarity_of_all = words.rarity(with_all)
+
+    def coverage(self, candidate: Candidate) -> float:
+        """The share of the query's words that the run holds, rare words counting for more."""
+        return self._weight(candidate.terms) / self._whole if candidate.terms else 0.0
+
+    def similarity(self, candidate: Candidate) -> float:
+        """The cosine, moved towards 1 by as much as the shared words single this run out."""
+        coverage = self.coverage(candidate)
+        lift = 0.3 * coverage**2
+        if candidate.terms and len(candidate.terms) == len(self._rarity):
+            lift = max(lift, 0.9 * self._rarity_of_all)
+        near = coverage / 2 if candidate.cosine is None else min(max(candidate.cosine, 0.0), 1.0)
+        if self._codes:
+            lift = max(lift, 0.7 * self._weight(candidate.terms & self._codes) / len(self._codes))
+            # To the model, order 4821 and order 4822 are nearly the same thing.
+            near *= 1 - 0.25 * self._weight(self._codes - candidate.terms) / len(self._codes)
+        return near + (1 - near) * lift
+
+    def _weight(self, terms: set[str]) -> float:
+        return math.fsum(map(self._rarity.__getitem__, terms))
+
+
+def _embed_best_waiting(model: ModelLoader, probe: Probe, candidates: list[Candidate], scale: _Scale) -> None:
+    """Let the best of the runs that the queue has not reached compete on equal terms."""
+    waiting = sorted((c for c in candidates if c.task), key=lambda c: (scale.coverage(c), c.created_s), reverse=True)
+    if best := waiting[:_MAX_EMBEDDED_ON_THE_SPOT]:
+        try:
+            vectors = model.embed_query([(each.task or "")[: _CHARACTERS_ON_THE_SPOT // len(best)] for each in best])
+        except Error:
+            return
+        for candidate, vector in zip(best, vectors, strict=True):
+            candidate.cosine = max(_above(model.baseline, cosine(probe.vector, vector)), scale.coverage(candidate) / 2)
+
+
+def _above(baseline: float, nearness: float) -> float:
+    """A cosine on a scale on which unrelated texts are at 0, whatever the model."""
+    return (nearness - baseline) / (1 - baseline)
+
+
+_HOW_TO_SCORE = "Give runs a reward, or name a judge in OTEL_TRAJ_JUDGE_MODEL and run `otel-traj process`."
+
+
+def without_scores(filters: Filters) -> Filters:
+    return replace(filters, min_score=None, max_score=None)
+
+
+def explained(found: SearchResult, store: Search, filters: Filters, *, like: str | None = None) -> SearchResult:
+    """`found`, with the reason in its notice if it is empty. `like` is the run that the search left out."""
+    if found.results:
+        return found
+    reason = _reason(store, filters, like, by_words=found.mode == "words")
+    return structs.replace(found, notice=f"{reason} {found.notice}" if found.notice else reason)
+
+
+def _reason(store: Search, filters: Filters, like: str | None, *, by_words: bool) -> str:
+    def any_match(filters: Filters) -> bool:
+        return store.any_match(filters, without=like)
+
+    if any_match(filters):
+        if by_words:
+            return "No run has these words. Try others."
+        return "The runs that could match are still running or waiting to be embedded. Try again shortly."
+    everything = Filters(filters.organization_id)
+    if not any_match(everything):
+        if like:
+            return "No other run is stored yet."
+        return "There are no trajectories yet. Call otel_traj.instrument() in your agent, or try `otel-traj demo`."
+    if any_match(unscored := without_scores(filters)):
+        reason = "Runs exist that pass all but the score filter, but none has"
+        if any_match(replace(unscored, min_score=0.0)):
+            return f"{reason} the score that was asked for. Widen min_score or max_score."
+        return f"{reason} a score yet. An unscored run never passes min_score or max_score. {_HOW_TO_SCORE}"
+    given = {f.name: value for f in fields(filters) if (value := getattr(filters, f.name)) is not None}
+    del given["organization_id"]
+    if barren := [name for name, value in given.items() if not any_match(replace(everything, **{name: value}))]:
+        return f"No run passes the filter {' or '.join(barren)}. Check its value, or leave it out."
+    return f"No run passes the filters {' and '.join(given)} together. Leave one out."

@@ -1,0 +1,166 @@
+"""Embeddings from any endpoint that speaks OpenAI's API."""
+
+import math
+import os
+import statistics
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from opentelemetry.instrumentation.utils import suppress_instrumentation
+
+from otel_traj.errors import Error, SetupError, UnavailableError
+from otel_traj.llm import key_for, openai_client, url_for
+from otel_traj.store.search.vectors import MAX_WIDTH, Vector, cosine
+
+if TYPE_CHECKING:
+    from openai import OpenAI
+
+MODEL_VARIABLE = "OTEL_TRAJ_EMBEDDING_MODEL"
+URL_VARIABLE = "OTEL_TRAJ_EMBEDDING_BASE_URL"
+KEY_VARIABLE = "OTEL_TRAJ_EMBEDDING_API_KEY"
+
+RETRIES = 2
+TIMEOUT_S = 25.0
+# An agent waits five seconds for a search.
+QUERY_TIMEOUT_S = 3.0
+
+_BATCH = 32
+_MAX_CHARACTERS = 4000
+_MIN_CHARACTERS = 250
+# Servers say with any of these that a text is too long or a batch too large.
+_REFUSALS = (400, 413, 422, 500)
+_MAX_BASELINE = 0.9
+_UNRELATED = (
+    "Refund the lamp that arrived broken.",
+    "Why does the nightly build fail on import?",
+    "Find a quiet hotel in Lisbon for three nights.",
+    "Summarise last quarter's revenue by region.",
+    "How long should sourdough rise?",
+    "Translate this lease into German.",
+    "Which vaccines does a puppy need?",
+    "Prove that the sum of two odd numbers is even.",
+)
+
+
+class _Refused(Error):
+    """The endpoint may object to these texts rather than be down."""
+
+
+class RemoteModel:
+    """Raises UnavailableError for whatever is not one text's fault, so that runs wait instead of failing."""
+
+    def __init__(self, model: str, base_url: str | None, api_key: str | None) -> None:
+        self.name = self._model = model
+        # The cosine of texts that have nothing in common. Some models put it near 0, others above 0.7.
+        self.baseline = 0.0
+        self._width: int | None = None
+        self._own_url = base_url
+        self._host = _host(url_for(base_url))
+        self._key = key_for(base_url, api_key)
+        if not (self._key or base_url or os.environ.get("OPENAI_BASE_URL")):
+            raise SetupError(f"The embedding model {model!r} needs {KEY_VARIABLE}, or a server in {URL_VARIABLE}.")
+
+    def load(self) -> None:
+        try:
+            vectors = self._request(_UNRELATED, TIMEOUT_S, retries=0)
+        except _Refused:
+            vectors = [self._probe(text) for text in _UNRELATED]
+        self._width = len(vectors[0])
+        if self._width > MAX_WIDTH:
+            raise SetupError(f"{self._model!r} has {self._width} dimensions. Choose a model with at most {MAX_WIDTH}.")
+        typical = statistics.median(cosine(a, b) for a, b in combinations(vectors, 2))
+        self.baseline = min(max(typical, 0.0), _MAX_BASELINE)
+        # Some servers answer to any name, so the width is part of ours.
+        self.name = f"{self._model}:{self._width}"
+
+    def download(self) -> None:
+        """There is nothing to fetch."""
+
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        return [vector for batch in batches for vector in self._fitted(batch, TIMEOUT_S, RETRIES)]
+
+    def embed_at_once(self, texts: Sequence[str]) -> list[Vector]:
+        """For a caller who is waiting: no retries, and a short time-out."""
+        return self._fitted(texts, QUERY_TIMEOUT_S, retries=0)
+
+    def _fitted(self, texts: Sequence[str], timeout_s: float, retries: int) -> list[Vector]:
+        """The endpoint's limits are not known, so what it refuses is sent again in smaller pieces."""
+        texts = [text[:_MAX_CHARACTERS] for text in texts]
+        try:
+            vectors = self._request(texts, timeout_s, retries)
+        except _Refused:
+            self._probe(_UNRELATED[0], timeout_s)
+            if len(texts) > 1:
+                pieces = [texts[: len(texts) // 2], texts[len(texts) // 2 :]]
+            elif len(texts[0]) > _MIN_CHARACTERS:
+                pieces = [[texts[0][: len(texts[0]) // 2]]]
+            else:
+                raise
+            return [vector for piece in pieces for vector in self._fitted(piece, timeout_s, retries)]
+        if len(vectors[0]) != self._width:
+            raise self._outage(f"now gives {len(vectors[0])} dimensions, not {self._width}")
+        return vectors
+
+    def _probe(self, text: str, timeout_s: float = TIMEOUT_S) -> Vector:
+        """If a harmless text is refused too, the fault is the endpoint's."""
+        try:
+            return self._request([text], timeout_s, retries=0)[0]
+        except _Refused as error:
+            raise UnavailableError(str(error)) from error
+
+    def _request(self, texts: Sequence[str], timeout_s: float, retries: int) -> list[Vector]:
+        import openai
+
+        client = self._client.with_options(timeout=timeout_s, max_retries=retries)
+        try:
+            with suppress_instrumentation():
+                # `embeddings.create` always names an encoding. Some servers refuse base64, and Voyage refuses "float".
+                body = {"model": self._model, "input": list(texts)}
+                answer = client.post("/embeddings", body=body, cast_to=openai.types.CreateEmbeddingResponse)
+            vectors = [_unit(item.embedding) for item in sorted(answer.data, key=lambda item: item.index or 0)]
+        except openai.APIStatusError as error:
+            # The body is left out, since it may quote the text or the key.
+            outage = self._outage(f"answered {error.status_code}")
+            raise (_Refused(str(outage)) if error.status_code in _REFUSALS else outage) from None
+        except openai.APITimeoutError:
+            raise self._outage(f"did not answer within {timeout_s:g} s") from None
+        except openai.APIConnectionError:
+            raise self._outage("cannot be reached") from None
+        except (openai.OpenAIError, AttributeError, TypeError, ValueError):
+            vectors = []
+        if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1:
+            raise _Refused(str(self._outage("did not answer with one usable vector for each text")))
+        return vectors
+
+    def _outage(self, what: str) -> UnavailableError:
+        return UnavailableError(
+            f"The embeddings endpoint at {self._host} {what}. "
+            f"If this lasts, check {MODEL_VARIABLE}, {URL_VARIABLE} and {KEY_VARIABLE}."
+        )
+
+    @cached_property
+    def _client(self) -> "OpenAI":
+        return openai_client(self._own_url, self._key)
+
+
+def _host(url: str) -> str:
+    """The part of the address that is safe to show."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname:
+            return f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
+    except ValueError:
+        pass
+    raise SetupError(f"{URL_VARIABLE} must be an address such as http://localhost:11434/v1.")
+
+
+def _unit(vector: Vector) -> Vector:
+    """Length 1, which 16-bit floats can hold whatever the model's scale."""
+    length = math.hypot(*vector)
+    if not 0 < length < math.inf:
+        raise ValueError("zero or not finite")
+    return [value / length for value in vector]

@@ -1,0 +1,1 @@
+"""Connections to Postgres, their timeouts, and the schema's migrations."""

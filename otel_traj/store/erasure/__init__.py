@@ -1,0 +1,1 @@
+"""Deleting trajectories for good, staged spans included."""

@@ -1,0 +1,274 @@
+"""Deletes trajectories with all that was made from them: by id, by user or conversation, or by a retention rule."""
+
+import math
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+import zstandard
+from msgspec import Struct
+from psycopg import Connection, errors
+
+from otel_traj.assembly.erasure import Subject
+from otel_traj.document import trajectory_id
+from otel_traj.errors import UnavailableError
+from otel_traj.observation import Observation
+from otel_traj.store.db.database import Database
+from otel_traj.store.erasure import staged
+from otel_traj.store.ingest import staging
+from otel_traj.store.records import ledger
+from otel_traj.store.records.columns import label
+from otel_traj.store.records.filters import Filters
+
+_Result = TypeVar("_Result")
+
+# Small, since ingest waits for a trace that is being scrubbed.
+BATCH = 100
+_ATTEMPTS = 10
+# As `resume`, in place of the trace at which the search of staged spans goes on.
+_SEARCHED = "0"
+
+_STAGED_AFTER = """
+SELECT trace_id, arrival, format, body FROM otel_traj.staged s
+WHERE organization_id = %s AND (trace_id, arrival) > (%s, %s) AND {} ORDER BY trace_id, arrival LIMIT 50
+"""
+_OWNED = """
+SELECT id FROM otel_traj.trajectories
+WHERE organization_id = %s AND ({} = ANY(%s) OR (%s AND other_user_ids IS NOT NULL AND other_user_ids && %s::text[]))
+LIMIT %s
+"""
+_UNASSEMBLED = """(
+    SELECT changed OR error IS NOT NULL OR trajectory_ids = '{}' FROM otel_traj.traces t
+    WHERE (t.organization_id, t.trace_id) = (s.organization_id, s.trace_id)
+)"""
+
+
+class Erased(Struct):
+    """`erased` counts stored trajectories, `staged_traces` the traces whose staged spans were cleared.
+
+    Unless `resume` is null, time ran out: send the request again with it.
+    """
+
+    erased: int = 0
+    staged_traces: int = 0
+    resume: str | None = None
+
+    def add(self, other: "Erased") -> None:
+        self.resume = other.resume
+        self.erased += other.erased
+        self.staged_traces += other.staged_traces
+
+
+class _OvertakenError(Exception):
+    """Assembly changed a run between our look at it and our lock on it."""
+
+
+def in_transaction(database: Database, work: Callable[[Connection], _Result]) -> _Result:
+    """Starts again when overtaken, or when Postgres chose this side of a deadlock to give way."""
+    for _ in range(_ATTEMPTS):
+        try:
+            with database.transaction() as connection:
+                return work(connection)
+        except _OvertakenError:
+            continue
+        except UnavailableError as error:
+            if not isinstance(error.__cause__, errors.DeadlockDetected):
+                raise
+    raise UnavailableError("These runs keep changing, so they could not be deleted: try again shortly.")
+
+
+def delete(
+    connection: Connection,
+    organization_id: str,
+    ids: Collection[str],
+    confirm: Callable[[list[str]], list[str]] = list,
+) -> Erased:
+    """Delete these ids, or their successors, whether or not they exist yet. Call it through `in_transaction`.
+
+    Once the runs are locked, `confirm` says which of them are still to go.
+    """
+    ids = ledger.current_ids(connection, organization_id, ids)
+    groups = staged.lock(connection, organization_id, staged.traces_of(connection, organization_id, ids), wait=True)
+    entries = ledger.lock(connection, organization_id, dict.fromkeys(ids))
+    unlocked = staged.traces_of(connection, organization_id, ids).difference(*groups)
+    if unlocked or any(entry.successor_id for entry in entries.values()):
+        raise _OvertakenError
+    count = ledger.bury(connection, organization_id, dict.fromkeys(confirm(list(ids))))
+    result = scrub(connection, organization_id, groups)
+    result.erased += count
+    return result
+
+
+def scrub(
+    connection: Connection, organization_id: str, groups: list[list[str]], subject: Subject | None = None
+) -> Erased:
+    """Clear these locked traces, and bury the runs that went from them."""
+    gone, rewritten = staged.scrub(connection, organization_id, groups, subject)
+    run_ids = {trajectory_id(run_id): run_id for ids in gone for run_id in ids}
+    # A run may be stored under the id of a part, if it has not been assembled since.
+    going = dict.fromkeys(ledger.current_ids(connection, organization_id, run_ids)) | run_ids
+    kept = ledger.kept_among(connection, organization_id, going) if going and subject is None else set()
+    return Erased(ledger.bury(connection, organization_id, {i: going[i] for i in going.keys() - kept}), rewritten)
+
+
+@dataclass(frozen=True)
+class Eraser:
+    database: Database
+    organization_id: str
+
+    def by_ids(self, ids: list[str], resume: str | None = None, deadline: float = math.inf) -> Erased:
+        total, ids = Erased(), [label(given) for given in ids]
+        for start in range(0, 0 if resume else len(ids), BATCH):
+            total.add(self._delete(ids[start : start + BATCH]))
+        query = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND listed_at IS NULL"
+        if never_stored := {row[0] for row in self._fetch(query, ids)}:
+            total.add(self._search(_UNASSEMBLED, lambda item: bool(_ids(item) & never_stored), None, resume, deadline))
+        return total
+
+    def by_subject(self, subject: Subject, resume: str | None = None, deadline: float = math.inf) -> Erased:
+        """Staged spans first: a run that is assembled meanwhile is then found among the stored ones."""
+        if resume is None:
+            with self.database.autocommit() as connection:
+                staged.remember(connection, self.organization_id, subject)
+        total = Erased() if resume == _SEARCHED else self._search("true", subject.owns, subject, resume, deadline)
+        forms = [label(form) for form in subject.forms]
+        owned = (forms, subject.field == "user_id", forms, BATCH)
+        while not total.resume and (rows := self._fetch(_OWNED.format(subject.field), *owned)):
+            total.add(self._delete([row[0] for row in rows]))
+            if time.monotonic() > deadline:
+                total.resume = _SEARCHED
+        return total
+
+    def _search(
+        self,
+        condition: str,
+        wanted: Callable[[Observation], bool],
+        subject: Subject | None,
+        resume: str | None,
+        deadline: float,
+    ) -> Erased:
+        """Read the staged rows that meet the condition, and scrub the traces that hold something wanted."""
+        total, position = Erased(), (resume or "", 0)
+        while rows := self._fetch(_STAGED_AFTER.format(condition), *position):
+            if found := {row[0] for row in rows if any(map(wanted, _read(row[2], row[3])))}:
+                total.add(self._scrub(found, subject))
+            position = rows[-1][0], rows[-1][1]
+            if time.monotonic() > deadline and position[0] != resume:
+                total.resume = position[0]
+                break
+        return total
+
+    def _fetch(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
+        with self.database.autocommit() as connection:
+            return connection.execute(query, (self.organization_id, *parameters), binary=True).fetchall()
+
+    def _delete(self, ids: list[str]) -> Erased:
+        return in_transaction(self.database, lambda connection: delete(connection, self.organization_id, ids))
+
+    def _scrub(self, trace_ids: set[str], subject: Subject | None) -> Erased:
+        def work(connection: Connection) -> Erased:
+            groups = staged.lock(connection, self.organization_id, trace_ids, wait=True)
+            return scrub(connection, self.organization_id, groups, subject)
+
+        return in_transaction(self.database, work)
+
+
+def _ids(item: Observation) -> set[str]:
+    """The ids that a run could take from this span."""
+    run_ids = item.run_id, item.hosted.run_id if item.hosted else None, f"{item.trace_id}-{item.span_id}"
+    return {trajectory_id(run_id) for run_id in run_ids if run_id}
+
+
+def _read(row_format: int, body: bytes) -> list[Observation]:
+    try:
+        return staging.unpack([(row_format, body)])
+    except (ValueError, msgspec.MsgspecError, zstandard.ZstdError):
+        return []  # One damaged row must not stop everybody's erasure.
+
+
+_TOO_OLD = "t.created_at < now() - make_interval(secs => %(older_than_s)s)"
+_TOO_LOW = "(t.outcome_score < %(below_score)s AND t.status IS DISTINCT FROM 'running') IS TRUE"
+
+_ORGANIZATIONS = """
+WITH RECURSIVE found (name) AS (
+    SELECT min(organization_id) FROM otel_traj.trajectories
+    UNION ALL SELECT (SELECT min(organization_id) FROM otel_traj.trajectories WHERE organization_id > name)
+    FROM found WHERE name IS NOT NULL
+)
+SELECT name FROM found WHERE name IS NOT NULL
+"""
+
+# Held for one transaction, which is all that a pooler guarantees.
+_MY_TURN = "SELECT pg_try_advisory_xact_lock(hashtextextended('otel_traj.pruning ' || %s, 0))"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A run goes if it breaks any rule. `keep` counts among the runs that the other two leave."""
+
+    older_than_s: float | None = None
+    keep: int | None = None
+    below_score: float | None = None
+
+
+def organizations(database: Database) -> list[str]:
+    with database.autocommit() as connection:
+        return [name for (name,) in connection.execute(_ORGANIZATIONS)]
+
+
+def count(database: Database, filters: Filters, rules: Rules) -> int:
+    """How many runs `prune` would delete."""
+    with database.autocommit() as connection:
+        where, parameters = _condemned(connection, filters, rules)
+        [(found,)] = connection.execute(f"SELECT count(*) FROM otel_traj.trajectories t WHERE {where}", parameters)
+    return int(found)
+
+
+def prune(database: Database, filters: Filters, rules: Rules, *, give_way: bool = False) -> Iterator[int]:
+    """Yields how many runs each transaction deleted, so that the caller can stop between any two.
+
+    With `give_way`, this ends on meeting another process that prunes the organisation that way.
+    """
+    with database.autocommit() as connection:
+        where, parameters = _condemned(connection, filters, rules)
+    select = f"SELECT t.id, t.created_at FROM otel_traj.trajectories t WHERE {where}"
+
+    def delete_batch(ids: list[str], connection: Connection) -> int | None:
+        def confirm(locked: list[str]) -> list[str]:
+            # A score or a tag may have changed since the run was chosen.
+            query = f"{select} AND t.id = ANY(%(ids)s) ORDER BY t.id FOR UPDATE"
+            return [row[0] for row in connection.execute(query, parameters | {"ids": locked})]
+
+        if give_way and connection.execute(_MY_TURN, (filters.organization_id,)).fetchone() != (True,):
+            return None
+        return delete(connection, filters.organization_id, ids, confirm).erased
+
+    onward = ""
+    while True:
+        with database.autocommit() as connection:
+            query = f"{select}{onward} ORDER BY t.created_at, t.id LIMIT {BATCH}"
+            rows = connection.execute(query, parameters).fetchall()
+        if not rows or (deleted := in_transaction(database, partial(delete_batch, [row[0] for row in rows]))) is None:
+            return
+        yield deleted
+        onward = " AND (t.created_at, t.id) > (%(last_time)s, %(last_id)s)"
+        parameters |= {"last_id": rows[-1][0], "last_time": rows[-1][1]}
+
+
+def _condemned(connection: Connection, filters: Filters, rules: Rules) -> tuple[str, dict[str, Any]]:
+    where, parameters = filters.where()
+    parameters |= {"older_than_s": rules.older_than_s, "below_score": rules.below_score, "keep": rules.keep}
+    given = (_TOO_OLD, rules.older_than_s), (_TOO_LOW, rules.below_score)
+    broken = " OR ".join(condition for condition, value in given if value is not None) or "false"
+    if rules.keep is not None:
+        query = (
+            f"SELECT t.created_at, t.id FROM otel_traj.trajectories t WHERE {where} AND NOT ({broken}) "
+            "ORDER BY t.created_at DESC, t.id DESC OFFSET %(keep)s LIMIT 1"
+        )
+        if surplus := connection.execute(query, parameters).fetchone():
+            broken += " OR (t.created_at, t.id) <= (%(surplus_time)s, %(surplus_id)s)"
+            parameters |= {"surplus_time": surplus[0], "surplus_id": surplus[1]}
+    return f"{where} AND ({broken})", parameters

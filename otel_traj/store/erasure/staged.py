@@ -1,0 +1,249 @@
+"""Clears deleted runs and erased users from staged spans. The caller holds the locks on the traces."""
+
+import hashlib
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import msgspec
+import psycopg
+from psycopg import Connection
+
+from otel_traj import jsontext
+from otel_traj.assembly import Assembled, by_trace, connected, join_keys
+from otel_traj.assembly.erasure import ERASED, Pool, Subject
+from otel_traj.assembly.groups import NEEDS, OFFERS, counterpart
+from otel_traj.assembly.loops import is_loop_key
+from otel_traj.document import trajectory_id
+from otel_traj.observation import Hosted, Observation, Run
+from otel_traj.store.ingest import staging
+from otel_traj.store.ingest.staging import UNFINISHED_WINDOW
+from otel_traj.store.records import ledger
+
+_REMEMBER = """
+INSERT INTO otel_traj.erased_subjects (organization_id, digest) SELECT %s, unnest(%b::bytea[])
+ON CONFLICT (organization_id, digest) DO UPDATE SET erased_at = now()
+"""
+_ERASED_AT = """
+SELECT digest, (extract(epoch FROM erased_at) * 1e9)::int8 FROM otel_traj.erased_subjects
+WHERE organization_id = %s AND digest = ANY(%b::bytea[])
+"""
+
+
+class Ownership(NamedTuple):
+    """Whose a run is, and a time by which it had begun."""
+
+    run_id: str
+    start_ns: int
+    user_id: str | None
+    conversation_id: str | None
+
+
+def remember(connection: Connection, organization_id: str, subject: Subject) -> None:
+    connection.execute(_REMEMBER, (organization_id, [_digest(subject.field, form) for form in subject.forms]))
+
+
+def begun_before_erasure(connection: Connection, organization_id: str, runs: Iterable[Ownership]) -> set[str]:
+    """Their run ids."""
+    named = [
+        (run, _digest(field, value))
+        for run in runs
+        for field in ("user_id", "conversation_id")
+        if (value := getattr(run, field))
+    ]
+    if not named:
+        return set()
+    rows = connection.execute(_ERASED_AT, (organization_id, [digest for _, digest in named]))
+    erased_ns: dict[bytes, int] = dict(rows.fetchall())
+    return {run.run_id for run, digest in named if run.start_ns < erased_ns.get(digest, 0)}
+
+
+def expire(connection: Connection) -> None:
+    connection.execute("DELETE FROM otel_traj.erased_subjects WHERE erased_at < now() - %s", (UNFINISHED_WINDOW,))
+
+
+def _digest(field: str, value: str) -> bytes:
+    return hashlib.sha256(jsontext.dumps([field, value])).digest()[:16]
+
+
+logger = logging.getLogger(__name__)
+
+_TRACES_OF = """
+SELECT trace_id FROM otel_traj.traces
+WHERE organization_id = %(organization_id)s AND trajectory_ids && %(ids)s::text[] AND expires_at IS NOT NULL
+UNION SELECT trace_id FROM otel_traj.join_keys WHERE organization_id = %(organization_id)s AND key = ANY(%(keys)s)
+"""
+
+_THESE = "organization_id = %s AND trace_id = ANY(%s)"
+_LOCK = f"SELECT trace_id FROM otel_traj.traces WHERE {_THESE} AND expires_at IS NOT NULL ORDER BY trace_id FOR UPDATE"
+_SIZES = f"SELECT trace_id, sum(octet_length(body)) FROM otel_traj.staged WHERE {_THESE} GROUP BY trace_id"
+_ROWS = f"SELECT trace_id, format, body FROM otel_traj.staged WHERE {_THESE} ORDER BY trace_id, arrival"
+_CLEAR = f"DELETE FROM otel_traj.staged WHERE {_THESE}"
+_RESTAGE = """
+INSERT INTO otel_traj.staged (organization_id, trace_id, format, body)
+SELECT %s, trace_id, %s, body FROM unnest(%s::text[], %b::bytea[]) AS g (trace_id, body)
+"""
+_CLOSED = f"""
+SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen
+EXCEPT SELECT unnest(trajectory_ids) FROM otel_traj.traces WHERE {_THESE}
+"""
+# What broke assembly may be gone now, and so may the unfinished run that kept the window open.
+_RETRY = f"""
+UPDATE otel_traj.traces SET due_at = now(), changed = true
+WHERE {_THESE} AND (error IS NOT NULL OR expires_at >= last_seen_at + %s)
+"""
+_CLOSE = f"""
+UPDATE otel_traj.traces SET expires_at = NULL, due_at = NULL, error = NULL, changed = false WHERE {_THESE}
+RETURNING trajectory_ids
+"""
+
+# Round trips are most of the cost, so small groups share them. This is of compressed rows, and bounds the memory.
+_CHUNK_BYTES = 2**18
+
+
+def traces_of(connection: Connection, organization_id: str, ids: Collection[str]) -> set[str]:
+    """The traces with an open window that have been part of these trajectories, or that name their runs."""
+    keys: set[str] = set()
+    for run_id in ledger.run_ids_of(connection, organization_id, ids):
+        hosted = Hosted(source="server", run_id=run_id)
+        keys |= join_keys([Run(trace_id="", span_id="", start_ns=0, end_ns=0, run_id=run_id, hosted=hosted)])
+    parameters = {"organization_id": organization_id, "ids": list(ids), "keys": list(keys)}
+    return {trace_id for (trace_id,) in connection.execute(_TRACES_OF, parameters)}
+
+
+def lock(connection: Connection, organization_id: str, trace_ids: Collection[str], *, wait: bool) -> list[list[str]]:
+    """Lock these traces and those joined to them, and return them in groups. Without `wait`, only the free groups."""
+    if not trace_ids:
+        return []
+    keys = staging.keys_around(connection, organization_id, trace_ids)
+    rows = connection.execute(_LOCK if wait else f"{_LOCK} SKIP LOCKED", (organization_id, list(keys)))
+    locked = {trace_id for (trace_id,) in rows}
+    return [group for group in connected(keys) if wait or locked.issuperset(group)]
+
+
+def scrub(
+    connection: Connection, organization_id: str, groups: list[list[str]], subject: Subject | None = None
+) -> tuple[list[set[str]], int]:
+    """Rewrite the groups' staged rows without deleted runs and the subject.
+
+    Returns the run ids of each run that went, for the caller to bury, and how many traces were rewritten.
+    """
+    gone: list[set[str]] = []
+    rewritten = 0
+    for chunk in _chunks(connection, organization_id, groups):
+        restaged, runs, unreadable = _without_deleted(connection, organization_id, chunk, subject)
+        if changed := list(restaged):
+            bodies = staging.pack_each(list(restaged.values()))
+            with connection.pipeline():
+                connection.execute(_CLEAR, (organization_id, changed))
+                connection.execute(_RESTAGE, (organization_id, staging.FORMAT, changed, bodies))
+                connection.execute(_RETRY, (organization_id, changed, staging.UNFINISHED_WINDOW))
+        if unreadable:
+            _close(connection, organization_id, unreadable)
+        gone += runs
+        rewritten += len(changed) + len(unreadable)
+    return gone, rewritten
+
+
+def _chunks(connection: Connection, organization_id: str, groups: list[list[str]]) -> Iterator[list[list[str]]]:
+    traces = [trace_id for group in groups for trace_id in group]
+    rows = connection.execute(_SIZES, (organization_id, traces)).fetchall() if len(groups) > 1 else []
+    sizes: dict[str, int] = dict(rows)
+    chunk: list[list[str]] = []
+    chunk_bytes = 0
+    for group in groups:
+        size_bytes = sum(sizes.get(trace_id, 0) for trace_id in group)
+        if chunk and chunk_bytes + size_bytes > _CHUNK_BYTES:
+            yield chunk
+            chunk, chunk_bytes = [], 0
+        chunk.append(group)
+        chunk_bytes += size_bytes
+    if chunk:
+        yield chunk
+
+
+def _without_deleted(
+    connection: Connection, organization_id: str, groups: list[list[str]], subject: Subject | None
+) -> tuple[dict[str, list[Observation]], list[set[str]], list[str]]:
+    """What is left of each trace that changes, the run ids of each run that went, and the unreadable traces."""
+    rows: dict[str, list[tuple[int, bytes]]] = {trace_id: [] for group in groups for trace_id in group}
+    for trace_id, row_format, body in connection.execute(_ROWS, (organization_id, list(rows)), binary=True):
+        rows[trace_id].append((row_format, body))
+    unreadable: list[str] = []
+    pools = []
+    for group in groups:
+        with _noting_failure(group, unreadable):
+            observations = staging.unpack(row for trace_id in sorted(group) for row in rows[trace_id])
+            pool = Pool(observations, _closed_runs(connection, organization_id, group, observations))
+            pools.append((group, by_trace(observations), pool, pool.run_ids))
+    ids = {trajectory_id(run_id): run_id for *_, run_ids in pools for run_id in run_ids}
+    deleted = {ids[found] for found in ledger.deleted_among(connection, organization_id, ids)}
+    restaged: dict[str, list[Observation]] = {}
+    gone: list[set[str]] = []
+    for group, before, pool, run_ids in pools:
+        with _noting_failure(group, unreadable):
+            left, runs = pool.without(deleted & run_ids, subject)
+            after = by_trace(left)
+            restaged |= {trace: _distinct(after[trace]) for trace in before if after[trace] != before[trace]}
+            gone += runs
+    return restaged, gone, unreadable
+
+
+@contextmanager
+def _noting_failure(group: list[str], unreadable: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error:
+        raise
+    except Exception as error:
+        logger.warning("Dropped all staged spans of trace %s: reading raised %s.", group[0], type(error).__name__)
+        unreadable += group
+
+
+def erased_among(connection: Connection, organization_id: str, runs: list[Assembled]) -> set[str]:
+    """The ids of the runs that hold an erased span, or that go on where an erased bare loop broke off.
+
+    A loop is joined by its history, of which only the join keys are left.
+    """
+    erased = {run.id for run in runs if ERASED in run.data.metadata.gaps}
+    loops = {run.id: run.data.metadata.trace_ids for run in runs if run.data.metadata.run_type == "loop"}
+    if not (loops.keys() & erased and loops.keys() - erased):
+        return erased
+    keys = staging.keys_around(connection, organization_id, [trace for own in loops.values() for trace in own])
+    keys = {trace: set(filter(is_loop_key, its)) for trace, its in keys.items()}
+    ends = _open_ends([keys[trace] for loop in loops.keys() & erased for trace in loops[loop]])
+    wanted = {counterpart(key) for key in ends}
+    return erased | {loop for loop, own in loops.items() if wanted & _open_ends([keys[trace] for trace in own])}
+
+
+def _open_ends(calls: list[set[str]]) -> set[str]:
+    """The keys by which a call that is not among these would come before or after one of them."""
+    answered = {counterpart(key) for keys in calls for key in keys}
+    sides = ({key for key in keys if key.startswith(mark)} for keys in calls for mark in (NEEDS, OFFERS))
+    return {key for side in sides if side.isdisjoint(answered) for key in side}
+
+
+def _closed_runs(
+    connection: Connection, organization_id: str, group: list[str], observations: list[Observation]
+) -> set[str]:
+    """Hosted runs that have come again after their window. An open run around them is no part of them."""
+    run_ids = {item.hosted.run_id for item in observations if item.hosted}
+    if not (ids := {trajectory_id(run_id): run_id for run_id in run_ids if run_id}):
+        return set()
+    return {ids[row[0]] for row in connection.execute(_CLOSED, (organization_id, list(ids), organization_id, group))}
+
+
+def _distinct(observations: Iterable[Observation]) -> list[Observation]:
+    """Repeats of an erased span must not pile up."""
+    return list(
+        {msgspec.json.encode(item) if ERASED in item.gaps else id(item): item for item in observations}.values()
+    )
+
+
+def _close(connection: Connection, organization_id: str, trace_ids: list[str]) -> None:
+    """For traces whose runs cannot be told apart. What is stored of the others stays, but is no longer revised."""
+    connection.execute(_CLEAR, (organization_id, trace_ids))
+    connection.execute(f"DELETE FROM otel_traj.join_keys WHERE {_THESE}", (organization_id, trace_ids))
+    rows = connection.execute(_CLOSE, (organization_id, trace_ids)).fetchall()
+    ledger.freeze(connection, organization_id, [known for (ids,) in rows for known in ids])

@@ -1,0 +1,1 @@
+"""From staged observations to stored trajectories."""

@@ -1,0 +1,202 @@
+"""Brings stored trajectories in line with what assembly makes of their spans, and queues the finished ones."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from psycopg import Connection
+
+from otel_traj import jsontext
+from otel_traj.assembly import Assembled
+from otel_traj.document import format_time, trajectory_id
+from otel_traj.document.scores import RewardRange
+from otel_traj.observation import Evaluation
+from otel_traj.store.erasure import deletion, staged
+from otel_traj.store.erasure.staged import Ownership
+from otel_traj.store.records import ledger
+from otel_traj.store.records.calls import call_columns
+from otel_traj.store.records.columns import DATA_COLUMNS, data_columns, label, labels
+from otel_traj.store.records.ledger import Rewards, response_hash
+from otel_traj.store.records.rows import stored_columns
+
+# These travel as one JSON array, which costs far less on both sides than a parameter for each value.
+_KEPT = {"id": "text", "tags": "text[]", "reward": "float8", "reward_score": "float8"}
+_REVISED = {
+    "agent_id": "text",
+    "task": "text",
+    "created_at": "timestamptz",
+    "run_tags": "text[]",
+    "responses": "bigint[]",
+    "cost_usd": "float8",
+    **DATA_COLUMNS,
+}
+_PLAIN = _KEPT | _REVISED
+_BINARY = ("digest", "packed_data", "model_calls", "tool_calls")
+
+# Follows a WITH that names the rows `written`.
+QUEUE_WRITTEN = """
+INSERT INTO otel_traj.processing_queue (trajectory_key, revision)
+SELECT key, revision FROM written WHERE status IS DISTINCT FROM 'running'
+ON CONFLICT (trajectory_key) DO UPDATE SET revision = excluded.revision, due_at = now(), attempts = 0
+"""
+
+_WRITE = f"""
+WITH written AS (
+    INSERT INTO otel_traj.trajectories AS t (organization_id, {", ".join([*_PLAIN, *_BINARY])})
+    SELECT %s, * FROM ROWS FROM (
+        json_to_recordset(%b::text::json) AS ({", ".join(f"{name} {kind}" for name, kind in _PLAIN.items())}),
+        {", ".join(["unnest(%b::bytea[])"] * len(_BINARY))}
+    )
+    ON CONFLICT (organization_id, id) DO UPDATE SET data = NULL,
+        {", ".join(f"{name} = excluded.{name}" for name in [*_REVISED, *_BINARY])},
+        tags = t.tags || ARRAY(SELECT tag FROM unnest(excluded.run_tags) tag WHERE tag <> ALL(t.tags || t.run_tags)),
+        revision = t.revision + 1, updated_at = now(), processing_state = 'pending', processing_error = NULL
+    RETURNING key, revision, status
+){QUEUE_WRITTEN}"""
+
+
+def write_assembled(connection: Connection, organization_id: str, rows: list[dict[str, Any]]) -> None:
+    if rows := list({row["id"]: row for row in rows}.values()):
+        plain = jsontext.dumps([{name: row[name] for name in _PLAIN} for row in rows]).decode()
+        connection.execute(_WRITE, (organization_id, plain, *([row[name] for row in rows] for name in _BINARY)))
+
+
+_DIGESTS = """
+SELECT id, digest FROM otel_traj.trajectories WHERE organization_id = %s AND id = ANY(%s) ORDER BY id FOR NO KEY UPDATE
+"""
+
+_MERGE = """
+WITH gone AS (
+    DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = %(old_id)s RETURNING *
+), position AS (
+    UPDATE otel_traj.ledger l SET listed_at = gone.created_at
+    FROM gone WHERE (l.organization_id, l.id) = (gone.organization_id, gone.id)
+)
+UPDATE otel_traj.trajectories t SET
+    tags = t.tags || ARRAY(SELECT tag FROM unnest(gone.tags) tag WHERE tag <> ALL(t.tags || gone.judge_tags)),
+    direct_score = coalesce(t.direct_score, gone.direct_score), judge_score = coalesce(t.judge_score, gone.judge_score),
+    rank_score = coalesce(t.rank_score, gone.rank_score),
+    score_reasoning = coalesce(t.score_reasoning, gone.score_reasoning)
+FROM gone WHERE t.organization_id = gone.organization_id AND t.id = %(new_id)s
+"""
+
+
+@dataclass(frozen=True)
+class Revisions:
+    connection: Connection
+    organization_id: str
+    reward_range: RewardRange
+
+    @property
+    def rewards(self) -> Rewards:
+        return Rewards(self.connection, self.organization_id, self.reward_range)
+
+    def store(
+        self,
+        runs: list[Assembled],
+        earlier_ids: Collection[str],
+        evaluations: Iterable[Evaluation],
+        closed_ids: Collection[str] = (),
+        without_calls: Collection[Ownership] = (),
+    ) -> set[str]:
+        """`earlier_ids` are the trajectories that these runs' traces have made so far; `evaluations`, all they hold.
+
+        `closed_ids` are those that came again in these traces, and that assembly left out. `without_calls` are
+        runs of which only other spans have come. Returns the ids of the runs that later spans can still revise.
+        """
+        wanted: dict[str, str | None] = dict.fromkeys(earlier_ids)
+        wanted |= {trajectory_id(run_id): run_id for run in runs for run_id in run.hosted_ids}
+        entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
+        before = {key: vars(entry).copy() for key, entry in entries.items()}
+        # With spans missing, a reward that names no run may have gone to the wrong one. It is handed out anew.
+        placed = {(given.end_ns, given.value) for given in evaluations if not given.run_id and given.metric is None}
+        for entry in entries.values():
+            entry.take_back(placed)
+        digests = {row[0]: row[1] for row in self.connection.execute(_DIGESTS, (self.organization_id, list(entries)))}
+        run_of = {run_id: run for run in runs for run_id in run.possible_ids} | {run.run_id: run for run in runs}
+        parts: dict[str, list[ledger.Entry]] = defaultdict(list)
+        for entry in entries.values():
+            if run := run_of.get(entry.run_id or ""):
+                parts[run.id].append(entry)
+        rows = []
+        erased = staged.erased_among(self.connection, self.organization_id, runs)
+        owned = [*without_calls, *(owner for run in runs for owner in _ownerships(run))]
+        late = staged.begun_before_erasure(self.connection, self.organization_id, owned)
+        buried: dict[str, str | None] = {trajectory_id(run_id): run_id for run_id in late}
+        revisable = set()
+        for run in runs:
+            survivor = _unite(entries[run.id], parts[run.id], run.rewards)
+            if survivor.deleted or (run.id in erased and not survivor.frozen):
+                buried[run.id] = run.run_id
+            elif not survivor.frozen and run.id not in buried:
+                revisable.add(run.id)
+                if (row := self._row(run, survivor))["digest"] != digests.get(run.id):
+                    rows.append(row)
+        changed = [entry for key, entry in entries.items() if vars(entry) != before[key]]
+        ledger.save(self.connection, self.organization_id, changed)
+        write_assembled(self.connection, self.organization_id, rows)
+        for entry in changed:
+            if entry.id in digests and entry.successor_id:
+                ids = {"organization_id": self.organization_id, "old_id": entry.id, "new_id": entry.successor_id}
+                self.connection.execute(_MERGE, ids)
+            elif entry.id in digests:
+                self.rewards.publish(entry)
+        ledger.bury(self.connection, self.organization_id, buried)
+        deleted = {entry.id for entry in entries.values() if entry.deleted}
+        if others := {*closed_ids, *(trajectory_id(run.run_id) for run in without_calls)}:
+            deleted.update(ledger.deleted_among(self.connection, self.organization_id, others))
+        self._scrub(deleted, {trace for run in runs if run.id in buried for trace in run.data.metadata.trace_ids})
+        return revisable
+
+    def _scrub(self, deleted: set[str], trace_ids: set[str]) -> None:
+        """Late and repeated spans of deleted runs go in the round that meets them."""
+        if deleted:
+            trace_ids = trace_ids | staged.traces_of(self.connection, self.organization_id, deleted)
+        # Whoever holds one of them will assemble it, or has made it due.
+        if groups := staged.lock(self.connection, self.organization_id, trace_ids, wait=False):
+            deletion.scrub(self.connection, self.organization_id, groups)
+
+    def _row(self, run: Assembled, entry: ledger.Entry) -> dict[str, Any]:
+        data = jsontext.dumps(run.data)
+        summary = {"metadata": msgspec.structs.asdict(run.data.metadata), "outcome": {"type": run.data.outcome.type}}
+        return {
+            **self.rewards.columns(entry),
+            **data_columns(summary),
+            **call_columns(run.data),
+            "agent_id": label(run.agent_id),
+            "task": run.task,
+            "tags": labels(run.tags),
+            "run_tags": labels(run.tags),
+            "responses": [response_hash(turn.response_id) for turn in run.data.turns if turn.response_id],
+            "created_at": format_time(run.start_ns),
+            "digest": hashlib.sha256(data + jsontext.dumps([run.agent_id, run.task, run.tags])).digest()[:16],
+            **stored_columns(data),
+        }
+
+
+def _ownerships(run: Assembled) -> list[Ownership]:
+    metadata = run.data.metadata
+    users = [metadata.user_id, *(metadata.other_user_ids or ())]
+    return [Ownership(run.run_id, run.start_ns, user_id, metadata.conversation_id) for user_id in users]
+
+
+def _unite(own: ledger.Entry, parts: list[ledger.Entry], rewards: list[Evaluation]) -> ledger.Entry:
+    """Point the ids of a run's parts at the one that lives on, and give that the latest reward of them all.
+
+    A frozen part lives on in the run's place: spans neither revise a patched trajectory nor restore a deleted one.
+    """
+    frozen = (part for part in parts if part.frozen and not part.successor_id)
+    survivor = own if own.frozen else min(frozen, key=lambda part: (not part.deleted, part.id), default=own)
+    if not survivor.frozen:
+        survivor.successor_id = None
+    for part in parts:
+        if part is not survivor and not part.frozen:
+            part.successor_id = survivor.successor_id or survivor.id
+            survivor.inherit(part)
+    # Latest first, since of two with one time the first to be offered holds.
+    for reward in reversed(rewards):
+        survivor.offer(reward)
+    return survivor

@@ -1,0 +1,368 @@
+"""One round of assembly: claim the traces that are due, assemble them, and store the result."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from collections.abc import Container
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+import psycopg
+from psycopg import Connection
+
+from otel_traj.assembly import Assembled, Assembly, assemble, by_trace, connected, join_keys, without_runs
+from otel_traj.document import trajectory_id
+from otel_traj.document.scores import RewardRange
+from otel_traj.observation import Evaluation, Observation, Run, ToolExecution
+from otel_traj.store.erasure.staged import Ownership
+from otel_traj.store.ingest import staging
+from otel_traj.store.ingest.revisions import Revisions
+from otel_traj.store.ingest.staging import unpack
+from otel_traj.store.records import ledger
+
+# Where prompts and tool-call ids repeat, the join keys of separate runs match, and steady traffic would chain them into
+# one group that grows for ever. Runs that are over are taken out of such a group, each whole.
+
+LARGE_GROUP_TRACES = 200
+
+# A loop's traces have no other keys than those by which loops are found. Other runs keep those that name them.
+_UNLINK = """
+DELETE FROM otel_traj.join_keys WHERE organization_id = %s AND trace_id = ANY(%b::text[])
+    AND (trace_id = ANY(%b::text[]) OR key ~ '[<>/]') AND left(key, 1) <> '='
+"""
+_LINK = """
+INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, * FROM unnest(%b::text[], %b::text[])
+ON CONFLICT DO NOTHING
+"""
+
+
+def detach_finished(
+    connection: Connection, organization_id: str, runs: list[Assembled], busy: Container[str]
+) -> set[str]:
+    """`runs` are those of one group. Returns the traces that left it.
+
+    A late span brings its run's keys back, as assembly adds any that are missing.
+    """
+    held = {trace_id for run in runs if not _is_over(run, busy) for trace_id in run.data.metadata.trace_ids}
+    finished = [run for run in runs if held.isdisjoint(run.data.metadata.trace_ids)]
+    if len(runs) < 2 or not finished:
+        return set()
+    links = [(trace_id, run) for run in finished for trace_id in run.data.metadata.trace_ids]
+    trace_ids = [trace_id for trace_id, _ in links]
+    in_loops = [trace_id for trace_id, run in links if run.data.metadata.run_type == "loop"]
+    keys = ["=" + hashlib.sha256(run.id.encode()).hexdigest()[:32] for _, run in links]
+    connection.execute(_UNLINK, (organization_id, trace_ids, in_loops))
+    connection.execute(_LINK, (organization_id, trace_ids, keys))
+    return set(trace_ids)
+
+
+def _is_over(run: Assembled, busy: Container[str]) -> bool:
+    metadata = run.data.metadata
+    # A paused run may be answered hours later.
+    may_go_on = metadata.status == "incomplete" and metadata.run_type != "loop"
+    return not may_go_on and not any(trace_id in busy for trace_id in metadata.trace_ids)
+
+
+# An attempt is committed before it begins, and cleared when it ends. So a trace that kills the process shows, is tried
+# alone, and in the end is set aside. Choosing also postpones a trace for a moment: until the round has locked it, every
+# other worker would choose it too, and count an attempt each.
+
+MAX_ATTEMPTS = 4
+NEVER_ENDED = "AssemblyNeverEnded"
+POSTPONED_UNTIL = "now() + interval '2 seconds'"
+
+_TRACES_A_ROUND = 100
+_BYTES_A_ROUND = 64 * 2**20
+
+# Traces, each by its organisation and id.
+Chosen = set[tuple[str, str]]
+
+IS_CHOSEN = "(organization_id, trace_id) IN (SELECT * FROM unnest(%b::text[], %b::text[]))"
+
+_CHOOSE = f"""
+WITH due AS (
+    SELECT organization_id, trace_id, due_at, attempts, byte_count FROM otel_traj.traces
+    WHERE due_at <= now() ORDER BY due_at LIMIT {_TRACES_A_ROUND} FOR UPDATE SKIP LOCKED
+), ranked AS (
+    SELECT organization_id, trace_id, max(attempts) OVER () AS most_attempts, row_number() OVER queue AS place,
+        sum(byte_count) OVER queue AS bytes_so_far
+    FROM due WINDOW queue AS (ORDER BY attempts DESC, due_at, trace_id)
+)
+UPDATE otel_traj.traces t SET attempts = least(t.attempts + 1, {MAX_ATTEMPTS + 1}), due_at = {POSTPONED_UNTIL}
+FROM ranked r
+WHERE (t.organization_id, t.trace_id) = (r.organization_id, r.trace_id)
+    AND (place = 1 OR (most_attempts = 0 AND bytes_so_far <= {_BYTES_A_ROUND}))
+RETURNING t.organization_id, t.trace_id, set_config('synchronous_commit', 'off', true)
+"""
+_FORGIVE = f"""
+UPDATE otel_traj.traces SET attempts = attempts - 1, due_at = CASE WHEN due_at > now() THEN now() ELSE due_at END
+WHERE (organization_id, trace_id) IN (
+    SELECT organization_id, trace_id FROM otel_traj.traces
+    WHERE {IS_CHOSEN} AND attempts BETWEEN 1 AND {MAX_ATTEMPTS} ORDER BY trace_id FOR UPDATE
+)
+"""
+
+
+def choose(connection: Connection) -> Chosen:
+    return {(organization_id, trace_id) for organization_id, trace_id, _ in connection.execute(_CHOOSE)}
+
+
+def as_parameters(chosen: Chosen) -> tuple[list[str], list[str]]:
+    """Those of IS_CHOSEN."""
+    return [organization_id for organization_id, _ in chosen], [trace_id for _, trace_id in chosen]
+
+
+def forgive(connection: Connection, chosen: Chosen) -> None:
+    """Take back an attempt that was not made, or failed through no fault of the traces."""
+    connection.execute(_FORGIVE, as_parameters(chosen))
+
+
+# The claim is the lock on the traces' rows, so a worker that dies leaves them due.
+
+logger = logging.getLogger(__name__)
+
+# The server ends a round that is silent for longer, so that a worker that hangs or is cut off gives up its locks.
+LONGEST_SILENCE_S = 300
+
+_COLUMNS = "organization_id, trace_id, last_seen_at, expires_at, trajectory_ids, now(), attempts, is_full, changed"
+_CLAIM = f"""
+SELECT {_COLUMNS} FROM otel_traj.traces WHERE {IS_CHOSEN} AND due_at <= {POSTPONED_UNTIL}
+ORDER BY due_at FOR UPDATE SKIP LOCKED
+"""
+_CLAIM_JOINED = f"""
+SELECT {_COLUMNS} FROM otel_traj.traces WHERE organization_id = %s AND trace_id = ANY(%s) FOR UPDATE SKIP LOCKED
+"""
+_RELEASE = """
+UPDATE otel_traj.traces t SET due_at = r.due_at, expires_at = r.expires_at, error = r.error, changed = r.changed,
+    trajectory_ids = string_to_array(r.ids, ' '), attempts = r.attempts
+FROM unnest(%b::text[], %b::timestamptz[], %b::timestamptz[], %b::text[], %b::bool[], %b::text[], %b::int[])
+    AS r (trace_id, due_at, expires_at, error, changed, ids, attempts)
+WHERE t.organization_id = %s AND t.trace_id = r.trace_id
+"""
+
+# Faults of a document itself, which trying again cannot cure.
+_REFUSALS = (
+    psycopg.DataError,
+    psycopg.IntegrityError,
+    psycopg.errors.InternalError_,
+    psycopg.errors.ProgramLimitExceeded,
+    psycopg.errors.StatementTooComplex,
+)
+_FIRST_PARDON = timedelta(minutes=5)
+
+
+@dataclass
+class _Trace:
+    organization_id: str
+    id: str
+    last_seen_at: datetime
+    expires_at: datetime
+    trajectory_ids: list[str]
+    now: datetime
+    attempts: int
+    is_full: bool
+    was_changed: bool
+    due_at: datetime | None = None
+    error: str | None = None
+    changed: bool = False
+    attempts_to_keep: int = 0
+
+    def try_again_shortly(self) -> None:
+        self.due_at, self.changed = self.now + timedelta(milliseconds=100), True
+
+    def look_again_later(self) -> None:
+        """Less and less often, until the trace expires."""
+        later = self.now + max(timedelta(seconds=1), (self.now - self.last_seen_at) / 2)
+        if later < self.expires_at:
+            self.due_at = min(self.due_at or later, later)
+
+
+@dataclass
+class _Group:
+    traces: list[_Trace]
+    assembly: Assembly = field(default_factory=lambda: Assembly([], []))
+    evaluations: list[Evaluation] = field(default_factory=list)
+    closed_ids: list[str] = field(default_factory=list)
+    without_calls: list[Ownership] = field(default_factory=list)
+
+
+def assemble_due(connection: Connection, chosen: Chosen, windows: staging.Windows, reward_range: RewardRange) -> Chosen:
+    """Returns the chosen traces that were still due and free."""
+    connection.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_SILENCE_S}s'")
+    claimed: dict[str, dict[str, _Trace]] = defaultdict(dict)
+    rows = connection.execute(_CLAIM, as_parameters(chosen)).fetchall()
+    for trace in (_Trace(*row) for row in rows):
+        claimed[trace.organization_id][trace.id] = trace
+    for organization_id in sorted(claimed):
+        _Round(Revisions(connection, organization_id, reward_range), claimed[organization_id], windows).run()
+    return {(row[0], row[1]) for row in rows}
+
+
+class _Round:
+    def __init__(self, revisions: Revisions, traces: dict[str, _Trace], windows: staging.Windows) -> None:
+        self.revisions, self.traces = revisions, traces
+        self.connection, self.organization_id = revisions.connection, revisions.organization_id
+        self.idle = timedelta(seconds=windows.idle_s)
+        self.revision_window = timedelta(seconds=windows.revision_s)
+
+    def run(self) -> None:
+        keys = staging.keys_around(self.connection, self.organization_id, self.traces)
+        if joined := [trace_id for trace_id in keys if trace_id not in self.traces]:
+            rows = self.connection.execute(_CLAIM_JOINED, (self.organization_id, joined))
+            self.traces |= {trace.id: trace for row in rows if (trace := _Trace(*row)).expires_at}
+        sound = []
+        for trace_ids in connected(keys):
+            group = _Group([self.traces[trace_id] for trace_id in trace_ids if trace_id in self.traces])
+            # Before anything is loaded, since that alone may be what killed the process.
+            if any(trace.attempts > MAX_ATTEMPTS for trace in group.traces):
+                _suspend(group)
+            elif group.traces:
+                sound.append(trace_ids)
+        staged = staging.load(self.connection, self.organization_id, [one for ids in sound for one in ids])
+        groups = []
+        for trace_ids in sound:
+            group = _Group([self.traces[trace_id] for trace_id in trace_ids if trace_id in self.traces])
+            # Another worker or a request may hold some of the group.
+            if len(group.traces) == len(trace_ids) and self._assemble(group, staged, keys):
+                groups.append(group)
+            elif not group.traces[0].error:
+                for trace in group.traces:
+                    trace.try_again_shortly()
+        self._store(groups)
+        self._release()
+
+    def _assemble(self, group: _Group, staged: dict[str, Any], keys: dict[str, set[str]]) -> bool:
+        try:
+            observations = unpack(row for trace in group.traces for row in staged[trace.id])
+            # Some keys show only when a trace's requests are seen together. Other workers must see them first.
+            traces = by_trace(observations).items()
+            new_keys = {trace_id: new for trace_id, items in traces if (new := join_keys(items) - keys[trace_id])}
+            if not new_keys:
+                group.assembly = assemble(self._without_closed_runs(group, observations), self._busy(group))
+                _note_dropped_spans(group)
+                group.evaluations = [item for item in observations if isinstance(item, Evaluation)]
+                group.without_calls = _without_calls(observations, group.assembly)
+        except psycopg.Error:
+            raise
+        except Exception as error:
+            _set_aside(group, type(error).__name__)
+            return False
+        for trace_id, new in new_keys.items():
+            staging.add_keys(self.connection, self.organization_id, trace_id, new)
+        return not new_keys
+
+    def _busy(self, group: _Group) -> set[str]:
+        return {trace.id for trace in group.traces if trace.last_seen_at + self.idle > trace.now}
+
+    def _without_closed_runs(self, group: _Group, observations: list[Observation]) -> list[Observation]:
+        """A hosted run whose window has closed can come again in new traces, and must not swallow an open run."""
+        run_ids = {item.hosted.run_id for item in observations if item.hosted}
+        ids = {trajectory_id(run_id): run_id for run_id in run_ids if run_id}
+        if not (new := ids.keys() - {known for trace in group.traces for known in trace.trajectory_ids}):
+            return observations
+        group.closed_ids = ledger.frozen_among(self.connection, self.organization_id, list(new))
+        return without_runs(observations, {ids[found] for found in group.closed_ids})
+
+    def _store(self, groups: list[_Group]) -> None:
+        runs = [run for group in groups for run in group.assembly.runs]
+        earlier_ids = {known for group in groups for trace in group.traces for known in trace.trajectory_ids}
+        evaluations = [given for group in groups for given in group.evaluations]
+        closed_ids = [closed for group in groups for closed in group.closed_ids]
+        without_calls = [run for group in groups for run in group.without_calls]
+        try:
+            with self.connection.transaction():
+                revisable = self.revisions.store(runs, earlier_ids, evaluations, closed_ids, without_calls)
+                waiting = self.revisions.rewards.give(given for group in groups for given in group.assembly.unclaimed)
+        except Exception as error:
+            if isinstance(error, psycopg.Error) and not isinstance(error, _REFUSALS):
+                raise
+            if len(groups) == 1:
+                _set_aside(groups[0], type(error).__name__)
+            else:
+                for group in groups:
+                    self._store([group])
+            return
+        for group in groups:
+            self._note_result(group)
+            runs, detached = group.assembly.runs, set()
+            if len(group.traces) > LARGE_GROUP_TRACES:
+                detached = detach_finished(self.connection, self.organization_id, runs, self._busy(group))
+            self._set_expiry(group, any(run.may_resume and run.id in revisable for run in runs), detached)
+        for reward in waiting:
+            self.traces[reward.trace_id].look_again_later()
+
+    def _set_expiry(self, group: _Group, is_unfinished: bool, detached: set[str]) -> None:
+        """The group expires as one, or what was left of a run would replace the whole."""
+        usual = max(
+            # An earlier round's extension is taken back.
+            t.expires_at
+            if t.expires_at < t.last_seen_at + staging.UNFINISHED_WINDOW
+            else t.last_seen_at + self.revision_window
+            for t in group.traces
+        )
+        extended = max(usual, max(trace.last_seen_at for trace in group.traces) + staging.UNFINISHED_WINDOW)
+        for trace in group.traces:
+            trace.expires_at = extended if is_unfinished and trace.id not in detached else usual
+
+    def _note_result(self, group: _Group) -> None:
+        for run in group.assembly.runs:
+            traces = [self.traces[trace_id] for trace_id in run.data.metadata.trace_ids]
+            ids = dict.fromkeys([run.id, *map(trajectory_id, sorted(run.hosted_ids))])
+            for trace in traces:
+                trace.trajectory_ids += [new for new in ids if new not in trace.trajectory_ids]
+            if run.data.metadata.status == "running":
+                latest = max(traces, key=lambda trace: trace.last_seen_at)
+                latest.due_at = latest.last_seen_at + self.idle
+
+    def _release(self) -> None:
+        rows = [
+            (t.id, t.due_at, t.expires_at, t.error, t.changed, " ".join(t.trajectory_ids), t.attempts_to_keep)
+            for t in self.traces.values()
+        ]
+        self.connection.execute(_RELEASE, (*map(list, zip(*rows, strict=True)), self.organization_id))
+
+
+def _without_calls(observations: list[Observation], assembly: Assembly) -> list[Ownership]:
+    """Such runs make no trajectory, but their spans hold content that erasure has to reach."""
+    assembled = {run_id for run in assembly.runs for run_id in run.possible_ids}
+    found = []
+    for item in observations:
+        if isinstance(item, Run | ToolExecution) and item.run_id and item.run_id not in assembled:
+            conversation_id = item.run_labels.conversation_id if item.run_labels else item.conversation_id
+            is_nested = isinstance(item, Run) and item.nested
+            found.append(Ownership(item.run_id, item.start_ns, item.user_id, None if is_nested else conversation_id))
+    return found
+
+
+def _note_dropped_spans(group: _Group) -> None:
+    """Spans come in any order, so those that a full trace refused may be of any of its runs."""
+    full = {trace.id for trace in group.traces if trace.is_full}
+    for metadata in (run.data.metadata for run in group.assembly.runs):
+        if not full.isdisjoint(metadata.trace_ids):
+            metadata.gaps = sorted({*metadata.gaps, "dropped_spans"})
+
+
+def _suspend(group: _Group) -> None:
+    """The processes may have died of something else, so the group gets one more attempt after each longer silence."""
+    now = group.traces[0].now
+    if not any(trace.was_changed for trace in group.traces):
+        for trace in group.traces:
+            trace.try_again_shortly()
+            trace.attempts_to_keep = MAX_ATTEMPTS - 1
+        return
+    _set_aside(group, NEVER_ENDED)
+    later = now + max(_FIRST_PARDON, 3 * min(now - trace.last_seen_at for trace in group.traces))
+    is_still_kept = later < max(trace.expires_at for trace in group.traces) + timedelta(days=staging.SET_ASIDE_DAYS)
+    for trace in group.traces:
+        trace.due_at, trace.attempts_to_keep = later if is_still_kept else None, MAX_ATTEMPTS + 1
+
+
+def _set_aside(group: _Group, error: str) -> None:
+    """The spans stay staged, to be tried again.
+
+    `error` is only a type's name, since a message may quote a conversation.
+    """
+    logger.error("Set trace %s aside: %s.", group.traces[0].id, error)
+    for trace in group.traces:
+        trace.error = error

@@ -1,0 +1,291 @@
+"""Observations at rest: packed and staged on arrival, read back for assembly, and cleared."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+import msgspec
+import zstandard
+from msgspec.structs import replace
+from psycopg import Connection
+
+from otel_traj import jsontext
+from otel_traj.assembly import join_keys
+from otel_traj.document import Message
+from otel_traj.errors import SetupError
+from otel_traj.observation import Evaluation, Link, ModelCall, Observation, Run
+from otel_traj.store.limits import Limits
+from otel_traj.store.records import ledger
+
+FORMAT = 1
+
+# A value may be as deep as anywhere else, inside the levels that hold it here.
+_MAX_DEPTH = jsontext.MAX_DEPTH + 8
+
+
+class TooDeepError(Exception):
+    """What nests this deeply could be staged, but not assembled or read again."""
+
+
+class _Packed(msgspec.Struct, array_like=True):
+    messages: list[msgspec.Raw]
+    # Each with its input, as indexes into `messages`.
+    observations: list[tuple[Observation, list[int] | None]]
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(_Packed).decode
+_decode_message = msgspec.json.Decoder(Message).decode
+
+
+def pack_each(traces: Iterable[list[Observation]]) -> list[bytes]:
+    return compressed(map(pack, traces))
+
+
+def compressed(packed: Iterable[bytes]) -> list[bytes]:
+    return list(map(zstandard.ZstdCompressor(level=1).compress, packed))
+
+
+def pack_shallow(observations: list[Observation]) -> bytes:
+    """As `pack`, but raises TooDeepError."""
+    try:
+        packed = pack(observations)
+    except RecursionError:
+        raise TooDeepError from None
+    if jsontext.is_too_deep(packed, _MAX_DEPTH):
+        raise TooDeepError
+    return packed
+
+
+def is_shallow(observation: Observation) -> bool:
+    try:
+        pack_shallow([observation])
+    except TooDeepError:
+        return False
+    return True
+
+
+def pack(observations: list[Observation]) -> bytes:
+    """Not yet compressed."""
+    # Dialects hand out one object for each distinct message of a batch.
+    messages: list[Message] = []
+    index_of: dict[int, int] = {}
+    packed: list[tuple[Observation, list[int] | None]] = []
+    for observation in observations:
+        if isinstance(observation, ModelCall) and observation.input is not None:
+            for message in observation.input:
+                if index_of.setdefault(id(message), len(messages)) == len(messages):
+                    messages.append(message)
+            packed.append((replace(observation, input=None), [index_of[id(m)] for m in observation.input]))
+        else:
+            packed.append((observation, None))
+    return _encode((messages, packed))
+
+
+def unpack(rows: Iterable[tuple[int, bytes]]) -> list[Observation]:
+    known: dict[bytes, Message] = {}
+    observations = []
+    for row_format, body in rows:
+        if row_format != FORMAT:
+            raise SetupError("These spans were staged by a newer otel-traj. Upgrade this one.")
+        packed = _decode(zstandard.decompress(body))
+        texts = map(bytes, packed.messages)
+        messages = [known.get(text) or known.setdefault(text, _decode_message(text)) for text in texts]
+        for observation, indexes in packed.observations:
+            if isinstance(observation, ModelCall) and indexes is not None:
+                observation.input = [messages[index] for index in indexes]
+            observations.append(observation)
+    return observations
+
+
+SET_ASIDE_DAYS = 7
+# The least revision window of a run that has not ended, which may be waiting for a person.
+UNFINISHED_WINDOW = timedelta(days=30)
+
+_UNLIMITED = 2**62
+
+
+@dataclass(frozen=True)
+class Windows:
+    """How long after a trace's last span its run turns incomplete, and how long late spans still revise it."""
+
+    idle_s: float
+    revision_s: float
+
+
+# A trace that may just have ended is due at once. Any other waits, and the longer it has been going (so the more
+# there is to assemble) the longer it waits.
+_STAGE = """
+WITH given AS (
+    SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[], %(spans)b::int8[],
+        %(sizes)b::int8[]) AS g (trace_id, relevant, body, span_count, byte_count)
+), open AS (
+    INSERT INTO otel_traj.traces AS t (organization_id, trace_id, relevant, span_count, byte_count, due_at, expires_at)
+    SELECT %(organization_id)s, trace_id, relevant, span_count, byte_count,
+        CASE WHEN NOT relevant THEN NULL WHEN trace_id = ANY(%(ending)b::text[]) THEN now()
+             ELSE now() + interval '1 second' END,
+        now() + make_interval(secs => CASE WHEN relevant THEN %(revision_s)s ELSE %(idle_s)s END)
+    FROM given WHERE span_count <= %(most_spans)s ORDER BY trace_id
+    ON CONFLICT (organization_id, trace_id) DO UPDATE SET
+        last_seen_at = now(), changed = true, relevant = t.relevant OR excluded.relevant,
+        span_count = t.span_count + excluded.span_count, byte_count = t.byte_count + excluded.byte_count,
+        due_at = CASE WHEN NOT (t.relevant OR excluded.relevant) THEN NULL
+            WHEN t.trace_id = ANY(%(ending)b::text[]) THEN least(t.due_at, now())
+            ELSE least(t.due_at, now() + interval '30 seconds',
+                       now() + interval '1 second' + (now() - t.first_seen_at) / 20)
+        END,
+        expires_at = CASE WHEN t.relevant THEN now() + make_interval(secs => %(revision_s)s)
+                          ELSE excluded.expires_at END
+    WHERE t.expires_at IS NOT NULL AND NOT (t.is_full AND %(limited)s)
+        AND t.span_count + excluded.span_count <= %(most_spans)s AND t.byte_count < %(most_bytes)s
+    RETURNING trace_id
+), staged AS (
+    INSERT INTO otel_traj.staged (organization_id, trace_id, format, body)
+    SELECT %(organization_id)s, trace_id, %(format)s, body FROM given JOIN open USING (trace_id)
+), keys AS (
+    INSERT INTO otel_traj.join_keys (organization_id, trace_id, key)
+    SELECT %(organization_id)s, trace_id, key
+    FROM unnest(%(key_traces)b::text[], %(keys)b::text[]) AS k (trace_id, key) JOIN open USING (trace_id)
+    ON CONFLICT DO NOTHING
+)
+SELECT trace_id, EXISTS (
+    SELECT FROM otel_traj.traces t
+    WHERE t.organization_id = %(organization_id)s AND t.trace_id = refused.trace_id AND t.expires_at IS NULL
+) FROM (SELECT trace_id FROM given EXCEPT SELECT trace_id FROM open) refused
+"""
+
+_ADD_KEYS = """
+INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, %s, unnest(%s::text[])
+ON CONFLICT DO NOTHING
+"""
+
+# Matches keys as assembly.connected does. The two ranges hold the keys of all other sources: "0" follows "/".
+_KEYS_AND_NEIGHBOURS = """
+SELECT k.trace_id, k.key, ARRAY(
+    SELECT o.trace_id FROM otel_traj.join_keys o
+    WHERE o.organization_id = k.organization_id AND o.key = k.sought
+        AND o.trace_id <> k.trace_id AND k.first_of_its_key AND k.stem = k.sought
+    UNION ALL SELECT o.trace_id FROM otel_traj.join_keys o
+    WHERE o.organization_id = k.organization_id AND o.key > k.stem || '/' AND o.key < k.sought
+        AND k.first_of_its_key AND k.stem <> k.sought
+    UNION ALL SELECT o.trace_id FROM otel_traj.join_keys o
+    WHERE o.organization_id = k.organization_id AND o.key > k.sought AND o.key < k.stem || '0'
+        AND k.first_of_its_key AND k.stem <> k.sought
+)
+FROM (
+    SELECT organization_id, trace_id, key, sought, split_part(sought, '/', 1) AS stem,
+        row_number() OVER (PARTITION BY key) = 1 AS first_of_its_key
+    FROM otel_traj.join_keys, translate(key, '<>', '><') AS sought
+    WHERE organization_id = %s AND trace_id = ANY(%b::text[])
+) k
+"""
+
+# A trace that made no trajectory leaves nothing. Any other keeps its row, to turn later spans away.
+# One that was set aside is kept a week longer, which leaves time for a release that can assemble it.
+_EXPIRE = f"""
+WITH expired AS (
+    SELECT organization_id, trace_id, trajectory_ids FROM otel_traj.traces
+    WHERE expires_at < now() AND due_at IS NULL
+        AND (error IS NULL OR expires_at < now() - interval '{SET_ASIDE_DAYS} days')
+    ORDER BY expires_at LIMIT %s FOR UPDATE SKIP LOCKED
+), staged AS (
+    DELETE FROM otel_traj.staged s USING expired e
+    WHERE (s.organization_id, s.trace_id) = (e.organization_id, e.trace_id)
+), keys AS (
+    DELETE FROM otel_traj.join_keys k USING expired e
+    WHERE (k.organization_id, k.trace_id) = (e.organization_id, e.trace_id)
+), forgotten AS (
+    DELETE FROM otel_traj.traces t USING expired e
+    WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids = '{{}}'
+), closed AS (
+    UPDATE otel_traj.traces t SET expires_at = NULL, error = NULL FROM expired e
+    WHERE (t.organization_id, t.trace_id) = (e.organization_id, e.trace_id) AND e.trajectory_ids <> '{{}}'
+)
+SELECT organization_id, trajectory_ids FROM expired
+"""
+
+
+def stage(
+    connection: Connection,
+    organization_id: str,
+    traces: Mapping[str, list[Observation]],
+    windows: Windows,
+    limits: Limits | None = None,
+) -> dict[str, bool]:
+    """Stage each trace's observations in one statement.
+
+    Returns the traces that took none: with True if the revision window has closed, with False if there may be no room.
+    """
+    packed = [pack_shallow(observations) for observations in traces.values()]
+    keys = [(trace_id, key) for trace_id, observations in traces.items() for key in join_keys(observations)]
+    parameters = {
+        "organization_id": organization_id,
+        "trace_ids": list(traces),
+        "relevant": [any(map(is_relevant, observations)) for observations in traces.values()],
+        "bodies": compressed(packed),
+        "spans": [len(observations) for observations in traces.values()],
+        "sizes": [len(body) for body in packed],
+        "limited": limits is not None,
+        "most_spans": limits.trace_spans if limits else _UNLIMITED,
+        # Each request repeats the history. With this margin, a trace near its limit is not compacted for every one.
+        "most_bytes": limits.trace_bytes * 5 // 4 if limits else _UNLIMITED,
+        "ending": [trace_id for trace_id, observations in traces.items() if any(map(_may_end_a_run, observations))],
+        "key_traces": [trace_id for trace_id, _ in keys],
+        "keys": [key for _, key in keys],
+        "format": FORMAT,
+        "idle_s": float(windows.idle_s),
+        "revision_s": float(windows.revision_s),
+    }
+    return dict(connection.execute(_STAGE, parameters).fetchall())
+
+
+def is_relevant(observation: Observation) -> bool:
+    return not isinstance(observation, Link) or observation.run_id is not None
+
+
+def _may_end_a_run(observation: Observation) -> bool:
+    return isinstance(observation, Run | Evaluation) or observation.parent_id is None or observation.parent_is_remote
+
+
+def keys_around(connection: Connection, organization_id: str, trace_ids: Collection[str]) -> dict[str, set[str]]:
+    """The join keys of these traces and of every trace that is joined to them, directly or not."""
+    # The planner takes each range for a large one, and would spend far longer compiling the query than running it.
+    connection.execute("SET LOCAL jit = off")
+    keys: dict[str, set[str]] = {}
+    frontier = set(trace_ids)
+    while frontier:
+        keys |= {trace_id: set() for trace_id in frontier}
+        rows = connection.execute(_KEYS_AND_NEIGHBOURS, (organization_id, list(frontier))).fetchall()
+        for trace_id, key, _ in rows:
+            keys[trace_id].add(key)
+        frontier = {other for *_, others in rows for other in others if other not in keys}
+    return keys
+
+
+def add_keys(connection: Connection, organization_id: str, trace_id: str, keys: Collection[str]) -> None:
+    connection.execute(_ADD_KEYS, (organization_id, trace_id, list(keys)))
+
+
+def load(
+    connection: Connection, organization_id: str, trace_ids: Collection[str]
+) -> dict[str, list[tuple[int, bytes]]]:
+    """Each trace's rows, still packed."""
+    query = (
+        "SELECT trace_id, format, body FROM otel_traj.staged WHERE organization_id = %s AND trace_id = ANY(%b::text[])"
+    )
+    rows: dict[str, list[tuple[int, bytes]]] = defaultdict(list)
+    for trace_id, row_format, body in connection.execute(query, (organization_id, list(trace_ids)), binary=True):
+        rows[trace_id].append((row_format, body))
+    return rows
+
+
+def expire(connection: Connection, limit: int) -> int:
+    """Close the window of up to `limit` traces, and say of how many."""
+    rows = connection.execute(_EXPIRE, (limit,)).fetchall()
+    closing: dict[str, dict[str, None]] = defaultdict(dict)
+    for organization_id, ids in rows:
+        closing[organization_id] |= dict.fromkeys(ids)
+    for organization_id in sorted(closing):
+        ledger.freeze(connection, organization_id, list(closing[organization_id]))
+    return len(rows)

@@ -1,0 +1,1 @@
+"""Stored trajectories: their rows, filters and lists, and the ledger of their ids."""

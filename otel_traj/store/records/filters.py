@@ -1,0 +1,95 @@
+"""Which trajectories a list, search or statistic covers."""
+
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from typing import Any
+
+from otel_traj.redaction import pseudonym
+from otel_traj.store.records.calls import name_key
+from otel_traj.store.records.columns import label
+
+_CONDITIONS = {
+    "organization_id": "t.organization_id = %(organization_id)s",
+    "agent_id": "t.agent_id IN (%(agent_id)s, %(agent_id_hashed)s)",
+    "min_score": "t.outcome_score >= %(min_score)s",
+    "max_score": "t.outcome_score <= %(max_score)s",
+    "status": "t.status = %(status)s",
+    "outcome": "t.outcome = %(outcome)s",
+    "tool": "t.tools @> ARRAY[%(tool)s::text]",
+    "model": "t.models @> ARRAY[%(model)s::text]",
+    "tag": "t.tags && ARRAY[%(tag)s::text, %(tag_hashed)s::text]",
+    "group": "t.group_id IN (%(group)s, %(group_hashed)s)",
+    "conversation_id": "t.conversation_id IN (%(conversation_id)s, %(conversation_id_hashed)s)",
+    "user_id": "t.user_id IN (%(user_id)s, %(user_id_hashed)s)",
+    "visible_to": "(t.user_id IS NULL OR t.user_id IN ('', %(visible_to)s, %(visible_to_hashed)s))",
+    "hidden_from": "t.user_id NOT IN ('', %(hidden_from)s, %(hidden_from_hashed)s)",
+    "since": "t.created_at >= %(since)s",
+    "until": "t.created_at < %(until)s",
+    # Walks the TOOL_CALL records of calls.py: 25 bytes each, with the name at 0 and the error at 16.
+    "failed_tool": """position(int8send(%(failed_tool_key)s::int8) IN t.tool_calls) > 0 AND EXISTS (
+        SELECT FROM generate_series(1, length(t.tool_calls), 25) place
+        WHERE substr(t.tool_calls, place, 8) = int8send(%(failed_tool_key)s::int8)
+            AND substr(t.tool_calls, place + 16, 8) <> int8send(0))""",
+}
+# Redaction may have put a hash in the place of these.
+_IDS = ("agent_id", "group", "conversation_id", "user_id", "tag", "visible_to", "hidden_from")
+
+
+@dataclass(frozen=True)
+class Filters:
+    organization_id: str
+    agent_id: str | None = None
+    min_score: float | None = None
+    max_score: float | None = None
+    status: str | None = None
+    outcome: str | None = None
+    tool: str | None = None
+    model: str | None = None
+    tag: str | None = None
+    group: str | None = None
+    conversation_id: str | None = None
+    user_id: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    failed_tool: str | None = None
+    # The runs of this user and those that have none, and all the others. "" is a caller who has no user.
+    visible_to: str | None = None
+    hidden_from: str | None = None
+
+    def where(self) -> tuple[str, dict[str, Any]]:
+        """A condition on `otel_traj.trajectories t`, and its named parameters."""
+        given = {f.name: _parameter(value) for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        hashed = {f"{name}_hashed": pseudonym(getattr(self, name)) for name in _IDS if name in given}
+        if self.failed_tool is not None:
+            hashed["failed_tool_key"] = str(name_key(self.failed_tool))
+        return " AND ".join(_CONDITIONS[name] for name in given), given | hashed
+
+
+def _parameter(value: object) -> object:
+    if isinstance(value, datetime) and value.tzinfo is None:
+        return value.replace(tzinfo=UTC)
+    return label(value) if isinstance(value, str) else value
+
+
+@dataclass(frozen=True)
+class Scope:
+    filters: Filters
+    # The id of a run to leave out.
+    without: str | None = None
+    # The keys of all its runs as a Postgres array, if they have been looked up.
+    listed: str | None = None
+
+    def keys(self) -> tuple[str, dict[str, Any]]:
+        """SQL for an array of its runs' keys, and the named parameters."""
+        if self.listed is not None:
+            # The subquery keeps the planner from weighing each key.
+            return "(SELECT %(listed)s::bigint[])::bigint[]", {"listed": self.listed}
+        where, parameters = self.where()
+        return f"ARRAY(SELECT t.key FROM otel_traj.trajectories t WHERE {where})", parameters
+
+    def where(self) -> tuple[str, dict[str, Any]]:
+        """A condition on `otel_traj.trajectories t`, and its named parameters."""
+        where, parameters = self.filters.where()
+        if self.without is None:
+            return where, parameters
+        return f"{where} AND t.id <> %(without)s", parameters | {"without": self.without}

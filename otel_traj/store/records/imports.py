@@ -1,0 +1,240 @@
+"""Adds whole trajectories, with all that was learnt about them. One that is stored already is never changed."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from itertools import chain
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
+from psycopg import Connection
+
+from otel_traj import jsontext
+from otel_traj.document import Judging, Trajectory, identity, read_data
+from otel_traj.document.scores import RewardRange
+from otel_traj.jsontext import plain_text
+from otel_traj.providers.values import mapping
+from otel_traj.redaction import Redactor
+from otel_traj.redaction.marks import MARK
+from otel_traj.store.db.database import Database
+from otel_traj.store.records import ledger
+from otel_traj.store.records.calls import call_columns
+from otel_traj.store.records.columns import data_columns, label, labels
+from otel_traj.store.records.ledger import response_hash
+from otel_traj.store.records.rows import STORED_DATA, json_of, stored_columns
+from otel_traj.store.records.trajectories import queue_for_processing
+
+Fate = Literal["added", "known", "deleted"]
+
+_CONTENT_ID = re.compile(r"import-[0-9a-f]{32}")
+
+# An id is taken once a run has been stored under it, whatever became of that run.
+_HOLDERS = """
+SELECT l.id, l.deleted, l.import_digests, coalesce(t.created_at, l.listed_at), t.revision
+FROM otel_traj.ledger l LEFT JOIN otel_traj.trajectories t USING (organization_id, id)
+WHERE l.organization_id = %s AND l.id = ANY(%s) AND (l.deleted OR l.successor_id IS NOT NULL OR t.key IS NOT NULL)
+"""
+
+_STORED = f"SELECT agent_id, {STORED_DATA} FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
+
+_SAVE_DIGESTS = """
+UPDATE otel_traj.ledger l SET import_digests = ARRAY[given, stored]
+FROM unnest(%s::text[], %s::text[], %s::text[]) AS added (id, given, stored)
+WHERE l.organization_id = %s AND l.id = added.id
+"""
+
+
+class _Holder(NamedTuple):
+    """The run that has an id. `digests` if it was imported, and `revision` while it is stored."""
+
+    deleted: bool
+    digests: Sequence[str] | None
+    created_at: datetime | None
+    revision: int | None
+
+
+class _Arrival:
+    """A record, with the id that it asks for and the one that it gets if another run has that."""
+
+    def __init__(self, given: Trajectory, redactor: Redactor) -> None:
+        self.record = redactor.record(given)
+        origin = identity.origin(given)
+        self.is_renamed = origin is not None
+        self.wanted_id, digest = origin or (self.record.id, identity.digest(given))
+        self.digests = (digest, digest if self.record == given else identity.digest(self.record))
+        self.run_id = identity.run_id_of(given)
+        self._renamed = given if origin else identity.renamed(given, digest)
+        self.other_id = redactor.record(replace(self._renamed, data={})).id
+        self._redactor = redactor
+
+    def rename(self) -> None:
+        self.record = self.record if self.is_renamed else self._redactor.record(self._renamed)
+
+
+def import_records(
+    database: Database, organization_id: str, records: list[Trajectory], reward_range: RewardRange, redactor: Redactor
+) -> Counter[Fate]:
+    """In one transaction. The records are redacted here, since a run is known by what it was before that too."""
+    arrivals = [_Arrival(record, redactor) for record in records]
+    with database.transaction() as connection:
+        # Whoever holds the lock of an id decides about the runs that reuse it.
+        run_ids = {each.wanted_id: None if each.is_renamed else _run_id(each.record) for each in arrivals}
+        entries = ledger.lock(connection, organization_id, run_ids)
+        new, fates = _sort_out(connection, organization_id, arrivals)
+        if renamed := {key: _run_id(each.record) for key, each in new.items() if key not in entries}:
+            entries |= ledger.lock(connection, organization_id, renamed)
+        if new:
+            rows = [_row(each.record) | {"organization_id": organization_id} for each in new.values()]
+            for row in rows:
+                entry = entries[row["id"]]
+                # Spans may still finish a run that was going. A whole one is not replaced by a fragment.
+                entry.frozen = entry.frozen or row["status"] != "running"
+                row |= _scores(new[entry.id].record, entry, reward_range)
+            ledger.save(connection, organization_id, [entries[key] for key in new])
+            given, stored = zip(*(each.digests for each in new.values()), strict=True)
+            connection.execute(_SAVE_DIGESTS, (list(new), list(given), list(stored), organization_id))
+            _insert(connection, rows)
+            queue_for_processing(connection, organization_id, list(new))
+    return fates
+
+
+def _sort_out(
+    connection: Connection, organization_id: str, arrivals: list[_Arrival]
+) -> tuple[dict[str, _Arrival], Counter[Fate]]:
+    """The new runs by the ids that they get, and what became of each record."""
+    ids = [key for each in arrivals for key in (each.wanted_id, each.other_id)]
+    holders = {row[0]: _Holder(*row[1:]) for row in connection.execute(_HOLDERS, (organization_id, ids))}
+    new, fates = dict[str, _Arrival](), Counter[Fate]()
+
+    def stored(key: str) -> Trajectory:
+        [(agent_id, data)] = connection.execute(_STORED, (organization_id, key))
+        return Trajectory(id=key, agent_id=agent_id, created_at="", updated_at="", data=jsontext.loads(json_of(data)))
+
+    for arrival in arrivals:
+        holder = holders.get(arrival.wanted_id)
+        is_same = holder and _is_same_run(arrival, holder, partial(stored, arrival.wanted_id))
+        if same := holders.get(arrival.other_id) or (holder if is_same else None):
+            fates["deleted" if same.deleted else "known"] += 1
+            continue
+        if holder:
+            arrival.rename()
+        record = arrival.record
+        new[record.id] = arrival
+        holders[record.id] = _Holder(False, arrival.digests, datetime.fromisoformat(record.created_at), 1)
+        fates["added"] += 1
+    return new, fates
+
+
+def _is_same_run(arrival: _Arrival, holder: _Holder, stored: Callable[[], Trajectory]) -> bool:
+    record = arrival.record
+    # Runs that were renamed for differing only in a secret are equal once redacted.
+    if set(holder.digests or ()).intersection(arrival.digests[:1] if arrival.is_renamed else arrival.digests):
+        return True
+    if not arrival.is_renamed:
+        # Nothing is left to compare with, or the id is itself a hash of the content.
+        if not holder.digests and (holder.revision is None or _CONTENT_ID.fullmatch(arrival.run_id or "")):
+            return True
+        # An export keeps the time of creation through every revision. Two logs may just begin in the same second.
+        if holder.created_at == datetime.fromisoformat(record.created_at) and not _is_plain_log(record):
+            return True
+    if holder.revision is None or (holder.digests and holder.revision == 1):
+        return False
+    held = stored()
+    if traces := identity.trace_ids(record):
+        return not set(traces).isdisjoint(identity.trace_ids(held))
+    ours, theirs = identity.outline(record), identity.outline(held)
+    return len(ours) == len(theirs) and all(map(_is_same_text, ours, theirs))
+
+
+def _is_plain_log(record: Trajectory) -> bool:
+    """Read from a log, and not changed by a service since."""
+    metadata = mapping((record.data or {}).get("metadata"))
+    ended_at = metadata.get("end_time") or record.created_at
+    return metadata.get("run_type") == "imported" and record.updated_at == ended_at
+
+
+def _is_same_text(one: str, other: str) -> bool:
+    """The two may have been redacted by different rules, so only what lies outside the outermost marks counts."""
+    pieces, other_pieces = MARK.split(one), MARK.split(other)
+    if len(pieces) == len(other_pieces) == 1:
+        return one == other
+    starts = zip(pieces[0], other_pieces[0], strict=False)
+    ends = zip(reversed(pieces[-1]), reversed(other_pieces[-1]), strict=False)
+    return all(a == b for a, b in chain(starts, ends))
+
+
+def _insert(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    names, values = ", ".join(rows[0]), ", ".join(f"%({name})s" for name in rows[0])
+    with connection.cursor() as cursor:
+        cursor.executemany(f"INSERT INTO otel_traj.trajectories ({names}) VALUES ({values})", rows)
+
+
+def _run_id(record: Trajectory) -> str | None:
+    return _text(identity.run_id_of(record))
+
+
+def _row(record: Trajectory) -> dict[str, Any]:
+    data = record.data or {}
+    typed = read_data(data)
+    return {
+        "id": record.id,
+        "agent_id": label(record.agent_id),
+        "created_at": record.created_at,
+        "updated_at": record.updated_at,
+        "task": _text(record.task),
+        "tags": labels(record.tags),
+        "responses": [response_hash(turn.response_id) for turn in typed.turns if turn.response_id] if typed else [],
+        **stored_columns(jsontext.dumps(data)),
+        **data_columns(data),
+        **call_columns(typed),
+        **_judgement(record),
+    }
+
+
+def _judgement(record: Trajectory) -> dict[str, Any]:
+    """With `judged_at` set, processing keeps the summary and no judge is asked."""
+    judging = record.processing.judge or Judging("pending")
+    was_judged = bool(record.lessons) or record.judge_score is not None
+    awaits_judge = record.processing.judge and judging.state == "pending"
+    is_kept = was_judged or (record.searchable_summary and not awaits_judge)
+    return {
+        "searchable_summary": _text(record.searchable_summary),
+        "lessons": [plain_text(lesson) for lesson in record.lessons],
+        "score_reasoning": _text(record.score_reasoning),
+        "judged_at": datetime.now(UTC) if is_kept else None,
+        "judge_state": None if judging.state == "pending" else judging.state,
+        "judge_reason": _text(judging.reason),
+        "judge_model": _text(judging.model),
+        "judge_input_tokens": _count(judging.input_tokens),
+        "judge_output_tokens": _count(judging.output_tokens),
+        "judge_cost_usd": judging.cost_usd,
+    }
+
+
+def _scores(record: Trajectory, entry: ledger.Entry, reward_range: RewardRange) -> dict[str, Any]:
+    if record.reward is not None:
+        # Dated, so that replayed spans cannot undo a correction, and a later reward that waits here wins.
+        updated_ns = int(datetime.fromisoformat(record.updated_at).timestamp() * 1e9)
+        entry.offer_reward(record.reward, max(0, min(updated_ns, time.time_ns())))
+    given = {record.score_source or "direct": record.outcome_score}
+    reward_score = given.get("reward") if entry.reward == record.reward else None
+    if reward_score is None and entry.reward is not None:
+        reward_score = reward_range.score(entry.reward)
+    return {
+        "reward": entry.reward,
+        "reward_score": reward_score,
+        "direct_score": given.get("direct"),
+        "judge_score": given.get("judge") if record.judge_score is None else record.judge_score,
+        "rank_score": record.rank_score,
+    }
+
+
+def _text(text: str | None) -> str | None:
+    return text and plain_text(text)
+
+
+def _count(count: int | None) -> int | None:
+    return count if count is not None and 0 <= count < 2**63 else None

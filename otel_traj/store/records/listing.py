@@ -1,0 +1,172 @@
+"""Runs as rows of a table, and the runs around one. Only columns are read, so a run's size does not matter."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from otel_traj.document import format_time
+from otel_traj.store.db.database import Database
+from otel_traj.store.records import ledger
+from otel_traj.store.records.columns import label
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.rows import SCORE_SOURCE
+from otel_traj.store.records.trajectories import not_found, position_of
+
+_ROW = f"""
+    t.id, left(t.task, 300), t.agent_id, t.group_id, t.tags, t.status, t.outcome, t.outcome_score, {SCORE_SOURCE},
+    t.step_count, t.tools, t.input_tokens, t.output_tokens, t.cost_usd, t.duration_ns, t.created_at
+"""
+
+_SUGGESTED_FROM_RUNS = 5000
+_MAX_SUGGESTIONS = 200
+
+_SUGGESTIONS = f"""
+WITH recent AS MATERIALIZED (
+    SELECT tools, models, tags, group_id, conversation_id, user_id FROM otel_traj.trajectories
+    WHERE organization_id = %(organization_id)s ORDER BY created_at DESC LIMIT {_SUGGESTED_FROM_RUNS}
+)
+SELECT name, (array_agg(value ORDER BY runs DESC, value))[:{_MAX_SUGGESTIONS}] FROM (
+    SELECT name, value, count(*) AS runs FROM recent, LATERAL (
+        SELECT 'tool', unnest(tools) UNION ALL SELECT 'model', unnest(models) UNION ALL SELECT 'tag', unnest(tags)
+        UNION ALL VALUES ('group', group_id), ('conversation_id', conversation_id), ('user_id', user_id)
+    ) pairs (name, value) WHERE value <> '' GROUP BY name, value
+) counted GROUP BY name
+"""
+
+# Hops through the index from one agent to the next, so that a quiet agent is found behind a busy one.
+_AGENTS = f"""
+WITH RECURSIVE agents (name) AS (
+    SELECT min(agent_id) FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s
+    UNION ALL
+    SELECT (SELECT min(agent_id) FROM otel_traj.trajectories
+            WHERE organization_id = %(organization_id)s AND agent_id > name)
+    FROM agents WHERE name IS NOT NULL
+)
+SELECT name FROM agents WHERE name IS NOT NULL LIMIT {_MAX_SUGGESTIONS}
+"""
+
+
+class Row(Struct):
+    """`task` is only its start."""
+
+    id: str
+    task: str | None
+    agent_id: str
+    group: str | None
+    tags: list[str]
+    status: str | None
+    outcome: str | None
+    score: float | None
+    score_source: str | None
+    step_count: int | None
+    tools: list[str]
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    duration_ns: int | None
+    created_at: str
+
+    @property
+    def tokens(self) -> int | None:
+        known = [count for count in (self.input_tokens, self.output_tokens) if count is not None]
+        return sum(known) if known else None
+
+
+@dataclass(frozen=True)
+class Listing:
+    database: Database
+
+    def newest(
+        self, filters: Filters, *, limit: int, after: str | None = None, after_time: datetime | None = None
+    ) -> list[Row]:
+        """In the order, and with the paging, of `Records.newest`."""
+        where, parameters = filters.where()
+        if after is not None:
+            with self.database.autocommit() as connection:
+                after_time = after_time or position_of(connection, filters.organization_id, after)
+            where += " AND (t.created_at, t.id) < (%(after_time)s, %(after)s)"
+            parameters |= {"after_time": after_time, "after": label(after)}
+        return self._rows(f"{where} ORDER BY t.created_at DESC, t.id DESC LIMIT {limit:d}", parameters)
+
+    def named(self, organization_id: str, ids: list[str]) -> list[Row]:
+        """In the order given, without those that are gone."""
+        found = self._rows("t.organization_id = %(org)s AND t.id = ANY(%(ids)s)", {"org": organization_id, "ids": ids})
+        return sorted(found, key=lambda row: ids.index(row.id))
+
+    def count(self, filters: Filters, *, up_to: int) -> int:
+        where, parameters = filters.where()
+        query = f"SELECT count(*) FROM (SELECT FROM otel_traj.trajectories t WHERE {where} LIMIT {up_to:d}) matching"
+        return int(self._fetch(query, parameters)[0][0])
+
+    def suggestions(self, organization_id: str) -> dict[str, list[str]]:
+        """By filter: the agents, and the other values of recent runs, most common first."""
+        parameters = {"organization_id": organization_id}
+        agents = [name for (name,) in self._fetch(_AGENTS, parameters)]
+        return {"agent_id": agents, **dict(self._fetch(_SUGGESTIONS, parameters))}
+
+    def _rows(self, condition: str, parameters: dict[str, Any]) -> list[Row]:
+        found = self._fetch(f"SELECT {_ROW} FROM otel_traj.trajectories t WHERE {condition}", parameters)
+        return [_read_row(*row) for row in found]
+
+    def _fetch(self, query: str, parameters: dict[str, Any]) -> list[Any]:
+        with self.database.transaction() as connection:
+            connection.execute("SET LOCAL jit = off")  # Compiling takes longer than any of these queries.
+            # Not prepared: the best plan depends on how narrow the filters are.
+            return connection.execute(query, parameters, prepare=False).fetchall()
+
+
+def _read_row(*columns: Any) -> Row:
+    values: list[Any] = [*columns[:-1], format_time(columns[-1])]
+    return Row(*values)
+
+
+_BRIEF = """
+SELECT t.id, t.created_at, t.updated_at, t.status, t.outcome, t.outcome_score, t.step_count, t.cost_usd, t.group_id
+FROM otel_traj.trajectories t
+"""
+
+
+@dataclass(frozen=True)
+class Brief:
+    id: str
+    created_at: datetime
+    updated_at: datetime
+    status: str | None
+    outcome: str | None
+    score: float | None
+    step_count: int | None
+    cost_usd: float | None
+    group: str | None
+
+    @property
+    def version(self) -> str:
+        return format_time(self.updated_at)
+
+
+@dataclass(frozen=True)
+class Briefs:
+    database: Database
+
+    def get(self, organization_id: str, trajectory_id: str) -> Brief:
+        """Takes a superseded id too. Raises NotFoundError."""
+        query, wanted = f"{_BRIEF} WHERE t.organization_id = %s AND t.id = %s", label(trajectory_id)
+        with self.database.autocommit() as connection:
+            while not (row := connection.execute(query, (organization_id, wanted)).fetchone()):
+                if (successor := ledger.current_id(connection, organization_id, wanted)) == wanted:
+                    raise not_found(trajectory_id)
+                wanted = successor
+        return Brief(*row)
+
+    def beside(self, run: Brief, filters: Filters, *, older: bool, limit: int = 1) -> list[Brief]:
+        """The nearest runs on one side of `run` in the list, which need not pass the filters itself."""
+        where, parameters = filters.where()
+        side, order = ("<", "DESC") if older else (">", "ASC")
+        query = (
+            f"{_BRIEF} WHERE {where} AND (t.created_at, t.id) {side} (%(at)s, %(id)s) "
+            f"ORDER BY t.created_at {order}, t.id {order} LIMIT %(limit)s"
+        )
+        with self.database.autocommit() as connection:
+            parameters |= {"at": run.created_at, "id": run.id, "limit": limit}
+            return [Brief(*row) for row in connection.execute(query, parameters, prepare=False)]

@@ -1,0 +1,181 @@
+"""Create, read, change and delete stored trajectories."""
+
+import time
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from msgspec import UNSET, UnsetType
+from psycopg import Connection
+
+from otel_traj import jsontext
+from otel_traj.document import Trajectory, read_data
+from otel_traj.document.scores import RewardRange
+from otel_traj.errors import NotFoundError
+from otel_traj.store.db.database import Database
+from otel_traj.store.erasure import deletion
+from otel_traj.store.ingest.revisions import QUEUE_WRITTEN
+from otel_traj.store.records import ledger
+from otel_traj.store.records.calls import call_columns
+from otel_traj.store.records.columns import data_columns, label, labels, task_in
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.rows import read_record, record_columns, stored_columns
+
+_ONE = "t.organization_id = %(organization_id)s AND t.id = %(id)s"
+
+_QUEUE = f"""
+WITH written AS (
+    SELECT key, revision, status FROM otel_traj.trajectories WHERE organization_id = %s AND id = ANY(%s)
+){QUEUE_WRITTEN}"""
+
+_POSITION = """
+SELECT coalesce(t.created_at, l.listed_at)
+FROM otel_traj.ledger l LEFT JOIN otel_traj.trajectories t USING (organization_id, id)
+WHERE l.organization_id = %s AND l.id = %s
+"""
+
+
+def queue_for_processing(connection: Connection, organization_id: str, ids: list[str]) -> None:
+    connection.execute(_QUEUE, (organization_id, ids))
+
+
+def not_found(trajectory_id: str) -> NotFoundError:
+    return NotFoundError(f"No trajectory has the id {trajectory_id!r}. `otel-traj list` shows the newest.")
+
+
+@dataclass(frozen=True)
+class Records:
+    """Every method takes superseded ids too, and raises NotFoundError for an unknown or deleted one."""
+
+    database: Database
+    reward_range: RewardRange
+
+    def create(self, organization_id: str, agent_id: str, data: dict[str, Any]) -> Trajectory:
+        new_id = f"trajectory-{uuid.uuid4()}"
+        values = {"organization_id": organization_id, "id": new_id, "agent_id": label(agent_id), **_data_values(data)}
+        with self.database.transaction() as connection:
+            connection.execute(
+                "INSERT INTO otel_traj.ledger (organization_id, id, frozen) VALUES (%s, %s, true)",
+                (organization_id, new_id),
+            )
+            connection.execute(
+                f"INSERT INTO otel_traj.trajectories (created_at, {', '.join(values)}) "
+                f"VALUES (now(), {', '.join(f'%({name})s' for name in values)})",
+                values,
+            )
+            queue_for_processing(connection, organization_id, [new_id])
+            return _read(connection, organization_id, new_id)
+
+    def get(self, organization_id: str, trajectory_id: str) -> Trajectory:
+        with self.database.autocommit() as connection:
+            return _read(connection, organization_id, trajectory_id)
+
+    def newest(
+        self,
+        filters: Filters,
+        *,
+        limit: int,
+        after: str | None = None,
+        after_time: datetime | None = None,
+        include_data: bool = True,
+    ) -> list[Trajectory]:
+        """`after_time` is where `after` stood when it was read. Late spans may have moved it since."""
+        where, parameters = filters.where()
+        with self.database.autocommit() as connection:
+            if after is not None:
+                after_time = after_time or position_of(connection, filters.organization_id, after)
+                where += " AND (t.created_at, t.id) < (%(after_time)s, %(after)s)"
+                parameters |= {"after_time": after_time, "after": label(after)}
+            rows = connection.execute(
+                f"SELECT {record_columns(include_data=include_data)} FROM otel_traj.trajectories t WHERE {where} "
+                "ORDER BY t.created_at DESC, t.id DESC LIMIT %(limit)s",
+                parameters | {"limit": limit},
+                prepare=False,  # The best plan depends on how narrow the filters are.
+            )
+            return [read_record(row) for row in rows]
+
+    def update(
+        self,
+        organization_id: str,
+        trajectory_id: str,
+        *,
+        data: dict[str, Any] | UnsetType = UNSET,
+        reward: float | UnsetType | None = UNSET,
+        outcome_score: float | UnsetType | None = UNSET,
+        tags: list[str] | UnsetType = UNSET,
+    ) -> Trajectory:
+        """Change what is given. None clears a reward or a directly set score."""
+        values: dict[str, Any] = {}
+        with self.database.transaction() as connection:
+            entry = ledger.lock_current(connection, organization_id, trajectory_id)
+            if data is not UNSET:
+                entry.frozen = True
+                values |= _data_values(data)
+            if reward is not UNSET:
+                values |= self._take_reward(entry, reward)
+            if outcome_score is not UNSET:
+                values["direct_score"] = outcome_score
+            if tags is not UNSET:
+                values |= {"tags": labels(tags), "judge_tags": []}
+            if not _change(connection, organization_id, entry, values):
+                raise not_found(trajectory_id)
+            if data is not UNSET:
+                queue_for_processing(connection, organization_id, [entry.id])
+            return _read(connection, organization_id, entry.id)
+
+    def reward(self, organization_id: str, trajectory_id: str, reward: float) -> Trajectory | None:
+        """Returns None if the trajectory does not exist yet. It gets the reward when it does."""
+        with self.database.transaction() as connection:
+            entry = ledger.lock_current(connection, organization_id, trajectory_id)
+            if entry.deleted:
+                raise not_found(trajectory_id)
+            exists = _change(connection, organization_id, entry, self._take_reward(entry, reward))
+            return _read(connection, organization_id, entry.id) if exists else None
+
+    def delete(self, organization_id: str, trajectory_id: str) -> None:
+        def work(connection: Connection) -> None:
+            # Raising also takes back the mark that would keep the id from ever being stored.
+            if not deletion.delete(connection, organization_id, [label(trajectory_id)]).erased:
+                raise not_found(trajectory_id)
+
+        deletion.in_transaction(self.database, work)
+
+    def _take_reward(self, entry: ledger.Entry, reward: float | None) -> dict[str, Any]:
+        # A correction wins even over a reward from an agent whose clock runs ahead.
+        entry.reward, entry.reward_time_ns = reward, max(time.time_ns(), (entry.reward_time_ns or 0) + 1)
+        return {"reward": reward, "reward_score": None if reward is None else self.reward_range.score(reward)}
+
+
+def position_of(connection: Connection, organization_id: str, trajectory_id: str) -> datetime:
+    row = connection.execute(_POSITION, (organization_id, label(trajectory_id))).fetchone()
+    if not row or not isinstance(row[0], datetime):
+        raise not_found(trajectory_id)
+    return row[0]
+
+
+def _data_values(data: dict[str, Any]) -> dict[str, Any]:
+    copied = {"task": task_in(data), **data_columns(data), **call_columns(read_data(data))}
+    return stored_columns(jsontext.dumps(data)) | copied
+
+
+def _change(connection: Connection, organization_id: str, entry: ledger.Entry, values: dict[str, Any]) -> bool:
+    ledger.save(connection, organization_id, [entry])
+    assignments = ["updated_at = now()", *(f"{name} = %({name})s" for name in values)]
+    if "packed_data" in values:
+        assignments.append("revision = revision + 1, processing_state = 'pending', processing_error = NULL")
+    changed = connection.execute(
+        f"UPDATE otel_traj.trajectories t SET {', '.join(assignments)} WHERE {_ONE}",
+        values | {"organization_id": organization_id, "id": entry.id},
+    )
+    return changed.rowcount > 0
+
+
+def _read(connection: Connection, organization_id: str, trajectory_id: str) -> Trajectory:
+    query = f"SELECT {record_columns()} FROM otel_traj.trajectories t WHERE {_ONE}"
+    wanted = label(trajectory_id)
+    while not (row := connection.execute(query, {"organization_id": organization_id, "id": wanted}).fetchone()):
+        if (successor := ledger.current_id(connection, organization_id, wanted)) == wanted:
+            raise not_found(trajectory_id)
+        wanted = successor
+    return read_record(row)

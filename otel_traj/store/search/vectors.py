@@ -1,0 +1,229 @@
+"""Vectors of tasks and summaries, with an HNSW index for each model, and the nearest of them to a query."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from psycopg import Connection, errors, sql
+
+from otel_traj.errors import UnavailableError
+from otel_traj.store.db.database import Database
+from otel_traj.store.db.timeouts import patience
+from otel_traj.store.records.filters import Scope
+
+MAX_INDEXED_WIDTH = 4000  # pgvector's limit for an index on halfvec.
+
+# Searches queue up behind a DROP INDEX that waits, so it gives up soon, and is tried again later.
+BEFORE_DROPPING = "SET LOCAL lock_timeout = '500ms'"
+BUSY = (errors.LockNotAvailable, UnavailableError)
+
+_EARLIER = ("task", "summary")
+_IS_VALID = "SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(%s)"
+
+
+@dataclass(frozen=True)
+class VectorIndexes:
+    database: Database
+
+    def ensure(self, model: str, width: int) -> None:
+        with self.database.autocommit() as connection:
+            connection.execute(
+                "INSERT INTO otel_traj.embedding_models (model) VALUES (%s) ON CONFLICT DO NOTHING", (model,)
+            )
+            # The long build is left to `replace_earlier`.
+            if width > MAX_INDEXED_WIDTH or _is_valid(connection, model, "summary"):
+                return
+        self._build(model, width)
+
+    def replace_earlier(self, model: str) -> None:
+        """The first release had an index for each column. No migration replaces them: it would hold up the start."""
+        with self.database.autocommit() as connection:
+            if not _is_valid(connection, model, "summary"):
+                return
+            width = f"SELECT {self.schema}.vector_dims(summary) FROM otel_traj.embeddings WHERE model = %s LIMIT 1"
+            row = connection.execute(width, (model,)).fetchone()
+        if not row or self._build_beside_writers(model, row[0]):
+            with suppress(*BUSY), self.database.transaction() as connection:
+                connection.execute(BEFORE_DROPPING)
+                drop_indexes(connection, model, _EARLIER)
+
+    def blend(self, width: int, row: str = "") -> str:
+        """Midway between task and summary. One index on this takes half the space and time of one on each."""
+        unit, plus = f"{self.schema}.l2_normalize", f"OPERATOR({self.schema}.+)"
+        task, summary = f"coalesce({row}task, {row}summary)", f"{row}summary"
+        return f"({unit}({task}) {plus} {unit}({summary}))::{self.schema}.halfvec({width})"
+
+    @property
+    def schema(self) -> str:
+        """pgvector's, quoted."""
+        return sql.Identifier(self.database.vector_schema).as_string()
+
+    def _build(self, model: str, width: int) -> None:
+        with patience(math.inf), self.database.transaction() as connection:
+            connection.execute("SET LOCAL statement_timeout = 0")
+            connection.execute("SELECT pg_advisory_xact_lock(hashtext('otel_traj.embeddings'))")
+            # IF NOT EXISTS would lock the table even when there is nothing to do.
+            if not _is_valid(connection, model, "blend"):
+                drop_indexes(connection, model, ["blend"])
+                connection.execute(f"CREATE INDEX {self._definition(connection, model, width)}")
+
+    def _build_beside_writers(self, model: str, width: int) -> bool:
+        """A plain build would hold up every deletion and merge of runs. False if another process is building."""
+        with patience(math.inf), self.database.transaction() as guard, self.database.autocommit() as connection:
+            [(is_ours,)] = guard.execute("SELECT pg_try_advisory_xact_lock(hashtext('otel_traj.earlier_indexes'))")
+            # As the last statement, this also lets go of the snapshot, for which the build would wait.
+            guard.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            if not is_ours or _is_valid(connection, model, "blend"):
+                return bool(is_ours)
+            with suppress(errors.QueryCanceled, errors.LockNotAvailable):
+                # A build that was interrupted leaves an index that cannot be used.
+                connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS otel_traj.{index_name(model, 'blend')}")
+                connection.execute(f"CREATE INDEX CONCURRENTLY {self._definition(connection, model, width)}")
+                return True
+        with self.database.transaction() as connection:
+            # Apart from the build, or searches would wait for that too.
+            connection.execute(BEFORE_DROPPING)
+            drop_indexes(connection, model, ["blend"])
+        # Only a transaction can lift the server's statement_timeout without leaving state on the connection.
+        self._build(model, width)
+        return True
+
+    def _definition(self, connection: Connection, model: str, width: int) -> str:
+        return (
+            f"{index_name(model, 'blend')} ON otel_traj.embeddings USING hnsw "
+            f"(({self.blend(width)}) {self.schema}.halfvec_cosine_ops) "
+            f"WHERE model = {sql.Literal(model).as_string(connection)}"
+        )
+
+
+def drop_indexes(connection: Connection, model: str, kinds: Sequence[str] = ("blend", *_EARLIER)) -> None:
+    names = ", ".join(f"otel_traj.{index_name(model, kind)}" for kind in kinds)
+    connection.execute(f"DROP INDEX IF EXISTS {names}")
+
+
+def index_name(model: str, kind: str) -> str:
+    return f"embeddings_{kind}_{hashlib.sha256(model.encode()).hexdigest()[:16]}"
+
+
+def _is_valid(connection: Connection, model: str, kind: str) -> bool:
+    return connection.execute(_IS_VALID, (f"otel_traj.{index_name(model, kind)}",)).fetchone() == (True,)
+
+
+Vector = Sequence[float]
+
+MAX_WIDTH = 16_000  # What a halfvec can hold.
+
+# The index proposes at least this many runs, and their two vectors then decide.
+_MIN_PROPOSED, _MAX_EF_SEARCH = 200, 1000
+
+_NEAREST_EXACTLY = """
+SELECT t.key FROM (
+    SELECT e.trajectory_key, {distance} AS distance FROM otel_traj.embeddings e
+    WHERE e.model = %(embedding_model)s AND e.trajectory_key = ANY({keys})
+    ORDER BY distance FETCH FIRST %(limit)s ROWS WITH TIES
+) nearest JOIN otel_traj.trajectories t ON t.key = trajectory_key
+ORDER BY distance, t.outcome_score DESC NULLS LAST, t.created_at DESC LIMIT %(limit)s
+"""
+
+_NEAREST_BY_INDEX = """
+SELECT t.key, {distance}, t.outcome_score
+FROM otel_traj.embeddings e JOIN otel_traj.trajectories t ON t.key = e.trajectory_key
+WHERE e.model = %(embedding_model)s AND {where} ORDER BY {blend_distance} LIMIT %(proposed)s
+"""
+
+_QUEUE_FOR_OTHERS = """
+INSERT INTO otel_traj.reembedding_queue (model, trajectory_key)
+SELECT model, %s FROM otel_traj.embedding_models WHERE model <> %s ORDER BY model
+ON CONFLICT (model, trajectory_key) DO UPDATE SET due_at = now()
+"""
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """One run as one model sees it."""
+
+    model: str
+    task: Vector | None
+    summary: Vector
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A query as one model sees it."""
+
+    model: str
+    vector: Vector
+
+    @property
+    def is_indexed(self) -> bool:
+        return len(self.vector) <= MAX_INDEXED_WIDTH
+
+    def parameters(self) -> dict[str, object]:
+        return {"embedding_model": self.model, "vector": _literal(self.vector)}
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    database: Database
+
+    def replace(self, connection: Connection, key: int, embedded: Embedded | None) -> None:
+        """Drop the run's vectors, which describe an older summary, and keep these. Other models catch up later."""
+        connection.execute("DELETE FROM otel_traj.embeddings WHERE trajectory_key = %s", (key,))
+        if embedded:
+            self.add(connection, key, embedded)
+            connection.execute(_QUEUE_FOR_OTHERS, (key, embedded.model))
+
+    def add(self, connection: Connection, key: int, embedded: Embedded) -> None:
+        task = None if embedded.task is None else _literal(embedded.task)
+        connection.execute(
+            "INSERT INTO otel_traj.embeddings (trajectory_key, model, task, summary) VALUES (%s, %s, %s, %s) "
+            "ON CONFLICT DO NOTHING",
+            (key, embedded.model, task, _literal(embedded.summary)),
+        )
+
+    def distance(self, probe: Probe) -> str:
+        """SQL for the cosine distance from the probe to the nearer vector of `otel_traj.embeddings e`."""
+        return f"least({self._distance('e.task', probe)}, {self._distance('e.summary', probe)})"
+
+    def nearest_exactly(self, connection: Connection, probe: Probe, scope: Scope, limit: int) -> set[int]:
+        keys, parameters = scope.keys()
+        rows = connection.execute(
+            _NEAREST_EXACTLY.format(distance=self.distance(probe), keys=keys),
+            parameters | probe.parameters() | {"limit": limit},
+        )
+        return {row[0] for row in rows}
+
+    def nearest_by_index(self, connection: Connection, probe: Probe, scope: Scope, limit: int) -> set[int]:
+        """Approximate, and only good if the filters let a fair share of the store through. Needs a transaction."""
+        proposed, (where, parameters) = max(_MIN_PROPOSED, 2 * limit), scope.where()
+        connection.execute(
+            "SELECT set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', %s, true),"
+            " set_config('enable_sort', 'off', true)",
+            (str(min(proposed, _MAX_EF_SEARCH)),),
+        )
+        blend_distance = self._distance(VectorIndexes(self.database).blend(len(probe.vector), "e."), probe)
+        rows = connection.execute(
+            _NEAREST_BY_INDEX.format(distance=self.distance(probe), where=where, blend_distance=blend_distance),
+            parameters | probe.parameters() | {"proposed": proposed},
+            prepare=False,  # A generic plan could not use one model's partial index.
+        ).fetchall()
+        connection.execute("SET LOCAL enable_sort TO DEFAULT")
+        rows.sort(key=lambda row: (row[1], 1 if row[2] is None else -row[2], -row[0]))
+        return {row[0] for row in rows[:limit]}
+
+    def _distance(self, vector: str, probe: Probe) -> str:
+        return f"{vector} OPERATOR({self._schema}.<=>) %(vector)s::{self._schema}.halfvec({len(probe.vector)})"
+
+    @property
+    def _schema(self) -> str:
+        return VectorIndexes(self.database).schema
+
+
+def cosine(a: Vector, b: Vector) -> float:
+    return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1.0)
+
+
+def _literal(vector: Vector) -> str:
+    return f"[{','.join(['%.5g'] * len(vector)) % tuple(vector)}]"
