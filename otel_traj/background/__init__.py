@@ -1,7 +1,5 @@
-"""Summaries, embeddings and search. docs/search.md explains them."""
+"""One worker loop, and the jobs that it runs."""
 
 from otel_traj.background.processor import Processor
-from otel_traj.search.embedder import Embedder
-from otel_traj.search.ranking import Hit, SearchResult
 
-__all__ = ["Embedder", "Hit", "Processor", "SearchResult"]
+__all__ = ["Processor"]

@@ -8,17 +8,13 @@ from contextlib import suppress
 from otel_traj.background.judging import JudgeWorker
 from otel_traj.background.reembedding import Reembedder
 from otel_traj.background.summarizing import OUTAGES, Worker
-from otel_traj.document import Trajectory
 from otel_traj.errors import SetupError
 from otel_traj.judge import ranking
 from otel_traj.judge.limits import LimitedJudge
 from otel_traj.judge.settings import NO_JUDGE, JudgeSettings
 from otel_traj.search.embedder import Embedder, ModelLoader, configured_embedder
-from otel_traj.search.ranking import SearchResult, search, similar
 from otel_traj.store.db.database import Database
 from otel_traj.store.queue import Job, Jobs
-from otel_traj.store.records.filters import Filters
-from otel_traj.store.search.candidates import Search
 
 _STOP_WAIT_S = 3.0
 _DRAIN_POLL_S = 0.05
@@ -32,21 +28,20 @@ class Processor:
     ) -> None:
         """The embedder and the judge default to what the environment names."""
         judge = judge or JudgeSettings.read()
-        self._database = database
+        self.database = database
         self._judge = LimitedJudge(database, judge.model, judge) if judge.model else None
         self._judging = JudgeWorker(database, self._judge, on_judged=self.wake) if self._judge else None
         self._jobs = Jobs(database)
-        self._search = Search(database)
         self._woken = threading.Event()
         self._stopped = threading.Event()
         self._thread: threading.Thread | None = None
-        self._model = ModelLoader(embedder or configured_embedder(), on_ready=self.wake)
-        self._reembedder = Reembedder(database, self._model)
-        self._worker = Worker(database, self._model, self._judging.plan if self._judging else None)
+        self.model = ModelLoader(embedder or configured_embedder(), on_ready=self.wake)
+        self._reembedder = Reembedder(database, self.model)
+        self._worker = Worker(database, self.model, self._judging.plan if self._judging else None)
 
     def start(self, *, work: bool = True) -> None:
         """Load the model in the background, and with `work`, work the queue. Returns at once."""
-        self._model.start()
+        self.model.start()
         if self._judging:
             self._judging.start(work=work)
         self._reembedder.start(work=work)
@@ -71,7 +66,7 @@ class Processor:
         self._reembedder.stop()
         if self._judging:
             self._judging.stop(_STOP_WAIT_S)
-        self._model.stop()
+        self.model.stop()
 
     def drain(self, timeout_s: float) -> bool:
         """Wait until nothing is queued. Embeddings don't count while the model cannot be had."""
@@ -80,7 +75,7 @@ class Processor:
         while True:
             with suppress(*OUTAGES):
                 if (
-                    not self._jobs.any_queued(parked=self._model.problem is None, judging=self.has_judge)
+                    not self._jobs.any_queued(parked=self.model.problem is None, judging=self.has_judge)
                     and self._reembedder.is_done()
                 ):
                     return True
@@ -106,13 +101,7 @@ class Processor:
     def rank(self, organization_id: str, ids: Sequence[str]) -> ranking.Ranking:
         if not self._judge:
             raise SetupError(NO_JUDGE)
-        return ranking.rank(self._database, self._judge, organization_id, ids)
-
-    def similar(self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool = True) -> SearchResult:
-        return similar(self._search, self._model, run, filters, limit=limit, include_data=include_data)
-
-    def search(self, query: str, filters: Filters, *, limit: int, include_data: bool = True) -> SearchResult:
-        return search(self._search, self._model, query, filters, limit=limit, include_data=include_data)
+        return ranking.rank(self.database, self._judge, organization_id, ids)
 
     def _summarise(self, organization_id: str, trajectory_id: str) -> Job | None:
         for _ in range(3):  # If the run keeps changing, its latest revision is in the queue.
@@ -121,6 +110,6 @@ class Processor:
                 break
             if self._judging:
                 self._judging.plan(job, reserved=True)
-            if self._worker.attempt(job, self._model.get(), retry_s=None):
+            if self._worker.attempt(job, self.model.get(), retry_s=None):
                 return job
         return None

@@ -6,17 +6,15 @@ from dataclasses import dataclass, replace
 
 from msgspec import Struct
 
-from otel_traj.background import Processor, SearchResult
 from otel_traj.capture.guard import warn_once
 from otel_traj.document import Trajectory
 from otel_traj.document.recalled import GO_ON, Notice, without_recalled
 from otel_traj.errors import NotFoundError
 from otel_traj.recall import text, tool_schema
 from otel_traj.recall.digests import GOOD_SCORE, Account, account_of, folded, task_of
-from otel_traj.search.ranking import without_scores
+from otel_traj.search.ranking import Searcher, SearchResult, without_scores
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.trajectories import Records
-from otel_traj.store.search.candidates import Search
 
 _CANDIDATES = 100
 # Only so many candidates are read whole, since a run's data can be large.
@@ -40,15 +38,15 @@ class Recalled(Struct, omit_defaults=True):
 
 @dataclass(frozen=True)
 class Chooser:
-    processor: Processor
+    searcher: Searcher
     records: Records
 
     def recall(self, query: str, filters: Filters, *, audience: str | None, limit: int, max_tokens: int) -> Recalled:
         """`audience` is what `asking.audience` gives."""
         query = without_recalled(query) or query
-        hidden = audience is not None and self._any_match(replace(filters, hidden_from=audience))
+        hidden = audience is not None and self.searcher.any_match(replace(filters, hidden_from=audience))
         filters = replace(filters, visible_to=audience)
-        found = self.processor.search(query, filters, limit=_CANDIDATES, include_data=False)
+        found = self.searcher.search(query, filters, limit=_CANDIDATES, include_data=False)
         chosen: dict[object, Account] = {}
         for account in self._read(_ranked(found)):
             # The filter reads a column, which holds only the first of a run's users.
@@ -69,9 +67,6 @@ class Chooser:
             return Recalled(text.notice(self._why_none(query, filters, found) + GO_ON), [], hidden)
         return Recalled(*text.results(list(chosen.values()), max_tokens), hidden)
 
-    def _any_match(self, filters: Filters) -> bool:
-        return Search(self.records.database).any_match(filters)
-
     def _read(self, ranked: list[Trajectory]) -> Iterator[Account]:
         read: Counter[str] = Counter()
         for record in ranked:
@@ -89,10 +84,10 @@ class Chooser:
 
     def _why_none(self, query: str, filters: Filters, found: SearchResult) -> Notice:
         unbounded = without_scores(filters)
-        if not self._any_match(unbounded):
+        if not self.searcher.any_match(unbounded):
             return Notice.NONE_STORED
         if filters != unbounded and not _ranked(found):
-            similar = _ranked(self.processor.search(query, unbounded, limit=_CANDIDATES, include_data=False))
+            similar = _ranked(self.searcher.search(query, unbounded, limit=_CANDIDATES, include_data=False))
             if similar:
                 any_scored = any(record.outcome_score is not None for record in similar)
                 return Notice.NONE_GOOD_ENOUGH if any_scored else Notice.NONE_SCORED

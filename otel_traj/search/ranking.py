@@ -10,6 +10,7 @@ from otel_traj import jsontext
 from otel_traj.document import Trajectory
 from otel_traj.errors import Error, InvalidInputError
 from otel_traj.search.embedder import ModelLoader
+from otel_traj.store.db.database import Database
 from otel_traj.store.records.filters import Filters, Scope
 from otel_traj.store.search.candidates import Candidate, Search
 from otel_traj.store.search.vectors import Probe, cosine
@@ -22,6 +23,7 @@ _CHARACTERS_ON_THE_SPOT = 300
 _DOWNLOADING = "The embedding model is still being downloaded."
 _LOADING = "The embedding model is not ready yet."
 _REEMBEDDING = "Some runs have yet to be embedded with this model, and are matched by words until then."
+_HOW_TO_SCORE = "Give runs a reward, or name a judge in OTEL_TRAJ_JUDGE_MODEL and run `otel-traj process`."
 
 
 class Hit(Struct):
@@ -37,55 +39,68 @@ class SearchResult(Struct):
     notice: str | None = None
 
 
-def similar(
-    store: Search, model: ModelLoader, run: Trajectory, filters: Filters, *, limit: int, include_data: bool
-) -> SearchResult:
-    """The other runs that are nearest to what `run` was asked and what it did."""
-    query = run.searchable_summary or run.task or ""
-    if not query.strip():
-        raise InvalidInputError(f"{run.id} has no task, and no summary yet. Try again once it is processed.")
-    return search(store, model, query, filters, limit=limit, include_data=include_data, without=run.id)
+class Searcher:
+    """Finds stored runs by meaning and by words, or by words alone while the embedding model is away."""
+
+    def __init__(self, database: Database, model: ModelLoader) -> None:
+        self._store = Search(database)
+        self._model = model
+
+    def search(
+        self, query: str, filters: Filters, *, limit: int, include_data: bool = True, without: str | None = None
+    ) -> SearchResult:
+        """`without` is the id of a run to leave out."""
+        store, model = self._store, self._model
+        query = jsontext.plain_text(query.strip()[:_MAX_QUERY_LENGTH])
+        if not query:
+            raise InvalidInputError("query is empty. Describe the task, or give a word that the run contains.")
+        if limit < 1:
+            raise InvalidInputError("limit must be at least 1.")
+        embedder, probe, problem = model.get(), None, model.problem or (_LOADING if model.loading else _DOWNLOADING)
+        scope = Scope(filters, without)
+        lookup = store.look_up(query, scope, by_meaning=embedder is not None)
+        if embedder:
+            try:
+                probe = Probe(embedder.name, model.embed_query([query])[0])
+            except Error as error:
+                problem = str(error)
+
+        candidates, words = store.candidates(query, probe, scope, limit, lookup)
+        scale = _Scale(words, candidates)
+        if probe:
+            for candidate in candidates:
+                if candidate.cosine is not None:
+                    candidate.cosine = _above(model.baseline, candidate.cosine)
+            _embed_best_waiting(model, probe, candidates, scale)
+        measure = scale.similarity if probe else scale.coverage
+        standings = ((round(measure(c), 4), -1 if c.score is None else c.score, c.created_s, c.key) for c in candidates)
+        ranked = sorted(standings, reverse=True)[:limit]
+        records = store.records([key for *_, key in ranked], include_data=include_data)
+        hits = [Hit(records[key], similarity) for similarity, *_, key in ranked if key in records]
+        if probe:
+            return SearchResult(hits, "semantic", _REEMBEDDING if store.is_reembedding(probe.model) else None)
+        return SearchResult(hits, "words", f"Matched by words, not by meaning. {problem}")
+
+    def similar(self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool = True) -> SearchResult:
+        """The other runs that are nearest to what `run` was asked and what it did."""
+        query = run.searchable_summary or run.task or ""
+        if not query.strip():
+            raise InvalidInputError(f"{run.id} has no task, and no summary yet. Try again once it is processed.")
+        return self.search(query, filters, limit=limit, include_data=include_data, without=run.id)
+
+    def explained(self, found: SearchResult, filters: Filters, *, like: str | None = None) -> SearchResult:
+        """`found`, with the reason in its notice if it is empty. `like` is the run that the search left out."""
+        if found.results:
+            return found
+        reason = _why_empty(self._store, filters, like, by_words=found.mode == "words")
+        return structs.replace(found, notice=f"{reason} {found.notice}" if found.notice else reason)
+
+    def any_match(self, filters: Filters) -> bool:
+        return self._store.any_match(filters)
 
 
-def search(
-    store: Search,
-    model: ModelLoader,
-    query: str,
-    filters: Filters,
-    *,
-    limit: int,
-    include_data: bool,
-    without: str | None = None,
-) -> SearchResult:
-    query = jsontext.plain_text(query.strip()[:_MAX_QUERY_LENGTH])
-    if not query:
-        raise InvalidInputError("query is empty. Describe the task, or give a word that the run contains.")
-    if limit < 1:
-        raise InvalidInputError("limit must be at least 1.")
-    embedder, probe, problem = model.get(), None, model.problem or (_LOADING if model.loading else _DOWNLOADING)
-    scope = Scope(filters, without)
-    lookup = store.look_up(query, scope, by_meaning=embedder is not None)
-    if embedder:
-        try:
-            probe = Probe(embedder.name, model.embed_query([query])[0])
-        except Error as error:
-            problem = str(error)
-
-    candidates, words = store.candidates(query, probe, scope, limit, lookup)
-    scale = _Scale(words, candidates)
-    if probe:
-        for candidate in candidates:
-            if candidate.cosine is not None:
-                candidate.cosine = _above(model.baseline, candidate.cosine)
-        _embed_best_waiting(model, probe, candidates, scale)
-    measure = scale.similarity if probe else scale.coverage
-    standings = ((round(measure(c), 4), -1 if c.score is None else c.score, c.created_s, c.key) for c in candidates)
-    ranked = sorted(standings, reverse=True)[:limit]
-    records = store.records([key for *_, key in ranked], include_data=include_data)
-    hits = [Hit(records[key], similarity) for similarity, *_, key in ranked if key in records]
-    if probe:
-        return SearchResult(hits, "semantic", _REEMBEDDING if store.is_reembedding(probe.model) else None)
-    return SearchResult(hits, "words", f"Matched by words, not by meaning. {problem}")
+def without_scores(filters: Filters) -> Filters:
+    return replace(filters, min_score=None, max_score=None)
 
 
 class _Scale:
@@ -136,22 +151,7 @@ def _above(baseline: float, nearness: float) -> float:
     return (nearness - baseline) / (1 - baseline)
 
 
-_HOW_TO_SCORE = "Give runs a reward, or name a judge in OTEL_TRAJ_JUDGE_MODEL and run `otel-traj process`."
-
-
-def without_scores(filters: Filters) -> Filters:
-    return replace(filters, min_score=None, max_score=None)
-
-
-def explained(found: SearchResult, store: Search, filters: Filters, *, like: str | None = None) -> SearchResult:
-    """`found`, with the reason in its notice if it is empty. `like` is the run that the search left out."""
-    if found.results:
-        return found
-    reason = _reason(store, filters, like, by_words=found.mode == "words")
-    return structs.replace(found, notice=f"{reason} {found.notice}" if found.notice else reason)
-
-
-def _reason(store: Search, filters: Filters, like: str | None, *, by_words: bool) -> str:
+def _why_empty(store: Search, filters: Filters, like: str | None, *, by_words: bool) -> str:
     def any_match(filters: Filters) -> bool:
         return store.any_match(filters, without=like)
 

@@ -10,7 +10,7 @@ from otel_traj.store.search import reembedding
 from otel_traj.store.search.reembedding import Backlog
 from otel_traj.store.search.vectors import Embedded
 from support.embeddings import scattered
-from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, store
+from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, searcher, store
 from support.waiting import wait_for
 
 RUNS = 40
@@ -70,7 +70,7 @@ def test_workers_share_the_work_and_rewrite_no_run(database, runs, started):
     assert vectors(database) == {"old": RUNS, "new": RUNS}
     assert Counter(Counter(model.seen).values()) == {1: 2 * RUNS}
     assert rows(database, versions) == before
-    result = workers[0].search("anything", EVERYTHING, limit=RUNS)
+    result = searcher(workers[0]).search("anything", EVERYTHING, limit=RUNS)
     assert (len(result.results), result.notice) == (RUNS, None)
 
 
@@ -79,7 +79,7 @@ def test_search_goes_on_meanwhile_and_old_vectors_outlast_the_work(database, run
     an_hour_passes(database, "old")
     processor = started(Model("new", 16, lambda _: go_on.wait(60)))
     wait_for(lambda: rows(database, "SELECT 1 FROM otel_traj.reembedding_queue"))
-    result = processor.search("FL007", EVERYTHING, limit=1)
+    result = searcher(processor).search("FL007", EVERYTHING, limit=1)
     assert (result.results[0].trajectory.id, "yet to be embedded" in result.notice) == (runs[7], True)
     assert len(found(processor, "flights", limit=RUNS)) == RUNS
     assert vectors(database) == {"old": RUNS}

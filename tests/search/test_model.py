@@ -12,12 +12,13 @@ import pytest
 
 from otel_traj.search import embedder as loading
 from otel_traj.search.local_model import REPOSITORY, TOKENIZER, WEIGHTS
-from support.stored_runs import EVERYTHING, ORG, found, records, store
+from support.stored_runs import EVERYTHING, ORG, found, records, searcher, store
 from support.waiting import wait_for
 
 SERVICE = """
 import logging, sys, time
 from otel_traj.background import Processor
+from otel_traj.search.ranking import Searcher
 from otel_traj.store.db.database import open_database
 from otel_traj.store.records.filters import Filters
 
@@ -27,7 +28,7 @@ with open_database(sys.argv[1]) as database:
     processor.start()
     if sys.argv[2] == "drain":
         assert processor.drain(90)
-    result = processor.search("flight", Filters("default"), limit=1)
+    result = Searcher(database, processor.model).search("flight", Filters("default"), limit=1)
     print(result.mode, len(result.results), result.notice, flush=True)
     sys.stdin.read()
     processor.stop()
@@ -139,7 +140,7 @@ def test_embeddings_catch_up_without_a_restart(database, make_processor, model_f
         "pending",
         "Request: Cancel my flight. Answer: Done.",
     )
-    result = processor.search("flights", EVERYTHING, limit=3)
+    result = searcher(processor).search("flights", EVERYTHING, limit=3)
     assert (result.mode, [hit.similarity for hit in result.results]) == ("words", [1.0])
     assert str(no_model) in result.notice
     assert found(processor, "call off the plane trip") == []

@@ -9,7 +9,7 @@ from otel_traj.search.local_model import LocalModel
 from otel_traj.store.search.vectors import cosine
 from support.embeddings import embeddings, refusal, scattered
 from support.llm import Answer, ScriptedServer, json_answer
-from support.stored_runs import EVERYTHING, ORG, found, records, store
+from support.stored_runs import EVERYTHING, ORG, found, records, searcher, store
 from support.waiting import wait_for
 
 
@@ -100,7 +100,7 @@ def test_a_broken_endpoint_is_an_outage_in_one_line(model, endpoint, answer):
 
 def test_an_outage_parks_runs_and_search_goes_by_words(database, make_processor, endpoint):
     processor = make_processor(configured_embedder())
-    wait_for(lambda: processor.search("flight", EVERYTHING, limit=1).mode == "semantic")
+    wait_for(lambda: searcher(processor).search("flight", EVERYTHING, limit=1).mode == "semantic")
     endpoint.default = refusal(503)
     runs = [store(database, f"Cancel flight {n}") for n in range(3)]
 
@@ -110,7 +110,7 @@ def test_an_outage_parks_runs_and_search_goes_by_words(database, make_processor,
     processor.start()
     assert processor.drain(60)
     assert states() == {"pending"}
-    result = processor.search("flight", EVERYTHING, limit=5)
+    result = searcher(processor).search("flight", EVERYTHING, limit=5)
     assert (result.mode, len(result.results), "answered 503" in result.notice) == ("words", 3, True)
     endpoint.default = embeddings()
     wait_for(lambda: states() == {"done"})
@@ -119,9 +119,9 @@ def test_an_outage_parks_runs_and_search_goes_by_words(database, make_processor,
 
 def test_a_query_is_not_retried(database, make_processor, endpoint):
     processor = make_processor(configured_embedder())
-    wait_for(lambda: processor.search("flight", EVERYTHING, limit=1).mode == "semantic")
+    wait_for(lambda: searcher(processor).search("flight", EVERYTHING, limit=1).mode == "semantic")
     endpoint.script(refusal(429))
-    assert [processor.search("flight", EVERYTHING, limit=1).mode for _ in range(2)] == ["words", "semantic"]
+    assert [searcher(processor).search("flight", EVERYTHING, limit=1).mode for _ in range(2)] == ["words", "semantic"]
 
 
 def test_recall_tells_related_from_unrelated_when_every_cosine_is_high(database, make_processor, endpoint, embedder):
@@ -143,7 +143,7 @@ def test_recall_tells_related_from_unrelated_when_every_cosine_is_high(database,
 
 def test_a_run_that_is_processed_on_request_as_an_outage_begins_waits(database, make_processor, endpoint):
     processor, run = make_processor(configured_embedder()), store(database, "Cancel my flight")
-    wait_for(lambda: processor.search("flight", EVERYTHING, limit=1).mode == "semantic")
+    wait_for(lambda: searcher(processor).search("flight", EVERYTHING, limit=1).mode == "semantic")
     endpoint.default = refusal(401)
     processor.process(ORG, run)
     record = records(database).get(ORG, run)

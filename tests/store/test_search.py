@@ -11,7 +11,7 @@ from otel_traj.store.db.database import open_database
 from otel_traj.store.records.filters import Filters, Scope
 from otel_traj.store.search import candidates as search
 from otel_traj.store.search.vectors import Embedded, Embeddings, Probe, VectorIndexes, cosine
-from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, store, used
+from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, searcher, store, used
 from support.waiting import wait_for
 
 INDEX_SCANS = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname ~ '^embeddings_blend'"
@@ -52,7 +52,7 @@ def processed(make_processor, embedder):
 
 def test_a_paraphrase_finds_its_run(database, processed):
     ids = [store(database, task) for task in TASKS]
-    result = processed().search("refund for a damaged package", EVERYTHING, limit=4, include_data=False)
+    result = searcher(processed()).search("refund for a damaged package", EVERYTHING, limit=4, include_data=False)
     assert (result.mode, result.notice, result.results[0].trajectory.id) == ("semantic", None, ids[0])
     similarities = [hit.similarity for hit in result.results]
     assert similarities == sorted(similarities, reverse=True)
@@ -90,7 +90,7 @@ def test_waiting_runs_with_the_same_long_task_are_equally_similar(database, proc
     processor = processed()
     for _ in range(3):
         store(database, "My parcel arrived crushed and I want my money back. " * 8)
-    hits = processor.search("refund for a crushed package", EVERYTHING, limit=3, include_data=False).results
+    hits = searcher(processor).search("refund for a crushed package", EVERYTHING, limit=3, include_data=False).results
     assert [hit.similarity for hit in hits] == [hits[0].similarity] * 3
     assert hits[0].similarity > 0.4
 

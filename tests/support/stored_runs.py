@@ -3,6 +3,7 @@
 import json
 
 from otel_traj.document.scores import RewardRange
+from otel_traj.search.ranking import Searcher
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.trajectories import Records
 
@@ -44,5 +45,9 @@ def rows(database, query):
         return cursor.fetchall() if cursor.description else None
 
 
+def searcher(processor):
+    return Searcher(processor.database, processor.model)
+
+
 def found(processor, query, filters=EVERYTHING, limit=10):
-    return [hit.trajectory.id for hit in processor.search(query, filters, limit=limit).results]
+    return [hit.trajectory.id for hit in searcher(processor).search(query, filters, limit=limit).results]

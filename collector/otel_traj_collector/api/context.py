@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 
 from otel_traj.background import Processor
 from otel_traj.background.assembly import Assembler
+from otel_traj.search.ranking import Searcher
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, Caller, Gate
@@ -24,6 +25,7 @@ class Backend:
     records: Records
     assembler: Assembler
     processor: Processor
+    searcher: Searcher
     arrivals: Arrivals
     settings: Settings
     gate: Gate

@@ -112,7 +112,7 @@ def diagnostics(request: Request, organization_id: Organization, backend: AppBac
             found.backlog = backlog(connection, organization_id)
             found.pgvector = pgvector_version(connection)
         backend.database.check_writable()
-        trial = backend.processor.search("trial", Filters(organization_id=organization_id), limit=1, include_data=False)
+        trial = backend.searcher.search("trial", Filters(organization_id=organization_id), limit=1, include_data=False)
         found.model_problem = None if trial.mode == "semantic" else trial.notice
     except UnavailableError as error:
         found.database_problem = str(error)

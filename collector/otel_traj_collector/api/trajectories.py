@@ -6,7 +6,6 @@ from fastapi import APIRouter, Path, Request, Response
 from msgspec import Struct, structs
 
 from otel_traj import jsontext
-from otel_traj.background import SearchResult
 from otel_traj.document import Trajectory
 from otel_traj.judge.limits import CapReachedError
 from otel_traj.judge.model import JudgeError
@@ -14,10 +13,9 @@ from otel_traj.judge.ranking import Ranking, group_members
 from otel_traj.judge.settings import NO_JUDGE
 from otel_traj.recall import tool_schema
 from otel_traj.recall.selection import Chooser, Recalled
-from otel_traj.search.ranking import explained
+from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.columns import MAX_LABEL_LENGTH
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.search.candidates import Search as StoredRuns
 from otel_traj.store.stats import Stats, compute_stats
 from otel_traj_collector.api.bodies import JsonBody
 from otel_traj_collector.api.context import AppBackend, Organization
@@ -79,8 +77,8 @@ def search_trajectories(organization_id: Organization, backend: AppBackend, body
     search = from_body(body, Search)
     query = backend.settings.redactor.text(jsontext.plain_text(search.query))
     filters = search.filters(organization_id)
-    found = backend.processor.search(query, filters, limit=search.limit, include_data=search.include_data)
-    return reply(explained(found, StoredRuns(backend.database), filters))
+    found = backend.searcher.search(query, filters, limit=search.limit, include_data=search.include_data)
+    return reply(backend.searcher.explained(found, filters))
 
 
 @router.get("/{id}/similar", **operation({200: SearchResult}, query=Likeness, errors=(404, 503)))
@@ -90,15 +88,15 @@ def similar_trajectories(
     """The other trajectories nearest in meaning to this one, among those that match every filter."""
     asked = from_query(request, Likeness)
     run, filters = backend.records.get(organization_id, trajectory_id), asked.filters(organization_id)
-    found = backend.processor.similar(run, filters, limit=asked.limit, include_data=asked.include_data)
-    return reply(explained(found, StoredRuns(backend.database), filters, like=run.id))
+    found = backend.searcher.similar(run, filters, limit=asked.limit, include_data=asked.include_data)
+    return reply(backend.searcher.explained(found, filters, like=run.id))
 
 
 @router.post("/recall", **operation({200: Recalled}, body=Recall, errors=(503,)))
 def recall_trajectories(organization_id: Organization, backend: AppBackend, body: JsonBody) -> Response:
     """Up to three distinct runs on similar tasks, as text for a model to read. No user is quoted to another."""
     asked = from_body(body, Recall)
-    chooser, filters = Chooser(backend.processor, backend.records), asked.filters(organization_id)
+    chooser, filters = Chooser(backend.searcher, backend.records), asked.filters(organization_id)
     query = backend.settings.redactor.text(asked.query)
     audience = tool_schema.audience(user_id=asked.user_id, for_user=asked.for_user, all_users=asked.all_users)
     return reply(chooser.recall(query, filters, audience=audience, limit=asked.limit, max_tokens=asked.max_tokens))

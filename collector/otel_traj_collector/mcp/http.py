@@ -30,7 +30,7 @@ class _Binding(Input):
 class Endpoint:
     def __init__(self, backend: Backend) -> None:
         self._records, self._redactor = backend.records, backend.settings.redactor
-        self._chooser = Chooser(backend.processor, backend.records)
+        self._chooser = Chooser(backend.searcher, backend.records)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         tools = self._tools(Request(scope))

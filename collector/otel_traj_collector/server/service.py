@@ -18,6 +18,7 @@ from otel_traj.background import Processor
 from otel_traj.background.assembly import Assembler
 from otel_traj.errors import UnavailableError
 from otel_traj.search.embedder import configured_embedder
+from otel_traj.search.ranking import Searcher
 from otel_traj.store.db.database import open_database
 from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.access.gate import Gate
@@ -115,7 +116,8 @@ def running(settings: Settings, *, link: Link | None = None, assemble_last: bool
 
         records = Records(database, settings.reward_range)
         arrivals = Arrivals(os.getppid() if link else None)
-        backend = Backend(database, records, assembler, processor, arrivals, settings, gate, Admission())
+        searcher = Searcher(database, processor.model)
+        backend = Backend(database, records, assembler, processor, searcher, arrivals, settings, gate, Admission())
         app = create_app(backend)
         report = partial(report_of, arrivals, processor)
         if link:

@@ -11,10 +11,10 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 
 from otel_traj import jsontext
-from otel_traj.background import SearchResult
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
 from otel_traj.formats.exporters.exporting import Export
 from otel_traj.formats.exporters.registry import TRAINING_FORMATS, Options
+from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Brief, Briefs
 from otel_traj_collector.api.bodies import Body
@@ -216,7 +216,7 @@ def similar_runs(request: Request, organization_id: Organization, backend: AppBa
     """Apart from the run's page, which must not wait for the embedding model."""
     record = backend.records.get(organization_id, trajectory_id)
     try:
-        found = backend.processor.similar(record, Filters(organization_id), limit=_SIMILAR_RUNS, include_data=False)
+        found = backend.searcher.similar(record, Filters(organization_id), limit=_SIMILAR_RUNS, include_data=False)
     except InvalidInputError:
         found = SearchResult([], "words", "This run has no task or summary to compare yet.")
     except UnavailableError as error:

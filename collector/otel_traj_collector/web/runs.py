@@ -9,11 +9,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from otel_traj import jsontext
-from otel_traj.background import SearchResult
-from otel_traj.search.ranking import explained
+from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Listing, Row
-from otel_traj.store.search.candidates import Search
 from otel_traj_collector.access.guard import wants_page
 from otel_traj_collector.api.context import AppBackend, Backend, Organization
 from otel_traj_collector.api.inputs import Page, from_fields
@@ -82,7 +80,7 @@ async def compare_chosen(request: Request) -> Response:
 def search(backend: Backend, view: View) -> SearchResult:
     """The hits that the list shows, without their data."""
     query = backend.settings.redactor.text(jsontext.plain_text(view.q))
-    return backend.processor.search(query, view.filters, limit=PAGE_SIZE, include_data=False)
+    return backend.searcher.search(query, view.filters, limit=PAGE_SIZE, include_data=False)
 
 
 def _render(request: Request, backend: Backend, template: str) -> Response:
@@ -111,7 +109,7 @@ def _newest(request: Request, listing: Listing, view: View) -> Found:
 
 
 def _nearest(backend: Backend, listing: Listing, view: View) -> Found:
-    result = explained(search(backend, view), Search(backend.database), view.filters)
+    result = backend.searcher.explained(search(backend, view), view.filters)
     similarities = {hit.trajectory.id: hit.similarity for hit in result.results}
     found = listing.named(view.filters.organization_id, list(similarities))
     return Found(found, len(found), similarities=similarities, by_words=result.mode == "words", notice=result.notice)
