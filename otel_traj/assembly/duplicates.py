@@ -28,11 +28,11 @@ _MAX_SIDE_BY_SIDE = 256
 _Pair = tuple[tuple[bool, int], Call, Call]
 
 
-def twin_keys(facts: ModelCall) -> set[str]:
+def duplicate_keys(facts: ModelCall) -> set[str]:
     """Join keys that match those of the call's spans in other traces, and seldom those of another call."""
     periods = {(facts.end_ns + margin) // _PERIOD_NS for margin in (-_TOGETHER_NS // 2, _TOGETHER_NS // 2)}
     scope, is_alone = _digest(facts.scope)[:8], facts.parent_id is None
-    keys = {f"{mark}.{period % 2**24:x}{FROM}{scope}" for mark in twin_marks(facts) for period in periods}
+    keys = {f"{mark}.{period % 2**24:x}{FROM}{scope}" for mark in duplicate_marks(facts) for period in periods}
     period = facts.end_ns // _STREAM_NS
     if is_alone and facts.input and facts.closes_stream:
         keys |= {f"{NEEDS}{_digest(_stream_mark(facts), near)}" for near in (period, period - 1)}
@@ -41,7 +41,7 @@ def twin_keys(facts: ModelCall) -> set[str]:
     return keys
 
 
-def merge_twins(calls: list[Call]) -> list[Call]:
+def merge_duplicates(calls: list[Call]) -> list[Call]:
     """Those that are one call come back as one, in time order. A call has at most one span from each source."""
     if len({source(place) for call in calls for place in call.places}) < 2:
         return calls
@@ -65,7 +65,7 @@ def _likely_pairs(calls: list[Call]) -> Iterator[_Pair]:
     for call in sorted(calls, key=lambda call: (call.end_ns, call.order)):
         facts = call.facts
         # Within a trace, any two may be one. Those marks need no join keys.
-        marks = [*twin_marks(facts), *(f"{facts.trace_id} {hint}" for hint in _hints(facts))]
+        marks = [*duplicate_marks(facts), *(f"{facts.trace_id} {hint}" for hint in _hints(facts))]
         others = (its for mark in marks for scope, its in latest[counterpart(mark)].items() if scope != facts.scope)
         for other in dict.fromkeys(other for its in others for other in _ending_with(call, its)):
             if _are_one(other, call):
@@ -99,7 +99,7 @@ def _ending_with(call: Call, earlier: deque[Call]) -> deque[Call]:
     return earlier
 
 
-def twin_marks(facts: ModelCall) -> list[str]:
+def duplicate_marks(facts: ModelCall) -> list[str]:
     """Hashes that match those of the call's twin, as join keys do."""
     if facts.twin_marks is not None or facts.hosted:
         return facts.twin_marks or []

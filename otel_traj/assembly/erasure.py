@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from otel_traj.assembly.duplicates import twin_marks
+from otel_traj.assembly.duplicates import duplicate_marks
 from otel_traj.assembly.letta_v1 import resolve, without_runs
 from otel_traj.assembly.letta_v1.facts import gather
 from otel_traj.assembly.runs import RunParts, find_runs
@@ -45,7 +45,7 @@ class Subject:
         return getattr(holder, self.field) in self.forms or getattr(labels, self.field, None) in self.forms
 
 
-class Pool:
+class TraceGroup:
     """The observations of traces that are assembled together. Assembly leaves the `closed` hosted runs out."""
 
     def __init__(self, observations: list[Observation], closed: Collection[str]) -> None:
@@ -82,9 +82,9 @@ class Pool:
         }
         ids += [{run_id} for run_id in hosted_ids.difference(*ids)]
         roots = {run.root for run in self._runs if run.root and run not in gone}
-        blanker = _Blanker(self._tree, places | loose, roots, subject)
+        blanker = _SpanEraser(self._tree, places | loose, roots, subject)
         facts = self._facts_of(hosted_ids, {place.node.trace_id for place in staying})
-        left = [blank(item) if id(item) in facts else blanker.leave(item) for item in self._observations]
+        left = [without_content(item) if id(item) in facts else blanker.leave(item) for item in self._observations]
         return [item for item in left if item], ids
 
     def _is_in_a_run(self, hosted_id: str) -> bool:
@@ -111,7 +111,7 @@ class Pool:
         return {id(item) for item in self._observations if goes(item)}
 
 
-class _Blanker:
+class _SpanEraser:
     def __init__(
         self, tree: dict[tuple[str, str], Place], erased: set[Place], roots: set[Place], subject: Subject | None
     ) -> None:
@@ -144,7 +144,7 @@ class _Blanker:
             return item
         lent = {name: getattr(item, name) for name in _INHERITED if (place, name) in self._lent}
         if not isinstance(item, Link):
-            return blank(item, **lent)
+            return without_content(item, **lent)
         if place in self._needed:
             error = item.error if place in self._roots or not is_erased else None
             return replace(
@@ -152,18 +152,18 @@ class _Blanker:
             )
         if is_erased and self._subject and self._subject.owns(item) and place not in self._above_content:
             # The calls under it are still on their way, and would no longer be known for the subject's.
-            return blank(Run(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}))
-        return blank(item) if is_erased or place in self._above_content else item
+            return without_content(Run(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}))
+        return without_content(item) if is_erased or place in self._above_content else item
 
 
-def blank(item: Observation, **kept: Any) -> Observation | None:
+def without_content(item: Observation, **kept: Any) -> Observation | None:
     """Made from a list of what stays, so that a field added later is erased too."""
     if isinstance(item, Evaluation | CallDetail):
         return None
     left = type(item)(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}, **kept)
     left.hosted = item.hosted and replace(item.hosted, agent_id=None)
     if isinstance(left, ModelCall) and isinstance(item, ModelCall):
-        left.twin_marks = twin_marks(item)
+        left.twin_marks = duplicate_marks(item)
     if isinstance(left, ModelCall | Run):
         left.gaps = [ERASED]
         # Of two versions of a span, assembly takes the one that ends later. So a repeat cannot displace the mark.

@@ -7,7 +7,9 @@ from otel_traj.assembly.tree import Place, SpanKey, span_key
 from otel_traj.observation import Evaluation
 
 
-def hand_out(evaluations: list[Evaluation], runs: list[RunParts], tree: dict[SpanKey, Place]) -> list[Evaluation]:
+def assign_evaluations(
+    evaluations: list[Evaluation], runs: list[RunParts], tree: dict[SpanKey, Place]
+) -> list[Evaluation]:
     """Add each to its runs, oldest first. Returns those that belong to none."""
     if not evaluations:
         return []

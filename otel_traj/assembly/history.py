@@ -17,7 +17,7 @@ from otel_traj.observation import SAW_THE_WIRE, ModelCall
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class HistoryMessage:
     """One distinct message of a thread, however often it is replayed."""
 
     message: Message
@@ -35,23 +35,23 @@ class Entry:
 class Step:
     call: Call
     # The prompt is the first `shown_count` of these. Steps that extend it add to the same list.
-    shown: list[Entry] | None = None
+    shown: list[HistoryMessage] | None = None
     shown_count: int = 0
-    new: list[Entry] = field(default_factory=list)
-    reply: Entry | None = None
+    new: list[HistoryMessage] = field(default_factory=list)
+    reply: HistoryMessage | None = None
     # By the index of the tool call, in the order in which the model was given them.
-    results: dict[int, Entry] = field(default_factory=dict)
-    unsent: list[Entry] = field(default_factory=list)
+    results: dict[int, HistoryMessage] = field(default_factory=dict)
+    unsent: list[HistoryMessage] = field(default_factory=list)
     executions: dict[int, list[Place]] = field(default_factory=dict)
     # Tool spans that followed a reply which the telemetry does not hold.
     loose_executions: list[Place] = field(default_factory=list)
-    replayed_without: dict[Entry, tuple[str, ...]] = field(default_factory=dict)
+    replayed_without: dict[HistoryMessage, tuple[str, ...]] = field(default_factory=dict)
     # Some of the prompt is known from other calls only.
     pieced_together: bool = False
     lacks_earlier_history: bool = False
 
     @property
-    def prompt(self) -> list[Entry] | None:
+    def prompt(self) -> list[HistoryMessage] | None:
         """What the model saw, or None if the telemetry does not say."""
         return None if self.shown is None else self.shown[: self.shown_count]
 
@@ -60,7 +60,7 @@ class Step:
         return self.reply.message.tool_calls if self.reply else []
 
     @property
-    def added(self) -> list[Entry]:
+    def added(self) -> list[HistoryMessage]:
         """What the step added to the history after its prompt."""
         return [self.reply, *self.results.values(), *self.unsent] if self.reply else []
 
@@ -76,7 +76,7 @@ def align(calls: list[Call]) -> list[Step]:
 class _Thread:
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self.entries: list[Entry] = []
+        self.entries: list[HistoryMessage] = []
         # The latest step whose prompt was seen.
         self.last_seen: Step | None = None
         self.last_input: list[Message] = []
@@ -86,7 +86,7 @@ class _Thread:
         self._items: dict[str, list[Part | ToolCall]] = {}
         # The last input as sent and as resolved, and whether a reference stayed open, since the next one repeats it.
         self._last_resolved: tuple[list[Message], list[Message], bool] = [], [], False
-        self._index: dict[str, list[Entry]] = defaultdict(list)
+        self._index: dict[str, list[HistoryMessage]] = defaultdict(list)
         self._indexed = 0
 
     def add(self, call: Call) -> None:
@@ -101,15 +101,15 @@ class _Thread:
             self.last_seen, self._inputs[step] = step, (self.last_input, len(messages))
         if facts.output and (facts.output.content or facts.output.tool_calls or not facts.error):
             step.reply = self.new_entry(facts.output, facts.end_ns, step)
-            step.unsent = [Entry(message) for message in facts.unsent]
+            step.unsent = [HistoryMessage(message) for message in facts.unsent]
             self._items |= _items_of(facts.output, facts.output_items or {})
         self.steps.append(step)
 
-    def new_entry(self, message: Message, time_ns: int | None, step: Step | None = None) -> Entry:
-        self.entries.append(Entry(message, len(self.entries), time_ns=time_ns, step=step))
+    def new_entry(self, message: Message, time_ns: int | None, step: Step | None = None) -> HistoryMessage:
+        self.entries.append(HistoryMessage(message, len(self.entries), time_ns=time_ns, step=step))
         return self.entries[-1]
 
-    def like(self, message: Message) -> list[Entry]:
+    def like(self, message: Message) -> list[HistoryMessage]:
         """Earlier entries that `message` may repeat. Most prompts never ask, so the index is built on demand."""
         for entry in self.entries[self._indexed :]:
             for key in _keys(entry.message):
@@ -205,10 +205,10 @@ class _Prompt:
         earlier, size = thread.last_seen, len(thread.last_input)
         self.extends = earlier is not None and messages[:size] == thread.last_input
         self.start = size if self.extends else 0
-        self.entries: list[Entry] = (earlier.shown or []) if earlier and self.extends else []
-        self.replays: dict[Entry, Replay] = {}
+        self.entries: list[HistoryMessage] = (earlier.shown or []) if earlier and self.extends else []
+        self.replays: dict[HistoryMessage, Replay] = {}
         # The assistant message that results now answer, and which of its calls they have answered.
-        self.asker: Entry | None = None
+        self.asker: HistoryMessage | None = None
         self.answered: set[int] = set()
         previous = thread.steps[-1] if thread.steps else None
         # Once the newest reply has gone by, a message is new even if the same words were said before.
@@ -217,7 +217,7 @@ class _Prompt:
         )
 
     @cached_property
-    def used(self) -> set[Entry]:
+    def used(self) -> set[HistoryMessage]:
         return set(self.entries)
 
     def read(self) -> None:
@@ -251,7 +251,7 @@ class _Prompt:
         absorb(message, self.replays[entry], message, exact=False, open_to_gaps=False)
         self._show_asker(entry)
 
-    def _replies_for(self, message: Message, is_last: bool) -> Iterator[tuple[Entry, bool]]:
+    def _replies_for(self, message: Message, is_last: bool) -> Iterator[tuple[HistoryMessage, bool]]:
         """Entries that `message` may replay, likeliest first, each with whether it may fill that entry's gaps."""
         if self.asker in self.replays and self.asker:
             follows_directly = self.entries[-1] is self.asker and not self.answered
@@ -304,7 +304,7 @@ class _Prompt:
         self._show(known)
         return True
 
-    def _index_of_call(self, asker: Entry, result: Message) -> int | None:
+    def _index_of_call(self, asker: HistoryMessage, result: Message) -> int | None:
         """By id, else by name, else by position: ids can be missing, and can repeat."""
         answered = self.answered if asker is self.asker else set()
         waiting = {i: call for i, call in enumerate(asker.message.tool_calls) if i not in answered}
@@ -315,7 +315,7 @@ class _Prompt:
             waiting = {i: call for i, call in waiting.items() if not call.id}
         return next((i for i, call in waiting.items() if call.function.name == result.name), next(iter(waiting), None))
 
-    def _omitted_asker(self, result: Message) -> Entry | None:
+    def _omitted_asker(self, result: Message) -> HistoryMessage | None:
         for step in reversed(self.thread.steps):
             if step.reply and step.reply not in self.used and any(c.id == result.tool_call_id for c in step.tool_calls):
                 return step.reply
@@ -335,7 +335,7 @@ class _Prompt:
             )
         self._show(known or self._new(message))
 
-    def _unused_like(self, message: Message) -> Iterator[Entry]:
+    def _unused_like(self, message: Message) -> Iterator[HistoryMessage]:
         """Those that follow the entry just shown come first, since a replay keeps its order."""
         alike = self.thread.like(message)
         after = self.entries[-1].position if self.entries else -1
@@ -343,16 +343,16 @@ class _Prompt:
         indexes = chain(range(first, len(alike)), range(first))
         return (alike[index] for index in indexes if alike[index] not in self.used)
 
-    def _new(self, message: Message) -> Entry:
+    def _new(self, message: Message) -> HistoryMessage:
         self.step.new.append(self.thread.new_entry(message, self.step.call.facts.start_ns))
         return self.step.new[-1]
 
-    def _show(self, entry: Entry) -> None:
+    def _show(self, entry: HistoryMessage) -> None:
         self.entries.append(entry)
         if "used" in self.__dict__:
             self.used.add(entry)
 
-    def _show_asker(self, entry: Entry) -> None:
+    def _show_asker(self, entry: HistoryMessage) -> None:
         self._show(entry)
         self.asker, self.answered = entry, set()
         if entry.step and entry.step is self.thread.steps[-1]:
@@ -382,7 +382,7 @@ class _Prompt:
                 entry.context, entry.time_ns = True, None
 
 
-def _may_have_gaps(reply: Entry) -> bool:
+def _may_have_gaps(reply: HistoryMessage) -> bool:
     return reply.step is not None and (
         reply.step.call.facts.authority < SAW_THE_WIRE or not reply.step.call.facts.output
     )

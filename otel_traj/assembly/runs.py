@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from otel_traj.assembly.calls import Call, find_calls
 from otel_traj.assembly.clocks import mend_times
-from otel_traj.assembly.duplicates import merge_twins, twin_keys
+from otel_traj.assembly.duplicates import duplicate_keys, merge_duplicates
 from otel_traj.assembly.letta_v1 import hosted_keys
 from otel_traj.assembly.loops import is_bare, join_loops, loop_keys
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
@@ -60,7 +60,7 @@ class RunParts:
 
 def find_runs(tree: dict[SpanKey, Place]) -> list[RunParts]:
     """The runs in time order."""
-    calls = merge_twins(find_calls(tree.values()))
+    calls = merge_duplicates(find_calls(tree.values()))
     runs: dict[Hashable, RunParts] = {}
     # For each owner, the runs that its spans' calls went to.
     heirs: dict[Hashable, set[RunParts]] = defaultdict(set)
@@ -90,7 +90,7 @@ def join_keys(observations: list[Observation]) -> set[str]:
     if any(item.hosted for item in observations):
         keys |= hosted_keys(observations)
         observations = [item for item in observations if not item.hosted]
-    keys.update(key for item in observations if type(item) is ModelCall for key in twin_keys(item))
+    keys.update(key for item in observations if type(item) is ModelCall for key in duplicate_keys(item))
     if any(type(item) is ModelCall and item.parent_id is None for item in observations):
         calls = find_calls(build_tree(observations).values())
         if is_bare(calls):

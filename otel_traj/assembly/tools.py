@@ -8,7 +8,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from otel_traj.assembly.history import Entry, Step
+from otel_traj.assembly.history import HistoryMessage, Step
 from otel_traj.assembly.replays import same_arguments, same_text
 from otel_traj.assembly.tree import Place
 from otel_traj.document import Message, Text
@@ -144,7 +144,7 @@ def _complete_results(step: Step) -> None:
             texts = [tool.result for tool in tools] + [tool.error.message for tool in tools if tool.error]
             if (text := next((text for text in texts if text is not None), None)) is None:
                 continue
-            step.results[index] = Entry(Message("tool", [Text(text)] if text else []))
+            step.results[index] = HistoryMessage(Message("tool", [Text(text)] if text else []))
         result = step.results[index]
         failed = bool(result.message.is_error) or any(tool.error for tool in tools)
         result.message = replace(result.message, tool_call_id=call.id or result.message.tool_call_id, is_error=failed)

@@ -8,7 +8,7 @@ from operator import attrgetter
 import msgspec
 
 from otel_traj.assembly.calls import Call
-from otel_traj.assembly.evaluations import hand_out, reward_among
+from otel_traj.assembly.evaluations import assign_evaluations, reward_among
 from otel_traj.assembly.letta_v1 import resolve
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
@@ -83,7 +83,7 @@ def assemble(observations: list[Observation], busy_traces: Container[str] = ()) 
     """The same for any order and repetition. More spans are expected in `busy_traces` only."""
     tree = build_tree(resolve(observations))
     runs = find_runs(tree)
-    unclaimed = hand_out([item for item in observations if isinstance(item, Evaluation)], runs, tree)
+    unclaimed = assign_evaluations([item for item in observations if isinstance(item, Evaluation)], runs, tree)
     short = _short_of_spans(observations)
     assembly = Assembly([_assemble_run(run, busy_traces, short) for run in runs], unclaimed)
     # A run's place refers to itself, which would leave the whole tree to the garbage collector.

@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from otel_traj.assembly.calls import fold_retries
-from otel_traj.assembly.history import Entry, Step, align
+from otel_traj.assembly.history import HistoryMessage, Step, align
 from otel_traj.assembly.merging import CONTENT_GAPS
 from otel_traj.assembly.replays import encode_sorted
 from otel_traj.assembly.runs import RunParts
@@ -43,7 +43,7 @@ def build_turns(run: RunParts) -> tuple[list[Turn], list[ToolDefinition], set[st
 
 
 def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
-    history: list[Entry] = []
+    history: list[HistoryMessage] = []
     elided = False
     any_altered = _is_altered([entry for step in steps for entry in step.new + step.added])
     for step in steps:
@@ -66,12 +66,12 @@ def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
         yield step, turn
 
 
-def _is_altered(entries: list[Entry]) -> bool:
+def _is_altered(entries: list[HistoryMessage]) -> bool:
     """By redaction, or by leaving media out. Every later prompt that holds these is altered too."""
     return holds_mark([[entry.message for entry in entries]]) or _has_elided_media(entries)
 
 
-def _has_elided_media(entries: list[Entry]) -> bool:
+def _has_elided_media(entries: list[HistoryMessage]) -> bool:
     return any(isinstance(part, Media) and part.is_elided for entry in entries for part in entry.message.content)
 
 
@@ -115,7 +115,7 @@ def _stop_reason(step: Step) -> str | None:
     return "tool_calls" if step.tool_calls and facts.stop_reason in (None, "end_turn") else facts.stop_reason
 
 
-def _message(entry: Entry) -> Message:
+def _message(entry: HistoryMessage) -> Message:
     message = entry.message
     return replace(
         message,

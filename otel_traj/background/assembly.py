@@ -184,7 +184,7 @@ class Assembler:
     def _choose(self) -> rounds.Chosen:
         with self._choosing, self._database.autocommit() as connection:
             if self._to_forgive:
-                rounds.forgive(connection, self._to_forgive)
+                rounds.undo_attempt(connection, self._to_forgive)
                 self._to_forgive = set()
             return rounds.choose(connection)
 

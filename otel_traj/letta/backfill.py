@@ -25,7 +25,7 @@ from otel_traj.letta.messages import read_messages
 from otel_traj.letta.progress import Progress
 from otel_traj.letta.records import Json, is_finished, time_ns
 from otel_traj.letta.rest import BusyError, Server, Stored, UnreadableError
-from otel_traj.letta.spans import Planned, plan
+from otel_traj.letta.spans import PlannedSpan, plan
 from otel_traj.otlp import answers
 from otel_traj.providers import values
 
@@ -33,7 +33,7 @@ _RESOURCE = Resource({"service.name": "letta"})
 _SCOPE = InstrumentationScope(f"{names.SCOPE}.letta")
 
 
-def spans_of(run_id: str, record: records.Run, *, content: bool) -> list[ReadableSpan]:
+def spans_of(run_id: str, record: records.LettaRun, *, content: bool) -> list[ReadableSpan]:
     root, children = plan(record, "history", content=content)
     # The run's own span comes last, so that the service never sees a finished run without its steps.
     return [_span(run_id, planned, root, content) for planned in [*children, root]]
@@ -45,7 +45,7 @@ def _context(run_id: str, key: str) -> SpanContext:
     return SpanContext(int.from_bytes(trace_id), int.from_bytes(span_id), is_remote=False)
 
 
-def _span(run_id: str, planned: Planned, root: Planned, content: bool) -> ReadableSpan:
+def _span(run_id: str, planned: PlannedSpan, root: PlannedSpan, content: bool) -> ReadableSpan:
     attributes, status = planned.attributes, Status()
     if failure := planned.failure:
         attributes[names.ERROR_TYPE] = failure.type or "_OTHER"
@@ -91,7 +91,7 @@ class Tally:
 
 
 @dataclass
-class _Entry:
+class _PendingRun:
     id: str
     created_ns: int
     # As the list gave it. None for one that is owed, and must be asked for again.
@@ -118,7 +118,7 @@ class Backfill:
         self._content = settings.allows_content()
         self._agent_name = functools.lru_cache(maxsize=4096)(server.agent_name)
         self._recheck_at: dict[str, float] = {}
-        self._sleeptime_runs: list[_Entry] = []
+        self._sleeptime_runs: list[_PendingRun] = []
 
     def catch_up(self) -> Tally:
         """Send what is new and what is owed. Raises if either side is out of reach; what was sent stays noted."""
@@ -139,15 +139,15 @@ class Backfill:
             pool.shutdown(wait=False, cancel_futures=True)
         return tally
 
-    def _owed(self) -> list[_Entry]:
+    def _owed(self) -> list[_PendingRun]:
         now = time.monotonic()
-        return [_Entry(*each) for each in self._progress.owed.items() if self._recheck_at.get(each[0], now) <= now]
+        return [_PendingRun(*each) for each in self._progress.owed.items() if self._recheck_at.get(each[0], now) <= now]
 
-    def _new(self) -> list[_Entry]:
+    def _new(self) -> list[_PendingRun]:
         """Listed from the newest back, since any run that could serve as a bookmark may have been deleted."""
         oldest_ns = self._progress.oldest_wanted_ns
         listed = (
-            _Entry(run["id"], time_ns(run.get("created_at")) or oldest_ns, _without_result(run))
+            _PendingRun(run["id"], time_ns(run.get("created_at")) or oldest_ns, _without_result(run))
             for run in self._server.runs(agent_id=self._agent_id)
             if values.text(run.get("id"))
         )
@@ -160,7 +160,7 @@ class Backfill:
             raise SetupError(f"{error} {fix}") from error
         return [entry for entry in reversed(wanted) if not self._progress.has_passed(entry.id)]
 
-    def _read(self, entry: _Entry) -> None:
+    def _read(self, entry: _PendingRun) -> None:
         run = entry.run
         try:
             run = run or self._server.run(entry.id)
@@ -179,7 +179,7 @@ class Backfill:
         entry.unknown_types = record.unknown_types
         entry.spans = spans_of(entry.id, record, content=self._content)
 
-    def _record(self, entry: _Entry, stored: Stored) -> records.Run:
+    def _record(self, entry: _PendingRun, stored: Stored) -> records.LettaRun:
         record = read_messages((message, None) for message in stored.messages)
         record.id = entry.id
         record.add_run(stored.run)
@@ -194,7 +194,7 @@ class Backfill:
             record.started_runs = self._started_by(record, stored.steps)
         return record
 
-    def _started_by(self, record: records.Run, steps: list[Json]) -> list[str]:
+    def _started_by(self, record: records.LettaRun, steps: list[Json]) -> list[str]:
         """The server keeps no link to a sleeptime run, but the two share a trace."""
         traces = _traces(steps)
         started = []
@@ -206,7 +206,7 @@ class Backfill:
                     continue  # It is reported in its own turn.
         return started
 
-    def _send(self, entries: list[_Entry]) -> None:
+    def _send(self, entries: list[_PendingRun]) -> None:
         try:
             requests = _requests(span for entry in entries for span in entry.spans)
             rejections = [self._send_patiently(spans).without_late() for spans in requests]
@@ -240,7 +240,7 @@ class Backfill:
                 time.sleep(pause_s)
         return self._destination.send(spans)
 
-    def _note(self, entry: _Entry, tally: Tally) -> None:
+    def _note(self, entry: _PendingRun, tally: Tally) -> None:
         owed = entry.unfinished or entry.problem is not None
         self._progress.note(entry.id, entry.created_ns, owed=owed)
         self._recheck_at.pop(entry.id, None)

@@ -44,7 +44,7 @@ def start(recorder: Recorder, client: Any, request: httpx.Request, route: re.Mat
     if request.method != "POST" or not (resumes or (action in _STARTS and resource != "runs")):
         return None
     body = values.mapping(jsontext.parsed(request.read().decode("utf-8", "replace")))
-    known = records.Run(agent_id=values.text(body.get("agent_id")), start_ns=time.time_ns())
+    known = records.LettaRun(agent_id=values.text(body.get("agent_id")), start_ns=time.time_ns())
     if resource == "runs":
         known.id = route["id"]
     elif resource == "agents" or route["id"].startswith("agent-"):

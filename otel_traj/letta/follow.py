@@ -12,8 +12,8 @@ from otel_traj import jsontext
 from otel_traj.client.sender import SpanSender
 from otel_traj.errors import SetupError
 from otel_traj.formats.files.sources import Fault
-from otel_traj.formats.importers.letta.transcript import Transcript, files_in_store
-from otel_traj.formats.importers.letta.turns import UserTurn
+from otel_traj.formats.importers.letta.code_store import ConversationReader, files_in_store
+from otel_traj.formats.importers.letta.code_turns import UserTurn
 from otel_traj.letta.progress import state_folder
 
 _TABLE = "CREATE TABLE IF NOT EXISTS sent (url TEXT, name TEXT, version TEXT, PRIMARY KEY (url, name)) WITHOUT ROWID"
@@ -23,7 +23,7 @@ def default_state() -> Path:
     return state_folder() / "letta-watch.sqlite"
 
 
-class Ledger:
+class SentLog:
     """The version of each turn, and of each whole file, that went to one service. It holds no content."""
 
     def __init__(self, path: Path, url: str) -> None:
@@ -63,7 +63,7 @@ _MARK_BYTES = 4096
 
 
 class Tail:
-    transcript: Transcript
+    transcript: ConversationReader
     _offset: int
     _line: int
     _mark: tuple[int, bytes, bytes] | None
@@ -89,7 +89,7 @@ class Tail:
             self._mark = self._mark_of(file)
 
     def _start_over(self) -> None:
-        self.transcript = Transcript(str(self._path))
+        self.transcript = ConversationReader(str(self._path))
         self._offset, self._line = 0, 1
         self._mark = None
 
@@ -114,7 +114,7 @@ def _is_half_written(line: bytes) -> bool:
 class Watcher:
     """The store is the queue: what was not acknowledged is read from it again."""
 
-    def __init__(self, store: Path, sender: SpanSender, ledger: Ledger, idle_s: float) -> None:
+    def __init__(self, store: Path, sender: SpanSender, ledger: SentLog, idle_s: float) -> None:
         self._store, self._sender, self._ledger, self._idle_s = store.absolute(), sender, ledger, idle_s
         self._tails: dict[Path, Tail] = {}
         # The version of each file when it was last read, and whether it was idle by then.

@@ -5,15 +5,24 @@ from collections.abc import Iterable
 from otel_traj.dialects.letta import conventions
 from otel_traj.document import Message, Part, Reasoning, Text
 from otel_traj.jsontext import as_text
-from otel_traj.letta.records import Json, Result, Run, Step, answered_calls, input_messages, read_failure, time_ns
+from otel_traj.letta.records import (
+    Json,
+    LettaRun,
+    LettaStep,
+    ToolReturn,
+    answered_calls,
+    input_messages,
+    read_failure,
+    time_ns,
+)
 from otel_traj.providers import values
 
 _NOTHING_TO_KEEP = ("ping", "event_message")
 
 
-def read_messages(messages: Iterable[tuple[Json, int | None]]) -> Run:
+def read_messages(messages: Iterable[tuple[Json, int | None]]) -> LettaRun:
     """Each comes with the time at which it was seen, if it was."""
-    run = Run()
+    run = LettaRun()
     drafts: dict[str | None, _Draft] = {}
     for message, seen_ns in messages:
         kind = values.text(message.get("message_type"))
@@ -21,7 +30,7 @@ def read_messages(messages: Iterable[tuple[Json, int | None]]) -> Run:
         step_id = values.text(message.get("step_id"))
         if kind in _Draft.KINDS:
             if step_id not in drafts:
-                drafts[step_id] = _Draft(Step(step_id, run.unanswered))
+                drafts[step_id] = _Draft(LettaStep(step_id, run.unanswered))
                 run.unanswered = []
             drafts[step_id].add(kind, message)
             drafts[step_id].step.replied_ns = seen_ns or time_ns(message.get("date"))
@@ -37,7 +46,7 @@ def read_messages(messages: Iterable[tuple[Json, int | None]]) -> Run:
     return run
 
 
-def _read_other(run: Run, kind: str | None, message: Json) -> None:
+def _read_other(run: LettaRun, kind: str | None, message: Json) -> None:
     if kind in ("user_message", "system_message"):
         run.unanswered += input_messages(kind.removesuffix("_message"), message)
     elif kind == "summary_message":
@@ -68,7 +77,7 @@ class _Draft:
         }
     )
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: LettaStep) -> None:
         self.step = step
         self._parts: list[list[Part]] = []
         # By call id: the pieces of its name and of its arguments.
@@ -86,7 +95,7 @@ class _Draft:
             for call in values.objects(calls):
                 self._add_call(call, whole=isinstance(calls, list))
 
-    def finish(self) -> Step:
+    def finish(self) -> LettaStep:
         content = [part for pieces in self._parts if (part := _joined(pieces)) not in (Text(""), Reasoning(""))]
         calls = [
             values.tool_call(call_id, values.joined(name), values.joined(arguments))
@@ -122,7 +131,7 @@ def _joined(pieces: list[Part]) -> Part:
     return Text(text) if isinstance(pieces[0], Text) else pieces[0]
 
 
-def _results(message: Json, step_id: str | None, at_ns: int | None) -> list[Result]:
+def _results(message: Json, step_id: str | None, at_ns: int | None) -> list[ToolReturn]:
     results = []
     for index, item in enumerate(values.objects(message.get("tool_returns")) or [message]):
         returned = item.get("tool_return")
@@ -132,5 +141,5 @@ def _results(message: Json, step_id: str | None, at_ns: int | None) -> list[Resu
         # The message's own fields describe only its first result.
         name = values.text(message.get("name")) if index == 0 else None
         failed = bool(failed) or item.get("status") == "error"
-        results.append(Result(values.text(item.get("tool_call_id")), step_id, name, text, failed, at_ns))
+        results.append(ToolReturn(values.text(item.get("tool_call_id")), step_id, name, text, failed, at_ns))
     return results

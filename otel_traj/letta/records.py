@@ -38,7 +38,7 @@ def read_failure(error: Any, kind: str | None) -> Failure:
 
 
 @dataclass
-class Result:
+class ToolReturn:
     call_id: str | None
     step_id: str | None
     name: str | None
@@ -53,7 +53,7 @@ class Result:
 
 
 @dataclass
-class Step:
+class LettaStep:
     id: str | None
     input: list[Message] = field(default_factory=list)
     reply: Message | None = None
@@ -70,7 +70,7 @@ class Step:
 
 
 @dataclass
-class Run:
+class LettaRun:
     id: str | None = None
     agent_id: str | None = None
     agent_name: str | None = None
@@ -82,8 +82,8 @@ class Run:
     failure: Failure | None = None
     start_ns: int = 0
     end_ns: int = 0
-    steps: list[Step] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
+    steps: list[LettaStep] = field(default_factory=list)
+    results: list[ToolReturn] = field(default_factory=list)
     # Messages that no reply followed.
     unanswered: list[Message] = field(default_factory=list)
     resumes: list[str] = field(default_factory=list)
@@ -134,7 +134,7 @@ class Run:
         self.steps = []
         for item in stored:
             step_id = values.text(item.get("id"))
-            step = known.pop(step_id, None) or Step(step_id)
+            step = known.pop(step_id, None) or LettaStep(step_id)
             step.model, step.provider = values.text(item.get("model")), values.text(item.get("provider_name"))
             step.usage = _usage(item)
             if item.get("status") == "failed":
@@ -155,7 +155,7 @@ class Run:
         if len(self.steps) == 1 and self.totals.get("step_count") == 1 and self.steps[0].usage == Usage():
             self.steps[0].usage = _usage(self.totals)
 
-    def prefer(self, stored: "Run") -> None:
+    def prefer(self, stored: "LettaRun") -> None:
         """Take the server's record of the messages, which is fuller than a reply, and keep what only we saw."""
         seen_steps = {step.id: step for step in self.steps}
         for step in stored.steps:

@@ -10,7 +10,7 @@ from otel_traj.dialects import genai_writer, names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.dialects.letta import conventions
 from otel_traj.document import Failure
-from otel_traj.letta.records import Result, Run, Step
+from otel_traj.letta.records import LettaRun, LettaStep, ToolReturn
 from otel_traj.providers import Reply
 
 # Documents show microseconds, and steps are ordered by time.
@@ -18,7 +18,7 @@ _TICK_NS = 1000
 
 
 @dataclass
-class Planned:
+class PlannedSpan:
     # The same whenever this part of this run is planned.
     key: str
     name: str
@@ -30,7 +30,7 @@ class Planned:
     cancelled: bool = False
 
 
-def plan(run: Run, source: str, *, content: bool) -> tuple[Planned, list[Planned]]:
+def plan(run: LettaRun, source: str, *, content: bool) -> tuple[PlannedSpan, list[PlannedSpan]]:
     """The run's span, and its children."""
     planner = _Planner(run, source, content)
     children = planner.children()
@@ -38,16 +38,16 @@ def plan(run: Run, source: str, *, content: bool) -> tuple[Planned, list[Planned
 
 
 class _Planner:
-    def __init__(self, run: Run, source: str, content: bool) -> None:
+    def __init__(self, run: LettaRun, source: str, content: bool) -> None:
         self._run, self._content = run, content
         self._hosted = text_attributes({names.HOSTED_RUN_ID: run.id, names.HOSTED_SOURCE: source}) if run.id else {}
         self._now_ns = run.start_ns
         self._calls = {(step.id, call.id): call for step in run.steps if step.reply for call in step.reply.tool_calls}
-        self._results: dict[str | None, list[Result]] = {}
+        self._results: dict[str | None, list[ToolReturn]] = {}
         for result in run.results:
             self._results.setdefault(result.step_id, []).append(result)
 
-    def root(self) -> Planned:
+    def root(self) -> PlannedSpan:
         run = self._run
         attributes = self._hosted | text_attributes(
             {
@@ -67,17 +67,17 @@ class _Planner:
                 attributes[name] = [jsontext.valid_text(item) for item in items]
         name = f"invoke_agent {run.agent_name or run.agent_id or ''}".rstrip()
         end_ns = max(run.end_ns, self._now_ns)
-        return Planned(
+        return PlannedSpan(
             "run", name, SpanKind.INTERNAL, attributes, run.start_ns, end_ns, self._failure(), run.is_cancelled
         )
 
-    def children(self) -> list[Planned]:
+    def children(self) -> list[PlannedSpan]:
         run = self._run
         steps = run.steps
         if not steps and run.ending in ("failed", "cancelled", None):
             # Nothing else would hold the request.
-            steps = [Step(None, run.unanswered, failure=self._failure(), cancelled=run.is_cancelled)]
-        planned: list[Planned] = []
+            steps = [LettaStep(None, run.unanswered, failure=self._failure(), cancelled=run.is_cancelled)]
+        planned: list[PlannedSpan] = []
         # After a pause, the first results belong to a step of the run before.
         own = {step.id for step in steps}
         for step_id in [each for each in self._results if each not in own]:
@@ -105,7 +105,7 @@ class _Planner:
         self._now_ns = max(min(to_ns or self._run.end_ns, self._run.end_ns), self._now_ns + _TICK_NS)
         return self._now_ns
 
-    def _chat(self, step: Step, *, cancelled: bool) -> Planned:
+    def _chat(self, step: LettaStep, *, cancelled: bool) -> PlannedSpan:
         attributes = self._hosted | text_attributes(
             {
                 names.OPERATION: "chat",
@@ -128,16 +128,18 @@ class _Planner:
         end_ns = self._advance(step.replied_ns if took_ns is None else start_ns + took_ns)
         name = f"chat {step.model or ''}".rstrip()
         attributes |= replied
-        return Planned(f"step {step.id}", name, SpanKind.CLIENT, attributes, start_ns, end_ns, step.failure, cancelled)
+        return PlannedSpan(
+            f"step {step.id}", name, SpanKind.CLIENT, attributes, start_ns, end_ns, step.failure, cancelled
+        )
 
-    def _tools(self, results: list[Result], took_ns: int | None) -> list[Planned]:
+    def _tools(self, results: list[ToolReturn], took_ns: int | None) -> list[PlannedSpan]:
         if not results:
             return []
         start_ns = self._now_ns
         end_ns = self._advance(start_ns + took_ns if took_ns else results[-1].at_ns or start_ns)
         return [self._tool(result, index, start_ns, end_ns) for index, result in enumerate(results)]
 
-    def _tool(self, result: Result, index: int, start_ns: int, end_ns: int) -> Planned:
+    def _tool(self, result: ToolReturn, index: int, start_ns: int, end_ns: int) -> PlannedSpan:
         call = self._calls.get(result.key)
         name = call.function.name if call else result.name
         attributes = self._hosted | text_attributes(
@@ -154,4 +156,4 @@ class _Planner:
         key = f"tool {result.step_id} {result.call_id or index}"
         failure = Failure("tool_error", None) if result.failed else None
         name = f"execute_tool {name or ''}".rstrip()
-        return Planned(key, name, SpanKind.INTERNAL, attributes, start_ns, end_ns, failure)
+        return PlannedSpan(key, name, SpanKind.INTERNAL, attributes, start_ns, end_ns, failure)

@@ -58,7 +58,7 @@ class Access:
 
 
 class Watch:
-    def __init__(self, recorder: Recorder, scope: Scope, known: records.Run, request: Json, access: Access | None):
+    def __init__(self, recorder: Recorder, scope: Scope, known: records.LettaRun, request: Json, access: Access | None):
         """`known` has what the request's address tells. Without `access`, nothing is fetched."""
         self.recorder, self._scope, self._known, self._request, self.access = recorder, scope, known, request, access
         self.run_id = known.id
@@ -143,7 +143,7 @@ class Watch:
         self.span.set_attributes(root.attributes)
         recorder.end(self.span, root.failure, cancelled=root.cancelled, end_ns=root.end_ns)
 
-    def _record(self) -> records.Run:
+    def _record(self) -> records.LettaRun:
         known, stored = self._known, self._stored
         record = read_messages(self._seen)
         record.id, record.agent_id, record.conversation_id = self.run_id, known.agent_id, known.conversation_id

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from otel_traj import jsontext
-from otel_traj.formats.importers.letta import trajectory as letta_trajectory
+from otel_traj.formats.exporters import letta_trajectory
 from support.interchange import imported, reread, trajectory_of, transcript
 from support.needs import shared
 from support.spans import assistant, call, result, system, user

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from otel_traj import jsontext
 from otel_traj.document import json_schema
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats.exporters import atif, otlp
-from otel_traj.formats.importers.letta import trajectory as letta_trajectory
+from otel_traj.formats.exporters import atif, letta_trajectory, otlp
 from support.any_run import any_run
 from support.interchange import essence, imported, recorded, reread, trajectory_of
 from support.needs import shared

@@ -7,8 +7,7 @@ import zlib
 import zstandard
 
 from otel_traj import jsontext, pipeline
-from otel_traj.formats.exporters import atif
-from otel_traj.formats.importers.letta import trajectory
+from otel_traj.formats.exporters import atif, letta_trajectory
 from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 from support import llm, llm_anthropic, llm_gemini, llm_openai, llm_responses
 from support.needs import ROOT
@@ -183,7 +182,7 @@ def interchange():
     for run in _runs():
         yield "atif.json", jsontext.dumps(written := atif.write(run))
         yield "foreign.json", jsontext.dumps(_without_extras(jsontext.valid_json(written)))
-        yield "letta.json", jsontext.dumps(trajectory.write(run))
+        yield "letta.json", jsontext.dumps(letta_trajectory.write(run))
 
 
 def _without_extras(value):

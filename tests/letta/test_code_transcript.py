@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from otel_traj.formats.importers.letta.transcript import CONTEXT_BYTES
+from otel_traj.formats.importers.letta.code_store import CONTEXT_BYTES
 from support.letta_code import assistant, call, converted, header, lines, result, said, user
 
 REMINDER = "<system-reminder>It is Monday.</system-reminder>"

@@ -6,7 +6,7 @@ import pytest
 from otel_traj import Client
 from otel_traj.client.sender import SpanSender
 from otel_traj.formats.files.sources import Fault
-from otel_traj.letta.follow import Ledger, Watcher
+from otel_traj.letta.follow import SentLog, Watcher
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 from support.cli import started
@@ -30,7 +30,7 @@ def start(plain_service, tmp_path):
     """Starts a watcher, and gives a function that polls once and counts the turns that were sent."""
     with (
         closing(SpanSender(plain_service.url)) as sender,
-        closing(Ledger(tmp_path / "state", plain_service.url)) as ledger,
+        closing(SentLog(tmp_path / "state", plain_service.url)) as ledger,
     ):
 
         def start(idle_s=3600):

@@ -13,8 +13,8 @@ from otel_traj.client.sender import SpanSender
 from otel_traj.document import trajectory_id
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.formats.files.sources import Fault
-from otel_traj.formats.importers.letta.transcript import default_store, files_in_store
-from otel_traj.letta.follow import Ledger, Watcher, default_state
+from otel_traj.formats.importers.letta.code_store import default_store, files_in_store
+from otel_traj.letta.follow import SentLog, Watcher, default_state
 from otel_traj_collector.cli.options import since_option, together, url_option
 from otel_traj_collector.cli.terminal import one_line
 
@@ -187,7 +187,7 @@ def watch(store: Path | None, url: str | None, state: Path | None, idle_s: float
     turns wait in the store.
     """
     store = (store or default_store()).expanduser()
-    with closing(SpanSender(url)) as sender, closing(Ledger(state or default_state(), sender.url)) as ledger:
+    with closing(SpanSender(url)) as sender, closing(SentLog(state or default_state(), sender.url)) as ledger:
         if not files_in_store(store):
             absent = f"No conversations are in {store}. Run Letta Code with --backend local, or pass --store."
             if once:

@@ -141,7 +141,7 @@ def _read_spool(folder: Path, redactor: "Redactor") -> tuple[list["Observation"]
             source = Source.of_file(path)
             faults += [fault.message for fault in source.with_damage(observed.read(source))]
             # Again, for a process that could not use the user's patterns.
-            observations += redactor.observations(source.pool.observations, clean)
+            observations += redactor.observations(source.file_set.observations, clean)
     return observations, faults
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from otel_traj import jsontext
 from otel_traj.assembly.groups import NEEDS, OFFERS
 from otel_traj.assembly.letta_v1.facts import RunFacts, about, gather, rank
-from otel_traj.assembly.letta_v1.steps import Step, complete_prompts, keep_in_order, merge_steps, results_of
+from otel_traj.assembly.letta_v1.steps import MergedStep, complete_prompts, keep_in_order, merge_steps, results_of
 from otel_traj.observation import Hosted, Link, ModelCall, Node, Observation, Run, RunLabels, ToolExecution
 
 
@@ -60,7 +60,7 @@ def _digest(*words: str | None) -> str:
     return hashlib.sha256(repr(words).encode()).hexdigest()[:32]
 
 
-def _chains(runs: list[RunFacts], steps: dict[RunFacts, list[Step]]) -> Iterator[list[RunFacts]]:
+def _chains(runs: list[RunFacts], steps: dict[RunFacts, list[MergedStep]]) -> Iterator[list[RunFacts]]:
     """Each run with those that answer its pauses, in order."""
     waiting: dict[str | None, list[RunFacts]] = defaultdict(list)
     for run in runs:
@@ -117,21 +117,21 @@ def _ending(run: RunFacts) -> Run | None:
     return last if last and (last.cancelled or about(last).source == "history") else None
 
 
-def _steps_of(run: RunFacts, steps: list[Step]) -> list[Step]:
+def _steps_of(run: RunFacts, steps: list[MergedStep]) -> list[MergedStep]:
     """With the run's input in its first step, and a step made up for a run that failed before it had one."""
     given = next((report.last_input for report in run.reports if report.last_input), None)
     end = _ending(run)
     if not steps and end and (end.error or end.cancelled):
         call = ModelCall(trace_id="", span_id="", start_ns=run.start_ns, end_ns=max(run.start_ns, end.end_ns))
         call.error, call.cancelled = end.error, end.cancelled
-        steps = [Step(call)]
+        steps = [MergedStep(call)]
     if first := next((step for step in steps if not step.aside), None):
         first.call.input = first.call.input or given or first.call.input
     return steps
 
 
 def _as_ordinary(
-    chain: list[RunFacts], merged: dict[RunFacts, list[Step]], started: dict[str | None, list[str]]
+    chain: list[RunFacts], merged: dict[RunFacts, list[MergedStep]], started: dict[str | None, list[str]]
 ) -> Iterator[Observation]:
     steps = [step for run in chain for step in _steps_of(run, merged[run])]
     if not (own := [step for step in steps if not step.aside]):
@@ -171,7 +171,7 @@ def _under(parent: Run, *words: str | int) -> dict[str, Any]:
     }
 
 
-def _root(chain: list[RunFacts], steps: list[Step], started: dict[str | None, list[str]]) -> Run:
+def _root(chain: list[RunFacts], steps: list[MergedStep], started: dict[str | None, list[str]]) -> Run:
     first, end = chain[0], _ending(chain[-1])
     facts = [fact for run in chain for fact in run.facts]
     reports = [report for run in chain for report in run.reports]

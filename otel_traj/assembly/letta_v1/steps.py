@@ -18,7 +18,7 @@ _SHORTENED_ID_CHARS = 20
 
 
 @dataclass(eq=False)
-class Step:
+class MergedStep:
     call: ModelCall
     tools: list[ToolExecution] = field(default_factory=list)
     # Until prompts are completed, `call.input` is the whole prompt if this is set, else what was new to the step.
@@ -26,14 +26,14 @@ class Step:
     aside: str | None = None
 
 
-def merge_steps(run: RunFacts) -> list[Step]:
+def merge_steps(run: RunFacts) -> list[MergedStep]:
     """In time order, on the clock of the most trusted source."""
     offsets = _clock_offsets(run)
     steps = [_merge(step, offsets) for step in run.steps if step.calls]
     return sorted(steps, key=lambda step: (step.call.start_ns, step.call.end_ns, step.call.span_id))
 
 
-def keep_in_order(steps: list[Step]) -> None:
+def keep_in_order(steps: list[MergedStep]) -> None:
     """Later stages order turns, and match tools, by time. Routes' clocks may be coarse, or disagree."""
     for earlier, later in pairwise(steps):
         if (behind := earlier.call.start_ns + 1 - later.call.start_ns) > 0:
@@ -44,7 +44,7 @@ def keep_in_order(steps: list[Step]) -> None:
             _shift(tool, max(0, step.call.start_ns - tool.start_ns))
 
 
-def complete_prompts(steps: list[Step], history: list[Message]) -> None:
+def complete_prompts(steps: list[MergedStep], history: list[Message]) -> None:
     """Give each step its whole prompt: the one that was seen, else what the steps before it add up to."""
     full_ids: dict[str | None, str] = {}
     for step in steps:
@@ -90,7 +90,7 @@ def _clock_offsets(run: RunFacts) -> dict[int, int]:
     return offsets
 
 
-def _merge(step: StepFacts, offsets: dict[int, int]) -> Step:
+def _merge(step: StepFacts, offsets: dict[int, int]) -> MergedStep:
     best = [fact for fact in step.calls if rank(fact) == rank(step.calls[0])]
     requests = [fact for fact in best if about(fact).part == "request"]
     since = requests[-1].start_ns if requests else 0
@@ -118,7 +118,7 @@ def _merge(step: StepFacts, offsets: dict[int, int]) -> Step:
     call.restated |= bool(prompt) and requests[-1].restated
     _set_ending(call, sources)
     asked = call.output.tool_calls if call.output else []
-    return Step(call, list(_merge_tools(call, asked, step.tools, offsets)), bool(prompt), step.aside)
+    return MergedStep(call, list(_merge_tools(call, asked, step.tools, offsets)), bool(prompt), step.aside)
 
 
 def _set_reply(call: ModelCall, responses: list[ModelCall], reports: list[ModelCall]) -> None:

@@ -7,8 +7,7 @@ from typing import Any, Literal, get_args
 
 from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats.exporters import atif, otlp
-from otel_traj.formats.importers.letta import trajectory as letta_trajectory
+from otel_traj.formats.exporters import atif, letta_trajectory, otlp
 
 # These write a whole run as one JSON value, or raise InvalidInputError with the reason why they can't.
 WRITERS: dict[str, Callable[[Trajectory], Any]] = {

@@ -57,7 +57,7 @@ class Record(NamedTuple):
 Item = Request | Record | Fault
 
 
-class Pool:
+class FileSet:
     """The files that are read together, among which one may refer to another."""
 
     def __init__(self, files: Iterable[Path] = ()) -> None:
@@ -71,7 +71,7 @@ class Source:
     def __init__(self, place: str, pieces: Iterator[bytes]) -> None:
         self.place = place
         self.path: Path | None = None
-        self.pool = Pool()
+        self.file_set = FileSet()
         self._damage: list[Fault] = []
         self._pieces = self._until_damaged(pieces)
         self.head = b""

@@ -21,7 +21,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.atif_fields import Object, an_object, extra, objects, ours, typed
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import ATIF_EVALUATION, json_values
-from otel_traj.formats.files.sources import Fault, Pool, Record, Source, record_at
+from otel_traj.formats.files.sources import Fault, FileSet, Record, Source, record_at
 from otel_traj.formats.importers.atif_threads import Thread
 from otel_traj.formats.importers.building import content_id, from_turns
 from otel_traj.formats.runs import first_request, standard_data
@@ -50,7 +50,7 @@ def continuation_reference(document: Object) -> Object | None:
 
 def read_document(document: Document, find: Finder) -> Trajectory:
     root, own = document.value, ours(document.value)
-    run = _Run(find)
+    run = _RunReader(find)
     main = run.read(document, "main", None)
     metadata = typed(own.get("metadata", {}), Metadata, "extra.otel_traj.metadata")
     session_id = spellings.label(root.get("session_id"), "session_id")
@@ -104,7 +104,7 @@ def _agent(document: Object) -> Object:
     return {"name": agent} if isinstance(agent, str) else an_object(agent, "agent")
 
 
-class _Run:
+class _RunReader:
     def __init__(self, find: Finder) -> None:
         self._find = find
         self.gaps: set[str] = set()
@@ -245,7 +245,7 @@ def _is_atif(value: Any) -> bool:
 
 
 def read(source: Source) -> Iterator[Record | Fault]:
-    links = _links(source.pool)
+    links = _links(source.file_set)
     path = source.path and source.path.resolve()
     if path in links.referred_to:
         return
@@ -256,11 +256,11 @@ def read(source: Source) -> Iterator[Record | Fault]:
 class _Links:
     """Finds a referred file by its path, else by its id among the files given from the same folder."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, file_set: FileSet) -> None:
         self._by_id: dict[tuple[Path, str, str], list[Path]] = defaultdict(list)
         references: dict[Path, list[Object]] = {}
         # A pipe can be read only once.
-        files = dict.fromkeys(file.resolve() for file in pool.files if file.is_file())
+        files = dict.fromkeys(file.resolve() for file in file_set.files if file.is_file())
         for path in files if len(files) > 1 else ():
             if value := _only_document(path):
                 for key in filter(value.get, _ID_KEYS):

@@ -8,10 +8,9 @@ from typing import NamedTuple
 from otel_traj.assembly import assemble
 from otel_traj.document.identity import Numbering
 from otel_traj.document.scores import RewardRange
-from otel_traj.formats.files.sources import Fault, Item, Pool, Record, Source
+from otel_traj.formats.files.sources import Fault, FileSet, Item, Record, Source
 from otel_traj.formats.importers import atif, chat_logs, documents, otlp, spool
-from otel_traj.formats.importers.letta import stream, transcript
-from otel_traj.formats.importers.letta import trajectory as letta_trajectory
+from otel_traj.formats.importers.letta import code_store, code_stream, trajectory_v1
 from otel_traj.observation import Observation
 
 
@@ -25,11 +24,11 @@ class Format(NamedTuple):
 FORMATS = [
     Format("OTLP in protobuf", otlp.is_protobuf, otlp.read_protobuf_file),
     Format("the Collector's file output", otlp.is_framed, otlp.read_frames),
-    Format("Letta Code's messages.jsonl", transcript.detect, transcript.read),
-    Format("Letta Code's stream-json", stream.detect, stream.read),
+    Format("Letta Code's messages.jsonl", code_store.detect, code_store.read),
+    Format("Letta Code's stream-json", code_stream.detect, code_stream.read),
     Format("trajectory documents", documents.detect, documents.read),
     Format("ATIF", atif.detect, atif.read),
-    Format("Letta's trajectory v1", letta_trajectory.detect, letta_trajectory.read),
+    Format("Letta's trajectory v1", trajectory_v1.detect, trajectory_v1.read),
     Format("chat logs", chat_logs.detect, chat_logs.read),
     Format("OTLP in JSON", otlp.is_json, otlp.read_json_file),
 ]
@@ -45,12 +44,12 @@ def read_paths(
 
     What `run --output` left is added to `spooled`, for a caller that assembles spans. Without that it comes as records.
     """
-    named, pool = set(paths), Pool(files_in(paths))
+    named, file_set = set(paths), FileSet(files_in(paths))
     numbering, copies = Numbering(), _Copies()
-    for path in pool.files:
-        is_meant = path in named or path.name == transcript.FILE_NAME or _DUMP_SUFFIXES & set(path.suffixes)
+    for path in file_set.files:
+        is_meant = path in named or path.name == code_store.FILE_NAME or _DUMP_SUFFIXES & set(path.suffixes)
         source = Source.of_file(path, on_read)
-        source.path, source.pool = path if path.is_file() else None, pool
+        source.path, source.file_set = path if path.is_file() else None, file_set
         if original := copies.original_of(source):
             yield Fault(f"{path}: the same file as {original}.", is_foreign=True)
             continue
@@ -63,10 +62,10 @@ def read_paths(
                 yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
         copies.note(source, record_count)
     if spooled is not None:
-        spooled += pool.observations
-    elif pool.observations:
+        spooled += file_set.observations
+    elif file_set.observations:
         reward_range = RewardRange.from_environment()
-        for run in assemble(pool.observations).runs:
+        for run in assemble(file_set.observations).runs:
             trajectory = run.trajectory(reward_range)
             yield Record(trajectory.id, trajectory)
 
@@ -97,7 +96,7 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         if not path.is_dir():
             yield path
-        elif conversations := transcript.files_in_store(path):
+        elif conversations := code_store.files_in_store(path):
             # The rest of a Letta Code store is settings, memory and keys.
             yield from conversations
         else:

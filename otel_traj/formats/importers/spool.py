@@ -32,7 +32,7 @@ def read(source: Source) -> Iterator[Fault]:
     """Adds to the source's pool, since a run can be spread over several files."""
     for number, line in enumerate(_lines(source), 1):
         try:
-            source.pool.observations += _decode(line).otel_traj_observed
+            source.file_set.observations += _decode(line).otel_traj_observed
         except (ValueError, RecursionError):
             # A line without an end is one that its process did not live to finish.
             if line.endswith(b"\n") and line.strip():

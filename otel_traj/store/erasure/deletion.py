@@ -62,7 +62,7 @@ class Erased(Struct):
         self.staged_traces += other.staged_traces
 
 
-class _OvertakenError(Exception):
+class _ConcurrentChangeError(Exception):
     """Assembly changed a run between our look at it and our lock on it."""
 
 
@@ -72,7 +72,7 @@ def in_transaction(database: Database, work: Callable[[Connection], _Result]) ->
         try:
             with database.transaction() as connection:
                 return work(connection)
-        except _OvertakenError:
+        except _ConcurrentChangeError:
             continue
         except UnavailableError as error:
             if not isinstance(error.__cause__, errors.DeadlockDetected):
@@ -95,23 +95,25 @@ def delete(
     entries = ledger.lock(connection, organization_id, dict.fromkeys(ids))
     unlocked = staged.traces_of(connection, organization_id, ids).difference(*groups)
     if unlocked or any(entry.successor_id for entry in entries.values()):
-        raise _OvertakenError
-    count = ledger.bury(connection, organization_id, dict.fromkeys(confirm(list(ids))))
-    result = scrub(connection, organization_id, groups)
+        raise _ConcurrentChangeError
+    count = ledger.mark_deleted(connection, organization_id, dict.fromkeys(confirm(list(ids))))
+    result = erase_traces(connection, organization_id, groups)
     result.erased += count
     return result
 
 
-def scrub(
+def erase_traces(
     connection: Connection, organization_id: str, groups: list[list[str]], subject: Subject | None = None
 ) -> Erased:
     """Clear these locked traces, and bury the runs that went from them."""
-    gone, rewritten = staged.scrub(connection, organization_id, groups, subject)
+    gone, rewritten = staged.erase(connection, organization_id, groups, subject)
     run_ids = {trajectory_id(run_id): run_id for ids in gone for run_id in ids}
     # A run may be stored under the id of a part, if it has not been assembled since.
     going = dict.fromkeys(ledger.current_ids(connection, organization_id, run_ids)) | run_ids
     kept = ledger.kept_among(connection, organization_id, going) if going and subject is None else set()
-    return Erased(ledger.bury(connection, organization_id, {i: going[i] for i in going.keys() - kept}), rewritten)
+    return Erased(
+        ledger.mark_deleted(connection, organization_id, {i: going[i] for i in going.keys() - kept}), rewritten
+    )
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,7 @@ class Eraser:
     def _scrub(self, trace_ids: set[str], subject: Subject | None) -> Erased:
         def work(connection: Connection) -> Erased:
             groups = staged.lock(connection, self.organization_id, trace_ids, wait=True)
-            return scrub(connection, self.organization_id, groups, subject)
+            return erase_traces(connection, self.organization_id, groups, subject)
 
         return in_transaction(self.database, work)
 
@@ -222,7 +224,7 @@ def organizations(database: Database) -> list[str]:
 def count(database: Database, filters: Filters, rules: Rules) -> int:
     """How many runs `prune` would delete."""
     with database.autocommit() as connection:
-        where, parameters = _condemned(connection, filters, rules)
+        where, parameters = _prunable(connection, filters, rules)
         [(found,)] = connection.execute(f"SELECT count(*) FROM otel_traj.trajectories t WHERE {where}", parameters)
     return int(found)
 
@@ -233,7 +235,7 @@ def prune(database: Database, filters: Filters, rules: Rules, *, give_way: bool 
     With `give_way`, this ends on meeting another process that prunes the organisation that way.
     """
     with database.autocommit() as connection:
-        where, parameters = _condemned(connection, filters, rules)
+        where, parameters = _prunable(connection, filters, rules)
     select = f"SELECT t.id, t.created_at FROM otel_traj.trajectories t WHERE {where}"
 
     def delete_batch(ids: list[str], connection: Connection) -> int | None:
@@ -258,7 +260,7 @@ def prune(database: Database, filters: Filters, rules: Rules, *, give_way: bool 
         parameters |= {"last_id": rows[-1][0], "last_time": rows[-1][1]}
 
 
-def _condemned(connection: Connection, filters: Filters, rules: Rules) -> tuple[str, dict[str, Any]]:
+def _prunable(connection: Connection, filters: Filters, rules: Rules) -> tuple[str, dict[str, Any]]:
     where, parameters = filters.where()
     parameters |= {"older_than_s": rules.older_than_s, "below_score": rules.below_score, "keep": rules.keep}
     given = (_TOO_OLD, rules.older_than_s), (_TOO_LOW, rules.below_score)

@@ -12,7 +12,7 @@ from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.assembly import Assembled, by_trace, connected, join_keys
-from otel_traj.assembly.erasure import ERASED, Pool, Subject
+from otel_traj.assembly.erasure import ERASED, Subject, TraceGroup
 from otel_traj.assembly.groups import NEEDS, OFFERS, counterpart
 from otel_traj.assembly.loops import is_loop_key
 from otel_traj.document import trajectory_id
@@ -122,7 +122,7 @@ def lock(connection: Connection, organization_id: str, trace_ids: Collection[str
     return [group for group in connected(keys) if wait or locked.issuperset(group)]
 
 
-def scrub(
+def erase(
     connection: Connection, organization_id: str, groups: list[list[str]], subject: Subject | None = None
 ) -> tuple[list[set[str]], int]:
     """Rewrite the groups' staged rows without deleted runs and the subject.
@@ -175,7 +175,7 @@ def _without_deleted(
     for group in groups:
         with _noting_failure(group, unreadable):
             observations = staging.unpack(row for trace_id in sorted(group) for row in rows[trace_id])
-            pool = Pool(observations, _closed_runs(connection, organization_id, group, observations))
+            pool = TraceGroup(observations, _closed_runs(connection, organization_id, group, observations))
             pools.append((group, by_trace(observations), pool, pool.run_ids))
     ids = {trajectory_id(run_id): run_id for *_, run_ids in pools for run_id in run_ids}
     deleted = {ids[found] for found in ledger.deleted_among(connection, organization_id, ids)}

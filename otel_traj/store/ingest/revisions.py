@@ -144,7 +144,7 @@ class Revisions:
                 self.connection.execute(_MERGE, ids)
             elif entry.id in digests:
                 self.rewards.publish(entry)
-        ledger.bury(self.connection, self.organization_id, buried)
+        ledger.mark_deleted(self.connection, self.organization_id, buried)
         deleted = {entry.id for entry in entries.values() if entry.deleted}
         if others := {*closed_ids, *(trajectory_id(run.run_id) for run in without_calls)}:
             deleted.update(ledger.deleted_among(self.connection, self.organization_id, others))
@@ -157,7 +157,7 @@ class Revisions:
             trace_ids = trace_ids | staged.traces_of(self.connection, self.organization_id, deleted)
         # Whoever holds one of them will assemble it, or has made it due.
         if groups := staged.lock(self.connection, self.organization_id, trace_ids, wait=False):
-            deletion.scrub(self.connection, self.organization_id, groups)
+            deletion.erase_traces(self.connection, self.organization_id, groups)
 
     def _row(self, run: Assembled, entry: ledger.Entry) -> dict[str, Any]:
         data = jsontext.dumps(run.data)

@@ -95,7 +95,7 @@ WHERE (t.organization_id, t.trace_id) = (r.organization_id, r.trace_id)
     AND (place = 1 OR (most_attempts = 0 AND bytes_so_far <= {_BYTES_A_ROUND}))
 RETURNING t.organization_id, t.trace_id, set_config('synchronous_commit', 'off', true)
 """
-_FORGIVE = f"""
+_UNDO_ATTEMPT = f"""
 UPDATE otel_traj.traces SET attempts = attempts - 1, due_at = CASE WHEN due_at > now() THEN now() ELSE due_at END
 WHERE (organization_id, trace_id) IN (
     SELECT organization_id, trace_id FROM otel_traj.traces
@@ -113,9 +113,9 @@ def as_parameters(chosen: Chosen) -> tuple[list[str], list[str]]:
     return [organization_id for organization_id, _ in chosen], [trace_id for _, trace_id in chosen]
 
 
-def forgive(connection: Connection, chosen: Chosen) -> None:
+def undo_attempt(connection: Connection, chosen: Chosen) -> None:
     """Take back an attempt that was not made, or failed through no fault of the traces."""
-    connection.execute(_FORGIVE, as_parameters(chosen))
+    connection.execute(_UNDO_ATTEMPT, as_parameters(chosen))
 
 
 # The claim is the lock on the traces' rows, so a worker that dies leaves them due.
@@ -149,7 +149,7 @@ _REFUSALS = (
     psycopg.errors.ProgramLimitExceeded,
     psycopg.errors.StatementTooComplex,
 )
-_FIRST_PARDON = timedelta(minutes=5)
+_FIRST_RETRY_DELAY = timedelta(minutes=5)
 
 
 @dataclass
@@ -352,7 +352,7 @@ def _suspend(group: _Group) -> None:
             trace.attempts_to_keep = MAX_ATTEMPTS - 1
         return
     _set_aside(group, NEVER_ENDED)
-    later = now + max(_FIRST_PARDON, 3 * min(now - trace.last_seen_at for trace in group.traces))
+    later = now + max(_FIRST_RETRY_DELAY, 3 * min(now - trace.last_seen_at for trace in group.traces))
     is_still_kept = later < max(trace.expires_at for trace in group.traces) + timedelta(days=staging.SET_ASIDE_DAYS)
     for trace in group.traces:
         trace.due_at, trace.attempts_to_keep = later if is_still_kept else None, MAX_ATTEMPTS + 1

@@ -168,7 +168,7 @@ def current_ids(connection: Connection, organization_id: str, ids: Collection[st
     return current
 
 
-def bury(connection: Connection, organization_id: str, run_ids: Mapping[str, str | None]) -> int:
+def mark_deleted(connection: Connection, organization_id: str, run_ids: Mapping[str, str | None]) -> int:
     """Mark these ids and those that they superseded as deleted. Returns how many stored trajectories went."""
     if not run_ids:
         return 0

@@ -1,79 +1,21 @@
-"""Letta's trajectory v1, an array of records: https://github.com/letta-ai/trajectory"""
+"""Reads Letta's trajectory v1, an array of records: https://github.com/letta-ai/trajectory"""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from otel_traj import jsontext
-from otel_traj.document import Function, Media, Message, Metadata, Other, Reasoning, Text, ToolCall, Trajectory
+from otel_traj.document import Function, Message, Metadata, Reasoning, Text, ToolCall, Trajectory
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import Broken, json_values
 from otel_traj.formats.files.sources import Fault, Record, Source, record_at
 from otel_traj.formats.importers.building import from_turns, turns_of
-from otel_traj.formats.runs import call_index, first_request, standard_data
+from otel_traj.formats.runs import first_request
 
-_Entry = dict[str, Any]
+_Json = dict[str, Any]
 _ROLES = "meta, system, user, reasoning, assistant, tool or observation"
-
-
-def write(trajectory: Trajectory) -> Any:
-    """The main thread, since the format has no other."""
-    data = standard_data(trajectory)
-    turns = [turn for turn in data.turns if turn.thread == "main"] or data.turns
-    turns = [turn for turn in turns if turn.thread == turns[0].thread]
-    meta = {"role": "meta", "source": "otel-traj"}
-    if models := Counter(turn.model for turn in turns if turn.model):
-        meta["model"] = models.most_common(1)[0][0]
-    records: list[_Entry] = []
-    time = spellings.time(data.metadata.start_time or trajectory.created_at, "a time")
-    calls: list[ToolCall] = []
-    answered: set[int] = set()
-    for number, message in enumerate((message for turn in turns for message in turn.messages), 1):
-        time = spellings.time(message.timestamp, "a time") or time
-        if message.role == "assistant":
-            calls, answered = message.tool_calls, set()
-            ids = [call.id or f"call-{number}-{index}" for index, call in enumerate(calls, 1)]
-            written = _reply_records(message, ids)
-        elif message.role == "tool":
-            index = call_index(calls, answered, message.tool_call_id, message.name)
-            written = [_result_record(message, message.tool_call_id if index is None else ids[index])]
-        else:
-            role = "observation" if message.sent_as == "observation" else message.role
-            written = [{"role": role, "content": _text(message)}]
-        records += [record | {"timestamp": time} for record in written]
-    if not records:
-        raise InvalidInputError("its messages were not recorded")
-    return [meta, *records]
-
-
-def _reply_records(message: Message, ids: list[str]) -> list[_Entry]:
-    thoughts = [part.text for part in message.content if isinstance(part, Reasoning) and part.text]
-    records: list[_Entry] = [{"role": "reasoning", "content": thought} for thought in thoughts]
-    if text := _text(message):
-        records.append({"role": "assistant", "content": text})
-    for call, call_id in zip(message.tool_calls, ids, strict=True):
-        written = {"id": call_id, "name": call.function.name or "unknown", "args": call.function.arguments or "{}"}
-        records.append({"role": "assistant", "content": None, "tool_calls": [written]})
-    return records
-
-
-def _result_record(message: Message, call_id: str | None) -> _Entry:
-    if not call_id:
-        return {"role": "observation", "content": _text(message)}
-    record: _Entry = {"role": "tool", "tool_call_id": call_id, "content": _text(message)}
-    # That no failure was seen does not show that the tool succeeded.
-    return record | {"ok": False} if message.is_error else record
-
-
-def _text(message: Message) -> str:
-    return "\n".join(
-        f"[{part.modality}]" if isinstance(part, Media) else f"[{part.kind}]" if isinstance(part, Other) else part.text
-        for part in message.content
-        if not isinstance(part, Reasoning)
-    )
 
 
 def detect(source: Source) -> bool:
@@ -83,7 +25,7 @@ def detect(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Record | Fault]:
     """Each meta record begins a run."""
-    run = _Run(source.place)
+    run = _RunReader(source.place)
     for line, value in json_values(source.text(exact=True), opening=r'\{\s*"role"'):
         place = f"{source.place}:{line}"
         for entry in _entries(value):
@@ -94,7 +36,7 @@ def read(source: Source) -> Iterator[Record | Fault]:
                     raise InvalidInputError(f"a record is {entry!r:.60}. Write an object.")
                 if _role(entry) == "meta":
                     yield from run.finished()
-                    run = _Run(place, entry)
+                    run = _RunReader(place, entry)
                 else:
                     run.add(entry)
             except InvalidInputError as error:
@@ -109,17 +51,17 @@ def _entries(value: Any) -> list[Any]:
     return records if isinstance(records, list) else [value]
 
 
-def _role(entry: _Entry) -> str:
+def _role(entry: _Json) -> str:
     return str(entry.get("role")).strip().lower()
 
 
-class _Run:
-    def __init__(self, place: str, meta: _Entry | None = None) -> None:
+class _RunReader:
+    def __init__(self, place: str, meta: _Json | None = None) -> None:
         self.place, self.meta = place, meta or {}
         self.messages: list[Message] = []
         self.gaps: list[str] = []
 
-    def add(self, entry: _Entry) -> None:
+    def add(self, entry: _Json) -> None:
         role, time = _role(entry), spellings.time(entry.get("timestamp"), "timestamp")
         text = "" if entry.get("content") is None else jsontext.as_text(entry["content"])
         message = Message("user", [Text(text)] if text else [], timestamp=time)
@@ -152,14 +94,14 @@ class _Run:
 
     def finished(self) -> Iterator[Record | Fault]:
         if self.messages or self.meta:
-            yield record_at(self.place, self, _Run._trajectory)
+            yield record_at(self.place, self, _RunReader._trajectory)
 
     def _trajectory(self) -> Trajectory:
         turns = turns_of(self.messages)
         for turn in turns:
             # Letta's normaliser drops system prompts and cuts results, and its files don't say where.
             turn.model, turn.fidelity = spellings.label(self.meta.get("model"), "model"), "reconstructed"
-        attributes: _Entry = {key: self.meta[key] for key in ("cwd", "git_branch") if key in self.meta}
+        attributes: _Json = {key: self.meta[key] for key in ("cwd", "git_branch") if key in self.meta}
         return from_turns(
             turns,
             agent_id=spellings.label(self.meta.get("source"), "source"),

@@ -94,14 +94,14 @@ class Attempt:
 
 
 @dataclass
-class Result:
+class ToolResult:
     message: Message
     start_ns: int
     end_ns: int
 
 
 @dataclass
-class Step:
+class TurnStep:
     """One model call. `input` is what was new to it, or None if the file does not hold the prompt."""
 
     start_ns: int
@@ -113,7 +113,7 @@ class Step:
     error: Failure | None = None
     cancelled: bool = False
     earlier_attempts: list[Attempt] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
 
 
 @dataclass
@@ -124,7 +124,7 @@ class UserTurn:
     mark: tuple[Any, ...]
     start_ns: int
     end_ns: int
-    steps: list[Step] = field(default_factory=list)
+    steps: list[TurnStep] = field(default_factory=list)
     # False if the file does not show how the turn ended. It then has no run span, and is `incomplete`.
     has_ended: bool = False
     stop_reason: str | None = None
@@ -172,7 +172,7 @@ class _Spans:
             attributes[names.CANCELLED] = turn.cancelled
             yield self._span((), turn.start_ns, turn.end_ns, attributes, turn.error)
 
-    def _calls(self, number: int, step: Step) -> Iterator[Span]:
+    def _calls(self, number: int, step: TurnStep) -> Iterator[Span]:
         asked = text_attributes({names.OPERATION: "chat", names.PROVIDER: step.provider})
         asked |= text_attributes({names.REQUEST_MODEL: step.request_model})
         if step.input is not None:
@@ -188,7 +188,7 @@ class _Spans:
         attributes = asked | reply_attributes(step.reply) | {names.RESEND_COUNT: count, names.CANCELLED: step.cancelled}
         yield self._span((number, count), self._in_order(start_ns), step.end_ns, attributes, step.error)
 
-    def _tools(self, number: int, step: Step) -> Iterator[Span]:
+    def _tools(self, number: int, step: TurnStep) -> Iterator[Span]:
         for index, result in enumerate(step.results):
             message = result.message
             attributes = text_attributes(

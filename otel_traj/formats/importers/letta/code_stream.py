@@ -11,8 +11,8 @@ from otel_traj.dialects.letta import conventions
 from otel_traj.document import Failure, Function, Message, Part, Reasoning, Text, ToolCall
 from otel_traj.formats.files.json_values import Broken, json_values
 from otel_traj.formats.files.sources import Fault, Request, Source
-from otel_traj.formats.importers.letta import turns
-from otel_traj.formats.importers.letta.turns import Attempt, Result, Step, UserTurn
+from otel_traj.formats.importers.letta import code_turns
+from otel_traj.formats.importers.letta.code_turns import Attempt, ToolResult, TurnStep, UserTurn
 from otel_traj.providers.values import mapping
 
 _USAGE = (
@@ -30,7 +30,7 @@ _RESULTS = {"success": "end_turn", "interrupted": "cancelled", "cancelled": "can
 
 
 @dataclass
-class _Call:
+class _ToolCallDraft:
     name: str = ""
     arguments: str = ""
     start_ns: int = 0
@@ -40,11 +40,11 @@ class _Call:
 class _Draft:
     """A step whose chunks are still coming."""
 
-    step: Step
+    step: TurnStep
     step_id: Any = None
     parts: list[Part] = field(default_factory=list)
-    calls: dict[str | None, _Call] = field(default_factory=dict)
-    results: dict[str | None, Result] = field(default_factory=dict)
+    calls: dict[str | None, _ToolCallDraft] = field(default_factory=dict)
+    results: dict[str | None, ToolResult] = field(default_factory=dict)
     has_stopped: bool = False
 
     def write(self, part: Part) -> None:
@@ -56,7 +56,7 @@ class _Draft:
         else:
             self.parts.append(part)
 
-    def finished(self) -> Step:
+    def finished(self) -> TurnStep:
         calls = [ToolCall(id=key, function=Function(call.name, call.arguments)) for key, call in self.calls.items()]
         if self.parts or calls or (self.has_stopped and not self.step.error and not self.step.cancelled):
             self.step.reply.choices = [Message("assistant", self.parts, calls)]
@@ -89,10 +89,10 @@ class StreamedTurn:
             if (key := (values.label(chunk.get("run_id")), number)) in self._seen:
                 return
             self._seen.add(key)
-        match turns.word(chunk.get("message_type")):
+        match code_turns.word(chunk.get("message_type")):
             case "assistant_message":
                 draft = self._open(chunk, time_ns)
-                for part in turns.content(chunk.get("content")):
+                for part in code_turns.content(chunk.get("content")):
                     draft.write(part)
             case "reasoning_message":
                 thought = Reasoning(values.text(chunk.get("reasoning")) or "", values.label(chunk.get("signature")))
@@ -119,7 +119,9 @@ class StreamedTurn:
 
     def end(self, record: dict[str, Any], time_ns: int) -> None:
         """The record that closes a turn. It may report success for one that stopped at a limit."""
-        reason = turns.word(record.get("stop_reason")) or _RESULTS.get(turns.word(record.get("subtype")), "error")
+        reason = code_turns.word(record.get("stop_reason")) or _RESULTS.get(
+            code_turns.word(record.get("subtype")), "error"
+        )
         if not (reason in ("end_turn", "error") and self.has_ended):
             self._stop_reason = reason
         if reason == "error" and conventions.ending(self._stop_reason) == "completed":
@@ -145,7 +147,7 @@ class StreamedTurn:
             draft.step.earlier_attempts.append(Attempt(draft.step.end_ns, draft.step.error))
             draft.step.error, draft.step.reply.finish_reasons, draft.has_stopped = None, [], False
         elif not draft or draft.has_stopped or draft.results or (step_id and draft.step_id not in (None, step_id)):
-            draft = _Draft(Step(self._ready_ns, time_ns, provider=self._provider, request_model=self._model))
+            draft = _Draft(TurnStep(self._ready_ns, time_ns, provider=self._provider, request_model=self._model))
             self._drafts.append(draft)
         draft.step_id = step_id or draft.step_id
         draft.step.end_ns = self._ready_ns = time_ns
@@ -159,7 +161,7 @@ class StreamedTurn:
         given = chunk.get("tool_calls") or chunk.get("tool_call")
         for piece in map(mapping, given if isinstance(given, list) else [given]):
             call_id = values.label(piece.get("tool_call_id")) or next(reversed(draft.calls), None)
-            call = draft.calls.setdefault(call_id, _Call())
+            call = draft.calls.setdefault(call_id, _ToolCallDraft())
             call.name, call.start_ns = values.label(piece.get("name")) or call.name, time_ns
             arguments = values.text(piece.get("arguments")) or ""
             is_whole = is_announced or (arguments and not isinstance(jsontext.parsed(call.arguments), str))
@@ -170,11 +172,11 @@ class StreamedTurn:
         for given in map(mapping, listed) if isinstance(listed, list) and listed else [chunk]:
             call_id = values.label(given.get("tool_call_id"))
             if draft := next((draft for draft in reversed(self._drafts) if call_id in draft.calls), None):
-                call, failed = draft.calls[call_id], turns.word(given.get("status")) == "error"
-                parts = turns.content(given.get("tool_return"))
+                call, failed = draft.calls[call_id], code_turns.word(given.get("status")) == "error"
+                parts = code_turns.content(given.get("tool_return"))
                 message = Message("tool", parts, tool_call_id=call_id, name=call.name, is_error=failed)
                 # Output so far comes first, and the whole result last.
-                draft.results[call_id] = Result(message, call.start_ns, time_ns)
+                draft.results[call_id] = ToolResult(message, call.start_ns, time_ns)
         self._ready_ns = time_ns
 
     def _usage(self, chunk: dict[str, Any], time_ns: int) -> None:
@@ -182,11 +184,11 @@ class StreamedTurn:
         # The local backend sends it before the stop reason, and a server after.
         is_late = draft and not draft.step.error and draft.step.reply.usage.output_tokens is None and self.has_ended
         draft = draft if draft and is_late else self._open(chunk, time_ns)
-        draft.step.reply.usage = turns.usage(*map(chunk.get, _USAGE))
+        draft.step.reply.usage = code_turns.usage(*map(chunk.get, _USAGE))
 
     def _fail(self, chunk: dict[str, Any]) -> None:
         details = mapping(chunk.get("api_error")) or chunk
-        reason = turns.word(chunk.get("stop_reason")) or "error"
+        reason = code_turns.word(chunk.get("stop_reason")) or "error"
         # The last error repeats the first, wrapped in JSON.
         self._error = self._error or Failure(
             type=values.label(details.get("error_type")) or reason, message=_reason(details) or _reason(chunk)
@@ -194,7 +196,7 @@ class StreamedTurn:
         self._stop_reason = reason
 
     def _stop(self, chunk: dict[str, Any], time_ns: int) -> None:
-        reason, error = turns.word(chunk.get("stop_reason")) or None, self._error
+        reason, error = code_turns.word(chunk.get("stop_reason")) or None, self._error
         ending = conventions.ending(reason)
         draft = self._drafts[-1] if self._drafts else None
         is_between_calls = draft is None or draft.has_stopped or bool(draft.results)
@@ -242,11 +244,11 @@ def read(source: Source) -> Iterator[Request | Fault]:
 
 def _kind(record: dict[str, Any]) -> str | None:
     """None for what tells nothing about a turn, and for a hook's own JSON."""
-    kind = turns.word(record.get("type"))
+    kind = code_turns.word(record.get("type"))
     if "session_id" not in record and "runtime" not in record:
         return None
     if kind == "system":
-        return "init" if turns.word(record.get("subtype")) == "init" and "agent_id" in record else None
+        return "init" if code_turns.word(record.get("subtype")) == "init" and "agent_id" in record else None
     if kind in ("error", "retry", "queue_batch_dequeued", *_ENDS):
         return kind
     return "chunk" if "message_type" in _chunk(record) else None
@@ -258,7 +260,9 @@ def _chunk(record: dict[str, Any]) -> dict[str, Any]:
 
 def _time_ns(record: dict[str, Any]) -> int | None:
     chunk = _chunk(record)
-    return turns.time_ns(record.get("timestamp"), record.get("emitted_at"), chunk.get("timestamp"), chunk.get("date"))
+    return code_turns.time_ns(
+        record.get("timestamp"), record.get("emitted_at"), chunk.get("timestamp"), chunk.get("date")
+    )
 
 
 class _Sessions:

@@ -14,8 +14,8 @@ from otel_traj.document import Failure, Function, Message, ToolCall
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files.json_values import Broken, json_values
 from otel_traj.formats.files.sources import Fault, Request, Source
-from otel_traj.formats.importers.letta import turns
-from otel_traj.formats.importers.letta.turns import Attempt, Result, Step, UserTurn
+from otel_traj.formats.importers.letta import code_turns
+from otel_traj.formats.importers.letta.code_turns import Attempt, ToolResult, TurnStep, UserTurn
 from otel_traj.providers import Reply
 from otel_traj.providers.values import mapping
 
@@ -55,15 +55,15 @@ class Row:
 
 def message_in(entry: dict[str, Any]) -> Any:
     """None for an entry that holds none. Older stores have bare messages."""
-    if turns.word(entry.get("type")) in ("message", "compaction") or "role" in mapping(entry.get("message")):
+    if code_turns.word(entry.get("type")) in ("message", "compaction") or "role" in mapping(entry.get("message")):
         return entry.get("message") or {}
     return entry if "role" in entry else None
 
 
 def read_row(entry: dict[str, Any], given: Any) -> Row:
     given = mapping(given)
-    metadata, role = mapping(given.get("metadata")), turns.word(given.get("role"))
-    time_ns = turns.time_ns(metadata.get("created_at"), entry.get("timestamp"), given.get("timestamp"))
+    metadata, role = mapping(given.get("metadata")), code_turns.word(given.get("role"))
+    time_ns = code_turns.time_ns(metadata.get("created_at"), entry.get("timestamp"), given.get("timestamp"))
     if role not in ("user", "assistant", "toolresult", "system"):
         raise InvalidInputError(f"a message's role is {given.get('role')!r}, not user, assistant or toolResult.")
     if time_ns is None:
@@ -71,15 +71,15 @@ def read_row(entry: dict[str, Any], given: Any) -> Row:
     agent_id, conversation_id = values.label(metadata.get("agent_id")), values.label(metadata.get("conversation_id"))
     key = (values.label(given.get("id")) or values.label(entry.get("id")), time_ns)
     row = Row(key, role, time_ns, [], agent_id, conversation_id)
-    parts = turns.content(given.get("content"))
+    parts = code_turns.content(given.get("content"))
     if role == "assistant":
         row.messages = [Message("assistant", parts, _tool_calls(given.get("content")))]
         _read_reply(row, given)
     elif role == "toolresult":
         call_id, name = values.label(given.get("toolCallId")), values.label(given.get("toolName"))
-        failed = turns.word(str(given.get("isError"))) in ("true", "1")
+        failed = code_turns.word(str(given.get("isError"))) in ("true", "1")
         row.kind, row.messages = "tool", [Message("tool", parts, tool_call_id=call_id, name=name, is_error=failed)]
-    elif role == "system" or "compaction" in metadata or turns.word(entry.get("type")) == "compaction":
+    elif role == "system" or "compaction" in metadata or code_turns.word(entry.get("type")) == "compaction":
         row.kind, row.messages = "note", [Message("system", parts, sent_as="user" if role == "user" else None)]
     else:
         row.messages = conventions.user_messages(Message("user", parts))
@@ -89,18 +89,18 @@ def read_row(entry: dict[str, Any], given: Any) -> Row:
 
 
 def _read_reply(row: Row, given: dict[str, Any]) -> None:
-    reason, counts = turns.word(given.get("stopReason")), mapping(given.get("usage"))
+    reason, counts = code_turns.word(given.get("stopReason")), mapping(given.get("usage"))
     if given.get("api") == "local" and reason == "stop" and not values.count(counts.get("totalTokens")):
         # What had streamed in when the call ended early, under a placeholder's model and stop reason.
         row.reply, row.error = Reply(choices=row.messages), _BROKE_OFF
         return
-    row.started_ns, row.provider = turns.time_ns(given.get("timestamp")), values.label(given.get("provider"))
+    row.started_ns, row.provider = code_turns.time_ns(given.get("timestamp")), values.label(given.get("provider"))
     row.reply = Reply(
         id=values.label(given.get("responseId")),
         model=values.label(given.get("responseModel") or given.get("model")),
         choices=row.messages,
         finish_reasons=[_FINISH_REASONS.get(reason, reason)],
-        usage=turns.usage(*map(counts.get, _USAGE)),
+        usage=code_turns.usage(*map(counts.get, _USAGE)),
     )
     if reason == "error":
         row.error = Failure(type="llm_error", message=values.text(given.get("errorMessage")))
@@ -114,7 +114,7 @@ def _tool_calls(content: Any) -> list[ToolCall]:
             function=Function(values.label(part.get("name")) or "", jsontext.as_text(part.get("arguments") or {})),
         )
         for part in parts
-        if turns.word(part.get("type")) == "toolcall"
+        if code_turns.word(part.get("type")) == "toolcall"
     ]
 
 
@@ -126,8 +126,8 @@ CONTEXT_TURNS = 8
 _STORE = "lc-local-backend"
 _OPENING = r'\{\s*"type"\s*:\s*"(session|message|compaction)"'
 # Rows that are this close were written for one request.
-_TOGETHER_NS = turns.SECOND_NS
-_RETRY_NS = 600 * turns.SECOND_NS
+_TOGETHER_NS = code_turns.SECOND_NS
+_RETRY_NS = 600 * code_turns.SECOND_NS
 # The results that Letta Code gives to the tool calls of a turn that was stopped.
 _INTERRUPTED, _ABANDONED = "Interrupted by user", "Turn did not complete"
 _NO_REPLY = Failure(type="no_reply", message="Letta Code stored no reply to this message, and stores no reason.")
@@ -145,21 +145,21 @@ def files_in_store(folder: Path) -> list[Path]:
 
 def detect(source: Source) -> bool:
     return any(
-        (turns.word(entry.get("type")) == "session" and "cwd" in entry and "version" in entry)
+        (code_turns.word(entry.get("type")) == "session" and "cwd" in entry and "version" in entry)
         or "conversation_id" in mapping(mapping(message_in(entry)).get("metadata"))
         for entry in source.samples
     )
 
 
 def read(source: Source) -> Iterator[Request | Fault]:
-    transcript = Transcript(source.place)
+    transcript = ConversationReader(source.place)
     for item in transcript.feed(source.text()):
         yield item if isinstance(item, Fault) else Request(source.place, item.batch())
     if last := transcript.latest():
         yield Request(source.place, last.batch())
 
 
-class Transcript:
+class ConversationReader:
     """Groups rows into user turns. It holds one turn and a bounded context, however long the conversation is."""
 
     def __init__(self, place: str) -> None:
@@ -195,13 +195,13 @@ class Transcript:
 
     def _begin(self, header: dict[str, Any]) -> None:
         self._conversation_id = values.label(header.get("id"))
-        self._created_ns = (self._conversation_id != "default" and turns.time_ns(header.get("timestamp"))) or 0
+        self._created_ns = (self._conversation_id != "default" and code_turns.time_ns(header.get("timestamp"))) or 0
         self._rows: dict[tuple[Any, ...], Row] = {}
         self._context: deque[list[Message]] = deque(maxlen=CONTEXT_TURNS)
         self._earlier_keys: set[tuple[Any, ...]] = set()
 
     def _add(self, entry: dict[str, Any]) -> Iterator[UserTurn]:
-        if turns.word(entry.get("type")) == "session":
+        if code_turns.word(entry.get("type")) == "session":
             yield from self._close()
             self._begin(entry)
         elif (given := message_in(entry)) is not None and (row := read_row(entry, given)).key not in self._earlier_keys:
@@ -242,7 +242,7 @@ def _turn(rows: list[Row], context: list[Message]) -> UserTurn:
     spoken = [row for row in rows if row.kind != "note"]
     first, last = spoken[0], spoken[-1]
     turn = UserTurn(first.agent_id, first.conversation_id, first.key, first.time_ns, last.time_ns)
-    step = Step(first.time_ns, first.time_ns)
+    step = TurnStep(first.time_ns, first.time_ns)
     new, asked = list(context), None
     for row in rows:
         if row.kind == "assistant":
@@ -251,14 +251,14 @@ def _turn(rows: list[Row], context: list[Message]) -> UserTurn:
             if row.started_ns and not step.earlier_attempts and step.start_ns <= row.started_ns <= row.time_ns:
                 step.start_ns = row.started_ns
             turn.steps.append(step)
-            step, new, asked = Step(row.time_ns, row.time_ns), [], None
+            step, new, asked = TurnStep(row.time_ns, row.time_ns), [], None
         elif row.request and row.request == asked:
             step.earlier_attempts.append(Attempt(row.time_ns, _NO_REPLY))
         else:
             new += row.messages
             asked = row.request or asked
             if row.kind == "tool" and turn.steps:
-                turn.steps[-1].results.append(Result(row.messages[0], turn.steps[-1].end_ns, row.time_ns))
+                turn.steps[-1].results.append(ToolResult(row.messages[0], turn.steps[-1].end_ns, row.time_ns))
                 step.start_ns = row.time_ns
     if last.kind == "user" and (not turn.steps or turn.steps[-1].error):
         step.input, step.end_ns, step.error = new, last.time_ns, _NO_REPLY
