@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from otel_traj import jsontext
-from otel_traj_collector.cli.terminal import one_line
+from otel_traj_collector.terminal import one_line
 
 _STATUS_COLOURS = {"completed": "green", "failed": "red", "cancelled": "yellow", "incomplete": "yellow"}
 

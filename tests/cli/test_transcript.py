@@ -20,7 +20,7 @@ from otel_traj.document import (
     Turn,
 )
 from otel_traj_collector.cli import browse
-from otel_traj_collector.cli.transcript import transcript
+from otel_traj_collector.terminal.transcript import transcript
 
 
 def record_of(data):

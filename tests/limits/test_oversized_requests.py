@@ -15,7 +15,7 @@ from otel_traj.errors import UnavailableError
 from otel_traj.otlp.bounds import MAX_RECORDS, weigh
 from otel_traj.store.keys import PREFIX
 from otel_traj.store.limits import Limits
-from otel_traj_collector.api.backpressure import Admission
+from otel_traj_collector.http.backpressure import ByteBudget
 from support.otlp_json import as_otlp_json
 from support.oversized import MIB, bomb, empty_arrays, empty_spans, field
 from support.spans import assistant, call, otlp, result, user
@@ -94,7 +94,7 @@ def test_an_endless_body_is_cut_off_also_after_an_early_refusal(serve):
 
 
 def test_a_sender_that_listens_only_after_sending_hears_its_refusal(serve, run, monkeypatch):
-    monkeypatch.setattr("otel_traj_collector.server.unread_bodies._LONGEST_PAUSE_S", 60)
+    monkeypatch.setattr("otel_traj_collector.server.listening._LONGEST_PAUSE_S", 60)
     served = serve()
     with begin_request(served.service, b"Content-Length: %d" % (120 * MIB)) as connection:
         for _ in range(120):
@@ -105,7 +105,7 @@ def test_a_sender_that_listens_only_after_sending_hears_its_refusal(serve, run, 
 
 
 def test_a_request_larger_than_the_budget_gets_in_beside_small_ones():
-    admission, limits = Admission(), Limits()
+    admission, limits = ByteBudget(), Limits()
     with admission.share(limits) as small, admission.share(limits) as large, admission.share(limits) as second:
         small.grow_to(MIB)
         large.grow_to(2 * limits.in_flight_bytes)

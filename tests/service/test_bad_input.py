@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_traj.store.records.trajectories import Records
-from otel_traj_collector.api.bodies import MAX_BODY_BYTES
-from otel_traj_collector.api.inputs import MAX_DEPTH, Page
+from otel_traj_collector.http.bodies import MAX_BODY_BYTES
+from otel_traj_collector.http.inputs import MAX_DEPTH, Page
 
 ALL = "/v1/trajectories/"
 LONG = "x" * 513

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from otel_traj_collector.api.bodies import MAX_BODY_BYTES
+from otel_traj_collector.http.bodies import MAX_BODY_BYTES
 from otel_traj_collector.server.service import running
 from support.needs import ROOT
 from support.outage import outage

@@ -20,7 +20,7 @@ from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from otel_traj_collector.api.bodies import MAX_BODY_BYTES
+from otel_traj_collector.http.bodies import MAX_BODY_BYTES
 from support.otlp_json import as_otlp_json
 from support.outage import outage
 from support.ports import free_port

@@ -9,7 +9,7 @@ from otel_traj.document import DEFAULT_ORGANIZATION
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.store.db.database import Database
 from otel_traj.store.keys import PREFIX, Keys, Lookup, Sessions
-from otel_traj_collector.api.replies import Refusal
+from otel_traj_collector.http.replies import Refusal
 from otel_traj_collector.settings.access import SCOPES, AccessSettings, Scope
 
 # Whom a refusal is counted for when the sender is unknown. No organisation can have these names.

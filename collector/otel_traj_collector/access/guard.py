@@ -13,8 +13,8 @@ from starlette.routing import BaseRoute
 from otel_traj.errors import UnavailableError
 from otel_traj_collector.access.gate import basic_password, bearer_token
 from otel_traj_collector.access.routes import is_for_programs, is_page, scopes_of
-from otel_traj_collector.api.context import CALLER, Backend
-from otel_traj_collector.api.replies import EXPECTED_ERRORS, Refusal, invalid
+from otel_traj_collector.backend import CALLER, Backend
+from otel_traj_collector.http.replies import EXPECTED_ERRORS, Refusal, invalid
 from otel_traj_collector.settings.access import Hosts, Scope
 
 # The field of a query in which a page names the organisation that it shows.

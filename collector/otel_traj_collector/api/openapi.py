@@ -9,8 +9,8 @@ from fastapi import FastAPI, Response
 
 from otel_traj.document import Data
 from otel_traj_collector.access.routes import scopes_of
-from otel_traj_collector.api.inputs import Input
-from otel_traj_collector.api.replies import Problem
+from otel_traj_collector.http.inputs import Input
+from otel_traj_collector.http.replies import Problem
 
 _REFERENCE = "#/components/schemas/{name}"
 _KEY_SCHEME = {

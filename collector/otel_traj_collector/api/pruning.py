@@ -9,12 +9,12 @@ from msgspec import Meta, Struct
 from otel_traj.assembly.erasure import Subject
 from otel_traj.store.erasure import deletion
 from otel_traj.store.erasure.deletion import Erased, Eraser
-from otel_traj_collector.api.bodies import JsonBody
-from otel_traj_collector.api.context import AppBackend, Organization
-from otel_traj_collector.api.inputs import MAX_LIMIT, Input, Label, Score, Selection, from_body
 from otel_traj_collector.api.openapi import operation
-from otel_traj_collector.api.replies import invalid, reply
 from otel_traj_collector.api.trajectories import PREFIX
+from otel_traj_collector.backend import AppBackend, Organization
+from otel_traj_collector.http.bodies import JsonBody
+from otel_traj_collector.http.inputs import MAX_LIMIT, Input, Label, Score, Selection, from_body
+from otel_traj_collector.http.replies import invalid, reply
 
 router = APIRouter(prefix=PREFIX, tags=["trajectories"])
 

@@ -13,9 +13,9 @@ from otel_traj.store.backlog import Backlog, backlog
 from otel_traj.store.db.migrate import pgvector_version
 from otel_traj.store.records.filters import Filters
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
-from otel_traj_collector.api.context import AppBackend, Organization, caller_of
 from otel_traj_collector.api.openapi import operation
-from otel_traj_collector.api.replies import reply
+from otel_traj_collector.backend import AppBackend, Organization, caller_of
+from otel_traj_collector.http.replies import reply
 from otel_traj_collector.monitoring.arrivals import Received, Tally
 from otel_traj_collector.monitoring.monitor import MEDIA_TYPE
 

@@ -17,24 +17,24 @@ from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.columns import MAX_LABEL_LENGTH
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats import Stats, compute_stats
-from otel_traj_collector.api.bodies import JsonBody
-from otel_traj_collector.api.context import AppBackend, Organization
-from otel_traj_collector.api.inputs import (
+from otel_traj_collector.api.openapi import operation
+from otel_traj_collector.backend import AppBackend, Organization
+from otel_traj_collector.http.bodies import JsonBody
+from otel_traj_collector.http.inputs import (
     Changes,
     Input,
     Label,
-    Likeness,
     NewReward,
     NewTrajectory,
     Page,
     Recall,
     Search,
     Selection,
+    SimilarQuery,
     from_body,
     from_query,
 )
-from otel_traj_collector.api.openapi import operation
-from otel_traj_collector.api.replies import Refusal, invalid, reply
+from otel_traj_collector.http.replies import Refusal, invalid, reply
 
 PREFIX = "/v1/trajectories"
 
@@ -81,12 +81,12 @@ def search_trajectories(organization_id: Organization, backend: AppBackend, body
     return reply(backend.searcher.explained(found, filters))
 
 
-@router.get("/{id}/similar", **operation({200: SearchResult}, query=Likeness, errors=(404, 503)))
+@router.get("/{id}/similar", **operation({200: SearchResult}, query=SimilarQuery, errors=(404, 503)))
 def similar_trajectories(
     organization_id: Organization, backend: AppBackend, trajectory_id: Id, request: Request
 ) -> Response:
     """The other trajectories nearest in meaning to this one, among those that match every filter."""
-    asked = from_query(request, Likeness)
+    asked = from_query(request, SimilarQuery)
     run, filters = backend.records.get(organization_id, trajectory_id), asked.filters(organization_id)
     found = backend.searcher.similar(run, filters, limit=asked.limit, include_data=asked.include_data)
     return reply(backend.searcher.explained(found, filters, like=run.id))

@@ -24,12 +24,12 @@ from otel_traj.formats.importers.documents import read_document
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.imports import import_records
 from otel_traj.store.records.trajectories import Records
-from otel_traj_collector.api.bodies import Body, JsonBody
-from otel_traj_collector.api.context import AppBackend, Organization
-from otel_traj_collector.api.inputs import MAX_LIMIT, Input, Selection, from_body, from_query
 from otel_traj_collector.api.openapi import operation
-from otel_traj_collector.api.replies import invalid, own_fault, reply
 from otel_traj_collector.api.trajectories import PREFIX
+from otel_traj_collector.backend import AppBackend, Organization
+from otel_traj_collector.http.bodies import Body, JsonBody
+from otel_traj_collector.http.inputs import MAX_LIMIT, Input, Selection, from_body, from_query
+from otel_traj_collector.http.replies import internal_error, invalid, reply
 
 router = APIRouter(prefix=PREFIX, tags=["trajectories"])
 
@@ -38,7 +38,7 @@ _CHUNK_BYTES = 2**18
 _MAX_SILENCE_S = 5
 
 
-class Wanted(Selection):
+class ExportQuery(Selection):
     """Which trajectories to export, and how."""
 
     to: Annotated[str, Meta(extra_json_schema={"enum": list(NAMES)})] = Options.to
@@ -60,7 +60,7 @@ class Wanted(Selection):
 
 
 def _described() -> dict[str, Any]:
-    described = operation({200: None}, query=Wanted, errors=(503,))
+    described = operation({200: None}, query=ExportQuery, errors=(503,))
     described["responses"][200]["content"] = {_MEDIA_TYPE: {"schema": {"type": "string"}}}
     return described
 
@@ -68,7 +68,7 @@ def _described() -> dict[str, Any]:
 @router.get("/export", **_described())
 def export_trajectories(organization_id: Organization, backend: AppBackend, request: Request) -> Response:
     """JSON Lines. The last line is `{"export": {"complete": true, …}}`; without it, the stream was cut off."""
-    wanted = from_query(request, Wanted)
+    wanted = from_query(request, ExportQuery)
     export = Export(Options(**{name: getattr(wanted, name) for name in Options.__dataclass_fields__}))
     filters = wanted.filters(organization_id)
     # Read before the reply begins, so that an outage still gets its status.
@@ -107,7 +107,7 @@ def _chunks(export: Export, runs: Iterator[Trajectory], wanted: Split) -> Genera
                     chunk, sent_at = bytearray(), time.monotonic()
         ending = {"complete": True, **structs.asdict(export.report)}
     except Exception as error:
-        reason = str(error) if isinstance(error, Error) else own_fault("An export", error).detail
+        reason = str(error) if isinstance(error, Error) else internal_error("An export", error).detail
         ending = {"complete": False, "error": reason}
     yield bytes(chunk) + b"\n" * is_mid_line + jsontext.dumps({"export": ending}) + b"\n"
 

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from otel_traj.errors import Error
-from otel_traj_collector.cli.terminal import one_line
+from otel_traj_collector.terminal import one_line
 
 # Command name: "module:function" in this package. `--help` imports them all, also on a base install,
 # so a module imports the [server] extra's packages inside its function, after `require_server()`.

@@ -8,21 +8,10 @@ import click
 
 from otel_traj.client import Client
 from otel_traj.document import read_data
-from otel_traj_collector import display
-from otel_traj_collector.cli import terminal
+from otel_traj_collector import display, terminal
 from otel_traj_collector.cli.options import any_given, filter_options, url_option
-from otel_traj_collector.cli.terminal import (
-    bold,
-    column_widths,
-    dim,
-    note,
-    one_line,
-    padded,
-    shortened,
-    write,
-    write_json,
-)
-from otel_traj_collector.cli.transcript import transcript
+from otel_traj_collector.terminal import bold, column_widths, dim, note, one_line, padded, shortened, write, write_json
+from otel_traj_collector.terminal.transcript import transcript
 
 _HEADINGS = ("ID", "TIME", "AGENT", "STATUS", "SCORE", "STEPS")
 _MAX_CELL = 24

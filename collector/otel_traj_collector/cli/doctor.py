@@ -5,7 +5,7 @@ import sys
 import click
 
 from otel_traj_collector.cli.options import url_option
-from otel_traj_collector.cli.terminal import bold, dim, one_line, write, write_json
+from otel_traj_collector.terminal import bold, dim, one_line, write, write_json
 
 
 @click.command()

@@ -20,8 +20,8 @@ from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, Report, each_once
 from otel_traj.formats.exporters.registry import NAMES, Options, RewardField
 from otel_traj_collector.cli.options import filter_options, together, url_option
-from otel_traj_collector.cli.terminal import one_line
 from otel_traj_collector.display import counted
+from otel_traj_collector.terminal import one_line
 
 Write: TypeAlias = Callable[[bytes], object]
 

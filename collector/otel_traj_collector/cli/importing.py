@@ -24,8 +24,8 @@ from otel_traj.otlp import Batch
 from otel_traj.redaction import Redactor
 from otel_traj_collector.cli.export import Output, output_options
 from otel_traj_collector.cli.options import url_option
-from otel_traj_collector.cli.terminal import one_line
 from otel_traj_collector.display import counted
+from otel_traj_collector.terminal import one_line
 
 paths_argument = click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
 

@@ -10,18 +10,10 @@ import click
 from otel_traj.document import DEFAULT_ORGANIZATION
 from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj_collector.cli.options import require_server
-from otel_traj_collector.cli.terminal import (
-    column_widths,
-    dim,
-    note,
-    one_line,
-    padded,
-    write,
-    write_json,
-)
 from otel_traj_collector.display import local_time
 from otel_traj_collector.settings.access import SCOPES
 from otel_traj_collector.settings.options import data_folder, database_options, whereabouts
+from otel_traj_collector.terminal import column_widths, dim, note, one_line, padded, write, write_json
 
 if TYPE_CHECKING:
     from otel_traj.store.keys import Key, Keys

@@ -16,7 +16,7 @@ from otel_traj.formats.files.sources import Fault
 from otel_traj.formats.importers.letta.code_store import default_store, files_in_store
 from otel_traj.letta.follow import SentLog, Watcher, default_state
 from otel_traj_collector.cli.options import since_option, together, url_option
-from otel_traj_collector.cli.terminal import one_line
+from otel_traj_collector.terminal import one_line
 
 server_options = together(
     click.option(

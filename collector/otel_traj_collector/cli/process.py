@@ -12,7 +12,7 @@ from otel_traj.client.requests import Json
 from otel_traj.errors import NotFoundError
 from otel_traj_collector.cli import agreement
 from otel_traj_collector.cli.options import any_given, filter_options, url_option
-from otel_traj_collector.cli.terminal import note, one_line, write, write_json
+from otel_traj_collector.terminal import note, one_line, write, write_json
 
 _AT_ONCE = 4
 

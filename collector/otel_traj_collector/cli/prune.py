@@ -7,9 +7,9 @@ import click
 
 from otel_traj.client import Client
 from otel_traj_collector.cli.options import any_given, filter_options, url_option
-from otel_traj_collector.cli.terminal import note, write, write_json
 from otel_traj_collector.display import counted
 from otel_traj_collector.settings.options import parse_age_s
+from otel_traj_collector.terminal import note, write, write_json
 
 _RULES = "--older-than, --keep or --below-score"
 _ERASURES = "--erase-id, --erase-conversation or --erase-user"

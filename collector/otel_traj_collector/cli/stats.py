@@ -9,17 +9,7 @@ from otel_traj.client import Client
 from otel_traj.client.requests import Json
 from otel_traj_collector import display
 from otel_traj_collector.cli.options import any_given, filter_options, url_option
-from otel_traj_collector.cli.terminal import (
-    bold,
-    column_widths,
-    dim,
-    note,
-    one_line,
-    padded,
-    shortened,
-    write,
-    write_json,
-)
+from otel_traj_collector.terminal import bold, column_widths, dim, note, one_line, padded, shortened, write, write_json
 
 _MAX_NAME_CELLS = 32
 _MAX_ERROR_CELLS = 100

@@ -20,14 +20,14 @@ from otel_traj.errors import Error
 from otel_traj.search.local_model import FOLDER_VARIABLE
 from otel_traj_collector import display
 from otel_traj_collector.cli import browse
-from otel_traj_collector.cli.terminal import dim, one_line, paragraph, write
-from otel_traj_collector.cli.transcript import transcript
 from otel_traj_collector.demo.agent import Model
 from otel_traj_collector.demo.rollouts import ROLLOUTS, open_model, run_all
 from otel_traj_collector.demo.task import Attempt
 from otel_traj_collector.demo.tasks import TASKS
 from otel_traj_collector.server.service import Service, running
 from otel_traj_collector.settings.service import Settings
+from otel_traj_collector.terminal import dim, one_line, paragraph, write
+from otel_traj_collector.terminal.transcript import transcript
 
 PARAPHRASE = "money back for a broken kettle"
 WORDS = "refund for a teapot"

@@ -10,10 +10,10 @@ from otel_traj.errors import SetupError
 from otel_traj.recall import tool_schema
 from otel_traj.recall.selection import Chooser
 from otel_traj.store.records.filters import Filters
-from otel_traj_collector.api.bodies import read_body
-from otel_traj_collector.api.context import Backend, caller_of
-from otel_traj_collector.api.inputs import Input, Label, TokenBudget, from_query
-from otel_traj_collector.api.replies import Refusal
+from otel_traj_collector.backend import Backend, caller_of
+from otel_traj_collector.http.bodies import read_body
+from otel_traj_collector.http.inputs import Input, Label, TokenBudget, from_query
+from otel_traj_collector.http.replies import Refusal
 from otel_traj_collector.mcp.tools import Tools, require_sdk
 
 # The SDK takes no more.

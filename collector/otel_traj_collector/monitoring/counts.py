@@ -55,7 +55,7 @@ _KINDS = {
 ROUTES = (*dict.fromkeys(_KINDS.values()), "other")
 
 
-class Metered:
+class RequestMetrics:
     def __init__(self, app: ASGIApp, counts: Counts) -> None:
         self.app, self.counts = app, counts
 

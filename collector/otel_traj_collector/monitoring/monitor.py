@@ -1,18 +1,42 @@
-"""The figures of a service or worker, in the text format of Prometheus."""
+"""What a process has counted, the sum over several, and both as Prometheus metrics."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from itertools import accumulate, product
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from otel_traj.background import Processor
 from otel_traj.store.backlog import Queues, queues
 from otel_traj.store.db.database import Database
+from otel_traj_collector.monitoring.arrivals import Arrivals, Received
 from otel_traj_collector.monitoring.counts import DURATION_BOUNDS_S, REFUSALS, ROUTES, Series
-from otel_traj_collector.monitoring.reports import Report
+
+
+@dataclass
+class Report:
+    counts: dict[Series, float] = field(default_factory=dict)
+    received: dict[str, Received] = field(default_factory=dict)  # By organisation.
+
+
+def report_of(arrivals: Arrivals, processor: Processor) -> Report:
+    failures: dict[Series, float] = {("failures", step): count for step, count in processor.failures.items()}
+    return Report(arrivals.counts.values() | failures, arrivals.of_all())
+
+
+def total(reports: Iterable[Report]) -> Report:
+    whole = Report()
+    for report in reports:
+        for series, value in report.counts.items():
+            whole.counts[series] = whole.counts.get(series, 0) + value
+        for organization_id, received in report.received.items():
+            whole.received.setdefault(organization_id, Received(received.process, received.since)).include(received)
+    return whole
+
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -17,9 +17,9 @@ from otel_traj.otlp import Signal, read_protobuf
 from otel_traj.otlp.bounds import TooLargeError, weigh
 from otel_traj.store.db.timeouts import patience
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, bearer_token
-from otel_traj_collector.api.bodies import MAX_BODY_BYTES, too_slow
-from otel_traj_collector.api.context import Backend
-from otel_traj_collector.api.replies import RETRY_AFTER_S, Refusal, own_fault
+from otel_traj_collector.backend import Backend
+from otel_traj_collector.http.bodies import MAX_BODY_BYTES, too_slow
+from otel_traj_collector.http.replies import RETRY_AFTER_S, Refusal, internal_error
 from otel_traj_collector.monitoring.counts import Counts
 from otel_traj_collector.receiver.intake import accept
 
@@ -144,7 +144,7 @@ def _export(backend: Backend, signal: Signal, arrived_at: float, messages: Itera
         code, reason = grpc.StatusCode.UNAVAILABLE, str(error)
         context.set_trailing_metadata([("grpc-status-details-bin", _retry_later(reason))])
     except Exception as error:
-        code, reason = grpc.StatusCode.INTERNAL, own_fault(f"gRPC export of {signal}", error).detail
+        code, reason = grpc.StatusCode.INTERNAL, internal_error(f"gRPC export of {signal}", error).detail
     backend.arrivals.refuse(WITHOUT_KEY if code == _CODES[401] else organization_id, signal, reason)
     context.set_code(code)
     context.set_details(reason)

@@ -8,9 +8,9 @@ from google.rpc import code_pb2, status_pb2
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp import Signal, read_json, read_protobuf
 from otel_traj.otlp.bounds import TooLargeError
-from otel_traj_collector.api.bodies import Body, media_type, read_body
-from otel_traj_collector.api.context import AppBackend, Organization, organization_of
-from otel_traj_collector.api.replies import Refusal, reply
+from otel_traj_collector.backend import AppBackend, Organization, organization_of
+from otel_traj_collector.http.bodies import Body, media_type, read_body
+from otel_traj_collector.http.replies import Refusal, reply
 from otel_traj_collector.receiver.intake import accept
 
 PROTOBUF = "application/x-protobuf"

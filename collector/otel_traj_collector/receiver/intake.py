@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from otel_traj import jsontext
 from otel_traj.otlp import Batch, Signal
 from otel_traj.pipeline import observe
-from otel_traj_collector.api.context import Backend
+from otel_traj_collector.backend import Backend
 
 _REASONS_GIVEN = 3
 

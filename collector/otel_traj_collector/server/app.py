@@ -9,9 +9,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from otel_traj_collector.access.guard import Guard
 from otel_traj_collector.api import openapi, pruning, status, trajectories, transfer
-from otel_traj_collector.api.backpressure import Admitting
-from otel_traj_collector.api.context import Backend
-from otel_traj_collector.api.replies import EXPECTED_ERRORS, own_fault, refusal_of, refuse
+from otel_traj_collector.backend import Backend
+from otel_traj_collector.http.backpressure import RequestLimits
+from otel_traj_collector.http.replies import EXPECTED_ERRORS, internal_error, refusal_of, refuse
 from otel_traj_collector.mcp import http as mcp_http
 from otel_traj_collector.receiver import http as otlp_http
 from otel_traj_collector.web import compare, export, overview, rendering, run, runs, sign_in
@@ -53,7 +53,7 @@ def create_app(backend: Backend) -> FastAPI:
         app.add_exception_handler(kind, _answer_error)
     app.add_middleware(Guard, backend=backend, routes=app.routes, answer_error=_answer_error)
     # Around the guard, whose look-ups need the time limit. Only reading a body takes from the budget.
-    app.add_middleware(Admitting, admission=backend.admission)
+    app.add_middleware(RequestLimits, admission=backend.admission)
     app.add_middleware(_OwnFaults)
     app.add_middleware(_OptionalSlash)
     return app
@@ -91,5 +91,5 @@ class _OwnFaults:
         except Exception as error:
             if scope["type"] != "http":
                 raise
-            refusal = own_fault(f"{scope['method']} {scope['path']!r}", error)
+            refusal = internal_error(f"{scope['method']} {scope['path']!r}", error)
             await (await _answer_error(Request(scope), refusal))(scope, receive, send)

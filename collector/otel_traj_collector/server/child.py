@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from otel_traj.errors import UnavailableError
 from otel_traj_collector.monitoring.arrivals import Arrivals
-from otel_traj_collector.monitoring.reports import Report
+from otel_traj_collector.monitoring.monitor import Report
 
 _ANSWER_WAIT_S = 5
 
@@ -79,7 +79,7 @@ class Link:
 _SHARE_CLOSED = 1 / 20
 
 
-class Spreading:
+class RebalanceConnections:
     """Asks a client to reconnect now and then. A child that is less busy is likely to accept it first."""
 
     def __init__(self, app: ASGIApp) -> None:

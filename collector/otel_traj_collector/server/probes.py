@@ -12,8 +12,7 @@ from otel_traj.errors import UnavailableError
 from otel_traj.store.db.database import Database
 from otel_traj.store.db.timeouts import patience
 from otel_traj_collector.monitoring.arrivals import Arrivals
-from otel_traj_collector.monitoring.monitor import MEDIA_TYPE, Monitor
-from otel_traj_collector.monitoring.reports import report_of
+from otel_traj_collector.monitoring.monitor import MEDIA_TYPE, Monitor, report_of
 from otel_traj_collector.server.listening import HttpServer, listen, url_of
 from otel_traj_collector.settings.service import Settings
 

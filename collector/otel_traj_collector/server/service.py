@@ -22,17 +22,15 @@ from otel_traj.search.ranking import Searcher
 from otel_traj.store.db.database import open_database
 from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.access.gate import Gate
-from otel_traj_collector.api.backpressure import Admission
-from otel_traj_collector.api.context import Backend
+from otel_traj_collector.backend import Backend
+from otel_traj_collector.http.backpressure import ByteBudget
 from otel_traj_collector.monitoring.arrivals import Arrivals
-from otel_traj_collector.monitoring.counts import Metered
-from otel_traj_collector.monitoring.monitor import Monitor
-from otel_traj_collector.monitoring.reports import report_of
+from otel_traj_collector.monitoring.counts import RequestMetrics
+from otel_traj_collector.monitoring.monitor import Monitor, report_of
 from otel_traj_collector.server.app import create_app
-from otel_traj_collector.server.child import Link, Spreading
-from otel_traj_collector.server.listening import GRPC_OPTION, HttpServer, listen, url_of
+from otel_traj_collector.server.child import Link, RebalanceConnections
+from otel_traj_collector.server.listening import GRPC_OPTION, DrainUnreadBodies, HttpServer, listen, url_of
 from otel_traj_collector.server.retention import pruning
-from otel_traj_collector.server.unread_bodies import Lingering
 from otel_traj_collector.settings.service import Settings
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -117,15 +115,15 @@ def running(settings: Settings, *, link: Link | None = None, assemble_last: bool
         records = Records(database, settings.reward_range)
         arrivals = Arrivals(os.getppid() if link else None)
         searcher = Searcher(database, processor.model)
-        backend = Backend(database, records, assembler, processor, searcher, arrivals, settings, gate, Admission())
+        backend = Backend(database, records, assembler, processor, searcher, arrivals, settings, gate, ByteBudget())
         app = create_app(backend)
         report = partial(report_of, arrivals, processor)
         if link:
             link.report_from(arrivals, report)
         app.state.monitor = Monitor(database, link.totals if link else report)
-        metered = Metered(Spreading(app) if link else app, arrivals.counts)
+        metered = RequestMetrics(RebalanceConnections(app) if link else app, arrivals.counts)
         http = HttpServer(
-            Lingering(metered, settings.limits.body_timeout_s), listener, settings.access, settings.grace_s
+            DrainUnreadBodies(metered, settings.limits.body_timeout_s), listener, settings.access, settings.grace_s
         )
         stack.callback(http.stop)
         # Before HTTP, so that /readyz speaks for both ports.

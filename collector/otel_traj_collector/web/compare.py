@@ -10,11 +10,11 @@ from itertools import zip_longest
 from fastapi import APIRouter, Request, Response
 
 from otel_traj import jsontext
-from otel_traj_collector.api.context import AppBackend, Organization
-from otel_traj_collector.api.replies import invalid
+from otel_traj_collector.backend import AppBackend, Organization
+from otel_traj_collector.http.replies import invalid
 from otel_traj_collector.web.entries import Entry, window
-from otel_traj_collector.web.reading import Reading, whole_number
 from otel_traj_collector.web.rendering import page
+from otel_traj_collector.web.shown_run import ShownRun, whole_number
 from otel_traj_collector.web.texts import Piece
 
 # Two samples of a model hardly ever use the same words, so wording alone is no parting: runs part at the first tool
@@ -205,7 +205,7 @@ def compare_runs(request: Request, organization_id: Organization, backend: AppBa
     for name in "ab":
         if not request.query_params.get(name):
             raise invalid(name, "give the ids of two runs as a and b, or choose Compare on the page of a run")
-    a, b = (Reading.load(backend, organization_id, request.query_params[name]) for name in "ab")
+    a, b = (ShownRun.load(backend, organization_id, request.query_params[name]) for name in "ab")
     comparison = compare(a.entries, b.entries)
     starts = {name: whole_number(request, name) or 0 for name in ("shared", "parted")}
     shown = {name: window(getattr(comparison, name)[start:]) for name, start in starts.items()}

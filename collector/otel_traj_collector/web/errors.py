@@ -6,7 +6,7 @@ from fastapi import Request, Response
 
 from otel_traj_collector.access.guard import wants_page
 from otel_traj_collector.access.routes import is_for_programs
-from otel_traj_collector.api.replies import Refusal
+from otel_traj_collector.http.replies import Refusal
 from otel_traj_collector.web.rendering import page, redirect
 from otel_traj_collector.web.selection import LABELS
 

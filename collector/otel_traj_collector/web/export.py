@@ -14,10 +14,10 @@ from otel_traj.document import Trajectory
 from otel_traj.errors import Error, NotFoundError
 from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export
 from otel_traj.formats.exporters.registry import Options
-from otel_traj_collector.api.context import AppBackend, Backend
-from otel_traj_collector.api.inputs import from_fields
-from otel_traj_collector.api.replies import own_fault
-from otel_traj_collector.api.transfer import Wanted, off_the_loop, runs_from
+from otel_traj_collector.api.transfer import ExportQuery, off_the_loop, runs_from
+from otel_traj_collector.backend import AppBackend, Backend
+from otel_traj_collector.http.inputs import from_fields
+from otel_traj_collector.http.replies import internal_error
 from otel_traj_collector.web.rendering import HEADERS, page
 from otel_traj_collector.web.runs import search
 from otel_traj_collector.web.selection import AskedView, View
@@ -35,7 +35,7 @@ _MAX_SILENCE_S = 5
 def export_runs(request: Request, backend: AppBackend, view: AskedView) -> Response:
     """JSON Lines. A dry run, or an export that would be empty, gives a page with the counts instead."""
     query = request.query_params
-    wanted = from_fields({name: query[name] for name in _OPTIONS if query.get(name)}, Wanted)
+    wanted = from_fields({name: query[name] for name in _OPTIONS if query.get(name)}, ExportQuery)
     export = Export(Options(**{name: getattr(wanted, name) for name in _OPTIONS}))
     chunks = _chunks(export, _runs(backend, view))
     # Read before the reply begins, so that an outage still gets its status.
@@ -60,7 +60,7 @@ class _Download(StreamingResponse):
         except OSError:
             raise
         except Exception as error:
-            own_fault("A download", error)
+            internal_error("A download", error)
 
 
 def _runs(backend: Backend, view: View) -> Iterator[Trajectory]:

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 
 from otel_traj.store.stats import compute_overview
 from otel_traj.store.stats.overview import Overview, Totals
-from otel_traj_collector.api.context import AppBackend
+from otel_traj_collector.backend import AppBackend
 from otel_traj_collector.web import charts
 from otel_traj_collector.web.rendering import page
 from otel_traj_collector.web.selection import OUTCOMES, AskedView, View

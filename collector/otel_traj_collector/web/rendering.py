@@ -16,9 +16,9 @@ from markupsafe import Markup, escape
 from otel_traj.errors import NotFoundError
 from otel_traj.formats.exporters.registry import NAMES
 from otel_traj.jsontext import plain_text
-from otel_traj_collector.api.bodies import read_body
-from otel_traj_collector.api.context import CALLER
-from otel_traj_collector.api.replies import Refusal
+from otel_traj_collector.backend import CALLER
+from otel_traj_collector.http.bodies import read_body
+from otel_traj_collector.http.replies import Refusal
 from otel_traj_collector.web import figures, selection, texts
 from otel_traj_collector.web.entries import folded
 from otel_traj_collector.web.markdown import Markdown

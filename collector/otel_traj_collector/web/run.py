@@ -17,15 +17,15 @@ from otel_traj.formats.exporters.registry import TRAINING_FORMATS, Options
 from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Brief, Briefs
-from otel_traj_collector.api.bodies import Body
-from otel_traj_collector.api.context import AppBackend, Backend, Organization
-from otel_traj_collector.api.replies import Refusal, invalid, reply
 from otel_traj_collector.api.trajectories import Id, delete_trajectory, update_trajectory
+from otel_traj_collector.backend import AppBackend, Backend, Organization
+from otel_traj_collector.http.bodies import Body
+from otel_traj_collector.http.replies import Refusal, invalid, reply
 from otel_traj_collector.web import runs
 from otel_traj_collector.web.entries import window
-from otel_traj_collector.web.reading import Reading, whole_number
 from otel_traj_collector.web.rendering import HEADERS, Form, page, redirect
 from otel_traj_collector.web.selection import AskedView, View, run_path
+from otel_traj_collector.web.shown_run import ShownRun, whole_number
 from otel_traj_collector.web.timeline import timeline
 
 _SIBLINGS_EACH_SIDE = 8
@@ -44,7 +44,7 @@ def run_page(
     request: Request,
     backend: Backend,
     view: View,
-    run: Reading,
+    run: ShownRun,
     *,
     status: int = 200,
     problem: str | None = None,
@@ -72,7 +72,7 @@ def run_page(
     )
 
 
-def _start(request: Request, run: Reading) -> int:
+def _start(request: Request, run: ShownRun) -> int:
     """The first entry to show: that named by `from`, or one shortly before the entry `at` or the `step`."""
     start, target = whole_number(request, "from"), whole_number(request, "at")
     last = max(len(run.entries) - 1, 0)
@@ -85,7 +85,7 @@ def _start(request: Request, run: Reading) -> int:
     return min(start or 0, last)
 
 
-def _siblings(backend: Backend, run: Reading) -> list[Brief]:
+def _siblings(backend: Backend, run: ShownRun) -> list[Brief]:
     """The runs of its group around it, oldest first."""
     if not run.brief.group:
         return []
@@ -94,7 +94,7 @@ def _siblings(backend: Backend, run: Reading) -> list[Brief]:
     return [*reversed(older), run.brief, *newer] if older or newer else []
 
 
-def _traces(run: Reading, template: str | None) -> list[tuple[str, str | None]]:
+def _traces(run: ShownRun, template: str | None) -> list[tuple[str, str | None]]:
     given = run.fact("trace_ids")
     ids = [each for each in given if isinstance(each, str)][:_MAX_TRACES] if isinstance(given, list) else []
     # Posted data may name anything, and dots could lead to another page of the backend.
@@ -134,7 +134,7 @@ def change_tags(request: Request, backend: AppBackend, view: AskedView, trajecto
 
 @router.get("/trajectories/{id}/delete")
 def confirm_deletion(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
-    run = Reading.load(backend, view.filters.organization_id, trajectory_id)
+    run = ShownRun.load(backend, view.filters.organization_id, trajectory_id)
     return page(request, "run_delete.html", run=run, view=view)
 
 
@@ -148,7 +148,7 @@ def delete_run(organization_id: Organization, backend: AppBackend, view: AskedVi
 def download_run(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
     to, allow_inexact = request.query_params.get("to", "trajectory"), request.query_params.get("inexact") == "true"
     export = Export(Options(to, allow_inexact=allow_inexact, group_by_task=True))
-    run = Reading.load(backend, view.filters.organization_id, trajectory_id)
+    run = ShownRun.load(backend, view.filters.organization_id, trajectory_id)
     chunks: Iterator[bytes] = (piece for _, piece in export.pieces([run.record]) if piece)
     if first := next(chunks, None):
         suffix = "jsonl" if to in TRAINING_FORMATS else "json"
@@ -176,7 +176,7 @@ def _change(request: Request, backend: Backend, view: View, trajectory_id: str, 
 
 
 def _refused(request: Request, backend: Backend, view: View, trajectory_id: str, problem: str) -> Response:
-    run = Reading.load(backend, view.filters.organization_id, trajectory_id)
+    run = ShownRun.load(backend, view.filters.organization_id, trajectory_id)
     return run_page(request, backend, view, run, status=422, problem=f"Nothing was changed. {problem}")
 
 
@@ -185,7 +185,7 @@ _SIMILAR_RUNS = 5
 
 @router.get("/trajectories/{id}")
 def show_run(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
-    run = Reading.load(backend, view.filters.organization_id, trajectory_id)
+    run = ShownRun.load(backend, view.filters.organization_id, trajectory_id)
     if run.record.id != trajectory_id:
         return redirect(view.link(run.path))
     return run_page(request, backend, view, run)
@@ -203,7 +203,7 @@ def whole_text(
     request: Request, organization_id: Organization, backend: AppBackend, trajectory_id: Id, name: str
 ) -> Response:
     """A text exactly as recorded: a `piece` of the entry with this number, or one outside the conversation."""
-    run = Reading.load(backend, organization_id, trajectory_id)
+    run = ShownRun.load(backend, organization_id, trajectory_id)
     entry = next((entry for entry in run.entries if str(entry.number) == name), None)
     pieces = entry.pieces[whole_number(request, "piece") or 0 :] if entry else [run.side_piece(name)]
     if not (pieces and pieces[0]):

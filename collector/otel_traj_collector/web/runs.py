@@ -13,10 +13,10 @@ from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Listing, Row
 from otel_traj_collector.access.guard import wants_page
-from otel_traj_collector.api.context import AppBackend, Backend, Organization
-from otel_traj_collector.api.inputs import Page, from_fields
-from otel_traj_collector.api.replies import Refusal, reply
 from otel_traj_collector.api.status import POINTERS
+from otel_traj_collector.backend import AppBackend, Backend, Organization
+from otel_traj_collector.http.inputs import Page, from_fields
+from otel_traj_collector.http.replies import Refusal, reply
 from otel_traj_collector.web.rendering import HEADERS, is_https, page, redirect
 from otel_traj_collector.web.selection import View, view_of
 

@@ -10,10 +10,9 @@ import msgspec
 
 from otel_traj import jsontext
 from otel_traj.document import Data, Failure, Media, Message, Other, Reasoning, Text, ToolCall, Turn, read_data
-from otel_traj_collector import display
-from otel_traj_collector.cli import terminal
-from otel_traj_collector.cli.terminal import bold, dim, printable
+from otel_traj_collector import display, terminal
 from otel_traj_collector.display import counted, joined, named
+from otel_traj_collector.terminal import bold, dim, printable
 
 _LABEL_WIDTH = 10
 _MIN_TEXT_WIDTH = 30

@@ -55,7 +55,7 @@ def refusal_of(error: Exception) -> Refusal:
             return Refusal(503, str(error), headers={"Retry-After": str(RETRY_AFTER_S)})
 
 
-def own_fault(request: str, error: Exception) -> Refusal:
+def internal_error(request: str, error: Exception) -> Refusal:
     """Logs a bug's type and place but not its message, which may quote a conversation."""
     place = "".join(traceback.format_tb(error.__traceback__, limit=-12))
     logger.error("%s failed with %s:\n%s", request, type(error).__name__, place)

@@ -13,9 +13,9 @@ from starlette.requests import ClientDisconnect
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp.bounds import TooLargeError, weigh
 from otel_traj.otlp.compression import ENCODINGS, LEAST_PIECE_BYTES, decompressed
-from otel_traj_collector.api.backpressure import SHARE, Admission, Share
-from otel_traj_collector.api.context import CALLER
-from otel_traj_collector.api.replies import Refusal
+from otel_traj_collector.backend import CALLER
+from otel_traj_collector.http.backpressure import RESERVATION, ByteBudget, Reservation
+from otel_traj_collector.http.replies import Refusal
 
 MAX_BODY_BYTES = 64 * 2**20
 
@@ -36,7 +36,7 @@ class Body:
     sent: bytes
     encoding: str
     # None for content that has been admitted already.
-    share: Share | None = None
+    share: Reservation | None = None
 
     def content(self, *, is_protobuf: bool = False) -> bytes:
         """Decompression takes time, so call this off the event loop."""
@@ -88,9 +88,9 @@ async def read_body(request: Request, most_bytes: int = MAX_BODY_BYTES) -> Body:
     most_bytes = _MAX_PUBLIC_BYTES if is_public else most_bytes
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise _too_large(most_bytes)
-    share: Share = request.scope[SHARE]
+    share: Reservation = request.scope[RESERVATION]
     if is_public:
-        share = Share(Admission(), share.limits)
+        share = Reservation(ByteBudget(), share.limits)
     try:
         return Body(await _receive(request, share, most_bytes), encoding, share)
     except ClientDisconnect:
@@ -99,7 +99,7 @@ async def read_body(request: Request, most_bytes: int = MAX_BODY_BYTES) -> Body:
         raise Refusal(408, too_slow(share.limits.body_timeout_s)) from None
 
 
-async def _receive(request: Request, share: Share, most_bytes: int) -> bytes:
+async def _receive(request: Request, share: Reservation, most_bytes: int) -> bytes:
     timeout_s, clock = share.limits.body_timeout_s, asyncio.get_running_loop().time
     # Closed, since an error's traceback would keep it. It grows in place (see heap.py), and hands over without a copy.
     with io.BytesIO() as received:

@@ -16,8 +16,8 @@ from otel_traj.jsontext import MAX_DEPTH
 from otel_traj.recall import tool_schema
 from otel_traj.store.records.columns import MAX_LABEL_LENGTH
 from otel_traj.store.records.filters import Filters
-from otel_traj_collector.api.bodies import Body
-from otel_traj_collector.api.replies import Refusal, invalid
+from otel_traj_collector.http.bodies import Body
+from otel_traj_collector.http.replies import Refusal, invalid
 
 MAX_LIMIT = 1000
 MAX_TAGS = 1000
@@ -87,7 +87,7 @@ class Search(_Query, kw_only=True):
     include_data: bool = True
 
 
-class Likeness(Selection):
+class SimilarQuery(Selection):
     """Among which trajectories to look for similar ones."""
 
     limit: Limit = 10

@@ -11,7 +11,7 @@ from otel_traj.search.ranking import Searcher
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, Caller, Gate
-from otel_traj_collector.api.backpressure import Admission
+from otel_traj_collector.http.backpressure import ByteBudget
 from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.settings.service import Settings
 
@@ -29,7 +29,7 @@ class Backend:
     arrivals: Arrivals
     settings: Settings
     gate: Gate
-    admission: Admission
+    admission: ByteBudget
 
 
 async def _backend(request: Request) -> Backend:

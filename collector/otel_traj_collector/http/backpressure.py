@@ -11,15 +11,15 @@ from otel_traj.errors import UnavailableError
 from otel_traj.store.db.timeouts import patience
 from otel_traj.store.limits import Limits
 
-# Where a request's ASGI scope has its Share.
-SHARE = "otel_traj.share"
+# Where a request's ASGI scope has its Reservation.
+RESERVATION = "otel_traj.share"
 
 # What a request with a body counts as at least, which bounds their number too.
 _LEAST_BYTES = 2**17
 _QUICK_PATHS = ("/v1/traces", "/v1/logs", "/v1/metrics", "/readyz")
 
 
-class Admission:
+class ByteBudget:
     """A budget of bytes in flight."""
 
     def __init__(self) -> None:
@@ -27,8 +27,8 @@ class Admission:
         self._lock = threading.Lock()
 
     @contextmanager
-    def share(self, limits: Limits) -> Iterator["Share"]:
-        share = Share(self, limits)
+    def share(self, limits: Limits) -> Iterator["Reservation"]:
+        share = Reservation(self, limits)
         try:
             yield share
         finally:
@@ -36,7 +36,7 @@ class Admission:
             share.is_closed = True
             self.resize(share, 0)
 
-    def resize(self, share: "Share", size_bytes: int) -> bool:
+    def resize(self, share: "Reservation", size_bytes: int) -> bool:
         """A share that does not fit is given up at once, so that of several growing ones, one always gets through."""
         with self._lock:
             others = self.held_bytes - share.size_bytes
@@ -48,10 +48,10 @@ class Admission:
         return fits
 
 
-class Share:
+class Reservation:
     """One request's part of the budget. While the others hold a quarter at most, it may have more than all of it."""
 
-    def __init__(self, admission: Admission, limits: Limits) -> None:
+    def __init__(self, admission: ByteBudget, limits: Limits) -> None:
         self.limits, self.size_bytes, self.is_closed = limits, 0, False
         self._admission = admission
 
@@ -71,15 +71,18 @@ def patience_for(scope: Scope) -> AbstractContextManager[None]:
     return patience(limits.statement_timeout_s)
 
 
-class Admitting:
+class RequestLimits:
     """Gives each request a share, which grows as its body is read, and a time limit for its statements."""
 
-    def __init__(self, app: ASGIApp, admission: Admission) -> None:
+    def __init__(self, app: ASGIApp, admission: ByteBudget) -> None:
         self.app, self.admission = app, admission
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        with self.admission.share(scope["app"].state.backend.settings.limits) as scope[SHARE], patience_for(scope):
+        with (
+            self.admission.share(scope["app"].state.backend.settings.limits) as scope[RESERVATION],
+            patience_for(scope),
+        ):
             await self.app(scope, receive, send)
