@@ -1,6 +1,7 @@
 """The trajectory document, defined once. docs/document.md explains it."""
 
 from otel_traj.document.data import (
+    GAPS,
     SCHEMA_VERSION,
     Billing,
     Data,
@@ -41,6 +42,7 @@ from otel_traj.document.record import (
 
 __all__ = [
     "DEFAULT_ORGANIZATION",
+    "GAPS",
     "NATURAL_ENDINGS",
     "SCHEMA_VERSION",
     "Billing",

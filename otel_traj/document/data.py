@@ -12,12 +12,37 @@ Status = Literal["running", "completed", "failed", "cancelled", "incomplete"]
 OutcomeType = Literal["success", "partial_success", "failure", "unknown"]
 Fidelity = Literal["exact", "altered", "reconstructed"]
 
+# Every code in `Metadata.gaps`, with its wording for people.
+GAPS = {
+    "no_content": "The messages of a model call were not recorded. Content capture is probably off.",
+    "no_input": "The prompt of a model call was not recorded.",
+    "no_output": "The reply of a model call was not recorded.",
+    "no_usage": "A model call reported no token counts, so the totals leave it out and the cost is unknown.",
+    "no_tool_result": "The result of a tool call was not recorded.",
+    "no_earlier_history": "The provider holds part of a prompt, such as earlier history, which was not recorded.",
+    "no_subagent": "The file of a sub-agent was not found on import.",
+    "no_root": "The span that ends the run has not arrived.",
+    "no_final_reply": "The run broke off before a final reply.",
+    "dropped_attributes": "The producer dropped attributes beyond its limit.",
+    "dropped_spans": "Some spans were lost on the way, or were beyond the limit on a trace.",
+    "altered_content": "Some content was cut or redacted.",
+    "unreadable_content": "Some content could not be parsed.",
+    "uploaded_content": "Some content is stored elsewhere, and only a reference arrived.",
+    "unknown_message": "A Letta message had a type that could not be read.",
+    "unreadable_span": "The attributes of a span could not be read.",
+}
+
 
 class Failure(Struct, frozen=True):
     """Why a call or a run failed."""
 
     type: str | None = None
     message: str | None = None
+
+    @property
+    def text(self) -> str:
+        """Empty if no reason was recorded."""
+        return ": ".join(filter(None, [self.type, self.message]))
 
 
 class ToolDefinition(Struct, frozen=True, omit_defaults=True):
@@ -118,6 +143,17 @@ class Turn(Struct, kw_only=True):
     completion_token_ids: list[int] | UnsetType = UNSET
     logprobs: list[float | None] | UnsetType = UNSET
     billing: Billing | UnsetType = UNSET
+
+    @property
+    def reply(self) -> Message | None:
+        return self.split()[1]
+
+    def split(self) -> tuple[list[Message], Message | None, list[Message]]:
+        """The messages that were new to the call, its reply, and what followed."""
+        for index, message in enumerate(self.messages):
+            if message.role == "assistant" and not message.context:
+                return self.messages[:index], message, self.messages[index + 1 :]
+        return self.messages, None, []
 
 
 class Metadata(Struct, kw_only=True):

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from otel_traj import jsontext
-from otel_traj.document import Data, Failure, Message, Metadata, Text, ToolCall, read_data
+from otel_traj.document import Data, Message, Text, Trajectory, read_data
+from otel_traj.document.failures import error_of
 from otel_traj.document.recalled import OPENING, without_recalled, without_recalled_in
+from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.jsontext import leaves, shorten
 
 _MAX_ACTIONS = 6
@@ -24,26 +27,65 @@ _WORD = re.compile(r"[^\W_]+")
 _ENDINGS = {"completed": "Completed", "failed": "Failed", "cancelled": "Cancelled", "incomplete": "Never finished"}
 
 
+@dataclass(frozen=True)
+class Action:
+    """A tool that a run used, shown by one of its calls: the first to fail, else the first."""
+
+    # Empty for the count of the tools that are left out.
+    tool: str
+    detail: str = ""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of a summary. Only "Did" has `actions`, which its text lists."""
+
+    label: Literal["Request", "Follow-up", "Did", "Answer", "Last reply", "Ending", ""]
+    text: str
+    actions: tuple[Action, ...] = ()
+
+
 def summarise(agent_id: str, task: str | None, raw: dict[str, Any], judged: str = "") -> tuple[str, str]:
     """The summary, and the words by which the run is found. `judged` is what a judge wrote about it."""
+    sections, pieces = _read(agent_id, task, raw)
+    summary = _prose(sections)
+    words = _words(chain([summary], pieces))
+    return summary, f"{words} {_words([judged])}" if judged else words
+
+
+def summary_sections(record: Trajectory) -> list[Section]:
+    """The stored summary in sections. Empty if it is to be shown as plain text, as one that a judge wrote is."""
+    if not (record.searchable_summary and isinstance(record.data, dict)):
+        return []
+    sections, _ = _read(record.agent_id, record.task, record.data)
+    is_stored = _prose(sections) == record.searchable_summary
+    return sections if is_stored and all(section.label for section in sections) else []
+
+
+def _read(agent_id: str, task: str | None, raw: dict[str, Any]) -> tuple[list[Section], Iterator[str]]:
+    """The summary's sections, and the run's texts."""
     # What a run was told of other runs would make it a match for their tasks.
     data, task = read_data(raw), without_recalled(task or "")
-    sentences = [f"Request: {_sentence(shorten(task, 200))}"] if task.strip() else []
+    sections = [Section("Request", _sentence(shorten(task, 200)))] if task.strip() else []
     if data and data.turns:
         for turn in data.turns:
             turn.messages = [_own_words(message) for message in turn.messages]
+        transcript = Transcript(data)
         # Earlier history belongs to other runs, and a system prompt is the same in all of an agent's.
         messages = [m for turn in data.turns for m in turn.messages if not m.context and m.role != "system"]
-        sentences += _story(agent_id, data, messages, has_task=bool(sentences))
-        pieces = list(_pieces(data, messages))
-    else:
-        own = ((key, text) for key, text in leaves(without_recalled_in(raw)) if key not in _STRUCTURAL_KEYS)
-        held = [(key, text) for key, text in own if text and text != task]
-        sentences += _free_form(held)
-        pieces = [text for _, text in held]
-    summary = jsontext.plain_text(" ".join(sentences) or f"A run of {shorten(agent_id, 60)} that holds no text.")
-    words = _words([summary, task, *pieces])
-    return summary, f"{words} {_words([judged])}" if judged else words
+        sections += _story(agent_id, transcript, messages, has_task=bool(sections))
+        return sections, chain([task], _pieces(data, messages))
+    own = ((key, text) for key, text in leaves(without_recalled_in(raw)) if key not in _STRUCTURAL_KEYS)
+    held = [(key, text) for key, text in own if text and text != task]
+    sections += [Section("", sentence) for sentence in _free_form(held)]
+    empty = Section("", f"A run of {shorten(agent_id, 60)} that holds no text.")
+    return sections or [empty], chain([task], (text for _, text in held))
+
+
+def _prose(sections: list[Section]) -> str:
+    sentences = (s.text if s.label in ("", "Ending") else f"{s.label}: {s.text}" for s in sections)
+    return jsontext.plain_text(" ".join(sentences))
 
 
 def _own_words(message: Message) -> Message:
@@ -52,49 +94,44 @@ def _own_words(message: Message) -> Message:
     return replace(message, content=[Text(without_recalled(message.text, is_result=message.role == "tool"))])
 
 
-def _story(agent_id: str, data: Data, messages: list[Message], *, has_task: bool) -> Iterator[str]:
+def _story(agent_id: str, transcript: Transcript, messages: list[Message], *, has_task: bool) -> Iterator[Section]:
+    data = transcript.data
     if not any(message.text.strip() or message.tool_calls for message in messages):
-        calls = len(data.turns)
+        calls = f"{len(data.turns)} model call{'s' * (len(data.turns) != 1)}"
         models = f" to {shorten(', '.join(data.metadata.models), 80)}" if data.metadata.models else ""
-        yield f"{shorten(agent_id, 60)} made {calls} model call{'s' * (calls != 1)}{models}; no text was recorded."
-    # A sub-agent's prompt is not the user's, nor is its reply the answer.
-    thread = "main" if any(turn.thread == "main" for turn in data.turns) else data.turns[0].thread
-    main = [m for turn in data.turns if turn.thread == thread for m in turn.messages if not m.context]
+        yield Section("", f"{shorten(agent_id, 60)} made {calls}{models}; no text was recorded.")
+    # A sub-agent's prompt is not the user's.
+    main = (m for turn in transcript.main_turns for m in turn.messages if not m.context)
     requests = [m.text for m in main if m.role == "user" and m.text.strip()]
     if requests and not has_task:
-        yield f"Request: {_sentence(shorten(requests[0], 200))}"
+        yield Section("Request", _sentence(shorten(requests[0], 200)))
     if len(requests) > 1:
-        yield f"Follow-up: {_sentence(shorten(max(requests[1:], key=len), 120))}"
-    if actions := _actions(messages) or [shorten(name, 60) for name in data.metadata.tools_used[:_MAX_ACTIONS]]:
-        yield f"Did: {', '.join(actions)}."
-    # Without a main thread, the run's answer may come from any of its agents.
-    replies = [m for m in (main if thread == "main" else messages) if m.role == "assistant" and m.text.strip()]
-    failure = data.metadata.error or data.turns[-1].error
-    yield from _ending(data.metadata, failure, replies[-1].text if replies else None, data.outcome.type)
+        yield Section("Follow-up", _sentence(shorten(max(requests[1:], key=len), 120)))
+    named = [Action(shorten(name, 60)) for name in data.metadata.tools_used[:_MAX_ACTIONS]]
+    if actions := _actions(transcript.uses) or named:
+        yield Section("Did", ", ".join(action.tool + action.detail for action in actions) + ".", tuple(actions))
+    yield from _ending(transcript)
 
 
-def _actions(messages: list[Message]) -> list[str]:
-    """Each tool once, in order of first use, with one call's arguments: the first to fail, else the first."""
-    calls: dict[str, list[ToolCall]] = {}
-    errors: dict[str, tuple[ToolCall, str]] = {}
-    latest: dict[str | None, ToolCall] = {}  # Some models use one call id again in every turn.
-    for message in messages:
-        for call in message.tool_calls:
-            calls.setdefault(call.function.name, []).append(call)
-            latest[call.id] = call
-        if message.is_error and (failed := latest.get(message.tool_call_id)):
-            errors.setdefault(failed.function.name, (failed, message.text))
-    shown = set(sorted(calls, key=lambda name: name not in errors)[:_MAX_ACTIONS])
-    actions = []
-    for name, made in calls.items():
-        if name in shown:
-            call, error = errors.get(name, (made[0], None))
-            action = f"{shorten(name, 60)}({_arguments(call.function.arguments)})"
-            if error is not None:
-                action += f" [error: {shorten(error, 80)}]" if error.strip() else " [error]"
-            actions.append(action + (f" and {len(made) - 1} more like it" if len(made) > 1 else ""))
-    others = len(calls) - len(shown)
-    return [*actions, f"{others} other tool{'s' * (others != 1)}"] if others else actions
+def _actions(uses: list[ToolUse]) -> list[Action]:
+    """Each tool once, in order of first use. Where there are too many, those that failed are kept."""
+    by_tool: dict[str, list[ToolUse]] = {}
+    for use in uses:
+        if use.call:
+            by_tool.setdefault(use.name, []).append(use)
+    examples = [next((use for use in its if use.failed), its[0]) for its in by_tool.values()]
+    shown = sorted(examples, key=lambda use: not use.failed)[:_MAX_ACTIONS]
+    actions = [_action(use, len(by_tool[use.name]) - 1) for use in examples if use in shown]
+    others = len(examples) - len(shown)
+    return [*actions, Action("", f"{others} other tool{'s' * (others != 1)}")] if others else actions
+
+
+def _action(use: ToolUse, more: int) -> Action:
+    detail = f"({_arguments(use.arguments)})"
+    if use.error is not None:
+        reason = shorten(use.error.removeprefix("Error: "), 80)
+        detail += f" [error: {reason}]" if reason else " [error]"
+    return Action(shorten(use.name, 60), detail + (f" and {more} more like it" if more else ""), use.failed)
 
 
 def _arguments(arguments: str) -> str:
@@ -104,16 +141,17 @@ def _arguments(arguments: str) -> str:
     return ", ".join(f"{shorten(key, 24)}={shorten(text, 40)}" if key else shorten(text, 40) for key, text in salient)
 
 
-def _ending(metadata: Metadata, failure: Failure | None, reply: str | None, outcome: str) -> Iterator[str]:
+def _ending(transcript: Transcript) -> Iterator[Section]:
+    metadata, answer, failure = transcript.data.metadata, transcript.answer, transcript.failure
     ending = _ENDINGS.get(metadata.status, "Running")
-    if metadata.status == "completed" and outcome == "partial_success":
+    if metadata.status == "completed" and transcript.data.outcome.type == "partial_success":
         ending = "Stopped at a limit" + (f" ({shorten(metadata.stop_reason, 40)})" if metadata.stop_reason else "")
-    if reply:
-        yield f"{'Answer' if ending == 'Completed' else 'Last reply'}: {_sentence(shorten(reply, 200))}"
-    if failure and (reason := ": ".join(filter(None, [failure.type, failure.message]))):
-        yield _sentence(f"{ending}: {shorten(reason, 160)}")
-    elif ending != "Completed" or not reply:
-        yield f"{ending}."
+    if answer:
+        yield Section("Answer" if ending == "Completed" else "Last reply", _sentence(shorten(answer.text, 200)))
+    if failure and failure.text:
+        yield Section("Ending", _sentence(f"{ending}: {shorten(failure.text, 160)}"))
+    elif ending != "Completed" or not answer:
+        yield Section("Ending", f"{ending}.")
 
 
 def _free_form(held: list[tuple[str, str]]) -> list[str]:
@@ -133,9 +171,9 @@ def _pieces(data: Data, messages: list[Message]) -> Iterator[str]:
     """A run's texts, those that best identify it first."""
     for failure in (data.metadata.error, *(turn.error for turn in data.turns)):
         if failure:
-            yield f"{failure.type or ''} {failure.message or ''}"
+            yield failure.text
     yield from data.metadata.tools_used
-    yield from (message.text for message in messages if message.is_error)
+    yield from (message.text for message in messages if error_of(message) is not None)
     yield from (message.text for message in messages if message.role == "user")
     for call in (call for message in messages for call in message.tool_calls):
         yield call.function.name
@@ -147,7 +185,7 @@ def _pieces(data: Data, messages: list[Message]) -> Iterator[str]:
 
 
 def _words(pieces: Iterable[str]) -> str:
-    """Distinct words. Codes have an allowance of their own, so that prose cannot crowd them out."""
+    """Distinct words. Codes have a limit of their own, so that prose cannot crowd them out."""
     prose: dict[str, None] = {}
     codes: dict[str, None] = {}
     for piece in pieces:

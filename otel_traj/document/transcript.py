@@ -1,0 +1,247 @@
+"""The one way to read a run: its turns, each tool call with its result, timing and sub-agent, and its ending.
+
+Reading takes linear time, and accepts any `Data`: ids may repeat or be missing, and results may answer no call.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from msgspec import UnsetType
+
+from otel_traj.document.data import Data, Failure, ToolRun, Turn
+from otel_traj.document.failures import error_of
+from otel_traj.document.messages import Message, ToolCall
+from otel_traj.document.record import read_data
+
+# Sub-agents below this depth are read after their callers, not inside them.
+_MAX_NESTING = 8
+
+
+@dataclass(eq=False)
+class ToolUse:
+    """One use of a tool. `call` is None if only the tool's span was recorded."""
+
+    name: str
+    call: ToolCall | None
+    turn_index: int
+    thread: str
+    # It was asked for in earlier history, so it is not one of this run's.
+    context: bool = False
+    result: Message | None = None
+    run: ToolRun | None = None
+    # The turns of the sub-agent that it started.
+    delegated: list["TranscriptTurn"] = field(default_factory=list, repr=False)
+
+    @property
+    def arguments(self) -> str:
+        return self.call.function.arguments if self.call else ""
+
+    @property
+    def duration_ns(self) -> int | None:
+        """As measured. The gap between two model calls is not a tool's duration."""
+        return self.run.duration_ns if self.run and not self.run.inferred else None
+
+    @cached_property
+    def error(self) -> str | None:
+        """What went wrong, on one short line that may be empty. None if the call did not fail."""
+        return error_of(self.result) if self.result else None
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None
+
+    @property
+    def flagged(self) -> bool:
+        """Whether the producer itself said that it failed."""
+        return bool(self.result and self.result.is_error)
+
+
+@dataclass(slots=True, eq=False)
+class TranscriptMessage:
+    message: Message
+    # One for each of the message's tool calls.
+    uses: list[ToolUse] = field(default_factory=list)
+    # The call whose result this is.
+    answers: ToolUse | None = None
+
+
+@dataclass(slots=True, eq=False)
+class TranscriptTurn:
+    index: int
+    turn: Turn
+    messages: list[TranscriptMessage] = field(default_factory=list)
+    # The turn's own: its calls in order, then the tools that ran without a recorded call.
+    uses: list[ToolUse] = field(default_factory=list)
+    # The call that started the sub-agent whose turn this is.
+    parent: ToolUse | None = None
+
+
+@dataclass(slots=True, frozen=True)
+class Event:
+    """One place in reading order. A turn's events lie between its `start` and its `end`.
+
+    A `call` has `use`, and the `message` that asked for it. A `result` has both too, and follows its call once the
+    call's sub-agent has ended. Any other message is a `message`, and so is a result that cannot stand with its call.
+    """
+
+    kind: Literal["start", "message", "call", "result", "end"]
+    turn: TranscriptTurn
+    # The turn at each level of sub-agents, outermost first and ending with `turn`. Empty in the main thread.
+    within: tuple[Turn, ...]
+    message: Message | None = None
+    use: ToolUse | None = None
+
+
+class Transcript:
+    def __init__(self, data: Data) -> None:
+        self.data = data
+        self.turns = [_read_turn(index, turn) for index, turn in enumerate(data.turns)]
+        _attach_results(self.turns)
+        _attach_sub_agents(self.turns)
+
+    @classmethod
+    def of(cls, raw: dict[str, Any] | UnsetType) -> "Transcript | None":
+        """None for free-form data, also if it happens to have a key named `turns`."""
+        data = read_data(raw)
+        is_ours = isinstance(raw, dict) and "schema_version" in raw
+        return cls(data) if data and (is_ours or any(turn.messages for turn in data.turns)) else None
+
+    @cached_property
+    def uses(self) -> list[ToolUse]:
+        """The run's own tool calls in order, those of sub-agents included."""
+        return [use for turn in self.turns for use in turn.uses]
+
+    @cached_property
+    def main_turns(self) -> list[Turn]:
+        """The turns of the main thread or, in a run that has none, of its first thread."""
+        turns = self.data.turns
+        return [t for t in turns if t.thread == "main"] or [t for t in turns if t.thread == turns[0].thread]
+
+    @property
+    def answer(self) -> Message | None:
+        """The last reply with words in it. Without a main thread, any of the run's agents may have given it."""
+        turns = [turn for turn in self.data.turns if turn.thread == "main"] or self.data.turns
+        messages = (message for turn in reversed(turns) for message in reversed(turn.messages))
+        return next((m for m in messages if m.role == "assistant" and not m.context and m.text.strip()), None)
+
+    @property
+    def failure(self) -> Failure | None:
+        """The error that the run ended on."""
+        return self.data.metadata.error or (self.main_turns[-1].error if self.turns else None)
+
+    def events(self) -> Iterator[Event]:
+        """The run in reading order: each message once, a result after its call, and a sub-agent between the two."""
+        seen: set[int] = set()
+        for turn in self.turns:
+            yield from _events(turn, () if turn.turn.thread == "main" else (turn.turn,), seen)
+
+
+def pair(calls: Sequence[ToolCall], answers: Sequence[tuple[str | None, str | None]]) -> list[int | None]:
+    """For each answer, given as its call id and its tool's name, the index of the call that it answers.
+
+    By id, else by name, else by position. A call has one answer at most, and two different ids never match.
+    """
+    # A key is an id and a name, where None stands for any, and an empty id for a call that has none.
+    waiting: dict[tuple[str | None, str | None], deque[int]] = defaultdict(deque)
+    for index, call in enumerate(calls):
+        for call_id in (call.id or "", None):
+            waiting[call_id, call.function.name].append(index)
+            waiting[call_id, None].append(index)
+    found: list[int | None] = [None] * len(answers)
+    taken: set[int] = set()
+    for by_id, by_name in ((True, True), (True, False), (False, True), (False, False)):
+        for position, (given, name) in enumerate(answers):
+            if found[position] is not None or (by_id and not given) or (by_name and not name):
+                continue
+            fitting = waiting[given if by_id else "" if given else None, name if by_name else None]
+            while fitting and fitting[0] in taken:
+                fitting.popleft()
+            if fitting:
+                found[position] = fitting[0]
+                taken.add(fitting[0])
+    return found
+
+
+def pair_results(calls: Sequence[ToolCall], results: Sequence[Message]) -> list[int | None]:
+    return pair(calls, [(result.tool_call_id, result.name) for result in results])
+
+
+def _read_turn(index: int, turn: Turn) -> TranscriptTurn:
+    read = TranscriptTurn(index, turn)
+    for message in turn.messages:
+        uses = [ToolUse(call.function.name, call, index, turn.thread, message.context) for call in message.tool_calls]
+        read.messages.append(TranscriptMessage(message, uses))
+        if not message.context:
+            read.uses += uses
+    calls = [use.call for use in read.uses if use.call]
+    places = pair(calls, [(run.tool_call_id, run.name) for run in turn.tool_runs])
+    for run, place in zip(turn.tool_runs, places, strict=True):
+        # Position alone does not make a span of one tool the timing of another.
+        if place is not None and _may_be_run_of(run, calls[place]):
+            read.uses[place].run = run
+        else:
+            read.uses.append(ToolUse(run.name, None, index, turn.thread, run=run))
+    return read
+
+
+def _may_be_run_of(run: ToolRun, call: ToolCall) -> bool:
+    return run.name in ("", call.function.name) or bool(call.id and call.id == run.tool_call_id)
+
+
+def _attach_results(turns: list[TranscriptTurn]) -> None:
+    """A result goes to the latest message of its thread that holds its id, else to the thread's latest reply."""
+    latest: dict[tuple[str, str | None], TranscriptMessage] = {}
+    results: dict[TranscriptMessage, list[TranscriptMessage]] = defaultdict(list)
+    for turn in turns:
+        thread = turn.turn.thread
+        for item in turn.messages:
+            message = item.message
+            if message.role == "tool":
+                asker = latest.get((thread, message.tool_call_id)) or latest.get((thread, None))
+                if asker and (asker.message.context or not message.context):
+                    results[asker].append(item)
+            if message.role == "assistant" or message.tool_calls:
+                latest[thread, None] = item
+                latest |= {(thread, call.id): item for call in message.tool_calls if call.id}
+    for asker, items in results.items():
+        places = pair_results(asker.message.tool_calls, [item.message for item in items])
+        for item, place in zip(items, places, strict=True):
+            if place is not None:
+                item.answers = asker.uses[place]
+                item.answers.result = item.message
+
+
+def _attach_sub_agents(turns: list[TranscriptTurn]) -> None:
+    """A sub-agent's turn belongs to the latest call with its parent's id, in the thread that first called it."""
+    latest: dict[str, ToolUse] = {}
+    parents: dict[tuple[str, str], ToolUse] = {}
+    for turn in turns:
+        thread, call_id = turn.turn.thread, turn.turn.parent_tool_call_id
+        if call_id and thread != "main":
+            use, known = latest.get(call_id), parents.get((thread, call_id))
+            if use and use.thread != thread and (known is None or known.thread == use.thread):
+                known = parents[thread, call_id] = use
+            if known:
+                turn.parent = known
+                known.delegated.append(turn)
+        latest |= {use.call.id: use for item in turn.messages for use in item.uses if use.call and use.call.id}
+
+
+def _events(turn: TranscriptTurn, within: tuple[Turn, ...], seen: set[int]) -> Iterator[Event]:
+    if turn.index in seen:
+        return
+    seen.add(turn.index)
+    yield Event("start", turn, within)
+    for item in turn.messages:
+        if not (item.answers and item.answers.context == item.message.context):
+            yield Event("message", turn, within, item.message, item.answers)
+        for use in item.uses:
+            yield Event("call", turn, within, item.message, use)
+            for delegated in use.delegated if len(within) < _MAX_NESTING else ():
+                yield from _events(delegated, (*within, delegated.turn), seen)
+            if use.result and use.result.context == use.context:
+                yield Event("result", turn, within, use.result, use)
+    yield Event("end", turn, within)
