@@ -71,9 +71,9 @@ PADDED_STREAM = [
     chunk.replace(b"}\n", b',"obfuscation":"%x"}\n' % random.getrandbits(random.randint(4, 60))) for chunk in STREAM
 ]
 WORK = (
-    ("20-message call", None, 50, 0.5),
-    ("200-chunk stream", STREAM, 40, 0.2),
-    ("200-chunk stream, padded", PADDED_STREAM, 40, 0.2),
+    ("20-message call", None, 50, 0.65),
+    ("200-chunk stream", STREAM, 40, 0.3),
+    ("200-chunk stream, padded", PADDED_STREAM, 40, 0.3),
 )
 
 

@@ -19,7 +19,8 @@ KILLED = -signal.SIGTERM
 
 PRELUDE = """
 import asyncio, ctypes, faulthandler, os, signal, sys, threading, time, otel_traj
-from otel_traj.capture import delivery, instrument
+from otel_traj.capture import instrument
+from otel_traj.capture.export import delivery
 
 # Nothing leaves unless the end of the process sends it.
 delivery._LINGER_S = 600

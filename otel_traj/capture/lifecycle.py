@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
 from otel_traj import termination
@@ -21,7 +22,6 @@ from otel_traj.capture.export.destinations import choose_destination
 from otel_traj.capture.guard import Guard, logger
 from otel_traj.capture.http import agent_servers, hooks
 from otel_traj.capture.http.calls import end_failed_run, end_open_calls
-from otel_traj.capture.own_spans import OwnTracer, SystemIds
 from otel_traj.capture.runs import opt_out, streaming
 from otel_traj.capture.scope import OUTSIDE_ANY_RUN, current_scope
 from otel_traj.dialects import names
@@ -87,13 +87,11 @@ def instrument(
             return
         joined = tracer_provider is not None
         processors = _processors(endpoint, exports)
-        tracer: recorder.SpanStarter
         if tracer_provider is None:
             tracer_provider = _own_provider()
-            tracer = OwnTracer(tracer_provider.resource, processors)
         else:
             _warn_of_damage(tracer_provider)
-            tracer = tracer_provider.get_tracer(names.SCOPE)
+        tracer: recorder.SpanStarter = tracer_provider.get_tracer(names.SCOPE)
         if redactor is not None:
             tracer = redacting.RedactingTracer(tracer, redactor)
         if isinstance(tracer_provider, TracerProvider):
@@ -202,12 +200,22 @@ def _turn_on_http_spans(provider: trace.TracerProvider) -> Callable[[], None]:
     return transport_spans.turn_off
 
 
+class _SystemIds(RandomIdGenerator):
+    """The SDK draws from `random`: that would shift a seeded program's numbers, and repeat ids after each seed."""
+
+    def generate_span_id(self) -> int:
+        return int.from_bytes(os.urandom(8)) or 1
+
+    def generate_trace_id(self) -> int:
+        return int.from_bytes(os.urandom(16)) or 1
+
+
 def _own_provider() -> TracerProvider:
     unset = SpanLimits.UNSET
     limits = SpanLimits(
         max_attributes=unset, max_span_attributes=unset, max_attribute_length=unset, max_span_attribute_length=unset
     )
-    return TracerProvider(sampler=ALWAYS_ON, shutdown_on_exit=False, id_generator=SystemIds(), span_limits=limits)
+    return TracerProvider(sampler=ALWAYS_ON, shutdown_on_exit=False, id_generator=_SystemIds(), span_limits=limits)
 
 
 def _warn_of_damage(provider: trace.TracerProvider) -> None:

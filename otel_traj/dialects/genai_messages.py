@@ -6,7 +6,6 @@ import msgspec
 
 from otel_traj import jsontext
 from otel_traj.dialects import mixed_messages, values
-from otel_traj.dialects.genai_shortcuts import read_plain_message
 from otel_traj.document import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
 
 # Every call repeats the history, so within a batch each message's text is read once.
@@ -36,7 +35,7 @@ def read_messages(value: Any, memo: Memo) -> list[Message] | None:
     messages: list[Message] = []
     for piece in pieces:
         if (known := memo.get(piece)) is None:
-            known = memo[piece] = read_plain_message(piece) or read_message(jsontext.loads(piece))
+            known = memo[piece] = read_message(jsontext.loads(piece))
         messages += known
     return messages
 

@@ -13,7 +13,7 @@ from otel_traj.providers import (
     gemini,
     hosts,
     openai_chat,
-    openai_chat_shortcuts,
+    openai_chat_chunks,
     openai_responses,
     streams,
 )
@@ -95,7 +95,7 @@ FORMATS = (
         matches_path=lambda path: path.rstrip("/").endswith("/chat/completions"),
         read_request=_read_chat_request,
         read_reply=openai_chat.read_reply,
-        read_stream=lambda body: openai_chat.read_stream(openai_chat_shortcuts.read_events(body)),
+        read_stream=lambda body: openai_chat.read_stream(openai_chat_chunks.read_events(body)),
         read_error=openai_chat.read_error,
     ),
     WireFormat(

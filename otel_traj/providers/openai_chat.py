@@ -18,7 +18,6 @@ from otel_traj.jsontext import as_text
 from otel_traj.providers import usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
 from otel_traj.providers.openai_chat_chunks import merge_chunks
-from otel_traj.providers.openai_chat_shortcuts import read_plain_message, read_plain_messages
 from otel_traj.providers.values import (
     count,
     inline_or_linked,
@@ -120,14 +119,10 @@ def read_tools(tools: Any) -> list[ToolDefinition]:
 
 
 def read_messages(messages: Any) -> list[Message]:
-    if plain := read_plain_messages(messages):
-        return plain
     return [read_message(message) for message in items(messages) if isinstance(message, dict)]
 
 
 def read_message(message: dict[str, Any]) -> Message:
-    if plain := read_plain_message(message):
-        return plain
     sent_as = text(message.get("role"))
     role = _ROLES.get(sent_as, "user")
     parts = _read_content(message.get("content"))

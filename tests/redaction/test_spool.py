@@ -116,7 +116,7 @@ def test_re2_stays_out_of_the_program(run):
 def test_the_exit_waits_for_a_span_that_a_daemon_thread_is_writing(run):
     source = """
 import threading
-from otel_traj.capture import spool
+from otel_traj.capture.export import spool
 
 inside, append = threading.Event(), spool.Spool._append
 
@@ -137,18 +137,18 @@ os._exit(0)
     assert written["task"] == "late"
 
 
-def test_plain_otlp_from_the_first_release_is_still_read(run, tmp_path):
-    _, [written], _ = run(f"ask({SECRET!r})", before="import os; del os.environ['OTEL_TRAJ_RUN_SPOOL_REDACTION']\n")
-    assert [path.suffix for path in (tmp_path / "copy").iterdir()] == [".pb"]
+def test_a_program_that_removes_the_commands_settings_is_still_redacted(run):
+    before = "import os; del os.environ['OTEL_TRAJ_RUN_SPOOL_REDACTION']\n"
+    _, [written], spooled = run(f"ask({SECRET!r})", before=before)
+    assert SECRET not in spooled
     assert written["task"] == "[REDACTED:github_token]"
 
 
-def test_a_spool_and_otlp_files_are_one_pool(run, tmp_path):
+def test_a_run_may_be_spread_over_files(run, tmp_path):
     source = """
 with otel_traj.run() as run:
     ask("one")
 otel_traj.uninstrument()
-del os.environ["OTEL_TRAJ_RUN_SPOOL_REDACTION"]
 otel_traj.instrument()
 run.reward(1)
 """

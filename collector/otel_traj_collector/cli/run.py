@@ -124,24 +124,17 @@ def _run_to_file(command: tuple[str, ...], environment: dict[str, str], output: 
 
 def _read_spool(folder: Path, redactor: "Redactor") -> tuple[list["Observation"], list[str]]:
     """With a message for each part that could not be read."""
-    from otel_traj import pipeline
-    from otel_traj.capture.export import spool
     from otel_traj.formats.files.sources import Source
-    from otel_traj.formats.importers import spool as observed
-    from otel_traj.otlp import read_protobuf_traces
+    from otel_traj.formats.importers import spool
 
     observations: list[Observation] = []
     faults: list[str] = []
     clean: set[int] = set()
     for path in sorted(folder.iterdir()):
-        if path.suffix == spool.OTLP_SUFFIX:
-            for message in spool.read_messages(path):
-                observations += pipeline.observe(read_protobuf_traces(message), redactor)
-        else:
-            source = Source.of_file(path)
-            faults += [fault.message for fault in source.with_damage(observed.read(source))]
-            # Again, for a process that could not use the user's patterns.
-            observations += redactor.observations(source.file_set.observations, clean)
+        source = Source.of_file(path)
+        faults += [fault.message for fault in source.with_damage(spool.read(source))]
+        # Again, for a process that could not use the user's patterns.
+        observations += redactor.observations(source.file_set.observations, clean)
     return observations, faults
 
 

@@ -1,28 +1,21 @@
 """How spans reach `otel-traj run --output`: each process appends them to a file of its own in one folder.
 
 A span is written as it ends, so that it survives whatever ends the process, and `otel-traj convert` reads these files
-too. It is redacted first. Only with the first release on either side, which may be in another environment, do the files
-hold plain OTLP.
+too. It is redacted first.
 """
 
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import BinaryIO
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from otel_traj.capture.guard import Guard, logger, warn_once
-from otel_traj.otlp.writing import write_protobuf_traces
 
 # Set by `otel-traj run` for the processes under it, and no part of the public surface.
 FOLDER_VARIABLE = "OTEL_TRAJ_RUN_SPOOL"
 ONLY_VARIABLE = "OTEL_TRAJ_RUN_SPOOL_ONLY"
 REDACTION_VARIABLE = "OTEL_TRAJ_RUN_SPOOL_REDACTION"
-
-OTLP_SUFFIX = ".pb"
 
 _FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _EXIT_WAIT_S = 3.0
@@ -36,12 +29,10 @@ class Spool(SpanProcessor):
         self._lost = 0
         # A process and a thread for each span that is being written. A lock could be left held by a fork.
         self._writing: list[tuple[int, int]] = []
-        self._encode: Callable[[ReadableSpan], bytes] = lambda span: write_protobuf_traces([span])
-        self._suffix = OTLP_SUFFIX
-        if settings := os.environ.get(REDACTION_VARIABLE):
-            from otel_traj.capture.export.spool_redaction import line_writer
+        # Imported here, since the dialects and redaction would slow the start of every captured program.
+        from otel_traj.capture.export.spool_redaction import line_writer
 
-            self._encode, self._suffix = line_writer(settings), ".jsonl"
+        self._encode = line_writer(os.environ.get(REDACTION_VARIABLE))
 
     def on_end(self, span: ReadableSpan) -> None:
         with Guard("writing a span"):
@@ -70,29 +61,9 @@ class Spool(SpanProcessor):
             time.sleep(0.005)
 
     def _append(self, message: bytes) -> None:
-        file = os.open(f"{self.folder}/{os.getpid()}-{self._name}{self._suffix}", _FLAGS, 0o600)
+        file = os.open(f"{self.folder}/{os.getpid()}-{self._name}.jsonl", _FLAGS, 0o600)
         try:
             while message:
                 message = message[os.write(file, message) :]
         finally:
             os.close(file)
-
-
-def read_messages(path: Path) -> Iterator[bytes]:
-    """Each OTLP message in the file, except one that its process did not live to finish."""
-    with path.open("rb") as file:
-        while message := _next_message(file):
-            yield message
-
-
-def _next_message(file: BinaryIO) -> bytes | None:
-    """A protobuf field: one byte of tag, its size as a varint, and that many bytes."""
-    head, size, shift = file.read(1), 0, 0
-    while byte := file.read(1):
-        head += byte
-        size |= (byte[0] & 0x7F) << shift
-        shift += 7
-        if byte[0] < 0x80:
-            body = file.read(size)
-            return head + body if len(body) == size else None
-    return None

@@ -25,8 +25,9 @@ def settings_to_pass_on() -> str:
     return json.dumps([get("OTEL_TRAJ_REDACT"), get("OTEL_TRAJ_REDACT_PATTERN"), path])
 
 
-def line_writer(settings: str) -> Callable[[ReadableSpan], bytes]:
-    kinds, pattern, path = json.loads(settings)
+def line_writer(settings: str | None) -> Callable[[ReadableSpan], bytes]:
+    """`settings` are those of `otel-traj run`. If the program has removed them, its own variables count."""
+    kinds, pattern, path = json.loads(settings or settings_to_pass_on())
     try:
         redactor = Redactor.parse(kinds, pattern, path)
     except SetupError as error:

@@ -1,4 +1,4 @@
-"""The fast ways give what the general ways give."""
+"""Joining a stream's text chunks gives the same reply as parsing each of them."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otel_traj.providers import openai_chat, openai_chat_shortcuts, streams
+from otel_traj.providers import openai_chat, openai_chat_chunks, streams
 
 TEXTS = st.sampled_from(["", "a", "é\n", None, 7])
 CALL = st.fixed_dictionaries(
@@ -14,10 +14,6 @@ CALL = st.fixed_dictionaries(
     optional={"id": TEXTS, "type": st.sampled_from(["function", "custom"])},
 )
 FIELDS = {"content": TEXTS, "refusal": TEXTS, "tool_calls": st.lists(CALL, max_size=2), "reasoning_content": TEXTS}
-MESSAGE = st.fixed_dictionaries(
-    {"role": st.sampled_from(["system", "developer", "user", "assistant", "tool"])},
-    optional=FIELDS | {"name": TEXTS, "tool_call_id": TEXTS},
-)
 DELTA = st.fixed_dictionaries({"content": st.sampled_from(["a", "b", "", "\ud83d", "\ude00"])})
 CHOICE = st.fixed_dictionaries(
     {"delta": DELTA | st.fixed_dictionaries({}, optional=FIELDS)},
@@ -29,20 +25,13 @@ CHUNK = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=400)
-@given(MESSAGE)
-def test_messages(message):
-    # A key that nobody reads keeps it off the fast way.
-    assert openai_chat.read_message(message) == openai_chat.read_message(message | {"unknown": 1})
-
-
 @settings(max_examples=150)
 @given(st.lists(CHUNK, max_size=8), st.integers(0, 30))
 def test_streams(chunks, cut):
     body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks).encode()
     body = body[: len(body) - cut]
     general = openai_chat.read_stream(streams.read_events(body.replace(b"\n", b"\r\n")))
-    assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
+    assert openai_chat.read_stream(openai_chat_chunks.read_events(body)) == general
 
 
 # Chunks that look alike to the byte, around pieces that are not always what they seem.
@@ -63,7 +52,7 @@ ENDING = st.sampled_from(["}", ',"obfuscation":"x7Q"}', ',"obfuscation":""}', ',
 def test_streams_of_like_chunks(chunks, usual):
     body = "".join(f"data: {frame % piece}{ending or usual}\n\n" for frame, piece, ending in chunks).encode()
     general = openai_chat.read_stream(streams.read_events(body.replace(b"\n", b"\r\n")))
-    assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
+    assert openai_chat.read_stream(openai_chat_chunks.read_events(body)) == general
 
 
 def test_like_chunks_cut_at_any_byte():
@@ -71,11 +60,11 @@ def test_like_chunks_cut_at_any_byte():
     whole = "".join(frame % piece for piece in ("one", "two", "three")).encode()
     for body in (whole[:size] for size in range(len(whole))):
         general = openai_chat.read_stream(streams.read_events(body))
-        assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)) == general
+        assert openai_chat.read_stream(openai_chat_chunks.read_events(body)) == general
 
 
 @pytest.mark.parametrize("ending", [',"obfuscation":"a\\qb"}', ',"obfuscation":"a\\"}'])
 def test_a_chunk_with_broken_padding_adds_no_text(ending):
     start = 'data: {"id":"c","choices":[{"delta":{"content":"a"}}]'
     body = "".join(f"{start}{end}\n\n" for end in (*[',"obfuscation":"x7Q"}'] * 2, ending)).encode()
-    assert openai_chat.read_stream(openai_chat_shortcuts.read_events(body)).choices[0].text == "aa"
+    assert openai_chat.read_stream(openai_chat_chunks.read_events(body)).choices[0].text == "aa"
