@@ -1,7 +1,10 @@
+import gc
 import os
 from pathlib import Path
 
+import certifi
 import pytest
+import trustme
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -10,6 +13,40 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 pytest_plugins = [f"fixtures.{path.stem}" for path in sorted(Path(__file__).parent.glob("fixtures/*.py"))]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imported SDKs are a million objects, and a collection that walks them all takes a second."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _survivors_frozen():
+    """The same for what tests import and cache as they run."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def _one_authority(tmp_path_factory):
+    path = tmp_path_factory.mktemp("authority") / "authority.pem"
+    trustme.CA().cert_pem.write_to_path(path)
+    return str(path)
+
+
+@pytest.fixture(autouse=True)
+def _no_public_authorities(monkeypatch, _one_authority):
+    """Each HTTP client would spend 70 ms on parsing them. Only session fixtures, which come first, may download."""
+    monkeypatch.setenv("SSL_CERT_FILE", _one_authority)
+    monkeypatch.setattr(certifi, "where", lambda: _one_authority)
 
 
 @pytest.fixture(autouse=True)

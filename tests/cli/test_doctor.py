@@ -89,13 +89,13 @@ def test_it_names_a_pgvector_that_can_corrupt_its_index(url, database, database_
     assert all("pgvector 0.8.3" in found["pgvector", "warning"] for found in findings())
 
 
-def test_without_a_service_it_says_whether_one_could_start(no_model, tmp_path, database_url):
+def test_without_a_service_it_says_whether_one_could_start(no_model, tmp_path, empty_database_url):
     url = f"http://127.0.0.1:{free_port()}"
     _, found = doctor(url, OTEL_TRAJ_DATA_DIR=tmp_path / "new")
     assert "is free" in found["service", "problem"]
     assert {("database", "ok"), ("model", "warning")} <= set(found)
     assert not (tmp_path / "new").exists()
-    assert "pgvector" in doctor(url, OTEL_TRAJ_DATABASE_URL=database_url)[1]["database", "ok"]
+    assert "pgvector" in doctor(url, OTEL_TRAJ_DATABASE_URL=empty_database_url)[1]["database", "ok"]
     with socket.create_server(("127.0.0.1", 0)) as taken:
         nowhere = f"postgresql://me:hunter2@127.0.0.1:{free_port()}/db"
         _, found = doctor(url, OTEL_TRAJ_DATABASE_URL=nowhere, OTEL_TRAJ_GRPC_PORT=taken.getsockname()[1])

@@ -51,6 +51,11 @@ def send(api, runs):
 
 
 @pytest.fixture
+def database_url(empty_database_url):
+    return empty_database_url
+
+
+@pytest.fixture
 def external(database_url):
     """As on a hosted server: pgvector is enabled, and the user is no superuser."""
     with psycopg.connect(database_url, autocommit=True) as admin:

@@ -9,13 +9,6 @@ from otel_traj_collector.settings.service import Settings
 from support.letta_routes import Routes
 
 
-@pytest.fixture(autouse=True)
-def _no_certificates(monkeypatch, tmp_path_factory):
-    """Every HTTP client would parse the bundle of authorities, which takes longer than a test. None here uses TLS."""
-    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path_factory.getbasetemp()))
-
-
 @pytest.fixture
 def routes(captured, tmp_path):
     return Routes(captured, tmp_path)

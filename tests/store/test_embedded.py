@@ -311,7 +311,7 @@ def test_an_ordinary_user_runs_it_in_a_private_home_that_root_leaves_alone(data_
     # This Python and this checkout may be in root's home, so read from them before giving up root.
     prelude = f"""
 import os, encodings.idna
-from otel_traj.store import migrate
+from otel_traj.store.db import migrate
 from otel_traj.store.embedded import launcher
 migrations = migrate.bundled_migrations()
 migrate.bundled_migrations = lambda: migrations

@@ -12,6 +12,11 @@ VERSIONS = [migration.version for migration in bundled_migrations()]
 
 
 @pytest.fixture
+def database_url(empty_database_url):
+    return empty_database_url
+
+
+@pytest.fixture
 def admin(database_url):
     with psycopg.connect(database_url, autocommit=True) as connection:
         yield connection
