@@ -1,4 +1,4 @@
-# An OpenTelemetry Collector in front of otel-traj and your existing backend. See docs/collector.md.
+# An OpenTelemetry Collector in front of otel-traj and your existing backend. See docs/spans.md.
 #
 #   otelcol-contrib --config otel-collector.yaml
 #

@@ -1,4 +1,4 @@
-# Postgres, otel-traj and a Collector on one machine. docs/containers.md has the first start, which writes .env.
+# Postgres, otel-traj and a Collector on one machine. docs/operating.md has the first start, which writes .env.
 name: otel-traj
 
 x-hardened: &hardened

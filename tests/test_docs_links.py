@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from support.needs import ROOT
 
 README = ROOT / "README.md"
-PAGES = [README, ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("examples/**/README.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def tokens(page):

@@ -1,4 +1,4 @@
-# First create the two Secrets and the ConfigMap that docs/containers.md lists.
+# First create the two Secrets and the ConfigMap that docs/operating.md lists.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

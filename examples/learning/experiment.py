@@ -1,4 +1,4 @@
-"""Does an agent do better when it can search its own past runs? docs/learning.md has the method and a result."""
+"""Does an agent do better when it can search its own past runs? README.md has the method and a result."""
 
 import json
 import os

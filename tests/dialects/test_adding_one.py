@@ -8,7 +8,7 @@ from support.spans import Tracing, said
 
 
 def test_the_manuals_example_reads_a_call(monkeypatch):
-    [source] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/dialects.md").read_text(), re.DOTALL)
+    [source] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
     acme = ModuleType("acme")
     exec(source, vars(acme))
     monkeypatch.setattr(reading, "DIALECTS", [acme, *reading.DIALECTS])
