@@ -13,13 +13,14 @@ from otel_traj.assembly import by_trace
 from otel_traj.document.scores import RewardRange
 from otel_traj.errors import UnavailableError
 from otel_traj.observation import Evaluation, Link, Observation
+from otel_traj.settings import MIB
 from otel_traj.store.db.database import Database
 from otel_traj.store.db.timeouts import patience
 from otel_traj.store.erasure import staged
 from otel_traj.store.ingest import rounds, staging, trace_limits
 from otel_traj.store.ingest.rounds import LONGEST_SILENCE_S, assemble_due
 from otel_traj.store.ingest.staging import TooDeepError, is_shallow
-from otel_traj.store.limits import MIB, Limits
+from otel_traj.store.limits import Limits
 from otel_traj.store.records.ledger import Rewards
 
 logger = logging.getLogger(__name__)

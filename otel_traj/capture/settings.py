@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from otel_traj.capture.guard import warn_once
+from otel_traj.settings import named_service_url, switch, text
 
 # `otel-traj run` puts it on PYTHONPATH.
 STARTUP_FOLDER = str(Path(__file__).parent / "startup")
 
 _ENABLE = "ENABLE_TRAJECTORY_CAPTURE"
 _REDACT = "OTEL_TRAJ_REDACT_IN_PROCESS"
-_ON, _OFF = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _CONTENT_ON = ("true", "span_only", "span_and_event")
 # EVENT_ONLY keeps content off spans, and spans are all that we send.
@@ -21,11 +21,12 @@ _LONGEST_TIMEOUT_S = 3600
 
 
 def is_switched_off() -> bool:
-    return _setting(_ENABLE) in _OFF or _setting("OTEL_SDK_DISABLED") == "true"
+    # OpenTelemetry's specification lets only "true" switch its own variables on.
+    return switch(_ENABLE) is False or _lower_case("OTEL_SDK_DISABLED") == "true"
 
 
 def is_asked_for() -> bool:
-    return _setting(_ENABLE) in _ON
+    return switch(_ENABLE) is True
 
 
 def is_under_run_command() -> bool:
@@ -36,7 +37,7 @@ def is_under_run_command() -> bool:
 
 def allows_content(*, to_standard_endpoint: bool = False) -> bool:
     """A standard endpoint is often a company's tracing backend, set for every process by someone else."""
-    if value := _setting(_CONTENT):
+    if value := _lower_case(_CONTENT):
         if value not in _CONTENT_ON + _CONTENT_OFF:
             warn_once("%s=%s is not known, so messages are left out. Use SPAN_ONLY or NO_CONTENT.", _CONTENT, value)
         return value in _CONTENT_ON
@@ -54,13 +55,13 @@ def allows_content(*, to_standard_endpoint: bool = False) -> bool:
 
 def standard(name: str) -> str:
     """An OTEL_EXPORTER_OTLP_* setting. The one for traces comes first."""
-    values = (os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}{name}", "").strip() for signal in ("TRACES_", ""))
+    values = (text(f"OTEL_EXPORTER_OTLP_{signal}{name}") for signal in ("TRACES_", ""))
     return next(filter(None, values), "")
 
 
 def standard_endpoint(given: str | None) -> str | None:
     """None also if an otel-traj service is named, which comes first."""
-    return None if given or os.environ.get("OTEL_TRAJ_URL") else standard("ENDPOINT") or None
+    return None if named_service_url(given) else standard("ENDPOINT") or None
 
 
 def allows_standard_export() -> bool:
@@ -82,15 +83,12 @@ def standard_timeout_s() -> float | None:
     return None
 
 
-def _exporters() -> list[str]:
-    return [name.strip() for name in (_setting("OTEL_TRACES_EXPORTER") or "otlp").split(",")]
-
-
 def redacts_in_process() -> bool:
-    value = _setting(_REDACT)
-    if value not in ("", *_ON, *_OFF):
+    is_on = switch(_REDACT)
+    if is_on is None and (value := text(_REDACT)):
         warn_once("%s=%s is not known, so spans are redacted. Use true or false.", _REDACT, value)
-    return value not in ("", *_OFF)
+        return True
+    return bool(is_on)
 
 
 def snapshot() -> dict[str, str]:
@@ -98,5 +96,9 @@ def snapshot() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith("OTEL_")}
 
 
-def _setting(name: str) -> str:
-    return os.environ.get(name, "").strip().lower()
+def _exporters() -> list[str]:
+    return [name.strip() for name in (_lower_case("OTEL_TRACES_EXPORTER") or "otlp").split(",")]
+
+
+def _lower_case(name: str) -> str:
+    return text(name).lower()

@@ -1,7 +1,6 @@
 """Where the service is, how a request goes onto the wire, and what its answer means."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,26 +8,21 @@ from typing import Any
 
 import httpx
 
-from otel_traj import jsontext
+from otel_traj import jsontext, settings
 from otel_traj.client.requests import Call, Json
 from otel_traj.errors import AccessError, Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
+from otel_traj.settings import DEFAULT_URL
 
-DEFAULT_URL = "http://127.0.0.1:6318"
 DEFAULT_TIMEOUT_S = 60.0
 
 _CONNECT_TIMEOUT_S = 5.0
-# A name or an IPv6 address. httpx takes more, and then the resolver raises errors that are not httpx's.
-_HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|.*:.*")
-_THIS_HOST = ("127.0.0.1", "::1", "localhost")
 
 
 class Endpoint:
     def __init__(self, url: str | None, api_key: str | None, timeout_s: float | None) -> None:
-        self._address = _address(url or os.environ.get("OTEL_TRAJ_URL") or DEFAULT_URL)
-        self._api_key = (os.environ.get("OTEL_TRAJ_API_KEY", "") if api_key is None else api_key).strip()
+        self._address = parse_url(settings.service_url(url)).copy_with(query=None, fragment=None)
+        self._api_key = settings.service_key(api_key)
         self._timeout_s = timeout_s
-        if not (self._api_key.isascii() and self._api_key.isprintable()):
-            raise SetupError("The API key has characters that no key has. Check OTEL_TRAJ_API_KEY or api_key=.")
         # Messages show this form, so it leaves out a password.
         self.url = str(self._address.copy_with(userinfo=b"")).rstrip("/")
 
@@ -36,7 +30,7 @@ class Endpoint:
         """Arguments for an httpx client, sync or async."""
         connect_s = min(_CONNECT_TIMEOUT_S, self._timeout_s or _CONNECT_TIMEOUT_S)
         # A proxy from the environment cannot reach this host's loopback.
-        trust_env = not (self._address.scheme == "http" and self._address.host in _THIS_HOST)
+        trust_env = not (self._address.scheme == "http" and self._address.host in settings.LOOPBACK)
         if trust_env and (authorities := os.environ.get("SSL_CERT_FILE")) and not Path(authorities).is_file():
             raise SetupError(f"SSL_CERT_FILE names {authorities}, which is no file. Correct it, or unset it.")
         return {
@@ -109,15 +103,12 @@ class Endpoint:
         )
 
 
-def _address(url: str) -> httpx.URL:
+def parse_url(url: str) -> httpx.URL:
+    """httpx refuses a few hosts that `settings.is_http_url` lets through, such as 300.1.1.1."""
     try:
-        address = httpx.URL(url.strip())
-        has_host = _HOST.fullmatch(address.raw_host.decode("ascii"))
-        if address.scheme in ("http", "https") and has_host and 0 <= (address.port or 0) < 2**16:
-            return address.copy_with(query=None, fragment=None)
-    except (httpx.InvalidURL, UnicodeError):
-        pass
-    raise SetupError(f"The service's URL (OTEL_TRAJ_URL, --url or url=) must look like {DEFAULT_URL}.")
+        return httpx.URL(url)
+    except httpx.InvalidURL:
+        raise SetupError(f"The host in the URL is not valid. Give an address such as {DEFAULT_URL}.") from None
 
 
 def _detail(body: Any) -> str | None:

@@ -1,20 +1,18 @@
 """Which judge to ask, and how much."""
 
-import math
-import os
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Self
-from urllib.parse import urlsplit
+from typing import Self, TypeVar
 
+from otel_traj import settings
 from otel_traj.errors import SetupError
 from otel_traj.llm import key_for, url_for
 
 NO_JUDGE = "No judge is named. Start the service with --judge-model or OTEL_TRAJ_JUDGE_MODEL."
 
-_UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -39,22 +37,22 @@ class JudgeSettings:
             return cls()
         base_url = given.text("base_url") or None
         api_key = key_for(base_url, given.text("api_key"))
-        if not (api_key or base_url or os.environ.get("OPENAI_BASE_URL", "").strip()):
+        if not (api_key or base_url or settings.text("OPENAI_BASE_URL")):
             raise SetupError("The judge needs OTEL_TRAJ_JUDGE_API_KEY, or OTEL_TRAJ_JUDGE_BASE_URL for another server.")
-        if not _is_url(url_for(base_url)):
+        if not settings.is_http_url(url_for(base_url)):
             raise SetupError(f"{_name('base_url')}, else OPENAI_BASE_URL, must look like http://127.0.0.1:8000/v1.")
-        if api_key and not (api_key.isascii() and api_key.isprintable()):
-            raise SetupError("The judge's key has characters that no key has. Check OTEL_TRAJ_JUDGE_API_KEY.")
         return cls(
             model=model,
             base_url=base_url,
-            api_key=api_key,
+            api_key=api_key and settings.key(api_key, "OTEL_TRAJ_JUDGE_API_KEY, else OPENAI_API_KEY,"),
             rubric=given.rubric(),
-            concurrency=given.count("concurrency", 1, 256) or cls.concurrency,
-            sample_rate=given.share("sample_rate", cls.sample_rate),
-            daily_tokens=given.count("daily_tokens", 0, 10**15),
-            max_input_tokens=given.count("max_input_tokens", 1500, 10**7) or cls.max_input_tokens,
-            timeout_s=given.seconds("timeout") or cls.timeout_s,
+            concurrency=given.parsed("concurrency", partial(settings.count, high=256), cls.concurrency),
+            sample_rate=given.parsed("sample_rate", settings.share, cls.sample_rate),
+            daily_tokens=given.parsed("daily_tokens", partial(settings.count, low=0), None),
+            max_input_tokens=given.parsed(
+                "max_input_tokens", partial(settings.count, low=1500, high=10**7), cls.max_input_tokens
+            ),
+            timeout_s=given.parsed("timeout", settings.duration_s, cls.timeout_s),
         )
 
 
@@ -63,32 +61,10 @@ class _Given:
     options: Mapping[str, str | None]
 
     def text(self, name: str) -> str:
-        option = self.options.get(f"judge_{name}")
-        return (os.environ.get(f"OTEL_TRAJ_JUDGE_{name.upper()}", "") if option is None else option).strip()
+        return settings.text(settings.variable_of(f"judge_{name}"), self.options.get(f"judge_{name}"))
 
-    def count(self, name: str, low: int, high: int) -> int | None:
-        if not (text := self.text(name)):
-            return None
-        if not (re.fullmatch(r"[0-9]{1,16}", text) and low <= int(text) <= high):
-            raise SetupError(f"{_name(name)} must be a whole number from {low} to {high}, not {text!r}.")
-        return int(text)
-
-    def share(self, name: str, default: float) -> float:
-        try:
-            share = float(self.text(name) or default)
-        except ValueError:
-            share = math.nan
-        if not 0 <= share <= 1:
-            raise SetupError(f"{_name(name)} must be a number from 0 to 1, not {self.text(name)!r}.")
-        return share
-
-    def seconds(self, name: str) -> float | None:
-        if not (text := self.text(name)):
-            return None
-        match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(ms|s|m|h|)", text)
-        if not match or not float(match[1]):
-            raise SetupError(f"{_name(name)} must be a duration above 0, such as 90 or 5m, not {text!r}.")
-        return float(match[1]) * _UNIT_S[match[2]]
+    def parsed(self, name: str, parse: Callable[[str, str], _Value], default: _Value) -> _Value:
+        return parse(text, _name(name)) if (text := self.text(name)) else default
 
     def rubric(self) -> str | None:
         text, path = self.text("rubric"), self.text("rubric_file")
@@ -101,12 +77,4 @@ class _Given:
 
 
 def _name(name: str) -> str:
-    return f"--judge-{name.replace('_', '-')} (OTEL_TRAJ_JUDGE_{name.upper()})"
-
-
-def _is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
+    return settings.name_of(f"judge_{name}")

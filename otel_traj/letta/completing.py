@@ -12,6 +12,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.errors import Error, UnavailableError
 from otel_traj.letta.watches import Watch
+from otel_traj.settings import switch
 
 FETCH_VARIABLE = "OTEL_TRAJ_LETTA_FETCH_STEPS"
 WAITING_LIMIT = 1000
@@ -34,7 +35,7 @@ _WRITTEN_REMEMBERED = 10_000
 
 
 def may_fetch() -> bool:
-    return os.environ.get(FETCH_VARIABLE, "").strip().lower() not in ("false", "0", "no", "off")
+    return switch(FETCH_VARIABLE) is not False
 
 
 @dataclass(eq=False)

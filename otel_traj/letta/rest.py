@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import httpx
 
-from otel_traj import jsontext
+from otel_traj import jsontext, settings
 from otel_traj.capture.export.proxies import proxy_for
 from otel_traj.errors import Error, SetupError, UnavailableError, why_unreached
 from otel_traj.letta.records import Json, is_finished
@@ -67,9 +67,7 @@ class Server:
             url = httpx.URL()
         if url.scheme not in ("http", "https") or not url.host:
             raise SetupError("--base-url is no HTTP URL. Give the Letta server's address, like http://127.0.0.1:8283.")
-        key = (api_key or "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise SetupError("The Letta key holds characters that no key has. Copy the key again.")
+        key = settings.key((api_key or "").strip(), "LETTA_API_KEY or --api-key")
         headers = {"authorization": f"Bearer {key}"} if key else {}
         if url.userinfo and not key:
             signed = next(httpx.BasicAuth(url.username, url.password).auth_flow(httpx.Request("GET", url)))

@@ -7,12 +7,13 @@ from urllib.parse import quote
 
 import httpx
 
-from otel_traj.client.endpoint import DEFAULT_URL, Endpoint
+from otel_traj.client.endpoint import Endpoint
 from otel_traj.errors import SetupError
 from otel_traj.letta.rest import Server, UnreadableError
 from otel_traj.letta.tool_source import search_trajectories
 from otel_traj.providers import values
 from otel_traj.recall import tool_schema
+from otel_traj.settings import DEFAULT_URL
 
 _TAG = "otel-traj"
 _URL, _SCOPE, _KEY = "OTEL_TRAJ_URL", "OTEL_TRAJ_SCOPE", "OTEL_TRAJ_API_KEY"

@@ -1,7 +1,6 @@
 """`search_trajectories` in an agent's own process, scoped to the agent and user of the run that calls it."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Any, Literal, Protocol
@@ -16,6 +15,7 @@ from otel_traj.client import Client
 from otel_traj.dialects import names
 from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
 from otel_traj.recall import tool_schema
+from otel_traj.settings import named_service_url
 
 
 def current_agent() -> str:
@@ -36,7 +36,7 @@ def current_user() -> str | None:
 
 def service_url() -> str | None:
     """OTEL_TRAJ_URL comes first, since the endpoint given to `instrument()` may be a Collector."""
-    if url := os.environ.get("OTEL_TRAJ_URL"):
+    if url := named_service_url():
         return url
     endpoint = lifecycle.given_endpoint()
     return endpoint.strip().rstrip("/").removesuffix("/v1/traces") if endpoint else None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-MIB = 2**20
+from otel_traj.settings import MIB
 
 
 @dataclass(frozen=True)

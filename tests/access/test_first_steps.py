@@ -6,11 +6,11 @@ import httpx
 import pytest
 import trustme
 
+from otel_traj.settings import age_s
 from otel_traj.store.db import database as databases
 from otel_traj.store.keys import Keys
 from otel_traj_collector.doctor import shell
 from otel_traj_collector.server.retention import pruning
-from otel_traj_collector.settings.options import parse_age_s
 from otel_traj_collector.settings.service import RetentionSettings
 from support.cli_in_process import error_line, otel_traj
 from support.keys import new_key
@@ -63,7 +63,7 @@ def test_the_doctor_does_not_ask_to_replace_an_agents_key(service):
 def test_an_age_that_could_mean_months_deletes_nothing(service, api, age):
     api.post("/v1/trajectories/", json={"agent_id": "a", "data": {}}).raise_for_status()
     assert "Write 180d or 6min" in error_line("prune", "--older-than", age, "--url", service.url)
-    assert parse_age_s("6min", "") == 360
+    assert age_s("6min", "") == 360
 
 
 def test_an_erasure_that_finds_nothing_says_where_to_look(service, api):

@@ -7,7 +7,7 @@ from otel_traj import Client
 from otel_traj.errors import SetupError
 from otel_traj.judge.settings import JudgeSettings
 from otel_traj_collector.cli.agreement import auc, share
-from otel_traj_collector.settings.options import model_options
+from otel_traj_collector.settings.options import MODELS
 from support.cli import error_line, otel_traj, started
 from support.judge import after, by_worth, says, verdict
 from support.stored_runs import ORG, records, rows, run_data, store, used
@@ -95,7 +95,7 @@ def test_serve_takes_the_judge_from_its_options(database_url, judge_env, llm, tm
 def test_the_options_show_the_real_defaults(judge_env, monkeypatch):
     for name, value in judge_env.items():
         monkeypatch.setenv(name, value)
-    assert JudgeSettings.read({option.name: option.default for option in model_options()}) == JudgeSettings.read()
+    assert JudgeSettings.read({option.name: option.default for option in MODELS}) == JudgeSettings.read()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from otel_traj.errors import SetupError
-from otel_traj_collector.settings.service import Settings, parse_duration_s
+from otel_traj_collector.settings.service import Settings
 from support.needs import ROOT
 from support.waiting import wait_for
 
@@ -127,14 +127,6 @@ def test_a_wrong_database_url_is_one_line_without_the_password(serve):
 )
 def test_a_bad_setting_is_one_line_that_names_it(serve, variable, value):
     assert variable in failure_of(serve(**{variable: value}))
-
-
-def test_durations():
-    texts = ["300", "1.5s", "250ms", "5m", "5min", "24h", "7d"]
-    assert [parse_duration_s(text, "--x") for text in texts] == [300, 1.5, 0.25, 300, 300, 86_400, 604_800]
-    for text in ["", "-1", "nan", "inf", "5 minutes", "9" * 400]:
-        with pytest.raises(SetupError, match="--x must be a duration"):
-            parse_duration_s(text, "--x")
 
 
 def test_the_revision_window_must_cover_the_idle_time():

@@ -57,6 +57,11 @@ class _Program(click.Group):
             sys.stdout.flush()
         except Error as error:
             raise click.ClickException(one_line(str(error))) from error
+        except click.BadParameter as error:
+            # A setting's bad value may be the environment's, and then the command line is not what is wrong.
+            if not (error.param and str(error.param.envvar).startswith("OTEL_TRAJ_")):
+                raise
+            raise click.ClickException(one_line(error.format_message())) from error
         except KeyboardInterrupt:
             ctx.exit(_EXIT_INTERRUPTED)
         except BrokenPipeError:

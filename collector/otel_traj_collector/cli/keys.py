@@ -12,7 +12,7 @@ from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj_collector.cli.options import require_server
 from otel_traj_collector.display import local_time
 from otel_traj_collector.settings.access import SCOPES
-from otel_traj_collector.settings.options import data_folder, database_options, whereabouts
+from otel_traj_collector.settings.options import DATABASE, describe_database
 from otel_traj_collector.terminal import column_widths, dim, note, one_line, padded, write, write_json
 
 if TYPE_CHECKING:
@@ -27,13 +27,13 @@ def keys() -> None:
     """
 
 
-@keys.command(params=database_options())
+@keys.command(params=[*DATABASE])
 @click.option("--org", required=True, metavar="NAME", help="Its organisation. `default` has what came before keys.")
 @click.option(
     "--scope", multiple=True, metavar="SCOPE", help="ingest, read or write. Repeat it, or use commas.  [default: all]"
 )
 @click.option("--name", metavar="TEXT", help="What the key is for.")
-def create(org: str, scope: tuple[str, ...], name: str | None, data_dir: str | None, database_url: str | None) -> None:
+def create(org: str, scope: tuple[str, ...], name: str | None, data_dir: Path | None, database_url: str | None) -> None:
     """Print a new key, which cannot be shown again.
 
     From the first key on, the service asks every caller for one.
@@ -49,7 +49,7 @@ def create(org: str, scope: tuple[str, ...], name: str | None, data_dir: str | N
         click.echo(secret)
     note(f"Created {key.id} for the organisation {org}, with {', '.join(key.scopes)}. It cannot be shown again.")
     # In the wrong database a key closes nothing, and whoever made it would believe the service safe.
-    where = whereabouts(database_url, data_folder(data_dir))
+    where = describe_database(database_url, data_dir)
     if is_new:
         note(f"It is in a new database, {where}. A service with another --data-dir or --database-url is not affected.")
     else:
@@ -59,10 +59,10 @@ def create(org: str, scope: tuple[str, ...], name: str | None, data_dir: str | N
         note(f"From now on every caller of that service needs a key: put it in OTEL_TRAJ_API_KEY.{earlier}")
 
 
-@keys.command("list", params=database_options())
+@keys.command("list", params=[*DATABASE])
 @click.option("--org", metavar="NAME", help="Only this organisation's keys.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
-def list_keys(org: str | None, as_json: bool, data_dir: str | None, database_url: str | None) -> None:
+def list_keys(org: str | None, as_json: bool, data_dir: Path | None, database_url: str | None) -> None:
     """List the keys, revoked ones too."""
     with _stored_keys(data_dir, database_url) as stored:
         found = [key for key in stored.all() if org in (None, key.organization_id)]
@@ -74,9 +74,9 @@ def list_keys(org: str | None, as_json: bool, data_dir: str | None, database_url
         note(f"There are no keys. Create one with `otel-traj keys create --org {one_line(org or 'default')}`.")
 
 
-@keys.command(params=database_options())
+@keys.command(params=[*DATABASE])
 @click.argument("key", metavar="ID_OR_KEY")
-def revoke(key: str, data_dir: str | None, database_url: str | None) -> None:
+def revoke(key: str, data_dir: Path | None, database_url: str | None) -> None:
     """Refuse a key from the next request on.
 
     The organisation keeps its trajectories. Revoking the last key does not open the service again.
@@ -90,22 +90,22 @@ def revoke(key: str, data_dir: str | None, database_url: str | None) -> None:
 
 
 @contextmanager
-def _stored_keys(data_dir: str | None, database_url: str | None, *, may_be_new: bool = False) -> Iterator["Keys"]:
+def _stored_keys(data_dir: Path | None, database_url: str | None, *, may_be_new: bool = False) -> Iterator["Keys"]:
     require_server()
     from otel_traj.store.db.database import open_database
     from otel_traj.store.keys import Keys
 
     if not may_be_new and (folder := _missing_database(data_dir, database_url)):
         raise SetupError(f"There is no database in {folder}. Give the service's --data-dir or --database-url.")
-    with open_database(database_url or None, data_folder(data_dir)) as database:
+    with open_database(database_url or None, data_dir) as database:
         yield Keys(database)
 
 
-def _missing_database(data_dir: str | None, database_url: str | None) -> Path | None:
+def _missing_database(data_dir: Path | None, database_url: str | None) -> Path | None:
     """The folder in which opening the database would first make one."""
     from otel_traj.store.db.database import default_data_dir
 
-    folder = data_folder(data_dir) or default_data_dir()
+    folder = data_dir or default_data_dir()
     try:
         return None if database_url or (folder / "postgres").exists() else folder
     except OSError:  # Such as another user's folder, which opening it explains.

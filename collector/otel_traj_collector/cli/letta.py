@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from otel_traj import settings
 from otel_traj.client.sender import SpanSender
 from otel_traj.document import trajectory_id
 from otel_traj.errors import SetupError, UnavailableError
@@ -66,8 +67,7 @@ def attach_tool(
             unreachable = None
         except UnavailableError as error:
             unreachable = error
-    key = os.environ.get("OTEL_TRAJ_API_KEY", "").strip()
-    name = tool.attach(server, agent, service_url=address, service_key=key, scope=scope)
+    name = tool.attach(server, agent, service_url=address, service_key=settings.service_key(), scope=scope)
     click.echo(one_line(f"{name} has search_trajectories, over {scope} at {address}."))
     if unreachable:
         click.echo(one_line(f"The service's address and key are unchecked. {unreachable}"), err=True)

@@ -1,6 +1,5 @@
 """What commands share: the options that name a service, and the check for an extra that is not installed."""
 
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
@@ -10,10 +9,25 @@ import click
 
 from otel_traj.document import OutcomeType, Status
 from otel_traj.errors import SetupError
+from otel_traj.settings import DEFAULT_URL, seconds_with_unit
+
+_SERVER_MODULES = (
+    "fastapi",
+    "huggingface_hub",
+    "numpy",
+    "onnxruntime",
+    "openai",
+    "platformdirs",
+    "psutil",
+    "psycopg",
+    "tokenizers",
+    "uvicorn",
+    "zstandard",
+)
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_SCORE = click.FloatRange(0, 1)
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -35,8 +49,8 @@ def _moment(_context: click.Context, _option: click.Parameter, text: str | None)
     if text is None:
         return None
     try:
-        if age := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", text):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        if (age_s := seconds_with_unit(text)) is not None:
+            return datetime.now(UTC) - timedelta(seconds=age_s)
         # Lists show local times, so a time copied from one is local too.
         return datetime.fromisoformat(text).astimezone(UTC)
     except (ValueError, OverflowError):
@@ -44,7 +58,7 @@ def _moment(_context: click.Context, _option: click.Parameter, text: str | None)
 
 
 url_option = click.option(
-    "--url", metavar="URL", help="The service's address.  [default: OTEL_TRAJ_URL, else http://127.0.0.1:6318]"
+    "--url", metavar="URL", help=f"The service's address.  [default: OTEL_TRAJ_URL, else {DEFAULT_URL}]"
 )
 
 since_option = click.option(
@@ -53,8 +67,6 @@ since_option = click.option(
     callback=_moment,
     help="Only runs from this time on: 2026-01-31T09:00 (local, unless it has a zone), or an age such as 2h or 7d.",
 )
-
-_SCORE = click.FloatRange(0, 1)
 
 # Each is passed on under the name of the client's filter.
 filter_options = together(
@@ -72,21 +84,6 @@ filter_options = together(
     click.option("--user-id", metavar="ID", help="Only this user's runs."),
     since_option,
     click.option("--until", metavar="TIME", callback=_moment, help="Only runs from before this time."),
-)
-
-
-_SERVER_MODULES = (
-    "fastapi",
-    "huggingface_hub",
-    "numpy",
-    "onnxruntime",
-    "openai",
-    "platformdirs",
-    "psutil",
-    "psycopg",
-    "tokenizers",
-    "uvicorn",
-    "zstandard",
 )
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from otel_traj.client import Client
+from otel_traj.settings import age_s
 from otel_traj_collector.cli.options import any_given, filter_options, url_option
 from otel_traj_collector.display import counted
-from otel_traj_collector.settings.options import parse_age_s
 from otel_traj_collector.terminal import note, write, write_json
 
 _RULES = "--older-than, --keep or --below-score"
@@ -57,7 +57,7 @@ def prune(
         raise click.ClickException(f"An erasure takes everything. Give {_ERASURES} without rules or filters.")
     if not erasures and not has_rule:
         raise click.ClickException(f"Filters alone delete nothing. Give a rule ({_RULES}), or {_ERASURES}.")
-    age = None if older_than is None else timedelta(seconds=parse_age_s(older_than, "--older-than"))
+    age = None if older_than is None else timedelta(seconds=age_s(older_than, "--older-than"))
     with Client(url) as client:
         if erasures:
             answers = [client.erase(**given) for given in erasures]

@@ -1,6 +1,7 @@
 """`serve` and `worker`: the service, or its background jobs alone, in the foreground."""
 
 import gc
+import logging
 import signal
 import sys
 import time
@@ -9,32 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from otel_traj.document.scores import RewardRange
 from otel_traj.errors import Error, UnavailableError
 from otel_traj_collector.cli.options import require_server
+from otel_traj_collector.monitoring.logs import start_logging
 from otel_traj_collector.server.stopping import POLL_S, StopRequest
 from otel_traj_collector.settings import options
-from otel_traj_collector.settings.options import (
-    Given,
-    data_folder,
-    database_options,
-    drain_s,
-    is_on,
-    log_as_asked,
-    model_options,
-    option,
-    process_options,
-    switch,
-    whereabouts,
-)
-from otel_traj_collector.settings.service import (
-    DEFAULT_GRPC_PORT,
-    Settings,
-    parse_duration_s,
-    parse_grpc_port,
-    parse_port,
-    parse_workers,
-)
+from otel_traj_collector.settings.options import Given, describe_database, service_settings
+from otel_traj_collector.settings.service import Settings
 
 if TYPE_CHECKING:
     from otel_traj_collector.server.service import Service
@@ -42,64 +24,83 @@ if TYPE_CHECKING:
 # For the supervisor to end frozen children, and stop the embedded database after them.
 _SUPERVISOR_EXTRA_S = 3
 
-_OPTIONS: list[click.Parameter] = [
-    option("host", "ADDRESS", Settings.host, "The address to listen on."),
-    option("port", "PORT", Settings.port, "The port for OTLP/HTTP and REST. 0 takes a free one."),
-    option("grpc-port", "PORT", DEFAULT_GRPC_PORT, "The port for OTLP/gRPC. 0 switches it off."),
-    option("workers", "N", 1, "How many processes serve these ports."),
-    *database_options(),
-    *options.ACCESS,
-    *options.REDACTION,
-    *options.RETENTION,
-    *options.LIMITS,
-    option("reward-range", "LOW,HIGH", "0,1", "The rewards that map to the scores 0 and 1."),
-    option("idle-timeout", "DURATION", "5m", "How long a silent run waits for its root span."),
-    option("revision-window", "DURATION", "24h", "How long late spans can still revise a trajectory."),
-    option("trace-url", "TEMPLATE", None, "Where a run's page links to in your tracing backend, with {trace_id}."),
-    *model_options(),
-    switch("no-processing", "Do not summarise, judge and embed in the background."),
-    *process_options(),
-]
 
-
-@click.command(params=_OPTIONS)
+@click.command(params=[*options.SERVE])
 def serve(**given: Any) -> None:
     """Receive spans, store trajectories and serve the REST API."""
     require_server()
     # Imports make many objects and no garbage, so collecting among them only costs time, then and later.
     gc.disable()
-    settings = _settings(given)
-    log_as_asked(given)
+    settings = service_settings(given)
+    _start_logging(given)
     if settings.workers == 1:
         _serve_alone(settings, given)
     else:
         _supervise(settings, given)
 
 
-def _settings(given: Given) -> Settings:
-    from otel_traj.judge.settings import JudgeSettings
+@click.command(params=[*options.WORKER])
+def worker(**given: Any) -> None:
+    """Summarise, judge and embed stored trajectories, until stopped.
 
-    return Settings(
-        host=given["host"],
-        port=parse_port(given["port"]),
-        grpc_port=parse_grpc_port(given["grpc_port"]),
-        data_dir=data_folder(given["data_dir"]),
+    Any number of workers can share a database. Give them all the same models as the service.
+    """
+    require_server()
+    from otel_traj.background import Processor
+    from otel_traj.judge.settings import JudgeSettings
+    from otel_traj.search.embedder import configured_embedder
+    from otel_traj.store.db.database import open_database
+
+    judge = JudgeSettings.read(given)
+    embedder = configured_embedder(given["embedding_model"], given["embedding_base_url"])
+    settings = Settings(
+        host=given["metrics_host"] or Settings.host,
+        port=given["metrics_port"] or 0,
+        data_dir=given["data_dir"],
         database_url=given["database_url"] or None,
-        processing=not is_on(given, "no-processing"),
-        workers=parse_workers(given["workers"]),
-        drain_s=drain_s(given),
-        access=options.read_access(given),
-        redactor=options.read_redaction(given),
-        retention=options.read_retention(given),
-        limits=options.read_limits(given),
-        reward_range=RewardRange.parse(given["reward_range"]),
-        idle_s=parse_duration_s(given["idle_timeout"], "--idle-timeout (OTEL_TRAJ_IDLE_TIMEOUT)"),
-        revision_window_s=parse_duration_s(given["revision_window"], "--revision-window (OTEL_TRAJ_REVISION_WINDOW)"),
-        trace_url=given["trace_url"] or None,
-        embedding_model=given["embedding_model"],
-        embedding_base_url=given["embedding_base_url"],
-        judge=JudgeSettings.read(given),
+        drain_s=given["drain_timeout"],
     )
+    _start_logging(given)
+    with StopRequest(settings.drain_s) as stop, ExitStack() as stack:
+        database = stack.enter_context(open_database(settings.database_url, settings.data_dir))
+        processor = Processor(database, embedder=embedder, judge=judge)
+        url = None
+        if given["metrics_port"] is not None:
+            from otel_traj_collector.server.probes import serving_probes
+
+            url = stack.enter_context(serving_probes(settings, database, processor))
+        stack.callback(processor.stop)
+        processor.start()
+        where = describe_database(settings.database_url, settings.data_dir)
+        click.echo(f"otel-traj is processing the trajectories in {where}")
+        if judge.model:
+            click.echo(f"Runs are judged by {judge.model}")
+        if url:
+            click.echo(f"Metrics are at {url}/metrics")
+        stop.wait()
+
+
+def serve_as_child() -> None:
+    """The program of each process of --workers. Its errors are the supervisor's to print."""
+    gc.disable()
+    # Ctrl-C reaches the whole process group, and the supervisor passes it on as SIGTERM.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    from otel_traj_collector.server.child import Link, Started
+    from otel_traj_collector.server.service import running
+
+    _collect_garbage_again()
+    link = Link(*map(int, sys.argv[1:]))
+    _start_logging(link.options)
+    try:
+        settings = service_settings(link.options)
+        with StopRequest(settings.drain_s, on_ctrl_c=False) as stop:
+            link.follow(on_orphaned=stop.make)
+            with running(settings, link=link, assemble_last=True) as service:
+                link.tell(Started(is_exposed=_is_exposed(service)))
+                stop.wait(lambda: _check(service))
+    except Error as error:
+        link.tell(Started(error=str(error)))
+        sys.exit(1)
 
 
 def _serve_alone(settings: Settings, given: Given) -> None:
@@ -123,27 +124,8 @@ def _supervise(settings: Settings, given: Given) -> None:
         stop.wait(supervisor.replace_ended)
 
 
-def serve_as_child() -> None:
-    """The program of each process of --workers. Its errors are the supervisor's to print."""
-    gc.disable()
-    # Ctrl-C reaches the whole process group, and the supervisor passes it on as SIGTERM.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    from otel_traj_collector.server.child import Link, Started
-    from otel_traj_collector.server.service import running
-
-    _collect_garbage_again()
-    link = Link(*map(int, sys.argv[1:]))
-    log_as_asked(link.options)
-    try:
-        settings = _settings(link.options)
-        with StopRequest(settings.drain_s, on_ctrl_c=False) as stop:
-            link.follow(on_orphaned=stop.make)
-            with running(settings, link=link, assemble_last=True) as service:
-                link.tell(Started(is_exposed=_is_exposed(service)))
-                stop.wait(lambda: _check(service))
-    except Error as error:
-        link.tell(Started(error=str(error)))
-        sys.exit(1)
+def _start_logging(given: Given) -> None:
+    start_logging(logging.getLevelNamesMapping()[given["log_level"].upper()], as_json=given["log_format"] == "json")
 
 
 def _collect_garbage_again() -> None:
@@ -164,7 +146,7 @@ def _check(service: "Service") -> None:
 
 def _announce(settings: Settings, given: Given, url: str, *, is_exposed: bool) -> None:
     click.echo(f"otel-traj is listening on {url}")
-    click.echo(f"Data is in {whereabouts(settings.database_url, settings.data_dir)}")
+    click.echo(f"Data is in {describe_database(settings.database_url, settings.data_dir)}")
     click.echo(f"Read runs in a browser at {url}/")
     if settings.grpc_port:
         click.echo(f"OTLP/gRPC is on port {settings.grpc_port}")
@@ -172,57 +154,7 @@ def _announce(settings: Settings, given: Given, url: str, *, is_exposed: bool) -
         click.echo(f"Requests are served by {settings.workers} processes")
     if settings.judge and settings.judge.model:
         click.echo(f"Runs are judged by {settings.judge.model}")
-    if rules := options.spelt_out(given):
+    if rules := options.prune_rules(given):
         click.echo(f"Runs are deleted by {rules}")
     if is_exposed:
         click.echo(f"Warning: anyone who can reach {settings.host} can read and change trajectories.", err=True)
-
-
-_WORKER_OPTIONS = [
-    *database_options(),
-    *model_options(),
-    option("metrics-port", "PORT", None, "Answer /healthz, /readyz and /metrics on this port. 0 takes a free one."),
-    option("metrics-host", "ADDRESS", Settings.host, "The address for that port."),
-    *process_options(),
-]
-
-
-@click.command(params=_WORKER_OPTIONS)
-def worker(**given: Any) -> None:
-    """Summarise, judge and embed stored trajectories, until stopped.
-
-    Any number of workers can share a database. Give them all the same models as the service.
-    """
-    require_server()
-    from otel_traj.background import Processor
-    from otel_traj.judge.settings import JudgeSettings
-    from otel_traj.search.embedder import configured_embedder
-    from otel_traj.store.db.database import open_database
-
-    judge = JudgeSettings.read(given)
-    embedder = configured_embedder(given["embedding_model"], given["embedding_base_url"])
-    settings = Settings(
-        host=given["metrics_host"] or Settings.host,
-        port=parse_port(given["metrics_port"] or "0", "--metrics-port (OTEL_TRAJ_METRICS_PORT)"),
-        data_dir=data_folder(given["data_dir"]),
-        database_url=given["database_url"] or None,
-        drain_s=drain_s(given),
-    )
-    log_as_asked(given)
-    with StopRequest(settings.drain_s) as stop, ExitStack() as stack:
-        database = stack.enter_context(open_database(settings.database_url, settings.data_dir))
-        processor = Processor(database, embedder=embedder, judge=judge)
-        url = None
-        if given["metrics_port"]:
-            from otel_traj_collector.server.probes import serving_probes
-
-            url = stack.enter_context(serving_probes(settings, database, processor))
-        stack.callback(processor.stop)
-        processor.start()
-        where = whereabouts(settings.database_url, settings.data_dir)
-        click.echo(f"otel-traj is processing the trajectories in {where}")
-        if judge.model:
-            click.echo(f"Runs are judged by {judge.model}")
-        if url:
-            click.echo(f"Metrics are at {url}/metrics")
-        stop.wait()

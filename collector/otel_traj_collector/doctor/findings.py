@@ -8,7 +8,9 @@ from typing import Literal
 import httpx
 from msgspec import Struct
 
-THIS_HOST = ("127.0.0.1", "::1", "localhost", "0.0.0.0")
+from otel_traj.settings import LOOPBACK
+
+THIS_HOST = (*LOOPBACK, "0.0.0.0")
 _SAFE_PGVECTOR = (0, 8, 4)
 
 Level = Literal["ok", "warning", "problem"]

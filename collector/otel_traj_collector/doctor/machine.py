@@ -8,10 +8,11 @@ from pathlib import Path
 
 import httpx
 
+from otel_traj import settings
 from otel_traj.errors import Error, SetupError
 from otel_traj_collector.cli.options import require_server
 from otel_traj_collector.doctor.findings import THIS_HOST, Finding, is_listening, old_pgvector, port_of
-from otel_traj_collector.settings.service import DEFAULT_GRPC_PORT, parse_grpc_port
+from otel_traj_collector.settings.service import DEFAULT_GRPC_PORT, MAX_PORT
 
 
 def examine(address: httpx.URL, fault: str) -> Iterator[Finding]:
@@ -28,7 +29,8 @@ def examine(address: httpx.URL, fault: str) -> Iterator[Finding]:
     if host not in THIS_HOST:
         return
     try:
-        grpc_port = parse_grpc_port(os.environ.get("OTEL_TRAJ_GRPC_PORT") or str(DEFAULT_GRPC_PORT))
+        given = settings.text("OTEL_TRAJ_GRPC_PORT") or str(DEFAULT_GRPC_PORT)
+        grpc_port = settings.count(given, settings.name_of("grpc-port"), 0, MAX_PORT)
         if grpc_port and is_listening(host, grpc_port):
             fix = "Stop what listens there, or choose another --grpc-port (0 for none)."
             yield Finding("ports", "problem", f"The gRPC port {grpc_port} is taken.", fix)

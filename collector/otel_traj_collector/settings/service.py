@@ -1,6 +1,5 @@
 """The service's settings. This module needs nothing from the [server] extra."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 from otel_traj.document.scores import RewardRange
 from otel_traj.errors import SetupError
 from otel_traj.redaction import Redactor
+from otel_traj.settings import DEFAULT_PORT, is_http_url
 from otel_traj.store.limits import Limits
 from otel_traj_collector.settings.access import AccessSettings
 
@@ -18,11 +18,7 @@ if TYPE_CHECKING:
     from otel_traj.judge.settings import JudgeSettings
 
 DEFAULT_GRPC_PORT = 6317
-
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|min|m|h|d|)")
-_UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
-_LONGEST_DAYS = 3650
-_MOST_WORKERS = 64
+MAX_PORT = 65_535
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class Settings:
     """Port 0 is any free one; gRPC port 0 is none. Without `database_url`, PostgreSQL runs embedded in `data_dir`."""
 
     host: str = "127.0.0.1"
-    port: int = 6318
+    port: int = DEFAULT_PORT
     grpc_port: int = 0
     data_dir: Path | None = None
     database_url: str | None = field(default=None, repr=False)  # It may hold a password.
@@ -80,42 +76,4 @@ class Settings:
 
 
 def _is_trace_url(template: str) -> bool:
-    try:
-        parts = urlsplit(template)
-        has_host = bool(parts.hostname) and parts.port != 0 and not re.search(r"[@{}]", parts.netloc)
-    except ValueError:
-        return False
-    return parts.scheme in ("http", "https") and has_host and "{trace_id}" in template and template.isprintable()
-
-
-def parse_workers(text: str) -> int:
-    if not (re.fullmatch(r"[0-9]{1,3}", text) and 1 <= int(text) <= _MOST_WORKERS):
-        raise SetupError(f"--workers (OTEL_TRAJ_WORKERS) must be a number from 1 to {_MOST_WORKERS}, not {text!r}.")
-    return int(text)
-
-
-def parse_port(text: str, setting: str = "--port (OTEL_TRAJ_PORT)") -> int:
-    if not (re.fullmatch(r"[0-9]{1,5}", text) and int(text) <= 65_535):
-        raise SetupError(f"{setting} must be a number from 0 to 65535, not {text!r}.")
-    return int(text)
-
-
-def parse_grpc_port(text: str) -> int:
-    return parse_port(text, "--grpc-port (OTEL_TRAJ_GRPC_PORT)")
-
-
-def parse_duration_s(text: str, setting: str) -> float:
-    match = _DURATION.fullmatch(text.strip())
-    seconds = float(match[1]) * _UNIT_S[match[2]] if match else 0
-    if not 0 < seconds <= _LONGEST_DAYS * _UNIT_S["d"]:
-        raise SetupError(
-            f"{setting} must be a duration such as 300, 5m or 24h, above 0 and up to {_LONGEST_DAYS}d, not {text!r}."
-        )
-    return seconds
-
-
-def is_switched_on(variable: str) -> bool:
-    text = os.environ.get(variable, "").strip().lower()
-    if text not in ("1", "true", "yes", "on", "0", "false", "no", "off", ""):
-        raise SetupError(f"{variable} must be true or false, not {text!r}.")
-    return text in ("1", "true", "yes", "on")
+    return is_http_url(template) and "{trace_id}" in template and not re.search(r"[@{}]", urlsplit(template).netloc)
