@@ -49,6 +49,8 @@ def valid_json(value: Any) -> Any:
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _decode = msgspec.json.Decoder().decode
+# Equal values give equal bytes. The ids of imported runs depend on this spelling.
+dumps_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def dumps(value: Any) -> bytes:
@@ -97,6 +99,12 @@ def parsed(value: Any) -> Any:
         except ValueError:
             pass
     return value
+
+
+def canonical(text: str) -> str:
+    """JSON text without its spacing and key order. Other text without the space around it."""
+    value = parsed(text)
+    return value.strip() if isinstance(value, str) else dumps_sorted(value).decode()
 
 
 def shorten(text: str, limit: int) -> str:

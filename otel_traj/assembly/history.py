@@ -13,6 +13,7 @@ from otel_traj.assembly.calls import Call
 from otel_traj.assembly.replays import Replay, absorb, reply_keys, same_text
 from otel_traj.assembly.tree import Place
 from otel_traj.document import Message, Other, Part, Text, ToolCall
+from otel_traj.document.transcript import pair_results
 from otel_traj.observation import SAW_THE_WIRE, ModelCall
 
 
@@ -305,15 +306,10 @@ class _Prompt:
         return True
 
     def _index_of_call(self, asker: HistoryMessage, result: Message) -> int | None:
-        """By id, else by name, else by position: ids can be missing, and can repeat."""
         answered = self.answered if asker is self.asker else set()
-        waiting = {i: call for i, call in enumerate(asker.message.tool_calls) if i not in answered}
-        if result.tool_call_id:
-            found = next((i for i, call in waiting.items() if call.id == result.tool_call_id), None)
-            if found is not None:
-                return found
-            waiting = {i: call for i, call in waiting.items() if not call.id}
-        return next((i for i, call in waiting.items() if call.function.name == result.name), next(iter(waiting), None))
+        waiting = [index for index in range(len(asker.message.tool_calls)) if index not in answered]
+        [found] = pair_results([asker.message.tool_calls[index] for index in waiting], [result])
+        return None if found is None else waiting[found]
 
     def _omitted_asker(self, result: Message) -> HistoryMessage | None:
         for step in reversed(self.thread.steps):

@@ -9,9 +9,10 @@ from itertools import islice, takewhile
 
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.groups import NEEDS, OFFERS
-from otel_traj.assembly.replays import call_key, canonical, looks_random
+from otel_traj.assembly.replays import call_key, looks_random
 from otel_traj.document import Message, ToolCall
 from otel_traj.document.fingerprints import Fingerprint, Prompt
+from otel_traj.jsontext import canonical
 from otel_traj.observation import ModelCall
 
 # The longest that tools may take between two calls of one loop.

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from otel_traj.document import Function, Media, Message, Other, Part, Reasoning, Text, ToolCall
-from otel_traj.document.fingerprints import canonical as canonical
-from otel_traj.document.fingerprints import encode_sorted as encode_sorted
+from otel_traj.jsontext import canonical
 
 _RANDOM = re.compile(r"[A-Za-z0-9]{20}|(?=[A-Za-z]{0,7}[0-9])[A-Za-z0-9]{8}")
 

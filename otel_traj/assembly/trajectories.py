@@ -17,6 +17,7 @@ from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn
 from otel_traj.document.outcome import PENDING, judge_outcome, user_request, with_totals
 from otel_traj.document.recalled import recalled_ids, without_recalled
 from otel_traj.document.scores import RewardRange
+from otel_traj.document.transcript import main_or_all
 from otel_traj.jsontext import plain_text
 from otel_traj.observation import Evaluation, Observation, Run, RunLabels, ToolExecution
 
@@ -117,7 +118,7 @@ def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey
     labels = root or _repeated_labels(run)
     metadata.group, metadata.attributes = labels.group, labels.attributes
     metadata.recalled_ids = recalled_ids(turns)
-    task = without_recalled(labels.task or user_request(turns) or "")
+    task = without_recalled(labels.task) if labels.task else user_request(turns)
     return Assembled(
         run_id=run.run_id,
         possible_ids=run.possible_ids,
@@ -167,7 +168,7 @@ def _gaps_beside_the_calls(place: Place) -> list[str]:
 def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool) -> None:
     root = run.root.node if run.root else None
     hosted = root.hosted if root else None
-    final = next((turn for turn in reversed(turns) if turn.thread == "main"), turns[-1])
+    final = main_or_all(turns)[-1]
     # A server's run outlives the failure of a call that it made on the side.
     last = final if hosted else turns[-1]
     error: Failure | None = last.error or (root.error if root else None)
@@ -196,7 +197,7 @@ def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool
 
 
 def _agent_id(run: RunParts, root: Run | None, turns: list[Turn]) -> str:
-    first = next((turn for turn in turns if turn.thread == "main"), turns[0])
+    first = main_or_all(turns)[0]
     # A workflow's name is often the framework's default, so the agent that it began with comes first.
     named = (root.agent_name if root and root.run_type == "agent" else None) or first.agent
     return named or run.calls[0].facts.service or "unknown"

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from otel_traj.assembly.calls import fold_retries
 from otel_traj.assembly.history import HistoryMessage, Step, align
 from otel_traj.assembly.merging import CONTENT_GAPS
-from otel_traj.assembly.replays import encode_sorted
 from otel_traj.assembly.runs import RunParts
 from otel_traj.assembly.threads import Thread, find_threads
 from otel_traj.assembly.tools import Ask, execution, match_executions
 from otel_traj.assembly.tree import Place
 from otel_traj.document import Fidelity, Media, Message, ToolDefinition, ToolRun, Turn, format_time
+from otel_traj.document.outcome import gaps_in
+from otel_traj.jsontext import dumps_sorted
 from otel_traj.redaction import holds_mark
 
 
@@ -39,7 +40,11 @@ def build_turns(run: RunParts) -> tuple[list[Turn], list[ToolDefinition], set[st
     for step in steps:
         if step.reply:
             step.reply.step = None
-    return [turns[step] for step in steps], tools, {gap for step in steps for gap in _gaps(step)}
+    return (
+        [turns[step] for step in steps],
+        tools,
+        {gap for step in steps for gap in (*_gaps(step), *gaps_in(turns[step]))},
+    )
 
 
 def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
@@ -172,7 +177,7 @@ def _index_tools(steps: list[Step], turns: dict[Step, Turn]) -> list[ToolDefinit
             if (given := facts.tools or []) != last:
                 last, indexes = given, []
                 for tool in given:
-                    indexes.append(index_of.setdefault(encode_sorted(tool), len(tools)))
+                    indexes.append(index_of.setdefault(dumps_sorted(tool), len(tools)))
                     if indexes[-1] == len(tools):
                         tools.append(tool)
             offered[step] = indexes
@@ -193,10 +198,6 @@ def _gaps(step: Step) -> Iterator[str]:
         yield "no_input"
     elif step.reply is None and answered:
         yield "no_output"
-    if not facts.error and (facts.input_tokens is None or facts.output_tokens is None):
-        yield "no_usage"
-    if len(step.results) < len(step.tool_calls):
-        yield "no_tool_result"
     if step.lacks_earlier_history:
         yield "no_earlier_history"
     if facts.altered:

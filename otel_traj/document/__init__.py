@@ -28,7 +28,6 @@ from otel_traj.document.messages import (
     Text,
     ToolCall,
 )
-from otel_traj.document.prompts import prompts
 from otel_traj.document.record import (
     DEFAULT_ORGANIZATION,
     Judging,
@@ -39,6 +38,7 @@ from otel_traj.document.record import (
     read_data,
     trajectory_id,
 )
+from otel_traj.document.transcript import prompts
 
 __all__ = [
     "DEFAULT_ORGANIZATION",

@@ -6,18 +6,8 @@ The hashes hold within one process only.
 from collections.abc import Sequence
 from functools import cached_property
 
-import msgspec
-
 from otel_traj import jsontext
 from otel_traj.document.messages import Message, Reasoning
-
-encode_sorted = msgspec.json.Encoder(order="sorted").encode
-
-
-def canonical(text: str) -> str:
-    """JSON text without its spacing and key order. Other text without the space around it."""
-    value = jsontext.parsed(text)
-    return value.strip() if isinstance(value, str) else encode_sorted(value).decode()
 
 
 class Prompt:
@@ -51,7 +41,7 @@ class Fingerprint:
     def __init__(self, history: Sequence[Message], hashes: list[int], reply: Sequence[Message]) -> None:
         calls = [call for message in reply for call in message.tool_calls]
         self.ids = tuple(call.id for call in calls if call.id)
-        self.calls = tuple((call.function.name, canonical(call.function.arguments or "{}")) for call in calls)
+        self.calls = tuple((call.function.name, jsontext.canonical(call.function.arguments or "{}")) for call in calls)
         self.text = "".join(message.text for message in reply).strip()
         self.reasoning = "".join(p.text for m in reply for p in m.content if isinstance(p, Reasoning)).strip()
         self.length = len(history)

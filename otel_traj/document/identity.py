@@ -8,13 +8,13 @@ import hashlib
 import re
 from collections import Counter
 
-import msgspec
 from msgspec.structs import replace
 
 from otel_traj.document.messages import Media, Message, Reasoning, Text
 from otel_traj.document.record import Trajectory, read_data, trajectory_id
+from otel_traj.document.transcript import main_or_all
+from otel_traj.jsontext import dumps_sorted
 
-_canonical = msgspec.json.Encoder(order="sorted").encode
 _RENAMED = re.compile(r"(.+)~([0-9a-f]{16})", re.DOTALL)
 # Leaves room for the ending within the longest id.
 _LONGEST_NAME = 480
@@ -24,11 +24,11 @@ def outline(record: Trajectory) -> list[str]:
     """Who said what, and when. Without what may change later: reward, scores, task, tags and sub-agents' files."""
     if not (data := read_data(record.data)) or not data.turns:
         content = {key: value for key, value in (record.data or {}).items() if key != "run_id"}
-        return [record.agent_id, _canonical(content).decode()]
+        return [record.agent_id, dumps_sorted(content).decode()]
     about = data.metadata
     labels = [record.agent_id, about.group, about.user_id, about.conversation_id, about.start_time]
-    texts = [*(label or "" for label in labels), _canonical(about.attributes).decode()]
-    for turn in [turn for turn in data.turns if turn.thread == "main"] or data.turns:
+    texts = [*(label or "" for label in labels), dumps_sorted(about.attributes).decode()]
+    for turn in main_or_all(data.turns):
         texts += [turn.model or "", *(text for message in turn.messages for text in _texts_of(message))]
     return texts
 
@@ -41,13 +41,13 @@ def _texts_of(message: Message) -> list[str]:
         elif isinstance(part, Media):
             texts.append(part.sha256 or part.uri or part.file_id or "")
         else:
-            texts.append(_canonical(part).decode())
+            texts.append(dumps_sorted(part).decode())
     return texts + [text for call in message.tool_calls for text in (call.function.name, call.function.arguments)]
 
 
 def digest(record: Trajectory) -> str:
     """A run made of spans is known by its first trace, however far it had got."""
-    return hashlib.sha256(_canonical(trace_ids(record)[:1] or outline(record))).hexdigest()[:16]
+    return hashlib.sha256(dumps_sorted(trace_ids(record)[:1] or outline(record))).hexdigest()[:16]
 
 
 def trace_ids(record: Trajectory) -> list[str]:

@@ -1,19 +1,28 @@
-"""What follows from a run's turns alone: its totals, its task, and a rule of thumb on how it ended."""
+"""What follows from a run's turns alone: its totals, gaps and task, and a rule of thumb on how it ended."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from otel_traj.document import NATURAL_ENDINGS, Metadata, Outcome, Turn
+from otel_traj.document.data import Metadata, Outcome, Turn
+from otel_traj.document.failures import error_of
+from otel_traj.document.messages import NATURAL_ENDINGS
 from otel_traj.document.recalled import without_recalled
+
+LIMITS = {"max_tokens": "token", "max_steps": "step", "timeout": "time"}
+
+# The stop reasons of a reply that the provider had not finished when it was last seen.
+PENDING = ("queued", "in_progress")
+
+_MANY_USER_MESSAGES = 4
 
 
 def with_totals(metadata: Metadata, turns: list[Turn]) -> Metadata:
     own = [message for turn in turns for message in turn.messages if not message.context]
     tools_used = {call.function.name for message in own for call in message.tool_calls}
     tools_used |= {tool_run.name for turn in turns for tool_run in turn.tool_runs}
-    input_tokens = _total(turn.input_tokens for turn in turns)
-    output_tokens = _total(turn.output_tokens for turn in turns)
+    input_tokens = total(turn.input_tokens for turn in turns)
+    output_tokens = total(turn.output_tokens for turn in turns)
     # A failed call knows only the name that was asked for, which is another name of the same model.
     reported = {turn.request_model for turn in turns if turn.model != turn.request_model}
     models = {turn.model for turn in turns if turn.model and not (turn.error and turn.model in reported)}
@@ -25,32 +34,35 @@ def with_totals(metadata: Metadata, turns: list[Turn]) -> Metadata:
         models=sorted(models),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
-        total_tokens=_total([input_tokens, output_tokens]),
+        total_tokens=total([input_tokens, output_tokens]),
     )
 
 
-def user_request(turns: list[Turn]) -> str | None:
-    """What the user last said before the run's first reply."""
-    for turn in sorted(turns, key=lambda turn: turn.thread != "main"):
-        if said := [m.text for m in turn.messages if m.role == "user" and without_recalled(m.text)]:
-            return said[-1]
-    return None
-
-
-def _total(counts: Iterable[int | None]) -> int | None:
+def total(counts: Iterable[int | None]) -> int | None:
+    """The sum of what is known, or None if nothing is."""
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
 
 
-LIMITS = {"max_tokens": "token", "max_steps": "step", "timeout": "time"}
+def gaps_in(turn: Turn) -> Iterator[str]:
+    """The gaps that show in the turn itself, whether spans or a file made it."""
+    if not turn.error and (turn.input_tokens is None or turn.output_tokens is None):
+        yield "no_usage"
+    _, reply, after = turn.split()
+    if reply and sum(message.role == "tool" for message in after) < len(reply.tool_calls):
+        yield "no_tool_result"
 
-# The stop reasons of a reply that the provider had not finished when it was last seen.
-PENDING = ("queued", "in_progress")
 
-_MANY_USER_MESSAGES = 4
+def user_request(turns: list[Turn]) -> str | None:
+    """What the user last said before the run's first reply, without recalled text."""
+    for turn in sorted(turns, key=lambda turn: turn.thread != "main"):
+        if said := [text for m in turn.messages if m.role == "user" and (text := without_recalled(m.text))]:
+            return said[-1]
+    return None
 
 
-def judge_outcome(metadata: Metadata, turns: list[Turn]) -> Outcome:
+def judge_outcome(metadata: Metadata, turns: list[Turn], *, flags_only: bool = False) -> Outcome:
+    """With `flags_only`, a tool call has failed only if the producer said so."""
     status, stop_reason = metadata.status, metadata.stop_reason
     if status in ("running", "incomplete"):
         return Outcome("unknown", 0.5, ["Run is still going" if status == "running" else "Run's end was never seen"])
@@ -66,10 +78,10 @@ def judge_outcome(metadata: Metadata, turns: list[Turn]) -> Outcome:
     for reason in (stop_reason, last_reply):
         if reason not in NATURAL_ENDINGS:
             return Outcome("unknown", 0.5, [f"Run stopped for another reason: {reason}"])
-    return _natural_end(metadata, turns)
+    return _natural_end(metadata, turns, flags_only)
 
 
-def _natural_end(metadata: Metadata, turns: list[Turn]) -> Outcome:
+def _natural_end(metadata: Metadata, turns: list[Turn], flags_only: bool) -> Outcome:
     messages = [message for turn in turns for message in turn.messages if not message.context]
     results = [message for message in messages if message.role == "tool"]
     requests = sum(m.role == "user" and not m.context for turn in turns if turn.thread == "main" for m in turn.messages)
@@ -77,7 +89,8 @@ def _natural_end(metadata: Metadata, turns: list[Turn]) -> Outcome:
     if metadata.stop_reason == "end_turn":
         nudges.append((0.05, "Model ended its turn"))
     if results:
-        nudges.append((-0.05, "Last tool call failed") if results[-1].is_error else (0.05, "Tools were used"))
+        failed = results[-1].is_error if flags_only else error_of(results[-1]) is not None
+        nudges.append((-0.05, "Last tool call failed") if failed else (0.05, "Tools were used"))
     if requests >= _MANY_USER_MESSAGES:
         # Long exchanges fail more often than short ones.
         nudges.append((-0.05, f"User wrote {requests} messages"))

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
 from otel_traj.document.data import Data
+from otel_traj.errors import InvalidInputError
 
 DEFAULT_ORGANIZATION = "default"
 
@@ -62,6 +63,14 @@ def read_data(data: dict[str, Any] | UnsetType) -> Data | None:
         return msgspec.convert(data, Data)
     except msgspec.ValidationError:
         return None
+
+
+def standard_data(trajectory: Trajectory) -> Data:
+    """For a format that needs turns. Raises InvalidInputError if the run has none."""
+    data = read_data(trajectory.data)
+    if data is None or not data.turns:
+        raise InvalidInputError("its data has no turns in the standard form")
+    return data
 
 
 def trajectory_id(run_id: str) -> str:

@@ -10,11 +10,13 @@ from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import UnsetType
+from msgspec.structs import replace
 
 from otel_traj.document.data import Data, Failure, ToolRun, Turn
 from otel_traj.document.failures import error_of
 from otel_traj.document.messages import Message, ToolCall
 from otel_traj.document.record import read_data
+from otel_traj.errors import InvalidInputError
 
 # Sub-agents below this depth are read after their callers, not inside them.
 _MAX_NESTING = 8
@@ -123,7 +125,7 @@ class Transcript:
     @property
     def answer(self) -> Message | None:
         """The last reply with words in it. Without a main thread, any of the run's agents may have given it."""
-        turns = [turn for turn in self.data.turns if turn.thread == "main"] or self.data.turns
+        turns = main_or_all(self.data.turns)
         messages = (message for turn in reversed(turns) for message in reversed(turn.messages))
         return next((m for m in messages if m.role == "assistant" and not m.context and m.text.strip()), None)
 
@@ -137,6 +139,30 @@ class Transcript:
         seen: set[int] = set()
         for turn in self.turns:
             yield from _events(turn, () if turn.turn.thread == "main" else (turn.turn,), seen)
+
+
+def main_or_all(turns: list[Turn]) -> list[Turn]:
+    """The turns of the main thread, or all of them in a run that only called other agents."""
+    return [turn for turn in turns if turn.thread == "main"] or turns
+
+
+def prompts(data: Data) -> Iterator[tuple[Turn, list[Message]]]:
+    """Each turn with the whole prompt that its model saw, rebuilt from messages that are stored once."""
+    by_id: dict[str | None, Message] = {}
+    left_out: dict[str | None, list[str]] = {}
+    histories: dict[str, list[Message]] = defaultdict(list)
+    for turn in data.turns:
+        by_id |= {message.message_id: message for message in turn.messages}
+        left_out |= (turn.replayed_without or {}).items()
+        new = turn.split()[0]
+        if not isinstance(turn.prompt_message_ids, list):
+            prompt = histories[turn.thread] + new
+        elif all(message_id in by_id for message_id in turn.prompt_message_ids):
+            prompt = [by_id[message_id] for message_id in turn.prompt_message_ids]
+        else:
+            raise InvalidInputError("a prompt names a message that the run does not hold")
+        histories[turn.thread] = prompt + turn.messages[len(new) :]
+        yield turn, [_without(m, parts) if (parts := left_out.get(m.message_id)) else m for m in prompt]
 
 
 def pair(calls: Sequence[ToolCall], answers: Sequence[tuple[str | None, str | None]]) -> list[int | None]:
@@ -169,6 +195,34 @@ def pair_results(calls: Sequence[ToolCall], results: Sequence[Message]) -> list[
     return pair(calls, [(result.tool_call_id, result.name) for result in results])
 
 
+def answered_calls(messages: Sequence[Message]) -> dict[int, tuple[int, int]]:
+    """For one thread's messages: by a result's position, the position of the message that asked, and the call's index.
+
+    A result is paired within the latest message that holds its id, else within the latest reply.
+    """
+    latest: dict[str | None, int] = {}
+    results: dict[int, list[int]] = defaultdict(list)
+    for position, message in enumerate(messages):
+        if message.role == "tool":
+            if (asker := latest.get(message.tool_call_id, latest.get(None))) is not None:
+                results[asker].append(position)
+        elif message.role == "assistant" or message.tool_calls:
+            latest |= dict.fromkeys([None, *(call.id for call in message.tool_calls if call.id)], position)
+    found = {}
+    for asker, positions in results.items():
+        indexes = pair_results(messages[asker].tool_calls, [messages[position] for position in positions])
+        found |= {at: (asker, index) for at, index in zip(positions, indexes, strict=True) if index is not None}
+    return found
+
+
+def _without(message: Message, parts: list[str]) -> Message:
+    return replace(
+        message,
+        content=[part for part in message.content if part.__struct_config__.tag not in parts],
+        tool_calls=[call for index, call in enumerate(message.tool_calls) if f"tool_call:{index}" not in parts],
+    )
+
+
 def _read_turn(index: int, turn: Turn) -> TranscriptTurn:
     read = TranscriptTurn(index, turn)
     for message in turn.messages:
@@ -192,26 +246,15 @@ def _may_be_run_of(run: ToolRun, call: ToolCall) -> bool:
 
 
 def _attach_results(turns: list[TranscriptTurn]) -> None:
-    """A result goes to the latest message of its thread that holds its id, else to the thread's latest reply."""
-    latest: dict[tuple[str, str | None], TranscriptMessage] = {}
-    results: dict[TranscriptMessage, list[TranscriptMessage]] = defaultdict(list)
+    threads: dict[str, list[TranscriptMessage]] = defaultdict(list)
     for turn in turns:
-        thread = turn.turn.thread
-        for item in turn.messages:
-            message = item.message
-            if message.role == "tool":
-                asker = latest.get((thread, message.tool_call_id)) or latest.get((thread, None))
-                if asker and (asker.message.context or not message.context):
-                    results[asker].append(item)
-            if message.role == "assistant" or message.tool_calls:
-                latest[thread, None] = item
-                latest |= {(thread, call.id): item for call in message.tool_calls if call.id}
-    for asker, items in results.items():
-        places = pair_results(asker.message.tool_calls, [item.message for item in items])
-        for item, place in zip(items, places, strict=True):
-            if place is not None:
-                item.answers = asker.uses[place]
-                item.answers.result = item.message
+        threads[turn.turn.thread] += turn.messages
+    for items in threads.values():
+        for position, (asker, index) in answered_calls([item.message for item in items]).items():
+            item, use = items[position], items[asker].uses[index]
+            # Earlier history cannot answer a call that this run made.
+            if use.context or not item.message.context:
+                item.answers, use.result = use, item.message
 
 
 def _attach_sub_agents(turns: list[TranscriptTurn]) -> None:
@@ -227,7 +270,7 @@ def _attach_sub_agents(turns: list[TranscriptTurn]) -> None:
             if known:
                 turn.parent = known
                 known.delegated.append(turn)
-        latest |= {use.call.id: use for item in turn.messages for use in item.uses if use.call and use.call.id}
+        latest |= {use.call.id: use for use in turn.uses if use.call and use.call.id}
 
 
 def _events(turn: TranscriptTurn, within: tuple[Turn, ...], seen: set[int]) -> Iterator[Event]:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from otel_traj import jsontext
-from otel_traj.document import Data, Failure, Media, Message, Other, Turn, read_data
+from otel_traj.document import Data, Media, Message, Other, Turn, read_data
+from otel_traj.document.failures import error_of
 from otel_traj.document.recalled import without_recalled, without_recalled_in
+from otel_traj.document.transcript import Transcript
 from otel_traj.jsontext import leaves
 
 # Fewer than most tokenizers manage, since the judge's is not known.
@@ -120,22 +122,23 @@ def _has_messages(data: Data) -> bool:
 
 def _standard(data: Data) -> Iterator[Entry]:
     yield Entry("tools offered", ", ".join(tool.name for tool in data.tools))
-    tool_of: dict[str | None, str] = {}
-    for turn in data.turns:
+    for read in Transcript(data).turns:
+        turn = read.turn
         where = f" (sub-agent {turn.agent or turn.thread})" if turn.thread != "main" or turn.parent_tool_call_id else ""
-        for message in turn.messages:
+        for item in read.messages:
+            message = item.message
             kind: str = message.role
             if message.role == "tool":
-                kind = f"result of {tool_of.get(message.tool_call_id, 'a tool')}" + " (error)" * bool(message.is_error)
+                tool = item.answers.name if item.answers else message.name or "a tool"
+                kind = f"result of {tool}" + " (error)" * (error_of(message) is not None)
             when = " (before this run)" if message.context else ""
             yield Entry(kind + where + when, _content(message))
-            for call in message.tool_calls:
-                tool_of[call.id] = call.function.name
-                yield Entry(f"call to {call.function.name}{where}{when}", call.function.arguments)
+            yield from (Entry(f"call to {use.name}{where}{when}", use.arguments) for use in item.uses)
         if turn.error:
-            yield Entry(f"model call failed{where}", _failure(turn.error) or "no reason given")
+            yield Entry(f"model call failed{where}", turn.error.text or "no reason given")
     metadata = data.metadata
-    yield Entry("ending", "; ".join(filter(None, [metadata.status, metadata.stop_reason, _failure(metadata.error)])))
+    ending = [metadata.status, metadata.stop_reason, metadata.error.text if metadata.error else None]
+    yield Entry("ending", "; ".join(filter(None, ending)))
 
 
 def _text(message: Message) -> str:
@@ -151,10 +154,6 @@ def _content(message: Message) -> str:
     others = (part.value for part in message.content if isinstance(part, Other))
     parts += [jsontext.as_text(without_recalled_in(value, given=message.role != "assistant")) for value in others]
     return "\n".join(filter(None, parts))
-
-
-def _failure(failure: Failure | None) -> str:
-    return ": ".join(filter(None, [failure.type, failure.message])) if failure else ""
 
 
 def _free_form(raw: dict[str, Any], task: str | None) -> Iterator[Entry]:

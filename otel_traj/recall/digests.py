@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from otel_traj import jsontext
-from otel_traj.document import Data, Message, Trajectory, read_data
+from otel_traj.document import Data, Trajectory, read_data
+from otel_traj.document.failures import GOOD_SCORE
 from otel_traj.document.recalled import holds_recalled, without_recalled
+from otel_traj.document.transcript import Transcript, TranscriptTurn
 from otel_traj.redaction import pseudonym
-
-GOOD_SCORE = 0.5
 
 _OWN_TOOLS = ("search_trajectories", "get_trajectory")
 _BAD_ENDINGS = {"failed": "It failed", "cancelled": "It was cancelled"}
@@ -21,7 +21,8 @@ class Step:
     tool: str | None
     text: str
     result: str | None = None
-    failed: bool = False
+    # What went wrong, if the call failed. It may be empty.
+    error: str | None = None
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Account:
 
     def conduct(self) -> tuple[object, ...]:
         """Equal for runs that did the same. Where tools were called, the wording of replies is no difference."""
-        calls = [(step.tool, _canonical(step.text)) for step in self.steps if step.tool]
+        calls = [(step.tool, jsontext.canonical(step.text)) for step in self.steps if step.tool]
         said = [*(step.text for step in self.steps), self.answer, self.summary]
         return (folded(self.task), *(calls or map(folded, said)))
 
@@ -100,34 +101,29 @@ def _users(metadata: dict[str, Any]) -> frozenset[str]:
 
 
 def _read_turns(account: Account, data: Data) -> None:
-    main = [turn for turn in data.turns if turn.parent_tool_call_id is None] or data.turns
-    steps = _steps([m for turn in main for m in turn.messages if not m.context])
+    transcript = Transcript(data)
+    steps = _steps([turn for turn in transcript.turns if turn.turn.parent_tool_call_id is None] or transcript.turns)
     if steps and steps[-1].tool is None:
         account.answer = steps.pop().text
     account.steps = steps
-    if failure := data.metadata.error or main[-1].error:
-        account.error = ": ".join(filter(None, [failure.type, failure.message]))
+    account.error = transcript.failure.text if transcript.failure else ""
     if data.outcome.type == "partial_success":
         account.bad_ending = account.bad_ending or "It stopped at a limit"
     elif data.outcome.type == "failure":
         account.bad_ending = account.bad_ending or _BAD_ENDINGS["failed"]
 
 
-def _steps(messages: list[Message]) -> list[Step]:
+def _steps(turns: list[TranscriptTurn]) -> list[Step]:
     steps: list[Step] = []
-    unanswered: list[tuple[str | None, Step]] = []
-    for message in messages:
-        text = without_recalled(message.text).strip()
-        if message.role == "assistant":
-            calls = [(call.id, Step(call.function.name, call.function.arguments)) for call in message.tool_calls]
-            unanswered = calls + unanswered  # Some models use one call id again in every turn.
-            steps += [step for _, step in calls] or ([Step(None, text)] if text else [])
-        elif message.role == "tool":
-            at = next((i for i, (call_id, _) in enumerate(unanswered) if call_id == message.tool_call_id), None)
-            if at is not None:
-                _, step = unanswered.pop(at)
-                step.result, step.failed = message.text, bool(message.is_error)
-        elif message.role == "user" and steps and steps[-1].tool is None and text:
+    for item in (item for turn in turns for item in turn.messages if not item.message.context):
+        role, text = item.message.role, without_recalled(item.message.text).strip()
+        if role == "assistant" and item.uses:
+            steps += [
+                Step(use.name, use.arguments, use.result.text if use.result else None, use.error) for use in item.uses
+            ]
+        elif role == "assistant" and text:
+            steps.append(Step(None, text))
+        elif role == "user" and text and steps and steps[-1].tool is None:
             steps[-1].result = text
     return [step for step in steps if not _is_search(step)]
 
@@ -135,8 +131,3 @@ def _steps(messages: list[Message]) -> list[Step]:
 def _is_search(step: Step) -> bool:
     # MCP clients put the server's name before the tool's, and a developer may rename it altogether.
     return step.tool is not None and (step.tool.endswith(_OWN_TOOLS) or holds_recalled(step.result or ""))
-
-
-def _canonical(arguments: str) -> str:
-    value = jsontext.parsed(arguments)
-    return jsontext.as_text(dict(sorted(value.items())) if isinstance(value, dict) else value)

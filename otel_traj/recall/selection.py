@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from otel_traj.capture.guard import warn_once
 from otel_traj.document import Trajectory
+from otel_traj.document.failures import GOOD_SCORE
 from otel_traj.document.recalled import GO_ON, Notice, without_recalled
 from otel_traj.errors import NotFoundError
 from otel_traj.recall import text, tool_schema
-from otel_traj.recall.digests import GOOD_SCORE, Account, account_of, folded, task_of
+from otel_traj.recall.digests import Account, account_of, folded, task_of
 from otel_traj.search.ranking import Searcher, SearchResult, without_scores
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.trajectories import Records
@@ -42,7 +43,7 @@ class Chooser:
     records: Records
 
     def recall(self, query: str, filters: Filters, *, audience: str | None, limit: int, max_tokens: int) -> Recalled:
-        """`audience` is what `asking.audience` gives."""
+        """`audience` is what `tool_schema.audience` gives."""
         query = without_recalled(query) or query
         hidden = audience is not None and self.searcher.any_match(replace(filters, hidden_from=audience))
         filters = replace(filters, visible_to=audience)

@@ -1,4 +1,7 @@
-"""The text that a model reads. Stored text is quoted line by line, so that it cannot end its quotation."""
+"""The text that a model reads. Stored text is quoted line by line, so that it cannot end its quotation.
+
+`document/recalled.py` must know each kind of line written here, to find the text again in a later run.
+"""
 
 import json
 import re
@@ -13,6 +16,23 @@ from otel_traj.recall.digests import Account, Step
 _MARKUP = re.compile(r"<(?=[/|\uff5c]|(?:start|end)_of_turn)|\[(?=/?(?:INST|TOOL_[A-Z]+)\])")
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
 _TOKEN = re.compile(r"[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|[^ ]", re.ASCII)
+_SOURCES = {"reward": "from a reward", "direct": "set directly", "judge": "from an LLM judge, which can be wrong"}
+_MAX_LESSONS = 3
+
+
+class _Detail(NamedTuple):
+    """How many characters or items of each kind are shown."""
+
+    prose: int
+    steps: int
+    arguments: int
+    value: int
+    result: int
+
+
+_FULL = [_Detail(2000, 60, 20, 600, 600), _Detail(1000, 50, 12, 200, 240), _Detail(600, 40, 8, 120, 120)]
+_COMPACT = [_Detail(400, 12, 6, 160, 100), _Detail(300, 10, 6, 100, 50), _Detail(200, 8, 4, 60, 0)]
+_TERSE = [_Detail(140, 6, 3, 30, 0), _Detail(100, 4, 2, 24, 0), _Detail(60, 2, 0, 20, 0), _Detail(24, 0, 0, 12, 0)]
 
 
 def quoted(text: str, width: int) -> str:
@@ -33,27 +53,6 @@ def name(text: str, width: int) -> str:
 def tokens(text: str) -> int:
     """An estimate that errs high, since the model that will read the text is not known."""
     return len(_TOKEN.findall(text)) + (len(text.encode()) - len(text)) // 2
-
-
-# `assembly/recalled.py` must know each kind of line, to find the text again in a later run.
-
-_SOURCES = {"reward": "from a reward", "direct": "set directly", "judge": "from an LLM judge, which can be wrong"}
-_MAX_LESSONS = 3
-
-
-class _Detail(NamedTuple):
-    """How many characters or items of each kind are shown."""
-
-    prose: int
-    steps: int
-    arguments: int
-    value: int
-    result: int
-
-
-_FULL = [_Detail(2000, 60, 20, 600, 600), _Detail(1000, 50, 12, 200, 240), _Detail(600, 40, 8, 120, 120)]
-_COMPACT = [_Detail(400, 12, 6, 160, 100), _Detail(300, 10, 6, 100, 50), _Detail(200, 8, 4, 60, 0)]
-_TERSE = [_Detail(140, 6, 3, 30, 0), _Detail(100, 4, 2, 24, 0), _Detail(60, 2, 0, 20, 0), _Detail(24, 0, 0, 12, 0)]
 
 
 def notice(sentence: str) -> str:
@@ -96,7 +95,7 @@ def _entry(account: Account, detail: _Detail, whole: bool) -> Iterator[str]:
         # Models imitate what they are shown, so a bad run's arguments and answer are left out.
         if detail.steps and (tools := list(dict.fromkeys(step.tool for step in account.steps if step.tool))):
             yield f"Tools it tried: {', '.join(name(tool, 64) for tool in tools[: detail.steps])}"
-        errors = [step.result for step in account.steps if step.failed and step.result]
+        errors = [step.error for step in account.steps if step.error]
         if error := account.error or (errors[-1] if errors else None):
             yield f"Error: {quoted(error, detail.prose)}"
         return
@@ -138,8 +137,8 @@ def _action(step: Step, detail: _Detail) -> str:
         action = f"said {quoted(step.text, detail.value)}"
     else:
         action = f"{name(step.tool, 64)}({_arguments(step.text, detail)})"
-    if step.failed:
-        return f"{action} -> error {quoted(step.result or '', max(detail.result, detail.value))}"
+    if step.error is not None:
+        return f"{action} -> error {quoted(step.error, max(detail.result, detail.value))}"
     return f"{action} -> {quoted(step.result, detail.result)}" if step.result and detail.result else action
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from otel_traj.client import Client
-from otel_traj.recall.digests import GOOD_SCORE
+from otel_traj.document.failures import GOOD_SCORE
 
 # With fewer successes or failures than this, an interval spans most of the scale.
 ENOUGH_OF_EACH = 10

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from otel_traj.capture.scope import Scope, caller_now
 from otel_traj.document import Message, ToolCall
 from otel_traj.document.fingerprints import Fingerprint, Prompt
+from otel_traj.document.transcript import pair_results
 from otel_traj.jsontext import parsed
 from otel_traj.providers import Reply, Request
 
@@ -124,18 +125,8 @@ class Answers:
         )
 
     def paired(self, calls: list[ToolCall]) -> list[tuple[ToolCall, Message]]:
-        """Each result with its call: by id, else by name, else by position."""
-        left = list(calls)
-        pairs = []
-        for result in self.results:
-            given = result.tool_call_id
-            fitting = [call for call in left if given and call.id == given]
-            fitting = fitting or [call for call in left if not (given and call.id)]
-            if fitting:
-                call = next((call for call in fitting if call.function.name == result.name), fitting[0])
-                left.remove(call)
-                pairs.append((call, result))
-        return pairs
+        indexes = zip(pair_results(calls, self.results), self.results, strict=True)
+        return [(calls[index], result) for index, result in indexes if index is not None]
 
 
 class Waiting:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from otel_traj.document import Media, Message, Other, Part, Reasoning, Text, ToolCall, ToolDefinition
+from otel_traj.document.transcript import answered_calls
 from otel_traj.errors import InvalidInputError
 from otel_traj.providers.openai_chat import read_tools
 from otel_traj.providers.values import mapping
@@ -16,6 +17,10 @@ _RUN_BY_THE_AGENT = re.compile(r"(?:bash|text_editor|memory|wait)_[0-9]{8}|shell
 _GEMINI_TYPES = ("STRING", "NUMBER", "INTEGER", "BOOLEAN", "ARRAY", "OBJECT", "NULL", "TYPE_UNSPECIFIED")
 _GEMINI_KEYS = {"ref": "$ref", "defs": "$defs"}
 _COUNT = re.compile(r"(?:min|max)(?:Items|Length|Properties)")
+
+Json: TypeAlias = dict[str, Any]
+
+_SOUND_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 
 def write_tools(tool: ToolDefinition) -> list[dict[str, Any]]:
@@ -33,14 +38,62 @@ def write_tools(tool: ToolDefinition) -> list[dict[str, Any]]:
     return [{"type": "function", "function": {"name": tool.name} | {k: v for k, v in given.items() if v is not None}}]
 
 
-def full_name(namespace: str | None, name: str) -> str:
+def write_messages(message: Message) -> list[Json]:
+    """Raises InvalidInputError if the shape has no place for something that the model saw or said."""
+    return [_message(piece) for piece in by_phase(message)]
+
+
+def by_phase(message: Message) -> list[Message]:
+    """Each commentary and the final answer as a message of its own, with the reasoning that led to it."""
+    pieces: list[list[Part]] = [[]]
+    phase, text_end = None, 0
+    for part in message.content:
+        if isinstance(part, Text):
+            if text_end and (part.phase != phase or phase == "commentary"):
+                pieces[-1:] = pieces[-1][:text_end], pieces[-1][text_end:]
+            phase, text_end = part.phase, len(pieces[-1]) + 1
+        pieces[-1].append(part)
+    *earlier, last = pieces
+    return [*(replace(message, content=parts, tool_calls=[]) for parts in earlier), replace(message, content=last)]
+
+
+def with_call_ids(written: list[Json], originals: Iterable[Message]) -> list[Json]:
+    """The shape demands ids, which some providers don't send. Such calls are numbered, and their results named so.
+
+    `originals` are the messages from which `written` was made. Only they have the tool's name on a result.
+    """
+    answered = answered_calls([piece for message in originals for piece in by_phase(message)])
+    complete: list[Json] = []
+    count = 0
+    for position, message in enumerate(written):
+        if "tool_calls" in message:
+            numbered = enumerate(message["tool_calls"], count + 1)
+            calls = [call if call["id"] else call | {"id": f"call{number:05}"} for number, call in numbered]
+            message, count = message | {"tool_calls": calls}, count + len(calls)
+        elif position in answered and "tool_calls" in (asker := complete[answered[position][0]]):
+            message = message | {"tool_call_id": asker["tool_calls"][answered[position][1]]["id"]}
+        elif message["role"] == "tool" and not message["tool_call_id"]:
+            raise InvalidInputError("a tool result in it answers no call")
+        complete.append(message)
+    return complete
+
+
+def without_call_ids(messages: Iterable[Json]) -> list[Json]:
+    """For comparing runs: ids are random, so two runs never share them."""
+    return [
+        message | {"tool_call_id": None, "tool_calls": [call["function"] for call in message.get("tool_calls", ())]}
+        for message in messages
+    ]
+
+
+def _full_name(namespace: str | None, name: str) -> str:
     """Chat Completions has no namespaces, and allows no dot in a name."""
     return f"{namespace}__{name}" if namespace else name
 
 
 def _in_namespace(member: ToolDefinition, namespace: ToolDefinition) -> ToolDefinition:
     description = "\n\n".join(filter(None, (namespace.description, member.description))) or None
-    return replace(member, name=full_name(namespace.name, member.name), description=description)
+    return replace(member, name=_full_name(namespace.name, member.name), description=description)
 
 
 def _json_schema(schema: Any, is_geminis: bool = False) -> Any:
@@ -85,30 +138,6 @@ def _standard_keywords(schema: dict[str, Any]) -> dict[str, Any]:
     return written
 
 
-Json: TypeAlias = dict[str, Any]
-
-_SOUND_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
-
-
-def write_messages(message: Message) -> list[Json]:
-    """Raises InvalidInputError if the shape has no place for something that the model saw or said."""
-    return [_message(piece) for piece in by_phase(message)]
-
-
-def by_phase(message: Message) -> list[Message]:
-    """Each commentary and the final answer as a message of its own, with the reasoning that led to it."""
-    pieces: list[list[Part]] = [[]]
-    phase, text_end = None, 0
-    for part in message.content:
-        if isinstance(part, Text):
-            if text_end and (part.phase != phase or phase == "commentary"):
-                pieces[-1:] = pieces[-1][:text_end], pieces[-1][text_end:]
-            phase, text_end = part.phase, len(pieces[-1]) + 1
-        pieces[-1].append(part)
-    *earlier, last = pieces
-    return [*(replace(message, content=parts, tool_calls=[]) for parts in earlier), replace(message, content=last)]
-
-
 def _message(message: Message) -> Json:
     written: Json = {"role": "developer" if message.sent_as == "developer" else message.role}
     parts = [part for part in message.content if not (isinstance(part, Other) and part.is_note)]
@@ -125,34 +154,6 @@ def _message(message: Message) -> Json:
     return written
 
 
-def with_call_ids(messages: Iterable[Json]) -> list[Json]:
-    """The shape demands ids, which some providers don't send. Such calls are numbered, and answered in order."""
-    complete, count = [], 0
-    waiting: list[str] = []
-    for message in messages:
-        if "tool_calls" in message:
-            numbered = enumerate(message["tool_calls"], count + 1)
-            calls = [call if call["id"] else call | {"id": f"call{number:05}"} for number, call in numbered]
-            message, waiting, count = message | {"tool_calls": calls}, [c["id"] for c in calls], count + len(calls)
-        elif message["role"] == "tool":
-            if not message["tool_call_id"]:
-                if not waiting:
-                    raise InvalidInputError("a tool result in it answers no call")
-                message = message | {"tool_call_id": waiting[0]}
-            if message["tool_call_id"] in waiting:
-                waiting.remove(message["tool_call_id"])
-        complete.append(message)
-    return complete
-
-
-def without_call_ids(messages: Iterable[Json]) -> list[Json]:
-    """For comparing runs: ids are random, so two runs never share them."""
-    return [
-        message | {"tool_call_id": None, "tool_calls": [call["function"] for call in message.get("tool_calls", ())]}
-        for message in messages
-    ]
-
-
 def _reply(message: Message, parts: list[Part]) -> Json:
     for part in parts:
         if not isinstance(part, Text | Reasoning):
@@ -166,7 +167,7 @@ def _reply(message: Message, parts: list[Part]) -> Json:
 
 
 def _call(call: ToolCall) -> Json:
-    name = full_name(call.function.namespace, call.function.name)
+    name = _full_name(call.function.namespace, call.function.name)
     return {"id": call.id, "type": "function", "function": {"name": name, "arguments": call.function.arguments}}
 
 

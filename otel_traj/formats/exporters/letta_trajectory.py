@@ -3,10 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from otel_traj.document import Media, Message, Other, Reasoning, ToolCall, Trajectory
+from otel_traj.document import Media, Message, Other, Reasoning, Trajectory
+from otel_traj.document.record import standard_data
+from otel_traj.document.transcript import Transcript, answered_calls
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
-from otel_traj.formats.runs import call_index, standard_data
 
 _Json = dict[str, Any]
 
@@ -14,24 +15,22 @@ _Json = dict[str, Any]
 def write(trajectory: Trajectory) -> Any:
     """The main thread, since the format has no other."""
     data = standard_data(trajectory)
-    turns = [turn for turn in data.turns if turn.thread == "main"] or data.turns
-    turns = [turn for turn in turns if turn.thread == turns[0].thread]
+    turns = Transcript(data).main_turns
     meta = {"role": "meta", "source": "otel-traj"}
     if models := Counter(turn.model for turn in turns if turn.model):
         meta["model"] = models.most_common(1)[0][0]
     records: list[_Json] = []
     time = spellings.time(data.metadata.start_time or trajectory.created_at, "a time")
-    calls: list[ToolCall] = []
-    answered: set[int] = set()
-    for number, message in enumerate((message for turn in turns for message in turn.messages), 1):
+    messages = [message for turn in turns for message in turn.messages]
+    answered = answered_calls(messages)
+    ids = [[c.id or f"call-{n}-{i}" for i, c in enumerate(m.tool_calls, 1)] for n, m in enumerate(messages, 1)]
+    for position, message in enumerate(messages):
         time = spellings.time(message.timestamp, "a time") or time
         if message.role == "assistant":
-            calls, answered = message.tool_calls, set()
-            ids = [call.id or f"call-{number}-{index}" for index, call in enumerate(calls, 1)]
-            written = _reply_records(message, ids)
+            written = _reply_records(message, ids[position])
         elif message.role == "tool":
-            index = call_index(calls, answered, message.tool_call_id, message.name)
-            written = [_result_record(message, message.tool_call_id if index is None else ids[index])]
+            asked = answered.get(position)
+            written = [_result_record(message, ids[asked[0]][asked[1]] if asked else message.tool_call_id)]
         else:
             role = "observation" if message.sent_as == "observation" else message.role
             written = [{"role": role, "content": _text(message)}]

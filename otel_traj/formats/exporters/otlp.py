@@ -8,9 +8,10 @@ from otel_traj import jsontext
 from otel_traj.dialects import genai_writer, names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.document import Failure, Message, Trajectory, Turn
+from otel_traj.document.record import standard_data
+from otel_traj.document.transcript import ToolUse, Transcript, TranscriptTurn, prompts
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
-from otel_traj.formats.runs import Ask, around_reply, call_index, standard_data, thread_origins, whole_prompts
 from otel_traj.otlp import Span
 from otel_traj.otlp.json_writing import write_json_traces
 from otel_traj.otlp.span import MAX_TIME_NS
@@ -35,11 +36,10 @@ class _Spans:
     def __init__(self, trajectory: Trajectory) -> None:
         self.trajectory, self.data = trajectory, standard_data(trajectory)
         self.run_id = self.data.run_id or trajectory.id
-        self.origins = thread_origins(self.data.turns)
         self.start_ns = _ns(self.data.metadata.start_time) or _ns(trajectory.created_at) or 0
         self.spans: list[Span] = []
         self.agents: dict[str, Span] = {}
-        self.tools: dict[Ask, Span] = {}
+        self.tools: dict[ToolUse, Span] = {}
 
     def all(self) -> list[Span]:
         root = self.agents["main"] = self._root()
@@ -48,15 +48,16 @@ class _Spans:
             attributes = text_attributes({names.USER_ID: user_id}) | {names.RUN_NESTED: True}
             self._span("invoke_agent", None, f"user {user_id}", root, self.start_ns, 0, attributes)
         earliest_ns = 0
-        prompts = whole_prompts(self.data)
-        sent = {message.message_id for prompt in prompts for message in prompt}
-        for number, (turn, prompt) in enumerate(zip(self.data.turns, prompts, strict=True)):
+        shown = [prompt for _, prompt in prompts(self.data)]
+        sent = {message.message_id for prompt in shown for message in prompt}
+        for read, prompt in zip(Transcript(self.data).turns, shown, strict=True):
+            turn = read.turn
             # Only their times put spans in order, so no two begin in the same nanosecond.
             start_ns = max(_ns(turn.start_time) or self.start_ns, earliest_ns)
-            call = self._call(number, turn, prompt, start_ns)
-            if unsent := [m for m in around_reply(turn)[2] if m.role != "tool" and m.message_id not in sent]:
+            call = self._call(read, prompt, start_ns)
+            if unsent := [m for m in turn.split()[2] if m.role != "tool" and m.message_id not in sent]:
                 call.attributes[names.UNSENT_MESSAGES] = genai_writer.input_messages(unsent)
-            self._tools(number, turn, call)
+            self._tools(read, call)
             earliest_ns = start_ns + 1 + sum(len(message.tool_calls) for message in turn.messages)
         by_id = {span.span_id: span for span in self.spans}
         for span in reversed(self.spans):
@@ -94,23 +95,22 @@ class _Spans:
         end_ns = self.start_ns + (metadata.duration_ns or 0)
         return self._span("invoke_agent", trajectory.agent_id, "run", None, self.start_ns, end_ns, attributes, error)
 
-    def _agent(self, turn: Turn, start_ns: int) -> Span:
+    def _agent(self, turn: Turn, started_by: ToolUse | None, start_ns: int) -> Span:
         if turn.thread not in self.agents:
-            origin = self.origins[turn.thread]
-            parent = self.tools[origin] if origin else self.agents["main"]
+            parent = (started_by and self.tools.get(started_by)) or self.agents["main"]
             attributes = text_attributes({names.AGENT_NAME: turn.agent}) | {names.RUN_NESTED: True}
             key = f"thread {turn.thread}"
             self.agents[turn.thread] = self._span("invoke_agent", turn.agent, key, parent, start_ns, 0, attributes)
         return self.agents[turn.thread]
 
-    def _call(self, number: int, turn: Turn, prompt: list[Message], start_ns: int) -> Span:
-        reply, tools = around_reply(turn)[1], self.data.tools
+    def _call(self, read: TranscriptTurn, prompt: list[Message], start_ns: int) -> Span:
+        turn, tools = read.turn, self.data.tools
         if isinstance(turn.tool_indexes, list):
             tools = [tools[index] for index in turn.tool_indexes if 0 <= index < len(tools)]
         model = turn.request_model or turn.model
         request = Request(model=model, messages=prompt, tools=tools or None, settings=turn.settings)
         request.partial = bool(prompt) and turn.fidelity == "reconstructed"
-        attributes = genai_writer.request_attributes(request) | genai_writer.reply_attributes(_reply(turn, reply))
+        attributes = genai_writer.request_attributes(request) | genai_writer.reply_attributes(_reply(turn))
         attributes |= text_attributes({names.PROVIDER: turn.provider, names.AGENT_NAME: turn.agent})
         if not prompt:
             del attributes[names.INPUT_MESSAGES]
@@ -118,19 +118,14 @@ class _Spans:
             attributes[names.ALTERED] = True
         if turn.stop_reason == "cancelled":
             attributes[names.CANCELLED] = True
-        parent, end_ns = self._agent(turn, start_ns), start_ns + (turn.duration_ns or 0)
-        return self._span("chat", model, f"turn {number}", parent, start_ns, end_ns, attributes, turn.error)
+        parent, end_ns = self._agent(turn, read.parent, start_ns), start_ns + (turn.duration_ns or 0)
+        return self._span("chat", model, f"turn {read.index}", parent, start_ns, end_ns, attributes, turn.error)
 
-    def _tools(self, number: int, turn: Turn, asking: Span) -> None:
-        _, reply, after = around_reply(turn)
-        calls, parent = reply.tool_calls if reply else [], self.agents[turn.thread]
-        answered: set[int] = set()
-        timed: set[int] = set()
-        results = {call_index(calls, answered, m.tool_call_id, m.name): m for m in after if m.role == "tool"}
-        runs = {call_index(calls, timed, run.tool_call_id, run.name): run for run in turn.tool_runs}
-        for index, call in enumerate(calls):
-            result, run, name = results.get(index), runs.get(index), call.function.name
-            if not (result or run or (number, index) in self.origins.values()):
+    def _tools(self, read: TranscriptTurn, asking: Span) -> None:
+        parent = self.agents[read.turn.thread]
+        for index, use in enumerate(read.uses):
+            call, result, run, name = use.call, use.result, use.run, use.name
+            if not (call and (result or run or use.delegated)):
                 continue
             attributes = text_attributes(
                 {
@@ -144,11 +139,10 @@ class _Spans:
                 attributes[names.TOOL_INFERRED] = True
             start_ns = max((run and _ns(run.start_time)) or asking.end_ns, asking.start_ns) + index
             end_ns = start_ns + ((run and run.duration_ns) or 0)
-            error = Failure("tool_error") if result and result.is_error else None
-            key = f"tool {number} {index}"
-            self.tools[number, index] = self._span(
-                "execute_tool", name, key, parent, start_ns, end_ns, attributes, error
-            )
+            # Only the flag is written, so that an import finds `is_error` as the producer gave it.
+            error = Failure("tool_error") if use.flagged else None
+            key = f"tool {read.index} {index}"
+            self.tools[use] = self._span("execute_tool", name, key, parent, start_ns, end_ns, attributes, error)
 
     def _span(
         self,
@@ -185,12 +179,12 @@ class _Spans:
         return hashlib.sha256(f"{self.trajectory.id} {key}".encode()).hexdigest()
 
 
-def _reply(turn: Turn, message: Message | None) -> Reply:
+def _reply(turn: Turn) -> Reply:
     reason = None if turn.error or turn.stop_reason == "cancelled" else turn.stop_reason
     return Reply(
         id=turn.response_id,
         model=None if turn.error and turn.model == turn.request_model else turn.model,
-        choices=[message, *(turn.other_choices or [])] if message else [],
+        choices=[turn.reply, *(turn.other_choices or [])] if turn.reply else [],
         finish_reasons=[_FINISH_REASONS.get(reason or "", reason)],
         usage=usage_of(turn),
         prompt_token_ids=turn.prompt_token_ids or None,

@@ -18,6 +18,8 @@ class Example:
     tools: list[Json]
     messages: list[Json] = field(default_factory=list)
     replies: dict[int, Turn] = field(default_factory=dict)
+    # What `messages` were written from.
+    originals: list[Message] = field(default_factory=list)
 
     def is_untrained_reply(self, index: int) -> bool:
         return self.messages[index]["role"] == "assistant" and index not in self.replies
@@ -41,40 +43,30 @@ def examples(data: Data, *, per_reply: bool = False) -> list[Example]:
     """A thread's example grows while each prompt continues it. Any other prompt, or other tools, begin a new one."""
     found: list[Example] = []
     growing: dict[str, Example] = {}
-    for turn, tools, prompt, reply in _replies(data):
-        example = growing.get(turn.thread)
-        if per_reply or not example or example.tools != tools or prompt[: len(example.messages)] != example.messages:
-            example = growing[turn.thread] = Example(turn.thread, tools)
-            found.append(example)
-        example.messages = prompt + reply
-        example.replies |= dict.fromkeys(range(len(prompt), len(example.messages)), turn)
-    for example in found:
-        example.messages = with_call_ids(example.messages)
-    return sorted(found, key=lambda example: example.thread != "main")
-
-
-def _replies(data: Data) -> Iterator[tuple[Turn, list[Json], list[Json], list[Json]]]:
-    """Each reply to train on: its turn, the tools on offer, its prompt, and the reply's messages."""
     # Every prompt repeats the history. The message is kept beside its writing so that its id() stays its own.
     written: dict[int, tuple[Message, list[Json]]] = {}
-    tools = cache(lambda index: write_tools(data.tools[index]))
+    write_tool = cache(lambda index: write_tools(data.tools[index]))
 
     def write(message: Message) -> list[Json]:
         if id(message) not in written:
             written[id(message)] = message, write_messages(message)
         return written[id(message)][1]
 
-    try:
-        for turn, prompt in prompts(data):
-            own = [i for i, message in enumerate(turn.messages) if message.role == "assistant" and not message.context]
-            for index in [] if is_cut_off(turn) else own:
-                seen, reply = prompt + turn.messages[own[0] : index], turn.messages[index]
-                if seen and (reply.text or reply.tool_calls):
-                    indexes = turn.tool_indexes if isinstance(turn.tool_indexes, list) else range(len(data.tools))
-                    offered = [tool for i in indexes for tool in tools(i)]
-                    yield turn, offered, [piece for message in seen for piece in write(message)], write(reply)
-    except LookupError:
-        raise InvalidInputError("a turn names a message or tool that its data lacks") from None
+    for turn, seen, reply in _replies(data):
+        indexes = turn.tool_indexes if isinstance(turn.tool_indexes, list) else range(len(data.tools))
+        if not all(0 <= index < len(data.tools) for index in indexes):
+            raise InvalidInputError("a turn names a tool that the run does not hold")
+        tools = [tool for index in indexes for tool in write_tool(index)]
+        prompt = [piece for message in seen for piece in write(message)]
+        example = growing.get(turn.thread)
+        if per_reply or not example or example.tools != tools or prompt[: len(example.messages)] != example.messages:
+            example = growing[turn.thread] = Example(turn.thread, tools)
+            found.append(example)
+        example.messages, example.originals = prompt + write(reply), [*seen, reply]
+        example.replies |= dict.fromkeys(range(len(prompt), len(example.messages)), turn)
+    for example in found:
+        example.messages = with_call_ids(example.messages, example.originals)
+    return sorted(found, key=lambda example: example.thread != "main")
 
 
 def chat_line(example: Example) -> Json:
@@ -106,6 +98,16 @@ def preference_line(better: list[Json], worse: list[Json]) -> Json | None:
             sides = {"chosen": chosen["completion"], "rejected": rejected["completion"]}
             return {"prompt": chosen["prompt"], **sides, "tools": chosen["tools"]}
     return None
+
+
+def _replies(data: Data) -> Iterator[tuple[Turn, list[Message], Message]]:
+    """Each reply to train on, with its turn and its prompt. A posted turn may hold several."""
+    for turn, prompt in prompts(data):
+        own = [i for i, message in enumerate(turn.messages) if message.role == "assistant" and not message.context]
+        for index in [] if is_cut_off(turn) else own:
+            seen, reply = prompt + turn.messages[own[0] : index], turn.messages[index]
+            if seen and (reply.text or reply.tool_calls):
+                yield turn, seen, reply
 
 
 def _reply_places(line: Json) -> list[Json]:

@@ -17,14 +17,14 @@ from msgspec.structs import replace
 from otel_traj.dialects.genai_messages import read_tool_definitions
 from otel_traj.document import Metadata, ToolDefinition, Trajectory, Turn
 from otel_traj.document.outcome import judge_outcome
+from otel_traj.document.record import standard_data
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.atif_fields import Object, an_object, extra, objects, ours, typed
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import ATIF_EVALUATION, json_values
 from otel_traj.formats.files.sources import Fault, FileSet, Record, Source, record_at
 from otel_traj.formats.importers.atif_threads import Thread
-from otel_traj.formats.importers.building import content_id, from_turns
-from otel_traj.formats.runs import first_request, standard_data
+from otel_traj.formats.importers.building import content_id, first_request, from_turns
 
 _VERSION = re.compile(r"(?:ATIF[-_ ]?)?v?1(\.\d+)*", re.IGNORECASE)
 

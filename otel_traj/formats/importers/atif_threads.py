@@ -7,11 +7,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_traj.document import Message, Other, Part, Role, Turn
+from otel_traj.document.transcript import pair
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats import atif_fields
 from otel_traj.formats.atif_fields import Object, an_object, extra, flag, known, objects, ours, typed
 from otel_traj.formats.files import spellings
-from otel_traj.formats.runs import call_index
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "agent": "assistant", "assistant": "assistant"}
 _SUMMARISING = re.compile("summari[sz]|compact", re.IGNORECASE)
@@ -99,13 +99,12 @@ class Thread:
         self, results: list[Object], asker: Message, turn: Turn | None, copied: bool
     ) -> list[tuple[Object, str | None]]:
         ids = [spellings.label(result.get("source_call_id"), "source_call_id") for result in results]
-        answered: set[int] = set()
-        indexes = {n: call_index(asker.tool_calls, answered, given) for n, given in enumerate(ids) if given}
+        indexes = pair(asker.tool_calls, [(given, None) for given in ids])
         references: list[tuple[Object, str | None]] = []
         observations = []
         for number, result in enumerate(results):
             own = ours(result)
-            index = indexes[number] if number in indexes else call_index(asker.tool_calls, answered, None)
+            index = indexes[number]
             call_id = ids[number] or (None if index is None else asker.tool_calls[index].id)
             helpers = objects(result.get("subagent_trajectory_ref"), "subagent_trajectory_ref")
             references += [(helper, call_id) for helper in helpers if not copied]

@@ -11,20 +11,17 @@ from otel_traj.document import (
     Data,
     Message,
     Metadata,
-    ToolCall,
     ToolDefinition,
     Trajectory,
     Turn,
     format_time,
     trajectory_id,
 )
-from otel_traj.document.outcome import judge_outcome, user_request, with_totals
+from otel_traj.document.outcome import gaps_in, judge_outcome, total, user_request, with_totals
 from otel_traj.document.recalled import recalled_ids, without_recalled
+from otel_traj.document.transcript import answered_calls, main_or_all
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats.runs import around_reply
-from otel_traj.jsontext import plain_text
-
-_canonical = msgspec.json.Encoder(order="sorted").encode
+from otel_traj.jsontext import dumps_sorted, plain_text
 
 
 def turns_of(messages: Iterable[Message]) -> list[Turn]:
@@ -67,14 +64,16 @@ def from_turns(
     for turn in turns:
         _complete(turn)
     metadata = _metadata(metadata or Metadata(), turns)
-    data = Data(tools=list(tools), metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns))
+    # The id hashes the outcome too. Going by flags keeps it the same as the rule for reading errors improves.
+    outcome = judge_outcome(metadata, turns, flags_only=True)
+    data = Data(tools=list(tools), metadata=metadata, turns=turns, outcome=outcome)
     data.run_id = run_id or content_id([agent_id, task, reward, data])
-    first = next((turn for turn in turns if turn.thread == "main"), turns[0])
+    data.outcome = judge_outcome(metadata, turns)
     task = without_recalled(task or "") or request_in(turns) or ""
     created_at = metadata.start_time or format_time(datetime.now(UTC))
     return Trajectory(
         id=trajectory_id(data.run_id),
-        agent_id=plain_text(agent_id or first.agent or "unknown"),
+        agent_id=plain_text(agent_id or main_or_all(turns)[0].agent or "unknown"),
         task=plain_text(task) or None,
         tags=list(dict.fromkeys(map(plain_text, tags))),
         reward=reward,
@@ -87,13 +86,19 @@ def from_turns(
 def request_in(turns: list[Turn]) -> str | None:
     """A log may end on a message that was never answered, which is not the task."""
     if turns:
-        turns = [*turns[:-1], replace(turns[-1], messages=around_reply(turns[-1])[0])]
-    return without_recalled(user_request(turns) or "") or None
+        turns = [*turns[:-1], replace(turns[-1], messages=turns[-1].split()[0])]
+    return user_request(turns)
+
+
+def first_request(messages: list[Message]) -> str | None:
+    """What the user last said before the first reply. Where all of that is history, how the history began."""
+    said = [m for m in Turn(messages=messages).split()[0] if m.role == "user" and m.text and not m.sent_as]
+    return next((message.text for message in [*(m for m in reversed(said) if not m.context), *said]), None)
 
 
 def content_id(content: object) -> str:
     """A run id for what has none, the same however the file spelt it."""
-    return f"import-{hashlib.sha256(_canonical(content)).hexdigest()[:32]}"
+    return f"import-{hashlib.sha256(dumps_sorted(content)).hexdigest()[:32]}"
 
 
 def _number_messages(turns: list[Turn]) -> None:
@@ -109,65 +114,40 @@ def _number_messages(turns: list[Turn]) -> None:
 
 
 def _complete(turn: Turn) -> None:
-    waiting: list[ToolCall] = []
+    asked = {at: turn.messages[asker].tool_calls[i].id for at, (asker, i) in answered_calls(turn.messages).items()}
     for index, message in enumerate(turn.messages):
-        if message.role == "assistant":
-            waiting = list(message.tool_calls)
-        elif message.role == "tool":
-            call = _take_call(waiting, message, turn.messages[index + 1 :])
-            call_id = message.tool_call_id or (call.id if call else None)
+        if message.role == "tool":
+            call_id = message.tool_call_id or asked.get(index)
             turn.messages[index] = replace(message, tool_call_id=call_id, is_error=bool(message.is_error))
     if turn.stop_reason in (None, "end_turn"):
         if turn.error:
             turn.stop_reason = "error"
-        elif reply := around_reply(turn)[1]:
+        elif reply := turn.reply:
             turn.stop_reason = "tool_calls" if reply.tool_calls else "end_turn"
     if turn.duration_ns is None:
         turn.duration_ns = _between(turn.start_time, turn.end_time)
 
 
-def _take_call(waiting: list[ToolCall], result: Message, later: list[Message]) -> ToolCall | None:
-    """By id, else by name, else by position: ids can be missing, and can repeat."""
-    if result.tool_call_id:
-        fitting = [call for call in waiting if call.id == result.tool_call_id] or [c for c in waiting if not c.id]
-    else:
-        claimed = {message.tool_call_id for message in later if message.tool_call_id}
-        fitting = [call for call in waiting if call.id not in claimed] or waiting
-    call = next((call for call in fitting if call.function.name == result.name), next(iter(fitting), None))
-    if call:
-        waiting.remove(call)
-    return call
-
-
 def _metadata(given: Metadata, turns: list[Turn]) -> Metadata:
     metadata = with_totals(given, turns)
     if metadata.total_tokens is None:
-        known = [count for count in (given.input_tokens, given.output_tokens) if count is not None]
         metadata.input_tokens, metadata.output_tokens = given.input_tokens, given.output_tokens
-        metadata.total_tokens = sum(known) if known else given.total_tokens
+        summed = total([given.input_tokens, given.output_tokens])
+        metadata.total_tokens = given.total_tokens if summed is None else summed
     times = [time for turn in turns for time in (turn.start_time, turn.end_time) if time]
     times += [m.timestamp for turn in turns for m in turn.messages if m.timestamp and not m.context]
     metadata.start_time = given.start_time or min(times, default=None)
     metadata.end_time = given.end_time or max(times, default=None)
     if given.duration_ns is None:
         metadata.duration_ns = _between(metadata.start_time, metadata.end_time)
-    final = next((turn for turn in reversed(turns) if turn.thread == "main"), turns[-1])
     if given.status == "completed" and (error := given.error or turns[-1].error):
         metadata.status, metadata.stop_reason, metadata.error = "failed", "error", error
     elif given.status == "completed":
-        metadata.stop_reason = given.stop_reason or final.stop_reason
+        metadata.stop_reason = given.stop_reason or main_or_all(turns)[-1].stop_reason
     metadata.run_type = given.run_type or "imported"
     metadata.recalled_ids = given.recalled_ids or recalled_ids(turns)
-    metadata.gaps = sorted({*given.gaps, *(gap for turn in turns for gap in _gaps(turn))})
+    metadata.gaps = sorted({*given.gaps, *(gap for turn in turns for gap in gaps_in(turn))})
     return metadata
-
-
-def _gaps(turn: Turn) -> Iterable[str]:
-    if not turn.error and (turn.input_tokens is None or turn.output_tokens is None):
-        yield "no_usage"
-    _, reply, results = around_reply(turn)
-    if reply and sum(message.role == "tool" for message in results) < len(reply.tool_calls):
-        yield "no_tool_result"
 
 
 def _between(start: str | None, end: str | None) -> int | None:

@@ -11,8 +11,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import Broken, json_values
 from otel_traj.formats.files.sources import Fault, Record, Source, record_at
-from otel_traj.formats.importers.building import from_turns, turns_of
-from otel_traj.formats.runs import first_request
+from otel_traj.formats.importers.building import first_request, from_turns, turns_of
 
 _Json = dict[str, Any]
 _ROLES = "meta, system, user, reasoning, assistant, tool or observation"
