@@ -1,6 +1,7 @@
 """Stages observations, and turns them into stored trajectories in the background. Any number may share a database."""
 
 import logging
+import math
 import operator
 import threading
 import time
@@ -10,6 +11,7 @@ import psycopg
 
 from otel_traj import jsontext
 from otel_traj.assembly import by_trace
+from otel_traj.background.loop import Job
 from otel_traj.document.scores import RewardRange
 from otel_traj.errors import UnavailableError
 from otel_traj.observation import Evaluation, Link, Observation
@@ -25,14 +27,14 @@ from otel_traj.store.records.ledger import Rewards
 
 logger = logging.getLogger(__name__)
 
-_POLL_S = 0.25
 _EXPIRIES_A_ROUND = 1000
 _BACKLOG_CHECK_INTERVAL_S = 1.0
 _STATEMENT_TIMEOUT_S = 60
 _TOO_DEEP = f"A span holds a value that is nested more than {jsontext.MAX_DEPTH} levels deep."
 
 _BACKLOG_IS_FULL = "SELECT EXISTS (SELECT FROM otel_traj.traces WHERE due_at <= now() ORDER BY due_at OFFSET %s)"
-# One that may have killed the process has its own times, or each start would end in another.
+# A trace whose assembly never ended may have killed the process.
+# It keeps its own retry times, or every start would crash.
 _RETRY_SET_ASIDE = f"""
 UPDATE otel_traj.traces SET due_at = now() WHERE (organization_id, trace_id) IN (
     SELECT organization_id, trace_id FROM otel_traj.traces
@@ -61,7 +63,12 @@ def _unreadable(item: Observation) -> Link:
     return Link(**{name: getattr(item, name) for name in place}, gaps=["unreadable_span"])
 
 
-class Assembler:
+class Assembler(Job):
+    name = "Assembly"
+    poll_s = 0.25
+    stop_timeout_s = math.inf
+    when_paused = "is held up and will try again; staged spans are safe."
+
     def __init__(
         self,
         database: Database,
@@ -72,26 +79,30 @@ class Assembler:
         limits: Limits | None = None,
         on_stored: Callable[[], None] = lambda: None,
     ) -> None:
+        super().__init__()
         self._database = database
         self._reward_range = reward_range
         self._windows = staging.Windows(idle_s, revision_window_s)
         self._limits = limits or Limits()
         self._on_stored = on_stored
         self._backlog_is_full, self._next_backlog_check = False, 0.0
-        self._to_forgive: rounds.Chosen = set()
+        self._attempts_to_undo: rounds.Chosen = set()
         self._choosing = threading.Lock()
-        self._woken = threading.Event()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._work, name="otel-traj-assembler", daemon=True)
+        self._expire_at: float | None = None
 
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-        self._woken.set()
-        if self._thread.is_alive():
-            self._thread.join()
+    def step(self, stopping: threading.Event) -> bool:
+        if self._expire_at is None:  # The first step after a start.
+            with patience(_STATEMENT_TIMEOUT_S), self._database.autocommit() as connection:
+                connection.execute(_RETRY_SET_ASIDE)
+            self._expire_at = 0.0
+        assembled, more_expired = self._assemble(), False
+        if time.monotonic() >= self._expire_at:
+            with patience(_STATEMENT_TIMEOUT_S), self._database.transaction() as connection:
+                more_expired = staging.expire(connection, _EXPIRIES_A_ROUND) == _EXPIRIES_A_ROUND
+                staged.expire(connection)
+            if not more_expired:
+                self._expire_at = time.monotonic() + min(30.0, self._windows.idle_s / 2, self._windows.revision_s / 2)
+        return assembled > 0 or more_expired
 
     def require_room(self) -> None:
         """Raise UnavailableError while the backlog is full. Most calls cost no statement."""
@@ -127,7 +138,7 @@ class Assembler:
         for trace_id, is_closed in refused.items():
             if is_closed or self._stage_what_fits(organization_id, traces[trace_id], on_dropped).is_closed:
                 late += traces[trace_id]
-        self._woken.set()
+        self.wake()
         if evaluations := [observation for observation in late if isinstance(observation, Evaluation)]:
             with self._database.transaction() as connection:
                 Rewards(connection, organization_id, self._reward_range).give_late(evaluations)
@@ -171,48 +182,20 @@ class Assembler:
                     done = assemble_due(connection, chosen, self._windows, self._reward_range)
             except (UnavailableError, psycopg.Error):
                 if time.monotonic() - began < LONGEST_SILENCE_S:
-                    self._forgive_later(chosen)
+                    self._undo_attempts_later(chosen)
                 raise
-        self._forgive_later(chosen - done)
+        self._undo_attempts_later(chosen - done)
         if done:
             self._on_stored()
         return len(done)
 
-    def _forgive_later(self, traces: rounds.Chosen) -> None:
+    def _undo_attempts_later(self, traces: rounds.Chosen) -> None:
         with self._choosing:
-            self._to_forgive |= traces
+            self._attempts_to_undo |= traces
 
     def _choose(self) -> rounds.Chosen:
         with self._choosing, self._database.autocommit() as connection:
-            if self._to_forgive:
-                rounds.undo_attempt(connection, self._to_forgive)
-                self._to_forgive = set()
+            if self._attempts_to_undo:
+                rounds.undo_attempt(connection, self._attempts_to_undo)
+                self._attempts_to_undo = set()
             return rounds.choose(connection)
-
-    def _work(self) -> None:
-        expiry_interval_s = min(30.0, self._windows.idle_s / 2, self._windows.revision_s / 2)
-        next_expiry: float | None = None
-        failing = False
-        while not self._stopping.is_set():
-            self._woken.clear()
-            try:
-                if next_expiry is None:
-                    with patience(_STATEMENT_TIMEOUT_S), self._database.autocommit() as connection:
-                        connection.execute(_RETRY_SET_ASIDE)
-                    next_expiry = 0.0
-                busy = self._assemble() > 0
-                if time.monotonic() >= next_expiry:
-                    with patience(_STATEMENT_TIMEOUT_S), self._database.transaction() as connection:
-                        more = staging.expire(connection, _EXPIRIES_A_ROUND) == _EXPIRIES_A_ROUND
-                        staged.expire(connection)
-                    next_expiry, busy = 0.0 if more else time.monotonic() + expiry_interval_s, busy or more
-                failing = False
-            except Exception as error:
-                if not failing:
-                    reason = str(error) if isinstance(error, UnavailableError) else type(error).__name__
-                    logger.warning("Assembly is held up and will try again; staged spans are safe. %s", reason)
-                failing = True
-                self._stopping.wait(_POLL_S * 2)
-                continue
-            if not busy:
-                self._woken.wait(_POLL_S)

@@ -1,132 +1,90 @@
-"""Works the processing queue."""
+"""The job that summarises and embeds each finished run."""
 
 import logging
 import math
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
-import psycopg
-
+from otel_traj.background.loop import QueueJob
 from otel_traj.document.recalled import without_recalled
 from otel_traj.errors import Error, UnavailableError
-from otel_traj.search.embedder import Embedder, ModelLoader, describe, loggable
-from otel_traj.search.low_priority import Background, thread_count
+from otel_traj.search.embedder import Embedder, ModelLoader, describe
 from otel_traj.search.summary import summarise
 from otel_traj.store.db.database import Database
-from otel_traj.store.queue import Job, Jobs, Lease, Result
+from otel_traj.store.processing import RunRevision, Summaries, Summary
+from otel_traj.store.queue import OUTAGES, Lease
 from otel_traj.store.search.vectors import Embedded, VectorIndexes
 
 logger = logging.getLogger(__name__)
 
-POLL_S = 1.0
 RETRY_DELAYS_S = (1.0, 5.0)
 # Beyond the retries, this allows for workers that were killed, or lost the database, through no fault of the run.
 MAX_STARTS = 6
 
-OUTAGES = (UnavailableError, psycopg.OperationalError)
 
+class Summarizing(QueueJob):
+    name = "Processing"
 
-class _ModelError(Error):
-    """The embedder failed. Unlike an outage of the database, this counts against the job."""
-
-
-class Worker:
-    def __init__(
-        self, database: Database, model: ModelLoader, plan_judging: Callable[[Job], None] | None = None
-    ) -> None:
+    def __init__(self, database: Database, model: ModelLoader, on_run: Callable[[RunRevision], None]) -> None:
+        """`on_run` sees each run before it is summarised, and may queue it for other jobs."""
+        super().__init__()
+        self.threads = model.threads
         self.failures = 0
-        self._plan_judging = plan_judging
-        self._jobs = Jobs(database)
+        self._on_run = on_run
+        self._summaries = Summaries(database)
+        self._queue = self._summaries.queue
         self._indexes = VectorIndexes(database)
         self._model = model
         self._indexed: set[str] = set()
 
-    def run(self, woken: threading.Event, stopped: threading.Event) -> None:
-        failing = False
-        while not stopped.is_set():
-            woken.clear()
-            try:
-                worked = self._work_batch(stopped)
-            except Exception as error:
-                if not failing and not stopped.is_set():
-                    logger.warning("Processing is paused, and will resume by itself. %s", loggable(error))
-                failing = True
-                stopped.wait(POLL_S)
-                continue
-            if failing:
-                logger.info("Processing has resumed.")
-            failing = False
-            if not worked and not stopped.is_set():
-                woken.wait(POLL_S)
+    def step(self, stopping: threading.Event) -> bool:
+        embedder = self._model.get_for_backlog()
+        if not embedder and self._model.loading and not self._model.problem:
+            stopping.wait(0.05)  # Cheaper than summarising now and coming back for the embedding.
+            return True
+        leases = self._queue.claim(parked=embedder is not None)
+        for lease in leases:
+            with self.holding(self._queue, lease):
+                if (run := self._summaries.read(lease)) and not self.attempt(run, embedder, lease):
+                    self._queue.release([lease])
+        return bool(leases)
 
-    def attempt(self, job: Job, embedder: Embedder | None, *, retry_s: float | None) -> bool:
-        """Process the job, or record why not. Returns False if the run changed meanwhile."""
+    def is_done(self) -> bool:
+        return self._queue.is_empty(parked=self._model.problem is None)
+
+    def attempt(self, run: RunRevision, embedder: Embedder | None, lease: Lease | None = None) -> bool:
+        """Store the run's summary, or why it has none. False if the run changed meanwhile. No lease, no retry."""
+        if lease and lease.attempt > MAX_STARTS:
+            self.failures += 1
+            reason = f"Processing was started {MAX_STARTS} times and never ended. Check the worker's log."
+            return self._summaries.fail(run, reason)
         try:
-            if self._plan_judging:
-                self._plan_judging(job)
-            return self._jobs.finish(job, self._result(job, embedder))
+            self._on_run(run)
+            return self._summaries.save(run, self._summarise(run, embedder))
         except OUTAGES:
             raise
         except Exception as error:
             self.failures += 1
-            if retry_s is None:
-                logger.warning("%s could not be processed. `otel-traj show` says why.", job.id)
-                self._jobs.fail(job, describe(error))
-            else:
-                self._jobs.retry(job, retry_s)
-            return True
+            if lease and (delay_s := lease.retry_delay_s(RETRY_DELAYS_S)) is not None:
+                self._summaries.retry(lease, delay_s)
+                return True
+            logger.warning("%s could not be processed. `otel-traj show` says why.", run.id)
+            return self._summaries.fail(run, describe(error))
 
-    def _work_batch(self, stopped: threading.Event) -> bool:
-        embedder = self._model.get_for_backlog()
-        if not embedder and self._model.loading and not self._model.problem:
-            stopped.wait(0.05)  # Cheaper than summarising now and coming back for the embedding.
-            return True
-        leases = self._jobs.claim(parked=embedder is not None)
-        if not isinstance(embedder, Background) or (lanes := min(thread_count(), len(leases))) < 2:
-            self._work_through(leases, embedder, stopped)
-            return bool(leases)
-        with ThreadPoolExecutor(lanes, "otel-traj-processing") as threads:
-            list(threads.map(lambda n: self._work_through(leases[n::lanes], embedder, stopped), range(lanes)))
-        return True
-
-    def _work_through(self, leases: list[Lease], embedder: Embedder | None, stopped: threading.Event) -> None:
-        left = list(leases)
-        try:
-            while left and not stopped.is_set():
-                if job := self._jobs.begin(left[0]):
-                    self._work(job, embedder)
-                del left[0]
-        finally:
-            if left:
-                with suppress(*OUTAGES):  # Then the leases run out.
-                    self._jobs.release(left)
-
-    def _work(self, job: Job, embedder: Embedder | None) -> None:
-        if job.running:
-            self._jobs.drop(job)
-        elif job.attempt > MAX_STARTS:
-            self.failures += 1
-            self._jobs.fail(job, f"Processing was started {MAX_STARTS} times and never ended. Check the worker's log.")
-        else:
-            retry_s = RETRY_DELAYS_S[job.attempt - 1] if job.attempt <= len(RETRY_DELAYS_S) else None
-            self.attempt(job, embedder, retry_s=retry_s)
-
-    def _result(self, job: Job, embedder: Embedder | None) -> Result:
-        judged = " ".join([job.judge_summary, *job.lessons]) if job.judge_summary else ""
-        extracted, words = summarise(job.agent_id, job.task, job.data(), judged)
-        summary = job.judge_summary or extracted
+    def _summarise(self, run: RunRevision, embedder: Embedder | None) -> Summary:
+        judged = " ".join([run.judge_summary, *run.lessons]) if run.judge_summary else ""
+        extracted, words = summarise(run.agent_id, run.task, run.data(), judged)
+        summary = run.judge_summary or extracted
         if not embedder:
-            return Result(summary, words, None)
+            return Summary(summary, words, None)
         try:
-            embedded = _embed(embedder, without_recalled(job.task or ""), judged or summary)
+            embedded = _embed(embedder, without_recalled(run.task or ""), judged or summary)
         except UnavailableError:
-            return Result(summary, words, None)  # The model's outage is no fault of the run, which is parked.
+            return Summary(summary, words, None)  # The model's outage is no fault of the run, which is parked.
         if embedded.model not in self._indexed:
             self._indexes.ensure(embedded.model, len(embedded.summary))
             self._indexed.add(embedded.model)
-        return Result(summary, words, embedded)
+        return Summary(summary, words, embedded)
 
 
 def _embed(embedder: Embedder, task: str | None, summary: str) -> Embedded:
@@ -135,7 +93,8 @@ def _embed(embedder: Embedder, task: str | None, summary: str) -> Embedded:
     except UnavailableError:
         raise
     except Exception as error:
-        raise _ModelError(describe(error)) from error
+        # Not passed on as it is, since an embedder's own database error would be taken for an outage of ours.
+        raise Error(describe(error)) from error
     if not all(0 < math.hypot(*vector) < math.inf for vector in vectors):
-        raise _ModelError(f"{embedder.name} returned a vector that is zero or not finite. Check the model.")
+        raise Error(f"{embedder.name} returned a vector that is zero or not finite. Check the model.")
     return Embedded(embedder.name, task=vectors[1] if len(vectors) > 1 else None, summary=vectors[0])

@@ -1,15 +1,14 @@
 """Asks the judge within the concurrency limit and the daily cap, which all workers share."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
-from otel_traj.background.summarizing import OUTAGES
 from otel_traj.errors import Error, UnavailableError
 from otel_traj.judge.model import Answer, JudgeError, JudgeModel, Question
 from otel_traj.judge.settings import JudgeSettings
-from otel_traj.store import judge
 from otel_traj.store.db.database import Database
+from otel_traj.store.judge import JudgeCalls
+from otel_traj.store.queue import OUTAGES, renewing
 
 _FIRST_POLL_S = 0.02
 _LAST_POLL_S = 0.25
@@ -19,29 +18,12 @@ class CapReachedError(Error):
     """No call to the judge starts before the next day."""
 
 
-@contextmanager
-def renewing(renew: Callable[[], None]) -> Iterator[None]:
-    """Keeps a lease for as long as the block takes, while that of a killed worker soon runs out."""
-    ended = threading.Event()
-
-    def keep() -> None:
-        while not ended.wait(judge.LEASE.total_seconds() / 4):
-            with suppress(*OUTAGES):
-                renew()
-
-    threading.Thread(target=keep, name="otel-traj-lease", daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
-
-
 class LimitedJudge:
     def __init__(self, database: Database, name: str, settings: JudgeSettings) -> None:
         self.settings = settings
         self.stopped = threading.Event()
         self._model = JudgeModel(name, settings)
-        self._calls = judge.JudgeCalls(database)
+        self._calls = JudgeCalls(database)
         self._tickets: set[int] = set()
 
     def ask(self, question: Question) -> Answer:

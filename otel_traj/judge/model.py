@@ -20,7 +20,6 @@ from otel_traj.otlp.answers import read_retry_after
 from otel_traj.providers import hosts
 from otel_traj.providers.usage import cost_of, read_chat_usage
 from otel_traj.providers.values import mapping
-from otel_traj.store.judge import Usage
 
 if TYPE_CHECKING:
     import openai
@@ -83,6 +82,14 @@ class Question:
         # Chinese and Japanese have no spaces to split at, and a token holds fewer than three of their characters.
         rest, triples = _IDEOGRAPHS.subn(" ", f"{self.instructions}\n{self.material}")
         return input_tokens < (triples + len(_PIECE.findall(rest))) * _FEWEST_TOKENS_A_PIECE
+
+
+@dataclass(frozen=True)
+class Usage:
+    model: str
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
 
 
 @dataclass(frozen=True)

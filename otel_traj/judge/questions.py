@@ -12,6 +12,8 @@ from otel_traj.judge.model import Answer, JudgeError, Question
 from otel_traj.judge.settings import JudgeSettings
 from otel_traj.store.judge import Judgement
 
+NO_CONTENT = "The run has no recorded content to judge. `otel-traj doctor` says how to switch content on."
+
 MAX_LESSONS = 3
 MAX_TAGS = 5
 # Less of a run than this is too little to judge it by.

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from otel_traj.background.judging import NO_CONTENT
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
 from otel_traj.judge.limits import LimitedJudge
 from otel_traj.judge.material import entries_of, has_content
 from otel_traj.judge.model import JudgeError
-from otel_traj.judge.questions import about_group, places_in
+from otel_traj.judge.questions import NO_CONTENT, about_group, places_in
 from otel_traj.store.db.database import Database
 from otel_traj.store.judge import Ranks
-from otel_traj.store.queue import Job, Jobs
+from otel_traj.store.processing import RunRevision, read_revision
 from otel_traj.store.records.filters import Filters
 
 MAX_RUNS = 32
@@ -59,32 +58,32 @@ def group_members(database: Database, filters: Filters) -> list[str]:
 
 def rank(database: Database, judge: LimitedJudge, organization_id: str, ids: Sequence[str]) -> Ranking:
     _check_size(len(set(ids)))
-    read = (Jobs(database).read(organization_id, trajectory_id) for trajectory_id in dict.fromkeys(ids))
-    named = {job.id: job for job in read}  # Two ids may stand for one run after a merge.
-    unranked = [Unranked(job.id, reason) for job in named.values() if (reason := _why_not(job))]
-    jobs = [job for job in named.values() if all(job.id != left.id for left in unranked)]
-    if len(jobs) < 2:
+    read = (read_revision(database, organization_id, trajectory_id) for trajectory_id in dict.fromkeys(ids))
+    named = {run.id: run for run in read}  # Two ids may stand for one run after a merge.
+    unranked = [Unranked(run.id, reason) for run in named.values() if (reason := _why_not(run))]
+    runs = [run for run in named.values() if all(run.id != left.id for left in unranked)]
+    if len(runs) < 2:
         raise InvalidInputError(
-            f"Ranking compares two or more finished runs with content, and this has {len(jobs)}. "
+            f"Ranking compares two or more finished runs with content, and this has {len(runs)}. "
             "Run the task again in the same group, or score one run with `otel-traj process ID`."
         )
-    random.SystemRandom().shuffle(jobs)  # Judges favour some positions. Nobody's seed should fix the order.
-    answer = judge.ask(about_group([entries_of(job.task, job.data()) for job in jobs], judge.settings))
+    random.SystemRandom().shuffle(runs)  # Judges favour some positions. Nobody's seed should fix the order.
+    answer = judge.ask(about_group([entries_of(run.task, run.data()) for run in runs], judge.settings))
     try:
-        places = list(zip(jobs, places_in(answer, len(jobs)), strict=True))
+        places = list(zip(runs, places_in(answer, len(runs)), strict=True))
     except JudgeError as error:
         advice = "" if answer.question_was_cut else ": try again, or name a stronger --judge-model"
         raise JudgeError(f"{error} Nothing was stored{advice}.") from None
-    if not Ranks(database).save({(job.key, job.revision): score for job, (score, _) in places}):
+    if not Ranks(database).save({(run.key, run.revision): score for run, (score, _) in places}):
         raise UnavailableError("A run changed while the judge compared them, so nothing was stored. Rank them again.")
-    results = [Ranked(job.id, score, reasoning) for job, (score, reasoning) in places]
+    results = [Ranked(run.id, score, reasoning) for run, (score, reasoning) in places]
     return Ranking(sorted(results, key=lambda run: (-run.rank_score, run.id)), unranked, **vars(answer.usage))
 
 
-def _why_not(job: Job) -> str | None:
-    if job.running:
+def _why_not(run: RunRevision) -> str | None:
+    if run.running:
         return "The run has not ended."
-    return None if has_content(job.data()) else NO_CONTENT
+    return None if has_content(run.data()) else NO_CONTENT
 
 
 def _check_size(count: int) -> None:

@@ -9,7 +9,7 @@ from typing import Protocol
 from otel_traj.errors import Error, SetupError, UnavailableError
 from otel_traj.jsontext import shorten
 from otel_traj.search.local_model import REPOSITORY, LocalModel
-from otel_traj.search.low_priority import Background
+from otel_traj.search.low_priority import Background, thread_count
 from otel_traj.search.remote_model import KEY_VARIABLE, MODEL_VARIABLE, QUERY_TIMEOUT_S, URL_VARIABLE, RemoteModel
 from otel_traj.store.search.vectors import Vector
 
@@ -55,17 +55,14 @@ def describe(error: Exception) -> str:
     return str(error) if isinstance(error, Error) else shorten(f"{type(error).__name__}: {error}", 300)
 
 
-def loggable(error: Exception) -> str:
-    """Like `describe`, but without what a foreign error says, which may quote a run."""
-    return str(error) if isinstance(error, UnavailableError | SetupError) else type(error).__name__
-
-
 class ModelLoader:
     """Loads an embedder on a thread of its own, and keeps trying until it works. So too after an outage."""
 
     def __init__(self, embedder: Embedder, on_ready: Callable[[], None]) -> None:
         self._embedder = embedder
         self._remote = embedder if isinstance(embedder, RemoteModel) else None
+        # How many threads a backlog can keep busy.
+        self.threads = thread_count() if isinstance(embedder, LocalModel) else 1
         self._background: Background | None = None
         self._on_ready = on_ready
         self._lock = threading.Lock()

@@ -1,197 +1,156 @@
-"""The processing queue.
+"""The lease queue, on which every background job that works run by run stands.
 
-A worker leases rows by moving `due_at` ahead. A run that has its summary but no embedding yet is parked: it is due
-at infinity, and only a worker with a model takes it. No transaction here waits for more than one trajectory, and that
-is locked before its queue row, so none can deadlock with a writer.
+A queue is a table with the columns `trajectory_key`, `due_at`, `attempts` and `holder`. A worker leases a row by
+writing itself into `holder` and moving `due_at` ahead, so the row of a worker that died becomes due again. Whoever
+queues a run anew clears `holder`, which ends the lease. A parked row is due at infinity, and claimed only on request.
+
+A transaction locks a trajectory before that trajectory's queue row, as writers do, so the two cannot deadlock.
 """
 
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from typing import Any
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import count
 
+import psycopg
 from psycopg import Connection
 
-from otel_traj import jsontext
+from otel_traj.errors import UnavailableError
 from otel_traj.store.db.database import Database
-from otel_traj.store.records import ledger
-from otel_traj.store.records.rows import STORED_DATA, json_of
-from otel_traj.store.records.trajectories import not_found
-from otel_traj.store.search.vectors import Embedded, Embeddings
 
 LEASE = timedelta(seconds=30)
-AWAITS_MODEL = "Summarised. The embedding follows when the embedding model is available."
 
-# Mostly the newest, so that a backlog does not delay a fresh run, and some of the oldest, so that none starves.
-_CLAIM = """
-WITH newest AS (
-    SELECT trajectory_key FROM otel_traj.processing_queue WHERE due_at <= now()
-    ORDER BY due_at DESC LIMIT 6 FOR UPDATE SKIP LOCKED
-), oldest AS (
-    SELECT trajectory_key FROM otel_traj.processing_queue WHERE due_at <= now()
-    ORDER BY due_at LIMIT 2 FOR UPDATE SKIP LOCKED
-), parked AS (
-    SELECT trajectory_key FROM otel_traj.processing_queue WHERE due_at = 'infinity' AND %(parked)s
-    LIMIT 4 FOR UPDATE SKIP LOCKED
-)
-UPDATE otel_traj.processing_queue SET due_at = now() + %(lease)s
-WHERE trajectory_key = ANY(ARRAY(TABLE newest UNION TABLE oldest UNION TABLE parked))
-RETURNING trajectory_key, due_at
+# Failures of the database, which are no fault of the run that was being worked on.
+OUTAGES = (UnavailableError, psycopg.OperationalError)
+
+# If a crash of the database loses such a commit, the row is still queued and its work is done again.
+SKIP_FLUSH = "set_config('synchronous_commit', 'off', true)"
+
+_CLAIM = f"""
+UPDATE {{table}} SET holder = %(holder)s, due_at = now() + %(lease)s, attempts = attempts + 1
+WHERE {{own}} AND trajectory_key = ANY(ARRAY(
+    SELECT trajectory_key FROM {{table}} WHERE {{own}} AND {{choice}} LIMIT %(limit)s FOR UPDATE SKIP LOCKED))
+RETURNING trajectory_key, attempts, {SKIP_FLUSH}
 """
 
-JOB_COLUMNS = f"""
-    t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, {STORED_DATA},
-    t.processing_state = 'pending' AND t.processing_error IS NULL AND t.judge_state IS NULL AND t.judged_at IS NULL,
-    t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons
+_PUT = """
+INSERT INTO {table} (trajectory_key, revision, due_at)
+VALUES (%(key)s, %(revision)s, coalesce(now() + %(delay)s::interval, 'infinity'))
+ON CONFLICT (trajectory_key) DO UPDATE
+SET revision = excluded.revision, due_at = excluded.due_at, attempts = 0, holder = NULL
 """
 
-# Attempts count from here, not from the claim, so that a run which kills its worker does not fail its whole batch.
-_BEGIN = f"""
-UPDATE otel_traj.processing_queue q SET attempts = attempts + 1, due_at = now() + %s
-FROM otel_traj.trajectories t WHERE t.key = q.trajectory_key AND q.trajectory_key = %s AND q.due_at = %s
-RETURNING {JOB_COLUMNS}, q.attempts
+_TAKE = """
+INSERT INTO {table} AS q (trajectory_key, revision, holder, due_at)
+VALUES (%(key)s, %(revision)s, %(holder)s, now() + %(lease)s)
+ON CONFLICT (trajectory_key) DO UPDATE
+SET revision = excluded.revision, holder = excluded.holder, due_at = excluded.due_at
+WHERE q.holder IS NULL OR q.due_at <= now() OR q.revision < excluded.revision
 """
 
-_RELEASE = """
-UPDATE otel_traj.processing_queue SET due_at = now() WHERE trajectory_key IN (
-    SELECT trajectory_key FROM otel_traj.processing_queue WHERE trajectory_key = ANY(%s) AND due_at = ANY(%s)
-    FOR UPDATE SKIP LOCKED)
-"""
-
-_SAVE_WORDS = """
-INSERT INTO otel_traj.search_words (trajectory_key, words) VALUES (%s, otel_traj.words(%s))
-ON CONFLICT (trajectory_key) DO UPDATE SET words = excluded.words WHERE search_words.words <> excluded.words
-"""
-
-_PARK = """
-INSERT INTO otel_traj.processing_queue (trajectory_key, revision, due_at) VALUES (%s, %s, 'infinity')
-ON CONFLICT (trajectory_key) DO UPDATE SET due_at = excluded.due_at, attempts = 0
-"""
+_HELD = "{own} AND trajectory_key = %(key)s AND holder = %(holder)s"
 
 
 @dataclass(frozen=True)
 class Lease:
-    key: int
-    until: datetime
-
-
-@dataclass(frozen=True)
-class Job:
-    """One revision of a trajectory, to be processed."""
+    """The right to work on one run, until it runs out or the run is queued anew."""
 
     key: int
-    id: str
-    revision: int
-    running: bool
-    agent_id: str
-    task: str | None
-    stored_data: bytes = field(compare=False)
-    # Nothing has been done with this revision yet.
-    is_new: bool
-    judged_at: datetime | None
-    judge_summary: str | None
-    lessons: list[str] = field(compare=False)
+    holder: uuid.UUID
+    # Counts from 1, and includes the attempts of workers that died.
     attempt: int
 
-    def data(self) -> dict[str, Any]:
-        data: dict[str, Any] = jsontext.loads(json_of(self.stored_data))
-        return data
+    def retry_delay_s(self, delays_s: Sequence[float]) -> float | None:
+        """How long to wait if this attempt fails. None if it is the last."""
+        return delays_s[self.attempt - 1] if self.attempt <= len(delays_s) else None
 
 
-@dataclass(frozen=True)
-class Result:
-    summary: str
-    # The text whose words find the run.
-    words: str
-    embedded: Embedded | None
+class Queue:
+    """Methods that take a connection join the caller's transaction, so that a result and its row change together."""
+
+    def __init__(self, database: Database, table: str, *, age: str = "due_at", model: str | None = None) -> None:
+        """`age` is the indexed column that tells new rows from old. With `model`, only that model's rows are seen."""
+        self._database = database
+        self._names = {"table": f"otel_traj.{table}", "own": "true" if model is None else "model = %(model)s"}
+        self._age = age
+        self._model = model
+        self._claims = count(1)
+
+    def put(self, connection: Connection, key: int, revision: int, delay: timedelta | None = timedelta()) -> None:
+        """Queue a revision, in place of an earlier one. A `delay` of None parks it."""
+        self._execute(connection, _PUT, key=key, revision=revision, delay=delay)
+
+    def claim(self, limit: int = 1, *, parked: bool = False) -> list[Lease]:
+        """Mostly the newest rows, so that a backlog does not delay a fresh run, but no row starves."""
+        turn, holder = next(self._claims) % 4, uuid.uuid4()
+        choices = [f"due_at <= now() ORDER BY {self._age} {'ASC' if turn == 0 else 'DESC'}"]
+        if parked:
+            choices.insert(0 if turn == 2 else 1, "due_at = 'infinity'")
+        with self._database.autocommit() as connection:
+            for choice in choices:
+                query = _CLAIM.replace("{choice}", choice)
+                if rows := self._execute(connection, query, holder=holder, limit=limit).fetchall():
+                    return [Lease(key, holder, attempt) for key, attempt, _ in rows]
+        return []
+
+    def take(self, connection: Connection, key: int, revision: int) -> Lease | None:
+        """Lease one revision out of turn, queued or not. None if another worker has it."""
+        lease = Lease(key, uuid.uuid4(), 1)
+        return lease if self._change(connection, _TAKE, lease, revision=revision) else None
+
+    def renew(self, leases: Sequence[Lease]) -> None:
+        self._update(leases, "due_at = now() + %(lease)s")
+
+    def release(self, leases: Sequence[Lease]) -> None:
+        """Hand the rows to the next worker, without counting the attempt."""
+        self._update(leases, "due_at = now(), holder = NULL, attempts = greatest(attempts - 1, 0)")
+
+    def retry(self, connection: Connection, lease: Lease, delay_s: float) -> bool:
+        """End the lease, and make the row due after a delay. False if the lease was lost."""
+        query = f"UPDATE {{table}} SET due_at = now() + %(delay)s, holder = NULL WHERE {_HELD}"
+        return self._change(connection, query, lease, delay=timedelta(seconds=delay_s))
+
+    def complete(self, connection: Connection, lease: Lease) -> bool:
+        """Delete the leased row. False if the lease was lost."""
+        return self._change(connection, f"DELETE FROM {{table}} WHERE {_HELD}", lease)
+
+    def remove(self, connection: Connection, key: int) -> None:
+        """Delete a run's row, whoever has leased it."""
+        self._execute(connection, "DELETE FROM {table} WHERE {own} AND trajectory_key = %(key)s", key=key)
+
+    def is_empty(self, *, parked: bool = True) -> bool:
+        query = "SELECT 1 FROM {table} WHERE {own} AND (%(parked)s OR due_at < 'infinity') LIMIT 1"
+        with self._database.autocommit() as connection:
+            return self._execute(connection, query, parked=parked).fetchone() is None
+
+    def _update(self, leases: Sequence[Lease], assignments: str) -> None:
+        # One row a statement: locking several could deadlock with a writer that queues them in another order.
+        with self._database.autocommit() as connection:
+            for lease in leases:
+                self._change(connection, f"UPDATE {{table}} SET {assignments} WHERE {_HELD}", lease)
+
+    def _change(self, connection: Connection, query: str, lease: Lease, **values: object) -> bool:
+        return self._execute(connection, query, key=lease.key, holder=lease.holder, **values).rowcount > 0
+
+    def _execute(self, connection: Connection, query: str, **values: object) -> psycopg.Cursor:
+        return connection.execute(query.format(**self._names), values | {"model": self._model, "lease": LEASE})
 
 
-@dataclass(frozen=True)
-class Jobs:
-    database: Database
+@contextmanager
+def renewing(renew: Callable[[], None]) -> Iterator[None]:
+    """Keeps a lease for as long as the block takes, while that of a killed worker soon runs out."""
+    ended = threading.Event()
 
-    def claim(self, *, parked: bool) -> list[Lease]:
-        with self.database.autocommit() as connection:
-            # The queue swings between empty and huge, so no plan stays good.
-            rows = connection.execute(_CLAIM, {"parked": parked, "lease": LEASE}, prepare=False).fetchall()
-        return [Lease(*row) for row in sorted(rows, reverse=True)]
+    def keep() -> None:
+        while not ended.wait(LEASE.total_seconds() / 4):
+            with suppress(*OUTAGES):
+                renew()
 
-    def begin(self, lease: Lease) -> Job | None:
-        """Renew the lease and read the run. None if it was deleted, queued anew or taken over meanwhile."""
-        with self.database.transaction() as connection:
-            _skip_flush(connection)
-            row = connection.execute(_BEGIN, (LEASE, lease.key, lease.until)).fetchone()
-        return Job(*row) if row else None
-
-    def release(self, leases: list[Lease]) -> None:
-        with self.database.autocommit() as connection:
-            connection.execute(_RELEASE, ([lease.key for lease in leases], [lease.until for lease in leases]))
-
-    def read(self, organization_id: str, trajectory_id: str) -> Job:
-        """A job outside the queue's order."""
-        query = f"SELECT {JOB_COLUMNS}, 1 FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
-        with self.database.autocommit() as connection:
-            current = ledger.current_id(connection, organization_id, trajectory_id)
-            if not (row := connection.execute(query, (organization_id, current)).fetchone()):
-                raise not_found(trajectory_id)
-        return Job(*row)
-
-    def finish(self, job: Job, result: Result) -> bool:
-        """Store the result. Returns False, and stores nothing, if the run has changed or been judged since."""
-        state, error = ("done", None) if result.embedded else ("pending", AWAITS_MODEL)
-        with self.database.transaction() as connection:
-            _skip_flush(connection)
-            if current := _set_state(connection, job, state, error, result.summary):
-                connection.execute(_SAVE_WORDS, (job.key, result.words))
-                Embeddings(self.database).replace(connection, job.key, result.embedded)
-            if current and not result.embedded:
-                connection.execute(_PARK, (job.key, job.revision))
-            else:
-                _dequeue(connection, job, settled=current)
-        return current
-
-    def retry(self, job: Job, delay_s: float) -> None:
-        with self.database.autocommit() as connection:
-            connection.execute(
-                "UPDATE otel_traj.processing_queue SET due_at = now() + %s WHERE trajectory_key = %s AND revision = %s",
-                (timedelta(seconds=delay_s), job.key, job.revision),
-            )
-
-    def fail(self, job: Job, error: str) -> None:
-        with self.database.transaction() as connection:
-            _dequeue(connection, job, settled=_set_state(connection, job, "failed", jsontext.plain_text(error), None))
-
-    def drop(self, job: Job) -> None:
-        with self.database.autocommit() as connection:
-            _dequeue(connection, job, settled=True)
-
-    def any_queued(self, *, parked: bool, judging: bool = False) -> bool:
-        query = (
-            "SELECT 1 FROM otel_traj.processing_queue WHERE %s OR due_at < 'infinity' "
-            "UNION ALL SELECT 1 FROM otel_traj.judge_queue WHERE %s LIMIT 1"
-        )
-        with self.database.autocommit() as connection:
-            return connection.execute(query, (parked, judging), prepare=False).fetchone() is not None
-
-
-def _skip_flush(connection: Connection) -> None:
-    # If a crash loses this commit, the job is still in the queue and is done again.
-    connection.execute("SET LOCAL synchronous_commit = off")
-
-
-def _set_state(connection: Connection, job: Job, state: str, error: str | None, summary: str | None) -> bool:
-    changed = connection.execute(
-        "UPDATE otel_traj.trajectories SET processing_state = %s, processing_error = %s, "
-        "searchable_summary = coalesce(%s, searchable_summary) "
-        "WHERE key = %s AND revision = %s AND judged_at IS NOT DISTINCT FROM %s",
-        (state, error, summary, job.key, job.revision, job.judged_at),
-    )
-    return changed.rowcount > 0
-
-
-def _dequeue(connection: Connection, job: Job, *, settled: bool) -> None:
-    # A judgement queues the same revision again, and that row must stay.
-    connection.execute(
-        "DELETE FROM otel_traj.processing_queue q USING otel_traj.trajectories t "
-        "WHERE t.key = %s AND q.trajectory_key = t.key AND q.revision <= %s AND (%s OR q.revision < t.revision)",
-        (job.key, job.revision, settled),
-    )
+    threading.Thread(target=keep, name="otel-traj-lease", daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()

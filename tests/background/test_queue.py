@@ -1,10 +1,8 @@
-import threading
-
 import pytest
 
 from otel_traj.background import summarizing
 from otel_traj.errors import NotFoundError
-from otel_traj.store.queue import Jobs
+from otel_traj.store.queue import Queue
 from support.outage import outage
 from support.stored_runs import ORG, found, records, rows, run_data, store
 from support.waiting import wait_for
@@ -84,10 +82,9 @@ def test_workers_share_the_queue_without_repeats(database, make_processor, embed
 
 def test_a_dead_workers_job_is_taken_when_its_lease_ends(database, make_processor, embedder):
     run = store(database, "Cancel my flight")
-    jobs = Jobs(database)
-    [lease] = jobs.claim(parked=True)
-    assert jobs.begin(lease)
-    assert jobs.claim(parked=True) == []
+    queue = Queue(database, "processing_queue")
+    assert len(queue.claim()) == 1
+    assert queue.claim(parked=True) == []
     rows(database, "UPDATE otel_traj.processing_queue SET due_at = due_at - interval '1 minute'")
     work_off(make_processor(embedder))
     assert records(database).get(ORG, run).processing.state == "done"
@@ -133,26 +130,10 @@ def test_a_failing_run_is_marked_and_the_queue_moves_on(database, make_processor
     assert records(database).get(ORG, bad).processing.state == "done"
 
 
-def test_stopping_hands_back_the_rest_of_a_batch(database, make_processor, embedder):
-    for n in range(4):
-        store(database, f"task {n}")
-    busy = threading.Event()
-
-    def on_text(_):
-        busy.set()
-        wait_for(processor._stopped.is_set)
-
-    processor = make_processor(Watched(embedder, on_text))
-    processor.start()
-    assert busy.wait(60)
-    processor.stop()
-    wait_for(lambda: rows(database, "SELECT count(*) FROM otel_traj.processing_queue WHERE due_at <= now()") == [(3,)])
-
-
 def test_an_outage_is_logged_once_and_survived(
     database, database_url, postgres, make_processor, embedder, caplog, monkeypatch
 ):
-    monkeypatch.setattr(summarizing, "POLL_S", 0.02)
+    monkeypatch.setattr(summarizing.Summarizing, "poll_s", 0.02)
     processor = make_processor(embedder)
     work_off(processor)
     with outage(postgres, database_url):

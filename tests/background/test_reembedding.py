@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from otel_traj.background import reembedding as reembedder
+from otel_traj.background.reembedding import Reembedding
 from otel_traj.errors import UnavailableError
-from otel_traj.store.search import reembedding
-from otel_traj.store.search.reembedding import Backlog
+from otel_traj.store import queue
+from otel_traj.store.search.reembedding import ModelBacklog
 from otel_traj.store.search.vectors import Embedded
 from support.embeddings import scattered
 from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, searcher, store
@@ -25,7 +25,7 @@ class Model:
         pass
 
     def embed(self, texts):
-        if threading.current_thread().name == "otel-traj-reembedding":
+        if threading.current_thread().name == "otel-traj-re-embedding":
             self._before(texts)
         self.seen += texts
         return [scattered(text, self._width) for text in texts]
@@ -33,7 +33,7 @@ class Model:
 
 @pytest.fixture
 def started(make_processor, monkeypatch):
-    monkeypatch.setattr(reembedder, "POLL_S", 0.05)
+    monkeypatch.setattr(Reembedding, "poll_s", 0.05)
 
     def start(model, **options):
         processor = make_processor(model)
@@ -102,15 +102,15 @@ def test_replicas_with_different_models_both_get_every_run(database, runs, start
     records(database).update(ORG, runs[0], data=run_data("Changed"))
     records(database).delete(ORG, runs[1])
     assert all(processor.drain(60) for processor in (first, second, first))
-    assert not Backlog(database, "new").retire_others()
+    assert not ModelBacklog(database, "new").retire_others()
     assert vectors(database) == {"old": RUNS + 19, "new": RUNS + 19}
 
 
 def test_a_dead_workers_runs_are_taken_over_and_an_outage_loses_none(database, runs, started, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(reembedding, "LEASE", timedelta(seconds=0.5))
-        Backlog(database, "new").renew()
-        assert len(Backlog(database, "new").claim(5)) == 5
+        patched.setattr(queue, "LEASE", timedelta(seconds=0.5))
+        ModelBacklog(database, "new").renew()
+        assert len(ModelBacklog(database, "new").queue.claim(5)) == 5
     outages = [UnavailableError("Down.")] * 3
 
     def flaky(_):
@@ -133,11 +133,11 @@ def test_one_refused_run_holds_up_no_other(database, runs, started, caplog):
 
 
 def test_vectors_of_a_run_that_changed_meanwhile_are_discarded(database, runs, make_processor):
-    backlog = Backlog(database, "new")
+    backlog = ModelBacklog(database, "new")
     backlog.renew()
-    [leased] = backlog.claim(1)
+    [leased] = backlog.read(backlog.queue.claim())
     records(database).update(ORG, runs[-1], data=run_data("Changed"))
     make_processor(Model("old")).process(ORG, runs[-1])
-    backlog.finish(leased, Embedded("new", None, [1.0]))
+    backlog.save(leased, Embedded("new", None, [1.0]))
     assert "new" not in vectors(database)
-    assert backlog.claim(1)[0].task == "Changed"
+    assert backlog.read(backlog.queue.claim())[0].task == "Changed"

@@ -15,7 +15,7 @@ from otel_traj.document import Judging, Processing
 from otel_traj.judge.model import Question
 from otel_traj.prices import cost_usd
 from otel_traj.search.embedder import configured_embedder
-from otel_traj.store import judge
+from otel_traj.store import judge, queue
 from support.judge import VERDICT, after, says, shown, verdict
 from support.llm import json_answer
 from support.llm_openai import completion, error, reply
@@ -63,7 +63,7 @@ def test_a_key_alone_sends_nothing(database, make_processor, llm, monkeypatch):
 
 
 def test_a_slow_judge_delays_nothing_and_keeps_its_leases(database, judging, llm, monkeypatch):
-    for module in (judge, judge):
+    for module in (judge, queue):
         monkeypatch.setattr(module, "LEASE", timedelta(seconds=6))
     gate = llm.gate()
     llm.default = after(gate, verdict())

@@ -7,13 +7,12 @@ from hypothesis import strategies as st
 from otel_traj.document import Trajectory
 from otel_traj.document.recalled import CLOSING, OPENING
 from otel_traj.judge.material import entries_of, estimate_tokens, has_content
-from otel_traj.judge.model import Answer, JudgeError
+from otel_traj.judge.model import Answer, JudgeError, Usage
 from otel_traj.judge.questions import about_run, judgement_in
 from otel_traj.judge.settings import JudgeSettings
 from otel_traj.recall.digests import account_of
 from otel_traj.recall.text import results
 from otel_traj.search.summary import summarise
-from otel_traj.store.judge import Usage
 from otel_traj.store.records.columns import task_in
 from support.judge import VERDICT
 from support.stored_runs import run_data, used

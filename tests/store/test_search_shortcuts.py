@@ -1,7 +1,5 @@
 """What keeps search quick in a large store must not change what it finds."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from otel_traj.document.scores import RewardRange
@@ -9,14 +7,12 @@ from otel_traj.store.records.filters import Filters, Scope
 from otel_traj.store.records.trajectories import Records
 from otel_traj.store.search import candidates as search
 from otel_traj.store.search import words as search_words
-from otel_traj.store.search.vectors import Probe, VectorIndexes, index_name
+from otel_traj.store.search.vectors import Probe, VectorIndexes
 from support.embeddings import scattered
 from support.stored_runs import EVERYTHING, ORG, rows, run_data, used
-from support.waiting import wait_for
 
 RUNS = 600
 PROBE = Probe("m", scattered("query"))
-HNSW = "SELECT indexname FROM pg_indexes WHERE indexdef LIKE '%hnsw%'"
 
 
 @pytest.fixture
@@ -67,56 +63,6 @@ def test_a_filter_that_was_wide_still_finds_the_few_runs_left(filled, monkeypatc
     assert len(store.candidates("", PROBE, scope, 10)[0]) == 50
     rows(filled, "UPDATE otel_traj.trajectories SET agent_id = 'other' WHERE key > 13")
     assert {candidate.key for candidate in store.candidates("", PROBE, scope, 10)[0]} == {11, 12, 13}
-
-
-@pytest.fixture
-def released(filled):
-    for column in ("task", "summary"):
-        rows(
-            filled,
-            f"CREATE INDEX {index_name('m', column)} ON otel_traj.embeddings "
-            f"USING hnsw (({column}::halfvec(8)) halfvec_cosine_ops) WHERE model = 'm'",
-        )
-    return filled
-
-
-def test_the_first_releases_indexes_are_replaced_without_a_new_run(released, make_processor):
-    class Model:
-        name = "m"
-
-        def load(self):
-            pass
-
-    make_processor(Model()).start(work=False)
-    wait_for(lambda: rows(released, HNSW) == [(index_name("m", "blend"),)])
-
-
-@pytest.mark.parametrize("mishap", [None, "pg_cancel_backend", "pg_terminate_backend"])
-def test_runs_are_deleted_and_found_while_the_index_is_replaced(released, monkeypatch, mishap):
-    monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
-    indexes, scope = VectorIndexes(released), Scope(EVERYTHING)
-    building = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'CREATE INDEX%'"
-    building += " AND wait_event_type = 'Lock'"
-
-    def nearest():
-        return {candidate.key for candidate in search.Search(released).candidates("", PROBE, scope, 10)[0]}
-
-    with ThreadPoolExecutor(1) as thread:
-        # The build cannot end while this writer goes on.
-        with released.transaction() as writer:
-            writer.execute("DELETE FROM otel_traj.trajectories WHERE key = 1")
-            replacing = thread.submit(indexes.replace_earlier, "m")
-            wait_for(lambda: rows(released, building))
-            rows(released, "SET LOCAL lock_timeout = '10s'; DELETE FROM otel_traj.trajectories WHERE key = 2")
-            indexes.ensure("m", 8)
-            indexes.replace_earlier("m")
-            meanwhile = nearest() - {1}
-            if mishap:
-                rows(released, f"SELECT {mishap}(pid) FROM ({building}) build")
-        assert replacing.exception(60) is None or mishap
-    wait_for(lambda: indexes.replace_earlier("m") or rows(released, HNSW) == [(index_name("m", "blend"),)])
-    assert rows(released, "SELECT count(*) FROM pg_index WHERE NOT indisvalid") == [(0,)]
-    assert len(meanwhile & nearest()) >= 45
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from otel_traj.judge.settings import JudgeSettings
 from otel_traj.store.db.migrate import bundled_migrations
 from otel_traj.store.embedded import EmbeddedServer
 from otel_traj.store.embedded.launcher import find_installation
-from otel_traj.store.search.reembedding import Backlog
+from otel_traj.store.search.reembedding import ModelBacklog
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 from support import cli_in_process, llm_anthropic, llm_openai, llm_responses
@@ -205,9 +205,9 @@ def leave_work_queued(store):
     wait_for(lambda: store.ask("GET", judged)["processing"].get("judge", {}).get("reason"))
     store.service.backend.processor.stop()
     unprocessed = store.ask("POST", agent_id="queued", data={"task": "Water the ferns."})["id"]
-    backlog = Backlog(store.service.backend.database, "small")
+    backlog = ModelBacklog(store.service.backend.database, "small")
     backlog.renew()
-    backlog.release(backlog.claim(1))
+    backlog.queue.release(backlog.queue.claim())
     return {"queued": [judged, unprocessed]}
 
 

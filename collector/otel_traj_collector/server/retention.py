@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
-from otel_traj.errors import UnavailableError
+from otel_traj.background.loop import Job, loggable
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure.deletion import Rules, organizations, prune
 from otel_traj.store.keys import Keys
@@ -19,36 +19,44 @@ _Value = TypeVar("_Value")
 
 # Between two transactions, for the benefit of ingest and search.
 _PAUSE_S = 0.02
-_STOP_S = 2
+
+
+class Pruning(Job):
+    name = "Pruning"
+    when_paused = "is held up until its next turn."
+    # A transaction that waits for a lock need not be seen out: it is all or nothing.
+    stop_timeout_s = 2.0
+
+    def __init__(self, database: Database, settings: RetentionSettings) -> None:
+        super().__init__()
+        self.poll_s = settings.interval_s
+        self._database = database
+        self._settings = settings
+        self._names_checked = False
+
+    def step(self, stopping: threading.Event) -> bool:
+        if not self._names_checked:
+            _warn_of_unknown_names(self._database, self._settings)
+            self._names_checked = True
+        for organization_id in organizations(self._database):
+            if stopping.is_set():
+                break
+            try:
+                _prune(self._database, organization_id, self._settings, stopping)
+            except Exception as error:  # One organisation's failure must not keep the runs of the others.
+                logger.warning("%s %s %s", self.name, self.when_paused, loggable(error))
+        return False
 
 
 @contextmanager
 def pruning(database: Database, settings: RetentionSettings) -> Iterator[None]:
-    if not (settings.older_than_s or settings.keep or settings.below_score):
-        yield
-        return
-    stopping = threading.Event()
-    thread = threading.Thread(target=_work, args=(database, settings, stopping), name="otel-traj-prune", daemon=True)
-    thread.start()
+    job = Pruning(database, settings)
+    if settings.older_than_s or settings.keep or settings.below_score:
+        job.start()
     try:
         yield
     finally:
-        stopping.set()
-        # A transaction that waits for a lock need not be seen out: it is all or nothing.
-        thread.join(_STOP_S)
-
-
-def _work(database: Database, settings: RetentionSettings, stopping: threading.Event) -> None:
-    with _reporting_failure():
-        _warn_of_unknown_names(database, settings)
-    while not stopping.is_set():
-        with _reporting_failure():
-            for organization_id in organizations(database):
-                if stopping.is_set():
-                    return
-                with _reporting_failure():
-                    _prune(database, organization_id, settings, stopping)
-        stopping.wait(settings.interval_s)
+        job.stop()
 
 
 def _warn_of_unknown_names(database: Database, settings: RetentionSettings) -> None:
@@ -69,13 +77,3 @@ def _prune(database: Database, organization_id: str, settings: RetentionSettings
             break
     if total:
         logger.info("Pruned %d of the runs of organisation %r.", total, organization_id)
-
-
-@contextmanager
-def _reporting_failure() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        # Only the type: the message may quote a conversation.
-        reason = str(error) if isinstance(error, UnavailableError) else type(error).__name__
-        logger.warning("Pruning is held up until its next turn. %s", reason)

@@ -40,7 +40,7 @@ _BINARY = ("digest", "packed_data", "model_calls", "tool_calls")
 QUEUE_WRITTEN = """
 INSERT INTO otel_traj.processing_queue (trajectory_key, revision)
 SELECT key, revision FROM written WHERE status IS DISTINCT FROM 'running'
-ON CONFLICT (trajectory_key) DO UPDATE SET revision = excluded.revision, due_at = now(), attempts = 0
+ON CONFLICT (trajectory_key) DO UPDATE SET revision = excluded.revision, due_at = now(), attempts = 0, holder = NULL
 """
 
 _WRITE = f"""

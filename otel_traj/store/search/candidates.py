@@ -158,7 +158,7 @@ class Search:
 
     def _finds(self, query: str, parameters: dict[str, Any]) -> bool:
         with self.database.autocommit() as connection:
-            return connection.execute(query, parameters, prepare=False).fetchone() is not None
+            return connection.execute(query, parameters).fetchone() is not None
 
     def records(self, keys: list[int], *, include_data: bool) -> dict[int, Trajectory]:
         query = (
@@ -166,7 +166,7 @@ class Search:
             "WHERE t.key = ANY(%s::bigint[])"
         )
         with self.database.autocommit() as connection:
-            return {row[-1]: read_record(row) for row in connection.execute(query, (keys,), prepare=False)}
+            return {row[-1]: read_record(row) for row in connection.execute(query, (keys,))}
 
 
 def _array(keys: set[int]) -> str:

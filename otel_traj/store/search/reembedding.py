@@ -6,12 +6,15 @@ So replicas with different models can share a database.
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
+from psycopg.errors import LockNotAvailable
+
+from otel_traj.errors import UnavailableError
 from otel_traj.store.db.database import Database
-from otel_traj.store.search.vectors import BEFORE_DROPPING, BUSY, Embedded, Embeddings, drop_indexes
+from otel_traj.store.queue import SKIP_FLUSH, Lease, Queue
+from otel_traj.store.search.vectors import Embedded, Embeddings, index_name
 
-LEASE = timedelta(minutes=3)
 RETIRE_AFTER = timedelta(hours=1)
 _RETIRE_BATCH = 2000
 
@@ -26,23 +29,10 @@ SELECT %(model)s, trajectory_key FROM otel_traj.embeddings GROUP BY trajectory_k
 ORDER BY trajectory_key ON CONFLICT DO NOTHING
 """
 
-_CLAIM = """
-WITH leased AS (
-    UPDATE otel_traj.reembedding_queue SET due_at = now() + %(lease)s
-    WHERE model = %(model)s AND trajectory_key = ANY(ARRAY(
-        SELECT trajectory_key FROM otel_traj.reembedding_queue WHERE model = %(model)s AND due_at <= now()
-        ORDER BY trajectory_key DESC LIMIT %(limit)s FOR UPDATE SKIP LOCKED))
-    RETURNING trajectory_key, due_at)
-SELECT trajectory_key, due_at, t.task, t.searchable_summary, t.lessons
-FROM leased LEFT JOIN otel_traj.trajectories t ON t.key = trajectory_key
-"""
-
 _LOCK_UNCHANGED = """
 SELECT 1 FROM otel_traj.trajectories
 WHERE key = %s AND task IS NOT DISTINCT FROM %s AND searchable_summary = %s AND lessons = %s::text[] FOR SHARE
 """
-
-_LEASED = "model = %s AND trajectory_key = %s AND due_at = %s"
 
 # The row's lock holds off the model's return until this transaction ends, and it then queues what it lost.
 _LOCK_UNUSED = """
@@ -62,19 +52,19 @@ DELETE FROM otel_traj.embeddings WHERE model = %(model)s AND trajectory_key = AN
 class Texts:
     """A leased run's texts. `summary` is None if the run is gone."""
 
-    key: int
-    leased_until: datetime
+    lease: Lease
     task: str | None
     summary: str | None
     lessons: list[str] | None
 
 
-@dataclass(frozen=True)
-class Backlog:
-    """One model's share of the work."""
+class ModelBacklog:
+    """The runs that one model has yet to embed."""
 
-    database: Database
-    model: str
+    def __init__(self, database: Database, model: str) -> None:
+        self.database = database
+        self.model = model
+        self.queue = Queue(database, "reembedding_queue", age="trajectory_key", model=model)
 
     def renew(self) -> None:
         """Say that the model is in use. The first time, queue every run that only other models have embedded."""
@@ -90,28 +80,24 @@ class Backlog:
             if connection.execute(mark, (self.model,)).rowcount:
                 connection.execute(_QUEUE_BACKLOG, {"model": self.model})
 
-    def claim(self, limit: int) -> list[Texts]:
-        """The newest runs first."""
+    def read(self, leases: list[Lease]) -> list[Texts]:
+        query = "SELECT key, task, searchable_summary, lessons FROM otel_traj.trajectories WHERE key = ANY(%s)"
         with self.database.autocommit() as connection:
-            rows = connection.execute(_CLAIM, {"model": self.model, "limit": limit, "lease": LEASE}, prepare=False)
-            return [Texts(*row) for row in rows]
+            rows = {key: texts for key, *texts in connection.execute(query, ([lease.key for lease in leases],))}
+        return [Texts(lease, *rows.get(lease.key, [None] * 3)) for lease in leases]
 
-    def finish(self, texts: Texts, embedded: Embedded | None) -> None:
+    def save(self, texts: Texts, embedded: Embedded | None) -> None:
         """Add the vectors, if there are any. A run whose texts changed meanwhile stays queued."""
+        lease = texts.lease
         with self.database.transaction() as connection:
-            connection.execute("SET LOCAL synchronous_commit = off")  # After a crash the run is still queued.
+            connection.execute(f"SELECT {SKIP_FLUSH}")
             if embedded:
-                read = (texts.key, texts.task, texts.summary, texts.lessons)
+                read = (lease.key, texts.task, texts.summary, texts.lessons)
                 if not connection.execute(_LOCK_UNCHANGED, read).fetchone():
+                    self.queue.retry(connection, lease, 0)
                     return
-                Embeddings(self.database).add(connection, texts.key, embedded)
-            connection.execute(f"DELETE FROM otel_traj.reembedding_queue WHERE {_LEASED}", self._lease(texts))
-
-    def release(self, leased: list[Texts]) -> None:
-        release = f"UPDATE otel_traj.reembedding_queue SET due_at = now() WHERE {_LEASED}"
-        with self.database.autocommit() as connection:
-            for texts in leased:
-                connection.execute(release, self._lease(texts))
+                Embeddings(self.database).add(connection, lease.key, embedded)
+            self.queue.complete(connection, lease)
 
     def is_done(self) -> bool:
         query = (
@@ -119,21 +105,19 @@ class Backlog:
             "AND NOT EXISTS (SELECT FROM otel_traj.reembedding_queue q WHERE q.model = m.model)"
         )
         with self.database.autocommit() as connection:
-            return connection.execute(query, (self.model,), prepare=False).fetchone() is not None
+            return connection.execute(query, (self.model,)).fetchone() is not None
 
     def retire_others(self) -> bool:
         """Once this model has every run, drop a part of an unused one. Returns whether there may be more to drop."""
         if not self.is_done():
             return False
-        with suppress(*BUSY), self.database.transaction() as connection:
-            connection.execute(BEFORE_DROPPING)
+        with suppress(LockNotAvailable, UnavailableError), self.database.transaction() as connection:
+            # Searches queue up behind a DROP INDEX that waits, so it gives up soon, and is tried again later.
+            connection.execute("SET LOCAL lock_timeout = '500ms'")
             for (unused,) in connection.execute(_LOCK_UNUSED, (self.model, RETIRE_AFTER)).fetchall():
-                if not connection.execute(_DELETE_SOME, {"model": unused}, prepare=False).rowcount:
+                if not connection.execute(_DELETE_SOME, {"model": unused}).rowcount:
                     connection.execute("DELETE FROM otel_traj.reembedding_queue WHERE model = %s", (unused,))
                     connection.execute("DELETE FROM otel_traj.embedding_models WHERE model = %s", (unused,))
-                    drop_indexes(connection, unused)
+                    connection.execute(f"DROP INDEX IF EXISTS otel_traj.{index_name(unused)}")
                 return True
         return False
-
-    def _lease(self, texts: Texts) -> tuple[str, int, datetime]:
-        return self.model, texts.key, texts.leased_until

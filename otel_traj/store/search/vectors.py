@@ -3,117 +3,18 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
-from psycopg import Connection, errors, sql
+from psycopg import Connection, sql
 
-from otel_traj.errors import UnavailableError
 from otel_traj.store.db.database import Database
 from otel_traj.store.db.timeouts import patience
 from otel_traj.store.records.filters import Scope
 
-MAX_INDEXED_WIDTH = 4000  # pgvector's limit for an index on halfvec.
-
-# Searches queue up behind a DROP INDEX that waits, so it gives up soon, and is tried again later.
-BEFORE_DROPPING = "SET LOCAL lock_timeout = '500ms'"
-BUSY = (errors.LockNotAvailable, UnavailableError)
-
-_EARLIER = ("task", "summary")
-_IS_VALID = "SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(%s)"
-
-
-@dataclass(frozen=True)
-class VectorIndexes:
-    database: Database
-
-    def ensure(self, model: str, width: int) -> None:
-        with self.database.autocommit() as connection:
-            connection.execute(
-                "INSERT INTO otel_traj.embedding_models (model) VALUES (%s) ON CONFLICT DO NOTHING", (model,)
-            )
-            # The long build is left to `replace_earlier`.
-            if width > MAX_INDEXED_WIDTH or _is_valid(connection, model, "summary"):
-                return
-        self._build(model, width)
-
-    def replace_earlier(self, model: str) -> None:
-        """The first release had an index for each column. No migration replaces them: it would hold up the start."""
-        with self.database.autocommit() as connection:
-            if not _is_valid(connection, model, "summary"):
-                return
-            width = f"SELECT {self.schema}.vector_dims(summary) FROM otel_traj.embeddings WHERE model = %s LIMIT 1"
-            row = connection.execute(width, (model,)).fetchone()
-        if not row or self._build_beside_writers(model, row[0]):
-            with suppress(*BUSY), self.database.transaction() as connection:
-                connection.execute(BEFORE_DROPPING)
-                drop_indexes(connection, model, _EARLIER)
-
-    def blend(self, width: int, row: str = "") -> str:
-        """Midway between task and summary. One index on this takes half the space and time of one on each."""
-        unit, plus = f"{self.schema}.l2_normalize", f"OPERATOR({self.schema}.+)"
-        task, summary = f"coalesce({row}task, {row}summary)", f"{row}summary"
-        return f"({unit}({task}) {plus} {unit}({summary}))::{self.schema}.halfvec({width})"
-
-    @property
-    def schema(self) -> str:
-        """pgvector's, quoted."""
-        return sql.Identifier(self.database.vector_schema).as_string()
-
-    def _build(self, model: str, width: int) -> None:
-        with patience(math.inf), self.database.transaction() as connection:
-            connection.execute("SET LOCAL statement_timeout = 0")
-            connection.execute("SELECT pg_advisory_xact_lock(hashtext('otel_traj.embeddings'))")
-            # IF NOT EXISTS would lock the table even when there is nothing to do.
-            if not _is_valid(connection, model, "blend"):
-                drop_indexes(connection, model, ["blend"])
-                connection.execute(f"CREATE INDEX {self._definition(connection, model, width)}")
-
-    def _build_beside_writers(self, model: str, width: int) -> bool:
-        """A plain build would hold up every deletion and merge of runs. False if another process is building."""
-        with patience(math.inf), self.database.transaction() as guard, self.database.autocommit() as connection:
-            [(is_ours,)] = guard.execute("SELECT pg_try_advisory_xact_lock(hashtext('otel_traj.earlier_indexes'))")
-            # As the last statement, this also lets go of the snapshot, for which the build would wait.
-            guard.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-            if not is_ours or _is_valid(connection, model, "blend"):
-                return bool(is_ours)
-            with suppress(errors.QueryCanceled, errors.LockNotAvailable):
-                # A build that was interrupted leaves an index that cannot be used.
-                connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS otel_traj.{index_name(model, 'blend')}")
-                connection.execute(f"CREATE INDEX CONCURRENTLY {self._definition(connection, model, width)}")
-                return True
-        with self.database.transaction() as connection:
-            # Apart from the build, or searches would wait for that too.
-            connection.execute(BEFORE_DROPPING)
-            drop_indexes(connection, model, ["blend"])
-        # Only a transaction can lift the server's statement_timeout without leaving state on the connection.
-        self._build(model, width)
-        return True
-
-    def _definition(self, connection: Connection, model: str, width: int) -> str:
-        return (
-            f"{index_name(model, 'blend')} ON otel_traj.embeddings USING hnsw "
-            f"(({self.blend(width)}) {self.schema}.halfvec_cosine_ops) "
-            f"WHERE model = {sql.Literal(model).as_string(connection)}"
-        )
-
-
-def drop_indexes(connection: Connection, model: str, kinds: Sequence[str] = ("blend", *_EARLIER)) -> None:
-    names = ", ".join(f"otel_traj.{index_name(model, kind)}" for kind in kinds)
-    connection.execute(f"DROP INDEX IF EXISTS {names}")
-
-
-def index_name(model: str, kind: str) -> str:
-    return f"embeddings_{kind}_{hashlib.sha256(model.encode()).hexdigest()[:16]}"
-
-
-def _is_valid(connection: Connection, model: str, kind: str) -> bool:
-    return connection.execute(_IS_VALID, (f"otel_traj.{index_name(model, kind)}",)).fetchone() == (True,)
-
-
 Vector = Sequence[float]
 
 MAX_WIDTH = 16_000  # What a halfvec can hold.
+MAX_INDEXED_WIDTH = 4000  # pgvector's limit for an index on halfvec.
 
 # The index proposes at least this many runs, and their two vectors then decide.
 _MIN_PROPOSED, _MAX_EF_SEARCH = 200, 1000
@@ -136,7 +37,7 @@ WHERE e.model = %(embedding_model)s AND {where} ORDER BY {blend_distance} LIMIT 
 _QUEUE_FOR_OTHERS = """
 INSERT INTO otel_traj.reembedding_queue (model, trajectory_key)
 SELECT model, %s FROM otel_traj.embedding_models WHERE model <> %s ORDER BY model
-ON CONFLICT (model, trajectory_key) DO UPDATE SET due_at = now()
+ON CONFLICT (model, trajectory_key) DO UPDATE SET due_at = now(), attempts = 0, holder = NULL
 """
 
 
@@ -162,6 +63,42 @@ class Probe:
 
     def parameters(self) -> dict[str, object]:
         return {"embedding_model": self.model, "vector": _literal(self.vector)}
+
+
+@dataclass(frozen=True)
+class VectorIndexes:
+    database: Database
+
+    def ensure(self, model: str, width: int) -> None:
+        """Register the model, and build its index unless that exists."""
+        with self.database.autocommit() as connection:
+            connection.execute(
+                "INSERT INTO otel_traj.embedding_models (model) VALUES (%s) ON CONFLICT DO NOTHING", (model,)
+            )
+        if width > MAX_INDEXED_WIDTH:
+            return
+        with patience(math.inf), self.database.transaction() as connection:
+            connection.execute("SET LOCAL statement_timeout = 0")
+            connection.execute("SELECT pg_advisory_xact_lock(hashtext('otel_traj.embeddings'))")
+            # IF NOT EXISTS would lock the table even when there is nothing to do.
+            [(missing,)] = connection.execute("SELECT to_regclass(%s) IS NULL", (f"otel_traj.{index_name(model)}",))
+            if missing:
+                connection.execute(
+                    f"CREATE INDEX {index_name(model)} ON otel_traj.embeddings USING hnsw "
+                    f"(({self.blend(width)}) {self.schema}.halfvec_cosine_ops) "
+                    f"WHERE model = {sql.Literal(model).as_string(connection)}"
+                )
+
+    def blend(self, width: int, row: str = "") -> str:
+        """Midway between task and summary. One index on this takes half the space and time of one on each."""
+        unit, plus = f"{self.schema}.l2_normalize", f"OPERATOR({self.schema}.+)"
+        task, summary = f"coalesce({row}task, {row}summary)", f"{row}summary"
+        return f"({unit}({task}) {plus} {unit}({summary}))::{self.schema}.halfvec({width})"
+
+    @property
+    def schema(self) -> str:
+        """pgvector's, quoted."""
+        return sql.Identifier(self.database.vector_schema).as_string()
 
 
 @dataclass(frozen=True)
@@ -207,7 +144,6 @@ class Embeddings:
         rows = connection.execute(
             _NEAREST_BY_INDEX.format(distance=self.distance(probe), where=where, blend_distance=blend_distance),
             parameters | probe.parameters() | {"proposed": proposed},
-            prepare=False,  # A generic plan could not use one model's partial index.
         ).fetchall()
         connection.execute("SET LOCAL enable_sort TO DEFAULT")
         rows.sort(key=lambda row: (row[1], 1 if row[2] is None else -row[2], -row[0]))
@@ -219,6 +155,10 @@ class Embeddings:
     @property
     def _schema(self) -> str:
         return VectorIndexes(self.database).schema
+
+
+def index_name(model: str) -> str:
+    return f"embeddings_blend_{hashlib.sha256(model.encode()).hexdigest()[:16]}"
 
 
 def cosine(a: Vector, b: Vector) -> float:

@@ -1,0 +1,121 @@
+"""A run as background jobs read it, and the storing of its summary, words and vectors."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from psycopg import Connection
+
+from otel_traj import jsontext
+from otel_traj.store.db.database import Database
+from otel_traj.store.queue import SKIP_FLUSH, Lease, Queue
+from otel_traj.store.records import ledger
+from otel_traj.store.records.rows import STORED_DATA, json_of
+from otel_traj.store.records.trajectories import not_found
+from otel_traj.store.search.vectors import Embedded, Embeddings
+
+AWAITS_MODEL = "Summarised. The embedding follows when the embedding model is available."
+
+SELECT_REVISION = f"""
+SELECT t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, {STORED_DATA},
+    t.processing_state = 'pending' AND t.processing_error IS NULL AND t.judge_state IS NULL AND t.judged_at IS NULL,
+    t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons
+FROM otel_traj.trajectories t
+"""
+
+_SET_STATE = f"""
+UPDATE otel_traj.trajectories
+SET processing_state = %s, processing_error = %s, searchable_summary = coalesce(%s, searchable_summary)
+WHERE key = %s AND revision = %s AND judged_at IS NOT DISTINCT FROM %s RETURNING {SKIP_FLUSH}
+"""
+
+_SAVE_WORDS = """
+INSERT INTO otel_traj.search_words (trajectory_key, words) VALUES (%s, otel_traj.words(%s))
+ON CONFLICT (trajectory_key) DO UPDATE SET words = excluded.words WHERE search_words.words <> excluded.words
+"""
+
+
+@dataclass(frozen=True)
+class RunRevision:
+    """A run as it was when a job read it. A result is stored only while the run still has this revision."""
+
+    key: int
+    id: str
+    revision: int
+    running: bool
+    agent_id: str
+    task: str | None
+    stored_data: bytes = field(compare=False)
+    # No job has handled this revision yet.
+    is_new: bool
+    judged_at: datetime | None
+    judge_summary: str | None
+    lessons: list[str] = field(compare=False)
+
+    def data(self) -> dict[str, Any]:
+        data: dict[str, Any] = jsontext.loads(json_of(self.stored_data))
+        return data
+
+
+@dataclass(frozen=True)
+class Summary:
+    text: str
+    # The text whose words find the run.
+    words: str
+    embedded: Embedded | None
+
+
+def read_revision(database: Database, organization_id: str, trajectory_id: str) -> RunRevision:
+    """Follows a superseded id, and raises NotFoundError for an unknown one."""
+    with database.autocommit() as connection:
+        current = ledger.current_id(connection, organization_id, trajectory_id)
+        query = f"{SELECT_REVISION} WHERE organization_id = %s AND id = %s"
+        if not (row := connection.execute(query, (organization_id, current)).fetchone()):
+            raise not_found(trajectory_id)
+    return RunRevision(*row)
+
+
+class Summaries:
+    """A run that has its summary but no embedding yet stays in the queue, parked until a worker has a model."""
+
+    def __init__(self, database: Database) -> None:
+        self.queue = Queue(database, "processing_queue")
+        self._database = database
+
+    def read(self, lease: Lease) -> RunRevision | None:
+        """None for a run that is gone or running. A running run leaves the queue, and its end queues it again."""
+        with self._database.autocommit() as connection:
+            row = connection.execute(f"{SELECT_REVISION} WHERE t.key = %s", (lease.key,)).fetchone()
+            if row and not (run := RunRevision(*row)).running:
+                return run
+            self.queue.complete(connection, lease)
+        return None
+
+    def save(self, run: RunRevision, summary: Summary) -> bool:
+        """Returns False, and stores nothing, if the run has changed or been judged since it was read."""
+        state, error = ("done", None) if summary.embedded else ("pending", AWAITS_MODEL)
+        with self._database.transaction() as connection:
+            if not _set_state(connection, run, state, error, summary.text):
+                return False
+            connection.execute(_SAVE_WORDS, (run.key, summary.words))
+            Embeddings(self._database).replace(connection, run.key, summary.embedded)
+            if summary.embedded:
+                self.queue.remove(connection, run.key)
+            else:
+                self.queue.put(connection, run.key, run.revision, delay=None)
+        return True
+
+    def fail(self, run: RunRevision, error: str) -> bool:
+        """Returns False, like `save`, if the run has changed."""
+        with self._database.transaction() as connection:
+            if unchanged := _set_state(connection, run, "failed", jsontext.plain_text(error), None):
+                self.queue.remove(connection, run.key)
+        return unchanged
+
+    def retry(self, lease: Lease, delay_s: float) -> None:
+        with self._database.autocommit() as connection:
+            self.queue.retry(connection, lease, delay_s)
+
+
+def _set_state(connection: Connection, run: RunRevision, state: str, error: str | None, summary: str | None) -> bool:
+    return connection.execute(_SET_STATE, (state, error, summary, run.key, run.revision, run.judged_at)).rowcount > 0
