@@ -1,4 +1,4 @@
-"""What every route works with: the service's parts, and the caller's organisation."""
+"""What every route works with: the service's parts, and the caller's organisation, as FastAPI dependencies."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -10,13 +10,12 @@ from otel_traj.background.assembly import Assembler
 from otel_traj.search.ranking import Searcher
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.trajectories import Records
-from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, Caller, Gate
+from otel_traj_collector.access.gate import Gate
+from otel_traj_collector.access.guard import caller_of
 from otel_traj_collector.http.backpressure import ByteBudget
 from otel_traj_collector.monitoring.arrivals import Arrivals
+from otel_traj_collector.operations import Operations
 from otel_traj_collector.settings.service import Settings
-
-# Where the guard leaves the caller in a request's ASGI scope.
-CALLER = "otel_traj.caller"
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,10 @@ class Backend:
     arrivals: Arrivals
     settings: Settings
     gate: Gate
-    admission: ByteBudget
+    budget: ByteBudget
+
+    def operations(self, organization_id: str) -> Operations:
+        return Operations(organization_id, self.database, self.records, self.processor, self.searcher, self.settings)
 
 
 async def _backend(request: Request) -> Backend:
@@ -37,22 +39,14 @@ async def _backend(request: Request) -> Backend:
     return backend
 
 
-def organization_of(request: Request, status: int | None = None) -> str:
-    """Whom a refusal with this status is counted for."""
-    if CALLER in request.scope:
-        return caller_of(request).organization_id
-    return WITHOUT_KEY if status == 401 else NOBODY
-
-
-def caller_of(request: Request) -> Caller:
-    """A public route has no caller, and fails here."""
-    caller: Caller = request.scope[CALLER]
-    return caller
-
-
 async def _organization(request: Request) -> str:
     return caller_of(request).organization_id
 
 
+async def _operations(request: Request) -> Operations:
+    return (await _backend(request)).operations(caller_of(request).organization_id)
+
+
 AppBackend = Annotated[Backend, Depends(_backend)]
 Organization = Annotated[str, Depends(_organization)]
+CallerOperations = Annotated[Operations, Depends(_operations)]

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_traj import AsyncClient, Client, InvalidInputError, UnavailableError, jsontext
 from otel_traj.store.records.trajectories import Records
-from otel_traj_collector.api import transfer
+from otel_traj_collector import operations
 from otel_traj_collector.cli import export, program
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
@@ -35,7 +35,7 @@ def parsed(text):
 @pytest.fixture
 def client(database_url, no_model, monkeypatch):
     """A service with five runs, which are read in pages of two."""
-    for module in (transfer, export):
+    for module in (operations, export):
         monkeypatch.setattr(module, "PAGE_SIZE", 2)
     with (
         running(Settings(port=0, database_url=database_url, processing=False)) as service,

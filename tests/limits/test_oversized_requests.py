@@ -90,7 +90,7 @@ def test_an_endless_body_is_cut_off_also_after_an_early_refusal(serve):
                     sent_mib += 1
             assert connection.recv(12) == b"HTTP/1.1 " + status
         assert sent_mib < 200
-    wait_for(lambda: served.service.backend.admission.held_bytes == 0)
+    wait_for(lambda: served.service.backend.budget.held_bytes == 0)
 
 
 def test_a_sender_that_listens_only_after_sending_hears_its_refusal(serve, run, monkeypatch):
@@ -99,21 +99,21 @@ def test_a_sender_that_listens_only_after_sending_hears_its_refusal(serve, run, 
     with begin_request(served.service, b"Content-Length: %d" % (120 * MIB)) as connection:
         for _ in range(120):
             connection.sendall(b" " * MIB)
-            assert served.service.backend.admission.held_bytes == 0
+            assert served.service.backend.budget.held_bytes == 0
         assert b"larger than 64 MiB" in connection.makefile("rb").read()
     assert "connection" not in served.post(run).headers
 
 
 def test_a_request_larger_than_the_budget_gets_in_beside_small_ones():
-    admission, limits = ByteBudget(), Limits()
-    with admission.share(limits) as small, admission.share(limits) as large, admission.share(limits) as second:
+    budget, limits = ByteBudget(), Limits()
+    with budget.reserve(limits) as small, budget.reserve(limits) as large, budget.reserve(limits) as second:
         small.grow_to(MIB)
         large.grow_to(2 * limits.in_flight_bytes)
         with pytest.raises(UnavailableError):
             second.grow_to(2 * limits.in_flight_bytes)
     with pytest.raises(UnavailableError):
         second.grow_to(MIB)
-    assert admission.held_bytes == 0
+    assert budget.held_bytes == 0
 
 
 def test_a_body_that_stalls_meets_its_deadline(serve):
@@ -132,7 +132,7 @@ def test_both_transports_share_one_budget(serve, run):
     served = serve(in_flight_bytes=MIB)
     with begin_request(served.service, b"Content-Length: 9000000") as connection:
         connection.sendall(b" " * 2 * MIB)
-        wait_for(lambda: served.service.backend.admission.held_bytes == 2 * MIB)
+        wait_for(lambda: served.service.backend.budget.held_bytes == 2 * MIB)
         refused = served.post(run)
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "2")
         assert code_of(served.export, run) == grpc.StatusCode.UNAVAILABLE

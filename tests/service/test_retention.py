@@ -10,7 +10,7 @@ import pytest
 from otel_traj import AsyncClient, Client, InvalidInputError
 from otel_traj.errors import SetupError
 from otel_traj.store.erasure import deletion
-from otel_traj_collector.api import pruning as routes
+from otel_traj_collector import operations
 from otel_traj_collector.server.retention import pruning
 from otel_traj_collector.settings import options
 from otel_traj_collector.settings.service import RetentionSettings
@@ -46,7 +46,7 @@ def client(service):
 @pytest.fixture
 def one_at_a_time(monkeypatch):
     monkeypatch.setattr(deletion, "BATCH", 1)
-    monkeypatch.setattr(routes, "WORK_S", 0)
+    monkeypatch.setattr(operations, "_WORK_S", 0)
 
 
 def names(client):

@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 from otel_traj.errors import UnavailableError
 from otel_traj.formats.exporters.registry import NAMES
 from otel_traj.store.records.trajectories import Records
+from otel_traj_collector.operations import Operations
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
-from otel_traj_collector.web import export
 from support.keys import PROTOBUF, a_run, http_client
 from support.stored_runs import ORG, rows, run_data, used
 from support.waiting import wait_for
@@ -173,12 +173,12 @@ def test_every_format_is_the_rest_export_without_its_closing_line(site, api):
 
 
 def test_a_download_that_fails_midway_does_not_look_whole(site, api, monkeypatch):
-    def first_page_only(records, filters, page):
+    def first_page_only(self, filters, page):
         yield from page
         raise UnavailableError("The database is gone.")
 
     add(site, "x" * 2**18)
-    monkeypatch.setattr(export, "runs_from", first_page_only)
+    monkeypatch.setattr(Operations, "_pages", first_page_only)
     with pytest.raises(httpx.RemoteProtocolError):
         api.get("/export")
 

@@ -12,7 +12,7 @@ from otel_traj.store.keys import PREFIX, Keys, Lookup, Sessions
 from otel_traj_collector.http.replies import Refusal
 from otel_traj_collector.settings.access import SCOPES, AccessSettings, Scope
 
-# Whom a refusal is counted for when the sender is unknown. No organisation can have these names.
+# Refusals of unknown senders are counted under these two names, which no organisation can have.
 NOBODY = ""
 # Every organisation may see the refusals for a missing or wrong key, so their reasons quote nothing of a request.
 WITHOUT_KEY = "?"
@@ -59,16 +59,16 @@ class Gate:
         """Whose key this is. Raises a Refusal of 401, or UnavailableError."""
         found = self._look_up(key)
         if found.is_revoked:
-            raise _unknown("The API key was revoked. Create another with `otel-traj keys create`.")
+            raise _unauthorized("The API key was revoked. Create another with `otel-traj keys create`.")
         if found.organization_id is not None:
             return Caller(found.organization_id, frozenset(found.scopes or ()))
         if not self._may_be_open:
             if key:
-                raise _unknown("The API key is not one of this service's. Check it against `otel-traj keys list`.")
-            raise _unknown("An API key is required, as `Authorization: Bearer KEY`.", challenge="Bearer")
-        # Whoever sends a key of ours expects an organisation and a closed service. Other tokens are meant for others.
+                raise _unauthorized("The API key is not one of this service's. Check it against `otel-traj keys list`.")
+            raise _unauthorized("An API key is required, as `Authorization: Bearer KEY`.", challenge="Bearer")
+        # The sender of an otel-traj key expects keys to be checked. Any other token is meant for another backend.
         if key and key.startswith(PREFIX):
-            raise _unknown(
+            raise _unauthorized(
                 "This service has no keys, so the API key is from another database. "
                 "Send none, or run `otel-traj keys create` with the service's --data-dir or --database-url."
             )
@@ -76,19 +76,19 @@ class Gate:
 
     def resume(self, token: str) -> Caller:
         """Whose browser session this is. One that has ended counts as no key."""
-        with self.discretion():
+        with self.hiding_database_errors():
             found = self._sessions.look_up(token)
         if found is None or found.is_revoked or found.organization_id is None:
             return self.identify(None)
         return Caller(found.organization_id, frozenset(found.scopes or ()))
 
-    def presume(self, key: str | None) -> Caller | None:
+    def identify_in_outage(self, key: str | None) -> Caller | None:
         """Who is calling while the database cannot say. Only a loopback service that last had no key can tell."""
         return _ANYONE if self._is_private() and not (key and key.startswith(PREFIX)) else None
 
     @contextmanager
-    def discretion(self) -> Iterator[None]:
-        """For work on behalf of an unknown caller. The reason for an outage names the database's host and user."""
+    def hiding_database_errors(self) -> Iterator[None]:
+        """For work on behalf of an unknown caller, who must not learn the database's host and user from an error."""
         try:
             yield
         except UnavailableError as error:
@@ -100,7 +100,7 @@ class Gate:
         return self.is_loopback and self._may_be_open
 
     def _look_up(self, key: str | None) -> Lookup:
-        with self.discretion():
+        with self.hiding_database_errors():
             found = self._keys.look_up(key)
         if found.any_key:
             self._may_be_open = False
@@ -123,5 +123,5 @@ def _credentials(authorization: str | None, scheme: str) -> str | None:
     return credentials.strip() or None if given.lower() == scheme else None
 
 
-def _unknown(detail: str, challenge: str = 'Bearer error="invalid_token"') -> Refusal:
+def _unauthorized(detail: str, challenge: str = 'Bearer error="invalid_token"') -> Refusal:
     return Refusal(401, detail, headers={"WWW-Authenticate": challenge})

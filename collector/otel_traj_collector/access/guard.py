@@ -11,17 +11,29 @@ from starlette import types
 from starlette.routing import BaseRoute
 
 from otel_traj.errors import UnavailableError
-from otel_traj_collector.access.gate import basic_password, bearer_token
+from otel_traj_collector.access.gate import Caller, Gate, basic_password, bearer_token
 from otel_traj_collector.access.routes import is_for_programs, is_page, scopes_of
-from otel_traj_collector.backend import CALLER, Backend
+from otel_traj_collector.http.bodies import CALLER
 from otel_traj_collector.http.replies import EXPECTED_ERRORS, Refusal, invalid
 from otel_traj_collector.settings.access import Hosts, Scope
+from otel_traj_collector.settings.service import Settings
 
 # The field of a query in which a page names the organisation that it shows.
 ORGANIZATION = "organization"
 
 _HTML = re.compile(r"(?:^|,)\s*text/html\s*(?:$|,|;(?!\s*q=0(?:\.0*)?\s*(?:,|$)))", re.IGNORECASE)
 _PORT = re.compile(r":([0-9]{1,5})$")
+# Key look-ups have their own threads, so that callers without a key cannot use up the routes' threads or connections.
+_LOOKUPS_AT_ONCE = 4
+_LOOKUP_TIMEOUT_S = 6
+
+_Answer = TypeVar("_Answer")
+
+
+def caller_of(request: Request) -> Caller:
+    """A public route has no caller, and fails here."""
+    caller: Caller = request.scope[CALLER]
+    return caller
 
 
 def wants_page(request: Request) -> bool:
@@ -61,23 +73,16 @@ def refuse_stale_pages(request: Request, organization_id: str, *, must_be_named:
         )
 
 
-# Threads of their own, so that callers without a key cannot take those of the routes, nor all connections.
-_LOOKUPS_AT_ONCE = 4
-_LOOKUP_TIMEOUT_S = 6
-
-_Answer = TypeVar("_Answer")
-
-
 class Guard:
     def __init__(
         self,
         app: types.ASGIApp,
-        backend: Backend,
+        gate: Gate,
+        settings: Settings,
         routes: Sequence[BaseRoute],
         answer_error: Callable[[Request, Exception], Awaitable[Response]],
     ) -> None:
-        self.app, self._gate, self._answer_error = app, backend.gate, answer_error
-        settings = backend.settings
+        self.app, self._gate, self._answer_error = app, gate, answer_error
         self._hosts = Hosts(settings.access.allowed_hosts, settings.host, is_loopback=self._gate.is_loopback)
         self._routes = [(route.path_regex, route.methods, route.path or "") for route in iter_route_contexts(routes)]
         self._threads = anyio.CapacityLimiter(_LOOKUPS_AT_ONCE)
@@ -103,19 +108,19 @@ class Guard:
         objection = self._hosts.objection(request.headers.get("host"), request.headers.get("origin"))
         if needed == ():
             # Probes and scrapes on a network come under any name, and must not depend on the database.
-            if objection and self._gate.is_loopback and await self._off_the_loop(self._gate.is_open):
+            if objection and self._gate.is_loopback and await self._in_thread(self._gate.is_open):
                 raise Refusal(403, objection)
             return
         key = _key_of(request, needed)
         takes_cookie = not key and (is_page(path) or (needed is None and not is_for_programs(path)))
         token = request.cookies.get(cookie_name(request)) if takes_cookie else None
         try:
-            caller = await self._off_the_loop(lambda: self._gate.resume(token) if token else self._gate.identify(key))
+            caller = await self._in_thread(lambda: self._gate.resume(token) if token else self._gate.identify(key))
         except UnavailableError:
             # Diagnostics are what explains an outage, and hold nothing of a run.
-            if path != "/v1/diagnostics" or (presumed := self._gate.presume(key)) is None:
+            if path != "/v1/diagnostics" or (known := self._gate.identify_in_outage(key)) is None:
                 raise
-            caller = presumed
+            caller = known
         if objection and not caller.has_key:
             raise Refusal(403, objection)
         request.scope[CALLER] = caller
@@ -130,7 +135,7 @@ class Guard:
                 return scopes_of(method, template)
         return None
 
-    async def _off_the_loop(self, ask: Callable[[], _Answer]) -> _Answer:
+    async def _in_thread(self, ask: Callable[[], _Answer]) -> _Answer:
         with anyio.move_on_after(_LOOKUP_TIMEOUT_S):
             return await anyio.to_thread.run_sync(ask, abandon_on_cancel=True, limiter=self._threads)
         raise UnavailableError("The database is too busy to answer: try again shortly.")

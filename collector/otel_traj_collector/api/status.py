@@ -13,27 +13,14 @@ from otel_traj.store.backlog import Backlog, backlog
 from otel_traj.store.db.migrate import pgvector_version
 from otel_traj.store.records.filters import Filters
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
+from otel_traj_collector.access.guard import caller_of
 from otel_traj_collector.api.openapi import operation
-from otel_traj_collector.backend import AppBackend, Organization, caller_of
+from otel_traj_collector.backend import AppBackend, Organization
 from otel_traj_collector.http.replies import reply
 from otel_traj_collector.monitoring.arrivals import Received, Tally
 from otel_traj_collector.monitoring.monitor import MEDIA_TYPE
 
 router = APIRouter(tags=["health"])
-
-POINTERS = """\
-otel-traj is running. Open this address in a browser to read its runs.
-
-POST /v1/traces               send spans (OTLP/HTTP)
-POST /v1/logs                 send log records (OTLP/HTTP)
-GET  /v1/trajectories/        the newest trajectories
-POST /v1/trajectories/search  search by meaning
-POST /v1/trajectories/recall  similar runs, as text for a model
-GET  /v1/trajectories/stats   counts and aggregates
-GET  /v1/diagnostics          what arrived, and what waits
-POST /mcp                     search tools for an MCP client
-GET  /openapi.json            every route
-"""
 
 
 class Health(Struct):
@@ -51,7 +38,7 @@ async def liveness() -> Response:
 @router.get("/readyz", **operation({200: Health}, errors=(503,)))
 def readiness(backend: AppBackend) -> Response:
     """The database answers, and can store what is sent."""
-    with backend.gate.discretion():
+    with backend.gate.hiding_database_errors():
         backend.database.check_writable()
     return reply(Health())
 

@@ -13,19 +13,20 @@ from starlette.requests import ClientDisconnect
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp.bounds import TooLargeError, weigh
 from otel_traj.otlp.compression import ENCODINGS, LEAST_PIECE_BYTES, decompressed
-from otel_traj_collector.backend import CALLER
 from otel_traj_collector.http.backpressure import RESERVATION, ByteBudget, Reservation
 from otel_traj_collector.http.replies import Refusal
 
 MAX_BODY_BYTES = 64 * 2**20
+# Where the access guard leaves the caller in a request's ASGI scope. A public route has none.
+CALLER = "otel_traj.caller"
 
 # For routes that anyone may call. They take nothing from the budget, which is for those who may send runs.
 _MAX_PUBLIC_BYTES = 2**16
-# Beyond this, content is first only measured, so that a bomb takes next to no memory.
+# Larger content is measured before it is kept, so that a decompression bomb takes next to no memory.
 _KEPT_UNMEASURED_BYTES = 4 * 2**20
 # Millions of empty frames would take many seconds.
 _MAX_FRAMES = 2**17
-# Each of these that arrives starts the time limit anew, so that a slow link can carry a large body.
+# The timeout restarts whenever this much more has arrived, so that a slow link can carry a large body.
 _PROGRESS_BYTES = 2**20
 # Few threads, since a decompressor can hold a window as large as the content.
 _decompressing = ThreadPoolExecutor(2, thread_name_prefix="otel-traj-decompress")
@@ -35,17 +36,17 @@ _decompressing = ThreadPoolExecutor(2, thread_name_prefix="otel-traj-decompress"
 class Body:
     sent: bytes
     encoding: str
-    # None for content that has been admitted already.
-    share: Reservation | None = None
+    # None for content that the budget has counted already.
+    reservation: Reservation | None = None
 
     def content(self, *, is_protobuf: bool = False) -> bytes:
         """Decompression takes time, so call this off the event loop."""
         content = _decompressing.submit(self._decompressed).result() if self.encoding else self.sent
         if content is None:
             raise _too_large(MAX_BODY_BYTES)
-        if self.share:
+        if self.reservation:
             try:
-                self.share.grow_to(weigh(content, is_protobuf=is_protobuf))
+                self.reservation.grow_to(weigh(content, is_protobuf=is_protobuf))
             except TooLargeError as error:
                 raise Refusal(413, str(error)) from None
         return content
@@ -59,8 +60,8 @@ class Body:
             if size_bytes <= _KEPT_UNMEASURED_BYTES:
                 kept.append(piece)
         piece = b""  # For the same reason.
-        if self.share:
-            self.share.grow_to(len(self.sent) + size_bytes)
+        if self.reservation:
+            self.reservation.grow_to(len(self.sent) + size_bytes)
         content = io.BytesIO()
         content.writelines(kept if size_bytes <= _KEPT_UNMEASURED_BYTES else self._pieces())
         return content.getvalue()
@@ -88,26 +89,26 @@ async def read_body(request: Request, most_bytes: int = MAX_BODY_BYTES) -> Body:
     most_bytes = _MAX_PUBLIC_BYTES if is_public else most_bytes
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise _too_large(most_bytes)
-    share: Reservation = request.scope[RESERVATION]
+    reservation: Reservation = request.scope[RESERVATION]
     if is_public:
-        share = Reservation(ByteBudget(), share.limits)
+        reservation = Reservation(ByteBudget(), reservation.limits)
     try:
-        return Body(await _receive(request, share, most_bytes), encoding, share)
+        return Body(await _receive(request, reservation, most_bytes), encoding, reservation)
     except ClientDisconnect:
         raise Refusal(400, "The connection closed before the body was complete.") from None
     except TimeoutError:
-        raise Refusal(408, too_slow(share.limits.body_timeout_s)) from None
+        raise Refusal(408, too_slow(reservation.limits.body_timeout_s)) from None
 
 
-async def _receive(request: Request, share: Reservation, most_bytes: int) -> bytes:
-    timeout_s, clock = share.limits.body_timeout_s, asyncio.get_running_loop().time
-    # Closed, since an error's traceback would keep it. It grows in place (see heap.py), and hands over without a copy.
+async def _receive(request: Request, reservation: Reservation, most_bytes: int) -> bytes:
+    timeout_s, clock = reservation.limits.body_timeout_s, asyncio.get_running_loop().time
+    # The buffer is closed, since an error's traceback would keep it alive. It grows and hands over without a copy.
     with io.BytesIO() as received:
         async with asyncio.timeout(timeout_s) as deadline:
             async for chunk in request.stream():
                 if (size_bytes := received.tell() + len(chunk)) > most_bytes:
                     raise _too_large(most_bytes)
-                share.grow_to(size_bytes)
+                reservation.grow_to(size_bytes)
                 if size_bytes // _PROGRESS_BYTES > received.tell() // _PROGRESS_BYTES and not deadline.expired():
                     deadline.reschedule(clock() + timeout_s)
                 received.write(chunk)

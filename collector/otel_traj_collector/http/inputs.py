@@ -1,4 +1,4 @@
-"""What the REST routes accept, and refusals that name the field. The OpenAPI document comes from the same types."""
+"""What the routes accept, and refusals that name the field. The OpenAPI document comes from the same types."""
 
 import json
 import math
@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
-from fastapi import Request
+from fastapi import Path, Request
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from otel_traj import jsontext
 from otel_traj.document import OutcomeType, Status
+from otel_traj.formats.exporters.registry import NAMES, Options, RewardField, Split
 from otel_traj.jsontext import MAX_DEPTH
 from otel_traj.recall import tool_schema
 from otel_traj.store.records.columns import MAX_LABEL_LENGTH
@@ -28,6 +29,13 @@ Score = Annotated[float, Meta(ge=0, le=1)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT)]
 TokenBudget = Annotated[int, Meta(ge=tool_schema.MIN_TOKENS, le=tool_schema.MAX_TOKENS)]
 Moment = Annotated[str, Meta(description="An ISO 8601 date or time, UTC by default.", examples=["2026-01-31T09:00Z"])]
+Id = Annotated[str, Path(alias="id", description="A trajectory's id. A superseded id stands for its successor.")]
+
+
+_CHOICES = {"status": get_args(Status), "outcome": get_args(OutcomeType)}
+_COMPLAINT = re.compile(r"(?P<reason>.*) - at `\$\.(?P<field>\w+)[^`]*`", re.DOTALL)
+
+InputT = TypeVar("InputT", bound="Input")
 
 
 class Input(Struct, forbid_unknown_fields=True):
@@ -127,20 +135,68 @@ class NewReward(Input):
     reward: float
 
 
-def _moment(field: str, text: str | None) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise invalid(field, "expected a date or time such as 2026-01-31 or 2026-01-31T09:00:00Z") from None
+class Comparison(Input):
+    """The runs to compare: a `group`, perhaps only one agent's part of it, or else `ids`."""
+
+    group: Label | None = None
+    agent_id: Label | None = None
+    ids: list[Label] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.group is None) == (self.ids is None):
+            raise invalid("group", "give either a group or ids")
+        if self.agent_id and not self.group:
+            raise invalid("agent_id", "it narrows a group; leave it out with ids")
 
 
-_CHOICES = {"status": get_args(Status), "outcome": get_args(OutcomeType)}
-_COMPLAINT = re.compile(r"(?P<reason>.*) - at `\$\.(?P<field>\w+)[^`]*`", re.DOTALL)
+class Pruning(Selection):
+    """Of the runs that match every filter, those that break any rule go. `keep` counts among what the others leave."""
 
-InputT = TypeVar("InputT", bound=Input)
+    older_than_s: Annotated[float, Meta(gt=0, le=36_500 * 86_400)] | None = None
+    keep: Annotated[int, Meta(ge=0, le=10**12)] | None = None
+    below_score: Score | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.older_than_s is None and self.keep is None and self.below_score is None:
+            raise invalid("older_than_s", "give at least one rule: older_than_s, keep or below_score")
+
+
+class Erasure(Input):
+    """What to erase: `ids`, or else a conversation, or else a user."""
+
+    ids: Annotated[list[Label], Meta(min_length=1, max_length=MAX_LIMIT)] | None = None
+    conversation_id: Label | None = None
+    user_id: Label | None = None
+    resume: Annotated[str, Meta(pattern="^[0-9a-f]{1,64}$", description="From the answer before.")] | None = None
+
+    def __post_init__(self) -> None:
+        if sum(given is not None for given in (self.ids, self.conversation_id, self.user_id)) != 1:
+            raise invalid("ids", "give exactly one of ids, conversation_id and user_id")
+
+
+class ExportQuery(Selection):
+    """Which trajectories to export, and how."""
+
+    to: Annotated[str, Meta(extra_json_schema={"enum": list(NAMES)})] = Options.to
+    reward_from: RewardField = Options.reward_from
+    threshold: float = Options.threshold
+    allow_inexact: bool = Options.allow_inexact
+    per_reply: bool = Options.per_reply
+    group_by_task: bool = Options.group_by_task
+    drop_duplicates: bool = Options.drop_duplicates
+    validation_share: Annotated[float, Meta(ge=0, lt=1)] = Options.validation_share
+    split: Split | None = None
+    dry_run: bool = Options.dry_run
+
+    def __post_init__(self) -> None:
+        if self.to not in NAMES:
+            raise invalid("to", f"expected one of {', '.join(NAMES)}")
+        if bool(self.split) != bool(self.validation_share) and not self.dry_run:
+            raise invalid("split", "give it together with validation_share, or give neither")
+
+    def options(self) -> Options:
+        return Options(**{name: getattr(self, name) for name in Options.__dataclass_fields__})
 
 
 def from_query(request: Request, kind: type[InputT]) -> InputT:
@@ -152,7 +208,7 @@ def from_query(request: Request, kind: type[InputT]) -> InputT:
     return from_fields(given, kind)
 
 
-def from_fields(given: dict[str, str], kind: type[InputT]) -> InputT:
+def from_fields(given: dict[str, Any], kind: type[InputT]) -> InputT:
     return _convert(given, kind, strict=False)
 
 
@@ -172,6 +228,16 @@ def from_body(body: Body, kind: type[InputT]) -> InputT:
         if _is_too_deep(value):
             raise invalid(name[:100], f"it is nested more than {MAX_DEPTH} levels deep")
     return _convert(given, kind, strict=True)
+
+
+def _moment(field: str, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise invalid(field, "expected a date or time such as 2026-01-31 or 2026-01-31T09:00:00Z") from None
 
 
 def _refuse_non_finite(content: bytes) -> None:

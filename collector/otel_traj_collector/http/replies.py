@@ -2,10 +2,12 @@
 
 import logging
 import traceback
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Generator, Mapping
+from contextlib import closing
 
 from fastapi import Response
 from msgspec import Struct
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from otel_traj import jsontext
@@ -33,6 +35,10 @@ class Refusal(Exception):
         self.status, self.detail, self.field, self.headers = status, detail, field, headers
 
 
+class NoSuchRoute(Refusal):
+    """No route has this path and method."""
+
+
 EXPECTED_ERRORS = (Refusal, Error)
 
 
@@ -45,7 +51,9 @@ def refusal_of(error: Exception) -> Refusal:
         case Refusal():
             return error
         case HTTPException():
-            return Refusal(error.status_code, f"{error.detail}. /openapi.json lists the routes.", headers=error.headers)
+            return NoSuchRoute(
+                error.status_code, f"{error.detail}. /openapi.json lists the routes.", headers=error.headers
+            )
         case NotFoundError():
             return Refusal(404, str(error))
         case InvalidInputError():
@@ -68,3 +76,10 @@ def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = 
 
 def refuse(refusal: Refusal) -> Response:
     return reply(Problem(refusal.detail, refusal.field), refusal.status, refusal.headers)
+
+
+async def in_threads(chunks: Generator[bytes, None, None]) -> AsyncIterator[bytes]:
+    """A streamed reply's body. Unlike Starlette's own wrapper, this closes the generator when the reader leaves."""
+    with closing(chunks):
+        while chunk := await run_in_threadpool(next, chunks, b""):
+            yield chunk

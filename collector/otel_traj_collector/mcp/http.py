@@ -8,9 +8,9 @@ from starlette.types import Message, Receive, Scope, Send
 
 from otel_traj.errors import SetupError
 from otel_traj.recall import tool_schema
-from otel_traj.recall.selection import Chooser
 from otel_traj.store.records.filters import Filters
-from otel_traj_collector.backend import Backend, caller_of
+from otel_traj_collector.access.guard import caller_of
+from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.bodies import read_body
 from otel_traj_collector.http.inputs import Input, Label, TokenBudget, from_query
 from otel_traj_collector.http.replies import Refusal
@@ -29,8 +29,7 @@ class _Binding(Input):
 
 class Endpoint:
     def __init__(self, backend: Backend) -> None:
-        self._records, self._redactor = backend.records, backend.settings.redactor
-        self._chooser = Chooser(backend.searcher, backend.records)
+        self._backend = backend
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         tools = self._tools(Request(scope))
@@ -46,7 +45,7 @@ class Endpoint:
         await server.answer_request(tools, scope, receive_again, send)
 
     def _tools(self, request: Request) -> Tools:
-        organization_id = caller_of(request).organization_id
+        operations = self._backend.operations(caller_of(request).organization_id)
         binding = from_query(request, _Binding)
         # In a query string, msgspec reads the word "null" as no value, which would widen the scope.
         given = request.query_params
@@ -57,10 +56,9 @@ class Endpoint:
         audience = tool_schema.audience(user_id=bound.get("user_id"), all_users=binding.all_users)
 
         def search(asked: tool_schema.Question) -> str:
-            filters = Filters(organization_id, min_score=asked.min_score, **bound)
-            query = self._redactor.text(asked.query)
-            return self._chooser.recall(
-                query, filters, audience=audience, limit=asked.limit, max_tokens=binding.max_tokens
+            filters = Filters(operations.organization_id, min_score=asked.min_score, **bound)
+            return operations.recall(
+                asked.query, filters, audience=audience, limit=asked.limit, max_tokens=binding.max_tokens
             ).text
 
-        return Tools(bound, audience, search, lambda trajectory_id: self._records.get(organization_id, trajectory_id))
+        return Tools(bound, audience, search, operations.get)

@@ -34,31 +34,6 @@ _STATUSES = {
     grpc.StatusCode.RESOURCE_EXHAUSTED: 413,
     grpc.StatusCode.UNAVAILABLE: 503,
 }
-
-
-class Metering:
-    """A server interceptor."""
-
-    def __init__(self, counts: Counts) -> None:
-        self._counts = counts
-
-    def intercept_service(self, continuation: Callable[[Any], Any], details: Any) -> Any:
-        handler = continuation(details)
-        if handler is None or handler.response_streaming:
-            return handler
-        route = _ROUTES.get(details.method.rpartition(".")[2], "other")
-        kind = "stream_unary" if handler.request_streaming else "unary_unary"
-        started = time.perf_counter()
-
-        def answer(request: Any, context: Any) -> Any:
-            try:
-                return getattr(handler, kind)(request, context)
-            finally:
-                self._counts.add_request(route, _STATUSES.get(context.code(), 500), time.perf_counter() - started)
-
-        return handler._replace(**{kind: answer})
-
-
 _WORKERS = 8
 _LONGEST_QUEUE_S = 5
 _SERVICES: dict[Signal, str] = {
@@ -90,7 +65,7 @@ _AMONG_WORKERS = [("grpc.so_reuseport", 1), ("grpc.max_connection_age_ms", 60_00
 def serving(backend: Backend, address: str, port: int, grace_s: float) -> Iterator[None]:
     with ThreadPoolExecutor(_WORKERS, thread_name_prefix="otel-traj-grpc") as workers:
         options = _OPTIONS + (_AMONG_WORKERS if backend.settings.workers > 1 else _ALONE)
-        server = grpc.server(workers, [_Handlers(backend)], [Metering(backend.arrivals.counts)], options)
+        server = grpc.server(workers, [_Handlers(backend)], [_MetricsInterceptor(backend.arrivals.counts)], options)
         target, access = f"[{address}]:{port}" if ":" in address else f"{address}:{port}", backend.settings.access
         try:
             if access.tls_certificate and access.tls_key:
@@ -109,6 +84,29 @@ def serving(backend: Backend, address: str, port: int, grace_s: float) -> Iterat
             server.stop(grace_s).wait()
 
 
+class _MetricsInterceptor:
+    """Counts and times each call."""
+
+    def __init__(self, counts: Counts) -> None:
+        self._counts = counts
+
+    def intercept_service(self, continuation: Callable[[Any], Any], details: Any) -> Any:
+        handler = continuation(details)
+        if handler is None or handler.response_streaming:
+            return handler
+        route = _ROUTES.get(details.method.rpartition(".")[2], "other")
+        kind = "stream_unary" if handler.request_streaming else "unary_unary"
+        started = time.perf_counter()
+
+        def answer(request: Any, context: Any) -> Any:
+            try:
+                return getattr(handler, kind)(request, context)
+            finally:
+                self._counts.add_request(route, _STATUSES.get(context.code(), 500), time.perf_counter() - started)
+
+        return handler._replace(**{kind: answer})
+
+
 class _Handlers(grpc.GenericRpcHandler):  # type: ignore[misc]
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -124,15 +122,15 @@ class _Handlers(grpc.GenericRpcHandler):  # type: ignore[misc]
 def _export(backend: Backend, signal: Signal, arrived_at: float, messages: Iterator[bytes], context: Any) -> bytes:
     organization_id, limits = NOBODY, backend.settings.limits
     try:
-        with backend.admission.share(limits) as share, patience(limits.ingest_timeout_s, arrived_at):
+        with backend.budget.reserve(limits) as reservation, patience(limits.ingest_timeout_s, arrived_at):
             caller = backend.gate.identify(bearer_token(dict(context.invocation_metadata()).get("authorization")))
             organization_id = caller.organization_id
             caller.require(["ingest"])
             if time.monotonic() - arrived_at > _LONGEST_QUEUE_S:
                 raise UnavailableError("The service is too busy: try again shortly.")
-            share.grow_to(0)
+            reservation.grow_to(0)
             body = _receive(messages, context, limits.body_timeout_s)
-            share.grow_to(weigh(body, is_protobuf=True))
+            reservation.grow_to(weigh(body, is_protobuf=True))
             return accept(backend, organization_id, signal, read_protobuf(body, signal)).as_protobuf()
     except Refusal as refusal:
         code, reason = _CODES.get(refusal.status, grpc.StatusCode.UNKNOWN), refusal.detail

@@ -8,8 +8,10 @@ from google.rpc import code_pb2, status_pb2
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp import Signal, read_json, read_protobuf
 from otel_traj.otlp.bounds import TooLargeError
-from otel_traj_collector.backend import AppBackend, Organization, organization_of
-from otel_traj_collector.http.bodies import Body, media_type, read_body
+from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
+from otel_traj_collector.access.guard import caller_of
+from otel_traj_collector.backend import AppBackend, Organization
+from otel_traj_collector.http.bodies import CALLER, Body, media_type, read_body
 from otel_traj_collector.http.replies import Refusal, reply
 from otel_traj_collector.receiver.intake import accept
 
@@ -104,10 +106,17 @@ def refuse(request: Request, refusal: Refusal) -> Response:
     if path not in _SIGNALS:
         message = f"Nothing receives at {path[:80]!r}. Send spans to /v1/traces and log records to /v1/logs."
     if request.method == "POST":
-        sender = organization_of(request, refusal.status)
+        sender = _sender(request, refusal.status)
         request.app.state.backend.arrivals.refuse(sender, _SIGNALS.get(path, "unknown"), message)
     code = _RPC_CODES.get(refusal.status, code_pb2.UNKNOWN)
     if media_type(request) == JSON:
         return reply({"code": code, "message": message}, refusal.status, refusal.headers)
     status = status_pb2.Status(code=code, message=message)
     return Response(status.SerializeToString(), refusal.status, refusal.headers, media_type=PROTOBUF)
+
+
+def _sender(request: Request, status: int) -> str:
+    """The organisation under which a refusal with this status is counted."""
+    if CALLER in request.scope:
+        return caller_of(request).organization_id
+    return WITHOUT_KEY if status == 401 else NOBODY

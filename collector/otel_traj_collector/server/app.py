@@ -8,13 +8,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from otel_traj_collector.access.guard import Guard
-from otel_traj_collector.api import openapi, pruning, status, trajectories, transfer
+from otel_traj_collector.api import openapi, status, trajectories, transfer
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.backpressure import RequestLimits
 from otel_traj_collector.http.replies import EXPECTED_ERRORS, internal_error, refusal_of, refuse
 from otel_traj_collector.mcp import http as mcp_http
 from otel_traj_collector.receiver import http as otlp_http
-from otel_traj_collector.web import compare, export, overview, rendering, run, runs, sign_in
+from otel_traj_collector.web import compare, overview, rendering, run, runs, sign_in
 from otel_traj_collector.web import errors as error_pages
 
 
@@ -34,7 +34,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.state.backend = backend
     for router in (
         otlp_http.router,
-        pruning.router,
+        # Before the routes with an {id}, which would also match /export.
         transfer.router,
         trajectories.router,
         status.router,
@@ -42,7 +42,6 @@ def create_app(backend: Backend) -> FastAPI:
         run.router,
         compare.router,
         overview.router,
-        export.router,
         sign_in.router,
         rendering.router,
     ):
@@ -51,10 +50,12 @@ def create_app(backend: Backend) -> FastAPI:
     openapi.add_schemas(app)
     for kind in (HTTPException, *EXPECTED_ERRORS):
         app.add_exception_handler(kind, _answer_error)
-    app.add_middleware(Guard, backend=backend, routes=app.routes, answer_error=_answer_error)
-    # Around the guard, whose look-ups need the time limit. Only reading a body takes from the budget.
-    app.add_middleware(RequestLimits, admission=backend.admission)
-    app.add_middleware(_OwnFaults)
+    app.add_middleware(
+        Guard, gate=backend.gate, settings=backend.settings, routes=app.routes, answer_error=_answer_error
+    )
+    # Added later, so it runs before the guard, whose key look-ups need the statement timeout too.
+    app.add_middleware(RequestLimits, budget=backend.budget, limits=backend.settings.limits)
+    app.add_middleware(_InternalErrors)
     app.add_middleware(_OptionalSlash)
     return app
 
@@ -79,7 +80,7 @@ class _OptionalSlash:
         await self.app(scope, receive, send)
 
 
-class _OwnFaults:
+class _InternalErrors:
     """Answers a bug with 500."""
 
     def __init__(self, app: ASGIApp) -> None:

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from fastapi import APIRouter, Request, Response
 
 from otel_traj import jsontext
-from otel_traj_collector.backend import AppBackend, Organization
+from otel_traj_collector.backend import CallerOperations
 from otel_traj_collector.http.replies import invalid
 from otel_traj_collector.web.entries import Entry, window
 from otel_traj_collector.web.rendering import page
@@ -200,12 +200,12 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/compare")
-def compare_runs(request: Request, organization_id: Organization, backend: AppBackend) -> Response:
+def compare_runs(request: Request, operations: CallerOperations) -> Response:
     """`shared` and `parted` are the first rows to show of the two parts."""
     for name in "ab":
         if not request.query_params.get(name):
             raise invalid(name, "give the ids of two runs as a and b, or choose Compare on the page of a run")
-    a, b = (ShownRun.load(backend, organization_id, request.query_params[name]) for name in "ab")
+    a, b = (ShownRun.load(operations, request.query_params[name]) for name in "ab")
     comparison = compare(a.entries, b.entries)
     starts = {name: whole_number(request, name) or 0 for name in ("shared", "parted")}
     shown = {name: window(getattr(comparison, name)[start:]) for name, start in starts.items()}

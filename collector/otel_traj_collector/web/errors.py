@@ -6,7 +6,7 @@ from fastapi import Request, Response
 
 from otel_traj_collector.access.guard import wants_page
 from otel_traj_collector.access.routes import is_for_programs
-from otel_traj_collector.http.replies import Refusal
+from otel_traj_collector.http.replies import NoSuchRoute, Refusal
 from otel_traj_collector.web.rendering import page, redirect
 from otel_traj_collector.web.selection import LABELS
 
@@ -36,7 +36,7 @@ def refuse(request: Request, refusal: Refusal) -> Response:
         mended = f"{path}?{urlencode([pair for pair in request.query_params.multi_items() if pair[0] not in dropped])}"
         if refusal.field in ("min_score", "max_score"):
             detail = f"{refusal.field} must be a number from 0 to 1."
-    elif detail.endswith("/openapi.json lists the routes."):
+    elif isinstance(refusal, NoSuchRoute):
         detail = "There is no page at this address. Check it, or start from the list of runs."
     response = page(
         request,

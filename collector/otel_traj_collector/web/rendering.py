@@ -16,8 +16,7 @@ from markupsafe import Markup, escape
 from otel_traj.errors import NotFoundError
 from otel_traj.formats.exporters.registry import NAMES
 from otel_traj.jsontext import plain_text
-from otel_traj_collector.backend import CALLER
-from otel_traj_collector.http.bodies import read_body
+from otel_traj_collector.http.bodies import CALLER, read_body
 from otel_traj_collector.http.replies import Refusal
 from otel_traj_collector.web import figures, selection, texts
 from otel_traj_collector.web.entries import folded

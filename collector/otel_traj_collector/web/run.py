@@ -12,15 +12,15 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 
 from otel_traj import jsontext
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
-from otel_traj.formats.exporters.exporting import Export
+from otel_traj.formats.exporters.exporting import Exclusion, Export
 from otel_traj.formats.exporters.registry import TRAINING_FORMATS, Options
 from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Brief, Briefs
-from otel_traj_collector.api.trajectories import Id, delete_trajectory, update_trajectory
-from otel_traj_collector.backend import AppBackend, Backend, Organization
-from otel_traj_collector.http.bodies import Body
+from otel_traj_collector.backend import CallerOperations
+from otel_traj_collector.http.inputs import Changes, Id, from_fields
 from otel_traj_collector.http.replies import Refusal, invalid, reply
+from otel_traj_collector.operations import Operations
 from otel_traj_collector.web import runs
 from otel_traj_collector.web.entries import window
 from otel_traj_collector.web.rendering import HEADERS, Form, page, redirect
@@ -28,6 +28,9 @@ from otel_traj_collector.web.selection import AskedView, View, run_path
 from otel_traj_collector.web.shown_run import ShownRun, whole_number
 from otel_traj_collector.web.timeline import timeline
 
+router = APIRouter(include_in_schema=False)
+
+_SIMILAR_RUNS = 5
 _SIBLINGS_EACH_SIDE = 8
 _MAX_TRACES = 10
 # A link into a long run leaves this many entries above its target in view.
@@ -40,9 +43,138 @@ _NOTES = {
 }
 
 
-def run_page(
+@router.get("/trajectories/{id}")
+def show_run(request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id) -> Response:
+    run = ShownRun.load(operations, trajectory_id)
+    if run.record.id != trajectory_id:
+        return redirect(view.link(run.path))
+    return _run_page(request, operations, view, run)
+
+
+@router.get("/trajectories/{id}/version")
+def run_version(operations: CallerOperations, trajectory_id: Id) -> Response:
+    """What the page of a running run asks, to learn whether it is out of date."""
+    brief = Briefs(operations.database).get(operations.organization_id, trajectory_id)
+    return reply({"id": brief.id, "version": brief.version}, headers=HEADERS)
+
+
+@router.get("/trajectories/{id}/text/{name}")
+def whole_text(request: Request, operations: CallerOperations, trajectory_id: Id, name: str) -> Response:
+    """A text exactly as recorded: a `piece` of the entry with this number, or one outside the conversation."""
+    run = ShownRun.load(operations, trajectory_id)
+    entry = next((entry for entry in run.entries if str(entry.number) == name), None)
+    pieces = entry.pieces[whole_number(request, "piece") or 0 :] if entry else [run.side_piece(name)]
+    if not (pieces and pieces[0]):
+        raise NotFoundError("This run has no such text. Reload its page.")
+    return PlainTextResponse(jsontext.valid_text(pieces[0].text), headers=HEADERS)
+
+
+@router.get("/trajectories/{id}/similar")
+def similar_runs(request: Request, operations: CallerOperations, trajectory_id: Id) -> Response:
+    """Apart from the run's page, which must not wait for the embedding model."""
+    record, filters = operations.get(trajectory_id), Filters(operations.organization_id)
+    try:
+        found = operations.similar(record, filters, limit=_SIMILAR_RUNS, include_data=False, explain=False)
+    except InvalidInputError:
+        found = SearchResult([], "words", "This run has no task or summary to compare yet.")
+    except UnavailableError as error:
+        found = SearchResult([], "words", str(error))
+    return page(request, "run_similar.html", record=record, found=found)
+
+
+@router.get("/trajectories/{id}/next")
+def next_run(operations: CallerOperations, view: AskedView, trajectory_id: Id) -> Response:
+    return _neighbour(operations, view, trajectory_id, "next")
+
+
+@router.get("/trajectories/{id}/previous")
+def previous_run(operations: CallerOperations, view: AskedView, trajectory_id: Id) -> Response:
+    return _neighbour(operations, view, trajectory_id, "previous")
+
+
+@router.post("/trajectories/{id}/reward")
+def set_reward(
+    request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id, form: Form
+) -> Response:
+    """An empty field clears it."""
+    if (text := form.get("reward")) is None:
+        raise invalid("reward", "it is required")
+    try:
+        reward = float(text) if text.strip() else None
+    except ValueError:
+        reward = math.nan
+    if reward is not None and not math.isfinite(reward):
+        return _refused(request, operations, view, trajectory_id, "The reward must be a number, such as 1 or 0.5.")
+    return _change(request, operations, view, trajectory_id, "reward", reward)
+
+
+@router.post("/trajectories/{id}/tags")
+def change_tags(
+    request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id, form: Form
+) -> Response:
+    """`add` is a list with commas. `remove` is percent-encoded once more, since a form alters line ends."""
+    stored = operations.get(trajectory_id).tags
+    kept = [tag for tag in stored if "remove" not in form or tag != unquote(form["remove"])]
+    added = [tag.strip() for tag in form.get("add", "").split(",") if tag.strip()]
+    return _change(request, operations, view, trajectory_id, "tags", kept + added)
+
+
+@router.get("/trajectories/{id}/delete")
+def confirm_deletion(request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id) -> Response:
+    run = ShownRun.load(operations, trajectory_id)
+    return page(request, "run_delete.html", run=run, view=view)
+
+
+@router.post("/trajectories/{id}/delete")
+def delete_run(operations: CallerOperations, view: AskedView, trajectory_id: Id) -> Response:
+    operations.delete(trajectory_id)
+    return redirect(view.link())
+
+
+@router.get("/trajectories/{id}/download")
+def download_run(request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id) -> Response:
+    to, allow_inexact = request.query_params.get("to", "trajectory"), request.query_params.get("inexact") == "true"
+    export = Export(Options(to, allow_inexact=allow_inexact, group_by_task=True))
+    run = ShownRun.load(operations, trajectory_id)
+    chunks: Iterator[bytes] = (piece for _, piece in export.pieces([run.record]) if piece)
+    if first := next(chunks, None):
+        suffix = "jsonl" if to in TRAINING_FORMATS else "json"
+        name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', run.record.id)[:100]}.{to}.{suffix}"
+        headers = {**HEADERS, "Content-Disposition": f'attachment; filename="{name}"'}
+        media_type = "application/x-ndjson" if to in TRAINING_FORMATS else "application/json"
+        return StreamingResponse(chain([first], chunks), headers=headers, media_type=media_type)
+    (reason, option), remedy = next(iter(export.exclusions), Exclusion("it holds nothing to write")), None
+    if to == "trl-dpo":
+        reason = "a preference pair takes two runs. Export its group from the list of runs"
+        remedy = ("Show its group", View("", {}, view.filters).link(group=run.brief.group)) if run.brief.group else None
+    elif option == "allow_inexact":
+        reason = "its record is not exactly what the model saw"
+        remedy = ("Download it anyway", view.action(f"{run.path}/download", to=to, inexact="true"))
+    problem = f"This run cannot be downloaded as {to}: {reason.rstrip('.')}."
+    return _run_page(request, operations, view, run, status=422, problem=problem, remedy=remedy)
+
+
+def _neighbour(operations: Operations, view: View, trajectory_id: str, direction: str) -> Response:
+    briefs, is_next = Briefs(operations.database), direction == "next"
+    run = briefs.get(view.filters.organization_id, trajectory_id)
+    if view.q:
+        ids = _beside_in_search(operations, view, run, is_next=is_next)
+    else:
+        ids = [other.id for other in briefs.beside(run, view.filters, older=is_next)]
+    return redirect(view.link(run_path(ids[0])) if ids else view.link(run_path(run.id), note=direction))
+
+
+def _beside_in_search(operations: Operations, view: View, run: Brief, *, is_next: bool) -> list[str]:
+    """From a run that is no longer among the results, either way leads to the best of them."""
+    ids = [hit.trajectory.id for hit in runs.search(operations, view).results]
+    if run.id not in ids:
+        return ids
+    return ids[ids.index(run.id) + 1 :] if is_next else ids[: ids.index(run.id)][::-1]
+
+
+def _run_page(
     request: Request,
-    backend: Backend,
+    operations: Operations,
     view: View,
     run: ShownRun,
     *,
@@ -64,8 +196,8 @@ def run_page(
         end=start + len(shown),
         earlier=start - len(window(run.entries[:start][::-1])),
         timeline=timeline(run.data, run.entries) if run.data else None,
-        siblings=_siblings(backend, run),
-        traces=_traces(run, backend.settings.trace_url),
+        siblings=_siblings(operations, run),
+        traces=_traces(run, operations.settings.trace_url),
         note=_NOTES.get(request.query_params.get("note", "")),
         problem=problem,
         remedy=remedy,
@@ -85,11 +217,11 @@ def _start(request: Request, run: ShownRun) -> int:
     return min(start or 0, last)
 
 
-def _siblings(backend: Backend, run: ShownRun) -> list[Brief]:
+def _siblings(operations: Operations, run: ShownRun) -> list[Brief]:
     """The runs of its group around it, oldest first."""
     if not run.brief.group:
         return []
-    briefs, group = Briefs(backend.database), Filters(run.record.organization_id, group=run.brief.group)
+    briefs, group = Briefs(operations.database), Filters(run.record.organization_id, group=run.brief.group)
     older, newer = (briefs.beside(run.brief, group, older=side, limit=_SIBLINGS_EACH_SIDE) for side in (True, False))
     return [*reversed(older), run.brief, *newer] if older or newer else []
 
@@ -104,149 +236,16 @@ def _traces(run: ShownRun, template: str | None) -> list[tuple[str, str | None]]
     ]
 
 
-router = APIRouter(include_in_schema=False)
-
-_COMMAND_LINE_HINT = re.compile(r" \(see --[\w-]+\)")
-
-
-@router.post("/trajectories/{id}/reward")
-def set_reward(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id, form: Form) -> Response:
-    """An empty field clears it."""
-    if (text := form.get("reward")) is None:
-        raise invalid("reward", "it is required")
+def _change(
+    request: Request, operations: Operations, view: View, trajectory_id: str, name: str, value: Any
+) -> Response:
     try:
-        reward = float(text) if text.strip() else None
-    except ValueError:
-        reward = math.nan
-    if reward is not None and not math.isfinite(reward):
-        return _refused(request, backend, view, trajectory_id, "The reward must be a number, such as 1 or 0.5.")
-    return _change(request, backend, view, trajectory_id, "reward", reward)
-
-
-@router.post("/trajectories/{id}/tags")
-def change_tags(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id, form: Form) -> Response:
-    """`add` is a list with commas. `remove` is percent-encoded once more, since a form alters line ends."""
-    stored = backend.records.get(view.filters.organization_id, trajectory_id).tags
-    kept = [tag for tag in stored if "remove" not in form or tag != unquote(form["remove"])]
-    added = [tag.strip() for tag in form.get("add", "").split(",") if tag.strip()]
-    return _change(request, backend, view, trajectory_id, "tags", kept + added)
-
-
-@router.get("/trajectories/{id}/delete")
-def confirm_deletion(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
-    run = ShownRun.load(backend, view.filters.organization_id, trajectory_id)
-    return page(request, "run_delete.html", run=run, view=view)
-
-
-@router.post("/trajectories/{id}/delete")
-def delete_run(organization_id: Organization, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
-    delete_trajectory(organization_id, backend, trajectory_id)
-    return redirect(view.link())
-
-
-@router.get("/trajectories/{id}/download")
-def download_run(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
-    to, allow_inexact = request.query_params.get("to", "trajectory"), request.query_params.get("inexact") == "true"
-    export = Export(Options(to, allow_inexact=allow_inexact, group_by_task=True))
-    run = ShownRun.load(backend, view.filters.organization_id, trajectory_id)
-    chunks: Iterator[bytes] = (piece for _, piece in export.pieces([run.record]) if piece)
-    if first := next(chunks, None):
-        suffix = "jsonl" if to in TRAINING_FORMATS else "json"
-        name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', run.record.id)[:100]}.{to}.{suffix}"
-        headers = {**HEADERS, "Content-Disposition": f'attachment; filename="{name}"'}
-        media_type = "application/x-ndjson" if to in TRAINING_FORMATS else "application/json"
-        return StreamingResponse(chain([first], chunks), headers=headers, media_type=media_type)
-    reason, remedy = next(iter(export.report.left_out), "it holds nothing to write"), None
-    if to == "trl-dpo":
-        reason = "a preference pair takes two runs. Export its group from the list of runs"
-        remedy = ("Show its group", View("", {}, view.filters).link(group=run.brief.group)) if run.brief.group else None
-    elif "--allow-inexact" in reason:
-        reason = "its record is not exactly what the model saw"
-        remedy = ("Download it anyway", view.action(f"{run.path}/download", to=to, inexact="true"))
-    problem = f"This run cannot be downloaded as {to}: {_COMMAND_LINE_HINT.sub('', reason).rstrip('.')}."
-    return run_page(request, backend, view, run, status=422, problem=problem, remedy=remedy)
-
-
-def _change(request: Request, backend: Backend, view: View, trajectory_id: str, name: str, value: Any) -> Response:
-    try:
-        update_trajectory(view.filters.organization_id, backend, trajectory_id, Body(jsontext.dumps({name: value}), ""))
+        operations.update(trajectory_id, from_fields({name: value}, Changes))
     except Refusal as refusal:
-        return _refused(request, backend, view, trajectory_id, refusal.detail)
+        return _refused(request, operations, view, trajectory_id, refusal.detail)
     return redirect(view.link(run_path(trajectory_id), note=name))
 
 
-def _refused(request: Request, backend: Backend, view: View, trajectory_id: str, problem: str) -> Response:
-    run = ShownRun.load(backend, view.filters.organization_id, trajectory_id)
-    return run_page(request, backend, view, run, status=422, problem=f"Nothing was changed. {problem}")
-
-
-_SIMILAR_RUNS = 5
-
-
-@router.get("/trajectories/{id}")
-def show_run(request: Request, backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
-    run = ShownRun.load(backend, view.filters.organization_id, trajectory_id)
-    if run.record.id != trajectory_id:
-        return redirect(view.link(run.path))
-    return run_page(request, backend, view, run)
-
-
-@router.get("/trajectories/{id}/version")
-def run_version(organization_id: Organization, backend: AppBackend, trajectory_id: Id) -> Response:
-    """What the page of a running run asks, to learn whether it is out of date."""
-    brief = Briefs(backend.database).get(organization_id, trajectory_id)
-    return reply({"id": brief.id, "version": brief.version}, headers=HEADERS)
-
-
-@router.get("/trajectories/{id}/text/{name}")
-def whole_text(
-    request: Request, organization_id: Organization, backend: AppBackend, trajectory_id: Id, name: str
-) -> Response:
-    """A text exactly as recorded: a `piece` of the entry with this number, or one outside the conversation."""
-    run = ShownRun.load(backend, organization_id, trajectory_id)
-    entry = next((entry for entry in run.entries if str(entry.number) == name), None)
-    pieces = entry.pieces[whole_number(request, "piece") or 0 :] if entry else [run.side_piece(name)]
-    if not (pieces and pieces[0]):
-        raise NotFoundError("This run has no such text. Reload its page.")
-    return PlainTextResponse(jsontext.valid_text(pieces[0].text), headers=HEADERS)
-
-
-@router.get("/trajectories/{id}/similar")
-def similar_runs(request: Request, organization_id: Organization, backend: AppBackend, trajectory_id: Id) -> Response:
-    """Apart from the run's page, which must not wait for the embedding model."""
-    record = backend.records.get(organization_id, trajectory_id)
-    try:
-        found = backend.searcher.similar(record, Filters(organization_id), limit=_SIMILAR_RUNS, include_data=False)
-    except InvalidInputError:
-        found = SearchResult([], "words", "This run has no task or summary to compare yet.")
-    except UnavailableError as error:
-        found = SearchResult([], "words", str(error))
-    return page(request, "run_similar.html", record=record, found=found)
-
-
-@router.get("/trajectories/{id}/next")
-def next_run(backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
-    return _step(backend, view, trajectory_id, "next")
-
-
-@router.get("/trajectories/{id}/previous")
-def previous_run(backend: AppBackend, view: AskedView, trajectory_id: Id) -> Response:
-    return _step(backend, view, trajectory_id, "previous")
-
-
-def _step(backend: Backend, view: View, trajectory_id: str, direction: str) -> Response:
-    briefs, is_next = Briefs(backend.database), direction == "next"
-    run = briefs.get(view.filters.organization_id, trajectory_id)
-    if view.q:
-        ids = _beside_in_search(backend, view, run, is_next=is_next)
-    else:
-        ids = [other.id for other in briefs.beside(run, view.filters, older=is_next)]
-    return redirect(view.link(run_path(ids[0])) if ids else view.link(run_path(run.id), note=direction))
-
-
-def _beside_in_search(backend: Backend, view: View, run: Brief, *, is_next: bool) -> list[str]:
-    """From a run that is no longer among the results, either way leads to the best of them."""
-    ids = [hit.trajectory.id for hit in runs.search(backend, view).results]
-    if run.id not in ids:
-        return ids
-    return ids[ids.index(run.id) + 1 :] if is_next else ids[: ids.index(run.id)][::-1]
+def _refused(request: Request, operations: Operations, view: View, trajectory_id: str, problem: str) -> Response:
+    run = ShownRun.load(operations, trajectory_id)
+    return _run_page(request, operations, view, run, status=422, problem=f"Nothing was changed. {problem}")

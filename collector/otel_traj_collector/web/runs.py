@@ -1,29 +1,52 @@
-"""The list of runs."""
+"""The list of runs, and its download."""
 
 import hashlib
+import logging
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import PlainTextResponse, StreamingResponse
+from starlette.types import Send
 
-from otel_traj import jsontext
+from otel_traj.errors import Error
+from otel_traj.formats.exporters.exporting import Export
 from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Listing, Row
 from otel_traj_collector.access.guard import wants_page
-from otel_traj_collector.api.status import POINTERS
-from otel_traj_collector.backend import AppBackend, Backend, Organization
-from otel_traj_collector.http.inputs import Page, from_fields
-from otel_traj_collector.http.replies import Refusal, reply
+from otel_traj_collector.backend import AppBackend, Backend, CallerOperations, Organization
+from otel_traj_collector.http.inputs import ExportQuery, Page, from_fields
+from otel_traj_collector.http.replies import Refusal, in_threads, internal_error, reply
+from otel_traj_collector.operations import Operations, export_stream
 from otel_traj_collector.web.rendering import HEADERS, is_https, page, redirect
-from otel_traj_collector.web.selection import View, view_of
+from otel_traj_collector.web.selection import AskedView, View, view_of
+
+logger = logging.getLogger(__name__)
 
 router = APIRouter(include_in_schema=False)
 
 PAGE_SIZE = 50
 COUNT_LIMIT = 10_000
+
+_EXPORT_OPTIONS = ("to", "reward_from", "allow_inexact", "group_by_task", "drop_duplicates", "dry_run")
+_POINTERS = """\
+otel-traj is running. Open this address in a browser to read its runs.
+
+POST /v1/traces               send spans (OTLP/HTTP)
+POST /v1/logs                 send log records (OTLP/HTTP)
+GET  /v1/trajectories/        the newest trajectories
+POST /v1/trajectories/search  search by meaning
+POST /v1/trajectories/recall  similar runs, as text for a model
+GET  /v1/trajectories/stats   counts and aggregates
+GET  /v1/diagnostics          what arrived, and what waits
+POST /mcp                     search tools for an MCP client
+GET  /openapi.json            every route
+"""
 
 
 @dataclass
@@ -43,11 +66,25 @@ class Found:
         return set.intersection(*(set(row.tags) for row in self.rows)) if len(self.rows) > 1 else set()
 
 
+class _Download(StreamingResponse):
+    """The file has no closing line, which a trainer would trip over. So a failure must break the download."""
+
+    async def stream_response(self, send: Send) -> None:
+        try:
+            await super().stream_response(send)
+        except Error as error:
+            logger.warning("A download was cut off. %s", error)
+        except OSError:
+            raise
+        except Exception as error:
+            internal_error("A download", error)
+
+
 @router.get("/")
 def runs_page(request: Request, backend: AppBackend) -> Response:
     """A client that does not ask for a page gets pointers, and needs no key."""
     if not wants_page(request):
-        return PlainTextResponse(POINTERS, headers={"Vary": "Accept"})
+        return PlainTextResponse(_POINTERS, headers={"Vary": "Accept"})
     return _render(request, backend, "runs.html")
 
 
@@ -77,10 +114,31 @@ async def compare_chosen(request: Request) -> Response:
     return redirect(f"/compare?{urlencode({'a': chosen[0], 'b': chosen[1]})}")
 
 
-def search(backend: Backend, view: View) -> SearchResult:
+@router.get("/export")
+def export_runs(request: Request, operations: CallerOperations, view: AskedView) -> Response:
+    """JSON Lines. A dry run, or an export that would be empty, gives a page with the counts instead."""
+    query = request.query_params
+    options = from_fields({name: query[name] for name in _EXPORT_OPTIONS if query.get(name)}, ExportQuery).options()
+    if view.q:
+        runs = operations.existing(hit.trajectory.id for hit in search(operations, view).results)
+    else:
+        runs = operations.matching(view.filters)
+    export = Export(options)
+    chunks = export_stream(export, runs)
+    # Read before the reply begins, so that an outage still gets its status.
+    first = next(chunks, None)
+    if first is None or options.dry_run:
+        for _ in chunks:
+            pass
+        return page(request, "export.html", view=view, export=export)
+    name = f"otel-traj-{datetime.now(UTC):%Y%m%d-%H%M%S}.{options.to}.jsonl"
+    headers = HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
+    return _Download(in_threads(_rejoined(first, chunks)), headers=headers, media_type="application/x-ndjson")
+
+
+def search(operations: Operations, view: View) -> SearchResult:
     """The hits that the list shows, without their data."""
-    query = backend.settings.redactor.text(jsontext.plain_text(view.q))
-    return backend.searcher.search(query, view.filters, limit=PAGE_SIZE, include_data=False)
+    return operations.search(view.q, view.filters, limit=PAGE_SIZE, include_data=False)
 
 
 def _render(request: Request, backend: Backend, template: str) -> Response:
@@ -109,7 +167,13 @@ def _newest(request: Request, listing: Listing, view: View) -> Found:
 
 
 def _nearest(backend: Backend, listing: Listing, view: View) -> Found:
-    result = backend.searcher.explained(search(backend, view), view.filters)
+    result = search(backend.operations(view.filters.organization_id), view)
     similarities = {hit.trajectory.id: hit.similarity for hit in result.results}
     found = listing.named(view.filters.organization_id, list(similarities))
     return Found(found, len(found), similarities=similarities, by_words=result.mode == "words", notice=result.notice)
+
+
+def _rejoined(first: bytes, rest: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
+    with closing(rest):
+        yield first
+        yield from rest

@@ -10,8 +10,8 @@ from fastapi import Request
 
 from otel_traj.document import Data, Trajectory
 from otel_traj.store.records.listing import Brief, Briefs
-from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.replies import invalid
+from otel_traj_collector.operations import Operations
 from otel_traj_collector.web import texts
 from otel_traj_collector.web.entries import Entry, entries_of, failure_text, typed_data
 from otel_traj_collector.web.selection import run_path
@@ -53,10 +53,10 @@ class ShownRun:
     brief: Brief
 
     @classmethod
-    def load(cls, backend: Backend, organization_id: str, trajectory_id: str) -> "ShownRun":
+    def load(cls, operations: Operations, trajectory_id: str) -> "ShownRun":
         # In this order, a revision between the two reads makes the page refresh once more, not once less.
-        brief = Briefs(backend.database).get(organization_id, trajectory_id)
-        return cls(backend.records.get(organization_id, brief.id), brief)
+        brief = Briefs(operations.database).get(operations.organization_id, trajectory_id)
+        return cls(operations.get(brief.id), brief)
 
     @property
     def path(self) -> str:

@@ -51,7 +51,7 @@ def sign_in(request: Request, backend: AppBackend, form: Form) -> Response:
 def sign_out(request: Request, backend: AppBackend) -> Response:
     if token := request.cookies.get(cookie_name(request)):
         sessions = Sessions(backend.database)
-        with backend.gate.discretion():
+        with backend.gate.hiding_database_errors():
             if (found := sessions.look_up(token)) and found.organization_id:
                 refuse_stale_pages(request, found.organization_id, must_be_named=False)
             sessions.end(token)

@@ -1,8 +1,9 @@
 """One export: trajectories in, JSON Lines out, and a count of what was left out."""
 
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct, field
 
@@ -25,13 +26,25 @@ class Report(Struct):
     left_out: dict[str, int] = field(default_factory=dict)
     notes: dict[str, int] = field(default_factory=dict)
 
-    def leave_out(self, reason: str, count: int = 1) -> None:
-        if count:
-            self.left_out[reason] = self.left_out.get(reason, 0) + count
-
     def note(self, what: str, count: int = 1) -> None:
         """A count of 0 is shown too."""
         self.notes[what] = self.notes.get(what, 0) + count
+
+
+class Exclusion(NamedTuple):
+    """Why a run is left out. `option` is the field of Options that could let it in."""
+
+    reason: str
+    option: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.reason} (see --{self.option.replace('_', '-')})" if self.option else self.reason
+
+
+class _ExcludedError(InvalidInputError):
+    def __init__(self, reason: str, option: str) -> None:
+        super().__init__(reason)
+        self.option = option
 
 
 Piece: TypeAlias = tuple[Split, bytes]
@@ -63,6 +76,8 @@ class Export:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.report = Report()
+        # The report's `left_out`, by fields in place of sentences.
+        self.exclusions: Counter[Exclusion] = Counter()
         self._seen: set[bytes] = set()
         if options.to == "art":
             self.report.note(_WITH_TOKENS, 0)
@@ -96,12 +111,18 @@ class Export:
             write = WRITERS.get(self.options.to)
             lines = [write(trajectory)] if write else self._for_training(trajectory, spool)
         except InvalidInputError as error:
-            self.report.leave_out(str(error))
+            self._leave_out(str(error), option=error.option if isinstance(error, _ExcludedError) else None)
             return []
         if mark:
             self._seen.add(mark)
         self.report.exported += bool(lines)
         return lines
+
+    def _leave_out(self, reason: str, count: int = 1, option: str | None = None) -> None:
+        if count:
+            exclusion = Exclusion(reason, option)
+            self.exclusions[exclusion] += count
+            self.report.left_out[str(exclusion)] = self.exclusions[exclusion]
 
     def _for_training(self, trajectory: Trajectory, spool: Spool | None) -> list[object]:
         """The run's lines, or none if it waits in the spool for the rest of its group."""
@@ -133,9 +154,9 @@ class Export:
         if data.metadata.status == "running":
             raise InvalidInputError("it is still running")
         if not self.options.allow_inexact and any(turn.fidelity != "exact" for turn in data.turns):
-            raise InvalidInputError("its fidelity is not exact (see --allow-inexact)")
+            raise _ExcludedError("its fidelity is not exact", "allow_inexact")
         if not self.options.allow_inexact and (gaps := set(data.metadata.gaps) - _GAPS_WITHIN_CALLS):
-            raise InvalidInputError(f"it may lack model calls: it has the gap {min(gaps)} (see --allow-inexact)")
+            raise _ExcludedError(f"it may lack model calls: it has the gap {min(gaps)}", "allow_inexact")
         if found := examples(data, per_reply=self.options.per_reply):
             return data, found
         raise InvalidInputError("it has no whole reply to train on")
@@ -143,14 +164,15 @@ class Export:
     def _reward(self, trajectory: Trajectory) -> float:
         reward: float | None = getattr(trajectory, self.options.reward_from)
         if reward is None:
-            raise InvalidInputError(f"it has no {self.options.reward_from} (see --reward-from)")
+            raise _ExcludedError(f"it has no {self.options.reward_from}", "reward_from")
         return reward
 
     def _keep(self, trajectory: Trajectory, data: Data, found: list[Example], spool: Spool) -> None:
         reward, split = self._reward(trajectory), split_of(trajectory, self.options)
         if not (group := group_of(trajectory, self.options)):
-            hint = " and no task" if self.options.group_by_task else " (see --group-by-task)"
-            raise InvalidInputError(f"it has no group{hint}")
+            if self.options.group_by_task:
+                raise InvalidInputError("it has no group and no task")
+            raise _ExcludedError("it has no group", "group_by_task")
         if self.options.to == "art":
             spool.add(group, split, reward, art.write_run(trajectory, data, found, reward))
             self.report.note(_WITH_TOKENS, art.has_tokens(found))
@@ -177,9 +199,9 @@ class Export:
             if line:
                 self.report.exported += 2
             else:
-                self.report.leave_out("its partner gave the same replies to the same prompts", 2)
+                self._leave_out("its partner gave the same replies to the same prompts", 2)
             yield _line(line) if line else b""
-        self.report.leave_out("its group has no partner with the same prompt and another reward", unpaired)
+        self._leave_out("its group has no partner with the same prompt and another reward", unpaired)
 
 
 def _line(value: object) -> bytes:

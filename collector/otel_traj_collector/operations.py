@@ -1,0 +1,215 @@
+"""What a caller can do with stored runs. The REST API, the pages and MCP only translate to and from these."""
+
+import time
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, structs
+
+from otel_traj import jsontext
+from otel_traj.assembly.erasure import Subject
+from otel_traj.background import Processor
+from otel_traj.document import Trajectory
+from otel_traj.errors import Error, NotFoundError
+from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, each_once
+from otel_traj.formats.exporters.registry import Split
+from otel_traj.judge.limits import CapReachedError
+from otel_traj.judge.model import JudgeError
+from otel_traj.judge.ranking import Ranking, group_members
+from otel_traj.judge.settings import NO_JUDGE
+from otel_traj.recall.selection import Chooser, Recalled
+from otel_traj.search.ranking import Searcher, SearchResult
+from otel_traj.store.db.database import Database
+from otel_traj.store.erasure import deletion
+from otel_traj.store.erasure.deletion import Erased, Eraser
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.imports import import_records
+from otel_traj.store.records.trajectories import Records
+from otel_traj.store.stats import Stats, compute_stats
+from otel_traj_collector.http.inputs import Changes, Erasure, Page, Pruning
+from otel_traj_collector.http.replies import Refusal, internal_error
+from otel_traj_collector.settings.service import Settings
+
+# Pruning and erasing start no new batch after this long, to stay within proxies' time-outs and a shutdown's grace.
+_WORK_S = 5.0
+_CHUNK_BYTES = 2**18
+_MAX_SILENCE_S = 5
+
+
+class Pruned(Struct):
+    """How many runs went, or would go. With `more`, time ran out: send the same request again."""
+
+    pruned: int
+    dry_run: bool
+    more: bool = False
+
+
+@dataclass(frozen=True)
+class Operations:
+    """On the runs of one organisation, for which any `filters` must be made. Every method blocks.
+
+    Text from the caller is redacted here, before it is stored or reaches an embedding model.
+    """
+
+    organization_id: str
+    database: Database
+    records: Records
+    processor: Processor
+    searcher: Searcher
+    settings: Settings
+
+    def get(self, trajectory_id: str) -> Trajectory:
+        return self.records.get(self.organization_id, trajectory_id)
+
+    def newest(self, page: Page) -> list[Trajectory]:
+        filters = page.filters(self.organization_id)
+        return self.records.newest(
+            filters, limit=page.limit, after=page.after, after_time=page.position(), include_data=page.include_data
+        )
+
+    def matching(self, filters: Filters) -> Iterator[Trajectory]:
+        """Every run, newest first. The first page is read at once, so that an outage raises before a reply begins."""
+        return each_once(self._pages(filters, self.records.newest(filters, limit=PAGE_SIZE)))
+
+    def existing(self, trajectory_ids: Iterable[str]) -> Iterator[Trajectory]:
+        """These runs, but for any that has been deleted since."""
+        for trajectory_id in trajectory_ids:
+            with suppress(NotFoundError):
+                yield self.get(trajectory_id)
+
+    def stats(self, filters: Filters) -> Stats:
+        return compute_stats(self.database, filters)
+
+    def search(self, query: str, filters: Filters, *, limit: int, include_data: bool) -> SearchResult:
+        """An empty result says why in its notice."""
+        found = self.searcher.search(self._redacted(query), filters, limit=limit, include_data=include_data)
+        return self.searcher.explained(found, filters)
+
+    def similar(
+        self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool, explain: bool = True
+    ) -> SearchResult:
+        found = self.searcher.similar(run, filters, limit=limit, include_data=include_data)
+        return self.searcher.explained(found, filters, like=run.id) if explain else found
+
+    def recall(self, query: str, filters: Filters, *, audience: str | None, limit: int, max_tokens: int) -> Recalled:
+        chooser = Chooser(self.searcher, self.records)
+        return chooser.recall(self._redacted(query), filters, audience=audience, limit=limit, max_tokens=max_tokens)
+
+    def create(self, agent_id: str, data: dict[str, Any]) -> Trajectory:
+        redactor = self.settings.redactor
+        record = self.records.create(self.organization_id, redactor.field("agent_id", agent_id), redactor.data(data))
+        self.processor.wake()
+        return record
+
+    def add(self, records: list[Trajectory]) -> Counter[str]:
+        """Imports whole records. Counts those that were `added`, already `known`, and `deleted` earlier."""
+        settings = self.settings
+        counts = import_records(self.database, self.organization_id, records, settings.reward_range, settings.redactor)
+        self.processor.wake()
+        return counts
+
+    def update(self, trajectory_id: str, changes: Changes) -> Trajectory:
+        values, redactor = structs.asdict(changes), self.settings.redactor
+        if isinstance(changes.data, dict):
+            values["data"] = redactor.data(changes.data)
+        if isinstance(changes.tags, list):
+            values["tags"] = redactor.field("tags", changes.tags)
+        record = self.records.update(self.organization_id, trajectory_id, **values)
+        self.processor.wake()
+        return record
+
+    def reward(self, trajectory_id: str, reward: float) -> Trajectory | None:
+        """None if the run has not arrived. The reward is then kept for it."""
+        return self.records.reward(self.organization_id, trajectory_id, reward)
+
+    def process(self, trajectory_id: str) -> Trajectory:
+        self.processor.process(self.organization_id, trajectory_id)
+        return self.get(trajectory_id)
+
+    def rank(self, ids: list[str] | None, *, group: str | None, agent_id: str | None) -> Ranking:
+        """Ranks the runs with these ids, or else those of the group."""
+        if not self.processor.has_judge:
+            raise Refusal(409, NO_JUDGE)
+        if ids is None:
+            ids = group_members(self.database, Filters(self.organization_id, agent_id=agent_id, group=group))
+        try:
+            return self.processor.rank(self.organization_id, ids)
+        except CapReachedError as error:
+            raise Refusal(429, str(error)) from None
+        except JudgeError as error:
+            raise Refusal(502, str(error)) from None
+
+    def delete(self, trajectory_id: str) -> None:
+        self.records.delete(self.organization_id, trajectory_id)
+
+    def prune(self, asked: Pruning) -> Pruned:
+        filters = asked.filters(self.organization_id)
+        rules = deletion.Rules(asked.older_than_s, asked.keep, asked.below_score)
+        if asked.dry_run:
+            return Pruned(deletion.count(self.database, filters, rules), dry_run=True)
+        deadline, total = time.monotonic() + _WORK_S, 0
+        for deleted in deletion.prune(self.database, filters, rules):
+            total += deleted
+            if time.monotonic() > deadline:
+                return Pruned(total, dry_run=False, more=True)
+        return Pruned(total, dry_run=False)
+
+    def erase(self, asked: Erasure) -> Erased:
+        eraser, deadline = Eraser(self.database, self.organization_id), time.monotonic() + _WORK_S
+        if asked.ids:
+            return eraser.by_ids(asked.ids, asked.resume, deadline)
+        if asked.user_id:
+            return eraser.by_subject(Subject("user_id", asked.user_id), asked.resume, deadline)
+        return eraser.by_subject(Subject("conversation_id", asked.conversation_id or ""), asked.resume, deadline)
+
+    def _redacted(self, query: str) -> str:
+        return self.settings.redactor.text(jsontext.plain_text(query))
+
+    def _pages(self, filters: Filters, page: list[Trajectory]) -> Iterator[Trajectory]:
+        """No connection is held between pages, so a slow reader holds up nobody."""
+        yield from page
+        while len(page) == PAGE_SIZE:
+            after, after_time = page[-1].id, datetime.fromisoformat(page[-1].created_at)
+            page = self.records.newest(filters, limit=PAGE_SIZE, after=after, after_time=after_time)
+            yield from page
+
+
+def export_stream(
+    export: Export, runs: Iterable[Trajectory], *, split: Split = "train", with_report: bool = False
+) -> Generator[bytes, None, None]:
+    """JSON Lines, in chunks to send. With `with_report`, a last line has the counts, or the error."""
+    pieces = _of_split(export, runs, split)
+    chunk, sent_at = bytearray(), time.monotonic()
+    with closing(_then_report(export, pieces) if with_report else pieces) as output:
+        for piece in output:
+            chunk += piece
+            if len(chunk) >= _CHUNK_BYTES or time.monotonic() - sent_at > _MAX_SILENCE_S:
+                # JSON ignores a space, and it keeps the reader and any proxy from timing out.
+                yield bytes(chunk) or b" "
+                chunk, sent_at = bytearray(), time.monotonic()
+    if chunk:
+        yield bytes(chunk)
+
+
+def _of_split(export: Export, runs: Iterable[Trajectory], wanted: Split) -> Generator[bytes, None, None]:
+    with closing(export.pieces(runs)) as pieces:
+        for split, piece in pieces:
+            yield piece if split == wanted else b""
+
+
+def _then_report(export: Export, pieces: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
+    last = b"\n"
+    try:
+        with closing(pieces):
+            for piece in pieces:
+                last = piece or last
+                yield piece
+        report = {"complete": True, **structs.asdict(export.report)}
+    except Exception as error:
+        reason = str(error) if isinstance(error, Error) else internal_error("An export", error).detail
+        report = {"complete": False, "error": reason}
+    yield (b"" if last.endswith(b"\n") else b"\n") + jsontext.dumps({"export": report}) + b"\n"
