@@ -152,7 +152,7 @@ def flush(timeout_s: float = 10.0) -> bool:
         return True
     with Guard("flushing"):
         end_failed_run()
-        streaming.end_left_runs()
+        streaming.end_exited_runs()
         started = time.monotonic()
         # The rest of the time is for sending.
         agent_servers.flush(timeout_s * 0.7)

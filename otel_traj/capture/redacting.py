@@ -49,12 +49,12 @@ class RedactingTracer:
     def start_span(
         self, name: str, context: Context | None, kind: SpanKind, attributes: Any, /, *, start_time: int | None
     ) -> Span:
-        screen = _Screen(self._redactor)
-        name, attributes = self._redactor.text(name), screen.attributes(attributes)
-        return _Span(self._tracer.start_span(name, context, kind, attributes, start_time=start_time), screen)
+        redacting = _SpanRedactor(self._redactor)
+        name, attributes = self._redactor.text(name), redacting.attributes(attributes)
+        return _Span(self._tracer.start_span(name, context, kind, attributes, start_time=start_time), redacting)
 
 
-class _Screen:
+class _SpanRedactor:
     """For one span, whose token ids come after its prompt."""
 
     def __init__(self, redactor: Redactor) -> None:
@@ -89,15 +89,15 @@ class _Screen:
 class _Span(NonRecordingSpan):
     """On a joined provider it is the application's current span too, so it passes everything on."""
 
-    def __init__(self, span: Span, screen: _Screen) -> None:
+    def __init__(self, span: Span, redacting: _SpanRedactor) -> None:
         super().__init__(span.get_span_context())
-        self._span, self._screen = span, screen
+        self._span, self._redacting = span, redacting
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_span"), name)
 
     def set_attributes(self, attributes: Mapping[str, Any]) -> None:
-        self._span.set_attributes(self._screen.attributes(attributes))
+        self._span.set_attributes(self._redacting.attributes(attributes))
 
     def set_attribute(self, key: str, value: Any) -> None:
         self.set_attributes({key: value})
@@ -106,7 +106,7 @@ class _Span(NonRecordingSpan):
         if isinstance(status, Status):
             description = status.description
             status = status.status_code
-        self._span.set_status(status, description and self._screen.redactor.text(description))
+        self._span.set_status(status, description and self._redacting.redactor.text(description))
 
     def is_recording(self) -> bool:
         return self._span.is_recording()

@@ -10,7 +10,7 @@ from opentelemetry.trace import Span
 if TYPE_CHECKING:
     from otel_traj.capture.runs.block import Block
     from otel_traj.capture.runs.labels import Labels
-    from otel_traj.capture.runs.pending import Step, Waiting
+    from otel_traj.capture.runs.pending import AgentStep, WaitingSteps
 
 
 class Scope(NamedTuple):
@@ -19,9 +19,9 @@ class Scope(NamedTuple):
     inferred: bool = False
     labels: "Labels | None" = None
     # The run's replies whose tool calls are unanswered. A reply may be fetched in a task of its own.
-    waiting: "Waiting | None" = None
+    waiting: "WaitingSteps | None" = None
     # The last model call of this task or thread.
-    step: "Step | None" = None
+    step: "AgentStep | None" = None
     # The innermost run() or @tool.
     block: "Block | None" = None
     # The outermost run() or @tool, and whether this scope counts only until that ends.

@@ -21,7 +21,7 @@ from otel_traj.capture.scope import caller_now, scope_now
 from otel_traj.document import Failure
 from otel_traj.letta import records
 from otel_traj.letta.completing import completer, may_fetch
-from otel_traj.letta.watches import Access, Seen, Watch, run_id_of
+from otel_traj.letta.watches import Seen, ServerAccess, WatchedRun, run_id_of
 from otel_traj.providers import streams, values
 
 _STARTS = ("messages", "messages/stream", "messages/async")
@@ -29,12 +29,12 @@ _STARTS = ("messages", "messages/stream", "messages/async")
 _TURNED_AWAY = (408, 409, 429, 503)
 _NOT_CONNECTED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
-_open_calls: dict[int, "_Call"] = {}
+_open_calls: dict[int, "_LettaCall"] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_open_calls.clear)
 
 
-def start(recorder: Recorder, client: Any, request: httpx.Request, route: re.Match[str]) -> "_Call | None":
+def start(recorder: Recorder, client: Any, request: httpx.Request, route: re.Match[str]) -> "_LettaCall | None":
     """`route` has the groups base, resource, id and action."""
     resource, action = route["resource"], route["action"]
     if request.method == "GET":
@@ -52,15 +52,17 @@ def start(recorder: Recorder, client: Any, request: httpx.Request, route: re.Mat
     elif route["id"] != "default":
         known.conversation_id = route["id"]
     scope = scope_now()
-    access = Access(client, request, route["base"]) if may_fetch() else None
+    access = ServerAccess(client, request, route["base"]) if may_fetch() else None
     completer.prepare()
     if resumes:
         return _Resumption(
-            recorder, known.id, bool(body.get("starting_after")), lambda: Watch(recorder, scope, known, {}, access)
+            recorder, known.id, bool(body.get("starting_after")), lambda: WatchedRun(recorder, scope, known, {}, access)
         )
     retry_key = (caller_now(), request.url.path, request.content)
     is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-    watch = (completer.take_for_retry(retry_key) if is_retry else None) or Watch(recorder, scope, known, body, access)
+    watch = (completer.take_for_retry(retry_key) if is_retry else None) or WatchedRun(
+        recorder, scope, known, body, access
+    )
     watch.access = access
     watch.in_background |= action == "messages/async"
     return _Start(recorder, watch, retry_key)
@@ -76,7 +78,7 @@ def stop() -> None:
     completer.stop()
 
 
-class _Call:
+class _LettaCall:
     """Buffers the reply's bytes and parses them once. It holds no response, so a dropped one can be collected."""
 
     span: Span | None = None
@@ -132,8 +134,8 @@ class _Call:
         return seen
 
 
-class _Start(_Call):
-    def __init__(self, recorder: Recorder, watch: Watch, retry_key: Hashable) -> None:
+class _Start(_LettaCall):
+    def __init__(self, recorder: Recorder, watch: WatchedRun, retry_key: Hashable) -> None:
         super().__init__(recorder)
         self._watch, self.span, self._retry_key = watch, watch.span, retry_key
 
@@ -172,10 +174,10 @@ class _Start(_Call):
             watch.failure = Failure("unreadable_reply", self._body()[:200].decode("utf-8", "replace"))
 
 
-class _Resumption(_Call):
+class _Resumption(_LettaCall):
     """A stream of a run that is under way. Which run that is may show only in its events."""
 
-    def __init__(self, recorder: Recorder, run_id: str | None, continues: bool, new: Callable[[], Watch]) -> None:
+    def __init__(self, recorder: Recorder, run_id: str | None, continues: bool, new: Callable[[], WatchedRun]) -> None:
         super().__init__(recorder)
         self._run_id, self._continues, self._new_watch = run_id, continues, new
 
@@ -194,10 +196,10 @@ class _Resumption(_Call):
             completer.add(watch)
 
 
-class _Poll(_Call):
+class _Poll(_LettaCall):
     """The caller's own look at a run that waits, or at its messages."""
 
-    def __init__(self, recorder: Recorder, watch: Watch, *, newest_first: bool) -> None:
+    def __init__(self, recorder: Recorder, watch: WatchedRun, *, newest_first: bool) -> None:
         super().__init__(recorder)
         self._watch, self._newest_first = watch, newest_first
 

@@ -11,7 +11,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.errors import Error, UnavailableError
-from otel_traj.letta.watches import Watch
+from otel_traj.letta.watches import WatchedRun
 from otel_traj.settings import switch
 
 FETCH_VARIABLE = "OTEL_TRAJ_LETTA_FETCH_STEPS"
@@ -40,7 +40,7 @@ def may_fetch() -> bool:
 
 @dataclass(eq=False)
 class _Job:
-    watch: Watch
+    watch: WatchedRun
     since: float
     due: float
     pause_s: float = _FIRST_PAUSE_S
@@ -58,12 +58,12 @@ class Completer:
     def reset(self) -> None:
         # Its lock is reentrant, as it must be: a finalizer may end a stream while this thread holds it.
         self._changed = threading.Condition()
-        self._jobs: dict[Watch, _Job] = {}
+        self._jobs: dict[WatchedRun, _Job] = {}
         self._written: dict[str, None] = {}
         self._threads = self._writing = 0
         self._stopping = False
 
-    def watch_of(self, run_id: str | None) -> Watch | None:
+    def watch_of(self, run_id: str | None) -> WatchedRun | None:
         return next((watch for watch in list(self._jobs) if run_id and watch.run_id == run_id), None)
 
     def knows(self, run_id: str) -> bool:
@@ -76,7 +76,7 @@ class Completer:
             if not self._threads:
                 self._start_thread()
 
-    def add(self, watch: Watch) -> None:
+    def add(self, watch: WatchedRun) -> None:
         with self._changed:
             is_running = watch.in_background and watch.run_id and not watch.is_over
             waits = watch.access is not None or watch.retry_key is not None or is_running
@@ -93,7 +93,7 @@ class Completer:
             warn_once("Too many Letta runs wait for their steps, so some are recorded without model and tokens.")
         self._write(watch)
 
-    def take_for_retry(self, retry_key: Hashable) -> Watch | None:
+    def take_for_retry(self, retry_key: Hashable) -> WatchedRun | None:
         """The watch of the attempt that a retry repeats, as it was before it failed."""
         with self._changed:
             for watch, job in list(self._jobs.items()):
@@ -103,7 +103,7 @@ class Completer:
                     return watch
         return None
 
-    def heard_of(self, watch: Watch) -> None:
+    def heard_of(self, watch: WatchedRun) -> None:
         """The caller has learnt more about a run that waits."""
         with self._changed:
             if watch.is_over and (job := self._jobs.get(watch)):
@@ -203,14 +203,14 @@ class Completer:
                 job.hurried = job.awaited = False
                 self._changed.notify_all()
 
-    def _remember(self, watch: Watch) -> None:
+    def _remember(self, watch: WatchedRun) -> None:
         with self._changed:
             if watch.run_id is not None and (watch.is_over or watch.access is not None):
                 self._written[watch.run_id] = None
                 if len(self._written) > _WRITTEN_REMEMBERED:
                     del self._written[next(iter(self._written))]
 
-    def _write(self, watch: Watch) -> None:
+    def _write(self, watch: WatchedRun) -> None:
         self._remember(watch)
         with Guard("recording a Letta run"):
             watch.write()

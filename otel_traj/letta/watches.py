@@ -29,7 +29,7 @@ _FAILED_RUNS_SEARCHED = 20
 _NOT_FOR_READING = ("content-", "x-stainless-", "accept", "host", "idempotency-key", "traceparent", "tracestate")
 
 
-class Access:
+class ServerAccess:
     """The way to the caller's server, with the caller's credentials. It is never written anywhere."""
 
     def __init__(self, client: Any, request: httpx.Request, base_path: str) -> None:
@@ -57,8 +57,10 @@ class Access:
             yield Server(self._base_url, headers, ours, deadline)
 
 
-class Watch:
-    def __init__(self, recorder: Recorder, scope: Scope, known: records.LettaRun, request: Json, access: Access | None):
+class WatchedRun:
+    def __init__(
+        self, recorder: Recorder, scope: Scope, known: records.LettaRun, request: Json, access: ServerAccess | None
+    ):
         """`known` has what the request's address tells. Without `access`, nothing is fetched."""
         self.recorder, self._scope, self._known, self._request, self.access = recorder, scope, known, request, access
         self.run_id = known.id
@@ -99,7 +101,7 @@ class Watch:
         """A page of the run's messages, oldest first."""
         self._polled |= {(str(item.get("id")), str(item.get("message_type"))): item for item in messages}
 
-    def fetch(self, access: Access, *, last_chance: bool, is_taken: Callable[[str], bool]) -> bool:
+    def fetch(self, access: ServerAccess, *, last_chance: bool, is_taken: Callable[[str], bool]) -> bool:
         """Ask the server about the run. Returns whether there is no more to learn."""
         with access.server() as server:
             run = server.run(self.run_id) if self.run_id else self._find_failed_run(server, is_taken)

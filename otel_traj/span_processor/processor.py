@@ -15,7 +15,7 @@ from otel_traj.dialects import names
 from otel_traj.errors import Error, SetupError
 from otel_traj.otlp import read_sdk_spans
 from otel_traj.redaction import Redactor
-from otel_traj.span_processor.sinks import Pool, Sink, StagingSink
+from otel_traj.span_processor.sinks import MemoryAssembler, Sink, StagingSink
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class TrajectorySpanProcessor(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: otel_context.Context | None = None) -> None:
         termination.watch()
-        if isinstance(self._target, Pool) and not self._stopping:
+        if isinstance(self._target, MemoryAssembler) and not self._stopping:
             self._open[span.context.trace_id, span.context.span_id] = weakref.ref(span)
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -96,7 +96,7 @@ class TrajectorySpanProcessor(SpanProcessor):
     def _start(self) -> None:
         """Also in a forked child, which leaves its parent's spans to the parent."""
         sink = self._sink
-        self._target = sink if isinstance(sink, StagingSink) else Pool(sink, self._idle_timeout_s)
+        self._target = sink if isinstance(sink, StagingSink) else MemoryAssembler(sink, self._idle_timeout_s)
         self._queue: deque[ReadableSpan] = deque()
         self._open: dict[tuple[int, int], weakref.ref[Span]] = {}
         self._flushes: deque[_Flush] = deque()
@@ -143,14 +143,14 @@ class TrajectorySpanProcessor(SpanProcessor):
             for observation in observations:
                 if self._damaged and int(observation.trace_id, 16) in self._damaged:
                     observation.gaps.append("dropped_spans")
-            if isinstance(target, Pool):
+            if isinstance(target, MemoryAssembler):
                 target.add(observations)
             else:
                 target.stage(observations)
             for _ in spans:
                 self._queue.popleft()
             waiting -= len(spans)
-        if isinstance(target, Pool):
+        if isinstance(target, MemoryAssembler):
             target.settle(open_spans, hurry=flush_timeout_s is not None, last=last)
         elif last:
             target.close()

@@ -102,7 +102,7 @@ class _Trace:
         self.observations += observations
 
 
-class Pool:
+class MemoryAssembler:
     """Holds a trace until it has been idle for `idle_s`. Spans that come later than that are dropped."""
 
     def __init__(self, sink: Sink, idle_s: float) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from otel_traj import jsontext
 from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard, warn_once
-from otel_traj.capture.http.calls import Call
+from otel_traj.capture.http.calls import CapturedCall
 from otel_traj.capture.http.streams import Sending, Stream, may_start_call
 from otel_traj.providers.endpoints import format_for
 
@@ -40,7 +40,7 @@ async def request(library: Any, original: Callable[..., Any], session: Any, args
     return response
 
 
-def _start_call(session: Any, args: Any, kwargs: Any) -> Call | None:
+def _start_call(session: Any, args: Any, kwargs: Any) -> CapturedCall | None:
     if (active := recorder.active) is None:
         return None
     with Guard("reading a request"):
@@ -65,7 +65,7 @@ def _start_call(session: Any, args: Any, kwargs: Any) -> Call | None:
         if not (session.auto_decompress if given.get("auto_decompress") is None else given["auto_decompress"]):
             warn_once("otel-traj skipped a request to %s: it needs aiohttp's auto_decompress.", url.path)
             return None
-        return Call(active, wire, model_request, _HttpRequest(url, content, {}))
+        return CapturedCall(active, wire, model_request, _HttpRequest(url, content, {}))
     return None
 
 

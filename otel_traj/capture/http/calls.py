@@ -26,10 +26,10 @@ PENDING_LIMIT = 1_000
 _POLL_PATH = re.compile(r"/responses/([^/]+)(?:/cancel)?/?$")
 
 # By response id, oldest first.
-_pending: dict[str, "Call"] = {}
+_pending: dict[str, "CapturedCall"] = {}
 
 
-def await_reply(response_id: str, call: "Call") -> None:
+def await_reply(response_id: str, call: "CapturedCall") -> None:
     _pending[response_id] = call
     if len(_pending) > PENDING_LIMIT:
         warn_once("otel-traj has too many unfinished background responses, and stops following the oldest.")
@@ -51,7 +51,7 @@ class Poll:
 
     span = None
 
-    def __init__(self, response_id: str, call: "Call") -> None:
+    def __init__(self, response_id: str, call: "CapturedCall") -> None:
         self.recorder = call.recorder
         self.received = Received()
         self._response_id, self._call = response_id, call
@@ -78,12 +78,12 @@ class Poll:
 
 _PROMPT_ATTRIBUTES = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS)
 
-_open_calls: dict[int, "Call"] = {}
+_open_calls: dict[int, "CapturedCall"] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_open_calls.clear)
 
 
-class Call:
+class CapturedCall:
     """Buffers the reply's bytes and parses them once. It holds no response, so a dropped one can be collected."""
 
     def __init__(self, recorder: Recorder, wire: WireFormat, request: Request, http_request: Any) -> None:

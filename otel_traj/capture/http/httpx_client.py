@@ -9,7 +9,7 @@ from otel_traj import jsontext
 from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.http import agent_servers, calls
-from otel_traj.capture.http.calls import Call
+from otel_traj.capture.http.calls import CapturedCall
 from otel_traj.capture.http.streams import AsyncStream, Sending, SyncStream, WatchedCall, may_start_call
 from otel_traj.providers.endpoints import format_for
 
@@ -66,7 +66,7 @@ def _start_call(library: Any, client: Any, args: Any, kwargs: Any) -> WatchedCal
             warn_once("otel-traj skipped a request to %s: its body is streamed, or is not JSON.", path)
             return None
         if (request := wire.read_request(path, body)) is not None:
-            return Call(active, wire, request, http_request)
+            return CapturedCall(active, wire, request, http_request)
     return None
 
 

@@ -81,14 +81,14 @@ class _Tracer:
         # An exception's message may quote the URL or a header.
         with trace.use_span(span, end_on_exit=True, record_exception=False, set_status_on_exception=False):
             try:
-                yield _Screen(span)
+                yield _FilteredSpan(span)
             except Exception as error:
                 span.set_attribute(names.ERROR_TYPE, type(error).__qualname__)
                 span.set_status(trace.StatusCode.ERROR)
                 raise
 
 
-class _Screen(trace.NonRecordingSpan):
+class _FilteredSpan(trace.NonRecordingSpan):
     """The span as the instrumentation sees it."""
 
     def __init__(self, span: trace.Span) -> None:

@@ -14,7 +14,7 @@ from otel_traj.capture.runs.block import Block
 from otel_traj.capture.runs.decorating import F, in_block
 from otel_traj.capture.runs.inference import new_run_id
 from otel_traj.capture.runs.labels import Labels, label_other_spans
-from otel_traj.capture.runs.pending import Waiting
+from otel_traj.capture.runs.pending import WaitingSteps
 from otel_traj.capture.scope import Scope, scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
@@ -58,7 +58,7 @@ class _Arguments:
         return written
 
 
-class Run:
+class RunContext:
     """What `run()` returns: a context manager, sync or async, and a decorator."""
 
     def __init__(self, arguments: _Arguments) -> None:
@@ -98,7 +98,7 @@ class Run:
         self._exit(error, sys._getframe(1))
 
     def __call__(self, function: F) -> F:
-        return in_block(function, lambda args, kwargs: Run(self._arguments).__enter__()._blocks[-1])
+        return in_block(function, lambda args, kwargs: RunContext(self._arguments).__enter__()._blocks[-1])
 
     def _exit(self, error: BaseException | None, caller: FrameType) -> None:
         if self._blocks and (block := self._blocks.pop()):
@@ -129,7 +129,7 @@ class Run:
         scope = outer._replace(
             run_id=self._run_id,
             labels=Labels(attributes, outer.labels),
-            waiting=Waiting(),
+            waiting=WaitingSteps(),
             has_conversation_id=outer.has_conversation_id or names.CONVERSATION_ID in attributes,
         )
         return Block(active, name, attributes, scope)
@@ -155,13 +155,13 @@ def run(
     tags: Iterable[str] | None = None,
     attributes: Mapping[str, Any] | None = None,
     capture: bool = True,
-) -> Run:
+) -> RunContext:
     """Mark one run of an agent, with `with`, `async with`, or as a decorator that makes each call a run.
 
     Inside another run it marks a sub-agent. Without `instrument()` it records nothing.
     With `capture=False` nothing inside it is recorded: no model call, tool, sub-agent or reward.
     """
-    return Run(_Arguments(agent_id, task, group, conversation_id, user_id, tags, attributes, capture))
+    return RunContext(_Arguments(agent_id, task, group, conversation_id, user_id, tags, attributes, capture))
 
 
 def _finite(value: Any) -> float | None:

@@ -11,7 +11,7 @@ from otel_traj.capture import recorder as recording
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.recorder import Recorder
 from otel_traj.capture.runs import block
-from otel_traj.capture.runs.pending import Answers, Step, Waiting
+from otel_traj.capture.runs.pending import AgentStep, ToolResults, WaitingSteps
 from otel_traj.capture.scope import Scope, caller_now, current_scope
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import text_attributes
@@ -91,13 +91,13 @@ class OpenRuns:
         self.forget()
 
     def forget(self) -> None:
-        self.waiting = Waiting()
+        self.waiting = WaitingSteps()
         # By caller, since a client retries in the task or thread where it failed.
         self._failed: dict[int, InferredRun] = {}
         self.bodies: dict[Body, None] = {}
         self._sweeper: dict[str, threading.Event] = {}
 
-    def await_results(self, step: Step) -> None:
+    def await_results(self, step: AgentStep) -> None:
         if (oldest := self.waiting.add(step)) and oldest.run:
             warn_once("otel-traj has too many runs waiting for tool results, and ends the oldest. Use otel_traj.run().")
             oldest.run.end()
@@ -125,7 +125,7 @@ class OpenRuns:
         if stop := self._sweeper.pop("stop", None):
             stop.set()
         self._end(only_idle=False)
-        self.waiting = Waiting()
+        self.waiting = WaitingSteps()
 
     def _end(self, *, only_idle: bool) -> None:
         for step in self.waiting.steps():
@@ -157,28 +157,30 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=open_runs.forget)
 
 
-def waiting_in(scope: Scope) -> Waiting:
+def waiting_in(scope: Scope) -> WaitingSteps:
     return open_runs.waiting if scope.waiting is None else scope.waiting
 
 
-def begin_step(recorder: Recorder, scope: Scope, request: Request, start_ns: int, *, is_retry: bool) -> Step:
+def begin_step(recorder: Recorder, scope: Scope, request: Request, start_ns: int, *, is_retry: bool) -> AgentStep:
     run, prompt = None, Prompt(request.messages)
     if is_retry:
         run = open_runs.take_failed(caller_now()) if scope.run_id is None else None
     else:
         open_runs.end_failed(caller_now())
-        if (answers := Answers(request, prompt)) and (answered := waiting_in(scope).take_answered(answers, scope.step)):
+        if (answers := ToolResults(request, prompt)) and (
+            answered := waiting_in(scope).take_answered(answers, scope.step)
+        ):
             run = answered.run
             _infer_tools(recorder, answered, answers, start_ns)
     if scope.run_id is None:
         run = run or InferredRun(recorder, scope, start_ns)
         run.failure = None
-    step = Step(run.scope if run else scope._replace(step=None), run, prompt, request.conversation_id)
+    step = AgentStep(run.scope if run else scope._replace(step=None), run, prompt, request.conversation_id)
     current_scope.set(scope._replace(step=step))
     return step
 
 
-def await_tools(step: Step, reply: Reply, replied_ns: int) -> None:
+def await_tools(step: AgentStep, reply: Reply, replied_ns: int) -> None:
     """If the reply calls tools, the step waits for their results."""
     if step.calls or not any(choice.tool_calls for choice in reply.choices):
         return
@@ -191,7 +193,7 @@ def await_tools(step: Step, reply: Reply, replied_ns: int) -> None:
         open_runs.await_results(step)
 
 
-def await_poll(step: Step, queued_ns: int) -> None:
+def await_poll(step: AgentStep, queued_ns: int) -> None:
     """An inferred run stays open while its background response is being made."""
     step.catch_up = None
     if step.run is not None:
@@ -199,13 +201,13 @@ def await_poll(step: Step, queued_ns: int) -> None:
         open_runs.await_results(step)
 
 
-def stop_awaiting_poll(step: Step) -> None:
+def stop_awaiting_poll(step: AgentStep) -> None:
     if step.run is not None and not open_runs.waiting.take(step):
         # The run was idle for so long that its span has ended.
         step.run = None
 
 
-def end_step(step: Step, end_ns: int, failure: Failure | None, *, cancelled: bool, may_be_retried: bool) -> None:
+def end_step(step: AgentStep, end_ns: int, failure: Failure | None, *, cancelled: bool, may_be_retried: bool) -> None:
     step.catch_up = step.prompt = None
     if (run := step.run) is None or step.calls:
         return
@@ -216,7 +218,7 @@ def end_step(step: Step, end_ns: int, failure: Failure | None, *, cancelled: boo
         run.end(cancelled=cancelled)
 
 
-def _infer_tools(recorder: Recorder, step: Step, answers: Answers, end_ns: int) -> None:
+def _infer_tools(recorder: Recorder, step: AgentStep, answers: ToolResults, end_ns: int) -> None:
     for call, result in answers.paired(step.calls):
         name = call.function.name
         if call not in step.unserved:

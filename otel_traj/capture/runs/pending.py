@@ -28,7 +28,7 @@ _IDS_KEPT = 2 * WAITING_LIMIT
 _SCALARS = (str, int, float)
 
 
-class Step:
+class AgentStep:
     """A model call, as much of it as is needed to recognise what follows from it."""
 
     def __init__(self, scope: Scope, run: "InferredRun | None", prompt: Prompt, conversation_id: str | None) -> None:
@@ -75,7 +75,7 @@ class Step:
         return any(call.function.name == name for call in self.calls)
 
 
-class Answers:
+class ToolResults:
     """The tool results that follow the last reply in a request."""
 
     def __init__(self, request: Request, prompt: Prompt) -> None:
@@ -102,20 +102,20 @@ class Answers:
         """The reply that they answer, as the request repeats it."""
         return self._prompt.up_to(self._start)
 
-    def may_answer(self, step: Step) -> bool:
+    def may_answer(self, step: AgentStep) -> bool:
         """By ids, or by names where either side has none."""
         return any(
             call.id in self.ids if call.id and self.ids else call.function.name in self._names for call in step.calls
         )
 
-    def repeat(self, step: Step) -> bool:
+    def repeat(self, step: AgentStep) -> bool:
         """Whether the request agrees with the step, but for what agents leave out."""
         seen = self.repeated
         return self.may_answer(step) and any(
             (own.said == seen.said or own.length > seen.length) and not own.contradicts(seen) for own in step.replies
         )
 
-    def resemble(self, step: Step, signs: int) -> bool:
+    def resemble(self, step: AgentStep, signs: int) -> bool:
         """For an edited history: whether it has kept this many of the calls, the first request and the last message."""
         seen = self.repeated
         return self.may_answer(step) and any(
@@ -129,22 +129,22 @@ class Answers:
         return [(calls[index], result) for index, result in indexes if index is not None]
 
 
-class Waiting:
+class WaitingSteps:
     """Steps, oldest first. It takes no lock, because a finalizer may end a call in the middle of any method."""
 
     def __init__(self) -> None:
-        self._steps: OrderedDict[Step, bool] = OrderedDict()
-        self._by_key: dict[Hashable, dict[Step, None]] = {}
+        self._steps: OrderedDict[AgentStep, bool] = OrderedDict()
+        self._by_key: dict[Hashable, dict[AgentStep, None]] = {}
         # For each of the latest tool-call ids, whether only one reply has used it.
         self._is_unique: OrderedDict[str, bool] = OrderedDict()
 
-    def __contains__(self, step: Step) -> bool:
+    def __contains__(self, step: AgentStep) -> bool:
         return step in self._steps
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[AgentStep]:
         return list(self._steps)
 
-    def add(self, step: Step) -> Step | None:
+    def add(self, step: AgentStep) -> AgentStep | None:
         """Returns the step that had to make room, if any."""
         for call_id in {call.id for call in step.calls if call.id}:
             self._is_unique[call_id] = self._is_unique.pop(call_id, None) is None
@@ -157,7 +157,7 @@ class Waiting:
             return next((oldest for oldest in _oldest(self._steps) if self.take(oldest)), None)
         return None
 
-    def take(self, step: Step) -> bool:
+    def take(self, step: AgentStep) -> bool:
         """True for one caller only."""
         if not self._steps.pop(step, False):
             return False
@@ -169,13 +169,13 @@ class Waiting:
                     self._index(key, other)
         return True
 
-    def take_answered(self, answers: Answers, own: Step | None) -> Step | None:
+    def take_answered(self, answers: ToolResults, own: AgentStep | None) -> AgentStep | None:
         """`own` is the last step of the task or thread that asks."""
         if own is not None and own.catch_up is not None:
             own.catch_up()
         return next((step for step in self._answered(answers, own) if self.take(step)), None)
 
-    def _answered(self, answers: Answers, own: Step | None) -> Iterator[Step]:
+    def _answered(self, answers: ToolResults, own: AgentStep | None) -> Iterator[AgentStep]:
         """The steps that these answers may be joined to, the surest first."""
         request, seen = answers.request, answers.repeated
         sole = own if own is not None and self._is_sole(own) else None
@@ -202,7 +202,7 @@ class Waiting:
         if sole is not None and answers.resemble(sole, 2):
             yield sole
 
-    def serve(self, own: Step | None, name: str, arguments: dict[str, Any]) -> tuple[Step | None, str | None]:
+    def serve(self, own: AgentStep | None, name: str, arguments: dict[str, Any]) -> tuple[AgentStep | None, str | None]:
         """The step that a starting tool works for, and the id of its call if that is certain."""
         if own is not None and own.catch_up is not None:
             own.catch_up()
@@ -224,20 +224,20 @@ class Waiting:
             own.served_names.append(name)
         return own, None
 
-    def _is_sole(self, own: Step) -> bool:
+    def _is_sole(self, own: AgentStep) -> bool:
         """A task's or thread's last step is no guide if it has other runs waiting, as when it batches rollouts."""
         return own in self if own.run is None else self._under(("caller", own.caller)) == [own]
 
-    def _under(self, key: Hashable) -> list[Step]:
+    def _under(self, key: Hashable) -> list[AgentStep]:
         return [step for step in _oldest(self._by_key.get(key, ())) if step in self._steps]
 
-    def _index(self, key: Hashable, step: Step) -> None:
+    def _index(self, key: Hashable, step: AgentStep) -> None:
         # Again if another thread has removed the key meanwhile.
         while step not in self._by_key.get(key, ()):
             self._by_key.setdefault(key, {})[step] = None
 
 
-def _oldest(steps: Iterable[Step]) -> list[Step]:
+def _oldest(steps: Iterable[AgentStep]) -> list[AgentStep]:
     """One more than are compared. `chain` starts the iteration inside `list`, where no thread can come between."""
     return list(islice(chain(steps), _COMPARED + 1))
 
@@ -256,7 +256,7 @@ def _tool_keys(name: str, arguments: dict[str, Any]) -> list[Hashable]:
     return [("tool", name), *scalars]
 
 
-def _beyond_doubt(steps: list[Step], sole: Step | None) -> list[Step]:
+def _beyond_doubt(steps: list[AgentStep], sole: AgentStep | None) -> list[AgentStep]:
     """The one of the task or thread that asks, else any if they are all alike."""
     if sole is not None and sole in steps:
         return [sole]

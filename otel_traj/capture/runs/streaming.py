@@ -29,10 +29,10 @@ def in_run(body: Any, scope: Scope, app_context: context.Context | None, *, pref
     if is_file or isinstance(body, Sized | _Body) or not isinstance(body, Iterable | AsyncIterable):
         return body
     is_async = isinstance(body, AsyncIterable) and (prefers_async or not isinstance(body, Iterable))
-    return (_AsyncBody if is_async else _SyncBody)(_Sending(body, scope, app_context))
+    return (_AsyncBody if is_async else _SyncBody)(_Production(body, scope, app_context))
 
 
-class _Sending:
+class _Production:
     """Apart from the wrapper that the response holds, so that this can be kept while that is collected."""
 
     def __init__(self, body: Any, scope: Scope, app_context: context.Context | None) -> None:
@@ -102,32 +102,32 @@ class _Sending:
 
 
 class _Body:
-    def __init__(self, sending: _Sending) -> None:
-        self._sending = sending
+    def __init__(self, production: _Production) -> None:
+        self._production = production
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_sending":
+        if name == "_production":
             raise AttributeError(name)
-        return getattr(self._sending.body, name)
+        return getattr(self._production.body, name)
 
     def close(self) -> None:
         """Werkzeug and Django call this when the response is over, whether or not it was sent."""
         try:
-            if close := getattr(self._sending.body, "close", None):
-                with self._sending.entered():
+            if close := getattr(self._production.body, "close", None):
+                with self._production.entered():
                     close()
         finally:
-            self._sending.abandon()
+            self._production.abandon()
 
     def _start_again(self) -> Self:
         """What can be iterated twice still can."""
-        if self._sending.is_exhausted:
-            self._sending.iterator, self._sending.is_exhausted = None, False
+        if self._production.is_exhausted:
+            self._production.iterator, self._production.is_exhausted = None, False
         return self
 
     def __del__(self) -> None:
         with Guard("dropping a response"):
-            contextvars.copy_context().run(self._sending.drop)
+            contextvars.copy_context().run(self._production.drop)
 
 
 class _SyncBody(_Body):
@@ -135,11 +135,11 @@ class _SyncBody(_Body):
         return self._start_again()
 
     def __next__(self) -> Any:
-        sending = self._sending
-        with sending.producing():
-            if sending.iterator is None:
-                sending.iterator = iter(sending.body)
-            return next(sending.iterator)
+        production = self._production
+        with production.producing():
+            if production.iterator is None:
+                production.iterator = iter(production.body)
+            return next(production.iterator)
 
 
 class _AsyncBody(_Body):
@@ -147,25 +147,25 @@ class _AsyncBody(_Body):
         return self._start_again()
 
     async def __anext__(self) -> Any:
-        sending = self._sending
-        with sending.producing():
-            if sending.iterator is None:
-                sending.iterator = aiter(sending.body)
-            return await anext(sending.iterator)
+        production = self._production
+        with production.producing():
+            if production.iterator is None:
+                production.iterator = aiter(production.body)
+            return await anext(production.iterator)
 
     async def aclose(self) -> None:
-        sending = self._sending
+        production = self._production
         try:
-            if close := getattr(sending.body, "aclose", None) or getattr(sending.iterator, "aclose", None):
-                with sending.entered():
+            if close := getattr(production.body, "aclose", None) or getattr(production.iterator, "aclose", None):
+                with production.entered():
                     await close()
         finally:
-            sending.abandon()
+            production.abandon()
 
 
 def abandon(body: Any) -> None:
     if isinstance(body, _Body):
-        body._sending.abandon()
+        body._production.abandon()
 
 
 # A handler's `with run()` is over before the server asks for the first chunk, so the body has to be put back in the
@@ -235,7 +235,7 @@ def _send(send: Callable[..., Any], response: Any, args: Any, kwargs: Any) -> An
     return send(*args, **kwargs) if (body := vars(response).get(_BODY)) is None else send_in_run(body)
 
 
-class _Left(NamedTuple):
+class _ExitedRun(NamedTuple):
     """A run that a Flask view has left, and a test of whether the view's result came from inside it."""
 
     block: Block
@@ -249,12 +249,12 @@ _view: ContextVar["_View | None"] = ContextVar("otel_traj.view", default=None)
 
 class _View:
     def __init__(self) -> None:
-        self.left: list[_Left] = []
+        self.left: list[_ExitedRun] = []
         self._has_returned = False
 
     def keep_open(self, block: Block, made: Callable[[Any], bool]) -> None:
         block.hold(self)
-        self.left.append(_Left(block, _place_now(), made))
+        self.left.append(_ExitedRun(block, _place_now(), made))
         # A task that the view started has its context, and may outlive it.
         if self._has_returned:
             block.release(self)
@@ -269,7 +269,7 @@ class _View:
             each.block.release(self)
 
 
-def end_left_runs() -> None:
+def end_exited_runs() -> None:
     """For a flush in a view's `finally` or decorator, after which the host may freeze the process."""
     if view := _view.get():
         view.end_runs()
