@@ -23,7 +23,7 @@ from otel_traj.capture.guard import Guard, logger
 from otel_traj.capture.http import agent_servers, hooks
 from otel_traj.capture.http.calls import end_failed_run, end_open_calls
 from otel_traj.capture.runs import opt_out, streaming
-from otel_traj.capture.scope import OUTSIDE_ANY_RUN, current_scope
+from otel_traj.capture.scope import OUTSIDE_ANY_RUN, current_scope, unpatch_threads
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
 
@@ -139,6 +139,7 @@ def _shut_down(installed: _Installation) -> None:
     started = time.monotonic()
     agent_servers.stop()
     end_open_calls()
+    unpatch_threads()
     for processor in installed.processors:
         if isinstance(processor, Delivery):
             processor.shutdown(spent_s=time.monotonic() - started)

@@ -4,7 +4,7 @@ import concurrent.futures
 import itertools
 import re
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from opentelemetry.context import Context
@@ -12,7 +12,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, get_current_span, se
 
 from otel_traj import termination
 from otel_traj.capture import limits
-from otel_traj.capture.scope import Scope
+from otel_traj.capture.runs.labels import Labels
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
 from otel_traj.document import Failure
@@ -35,6 +35,15 @@ _sequences: WeakValueDictionary[str | int, _Sequence] = WeakValueDictionary()
 _sequence_of: WeakKeyDictionary[Span, _Sequence] = WeakKeyDictionary()
 
 
+class Parent(NamedTuple):
+    """What a new span takes from the run around it."""
+
+    span: Span | None = None
+    run_id: str | None = None
+    inferred: bool = False
+    labels: Labels | None = None
+
+
 class SpanStarter(Protocol):
     def start_span(
         self, name: str, context: Context | None, kind: SpanKind, attributes: Any, /, *, start_time: int | None
@@ -52,32 +61,32 @@ class Recorder:
         self,
         name: str,
         attributes: Attributes,
-        scope: Scope,
+        parent: Parent,
         kind: SpanKind = SpanKind.INTERNAL,
         *,
         detached: bool = False,
         start_ns: int | None = None,
     ) -> Span:
-        """The parent is the scope's span. When joined, the current span comes first, unless `detached`."""
+        """When joined, the application's current span is preferred to `parent.span`, unless `detached`."""
         if kind is not SpanKind.CLIENT:
             # A model call has its own limit.
             limits.fit(attributes, limits.SPAN_LIMIT_BYTES - limits.TOOL_TEXT_LIMIT_BYTES)
-        if scope.run_id is not None:
-            attributes[names.RUN_ID] = scope.run_id
-        if scope.labels is not None:
-            scope.labels.add_to(attributes, is_call=kind is SpanKind.CLIENT)
-        if scope.inferred:
+        if parent.run_id is not None:
+            attributes[names.RUN_ID] = parent.run_id
+        if parent.labels is not None:
+            parent.labels.add_to(attributes, is_call=kind is SpanKind.CLIENT)
+        if parent.inferred:
             attributes[names.RUN_INFERRED] = True
-        parent = None if self.joined and not detached else Context()
-        if scope.span is not None and (parent is not None or not get_current_span().get_span_context().is_valid):
-            parent = set_span_in_context(scope.span, parent)
+        context = None if self.joined and not detached else Context()
+        if parent.span is not None and (context is not None or not get_current_span().get_span_context().is_valid):
+            context = set_span_in_context(parent.span, context)
         termination.watch()
         span = self.tracer.start_span(
-            valid_text(name[:_NAME_LIMIT_CHARS]), parent, kind, attributes, start_time=start_ns
+            valid_text(name[:_NAME_LIMIT_CHARS]), context, kind, attributes, start_time=start_ns
         )
         # A reward is not numbered: it may come when the service no longer holds the run's other spans.
         if not name.startswith((names.REWARD, names.METRIC_PREFIX)):
-            run = scope.run_id or span.get_span_context().trace_id
+            run = parent.run_id or span.get_span_context().trace_id
             _sequence_of[span] = _sequences.setdefault(run, _Sequence(1))
         return span
 

@@ -51,18 +51,20 @@ def start(recorder: Recorder, client: Any, request: httpx.Request, route: re.Mat
         known.agent_id = route["id"]
     elif route["id"] != "default":
         known.conversation_id = route["id"]
-    scope = scope_now()
+    parent = scope_now().parent
     access = ServerAccess(client, request, route["base"]) if may_fetch() else None
     completer.prepare()
     if resumes:
         return _Resumption(
-            recorder, known.id, bool(body.get("starting_after")), lambda: WatchedRun(recorder, scope, known, {}, access)
+            recorder,
+            known.id,
+            bool(body.get("starting_after")),
+            lambda: WatchedRun(recorder, parent, known, {}, access),
         )
     retry_key = (caller_now(), request.url.path, request.content)
     is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-    watch = (completer.take_for_retry(retry_key) if is_retry else None) or WatchedRun(
-        recorder, scope, known, body, access
-    )
+    watch = completer.take_for_retry(retry_key) if is_retry else None
+    watch = watch or WatchedRun(recorder, parent, known, body, access)
     watch.access = access
     watch.in_background |= action == "messages/async"
     return _Start(recorder, watch, retry_key)

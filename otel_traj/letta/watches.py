@@ -9,8 +9,7 @@ from typing import Any
 import httpx
 
 from otel_traj.capture.guard import warn_once
-from otel_traj.capture.recorder import Recorder
-from otel_traj.capture.scope import Scope
+from otel_traj.capture.recorder import Parent, Recorder
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
 from otel_traj.document import Failure
@@ -59,10 +58,10 @@ class ServerAccess:
 
 class WatchedRun:
     def __init__(
-        self, recorder: Recorder, scope: Scope, known: records.LettaRun, request: Json, access: ServerAccess | None
+        self, recorder: Recorder, parent: Parent, known: records.LettaRun, request: Json, access: ServerAccess | None
     ):
         """`known` has what the request's address tells. Without `access`, nothing is fetched."""
-        self.recorder, self._scope, self._known, self._request, self.access = recorder, scope, known, request, access
+        self.recorder, self._parent, self._known, self._request, self.access = recorder, parent, known, request, access
         self.run_id = known.id
         self.in_background = request.get("background") is True
         # Whether the caller has seen the run end, and when it last heard of it.
@@ -77,10 +76,10 @@ class WatchedRun:
         self._polled: dict[tuple[str, str], Json] = {}
         self._stored: Stored | None = None
         attributes: Attributes = {names.OPERATION: "invoke_agent"}
-        if scope.run_id is not None:
+        if parent.run_id is not None:
             attributes[names.RUN_NESTED] = True
         name = f"invoke_agent {known.agent_id or ''}".rstrip()
-        self.span = recorder.start(name, attributes, scope, start_ns=known.start_ns)
+        self.span = recorder.start(name, attributes, parent, start_ns=known.start_ns)
 
     def add_reply(self, seen: Seen, *, continues: bool = False) -> None:
         """A resumed stream repeats everything, unless it `continues` after a given piece."""
@@ -136,7 +135,7 @@ class WatchedRun:
             warn_once("otel-traj left out Letta messages of the unknown type %r, and recorded a gap.", kind)
         recorder = self.recorder
         root, children = plan(record, "client", content=recorder.content)
-        inside = self._scope._replace(span=self.span)
+        inside = self._parent._replace(span=self.span)
         for child in children:
             span = recorder.start(
                 child.name, child.attributes, inside, child.kind, detached=True, start_ns=child.start_ns

@@ -7,7 +7,7 @@ import pytest
 from opentelemetry import trace
 
 import otel_traj
-from otel_traj.capture.runs import block
+from otel_traj.capture import scope
 from otel_traj.dialects import names
 from support.agent_loop import Conversation, documents
 from support.llm_openai import reply
@@ -117,7 +117,7 @@ def test_an_async_generator_may_move_between_tasks_or_be_abandoned(ask, captured
 
 
 def test_a_run_is_recorded_where_thread_is_a_subclass_as_under_gevent(captured, monkeypatch):
-    monkeypatch.setattr(block, "_WRAPPERS", {(type("Thread", (threading.Thread,), {}), "start"): block._start})
+    monkeypatch.setattr(scope, "_WRAPPERS", {(type("Thread", (threading.Thread,), {}), "start"): scope._start})
     with otel_traj.run():
         pass
     assert captured.only().name == "invoke_agent"

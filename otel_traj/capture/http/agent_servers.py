@@ -1,6 +1,8 @@
-"""The seam to Letta's client instrumentation, which lies a layer above. It loads with the first Letta request."""
+"""Recognises letta-client's requests and hands them to letta/, which loads with the first of them.
 
-import importlib
+This is the one import from a lower layer to a higher. The import contract in pyproject.toml declares it.
+"""
+
 import re
 from typing import Any
 
@@ -28,9 +30,10 @@ def route_of(http_request: Any) -> re.Match[str] | None:
 
 def start_call(recorder: Recorder, client: Any, http_request: Any, route: re.Match[str]) -> WatchedCall | None:
     global _letta
-    _letta = _letta or importlib.import_module("otel_traj.letta.calls")
-    call: WatchedCall | None = _letta.start(recorder, client, http_request, route)
-    return call
+    from otel_traj.letta import calls
+
+    _letta = calls
+    return calls.start(recorder, client, http_request, route)
 
 
 def flush(timeout_s: float) -> None:

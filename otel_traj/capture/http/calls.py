@@ -13,7 +13,7 @@ from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.http.streams import Received
 from otel_traj.capture.limits import CallLimit
 from otel_traj.capture.recorder import Recorder, failure_of, is_cancellation
-from otel_traj.capture.runs import block, inference
+from otel_traj.capture.runs import inference
 from otel_traj.capture.runs.inference import open_runs
 from otel_traj.capture.scope import caller_now, scope_now
 from otel_traj.dialects import genai_writer, names
@@ -121,7 +121,7 @@ class CapturedCall:
         # For the span of a reply that is fetched later. Assembly takes the prompt from this call's own span.
         self._labels = {key: value for key, value in attributes.items() if key not in _PROMPT_ATTRIBUTES}
         name = f"{wire.operation} {request.model or ''}".rstrip()
-        self.span = recorder.start(name, attributes, self._step.scope, SpanKind.CLIENT, start_ns=self._start_ns)
+        self.span = recorder.start(name, attributes, self._step.parent, SpanKind.CLIENT, start_ns=self._start_ns)
         _open_calls[id(self)] = self
 
     def answered(self, status_code: int, decompress: Callable[[bytes], bytes] | None = None) -> None:
@@ -174,9 +174,9 @@ class CapturedCall:
         end_ns = time.time_ns()
         attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
         self._limit.fit_reply(attributes)
-        scope = self._step.scope._replace(span=self.span)
+        parent = self._step.parent._replace(span=self.span)
         span = self.recorder.start(
-            "retrieve", self._labels | attributes, scope, SpanKind.CLIENT, detached=True, start_ns=self._start_ns
+            "retrieve", self._labels | attributes, parent, SpanKind.CLIENT, detached=True, start_ns=self._start_ns
         )
         cancelled = "cancelled" in reply.finish_reasons
         self.recorder.end(span, reply.error, cancelled=cancelled, end_ns=end_ns)
@@ -242,4 +242,3 @@ def end_open_calls() -> None:
         call.end(dropped=True)
     forget_pending()
     open_runs.end_all()
-    block.unpatch()

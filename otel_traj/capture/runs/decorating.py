@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, cast
 
 from otel_traj.capture.runs import streaming
-from otel_traj.capture.runs.block import Block
+from otel_traj.capture.scope import Block
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -2,24 +2,30 @@
 
 import math
 import sys
+import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, Self
 
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
+
 from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard, logger
+from otel_traj.capture.recorder import Parent
 from otel_traj.capture.runs import opt_out, streaming
-from otel_traj.capture.runs.block import Block
 from otel_traj.capture.runs.decorating import F, in_block
-from otel_traj.capture.runs.inference import new_run_id
-from otel_traj.capture.runs.labels import Labels, label_other_spans
-from otel_traj.capture.runs.pending import WaitingSteps
-from otel_traj.capture.scope import Scope, scope_now
+from otel_traj.capture.runs.labels import Labels, for_foreign_span
+from otel_traj.capture.runs.pending import WaitingSteps, new_run_id
+from otel_traj.capture.scope import Block, scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.document import trajectory_id
 from otel_traj.jsontext import as_text, valid_text
+
+_labelled: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
 
 @dataclass(frozen=True)
@@ -115,13 +121,13 @@ class RunContext:
         if names.USER_ID in owners:
             outer = outer._replace(user_id=str(owners[names.USER_ID]))
         if self._opted_out or names.USER_ID in owners:
-            # These two count without instrument() as well.
+            # An opt-out and a user must reach a streaming body even without instrument().
             streaming.patch()
         if self._opted_out:
             return opt_out.opted_out_block(owners, outer._replace(run_id=self._run_id))
         if (active := recorder.active) is None:
             return opt_out.unrecorded_block(owners, outer)
-        label_other_spans(opt_out.joined)
+        _label_foreign_spans(opt_out.joined)
         attributes = self._arguments.span_attributes(active.content)
         if outer.run_id is not None:
             attributes[names.RUN_NESTED] = True
@@ -140,9 +146,9 @@ class RunContext:
                 logger.warning("Ignored %s=%r. Give a finite number.", name, value)
             elif (active := recorder.active) is not None and not self._opted_out:
                 block = self._blocks[-1] if self._blocks else None
-                scope = block.scope if block else Scope(run_id=self._run_id)
+                parent = block.scope.parent if block else Parent(run_id=self._run_id)
                 name = valid_text(name)
-                active.end(active.start(name, {name: number}, scope, detached=block is None))
+                active.end(active.start(name, {name: number}, parent, detached=block is None))
 
 
 def run(
@@ -170,3 +176,25 @@ def _finite(value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
+
+
+def _label_foreign_spans(provider: trace.TracerProvider | None) -> None:
+    """On a provider that we joined, a run's model calls may all be another instrumentation's."""
+    if isinstance(provider, trace.ProxyTracerProvider):
+        provider = trace.get_tracer_provider()
+    if isinstance(provider, TracerProvider) and provider not in _labelled:
+        _labelled.add(provider)
+        provider.add_span_processor(_Labeller())
+
+
+class _Labeller(SpanProcessor):
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        scope = scope_now()
+        if scope.labels is None or scope.outermost is None or not scope.outermost.recorder.joined:
+            return
+        with Guard("labelling a span"):
+            root = scope.outermost.span
+            is_ours = span.instrumentation_scope and span.instrumentation_scope.name == names.SCOPE
+            if not is_ours and span.context.trace_id == root.get_span_context().trace_id:
+                labels = for_foreign_span(*(getattr(each, "attributes", None) or {} for each in (root, scope.span)))
+                span.set_attributes({name: labels[name] for name in labels.keys() - (span.attributes or {}).keys()})

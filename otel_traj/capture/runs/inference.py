@@ -10,9 +10,8 @@ from typing import Protocol
 from otel_traj.capture import recorder as recording
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.recorder import Recorder
-from otel_traj.capture.runs import block
-from otel_traj.capture.runs.pending import AgentStep, ToolResults, WaitingSteps
-from otel_traj.capture.scope import Scope, caller_now, current_scope
+from otel_traj.capture.runs.pending import AgentStep, InferredRun, ToolResults, WaitingSteps
+from otel_traj.capture.scope import Scope, caller_now, current_scope, patch_threads
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import text_attributes
 from otel_traj.document import Failure
@@ -20,6 +19,10 @@ from otel_traj.document.fingerprints import Prompt
 from otel_traj.providers import Reply, Request
 
 RETRY_WINDOW_S = 120
+IDLE_S = 300.0
+SWEEP_EVERY_S = 5.0
+FAILED_LIMIT = 10_000
+
 _FAILURES_KEPT = 1024
 
 # Each caller's last failed request, so that identical rollouts side by side stay apart.
@@ -46,38 +49,8 @@ def note_failure(caller: Hashable, path: str, body: bytes, resends: int) -> None
         _failures.popitem(last=False)
 
 
-IDLE_S = 300.0
-SWEEP_EVERY_S = 5.0
-FAILED_LIMIT = 10_000
-
-
-def new_run_id() -> str:
-    return os.urandom(16).hex()
-
-
-class InferredRun:
-    def __init__(self, recorder: Recorder, outer: Scope, start_ns: int) -> None:
-        run_id = new_run_id()
-        stamped = Scope(outer.span, run_id, inferred=True)
-        self._span = recorder.start("invoke_agent", {names.OPERATION: "invoke_agent"}, stamped, start_ns=start_ns)
-        self._recorder = recorder
-        self.scope = Scope(self._span, run_id, inferred=True)
-        # The last moment at which it was seen working, and so its end.
-        self.active_ns = start_ns
-        self.failure: Failure | None = None
-        # The @tools that are running for it.
-        self.tools: set[object] = set()
-
-    def end(self, *, cancelled: bool = False) -> None:
-        end_ns = time.time_ns() if self.tools else self.active_ns
-        self._recorder.end(self._span, self.failure, cancelled=cancelled, end_ns=end_ns)
-
-    def is_idle_for(self, seconds: float) -> bool:
-        return not self.tools and time.time_ns() - self.active_ns >= seconds * 1e9
-
-
 class Body(Protocol):
-    """Of a streaming response, which keeps its run() open."""
+    """The body of a streaming response, which keeps its run() open."""
 
     def is_idle_for(self, seconds: float) -> bool: ...
 
@@ -162,20 +135,18 @@ def waiting_in(scope: Scope) -> WaitingSteps:
 
 
 def begin_step(recorder: Recorder, scope: Scope, request: Request, start_ns: int, *, is_retry: bool) -> AgentStep:
-    run, prompt = None, Prompt(request.messages)
+    run, prompt, caller, waiting = None, Prompt(request.messages), caller_now(), waiting_in(scope)
     if is_retry:
-        run = open_runs.take_failed(caller_now()) if scope.run_id is None else None
+        run = open_runs.take_failed(caller) if scope.run_id is None else None
     else:
-        open_runs.end_failed(caller_now())
-        if (answers := ToolResults(request, prompt)) and (
-            answered := waiting_in(scope).take_answered(answers, scope.step)
-        ):
+        open_runs.end_failed(caller)
+        if (answers := ToolResults(request, prompt)) and (answered := waiting.take_answered(answers, scope.step)):
             run = answered.run
             _infer_tools(recorder, answered, answers, start_ns)
     if scope.run_id is None:
-        run = run or InferredRun(recorder, scope, start_ns)
+        run = run or InferredRun(recorder, scope.span, start_ns)
         run.failure = None
-    step = AgentStep(run.scope if run else scope._replace(step=None), run, prompt, request.conversation_id)
+    step = AgentStep(run.parent if run else scope.parent, run, waiting, caller, prompt, request.conversation_id)
     current_scope.set(scope._replace(step=step))
     return step
 
@@ -185,9 +156,9 @@ def await_tools(step: AgentStep, reply: Reply, replied_ns: int) -> None:
     if step.calls or not any(choice.tool_calls for choice in reply.choices):
         return
     step.replied(reply, replied_ns)
-    block.patch()
+    patch_threads()
     if step.run is None:
-        waiting_in(step.scope).add(step)
+        step.waiting.add(step)
     else:
         step.run.active_ns = replied_ns
         open_runs.await_results(step)
@@ -238,5 +209,5 @@ def _infer_tools(recorder: Recorder, step: AgentStep, answers: ToolResults, end_
         )
         attributes[names.TOOL_INFERRED] = True
         # The application's current span belongs to the next call, so it is no parent for this one.
-        span = recorder.start(f"execute_tool {name}", attributes, step.scope, detached=True, start_ns=step.replied_ns)
+        span = recorder.start(f"execute_tool {name}", attributes, step.parent, detached=True, start_ns=step.replied_ns)
         recorder.end(span, Failure("tool_error", None) if result.is_error else None, end_ns=end_ns)

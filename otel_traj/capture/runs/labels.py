@@ -1,15 +1,10 @@
-"""A run's labels, repeated on the spans inside it. Its own span ends last, and a killed or paused run has none."""
+"""A run's labels, repeated on the spans inside it. The run's span ends last, and a killed run never sends it."""
 
 import itertools
-import weakref
-
-from opentelemetry import trace
-from opentelemetry.context import Context
-from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
+from collections.abc import Mapping
+from typing import Any
 
 from otel_traj.capture import limits
-from otel_traj.capture.guard import Guard
-from otel_traj.capture.scope import scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
 
@@ -19,15 +14,13 @@ _NAMES = {
     names.CONVERSATION_ID: names.RUN_CONVERSATION_ID,
     **{name: name for name in (names.USER_ID, names.GROUP, names.TAGS, names.TASK, names.ATTRIBUTES)},
 }
-# Erasure goes by these. A sub-agent's count where the run has none.
+# Erasure finds runs by these labels. A sub-agent's own value is used where the outer run has none.
 _OWNERS = (names.USER_ID, names.RUN_NESTED_USER_ID, names.RUN_CONVERSATION_ID)
 _SHORT_BYTES = 2**10
-# It fits in the margin that a span's limit leaves.
+# Labels of this size fit in the margin between a span's limit and gRPC's.
 _LIMIT_BYTES = 2**16
 # What the application's own spans get: no content.
 _NAMES_ONLY = (names.AGENT_ID, names.CONVERSATION_ID, names.USER_ID, names.GROUP, names.TAGS)
-
-_labelled: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
 
 class Labels:
@@ -57,26 +50,9 @@ class Labels:
         attributes.update(labels | attributes)
 
 
-def label_other_spans(provider: trace.TracerProvider | None) -> None:
-    """On a provider that we joined, a run's model calls may all be another instrumentation's."""
-    if isinstance(provider, trace.ProxyTracerProvider):
-        provider = trace.get_tracer_provider()
-    if isinstance(provider, TracerProvider) and provider not in _labelled:
-        _labelled.add(provider)
-        provider.add_span_processor(_Labeller())
-
-
-class _Labeller(SpanProcessor):
-    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        scope = scope_now()
-        if scope.labels is None or scope.outermost is None or not scope.outermost.recorder.joined:
-            return
-        with Guard("labelling a span"):
-            # From the run's span, where they are redacted already.
-            given = getattr(scope.outermost.span, "attributes", None) or {}
-            is_ours = span.instrumentation_scope and span.instrumentation_scope.name == names.SCOPE
-            if not is_ours and span.context.trace_id == scope.outermost.span.get_span_context().trace_id:
-                labels = {_NAMES[name]: given[name] for name in _NAMES_ONLY if name in given}
-                if nested := (getattr(scope.span, "attributes", None) or {}).get(names.RUN_NESTED_USER_ID):
-                    labels[names.RUN_NESTED_USER_ID] = nested
-                span.set_attributes({name: labels[name] for name in labels.keys() - (span.attributes or {}).keys()})
+def for_foreign_span(of_run: Mapping[str, Any], of_parent: Mapping[str, Any]) -> dict[str, Any]:
+    """The labels for another instrumentation's span, from the attributes of our spans, which are redacted already."""
+    labels = {_NAMES[name]: of_run[name] for name in _NAMES_ONLY if name in of_run}
+    if nested := of_parent.get(names.RUN_NESTED_USER_ID):
+        labels[names.RUN_NESTED_USER_ID] = nested
+    return labels

@@ -10,8 +10,7 @@ from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
 
 from otel_traj.capture.guard import Guard
 from otel_traj.capture.recorder import Recorder
-from otel_traj.capture.runs.block import Block
-from otel_traj.capture.scope import Scope, scope_now
+from otel_traj.capture.scope import Block, Scope, scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
 

@@ -4,21 +4,23 @@ Batched rollouts wait by the thousand, and their tool-call ids may all be the sa
 was said, and none is chosen where several that differ would fit.
 """
 
+import os
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from otel_traj.capture.scope import Scope, caller_now
-from otel_traj.document import Message, ToolCall
+from opentelemetry.trace import Span
+
+from otel_traj.capture.recorder import Parent, Recorder
+from otel_traj.dialects import names
+from otel_traj.document import Failure, Message, ToolCall
 from otel_traj.document.fingerprints import Fingerprint, Prompt
 from otel_traj.document.transcript import pair_results
 from otel_traj.jsontext import parsed
 from otel_traj.providers import Reply, Request
-
-if TYPE_CHECKING:
-    from otel_traj.capture.runs.inference import InferredRun
 
 WAITING_LIMIT = 10_000
 
@@ -28,13 +30,50 @@ _IDS_KEPT = 2 * WAITING_LIMIT
 _SCALARS = (str, int, float)
 
 
+def new_run_id() -> str:
+    return os.urandom(16).hex()
+
+
+class InferredRun:
+    """A run that no run() marks: model calls that are joined by their tool results."""
+
+    def __init__(self, recorder: Recorder, outer: Span | None, start_ns: int) -> None:
+        run_id = new_run_id()
+        stamped = Parent(outer, run_id, inferred=True)
+        self._span = recorder.start("invoke_agent", {names.OPERATION: "invoke_agent"}, stamped, start_ns=start_ns)
+        self._recorder = recorder
+        self.parent = Parent(self._span, run_id, inferred=True)
+        # The last moment at which the run was seen working, and so its end.
+        self.active_ns = start_ns
+        self.failure: Failure | None = None
+        # The @tools that are running for this run.
+        self.tools: set[object] = set()
+
+    def end(self, *, cancelled: bool = False) -> None:
+        end_ns = time.time_ns() if self.tools else self.active_ns
+        self._recorder.end(self._span, self.failure, cancelled=cancelled, end_ns=end_ns)
+
+    def is_idle_for(self, seconds: float) -> bool:
+        return not self.tools and time.time_ns() - self.active_ns >= seconds * 1e9
+
+
 class AgentStep:
     """A model call, as much of it as is needed to recognise what follows from it."""
 
-    def __init__(self, scope: Scope, run: "InferredRun | None", prompt: Prompt, conversation_id: str | None) -> None:
-        self.scope = scope
+    def __init__(
+        self,
+        parent: Parent,
+        run: InferredRun | None,
+        waiting: "WaitingSteps",
+        caller: int,
+        prompt: Prompt,
+        conversation_id: str | None,
+    ) -> None:
+        self.parent = parent
         self.run = run
-        self.caller = caller_now()
+        # Where the step waits for its tool results, unless its run is inferred.
+        self.waiting = waiting
+        self.caller = caller
         # Until the reply has come.
         self.prompt: Prompt | None = prompt
         self.replied_ns = 0
@@ -158,7 +197,7 @@ class WaitingSteps:
         return None
 
     def take(self, step: AgentStep) -> bool:
-        """True for one caller only."""
+        """Removes the step. Of threads that race for it, only one gets True."""
         if not self._steps.pop(step, False):
             return False
         for key in step.keys:
@@ -173,6 +212,8 @@ class WaitingSteps:
         """`own` is the last step of the task or thread that asks."""
         if own is not None and own.catch_up is not None:
             own.catch_up()
+        if not self._steps:
+            return None
         return next((step for step in self._answered(answers, own) if self.take(step)), None)
 
     def _answered(self, answers: ToolResults, own: AgentStep | None) -> Iterator[AgentStep]:
@@ -183,11 +224,11 @@ class WaitingSteps:
             steps = self._under(("response", request.previous_response_id))
             if len(steps) > 1:
                 steps = [step for step in steps if answers.may_answer(step)]
-            yield from _beyond_doubt(steps, sole)
+            yield from _unambiguous(steps, sole)
             return
         if request.conversation_id:
             steps = self._under(("conversation", request.conversation_id))
-            yield from _beyond_doubt([step for step in steps if answers.may_answer(step)], sole)
+            yield from _unambiguous([step for step in steps if answers.may_answer(step)], sole)
         for call_id in filter(self._is_unique.get, answers.ids):
             yield from (step for step in self._under(("id", call_id)) if answers.resemble(step, 1))
         # An agent may add ids to a reply that had none.
@@ -198,7 +239,7 @@ class WaitingSteps:
                 yield min(steps, key=lambda step: (len(step.unserved), bool(step.run and step.run.tools)))
         for loose in _loose_keys(seen):
             if len(steps := self._under(loose)) <= _COMPARED:
-                yield from _beyond_doubt([step for step in steps if answers.repeat(step)], sole)
+                yield from _unambiguous([step for step in steps if answers.repeat(step)], sole)
         if sole is not None and answers.resemble(sole, 2):
             yield sole
 
@@ -238,7 +279,7 @@ class WaitingSteps:
 
 
 def _oldest(steps: Iterable[AgentStep]) -> list[AgentStep]:
-    """One more than are compared. `chain` starts the iteration inside `list`, where no thread can come between."""
+    """At most _COMPARED + 1 steps. `chain` starts iterating inside `list`, so no thread can change them midway."""
     return list(islice(chain(steps), _COMPARED + 1))
 
 
@@ -256,8 +297,8 @@ def _tool_keys(name: str, arguments: dict[str, Any]) -> list[Hashable]:
     return [("tool", name), *scalars]
 
 
-def _beyond_doubt(steps: list[AgentStep], sole: AgentStep | None) -> list[AgentStep]:
-    """The one of the task or thread that asks, else any if they are all alike."""
+def _unambiguous(steps: list[AgentStep], sole: AgentStep | None) -> list[AgentStep]:
+    """The asking task's or thread's own step, else all of `steps` if they are interchangeable, else none."""
     if sole is not None and sole in steps:
         return [sole]
     kinds = {tuple(reply.whole for reply in step.replies) for step in steps}

@@ -18,9 +18,8 @@ from opentelemetry import context
 
 from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard, Patches
-from otel_traj.capture.runs.block import Block, Ending
 from otel_traj.capture.runs.inference import open_runs
-from otel_traj.capture.scope import Scope, current_scope, scope_now
+from otel_traj.capture.scope import Block, Ending, Scope, current_scope, scope_now
 
 
 def in_run(body: Any, scope: Scope, app_context: context.Context | None, *, prefers_async: bool) -> Any:

@@ -8,11 +8,10 @@ from typing import Any, overload
 
 from otel_traj.capture import limits, recorder
 from otel_traj.capture.guard import Guard
-from otel_traj.capture.runs.block import Block
 from otel_traj.capture.runs.decorating import F, in_block
-from otel_traj.capture.runs.inference import InferredRun, waiting_in
-from otel_traj.capture.runs.pending import WaitingSteps
-from otel_traj.capture.scope import current_scope, scope_now
+from otel_traj.capture.runs.inference import waiting_in
+from otel_traj.capture.runs.pending import InferredRun, WaitingSteps
+from otel_traj.capture.scope import Block, Scope, current_scope, scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import text_attributes
 from otel_traj.jsontext import as_text
@@ -48,7 +47,7 @@ class _Tool:
                     # If identical rollouts wait, this task or thread now prefers the one that it served.
                     current_scope.set(scope._replace(step=step))
                 if run := step and step.run:
-                    scope = run.scope._replace(waiting=WaitingSteps())
+                    scope = Scope(*run.parent, waiting=WaitingSteps())
                 attributes = text_attributes(
                     {
                         names.OPERATION: "execute_tool",
