@@ -1,14 +1,14 @@
-"""The CPU time, in Python and in PostgreSQL, that statistics and the overview take over 100,000 runs.
+"""The CPU time, in Python and in PostgreSQL, that statistics and the overview take over many runs.
 
-    python benchmarks/stats.py [DATA_DIR]
+    python benchmarks/stats.py [--runs 100000] [--data-dir FOLDER]
 
 A run has five model calls, four tool calls and about 9 KB of document. 400 such runs are stored, and SQL copies them
-over 90 days. A DATA_DIR keeps the store for the next time. Needs Linux.
+over 90 days. A FOLDER keeps the store for the next time. Needs Linux.
 """
 
+import argparse
 import random
 import statistics
-import sys
 import tempfile
 import time
 from datetime import UTC, datetime, timedelta
@@ -19,12 +19,13 @@ import httpx
 
 from otel_traj.document.scores import RewardRange
 from otel_traj.store.db.database import Database, open_database
+from otel_traj.store.records.calls import ModelCallRow, ToolCallRow
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 
-RUNS, ORIGINALS, ROUNDS = 100_000, 400, 7
+ORIGINALS, ROUNDS = 400, 7
 MODELS = ("gpt-4o", "gpt-4o-mini", "claude-sonnet-4-5", "gemini-2.5-flash")
 WORDS = (Path(__file__).parents[1] / "docs/stats.md").read_text().split()
 
@@ -52,23 +53,34 @@ def document(chance: random.Random) -> dict[str, Any]:
     return {"metadata": metadata, "turns": turns, "outcome": {"type": outcome}}
 
 
-def seed(database: Database) -> None:
+def seed(database: Database, runs: int) -> None:
     chance, records = random.Random(1), Records(database, RewardRange())
     for _ in range(ORIGINALS):
         records.create("originals", f"agent-{chance.randrange(8)}", document(chance))
-    copied = "agent_id, status, outcome, tools, models, step_count, model_calls, tool_calls, task, packed_data"
+    copied = "agent_id, status, outcome, tools, models, step_count, task, packed_data"
     with database.autocommit() as connection:
-        for first in range(0, RUNS, 10 * ORIGINALS):
+        for first in range(0, runs, 10 * ORIGINALS):
             connection.execute(
-                f"""INSERT INTO otel_traj.trajectories (organization_id, id, created_at, duration_ns, input_tokens,
+                f"""INSERT INTO otel_traj.trajectories (key, organization_id, id, created_at, duration_ns, input_tokens,
                     output_tokens, cost_usd, reward, reward_score, searchable_summary, processing_state, {copied})
-                SELECT 'default', 'trajectory-' || gen_random_uuid(), now() - interval '90 days' * (1 - n / {RUNS}.0),
+                OVERRIDING SYSTEM VALUE SELECT {ORIGINALS + 1} + n, 'default', 'trajectory-' || gen_random_uuid(),
+                    now() - interval '90 days' * (1 - n / {runs}.0),
                     duration_ns + n, input_tokens + n % 997, output_tokens + n % 97, cost_usd * (1 + random()),
                     score, score, repeat(task, 3), 'done', {copied}
                 FROM (SELECT n, random() score FROM generate_series({first}, {first + 10 * ORIGINALS - 1}) n) numbers
                 JOIN otel_traj.trajectories ON key = 1 + n % {ORIGINALS} ORDER BY n"""
             )
-        connection.execute("VACUUM ANALYZE otel_traj.trajectories")
+        for table, columns, more in (
+            ("model_calls", ModelCallRow._fields, ", organization_id"),
+            ("tool_calls", ToolCallRow._fields, ""),
+        ):
+            connection.execute(
+                f"""INSERT INTO otel_traj.{table} ({", ".join(columns)}, trajectory_key{more})
+                SELECT {", ".join(f"c.{name}" for name in columns)}, t.key{more and ", t.organization_id"}
+                FROM otel_traj.trajectories t JOIN otel_traj.{table} c ON trajectory_key = 1 + (key - 1) % {ORIGINALS}
+                WHERE key > {ORIGINALS} ORDER BY key"""
+            )
+        connection.execute("VACUUM ANALYZE")
 
 
 def measure(database: Database, client: httpx.Client, path: str) -> None:
@@ -88,11 +100,11 @@ def measure(database: Database, client: httpx.Client, path: str) -> None:
     print(f"{path:40} {python + postgres:5.0f} ms: Python {python:.0f}, PostgreSQL {postgres:.0f}")
 
 
-def main(data_dir: Path) -> None:
+def main(runs: int, data_dir: Path) -> None:
     week = (datetime.now(UTC) - timedelta(days=7)).date()
     with open_database(data_dir=data_dir) as database:
         if not Records(database, RewardRange()).newest(Filters("default"), limit=1):
-            seed(database)
+            seed(database, runs)
         settings = Settings(port=0, data_dir=data_dir, processing=False)
         with running(settings) as service, httpx.Client(base_url=service.url, timeout=60) as client:
             for path in ("/v1/trajectories/stats", "/overview"):
@@ -101,6 +113,10 @@ def main(data_dir: Path) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--runs", type=int, default=100_000, help="a multiple of 4,000")
+    parser.add_argument("--data-dir", type=Path)
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o755)
-        main(Path(sys.argv[1] if sys.argv[1:] else scratch))
+        main(arguments.runs, arguments.data_dir or Path(scratch))

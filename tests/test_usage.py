@@ -8,7 +8,7 @@ import otel_traj
 from otel_traj.document import read_data
 from otel_traj.formats.exporters import atif, otlp
 from otel_traj.pipeline import convert_spans
-from otel_traj.store.records.calls import call_columns
+from otel_traj.store.records.calls import RunCalls
 from support import llm_anthropic, llm_gemini, llm_openai, llm_responses
 from support.interchange import reread, trajectory_of
 from support.llm import json_answer, named_sse_answer, sse_answer
@@ -20,7 +20,7 @@ streamed_or_not = pytest.mark.parametrize("stream", [False, True])
 
 def figures(trajectory):
     data = read_data(trajectory.data)
-    return data.metadata.input_tokens, data.metadata.output_tokens, call_columns(data)["cost_usd"]
+    return data.metadata.input_tokens, data.metadata.output_tokens, RunCalls.of(data).cost_usd
 
 
 @pytest.fixture

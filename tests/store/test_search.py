@@ -9,6 +9,7 @@ from otel_traj.background import Processor
 from otel_traj.errors import InvalidInputError
 from otel_traj.store.db.database import open_database
 from otel_traj.store.records.filters import Filters, Scope
+from otel_traj.store.records.rows import pack
 from otel_traj.store.search import candidates as search
 from otel_traj.store.search.vectors import Embedded, Embeddings, Probe, VectorIndexes, cosine
 from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, searcher, store, used
@@ -159,10 +160,11 @@ def test_the_index_finds_the_true_nearest_of_runs_that_lie_far_from_the_query(da
     embeddings, wanted = Embeddings(database), {}
     with database.transaction() as connection:
         for key, agent in connection.execute(
-            "INSERT INTO otel_traj.trajectories (organization_id, id, agent_id, created_at, data, processing_state) "
-            "SELECT %s, n, CASE WHEN n %% %s = 0 THEN 'rare' ELSE 'common' END, now(), '{}', 'done' "
+            "INSERT INTO otel_traj.trajectories (organization_id, id, agent_id, created_at, packed_data, "
+            "processing_state) "
+            "SELECT %s, n, CASE WHEN n %% %s = 0 THEN 'rare' ELSE 'common' END, now(), %s, 'done' "
             "FROM generate_series(1, 2000) n RETURNING key, agent_id",
-            (ORG, one_in),
+            (ORG, one_in, pack(b"{}")),
         ).fetchall():
             vector = [value + dice.gauss(0, 0.3) for value in (far if agent == "rare" else near)]
             embeddings.add(connection, key, Embedded("m", vector, vector))

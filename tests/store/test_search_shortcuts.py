@@ -4,6 +4,7 @@ import pytest
 
 from otel_traj.document.scores import RewardRange
 from otel_traj.store.records.filters import Filters, Scope
+from otel_traj.store.records.rows import pack
 from otel_traj.store.records.trajectories import Records
 from otel_traj.store.search import candidates as search
 from otel_traj.store.search import words as search_words
@@ -20,8 +21,9 @@ def filled(database):
     """Every run holds "parcel" and "v100", every hundredth "zebra", and the first ten are the agent "few"'s."""
     rows(
         database,
-        f"""INSERT INTO otel_traj.trajectories (organization_id, id, agent_id, created_at, data, processing_state)
-        SELECT '{ORG}', n, CASE WHEN n <= 10 THEN 'few' ELSE 'many' END, now(), '{{}}', 'done'
+        f"""INSERT INTO otel_traj.trajectories (organization_id, id, agent_id, created_at, packed_data,
+            processing_state)
+        SELECT '{ORG}', n, CASE WHEN n <= 10 THEN 'few' ELSE 'many' END, now(), '\\x{pack(b"{}").hex()}', 'done'
         FROM generate_series(1, {RUNS}) n;
         INSERT INTO otel_traj.search_words SELECT key,
             otel_traj.words('parcel v100' || CASE WHEN key % 100 = 1 THEN ' zebra' ELSE '' END)

@@ -3,9 +3,8 @@ import random
 
 import pytest
 
-from otel_traj.store.records.calls import error_pattern
-from otel_traj.store.stats import compute_stats, report, scan, sequences
-from support.stored_runs import EVERYTHING, ORG, records, rows, run_data, said, used
+from otel_traj.store.stats import compute_stats, report, selection, sequences
+from support.stored_runs import EVERYTHING, ORG, records, run_data, said, used
 
 
 def add(database, tools, score=None, agent_id="support"):
@@ -57,7 +56,7 @@ def test_a_sequence_does_not_cross_threads(database):
 
 
 def test_what_is_sampled_or_left_out_is_said(database, monkeypatch):
-    monkeypatch.setattr(scan, "MAX_RUNS_WITH_CALLS", 24)
+    monkeypatch.setattr(selection, "MAX_RUNS_WITH_CALLS", 24)
     monkeypatch.setattr(sequences, "MAX_RUNS_PER_AGENT", 22)
     monkeypatch.setattr(report, "MAX_GROUPS", 1)
     for number in range(30):
@@ -116,18 +115,6 @@ def test_data_of_any_shape_is_counted(database):
     assert (found.count, found.cost_usd.sum, found.by_model["gpt-4o"].total_tokens.sum) == (len(shapes), None, None)
 
 
-def test_the_stored_layout_stays_the_same(database):
-    turn = {"model": "m", "input_tokens": 1, "duration_ns": 2, "messages": used("t", {}, "No 7", is_error=True)}
-    post(database, {"turns": [turn]})
-    stored = rows(database, "SELECT encode(model_calls, 'hex'), encode(tool_calls, 'hex') FROM otel_traj.trajectories")
-    assert stored == [
-        (
-            "b3030da20464028c00000001ffffffff40000000000000007ff800000000000000",
-            "ca73dcf5e072d4d67ff8000000000000fd951898378add2401",
-        )
-    ]
-
-
 @pytest.mark.parametrize(
     ("error", "pattern"),
     [
@@ -137,5 +124,6 @@ def test_the_stored_layout_stays_the_same(database):
         ('Traceback (most recent call last):\n  File "a.py", line 3\nKeyError: total\n', "KeyError: total"),
     ],
 )
-def test_ids_and_numbers_do_not_split_an_error(error, pattern):
-    assert error_pattern(error) == pattern
+def test_ids_and_numbers_do_not_split_an_error(database, error, pattern):
+    post(database, run_data("Help", used("find", {}, error, is_error=True)))
+    assert [found.pattern for found in compute_stats(database, EVERYTHING).tool_errors] == [pattern]

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from otel_traj.store.stats import scan
+from otel_traj.store.stats import selection
 from otel_traj_collector.settings.service import Settings
 from otel_traj_collector.web.figures import UNKNOWN
 from support.stored_runs import ORG, records, run_data, used
@@ -98,7 +98,7 @@ def test_every_link_leads_to_exactly_its_runs(url, runs, page, monkeypatch):
     page.get_by_role("link", name="refund").click()
     page.wait_for_url(f"{url}/?*")
     assert page.locator("main a[href^='/trajectories/']").count() == 2
-    monkeypatch.setattr(scan, "MAX_RUNS_WITH_CALLS", 3)
+    monkeypatch.setattr(selection, "MAX_RUNS_WITH_CALLS", 3)
     page.goto(f"{url}/overview")
     assert texts(page, ".tools .count") == ["1"]
     assert "too many runs" in page.locator("[aria-labelledby=tools]").inner_text()

@@ -1,10 +1,8 @@
 from datetime import datetime
 from itertools import pairwise
 
-import numpy as np
 import pytest
 
-from otel_traj.store.stats.arrays import groups
 from otel_traj.store.stats.overview import Period
 from otel_traj.store.stats.periods import MAX_PERIODS, cut, microseconds, moment
 from otel_traj_collector.web import charts
@@ -39,11 +37,3 @@ def test_axes_have_round_steps():
     assert charts.dollar_axis([0.013]).labels == ["$0.015", "$0.010", "$0.005", "$0"]
     assert charts.dollar_axis([1.2]).labels == ["$1.50", "$1.00", "$0.50", "$0"]
     assert charts.dollar_axis([0]).top > 0
-
-
-@pytest.mark.parametrize("step", [1, -7919, 2**16])
-def test_many_groups_are_told_apart_whatever_their_last_bits(step):
-    keys = np.random.default_rng(1).integers(40, size=500) * step
-    found, left_out = groups(keys, 30)
-    assert (len(found), left_out) == (30, 10)
-    assert all(places.tolist() == np.flatnonzero(keys == key).tolist() for key, places in found.items())

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -10,12 +11,15 @@ from psycopg import errors, sql
 from psycopg.rows import TupleRow
 
 from otel_traj.errors import SetupError
+from otel_traj.store.db.backfill import fill_call_tables
 
 logger = logging.getLogger(__name__)
 
 # "oteltraj" as a 64-bit number. Every release must use the same lock.
 _ADVISORY_LOCK = int.from_bytes(b"oteltraj")
 _MIN_PGVECTOR = (0, 8)
+# Each runs after the script of that name, in the same transaction.
+_PYTHON_STEPS: dict[str, Callable[[psycopg.Connection[TupleRow]], None]] = {"0019_call_tables.sql": fill_call_tables}
 
 
 class Migration(NamedTuple):
@@ -47,6 +51,8 @@ def migrate(connection: psycopg.Connection[TupleRow], migrations: list[Migration
             f"CREATE SCHEMA IF NOT EXISTS otel_traj; GRANT ALL ON SCHEMA otel_traj TO {user}; "
             "and connect as the user that owns its tables."
         ) from error
+    except errors.RaiseException as error:  # A migration refuses the data, and says what to do.
+        raise SetupError(str(error.diag.message_primary)) from error
     except errors.ReadOnlySqlTransaction as error:
         raise SetupError("The database is read-only: point --database-url at the primary server.") from error
 
@@ -68,6 +74,8 @@ def _apply(connection: psycopg.Connection[TupleRow], migrations: list[Migration]
     )
     for migration in _pending(connection, migrations):
         connection.execute(migration.script.replace("@vector@", _quoted(connection, vector_schema)).encode())
+        if step := _PYTHON_STEPS.get(migration.name):
+            step(connection)
         connection.execute(
             "INSERT INTO otel_traj.migrations (version, name) VALUES (%s, %s)", [migration.version, migration.name]
         )

@@ -17,10 +17,10 @@ from otel_traj.observation import Evaluation
 from otel_traj.store.erasure import deletion, staged
 from otel_traj.store.erasure.staged import Ownership
 from otel_traj.store.records import ledger
-from otel_traj.store.records.calls import call_columns
+from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import DATA_COLUMNS, data_columns, label, labels
 from otel_traj.store.records.ledger import Rewards, response_hash
-from otel_traj.store.records.rows import stored_columns
+from otel_traj.store.records.rows import pack
 
 # These travel as one JSON array, which costs far less on both sides than a parameter for each value.
 _KEPT = {"id": "text", "tags": "text[]", "reward": "float8", "reward_score": "float8"}
@@ -34,7 +34,7 @@ _REVISED = {
     **DATA_COLUMNS,
 }
 _PLAIN = _KEPT | _REVISED
-_BINARY = ("digest", "packed_data", "model_calls", "tool_calls")
+_BINARY = ("digest", "packed_data")
 
 # Follows a WITH that names the rows `written`.
 QUEUE_WRITTEN = """
@@ -50,7 +50,7 @@ WITH written AS (
         json_to_recordset(%b::text::json) AS ({", ".join(f"{name} {kind}" for name, kind in _PLAIN.items())}),
         {", ".join(["unnest(%b::bytea[])"] * len(_BINARY))}
     )
-    ON CONFLICT (organization_id, id) DO UPDATE SET data = NULL,
+    ON CONFLICT (organization_id, id) DO UPDATE SET
         {", ".join(f"{name} = excluded.{name}" for name in [*_REVISED, *_BINARY])},
         tags = t.tags || ARRAY(SELECT tag FROM unnest(excluded.run_tags) tag WHERE tag <> ALL(t.tags || t.run_tags)),
         revision = t.revision + 1, updated_at = now(), processing_state = 'pending', processing_error = NULL
@@ -62,6 +62,7 @@ def write_assembled(connection: Connection, organization_id: str, rows: list[dic
     if rows := list({row["id"]: row for row in rows}.values()):
         plain = jsontext.dumps([{name: row[name] for name in _PLAIN} for row in rows]).decode()
         connection.execute(_WRITE, (organization_id, plain, *([row[name] for row in rows] for name in _BINARY)))
+        replace_calls(connection, organization_id, {row["id"]: row["calls"] for row in rows})
 
 
 _DIGESTS = """
@@ -160,12 +161,13 @@ class Revisions:
             deletion.erase_traces(self.connection, self.organization_id, groups)
 
     def _row(self, run: Assembled, entry: ledger.Entry) -> dict[str, Any]:
-        data = jsontext.dumps(run.data)
+        data, calls = jsontext.dumps(run.data), RunCalls.of(run.data)
         summary = {"metadata": msgspec.structs.asdict(run.data.metadata), "outcome": {"type": run.data.outcome.type}}
         return {
             **self.rewards.columns(entry),
             **data_columns(summary),
-            **call_columns(run.data),
+            "calls": calls,
+            "cost_usd": calls.cost_usd,
             "agent_id": label(run.agent_id),
             "task": run.task,
             "tags": labels(run.tags),
@@ -173,7 +175,7 @@ class Revisions:
             "responses": [response_hash(turn.response_id) for turn in run.data.turns if turn.response_id],
             "created_at": format_time(run.start_ns),
             "digest": hashlib.sha256(data + jsontext.dumps([run.agent_id, run.task, run.tags])).digest()[:16],
-            **stored_columns(data),
+            "packed_data": pack(data),
         }
 
 

@@ -1,132 +1,151 @@
-"""A run's model and tool calls as a few bytes each, which statistics read in place of the document.
+"""A run's rows in the tables model_calls and tool_calls, which statistics and filters read in place of its document."""
 
-Names and errors are kept as hashes. The layouts, the hash and `error_pattern` are part of what is stored.
-"""
-
-import hashlib
 import math
 import re
-import struct
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
-from typing import Any
+from typing import NamedTuple, Self
 
+from psycopg import Connection
+
+from otel_traj import jsontext
 from otel_traj.document import Data, Turn
+from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.providers.usage import cost_of, usage_of
 from otel_traj.store.records.columns import label
 
-# Field names and `struct` codes, big-endian. An unknown count is -1, another unknown NaN, and no name or error 0.
-MODEL_CALL = {"name": "q", "input_tokens": "i", "output_tokens": "i", "duration_ns": "d", "cost_usd": "d", "error": "?"}
-TOOL_CALL = {"name": "q", "duration_ns": "d", "error": "q", "starts_thread": "?"}
-
-_pack_model_call = struct.Struct(">" + "".join(MODEL_CALL.values())).pack
-_pack_tool_call = struct.Struct(">" + "".join(TOOL_CALL.values())).pack
-
-_MAX_ERROR_LENGTH = 200
+_MAX_PATTERN_LENGTH = 200
 _WORD = re.compile(r"\w(?:[\w.+@-]*\w)?")
 _VARIES = re.compile(r"[\d@]|^[a-fA-F]{8,}$")
 
+_CLEAR = """
+WITH runs AS (
+    SELECT key, id FROM otel_traj.trajectories WHERE organization_id = %s AND id = ANY(%s)
+), models AS (
+    DELETE FROM otel_traj.model_calls WHERE trajectory_key = ANY(ARRAY(SELECT key FROM runs))
+), tools AS (
+    DELETE FROM otel_traj.tool_calls WHERE trajectory_key = ANY(ARRAY(SELECT key FROM runs))
+)
+SELECT key, id FROM runs
+"""
 
-@dataclass(slots=True)
-class ToolUse:
-    name: str
+
+class ModelCallRow(NamedTuple):
+    turn: int
+    model: str | None
+    request_model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    duration_ns: int | None
+    cost_usd: float | None
+    failed: bool
+    error: str | None
+
+
+class ToolCallRow(NamedTuple):
+    position: int
+    turn: int
     starts_thread: bool
-    duration_ns: int | None = None
-    # None if it did not fail.
-    error: str | None = None
+    tool: str
+    duration_ns: int | None
+    failed: bool
+    error: str | None
+    error_pattern: str | None
 
 
-def call_columns(data: Data | None) -> dict[str, Any]:
-    """The columns that describe a run's calls. Free-form data has no calls."""
-    if data is None:
-        return {"cost_usd": None, "model_calls": b"", "tool_calls": b""}
-    priced = [
-        (turn, cost_of(usage_of(turn), turn.model, turn.provider, _moment(turn.start_time))) for turn in data.turns
-    ]
-    # A call that failed without usage was not billed. Any other unknown would make the sum too low.
-    costs = [cost for turn, cost in priced if not (turn.error and not turn.input_tokens and not turn.output_tokens)]
-    known = [cost for cost in costs if cost is not None]
-    # A failed call knows only the name that was asked for. It counts for the model that otherwise answered to it.
-    answered = {turn.request_model: turn.model for turn in data.turns if turn.request_model and not turn.error}
-    models = [answered.get(turn.model or "", turn.model) if turn.error else turn.model for turn in data.turns]
-    return {
-        "cost_usd": math.fsum(known) if known and len(known) == len(costs) else None,
-        "model_calls": b"".join(_model_call(model, *call) for model, call in zip(models, priced, strict=True)),
-        "tool_calls": b"".join(_tool_call(use) for use in tool_uses(data)),
-    }
+class RunCalls(NamedTuple):
+    models: list[ModelCallRow]
+    tools: list[ToolCallRow]
+    # The whole run's.
+    cost_usd: float | None
+
+    @classmethod
+    def of(cls, data: Data | None, stored_costs: Sequence[float | None] = ()) -> Self:
+        """Free-form data has no calls. Calls are priced now, unless there is a stored cost for each turn."""
+        if data is None:
+            return cls([], [], None)
+        costs = stored_costs if len(stored_costs) == len(data.turns) else [_cost(turn) for turn in data.turns]
+        # A call that failed without usage was not billed. Any other unknown would make the sum too low.
+        billed = [
+            cost
+            for turn, cost in zip(data.turns, costs, strict=True)
+            if not turn.error or turn.input_tokens or turn.output_tokens
+        ]
+        known = [cost for cost in billed if cost is not None]
+        total = math.fsum(known) if known and len(known) == len(billed) else None
+        return cls(list(_model_rows(data.turns, costs)), list(_tool_rows(Transcript(data))), total)
 
 
-def tool_uses(data: Data) -> list[ToolUse]:
-    """The run's own tool calls, thread by thread and in order."""
-    threads = defaultdict[str, list[ToolUse]](list)
-    unanswered = defaultdict[tuple[str, str | None], list[ToolUse]](list)
-    for turn in data.turns:
-        uses = threads[turn.thread]
-        untimed = defaultdict[tuple[str | None, str], list[ToolUse]](list)
-        for message in turn.messages:
-            if message.context:
-                continue
-            for call in message.tool_calls:
-                # Ids can repeat, and a result belongs to the latest reply that asked for it.
-                unanswered.pop((turn.thread, call.id), None)
-            for call in message.tool_calls:
-                uses.append(ToolUse(label(call.function.name), not uses))
-                unanswered[turn.thread, call.id].append(uses[-1])
-                untimed[call.id, call.function.name].append(uses[-1])
-            if message.role == "tool" and (waiting := unanswered.get((turn.thread, message.tool_call_id))):
-                waiting.pop(0).error = message.text if message.is_error else None
-        for run in turn.tool_runs:
-            if asked := untimed.get((run.tool_call_id, run.name)):
-                use = asked.pop(0)
-            else:
-                uses.append(use := ToolUse(label(run.name), not uses))
-            use.duration_ns = None if run.inferred else run.duration_ns
-    return [use for uses in threads.values() for use in uses]
+def replace_calls(connection: Connection, organization_id: str, by_id: Mapping[str, RunCalls]) -> None:
+    """Call it in the transaction that has written these runs' documents, and so holds their rows' locks."""
+    runs = connection.execute(_CLEAR, (organization_id, list(by_id)))
+    copy_calls(connection, [(key, organization_id, by_id[trajectory_id]) for key, trajectory_id in runs])
 
 
-def error_line(text: str) -> str:
-    """The part of an error that says what went wrong."""
-    if text.lstrip().startswith("Traceback (most recent call last)"):
-        text = text.rstrip().rpartition("\n")[2]
-    return " ".join(text[: 10 * _MAX_ERROR_LENGTH].split())
+def copy_calls(connection: Connection, runs: Sequence[tuple[int, str, RunCalls]]) -> None:
+    """Add the calls of runs that have none yet. Each run is its key, its organisation and its calls."""
+    models = [(key, organization_id, *row) for key, organization_id, calls in runs for row in calls.models]
+    tools = [(key, *row) for key, _, calls in runs for row in calls.tools]
+    for table, columns, rows in (
+        ("model_calls", ("organization_id", *ModelCallRow._fields), models),
+        ("tool_calls", ToolCallRow._fields, tools),
+    ):
+        if rows:
+            statement = f"COPY otel_traj.{table} (trajectory_key, {', '.join(columns)}) FROM STDIN"
+            with connection.cursor() as cursor, cursor.copy(statement) as copy:
+                for row in rows:
+                    copy.write_row(row)
 
 
-def error_pattern(text: str) -> str:
+def error_pattern(error: str) -> str:
     """An error with `#` for each id, number and e-mail address."""
-    return _WORD.sub(lambda word: "#" if _VARIES.search(word[0]) else word[0], error_line(text))[:_MAX_ERROR_LENGTH]
+    return _WORD.sub(lambda word: "#" if _VARIES.search(word[0]) else word[0], error)[:_MAX_PATTERN_LENGTH]
 
 
-def name_key(name: str | None) -> int:
-    return _hash(label(name)) if name else 0
+def _model_rows(turns: list[Turn], costs: Sequence[float | None]) -> Iterator[ModelCallRow]:
+    # A failed call knows only the name that was asked for. It counts for the model that otherwise answered to it.
+    answered = {turn.request_model: turn.model for turn in turns if turn.request_model and not turn.error}
+    for index, (turn, cost) in enumerate(zip(turns, costs, strict=True)):
+        model = answered.get(turn.model or "", turn.model) if turn.error else turn.model
+        yield ModelCallRow(
+            turn=index,
+            model=label(model or "") or None,
+            request_model=label(turn.request_model or turn.model or "") or None,
+            input_tokens=_below(2**31, turn.input_tokens),
+            output_tokens=_below(2**31, turn.output_tokens),
+            duration_ns=_below(2**63, turn.duration_ns),
+            cost_usd=cost,
+            failed=turn.error is not None,
+            error=label(": ".join(filter(None, (turn.error.type, turn.error.message)))) if turn.error else None,
+        )
 
 
-def error_key(use: ToolUse) -> int:
-    return 0 if use.error is None else _hash(f"{use.name}\0{error_pattern(use.error)}")
+def _tool_rows(transcript: Transcript) -> Iterator[ToolCallRow]:
+    threads = defaultdict[str, list[ToolUse]](list)
+    for use in transcript.uses:
+        threads[use.thread].append(use)
+    for position, use in enumerate(use for uses in threads.values() for use in uses):
+        error = use.error and jsontext.plain_text(use.error)
+        yield ToolCallRow(
+            position=position,
+            turn=use.turn_index,
+            starts_thread=use is threads[use.thread][0],
+            tool=label(use.name),
+            duration_ns=_below(2**63, use.duration_ns),
+            failed=use.failed,
+            error=error,
+            error_pattern=error and error_pattern(error),
+        )
 
 
-@lru_cache(maxsize=1024)
-def _hash(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)
-
-
-def _model_call(model: str | None, turn: Turn, cost: float | None) -> bytes:
-    tokens = (-1 if n is None or not 0 <= n < 2**31 else n for n in (turn.input_tokens, turn.output_tokens))
-    price = math.nan if cost is None else cost
-    return _pack_model_call(name_key(model), *tokens, _duration(turn.duration_ns), price, turn.error is not None)
-
-
-def _tool_call(use: ToolUse) -> bytes:
-    return _pack_tool_call(name_key(use.name), _duration(use.duration_ns), error_key(use), use.starts_thread)
-
-
-def _duration(nanoseconds: int | None) -> float:
-    return nanoseconds if nanoseconds is not None and 0 <= nanoseconds < 2**63 else math.nan
-
-
-def _moment(text: str | None) -> datetime | None:
+def _cost(turn: Turn) -> float | None:
     try:
-        return datetime.fromisoformat(text).astimezone(UTC) if text else None
+        at = datetime.fromisoformat(turn.start_time).astimezone(UTC) if turn.start_time else None
     except (ValueError, OverflowError):
-        return None
+        at = None
+    return cost_of(usage_of(turn), turn.model, turn.provider, at)
+
+
+def _below(limit: int, count: int | None) -> int | None:
+    return count if count is not None and 0 <= count < limit else None

@@ -5,8 +5,39 @@ from datetime import UTC, datetime
 from typing import Any
 
 from otel_traj.redaction import pseudonym
-from otel_traj.store.records.calls import name_key
 from otel_traj.store.records.columns import label
+
+# The condition of the index model_calls_names.
+_ANSWERED = "organization_id = %(organization_id)s AND NOT failed AND octet_length(model || request_model) <= 1000"
+
+# Each name that stands for another model, with that model. `gpt-4o` stands for its latest dated name that has answered.
+# Another name, such as a deployment's, stands for the model that answers to it, unless different models do.
+# The recursion hops through the index from one distinct pair of names to the next.
+MODEL_ALIASES = f"""
+WITH RECURSIVE pairs AS (
+    (SELECT model, request_model FROM otel_traj.model_calls WHERE {_ANSWERED} ORDER BY 1, 2 LIMIT 1)
+    UNION ALL
+    SELECT following.* FROM pairs, LATERAL (
+        SELECT model, request_model FROM otel_traj.model_calls
+        WHERE {_ANSWERED} AND (model, request_model) > (pairs.model, pairs.request_model) ORDER BY 1, 2 LIMIT 1
+    ) following
+), resolved AS (
+    SELECT alias, coalesce(
+        max(model) FILTER (WHERE alias IN (model, undated)), CASE count(DISTINCT undated) WHEN 1 THEN max(model) END
+    ) AS model
+    FROM pairs, regexp_replace(model, '[-@]20[0-9][0-9]-?[0-9][0-9]-?[0-9][0-9]$', '') undated,
+        unnest(ARRAY[request_model, model, undated]) alias
+    GROUP BY alias
+)
+SELECT alias, model FROM resolved WHERE alias <> model
+"""
+
+_NAMES_OF_MODEL = f"""
+WITH aliases AS ({MODEL_ALIASES}), asked AS (
+    SELECT coalesce((SELECT model FROM aliases WHERE alias = %(model)s), %(model)s) AS model
+)
+SELECT model FROM asked UNION ALL SELECT alias FROM aliases JOIN asked USING (model)
+"""
 
 _CONDITIONS = {
     "organization_id": "t.organization_id = %(organization_id)s",
@@ -16,7 +47,7 @@ _CONDITIONS = {
     "status": "t.status = %(status)s",
     "outcome": "t.outcome = %(outcome)s",
     "tool": "t.tools @> ARRAY[%(tool)s::text]",
-    "model": "t.models @> ARRAY[%(model)s::text]",
+    "model": f"t.models && ARRAY({_NAMES_OF_MODEL})",
     "tag": "t.tags && ARRAY[%(tag)s::text, %(tag_hashed)s::text]",
     "group": "t.group_id IN (%(group)s, %(group_hashed)s)",
     "conversation_id": "t.conversation_id IN (%(conversation_id)s, %(conversation_id_hashed)s)",
@@ -25,11 +56,8 @@ _CONDITIONS = {
     "hidden_from": "t.user_id NOT IN ('', %(hidden_from)s, %(hidden_from_hashed)s)",
     "since": "t.created_at >= %(since)s",
     "until": "t.created_at < %(until)s",
-    # Walks the TOOL_CALL records of calls.py: 25 bytes each, with the name at 0 and the error at 16.
-    "failed_tool": """position(int8send(%(failed_tool_key)s::int8) IN t.tool_calls) > 0 AND EXISTS (
-        SELECT FROM generate_series(1, length(t.tool_calls), 25) place
-        WHERE substr(t.tool_calls, place, 8) = int8send(%(failed_tool_key)s::int8)
-            AND substr(t.tool_calls, place + 16, 8) <> int8send(0))""",
+    "failed_tool": """EXISTS (
+        SELECT FROM otel_traj.tool_calls WHERE trajectory_key = t.key AND failed AND tool = %(failed_tool)s)""",
 }
 # Redaction may have put a hash in the place of these.
 _IDS = ("agent_id", "group", "conversation_id", "user_id", "tag", "visible_to", "hidden_from")
@@ -60,8 +88,6 @@ class Filters:
         """A condition on `otel_traj.trajectories t`, and its named parameters."""
         given = {f.name: _parameter(value) for f in fields(self) if (value := getattr(self, f.name)) is not None}
         hashed = {f"{name}_hashed": pseudonym(getattr(self, name)) for name in _IDS if name in given}
-        if self.failed_tool is not None:
-            hashed["failed_tool_key"] = str(name_key(self.failed_tool))
         return " AND ".join(_CONDITIONS[name] for name in given), given | hashed
 
 

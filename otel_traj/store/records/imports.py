@@ -21,10 +21,10 @@ from otel_traj.redaction import Redactor
 from otel_traj.redaction.marks import MARK
 from otel_traj.store.db.database import Database
 from otel_traj.store.records import ledger
-from otel_traj.store.records.calls import call_columns
+from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import data_columns, label, labels
 from otel_traj.store.records.ledger import response_hash
-from otel_traj.store.records.rows import STORED_DATA, json_of, stored_columns
+from otel_traj.store.records.rows import pack, unpack
 from otel_traj.store.records.trajectories import queue_for_processing
 
 Fate = Literal["added", "known", "deleted"]
@@ -38,7 +38,7 @@ FROM otel_traj.ledger l LEFT JOIN otel_traj.trajectories t USING (organization_i
 WHERE l.organization_id = %s AND l.id = ANY(%s) AND (l.deleted OR l.successor_id IS NOT NULL OR t.key IS NOT NULL)
 """
 
-_STORED = f"SELECT agent_id, {STORED_DATA} FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
+_STORED = "SELECT agent_id, t.packed_data FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
 
 _SAVE_DIGESTS = """
 UPDATE otel_traj.ledger l SET import_digests = ARRAY[given, stored]
@@ -87,7 +87,10 @@ def import_records(
         if renamed := {key: _run_id(each.record) for key, each in new.items() if key not in entries}:
             entries |= ledger.lock(connection, organization_id, renamed)
         if new:
-            rows = [_row(each.record) | {"organization_id": organization_id} for each in new.values()]
+            rows, calls = [], {}
+            for key, each in new.items():
+                row, calls[key] = _row(each.record)
+                rows.append(row | {"organization_id": organization_id})
             for row in rows:
                 entry = entries[row["id"]]
                 # Spans may still finish a run that was going. A whole one is not replaced by a fragment.
@@ -97,6 +100,7 @@ def import_records(
             given, stored = zip(*(each.digests for each in new.values()), strict=True)
             connection.execute(_SAVE_DIGESTS, (list(new), list(given), list(stored), organization_id))
             _insert(connection, rows)
+            replace_calls(connection, organization_id, calls)
             queue_for_processing(connection, organization_id, list(new))
     return fates
 
@@ -111,7 +115,7 @@ def _sort_out(
 
     def stored(key: str) -> Trajectory:
         [(agent_id, data)] = connection.execute(_STORED, (organization_id, key))
-        return Trajectory(id=key, agent_id=agent_id, created_at="", updated_at="", data=jsontext.loads(json_of(data)))
+        return Trajectory(id=key, agent_id=agent_id, created_at="", updated_at="", data=jsontext.loads(unpack(data)))
 
     for arrival in arrivals:
         holder = holders.get(arrival.wanted_id)
@@ -176,10 +180,11 @@ def _run_id(record: Trajectory) -> str | None:
     return _text(identity.run_id_of(record))
 
 
-def _row(record: Trajectory) -> dict[str, Any]:
+def _row(record: Trajectory) -> tuple[dict[str, Any], RunCalls]:
     data = record.data or {}
     typed = read_data(data)
-    return {
+    calls = RunCalls.of(typed)
+    row = {
         "id": record.id,
         "agent_id": label(record.agent_id),
         "created_at": record.created_at,
@@ -187,11 +192,12 @@ def _row(record: Trajectory) -> dict[str, Any]:
         "task": _text(record.task),
         "tags": labels(record.tags),
         "responses": [response_hash(turn.response_id) for turn in typed.turns if turn.response_id] if typed else [],
-        **stored_columns(jsontext.dumps(data)),
+        "packed_data": pack(jsontext.dumps(data)),
         **data_columns(data),
-        **call_columns(typed),
+        "cost_usd": calls.cost_usd,
         **_judgement(record),
     }
+    return row, calls
 
 
 def _judgement(record: Trajectory) -> dict[str, Any]:

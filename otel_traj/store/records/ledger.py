@@ -12,7 +12,7 @@ from otel_traj.document import format_time, trajectory_id
 from otel_traj.document.scores import RewardRange
 from otel_traj.observation import Evaluation
 from otel_traj.store.records.columns import label
-from otel_traj.store.records.rows import STORED_DATA, json_of
+from otel_traj.store.records.rows import unpack
 
 # Its row is the lock that orders a reward, a patch or a deletion against assembly, even before the trajectory exists.
 
@@ -195,8 +195,8 @@ SELECT id FROM otel_traj.trajectories WHERE organization_id = %s AND responses @
 ORDER BY created_at <= %s DESC, created_at DESC, id LIMIT 1
 """
 
-_IN_TRACE = f"""
-SELECT t.id, {STORED_DATA} FROM otel_traj.traces r
+_IN_TRACE = """
+SELECT t.id, t.packed_data FROM otel_traj.traces r
 JOIN otel_traj.trajectories t ON t.organization_id = r.organization_id AND t.id = ANY(r.trajectory_ids)
 WHERE r.organization_id = %s AND r.trace_id = %s ORDER BY t.id
 """
@@ -236,7 +236,7 @@ class Rewards:
         for reward in unnamed + self.give(evaluations):
             rows = self.connection.execute(_IN_TRACE, (self.organization_id, reward.trace_id)).fetchall()
             for rewarded_id, data in rows:
-                if len(rows) == 1 or f'"step_id":"{reward.span_id}"'.encode() in json_of(data):
+                if len(rows) == 1 or f'"step_id":"{reward.span_id}"'.encode() in unpack(data):
                     self._offer(rewarded_id, reward)
 
     def publish(self, entry: Entry) -> None:

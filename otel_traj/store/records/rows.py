@@ -10,9 +10,6 @@ from msgspec import UNSET
 from otel_traj import jsontext
 from otel_traj.document import Judging, Processing, Trajectory, format_time
 
-# An expression over `otel_traj.trajectories t`, whose value `json_of` takes.
-STORED_DATA = "coalesce(convert_to(t.data::text, 'UTF8'), t.packed_data)"
-
 
 class _Codecs(threading.local):
     def __init__(self) -> None:
@@ -23,12 +20,13 @@ class _Codecs(threading.local):
 _codecs = _Codecs()
 
 
-def stored_columns(data_json: bytes) -> dict[str, Any]:
-    return {"data": None, "packed_data": _codecs.compress(data_json)}
+def pack(data_json: bytes) -> bytes:
+    """The value of the column `packed_data`."""
+    return _codecs.compress(data_json)
 
 
-def json_of(stored: bytes) -> bytes:
-    return _codecs.decompress(stored) if stored.startswith(zstandard.FRAME_HEADER) else stored
+def unpack(packed_data: bytes) -> bytes:
+    return _codecs.decompress(packed_data)
 
 
 SCORE_SOURCE = """
@@ -47,7 +45,7 @@ _RECORD = f"""
 
 def record_columns(*, include_data: bool = True) -> str:
     """The select list over `otel_traj.trajectories t` that `read_record` takes. More columns may follow it."""
-    return _RECORD + (f", {STORED_DATA}" if include_data else ", NULL")
+    return _RECORD + (", t.packed_data" if include_data else ", NULL")
 
 
 def read_record(row: Sequence[Any]) -> Trajectory:
@@ -68,7 +66,7 @@ def read_record(row: Sequence[Any]) -> Trajectory:
         processing=_processing(*row[13]),
         created_at=format_time(row[14]),
         updated_at=format_time(row[15]),
-        data=UNSET if row[16] is None else jsontext.loads(json_of(row[16])),
+        data=UNSET if row[16] is None else jsontext.loads(unpack(row[16])),
     )
 
 

@@ -17,10 +17,10 @@ from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
 from otel_traj.store.ingest.revisions import QUEUE_WRITTEN
 from otel_traj.store.records import ledger
-from otel_traj.store.records.calls import call_columns
+from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import data_columns, label, labels, task_in
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.records.rows import read_record, record_columns, stored_columns
+from otel_traj.store.records.rows import pack, read_record, record_columns
 
 _ONE = "t.organization_id = %(organization_id)s AND t.id = %(id)s"
 
@@ -53,7 +53,8 @@ class Records:
 
     def create(self, organization_id: str, agent_id: str, data: dict[str, Any]) -> Trajectory:
         new_id = f"trajectory-{uuid.uuid4()}"
-        values = {"organization_id": organization_id, "id": new_id, "agent_id": label(agent_id), **_data_values(data)}
+        values, calls = _derived(data)
+        values |= {"organization_id": organization_id, "id": new_id, "agent_id": label(agent_id)}
         with self.database.transaction() as connection:
             connection.execute(
                 "INSERT INTO otel_traj.ledger (organization_id, id, frozen) VALUES (%s, %s, true)",
@@ -64,6 +65,7 @@ class Records:
                 f"VALUES (now(), {', '.join(f'%({name})s' for name in values)})",
                 values,
             )
+            replace_calls(connection, organization_id, {new_id: calls})
             queue_for_processing(connection, organization_id, [new_id])
             return _read(connection, organization_id, new_id)
 
@@ -106,12 +108,11 @@ class Records:
         tags: list[str] | UnsetType = UNSET,
     ) -> Trajectory:
         """Change what is given. None clears a reward or a directly set score."""
-        values: dict[str, Any] = {}
+        values, calls = ({}, None) if data is UNSET else _derived(data)
         with self.database.transaction() as connection:
             entry = ledger.lock_current(connection, organization_id, trajectory_id)
             if data is not UNSET:
                 entry.frozen = True
-                values |= _data_values(data)
             if reward is not UNSET:
                 values |= self._take_reward(entry, reward)
             if outcome_score is not UNSET:
@@ -120,7 +121,8 @@ class Records:
                 values |= {"tags": labels(tags), "judge_tags": []}
             if not _change(connection, organization_id, entry, values):
                 raise not_found(trajectory_id)
-            if data is not UNSET:
+            if calls is not None:
+                replace_calls(connection, organization_id, {entry.id: calls})
                 queue_for_processing(connection, organization_id, [entry.id])
             return _read(connection, organization_id, entry.id)
 
@@ -154,9 +156,11 @@ def position_of(connection: Connection, organization_id: str, trajectory_id: str
     return row[0]
 
 
-def _data_values(data: dict[str, Any]) -> dict[str, Any]:
-    copied = {"task": task_in(data), **data_columns(data), **call_columns(read_data(data))}
-    return stored_columns(jsontext.dumps(data)) | copied
+def _derived(data: dict[str, Any]) -> tuple[dict[str, Any], RunCalls]:
+    """The row's columns that follow from posted data, and its calls."""
+    calls = RunCalls.of(read_data(data))
+    columns = {"packed_data": pack(jsontext.dumps(data)), "task": task_in(data), "cost_usd": calls.cost_usd}
+    return columns | data_columns(data), calls
 
 
 def _change(connection: Connection, organization_id: str, entry: ledger.Entry, values: dict[str, Any]) -> bool:

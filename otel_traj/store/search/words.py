@@ -10,7 +10,7 @@ from typing import Any
 from psycopg import Connection
 
 from otel_traj.store.records.filters import Scope
-from otel_traj.store.records.rows import STORED_DATA, json_of
+from otel_traj.store.records.rows import unpack
 
 _MAX_TERMS = 32
 # A word is followed into this many runs. One that is in more counts as common.
@@ -45,7 +45,7 @@ WHERE (schemaname, tablename, attname) = ('otel_traj', 'search_words', 'words') 
 """
 
 _NEWEST_UNPROCESSED = f"""
-SELECT t.key, {STORED_DATA} FROM otel_traj.processing_queue q JOIN otel_traj.trajectories t ON t.key = q.trajectory_key
+SELECT t.key, t.packed_data FROM otel_traj.processing_queue q JOIN otel_traj.trajectories t ON t.key = q.trajectory_key
 WHERE q.due_at < 'infinity' AND {UNPROCESSED} AND {{where}} ORDER BY q.due_at DESC LIMIT {_MAX_SCANNED}
 """
 
@@ -142,7 +142,7 @@ def find_words(
     # A code is often in a tool's result, which no index covers before the run is processed.
     if codes := list(filter(is_code, terms))[:3]:
         for key, stored in connection.execute(_NEWEST_UNPROCESSED.format(where=where), parameters, binary=True):
-            data = json_of(stored).lower()
+            data = unpack(stored).lower()
             for code in codes:
                 if _holds_code(data, code.encode()):
                     matches.postings[code].add(key)

@@ -5,13 +5,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.pq import Format
 
 from otel_traj.store.stats.figures import Aggregate
 
 Array = NDArray[Any]
 
-# Up to here, a pass over the keys for each group beats sorting them.
-_FEW_GROUPS = 10
+
+class ArrayLoader(Loader):
+    """Reads a float8[] that has one dimension and no nulls, without a Python object for each value."""
+
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> Array:
+        return np.frombuffer(data, [("length", ">i4"), ("value", ">f8")], offset=20)["value"].astype(float)
 
 
 def aggregate(values: Array, places: Array | None = None) -> Aggregate:
@@ -39,7 +48,9 @@ def total(first: Array, second: Array) -> Array:
     return sums
 
 
-def distinct(ascending: Array) -> Array:
+def distinct(values: Array) -> Array:
+    """Like `np.unique`, which hashes and is many times slower on values that are almost in order."""
+    ascending = np.sort(values)
     changes = np.ones(len(ascending), dtype=bool)
     changes[1:] = ascending[1:] != ascending[:-1]
     return ascending[changes]
@@ -49,15 +60,9 @@ def groups(keys: Array, limit: int, *, by_size: bool = True) -> tuple[dict[int, 
     """The ascending positions of each of the commonest keys, or else the highest, and how many keys are left out."""
     values, counts = np.unique(keys, return_counts=True)
     chosen = (np.argsort(-counts, kind="stable") if by_size else np.arange(len(values))[::-1])[:limit]
-    left_out = len(values) - len(chosen)
-    short = values.astype(np.uint16)
-    if len(chosen) <= _FEW_GROUPS or len(np.unique(short)) < len(values):
-        return {int(key): np.flatnonzero(keys == key) for key in values[chosen]}, left_out
-    # The last 16 bits tell these keys apart, and NumPy sorts so few in linear time.
-    places = np.argsort(keys.astype(np.uint16), kind="stable")
-    order, ends = np.argsort(short), np.empty_like(counts)
-    ends[order] = counts[order].cumsum()
-    return {int(values[each]): places[ends[each] - counts[each] : ends[each]] for each in chosen}, left_out
+    places, ends = np.argsort(keys, kind="stable"), counts.cumsum()
+    found = {int(values[each]): places[ends[each] - counts[each] : ends[each]] for each in chosen}
+    return found, len(values) - len(chosen)
 
 
 def _number(value: float) -> float | None:

@@ -1,29 +1,64 @@
 """What the overview page draws. Its groups are cut as the filters cut, so that each can lead to exactly its runs."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from otel_traj.store.db.database import Database
-from otel_traj.store.records.calls import error_line, name_key
+from otel_traj.store.records.columns import label
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.stats.arrays import Array, aggregate, distinct, groups, total
-from otel_traj.store.stats.names import Names
 from otel_traj.store.stats.periods import Width, cut, microseconds, moment
-from otel_traj.store.stats.scan import Columns, Scan, scan
-from otel_traj.store.stats.snapshot import snapshot
+from otel_traj.store.stats.selection import MODEL, TOOL_ERRORS, Selection, select
 
 MAX_ROWS = 20
 _MAX_TOOLS = 10
 # Runs that lie closer together still get an axis with some periods.
 _LEAST_SPAN_US = 11 * 10**6
-_LABELS = ("agent_id", "outcome", "models")
-_SPENDING = ("input_tokens", "output_tokens", "cost_usd")
+
+_EXTENT = """
+SELECT min(t.created_at), max(t.created_at), percentile_cont(0.5) WITHIN GROUP (ORDER BY t.duration_ns) FROM {runs}
+"""
+
+# A sum and a count for each of the last four fields of Totals.
+_SPENDING = ", ".join(
+    f"sum({measure}), count({measure})"
+    for measure in (
+        "input_tokens::float8",
+        "output_tokens::float8",
+        "coalesce(input_tokens::float8 + output_tokens, input_tokens, output_tokens)",
+        "cost_usd",
+    )
+)
+
+_CELLS = f"""
+SELECT width_bucket(t.created_at, %(starts)s::timestamptz[]) - 1, t.agent_id, t.models, t.outcome, count(*),
+    sum(t.outcome_score), count(t.outcome_score), {_SPENDING}
+FROM {{runs}} GROUP BY 1, 2, 3, 4
+"""
+
+# Of a run that used several models, each model has only its own calls.
+_SHARED_SPENDING = f"""
+SELECT model, {_SPENDING} FROM (
+    SELECT {MODEL} AS model, sum(c.input_tokens) AS input_tokens, sum(c.output_tokens) AS output_tokens,
+        sum(c.cost_usd) AS cost_usd
+    FROM {{model_calls}} AND cardinality(t.models) > 1 GROUP BY 1, t.key
+) shares GROUP BY model
+"""
+
+_FAILING_TOOLS = f"""{TOOL_ERRORS}, failing AS (
+    SELECT tool, count(*) AS errors, count(DISTINCT key) AS runs, count(*) OVER () AS tools FROM failures
+    WHERE coalesce(tool = %(only)s, tool <> '') GROUP BY tool ORDER BY errors DESC, tool LIMIT {_MAX_TOOLS}
+), called AS MATERIALIZED (
+    SELECT c.tool, count(*) AS calls FROM {{tool_calls}} GROUP BY c.tool
+)
+SELECT tools, tool, called.calls, errors, failing.runs, example, example_id
+FROM failing JOIN called USING (tool), LATERAL (
+    SELECT example, example_id FROM examples WHERE tool = failing.tool ORDER BY calls DESC, error_pattern LIMIT 1
+) commonest ORDER BY errors DESC, tool
+"""
 
 
 @dataclass(frozen=True)
@@ -82,106 +117,86 @@ class Overview:
     calls_since: datetime | None
 
 
+class _Cell(NamedTuple):
+    """The runs that agree in the first four fields. `scores` and `spending` alternate sums and counts."""
+
+    period: int
+    agent_id: str
+    models: list[str]
+    outcome: str | None
+    runs: int
+    scores: tuple[Any, ...]
+    spending: tuple[Any, ...]
+
+
 def compute_overview(database: Database, filters: Filters) -> Overview | None:
     """None if no run matches."""
-    with snapshot(database) as view:
-        measures = ("outcome_score", "duration_ns", *_SPENDING)
-        found = scan(view, filters, _LABELS, measures, model_calls_where="cardinality(t.models) > 1")
-        if not (count := len(found.runs["key"])):
+    with select(database, filters) as selection:
+        [(first, last, median)] = selection.query(_EXTENT)
+        if first is None:
             return None
-        width, periods = _periods(found, filters)
-        agents, more_agents = groups(found.runs["agent_id"], MAX_ROWS)
-        models, model_count = _models(found, filters.model)
-        tools, tool_count = _failing_tools(found, Names(view.connection), filters.failed_tool)
-    median = aggregate(found.runs["duration_ns"]).median
+        width, edges = _edges(microseconds(first), microseconds(last), filters)
+        cells = [_Cell._make((*row[:5], row[5:7], row[7:])) for row in selection.query(_CELLS, starts=edges[:-1])]
+        models, model_count = _models(selection, cells, filters.model)
+        tools = selection.query(_FAILING_TOOLS, only=filters.failed_tool and label(filters.failed_tool))
+    by_period, by_agent = defaultdict[int, list[_Cell]](list), defaultdict[str, list[_Cell]](list)
+    for cell in cells:
+        by_period[cell.period].append(cell)
+        by_agent[cell.agent_id].append(cell)
     return Overview(
-        totals=_totals(found, np.arange(count)),
+        totals=_totals(cells),
         median_duration_ns=None if median is None else round(median),
         width=width,
-        periods=periods,
-        agents={found.labels["agent_id"][key]: _totals(found, runs) for key, runs in agents.items()},
-        agent_count=len(agents) + more_agents,
+        periods=[Period(start, end, _totals(by_period[place])) for place, (start, end) in enumerate(pairwise(edges))],
+        agents={name: _totals(by_agent[name]) for name in _busiest(by_agent)},
+        agent_count=len(by_agent),
         models=models,
         model_count=model_count,
-        tools=tools,
-        failing_tool_count=tool_count,
-        calls_since=moment(microseconds(found.calls_after) + 1) if found.calls_after else None,
+        tools=[FailingTool(*row[1:]) for row in tools],
+        failing_tool_count=tools[0][0] if tools else 0,
+        calls_since=moment(microseconds(selection.calls_after) + 1) if selection.calls_after else None,
     )
 
 
-def _totals(found: Scan, runs: Array, spending: Columns | None = None) -> Totals:
-    inputs, outputs, cost = (spending[name] if spending else found.runs[name][runs] for name in _SPENDING)
-    outcomes = zip(found.labels["outcome"], np.bincount(found.runs["outcome"][runs]).tolist(), strict=False)
-    sums = map(_sum, (found.runs["outcome_score"][runs], inputs, outputs, total(inputs, outputs), cost))
-    return Totals(len(runs), dict(outcomes), *sums)
-
-
-def _sum(values: Array) -> Sum:
-    known = values[~np.isnan(values)]
-    return Sum(float(known.sum()) if len(known) else None, len(known))
-
-
-def _periods(found: Scan, filters: Filters) -> tuple[Width, list[Period]]:
-    """They cover the time that was asked for, or else that of the runs."""
-    times = found.runs["created_us"]
-    first, last = int(times.min()), int(times.max())
+def _edges(first_us: int, last_us: int, filters: Filters) -> tuple[Width, list[datetime]]:
+    """The periods cover the time that was asked for, or else that of the runs."""
     if filters.until:
-        last = max(last, min(microseconds(filters.until) - 1, microseconds(datetime.now(UTC))))
+        last_us = max(last_us, min(microseconds(filters.until) - 1, microseconds(datetime.now(UTC))))
     elif filters.since:
-        last = max(last, microseconds(datetime.now(UTC)))
-    start = filters.since or moment(min(first, last - _LEAST_SPAN_US))
-    width, edges = cut(microseconds(start), last)
-    members = groups(edges.searchsorted(times, side="right") - 1, len(edges))[0]
-    return width, [
-        Period(moment(start_us), moment(end_us), _totals(found, members.get(place, np.arange(0))))
-        for place, (start_us, end_us) in enumerate(pairwise(edges.tolist()))
-    ]
+        last_us = max(last_us, microseconds(datetime.now(UTC)))
+    start = filters.since or moment(min(first_us, last_us - _LEAST_SPAN_US))
+    width, edges = cut(microseconds(start), last_us)
+    return width, [moment(edge) for edge in edges.tolist()]
 
 
-def _models(found: Scan, only: str | None) -> tuple[dict[str, Totals], int]:
+def _models(selection: Selection, cells: list[_Cell], only: str | None) -> tuple[dict[str, Totals], int]:
     """One filter cannot ask for two models, so the others are left out where it asks for `only`."""
-    lists, counts = found.labels["models"], np.bincount(found.runs["models"])
-    holders = defaultdict[str, list[int]](list)
-    for place, names in enumerate(lists):
-        for name in names:
-            if name and (only is None or name_key(name) == name_key(only)):
-                holders[name].append(place)
-    shared = np.array([len(names) > 1 for names in lists])[found.runs["models"]]
-    rows = {}
-    for name in sorted(holders, key=lambda name: (-counts[holders[name]].sum(), name))[:MAX_ROWS]:
-        runs = np.flatnonzero(np.isin(np.arange(len(lists)), holders[name])[found.runs["models"]])
-        rows[name] = _totals(found, runs, _spending(found, name, runs, shared[runs]))
-    return rows, len(holders)
+    aliases, by_model = selection.aliases, defaultdict[str, list[_Cell]](list)
+    only = only and aliases.get(label(only), label(only))
+    for cell in cells:
+        for name in {aliases.get(name, name) for name in cell.models if name}:
+            if only in (None, name):
+                by_model[name].append(cell)
+    shares, rows = selection.query(_SHARED_SPENDING), {}
+    for name in _busiest(by_model):
+        alone = [cell.spending for cell in by_model[name] if len(cell.models) == 1]
+        rows[name] = _totals(by_model[name], alone + [row[1:] for row in shares if row[0] == name])
+    return rows, len(by_model)
 
 
-def _spending(found: Scan, model: str, runs: Array, shared: Array) -> Columns:
-    """Of a run that used several models, only this one's calls count."""
-    calls, spending = found.model_calls, {name: found.runs[name][runs] for name in _SPENDING}
-    if shared.any():
-        own = np.flatnonzero(calls["name"] == name_key(model))
-        for name, values in spending.items():
-            known = own[calls[name][own] >= 0]
-            owners, size = calls["run"][known], len(found.runs["key"])
-            sums = np.where(np.bincount(owners, minlength=size), np.bincount(owners, calls[name][known], size), np.nan)
-            values[shared] = sums[runs[shared]]
-    return spending
+def _busiest(groups: dict[str, list[_Cell]]) -> list[str]:
+    return sorted(groups, key=lambda name: (-sum(cell.runs for cell in groups[name]), name))[:MAX_ROWS]
 
 
-def _failing_tools(found: Scan, names: Names, only: str | None) -> tuple[list[FailingTool], int]:
-    calls = found.tool_calls
-    failed = np.flatnonzero(calls["error"])
-    failed = failed[calls["name"][failed] != 0 if only is None else calls["name"][failed] == name_key(only)]
-    by_tool, left_out = groups(calls["name"][failed], _MAX_TOOLS)
-    tools = [tool for key, own in by_tool.items() for tool in _failing_tool(found, names, key, failed[own])]
-    return sorted(tools, key=lambda tool: (-tool.errors, tool.name)), len(tools) + left_out
+def _totals(cells: list[_Cell], spending: list[tuple[Any, ...]] | None = None) -> Totals:
+    outcomes = Counter[str | None]()
+    for cell in cells:
+        outcomes[cell.outcome] += cell.runs
+    spending = [cell.spending for cell in cells] if spending is None else spending
+    sums = (_sum(spending, place) for place in range(0, 8, 2))
+    return Totals(outcomes.total(), dict(outcomes), _sum([cell.scores for cell in cells], 0), *sums)
 
 
-def _failing_tool(found: Scan, names: Names, key: int, failed: Array) -> Iterator[FailingTool]:
-    calls = found.tool_calls
-    [(error, alike)] = groups(calls["error"][failed], 1)[0].items()
-    example = found.newest(calls["run"][failed[alike]])
-    if use := names.error(error, example):
-        called, runs = int(np.count_nonzero(calls["name"] == key)), len(distinct(calls["run"][failed]))
-        yield FailingTool(
-            use.name, called, len(failed), runs, error_line(use.error or ""), names.trajectory_id(example)
-        )
+def _sum(rows: list[tuple[Any, ...]], place: int) -> Sum:
+    count = sum(row[place + 1] for row in rows)
+    return Sum(math.fsum(row[place] or 0 for row in rows) if count else None, count)

@@ -1,133 +1,114 @@
-"""Puts the statistics together from one scan."""
+"""Puts the statistics together."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from otel_traj.document import format_time
 from otel_traj.store.db.database import Database
-from otel_traj.store.records.calls import error_line, error_pattern
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats.arrays import Array, aggregate, distinct, groups, total
+from otel_traj.store.stats.columns import MEASURES, Calls, RunColumns, read_columns
 from otel_traj.store.stats.figures import Figures, ModelFigures, Stats, ToolError, ToolFigures
-from otel_traj.store.stats.names import Names
-from otel_traj.store.stats.scan import MEASURES, Columns, Scan, scan
+from otel_traj.store.stats.selection import TOOL_ERRORS, Selection, select
 from otel_traj.store.stats.sequences import separating_sequences
-from otel_traj.store.stats.snapshot import snapshot
 
 MAX_GROUPS = 100
 _MAX_DAYS = 366
-_MAX_ERRORS = 10
-_DAY_US = 86_400 * 10**6
+_DAY_S = 86_400
 
-_Figures = TypeVar("_Figures")
+_COMMONEST_ERRORS = f"""{TOOL_ERRORS}
+SELECT tool, error_pattern, calls, runs, example, example_id FROM examples
+ORDER BY calls DESC, tool, error_pattern LIMIT 10
+"""
 
 
 def compute_stats(database: Database, filters: Filters) -> Stats:
-    with snapshot(database) as view:
-        return _Report(scan(view, filters), Names(view.connection)).stats()
+    with select(database, filters) as selection:
+        return _Report(selection, read_columns(selection)).stats()
 
 
 @dataclass(frozen=True)
 class _Report:
-    scan: Scan
-    names: Names
+    selection: Selection
+    columns: RunColumns
     notices: list[str] = field(default_factory=list)
 
     def stats(self) -> Stats:
-        runs = self.scan.runs
-        if self.scan.calls_after:
+        if self.selection.calls_after:
             self.notices.append(
                 "Models, tools, errors and sequences come from a sample: "
-                f"the runs after {format_time(self.scan.calls_after)}. Narrow the filters to see older ones."
+                f"the runs after {format_time(self.selection.calls_after)}. Narrow the filters to see older ones."
             )
-        agents = self._busiest(runs["agent_id"], "agents")
         return Stats(
-            **self._figures(np.arange(len(runs["key"]))),
-            by_agent={self.scan.labels["agent_id"][key]: Figures(**self._figures(agents[key])) for key in agents},
-            by_model=self._by_name(self.scan.model_calls, "models", self._model),
-            by_tool=self._by_name(self.scan.tool_calls, "tools", self._tool),
+            **self._figures(np.arange(len(self.columns.runs["key"]))),
+            by_agent=self._by_agent(),
+            by_model={calls.name: self._model(calls) for calls in self._busiest(self.columns.models, "models")},
+            by_tool={calls.name: self._tool(calls) for calls in self._busiest(self.columns.tools, "tools")},
             by_day=self._by_day(),
-            tool_errors=list(self._tool_errors()),
-            tool_sequences=separating_sequences(self.scan, self.names),
+            tool_errors=[ToolError(*row) for row in self.selection.query(_COMMONEST_ERRORS)],
+            tool_sequences=separating_sequences(self.selection, self.columns),
             notices=self.notices,
         )
 
-    def _busiest(self, keys: Array, plural: str) -> dict[int, Array]:
-        found, left_out = groups(keys, MAX_GROUPS)
-        if left_out:
-            self.notices.append(f"Only the {MAX_GROUPS} busiest of {MAX_GROUPS + left_out:,} {plural} are listed.")
-        return found
+    def _note_limit(self, count: int, plural: str) -> None:
+        if count > MAX_GROUPS:
+            self.notices.append(f"Only the {MAX_GROUPS} busiest of {count:,} {plural} are listed.")
+
+    def _busiest(self, by_name: list[Calls], plural: str) -> list[Calls]:
+        named = [calls for calls in by_name if calls.name]
+        self._note_limit(len(named), plural)
+        return named[:MAX_GROUPS]
+
+    def _by_agent(self) -> dict[str, Figures]:
+        names = self.columns.labels["agent_id"]
+        self._note_limit(len(names), "agents")
+        agents = groups(self.columns.runs["agent_id"], MAX_GROUPS)[0]
+        return {names[agent]: Figures(**self._figures(runs)) for agent, runs in agents.items()}
 
     def _by_day(self) -> dict[str, Figures]:
-        days, left_out = groups(self.scan.runs["created_us"] // _DAY_US, _MAX_DAYS, by_size=False)
+        days, left_out = groups(self.columns.runs["created_s"] // _DAY_S, _MAX_DAYS, by_size=False)
         if left_out:
             self.notices.append(f"Only the latest {_MAX_DAYS} of {_MAX_DAYS + left_out:,} days are listed.")
         return {str(np.datetime64(day, "D")): Figures(**self._figures(days[day])) for day in sorted(days)}
-
-    def _by_name(self, calls: Columns, plural: str, figures: Callable[[Array, Array], _Figures]) -> dict[str, _Figures]:
-        # Calls seldom lack a name, so they are seldom copied.
-        named = None if calls["name"].all() else np.flatnonzero(calls["name"])
-        by_name = {}
-        for key, found in self._busiest(calls["name"] if named is None else calls["name"][named], plural).items():
-            own = found if named is None else named[found]
-            runs = distinct(calls["run"][own]).astype(np.intp)
-            by_name[self.names.name(key, int(self.scan.runs["key"][runs[0]]))] = figures(runs, own)
-        return dict(sorted(by_name.items(), key=lambda item: (-getattr(item[1], "calls", 0), item[0])))
 
     def _results(self, runs: Array) -> dict[str, Any]:
         return {
             "count": len(runs),
             "by_status": self._tally("status", runs),
             "by_outcome": self._tally("outcome", runs),
-            "outcome_score": aggregate(self.scan.runs["outcome_score"], runs),
+            "outcome_score": aggregate(self.columns.runs["outcome_score"], runs),
         }
 
     def _tally(self, column: str, runs: Array) -> dict[str, int]:
-        counts, labels = np.bincount(self.scan.runs[column][runs]), self.scan.labels[column]
+        counts, labels = np.bincount(self.columns.runs[column][runs]), self.columns.labels[column]
         commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         return {labels[index]: int(counts[index]) for index in commonest if labels[index] is not None}
 
     def _figures(self, runs: Array) -> dict[str, Any]:
         results = self._results(runs)
         measures = [name for name in (*MEASURES, "total_tokens") if name not in results]
-        return results | {name: aggregate(self.scan.runs[name], runs) for name in measures}
+        return results | {name: aggregate(self.columns.runs[name], runs) for name in measures}
 
-    def _model(self, runs: Array, own: Array) -> ModelFigures:
-        calls = self.scan.model_calls
-        inputs, outputs = (
-            np.where(tokens < 0, np.nan, tokens) for tokens in (calls["input_tokens"][own], calls["output_tokens"][own])
-        )
+    def _call_figures(self, calls: Calls, runs: Array) -> dict[str, Any]:
+        duration_ns = aggregate(calls.columns["duration_ns"])
+        return self._results(runs) | {"calls": len(calls.runs), "errors": calls.errors, "duration_ns": duration_ns}
+
+    def _model(self, calls: Calls) -> ModelFigures:
+        inputs, outputs = calls.columns["input_tokens"], calls.columns["output_tokens"]
         return ModelFigures(
-            **self._results(runs),
-            **_call_figures(calls, own),
+            **self._call_figures(calls, distinct(calls.runs)),
             input_tokens=aggregate(inputs),
             output_tokens=aggregate(outputs),
             total_tokens=aggregate(total(inputs, outputs)),
-            cost_usd=aggregate(calls["cost_usd"], own),
+            cost_usd=aggregate(calls.columns["cost_usd"]),
         )
 
-    def _tool(self, runs: Array, own: Array) -> ToolFigures:
+    def _tool(self, calls: Calls) -> ToolFigures:
+        runs = distinct(calls.runs)
         return ToolFigures(
-            **self._results(runs),
-            **_call_figures(self.scan.tool_calls, own),
-            run_total_tokens=aggregate(self.scan.runs["total_tokens"], runs),
-            run_cost_usd=aggregate(self.scan.runs["cost_usd"], runs),
+            **self._call_figures(calls, runs),
+            run_total_tokens=aggregate(self.columns.runs["total_tokens"], runs),
+            run_cost_usd=aggregate(self.columns.runs["cost_usd"], runs),
         )
-
-    def _tool_errors(self) -> Iterator[ToolError]:
-        calls = self.scan.tool_calls
-        failed = np.flatnonzero(calls["error"])
-        for key, found in groups(calls["error"][failed], _MAX_ERRORS)[0].items():
-            runs = distinct(calls["run"][failed[found]])
-            example = self.scan.newest(runs)
-            if (use := self.names.error(key, example)) and (text := use.error) is not None:
-                example_id = self.names.trajectory_id(example)
-                yield ToolError(use.name, error_pattern(text), len(found), len(runs), error_line(text), example_id)
-
-
-def _call_figures(calls: Columns, own: Array) -> dict[str, Any]:
-    errors = int(np.count_nonzero(calls["error"][own]))
-    return {"calls": len(own), "errors": errors, "duration_ns": aggregate(calls["duration_ns"], own)}

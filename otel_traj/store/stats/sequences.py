@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from otel_traj.store.stats.arrays import Array, distinct, groups
+from otel_traj.store.stats.columns import RunColumns
 from otel_traj.store.stats.figures import ToolSequence, ToolSequences
-from otel_traj.store.stats.names import Names
-from otel_traj.store.stats.scan import Scan
+from otel_traj.store.stats.selection import Selection
 
 MIN_SCORED_RUNS = 20
 MAX_RUNS_PER_AGENT = 5000
@@ -21,8 +21,17 @@ _MIN_SUPPORT = 5
 _MAX_LENGTH = 3
 _MAX_SEQUENCES = 10
 _FALSE_ALARM_RATE = 0.05
-_MIXER = np.int64(1_000_003)
 _LOG_FACTORIALS = np.r_[0, np.log(np.arange(1, MAX_RUNS_PER_AGENT + 1)).cumsum()]
+
+
+class _ToolCalls(NamedTuple):
+    """All calls, run by run and in order. A run's are the `counts` calls from its `firsts`."""
+
+    # An index into the tools of RunColumns, or -1 for a call that has no name.
+    tools: Array
+    starts_thread: Array
+    firsts: Array
+    counts: Array
 
 
 class _Candidate(NamedTuple):
@@ -51,23 +60,26 @@ class _Table(NamedTuple):
     high_having: Array
 
 
-def separating_sequences(scan: Scan, names: Names) -> ToolSequences:
-    usable = ~np.isnan(scan.runs["outcome_score"])
+def separating_sequences(selection: Selection, columns: RunColumns) -> ToolSequences:
+    usable = ~np.isnan(columns.runs["outcome_score"])
     scored = int(usable.sum())
     # A run whose calls are unknown can't count as one without the sequence.
-    places = np.flatnonzero(usable & (scan.runs["model_count"] > 0))
-    by_agent, agents_left_out = groups(scan.runs["agent_id"][places], _MAX_AGENTS)
+    has_calls = np.zeros_like(usable)
+    for model in columns.models:
+        has_calls[model.runs] = True
+    places = np.flatnonzero(usable & has_calls)
+    by_agent, agents_left_out = groups(columns.runs["agent_id"][places], _MAX_AGENTS)
     enough = {agent: places[found] for agent, found in by_agent.items() if len(found) >= MIN_SCORED_RUNS}
     if not enough:
         most = max(map(len, by_agent.values()), default=0)
         too_few = f"Too few scored runs to compare tool sequences: an agent needs {MIN_SCORED_RUNS}, and the most is"
         return ToolSequences(scored, 0, [], f"{too_few} {most}.")
-    samples = {agent: _newest(scan, runs) for agent, runs in enough.items()}
-    first_calls = scan.runs["tool_count"].cumsum() - scan.runs["tool_count"]
-    tables = [table for agent, runs in samples.items() for table in _tables(scan, agent, runs, first_calls[runs])]
+    samples = {agent: _newest(columns, runs) for agent, runs in enough.items()}
+    calls = _in_order(columns)
+    tables = [table for agent, runs in samples.items() for table in _tables(columns, calls, agent, runs)]
     tried = sum(len(table.sizes) for table in tables)
     candidates = [candidate for table in tables for candidate in _candidates(table, tried)]
-    found = [_described(scan, names, candidate, p_value) for candidate, p_value in _strongest(candidates, tried)]
+    found = [_described(selection, columns, candidate, p_value) for candidate, p_value in _strongest(candidates, tried)]
     compared = sum(map(len, samples.values()))
     notices = [] if found else ["No tool sequence separates high from low scores by more than chance would."]
     if agents_left_out or compared < sum(map(len, enough.values())):
@@ -78,32 +90,44 @@ def separating_sequences(scan: Scan, names: Names) -> ToolSequences:
     return ToolSequences(scored, compared, found, " ".join(notices) or None)
 
 
-def _newest(scan: Scan, runs: Array) -> Array:
-    return np.sort(runs[np.argsort(scan.runs["created_us"][runs])[-MAX_RUNS_PER_AGENT:]])
+def _newest(columns: RunColumns, runs: Array) -> Array:
+    return np.sort(runs[np.argsort(columns.runs["created_s"][runs], kind="stable")[-MAX_RUNS_PER_AGENT:]])
 
 
-def _tables(scan: Scan, agent: int, runs: Array, first_calls: Array) -> Iterator[_Table]:
-    scores = scan.runs["outcome_score"][runs]
+def _in_order(columns: RunColumns) -> _ToolCalls:
+    counts = np.zeros(len(columns.runs["key"]), dtype=np.intp)
+    for tool in columns.tools:
+        np.add.at(counts, tool.runs, 1)
+    calls = _ToolCalls(np.empty(counts.sum(), np.int64), np.empty(counts.sum(), bool), counts.cumsum() - counts, counts)
+    for index, tool in enumerate(columns.tools):
+        places = calls.firsts[tool.runs] + tool.columns["position"].astype(np.intp)
+        calls.tools[places] = index if tool.name else -1
+        calls.starts_thread[places] = tool.columns["starts_thread"]
+    return calls
+
+
+def _tables(columns: RunColumns, calls: _ToolCalls, agent: int, runs: Array) -> Iterator[_Table]:
+    scores = columns.runs["outcome_score"][runs]
     is_high = scores > scores.mean()
     count, high = len(runs), int(is_high.sum())
     if high in (0, count):
         return
-    lengths = scan.runs["tool_count"][runs]
+    lengths = calls.counts[runs]
     owners = np.repeat(np.arange(count), lengths)
-    calls = np.arange(len(owners)) + (first_calls - lengths.cumsum() + lengths)[owners]
-    tools = scan.tool_calls["name"][calls]
-    continues = np.append(~scan.tool_calls["starts_thread"][calls] & (tools != 0), False)
-    # The last call of each sequence of this length, and a hash of its tools.
-    ends = np.flatnonzero(tools)
-    hashes = tools[ends]
+    own = np.arange(len(owners)) + (calls.firsts[runs] - lengths.cumsum() + lengths)[owners]
+    tools = calls.tools[own]
+    continues = np.append(~calls.starts_thread[own] & (tools >= 0), False)
+    # The last call of each sequence of this length, and a number that has its tools as digits.
+    ends = np.flatnonzero(tools >= 0)
+    codes = tools[ends]
     for length in range(1, _MAX_LENGTH + 1):
         if not len(ends):
             return
-        order = np.argsort(hashes)
-        ascending, in_order = hashes[order], ends[order]
+        order = np.argsort(codes)
+        ascending, in_order = codes[order], ends[order]
         is_new = np.append(True, ascending[1:] != ascending[:-1])
         # One number for each sequence and run that has it, the sequence in its upper half.
-        pairs = distinct(np.sort((is_new.cumsum() - 1) << 32 | owners[in_order]))
+        pairs = distinct((is_new.cumsum() - 1) << 32 | owners[in_order])
         having, sizes = pairs & 0xFFFFFFFF, np.bincount(pairs >> 32)
         starts = sizes.cumsum() - sizes
         high_having = np.add.reduceat(is_high[having], starts, dtype=np.int64)
@@ -112,7 +136,7 @@ def _tables(scan: Scan, agent: int, runs: Array, first_calls: Array) -> Iterator
         yield _Table(agent, runs, high, sequences, having, starts[rows], sizes[rows], high_having[rows])
         goes_on = continues[ends + 1]
         ends = ends[goes_on] + 1
-        hashes = hashes[goes_on] * _MIXER + tools[ends]
+        codes = codes[goes_on] * len(columns.tools) + tools[ends]
 
 
 def _candidates(table: _Table, tried: int) -> Iterator[_Candidate]:
@@ -163,18 +187,20 @@ def _chances(count: int, size: Array, high: int, high_drawn: Array) -> Array:
     return np.asarray(np.exp(ways - log_choose(count, size)))
 
 
-def _described(scan: Scan, names: Names, candidate: _Candidate, p_value: float) -> ToolSequence:
-    scores = scan.runs["outcome_score"]
+def _described(selection: Selection, columns: RunColumns, candidate: _Candidate, p_value: float) -> ToolSequence:
+    scores = columns.runs["outcome_score"]
     having, lacking = candidate.runs[candidate.having], np.delete(candidate.runs, candidate.having)
     extreme = scores[having].max() if candidate.effect > 0 else scores[having].min()
-    example = scan.newest(having[scores[having] == extreme])
+    examples = having[scores[having] == extreme]
+    key = int(columns.runs["key"][examples[columns.runs["created_s"][examples].argmax()]])
+    [(example_id,)] = selection.query("SELECT id FROM otel_traj.trajectories WHERE key = %(key)s", key=key)
     return ToolSequence(
-        agent_id=scan.labels["agent_id"][candidate.agent],
-        tools=[names.name(key, example) for key in candidate.tools],
+        agent_id=columns.labels["agent_id"][candidate.agent],
+        tools=[columns.tools[index].name for index in candidate.tools],
         runs_with=len(having),
         runs_without=len(lacking),
         mean_score_with=float(scores[having].mean()),
         mean_score_without=float(scores[lacking].mean()),
         p_value=p_value,
-        example_id=names.trajectory_id(example),
+        example_id=example_id,
     )

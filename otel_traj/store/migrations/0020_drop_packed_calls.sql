@@ -1,0 +1,1 @@
+ALTER TABLE otel_traj.trajectories DROP model_calls, DROP tool_calls;
