@@ -8,7 +8,7 @@ from collections.abc import Callable
 from otel_traj.background.loop import QueueJob
 from otel_traj.document import Judging
 from otel_traj.judge.limits import CapReachedError, LimitedJudge
-from otel_traj.judge.material import entries_of, has_content
+from otel_traj.judge.material import has_content, passages_of
 from otel_traj.judge.model import JudgeError, Usage
 from otel_traj.judge.questions import NO_CONTENT, about_run, judgement_in
 from otel_traj.search.embedder import describe
@@ -91,7 +91,7 @@ class JudgeJob(QueueJob):
         try:
             if not has_content(data := run.data()):
                 return self._judgements.finish(run, lease, Judging("skipped", NO_CONTENT))
-            answer = self._judge.ask(about_run(entries_of(run.task, data), self._judge.settings))
+            answer = self._judge.ask(about_run(passages_of(run.task, data), self._judge.settings))
             stored = self._judgements.finish(run, lease, Judging("done", **vars(answer.usage)), judgement_in(answer))
         except OUTAGES:
             raise

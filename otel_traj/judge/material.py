@@ -40,7 +40,7 @@ _MARKUP = re.compile(r"<(?=[/|\uff5c]|run|shared|(?:start|end)_of_turn)|\[(?=/?I
 
 
 @dataclass(frozen=True)
-class Entry:
+class Passage:
     kind: str
     text: str
 
@@ -62,29 +62,29 @@ def has_content(raw: dict[str, Any]) -> bool:
     return any(key not in _NOT_CONTENT for key, _ in leaves(_ungraded(raw)))
 
 
-def entries_of(task: str | None, raw: dict[str, Any]) -> list[Entry]:
+def passages_of(task: str | None, raw: dict[str, Any]) -> list[Passage]:
     """The task comes first, and the ending last."""
     data = read_data(raw)
     found = _standard(data) if data and _has_messages(data) else _free_form(raw, task)
     cleaned = (
-        Entry(entry.kind, _STATED_REWARD.sub(r"\1(withheld)", entry.text))
-        for entry in (Entry("task", without_recalled(task or "")), *found)
+        Passage(passage.kind, _STATED_REWARD.sub(r"\1(withheld)", passage.text))
+        for passage in (Passage("task", without_recalled(task or "")), *found)
     )
-    return [entry for entry in cleaned if entry.text.strip() or entry.kind.startswith(("call", "result"))]
+    return [passage for passage in cleaned if passage.text.strip() or passage.kind.startswith(("call", "result"))]
 
 
-def fitted(entries: list[Entry], max_tokens: int) -> str:
-    """Long entries lose their middle first. If that is not enough, the run loses its middle."""
+def fitted(passages: list[Passage], max_tokens: int) -> str:
+    """Long passages lose their middle first. If that is not enough, the run loses its middle."""
     budget = max_tokens * _BYTES_PER_TOKEN
-    lengths = [len(entry.text) for entry in entries]
+    lengths = [len(passage.text) for passage in passages]
     width = budget
     # Counting is cheaper than writing lines out, and gets close.
     while width > _NARROWEST_BYTES and sum(min(length, width) for length in lengths) > budget:
         width = width * 4 // 5
     while True:
         # The task and the last words keep more than the rest.
-        widths = [width * 4 if at == 0 or at >= len(entries) - 2 else width for at in range(len(entries))]
-        lines = [entry.line(wide) for entry, wide in zip(entries, widths, strict=True)]
+        widths = [width * 4 if at == 0 or at >= len(passages) - 2 else width for at in range(len(passages))]
+        lines = [passage.line(wide) for passage, wide in zip(passages, widths, strict=True)]
         sizes = [len(line.encode()) + 1 for line in lines]
         if sum(sizes) <= budget:
             return "\n".join(lines)
@@ -99,7 +99,7 @@ def fitted(entries: list[Entry], max_tokens: int) -> str:
         for_head, room, head = for_head - sizes[head], room - sizes[head], head + 1
     while head < tail and sizes[tail - 1] <= room:
         room, tail = room - sizes[tail - 1], tail - 1
-    gap = [Entry("left out", f"{tail - head} lines").line(60)] if tail > head else []
+    gap = [Passage("left out", f"{tail - head} lines").line(60)] if tail > head else []
     return "\n".join([*lines[:head], *gap, *lines[tail:]])
 
 
@@ -120,8 +120,8 @@ def _has_messages(data: Data) -> bool:
     )
 
 
-def _standard(data: Data) -> Iterator[Entry]:
-    yield Entry("tools offered", ", ".join(tool.name for tool in data.tools))
+def _standard(data: Data) -> Iterator[Passage]:
+    yield Passage("tools offered", ", ".join(tool.name for tool in data.tools))
     for read in Transcript(data).turns:
         turn = read.turn
         where = f" (sub-agent {turn.agent or turn.thread})" if turn.thread != "main" or turn.parent_tool_call_id else ""
@@ -132,13 +132,13 @@ def _standard(data: Data) -> Iterator[Entry]:
                 tool = item.answers.name if item.answers else message.name or "a tool"
                 kind = f"result of {tool}" + " (error)" * (error_of(message) is not None)
             when = " (before this run)" if message.context else ""
-            yield Entry(kind + where + when, _content(message))
-            yield from (Entry(f"call to {use.name}{where}{when}", use.arguments) for use in item.uses)
+            yield Passage(kind + where + when, _content(message))
+            yield from (Passage(f"call to {use.name}{where}{when}", use.arguments) for use in item.uses)
         if turn.error:
-            yield Entry(f"model call failed{where}", turn.error.text or "no reason given")
+            yield Passage(f"model call failed{where}", turn.error.text or "no reason given")
     metadata = data.metadata
     ending = [metadata.status, metadata.stop_reason, metadata.error.text if metadata.error else None]
-    yield Entry("ending", "; ".join(filter(None, ending)))
+    yield Passage("ending", "; ".join(filter(None, ending)))
 
 
 def _text(message: Message) -> str:
@@ -156,15 +156,15 @@ def _content(message: Message) -> str:
     return "\n".join(filter(None, parts))
 
 
-def _free_form(raw: dict[str, Any], task: str | None) -> Iterator[Entry]:
+def _free_form(raw: dict[str, Any], task: str | None) -> Iterator[Passage]:
     # The conversation comes first, since a trial's number before it would leave runs no start to share.
     for key, value in sorted(_ungraded(raw).items(), key=lambda item: item[0] not in ("messages", "turns")):
         if value not in (task, without_recalled(task or ""), {}) and key not in _BOOKKEEPING:
             yield from _pieces(key, value)
 
 
-def _pieces(key: str, value: Any) -> Iterator[Entry]:
-    """An entry for each item of a list, so that a cut falls between steps and runs can share their start."""
+def _pieces(key: str, value: Any) -> Iterator[Passage]:
+    """A passage for each item of a list, so that a cut falls between steps and runs can share their start."""
     if isinstance(value, list):
         for item in value:
             yield from _pieces(key, item)
@@ -174,9 +174,9 @@ def _pieces(key: str, value: Any) -> Iterator[Entry]:
     elif isinstance(value, dict) and isinstance(role := value.get("role"), str):
         for inner, item in value.items():
             if item and inner != "role" and inner not in _BOOKKEEPING:
-                yield Entry(role if inner == "content" else f"{role} ({inner})", jsontext.as_text(item))
+                yield Passage(role if inner == "content" else f"{role} ({inner})", jsontext.as_text(item))
     elif value is not None:
-        yield Entry(key, jsontext.as_text(value))
+        yield Passage(key, jsontext.as_text(value))
 
 
 def _ungraded(raw: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from otel_traj import jsontext
 from otel_traj.errors import InvalidInputError
 from otel_traj.jsontext import shorten
-from otel_traj.judge.material import Entry, estimate_tokens, fitted
+from otel_traj.judge.material import Passage, estimate_tokens, fitted
 from otel_traj.judge.model import Answer, JudgeError, Question
 from otel_traj.judge.settings import JudgeSettings
 from otel_traj.store.judge import Judgement
@@ -92,9 +92,9 @@ _VERDICT = _object(summary=_TEXT, reasoning=_TEXT, score=_NUMBER, tags=_TEXTS, l
 _PLACES = _object(scores={"type": "array", "items": _object(run={"type": "integer"}, reasoning=_TEXT, score=_NUMBER)})
 
 
-def about_run(entries: list[Entry], settings: JudgeSettings) -> Question:
+def about_run(passages: list[Passage], settings: JudgeSettings) -> Question:
     instructions, room = _instructions(_JUDGE, settings)
-    return Question("judgement", instructions, f"<run>\n{fitted(entries, max(room, _FEWEST_TOKENS))}\n</run>", _VERDICT)
+    return Question("judgement", instructions, f"<run>\n{fitted(passages, max(room, _FEWEST_TOKENS))}\n</run>", _VERDICT)
 
 
 def judgement_in(answer: Answer) -> Judgement:
@@ -108,7 +108,7 @@ def judgement_in(answer: Answer) -> Judgement:
     )
 
 
-def about_group(runs: list[list[Entry]], settings: JudgeSettings) -> Question:
+def about_group(runs: list[list[Passage]], settings: JudgeSettings) -> Question:
     """The runs are numbered from 1, in the order given."""
     instructions, room = _instructions(_RANK, settings)
     # Runs whose task is worded differently still share a system prompt.

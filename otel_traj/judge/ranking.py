@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
 from otel_traj.judge.limits import LimitedJudge
-from otel_traj.judge.material import entries_of, has_content
+from otel_traj.judge.material import has_content, passages_of
 from otel_traj.judge.model import JudgeError
 from otel_traj.judge.questions import NO_CONTENT, about_group, places_in
 from otel_traj.store.db.database import Database
@@ -68,7 +68,7 @@ def rank(database: Database, judge: LimitedJudge, organization_id: str, ids: Seq
             "Run the task again in the same group, or score one run with `otel-traj process ID`."
         )
     random.SystemRandom().shuffle(runs)  # Judges favour some positions. Nobody's seed should fix the order.
-    answer = judge.ask(about_group([entries_of(run.task, run.data()) for run in runs], judge.settings))
+    answer = judge.ask(about_group([passages_of(run.task, run.data()) for run in runs], judge.settings))
     try:
         places = list(zip(runs, places_in(answer, len(runs)), strict=True))
     except JudgeError as error:

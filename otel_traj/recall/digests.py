@@ -15,7 +15,7 @@ _BAD_ENDINGS = {"failed": "It failed", "cancelled": "It was cancelled"}
 
 
 @dataclass
-class Step:
+class DigestStep:
     """A tool call and its result or, without `tool`, a reply before the last and the answer to it."""
 
     tool: str | None
@@ -26,10 +26,10 @@ class Step:
 
 
 @dataclass
-class Account:
+class Digest:
     record: Trajectory
     task: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[DigestStep] = field(default_factory=list)
     answer: str = ""
     # What free-form data holds, in place of steps and an answer.
     summary: str = ""
@@ -60,7 +60,7 @@ class Account:
         """None stands for all users, and "" for a caller who has no user. Nobody sees a run of several users."""
         return user_id is None or self.user_ids <= {jsontext.plain_text(user_id), pseudonym(user_id)}
 
-    def conduct(self) -> tuple[object, ...]:
+    def behaviour(self) -> tuple[object, ...]:
         """Equal for runs that did the same. Where tools were called, the wording of replies is no difference."""
         calls = [(step.tool, jsontext.canonical(step.text)) for step in self.steps if step.tool]
         said = [*(step.text for step in self.steps), self.answer, self.summary]
@@ -75,22 +75,22 @@ def task_of(record: Trajectory) -> str:
     return without_recalled(record.task or "").strip()
 
 
-def account_of(record: Trajectory) -> Account:
-    account = Account(record, task_of(record))
+def digest_of(record: Trajectory) -> Digest:
+    digest = Digest(record, task_of(record))
     given = record.data.get("metadata") if record.data else None
     metadata: dict[str, Any] = given if isinstance(given, dict) else {}
     status = str(metadata.get("status"))
-    account.running, account.user_ids = status == "running", _users(metadata)
-    account.bad_ending = "It never finished" if status == "incomplete" else _BAD_ENDINGS.get(status)
+    digest.running, digest.user_ids = status == "running", _users(metadata)
+    digest.bad_ending = "It never finished" if status == "incomplete" else _BAD_ENDINGS.get(status)
     data = read_data(record.data)
     if data and data.turns:
-        _read_turns(account, data)
+        _read_turns(digest, data)
     elif not holds_recalled(content := jsontext.as_text(record.data or {})):
-        account.summary = record.searchable_summary or (content if record.data else "")
+        digest.summary = record.searchable_summary or (content if record.data else "")
     else:
         # The summary may hold pieces of a search result without its marks.
-        account.summary = without_recalled(content)
-    return account
+        digest.summary = without_recalled(content)
+    return digest
 
 
 def _users(metadata: dict[str, Any]) -> frozenset[str]:
@@ -100,34 +100,35 @@ def _users(metadata: dict[str, Any]) -> frozenset[str]:
     return frozenset(jsontext.plain_text(jsontext.as_text(user)) for user in named if user not in (None, ""))
 
 
-def _read_turns(account: Account, data: Data) -> None:
+def _read_turns(digest: Digest, data: Data) -> None:
     transcript = Transcript(data)
     steps = _steps([turn for turn in transcript.turns if turn.turn.parent_tool_call_id is None] or transcript.turns)
     if steps and steps[-1].tool is None:
-        account.answer = steps.pop().text
-    account.steps = steps
-    account.error = transcript.failure.text if transcript.failure else ""
+        digest.answer = steps.pop().text
+    digest.steps = steps
+    digest.error = transcript.failure.text if transcript.failure else ""
     if data.outcome.type == "partial_success":
-        account.bad_ending = account.bad_ending or "It stopped at a limit"
+        digest.bad_ending = digest.bad_ending or "It stopped at a limit"
     elif data.outcome.type == "failure":
-        account.bad_ending = account.bad_ending or _BAD_ENDINGS["failed"]
+        digest.bad_ending = digest.bad_ending or _BAD_ENDINGS["failed"]
 
 
-def _steps(turns: list[TranscriptTurn]) -> list[Step]:
-    steps: list[Step] = []
+def _steps(turns: list[TranscriptTurn]) -> list[DigestStep]:
+    steps: list[DigestStep] = []
     for item in (item for turn in turns for item in turn.messages if not item.message.context):
         role, text = item.message.role, without_recalled(item.message.text).strip()
         if role == "assistant" and item.uses:
             steps += [
-                Step(use.name, use.arguments, use.result.text if use.result else None, use.error) for use in item.uses
+                DigestStep(use.name, use.arguments, use.result.text if use.result else None, use.error)
+                for use in item.uses
             ]
         elif role == "assistant" and text:
-            steps.append(Step(None, text))
+            steps.append(DigestStep(None, text))
         elif role == "user" and text and steps and steps[-1].tool is None:
             steps[-1].result = text
     return [step for step in steps if not _is_search(step)]
 
 
-def _is_search(step: Step) -> bool:
+def _is_search(step: DigestStep) -> bool:
     # MCP clients put the server's name before the tool's, and a developer may rename it altogether.
     return step.tool is not None and (step.tool.endswith(_OWN_TOOLS) or holds_recalled(step.result or ""))

@@ -12,7 +12,7 @@ from otel_traj.document.failures import GOOD_SCORE
 from otel_traj.document.recalled import GO_ON, Notice, without_recalled
 from otel_traj.errors import NotFoundError
 from otel_traj.recall import text, tool_schema
-from otel_traj.recall.digests import Account, account_of, folded, task_of
+from otel_traj.recall.digests import Digest, digest_of, folded, task_of
 from otel_traj.search.ranking import Searcher, SearchResult, without_scores
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.trajectories import Records
@@ -48,18 +48,18 @@ class Chooser:
         hidden = audience is not None and self.searcher.any_match(replace(filters, hidden_from=audience))
         filters = replace(filters, visible_to=audience)
         found = self.searcher.search(query, filters, limit=_CANDIDATES, include_data=False)
-        chosen: dict[object, Account] = {}
-        for account in self._read(_ranked(found)):
+        chosen: dict[object, Digest] = {}
+        for digest in self._read(_ranked(found)):
             # The filter reads a column, which holds only the first of a run's users.
-            if not account.is_visible_to(audience):
+            if not digest.is_visible_to(audience):
                 hidden = True
                 continue
             # A warning shows no arguments, so a second one on the same task would say the same.
-            repeats = account.is_warning and any(
-                other.is_warning and folded(other.task) == folded(account.task) for other in chosen.values()
+            repeats = digest.is_warning and any(
+                other.is_warning and folded(other.task) == folded(digest.task) for other in chosen.values()
             )
             if not repeats:
-                chosen.setdefault(account.conduct(), account)
+                chosen.setdefault(digest.behaviour(), digest)
             if len(chosen) == limit:
                 break
         if hidden:
@@ -68,7 +68,7 @@ class Chooser:
             return Recalled(text.notice(self._why_none(query, filters, found) + GO_ON), [], hidden)
         return Recalled(*text.results(list(chosen.values()), max_tokens), hidden)
 
-    def _read(self, ranked: list[Trajectory]) -> Iterator[Account]:
+    def _read(self, ranked: list[Trajectory]) -> Iterator[Digest]:
         read: Counter[str] = Counter()
         for record in ranked:
             if read.total() == _MAX_READ:
@@ -76,12 +76,12 @@ class Chooser:
             if read[task := _task(record)] == _MAX_READ_OF_ONE_TASK:
                 continue
             try:
-                account = account_of(self.records.get(record.organization_id, record.id))
+                digest = digest_of(self.records.get(record.organization_id, record.id))
             except NotFoundError:
                 continue  # It was deleted a moment ago.
-            read[record.id if account.running else task] += 1
-            if not (account.running or account.is_empty):
-                yield account
+            read[record.id if digest.running else task] += 1
+            if not (digest.running or digest.is_empty):
+                yield digest
 
     def _why_none(self, query: str, filters: Filters, found: SearchResult) -> Notice:
         unbounded = without_scores(filters)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from otel_traj import jsontext
 from otel_traj.document.recalled import CLOSING, OPENING, PREAMBLE, Notice, heading, without_marks, without_recalled
-from otel_traj.recall.digests import Account, Step
+from otel_traj.recall.digests import Digest, DigestStep
 
 # What would close a tag or a turn in the prompt around the text: </tool_result>, <|im_end|>, [/INST].
 _MARKUP = re.compile(r"<(?=[/|\uff5c]|(?:start|end)_of_turn)|\[(?=/?(?:INST|TOOL_[A-Z]+)\])")
@@ -60,53 +60,53 @@ def notice(sentence: str) -> str:
     return f"{OPENING}\n{sentence}\n{CLOSING}"
 
 
-def results(accounts: Sequence[Account], max_tokens: int) -> tuple[str, list[str]]:
+def results(digests: Sequence[Digest], max_tokens: int) -> tuple[str, list[str]]:
     """The text, and the ids that fitted. A result is dropped before the others get too short to be of use."""
-    for count in range(len(accounts), 0, -1):
-        shown = sorted(accounts[:count], key=lambda account: account.is_warning)
+    for count in range(len(digests), 0, -1):
+        shown = sorted(digests[:count], key=lambda digest: digest.is_warning)
         for detail in [*_COMPACT, *(_TERSE if count == 1 else _TERSE[:1])]:
             if tokens(text := _framed(shown, detail, whole=False)) <= max_tokens:
-                return text, [account.record.id for account in shown]
+                return text, [digest.record.id for digest in shown]
     return notice(Notice.NO_ROOM), []
 
 
-def whole_run(account: Account, max_tokens: int) -> str:
+def whole_run(digest: Digest, max_tokens: int) -> str:
     """One run at length, with the steps of a bad one too."""
-    texts = (_framed([account], detail, whole=True) for detail in [*_FULL, *_COMPACT, *_TERSE])
+    texts = (_framed([digest], detail, whole=True) for detail in [*_FULL, *_COMPACT, *_TERSE])
     return next((text for text in texts if tokens(text) <= max_tokens), notice(Notice.TOO_LONG))
 
 
-def _framed(accounts: Sequence[Account], detail: _Detail, *, whole: bool) -> str:
-    entries = ["\n".join(_entry(account, detail, whole)) for account in accounts]
+def _framed(digests: Sequence[Digest], detail: _Detail, *, whole: bool) -> str:
+    entries = ["\n".join(_entry(digest, detail, whole)) for digest in digests]
     return notice("\n\n".join([PREAMBLE, *entries]))
 
 
-def _entry(account: Account, detail: _Detail, whole: bool) -> Iterator[str]:
-    record = account.record
+def _entry(digest: Digest, detail: _Detail, whole: bool) -> Iterator[str]:
+    record = digest.record
     yield heading(record.id)
-    yield _verdict(account)
-    if account.task:
-        yield f"Task: {quoted(account.task, detail.prose)}"
+    yield _verdict(digest)
+    if digest.task:
+        yield f"Task: {quoted(digest.task, detail.prose)}"
     for lesson in record.lessons[: _MAX_LESSONS if detail.steps else 1]:
         yield f"Lesson: {quoted(lesson, detail.prose)}"
-    if record.score_reasoning and not account.is_misjudged and (whole or (account.is_warning and detail.steps)):
+    if record.score_reasoning and not digest.is_misjudged and (whole or (digest.is_warning and detail.steps)):
         yield f"Reason for the score: {quoted(record.score_reasoning, detail.prose)}"
-    if account.is_warning and not whole:
+    if digest.is_warning and not whole:
         # Models imitate what they are shown, so a bad run's arguments and answer are left out.
-        if detail.steps and (tools := list(dict.fromkeys(step.tool for step in account.steps if step.tool))):
+        if detail.steps and (tools := list(dict.fromkeys(step.tool for step in digest.steps if step.tool))):
             yield f"Tools it tried: {', '.join(name(tool, 64) for tool in tools[: detail.steps])}"
-        errors = [step.error for step in account.steps if step.error]
-        if error := account.error or (errors[-1] if errors else None):
+        errors = [step.error for step in digest.steps if step.error]
+        if error := digest.error or (errors[-1] if errors else None):
             yield f"Error: {quoted(error, detail.prose)}"
         return
-    yield from _actions(account.steps, detail)
-    for label, text in (("Answer", account.answer), ("Record", account.summary), ("Error", account.error)):
+    yield from _actions(digest.steps, detail)
+    for label, text in (("Answer", digest.answer), ("Record", digest.summary), ("Error", digest.error)):
         if text:
             yield f"{label}: {quoted(text, detail.prose)}"
 
 
-def _verdict(account: Account) -> str:
-    record = account.record
+def _verdict(digest: Digest) -> str:
+    record = digest.record
     if record.outcome_score is None:
         kind, score = "Unchecked example.", "No score: nobody has checked the result."
     else:
@@ -114,13 +114,13 @@ def _verdict(account: Account) -> str:
         kind, score = "Good example.", f"Score {record.outcome_score:.2g} of 1{f', {source}' if source else ''}."
     if record.judge_score is not None and record.score_source != "judge":
         score += f" An LLM judge gave {record.judge_score:.2g}."
-    if account.is_misjudged and record.lessons:
+    if digest.is_misjudged and record.lessons:
         score += " It misread the run, so doubt its lessons."
-    ending = f" {account.bad_ending}." if account.bad_ending else ""
-    return f"{'Warning: this run went badly. Do not copy it.' if account.is_warning else kind}{ending} {score}"
+    ending = f" {digest.bad_ending}." if digest.bad_ending else ""
+    return f"{'Warning: this run went badly. Do not copy it.' if digest.is_warning else kind}{ending} {score}"
 
 
-def _actions(steps: list[Step], detail: _Detail) -> Iterator[str]:
+def _actions(steps: list[DigestStep], detail: _Detail) -> Iterator[str]:
     if not (steps and detail.steps):
         return
     yield "Actions:"
@@ -132,7 +132,7 @@ def _actions(steps: list[Step], detail: _Detail) -> Iterator[str]:
             yield f"({len(left_out)} more)"
 
 
-def _action(step: Step, detail: _Detail) -> str:
+def _action(step: DigestStep, detail: _Detail) -> str:
     if step.tool is None:
         action = f"said {quoted(step.text, detail.value)}"
     else:

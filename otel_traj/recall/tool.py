@@ -136,8 +136,8 @@ class Recall:
             except Error as error:
                 if not tool_schema.is_callers_fault(error):
                     warn_once("search_trajectories has no results to give. %s", error)
-                return tool_schema.apology(error)
-        return tool_schema.apology(UnavailableError())
+                return tool_schema.error_notice(error)
+        return tool_schema.error_notice(UnavailableError())
 
     def _search(self, asked: tool_schema.Question) -> str:
         filters = self._filters if self._filters or self._all_runs else {"agent_id": current_agent()}

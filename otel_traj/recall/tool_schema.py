@@ -69,7 +69,7 @@ def is_callers_fault(error: Exception) -> bool:
     return isinstance(error, InvalidInputError | NotFoundError)
 
 
-def apology(error: Exception) -> str:
+def error_notice(error: Exception) -> str:
     """Addresses and advice on set-up are for the developer's log, not for the model."""
     if is_callers_fault(error):
         return notice(f"{BAD_ARGUMENTS}{error}")

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from otel_traj.document import Trajectory
 from otel_traj.document.recalled import CLOSING, OPENING
-from otel_traj.judge.material import entries_of, estimate_tokens, has_content
+from otel_traj.judge.material import estimate_tokens, has_content, passages_of
 from otel_traj.judge.model import Answer, JudgeError, Usage
 from otel_traj.judge.questions import about_run, judgement_in
 from otel_traj.judge.settings import JudgeSettings
-from otel_traj.recall.digests import account_of
+from otel_traj.recall.digests import digest_of
 from otel_traj.recall.text import results
 from otel_traj.search.summary import summarise
 from otel_traj.store.records.columns import task_in
@@ -18,13 +18,13 @@ from support.judge import VERDICT
 from support.stored_runs import run_data, used
 
 PAST = Trajectory(id="trajectory-1", agent_id="a", task="Zanzibar scored 0.4242", created_at="", updated_at="", data={})
-RECALLED, _ = results([account_of(PAST)], 1000)
+RECALLED, _ = results([digest_of(PAST)], 1000)
 USAGE = Usage("judge", None, None, None)
 
 
 def material(data):
     assert has_content(data)
-    return about_run(entries_of(task_in(data), data), JudgeSettings()).material
+    return about_run(passages_of(task_in(data), data), JudgeSettings()).material
 
 
 GRADED = [
@@ -74,7 +74,7 @@ def test_a_run_cannot_end_its_quotation():
 def test_a_long_run_is_cut_to_fit_and_keeps_its_task_and_ending(steps, size, filler, limit):
     calls = [used("read", {"page": page}, filler * min(size, 2000)) for page in range(steps)]
     data = run_data(f"First words {filler * size}", *calls, answer=f"{filler * size} last words")
-    question = about_run(entries_of(task_in(data), data), JudgeSettings(max_input_tokens=limit))
+    question = about_run(passages_of(task_in(data), data), JudgeSettings(max_input_tokens=limit))
     assert estimate_tokens(question.instructions + question.material) <= limit
     lines = [json.loads(line) for line in question.material.split("\n")[1:-1]]
     assert lines[0]["task"].startswith("First words")

@@ -11,7 +11,7 @@ from otel_traj import InvalidInputError
 from otel_traj.document import Trajectory
 from otel_traj.document.recalled import CLOSING, OPENING, Notice, heading, without_recalled
 from otel_traj.recall import text
-from otel_traj.recall.digests import account_of
+from otel_traj.recall.digests import digest_of
 from otel_traj.recall.text import tokens
 from support.stored_runs import run_data, said, used
 
@@ -20,8 +20,8 @@ REFUND = used("refund", {"order": 4821, "reason": "damaged"}, "Refunded 20 EUR")
 ID = "trajectory-0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f"
 
 
-def account(data, task=TASK, **fields):
-    return account_of(Trajectory(id=ID, agent_id="a", task=task, created_at="", updated_at="", data=data, **fields))
+def digest(data, task=TASK, **fields):
+    return digest_of(Trajectory(id=ID, agent_id="a", task=task, created_at="", updated_at="", data=data, **fields))
 
 
 def test_examples_come_first_and_a_bad_run_is_only_a_warning(client, keep):
@@ -102,7 +102,7 @@ def test_bad_input_names_its_field(client, wrong):
     ],
 )
 def test_it_says_how_the_score_was_got_and_gives_the_lessons(status, fields, verdict):
-    shown, _ = text.results([account(run_data(TASK, status=status), lessons=["Check the order."], **fields)], 1000)
+    shown, _ = text.results([digest(run_data(TASK, status=status), lessons=["Check the order."], **fields)], 1000)
     assert verdict in shown
     assert 'Lesson: "Check the order."' in shown
     assert without_recalled(shown) == ""
@@ -110,13 +110,13 @@ def test_it_says_how_the_score_was_got_and_gives_the_lessons(status, fields, ver
 
 def test_actions_in_plain_text_are_steps_too():
     data = run_data(TASK, [said("assistant", "ACTION: open 4821"), said("user", "It is damaged.")])
-    assert '1. said "ACTION: open 4821" -> "It is damaged."\nAnswer: "Done."' in text.results([account(data)], 1000)[0]
+    assert '1. said "ACTION: open 4821" -> "It is damaged."\nAnswer: "Done."' in text.results([digest(data)], 1000)[0]
 
 
 def test_an_earlier_search_is_not_quoted_again():
-    earlier, _ = text.results([account(run_data("Old kettle"), task="Old kettle")], 1000)
+    earlier, _ = text.results([digest(run_data("Old kettle"), task="Old kettle")], 1000)
     searches = [used(name, {"query": "q"}, json.dumps({"text": earlier})) for name in ("search_trajectories", "memo")]
-    later = account(run_data(f"{earlier}\n{TASK}", *searches, REFUND), task=f"{earlier}\n{TASK}")
+    later = digest(run_data(f"{earlier}\n{TASK}", *searches, REFUND), task=f"{earlier}\n{TASK}")
     for shown in (text.results([later], 1000)[0], text.whole_run(later, 4000)):
         assert f'Task: "{TASK}"\nActions:\n1. refund(' in shown
         assert "kettle" not in shown
@@ -136,7 +136,7 @@ WRAPPERS = [
 def two_runs():
     good = run_data("Old kettle", used("refund", {"item": "kettle", "n": 2}, 'A "kettle"'), answer="Your kettle.")
     bad = run_data("Old kettle", used("cancel", {}, "No kettle", is_error=True), status="failed")
-    return text.results([account(good, task="Old kettle", outcome_score=1), account(bad, task="Old kettle")], 1000)[0]
+    return text.results([digest(good, task="Old kettle", outcome_score=1), digest(bad, task="Old kettle")], 1000)[0]
 
 
 @pytest.mark.parametrize("follows", ["\n\n{}", "... [truncated] {}", "…{}", f"\n{{}}\n{CLOSING}"])
@@ -182,7 +182,7 @@ _STORED = st.lists(st.sampled_from([*_PIECES, "end of past runs]", "語" * 50]) 
 @given(_STORED, st.integers(200, 1500), st.sampled_from([None, 0, 1]))
 def test_stored_text_stays_in_its_quotes_and_within_the_budget(stored, budget, score):
     steps = [used(stored, {stored: stored, "list": [stored]}, stored, is_error=bool(n % 2)) for n in range(15)]
-    one = account(run_data(stored, *steps, answer=stored), task=stored, lessons=[stored] * 4, outcome_score=score)
+    one = digest(run_data(stored, *steps, answer=stored), task=stored, lessons=[stored] * 4, outcome_score=score)
     shown, ids = text.results([one] * 3, budget)
     assert tokens(shown) <= budget
     assert (shown.count(OPENING), shown.lower().count(CLOSING), shown.count(heading(ID))) == (1, 1, len(ids))
@@ -197,7 +197,7 @@ def test_stored_text_stays_in_its_quotes_and_within_the_budget(stored, budget, s
 
 def test_the_smallest_budget_holds_a_long_run_by_a_real_tokenizer_too(embedder):
     steps = [used("update_reservation", {"id": f"ZFA04Y{n}", "note": "word " * 200}, "ok " * 900) for n in range(300)]
-    long = account(run_data(TASK, *steps, answer="Sorry. " * 900), task=f"{TASK} " * 900)
+    long = digest(run_data(TASK, *steps, answer="Sorry. " * 900), task=f"{TASK} " * 900)
     shown, ids = text.results([long] * 3, 200)
     assert ids == [ID]
     assert len(embedder._tokenizer.encode(shown).ids) <= 200
@@ -207,7 +207,7 @@ def test_the_smallest_budget_holds_a_long_run_by_a_real_tokenizer_too(embedder):
 @pytest.mark.parametrize(("reward", "judged", "doubted"), [(0, 0.9, True), (1, 0.1, True), (0, 0.1, False)])
 def test_a_judge_that_the_reward_contradicts_is_not_passed_off_as_right(reward, judged, doubted):
     scores = {"outcome_score": reward, "score_source": "reward", "judge_score": judged}
-    run = account(run_data(TASK, REFUND), lessons=["Refund at once."], score_reasoning="It was plain.", **scores)
+    run = digest(run_data(TASK, REFUND), lessons=["Refund at once."], score_reasoning="It was plain.", **scores)
     for shown in (text.results([run], 1000)[0], text.whole_run(run, 1000)):
         assert without_recalled(shown) == ""
         assert ("misread the run" in shown, "It was plain." in shown) == (doubted, not doubted)

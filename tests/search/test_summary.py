@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otel_traj.judge.material import Entry, entries_of
+from otel_traj.judge.material import Passage, passages_of
 from otel_traj.search.summary import summarise
 from otel_traj.store.records.columns import task_in
 from support.stored_runs import run_data, said, used
@@ -93,4 +93,4 @@ def test_any_object_gets_one_storable_line(data):
 def test_the_judge_is_told_of_a_sub_agent_that_no_tool_started():
     data = run_data("Plan a trip")
     data["turns"].append({"thread": "sub-1", "agent": "scout", "messages": [said("user", "Find a flight")]})
-    assert Entry("user (sub-agent scout)", "Find a flight") in entries_of("Plan a trip", data)
+    assert Passage("user (sub-agent scout)", "Find a flight") in passages_of("Plan a trip", data)

@@ -11,7 +11,7 @@ from otel_traj.document import Trajectory
 from otel_traj.document.recalled import Notice
 from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError
 from otel_traj.recall import text, tool_schema
-from otel_traj.recall.digests import account_of
+from otel_traj.recall.digests import digest_of
 from otel_traj.redaction import pseudonym
 
 logger = logging.getLogger(__name__)
@@ -53,22 +53,22 @@ class Tools:
         except Error as error:
             if not tool_schema.is_callers_fault(error):
                 logger.warning("%s has no results to give. %s", name, error)
-            return tool_schema.apology(error), True
+            return tool_schema.error_notice(error), True
 
     def _get(self, arguments: Mapping[str, Any]) -> str:
         wanted = arguments.get("id")
         if set(arguments) != {"id"} or not isinstance(wanted, str):
             raise InvalidInputError("The only argument is id, which is text.")
         try:
-            account = account_of(self.fetch(wanted.strip()[:_MAX_ID_LENGTH]))
+            digest = digest_of(self.fetch(wanted.strip()[:_MAX_ID_LENGTH]))
         except (NotFoundError, InvalidInputError):
             raise NotFoundError(_NO_SUCH_RUN) from None
-        labels = {"agent_id": {account.record.agent_id}, "user_id": account.user_ids}
+        labels = {"agent_id": {digest.record.agent_id}, "user_id": digest.user_ids}
         if any(labels[name].isdisjoint((value, pseudonym(value))) for name, value in self.scope.items()):
             raise NotFoundError(_NO_SUCH_RUN)
-        if not account.is_visible_to(self.audience):
+        if not digest.is_visible_to(self.audience):
             warn_once(tool_schema.RUNS_HIDDEN)
             raise NotFoundError(_NO_SUCH_RUN)
-        if account.running:
+        if digest.running:
             return text.notice(Notice.RUNNING)
-        return text.whole_run(account, _GET_MAX_TOKENS)
+        return text.whole_run(digest, _GET_MAX_TOKENS)
