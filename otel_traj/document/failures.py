@@ -5,6 +5,7 @@ begins, how it ends and the top level of its JSON are read: a file or a report t
 """
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from otel_traj import jsontext
@@ -19,10 +20,15 @@ _TRACEBACK = "Traceback (most recent call last):"
 
 _NOTHING = r"(?i:none|null|nil|false|no|n/a|ok|success|no errors?|0|\d*\.\d+%?|\[\]|\{\})"
 _NO_ERROR = re.compile(rf"\s*(?:{_NOTHING}\.?\s*)?")
+# Listed, because "Mean error: 3" and "Last error: timeout" are findings.
+_KINDS = (
+    r"(?:tool|api|http|sql|database|server|client|network|connection|timeout|permission|authentication|validation"
+    r"|syntax|parse|runtime|execution|request|internal(?: server)?|unexpected|unknown|fatal)"
+)
 _OPENINGS = (
     # "Error: ...", "requests.HTTPError: ...", "error[E0308]: ...", "fatal: ...", but not "Error: none".
-    r"(?:(?:Uncaught |Unhandled )?[\w.]{0,80}(?:Error|Exception)|(?i:(?:\w{1,20} )?error|exception|fatal|panic))"
-    rf"(?<!(?i:no error))(?: ?[\[(][^\n\])]{{1,40}}[\])])?(?::(?!:)| - )(?![ \t]*{_NOTHING}\.?[ \t]*(?:[\r\n,]|$))",
+    rf"(?:(?:Uncaught |Unhandled )?[\w.]{{0,80}}(?:Error|Exception)|(?i:(?:{_KINDS} )?error|exception|fatal|panic))"
+    rf"(?: ?[\[(][^\n\])]{{1,40}}[\])])?(?::(?!:)| - )(?![ \t]*{_NOTHING}\.?[ \t]*(?:[\r\n,]|$))",
     r"[\w.]{0,80}(?:Error|Exception)\(['\"]",
     r"(?i:error[.!]?\s*$|\[error\]|<(?:tool_use_|tool_)?error>)",
     # "Error executing tool x: ...", but not "Error handling in Go: ...".
@@ -37,7 +43,7 @@ _OPENINGS = (
     # A Python dict that was turned into text with str().
     rf"\{{'(?:error': (?:True|\{{'|['\"](?!{_NOTHING}?['\"]))|status': 'error'|(?:success|ok)': False)",
 )
-_OPENING = re.compile(r'"?(?:[❌⚠]\ufe0f? ?)?(?:' + "|".join(_OPENINGS) + ")")
+_OPENING = re.compile(r"(?:[❌⚠]\ufe0f? ?)?(?:" + "|".join(_OPENINGS) + ")")
 _UNINDENTED_LINE = re.compile(r"^\S", re.MULTILINE)
 _ERROR_TAG = re.compile(r"</?(?:tool_use_|tool_)?error>")
 
@@ -58,10 +64,18 @@ def error_of(result: Message) -> str | None:
     if result.role != "tool":
         return None
     text = result.text.strip()
-    value = jsontext.parsed(text)
+    value = _decoded(text)
     if not (result.is_error or _reads_as_error(value)):
         return None
     return jsontext.shorten(_reason(value) or text, _MAX_ERROR_CHARS)
+
+
+def _decoded(text: str) -> Any:
+    """An agent that passes every result through `json.dumps` makes a JSON string of an error's text."""
+    if text.startswith('"'):
+        with suppress(ValueError):
+            text = jsontext.loads(text)
+    return jsontext.parsed(text)
 
 
 def _reads_as_error(value: Any) -> bool:
