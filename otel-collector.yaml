@@ -231,7 +231,7 @@ processors:
             |spanLogLevel|traceRequestId)|pydantic_ai\\.(root_conversation_id|tool\\.retry\\.(attempt|max_retries))|
             |litellm\\.(cache_hit|call_id|provider\\.model)|\\w+\\.usage\\..*|
             |otel_traj\\.(run\\.(id|group|tags|inferred|nested)|reward|
-            |metric\\..*|cancelled)|gcp\\.vertex\\.agent\\.\\w+_id|parameter\\.(\\w+_(ids?|tokens|ms|ns|reason|name)|
+            |metric\\..*|cancelled|copy_of)|gcp\\.vertex\\.agent\\.\\w+_id|parameter\\.(\\w+_(ids?|tokens|ms|ns|reason|name)|
             |model|model_handle|usage|status|error_type|max_steps)|(input|output)\\.mime_type|tool\\.name|
             |embedding\\.model_name|metadata\\.(usage_object|\\w+_(usage|id|alias|spend))|exception\\.(type|escaped))$")
           - merge_maps(attributes, cache["kept"], "insert")

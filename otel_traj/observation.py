@@ -72,6 +72,8 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     sequence: int | None = None
     hosted: Hosted | None = None
     run_labels: RunLabels | None = None
+    # This is a second report on the trajectory of that id, as the spans of an export are.
+    copy_of_id: str | None = None
 
 
 class Link(Node, kw_only=True, tag="link"):

@@ -8,6 +8,7 @@ from operator import attrgetter
 import msgspec
 
 from otel_traj.assembly.calls import Call
+from otel_traj.assembly.copies import without_copies
 from otel_traj.assembly.evaluations import assign_evaluations, reward_among
 from otel_traj.assembly.letta_v1 import resolve
 from otel_traj.assembly.runs import RunParts, find_runs
@@ -82,6 +83,7 @@ class Assembly:
 
 def assemble(observations: list[Observation], busy_traces: Container[str] = ()) -> Assembly:
     """The same for any order and repetition. More spans are expected in `busy_traces` only."""
+    observations = without_copies(observations)
     tree = build_tree(resolve(observations))
     runs = find_runs(tree)
     unclaimed = assign_evaluations([item for item in observations if isinstance(item, Evaluation)], runs, tree)

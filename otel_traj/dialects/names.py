@@ -49,6 +49,8 @@ CANCELLED = "otel_traj.cancelled"
 ALTERED = "otel_traj.content.altered"
 # On any span, log record or resource: false if nothing of it may be kept.
 CAPTURE = "otel_traj.capture"
+# On any span: the id of a trajectory that has spans of its own, of which this span is a second report.
+COPY_OF = "otel_traj.copy_of"
 
 # On a run's span. Tags are an array of strings, attributes a JSON object as text.
 RUN_NESTED = "otel_traj.run.nested"

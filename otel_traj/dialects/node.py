@@ -55,6 +55,7 @@ def node_fields(span: Span) -> dict[str, Any]:
         "user_id": values.label(values.first(attributes, *_USER_IDS)),
         "gaps": ["dropped_attributes"] if span.dropped_attributes else [],
         "sequence": values.count(attributes.get(names.SEQUENCE)),
+        "copy_of_id": values.label(attributes.get(names.COPY_OF)),
         "hosted": _hosted(attributes) if names.HOSTED_RUN_ID in attributes else None,
         "run_labels": None if attributes.keys().isdisjoint(_RUN_LABELS) else _run_labels(attributes),
     }

@@ -1,33 +1,21 @@
 """A Letta run as GenAI spans: the run's, one for each step, and one for each tool result."""
 
-from dataclasses import dataclass
-
-from opentelemetry.trace import SpanKind
-
 from otel_traj import jsontext
 from otel_traj.capture import limits
 from otel_traj.dialects import genai_writer, names
-from otel_traj.dialects.genai_writer import Attributes, text_attributes
+from otel_traj.dialects.genai_writer import text_attributes
 from otel_traj.dialects.letta import conventions
+from otel_traj.dialects.letta.spans import (
+    TICK_NS,
+    PlannedSpan,
+    chat_attributes,
+    run_attributes,
+    tool_attributes,
+    tool_failure,
+)
 from otel_traj.document import Failure
 from otel_traj.letta.records import LettaRun, LettaStep, ToolReturn
 from otel_traj.providers import Reply
-
-# Documents show microseconds, and steps are ordered by time.
-_TICK_NS = 1000
-
-
-@dataclass
-class PlannedSpan:
-    # The same whenever this part of this run is planned.
-    key: str
-    name: str
-    kind: SpanKind
-    attributes: Attributes
-    start_ns: int
-    end_ns: int
-    failure: Failure | None = None
-    cancelled: bool = False
 
 
 def plan(run: LettaRun, source: str, *, content: bool) -> tuple[PlannedSpan, list[PlannedSpan]]:
@@ -49,15 +37,8 @@ class _Planner:
 
     def root(self) -> PlannedSpan:
         run = self._run
-        attributes = self._hosted | text_attributes(
-            {
-                names.OPERATION: "invoke_agent",
-                names.AGENT_ID: run.agent_id,
-                names.AGENT_NAME: run.agent_name,
-                names.CONVERSATION_ID: run.conversation_id,
-                names.STOP_REASON: run.stop_reason,
-            }
-        )
+        attributes = self._hosted | run_attributes(run.agent_id, run.stop_reason)
+        attributes |= text_attributes({names.AGENT_NAME: run.agent_name, names.CONVERSATION_ID: run.conversation_id})
         for name, items in (
             (names.HOSTED_RESUMES, run.resumes if run.id else []),
             (names.HOSTED_STARTED_RUNS, [each for each in run.started_runs if each != run.id]),
@@ -65,11 +46,8 @@ class _Planner:
         ):
             if items:
                 attributes[name] = [jsontext.valid_text(item) for item in items]
-        name = f"invoke_agent {run.agent_name or run.agent_id or ''}".rstrip()
         end_ns = max(run.end_ns, self._now_ns)
-        return PlannedSpan(
-            "run", name, SpanKind.INTERNAL, attributes, run.start_ns, end_ns, self._failure(), run.is_cancelled
-        )
+        return PlannedSpan("run", attributes, run.start_ns, end_ns, self._failure(), run.is_cancelled)
 
     def children(self) -> list[PlannedSpan]:
         run = self._run
@@ -102,18 +80,12 @@ class _Planner:
 
     def _advance(self, to_ns: int | None) -> int:
         """Letta dates messages to the second and by its own clock, so each time is kept in order and in the run."""
-        self._now_ns = max(min(to_ns or self._run.end_ns, self._run.end_ns), self._now_ns + _TICK_NS)
+        self._now_ns = max(min(to_ns or self._run.end_ns, self._run.end_ns), self._now_ns + TICK_NS)
         return self._now_ns
 
     def _chat(self, step: LettaStep, *, cancelled: bool) -> PlannedSpan:
-        attributes = self._hosted | text_attributes(
-            {
-                names.OPERATION: "chat",
-                names.HOSTED_STEP_ID: step.id,
-                names.PROVIDER: step.provider,
-                names.REQUEST_MODEL: step.model,
-            }
-        )
+        attributes = self._hosted | chat_attributes(step.provider, step.model)
+        attributes |= text_attributes({names.HOSTED_STEP_ID: step.id})
         if self._content:
             attributes[names.INPUT_MESSAGES] = genai_writer.input_messages(step.input)
         reply = Reply(usage=step.usage)
@@ -126,11 +98,8 @@ class _Planner:
         start_ns = self._now_ns
         took_ns = step.model_ns or (step.total_ns if step.reply is None else None)
         end_ns = self._advance(step.replied_ns if took_ns is None else start_ns + took_ns)
-        name = f"chat {step.model or ''}".rstrip()
         attributes |= replied
-        return PlannedSpan(
-            f"step {step.id}", name, SpanKind.CLIENT, attributes, start_ns, end_ns, step.failure, cancelled
-        )
+        return PlannedSpan(f"step {step.id}", attributes, start_ns, end_ns, step.failure, cancelled)
 
     def _tools(self, results: list[ToolReturn], took_ns: int | None) -> list[PlannedSpan]:
         if not results:
@@ -142,18 +111,9 @@ class _Planner:
     def _tool(self, result: ToolReturn, index: int, start_ns: int, end_ns: int) -> PlannedSpan:
         call = self._calls.get(result.key)
         name = call.function.name if call else result.name
-        attributes = self._hosted | text_attributes(
-            {
-                names.OPERATION: "execute_tool",
-                names.HOSTED_STEP_ID: result.step_id,
-                names.TOOL_NAME: name,
-                names.TOOL_CALL_ID: result.call_id,
-                names.TOOL_ARGUMENTS: call.function.arguments if call and self._content else None,
-                names.TOOL_RESULT: result.text if self._content else None,
-            }
-        )
+        attributes = self._hosted | tool_attributes(name, result.call_id, result.text if self._content else None)
+        arguments = call.function.arguments if call and self._content else None
+        attributes |= text_attributes({names.HOSTED_STEP_ID: result.step_id, names.TOOL_ARGUMENTS: arguments})
         limits.fit(attributes, 2 * limits.TOOL_TEXT_LIMIT_BYTES)
         key = f"tool {result.step_id} {result.call_id or index}"
-        failure = Failure("tool_error", None) if result.failed else None
-        name = f"execute_tool {name or ''}".rstrip()
-        return PlannedSpan(key, name, SpanKind.INTERNAL, attributes, start_ns, end_ns, failure)
+        return PlannedSpan(key, attributes, start_ns, end_ns, tool_failure(result.failed))

@@ -58,7 +58,7 @@ def test_each_surface_gives_what_happened(path):
 
 def test_the_service_stores_what_convert_gives_and_only_once(plain_service):
     expected = {document["id"]: document["data"] for document in converted(*SURFACES)[0]}
-    assert len(expected) == 10
+    assert len(expected) == 6
     with Client(plain_service.url) as client:
         for _ in range(2):
             assert "of 10 traces" in otel_traj("import", *SURFACES, "--url", plain_service.url).stdout

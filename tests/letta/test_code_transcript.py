@@ -25,7 +25,8 @@ def endings(documents):
 
 def test_the_same_counters_of_another_agent_or_time_are_another_trajectory(read):
     def turn(second, agent):
-        return read(user(second, "Hi", agent=agent, id="ui-msg-1"), assistant(9, "Hello", agent=agent))[0]["id"]
+        reply = assistant(second + 1, "Hello", agent=agent, id="ui-msg-2")
+        return read(user(second, "Hi", agent=agent, id="ui-msg-1"), reply)[0]["id"]
 
     assert turn(1, "a") == turn(1, "a")
     assert len({turn(1, "a"), turn(1, "b"), turn(2, "a")}) == 3

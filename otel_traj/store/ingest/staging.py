@@ -155,6 +155,15 @@ SELECT trace_id, EXISTS (
 ) FROM (SELECT trace_id FROM given EXCEPT SELECT trace_id FROM open) refused
 """
 
+# A trace that has a row already made the trajectory itself, and may revise it.
+_COPIES_OF_STORED = """
+SELECT trace_id FROM unnest(%(trace_ids)s::text[], %(ids)s::text[]) AS given (trace_id, id)
+JOIN otel_traj.ledger l USING (id) LEFT JOIN otel_traj.trajectories t USING (organization_id, id)
+WHERE organization_id = %(organization_id)s AND (l.deleted OR l.successor_id IS NOT NULL OR t.key IS NOT NULL)
+EXCEPT SELECT trace_id FROM otel_traj.traces
+WHERE organization_id = %(organization_id)s AND trace_id = ANY(%(trace_ids)s)
+"""
+
 _ADD_KEYS = """
 INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, %s, unnest(%s::text[])
 ON CONFLICT DO NOTHING
@@ -217,6 +226,7 @@ def stage(
 
     Returns the traces that took none: with True if the revision window has closed, with False if there may be no room.
     """
+    traces = _without_known_exports(connection, organization_id, traces)
     packed = [pack_shallow(observations) for observations in traces.values()]
     keys = [(trace_id, key) for trace_id, observations in traces.items() for key in join_keys(observations)]
     parameters = {
@@ -238,6 +248,22 @@ def stage(
         "revision_s": float(windows.revision_s),
     }
     return dict(connection.execute(_STAGE, parameters).fetchall())
+
+
+def _without_known_exports(
+    connection: Connection, organization_id: str, traces: Mapping[str, list[Observation]]
+) -> Mapping[str, list[Observation]]:
+    """An export adds nothing to a store that has its run, or has deleted it."""
+    exports = {
+        trace_id: observations[0].copy_of_id
+        for trace_id, observations in traces.items()
+        if observations[0].copy_of_id and all(item.copy_of_id or isinstance(item, Evaluation) for item in observations)
+    }
+    if not exports:
+        return traces
+    parameters = {"organization_id": organization_id, "trace_ids": list(exports), "ids": list(exports.values())}
+    known = {trace_id for (trace_id,) in connection.execute(_COPIES_OF_STORED, parameters)}
+    return {trace_id: observations for trace_id, observations in traces.items() if trace_id not in known}
 
 
 def is_relevant(observation: Observation) -> bool:

@@ -250,6 +250,7 @@ def _turn(rows: list[Row], context: list[Message]) -> UserTurn:
             step.end_ns, step.cancelled = row.time_ns, row.is_cancelled
             if row.started_ns and not step.earlier_attempts and step.start_ns <= row.started_ns <= row.time_ns:
                 step.start_ns = row.started_ns
+            step.message_key = row.key if row.messages[0].content else None
             turn.steps.append(step)
             step, new, asked = TurnStep(row.time_ns, row.time_ns), [], None
         elif row.request and row.request == asked:

@@ -47,7 +47,9 @@ class _Draft:
     results: dict[str | None, ToolResult] = field(default_factory=dict)
     has_stopped: bool = False
 
-    def write(self, part: Part) -> None:
+    def write(self, part: Part, chunk: dict[str, Any]) -> None:
+        if not self.parts:
+            self.step.message_key = values.label(chunk.get("id")), code_turns.time_ns(chunk.get("date"))
         last = self.parts[-1] if self.parts else None
         if isinstance(last, Text) and isinstance(part, Text):
             self.parts[-1] = Text(last.text + part.text)
@@ -93,10 +95,10 @@ class StreamedTurn:
             case "assistant_message":
                 draft = self._open(chunk, time_ns)
                 for part in code_turns.content(chunk.get("content")):
-                    draft.write(part)
+                    draft.write(part, chunk)
             case "reasoning_message":
                 thought = Reasoning(values.text(chunk.get("reasoning")) or "", values.label(chunk.get("signature")))
-                self._open(chunk, time_ns).write(thought)
+                self._open(chunk, time_ns).write(thought, chunk)
             case "tool_call_message" | "approval_request_message":
                 self._calls(chunk, time_ns)
             case "tool_return_message":
@@ -292,7 +294,7 @@ class _Sessions:
             chunk = _chunk(record) if kind == "chunk" else record | {"message_type": kind}
             if turn is None:
                 mark = (values.label(chunk.get("run_id")), values.label(chunk.get("id")), time_ns)
-                facts = UserTurn(*key, mark, self._began_ns.pop(key, time_ns), time_ns)
+                facts = UserTurn(*key, mark, self._began_ns.pop(key, time_ns), time_ns, is_from_stream=True)
                 turn = self._turns[key] = StreamedTurn(facts, self._models.get(key))
             turn.add(chunk, time_ns)
 

@@ -1,0 +1,41 @@
+"""Keeps one report of a run that also came as a copy, such as its export, so that no call counts twice."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from otel_traj.assembly import letta_v1
+from otel_traj.assembly.runs import find_runs
+from otel_traj.assembly.tree import SpanKey, build_tree, span_key
+from otel_traj.document import trajectory_id
+from otel_traj.observation import ModelCall, Node, Observation
+
+
+def without_copies(observations: list[Observation]) -> list[Observation]:
+    """The report with the most replies stays, and among equals the original. Each trace of copies is one report."""
+    copies: dict[str, dict[str, list[Node]]] = defaultdict(lambda: defaultdict(list))
+    for item in observations:
+        if item.copy_of_id:
+            copies[item.copy_of_id][item.trace_id].append(item)
+    if not copies:
+        return observations
+    copied = {span_key(item) for item in observations if item.copy_of_id}
+    runs = find_runs(build_tree(letta_v1.resolve([item for item in observations if span_key(item) not in copied])))
+    originals = {trajectory_id(run_id): run for run in runs for run_id in run.possible_ids}
+    dropped: set[SpanKey] = set()
+    for original_id, traces in copies.items():
+        reports = [traces[trace_id] for trace_id in sorted(traces)]
+        best = max(reports, key=_reply_count)
+        original = originals.get(original_id)
+        # The calls of a hosted run are made by assembly, so there are no spans of them to drop.
+        if original is None or (
+            not original.hosted and _reply_count(best) > _reply_count(call.facts for call in original.calls)
+        ):
+            reports.remove(best)
+            reports += [[place.node for place in call.places] for call in original.calls] if original else []
+        dropped.update(span_key(node) for report in reports for node in report)
+    return [item for item in observations if span_key(item) not in dropped]
+
+
+def _reply_count(nodes: Iterable[Node]) -> int:
+    calls = (node for node in nodes if isinstance(node, ModelCall))
+    return len({span_key(call) for call in calls if call.output and not call.error and not call.cancelled})
