@@ -18,9 +18,9 @@ from otel_traj.errors import Error, NotFoundError
 from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, each_once
 from otel_traj.formats.exporters.registry import Split
 from otel_traj.judge.limits import CapReachedError
-from otel_traj.judge.model import JudgeError
 from otel_traj.judge.ranking import Ranking, group_members
 from otel_traj.judge.settings import NO_JUDGE
+from otel_traj.llm.chat import LlmError
 from otel_traj.recall.selection import Chooser, Recalled
 from otel_traj.search.ranking import Searcher, SearchResult
 from otel_traj.store.db.database import Database
@@ -140,7 +140,7 @@ class Operations:
             return self.processor.rank(self.organization_id, ids)
         except CapReachedError as error:
             raise Refusal(429, str(error)) from None
-        except JudgeError as error:
+        except LlmError as error:
             raise Refusal(502, str(error)) from None
 
     def delete(self, trajectory_id: str) -> None:

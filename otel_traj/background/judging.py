@@ -9,8 +9,8 @@ from otel_traj.background.loop import QueueJob
 from otel_traj.document import Judging
 from otel_traj.judge.limits import CapReachedError, LimitedJudge
 from otel_traj.judge.material import has_content, passages_of
-from otel_traj.judge.model import JudgeError, Usage
 from otel_traj.judge.questions import NO_CONTENT, about_run, judgement_in
+from otel_traj.llm.chat import LlmError, Usage
 from otel_traj.search.embedder import describe
 from otel_traj.store.db.database import Database
 from otel_traj.store.judge import Judgements
@@ -98,7 +98,7 @@ class JudgeJob(QueueJob):
         except CapReachedError as error:
             return self._judgements.finish(run, lease, Judging("skipped", str(error)))
         except Exception as error:
-            if isinstance(error, JudgeError) and error.retry_after_s is not None and retry_s is not None:
+            if isinstance(error, LlmError) and error.retry_after_s is not None and retry_s is not None:
                 self.failures += 1
                 delay_s = max(retry_s, error.retry_after_s)
                 return self._judgements.retry(run, lease, delay_s, f"{error} It is asked again.")

@@ -4,14 +4,23 @@ import threading
 from contextlib import suppress
 
 from otel_traj.errors import Error, UnavailableError
-from otel_traj.judge.model import Answer, JudgeError, JudgeModel, Question
 from otel_traj.judge.settings import JudgeSettings
+from otel_traj.llm.chat import Answer, ChatModel, LlmError, Question, Wording
+from otel_traj.llm.endpoint import Endpoint
 from otel_traj.store.db.database import Database
 from otel_traj.store.judge import JudgeCalls
 from otel_traj.store.queue import OUTAGES, renewing
 
 _FIRST_POLL_S = 0.02
 _LAST_POLL_S = 0.25
+_WORDING = Wording(
+    subject="The judge",
+    model="--judge-model",
+    base_url="--judge-base-url",
+    api_key="OTEL_TRAJ_JUDGE_API_KEY",
+    timeout="--judge-timeout",
+    max_input_tokens="--judge-max-input-tokens",
+)
 
 
 class CapReachedError(Error):
@@ -22,7 +31,8 @@ class LimitedJudge:
     def __init__(self, database: Database, name: str, settings: JudgeSettings) -> None:
         self.settings = settings
         self.stopped = threading.Event()
-        self._model = JudgeModel(name, settings)
+        endpoint = Endpoint(settings.base_url, settings.api_key)
+        self._model = ChatModel(endpoint, name, timeout_s=settings.timeout_s, wording=_WORDING)
         self._calls = JudgeCalls(database)
         self._tickets: set[int] = set()
 
@@ -34,10 +44,9 @@ class LimitedJudge:
             with renewing(lambda: self._calls.renew(ticket)):
                 self._wait_for_turn(ticket)
                 answer = self._model.ask(question)
-            if answer.usage.input_tokens:
-                used_tokens = answer.usage.input_tokens + (answer.usage.output_tokens or 0)
+            used_tokens = answer.usage.total_tokens
             return answer
-        except JudgeError as error:
+        except LlmError as error:
             used_tokens = error.billed_tokens
             raise
         finally:

@@ -8,8 +8,8 @@ from otel_traj import jsontext
 from otel_traj.errors import InvalidInputError
 from otel_traj.jsontext import shorten
 from otel_traj.judge.material import Passage, estimate_tokens, fitted
-from otel_traj.judge.model import Answer, JudgeError, Question
 from otel_traj.judge.settings import JudgeSettings
+from otel_traj.llm.chat import Answer, LlmError, Question
 from otel_traj.store.judge import Judgement
 
 NO_CONTENT = "The run has no recorded content to judge. `otel-traj doctor` says how to switch content on."
@@ -136,7 +136,7 @@ def places_in(answer: Answer, count: int) -> list[tuple[float, str]]:
     """Each run's score and the reason for it, in the question's order."""
     places = sorted(answer.read(_Places).scores, key=lambda place: place.run)
     if [place.run for place in places] != list(range(1, count + 1)):
-        raise JudgeError(f"The judge's answer cannot be used: it does not score each of the {count} runs once.")
+        raise LlmError(f"The judge's answer cannot be used: it does not score each of the {count} runs once.")
     return [(place.score, _line(place.reasoning, 1000)) for place in places]
 
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
 from otel_traj.judge.limits import LimitedJudge
 from otel_traj.judge.material import has_content, passages_of
-from otel_traj.judge.model import JudgeError
 from otel_traj.judge.questions import NO_CONTENT, about_group, places_in
+from otel_traj.llm.chat import LlmError
 from otel_traj.store.db.database import Database
 from otel_traj.store.judge import Ranks
 from otel_traj.store.processing import RunRevision, read_revision
@@ -71,9 +71,9 @@ def rank(database: Database, judge: LimitedJudge, organization_id: str, ids: Seq
     answer = judge.ask(about_group([passages_of(run.task, run.data()) for run in runs], judge.settings))
     try:
         places = list(zip(runs, places_in(answer, len(runs)), strict=True))
-    except JudgeError as error:
+    except LlmError as error:
         advice = "" if answer.question_was_cut else ": try again, or name a stronger --judge-model"
-        raise JudgeError(f"{error} Nothing was stored{advice}.") from None
+        raise LlmError(f"{error} Nothing was stored{advice}.") from None
     if not Ranks(database).save({(run.key, run.revision): score for run, (score, _) in places}):
         raise UnavailableError("A run changed while the judge compared them, so nothing was stored. Rank them again.")
     results = [Ranked(run.id, score, reasoning) for run, (score, reasoning) in places]

@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 
 from otel_traj import settings
 from otel_traj.errors import SetupError
-from otel_traj.llm import key_for, url_for
+from otel_traj.llm.endpoint import key_for, url_for
 
 NO_JUDGE = "No judge is named. Start the service with --judge-model or OTEL_TRAJ_JUDGE_MODEL."
 

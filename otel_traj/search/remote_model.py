@@ -4,19 +4,12 @@ import math
 import os
 import statistics
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from opentelemetry.instrumentation.utils import suppress_instrumentation
-
 from otel_traj.errors import Error, SetupError, UnavailableError
-from otel_traj.llm import key_for, openai_client, url_for
+from otel_traj.llm.endpoint import Endpoint, RequestError, key_for
 from otel_traj.store.search.vectors import MAX_WIDTH, Vector, cosine
-
-if TYPE_CHECKING:
-    from openai import OpenAI
 
 MODEL_VARIABLE = "OTEL_TRAJ_EMBEDDING_MODEL"
 URL_VARIABLE = "OTEL_TRAJ_EMBEDDING_BASE_URL"
@@ -57,10 +50,10 @@ class RemoteModel:
         # The cosine of texts that have nothing in common. Some models put it near 0, others above 0.7.
         self.baseline = 0.0
         self._width: int | None = None
-        self._own_url = base_url
-        self._host = _host(url_for(base_url))
-        self._key = key_for(base_url, api_key)
-        if not (self._key or base_url or os.environ.get("OPENAI_BASE_URL")):
+        key = key_for(base_url, api_key)
+        self._endpoint = Endpoint(base_url, key)
+        self._host = _host(self._endpoint.url)
+        if not (key or base_url or os.environ.get("OPENAI_BASE_URL")):
             raise SetupError(f"The embedding model {model!r} needs {KEY_VARIABLE}, or a server in {URL_VARIABLE}.")
 
     def load(self) -> None:
@@ -113,24 +106,13 @@ class RemoteModel:
             raise UnavailableError(str(error)) from error
 
     def _request(self, texts: Sequence[str], timeout_s: float, retries: int) -> list[Vector]:
-        import openai
-
-        client = self._client.with_options(timeout=timeout_s, max_retries=retries)
         try:
-            with suppress_instrumentation():
-                # `embeddings.create` always names an encoding. Some servers refuse base64, and Voyage refuses "float".
-                body = {"model": self._model, "input": list(texts)}
-                answer = client.post("/embeddings", body=body, cast_to=openai.types.CreateEmbeddingResponse)
-            vectors = [_unit(item.embedding) for item in sorted(answer.data, key=lambda item: item.index or 0)]
-        except openai.APIStatusError as error:
-            # The body is left out, since it may quote the text or the key.
-            outage = self._outage(f"answered {error.status_code}")
-            raise (_Refused(str(outage)) if error.status_code in _REFUSALS else outage) from None
-        except openai.APITimeoutError:
-            raise self._outage(f"did not answer within {timeout_s:g} s") from None
-        except openai.APIConnectionError:
-            raise self._outage("cannot be reached") from None
-        except (openai.OpenAIError, AttributeError, TypeError, ValueError):
+            vectors = list(map(_unit, self._endpoint.embed(self._model, texts, timeout_s=timeout_s, retries=retries)))
+        except RequestError as error:
+            # What the endpoint said is left out, since it may quote the text.
+            outage = self._outage(error.what)
+            raise (_Refused(str(outage)) if error.status in _REFUSALS else outage) from None
+        except ValueError:
             vectors = []
         if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1:
             raise _Refused(str(self._outage("did not answer with one usable vector for each text")))
@@ -141,10 +123,6 @@ class RemoteModel:
             f"The embeddings endpoint at {self._host} {what}. "
             f"If this lasts, check {MODEL_VARIABLE}, {URL_VARIABLE} and {KEY_VARIABLE}."
         )
-
-    @cached_property
-    def _client(self) -> "OpenAI":
-        return openai_client(self._own_url, self._key)
 
 
 def _host(url: str) -> str:

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import otel_traj
 from otel_traj.background import judging as worker
 from otel_traj.document import Judging, Processing
-from otel_traj.judge.model import Question
+from otel_traj.llm.chat import Question
 from otel_traj.prices import cost_usd
 from otel_traj.search.embedder import configured_embedder
 from otel_traj.store import judge, queue

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from otel_traj.document import Trajectory
 from otel_traj.document.recalled import CLOSING, OPENING
 from otel_traj.judge.material import estimate_tokens, has_content, passages_of
-from otel_traj.judge.model import Answer, JudgeError, Usage
 from otel_traj.judge.questions import about_run, judgement_in
 from otel_traj.judge.settings import JudgeSettings
+from otel_traj.llm.chat import Answer, LlmError, Usage
 from otel_traj.recall.digests import digest_of
 from otel_traj.recall.text import results
 from otel_traj.search.summary import summarise
@@ -116,5 +116,5 @@ def test_an_answer_may_quote_the_end_of_a_thought(thinking):
 
 @pytest.mark.parametrize("opening", ["<think>", ""])
 def test_a_draft_in_thinking_that_was_cut_short_is_no_score(opening):
-    with pytest.raises(JudgeError, match="token limit"):
+    with pytest.raises(LlmError, match="token limit"):
         judgement_in(Answer(f"{opening}Perhaps {json.dumps(VERDICT)}. But wait, the", USAGE, cut_short=True))

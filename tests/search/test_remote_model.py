@@ -131,7 +131,7 @@ def test_recall_tells_related_from_unrelated_when_every_cosine_is_high(database,
     processor = make_processor(configured_embedder())
     processor.start()
     wait_for(lambda: records(database).get(ORG, run).processing.state == "done")
-    chooser = Chooser(processor, records(database))
+    chooser = Chooser(searcher(processor), records(database))
     assert chooser.recall("refund for a damaged package", EVERYTHING, audience=None, limit=3, max_tokens=500).ids == [
         run
     ]
