@@ -11,6 +11,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 import psycopg
+from pgvector import HalfVector
+from pgvector.psycopg.halfvec import HalfVectorBinaryDumper
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
@@ -163,6 +165,9 @@ class Pool:
         connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         connection.cursor_factory = _BinaryCursor
         connection.adapters.register_loader("timestamptz", _UtcLoader)
+        # The server infers the type from the query. `register_vector` would look it up on the search path, where the
+        # extension may not be, and before the migration that installs it.
+        connection.adapters.register_dumper(HalfVector, HalfVectorBinaryDumper)
         return connection
 
     def _take_idle(self) -> Connection | None:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pgvector import HalfVector
 from psycopg import Connection, sql
 
 from otel_traj.store.db.database import Database
@@ -62,7 +63,7 @@ class Probe:
         return len(self.vector) <= MAX_INDEXED_WIDTH
 
     def parameters(self) -> dict[str, object]:
-        return {"embedding_model": self.model, "vector": _literal(self.vector)}
+        return {"embedding_model": self.model, "vector": HalfVector(list(self.vector))}
 
 
 @dataclass(frozen=True)
@@ -113,11 +114,11 @@ class Embeddings:
             connection.execute(_QUEUE_FOR_OTHERS, (key, embedded.model))
 
     def add(self, connection: Connection, key: int, embedded: Embedded) -> None:
-        task = None if embedded.task is None else _literal(embedded.task)
+        task = None if embedded.task is None else HalfVector(list(embedded.task))
         connection.execute(
             "INSERT INTO otel_traj.embeddings (trajectory_key, model, task, summary) VALUES (%s, %s, %s, %s) "
             "ON CONFLICT DO NOTHING",
-            (key, embedded.model, task, _literal(embedded.summary)),
+            (key, embedded.model, task, HalfVector(list(embedded.summary))),
         )
 
     def distance(self, probe: Probe) -> str:
@@ -163,7 +164,3 @@ def index_name(model: str) -> str:
 
 def cosine(a: Vector, b: Vector) -> float:
     return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1.0)
-
-
-def _literal(vector: Vector) -> str:
-    return f"[{','.join(['%.5g'] * len(vector)) % tuple(vector)}]"
