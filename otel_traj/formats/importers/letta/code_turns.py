@@ -89,6 +89,10 @@ class UserTurn:
 
     @property
     def run_id(self) -> str:
+        return self.shared_run_id or self.file_run_id
+
+    @property
+    def file_run_id(self) -> str:
         return f"{_SERVICE}-{self.trace_id}"
 
     @property
@@ -172,7 +176,11 @@ class _Planner:
     def __init__(self, turn: UserTurn) -> None:
         self.turn, self.trace_id, self.shared_run_id = turn, turn.trace_id, turn.shared_run_id
         self.labels = text_attributes(
-            {names.RUN_ID: turn.run_id, names.AGENT_NAME: turn.agent_id, names.CONVERSATION_ID: turn.conversation_id}
+            {
+                names.RUN_ID: turn.file_run_id,
+                names.AGENT_NAME: turn.agent_id,
+                names.CONVERSATION_ID: turn.conversation_id,
+            }
         )
         if turn.has_unknown_messages:
             self.labels[names.GAPS] = ["unknown_message"]
@@ -188,7 +196,7 @@ class _Planner:
 
     def _root(self) -> PlannedSpan:
         turn = self.turn
-        attributes = self.labels | text_attributes({names.RUN_ID: self.shared_run_id})
+        attributes = self.labels | text_attributes({names.RUN_ID: turn.run_id})
         if not turn.has_ended:
             return PlannedSpan(self._key(), attributes, turn.start_ns, turn.start_ns)
         attributes |= run_attributes(turn.agent_id, turn.stop_reason)
