@@ -11,9 +11,8 @@ from otel_traj.document.failures import error_of
 from otel_traj.document.recalled import without_recalled, without_recalled_in
 from otel_traj.document.transcript import Transcript
 from otel_traj.jsontext import leaves
+from otel_traj.llm.chat import BYTES_PER_TOKEN
 
-# Fewer than most tokenizers manage, since the judge's is not known.
-_BYTES_PER_TOKEN = 3
 _NARROWEST_BYTES = 600
 
 # In posted data, a key with one of these words in it may hold a grade or the expected answer.
@@ -49,10 +48,6 @@ class Passage:
         return _MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
 
 
-def estimate_tokens(text: str) -> int:
-    return len(text.encode()) // _BYTES_PER_TOKEN + 1
-
-
 def has_content(raw: dict[str, Any]) -> bool:
     data = read_data(raw)
     if data and _has_messages(data):
@@ -75,7 +70,7 @@ def passages_of(task: str | None, raw: dict[str, Any]) -> list[Passage]:
 
 def fitted(passages: list[Passage], max_tokens: int) -> str:
     """Long passages lose their middle first. If that is not enough, the run loses its middle."""
-    budget = max_tokens * _BYTES_PER_TOKEN
+    budget = max_tokens * BYTES_PER_TOKEN
     lengths = [len(passage.text) for passage in passages]
     width = budget
     # Counting is cheaper than writing lines out, and gets close.

@@ -7,9 +7,9 @@ from msgspec import Meta, Struct
 from otel_traj import jsontext
 from otel_traj.errors import InvalidInputError
 from otel_traj.jsontext import shorten
-from otel_traj.judge.material import Passage, estimate_tokens, fitted
+from otel_traj.judge.material import Passage, fitted
 from otel_traj.judge.settings import JudgeSettings
-from otel_traj.llm.chat import Answer, LlmError, Question
+from otel_traj.llm.chat import Answer, LlmError, Question, estimate_tokens
 from otel_traj.store.judge import Judgement
 
 NO_CONTENT = "The run has no recorded content to judge. `otel-traj doctor` says how to switch content on."
@@ -94,7 +94,9 @@ _PLACES = _object(scores={"type": "array", "items": _object(run={"type": "intege
 
 def about_run(passages: list[Passage], settings: JudgeSettings) -> Question:
     instructions, room = _instructions(_JUDGE, settings)
-    return Question("judgement", instructions, f"<run>\n{fitted(passages, max(room, _FEWEST_TOKENS))}\n</run>", _VERDICT)
+    return Question(
+        "judgement", instructions, f"<run>\n{fitted(passages, max(room, _FEWEST_TOKENS))}\n</run>", _VERDICT
+    )
 
 
 def judgement_in(answer: Answer) -> Judgement:

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from otel_traj.document import Trajectory
 from otel_traj.document.recalled import CLOSING, OPENING
-from otel_traj.judge.material import estimate_tokens, has_content, passages_of
+from otel_traj.judge.material import has_content, passages_of
 from otel_traj.judge.questions import about_run, judgement_in
 from otel_traj.judge.settings import JudgeSettings
-from otel_traj.llm.chat import Answer, LlmError, Usage
+from otel_traj.llm.chat import Answer, LlmError, Usage, estimate_tokens
 from otel_traj.recall.digests import digest_of
 from otel_traj.recall.text import results
 from otel_traj.search.summary import summarise

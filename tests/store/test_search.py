@@ -197,11 +197,11 @@ def test_odd_queries_are_answered(database, processed):
         found(processor, " \n")
 
 
-def test_pgvector_may_live_off_the_search_path(database_url, embedder, monkeypatch):
-    with psycopg.connect(database_url, autocommit=True) as admin:
+def test_pgvector_may_live_off_the_search_path(empty_database_url, embedder, monkeypatch):
+    with psycopg.connect(empty_database_url, autocommit=True) as admin:
         admin.execute('CREATE SCHEMA "My Extensions"; CREATE EXTENSION vector SCHEMA "My Extensions"')
     monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
-    with open_database(database_url) as database:
+    with open_database(empty_database_url) as database:
         run = store(database, "Cancel my flight")
         processor = Processor(database, embedder=embedder)
         processor.process(ORG, run)
