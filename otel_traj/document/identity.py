@@ -1,12 +1,14 @@
 """Tells apart imported runs that come with the same id.
 
-The first keeps the id. Another has its digest appended, as in `7~3f9c0a1b2c3d4e5f`, and its equals `-2`, `-3` and so on
-after that. Stored ids and digests depend on `outline`, so a change to it makes a repeated import add runs.
+The first keeps the id. Another has its digest appended, as in `7~3f9c0a1b2c3d4e5f`, then the tag of its reward, as in
+`.5e1a9b07`. Equal runs get `-2`, `-3` and so on after that. Stored ids and digests depend on `outline` and
+`reward_tag`, so a change to either makes a repeated import add runs.
 """
 
 import hashlib
 import re
 from collections import Counter
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,9 +17,10 @@ from otel_traj.document.record import Trajectory, read_data, trajectory_id
 from otel_traj.document.transcript import main_or_all
 from otel_traj.jsontext import dumps_sorted
 
-_RENAMED = re.compile(r"(.+)~([0-9a-f]{16})", re.DOTALL)
+_RENAMED = re.compile(r"(.+)~([0-9a-f]{16})(\.[0-9a-f]{8})?", re.DOTALL)
+CONTENT_ID = re.compile(r"import-[0-9a-f]{32}")
 # Leaves room for the ending within the longest id.
-_LONGEST_NAME = 480
+_LONGEST_NAME = 470
 
 
 def outline(record: Trajectory) -> list[str]:
@@ -50,9 +53,32 @@ def digest(record: Trajectory) -> str:
     return hashlib.sha256(dumps_sorted(trace_ids(record)[:1] or outline(record))).hexdigest()[:16]
 
 
-def trace_ids(record: Trajectory) -> list[str]:
+def is_plain_log(record: Trajectory) -> bool:
+    """Read from a log, and not changed by a service since."""
+    metadata = _metadata(record)
+    ended_at = metadata.get("end_time") or record.created_at
+    return metadata.get("run_type") == "imported" and record.updated_at == ended_at
+
+
+def reward_tag(record: Trajectory) -> str | None:
+    """Tells apart equal rollouts by their rewards. Empty for no reward, and None where the reward shows nothing.
+
+    A service may have changed the reward of what is no plain log. An id that is a hash of content with its times names
+    one run already.
+    """
+    is_named = CONTENT_ID.fullmatch(run_id_of(record) or "") and _metadata(record).get("start_time")
+    if is_named or not is_plain_log(record):
+        return None
+    return "" if record.reward is None else "." + hashlib.sha256(dumps_sorted(record.reward + 0.0)).hexdigest()[:8]
+
+
+def _metadata(record: Trajectory) -> dict[str, Any]:
     metadata = (record.data or {}).get("metadata")
-    found = metadata.get("trace_ids") if isinstance(metadata, dict) else None
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def trace_ids(record: Trajectory) -> list[str]:
+    found = _metadata(record).get("trace_ids")
     return [each for each in found if isinstance(each, str)] if isinstance(found, list) else []
 
 
@@ -63,34 +89,33 @@ def run_id_of(record: Trajectory) -> str | None:
 
 
 def renamed(record: Trajectory, its_digest: str, number: int = 1) -> Trajectory:
-    ending = f"~{its_digest}" + (f"-{number}" if number > 1 else "")
+    ending = f"~{its_digest}{reward_tag(record) or ''}" + (f"-{number}" if number > 1 else "")
     if (run_id := run_id_of(record)) is None:
         return replace(record, id=record.id[:_LONGEST_NAME] + ending)
     return replace(record, id=trajectory_id(run_id + ending), data=(record.data or {}) | {"run_id": run_id + ending})
 
 
-def origin(record: Trajectory) -> tuple[str, str] | None:
-    """The id that a renamed record came with, and its digest then. None for others, and for an equal with a number."""
+def origin(record: Trajectory) -> tuple[str, str, str | None] | None:
+    """The id, digest and reward tag that a renamed record came with. None for others, and for one with a number."""
     run_id = run_id_of(record)
     if not (found := _RENAMED.fullmatch(run_id or record.id)):
         return None
-    return trajectory_id(found[1]) if run_id else found[1], found[2]
+    return trajectory_id(found[1]) if run_id else found[1], found[2], found[3] or reward_tag(record)
 
 
 class Numbering:
     """Gives each of the runs that are read together an id of its own."""
 
     def __init__(self) -> None:
-        self._first_digests: dict[str, str] = {}
+        self._firsts: dict[str, tuple[str, str | None]] = {}
         self._counts = Counter[int]()
 
     def distinct(self, record: Trajectory, file: str = "", *, has_id: bool = False) -> Trajectory:
         """Equal records are separate rollouts, unless an id, a trace or, in another file, a time shows one run."""
-        its_digest, number = digest(record), 1
+        its_digest, tag, number = digest(record), reward_tag(record), 1
         if not (has_id or trace_ids(record)):
-            metadata = (record.data or {}).get("metadata")
-            has_time = isinstance(metadata, dict) and metadata.get("start_time")
-            self._counts[key := hash((record.id, its_digest, file if has_time else ""))] += 1
+            has_time = _metadata(record).get("start_time")
+            self._counts[key := hash((record.id, its_digest, tag, file if has_time else ""))] += 1
             number = self._counts[key]
-        is_first = self._first_digests.setdefault(record.id, its_digest) == its_digest and number == 1
+        is_first = self._firsts.setdefault(record.id, (its_digest, tag)) == (its_digest, tag) and number == 1
         return record if is_first else renamed(record, its_digest, number)

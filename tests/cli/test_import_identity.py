@@ -1,6 +1,7 @@
 """Every run in the files is kept, whatever its id, and none is added twice."""
 
 import json
+from collections import Counter
 
 import httpx
 import psycopg
@@ -99,6 +100,48 @@ def test_the_first_run_keeps_the_id_and_a_patch_or_a_reward_makes_no_other_run_o
     client.update(trajectory_id("1"), data={"note": "corrected again"})
     assert [added(client, path) for path in (logs, before, between)] == [0, 0, 0]
     assert sorted(record["reward"] for record in client.export()) == [0, 1]
+
+
+REWARDED = {
+    "log": lambda reward: log("4", reward=reward),
+    "log with a run id": lambda reward: log("4", run_id="1", reward=reward),
+    "log with a run id and a time": lambda reward: log("4", run_id="1", created_at=TIME, reward=reward),
+    "data with a run id": lambda reward: bare_data("4", run_id="1", reward=reward),
+    "ATIF": lambda reward: atif("4", extra={"reward": reward}),
+}
+
+
+@pytest.mark.parametrize("rollout", REWARDED.values(), ids=REWARDED)
+def test_an_equal_record_with_another_reward_is_another_rollout(client, file, rollout):
+    def adds(*batches):
+        return [added(client, file(map(rollout, rewards))) for rewards in batches]
+
+    assert adds([0], [1], [None], [1], [0], [None, 1, 0]) == [1, 1, 1, 0, 0, 0]
+    assert adds([0, 0, 1, 1], [1, 0, 1, 0]) == [2, 0]
+    assert Counter(record["reward"] for record in client.export()) == {0: 2, 1: 2, None: 1}
+
+    backups = []
+    for reward in (0.25, 0.75):
+        for record in list(client.export()):
+            client.update(record["id"], reward=reward)
+        backups += [file(client.export()), file(client.export("atif"))]
+    assert [added(client, backup) for backup in backups] + adds([1, None, 0, 1, 0]) == [0] * 5
+    for record in list(client.export()):
+        client.delete(record["id"])
+    assert [added(client, backup) for backup in backups] + adds([1, None, 0, 1, 0]) == [0] * 5
+
+
+@pytest.mark.parametrize("rollout", REWARDED.values(), ids=REWARDED)
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_the_reward_of_a_run_that_was_imported_without_digests(client, file, database_url, rollout, is_corrected):
+    added(client, file([rollout(0)]))
+    if is_corrected:
+        client.update(next(client.export())["id"], reward=0.5)
+    with psycopg.connect(database_url) as connection:
+        connection.execute("UPDATE otel_traj.ledger SET import_digests = NULL")
+    assert [added(client, file(again)) for again in ([rollout(0)], client.export(), client.export("atif"))] == [0] * 3
+    if not is_corrected:
+        assert [added(client, file(map(rollout, rewards))) for rewards in ([1], [1, 0], [0, 1])] == [1, 0, 0]
 
 
 def test_files_that_were_converted_apart_keep_their_runs(client, file):

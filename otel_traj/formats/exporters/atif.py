@@ -20,6 +20,7 @@ from otel_traj.document import (
     Trajectory,
     Turn,
 )
+from otel_traj.document.identity import is_plain_log
 from otel_traj.document.outcome import total
 from otel_traj.document.record import standard_data
 from otel_traj.document.transcript import ToolUse, Transcript, answered_calls, prompts
@@ -71,6 +72,8 @@ class _Writer:
         document = self._document("main")
         own = known(
             run_id=data.run_id or trajectory.id,
+            # Import takes an equal log with another reward for another rollout, unless it shows that it was changed.
+            updated_at=None if is_plain_log(trajectory) else trajectory.updated_at,
             task=trajectory.task,
             tags=trajectory.tags,
             metadata=_changed(data.metadata, Metadata(), _TOTALS),

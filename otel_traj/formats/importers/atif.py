@@ -80,6 +80,7 @@ def read_document(document: Document, find: Finder) -> Trajectory:
         reward=spellings.number(verdict.get("reward"), "reward"),
         tags=typed(own.get("tags", []), list[str], "tags"),
     )
+    trajectory.updated_at = spellings.time(own.get("updated_at"), "updated_at") or trajectory.updated_at
     return _with_stop_reasons(trajectory, reasons, metadata.stop_reason) if own else trajectory
 
 

@@ -1,6 +1,5 @@
 """Adds whole trajectories, with all that was learnt about them. One that is stored already is never changed."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from psycopg import Connection
 
 from otel_traj import jsontext
-from otel_traj.document import Judging, Trajectory, identity, read_data
+from otel_traj.document import Judging, Trajectory, format_time, identity, read_data
 from otel_traj.document.scores import RewardRange
 from otel_traj.jsontext import plain_text
 from otel_traj.providers.values import mapping
@@ -29,20 +28,20 @@ from otel_traj.store.records.trajectories import queue_for_processing
 
 Fate = Literal["added", "known", "deleted"]
 
-_CONTENT_ID = re.compile(r"import-[0-9a-f]{32}")
-
 # An id is taken once a run has been stored under it, whatever became of that run.
 _HOLDERS = """
-SELECT l.id, l.deleted, l.import_digests, coalesce(t.created_at, l.listed_at), t.revision
+SELECT l.id, l.deleted, l.import_digests, coalesce(t.created_at, l.listed_at), t.revision, l.reward,
+    l.reward_time_ns
 FROM otel_traj.ledger l LEFT JOIN otel_traj.trajectories t USING (organization_id, id)
 WHERE l.organization_id = %s AND l.id = ANY(%s) AND (l.deleted OR l.successor_id IS NOT NULL OR t.key IS NOT NULL)
 """
 
 _STORED = "SELECT agent_id, t.packed_data FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
 
+# The digests of the record as it was given and as it was stored, then its reward tag.
 _SAVE_DIGESTS = """
-UPDATE otel_traj.ledger l SET import_digests = ARRAY[given, stored]
-FROM unnest(%s::text[], %s::text[], %s::text[]) AS added (id, given, stored)
+UPDATE otel_traj.ledger l SET import_digests = array_remove(ARRAY[given, stored, tag], NULL)
+FROM unnest(%s::text[], %s::text[], %s::text[], %s::text[]) AS added (id, given, stored, tag)
 WHERE l.organization_id = %s AND l.id = added.id
 """
 
@@ -54,6 +53,8 @@ class _Holder(NamedTuple):
     digests: Sequence[str] | None
     created_at: datetime | None
     revision: int | None
+    reward: float | None = None
+    reward_time_ns: int | None = None
 
 
 class _Arrival:
@@ -63,7 +64,8 @@ class _Arrival:
         self.record = redactor.record(given)
         origin = identity.origin(given)
         self.is_renamed = origin is not None
-        self.wanted_id, digest = origin or (self.record.id, identity.digest(given))
+        own = self.record.id, identity.digest(given), identity.reward_tag(given)
+        self.wanted_id, digest, self.reward_tag = origin or own
         self.digests = (digest, digest if self.record == given else identity.digest(self.record))
         self.run_id = identity.run_id_of(given)
         self._renamed = given if origin else identity.renamed(given, digest)
@@ -97,8 +99,8 @@ def import_records(
                 entry.frozen = entry.frozen or row["status"] != "running"
                 row |= _scores(new[entry.id].record, entry, reward_range)
             ledger.save(connection, organization_id, [entries[key] for key in new])
-            given, stored = zip(*(each.digests for each in new.values()), strict=True)
-            connection.execute(_SAVE_DIGESTS, (list(new), list(given), list(stored), organization_id))
+            columns = zip(*((key, *each.digests, each.reward_tag) for key, each in new.items()), strict=True)
+            connection.execute(_SAVE_DIGESTS, (*map(list, columns), organization_id))
             _insert(connection, rows)
             replace_calls(connection, organization_id, calls)
             queue_for_processing(connection, organization_id, list(new))
@@ -127,22 +129,25 @@ def _sort_out(
             arrival.rename()
         record = arrival.record
         new[record.id] = arrival
-        holders[record.id] = _Holder(False, arrival.digests, datetime.fromisoformat(record.created_at), 1)
+        digests = arrival.digests if arrival.reward_tag is None else (*arrival.digests, arrival.reward_tag)
+        holders[record.id] = _Holder(False, digests, datetime.fromisoformat(record.created_at), 1, record.reward)
         fates["added"] += 1
     return new, fates
 
 
 def _is_same_run(arrival: _Arrival, holder: _Holder, stored: Callable[[], Trajectory]) -> bool:
     record = arrival.record
+    if _has_another_reward(arrival, holder, stored):
+        return False
     # Runs that were renamed for differing only in a secret are equal once redacted.
     if set(holder.digests or ()).intersection(arrival.digests[:1] if arrival.is_renamed else arrival.digests):
         return True
     if not arrival.is_renamed:
         # Nothing is left to compare with, or the id is itself a hash of the content.
-        if not holder.digests and (holder.revision is None or _CONTENT_ID.fullmatch(arrival.run_id or "")):
+        if not holder.digests and (holder.revision is None or identity.CONTENT_ID.fullmatch(arrival.run_id or "")):
             return True
         # An export keeps the time of creation through every revision. Two logs may just begin in the same second.
-        if holder.created_at == datetime.fromisoformat(record.created_at) and not _is_plain_log(record):
+        if holder.created_at == datetime.fromisoformat(record.created_at) and not identity.is_plain_log(record):
             return True
     if holder.revision is None or (holder.digests and holder.revision == 1):
         return False
@@ -153,11 +158,21 @@ def _is_same_run(arrival: _Arrival, holder: _Holder, stored: Callable[[], Trajec
     return len(ours) == len(theirs) and all(map(_is_same_text, ours, theirs))
 
 
-def _is_plain_log(record: Trajectory) -> bool:
-    """Read from a log, and not changed by a service since."""
-    metadata = mapping((record.data or {}).get("metadata"))
-    ended_at = metadata.get("end_time") or record.created_at
-    return metadata.get("run_type") == "imported" and record.updated_at == ended_at
+def _has_another_reward(arrival: _Arrival, holder: _Holder, stored: Callable[[], Trajectory]) -> bool:
+    """Whether the record's reward is neither the one that the holder was imported with, nor the one that it has."""
+    if arrival.reward_tag is None or (arrival.record.reward == holder.reward and not arrival.is_renamed):
+        return False
+    if holder.digests:
+        return any(tag != arrival.reward_tag for tag in holder.digests[2:])
+    if holder.revision is None or holder.created_at is None:
+        return False
+    # A run without digests still has the reward that it was imported with if that is dated at the run's end.
+    held = stored()
+    ended_at = mapping(mapping(held.data).get("metadata")).get("end_time") or format_time(holder.created_at)
+    if holder.reward_time_ns is not None and format_time(holder.reward_time_ns + 500) != ended_at:
+        return False
+    as_imported = replace(held, reward=holder.reward, created_at=ended_at, updated_at=ended_at)
+    return identity.reward_tag(as_imported) not in (None, arrival.reward_tag)
 
 
 def _is_same_text(one: str, other: str) -> bool:
