@@ -98,6 +98,12 @@ def is_http_url(url: str) -> bool:
     return parts.scheme in ("http", "https") and bool(has_host) and url.isprintable()
 
 
+def without_secrets(url: str) -> str:
+    """Fit for a log: without the user, the password and the query. The URL may be malformed."""
+    scheme, separator, rest = url.partition("?")[0].rpartition("://")
+    return scheme + separator + rest.rpartition("@")[2]
+
+
 def named_service_url(given: str | None = None) -> str | None:
     """The service's address, if the caller or the environment names one."""
     return given or os.environ.get("OTEL_TRAJ_URL") or None

@@ -1,207 +1,232 @@
-"""Sends spans and trajectories in batches: to the service, or as OTLP to another backend."""
+"""The one way that batches leave over HTTP: post a request, read the answer, and retry or refuse as OTLP says.
 
-import base64
+It uses httpx's transport without a client, which would write each request to the application's log.
+Import this module on the application's thread, never on the export thread. There, a fork would leave the child with
+half a module, and so would openai's look for httpx in sys.modules. For the same reason it imports the three modules
+that the first request would load.
+"""
+
+import encodings.idna  # noqa: F401
+import gzip
+import ipaddress
+import logging
+import os
+import ssl
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+import urllib.request
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, Self
 
+import certifi  # noqa: F401
+import httpcore  # noqa: F401
 import httpx
-from google.protobuf.json_format import ParseDict
-from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTraceServiceRequest,
-    ExportTraceServiceResponse,
-)
 
-from otel_traj import jsontext
-from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint
-from otel_traj.client.requests import Call
-from otel_traj.document import Trajectory
-from otel_traj.errors import InvalidInputError, SetupError, UnavailableError
-from otel_traj.otlp import Batch
-from otel_traj.otlp.answers import LONGEST_WAIT_S, Rejection, read_retry_after
-from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
+from otel_traj import settings
+from otel_traj.client.endpoint import parse_url
+from otel_traj.errors import AccessError, Error, InvalidInputError, SetupError, UnavailableError, why_unreached
+from otel_traj.otlp import answers
+from otel_traj.otlp.answers import BusyError, NoAnswerError, ReceiverError, Rejection, TooLargeError
+from otel_traj.otlp.writing import write_protobuf_traces
 
-_REQUEST_BYTES = 8 * 2**20
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
 
+logger = logging.getLogger(__name__)
 
-@dataclass
-class Receipt:
-    """What the service did not keep. The runs of `late` spans were stored long ago, and stay as they are."""
+TRACES_PATH = "/v1/traces"
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+# For a command. With the backoff, they last about half a minute.
+RETRIES = 10
 
-    late: int = 0
-    refused: int = 0
-    reasons: list[str] = field(default_factory=list)
-
-
-class SpanSender:
-    """`send` returns once the service has committed. Failures are subclasses of `otel_traj.Error`."""
-
-    def __init__(self, url: str | None = None) -> None:
-        self._endpoint = Endpoint(url, None, DEFAULT_TIMEOUT_S)
-        self._http = httpx.Client(**self._endpoint.http_options())
-        self.url = self._endpoint.url
-
-    def send(self, batch: Batch) -> Receipt:
-        receipt = Receipt()
-        if batch.spans:
-            self._send("/v1/traces", batch.spans, write_json_traces, receipt)
-        if batch.logs:
-            self._send("/v1/logs", batch.logs, write_json_logs, receipt)
-        return receipt
-
-    def close(self) -> None:
-        self._http.close()
-
-    def _send(self, path: str, items: list[Any], write: Callable[[list[Any]], bytes], receipt: Receipt) -> None:
-        body = write(items)
-        try:
-            if len(body) <= _REQUEST_BYTES or len(items) == 1:
-                _note(self.post(path, body), receipt)
-                return
-        except InvalidInputError as error:
-            if len(items) == 1:
-                receipt.refused += 1
-                receipt.reasons.append(str(error))
-                return
-        # Too large for us, or for a proxy on the way.
-        for half in (items[: len(items) // 2], items[len(items) // 2 :]):
-            self._send(path, half, write, receipt)
-
-    def post(self, path: str, body: bytes) -> dict[str, Any]:
-        with self._endpoint.reaching():
-            response = self._http.post(path, content=body, headers={"Content-Type": "application/json"})
-        return self._endpoint.read(Call("POST", path), response) or {}
+# https://opentelemetry.io/docs/specs/otlp/#retryable-response-codes, and a body that took too long.
+_RETRYABLE = (408, 429, 502, 503, 504)
+_COMPRESSIONS: dict[str, Callable[[bytes], bytes]] = {
+    "gzip": partial(gzip.compress, compresslevel=1),
+    "deflate": partial(zlib.compress, level=1),
+}
+_TIMEOUT = httpx.Timeout(30, connect=3)
+_SILENT_WAIT_S = 10
 
 
-def _note(answer: dict[str, Any], receipt: Receipt) -> None:
-    partial = answer.get("partialSuccess") or {}
-    rejected = int(partial.get("rejectedSpans") or partial.get("rejectedLogRecords") or 0)
-    refused, reason = Rejection(rejected, partial.get("errorMessage") or "").without_late()
-    receipt.late += rejected - refused
-    if refused:
-        receipt.refused += refused
-        receipt.reasons.append(reason)
+class Advice(NamedTuple):
+    """What a message tells the user to do when nobody answers, and when the key is refused."""
+
+    no_answer: str
+    no_access: str
 
 
-_RECORDS_REQUEST_BYTES = 2 * 2**20
-_REQUEST_RECORDS = 200
+class Sender:
+    """Posts to one receiver. A failure is UnavailableError if the same request may work later, else another Error.
 
+    `url` is where spans go. Other paths replace its ending /v1/traces. With `retries`, `post` waits and tries again.
+    Without, that is left to a caller that has a queue.
+    """
 
-class RecordSender:
-    """Gathers records into requests that are small enough not to hold up ingest. Call `flush` after the last."""
-
-    def __init__(self, post: Callable[[str, bytes], dict[str, Any]], on_refusal: Callable[[str], None]) -> None:
-        self._post, self._on_refusal = post, on_refusal
-        self._held: list[tuple[str, bytes]] = []
-        self._held_bytes = 0
-        self.counts = Counter[str]()
-
-    def add(self, place: str, trajectory: Trajectory) -> None:
-        encoded = jsontext.dumps(trajectory)
-        if self._held_bytes + len(encoded) > _RECORDS_REQUEST_BYTES or len(self._held) == _REQUEST_RECORDS:
-            self.flush()
-        self._held.append((place, encoded))
-        self._held_bytes += len(encoded)
-
-    def flush(self) -> None:
-        if self._held:
-            self._send(self._held)
-        self._held, self._held_bytes = [], 0
-
-    def _send(self, records: list[tuple[str, bytes]]) -> None:
-        body = b'{"trajectories":[%b]}' % b",".join(encoded for _, encoded in records)
-        try:
-            answer = self._post("/v1/trajectories/import", body)
-        except InvalidInputError as error:
-            if len(records) > 1:
-                # Too large for a proxy on the way, or one record spoils the request.
-                self._send(records[: len(records) // 2])
-                self._send(records[len(records) // 2 :])
-                return
-            answer = {"refused": [{"index": 0, "reason": str(error)}]}
-        self.counts.update({fate: answer.get(fate, 0) for fate in ("added", "known", "deleted")})
-        for refusal in answer.get("refused", []):
-            self._on_refusal(f"{records[refusal['index']][0]}: the service refused it. {refusal['reason']}")
-
-
-_PATH = "/v1/traces"
-_PROTOBUF = "application/x-protobuf"
-_BACKEND_REQUEST_BYTES = 2**20
-_RETRY_WAITS_S = (1, 2, 4, 8, 15)
-# https://opentelemetry.io/docs/specs/otlp/#retryable-response-codes
-_RETRYABLE = (429, 502, 503, 504)
-
-
-class OtlpBackend:
-    """Takes lines of OTLP/JSON, and sends them as protobuf, which every backend accepts."""
-
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        try:
-            endpoint = Endpoint(url.strip().rstrip("/").removesuffix(_PATH) or "-", "", DEFAULT_TIMEOUT_S)
-        except SetupError:
-            raise SetupError("--endpoint must be an OTLP/HTTP address such as http://127.0.0.1:4318.") from None
-        self.url = endpoint.url + _PATH
-        self.rejected_spans = 0
-        self.rejection = ""
-        self._http = httpx.Client(**endpoint.http_options())
-        self._http.headers.update({**headers, "Content-Type": _PROTOBUF})
-        self._waiting = bytearray()
+    def __init__(
+        self,
+        url: str,
+        advice: Advice,
+        headers: Mapping[str, str],
+        *,
+        name: str | None = None,
+        retries: int = 0,
+        compression: str = "",
+        timeout_s: float | None = None,
+        trust: ssl.SSLContext | None = None,
+    ) -> None:
+        self.name = name or settings.without_secrets(url)
+        self._url, self._advice, self._retries, self._trust = parse_url(url), advice, retries, trust
+        self._timeout = httpx.Timeout(timeout_s) if timeout_s else _TIMEOUT
+        self._compress = _COMPRESSIONS.get(compression)
+        # Some firewalls refuse a request that names no program.
+        self._headers = httpx.Headers({"user-agent": "otel-traj"})
+        self._headers.update(headers)
+        if self._compress:
+            self._headers["content-encoding"] = compression
+        self._transport: httpx.HTTPTransport | None = None
         self._has_answered = False
 
-    def write(self, line: bytes) -> None:
-        # Protobuf messages that follow each other read as one.
-        self._waiting += _as_protobuf(line)
-        if len(self._waiting) >= _BACKEND_REQUEST_BYTES:
-            self.flush()
+    @classmethod
+    def to_service(cls, url: str | None, *, retries: int = 0) -> Self:
+        """An otel-traj service, by default the one that the environment names."""
+        url, key = settings.service_url(url), settings.service_key()
+        return cls(
+            traces_url(url),
+            Advice(
+                "Start `otel-traj serve`, or set OTEL_TRAJ_URL.",
+                "Set OTEL_TRAJ_API_KEY to a key with the scope ingest for spans, or write for runs.",
+            ),
+            {"authorization": f"Bearer {key}"} if key else {},
+            name=settings.without_secrets(traces_url(url)).removesuffix(TRACES_PATH),
+            retries=retries,
+            compression="" if parse_url(url).host in settings.LOOPBACK else "gzip",
+        )
 
-    def flush(self) -> None:
-        if not self._waiting:
-            return
-        response = self._post(bytes(self._waiting))
-        self._waiting.clear()
-        if not response.is_success:
-            kind = UnavailableError if response.status_code in _RETRYABLE else SetupError
-            raise kind(f"{self.url} answered {response.status_code}. Check --endpoint, --header and the backend's log.")
-        if response.headers.get("content-type", "").startswith(_PROTOBUF):
+    def send(self, spans: Sequence["ReadableSpan"]) -> Rejection:
+        return rejection_in(self.post(write_protobuf_traces(spans)))
+
+    def post(self, body: bytes, content_type: str = PROTOBUF, path: str | None = None) -> httpx.Response:
+        """The answer, which is a success."""
+        request = self._request(body, content_type, path)
+        failures = 0
+        while True:
             try:
-                partial = ExportTraceServiceResponse.FromString(response.content).partial_success
-            except DecodeError:
-                raise SetupError(f"{self.url} answered, but not in OTLP. Check --endpoint.") from None
-            self.rejected_spans += partial.rejected_spans
-            self.rejection = self.rejection or partial.error_message
+                return self._post_once(request)
+            except UnavailableError as error:
+                # An address that has never answered is a wrong one more often than an outage.
+                if failures >= self._retries or not self._has_answered:
+                    raise
+                if (wait_s := answers.backoff_s(failures, error)) > _SILENT_WAIT_S:
+                    logger.warning("%s Trying again in %.0f s, as it asks.", error, wait_s)
+                time.sleep(wait_s)
+                failures += 1
+
+    def disconnect(self) -> None:
+        """Forgets the connections without closing them, since in a forked child they are the parent's."""
+        self._transport = None
 
     def close(self) -> None:
-        self._http.close()
+        if self._transport:
+            self._transport.close()
 
-    def _post(self, body: bytes) -> httpx.Response:
-        waits_s = iter(_RETRY_WAITS_S)
-        while True:
-            wait_s: float | None = next(waits_s, None)
-            try:
-                response = self._http.post(_PATH, content=body)
-            except httpx.RequestError as error:
-                # A backend that has never answered is a wrong address more often than an outage.
-                if wait_s is None or not self._has_answered:
-                    reason = str(error) or type(error).__name__
-                    raise UnavailableError(f"Cannot send to {self.url} ({reason}). Check --endpoint.") from error
-            else:
-                self._has_answered = True
-                if wait_s is None or response.status_code not in _RETRYABLE:
-                    return response
-                if (asked_s := read_retry_after(response.headers.get("retry-after", ""))) is not None:
-                    wait_s = min(asked_s, LONGEST_WAIT_S)
-            time.sleep(wait_s)
+    def _request(self, body: bytes, content_type: str, path: str | None) -> httpx.Request:
+        url = self._url
+        if path:
+            base, mark, query = url.raw_path.partition(b"?")
+            url = url.copy_with(raw_path=base.removesuffix(TRACES_PATH.encode()) + path.encode() + mark + query)
+        request = httpx.Request(
+            "POST",
+            url,
+            headers={**self._headers, "content-type": content_type},
+            content=self._compress(body) if self._compress else body,
+            extensions={"timeout": self._timeout.as_dict()},
+        )
+        if url.userinfo and "authorization" not in request.headers:
+            request = next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
+        return request
+
+    def _post_once(self, request: httpx.Request) -> httpx.Response:
+        transport = self._transport = self._transport or _transport(self._url, self._trust)
+        try:
+            response = transport.handle_request(request)
+            response.read()
+        except httpx.RequestError as error:
+            kind = NoAnswerError if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) else UnavailableError
+            raise kind(why_unreached(self.name, error, self._advice.no_answer)) from error
+        self._has_answered = True
+        if not response.is_success:
+            raise self._failure(response)
+        return response
+
+    def _failure(self, response: httpx.Response) -> Error:
+        status = response.status_code
+        reason = answers.read_reason(response.content, response.headers.get("content-type", ""))
+        if status in _RETRYABLE:
+            wait_s = answers.read_retry_after(response.headers.get("retry-after", ""))
+            return BusyError(f"{self.name} is busy or has no database (HTTP {status}). See its log.", wait_s)
+        if status >= 500:
+            return ReceiverError(f"{self.name} failed (HTTP {status}). See its log.")
+        refused = f"{self.name} refused the request (HTTP {status})."
+        if status in (401, 403):
+            return AccessError(f"{refused} {self._advice.no_access}")
+        if status == 413:
+            advice = "Raise its limit on a request's size, or that of the proxy before it."
+            return TooLargeError(f"{refused} {reason or advice}")
+        # Without a reason, the refusal may be any web server's, and says nothing about the batch.
+        if reason and status in (400, 409, 422):
+            return InvalidInputError(f"{refused} {reason}")
+        return SetupError(f"{refused} Check the URL, and see its log.")
 
 
-def _as_protobuf(line: bytes) -> bytes:
-    request = jsontext.loads(line)
-    spans = [span for each in request["resourceSpans"] for scope in each["scopeSpans"] for span in scope["spans"]]
-    # OTLP/JSON spells ids in hex, and protobuf's own JSON in base64.
-    for holder in spans + [link for span in spans for link in span.get("links", ())]:
-        for name in holder.keys() & {"traceId", "spanId", "parentSpanId"}:
-            holder[name] = base64.b64encode(bytes.fromhex(holder[name] or "")).decode()
-    body: bytes = ParseDict(request, ExportTraceServiceRequest()).SerializeToString()
-    return body
+def rejection_in(response: httpx.Response) -> Rejection:
+    return answers.read_rejection(response.content, response.headers.get(answers.LATE_HEADER, ""))
+
+
+def traces_url(url: str) -> str:
+    """From a receiver's base URL, or from its URL for spans."""
+    base, mark, query = url.strip().partition("#")[0].partition("?")
+    return base.rstrip("/").removesuffix(TRACES_PATH) + TRACES_PATH + mark + query
+
+
+def default_trust() -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError:
+        path = os.environ.get("SSL_CERT_FILE")
+        raise SetupError(f"Cannot read certificates from {path}. Set SSL_CERT_FILE to a file of them in PEM.") from None
+
+
+def proxy_for(scheme: str, host: str, port: int | None = None) -> str | None:
+    """The environment's proxy for this address. httpx's transport reads no proxy variables."""
+    if host in settings.LOOPBACK:
+        return None
+    # NO_PROXY may name a host, or one port of it.
+    places = [host, f"{host}:{port or (443 if scheme == 'https' else 80)}"]
+    proxies = {} if any(map(urllib.request.proxy_bypass, places)) else urllib.request.getproxies()
+    if any(_is_in_range(host, entry.strip()) for entry in proxies.get("no", "").split(",")):
+        return None
+    proxy = proxies.get(scheme) or proxies.get("all")
+    return proxy and (proxy if "://" in proxy else f"http://{proxy}")
+
+
+def _is_in_range(host: str, network: str) -> bool:
+    """Clusters list their own addresses in NO_PROXY as ranges, such as 10.0.0.0/8."""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)
+    return False
+
+
+def _transport(url: httpx.URL, trust: ssl.SSLContext | None) -> httpx.HTTPTransport:
+    # Plain HTTP has no use for the authorities, which are slow to load.
+    trust = trust or (default_trust() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+    # No message quotes the proxy's address, which may hold a password.
+    proxy, bypass = f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY", f"add {url.host} to NO_PROXY"
+    try:
+        return httpx.HTTPTransport(trust, proxy=proxy_for(url.scheme, url.host, url.port))
+    except ImportError:
+        raise SetupError(f"{proxy} is a SOCKS proxy. Run `pip install socksio`, or {bypass}.") from None
+    except (ValueError, httpx.InvalidURL):
+        raise SetupError(f"{proxy} is no http, https or socks5 URL. Correct it, or {bypass}.") from None

@@ -26,7 +26,7 @@ from otel_traj.letta.progress import Progress
 from otel_traj.letta.records import Json, is_finished, time_ns
 from otel_traj.letta.rest import BusyError, Server, Stored, UnreadableError
 from otel_traj.letta.spans import PlannedSpan, plan
-from otel_traj.otlp import answers
+from otel_traj.otlp.answers import ReceiverError, Rejection
 from otel_traj.providers import values
 
 _RESOURCE = Resource({"service.name": "letta"})
@@ -68,7 +68,6 @@ def _span(run_id: str, planned: PlannedSpan, root: PlannedSpan, content: bool) -
 
 _RUNS_PER_BATCH = 20
 _READERS = 4
-_SEND_PAUSES_S = (0.5, 2.0)
 # A step that is still pending this long after its run's end never will finish.
 _SETTLING_NS = 600 * 10**9
 _LONGEST_RECHECK_S = 600
@@ -209,8 +208,8 @@ class Backfill:
     def _send(self, entries: list[_PendingRun]) -> None:
         try:
             requests = _requests(span for entry in entries for span in entry.spans)
-            rejections = [self._send_patiently(spans).without_late() for spans in requests]
-        except InvalidInputError as error:
+            rejection = Rejection.total(map(self._destination.send, requests))
+        except (InvalidInputError, ReceiverError) as error:
             if len(entries) == 1:
                 entries[0].problem = str(error)
                 return
@@ -219,26 +218,12 @@ class Backfill:
             if sum(bool(entry.spans) for entry in entries) > 1 and all(each.problem for each in entries if each.spans):
                 raise
             return
-        lost = [rejection for rejection in rejections if rejection.spans]
-        if lost and len(entries) == 1:
-            count = sum(rejection.spans for rejection in lost)
-            entries[0].problem = f"{self._destination.name} rejected {count} of its spans. {lost[0].reason}"
-        elif lost:
+        if rejection.lost and len(entries) == 1:
+            entries[0].problem = f"{self._destination.name} rejected {rejection.lost} of its spans. {rejection.reason}"
+        elif rejection.lost:
             # The answer does not say whose spans they were.
             for entry in entries:
                 self._send([entry])
-
-    def _send_patiently(self, spans: list[ReadableSpan]) -> answers.Rejection:
-        for pause_s in _SEND_PAUSES_S:
-            try:
-                return self._destination.send(spans)
-            except answers.NoAnswerError:
-                raise
-            except answers.BusyError as busy:
-                time.sleep(max(busy.wait_s or 0, pause_s))
-            except UnavailableError:
-                time.sleep(pause_s)
-        return self._destination.send(spans)
 
     def _note(self, entry: _PendingRun, tally: Tally) -> None:
         owed = entry.unfinished or entry.problem is not None

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from otel_traj import jsontext
-from otel_traj.client.sender import SpanSender
+from otel_traj.client.batches import send_batch
+from otel_traj.client.sender import Sender
 from otel_traj.errors import SetupError
 from otel_traj.formats.files.sources import Fault
 from otel_traj.formats.importers.letta.code_store import ConversationReader, files_in_store
@@ -114,7 +115,7 @@ def _is_half_written(line: bytes) -> bool:
 class Watcher:
     """The store is the queue: what was not acknowledged is read from it again."""
 
-    def __init__(self, store: Path, sender: SpanSender, ledger: SentLog, idle_s: float) -> None:
+    def __init__(self, store: Path, sender: Sender, ledger: SentLog, idle_s: float) -> None:
         self._store, self._sender, self._ledger, self._idle_s = store.absolute(), sender, ledger, idle_s
         self._tails: dict[Path, Tail] = {}
         # The version of each file when it was last read, and whether it was idle by then.
@@ -167,8 +168,8 @@ class Watcher:
         version = hashlib.sha256(jsontext.dumps([turn.has_ended, turn.end_ns, steps])).hexdigest()[:16]
         if self._ledger.has(turn.trace_id, version):
             return
-        receipt = self._sender.send(turn.batch())
+        rejection = send_batch(self._sender, turn.batch())
         self._ledger.note(turn.trace_id, version)
-        if receipt.refused:
-            yield Fault(f"{path}: the service refused {receipt.refused} span(s). {receipt.reasons[0]}")
+        if rejection.lost:
+            yield Fault(f"{path}: the service refused {rejection.lost} span(s). {rejection.reason}")
         yield turn

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import httpx
 
 from otel_traj import jsontext, settings
-from otel_traj.capture.export.proxies import proxy_for
+from otel_traj.client.sender import proxy_for
 from otel_traj.errors import Error, SetupError, UnavailableError, why_unreached
 from otel_traj.letta.records import Json, is_finished
 from otel_traj.providers import values

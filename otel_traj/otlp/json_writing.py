@@ -46,7 +46,7 @@ def _span(span: Span) -> dict[str, Any]:
             for event in span.events
         ],
         "status": {"code": _ERROR if span.failed else 0, "message": span.status_message},
-    }
+    } | ({"kind": span.kind} if span.kind else {})
 
 
 def _log_record(record: LogRecord) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Spans and log records as every door hands them on. Ids are lower-case hex, and all text is valid Unicode."""
+"""Spans and log records as every reader of OTLP gives them. Ids are lower-case hex, and all text is valid Unicode."""
 
 from collections import Counter
 from typing import Any, Literal
@@ -32,6 +32,8 @@ class Span(Struct, kw_only=True):
     dropped_attributes: bool
     scope: str
     resource: dict[str, Any]
+    # OTLP's number for it. It is only written: nothing that reads spans asks for it.
+    kind: int = 0
 
 
 class LogRecord(Struct, kw_only=True):

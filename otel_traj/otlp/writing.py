@@ -1,10 +1,11 @@
-"""SDK spans as an OTLP request.
+"""Spans as an OTLP request in protobuf.
 
-This runs in the agent's process. It fills each span's message in place, where the SDK's encoder builds and copies a
-message for every attribute. Spans are encoded one by one, since fresh memory for a whole batch costs as much again.
+SDK spans are written in the agent's process. So this fills each span's message in place, where the SDK's encoder
+copies a message for every attribute. They are encoded one by one, since fresh memory for a batch costs as much again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -12,6 +13,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_traj.jsontext import valid_text
+from otel_traj.otlp.span import Span
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _RESOURCE_SPANS = ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER
 _SCOPE_SPANS = trace_pb2.ResourceSpans.SCOPE_SPANS_FIELD_NUMBER
+_ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 _PARENT_IS_LOCAL = trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _PARENT_IS_REMOTE = _PARENT_IS_LOCAL | trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 
@@ -44,6 +47,33 @@ def write_protobuf_traces(spans: Iterable["ReadableSpan"]) -> bytes:
     for encoded_resource, encoded_scope in groups.values():
         pieces += _nested(_RESOURCE_SPANS, [encoded_resource, *_nested(_SCOPE_SPANS, encoded_scope)])
     return b"".join(pieces)
+
+
+def write_protobuf_spans(spans: list[Span]) -> bytes:
+    request = ExportTraceServiceRequest()
+    for (scope, resource), neighbours in groupby(spans, lambda span: (span.scope, span.resource)):
+        resource_spans = request.resource_spans.add()
+        _add_attributes(resource_spans.resource.attributes, resource)
+        written: Any = resource_spans.scope_spans.add(scope={"name": scope}).spans
+        for span in neighbours:
+            message = written.add(
+                trace_id=bytes.fromhex(span.trace_id),
+                span_id=bytes.fromhex(span.span_id),
+                parent_span_id=bytes.fromhex(span.parent_id or ""),
+                flags=_PARENT_IS_REMOTE if span.parent_is_remote else 0,
+                name=valid_text(span.name),
+                kind=span.kind,
+                start_time_unix_nano=span.start_ns,
+                end_time_unix_nano=span.end_ns,
+                dropped_attributes_count=int(span.dropped_attributes),
+                status={"code": _ERROR if span.failed else 0, "message": valid_text(span.status_message)},
+            )
+            _add_attributes(message.attributes, span.attributes)
+            for event in span.events:
+                added = message.events.add(name=event.name, time_unix_nano=event.time_ns)
+                _add_attributes(added.attributes, event.attributes)
+    body: bytes = request.SerializeToString()
+    return body
 
 
 def _nested(field: int, pieces: list[bytes]) -> list[bytes]:

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 import otel_traj
 from fixtures.capture import Captured, OtlpSink
-from otel_traj.capture.export import delivery, destinations
+from otel_traj.capture.export import delivery
 from otel_traj.dialects import names
 from support.llm import Answer
 from support.llm_openai import reply
@@ -61,7 +61,7 @@ def test_destination_order_and_who_gets_which_key(otlp_sink, monkeypatch, winner
     urls = [f"{otlp_sink.url}/{rank}" if rank >= winner else "" for rank in range(4)]
     monkeypatch.setenv("OTEL_TRAJ_URL", urls[1])
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", urls[2])
-    monkeypatch.setattr(destinations, "DEFAULT_URL", urls[3])
+    monkeypatch.setattr("otel_traj.settings.DEFAULT_URL", urls[3])
     monkeypatch.setenv("OTEL_TRAJ_API_KEY", "ours")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=theirs")
     otel_traj.instrument(endpoint=urls[0])
@@ -219,7 +219,7 @@ def test_exit_does_not_wait_for_a_stuck_service(otlp_sink):
 
 
 def test_a_bad_endpoint_is_refused_with_the_fix():
-    with pytest.raises(otel_traj.SetupError, match="OTEL_TRAJ_URL like http://"):
+    with pytest.raises(otel_traj.SetupError, match="OTEL_TRAJ_URL.* like http://"):
         otel_traj.instrument(endpoint="127.0.0.1:1")
 
 

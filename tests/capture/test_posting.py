@@ -3,13 +3,13 @@
 import os
 import subprocess
 import sys
-from urllib.parse import urlsplit
 
 import pytest
+from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 
 import otel_traj
-from otel_traj.capture.export.over_http import Poster
-from otel_traj.capture.export.proxies import proxy_for
+from fixtures.capture import Captured
+from otel_traj.client.sender import Sender, proxy_for
 from support.canned import refusing_url
 
 
@@ -54,7 +54,7 @@ def test_a_proxy_that_cannot_work_is_explained_without_its_password(monkeypatch,
     monkeypatch.setitem(sys.modules, "socksio", None)
     monkeypatch.setenv("ALL_PROXY", proxy)
     with pytest.raises(otel_traj.SetupError, match=says) as raised:
-        Poster(urlsplit("http://runs.invalid"), {})
+        Sender.to_service("http://runs.invalid").send([])
     assert "hunter2" not in str(raised.value)
 
 
@@ -81,25 +81,42 @@ def test_requests_name_their_program(strict_capture, otlp_sink):
     assert otlp_sink.requests[0].headers["user-agent"] == "otel-traj"
 
 
-SLOW_FORK = """
-import os, sys
+LATE_IMPORTS = """
+import logging, sys, threading, otel_traj
 
-def another_librarys_handler():
-    with otel_traj.run():
-        pass
-    print(otel_traj.flush(0.5), "httpcore" in sys.modules, flush=True)
+def note(event, arguments):
+    if event == "import" and threading.current_thread() is not threading.main_thread():
+        print(arguments[0])
 
-# Registered first, so it runs after ours.
-os.register_at_fork(before=another_librarys_handler)
-import otel_traj
-otel_traj.instrument(endpoint=sys.argv[1])
-if not os.fork():
-    os._exit(0)
-print(otel_traj.flush())
+logging.basicConfig(level=logging.INFO, stream=sys.stdout)
+logging.getLogger("otel_traj").setLevel(logging.ERROR)
+otel_traj.instrument()
+sys.addaudithook(note)
+with otel_traj.run():
+    pass
+print(otel_traj.flush(60))
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_the_export_thread_begins_no_import_during_a_fork(otlp_sink):
-    done = subprocess.run([sys.executable, "-c", SLOW_FORK, otlp_sink.url], capture_output=True, text=True, timeout=60)
-    assert done.stdout.split() == ["False", "False", "True"], done.stderr
+@pytest.mark.parametrize("variable", ["OTEL_TRAJ_URL", "OTEL_EXPORTER_OTLP_ENDPOINT"])
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_the_export_thread_imports_nothing_and_logs_no_request(otlp_sink, variable, scheme):
+    """A fork, or openai's look for httpx in sys.modules, would find half a module."""
+    with refusing_url() as closed:
+        url = otlp_sink.url if scheme == "http" else closed.replace("http", "https")
+        env = os.environ | {variable: url, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf"}
+        done = subprocess.run([sys.executable, "-c", LATE_IMPORTS], env=env, capture_output=True, text=True, timeout=90)
+    assert done.stdout.split() == [str(scheme == "http")], done.stderr
+
+
+def test_exports_are_not_traced_by_the_httpx_instrumentation(strict_capture, otlp_sink):
+    application, instrumentor = Captured(), HTTPXClientInstrumentor()
+    instrumentor.instrument(tracer_provider=application.provider)
+    try:
+        otel_traj.instrument(endpoint=otlp_sink.url)
+        with otel_traj.run():
+            pass
+        assert otel_traj.flush()
+    finally:
+        instrumentor.uninstrument()
+    assert (len(otlp_sink.spans), list(application.spans)) == (1, [])

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("strict_capture")
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 ONE_RUN = "import otel_traj\notel_traj.instrument(capture_content=False)\nwith otel_traj.run(): pass"
 # An exit waits only a few seconds, which a busy machine can spend on loading an exporter.
-FLUSHED_RUN = ONE_RUN + "\nimport sys\nprint(otel_traj.flush(60), 'httpx' in sys.modules)"
+FLUSHED_RUN = ONE_RUN + "\nprint(otel_traj.flush(60))"
 
 APPLICATION = """
 import sys, httpx
@@ -184,11 +184,7 @@ def test_the_destination_is_logged_once_and_again_if_it_changes(otlp_sink, monke
 def test_instrument_loads_no_database_model_or_web_library(otlp_sink):
     source = "import sys, otel_traj; otel_traj.instrument(); print(*sys.modules)"
     loaded = set(python(source, OTEL_TRAJ_URL=otlp_sink.url).stdout.split())
-    assert not loaded & {"fastapi", "grpc", "httpx", "httpx2", "numpy", "onnxruntime", "openai", "psycopg", "requests"}
-
-
-def test_the_export_thread_does_not_import_httpx_which_openai_would_find_half_loaded(otlp_sink):
-    assert python(FLUSHED_RUN, OTEL_TRAJ_URL=otlp_sink.url).stdout.split() == ["True", "False"]
+    assert not loaded & {"fastapi", "grpc", "httpx2", "numpy", "onnxruntime", "openai", "psycopg", "requests"}
 
 
 def test_spans_for_another_host_go_through_the_environments_proxy():

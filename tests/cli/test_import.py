@@ -1,11 +1,17 @@
 import socket
+import time
+
+import pytest
 
 from otel_traj import Client
-from otel_traj.client import sender as spans
+from otel_traj.client import batches
+from otel_traj.client.sender import Sender
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
+from support import cli_in_process
 from support.cli import error_line, otel_traj
 from support.letta_code import RECORDINGS, converted
+from support.llm import Answer
 from support.needs import ROOT
 from support.otlp_files import read_file
 from support.waiting import wait_for
@@ -49,9 +55,9 @@ def test_importing_again_after_the_revision_window_is_no_failure(database_url):
 
 
 def test_a_large_batch_is_sent_in_parts(service, monkeypatch):
-    monkeypatch.setattr(spans, "_REQUEST_BYTES", 1000)
-    sender = spans.SpanSender(service.url)
-    assert sender.send(read_file(WITH_LOGS / "traces-001.pb")) == spans.Receipt()
+    monkeypatch.setattr(batches, "_REQUEST_BYTES", 1000)
+    sender = Sender.to_service(service.url)
+    assert not batches.send_batch(sender, read_file(WITH_LOGS / "traces-001.pb")).spans
     sender.close()
     wait_until_stored(service.url, WITH_LOGS / "traces-001.pb")
 
@@ -62,3 +68,26 @@ def test_an_absent_service_is_one_line():
         assert "otel-traj serve" in error_line(
             "import", MESSAGES, "--url", f"http://127.0.0.1:{reserved.getsockname()[1]}"
         )
+
+
+def test_retry_after_is_obeyed_from_the_first_request_on(otlp_sink):
+    otlp_sink.script(Answer([], 503, {"Retry-After": "1"}), Answer([b"{}"]))
+    started = time.monotonic()
+    assert cli_in_process.otel_traj("import", MESSAGES, "--url", otlp_sink.url).stdout.startswith("Sent 6 spans")
+    assert (len(otlp_sink.requests), time.monotonic() - started >= 1) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("late", "says"), [("", "It refused 3."), ("2", "It refused 1.\n2 of them"), ("3", ".\n3 of them")]
+)
+def test_late_spans_are_counted_by_the_header_whatever_the_reason_says(otlp_sink, late, says):
+    partial = b'{"partialSuccess": {"rejectedSpans": "3", "errorMessage": "Any words."}}'
+    otlp_sink.script(Answer([partial], 200, {"Otel-Traj-Late": late}))
+    assert says in cli_in_process.otel_traj("import", MESSAGES, "--url", otlp_sink.url, exit_code=late != "3").stdout
+
+
+@pytest.mark.parametrize("status", [200, 302, 400, 404, 500])
+def test_another_web_server_is_one_line_after_one_request(otlp_sink, status):
+    otlp_sink.default = Answer([b"<html>"], status)
+    assert otlp_sink.url in cli_in_process.error_line("import", MESSAGES, "--url", otlp_sink.url)
+    assert len(otlp_sink.requests) == 1

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_traj import AsyncClient, Client, InvalidInputError, UnavailableError, jsontext
+from otel_traj.otlp import read_json, read_protobuf_traces
 from otel_traj.store.records.trajectories import Records
 from otel_traj_collector import operations
 from otel_traj_collector.cli import export, program
@@ -172,10 +173,13 @@ def test_a_split_makes_two_files_and_a_dry_run_none(saved):
 
 def test_spans_go_to_an_endpoint_without_our_key(saved, otlp_sink):
     lines = parsed(command("convert", saved, "--to", "otlp").stdout_bytes)
-    ids = [s["spanId"] for line in lines for r in line["resourceSpans"] for c in r["scopeSpans"] for s in c["spans"]]
+    scopes = [scope for line in lines for resource in line["resourceSpans"] for scope in resource["scopeSpans"]]
+    ids = [(span["spanId"], span["kind"]) for scope in scopes for span in scope["spans"]]
     sending = ["convert", saved, "--to", "otlp", "--endpoint"]
     assert command(*sending, otlp_sink.url).stdout == ""
-    assert [span.span_id.hex() for span in otlp_sink.spans] == ids
+    assert [(span.span_id.hex(), span.kind) for span in otlp_sink.spans] == ids
+    written = [span for line in lines for span in read_json(json.dumps(line).encode(), "traces").spans]
+    assert [span for request in otlp_sink.requests for span in read_protobuf_traces(request.body).spans] == written
     partial = ExportTraceServiceResponse(partial_success={"rejected_spans": 2, "error_message": "Too old."})
     with canned_server(200, partial.SerializeToString(), {"Content-Type": "application/x-protobuf"}) as server:
         env = {"OTEL_TRAJ_API_KEY": "ours"}
@@ -184,4 +188,4 @@ def test_spans_go_to_an_endpoint_without_our_key(saved, otlp_sink):
     assert (path, headers["X-Team"], headers["Authorization"]) == ("/otel/v1/traces", "a=b", None)
     assert "rejected 2 spans, and kept the rest. Too old." in done.stderr
     with refusing_url() as url:
-        assert "Cannot send" in command(*sending, url, exit_code=1).stderr
+        assert "Check --endpoint" in command(*sending, url, exit_code=1).stderr

@@ -19,6 +19,7 @@ from otel_traj.otlp import read_protobuf_traces
 from support import cli, cli_in_process
 from support.letta_server import RECORDINGS, SCENARIOS, LettaServer, name_of, replay
 from support.letta_truth import assert_matches, assert_run_matches, exchanges
+from support.llm import Answer
 from support.waiting import wait_for
 
 
@@ -246,7 +247,7 @@ def test_a_run_with_junk_in_any_field_loses_no_other(otlp_sink, junk):
 
 def test_progress_is_noted_only_for_what_the_service_took(otlp_sink, monkeypatch):
     monkeypatch.setattr(backfilling, "_RUNS_PER_BATCH", 1)
-    monkeypatch.setattr(backfilling, "_SEND_PAUSES_S", ())
+    monkeypatch.setattr("otel_traj_collector.cli.letta.RETRIES", 0)
     with LettaServer("compaction") as server, LettaServer() as service:
         service.replies["/v1/traces"] = answers = deque([(200, {}), (503, {})])
         assert "HTTP 503" in backfill(server, service, exit_code=1)
@@ -254,18 +255,15 @@ def test_progress_is_noted_only_for_what_the_service_took(otlp_sink, monkeypatch
         assert backfill(server, service) == "Sent 2 runs.\n"
 
 
-def test_a_run_whose_spans_are_rejected_fails_and_is_tried_again():
-    def rejecting(reason):
-        return 200, {"partialSuccess": {"rejectedSpans": "2", "errorMessage": reason}}
-
-    with LettaServer("tool_call", "parallel_tools") as server, LettaServer() as service:
-        full = rejecting("The trace is full.")
-        service.replies["/v1/traces"] = answers = deque([full, full, (200, {})])
-        said = backfill(server, service, exit_code=1)
+def test_a_run_whose_spans_are_rejected_fails_and_is_tried_again(otlp_sink):
+    rejecting = [b'{"partialSuccess": {"rejectedSpans": "2", "errorMessage": "The trace is full."}}']
+    with LettaServer("tool_call", "parallel_tools") as server:
+        otlp_sink.script(Answer(rejecting), Answer(rejecting))
+        said = backfill(server, otlp_sink, exit_code=1)
         assert "rejected 2 of its spans. The trace is full." in said
         assert "Sent 1 run. 1 failed" in said
-        answers.append(rejecting("2 span(s) came after their run's revision window had closed (--revision-window)."))
-        assert backfill(server, service) == "Sent 1 run.\n"
+        otlp_sink.script(Answer(rejecting, 200, {"Otel-Traj-Late": "2"}))
+        assert backfill(server, otlp_sink) == "Sent 1 run.\n"
 
 
 def test_a_refused_key_and_a_missing_server_are_one_line(otlp_sink, monkeypatch):

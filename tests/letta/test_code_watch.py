@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from otel_traj import Client
-from otel_traj.client.sender import SpanSender
+from otel_traj.client.sender import Sender
 from otel_traj.formats.files.sources import Fault
 from otel_traj.letta.follow import SentLog, Watcher
 from otel_traj_collector.server.service import running
@@ -29,7 +29,7 @@ def path(tmp_path):
 def start(plain_service, tmp_path):
     """Starts a watcher, and gives a function that polls once and counts the turns that were sent."""
     with (
-        closing(SpanSender(plain_service.url)) as sender,
+        closing(Sender.to_service(plain_service.url)) as sender,
         closing(SentLog(tmp_path / "state", plain_service.url)) as ledger,
     ):
 
@@ -109,7 +109,7 @@ def test_the_command_waits_for_the_store_and_for_the_service(database_url, tmp_p
                 (staged / "messages.jsonl").write_bytes(recording.read_bytes())
                 staged.replace(_made(tmp_path / ".letta/lc-local-backend/conversations") / staged.name)
             assert "Watching" in watcher.stderr.readline()
-            assert "No service answers" in watcher.stderr.readline()
+            assert "Nobody answers" in watcher.stderr.readline()
             reserved.close()
             with running(Settings(port=port, database_url=database_url, processing=False)):
                 printed = {watcher.stdout.readline().strip() for _ in range(5)}

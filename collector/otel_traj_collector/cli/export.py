@@ -19,6 +19,7 @@ from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, Report, each_once
 from otel_traj.formats.exporters.registry import NAMES, Options, RewardField
+from otel_traj.settings import fits_a_header, is_http_url
 from otel_traj_collector.cli.options import filter_options, together, url_option
 from otel_traj_collector.display import counted
 from otel_traj_collector.terminal import one_line
@@ -164,15 +165,19 @@ class Output:
         click.echo("\n".join(lines), err=True)
 
     def _send(self, export: Export, trajectories: Iterable[Trajectory], endpoint: str) -> None:
-        from otel_traj.client.sender import OtlpBackend  # Slow to load, and seldom needed.
+        # Slow to load, and seldom needed.
+        from otel_traj.client.batches import send_to_backend
+        from otel_traj.client.sender import RETRIES, Advice, Sender, traces_url
 
-        with closing(OtlpBackend(endpoint, self.headers)) as backend:
-            _pour(export, trajectories, [backend.write])
-            backend.flush()
-        if backend.rejected_spans:
+        if not is_http_url(endpoint.strip()):
+            raise SetupError("--endpoint must be an OTLP/HTTP address such as http://127.0.0.1:4318.")
+        advice = Advice("Check --endpoint.", "Check --header.")
+        with closing(Sender(traces_url(endpoint), advice, self.headers, retries=RETRIES)) as sender:
+            rejection = send_to_backend(sender, export.spans(trajectories))
+        if rejection.lost:
             self.tell(export.report)
-            rejected = counted(backend.rejected_spans, "span")
-            raise InvalidInputError(f"{backend.url} rejected {rejected}, and kept the rest. {backend.rejection}")
+            rejected = counted(rejection.lost, "span")
+            raise InvalidInputError(f"{sender.name} rejected {rejected}, and kept the rest. {rejection.reason}")
 
 
 def _pour(export: Export, trajectories: Iterable[Trajectory], writes: list[Write]) -> None:
@@ -184,7 +189,7 @@ def _pour(export: Export, trajectories: Iterable[Trajectory], writes: list[Write
 
 def _header(text: str) -> tuple[str, str]:
     name, equals, value = (part.strip() for part in text.partition("="))
-    if not (equals and name.replace("-", "").replace("_", "").isalnum() and text.isascii() and text.isprintable()):
+    if not (equals and name.replace("-", "").replace("_", "").isalnum() and fits_a_header(text)):
         raise click.UsageError("Write --header as NAME=VALUE, in ASCII.")
     return name, value
 

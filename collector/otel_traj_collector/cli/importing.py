@@ -1,7 +1,6 @@
 """`import` and `convert`: files to the service, or to another format with no service."""
 
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import count
@@ -12,10 +11,10 @@ import click
 
 from otel_traj import pipeline
 from otel_traj.assembly import assemble
-from otel_traj.client.sender import RecordSender, SpanSender
+from otel_traj.client.batches import RecordBatcher, send_batch
+from otel_traj.client.sender import RETRIES, Sender
 from otel_traj.document import Trajectory
 from otel_traj.document.scores import RewardRange
-from otel_traj.errors import UnavailableError
 from otel_traj.formats.exporters.registry import Options
 from otel_traj.formats.files.sources import Record, Request
 from otel_traj.formats.importers.registry import files_in, read_paths
@@ -29,6 +28,7 @@ from otel_traj_collector.terminal import one_line
 
 paths_argument = click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
 
+_SPANS_A_REQUEST = 256
 _CLEAR_LINE = "\r\033[K"
 
 
@@ -104,10 +104,6 @@ class Reading:
             yield bar.update
 
 
-_SPANS_A_REQUEST = 256
-_RETRY_WAITS_S = (1, 2, 4, 8, 15)
-
-
 @click.command("import")
 @paths_argument
 @url_option
@@ -120,24 +116,24 @@ def import_files(paths: tuple[Path, ...], url: str | None) -> None:
     reading = Reading(paths, progress=True)
     traces: set[str] = set()
     late = refused = 0
-    with closing(_PatientSender(url)) as sender:
-        records = RecordSender(sender.post, reading.report)
+    with closing(Sender.to_service(url, retries=RETRIES)) as sender:
+        records = RecordBatcher(sender, reading.report)
         for item in _gathered(reading):
             if isinstance(item, Record):
                 records.add(item.place, item.trajectory)
                 continue
-            receipt = sender.send(item.batch)
+            rejection = send_batch(sender, item.batch)
             traces.update(span.trace_id for span in item.batch.spans)
-            late, refused = late + receipt.late, refused + receipt.refused
-            if receipt.refused:
-                reading.report(f"{item.place}: the service refused {receipt.refused}. {receipt.reasons[0]}")
+            late, refused = late + rejection.late, refused + rejection.lost
+            if rejection.lost:
+                reading.report(f"{item.place}: the service refused {rejection.lost}. {rejection.reason}")
         records.flush()
     if reading.record_count:
-        click.echo(_summary(records.counts, sender.url))
+        click.echo(_summary(records.counts, sender.name))
     if reading.span_count or reading.log_count:
         logs = f" and {counted(reading.log_count, 'log record')}" if reading.log_count else ""
         spans = f"{counted(reading.span_count, 'span')} of {counted(len(traces), 'trace')}"
-        click.echo(f"Sent {spans}{logs} to {sender.url}." + (f" It refused {refused:,}." if refused else ""))
+        click.echo(f"Sent {spans}{logs} to {sender.name}." + (f" It refused {refused:,}." if refused else ""))
     elif not (reading.fault_count or reading.record_count):
         click.echo("These paths hold no spans and no runs, so nothing was sent.", err=True)
     if late:
@@ -162,21 +158,6 @@ def _gathered(requests: Iterable[Request | Record]) -> Iterator[Request | Record
             places, batch = [], Batch()
     if batch.spans or batch.logs:
         yield Request(" to ".join(dict.fromkeys(places)), batch)
-
-
-class _PatientSender(SpanSender):
-    # A service that has never answered is a wrong address more often than an outage.
-    _waits_s: tuple[int, ...] = ()
-
-    def post(self, path: str, body: bytes) -> dict[str, Any]:
-        for wait_s in self._waits_s:
-            try:
-                return super().post(path, body)
-            except UnavailableError:
-                time.sleep(wait_s)
-        answer = super().post(path, body)
-        self._waits_s = _RETRY_WAITS_S
-        return answer
 
 
 def _summary(counts: Mapping[str, int], url: str) -> str:

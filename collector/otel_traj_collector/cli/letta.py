@@ -1,6 +1,5 @@
 """`otel-traj letta`: attach the search tool, backfill a server's runs, and follow Letta Code."""
 
-import os
 import sys
 import time
 from contextlib import closing
@@ -10,16 +9,20 @@ from pathlib import Path
 import click
 
 from otel_traj import settings
-from otel_traj.client.sender import SpanSender
+from otel_traj.client.sender import RETRIES, Sender
 from otel_traj.document import trajectory_id
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.formats.files.sources import Fault
 from otel_traj.formats.importers.letta.code_store import default_store, files_in_store
 from otel_traj.letta.follow import SentLog, Watcher, default_state
+from otel_traj.otlp.answers import ReceiverError, backoff_s
 from otel_traj_collector.cli.options import since_option, together, url_option
 from otel_traj_collector.terminal import one_line
 
-server_options = together(
+_REPORT_EVERY_S = 5
+_POLL_S = 0.5
+
+_server_options = together(
     click.option(
         "--base-url", required=True, envvar="LETTA_BASE_URL", metavar="URL", help="The Letta server's address."
     ),
@@ -30,7 +33,7 @@ server_options = together(
 
 
 @click.command()
-@server_options
+@_server_options
 @click.option("--agent", required=True, metavar="ID", help="The agent that gets the tool: its id or its name.")
 @url_option
 @click.option("--service-url", metavar="URL", help="The service's address as Letta reaches it.  [default: --url]")
@@ -53,7 +56,6 @@ def attach_tool(
     and secrets. Run it again to change them.
     """
     from otel_traj.client import Client
-    from otel_traj.errors import UnavailableError
     from otel_traj.letta import tool
     from otel_traj.letta.rest import Server
 
@@ -73,11 +75,8 @@ def attach_tool(
         click.echo(one_line(f"The service's address and key are unchecked. {unreachable}"), err=True)
 
 
-_REPORT_EVERY_S = 5
-
-
 @click.command()
-@server_options
+@_server_options
 @click.option("--agent", metavar="ID", help="Only this agent's runs: its id or its name.")
 @since_option
 @click.option("--follow", is_flag=True, help="Keep going, and send each run when it finishes.")
@@ -112,16 +111,14 @@ def backfill(
     It goes on from where it last stopped, and sending a run twice does no harm. The exit status is 1 if a run could
     not be read or sent; the next backfill tries that run again.
     """
-    from otel_traj.capture.export.destinations import DEFAULT_URL, choose_destination
-    from otel_traj.errors import UnavailableError
     from otel_traj.letta.backfill import Backfill, Tally
     from otel_traj.letta.progress import Progress, default_path
     from otel_traj.letta.rest import Server
 
-    destination = choose_destination(url or os.environ.get("OTEL_TRAJ_URL") or DEFAULT_URL)
+    sender = click.get_current_context().with_resource(closing(Sender.to_service(url, retries=RETRIES)))
     server = Server.at(base_url, api_key)
     agent_id = server.find_agent(agent) if agent else None
-    subject = f"{server.name} {agent_id or 'all agents'} {destination.name}"
+    subject = f"{server.name} {agent_id or 'all agents'} {sender.name}"
     progress = Progress(state or default_path(subject), subject, since, restart=restart)
     reported_at = time.monotonic()
     warned: set[str] = set()
@@ -137,7 +134,7 @@ def backfill(
             warned.add(message)
             click.echo(one_line(message), err=True)
 
-    job = Backfill(server, destination, progress, agent_id=agent_id, report=report, warn=warn)
+    job = Backfill(server, sender, progress, agent_id=agent_id, report=report, warn=warn)
     tally = job.catch_up()
     click.echo(tally.summary())
     while follow:
@@ -145,14 +142,11 @@ def backfill(
         try:
             if (tally := job.catch_up()).sent:
                 click.echo(tally.summary())
-        except UnavailableError as error:
+        except (UnavailableError, ReceiverError) as error:
             warn(f"{error} Still trying.")
+            time.sleep(max(backoff_s(0, error) - interval, 0))
     if tally.failed:
         sys.exit(1)
-
-
-_POLL_S = 0.5
-_LONGEST_WAIT_S = 10.0
 
 
 @click.command()
@@ -187,7 +181,7 @@ def watch(store: Path | None, url: str | None, state: Path | None, idle_s: float
     turns wait in the store.
     """
     store = (store or default_store()).expanduser()
-    with closing(SpanSender(url)) as sender, closing(SentLog(state or default_state(), sender.url)) as ledger:
+    with closing(Sender.to_service(url)) as sender, closing(SentLog(state or default_state(), sender.name)) as ledger:
         if not files_in_store(store):
             absent = f"No conversations are in {store}. Run Letta Code with --backend local, or pass --store."
             if once:
@@ -196,20 +190,25 @@ def watch(store: Path | None, url: str | None, state: Path | None, idle_s: float
         watcher = Watcher(store, sender, ledger, idle_s)
         if once:
             sys.exit(0 if _poll(watcher) else 1)
-        click.echo(f"Watching {store}, and sending to {sender.url}. Stop with Ctrl-C.", err=True)
+        click.echo(f"Watching {store}, and sending to {sender.name}. Stop with Ctrl-C.", err=True)
         _follow(watcher)
 
 
+@click.group("letta", commands=[attach_tool, backfill, watch])
+def letta() -> None:
+    """Bring in Letta's runs, and let its agents search them."""
+
+
 def _follow(watcher: Watcher) -> None:
-    wait_s = _POLL_S
+    failures = 0
     while True:
         try:
             _poll(watcher)
-            wait_s = _POLL_S
-        except UnavailableError as error:
-            if wait_s == _POLL_S:
+            failures, wait_s = 0, _POLL_S
+        except (UnavailableError, ReceiverError) as error:
+            if not failures:
                 click.echo(f"{one_line(str(error))} Turns will be sent when it answers.", err=True)
-            wait_s = min(wait_s * 2, _LONGEST_WAIT_S)
+            failures, wait_s = failures + 1, backoff_s(failures, error)
         time.sleep(wait_s)
 
 
@@ -223,8 +222,3 @@ def _poll(watcher: Watcher) -> bool:
         else:
             click.echo(trajectory_id(item.run_id))
     return is_clean
-
-
-@click.group("letta", commands=[attach_tool, backfill, watch])
-def letta() -> None:
-    """Bring in Letta's runs, and let its agents search them."""

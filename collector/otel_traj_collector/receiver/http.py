@@ -7,6 +7,7 @@ from google.rpc import code_pb2, status_pb2
 
 from otel_traj.errors import InvalidInputError
 from otel_traj.otlp import Signal, read_json, read_protobuf
+from otel_traj.otlp.answers import LATE_HEADER
 from otel_traj.otlp.bounds import TooLargeError
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
 from otel_traj_collector.access.guard import caller_of
@@ -62,7 +63,8 @@ def export(
     except InvalidInputError as error:
         raise Refusal(413 if isinstance(error, TooLargeError) else 400, str(error)) from error
     receipt = accept(backend, organization_id, signal, batch)
-    return Response(receipt.as_json() if is_json else receipt.as_protobuf(), media_type=media_type(request))
+    headers = {LATE_HEADER: str(receipt.late)} if receipt.late else None
+    return Response(receipt.as_json() if is_json else receipt.as_protobuf(), 200, headers, media_type(request))
 
 
 def _message(description: str) -> dict[str, Any]:

@@ -21,6 +21,7 @@ class Receipt:
     signal: Signal
     rejected: int
     reason: str
+    late: int
 
     def as_protobuf(self) -> bytes:
         if not self.rejected:
@@ -49,4 +50,4 @@ def accept(backend: Backend, organization_id: str, signal: Signal, batch: Batch)
     if late:
         what = "span(s)" if signal == "traces" else "log record(s)"
         reasons.append(f"{late} {what} came after their run's revision window had closed (--revision-window).")
-    return Receipt(signal, batch.rejected + late + over_limit, " ".join(reasons))
+    return Receipt(signal, batch.rejected + late + over_limit, " ".join(reasons), late)

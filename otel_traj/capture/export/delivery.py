@@ -16,7 +16,7 @@ from otel_traj.capture.guard import Guard, logger
 from otel_traj.capture.limits import size_of
 from otel_traj.dialects import names
 from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
-from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, TooLargeError
+from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, TooLargeError, backoff_s
 
 QUEUE_LIMIT_BYTES = 128 * 2**20
 BATCH_LIMIT_BYTES = 2 * 2**20
@@ -28,8 +28,6 @@ _ROOM_FOR_RUNS = 1.5
 _PROMPT = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS, names.PROMPT_TOKEN_IDS)
 _SPAN_OVERHEAD_BYTES = 1024
 _LINGER_S = 0.5
-_FIRST_RETRY_S = 0.25
-_LAST_RETRY_S = 5.0
 _EXIT_WAIT_S = 4.0
 # A program that ends this soon hears only at its exit that nobody answers, in one line with the count.
 _QUIET_S = 5.0
@@ -150,14 +148,14 @@ class Delivery(SpanProcessor):
         self._thread.start()
 
     def _work(self) -> None:
-        retry_s = _FIRST_RETRY_S
+        failures = 0
         with suppress_instrumentation():
             while batch := self._next_batch():
                 if self._send(batch):
-                    retry_s = _FIRST_RETRY_S
+                    failures = 0
                 else:
-                    self._pause(_FIRST_RETRY_S if self._flushes else retry_s)
-                    retry_s = min(retry_s * 2, _LAST_RETRY_S)
+                    self._pause(backoff_s(0 if self._flushes else failures))
+                    failures += 1
                     while (wait_s := self._retry_at - time.monotonic()) > 0 and not self._closed:
                         self._pause(wait_s)
         self._destination.disconnect()

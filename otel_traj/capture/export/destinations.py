@@ -1,59 +1,23 @@
 """Where spans go: an otel-traj service, or wherever the standard OTLP settings say."""
 
-import gzip
-import os
-import threading
-import zlib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
+import ssl
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
-from urllib.parse import SplitResult, urlsplit
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.util.re import parse_env_headers
 
 from otel_traj.capture import settings
-from otel_traj.capture.export.proxies import LOOPBACK
-from otel_traj.errors import AccessError, Error, InvalidInputError, SetupError, UnavailableError, why_unreached
-from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, TooLargeError, read_rejection, read_retry_after
-from otel_traj.otlp.writing import write_protobuf_traces
+from otel_traj.errors import AccessError, Error, SetupError, UnavailableError
+from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, TooLargeError
+from otel_traj.settings import fits_a_header, is_http_url, text, without_secrets
 
 if TYPE_CHECKING:
-    from otel_traj.capture.export.over_http import Poster
+    from otel_traj.client.sender import Sender
 
-DEFAULT_URL = "http://127.0.0.1:6318"
-
-_TRACES_PATH = "/v1/traces"
-_RETRYABLE = frozenset({408, 429, 502, 503, 504})
-_COMPRESSIONS: dict[str, Callable[[bytes], bytes]] = {
-    "gzip": partial(gzip.compress, compresslevel=1),
-    "deflate": partial(zlib.compress, level=1),
-}
-_FORK_WAIT_S = 2
-
-# The export thread's first request imports httpcore. A fork waits for that: its child would be left with half a
-# module.
-_importing = threading.RLock()
-
-
-def _before_fork() -> None:
-    # Held until the fork is over, since other handlers give the export thread time to begin.
-    _importing.acquire(timeout=_FORK_WAIT_S)
-
-
-def _after_fork_in_parent() -> None:
-    with suppress(RuntimeError):  # The wait ran out, so this thread does not hold it.
-        _importing.release()
-
-
-def _after_fork() -> None:
-    global _importing
-    _importing = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork)
+_NO_ANSWER = "Check OTEL_EXPORTER_OTLP_*, or set OTEL_TRAJ_URL."
+_NO_ACCESS = "Check OTEL_EXPORTER_OTLP_HEADERS."
 
 
 class Destination(Protocol):
@@ -68,9 +32,13 @@ class Destination(Protocol):
 
 
 def choose_destination(endpoint: str | None) -> Destination:
+    # Imported here, on the application's thread. Under `otel-traj run` an import of httpx starts capture, so it must
+    # not happen while this package is still being imported.
+    from otel_traj.client.sender import Sender
+
     if url := settings.standard_endpoint(endpoint):
         return _standard_destination(url)
-    return _Service(endpoint or os.environ.get("OTEL_TRAJ_URL") or DEFAULT_URL)
+    return Sender.to_service(endpoint)
 
 
 def _standard_destination(url: str) -> Destination:
@@ -81,121 +49,67 @@ def _standard_destination(url: str) -> Destination:
     # Imported now: it cannot be while Python exits, which is when a short program sends its spans.
     from otel_traj.capture.export.over_grpc import GrpcDestination
 
-    over_grpc = GrpcDestination(_printable(url))
+    over_grpc = GrpcDestination(without_secrets(url))
     if protocol == "grpc" or not has_scheme:
         return over_grpc
     return _EitherProtocol(_StandardHttp(url), over_grpc)
 
 
-def _printable(url: str) -> str:
-    scheme, separator, rest = url.partition("?")[0].rpartition("://")
-    return scheme + separator + rest.rpartition("@")[2]
+class _StandardHttp:
+    """Not the SDK's exporter, which discards the answer.
 
+    The settings are read at the first request, so that a bad one is logged and not raised: it is the operator's, and
+    must not stop the application.
+    """
 
-def _http_url(url: str) -> SplitResult:
-    with suppress(ValueError):
-        parsed = urlsplit(url.strip())
-        if parsed.scheme in ("http", "https") and parsed.hostname and parsed.port != 0 and " " not in parsed.netloc:
-            parsed.hostname.encode("idna")  # Raises for a name such as a..b.
-            return parsed
-    raise SetupError(f"{_printable(url)!r} is no HTTP URL. Set endpoint=, --url or OTEL_TRAJ_URL like {DEFAULT_URL}.")
-
-
-class _Http:
-    """Not the SDK's exporter, which discards the answer, and adds some other backend's keys to every request."""
-
-    name: str
-    _if_silent: str
-    _if_locked: str
-    _compression = ""
-    _poster: "Poster | None" = None
+    def __init__(self, url: str) -> None:
+        self.name = without_secrets(url)
+        self._url = url if text("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") else url.removesuffix("/") + "/v1/traces"
+        self._sender: Sender | None = None
 
     def send(self, spans: Sequence[ReadableSpan]) -> Rejection:
-        body = write_protobuf_traces(spans)
-        if self._compression:
-            body = _COMPRESSIONS[self._compression](body)
-        with _importing:
-            from otel_traj.capture.export import over_http as posting
-
-            poster = self._poster = self._poster or self._connect()
-        try:
-            answer = poster.post(body)
-        except posting.FAILURES as error:
-            kind = NoAnswerError if isinstance(error, posting.NO_ANSWER) else UnavailableError
-            raise kind(why_unreached(self.name, error, self._if_silent)) from error
-        status = answer.status
-        if 200 <= status < 300:
-            return read_rejection(answer.content)
-        if status in _RETRYABLE:
-            asked = next((value for name, value in answer.headers if name.lower() == b"retry-after"), b"")
-            message = f"{self.name} is busy or has no database (HTTP {status}). See its log."
-            raise BusyError(message, read_retry_after(asked.decode("latin-1")))
-        refused = f"{self.name} refused the spans (HTTP {status})."
-        if status in (401, 403):
-            raise AccessError(f"{refused} {self._if_locked}")
-        if status == 413:
-            raise TooLargeError(f"{refused} Raise its limit on a request's size, or that of the proxy before it.")
-        raise InvalidInputError(f"{refused} Check the URL, and see its log.")
+        sender = self._sender = self._sender or self._new_sender()
+        return sender.send(spans)
 
     def disconnect(self) -> None:
-        self._poster = None
+        self._sender = None
 
-    def _connect(self) -> "Poster":
-        raise NotImplementedError
+    def _new_sender(self) -> "Sender":
+        from otel_traj.client.sender import Advice, Sender
 
-    def _body_headers(self) -> dict[str, str]:
-        encoding = {"content-encoding": self._compression} if self._compression else {}
-        return {"content-type": "application/x-protobuf"} | encoding
-
-
-class _Service(_Http):
-    _if_silent = "Start `otel-traj serve`, or set OTEL_TRAJ_URL."
-    _if_locked = "Set OTEL_TRAJ_API_KEY to a key with the scope ingest."
-
-    def __init__(self, url: str) -> None:
-        parsed = _http_url(url)
-        self._url = parsed._replace(path=parsed.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH)
-        self.name = _printable(self._url.geturl()).removesuffix(_TRACES_PATH)
-        self._compression = "" if parsed.hostname in LOOPBACK else "gzip"
-        self._headers = self._body_headers()
-        if key := os.environ.get("OTEL_TRAJ_API_KEY", "").strip():
-            if not (key.isascii() and key.isprintable()):
-                raise SetupError("OTEL_TRAJ_API_KEY holds characters that no key has. Copy the key again.")
-            self._headers["authorization"] = f"Bearer {key}"
-
-    def _connect(self) -> "Poster":
-        from otel_traj.capture.export.over_http import Poster
-
-        return Poster(self._url, self._headers)
-
-
-class _StandardHttp(_Http):
-    """A bad setting is logged and not raised: it is the operator's, and must not stop the application."""
-
-    _if_silent = "Check OTEL_EXPORTER_OTLP_*, or set OTEL_TRAJ_URL."
-    _if_locked = "Check OTEL_EXPORTER_OTLP_HEADERS."
-
-    def __init__(self, url: str) -> None:
-        self.name = _printable(url)
-        is_whole = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "").strip()
-        self._url = url if is_whole else url.removesuffix("/") + _TRACES_PATH
-        if (compression := settings.standard("COMPRESSION").lower()) in _COMPRESSIONS:
-            self._compression = compression
-
-    def _connect(self) -> "Poster":
-        from otel_traj.capture.export import over_http as posting
-
-        try:
-            url = _http_url(self._url)
-        except SetupError:
-            raise SetupError(f"{self.name!r} is no HTTP URL. {self._if_silent}") from None
-        headers = dict(parse_env_headers(settings.standard("HEADERS"), liberal=True)) | self._body_headers()
-        if not all(text.isascii() and text.isprintable() for header in headers.items() for text in header):
+        if not is_http_url(self._url):
+            raise SetupError(f"{self.name!r} is no HTTP URL. {_NO_ANSWER}")
+        headers = parse_env_headers(settings.standard("HEADERS"), liberal=True)
+        if not all(fits_a_header(name + value) for name, value in headers.items()):
             raise SetupError("OTEL_EXPORTER_OTLP_HEADERS holds characters that no header has. Correct it.")
-        if url.username:
-            headers["authorization"] = posting.basic_authorization(url)
-        trust = posting.standard_trust() if url.scheme == "https" else None
-        return posting.Poster(url, headers, trust, settings.standard_timeout_s())
+        return Sender(
+            self._url,
+            Advice(_NO_ANSWER, _NO_ACCESS),
+            headers,
+            name=self.name,
+            compression=settings.standard("COMPRESSION").lower(),
+            timeout_s=settings.standard_timeout_s(),
+            trust=_standard_trust() if self._url.lower().startswith("https") else None,
+        )
+
+
+def _standard_trust() -> ssl.SSLContext:
+    """The authorities and the client's certificate that the SDK's exporter would use."""
+    from otel_traj.client.sender import default_trust
+
+    path = settings.standard("CERTIFICATE") or text("REQUESTS_CA_BUNDLE") or text("CURL_CA_BUNDLE")
+    try:
+        if path and Path(path).is_dir():
+            context = ssl.create_default_context(capath=path)
+        else:
+            context = ssl.create_default_context(cafile=path) if path else default_trust()
+        if certificate := settings.standard("CLIENT_CERTIFICATE"):
+            # An empty password: OpenSSL would otherwise ask the terminal for that of an encrypted key.
+            context.load_cert_chain(certificate, settings.standard("CLIENT_KEY") or None, password="")
+    except OSError as error:
+        fix = "Check OTEL_EXPORTER_OTLP_CERTIFICATE, _CLIENT_CERTIFICATE and _CLIENT_KEY."
+        raise SetupError(f"Cannot read a certificate or key ({error.strerror}). {fix}") from None
+    return context
 
 
 class _EitherProtocol:

@@ -1,19 +1,20 @@
 """One export: trajectories in, JSON Lines out, and a count of what was left out."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct, field
 
 from otel_traj import jsontext
 from otel_traj.document import Data, Trajectory, read_data
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats.exporters import art, training
+from otel_traj.formats.exporters import art, otlp, training
 from otel_traj.formats.exporters.grouping import Group, Spool, digest, fingerprint, group_of, split_of, spooling
 from otel_traj.formats.exporters.registry import WRITERS, Options, Split
 from otel_traj.formats.exporters.training import Example, examples, is_cut_off
+from otel_traj.otlp import Span
 
 
 class Report(Struct):
@@ -90,11 +91,19 @@ class Export:
                 self.report.validation_lines += split == "validation"
             yield _NOTHING if self.options.dry_run else (split, piece)
 
+    def spans(self, trajectories: Iterable[Trajectory]) -> Iterator[list[Span]]:
+        """What each line of the format `otlp` would hold, for a caller that sends it."""
+        for trajectory in trajectories:
+            for spans in self._take(trajectory, otlp.spans_of, None):
+                self.report.lines += 1
+                yield spans
+
     def _pieces(self, trajectories: Iterable[Trajectory]) -> Iterator[Piece]:
         with ExitStack() as resources:
             spool = resources.enter_context(spooling()) if self.options.to in ("art", "trl-dpo") else None
             for trajectory in trajectories:
-                lines, split = self._take(trajectory, spool), split_of(trajectory, self.options)
+                lines = self._take(trajectory, WRITERS.get(self.options.to), spool)
+                split = split_of(trajectory, self.options)
                 yield from ((split, _line(line)) for line in lines)
                 yield _NOTHING
             if spool:
@@ -102,13 +111,14 @@ class Export:
                 for group in spool.groups():
                     yield from ((group.split, piece) for piece in write(group, spool))
 
-    def _take(self, trajectory: Trajectory, spool: Spool | None) -> list[object]:
+    def _take(
+        self, trajectory: Trajectory, write: Callable[[Trajectory], Any] | None, spool: Spool | None
+    ) -> list[Any]:
         self.report.runs += 1
         mark = fingerprint(trajectory) if self.options.drop_duplicates else None
         try:
             if mark in self._seen:
                 raise InvalidInputError("it is a duplicate")
-            write = WRITERS.get(self.options.to)
             lines = [write(trajectory)] if write else self._for_training(trajectory, spool)
         except InvalidInputError as error:
             self._leave_out(str(error), option=error.option if isinstance(error, _ExcludedError) else None)

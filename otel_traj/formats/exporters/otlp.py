@@ -2,7 +2,8 @@
 
 import hashlib
 from datetime import datetime
-from typing import Any
+
+import msgspec
 
 from otel_traj import jsontext
 from otel_traj.dialects import genai_writer, names
@@ -22,14 +23,15 @@ _INTERNAL, _CLIENT = 1, 3
 _FINISH_REASONS = {"end_turn": "stop", "max_tokens": "length"}
 
 
-def write(trajectory: Trajectory) -> Any:
+def write(trajectory: Trajectory) -> msgspec.Raw:
+    return msgspec.Raw(write_json_traces(spans_of(trajectory)))
+
+
+def spans_of(trajectory: Trajectory) -> list[Span]:
     spans = _Spans(trajectory).all()
     if not all(0 <= span.start_ns <= span.end_ns <= MAX_TIME_NS for span in spans):
         raise InvalidInputError("its times are outside the years 1970 to 2262")
-    request = jsontext.loads(write_json_traces(spans))
-    for span, written in zip(spans, request["resourceSpans"][0]["scopeSpans"][0]["spans"], strict=True):
-        written["kind"] = _CLIENT if span.attributes[names.OPERATION] == "chat" else _INTERNAL
-    return request
+    return spans
 
 
 class _Spans:
@@ -171,6 +173,7 @@ class _Spans:
             dropped_attributes=False,
             scope=names.SCOPE,
             resource={"service.name": self.trajectory.agent_id},
+            kind=_CLIENT if operation == "chat" else _INTERNAL,
         )
         self.spans.append(span)
         return span

@@ -1,0 +1,113 @@
+"""Packs what commands have read into requests for a Sender: spans and records for the service, spans for a backend."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+import httpx
+
+from otel_traj import jsontext
+from otel_traj.client.sender import JSON, TRACES_PATH, Sender, rejection_in
+from otel_traj.document import Trajectory
+from otel_traj.errors import InvalidInputError, SetupError
+from otel_traj.otlp import Batch, Span
+from otel_traj.otlp.answers import Rejection
+from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
+from otel_traj.otlp.writing import write_protobuf_spans
+from otel_traj.settings import DEFAULT_URL, MIB
+
+_REQUEST_BYTES = 8 * MIB
+# Small enough not to hold up ingest.
+_RECORDS_REQUEST_BYTES = 2 * MIB
+_RECORDS_A_REQUEST = 200
+_BACKEND_REQUEST_BYTES = MIB
+
+_Item = TypeVar("_Item")
+
+
+def send_batch(sender: Sender, batch: Batch) -> Rejection:
+    """Returns once the service has committed, with what it did not keep."""
+    answers = [
+        *(answer for _, answer in _post_in_parts(sender, TRACES_PATH, batch.spans, write_json_traces)),
+        *(answer for _, answer in _post_in_parts(sender, "/v1/logs", batch.logs, write_json_logs)),
+    ]
+    return Rejection.total(
+        Rejection(1, str(answer)) if isinstance(answer, InvalidInputError) else rejection_in(answer)
+        for answer in answers
+    )
+
+
+def send_to_backend(sender: Sender, runs: Iterable[list[Span]]) -> Rejection:
+    """In protobuf, which every backend accepts. A run's spans stay in one request."""
+    rejections, waiting = [], bytearray()
+    for spans in runs:
+        # Protobuf messages that follow each other read as one.
+        waiting += write_protobuf_spans(spans)
+        if len(waiting) >= _BACKEND_REQUEST_BYTES:
+            rejections.append(rejection_in(sender.post(bytes(waiting))))
+            waiting.clear()
+    if waiting:
+        rejections.append(rejection_in(sender.post(bytes(waiting))))
+    return Rejection.total(rejections)
+
+
+class RecordBatcher:
+    """Gathers records into requests. Call `flush` after the last."""
+
+    def __init__(self, sender: Sender, on_refusal: Callable[[str], None]) -> None:
+        self._sender, self._on_refusal = sender, on_refusal
+        self._held: list[tuple[str, bytes]] = []
+        self._held_bytes = 0
+        self.counts = Counter[str]()
+
+    def add(self, place: str, trajectory: Trajectory) -> None:
+        encoded = jsontext.dumps(trajectory)
+        if self._held_bytes + len(encoded) > _RECORDS_REQUEST_BYTES or len(self._held) == _RECORDS_A_REQUEST:
+            self.flush()
+        self._held.append((place, encoded))
+        self._held_bytes += len(encoded)
+
+    def flush(self) -> None:
+        for records, answer in _post_in_parts(self._sender, "/v1/trajectories/import", self._held, _write_records):
+            if isinstance(answer, InvalidInputError):
+                self._on_refusal(f"{records[0][0]}: {answer}")
+                continue
+            fates = jsontext.loads(answer.content)
+            self.counts.update({fate: fates.get(fate, 0) for fate in ("added", "known", "deleted")})
+            for refusal in fates.get("refused", []):
+                self._on_refusal(f"{records[refusal['index']][0]}: the service refused it. {refusal['reason']}")
+        self._held, self._held_bytes = [], 0
+
+
+def _write_records(records: list[tuple[str, bytes]]) -> bytes:
+    return b'{"trajectories":[%b]}' % b",".join(encoded for _, encoded in records)
+
+
+def _post_in_parts(
+    sender: Sender, path: str, items: list[_Item], write: Callable[[list[_Item]], bytes]
+) -> Iterator[tuple[list[_Item], httpx.Response | InvalidInputError]]:
+    """Each part with its answer. A request that is too large, or spoilt by one item, is halved down to that item."""
+    if not items:
+        return
+    body = write(items)
+    if len(body) <= _REQUEST_BYTES or len(items) == 1:
+        try:
+            yield items, _from_a_service(sender, sender.post(body, JSON, path))
+            return
+        except InvalidInputError as error:
+            if len(items) == 1:
+                yield items, error
+                return
+    for half in (items[: len(items) // 2], items[len(items) // 2 :]):
+        yield from _post_in_parts(sender, path, half, write)
+
+
+def _from_a_service(sender: Sender, response: httpx.Response) -> httpx.Response:
+    """Many web servers answer 200 to anything, and that must not count as delivered."""
+    with suppress(ValueError):
+        if isinstance(jsontext.loads(response.content or b"{}"), dict):
+            return response
+    raise SetupError(
+        f"{sender.name} answered, but not as an otel-traj service does. Give its address, such as {DEFAULT_URL}."
+    )
