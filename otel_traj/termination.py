@@ -1,7 +1,8 @@
-"""Runs our last work where Python skips atexit: at a SIGTERM that nobody handles, and at os._exit.
+"""Runs our last work where Python skips atexit: at a SIGTERM or SIGHUP that nobody handles, os._exit and os.exec*.
 
-Our handler only stands in for the signal's default action. The application sees SIG_DFL in its place, replaces it as it
-would the default, and gets it back by restoring the default, as uvicorn does before it raises the signal again.
+Our handler only stands in for a signal's default action, so an ignored signal, as under nohup, stays ignored. The
+application sees SIG_DFL in the handler's place, replaces it as it would the default, and gets it back by restoring the
+default, as uvicorn does before it raises the signal again.
 
 A thread does the work and ends the process, since Python runs a handler late or never while the main thread is inside
 C code. faulthandler wakes that thread. Unlike `signal.set_wakeup_fd` it can be set from any thread, and event loops do
@@ -12,6 +13,7 @@ import _thread
 import atexit
 import ctypes
 import faulthandler
+import functools
 import importlib
 import os
 import selectors
@@ -19,7 +21,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import FrameType
 from typing import Any, NoReturn
@@ -27,6 +29,7 @@ from typing import Any, NoReturn
 # Docker kills a container 10 seconds after SIGTERM.
 LIMIT_S = 8.0
 
+_SIGNALS = (signal.SIGTERM, signal.SIGHUP) if os.name == "posix" else ()
 _POLL_S = 0.01
 # Stopped inside one of these, the main thread may hold a lock that the work needs.
 _LOCKING_PACKAGES = ("otel_traj", "opentelemetry", "threading", "queue", "logging", "importlib", "gevent")
@@ -37,36 +40,38 @@ _set_handler, _get_handler, _exit = _signals.signal, _signals.getsignal, os._exi
 _get_c_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
 _set_c_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
 
-_work: list[Callable[[], object]] = []
+_Work = Callable[[], object]
+
+# Each last work, with what is done in its place before an exec.
+_work: list[tuple[_Work, _Work]] = []
 # Keyed by the id of the process that has something to lose. `setdefault` picks one of the threads that race.
 _watchers: dict[int, "_Watcher"] = {}
 _forking = threading.local()
 _patched = False
 
 
-def register(work: Callable[[], object], *, first: bool = False) -> None:
-    """`work` is called on a thread of its own, and all of it together is given LIMIT_S."""
+def register(work: _Work, *, before_exec: _Work, first: bool = False) -> None:
+    """`work` is called on a thread of its own, and all of it together is given LIMIT_S.
+
+    `before_exec` must leave everything usable, since an exec can fail and the program then goes on.
+    """
     global _patched
-    _work.insert(0 if first else len(_work), work)
+    _work.insert(0 if first else len(_work), (work, before_exec))
     if not _patched:
         _patched = True
         _signals.signal, _signals.getsignal = _set_visible_handler, _get_visible_handler
         os._exit = _exit_after_work
+        # The other os.exec* functions call these two.
+        os.execv, os.execve = _exec_after_work(os.execv), _exec_after_work(os.execve)
         atexit.register(_stop_if_signalled)
     if not _is_worker():
         watch()
 
 
-def _is_worker() -> bool:
-    """Of multiprocessing, whose `terminate()` is how programs end a computation that never lets go of the GIL."""
-    process = sys.modules.get("multiprocessing.process")
-    # A spawned worker imports the program before it knows its parent.
-    return bool(process and (process.parent_process() or hasattr(process.current_process(), "_inheriting")))
-
-
-def unregister(work: Callable[[], object]) -> None:
-    with suppress(ValueError):
-        _work.remove(work)
+def unregister(work: _Work) -> None:
+    for entry in [entry for entry in _work if entry[0] == work]:
+        with suppress(ValueError):
+            _work.remove(entry)
 
 
 def watch() -> None:
@@ -76,86 +81,106 @@ def watch() -> None:
             watcher = _Watcher()
             if _watchers.setdefault(process, watcher) is watcher:
                 watcher.start()
-            else:
-                watcher.close()
 
 
-class _Watcher:
-    def __init__(self) -> None:
-        # faulthandler writes a traceback here. Nobody reads it, so the pipe stays readable from then on.
-        self._reader, self._writer = os.pipe()
+def _is_worker() -> bool:
+    """A worker of multiprocessing, whose `terminate()` must still end a computation that holds the GIL."""
+    process = sys.modules.get("multiprocessing.process")
+    # A spawned worker imports the program before it knows its parent.
+    return bool(process and (process.parent_process() or hasattr(process.current_process(), "_inheriting")))
+
+
+class _SignalPipe:
+    """Becomes readable when its signal arrives: faulthandler writes a traceback to it, which nobody reads."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.reader, self._writer = os.pipe()
+        os.set_blocking(self._writer, False)
         self._identities = self._identify()
-        self._started = self._standing_in = False
-        self.main_thread_runs_on = False
+        self._installed = False
 
-    def start(self) -> None:
-        # The kernel spares process 1 a signal's default action, so there is nothing to stand in for.
-        if os.name == "posix" and os.getpid() != 1:
-            os.set_blocking(self._writer, False)
-            threading.Thread(target=self._await_signal, name="otel-traj-exit", daemon=True).start()
-            self._started = True
-            self.stand_in()
-
-    def stand_in(self) -> None:
+    def install(self) -> None:
+        """Takes the place of the signal's default action, if that is in force."""
         # The C handler decides: a native library may have set one, of which Python knows nothing.
-        if self._started and not _get_c_handler(signal.SIGTERM) and self._has_pipe():
+        if not _get_c_handler(self.number) and self.is_open():
             with suppress(ValueError):  # Off the main thread, which then runs on until the work is done.
-                _set_handler(signal.SIGTERM, _on_sigterm)
-            chain = _get_handler(signal.SIGTERM) is _on_sigterm
-            faulthandler.register(signal.SIGTERM, self._writer, all_threads=False, chain=chain)
-            self._standing_in = True
+                _set_handler(self.number, _on_signal)
+            chain = _get_handler(self.number) is _on_signal
+            faulthandler.register(self.number, self._writer, all_threads=False, chain=chain)
+            self._installed = True
 
-    def step_aside(self) -> None:
+    def uninstall(self) -> None:
         """On the main thread."""
-        if self._standing_in:
-            self._standing_in = False
-            faulthandler.unregister(signal.SIGTERM)
+        if self._installed:
+            self._installed = False
+            faulthandler.unregister(self.number)
 
     def close(self) -> None:
-        self.step_aside()
-        if self._has_pipe():
-            os.close(self._reader)
+        self.uninstall()
+        if self.is_open():
+            os.close(self.reader)
             os.close(self._writer)
 
     def wake(self) -> bool:
         """faulthandler writes nothing on a native thread, or once the application has given it another file."""
-        if has_pipe := self._has_pipe():
+        if is_open := self.is_open():
             with suppress(BlockingIOError):  # A pipe that is full has woken its reader.
                 os.write(self._writer, b"!")
-        return has_pipe
+        return is_open
 
-    def is_signalled(self, timeout_s: float | None) -> bool:
-        with suppress(OSError, ValueError), selectors.DefaultSelector() as selector:
-            selector.register(self._reader, selectors.EVENT_READ)
-            return bool(selector.select(timeout_s)) and self._has_pipe()
-        return False
-
-    def _has_pipe(self) -> bool:
+    def is_open(self) -> bool:
         """A daemon may close every descriptor. Their numbers then go to its own files and sockets."""
         with suppress(OSError):
             return self._identify() == self._identities
         return False
 
     def _identify(self) -> list[tuple[int, int]]:
-        return [(stat.st_dev, stat.st_ino) for stat in map(os.fstat, (self._reader, self._writer))]
+        return [(stat.st_dev, stat.st_ino) for stat in map(os.fstat, (self.reader, self._writer))]
 
-    def _await_signal(self) -> None:
+
+class _Watcher:
+    """The thread that waits for a signal, does the work and ends the process."""
+
+    def __init__(self) -> None:
+        self.pipes: dict[int, _SignalPipe] = {}
+        self.main_thread_runs_on = False
+
+    def start(self) -> None:
+        # The kernel spares process 1 a signal's default action, so there is nothing to stand in for.
+        if _SIGNALS and os.getpid() != 1:
+            pipes: dict[int, _SignalPipe] = {number: _SignalPipe(number) for number in _SIGNALS}
+            threading.Thread(target=self._await_signal, args=(pipes,), name="otel-traj-exit", daemon=True).start()
+            self.pipes = pipes
+            for pipe in pipes.values():
+                pipe.install()
+
+    def _await_signal(self, pipes: dict[int, _SignalPipe]) -> None:
         # A green thread outlives a fork.
-        if self.is_signalled(None) and _watchers.get(os.getpid()) is self:
+        if (number := _received(pipes.values(), None)) and _watchers.get(os.getpid()) is self:
             try:
-                _do_work(self._try_to_stop_main_thread)
+                _do_work([work for work, _ in _work], lambda: self._try_to_stop_main_thread(number))
             finally:
-                _die()
+                _die(number)
 
-    def _try_to_stop_main_thread(self) -> None:
-        if self.main_thread_runs_on and _get_handler(signal.SIGTERM) is _on_sigterm:
+    def _try_to_stop_main_thread(self, number: int) -> None:
+        if self.main_thread_runs_on and _get_handler(number) is _on_signal:
             self.main_thread_runs_on = False
-            _thread.interrupt_main(signal.SIGTERM)
+            _thread.interrupt_main(signal.Signals(number))
 
 
-def _do_work(meanwhile: Callable[[], None] = lambda: None) -> None:
+def _received(pipes: Iterable[_SignalPipe], timeout_s: float | None) -> int | None:
+    """The number of a signal that has arrived."""
+    with suppress(OSError, ValueError), selectors.DefaultSelector() as selector:
+        for pipe in pipes:
+            selector.register(pipe.reader, selectors.EVENT_READ, pipe)
+        return next((key.data.number for key, _ in selector.select(timeout_s) if key.data.is_open()), None)
+    return None
+
+
+def _do_work(works: list[_Work], meanwhile: Callable[[], None] = lambda: None) -> None:
     def run() -> None:
-        for work in list(_work):
+        for work in works:
             with suppress(Exception):
                 work()
 
@@ -167,38 +192,55 @@ def _do_work(meanwhile: Callable[[], None] = lambda: None) -> None:
         worker.join(_POLL_S)
 
 
-def _on_sigterm(number: int, frame: FrameType | None) -> None:
+def _on_signal(number: int, frame: FrameType | None) -> None:
     """Stops the application, as the default action would have. It takes no lock."""
-    if (watcher := _watchers.get(os.getpid())) is None:
-        _die()
+    if (watcher := _watchers.get(os.getpid())) is None or number not in watcher.pipes:
+        _die(number)
     package = str(frame.f_globals.get("__name__")).partition(".")[0] if frame else None
-    if watcher.wake() and package in _LOCKING_PACKAGES:
+    if watcher.pipes[number].wake() and package in _LOCKING_PACKAGES:
         watcher.main_thread_runs_on = True
     else:
         _stop_if_signalled()
-        _die()
+        _die(number)
 
 
 def _stop_if_signalled() -> None:
     """Also at exit: a program that ran on after the signal must not end with a status of its own."""
-    if (watcher := _watchers.get(os.getpid())) and watcher.is_signalled(0):
+    if (watcher := _watchers.get(os.getpid())) and (number := _received(watcher.pipes.values(), 0)):
         try:
             time.sleep(LIMIT_S)
         finally:
-            _die()
+            _die(number)
 
 
-def _die() -> NoReturn:
-    _set_c_handler(signal.SIGTERM, None)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-    signal.raise_signal(signal.SIGTERM)
-    _exit(128 + signal.SIGTERM)
+def _die(number: int) -> NoReturn:
+    _set_c_handler(number, None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+    signal.raise_signal(number)
+    _exit(128 + number)
+
+
+def _exec_after_work(original: Callable[..., NoReturn]) -> Callable[..., NoReturn]:
+    @functools.wraps(original, assigned=("__name__", "__qualname__", "__doc__"))
+    def execute(*args: Any, **kwargs: Any) -> NoReturn:
+        # Wrong arguments are for the original to refuse. execvp tries the program in each folder of PATH.
+        with suppress(Exception):
+            path = args[0] if args else kwargs["path"]
+            if _work and os.getpid() in _watchers and os.path.exists(path):  # noqa: PTH110
+                _do_work([before_exec for _, before_exec in _work])
+        _stop_if_signalled()
+        original(*args, **kwargs)
+
+    execute.__module__ = "os"
+    if original in os.supports_fd:
+        os.supports_fd.add(execute)
+    return execute
 
 
 def _exit_after_work(status: int) -> NoReturn:
     try:
         if _work and os.getpid() in _watchers:
-            _do_work()
+            _do_work([work for work, _ in _work])
             _stop_if_signalled()
     finally:
         _exit(status)
@@ -214,23 +256,23 @@ def _get_visible_handler(number: int) -> Any:
 
 def _set_visible_handler(number: int, handler: Any) -> Any:
     watcher = _watchers.get(os.getpid())
-    if number != signal.SIGTERM or watcher is None:
+    if watcher is None or (pipe := watcher.pipes.get(number)) is None:
         return _visible(_set_handler(number, handler))
-    # Set twice: the first raises for a wrong thread or handler, and stepping aside undoes its effect.
+    # Set twice: the first raises for a wrong thread or handler, and uninstalling undoes its effect.
     previous = _set_handler(number, handler)
-    watcher.step_aside()
+    pipe.uninstall()
     _set_handler(number, handler)
-    watcher.stand_in()
+    pipe.install()
     return _visible(previous)
 
 
 def _visible(handler: Any) -> Any:
-    return _signals.SIG_DFL if handler is _on_sigterm else handler
+    return _signals.SIG_DFL if handler is _on_signal else handler
 
 
 def _before_fork() -> None:
     # Until the child has let go of our pipe, a signal for the child would end its parent.
-    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]) if _watchers else None
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS) if _watchers else None
 
 
 def _after_fork() -> None:
@@ -241,9 +283,11 @@ def _after_fork() -> None:
 def _after_fork_in_child() -> None:
     try:
         while _watchers:
-            _watchers.popitem()[1].close()
-        if _get_handler(signal.SIGTERM) is _on_sigterm:
-            _set_handler(signal.SIGTERM, _signals.SIG_DFL)
+            for pipe in _watchers.popitem()[1].pipes.values():
+                pipe.close()
+        for number in _SIGNALS:
+            if _get_handler(number) is _on_signal:
+                _set_handler(number, _signals.SIG_DFL)
     finally:
         _after_fork()
 

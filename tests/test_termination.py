@@ -89,6 +89,15 @@ provider.add_span_processor(export.BatchSpanProcessor(OTLPSpanExporter(os.enviro
 instrument(tracer_provider=provider); work(); term()
 """
 
+FAILED_EXEC = """
+instrument()
+try:
+    os.execv(os.devnull, ["nothing"])
+except PermissionError:
+    work()
+os.execve(path=os.open("/bin/sh", os.O_RDONLY), argv=["sh", "-c", "echo new"], env={})
+"""
+
 PROGRAMS = {
     "no handler": ("instrument(); work(); term(); print('survived')", KILLED, ""),
     "handler before": ("previous = signal.signal(15, polite); instrument(); term()", KILLED, "mine"),
@@ -110,6 +119,19 @@ PROGRAMS = {
         KILLED,
         "",
     ),
+    "hangup": ("instrument(); work(); os.kill(os.getpid(), 1); print('survived')", -1, ""),
+    "hangup under nohup": (
+        "signal.signal(1, signal.SIG_IGN); instrument(); work(); os.kill(os.getpid(), 1); print('on')",
+        0,
+        "on",
+    ),
+    "hangup with a handler": (
+        "instrument(); print(signal.signal(1, lambda *_: print('mine')).name); work(); os.kill(os.getpid(), 1)",
+        0,
+        "SIG_DFL\nmine",
+    ),
+    "exec": ("instrument(); work(); os.execlp('sh', 'sh', '-c', 'echo new; kill -HUP $$; echo on')", -1, "new"),
+    "exec that fails": (FAILED_EXEC, 0, "new"),
     "forked worker": (FORK, signal.SIGTERM, ""),
     "stuck in C": (STUCK_IN_C, KILLED, ""),
     "under the queue's lock": (UNDER_THE_QUEUES_LOCK, KILLED, ""),
@@ -199,16 +221,17 @@ def test_work_that_hangs_does_not_keep_the_process_alive(otlp_sink):
     assert (done.returncode, done.stdout) == (KILLED, "")
 
 
-def test_the_span_processor_writes_what_it_holds(tmp_path):
+@pytest.mark.parametrize(("ending", "status"), [("term()", KILLED), ("os.execlp('true', 'true')", 0)])
+def test_the_span_processor_writes_what_it_holds(tmp_path, ending, status):
     source = f"""
 from opentelemetry.sdk.trace import TracerProvider
 provider = TracerProvider()
 provider.add_span_processor(otel_traj.TrajectorySpanProcessor(otel_traj.JsonlSink({str(tmp_path / "runs.jsonl")!r})))
 attributes = {{"gen_ai.operation.name": "chat", "otel_traj.reward": 1}}
 provider.get_tracer("app").start_span("chat", attributes=attributes).end()
-term()
+{ending}
 """
-    assert python(source, "").returncode == KILLED
+    assert python(source, "").returncode == status
     assert json.loads((tmp_path / "runs.jsonl").read_text())["reward"] == 1
 
 

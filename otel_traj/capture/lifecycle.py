@@ -23,6 +23,7 @@ from otel_traj.capture.guard import Guard, logger
 from otel_traj.capture.http import agent_servers, hooks
 from otel_traj.capture.http.calls import end_failed_run, end_open_calls
 from otel_traj.capture.runs import opt_out, streaming
+from otel_traj.capture.runs.inference import open_runs
 from otel_traj.capture.scope import OUTSIDE_ANY_RUN, current_scope, unpatch_threads
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
@@ -103,9 +104,9 @@ def instrument(
         recorder.active = recorder.Recorder(tracer, joined, capture_content)
         opt_out.joined = tracer_provider if joined else None
         hooks.patch()
-        with Guard("preparing for SIGTERM"):
+        with Guard("preparing for the end of the process"):
             # First, since it ends spans that a span processor has yet to write.
-            termination.register(_send_last_spans, first=True)
+            termination.register(_send_last_spans, before_exec=_flush_before_exec, first=True)
         # Registered now, so that it runs before the exit handler of a provider that we joined.
         atexit.register(uninstrument)
 
@@ -133,6 +134,11 @@ def _send_last_spans() -> None:
             _shut_down(installed)
             if installed.joined:
                 flush(_PROVIDER_WAIT_S)
+
+
+def _flush_before_exec() -> None:
+    open_runs.end_all()
+    flush(_PROVIDER_WAIT_S)
 
 
 def _shut_down(installed: _Installation) -> None:

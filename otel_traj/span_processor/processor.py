@@ -8,6 +8,7 @@ import weakref
 from collections import OrderedDict, deque
 
 from opentelemetry import context as otel_context
+from opentelemetry.instrumentation.utils import suppress_instrumentation
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otel_traj import pipeline, termination
@@ -44,7 +45,7 @@ class TrajectorySpanProcessor(SpanProcessor):
         self._redactor = Redactor.from_environment().for_an_agents_threads()
         self._stopping = False
         self._start()
-        termination.register(self.shutdown)
+        termination.register(self.shutdown, before_exec=self.force_flush)
         if isinstance(sink, StagingSink):
             # An older provider's exit handler would run only after the sink's embedded database has stopped.
             atexit.register(self.shutdown)
@@ -111,7 +112,10 @@ class TrajectorySpanProcessor(SpanProcessor):
 
     def _work(self) -> None:
         # An instrumented database driver would otherwise trace our writes, and feed us its spans for ever.
-        otel_context.attach(otel_context.set_value(otel_context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        with suppress_instrumentation():
+            self._work_until_stopped()
+
+    def _work_until_stopped(self) -> None:
         last = False
         while not last:
             self._woken.wait(_TICK_S)
@@ -120,7 +124,7 @@ class TrajectorySpanProcessor(SpanProcessor):
             flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
             succeeded = False
             try:
-                succeeded = self._hand_on(max((flush.timeout_s for flush in flushes), default=None), last)
+                succeeded = self._write_queued(max((flush.timeout_s for flush in flushes), default=None), last)
                 self._failing = False
             except Exception as error:
                 if not self._failing:
@@ -131,7 +135,7 @@ class TrajectorySpanProcessor(SpanProcessor):
                 flush.succeeded = succeeded
                 flush.done.set()
 
-    def _hand_on(self, flush_timeout_s: float | None, last: bool) -> bool:
+    def _write_queued(self, flush_timeout_s: float | None, last: bool) -> bool:
         # Read before the queue: a span that is no longer open is in the queue by then.
         open_spans = self._open_spans()
         target = self._target

@@ -21,6 +21,14 @@ from otel_traj.observation import Link, ModelCall, Observation, Run, ToolExecuti
 from otel_traj.otlp import read_sdk_spans
 from otel_traj.redaction import Redactor
 
+logger = logging.getLogger(__name__)
+
+# A reward usually follows its run at once, and is worth waiting for: a line cannot be taken back.
+_LINGER_S = 1.0
+_RETRY_S = 5.0
+_MAX_OBSERVATIONS = 50_000
+_MAX_CLOSED = 100_000
+
 
 @runtime_checkable
 class Sink(Protocol):
@@ -64,15 +72,6 @@ class JsonlSink:
                 if file.read(1) != b"\n":  # A crash or a full disk cut the last line short.
                     line = b"\n" + line
             file.write(line)
-
-
-logger = logging.getLogger(__name__)
-
-# A reward usually follows its run at once, and is worth waiting for: a line cannot be taken back.
-_LINGER_S = 1.0
-_RETRY_S = 5.0
-_MAX_OBSERVATIONS = 50_000
-_MAX_CLOSED = 100_000
 
 
 @dataclass
@@ -136,15 +135,15 @@ class MemoryAssembler:
         excess = sum(len(trace.observations) for trace in self._traces.values()) - _MAX_OBSERVATIONS
         groups = connected({trace_id: trace.keys for trace_id, trace in self._traces.items()})
         # When memory is short, what costs least to forget goes first.
-        for group in sorted(groups, key=self._worth) if excess > 0 else groups:
+        for group in sorted(groups, key=self._eviction_order) if excess > 0 else groups:
             traces = {trace_id: self._traces[trace_id] for trace_id in group}
             quiet_s = now - max(trace.last_seen for trace in traces.values())
             still_open = [span for trace_id in group for span in open_spans.get(trace_id, ())]
             must_go = last or excess > 0
             over = must_go or (quiet_s >= self._idle_s and not still_open)
-            resting = any(trace.refusal and now < trace.refused_at + _RETRY_S for trace in traces.values())
-            if any(trace.unwritten for trace in traces.values()) and (must_go or hurry or not resting):
-                waiting = _is_at_work(still_open) if hurry or quiet_s >= self._idle_s else bool(still_open)
+            backing_off = any(trace.refusal and now < trace.refused_at + _RETRY_S for trace in traces.values())
+            if any(trace.unwritten for trace in traces.values()) and (must_go or hurry or not backing_off):
+                waiting = _has_open_run_or_tool(still_open) if hurry or quiet_s >= self._idle_s else bool(still_open)
                 changed = any(t.assembled_as != (len(t.observations), waiting) for t in traces.values())
                 if over or (changed and (hurry or quiet_s >= _LINGER_S)):
                     self._write(traces, over=over, is_open=waiting)
@@ -155,7 +154,7 @@ class MemoryAssembler:
         if refusal:
             raise refusal.with_traceback(None)
 
-    def _worth(self, group: list[str]) -> tuple[bool, bool, float]:
+    def _eviction_order(self, group: list[str]) -> tuple[bool, bool, float]:
         traces = [self._traces[trace_id] for trace_id in group]
         return any(t.unwritten for t in traces), any(t.relevant for t in traces), max(t.last_seen for t in traces)
 
@@ -202,7 +201,7 @@ class MemoryAssembler:
             )
 
 
-def _is_at_work(open_spans: list[ReadableSpan]) -> bool:
+def _has_open_run_or_tool(open_spans: list[ReadableSpan]) -> bool:
     # Nothing of these is kept, so nothing needs redacting.
     observations = pipeline.observe(read_sdk_spans(open_spans), Redactor(kinds=()))
     return any(isinstance(item, Run | ToolExecution) for item in observations)
