@@ -5,6 +5,7 @@ import contextlib
 import gc
 import io
 import itertools
+import sys
 import time
 import types
 from wsgiref.util import setup_testing_defaults
@@ -342,3 +343,59 @@ def test_files_and_fixed_bodies_are_left_alone(captured):
     assert len(captured.spans) == 1
     otel_traj.uninstrument()
     assert not hasattr(StreamingResponse.__init__, "__wrapped__")
+
+
+def keeping(helper):
+    body = helper()
+    return body, 200
+
+
+def framed(chunks):
+    for chunk in chunks:  # noqa: UP028
+        yield chunk
+
+
+@pytest.mark.parametrize("capture", [True, False])
+@pytest.mark.parametrize("decorated", [False, True])
+@pytest.mark.parametrize(
+    "respond",
+    [
+        keeping,
+        lambda helper: flask.Response(helper(), mimetype="text/plain"),
+        lambda helper: flask.Response(flask.stream_with_context(framed(helper()))),
+        lambda helper: flask.make_response(helper(), 200),
+    ],
+)
+def test_a_helpers_generator_keeps_its_run_on_any_way_to_the_response(
+    captured, llm, openai_client, respond, decorated, capture
+):
+    llm.default = two_tools_then_done("c")
+    run = otel_traj.run(user_id="ann", capture=capture)
+
+    def chunks():
+        Conversation().ask(openai_client)
+        yield scope_now().user_id
+
+    def helper():
+        with run, otel_traj.run(agent_id="inner"):
+            return chunks()
+
+    app = flask.Flask("shop")
+    app.get("/")(lambda: respond(run(lambda: chunks()) if decorated else helper))
+    assert (get_wsgi(app, None), sys.getprofile()) == ([b"ann"], None)
+    found = [(data.metadata.user_id, data.metadata.status) for data in documents(captured)]
+    assert (found, len(captured.named("chat"))) == (([("ann", "completed")], 1) if capture else ([], 0))
+
+
+def test_a_profiler_is_left_in_place_and_the_opt_out_still_holds(captured):
+    def helper():
+        with otel_traj.run(capture=False):
+            return (str(scope_now().opted_out) for _ in "a")
+
+    app = flask.Flask("shop")
+    app.get("/")(lambda: flask.Response(helper()))
+    sys.setprofile(profiler := lambda *event: None)
+    try:
+        assert (get_wsgi(app, None), sys.getprofile()) == ([b"True"], profiler)
+    finally:
+        sys.setprofile(None)

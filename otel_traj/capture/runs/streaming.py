@@ -1,4 +1,7 @@
-"""A web framework's streaming response that was made inside a run belongs to that run, which ends with its body."""
+"""A web framework's streaming response that was made inside a run belongs to that run, which ends with its body.
+
+A handler's `with run()` is over before the server asks for the first chunk, so each chunk is produced back in the run.
+"""
 
 import contextvars
 import dis
@@ -10,7 +13,7 @@ import time
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from types import CodeType, FrameType
+from types import CodeType, FrameType, GeneratorType
 from typing import Any, NamedTuple, Self
 
 import wrapt
@@ -21,8 +24,67 @@ from otel_traj.capture.guard import Guard, Patches
 from otel_traj.capture.runs.inference import open_runs
 from otel_traj.capture.scope import Block, Ending, Scope, current_scope, scope_now
 
+# A run's scope, and the application's OpenTelemetry context if capture has joined its provider.
+_Place = tuple[Scope, context.Context | None]
 
-def in_run(body: Any, scope: Scope, app_context: context.Context | None, *, prefers_async: bool) -> Any:
+# Where a Starlette response keeps its body for us, since it wraps a sync one.
+_BODY = "_otel_traj_body"
+
+# How a `with` statement calls its `__exit__` or `__aexit__`.
+_EXIT_CALL = ("LOAD_CONST", "LOAD_COMMON_CONSTANT", "PRECALL", "CALL", "GET_AWAITABLE", "SEND")
+
+_patches = Patches()
+_hooked: set[str] = set()
+_is_on = False
+
+
+def patch() -> None:
+    global _is_on
+    if _is_on:
+        return
+    _is_on = True
+    for name in _WRAPPERS:
+        if name in sys.modules or name not in _hooked:
+            _hooked.add(name)
+            wrapt.register_post_import_hook(functools.partial(_patch_module, name), name)
+
+
+def unpatch() -> None:
+    global _is_on
+    _is_on = False
+    _patches.undo()
+
+
+def end_exited_runs() -> None:
+    """For a flush in a view's `finally` or decorator, after which the host may freeze the process."""
+    if view := _view.get():
+        view.end_runs()
+
+
+def note_exit(block: Block, frame: FrameType) -> None:
+    """For the end of a `with` in `frame`."""
+    if (view := _view.get()) is None:
+        return
+    with Guard("following a view"):
+        if frame.f_lasti not in _exits_by_return(frame.f_code):
+            return
+        watcher = sys.getprofile() or _ReturnWatcher()
+        if _is_view(frame):
+            view.keep_open(block, lambda body: True)
+        elif isinstance(watcher, _ReturnWatcher):
+            _await_return(watcher, view, block, frame)
+        elif block.scope.opted_out:
+            # A profiler is running, and must not be displaced. In doubt, the opt-out covers the view's body.
+            view.keep_open(block, lambda body: True)
+
+
+def note_return(block: Block, returned: Any) -> None:
+    """For a decorated function."""
+    if (view := _view.get()) and isinstance(source := _body_of(returned), Iterator):
+        view.keep_open(block, lambda body: _reads_from(body, source))
+
+
+def _in_run(body: Any, scope: Scope, app_context: context.Context | None, *, prefers_async: bool) -> Any:
     """`body` as it is, unless producing it runs the application's code. Servers know files by their type."""
     is_file = hasattr(type(body), "read") or type(body).__name__.endswith("FileWrapper")
     if is_file or isinstance(body, Sized | _Body) or not isinstance(body, Iterable | AsyncIterable):
@@ -32,7 +94,7 @@ def in_run(body: Any, scope: Scope, app_context: context.Context | None, *, pref
 
 
 class _Production:
-    """Apart from the wrapper that the response holds, so that this can be kept while that is collected."""
+    """A body's state. The response holds only a wrapper around it, so that we notice when the response is collected."""
 
     def __init__(self, body: Any, scope: Scope, app_context: context.Context | None) -> None:
         self.body = body
@@ -162,60 +224,28 @@ class _AsyncBody(_Body):
             production.abandon()
 
 
-def abandon(body: Any) -> None:
-    if isinstance(body, _Body):
-        body._production.abandon()
-
-
-# A handler's `with run()` is over before the server asks for the first chunk, so the body has to be put back in the
-# run.
-
-# Where a Starlette response keeps its body for us, since it wraps a sync one.
-_BODY = "_otel_traj_body"
-
-# How a `with` statement calls its `__exit__` or `__aexit__`.
-_EXIT_CALL = ("LOAD_CONST", "LOAD_COMMON_CONSTANT", "PRECALL", "CALL", "GET_AWAITABLE", "SEND")
-
-_patches = Patches()
-_hooked: set[str] = set()
-_is_on = False
-
-
-def patch() -> None:
-    global _is_on
-    if _is_on:
-        return
-    _is_on = True
-    for name in _WRAPPERS:
-        if name in sys.modules or name not in _hooked:
-            _hooked.add(name)
-            wrapt.register_post_import_hook(functools.partial(_patch_module, name), name)
-
-
-def unpatch() -> None:
-    global _is_on
-    _is_on = False
-    _patches.undo()
-
-
 def _patch_module(name: str, module: Any) -> None:
     with Guard(f"patching {name}"):
         for class_name, method, wrapper in _WRAPPERS[name] if _is_on else ():
             _patches.apply(getattr(module, class_name), method, wrapper)
 
 
-def _place_now() -> tuple[Scope, context.Context | None]:
+def _place_now() -> _Place:
     scope = scope_now()
     return scope, context.get_current() if scope.block and scope.block.recorder.joined else None
 
 
 def _init(keyword: str, init: Callable[..., Any], response: Any, args: Any, kwargs: Any, *, is_asgi: bool) -> Any:
     """`keyword` names the first parameter, which is the body."""
+    view, scope = _view.get(), scope_now()
     # The test client's response reads a body, and makes none.
-    if scope_now().block is not None and not hasattr(type(response), "__test__"):
+    if (view or scope.block) and not hasattr(type(response), "__test__"):
         with Guard("following a streaming response"):
-            if (given := args[0] if args else kwargs.get(keyword)) is not None:
-                body = in_run(given, *_place_now(), prefers_async=is_asgi)
+            given = args[0] if args else kwargs.get(keyword)
+            place = view.place_of(given) if view and not scope.opted_out else None
+            place = place or (_place_now() if scope.block else None)
+            if given is not None and place:
+                body = _in_run(given, *place, prefers_async=is_asgi)
                 args, kwargs = ((body, *args[1:]), kwargs) if args else (args, kwargs | {keyword: body})
                 if is_asgi:
                     vars(response)[_BODY] = body
@@ -229,79 +259,97 @@ def _send(send: Callable[..., Any], response: Any, args: Any, kwargs: Any) -> An
         try:
             return await send(*args, **kwargs)
         finally:
-            abandon(body)
+            if isinstance(body, _Body):
+                body._production.abandon()
 
     return send(*args, **kwargs) if (body := vars(response).get(_BODY)) is None else send_in_run(body)
 
 
 class _ExitedRun(NamedTuple):
-    """A run that a Flask view has left, and a test of whether the view's result came from inside it."""
+    """A run that has ended inside a Flask view, and a test of whether a body came from inside that run."""
 
     block: Block
-    place: tuple[Scope, context.Context | None]
+    place: _Place
     made: Callable[[Any], bool]
 
 
-# A Flask view may return a bare generator, of which the response is made later. Its runs wait until it has returned.
-_view: ContextVar["_View | None"] = ContextVar("otel_traj.view", default=None)
-
-
 class _View:
+    """One call of a Flask view, whose response may be made after a run has ended. Such runs wait for its return."""
+
     def __init__(self) -> None:
-        self.left: list[_ExitedRun] = []
+        self._exited: list[_ExitedRun] = []
         self._has_returned = False
 
     def keep_open(self, block: Block, made: Callable[[Any], bool]) -> None:
         block.hold(self)
-        self.left.append(_ExitedRun(block, _place_now(), made))
+        self._exited.append(_ExitedRun(block, _place_now(), made))
         # A task that the view started has its context, and may outlive it.
         if self._has_returned:
             block.release(self)
 
+    def place_of(self, body: Any) -> _Place | None:
+        """Of the run that made `body`. A run that opts out comes first, and then the innermost."""
+        places = [each.place for each in self._exited if each.made(body)]
+        return min(places, key=lambda place: not place[0].opted_out, default=None)
+
     def release(self) -> None:
         self._has_returned = True
         self.end_runs()
-        self.left = []
+        self._exited = []
 
     def end_runs(self) -> None:
-        for each in self.left:
+        for each in self._exited:
             each.block.release(self)
 
 
-def end_exited_runs() -> None:
-    """For a flush in a view's `finally` or decorator, after which the host may freeze the process."""
-    if view := _view.get():
-        view.end_runs()
+_view: ContextVar[_View | None] = ContextVar("otel_traj.view", default=None)
 
 
-def note_exit(block: Block, frame: FrameType) -> None:
-    """For the end of a `with` in `frame`."""
-    if view := _view.get():
-        with Guard("following a view"):
-            if frame.f_lasti in _exits_by_return(frame.f_code) and _returns_for_view(frame):
-                view.keep_open(block, lambda result: True)
+class _ReturnWatcher:
+    """Learns what a frame returns, which `__exit__` is not told. It is the thread's profile function until then."""
+
+    def __init__(self) -> None:
+        self.callbacks: dict[FrameType, list[Callable[[Any], None]]] = {}
+
+    def __call__(self, frame: FrameType, event: str, value: Any) -> None:
+        if event == "return" and (callbacks := self.callbacks.pop(frame, None)):
+            if not self.callbacks:
+                sys.setprofile(None)
+            with Guard("following a helper's result"):
+                for callback in callbacks:
+                    callback(value)
 
 
-def note_return(block: Block, returned: Any) -> None:
-    """For a decorated function."""
-    if (view := _view.get()) and isinstance(body := _body_of(returned), Iterator):
-        view.keep_open(block, lambda result: result is body)
+def _await_return(watcher: _ReturnWatcher, view: _View, block: Block, frame: FrameType) -> None:
+    sources: list[Iterator[Any]] = []
+
+    def on_return(value: Any) -> None:
+        if isinstance(source := _body_of(value), Iterator):
+            sources.append(source)
+        else:
+            block.release(view)
+
+    view.keep_open(block, lambda body: any(_reads_from(body, source) for source in sources))
+    watcher.callbacks.setdefault(frame, []).append(on_return)
+    sys.setprofile(watcher)
 
 
-def _returns_for_view(frame: FrameType) -> bool:
-    """Whether `frame` is the view's, or its result gets there by nothing but `return helper()`."""
+def _reads_from(body: Any, source: Iterator[Any], depth: int = 3) -> bool:
+    """Whether `body` is `source`, or a generator around it, such as that of `stream_with_context`."""
+    if body is source:
+        return True
+    variables = inspect.getgeneratorlocals(body).values() if depth and type(body) is GeneratorType else ()
+    return any(_reads_from(value, source, depth - 1) for value in variables)
+
+
+def _is_view(frame: FrameType) -> bool:
     flask = sys.modules["flask"]
     if not flask.has_request_context():
         return False
     view = flask.current_app.view_functions.get(flask.request.endpoint)
     names = ("dispatch_request", flask.request.method.lower())
     functions = (view, *(getattr(getattr(view, "view_class", None), name, None) for name in names))
-    codes = [getattr(inspect.unwrap(each), "__code__", None) for each in functions if each]
-    while frame.f_code not in codes:
-        if (caller := frame.f_back) is None or caller.f_lasti not in _calls_that_return(caller.f_code):
-            return False
-        frame = caller
-    return True
+    return frame.f_code in [getattr(inspect.unwrap(each), "__code__", None) for each in functions if each]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -316,18 +364,6 @@ def _exits_by_return(code: CodeType) -> set[int]:
     return offsets
 
 
-@functools.lru_cache(maxsize=1024)
-def _calls_that_return(code: CodeType) -> set[int]:
-    """Their value is returned at once, or from inside a `with`."""
-    exits = _exits_by_return(code)
-    return {
-        offset
-        for each, following in itertools.pairwise(dis.get_instructions(code))
-        if following.opname == "RETURN_VALUE" or {following.offset, following.offset + 2} <= exits
-        for offset in range(each.offset, following.offset)
-    }
-
-
 def _body_of(result: Any) -> Any:
     return result[0] if isinstance(result, tuple) and result else result
 
@@ -338,9 +374,8 @@ def _dispatch(dispatch: Callable[..., Any], app: Any, args: Any, kwargs: Any) ->
         result = dispatch(*args, **kwargs)
         with Guard("following a view's generator"):
             body = _body_of(result)
-            if isinstance(body, Iterator) and (places := [each.place for each in view.left if each.made(body)]):
-                scope, app_context = next((place for place in places if place[0].opted_out), places[0])
-                body = in_run(body, scope, app_context, prefers_async=False)
+            if isinstance(body, Iterator) and (place := view.place_of(body)):
+                body = _in_run(body, *place, prefers_async=False)
                 result = (body, *result[1:]) if isinstance(result, tuple) else body
         return result
     finally:
