@@ -1,12 +1,14 @@
 import asyncio
 import gc
 import json
+import sys
 
 import aiohttp
 import httpx
 import pytest
 
 import otel_traj
+from otel_traj.capture import guard
 from otel_traj.dialects import names
 from support.canned import refusing_url
 from support.llm import HANG_UP, Answer, in_fragments
@@ -107,3 +109,18 @@ def test_other_bodies_are_left_alone_and_the_patch_comes_off(llm, captured):
     otel_traj.uninstrument()
     assert captured.spans == []
     assert not hasattr(aiohttp.ClientSession._request, "__wrapped__")
+
+
+def test_a_private_name_that_moves_costs_a_warning_and_not_the_request(monkeypatch, caplog, captured, llm):
+    build_url = aiohttp.ClientSession._build_url
+
+    def hidden_from_us(session, url):
+        if sys._getframe(1).f_globals["__name__"].startswith("otel_traj"):
+            raise AttributeError("_build_url")
+        return build_url(session, url)
+
+    monkeypatch.setattr(aiohttp.ClientSession, "_build_url", hidden_from_us)
+    llm.default = reply("Hello.")
+    with guard.strict(False):
+        assert b"Hello." in ask(llm.url, READERS["read"])
+    assert (captured.spans, "otel-traj failed while reading a request" in caplog.text) == ([], True)

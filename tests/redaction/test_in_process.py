@@ -145,6 +145,29 @@ def test_an_opt_out_covers_messages_in_log_records(monkeypatch, otlp_sink):
     assert [[item.input[0].text for item in items] for items in kept] == [[], ["Public."], []]
 
 
+@pytest.mark.parametrize("moved", ["_multi_log_record_processor", "on_emit", "log_record", "add_span_processor"])
+def test_an_opt_out_fails_loudly_when_a_name_in_the_sdk_moves(monkeypatch, caplog, captured, llm, openai_client, moved):
+    provider = LoggerProvider(shutdown_on_exit=False)
+    monkeypatch.setattr("opentelemetry.logs._internal._LOGGER_PROVIDER", provider)
+    processors = provider._multi_log_record_processor
+    if moved == "add_span_processor":
+        monkeypatch.delattr(TracerProvider, moved)
+    elif moved == "on_emit":
+        for owner in type(processors).__mro__[:2]:
+            monkeypatch.delattr(owner, moved)
+    elif moved != "log_record":
+        monkeypatch.delattr(provider, moved)
+    llm.default = reply("Hello.")
+    for _ in range(2):
+        with otel_traj.run(capture=False):
+            Conversation("Private.").ask(openai_client)
+            if moved == "log_record":
+                processors.on_emit(object())
+    errors = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+    assert ["capture=False) cannot mark" in message and moved in message for message in errors] == [True, True]
+    assert captured.spans == []
+
+
 @pytest.mark.parametrize("redact", [False, True])
 def test_a_letta_run_is_redacted_too(strict_capture, otlp_sink, redact):
     otel_traj.instrument(endpoint=otlp_sink.url, redact=redact)

@@ -1,14 +1,15 @@
 """run(capture=False): a block in which we record nothing, and what other instrumentation records is marked."""
 
-import sys
+import importlib
 import weakref
+from importlib.util import find_spec
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import Span, SpanProcessor
 
-from otel_traj.capture.guard import Guard
+from otel_traj.capture.guard import logger
 from otel_traj.capture.recorder import Recorder
 from otel_traj.capture.scope import Block, Scope, scope_now
 from otel_traj.dialects import names
@@ -18,8 +19,9 @@ from otel_traj.dialects.genai_writer import Attributes
 joined: trace.TracerProvider | None = None
 
 _marking: weakref.WeakSet[object] = weakref.WeakSet()
-# The SDK's releases differ in the name. If neither is imported, there is no logger provider.
-_LOGS_MODULES = ("opentelemetry.logs", "opentelemetry._logs")
+# The API's releases differ in this name.
+_LOGS_API = "opentelemetry.logs" if find_spec("opentelemetry.logs") else "opentelemetry._logs"
+_EXPORTS_NO_SPANS = (type(None), trace.ProxyTracerProvider, trace.NoOpTracerProvider)
 
 
 def unrecorded_block(attributes: Attributes, scope: Scope) -> Block:
@@ -27,31 +29,53 @@ def unrecorded_block(attributes: Attributes, scope: Scope) -> Block:
 
 
 def opted_out_block(attributes: Attributes, scope: Scope) -> Block:
-    for provider in (joined, trace.get_tracer_provider()):
-        if isinstance(provider, TracerProvider) and provider not in _marking:
-            _marking.add(provider)
-            provider.add_span_processor(_Marker())
-    with Guard("marking the log records of a run that opts out"):
-        _mark_log_records()
+    """What cannot be marked is reported as an error. Our own capture stays off in the block regardless."""
+    for records, mark in (("spans", _mark_spans), ("log records", _mark_log_records)):
+        try:
+            mark()
+        except Exception as error:
+            _report_unmarked(records, error)
     return unrecorded_block(attributes, scope._replace(opted_out=True))
 
 
+def _report_unmarked(records: str, error: Exception) -> None:
+    """Every time and as an error, unlike other faults: each occasion may leak what a user asked us not to keep."""
+    logger.error(
+        "run(capture=False) cannot mark the %s of other instrumentation, so their content may be stored (%r). "
+        "Turn that instrumentation's content off, or use the opentelemetry-sdk version that otel-traj requires.",
+        records,
+        error,
+    )
+
+
+def _mark_spans() -> None:
+    provider: Any
+    for provider in (joined, trace.get_tracer_provider()):
+        if not isinstance(provider, _EXPORTS_NO_SPANS) and provider not in _marking:
+            provider.add_span_processor(_Marker())
+            _marking.add(provider)
+
+
 def _mark_log_records() -> None:
-    """Some instrumentation puts messages there. A processor that is added would run after the one that exports."""
-    module = next(filter(None, map(sys.modules.get, _LOGS_MODULES)), None)
-    processors: Any = module and getattr(module.get_logger_provider(), "_multi_log_record_processor", None)
-    if processors is None or processors in _marking:
+    """Some instrumentation puts messages in log records. An added processor would run after the one that exports."""
+    api = importlib.import_module(_LOGS_API)
+    provider = api.get_logger_provider()
+    # The API's own providers export nothing.
+    if provider in _marking or type(provider).__module__.startswith(api.__name__):
         return
-    _marking.add(processors)
+    processors = provider._multi_log_record_processor
     emit = processors.on_emit
 
     def on_emit(log_record: Any) -> None:
         if scope_now().opted_out:
-            with Guard("marking a log record"):
+            try:
                 log_record.log_record.attributes[names.CAPTURE] = False
+            except Exception as error:
+                _report_unmarked("log records", error)
         emit(log_record)
 
     processors.on_emit = on_emit
+    _marking.add(provider)
 
 
 class _Marker(SpanProcessor):
