@@ -43,6 +43,7 @@ _ROLES: dict[str | None, Role] = {
 }
 # The last two hold text for the model, which is content and not a setting.
 _NOT_SETTINGS = frozenset({"model", "messages", "tools", "functions", "prediction", "documents"})
+_REASONING_FIELDS = frozenset({"reasoning", "reasoning_content", "reasoning_details"})
 _TOOL_FIELDS = frozenset({"type", "name", "description", "parameters"})
 
 
@@ -128,8 +129,9 @@ def read_message(message: dict[str, Any]) -> Message:
     parts = _read_content(message.get("content"))
     calls: list[ToolCall] = []
     if role == "assistant":
-        parts = _assistant_parts(message, parts)
-        calls = [_read_call(call) for call in items(message.get("tool_calls")) if isinstance(call, dict)]
+        sent_calls = objects(message.get("tool_calls"))
+        parts = _assistant_parts(message, parts, sent_calls)
+        calls = list(map(_read_call, sent_calls))
         if not calls and (legacy := message.get("function_call")):
             calls = [_read_call({"function": legacy})]
     elif role == "tool" and not parts:
@@ -144,13 +146,15 @@ def read_message(message: dict[str, Any]) -> Message:
     )
 
 
-def _assistant_parts(message: dict[str, Any], content: list[Part]) -> list[Part]:
+def _assistant_parts(message: dict[str, Any], content: list[Part], calls: list[dict[str, Any]]) -> list[Part]:
     # Servers and clients swap "" and null freely for a reply without text.
     parts = [part for part in content if not isinstance(part, Text) or part.text]
-    parts = _read_reasoning(message) + parts
-    for holder in (message, *objects(message.get("tool_calls"))):
-        # Gemini's, which it demands back with the call.
-        if signature := text(mapping(mapping(holder.get("extra_content")).get("google")).get("thought_signature")):
+    if not _REASONING_FIELDS.isdisjoint(message):
+        parts = _read_reasoning(message) + parts
+    for holder in (message, *calls):
+        # Gemini's thought signature, which it demands back with the call.
+        extra = holder.get("extra_content")
+        if extra and (signature := text(mapping(mapping(extra).get("google")).get("thought_signature"))):
             parts.append(Reasoning("", signature))
     if refusal := text(message.get("refusal")):
         parts.append(Text(refusal, refusal=True))

@@ -7,6 +7,7 @@ the time limit of a flush.
 import threading
 import time
 from collections import deque
+from typing import Any
 
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -248,7 +249,9 @@ class Delivery(SpanProcessor):
 
 
 def _size(span: ReadableSpan) -> int:
-    return _SPAN_OVERHEAD_BYTES + size_of(span.attributes or {})
+    # The SDK's mapping costs a Python call for each value that is read, and its copy is a dict.
+    attributes: Any = span.attributes
+    return _SPAN_OVERHEAD_BYTES + size_of(attributes.copy() if attributes else {})
 
 
 def _is_run_or_reward(span: ReadableSpan) -> bool:
