@@ -40,6 +40,10 @@ _CHANGES = {
         "duration_ns": "o.duration_ns + n",
     },
 }
+# A copy keeps its original's `digest`, by which it finds the calls.
+_COPY_CALLS = """INSERT INTO otel_traj.{table} (trajectory_key, {columns})
+    SELECT t.key, {values} FROM otel_traj.{table} c JOIN otel_traj.trajectories o ON o.key = c.trajectory_key
+    JOIN otel_traj.trajectories t ON t.digest = o.digest AND t.key <> o.key ORDER BY t.key"""
 _COLUMNS = """SELECT array_agg(attname::text) FROM pg_attribute
     WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped AND attidentity = '' AND attgenerated = ''"""
 
@@ -56,6 +60,10 @@ def _multiply(service: Service, copies: int) -> None:
         for number in range(1, copies + 1):
             execute(insert, {"number": number, "copies": copies})
         execute("DROP TABLE originals")
+    for table in ("model_calls", "tool_calls"):
+        columns = [column for column in service.value(_COLUMNS, f"otel_traj.{table}") if column != "trajectory_key"]
+        values = ", ".join(f"c.{column}" for column in columns)
+        execute(_COPY_CALLS.format(table=table, columns=", ".join(columns), values=values))
     execute("""INSERT INTO otel_traj.processing_queue (trajectory_key, revision)
         SELECT key, revision FROM otel_traj.trajectories WHERE processing_state = 'pending' ON CONFLICT DO NOTHING""")
     execute("VACUUM ANALYZE")

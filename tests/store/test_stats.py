@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from otel_traj.store.stats import compute_stats, report, selection, sequences
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.stats import compute_overview, compute_stats, report, selection, sequences
 from support.stored_runs import EVERYTHING, ORG, records, run_data, said, used
 
 
@@ -75,6 +76,67 @@ def test_a_failed_call_counts_for_its_model_and_costs_nothing(database):
     found = compute_stats(database, EVERYTHING)
     assert {name: (m.calls, m.errors) for name, m in found.by_model.items()} == {"gpt-4o-2024-08-06": (2, 1)}
     assert found.cost_usd.sum == pytest.approx(0.003)
+
+
+FAILED = {"error": {"type": "429", "message": "Slow down"}}
+
+
+@pytest.mark.parametrize(
+    ("calls", "expected"),
+    [
+        # Each call is a run: the name asked for, and the name that answered, if any did.
+        ([("mini", None), ("mini", "mini-2024-07-18")], {"mini-2024-07-18": [0, 1]}),
+        ([("mini", "mini"), (None, "mini-20240718"), ("other", None)], {"mini-20240718": [0, 1], "other": [2]}),
+        ([("prod-chat", "mini-2024-07-18"), ("prod-chat", None)], {"mini-2024-07-18": [0, 1]}),
+        (
+            [("mini", "mini-2024-08-06"), ("mini", "mini-2024-05-13"), ("mini", None), ("mini-2024-05-13", None)],
+            {"mini-2024-08-06": [0, 2], "mini-2024-05-13": [1, 3]},
+        ),
+        ([("auto", "big"), ("auto", "small"), ("auto", None)], {"big": [0], "small": [1], "auto": [2]}),
+        ([("big", "big"), ("big", "fallback"), ("big", None)], {"big": [0, 2], "fallback": [1]}),
+    ],
+)
+def test_an_alias_counts_for_the_model_that_answers_to_it(database, calls, expected):
+    def run(asked, answered):
+        turn = {"request_model": asked, "model": answered or asked} | ({} if answered else FAILED)
+        return {"metadata": {"models": [turn["model"]]}, "turns": [turn]}
+
+    def listed(model):
+        return sorted(ids.index(found.id) for found in records(database).newest(Filters(ORG, model=model), limit=9))
+
+    records(database).create("another", "support", run("other", "other-2025-01-01"))
+    ids = [post(database, run(*call)) for call in calls]
+    assert {name: (m.count, m.errors) for name, m in compute_stats(database, EVERYTHING).by_model.items()} == {
+        name: (len(runs), sum(calls[run][1] is None for run in runs)) for name, runs in expected.items()
+    }
+    overview = compute_overview(database, EVERYTHING)
+    assert {name: totals.runs for name, totals in overview.models.items()} == {n: len(r) for n, r in expected.items()}
+    for name, runs in expected.items():
+        for own_name in {name, *(calls[run][1] or calls[run][0] for run in runs)}:
+            assert listed(own_name) == runs
+            assert list(compute_overview(database, Filters(ORG, model=own_name)).models) == [name]
+
+
+def test_calls_are_rows_that_sql_can_read_and_that_follow_their_run(database):
+    asked = {"model": "gpt-4o", "input_tokens": 1000, "output_tokens": 100, "duration_ns": 2}
+    asked |= {"messages": used("find", {}, "Error: no order 7"), "tool_runs": [{"name": "find", "duration_ns": 5}]}
+    created = post(database, {"turns": [{"model": "gpt-4o", **FAILED}, asked]})
+    models = "SELECT turn, model, input_tokens, duration_ns, cost_usd, failed, error FROM otel_traj.model_calls"
+    tools = "SELECT turn, tool, duration_ns, failed, error, error_pattern FROM otel_traj.tool_calls"
+    assert rows(database, f"{models} ORDER BY turn") == [
+        (0, "gpt-4o", None, None, None, True, "429: Slow down"),
+        (1, "gpt-4o", 1000, 2, pytest.approx(0.0035), False, None),
+    ]
+    assert rows(database, tools) == [(1, "find", 5, True, "Error: no order 7", "Error: no order #")]
+    # The result has no flag, and only reads as an error.
+    assert compute_stats(database, Filters(ORG, failed_tool="find")).by_tool["find"].errors == 1
+    assert compute_overview(database, EVERYTHING).tools == [("find", 1, 1, 1, "Error: no order 7", created)]
+
+    records(database).update(ORG, created, data=run_data("Help", used("a\tb\\N\n", {}, "ok")))
+    assert rows(database, tools) == [(0, "a\tb\\N\n", None, False, None, None)]
+    assert compute_overview(database, Filters(ORG, failed_tool="find")) is None
+    records(database).delete(ORG, created)
+    assert rows(database, models) == rows(database, tools) == []
 
 
 def test_history_and_inferred_times_do_not_count(database):

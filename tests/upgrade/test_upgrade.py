@@ -3,18 +3,25 @@
 import base64
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psycopg
 import pytest
 
 from otel_traj import jsontext, pipeline
+from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.judge.settings import JudgeSettings
 from otel_traj.otlp import read_protobuf_traces
+from otel_traj.store.db import backfill
 from otel_traj.store.db.database import open_database
 from otel_traj.store.db.migrate import bundled_migrations
 from otel_traj.store.embedded.launcher import find_installation
+from otel_traj.store.records import calls
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.stats import compute_stats
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 from support import cli_in_process
@@ -53,6 +60,11 @@ def serving(url, release, embedding_model="tiny", **settings):
     ):
         assert service.drain()
         yield service, api
+
+
+def schema_version(url):
+    with psycopg.connect(url) as connection:
+        return connection.execute("SELECT max(version) FROM otel_traj.migrations").fetchone()[0]
 
 
 def as_known_to(old, new):
@@ -107,6 +119,46 @@ def test_records_search_and_statistics_are_as_they_were(release, database_url):
         found = api.post("search", json={"query": release["query"], "include_data": False}).json()
         assert found["mode"] == "semantic"
         assert as_known_to(release["found"], found["results"]) == release["found"] != []
+
+
+def test_stored_costs_stay_when_prices_have_changed(release, database_url, monkeypatch):
+    monkeypatch.setattr(calls, "cost_of", lambda *_: 1000.0)
+    with open_database(database_url) as database:
+        found = jsontext.loads(jsontext.dumps(compute_stats(database, Filters("default"))))
+    assert found["cost_usd"] == release["stats"]["cost_usd"]
+    assert {name: model["cost_usd"] for name, model in found["by_model"].items()} == {
+        name: model["cost_usd"] for name, model in release["stats"]["by_model"].items()
+    }
+
+
+def test_an_interrupted_upgrade_leaves_nothing_and_replicas_then_start_together(release, database_url, monkeypatch):
+    def copy_and_lose_the_connection(connection, runs):
+        calls.copy_calls(connection, runs)
+        connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    monkeypatch.setattr(backfill, "_BATCH_SIZE", 5)
+    with monkeypatch.context() as patch, pytest.raises(UnavailableError):
+        patch.setattr(backfill, "copy_calls", copy_and_lose_the_connection)
+        open_database(database_url)
+    assert schema_version(database_url) == 12
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: open_database(database_url).close(), range(4)))
+    with open_database(database_url) as database:
+        found = compute_stats(database, Filters("default"))
+    for part in ("by_model", "by_tool"):
+        expected = {name: figures["calls"] for name, figures in release["stats"][part].items()}
+        assert {name: figures.calls for name, figures in getattr(found, part).items()} == expected
+
+
+def test_a_document_in_the_unpacked_column_stops_the_upgrade(release, database_url):
+    with psycopg.connect(database_url) as connection:
+        connection.execute(
+            "UPDATE otel_traj.trajectories SET data = '{}', packed_data = NULL WHERE id = %s",
+            [release["records"][0]["id"]],
+        )
+    with pytest.raises(SetupError, match=r"holds 1 of the runs\. Nothing was changed: save .* new database\.$"):
+        open_database(database_url)
+    assert schema_version(database_url) == 12
 
 
 def test_keys_keep_their_organisations_and_scopes(release, database_url):

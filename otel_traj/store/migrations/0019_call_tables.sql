@@ -38,10 +38,9 @@ CREATE TABLE otel_traj.tool_calls (
     trajectory_key bigint NOT NULL REFERENCES otel_traj.trajectories ON DELETE CASCADE,
     -- Only where a span measured it.
     duration_ns bigint,
-    -- Counts the run's calls from 0, one thread after another.
+    -- From 0, one thread after another. A number is skipped between threads, so only consecutive calls are neighbours.
     position integer NOT NULL,
     turn integer NOT NULL,
-    starts_thread boolean NOT NULL,
     failed boolean NOT NULL,
     tool text NOT NULL,
     -- For a failed call: what went wrong, and the same with # for each id and number.

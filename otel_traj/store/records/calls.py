@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import count
 from typing import NamedTuple, Self
 
 from psycopg import Connection
@@ -46,7 +47,6 @@ class ModelCallRow(NamedTuple):
 class ToolCallRow(NamedTuple):
     position: int
     turn: int
-    starts_thread: bool
     tool: str
     duration_ns: int | None
     failed: bool
@@ -125,18 +125,20 @@ def _tool_rows(transcript: Transcript) -> Iterator[ToolCallRow]:
     threads = defaultdict[str, list[ToolUse]](list)
     for use in transcript.uses:
         threads[use.thread].append(use)
-    for position, use in enumerate(use for uses in threads.values() for use in uses):
-        error = use.error and jsontext.plain_text(use.error)
-        yield ToolCallRow(
-            position=position,
-            turn=use.turn_index,
-            starts_thread=use is threads[use.thread][0],
-            tool=label(use.name),
-            duration_ns=_below(2**63, use.duration_ns),
-            failed=use.failed,
-            error=error,
-            error_pattern=error and error_pattern(error),
-        )
+    positions = count()
+    for uses in threads.values():
+        for use in uses:
+            error = use.error and jsontext.plain_text(use.error)
+            yield ToolCallRow(
+                position=next(positions),
+                turn=use.turn_index,
+                tool=label(use.name),
+                duration_ns=_below(2**63, use.duration_ns),
+                failed=use.failed,
+                error=error,
+                error_pattern=error and error_pattern(error),
+            )
+        next(positions)  # The gap keeps a sequence of tools from crossing threads.
 
 
 def _cost(turn: Turn) -> float | None:
@@ -147,5 +149,5 @@ def _cost(turn: Turn) -> float | None:
     return cost_of(usage_of(turn), turn.model, turn.provider, at)
 
 
-def _below(limit: int, count: int | None) -> int | None:
-    return count if count is not None and 0 <= count < limit else None
+def _below(limit: int, number: int | None) -> int | None:
+    return number if number is not None and 0 <= number < limit else None

@@ -16,7 +16,7 @@ MEASURES = ("outcome_score", "reward", "input_tokens", "output_tokens", "step_co
 _LABELS = ("agent_id", "status", "outcome")
 _OF_RUNS = {"key": "t.key", "created_s": "date_part('epoch', t.created_at)"} | {name: f"t.{name}" for name in MEASURES}
 _OF_MODELS = ("trajectory_key", "input_tokens", "output_tokens", "duration_ns", "cost_usd")
-_OF_TOOLS = ("trajectory_key", "duration_ns", "position", "starts_thread::int")
+_OF_TOOLS = ("trajectory_key", "duration_ns", "position")
 
 Columns = dict[str, Array]
 
@@ -64,8 +64,7 @@ def read_columns(selection: Selection) -> RunColumns:
 def _calls(selection: Selection, table: str, name: str, columns: tuple[str, ...], keys: Array) -> list[Calls]:
     arrays = _arrays(*(f"c.{column}" for column in columns))
     rows = selection.query(f"SELECT {name}, count(*) FILTER (WHERE c.failed), {arrays} FROM {table} GROUP BY 1")
-    names = [column.removesuffix("::int") for column in columns[1:]]
-    found = [Calls(*row[:2], keys.searchsorted(row[2]), dict(zip(names, row[3:], strict=True))) for row in rows]
+    found = [Calls(*row[:2], keys.searchsorted(row[2]), dict(zip(columns[1:], row[3:], strict=True))) for row in rows]
     return sorted(found, key=lambda calls: (-len(calls.runs), calls.name))
 
 

@@ -27,9 +27,8 @@ _LOG_FACTORIALS = np.r_[0, np.log(np.arange(1, MAX_RUNS_PER_AGENT + 1)).cumsum()
 class _ToolCalls(NamedTuple):
     """All calls, run by run and in order. A run's are the `counts` calls from its `firsts`."""
 
-    # An index into the tools of RunColumns, or -1 for a call that has no name.
+    # An index into the tools of RunColumns, or -1 for a call without a name and between two threads.
     tools: Array
-    starts_thread: Array
     firsts: Array
     counts: Array
 
@@ -97,12 +96,11 @@ def _newest(columns: RunColumns, runs: Array) -> Array:
 def _in_order(columns: RunColumns) -> _ToolCalls:
     counts = np.zeros(len(columns.runs["key"]), dtype=np.intp)
     for tool in columns.tools:
-        np.add.at(counts, tool.runs, 1)
-    calls = _ToolCalls(np.empty(counts.sum(), np.int64), np.empty(counts.sum(), bool), counts.cumsum() - counts, counts)
+        np.maximum.at(counts, tool.runs, tool.columns["position"].astype(np.intp) + 1)
+    calls = _ToolCalls(np.full(counts.sum(), -1), counts.cumsum() - counts, counts)
     for index, tool in enumerate(columns.tools):
-        places = calls.firsts[tool.runs] + tool.columns["position"].astype(np.intp)
-        calls.tools[places] = index if tool.name else -1
-        calls.starts_thread[places] = tool.columns["starts_thread"]
+        if tool.name:
+            calls.tools[calls.firsts[tool.runs] + tool.columns["position"].astype(np.intp)] = index
     return calls
 
 
@@ -116,14 +114,15 @@ def _tables(columns: RunColumns, calls: _ToolCalls, agent: int, runs: Array) -> 
     owners = np.repeat(np.arange(count), lengths)
     own = np.arange(len(owners)) + (calls.firsts[runs] - lengths.cumsum() + lengths)[owners]
     tools = calls.tools[own]
-    continues = np.append(~calls.starts_thread[own] & (tools >= 0), False)
+    continues = np.append((tools >= 0) & (own != calls.firsts[runs][owners]), False)
     # The last call of each sequence of this length, and a number that has its tools as digits.
     ends = np.flatnonzero(tools >= 0)
     codes = tools[ends]
     for length in range(1, _MAX_LENGTH + 1):
         if not len(ends):
             return
-        order = np.argsort(codes)
+        # NumPy sorts small integers in linear time.
+        order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
         ascending, in_order = codes[order], ends[order]
         is_new = np.append(True, ascending[1:] != ascending[:-1])
         # One number for each sequence and run that has it, the sequence in its upper half.
