@@ -11,6 +11,7 @@ import pytest
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.store.db import connections
 from otel_traj.store.db.database import default_data_dir, open_database
+from otel_traj.store.db.timeouts import patience
 from otel_traj.store.embedded import EmbeddedServer
 from support.waiting import wait_for
 
@@ -193,3 +194,18 @@ def test_roots_default_folder_is_outside_its_home(monkeypatch, tmp_path):
     assert default_data_dir().is_relative_to(tmp_path)
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     assert all(folder.stat().st_mode & 0o001 for folder in default_data_dir().parents)
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda connection: connection.execute("SELECT pg_sleep(60)"),
+        lambda connection: connection.cursor("named").execute("SELECT pg_sleep(60)").fetchall(),
+        lambda connection: connection.cursor().copy("COPY (SELECT pg_sleep(60)) TO STDOUT").__enter__().read(),
+    ],
+    ids=["statement", "server-side cursor", "copy"],
+)
+def test_psycopg_still_waits_where_the_timeout_is_kept(database, operation):
+    """If this fails after an upgrade of psycopg, store/db/timeouts.py has lost its hold on `Connection.wait`."""
+    with pytest.raises(UnavailableError, match="no answer"), database.transaction() as connection, patience(0.05):
+        operation(connection)

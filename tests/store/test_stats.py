@@ -5,7 +5,7 @@ import pytest
 
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats import compute_overview, compute_stats, report, selection, sequences
-from support.stored_runs import EVERYTHING, ORG, records, run_data, said, used
+from support.stored_runs import EVERYTHING, ORG, records, rows, run_data, said, used
 
 
 def add(database, tools, score=None, agent_id="support"):

@@ -137,9 +137,10 @@ def test_an_interrupted_upgrade_leaves_nothing_and_replicas_then_start_together(
         connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
 
     monkeypatch.setattr(backfill, "_BATCH_SIZE", 5)
-    with monkeypatch.context() as patch, pytest.raises(UnavailableError):
-        patch.setattr(backfill, "copy_calls", copy_and_lose_the_connection)
+    monkeypatch.setattr(backfill, "copy_calls", copy_and_lose_the_connection)
+    with pytest.raises(UnavailableError):
         open_database(database_url)
+    monkeypatch.setattr(backfill, "copy_calls", calls.copy_calls)
     assert schema_version(database_url) == 12
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: open_database(database_url).close(), range(4)))

@@ -22,8 +22,7 @@ MODEL = "coalesce(%(aliases)s ->> c.model, c.model)"
 # Grouping by sort would write every row to disk. Compiling and parallel workers cost more than they save.
 _SETTINGS = """
 SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;
-SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0;
-SET LOCAL work_mem = '32MB'
+SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0
 """
 
 # The first condition spares a small store the walk.
