@@ -17,7 +17,7 @@ from otel_traj.errors import UnavailableError
 from otel_traj.observation import Evaluation, Link, Observation
 from otel_traj.settings import MIB
 from otel_traj.store.db.database import Database
-from otel_traj.store.db.timeouts import patience
+from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj.store.erasure import staged
 from otel_traj.store.ingest import rounds, staging, trace_limits
 from otel_traj.store.ingest.rounds import LONGEST_SILENCE_S, assemble_due
@@ -92,12 +92,12 @@ class Assembler(Job):
 
     def step(self, stopping: threading.Event) -> bool:
         if self._expire_at is None:  # The first step after a start.
-            with patience(_STATEMENT_TIMEOUT_S), self._database.autocommit() as connection:
+            with statement_timeout(_STATEMENT_TIMEOUT_S), self._database.autocommit() as connection:
                 connection.execute(_RETRY_SET_ASIDE)
             self._expire_at = 0.0
         assembled, more_expired = self._assemble(), False
         if time.monotonic() >= self._expire_at:
-            with patience(_STATEMENT_TIMEOUT_S), self._database.transaction() as connection:
+            with statement_timeout(_STATEMENT_TIMEOUT_S), self._database.transaction() as connection:
                 more_expired = staging.expire(connection, _EXPIRIES_A_ROUND) == _EXPIRIES_A_ROUND
                 staged.expire(connection)
             if not more_expired:
@@ -173,7 +173,7 @@ class Assembler(Job):
         return False
 
     def _assemble(self) -> int:
-        with patience(_STATEMENT_TIMEOUT_S):
+        with statement_timeout(_STATEMENT_TIMEOUT_S):
             if not (chosen := self._choose()):
                 return 0
             began = time.monotonic()

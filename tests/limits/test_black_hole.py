@@ -8,7 +8,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from otel_traj.errors import UnavailableError
 from otel_traj.store.db.database import open_database
-from otel_traj.store.db.timeouts import patience
+from otel_traj.store.db.timeouts import statement_timeout
 
 
 class Proxy:
@@ -43,7 +43,7 @@ def test_a_proxy_that_swallows_everything_is_an_outage_that_ends(database_url):
             proxy.swallowing = True
             # The first time-out also retires the other idle connections.
             for reason in ("no answer", "timeout expired"):
-                with pytest.raises(UnavailableError, match=reason), patience(0.2), database.transaction():
+                with pytest.raises(UnavailableError, match=reason), statement_timeout(0.2), database.transaction():
                     pass
             proxy.swallowing = False
             with database.autocommit() as connection:

@@ -8,7 +8,7 @@ import pytest
 from google.rpc import error_details_pb2, status_pb2
 
 from otel_traj.errors import UnavailableError
-from otel_traj.store.db.timeouts import patience
+from otel_traj.store.db.timeouts import statement_timeout
 from support.waiting import wait_for
 
 WAITERS = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
@@ -49,7 +49,7 @@ def test_a_frozen_backend_is_given_up_for_a_new_one(database):
         pid = connection.info.backend_pid
     os.kill(pid, signal.SIGSTOP)
     try:
-        with pytest.raises(UnavailableError, match="no answer"), patience(0.2), database.transaction():
+        with pytest.raises(UnavailableError, match="no answer"), statement_timeout(0.2), database.transaction():
             pass
         with database.autocommit() as connection:
             assert connection.execute("SELECT pg_backend_pid()").fetchone() != (pid,)

@@ -11,7 +11,7 @@ import pytest
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.store.db import connections
 from otel_traj.store.db.database import default_data_dir, open_database
-from otel_traj.store.db.timeouts import patience
+from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj.store.embedded import EmbeddedServer
 from support.waiting import wait_for
 
@@ -207,5 +207,9 @@ def test_roots_default_folder_is_outside_its_home(monkeypatch, tmp_path):
 )
 def test_psycopg_still_waits_where_the_timeout_is_kept(database, operation):
     """If this fails after an upgrade of psycopg, store/db/timeouts.py has lost its hold on `Connection.wait`."""
-    with pytest.raises(UnavailableError, match="no answer"), database.transaction() as connection, patience(0.05):
+    with (
+        pytest.raises(UnavailableError, match="no answer"),
+        database.transaction() as connection,
+        statement_timeout(0.05),
+    ):
         operation(connection)

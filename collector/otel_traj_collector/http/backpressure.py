@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from otel_traj.errors import UnavailableError
-from otel_traj.store.db.timeouts import patience
+from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj.store.limits import Limits
 
 # Where a request's ASGI scope has its Reservation.
@@ -78,5 +78,5 @@ class RequestLimits:
 
     def _timeout(self, path: str) -> AbstractContextManager[None]:
         if path.endswith(_QUICK_PATHS):
-            return patience(self._limits.ingest_timeout_s, queued_at=time.monotonic())
-        return patience(self._limits.statement_timeout_s)
+            return statement_timeout(self._limits.ingest_timeout_s, queued_at=time.monotonic())
+        return statement_timeout(self._limits.statement_timeout_s)

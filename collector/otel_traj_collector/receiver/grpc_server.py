@@ -15,7 +15,7 @@ from google.rpc import code_pb2, error_details_pb2, status_pb2
 from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
 from otel_traj.otlp import Signal, read_protobuf
 from otel_traj.otlp.bounds import TooLargeError, weigh
-from otel_traj.store.db.timeouts import patience
+from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, bearer_token
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.bodies import MAX_BODY_BYTES, too_slow
@@ -122,7 +122,7 @@ class _Handlers(grpc.GenericRpcHandler):  # type: ignore[misc]
 def _export(backend: Backend, signal: Signal, arrived_at: float, messages: Iterator[bytes], context: Any) -> bytes:
     organization_id, limits = NOBODY, backend.settings.limits
     try:
-        with backend.budget.reserve(limits) as reservation, patience(limits.ingest_timeout_s, arrived_at):
+        with backend.budget.reserve(limits) as reservation, statement_timeout(limits.ingest_timeout_s, arrived_at):
             caller = backend.gate.identify(bearer_token(dict(context.invocation_metadata()).get("authorization")))
             organization_id = caller.organization_id
             caller.require(["ingest"])

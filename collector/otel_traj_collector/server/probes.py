@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from otel_traj.background import Processor
 from otel_traj.errors import UnavailableError
 from otel_traj.store.db.database import Database
-from otel_traj.store.db.timeouts import patience
+from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.monitoring.monitor import MEDIA_TYPE, Monitor, report_of
 from otel_traj_collector.server.listening import HttpServer, listen, url_of
@@ -44,7 +44,7 @@ def _app(database: Database, monitor: Monitor) -> FastAPI:
     @app.get("/readyz")
     def readiness() -> Response:
         try:
-            with patience(_DATABASE_WAIT_S):
+            with statement_timeout(_DATABASE_WAIT_S):
                 database.check_writable()
         except UnavailableError:
             # Its reason names the database's host, and this port asks for no key.

@@ -161,7 +161,7 @@ class Pool:
 
     def _connect(self) -> Connection:
         # Prepared statements are session state, which a transaction-mode pooler does not keep.
-        connection = timeouts.ImpatientConnection.connect(**self._options, autocommit=True, prepare_threshold=None)
+        connection = timeouts.TimeoutConnection.connect(**self._options, autocommit=True, prepare_threshold=None)
         connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         connection.cursor_factory = _BinaryCursor
         connection.adapters.register_loader("timestamptz", _UtcLoader)

@@ -17,7 +17,7 @@ from psycopg.rows import TupleRow
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.store.db.connections import Pool
 from otel_traj.store.db.migrate import migrate
-from otel_traj.store.db.timeouts import patience
+from otel_traj.store.db.timeouts import statement_timeout
 
 # Neither probe changes anything or needs a further privilege. This one fails where the database is read-only.
 _WRITE_PROBE = "DELETE FROM otel_traj.staged WHERE false"
@@ -90,7 +90,7 @@ def open_database(database_url: str | None = None, data_dir: Path | None = None,
         pool = resources.enter_context(closing(Pool(url)))
         pool.check_settings()
         try:
-            with patience(math.inf), pool.connection() as connection:
+            with statement_timeout(math.inf), pool.connection() as connection:
                 vector_schema = migrate(connection)
         except psycopg.Error as error:
             raise SetupError(

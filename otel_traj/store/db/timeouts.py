@@ -19,21 +19,21 @@ _CANCEL_TIMEOUT_S = 1.0
 _Result = TypeVar("_Result")
 
 
-class Patience(NamedTuple):
+class Timeout(NamedTuple):
     timeout_s: float
     # If set, the caller gives up without trying once another has timed out since this monotonic time.
     queued_at: float | None = None
 
 
 # Background work may take long, but must not wait for ever on a connection that leads nowhere.
-_BACKGROUND = Patience(600)
-current = ContextVar("patience", default=_BACKGROUND)
+_BACKGROUND = Timeout(600)
+current = ContextVar("statement_timeout", default=_BACKGROUND)
 
 
 @contextmanager
-def patience(timeout_s: float, queued_at: float | None = None) -> Iterator[None]:
+def statement_timeout(timeout_s: float, queued_at: float | None = None) -> Iterator[None]:
     """Within the block, a statement raises UnavailableError after `timeout_s` without a sign of the database."""
-    token = current.set(Patience(timeout_s, queued_at))
+    token = current.set(Timeout(timeout_s, queued_at))
     try:
         yield
     finally:
@@ -41,7 +41,7 @@ def patience(timeout_s: float, queued_at: float | None = None) -> Iterator[None]
 
 
 def in_background(function: Callable[..., _Result], *arguments: object) -> Future[_Result]:
-    """Calls it on a thread of its own, which has the caller's patience."""
+    """Calls it on a thread of its own, which has the caller's statement timeout."""
     thread = ThreadPoolExecutor(1, "otel-traj-query")
     future = thread.submit(copy_context().run, function, *arguments)
     thread.shutdown(wait=False)
@@ -52,7 +52,7 @@ class NoAnswer(psycopg.OperationalError):
     pass
 
 
-class ImpatientConnection(psycopg.Connection[TupleRow]):
+class TimeoutConnection(psycopg.Connection[TupleRow]):
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             return super().wait(_within(current.get().timeout_s, gen), *args, **kwargs)

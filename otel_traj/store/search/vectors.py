@@ -9,7 +9,7 @@ from pgvector import HalfVector
 from psycopg import Connection, sql
 
 from otel_traj.store.db.database import Database
-from otel_traj.store.db.timeouts import patience
+from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj.store.records.filters import Scope
 
 Vector = Sequence[float]
@@ -78,7 +78,7 @@ class VectorIndexes:
             )
         if width > MAX_INDEXED_WIDTH:
             return
-        with patience(math.inf), self.database.transaction() as connection:
+        with statement_timeout(math.inf), self.database.transaction() as connection:
             connection.execute("SET LOCAL statement_timeout = 0")
             connection.execute("SELECT pg_advisory_xact_lock(hashtext('otel_traj.embeddings'))")
             # IF NOT EXISTS would lock the table even when there is nothing to do.
