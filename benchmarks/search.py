@@ -45,7 +45,7 @@ WARM_UP = 10
 
 
 @contextmanager
-def scanning_exactly(store: search.Search) -> Iterator[None]:
+def scanning_exactly(store: search.SearchStore) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(patch.object(search, "EXACT_SCAN_LIMIT", 10**9))
         stack.enter_context(patch.object(words.WordShares, "common", return_value=set()))

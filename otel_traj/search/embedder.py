@@ -8,8 +8,7 @@ from typing import Protocol
 
 from otel_traj.errors import Error, SetupError, UnavailableError
 from otel_traj.jsontext import shorten
-from otel_traj.search.local_model import REPOSITORY, LocalModel
-from otel_traj.search.low_priority import Background, thread_count
+from otel_traj.search.local_model import REPOSITORY, LocalModel, LowPriorityModel, thread_count
 from otel_traj.search.remote_model import KEY_VARIABLE, MODEL_VARIABLE, QUERY_TIMEOUT_S, URL_VARIABLE, RemoteModel
 from otel_traj.store.search.vectors import Vector
 
@@ -63,7 +62,7 @@ class ModelLoader:
         self._remote = embedder if isinstance(embedder, RemoteModel) else None
         # How many threads a backlog can keep busy.
         self.threads = thread_count() if isinstance(embedder, LocalModel) else 1
-        self._background: Background | None = None
+        self._background: LowPriorityModel | None = None
         self._on_ready = on_ready
         self._lock = threading.Lock()
         self._stopped: threading.Event | None = None
@@ -155,7 +154,7 @@ class ModelLoader:
         try:
             self._embedder.load()
             if isinstance(self._embedder, LocalModel):
-                self._background = Background(self._embedder)
+                self._background = LowPriorityModel(self._embedder)
             if self.problem:
                 logger.info("The embedding model is ready. Stored runs are being embedded.")
             self.problem, self._ready = None, True

@@ -12,7 +12,7 @@ from otel_traj.errors import Error, InvalidInputError
 from otel_traj.search.embedder import ModelLoader
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.filters import Filters, Scope
-from otel_traj.store.search.candidates import Candidate, Search
+from otel_traj.store.search.candidates import Candidate, SearchStore
 from otel_traj.store.search.vectors import Probe, cosine
 from otel_traj.store.search.words import WordMatches, is_code
 
@@ -43,7 +43,7 @@ class Searcher:
     """Finds stored runs by meaning and by words, or by words alone while the embedding model is away."""
 
     def __init__(self, database: Database, model: ModelLoader) -> None:
-        self._store = Search(database)
+        self._store = SearchStore(database)
         self._model = model
 
     def search(
@@ -151,7 +151,7 @@ def _above(baseline: float, nearness: float) -> float:
     return (nearness - baseline) / (1 - baseline)
 
 
-def _why_empty(store: Search, filters: Filters, like: str | None, *, by_words: bool) -> str:
+def _why_empty(store: SearchStore, filters: Filters, like: str | None, *, by_words: bool) -> str:
     def any_match(filters: Filters) -> bool:
         return store.any_match(filters, without=like)
 

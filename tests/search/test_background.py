@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from otel_traj.search import embedder as loading
-from otel_traj.search import low_priority
+from otel_traj.search import local_model
 from otel_traj.search.local_model import LocalModel
 from support.stored_runs import found, rows, store
 from support.waiting import wait_for
@@ -29,7 +29,7 @@ def on_text(embedder, monkeypatch):
 
     monkeypatch.setattr(LocalModel, "tokens", split)
     monkeypatch.setattr(LocalModel, "vector", watched)
-    for module in (low_priority, loading):
+    for module in (local_model, loading):
         monkeypatch.setattr(module, "thread_count", lambda: 2)
     return hooks
 

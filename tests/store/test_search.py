@@ -174,7 +174,7 @@ def test_the_index_finds_the_true_nearest_of_runs_that_lie_far_from_the_query(da
     rows(database, "ANALYZE")
     monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
     scope = Scope(Filters(ORG, agent_id="rare"))
-    candidates, _ = search.Search(database).candidates("anything", Probe("m", near), scope, 10)
+    candidates, _ = search.SearchStore(database).candidates("anything", Probe("m", near), scope, 10)
     assert set(sorted(wanted, key=wanted.get)[-10:]) <= {candidate.key for candidate in candidates} <= set(wanted)
 
 

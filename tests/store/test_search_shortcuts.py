@@ -37,7 +37,7 @@ def filled(database):
 
 def test_a_common_word_is_not_followed_and_weighs_the_same(filled, monkeypatch):
     def ask(probe=PROBE):
-        return search.Search(filled).candidates("parcel zebra v100", probe, Scope(EVERYTHING), 10)
+        return search.SearchStore(filled).candidates("parcel zebra v100", probe, Scope(EVERYTHING), 10)
 
     _, read_whole = ask()
     monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", RUNS - 1)
@@ -54,14 +54,14 @@ def test_a_common_word_is_not_followed_and_weighs_the_same(filled, monkeypatch):
 def test_a_word_is_common_or_not_among_the_runs_in_scope(filled, monkeypatch, read_whole):
     monkeypatch.setattr(search_words, "_MAX_READ_WHOLE", read_whole)
     scope = Scope(Filters(ORG, agent_id="few"), without="2")
-    _, words = search.Search(filled).candidates("parcel zebra", PROBE, scope, 10)
+    _, words = search.SearchStore(filled).candidates("parcel zebra", PROBE, scope, 10)
     assert (words.population, words.postings) == (9, {"parcel": {1, *range(3, 11)}, "zebra": {1}})
 
 
 def test_a_filter_that_was_wide_still_finds_the_few_runs_left(filled, monkeypatch):
     monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
     VectorIndexes(filled).ensure("m", 8)
-    store, scope = search.Search(filled), Scope(Filters(ORG, agent_id="many"))
+    store, scope = search.SearchStore(filled), Scope(Filters(ORG, agent_id="many"))
     assert len(store.candidates("", PROBE, scope, 10)[0]) == 50
     rows(filled, "UPDATE otel_traj.trajectories SET agent_id = 'other' WHERE key > 13")
     assert {candidate.key for candidate in store.candidates("", PROBE, scope, 10)[0]} == {11, 12, 13}
@@ -73,5 +73,5 @@ def test_a_filter_that_was_wide_still_finds_the_few_runs_left(filled, monkeypatc
 )
 def test_a_code_is_found_as_a_whole_word_before_its_run_is_processed(database, result, is_found):
     Records(database, RewardRange()).create(ORG, "a", run_data("Pay", used("pay", {}, result)))
-    _, words = search.Search(database).candidates("E4821", None, Scope(EVERYTHING), 10)
+    _, words = search.SearchStore(database).candidates("E4821", None, Scope(EVERYTHING), 10)
     assert bool(words.postings["e4821"]) == is_found

@@ -67,7 +67,7 @@ class Lookup:
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchStore:
     database: Database
     _shares: WordShares = field(default_factory=WordShares)
     # Filters that were seen to leave too many runs for an exact scan: until when to believe it, and the count.
