@@ -8,8 +8,11 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 # Installs skip compiling, so each module must be cached at its first import, or every test process compiles it anew.
 unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip --disable-pip-version-check
-INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile --editable
-PYTEST_ARGS ?= -n auto --maxprocesses 8
+PIP_INSTALL := $(BIN)/python $(PIP) install --quiet --no-compile
+UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+PYTEST_ARGS ?= -n auto --maxprocesses 8 --dist worksteal
+# CI leaves nothing out, and neither does a choice of tests on the command line.
+QUICK := $(if $(CI)$(filter command line,$(origin PYTEST_ARGS)),,-m "not slow")
 FAULT_RUNS ?= 10000
 FUZZ_SECONDS ?= 600
 BENCH ?= capture_cpu ingest storage search scale backlog web
@@ -20,11 +23,12 @@ FORMATS_PYTHON ?= 3.12
 FORMAT_PACKAGES := harbor==0.26.0 trl==1.20.0
 OFFLINE := HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 LITELLM_LOCAL_MODEL_COST_MAP=True WANDB_MODE=disabled DO_NOT_TRACK=1
 
-.PHONY: help bench soak collector demo fuzz test test-faults test-formats test-letta lint format constraints
+.PHONY: help bench soak collector demo fuzz test test-all test-faults test-formats test-letta lint format constraints
 
 help:
 	@echo "make demo         capture, store and search a few dozen agent runs"
-	@echo "make test         run the tests (PYTEST_ARGS=... chooses which)"
+	@echo "make test         run the tests, but for the few marked slow (PYTEST_ARGS=... chooses which)"
+	@echo "make test-all     run the slow ones too, as make test does in CI"
 	@echo "make test-faults  send 10,000 runs to three replicas while killing them and Postgres"
 	@echo "make test-formats check exports with the formats' own code (installs 1 GB, with Python 3.12)"
 	@echo "make test-letta   test against the real Letta server and Letta Code (installs 1 GB)"
@@ -39,8 +43,9 @@ help:
 demo: $(VENV)/.installed-server
 	$(BIN)/otel-traj demo $(DEMO_ARGS)
 
-test: $(VENV)/.installed-dev $(VENV)/openai-2/.installed
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+test-all: QUICK :=
+test test-all: $(VENV)/.compiled $(VENV)/openai-2/.installed
+	$(BIN)/python -m pytest $(QUICK) $(PYTEST_ARGS)
 
 test-faults: $(VENV)/.installed-dev
 	FAULT_RUNS=$(FAULT_RUNS) $(BIN)/python -m pytest tests/faults/test_fault_run.py --quiet -rP
@@ -107,16 +112,23 @@ constraints: | $(BIN)/uv
 		--no-header --no-annotate > constraints.txt.new
 	mv constraints.txt.new constraints.txt
 
+# uv is several times as fast, but does not read pip's settings, which may name the only index in reach.
 # A pinned version may have no wheel for this machine. Only CI insists on the pins.
-$(VENV)/.installed-%: pyproject.toml constraints.txt | $(VENV)/.created
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing otel-traj[$*] into $(VENV)"
-	@$(INSTALL) ".[$*]" --constraint constraints.txt || { \
-		test -z "$$CI" && echo "Trying again without constraints.txt" && $(INSTALL) ".[$*]"; }
+	@$(UV_INSTALL) --editable ".[$*]" --constraint constraints.txt || { \
+		echo "Trying again with pip" && $(PIP_INSTALL) --editable ".[$*]" --constraint constraints.txt; } || { \
+		test -z "$$CI" && echo "Trying again without constraints.txt" && $(PIP_INSTALL) --editable ".[$*]"; }
+	@touch $@
+
+# Otherwise all of pytest's workers compile the same modules at once. The run itself reports any error.
+$(VENV)/.compiled: $(VENV)/.installed-dev
+	@$(BIN)/python -m pytest --collect-only > /dev/null || true
 	@touch $@
 
 # Tests run against both generations of openai. The older one has a folder of its own, with what only it needs.
 $(VENV)/openai-2/.installed: | $(VENV)/.installed-dev
-	@$(BIN)/python $(PIP) install --quiet --no-compile --no-deps --upgrade --target $(@D) openai==2.54.0 distro sniffio tqdm
+	@$(PIP_INSTALL) --no-deps --upgrade --target $(@D) openai==2.54.0 distro sniffio tqdm
 	@touch $@
 
 # Two products share the name `letta`. The server does not start with dependencies newer than its release.

@@ -15,6 +15,16 @@ settings.load_profile("seeded")
 pytest_plugins = [f"fixtures.{path.stem}" for path in sorted(Path(__file__).parent.glob("fixtures/*.py"))]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes over ten seconds by itself; CI and `make test-all` run it")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for processes and timeouts, so it takes more workers than cores to keep the cores busy."""
+    return os.cpu_count() + 2
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """The imported SDKs are a million objects, and a collection that walks them all takes a second."""

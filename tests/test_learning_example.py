@@ -42,6 +42,7 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_the_experiment_keeps_honest_books_and_resumes(llm, embedder, example, tmp_path):
     helpdesk, report = example("helpdesk"), example("report")
     training, tasks = helpdesk.tasks("train", 1)[:10], helpdesk.tasks("test", 1)[:8]

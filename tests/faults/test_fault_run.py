@@ -87,6 +87,7 @@ class Fleet:
             self.tally["replica kills"] += 1
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(300 + RUNS)
 def test_every_acknowledged_run_is_stored_once_and_equals_convert(data_dir, tmp_path, no_model):
     dice = random.Random(SEED)

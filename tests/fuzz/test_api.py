@@ -39,6 +39,7 @@ def service_url(database_url):
             yield service.url
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(180 + 2 * LONG_S)
 def test_no_request_gets_a_server_error(service_url, tmp_path):
     options = ["--checks=not_a_server_error", "--suppress-health-check=all", "--generation-database=none", *EFFORT]
