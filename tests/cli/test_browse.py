@@ -8,8 +8,9 @@ import pytest
 from otel_traj import Client
 from otel_traj.client import Filters
 from otel_traj_collector.cli import browse
+from support import cli
 from support.canned import canned_server
-from support.cli import error_line, otel_traj
+from support.cli_in_process import error_line, otel_traj
 from support.terminal import terminal_output
 
 ID = re.compile(r"trajectory-[0-9a-f-]{36}")
@@ -37,11 +38,11 @@ def test_an_id_from_the_list_can_be_shown_in_any_locale(client):
     client.reward(newer, 0.5)
     ascii_only = {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
 
-    heading, first, second = otel_traj("list", env=ascii_only).stdout.splitlines()
+    heading, first, second = cli.otel_traj("list", env=ascii_only).stdout.splitlines()
     assert heading.split() == ["ID", "TIME", "AGENT", "STATUS", "SCORE", "STEPS", "TASK"]
     assert re.fullmatch(rf"{newer}  \S+ \S+  support  failed +0.50 +1 +Refund my teapot", first)
     assert second.split()[0] == older
-    assert "user      Fly me to 東京\nassistant It is done.\n" in otel_traj("show", older, env=ascii_only).stdout
+    assert "user      Fly me to 東京\nassistant It is done.\n" in cli.otel_traj("show", older, env=ascii_only).stdout
     assert json.loads(otel_traj("show", older, "--json").stdout)["data"] == run_data("Fly me to 東京")
     assert "trajectory-unknown" in error_line("show", "trajectory-unknown")
 
@@ -51,7 +52,7 @@ def test_a_long_list_goes_over_several_pages_and_says_how_to_go_on(client):
     first = otel_traj("list", "--limit", 101)
     assert ID.findall(first.stdout) == ids[:101]
     assert f"--after {ids[100]}" in first.stderr
-    rest = otel_traj("list", "--after", ids[100], "--json")
+    rest = cli.otel_traj("list", "--after", ids[100], "--json")
     assert ([record["id"] for record in json.loads(rest.stdout)], rest.stderr) == (ids[101:], "")
 
 
@@ -65,8 +66,8 @@ def test_every_filter_is_an_option_and_applies(client):
     options = "--agent a --min-score 0.4 --max-score 0.6 --status completed --outcome success --tool t --model m "
     options += "--tag x --group g --conversation-id c --user-id u --since 2h --until 2999-01-01"
     assert ID.findall(otel_traj("list", *options.split()).stdout) == [wanted]
-    wrong = otel_traj("list", "--since", "lately", check=False)
-    assert (wrong.returncode, "30m, 2h or 7d" in wrong.stderr) == (2, True)
+    wrong = otel_traj("list", "--since", "lately", exit_code=2)
+    assert "30m, 2h or 7d" in wrong.stderr
 
 
 def test_an_empty_answer_says_why(client):
@@ -92,7 +93,7 @@ def test_search_puts_the_best_match_first(client, service):
 def test_search_prints_the_services_notice():
     answer = {"results": [], "mode": "words", "notice": "Search uses words alone."}
     with canned_server(200, json.dumps(answer).encode()) as server:
-        done = otel_traj("search", "refund", "--json", "--url", server.url)
+        done = cli.otel_traj("search", "refund", "--json", "--url", server.url)
     assert (json.loads(done.stdout), done.stderr) == (answer, "Search uses words alone.\n")
 
 

@@ -1,11 +1,10 @@
 import gzip
 import json
-import os
+import runpy
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
+from support import cli_in_process
 from support.cli import otel_traj
 from support.needs import ROOT, shared
 from support.spans import otlp
@@ -14,10 +13,14 @@ RECORDINGS = ROOT / "tests/recordings/otlp"
 
 
 def test_recorded_traffic_is_converted_exactly():
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    command = [sys.executable, shared("checks/conformance.py"), RECORDINGS]
-    done = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    differences = runpy.run_path(shared("checks/conformance.py"))["differences"]
+    faults = {}
+    for path in RECORDINGS.rglob("truth.json"):
+        truth = json.loads(path.read_bytes())
+        printed = cli_in_process.otel_traj("convert", *(path.parent / file["name"] for file in truth["files"])).stdout
+        faults[path.parent.name] = list(differences([json.loads(line) for line in printed.split("\n") if line], truth))
+    assert faults
+    assert {name: found for name, found in faults.items() if found} == {}
 
 
 def test_all_paths_are_one_pool_and_a_bad_file_costs_no_other(tracing, tmp_path):

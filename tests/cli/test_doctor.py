@@ -7,7 +7,7 @@ import pytest
 from otel_traj_collector.doctor import machine, shell
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
-from support.cli import otel_traj
+from support.cli_in_process import otel_traj
 from support.embeddings import embeddings, refusal
 from support.llm import ScriptedServer
 from support.needs import ROOT
@@ -32,14 +32,14 @@ def send(url, body, path="/v1/traces"):
 
 def doctor(url, **env):
     """The exit status, and each check's words by its name and level."""
-    done = otel_traj("doctor", "--url", url, "--json", check=False, env={"OTEL_TRAJ_GRPC_PORT": 0} | env)
+    done = otel_traj("doctor", "--url", url, "--json", exit_code=None, env={"OTEL_TRAJ_GRPC_PORT": 0} | env)
     found = {}
     for finding in json.loads(done.stdout)["findings"]:
         assert finding["fix"] or finding["level"] == "ok"
         key = finding["check"], finding["level"]
         found[key] = f"{found.get(key, '')} {finding['message']} {finding['fix']}"
-    assert done.returncode == any(level == "problem" for _, level in found)
-    return done.returncode, found
+    assert done.exit_code == any(level == "problem" for _, level in found)
+    return done.exit_code, found
 
 
 def test_it_follows_a_service_from_silence_to_runs(url, tracing):

@@ -7,7 +7,7 @@ import pytest
 from otel_traj import Client
 from otel_traj.client import Filters
 from otel_traj_collector.cli.stats import stats
-from support.cli import otel_traj
+from support.cli_in_process import otel_traj
 from support.spans import SECOND, Tracing, assistant, call, otlp, result, user
 from support.stored_runs import run_data, used
 from support.waiting import wait_for

@@ -8,7 +8,8 @@ from otel_traj.errors import SetupError
 from otel_traj.judge.settings import JudgeSettings
 from otel_traj_collector.cli.agreement import auc, share
 from otel_traj_collector.settings.options import MODELS
-from support.cli import error_line, otel_traj, started
+from support.cli import started
+from support.cli_in_process import error_line, otel_traj
 from support.judge import after, by_worth, says, verdict
 from support.stored_runs import ORG, records, rows, run_data, store, used
 from support.waiting import wait_for
@@ -18,8 +19,8 @@ def test_process_retries_what_failed_and_nothing_else(serving, llm):
     client = serving()
     bad, good = (client.create(agent, run_data("Refund my parcel"))["id"] for agent in ("a", "b"))
     llm.script(says("Oops"))
-    done = otel_traj("process", bad, "--url", client.url, check=False)
-    assert (done.returncode, done.stdout.startswith(f"{bad}  failed  The judge's answer")) == (1, True)
+    done = otel_traj("process", bad, "--url", client.url, exit_code=1)
+    assert done.stdout.startswith(f"{bad}  failed  The judge's answer")
     assert otel_traj("process", "--agent", "b", "--url", client.url).stdout == f"{good}  done  judged 0.90\n"
     assert otel_traj("process", "--failed", "--url", client.url).stdout == f"{bad}  done  judged 0.90\n"
     assert len(json.loads(otel_traj("process", "--all", "--json", "--url", client.url).stdout)) == 2

@@ -5,7 +5,7 @@ import pytest
 
 from otel_traj import AsyncClient
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
-from support.cli import error_line, otel_traj
+from support.cli_in_process import error_line, otel_traj
 from support.judge import by_worth, runs_in, says, shown
 from support.stored_runs import run_data, used
 

@@ -5,7 +5,7 @@ import pytest
 
 from otel_traj import AsyncClient, Client
 from otel_traj.errors import InvalidInputError, NotFoundError
-from support.cli import otel_traj
+from support.cli_in_process import otel_traj
 from support.stored_runs import run_data, used
 
 
@@ -48,7 +48,7 @@ def test_a_run_that_cannot_be_compared_is_refused(client):
 
 @pytest.mark.parametrize("arguments", [[], ["refund", "--like", "x"]])
 def test_the_command_takes_a_query_or_a_run(arguments):
-    assert "either a QUERY or --like ID" in otel_traj("search", *arguments, check=False).stderr
+    assert "either a QUERY or --like ID" in otel_traj("search", *arguments, exit_code=2).stderr
 
 
 def test_an_empty_result_says_why(client, service):

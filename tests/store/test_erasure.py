@@ -150,7 +150,7 @@ def test_a_trace_that_was_set_aside_is_erased_too(store, tracing, monkeypatch, r
         store.send(tracing.spans)
         assert (store.all(), left_of_ann(store)) == ([], {"staged"})
         if not readable:
-            broken.setattr(staged, "Pool", None)
+            broken.setattr(staged, "TraceGroup", None)
         erase_ann(store)
     assert left_of_ann(store) == set()
     store.send(tracing.spans)

@@ -1,4 +1,4 @@
-"""The `otel-traj` command without a new Python for each call, for tests that make many. See also cli.py."""
+"""The `otel-traj` command without a new Python for each call. cli.py is for tests of the process itself."""
 
 from click.testing import CliRunner
 
@@ -6,9 +6,13 @@ from otel_traj_collector.cli import program
 
 
 def otel_traj(*arguments, env=None, exit_code=0):
-    """The result, with `.stdout` and `.stderr` as text. `env` adds to the environment."""
+    """The result, with `.stdout` and `.stderr` as text. `exit_code=None` accepts any.
+
+    `env` adds to the environment, and a value of None unsets a variable.
+    """
+    env = {name: None if value is None else str(value) for name, value in (env or {}).items()}
     done = CliRunner().invoke(program, list(map(str, arguments)), env=env, catch_exceptions=False)
-    assert done.exit_code == exit_code, done.output
+    assert exit_code in (None, done.exit_code), done.output
     return done
 
 
