@@ -20,7 +20,7 @@ HostedPart = Literal["start", "end", "request", "response", "aside"]
 
 
 class Hosted(Struct, kw_only=True, omit_defaults=True):
-    """Marks an observation as one route's partial report on a run that an agent server performs and names."""
+    """Marks an observation as one route's partial report on a run of Letta's V1 server."""
 
     source: Literal["server", "history", "client"]
     run_id: str | None = None
@@ -32,7 +32,7 @@ class Hosted(Struct, kw_only=True, omit_defaults=True):
     # The tool calls of a paused run that this one answers.
     resumes: list[str] = field(default_factory=list)
     started_runs: list[str] = field(default_factory=list)
-    # Set by assembly, on the run that it makes of the reports: all that went into it.
+    # Set by assembly on the run that it makes of the reports: the runs and traces that went into it.
     run_ids: list[str] = field(default_factory=list)
     trace_ids: list[str] = field(default_factory=list)
 
@@ -169,7 +169,8 @@ class Evaluation(Node, kw_only=True, tag="evaluation"):
 
     value: float
     metric: str | None = None
-    # An evaluator that nobody chose. Its score is the reward only of a run with no other reward or evaluator.
+    # The name of an evaluator that the user did not choose as the source of rewards. Its score is the reward only of
+    # a run with no other reward or evaluator.
     evaluator: str | None = None
     response_id: str | None = None
 

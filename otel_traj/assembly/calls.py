@@ -111,7 +111,7 @@ def _groups(places: list[Place]) -> Iterable[list[Place]]:
 
 
 def _distance_ns(a: Place, b: Place) -> int:
-    # Ends, since a wrapper ends with the last of its attempts.
+    # End times are compared, since a wrapper's span ends with the last of its attempts.
     return abs(a.end_ns - b.end_ns)
 
 
@@ -127,7 +127,7 @@ def _likely_pairs(places: list[Place]) -> Iterator[tuple[int, Place, Place]]:
             if request := next((other for other in streaming if _is_request_of(other, place)), None):
                 streaming.remove(request)
                 yield 0, request, place
-        elif facts.output is None and facts.output_tokens is None and not facts.error:
+        elif is_open_stream(facts):
             streaming.insert(0, place)
         if facts.response_id:
             # The latest of each source, because some servers give every response the same id.
@@ -142,6 +142,11 @@ def _likely_pairs(places: list[Place]) -> Iterator[tuple[int, Place, Place]]:
             if _facts(other).scope != facts.scope and _may_be_one(other, place):
                 yield 2, other, place
         siblings.append(place)
+
+
+def is_open_stream(facts: ModelCall) -> bool:
+    """A request whose reply may come in a later span."""
+    return facts.output is None and facts.output_tokens is None and not facts.error
 
 
 def _is_request_of(request: Place, closing: Place) -> bool:

@@ -15,7 +15,7 @@ from otel_traj.assembly.tree import Place
 from otel_traj.document import Message
 from otel_traj.observation import ModelCall, ToolExecution
 
-# Shorter ids of tool calls, such as `call_0`, are counted and not drawn, so they recur.
+# Shorter ids of tool calls, such as `call_0`, are counters and not random, so they recur.
 _MIN_UNIQUE_ID = 16
 
 
@@ -61,7 +61,7 @@ def _shift_above(place: Place, tool_shifts: dict[Place, int]) -> int:
 
 
 def _predecessors(calls: list[Call]) -> dict[Call, Call]:
-    """For each call, the first of those whose reply it continues."""
+    """For each call, the first call whose reply it continues."""
     first_with: dict[Hashable, Call] = {}
     for call in calls:
         facts = call.facts

@@ -8,7 +8,7 @@ import hashlib
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from otel_traj.assembly.calls import Call, merge_places, outline, same_model, same_request, source
+from otel_traj.assembly.calls import Call, is_open_stream, merge_places, outline, same_model, same_request, source
 from otel_traj.assembly.groups import FROM, NEEDS, OFFERS, counterpart
 from otel_traj.assembly.replays import looks_random
 from otel_traj.observation import SAW_THE_WIRE, ModelCall
@@ -21,10 +21,10 @@ _AT_ONCE_NS = 50 * 10**6
 _STREAM_NS = 5 * 60 * 10**9
 # Join keys name a period, because servers reuse response ids and counts of tokens recur.
 _PERIOD_NS = 10 * 10**9
-# Of the calls with the same mark, how many are tried as a later call's twin.
+# Of the calls with the same mark, how many are compared with a later call.
 _MAX_SIDE_BY_SIDE = 256
 
-# Two calls after their rank, the lower the surer: whether their replies differ, and how far apart they are in time.
+# A rank and two calls. The lowest rank is the surest: whether the replies differ, then the distance in time.
 _Pair = tuple[tuple[bool, int], Call, Call]
 
 
@@ -36,13 +36,13 @@ def duplicate_keys(facts: ModelCall) -> set[str]:
     period = facts.end_ns // _STREAM_NS
     if is_alone and facts.input and facts.closes_stream:
         keys |= {f"{NEEDS}{_digest(_stream_mark(facts), near)}" for near in (period, period - 1)}
-    elif is_alone and facts.input and _is_open_stream(facts):
+    elif is_alone and facts.input and is_open_stream(facts):
         keys.add(f"{OFFERS}{_digest(_stream_mark(facts), period)}")
     return keys
 
 
 def merge_duplicates(calls: list[Call]) -> list[Call]:
-    """Those that are one call come back as one, in time order. A call has at most one span from each source."""
+    """The calls in time order, with the spans of one call merged. A call has at most one span from each source."""
     if len({source(place) for call in calls for place in call.places}) < 2:
         return calls
     group_of = {call: [call] for call in calls}
@@ -64,7 +64,7 @@ def _likely_pairs(calls: list[Call]) -> Iterator[_Pair]:
     latest: dict[str, dict[str, deque[Call]]] = defaultdict(dict)
     for call in sorted(calls, key=lambda call: (call.end_ns, call.order)):
         facts = call.facts
-        # Within a trace, any two may be one. Those marks need no join keys.
+        # Within one trace a hint is enough, and needs no join key.
         marks = [*duplicate_marks(facts), *(f"{facts.trace_id} {hint}" for hint in _hints(facts))]
         others = (its for mark in marks for scope, its in latest[counterpart(mark)].items() if scope != facts.scope)
         for other in dict.fromkeys(other for its in others for other in _ending_with(call, its)):
@@ -89,7 +89,7 @@ def _streams(calls: list[Call]) -> Iterator[_Pair]:
                 if request and call.end_ns - request.end_ns <= _STREAM_NS:
                     requests.remove(request)
                     yield (False, 0), request, call
-            elif _is_open_stream(span):
+            elif is_open_stream(span):
                 waiting[_stream_mark(span)].append(call)
 
 
@@ -100,14 +100,14 @@ def _ending_with(call: Call, earlier: deque[Call]) -> deque[Call]:
 
 
 def duplicate_marks(facts: ModelCall) -> list[str]:
-    """Hashes that match those of the call's twin, as join keys do."""
+    """Hashes that match those of another span of the same call, by the rules of join keys."""
     if facts.twin_marks is not None or facts.hosted:
         return facts.twin_marks or []
     has_id, request = looks_random(facts.response_id), outline(facts.input) if facts.input else None
     marks = [_digest(facts.response_id, has_id or request)] if facts.response_id and (has_id or request) else []
     if content := request and (_words(facts) or facts.error) and _digest(request, _words(facts)):
         marks += [OFFERS + content] if has_id else [OFFERS + content, NEEDS + content]
-    # Capture's own provider shares no context, nor does a span without a parent. Two others need more than a hint.
+    # Across traces a hint counts only if one span has no shared context: it is capture's own, or has no parent.
     is_apart = facts.authority == SAW_THE_WIRE or facts.parent_id is None
     for hint in _hints(facts):
         marks.append(OFFERS + _digest(hint, is_apart, "any"))
@@ -120,7 +120,7 @@ def duplicate_marks(facts: ModelCall) -> list[str]:
 
 
 def _hints(facts: ModelCall) -> list[str]:
-    """What every instrumentation says alike of one call, but may also say of another."""
+    """Values that all spans of one call share, but that another call may have too."""
     if facts.hosted:
         return []
     hints = [f"id {facts.response_id}"] if facts.response_id and not looks_random(facts.response_id) else []
@@ -142,7 +142,7 @@ def _are_one(earlier: Call, later: Call) -> bool:
     a, b = earlier.facts, later.facts
     if later.start_ns > earlier.end_ns or not same_model(a, b) or not same_request(a, b):
         return False
-    if _are_strangers(earlier, later):
+    if _have_other_owners(earlier, later):
         return False
     if a.output_tokens and b.output_tokens and a.output_tokens != b.output_tokens:
         # Some instrumentations estimate a stream's tokens, so the reply can still show that they are one.
@@ -155,18 +155,14 @@ def _are_one(earlier: Call, later: Call) -> bool:
     return bool(has_more) or later.end_ns - earlier.end_ns <= _AT_ONCE_NS
 
 
-def _are_strangers(earlier: Call, later: Call) -> bool:
-    """Only a response id outweighs these: a user may go by two names, and a gateway is another service."""
+def _have_other_owners(earlier: Call, later: Call) -> bool:
+    """Whether users or services differ. A shared response id overrides that: a gateway is another service."""
     a, b = earlier.facts, later.facts
     same_id = a.response_id if a.response_id == b.response_id else None
     users = {call.place.user_id for call in (earlier, later)} - {None}
     # Capture's own provider does not know a name that the application sets in code.
     services = {facts.service for facts in (a, b) if facts.service and not facts.service.startswith("unknown_service")}
     return (len(users) > 1 and not looks_random(same_id)) or (len(services) > 1 and not same_id)
-
-
-def _is_open_stream(facts: ModelCall) -> bool:
-    return facts.output is None and facts.output_tokens is None and not facts.error
 
 
 def _stream_mark(facts: ModelCall) -> str:

@@ -1,4 +1,4 @@
-"""Takes erased runs out of a pool of observations, and leaves the other runs in it as they were. Pure.
+"""Takes erased runs out of staged observations, and leaves the other runs among them as they were. Pure.
 
 An erased span keeps its ids, times and place in the tree, so that late spans still find the run that they are part of.
 """
@@ -10,9 +10,8 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from otel_traj.assembly import letta_v1
 from otel_traj.assembly.duplicates import duplicate_marks
-from otel_traj.assembly.letta_v1 import resolve, without_runs
-from otel_traj.assembly.letta_v1.facts import gather
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, build_tree, span_key
 from otel_traj.observation import CallDetail, Evaluation, Link, ModelCall, Node, Observation, Run
@@ -50,9 +49,9 @@ class TraceGroup:
 
     def __init__(self, observations: list[Observation], closed: Collection[str]) -> None:
         self._observations = observations
-        self._tree = build_tree(resolve(without_runs(observations, closed)))
+        self._tree = build_tree(letta_v1.resolve(letta_v1.without_runs(observations, closed)))
         self._runs = find_runs(self._tree)
-        self._hosted = gather(observations)
+        self._hosted = letta_v1.gather(observations)
 
     @property
     def run_ids(self) -> set[str]:
@@ -73,42 +72,22 @@ class TraceGroup:
         }
         ids = [{run.run_id, *run.hosted_ids} for run in gone]
         ids += [{given} for given in {place.given_run_id for place in loose - places} if given]
+        assembled = {run_id for run in self._runs for run_id in run.hosted_ids}
         hosted_ids = {
             run.id
             for run in self._hosted
             if run.id in deleted
             or any(run.id in own for own in ids)
-            or (subject and not self._is_in_a_run(run.id) and any(map(subject.owns, run.facts)))
+            or (subject and run.id not in assembled and any(map(subject.owns, run.facts)))
         }
         ids += [{run_id} for run_id in hosted_ids.difference(*ids)]
         roots = {run.root for run in self._runs if run.root and run not in gone}
-        blanker = _SpanEraser(self._tree, places | loose, roots, subject)
-        facts = self._facts_of(hosted_ids, {place.node.trace_id for place in staying})
-        left = [without_content(item) if id(item) in facts else blanker.leave(item) for item in self._observations]
+        eraser = _SpanEraser(self._tree, places | loose, roots, subject)
+        facts = letta_v1.facts_about(
+            hosted_ids, self._hosted, self._observations, {place.node.trace_id for place in staying}
+        )
+        left = [without_content(item) if id(item) in facts else eraser.remainder(item) for item in self._observations]
         return [item for item in left if item], ids
-
-    def _is_in_a_run(self, hosted_id: str) -> bool:
-        return any(hosted_id in run.hosted_ids for run in self._runs)
-
-    def _facts_of(self, hosted_ids: set[str], shared_traces: set[str]) -> set[int]:
-        """By identity, as one span can report on several hosted runs."""
-        erased: list[Node] = []
-        kept: list[Node] = []
-        for run in self._hosted:
-            steps = (fact for step in run.steps for fact in (*step.calls, *step.tools))
-            (erased if run.id in hosted_ids else kept).extend([*run.facts, *steps])
-        # What names no run and found no step goes too, unless its trace holds a run that may yet claim it.
-        alone = {fact.trace_id for fact in erased} - {fact.trace_id for fact in kept}
-        spans = {span_key(fact) for fact in erased}
-
-        def goes(item: Observation) -> bool:
-            if item.hosted is None:
-                return isinstance(item, Link) and item.trace_id in alone and item.trace_id not in shared_traces
-            if item.hosted.run_id:
-                return item.hosted.run_id in hosted_ids
-            return item.trace_id in alone or span_key(item) in spans
-
-        return {id(item) for item in self._observations if goes(item)}
 
 
 class _SpanEraser:
@@ -121,14 +100,14 @@ class _SpanEraser:
         self._above_content = _with_ancestors(content)
         kept = content - erased | roots
         self._needed = _with_ancestors(kept)
-        # A span around several runs lends them its names.
-        self._lent: set[tuple[Place, str]] = set()
+        # An erased span keeps the names that a kept run inherits from it.
+        self._inherited: set[tuple[Place, str]] = set()
         for name in _INHERITED:
             heirs = _with_ancestors(kept, until=name)
-            self._lent |= {(place, name) for place in heirs}
+            self._inherited |= {(place, name) for place in heirs}
         self._roots = roots
 
-    def leave(self, item: Observation) -> Observation | None:
+    def remainder(self, item: Observation) -> Observation | None:
         """What stays staged of `item`."""
         place = self._tree.get(span_key(item))
         if item.hosted:
@@ -142,22 +121,25 @@ class _SpanEraser:
             return None if is_erased else item
         if not is_erased and (not isinstance(item, Link) or item.trace_id not in self._traces):
             return item
-        lent = {name: getattr(item, name) for name in _INHERITED if (place, name) in self._lent}
+        inherited = {name: getattr(item, name) for name in _INHERITED if (place, name) in self._inherited}
         if not isinstance(item, Link):
-            return without_content(item, **lent)
+            return without_content(item, **inherited)
         if place in self._needed:
             error = item.error if place in self._roots or not is_erased else None
             return replace(
-                item, error=error, run_labels=None if is_erased else item.run_labels, **dict.fromkeys(_INHERITED) | lent
+                item,
+                error=error,
+                run_labels=None if is_erased else item.run_labels,
+                **dict.fromkeys(_INHERITED) | inherited,
             )
         if is_erased and self._subject and self._subject.owns(item) and place not in self._above_content:
-            # The calls under it are still on their way, and would no longer be known for the subject's.
+            # The span's calls have not arrived yet. An erased run in its place marks them as erased when they do.
             return without_content(Run(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}))
         return without_content(item) if is_erased or place in self._above_content else item
 
 
 def without_content(item: Observation, **kept: Any) -> Observation | None:
-    """Made from a list of what stays, so that a field added later is erased too."""
+    """The observation's ids, times and place. What stays is listed, so that a field added later is erased too."""
     if isinstance(item, Evaluation | CallDetail):
         return None
     left = type(item)(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}, **kept)
@@ -166,7 +148,7 @@ def without_content(item: Observation, **kept: Any) -> Observation | None:
         left.twin_marks = duplicate_marks(item)
     if isinstance(left, ModelCall | Run):
         left.gaps = [ERASED]
-        # Of two versions of a span, assembly takes the one that ends later. So a repeat cannot displace the mark.
+        # Of two versions of a span, assembly takes the one that ends later. So a resent span cannot replace this one.
         left.end_ns += ERASED not in item.gaps
     return left
 
@@ -176,7 +158,7 @@ def _is_erased(run: RunParts, deleted: Collection[str], subject: Subject | None)
         return True
     if subject is None:
         return False
-    # As the document's metadata has it.
+    # The same rules by which assembly fills in the document's user and conversation.
     if subject.field == "user_id" and not run.user_ids.isdisjoint(subject.forms):
         return True
     places = ([run.root] if run.root else []) + [place for call in run.calls for place in call.places]
@@ -190,7 +172,7 @@ def _places(run: RunParts) -> Iterator[Place]:
 
 
 def _with_ancestors(places: set[Place], until: str | None = None) -> set[Place]:
-    """With `until`, each line ends at the first span that has this field."""
+    """With `until`, the walk upwards stops at the first span that has this field."""
     found: set[Place] = set()
     for start in places:
         place: Place | None = start

@@ -10,7 +10,7 @@ from otel_traj.observation import Evaluation
 def assign_evaluations(
     evaluations: list[Evaluation], runs: list[RunParts], tree: dict[SpanKey, Place]
 ) -> list[Evaluation]:
-    """Add each to its runs, oldest first. Returns those that belong to none."""
+    """Add each evaluation to its runs, oldest first. Returns the evaluations that belong to no run."""
     if not evaluations:
         return []
     index = _Index(runs, tree)
@@ -56,7 +56,7 @@ class _Index:
         if near := [run for run in around if run in holders or not any(call.facts.response_id for call in run.calls)]:
             return near
         if evaluation.metric is not None:
-            # A store could not add it to a document whose spans are gone, and every door must give the same.
+            # The service cannot add a metric to a run whose spans have expired, and `convert` must agree with it.
             return []
         earlier = [run for run in holders if run.calls[0].start_ns <= evaluation.end_ns]
         return (earlier or holders)[-1:]

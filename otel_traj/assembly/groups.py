@@ -7,7 +7,7 @@ from otel_traj.observation import Observation
 
 # A key with one of these marks matches the same key with the other. A key with neither matches itself.
 NEEDS, OFFERS = "<", ">"
-# What follows this in a key names its source. Such a key matches only those of other sources.
+# In a key, the text after this names the key's source. Such a key matches only keys of other sources.
 FROM = "/"
 _COUNTERPART = str.maketrans(NEEDS + OFFERS, OFFERS + NEEDS)
 

@@ -59,7 +59,7 @@ def join_loops(calls: list[Call]) -> list[list[Call]]:
         if (loop := waiting.take(call, needs, repeated)) is None:
             loops.append(loop := [])
         loop.append(call)
-        # Whoever tries again continues the same history.
+        # The retry of a failed call continues the history that the failed call continued.
         if offers := needs if facts.error else _offers(facts):
             end = _End(loop, call, offers, repeated if facts.error else prompt.with_reply(facts.output))
             heapq.heappush(in_flight, (call.end_ns, number, end))
@@ -67,7 +67,7 @@ def join_loops(calls: list[Call]) -> list[list[Call]]:
 
 
 def _across_clock_steps(loops: list[list[Call]]) -> list[list[Call]]:
-    """Joins a loop that begins by answering a random id to the one that, by its clock, gave that id afterwards."""
+    """Joins loops that a backward clock step split: one answers a random id that the other seems to give later."""
     heads: dict[str, list[int]] = defaultdict(list)
     for number, loop in enumerate(loops):
         if _has_sure_id(loop[0].facts):
@@ -80,7 +80,7 @@ def _across_clock_steps(loops: list[list[Call]]) -> list[list[Call]]:
     for key, its in heads.items():
         if len(its) == len(tails[key]) == 1:
             last, first = loops[tails[key][0]][-1], loops[its[0]][0]
-            if first.start_ns < last.end_ns and not _are_strangers(last, first):
+            if first.start_ns < last.end_ns and not _have_other_users(last, first):
                 following[tails[key][0]] = its[0]
     continued = set(following.values())
     for number in [number for number in following if number not in continued]:
@@ -103,7 +103,7 @@ class _End:
 
 
 class _Waiting:
-    """Ends in time order: under each key that they offer, and under that with each of their marks."""
+    """The loops that a call may continue, in time order, indexed by each pair of an offered key and a mark."""
 
     def __init__(self) -> None:
         self._ends: dict[Hashable, OrderedDict[_End, None]] = defaultdict(OrderedDict)
@@ -117,7 +117,7 @@ class _Waiting:
         marks = _marks(call, repeated)
         for mark in marks:
             found = {end: None for key in needs for end in self._latest((key, mark), call)}
-            ends = [end for end in found if not _are_strangers(end.call, call)]
+            ends = [end for end in found if not _have_other_users(end.call, call)]
             if mark != marks[0] and len(found) > _COMPARED:
                 continue
             if len(ends) > 1 or not _has_sure_id(call.facts):
@@ -140,12 +140,12 @@ class _Waiting:
 
 
 def _marks(call: Call, reply: Fingerprint) -> list[Hashable]:
-    """What a call shares with the one that continues it: everything, all but the reasoning, or only a key."""
+    """Three ever weaker matches between a call and its successor: everything, all but the reasoning, only a key."""
     owners = call.place.user_id, call.facts.conversation_id
     return [(*owners, reply.whole), (*owners, reply.history, reply.text), None]
 
 
-def _are_strangers(earlier: Call, later: Call) -> bool:
+def _have_other_users(earlier: Call, later: Call) -> bool:
     users = earlier.place.user_id, later.place.user_id
     return None not in users and users[0] != users[1]
 

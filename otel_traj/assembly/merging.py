@@ -67,7 +67,7 @@ def merge(sources: list[ModelCall]) -> ModelCall:
     merged.settings = next((source.settings for source in sources if source.settings), {})
     gaps = {gap for source in sources for gap in source.gaps}
     if merged.input and merged.output:
-        # What one span lost is no loss where another had it. Only ours is sure to hold every attribute.
+        # A gap is closed where another span has the content. Only capture's span is sure to hold every attribute.
         made_up_for = CONTENT_GAPS if asked.authority == SAW_THE_WIRE else {"unreadable_content", "uploaded_content"}
         gaps -= made_up_for.difference(asked.gaps, answered.gaps)
     merged.gaps = sorted(gaps)

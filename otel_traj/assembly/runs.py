@@ -1,14 +1,14 @@
-"""Which calls make up one run. docs/document.md gives the four rules."""
+"""Which calls make up one run. `_RULES` lists the rules, the strongest first."""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from otel_traj.assembly import letta_v1
 from otel_traj.assembly.calls import Call, find_calls
 from otel_traj.assembly.clocks import mend_times
 from otel_traj.assembly.duplicates import duplicate_keys, merge_duplicates
-from otel_traj.assembly.letta_v1 import hosted_keys
 from otel_traj.assembly.loops import is_bare, join_loops, loop_keys
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
 from otel_traj.observation import Evaluation, Hosted, ModelCall, Node, Observation, Run
@@ -29,7 +29,7 @@ class RunParts:
     @property
     def run_id(self) -> str:
         # The first call, not the root: that arrives last, and the id should not change when it does.
-        return self.stamped_id or _id_from(self.calls[0].facts)
+        return self.stamped_id or run_id_from(self.calls[0].facts)
 
     @property
     def user_ids(self) -> set[str]:
@@ -54,7 +54,7 @@ class RunParts:
     def possible_ids(self) -> set[str]:
         """Every run id that a part of this run may have had while other spans were still missing."""
         places = [place for call in self.calls for place in call.places]
-        ids = {_id_from(place.node) for place in places} | {self.run_id} | self.hosted_ids
+        ids = {run_id_from(place.node) for place in places} | {self.run_id} | self.hosted_ids
         return ids | {place.node.run_id for place in places if place.node.run_id}
 
 
@@ -63,7 +63,7 @@ def find_runs(tree: dict[SpanKey, Place]) -> list[RunParts]:
     calls = merge_duplicates(find_calls(tree.values()))
     runs: dict[Hashable, RunParts] = {}
     # For each owner, the runs that its spans' calls went to.
-    heirs: dict[Hashable, set[RunParts]] = defaultdict(set)
+    runs_by_owner: dict[Hashable, set[RunParts]] = defaultdict(set)
     for call in calls:
         owner = _owner(min(call.places, key=_claim))
         if owner not in runs:
@@ -71,9 +71,9 @@ def find_runs(tree: dict[SpanKey, Place]) -> list[RunParts]:
             runs[owner] = RunParts(owner[0], [], stamped_id if isinstance(stamped_id, str) else None)
         runs[owner].calls.append(call)
         for place in call.places:
-            heirs[_owner(place)].add(runs[owner])
+            runs_by_owner[_owner(place)].add(runs[owner])
     # Another instrumentation's view of a run brings its tool spans and rewards along.
-    run_of = {owner: its.pop() for owner, its in heirs.items() if len(its) == 1} | runs
+    run_of = {owner: its.pop() for owner, its in runs_by_owner.items() if len(its) == 1} | runs
     for place in tree.values():
         if run := run_of.get(_owner(place)):
             run.places.append(place)
@@ -84,11 +84,11 @@ def find_runs(tree: dict[SpanKey, Place]) -> list[RunParts]:
 
 
 def join_keys(observations: list[Observation]) -> set[str]:
-    """Keys of one trace. Traces with none that match, directly or through others, can be assembled apart."""
+    """One trace's keys. Traces are assembled together if their keys match, directly or through other traces."""
     run_ids = {item.run_id for item in observations if item.run_id}
     keys = {hashlib.sha256(run_id.encode()).hexdigest()[:32] for run_id in run_ids}
     if any(item.hosted for item in observations):
-        keys |= hosted_keys(observations)
+        keys |= letta_v1.join_keys(observations)
         observations = [item for item in observations if not item.hosted]
     keys.update(key for item in observations if type(item) is ModelCall for key in duplicate_keys(item))
     if any(type(item) is ModelCall and item.parent_id is None for item in observations):
@@ -112,14 +112,15 @@ def _owner(place: Place) -> tuple[str, str | SpanKey]:
 
 
 def _claim(place: Place) -> tuple[int, bool, str | SpanKey]:
-    """Of one call's spans, the lowest decides its run. Ties fall the same way for every call."""
+    """A sort key: of one call's spans, the one that sorts first decides the call's run."""
     rule, key = _owner(place)
     top = (place.top or place).node
     is_alone = isinstance(top, ModelCall) and top.parent_id is None
     return _RULES.index(rule), is_alone, key
 
 
-def _id_from(node: Node) -> str:
+def run_id_from(node: Node) -> str:
+    """The id of a run that has no id of its own and begins with this span."""
     return f"{node.trace_id}-{node.span_id}"
 
 

@@ -89,7 +89,7 @@ def _duration(call: Call) -> int:
 
 
 def _split_by_history(thread: Thread) -> list[Thread]:
-    """A conversation that begins while another is still going is a thread of its own. One that follows is not."""
+    """A history that begins while another is still going is a thread of its own. One that begins afterwards is not."""
     if len(thread.calls) < 3 or all(map(_replays_reply, thread.calls, thread.calls[1:])):
         return [thread]
     first, *others = _conversations(thread.calls)

@@ -17,7 +17,7 @@ from otel_traj.observation import ToolExecution
 # A step and the index of one of its tool calls.
 Ask = tuple[Step, int]
 
-# A span without an id is held against this many threads of its own agent, and as many others: the latest to call tools.
+# A span without an id is compared with the latest threads to call tools: this many of its agent, and as many others.
 _MAX_THREADS = 64
 
 

@@ -7,10 +7,10 @@ from operator import attrgetter
 
 import msgspec
 
+from otel_traj.assembly import letta_v1
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.copies import without_copies
 from otel_traj.assembly.evaluations import assign_evaluations, reward_among
-from otel_traj.assembly.letta_v1 import resolve
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
 from otel_traj.assembly.turns import build_turns
@@ -32,7 +32,7 @@ class Assembled:
     run_id: str
     # Every run id that a part of this run may have had while other spans were still missing.
     possible_ids: set[str]
-    # Those of them that an agent server gave. Another route may report one of these alone, at any later time.
+    # The ids that Letta's V1 server gave. Another route may report one of those runs by itself, at any later time.
     hosted_ids: set[str]
     agent_id: str
     task: str | None
@@ -40,7 +40,7 @@ class Assembled:
     data: Data
     start_ns: int
     end_ns: int
-    # All that may be its reward, oldest first.
+    # The evaluations that may be its reward, oldest first.
     rewards: list[Evaluation]
 
     @property
@@ -53,7 +53,7 @@ class Assembled:
 
     @property
     def may_resume(self) -> bool:
-        """It has no end, and more of it would be recognised however late. A loop's next call has minutes to come."""
+        """The run has not ended, and late spans would still join it. Those of a bare loop join only for minutes."""
         metadata = self.data.metadata
         if metadata.status == "running":
             return metadata.run_type != "loop"
@@ -82,9 +82,9 @@ class Assembly:
 
 
 def assemble(observations: list[Observation], busy_traces: Container[str] = ()) -> Assembly:
-    """The same for any order and repetition. More spans are expected in `busy_traces` only."""
+    """The result is the same for any order and repetition of spans. More are expected in `busy_traces` only."""
     observations = without_copies(observations)
-    tree = build_tree(resolve(observations))
+    tree = build_tree(letta_v1.resolve(observations))
     runs = find_runs(tree)
     unclaimed = assign_evaluations([item for item in observations if isinstance(item, Evaluation)], runs, tree)
     short = _short_of_spans(observations)
@@ -96,7 +96,7 @@ def assemble(observations: list[Observation], busy_traces: Container[str] = ()) 
 
 
 def _short_of_spans(observations: list[Observation]) -> set[SpanKey]:
-    """The spans of every run whose numbering has a hole. A run's own span ends last, so it says how many there were."""
+    """The spans of every run whose numbering has a hole. The run's own span ends last, so its number is the count."""
     numbers: dict[str, dict[SpanKey, int]] = defaultdict(dict)
     for item in observations:
         if item.sequence:
@@ -162,7 +162,7 @@ def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
 
 
 def _gaps_beside_the_calls(place: Place) -> list[str]:
-    """What an ordinary span lost is no loss to the trajectory, unless it could not be read, or lost its neighbours."""
+    """The gaps of a run's or a tool's span all count. Of any other span, only those in `_OF_ANY_SPAN` do."""
     gaps = place.node.gaps
     return gaps if isinstance(place.node, Run | ToolExecution) else [gap for gap in gaps if gap in _OF_ANY_SPAN]
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
 from otel_traj.dialects import genai_legacy, mixed_messages, names, values
 from otel_traj.dialects.genai_messages import (
     Memo,
@@ -86,7 +84,7 @@ def read_log(record: LogRecord, piece: int, memo: Memo) -> CallDetail | None:
         detail.response_id = values.label(get(names.RESPONSE_ID))
         detail.settings = _settings(record.attributes)
         read_content(detail, body | record.attributes, memo)
-        # They told choices from pieces. The span's own are the ones to keep.
+        # The record's settings served only to tell several choices from one reply in pieces. The span's are kept.
         detail.settings = {}
     elif record.name != genai_legacy.CHOICE:
         if messages := genai_legacy.read_prompt_message(record.name, body):
@@ -120,8 +118,8 @@ def read_call(span: Span, memo: Memo) -> ModelCall:
         response_model=values.label(get(names.RESPONSE_MODEL)),
         response_id=values.label(get(names.RESPONSE_ID)),
         previous_response_id=values.label(get(names.PREVIOUS_RESPONSE_ID)),
-        carried_over=_array_of(list[str], get(names.CARRIED_OVER)),
-        output_items=_output_items(get(names.OUTPUT_ITEMS)),
+        carried_over=values.typed(get(names.CARRIED_OVER), list[str]),
+        output_items=values.typed(get(names.OUTPUT_ITEMS), dict[str, list[int]]),
         input_is_partial=values.flag(get(names.PARTIAL_INPUT)),
         settings=_settings(span.attributes),
         stop_reason=values.stop_reason(get(names.FINISH_REASONS)),
@@ -130,9 +128,9 @@ def read_call(span: Span, memo: Memo) -> ModelCall:
         cache_read_tokens=values.count(values.first(span.attributes, *_CACHE_READ)),
         cache_write_tokens=values.count(values.first(span.attributes, *_CACHE_WRITE)),
         reasoning_tokens=values.count(values.first(span.attributes, *_REASONING)),
-        prompt_token_ids=_array_of(list[int], get(names.PROMPT_TOKEN_IDS)),
-        completion_token_ids=_array_of(list[int], get(names.COMPLETION_TOKEN_IDS)),
-        logprobs=_array_of(list[float | None], get(names.LOGPROBS)),
+        prompt_token_ids=values.typed(get(names.PROMPT_TOKEN_IDS), list[int]),
+        completion_token_ids=values.typed(get(names.COMPLETION_TOKEN_IDS), list[int]),
+        logprobs=values.typed(get(names.LOGPROBS), list[float | None]),
         resend_count=values.count(get(names.RESEND_COUNT)) or 0,
         altered=values.flag(get(names.ALTERED)),
     )
@@ -242,20 +240,6 @@ def _settings(attributes: dict[str, Any]) -> dict[str, Any]:
         and name != names.REQUEST_MODEL
     }
     return read_settings(values.json_object(given), _NOT_SETTINGS) if given else {}
-
-
-def _output_items(value: Any) -> dict[str, list[int]] | None:
-    try:
-        return None if value is None else msgspec.convert(values.json_object(value), dict[str, list[int]])
-    except msgspec.ValidationError:
-        return None
-
-
-def _array_of(kind: Any, value: Any) -> Any:
-    try:
-        return None if value is None else msgspec.convert(values.json_array(value), kind)
-    except msgspec.ValidationError:
-        return None
 
 
 def with_standard_parts(

@@ -92,7 +92,7 @@ TOOL_INFERRED = "otel_traj.tool.inferred"
 REWARD = "otel_traj.reward"
 METRIC_PREFIX = "otel_traj.metric."
 
-# A hosted run is one that an agent server performs and names, so several routes may report it. These are on its run,
+# A hosted run is one that Letta's V1 server performs and names, so several routes may report it. These are on its run,
 # call and tool spans. A call's input holds only the messages that were new to that step; results are on tool spans.
 HOSTED_RUN_ID = "otel_traj.hosted.run_id"
 HOSTED_STEP_ID = "otel_traj.hosted.step_id"

@@ -64,7 +64,7 @@ def node_fields(span: Span) -> dict[str, Any]:
 def _run_labels(attributes: dict[str, Any]) -> RunLabels | None:
     get = attributes.get
     if get(names.OPERATION) in ("invoke_agent", "invoke_workflow"):
-        return None  # They are its own.
+        return None  # On a run's own span, these attributes are the span's labels.
     return RunLabels(
         agent_id=values.label(get(names.RUN_AGENT_ID)),
         conversation_id=values.label(get(names.RUN_CONVERSATION_ID)),

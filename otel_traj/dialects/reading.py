@@ -1,7 +1,7 @@
 """Hands each span to the first dialect that knows it. docs/dialects.md shows how to add one."""
 
 import logging
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from otel_traj.dialects import evaluations, genai, letta, shapes, usage
 from otel_traj.dialects.genai_messages import Memo
@@ -21,7 +21,7 @@ from otel_traj.dialects.vendors import (
     strands,
     vercel_ai,
 )
-from otel_traj.observation import SAW_THE_WIRE, Link, ModelCall, Observation, Run, ToolExecution
+from otel_traj.observation import SAW_THE_WIRE, CallDetail, Link, ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Batch, LogRecord, Span
 
 logger = logging.getLogger(__name__)
@@ -36,6 +36,14 @@ class Dialect(Protocol):
 
     def read(self, span: Span, memo: Memo) -> Observation | list[Observation] | None:
         """None if the span is not this dialect's."""
+
+
+@runtime_checkable
+class LogDialect(Protocol):
+    """A dialect that also reads its producer's log records."""
+
+    def read_log(self, record: LogRecord, piece: int, memo: Memo) -> CallDetail | None:
+        """None if the record is not this dialect's. `piece` orders the records of one span that have the same time."""
 
 
 # Many producers add to the GenAI conventions, so those come last.
@@ -73,6 +81,7 @@ def read_batch(batch: Batch) -> list[Observation]:
             link = letta.server.read_link(span) if letta.is_from_server(span) else read_link(span)
             link.gaps.append("unreadable_span")
             observations.append(link)
+    log_dialects = [dialect for dialect in DIALECTS if batch.logs and isinstance(dialect, LogDialect)]
     earlier: LogRecord | None = None
     piece = 0
     for record in batch.logs:
@@ -80,7 +89,7 @@ def read_batch(batch: Batch) -> list[Observation]:
         piece = piece + 1 if earlier and (earlier.span_id, earlier.time_ns) == (record.span_id, record.time_ns) else 0
         earlier = record
         try:
-            observations += _read_log(record, piece, memo, batch)
+            observations += _read_log(record, piece, log_dialects, memo, batch)
         except Exception as error:
             _reject(batch, record, error)
     for call in observations:
@@ -103,11 +112,12 @@ def _read_span(span: Span, memo: Memo, batch: Batch) -> list[Observation]:
     return [read_link(span), *given]
 
 
-def _read_log(record: LogRecord, piece: int, memo: Memo, batch: Batch) -> list[Observation]:
+def _read_log(record: LogRecord, piece: int, dialects: list[LogDialect], memo: Memo, batch: Batch) -> list[Observation]:
     if found := evaluations.in_log(record):
         batch.counts[genai.NAME, "evaluations"] += 1
         return list(found)
-    if record.span_id and (detail := google_adk.read_log(record, piece, memo) or genai.read_log(record, piece, memo)):
+    details = (dialect.read_log(record, piece, memo) for dialect in dialects)
+    if record.span_id and (detail := next(filter(None, details), None)):
         has_content = detail.input or detail.output
         batch.counts[genai.NAME, "log_records" if has_content else "log_records_without_content"] += 1
         return [detail]
@@ -116,7 +126,7 @@ def _read_log(record: LogRecord, piece: int, memo: Memo, batch: Batch) -> list[O
 
 
 def _kind(observation: Observation) -> str:
-    # A server spreads each run and step over many spans, of which one counts.
+    # Letta's server spreads each run and step over many spans, of which one is counted.
     is_spread = observation.hosted and observation.hosted.source == "server"
     if is_spread and observation.hosted and observation.hosted.part not in ("request", "end"):
         return "tools" if isinstance(observation, ToolExecution) and not observation.inferred else "other_spans"

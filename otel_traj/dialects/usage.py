@@ -3,7 +3,6 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
 from msgspec.structs import replace
 
 from otel_traj.dialects import names, values
@@ -37,7 +36,7 @@ _BILLING = {
 def complete(call: ModelCall, attributes: dict[str, Any]) -> None:
     model = call.response_model or call.request_model
     if names.BILLING in attributes:
-        call.billing = _own_billing(attributes[names.BILLING])
+        call.billing = values.typed(attributes[names.BILLING], Billing)
     elif call.scope != names.SCOPE:
         given = {_BILLING[name]: _raw(attributes[name]) for name in _BILLING if name in attributes}
         call.billing = billing(call.billing, **given)
@@ -51,13 +50,6 @@ def complete(call: ModelCall, attributes: dict[str, Any]) -> None:
             call.provider = hosts.provider_at(host) or call.provider
         if model and hosts.is_private(host) and not is_proprietary(model):
             call.billing = replace(call.billing or Billing(), private_host=True)
-
-
-def _own_billing(value: Any) -> Billing | None:
-    try:
-        return msgspec.convert(values.json_object(value), Billing)
-    except msgspec.ValidationError:
-        return None
 
 
 def _raw(value: Any) -> Any:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from otel_traj import jsontext
 
 # Far above any real count, and low enough that a run's total fits a bigint.
@@ -102,6 +104,16 @@ def json_array(value: Any) -> list[Any] | None:
     """An array that was sent structured or as JSON text."""
     result = jsontext.parsed(value) if isinstance(value, str) else jsontext.valid_json(value)
     return result if isinstance(result, list) else None
+
+
+def typed(value: Any, kind: Any) -> Any:
+    """An object or array that was sent structured or as JSON text, as `kind`. None if it is no such thing."""
+    if value is None:
+        return None
+    try:
+        return msgspec.convert(jsontext.parsed(value) if isinstance(value, str) else jsontext.valid_json(value), kind)
+    except msgspec.ValidationError:
+        return None
 
 
 def labels(value: Any) -> list[str]:

@@ -53,7 +53,7 @@ class _Planner:
         run = self._run
         steps = run.steps
         if not steps and run.ending in ("failed", "cancelled", None):
-            # Nothing else would hold the request.
+            # A step is made up, since only a step's span can hold the request.
             steps = [LettaStep(None, run.unanswered, failure=self._failure(), cancelled=run.is_cancelled)]
         planned: list[PlannedSpan] = []
         # After a pause, the first results belong to a step of the run before.

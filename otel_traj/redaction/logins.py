@@ -131,7 +131,7 @@ _CONNECTIONS = (
         r"(?!sha\d{3}:[0-9a-f]{8})",
         _accepts_in_url,
     ),
-    # Drivers forgive a password that a URL should have escaped.
+    # Drivers accept a password that a URL should have escaped.
     Rule(
         "password",
         rf"(?:{_DATABASES})(?:\+\w+)?:\\*/",

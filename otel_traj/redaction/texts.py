@@ -36,7 +36,7 @@ class Texts:
         return bool(self._own_patterns) or self._find_hint(encoded) is not None
 
     def text(self, text: str, depth: int = 0) -> str:
-        """The same object if nothing is found. So it is with the other methods."""
+        """Returns the same object if nothing is found, as the other methods do."""
         if not self.may_matter(encoded := text.encode("utf-8", "replace")):
             return text
         if depth < _MAX_ENCODINGS and _is_json(text):
@@ -127,7 +127,7 @@ def _is_json(text: str) -> bool:
 
 
 def _replace_in_strings(text: str, found: list[_Found]) -> str:
-    """Of the sorted finds in JSON, those that lie inside one value. JSON in a string has had its own turn."""
+    """Of the sorted finds in JSON, those that lie inside one value. JSON inside a string was redacted already."""
 
     def redact(token: re.Match[str]) -> str:
         literal, (start, end) = token["string"], token.span()

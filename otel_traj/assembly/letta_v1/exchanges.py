@@ -25,7 +25,7 @@ def resolve(observations: list[Observation]) -> list[Observation]:
     return ordinary + [item for chain in _chains(runs, steps) for item in _as_ordinary(chain, steps, started)]
 
 
-def hosted_keys(observations: list[Observation]) -> set[str]:
+def join_keys(observations: list[Observation]) -> set[str]:
     """Join keys of one trace: the runs that it names, and the steps at which a run paused or went on."""
     by_run: dict[str, list[Observation]] = defaultdict(list)
     for item in observations:
@@ -111,7 +111,7 @@ def _ending(run: RunFacts) -> Run | None:
     if best := [report for report in ends if rank(report) == rank(ends[0])]:
         # The request that was cancelled may still report an end of its own.
         return max(best, key=lambda end: (end.cancelled, bool(end.error), about(end).part == "end", end.end_ns))
-    # Failing that, a caller that stopped listening has the last word, unless a better source is still at work.
+    # Failing that, a client that stopped listening ends the run, unless a more trusted source reports on it too.
     reports = [report for report in run.reports if rank(report) == rank(run.facts[0])]
     last = next((report for report in reversed(reports) if about(report).source != "server"), None)
     return last if last and (last.cancelled or about(last).source == "history") else None

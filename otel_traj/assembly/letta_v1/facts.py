@@ -19,7 +19,7 @@ class StepFacts:
     id: str | None
     calls: list[ModelCall] = field(default_factory=list)
     tools: list[ToolExecution] = field(default_factory=list)
-    # Set for a call that the server made beside the agent's steps, such as a summary: what to call its maker.
+    # Set for a call that the server made beside the agent's steps, such as a summary: its sub-agent's name.
     aside: str | None = None
 
 
@@ -59,9 +59,13 @@ def rank(fact: Node) -> int:
     return SOURCES.index(about(fact).source)
 
 
-def without_runs(observations: list[Observation], run_ids: Container[str]) -> list[Observation]:
-    """What is left of those runs names none, and so makes nothing."""
-    return [item for item in observations if not item.hosted or (item.hosted.run_id or "") not in run_ids]
+def run_ids(observations: Iterable[Observation]) -> set[str]:
+    return {item.hosted.run_id for item in observations if item.hosted and item.hosted.run_id}
+
+
+def without_runs(observations: list[Observation], ids: Container[str]) -> list[Observation]:
+    """Drops the facts that name one of these runs. Their other facts name no run, so assembly ignores them."""
+    return [item for item in observations if not item.hosted or (item.hosted.run_id or "") not in ids]
 
 
 def gather(observations: list[Observation]) -> list[RunFacts]:
@@ -88,6 +92,31 @@ def gather(observations: list[Observation]) -> list[RunFacts]:
     return sorted(runs.values(), key=lambda run: (run.start_ns, run.id))
 
 
+def facts_about(
+    ids: Container[str], runs: list[RunFacts], observations: list[Observation], shared_traces: Container[str]
+) -> set[int]:
+    """The `id()` of each observation that reports on these runs, since one span can report on several runs.
+
+    A fact that names no run counts too, unless its trace holds another run that it may belong to.
+    """
+    wanted: list[Node] = []
+    others: list[Node] = []
+    for run in runs:
+        steps = (fact for step in run.steps for fact in (*step.calls, *step.tools))
+        (wanted if run.id in ids else others).extend([*run.facts, *steps])
+    own_traces = {fact.trace_id for fact in wanted} - {fact.trace_id for fact in others}
+    spans = {span_key(fact) for fact in wanted}
+
+    def is_wanted(item: Observation) -> bool:
+        if item.hosted is None:
+            return isinstance(item, Link) and item.trace_id in own_traces and item.trace_id not in shared_traces
+        if item.hosted.run_id:
+            return item.hosted.run_id in ids
+        return item.trace_id in own_traces or span_key(item) in spans
+
+    return {id(item) for item in observations if is_wanted(item)}
+
+
 def _find_steps(facts: list[Node], runs: dict[str, RunFacts]) -> dict[str | None, tuple[RunFacts, StepFacts]]:
     """Add each run's steps to it. Returns them by id, or by the span's id where a route gave none."""
     steps: dict[str | None, tuple[RunFacts, StepFacts]] = {}
@@ -98,7 +127,7 @@ def _find_steps(facts: list[Node], runs: dict[str, RunFacts]) -> dict[str | None
             continue
         reporter, known = (fact.trace_id, fact.parent_id), runs[run_id].steps
         if (key := step_id or fact.span_id) not in steps:
-            # A step whose id a route never learnt is the first one that only others know.
+            # A call with no step id belongs to the first step that its route has not reported yet.
             step = None if step_id else next((step for step in known if reporter not in reporters[step]), None)
             if step is None:
                 known.append(step := StepFacts(step_id))
@@ -169,7 +198,7 @@ def _name_agents(runs: Iterable[RunFacts], facts: list[Node]) -> None:
 
 
 def _note_starters(runs: dict[str, RunFacts], facts: list[Node]) -> None:
-    """The server handles a request in one trace, so its first run started any other that begins there."""
+    """The server handles a request in one trace, so a trace's first run started the trace's other runs."""
     first_of_trace: dict[str, str | None] = {}
     for fact in facts:
         hosted = about(fact)

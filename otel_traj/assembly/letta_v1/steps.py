@@ -81,7 +81,7 @@ def _shift(node: Node, by_ns: int) -> None:
 
 
 def _clock_offsets(run: RunFacts) -> dict[int, int]:
-    """By a source's rank, what to add to its times, going by the last step that a better source saw too."""
+    """The offset of each source's clock, by rank. It is measured at the last step that a more trusted source saw."""
     offsets: dict[int, int] = {}
     for step in run.steps:
         for fact in step.calls:
@@ -139,7 +139,7 @@ def _set_reply(call: ModelCall, responses: list[ModelCall], reports: list[ModelC
 
 
 def _set_ending(call: ModelCall, sources: list[ModelCall]) -> None:
-    """A lesser source tells how the step ended only where the better ones do not."""
+    """The most trusted source that tells how the step ended is believed."""
     ended = [fact for fact in sources if fact.output or fact.error or fact.cancelled]
     believed = [fact for fact in ended if rank(fact) == rank(ended[0])]
     errors = [fact.error for fact in believed if fact.error]

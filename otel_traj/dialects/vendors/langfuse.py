@@ -98,7 +98,7 @@ def _read_call(span: Span, node: dict[str, Any], metadata: dict[str, Any]) -> Mo
 
 
 def _is_unread(given: Any, read: list[Message] | None) -> bool:
-    """Bare text is kept even where it is a rendering of messages, for want of better."""
+    """Bare text is kept even where it is a rendering of messages, since nothing better is known."""
     if read is None:
         return bool(given)
     return len(read) == 1 and read[0].text == given and shapes.is_serialised(given)

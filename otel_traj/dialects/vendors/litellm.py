@@ -70,7 +70,7 @@ def _read_call(span: Span, memo: Memo) -> ModelCall:
 
 
 def _is_of_reply(name: str) -> bool:
-    """After a failure, these are stand-ins or an earlier call's."""
+    """After a failure, these values are placeholders or belong to an earlier call."""
     return name.startswith(("gen_ai.response.", "gen_ai.usage.", "gen_ai.completion.", names.OUTPUT_MESSAGES))
 
 

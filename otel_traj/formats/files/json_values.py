@@ -17,7 +17,7 @@ ATIF_EVALUATION = "com.harborframework.evaluation"
 
 
 def spell_out_rewards(record: Any) -> Any:
-    """Takes what Python's own parser gave, and turns such rewards into text, in place."""
+    """Turns NaN and infinite rewards into text, in place, since valid JSON would lose them."""
     for holder in _holders(record):
         if isinstance(reward := holder.get("reward"), float) and not math.isfinite(reward):
             holder["reward"] = json.dumps(reward)
@@ -30,7 +30,7 @@ def has_nan_reward(record: Any) -> bool:
 
 
 def _holders(record: Any) -> list[dict[str, Any]]:
-    """The record itself, and the places that ATIF has."""
+    """The objects that may hold a reward: the record itself, and ATIF's `extra` objects."""
     top = mapping(record)
     extras = [mapping(holder.get("extra")) for holder in (top, mapping(top.get("final_metrics"))) if "steps" in top]
     return [top, *extras, *(mapping(extra.get(ATIF_EVALUATION)) for extra in extras)]

@@ -125,7 +125,7 @@ class Source:
         yield unfinished + decoder.decode(b"", final=True)
 
     def with_damage(self, items: Iterable[_Read]) -> Iterator[_Read | Fault]:
-        """What a reader gave. If the file stopped early, the reason comes before the record that this broke."""
+        """A reader's items. If reading the file failed, that fault comes before the fault of the record that it cut."""
         for item in chain(items, [None]):
             while self._damage:
                 yield self._damage.pop()

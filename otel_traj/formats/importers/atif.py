@@ -151,11 +151,13 @@ class _RunReader:
                 if turn:
                     self._note(turn, step, tools)
                 for reference, call_id in references:
-                    self._read_helper(_among(embedded, reference, document) or self._find(document, reference), call_id)
+                    self._read_subagent(
+                        _among(embedded, reference, document) or self._find(document, reference), call_id
+                    )
             except InvalidInputError as error:
                 raise InvalidInputError(f"step {number}: {error}") from None
-        for helper in embedded:
-            self._read_helper(Document(helper, document.path), None)
+        for subagent in embedded:
+            self._read_subagent(Document(subagent, document.path), None)
         thread.end_segment()
         if thread.name == "main":
             totals = an_object(value.get("final_metrics"), "final_metrics")
@@ -166,7 +168,7 @@ class _RunReader:
             for more in (extra(totals), extra(value)):
                 self.evaluation |= an_object(more.get(ATIF_EVALUATION), ATIF_EVALUATION) | more
 
-    def _read_helper(self, document: Document | None, call_id: str | None) -> None:
+    def _read_subagent(self, document: Document | None, call_id: str | None) -> None:
         if document is None:
             self.gaps.add("no_subagent")
         elif self._is_new(document):
@@ -224,7 +226,7 @@ class _RunReader:
 
 def _among(embedded: list[Object], reference: Object, holder: Document) -> Document | None:
     key = "trajectory_id" if reference.get("trajectory_id") else "session_id"
-    found = [helper for helper in embedded if reference.get(key) and helper.get(key) == reference[key]]
+    found = [subagent for subagent in embedded if reference.get(key) and subagent.get(key) == reference[key]]
     return Document(found[0], holder.path) if len(found) == 1 else None
 
 
@@ -318,7 +320,7 @@ def _only_document(path: Path) -> Object | None:
 
 
 def _references(value: Any) -> Iterator[Object]:
-    """Those of a document that has not been checked yet."""
+    """The references in a document whose shape has not been checked yet."""
     waiting = [value]
     while waiting:
         if isinstance(item := waiting.pop(), list):

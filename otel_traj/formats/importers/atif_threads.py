@@ -82,8 +82,8 @@ class Thread:
         if management := an_object(extra(step).get("context_management"), "context_management"):
             return str(management.get("boundary")).lower() in ("replace", "truncate")
         # Before v1.7, only its words and its sub-agents marked a summarisation.
-        has_helpers = any(result.get("subagent_trajectory_ref") for result in results)
-        return bool(self.turns and has_helpers and _SUMMARISING.search(message.text))
+        has_subagents = any(result.get("subagent_trajectory_ref") for result in results)
+        return bool(self.turns and has_subagents and _SUMMARISING.search(message.text))
 
     def _begin(self, turn: Turn, call_count: int | None) -> Turn:
         turn.messages, self.waiting = self.waiting, []
@@ -106,8 +106,8 @@ class Thread:
             own = ours(result)
             index = indexes[number]
             call_id = ids[number] or (None if index is None else asker.tool_calls[index].id)
-            helpers = objects(result.get("subagent_trajectory_ref"), "subagent_trajectory_ref")
-            references += [(helper, call_id) for helper in helpers if not copied]
+            subagents = objects(result.get("subagent_trajectory_ref"), "subagent_trajectory_ref")
+            references += [(subagent, call_id) for subagent in subagents if not copied]
             is_copy = flag(own.get("copied", copied))
             message = _message("tool", result, result.get("content"))
             message = replace(message, context=flag(own.get("copied", asker.context)))
@@ -118,8 +118,8 @@ class Thread:
                 seen = replace(message, role="user", sent_as="observation", timestamp=asker.timestamp)
                 observations += [seen] if seen.content else []
                 continue
-            if helpers and result.get("content") is None:
-                message = replace(message, content=[Other("subagent_trajectory_ref", helpers)])
+            if subagents and result.get("content") is None:
+                message = replace(message, content=[Other("subagent_trajectory_ref", subagents)])
                 self._unsure = True
             message = replace(
                 message,

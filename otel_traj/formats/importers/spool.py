@@ -1,6 +1,6 @@
 """What `otel-traj run --output` keeps until its program ends: a line for each span, with what was observed of it.
 
-One release may read what another wrote, since the program can have an environment of its own.
+The program can have an environment of its own, so the writer and the reader may be different versions of otel-traj.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def detect(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Fault]:
-    """Adds to the source's pool, since a run can be spread over several files."""
+    """Adds to the source's file set, since a run can be spread over several files."""
     for number, line in enumerate(_lines(source), 1):
         try:
             source.file_set.observations += _decode(line).otel_traj_observed

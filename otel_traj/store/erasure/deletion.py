@@ -13,6 +13,7 @@ from msgspec import Struct
 from psycopg import Connection, errors
 
 from otel_traj.assembly.erasure import Subject
+from otel_traj.assembly.runs import run_id_from
 from otel_traj.document import trajectory_id
 from otel_traj.errors import UnavailableError
 from otel_traj.observation import Observation
@@ -25,10 +26,10 @@ from otel_traj.store.records.filters import Filters
 
 _Result = TypeVar("_Result")
 
-# Small, since ingest waits for a trace that is being scrubbed.
+# Small, since ingest waits for a trace that is being erased.
 BATCH = 100
 _ATTEMPTS = 10
-# As `resume`, in place of the trace at which the search of staged spans goes on.
+# The value of `resume` once the staged spans have all been searched. Before that it is the next trace's id.
 _SEARCHED = "0"
 
 _STAGED_AFTER = """
@@ -67,7 +68,7 @@ class _ConcurrentChangeError(Exception):
 
 
 def in_transaction(database: Database, work: Callable[[Connection], _Result]) -> _Result:
-    """Starts again when overtaken, or when Postgres chose this side of a deadlock to give way."""
+    """Retries when assembly changed a run meanwhile, or when Postgres ended this transaction to break a deadlock."""
     for _ in range(_ATTEMPTS):
         try:
             with database.transaction() as connection:
@@ -105,7 +106,7 @@ def delete(
 def erase_traces(
     connection: Connection, organization_id: str, groups: list[list[str]], subject: Subject | None = None
 ) -> Erased:
-    """Clear these locked traces, and bury the runs that went from them."""
+    """Erase deleted runs and the subject from these locked traces, and mark the erased runs as deleted."""
     gone, rewritten = staged.erase(connection, organization_id, groups, subject)
     run_ids = {trajectory_id(run_id): run_id for ids in gone for run_id in ids}
     # A run may be stored under the id of a part, if it has not been assembled since.
@@ -152,11 +153,11 @@ class Eraser:
         resume: str | None,
         deadline: float,
     ) -> Erased:
-        """Read the staged rows that meet the condition, and scrub the traces that hold something wanted."""
+        """Read the staged rows that meet the condition, and erase from the traces that hold a wanted observation."""
         total, position = Erased(), (resume or "", 0)
         while rows := self._fetch(_STAGED_AFTER.format(condition), *position):
             if found := {row[0] for row in rows if any(map(wanted, _read(row[2], row[3])))}:
-                total.add(self._scrub(found, subject))
+                total.add(self._erase_staged(found, subject))
             position = rows[-1][0], rows[-1][1]
             if time.monotonic() > deadline and position[0] != resume:
                 total.resume = position[0]
@@ -170,7 +171,7 @@ class Eraser:
     def _delete(self, ids: list[str]) -> Erased:
         return in_transaction(self.database, lambda connection: delete(connection, self.organization_id, ids))
 
-    def _scrub(self, trace_ids: set[str], subject: Subject | None) -> Erased:
+    def _erase_staged(self, trace_ids: set[str], subject: Subject | None) -> Erased:
         def work(connection: Connection) -> Erased:
             groups = staged.lock(connection, self.organization_id, trace_ids, wait=True)
             return erase_traces(connection, self.organization_id, groups, subject)
@@ -180,7 +181,7 @@ class Eraser:
 
 def _ids(item: Observation) -> set[str]:
     """The ids that a run could take from this span."""
-    run_ids = item.run_id, item.hosted.run_id if item.hosted else None, f"{item.trace_id}-{item.span_id}"
+    run_ids = item.run_id, item.hosted.run_id if item.hosted else None, run_id_from(item)
     return {trajectory_id(run_id) for run_id in run_ids if run_id}
 
 
@@ -204,12 +205,12 @@ SELECT name FROM found WHERE name IS NOT NULL
 """
 
 # Held for one transaction, which is all that a pooler guarantees.
-_MY_TURN = "SELECT pg_try_advisory_xact_lock(hashtextextended('otel_traj.pruning ' || %s, 0))"
+_TRY_LOCK = "SELECT pg_try_advisory_xact_lock(hashtextextended('otel_traj.pruning ' || %s, 0))"
 
 
 @dataclass(frozen=True)
 class Rules:
-    """A run goes if it breaks any rule. `keep` counts among the runs that the other two leave."""
+    """A run is pruned if it breaks any rule. `keep` counts among the runs that the other two leave."""
 
     older_than_s: float | None = None
     keep: int | None = None
@@ -232,7 +233,7 @@ def count(database: Database, filters: Filters, rules: Rules) -> int:
 def prune(database: Database, filters: Filters, rules: Rules, *, give_way: bool = False) -> Iterator[int]:
     """Yields how many runs each transaction deleted, so that the caller can stop between any two.
 
-    With `give_way`, this ends on meeting another process that prunes the organisation that way.
+    With `give_way`, this stops if another process is pruning the organisation with `give_way` too.
     """
     with database.autocommit() as connection:
         where, parameters = _prunable(connection, filters, rules)
@@ -244,7 +245,7 @@ def prune(database: Database, filters: Filters, rules: Rules, *, give_way: bool 
             query = f"{select} AND t.id = ANY(%(ids)s) ORDER BY t.id FOR UPDATE"
             return [row[0] for row in connection.execute(query, parameters | {"ids": locked})]
 
-        if give_way and connection.execute(_MY_TURN, (filters.organization_id,)).fetchone() != (True,):
+        if give_way and connection.execute(_TRY_LOCK, (filters.organization_id,)).fetchone() != (True,):
             return None
         return delete(connection, filters.organization_id, ids, confirm).erased
 

@@ -11,7 +11,7 @@ import psycopg
 from psycopg import Connection
 
 from otel_traj import jsontext
-from otel_traj.assembly import Assembled, by_trace, connected, join_keys
+from otel_traj.assembly import Assembled, by_trace, connected, join_keys, letta_v1
 from otel_traj.assembly.erasure import ERASED, Subject, TraceGroup
 from otel_traj.assembly.groups import NEEDS, OFFERS, counterpart
 from otel_traj.assembly.loops import is_loop_key
@@ -32,7 +32,7 @@ WHERE organization_id = %s AND digest = ANY(%b::bytea[])
 
 
 class Ownership(NamedTuple):
-    """Whose a run is, and a time by which it had begun."""
+    """A run's user and conversation, and a time by which it had begun."""
 
     run_id: str
     start_ns: int
@@ -45,7 +45,7 @@ def remember(connection: Connection, organization_id: str, subject: Subject) -> 
 
 
 def begun_before_erasure(connection: Connection, organization_id: str, runs: Iterable[Ownership]) -> set[str]:
-    """Their run ids."""
+    """The ids of the runs that began before their user or conversation was erased."""
     named = [
         (run, _digest(field, value))
         for run in runs
@@ -88,7 +88,7 @@ _CLOSED = f"""
 SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen
 EXCEPT SELECT unnest(trajectory_ids) FROM otel_traj.traces WHERE {_THESE}
 """
-# What broke assembly may be gone now, and so may the unfinished run that kept the window open.
+# Erasure may have removed the span that broke assembly, or the unfinished run that kept the window open.
 _RETRY = f"""
 UPDATE otel_traj.traces SET due_at = now(), changed = true
 WHERE {_THESE} AND (error IS NOT NULL OR expires_at >= last_seen_at + %s)
@@ -98,7 +98,7 @@ UPDATE otel_traj.traces SET expires_at = NULL, due_at = NULL, error = NULL, chan
 RETURNING trajectory_ids
 """
 
-# Round trips are most of the cost, so small groups share them. This is of compressed rows, and bounds the memory.
+# Round trips are most of the cost, so small groups share them. This limit on compressed bytes bounds the memory.
 _CHUNK_BYTES = 2**18
 
 
@@ -127,7 +127,7 @@ def erase(
 ) -> tuple[list[set[str]], int]:
     """Rewrite the groups' staged rows without deleted runs and the subject.
 
-    Returns the run ids of each run that went, for the caller to bury, and how many traces were rewritten.
+    Returns the run ids of each erased run, for the caller to mark as deleted, and how many traces were rewritten.
     """
     gone: list[set[str]] = []
     rewritten = 0
@@ -138,7 +138,7 @@ def erase(
             with connection.pipeline():
                 connection.execute(_CLEAR, (organization_id, changed))
                 connection.execute(_RESTAGE, (organization_id, staging.FORMAT, changed, bodies))
-                connection.execute(_RETRY, (organization_id, changed, staging.UNFINISHED_WINDOW))
+                connection.execute(_RETRY, (organization_id, changed, UNFINISHED_WINDOW))
         if unreadable:
             _close(connection, organization_id, unreadable)
         gone += runs
@@ -166,24 +166,24 @@ def _chunks(connection: Connection, organization_id: str, groups: list[list[str]
 def _without_deleted(
     connection: Connection, organization_id: str, groups: list[list[str]], subject: Subject | None
 ) -> tuple[dict[str, list[Observation]], list[set[str]], list[str]]:
-    """What is left of each trace that changes, the run ids of each run that went, and the unreadable traces."""
+    """What is left of each trace that changes, the run ids of each erased run, and the unreadable traces."""
     rows: dict[str, list[tuple[int, bytes]]] = {trace_id: [] for group in groups for trace_id in group}
     for trace_id, row_format, body in connection.execute(_ROWS, (organization_id, list(rows)), binary=True):
         rows[trace_id].append((row_format, body))
     unreadable: list[str] = []
-    pools = []
+    loaded = []
     for group in groups:
         with _noting_failure(group, unreadable):
             observations = staging.unpack(row for trace_id in sorted(group) for row in rows[trace_id])
-            pool = TraceGroup(observations, _closed_runs(connection, organization_id, group, observations))
-            pools.append((group, by_trace(observations), pool, pool.run_ids))
-    ids = {trajectory_id(run_id): run_id for *_, run_ids in pools for run_id in run_ids}
+            spans = TraceGroup(observations, _closed_runs(connection, organization_id, group, observations))
+            loaded.append((group, by_trace(observations), spans, spans.run_ids))
+    ids = {trajectory_id(run_id): run_id for *_, run_ids in loaded for run_id in run_ids}
     deleted = {ids[found] for found in ledger.deleted_among(connection, organization_id, ids)}
     restaged: dict[str, list[Observation]] = {}
     gone: list[set[str]] = []
-    for group, before, pool, run_ids in pools:
+    for group, before, spans, run_ids in loaded:
         with _noting_failure(group, unreadable):
-            left, runs = pool.without(deleted & run_ids, subject)
+            left, runs = spans.without(deleted & run_ids, subject)
             after = by_trace(left)
             restaged |= {trace: _distinct(after[trace]) for trace in before if after[trace] != before[trace]}
             gone += runs
@@ -228,8 +228,7 @@ def _closed_runs(
     connection: Connection, organization_id: str, group: list[str], observations: list[Observation]
 ) -> set[str]:
     """Hosted runs that have come again after their window. An open run around them is no part of them."""
-    run_ids = {item.hosted.run_id for item in observations if item.hosted}
-    if not (ids := {trajectory_id(run_id): run_id for run_id in run_ids if run_id}):
+    if not (ids := {trajectory_id(run_id): run_id for run_id in letta_v1.run_ids(observations)}):
         return set()
     return {ids[row[0]] for row in connection.execute(_CLOSED, (organization_id, list(ids), organization_id, group))}
 
@@ -242,7 +241,7 @@ def _distinct(observations: Iterable[Observation]) -> list[Observation]:
 
 
 def _close(connection: Connection, organization_id: str, trace_ids: list[str]) -> None:
-    """For traces whose runs cannot be told apart. What is stored of the others stays, but is no longer revised."""
+    """Drop all staged spans of traces that cannot be read. Their other runs stay stored, but are no longer revised."""
     connection.execute(_CLEAR, (organization_id, trace_ids))
     connection.execute(f"DELETE FROM otel_traj.join_keys WHERE {_THESE}", (organization_id, trace_ids))
     rows = connection.execute(_CLOSE, (organization_id, trace_ids)).fetchall()

@@ -112,7 +112,7 @@ class Revisions:
         wanted |= {trajectory_id(run_id): run_id for run in runs for run_id in run.hosted_ids}
         entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
         before = {key: vars(entry).copy() for key, entry in entries.items()}
-        # With spans missing, a reward that names no run may have gone to the wrong one. It is handed out anew.
+        # With spans missing, a reward that names no run may have gone to the wrong one. It is assigned again.
         placed = {(given.end_ns, given.value) for given in evaluations if not given.run_id and given.metric is None}
         for entry in entries.values():
             entry.take_back(placed)
@@ -126,13 +126,13 @@ class Revisions:
         erased = staged.erased_among(self.connection, self.organization_id, runs)
         owned = [*without_calls, *(owner for run in runs for owner in _ownerships(run))]
         late = staged.begun_before_erasure(self.connection, self.organization_id, owned)
-        buried: dict[str, str | None] = {trajectory_id(run_id): run_id for run_id in late}
+        to_delete: dict[str, str | None] = {trajectory_id(run_id): run_id for run_id in late}
         revisable = set()
         for run in runs:
-            survivor = _unite(entries[run.id], parts[run.id], run.rewards)
+            survivor = _merge_entries(entries[run.id], parts[run.id], run.rewards)
             if survivor.deleted or (run.id in erased and not survivor.frozen):
-                buried[run.id] = run.run_id
-            elif not survivor.frozen and run.id not in buried:
+                to_delete[run.id] = run.run_id
+            elif not survivor.frozen and run.id not in to_delete:
                 revisable.add(run.id)
                 if (row := self._row(run, survivor))["digest"] != digests.get(run.id):
                     rows.append(row)
@@ -145,18 +145,20 @@ class Revisions:
                 self.connection.execute(_MERGE, ids)
             elif entry.id in digests:
                 self.rewards.publish(entry)
-        ledger.mark_deleted(self.connection, self.organization_id, buried)
+        ledger.mark_deleted(self.connection, self.organization_id, to_delete)
         deleted = {entry.id for entry in entries.values() if entry.deleted}
         if others := {*closed_ids, *(trajectory_id(run.run_id) for run in without_calls)}:
             deleted.update(ledger.deleted_among(self.connection, self.organization_id, others))
-        self._scrub(deleted, {trace for run in runs if run.id in buried for trace in run.data.metadata.trace_ids})
+        self._erase_staged(
+            deleted, {trace for run in runs if run.id in to_delete for trace in run.data.metadata.trace_ids}
+        )
         return revisable
 
-    def _scrub(self, deleted: set[str], trace_ids: set[str]) -> None:
-        """Late and repeated spans of deleted runs go in the round that meets them."""
+    def _erase_staged(self, deleted: set[str], trace_ids: set[str]) -> None:
+        """Erase late and repeated spans of deleted runs in the round that finds them."""
         if deleted:
             trace_ids = trace_ids | staged.traces_of(self.connection, self.organization_id, deleted)
-        # Whoever holds one of them will assemble it, or has made it due.
+        # A trace that is locked elsewhere is being assembled or has been made due, so its own round erases it.
         if groups := staged.lock(self.connection, self.organization_id, trace_ids, wait=False):
             deletion.erase_traces(self.connection, self.organization_id, groups)
 
@@ -185,10 +187,10 @@ def _ownerships(run: Assembled) -> list[Ownership]:
     return [Ownership(run.run_id, run.start_ns, user_id, metadata.conversation_id) for user_id in users]
 
 
-def _unite(own: ledger.Entry, parts: list[ledger.Entry], rewards: list[Evaluation]) -> ledger.Entry:
-    """Point the ids of a run's parts at the one that lives on, and give that the latest reward of them all.
+def _merge_entries(own: ledger.Entry, parts: list[ledger.Entry], rewards: list[Evaluation]) -> ledger.Entry:
+    """Point the ids of a run's parts at the id that survives, and give it the latest reward of them all.
 
-    A frozen part lives on in the run's place: spans neither revise a patched trajectory nor restore a deleted one.
+    A frozen part survives in the run's place: spans neither revise a patched trajectory nor restore a deleted one.
     """
     frozen = (part for part in parts if part.frozen and not part.successor_id)
     survivor = own if own.frozen else min(frozen, key=lambda part: (not part.deleted, part.id), default=own)
@@ -198,7 +200,7 @@ def _unite(own: ledger.Entry, parts: list[ledger.Entry], rewards: list[Evaluatio
         if part is not survivor and not part.frozen:
             part.successor_id = survivor.successor_id or survivor.id
             survivor.inherit(part)
-    # Latest first, since of two with one time the first to be offered holds.
+    # Latest first, since of two rewards with the same time the one that is offered first is kept.
     for reward in reversed(rewards):
         survivor.offer(reward)
     return survivor

@@ -11,7 +11,7 @@ from typing import Any
 import psycopg
 from psycopg import Connection
 
-from otel_traj.assembly import Assembled, Assembly, assemble, by_trace, connected, join_keys, without_runs
+from otel_traj.assembly import Assembled, Assembly, assemble, by_trace, connected, join_keys, letta_v1
 from otel_traj.document import trajectory_id
 from otel_traj.document.scores import RewardRange
 from otel_traj.observation import Evaluation, Observation, Run, ToolExecution
@@ -23,53 +23,47 @@ from otel_traj.store.records import ledger
 
 # Where prompts and tool-call ids repeat, the join keys of separate runs match, and steady traffic would chain them into
 # one group that grows for ever. Runs that are over are taken out of such a group, each whole.
-
 LARGE_GROUP_TRACES = 200
 
-# A loop's traces have no other keys than those by which loops are found. Other runs keep those that name them.
+# A bare loop's traces lose all their keys. Other traces lose the keys that follow from content, and keep run ids.
 _UNLINK = """
 DELETE FROM otel_traj.join_keys WHERE organization_id = %s AND trace_id = ANY(%b::text[])
     AND (trace_id = ANY(%b::text[]) OR key ~ '[<>/]') AND left(key, 1) <> '='
-"""
-_LINK = """
-INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, * FROM unnest(%b::text[], %b::text[])
-ON CONFLICT DO NOTHING
 """
 
 
 def detach_finished(
     connection: Connection, organization_id: str, runs: list[Assembled], busy: Container[str]
 ) -> set[str]:
-    """`runs` are those of one group. Returns the traces that left it.
+    """Give each finished run of one group a key of its own in place of its others. Returns the traces that left.
 
     A late span brings its run's keys back, as assembly adds any that are missing.
     """
-    held = {trace_id for run in runs if not _is_over(run, busy) for trace_id in run.data.metadata.trace_ids}
+    held = {trace_id for run in runs if not _has_finished(run, busy) for trace_id in run.data.metadata.trace_ids}
     finished = [run for run in runs if held.isdisjoint(run.data.metadata.trace_ids)]
     if len(runs) < 2 or not finished:
         return set()
     links = [(trace_id, run) for run in finished for trace_id in run.data.metadata.trace_ids]
     trace_ids = [trace_id for trace_id, _ in links]
     in_loops = [trace_id for trace_id, run in links if run.data.metadata.run_type == "loop"]
-    keys = ["=" + hashlib.sha256(run.id.encode()).hexdigest()[:32] for _, run in links]
+    keys = [(trace_id, "=" + hashlib.sha256(run.id.encode()).hexdigest()[:32]) for trace_id, run in links]
     connection.execute(_UNLINK, (organization_id, trace_ids, in_loops))
-    connection.execute(_LINK, (organization_id, trace_ids, keys))
+    staging.add_keys(connection, organization_id, keys)
     return set(trace_ids)
 
 
-def _is_over(run: Assembled, busy: Container[str]) -> bool:
+def _has_finished(run: Assembled, busy: Container[str]) -> bool:
     metadata = run.data.metadata
     # A paused run may be answered hours later.
     may_go_on = metadata.status == "incomplete" and metadata.run_type != "loop"
     return not may_go_on and not any(trace_id in busy for trace_id in metadata.trace_ids)
 
 
-# An attempt is committed before it begins, and cleared when it ends. So a trace that kills the process shows, is tried
-# alone, and in the end is set aside. Choosing also postpones a trace for a moment: until the round has locked it, every
-# other worker would choose it too, and count an attempt each.
-
+# An attempt is counted and committed before it begins, and the count is cleared when it ends. So a trace that kills the
+# process keeps its count, is then tried alone, and in the end is set aside.
 MAX_ATTEMPTS = 4
 NEVER_ENDED = "AssemblyNeverEnded"
+# Choosing postpones a trace until the round has locked it. Else other workers would choose it and count attempts.
 POSTPONED_UNTIL = "now() + interval '2 seconds'"
 
 _TRACES_A_ROUND = 100
@@ -109,7 +103,7 @@ def choose(connection: Connection) -> Chosen:
 
 
 def as_parameters(chosen: Chosen) -> tuple[list[str], list[str]]:
-    """Those of IS_CHOSEN."""
+    """The parameters of IS_CHOSEN."""
     return [organization_id for organization_id, _ in chosen], [trace_id for _, trace_id in chosen]
 
 
@@ -118,14 +112,13 @@ def undo_attempt(connection: Connection, chosen: Chosen) -> None:
     connection.execute(_UNDO_ATTEMPT, as_parameters(chosen))
 
 
-# The claim is the lock on the traces' rows, so a worker that dies leaves them due.
-
 logger = logging.getLogger(__name__)
 
-# The server ends a round that is silent for longer, so that a worker that hangs or is cut off gives up its locks.
+# Postgres ends a round that is silent for longer, so that a worker that hangs or is cut off gives up its locks.
 LONGEST_SILENCE_S = 300
 
 _COLUMNS = "organization_id, trace_id, last_seen_at, expires_at, trajectory_ids, now(), attempts, is_full, changed"
+# The claim is the lock on the traces' rows, so a worker that dies leaves them due.
 _CLAIM = f"""
 SELECT {_COLUMNS} FROM otel_traj.traces WHERE {IS_CHOSEN} AND due_at <= {POSTPONED_UNTIL}
 ORDER BY due_at FOR UPDATE SKIP LOCKED
@@ -142,7 +135,7 @@ WHERE t.organization_id = %s AND t.trace_id = r.trace_id
 """
 
 # Faults of a document itself, which trying again cannot cure.
-_REFUSALS = (
+_PERMANENT_ERRORS = (
     psycopg.DataError,
     psycopg.IntegrityError,
     psycopg.errors.InternalError_,
@@ -172,7 +165,7 @@ class _Trace:
         self.due_at, self.changed = self.now + timedelta(milliseconds=100), True
 
     def look_again_later(self) -> None:
-        """Less and less often, until the trace expires."""
+        """Retry with backoff, until the trace expires."""
         later = self.now + max(timedelta(seconds=1), (self.now - self.last_seen_at) / 2)
         if later < self.expires_at:
             self.due_at = min(self.due_at or later, later)
@@ -211,17 +204,17 @@ class _Round:
         if joined := [trace_id for trace_id in keys if trace_id not in self.traces]:
             rows = self.connection.execute(_CLAIM_JOINED, (self.organization_id, joined))
             self.traces |= {trace.id: trace for row in rows if (trace := _Trace(*row)).expires_at}
-        sound = []
+        loadable = []
         for trace_ids in connected(keys):
             group = _Group([self.traces[trace_id] for trace_id in trace_ids if trace_id in self.traces])
-            # Before anything is loaded, since that alone may be what killed the process.
+            # Checked before the spans are loaded, since loading them may be what killed the process.
             if any(trace.attempts > MAX_ATTEMPTS for trace in group.traces):
                 _suspend(group)
             elif group.traces:
-                sound.append(trace_ids)
-        staged = staging.load(self.connection, self.organization_id, [one for ids in sound for one in ids])
+                loadable.append(trace_ids)
+        staged = staging.load(self.connection, self.organization_id, [one for ids in loadable for one in ids])
         groups = []
-        for trace_ids in sound:
+        for trace_ids in loadable:
             group = _Group([self.traces[trace_id] for trace_id in trace_ids if trace_id in self.traces])
             # Another worker or a request may hold some of the group.
             if len(group.traces) == len(trace_ids) and self._assemble(group, staged, keys):
@@ -248,21 +241,21 @@ class _Round:
         except Exception as error:
             _set_aside(group, type(error).__name__)
             return False
-        for trace_id, new in new_keys.items():
-            staging.add_keys(self.connection, self.organization_id, trace_id, new)
+        if new_keys:
+            pairs = [(trace_id, key) for trace_id, new in new_keys.items() for key in new]
+            staging.add_keys(self.connection, self.organization_id, pairs)
         return not new_keys
 
     def _busy(self, group: _Group) -> set[str]:
         return {trace.id for trace in group.traces if trace.last_seen_at + self.idle > trace.now}
 
     def _without_closed_runs(self, group: _Group, observations: list[Observation]) -> list[Observation]:
-        """A hosted run whose window has closed can come again in new traces, and must not swallow an open run."""
-        run_ids = {item.hosted.run_id for item in observations if item.hosted}
-        ids = {trajectory_id(run_id): run_id for run_id in run_ids if run_id}
+        """A hosted run whose window closed can come again in new traces, and must not be merged with an open run."""
+        ids = {trajectory_id(run_id): run_id for run_id in letta_v1.run_ids(observations)}
         if not (new := ids.keys() - {known for trace in group.traces for known in trace.trajectory_ids}):
             return observations
         group.closed_ids = ledger.frozen_among(self.connection, self.organization_id, list(new))
-        return without_runs(observations, {ids[found] for found in group.closed_ids})
+        return letta_v1.without_runs(observations, {ids[found] for found in group.closed_ids})
 
     def _store(self, groups: list[_Group]) -> None:
         runs = [run for group in groups for run in group.assembly.runs]
@@ -275,7 +268,7 @@ class _Round:
                 revisable = self.revisions.store(runs, earlier_ids, evaluations, closed_ids, without_calls)
                 waiting = self.revisions.rewards.give(given for group in groups for given in group.assembly.unclaimed)
         except Exception as error:
-            if isinstance(error, psycopg.Error) and not isinstance(error, _REFUSALS):
+            if isinstance(error, psycopg.Error) and not isinstance(error, _PERMANENT_ERRORS):
                 raise
             if len(groups) == 1:
                 _set_aside(groups[0], type(error).__name__)
@@ -293,7 +286,7 @@ class _Round:
             self.traces[reward.trace_id].look_again_later()
 
     def _set_expiry(self, group: _Group, is_unfinished: bool, detached: set[str]) -> None:
-        """The group expires as one, or what was left of a run would replace the whole."""
+        """A group's traces expire together. Else a run would be assembled again from a part of its traces."""
         usual = max(
             # An earlier round's extension is taken back.
             t.expires_at
@@ -324,7 +317,7 @@ class _Round:
 
 
 def _without_calls(observations: list[Observation], assembly: Assembly) -> list[Ownership]:
-    """Such runs make no trajectory, but their spans hold content that erasure has to reach."""
+    """The runs that have made no call. They have no trajectory, but erasure has to reach their spans."""
     assembled = {run_id for run in assembly.runs for run_id in run.possible_ids}
     found = []
     for item in observations:
@@ -344,7 +337,7 @@ def _note_dropped_spans(group: _Group) -> None:
 
 
 def _suspend(group: _Group) -> None:
-    """The processes may have died of something else, so the group gets one more attempt after each longer silence."""
+    """Set aside a group whose attempts never ended, and retry it with backoff: it may not have caused the crashes."""
     now = group.traces[0].now
     if not any(trace.was_changed for trace in group.traces):
         for trace in group.traces:

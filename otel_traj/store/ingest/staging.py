@@ -25,12 +25,12 @@ _MAX_DEPTH = jsontext.MAX_DEPTH + 8
 
 
 class TooDeepError(Exception):
-    """What nests this deeply could be staged, but not assembled or read again."""
+    """An observation nests so deeply that it could be staged, but not assembled or read again."""
 
 
 class _Packed(msgspec.Struct, array_like=True):
     messages: list[msgspec.Raw]
-    # Each with its input, as indexes into `messages`.
+    # Each observation with its input, as indexes into `messages`.
     observations: list[tuple[Observation, list[int] | None]]
 
 
@@ -114,8 +114,8 @@ class Windows:
     revision_s: float
 
 
-# A trace that may just have ended is due at once. Any other waits, and the longer it has been going (so the more
-# there is to assemble) the longer it waits.
+# A trace that may just have ended is due at once. Any other waits, and an older trace waits longer, since it has more
+# spans to assemble.
 _STAGE = """
 WITH given AS (
     SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[], %(spans)b::int8[],
@@ -165,7 +165,7 @@ WHERE organization_id = %(organization_id)s AND trace_id = ANY(%(trace_ids)s)
 """
 
 _ADD_KEYS = """
-INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, %s, unnest(%s::text[])
+INSERT INTO otel_traj.join_keys (organization_id, trace_id, key) SELECT %s, * FROM unnest(%b::text[], %b::text[])
 ON CONFLICT DO NOTHING
 """
 
@@ -190,8 +190,8 @@ FROM (
 ) k
 """
 
-# A trace that made no trajectory leaves nothing. Any other keeps its row, to turn later spans away.
-# One that was set aside is kept a week longer, which leaves time for a release that can assemble it.
+# A trace that made no trajectory loses its row. Any other keeps it, so that later spans are known to be late.
+# A trace that was set aside is kept a week longer, which leaves time to install a fix.
 _EXPIRE = f"""
 WITH expired AS (
     SELECT organization_id, trace_id, trajectory_ids FROM otel_traj.traces
@@ -224,7 +224,7 @@ def stage(
 ) -> dict[str, bool]:
     """Stage each trace's observations in one statement.
 
-    Returns the traces that took none: with True if the revision window has closed, with False if there may be no room.
+    Returns the traces that were not staged: with True if the revision window has closed, with False if it may be full.
     """
     traces = _without_known_exports(connection, organization_id, traces)
     packed = [pack_shallow(observations) for observations in traces.values()]
@@ -289,8 +289,9 @@ def keys_around(connection: Connection, organization_id: str, trace_ids: Collect
     return keys
 
 
-def add_keys(connection: Connection, organization_id: str, trace_id: str, keys: Collection[str]) -> None:
-    connection.execute(_ADD_KEYS, (organization_id, trace_id, list(keys)))
+def add_keys(connection: Connection, organization_id: str, keys: Collection[tuple[str, str]]) -> None:
+    """Each is a trace's id and a join key."""
+    connection.execute(_ADD_KEYS, (organization_id, [trace_id for trace_id, _ in keys], [key for _, key in keys]))
 
 
 def load(

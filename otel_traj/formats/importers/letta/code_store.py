@@ -54,7 +54,7 @@ class Row:
 
 
 def message_in(entry: dict[str, Any]) -> Any:
-    """None for an entry that holds none. Older stores have bare messages."""
+    """None for an entry that holds no message. Older stores have bare messages."""
     if code_turns.word(entry.get("type")) in ("message", "compaction") or "role" in mapping(entry.get("message")):
         return entry.get("message") or {}
     return entry if "role" in entry else None
@@ -172,7 +172,7 @@ class ConversationReader:
         return bool((last := self._last()) and last.is_final)
 
     def feed(self, blocks: Iterable[str], first_line: int = 1) -> Iterator[UserTurn | Fault]:
-        """Each turn that another now follows."""
+        """Yields each turn once the next one has begun."""
         for line, entry in json_values(blocks, opening=_OPENING, first_line=first_line):
             try:
                 if isinstance(entry, Broken):
