@@ -148,9 +148,9 @@ class Operations:
 
     def prune(self, asked: Pruning) -> Pruned:
         filters = asked.filters(self.organization_id)
-        rules = deletion.Rules(asked.older_than_s, asked.keep, asked.below_score)
+        rules = deletion.RetentionRules(asked.older_than_s, asked.keep, asked.below_score)
         if asked.dry_run:
-            return Pruned(deletion.count(self.database, filters, rules), dry_run=True)
+            return Pruned(deletion.count_prunable(self.database, filters, rules), dry_run=True)
         deadline, total = time.monotonic() + _WORK_S, 0
         for deleted in deletion.prune(self.database, filters, rules):
             total += deleted

@@ -86,7 +86,7 @@ class TraceGroup:
         facts = letta_v1.facts_about(
             hosted_ids, self._hosted, self._observations, {place.node.trace_id for place in staying}
         )
-        left = [without_content(item) if id(item) in facts else eraser.remainder(item) for item in self._observations]
+        left = [_without_content(item) if id(item) in facts else eraser.remainder(item) for item in self._observations]
         return [item for item in left if item], ids
 
 
@@ -123,7 +123,7 @@ class _SpanEraser:
             return item
         inherited = {name: getattr(item, name) for name in _INHERITED if (place, name) in self._inherited}
         if not isinstance(item, Link):
-            return without_content(item, **inherited)
+            return _without_content(item, **inherited)
         if place in self._needed:
             error = item.error if place in self._roots or not is_erased else None
             return replace(
@@ -134,11 +134,11 @@ class _SpanEraser:
             )
         if is_erased and self._subject and self._subject.owns(item) and place not in self._above_content:
             # The span's calls have not arrived yet. An erased run in its place marks them as erased when they do.
-            return without_content(Run(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}))
-        return without_content(item) if is_erased or place in self._above_content else item
+            return _without_content(Run(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}))
+        return _without_content(item) if is_erased or place in self._above_content else item
 
 
-def without_content(item: Observation, **kept: Any) -> Observation | None:
+def _without_content(item: Observation, **kept: Any) -> Observation | None:
     """The observation's ids, times and place. What stays is listed, so that a field added later is erased too."""
     if isinstance(item, Evaluation | CallDetail):
         return None

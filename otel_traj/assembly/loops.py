@@ -16,7 +16,7 @@ from otel_traj.jsontext import canonical
 from otel_traj.observation import ModelCall
 
 # The longest that tools may take between two calls of one loop.
-JOIN_WINDOW_NS = 5 * 60 * 10**9
+_JOIN_WINDOW_NS = 5 * 60 * 10**9
 _MAX_PARALLEL_CALLS = 16
 # More loops than this under one key are not compared: the key does not tell them apart.
 _COMPARED = 64
@@ -34,9 +34,9 @@ def loop_keys(call: Call) -> set[str]:
     """Two calls' keys match if one may continue the other, and not if they merely have the same history."""
     facts = call.facts
     needs, offers = _needs(facts), _offers(facts)
-    periods = {facts.start_ns // JOIN_WINDOW_NS, facts.start_ns // JOIN_WINDOW_NS - 1}
+    periods = {facts.start_ns // _JOIN_WINDOW_NS, facts.start_ns // _JOIN_WINDOW_NS - 1}
     keys = {f"{NEEDS}{key}@{period}" for key in needs for period in periods}
-    keys |= {f"{OFFERS}{key}@{facts.end_ns // JOIN_WINDOW_NS}" for key in offers}
+    keys |= {f"{OFFERS}{key}@{facts.end_ns // _JOIN_WINDOW_NS}" for key in offers}
     # A clock may step back by any time, so these name no period.
     keys |= {f"{NEEDS}{key}@" for key in needs[:1] if _has_sure_id(facts)}
     return keys | {f"{OFFERS}{key}@" for key in _sure_offers(facts, offers)}
@@ -136,7 +136,7 @@ class _Waiting:
 
     def _latest(self, key: Hashable, call: Call) -> Iterator[_End]:
         ends = islice(reversed(self._ends.get(key, OrderedDict())), _COMPARED + 1)
-        return takewhile(lambda end: call.start_ns - end.call.end_ns <= JOIN_WINDOW_NS, ends)
+        return takewhile(lambda end: call.start_ns - end.call.end_ns <= _JOIN_WINDOW_NS, ends)
 
 
 def _marks(call: Call, reply: Fingerprint) -> list[Hashable]:

@@ -13,6 +13,8 @@ from otel_traj.assembly.loops import is_bare, join_loops, loop_keys
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
 from otel_traj.observation import Evaluation, Hosted, ModelCall, Node, Observation, Run
 
+_RULES = ("explicit", "agent", "inferred", "trace")
+
 
 @dataclass(eq=False)
 class RunParts:
@@ -98,7 +100,9 @@ def join_keys(observations: list[Observation]) -> set[str]:
     return keys
 
 
-_RULES = ("explicit", "agent", "inferred", "trace")
+def run_id_from(node: Node) -> str:
+    """The id of a run that has no id of its own and begins with this span."""
+    return f"{node.trace_id}-{node.span_id}"
 
 
 def _owner(place: Place) -> tuple[str, str | SpanKey]:
@@ -117,11 +121,6 @@ def _claim(place: Place) -> tuple[int, bool, str | SpanKey]:
     top = (place.top or place).node
     is_alone = isinstance(top, ModelCall) and top.parent_id is None
     return _RULES.index(rule), is_alone, key
-
-
-def run_id_from(node: Node) -> str:
-    """The id of a run that has no id of its own and begins with this span."""
-    return f"{node.trace_id}-{node.span_id}"
 
 
 def _find_root(run: RunParts) -> None:

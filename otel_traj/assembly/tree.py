@@ -9,6 +9,8 @@ import msgspec
 from otel_traj.assembly.merging import with_details
 from otel_traj.observation import CallDetail, Evaluation, ModelCall, Node, Observation, Run, ToolExecution
 
+SpanKey = tuple[str, str]
+
 
 @dataclass(slots=True, eq=False)
 class Place:
@@ -52,9 +54,6 @@ class Place:
         while place:
             yield place
             place = place.parent
-
-
-SpanKey = tuple[str, str]
 
 
 def span_key(node: Node) -> SpanKey:

@@ -99,7 +99,7 @@ class Assembler(Job):
         if time.monotonic() >= self._expire_at:
             with statement_timeout(_STATEMENT_TIMEOUT_S), self._database.transaction() as connection:
                 more_expired = staging.expire(connection, _EXPIRIES_A_ROUND) == _EXPIRIES_A_ROUND
-                staged.expire(connection)
+                staged.forget_old_erasures(connection)
             if not more_expired:
                 self._expire_at = time.monotonic() + min(30.0, self._windows.idle_s / 2, self._windows.revision_s / 2)
         return assembled > 0 or more_expired

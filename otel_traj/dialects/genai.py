@@ -53,19 +53,6 @@ def read(span: Span, memo: Memo) -> Observation | None:
     return None
 
 
-def _operation_in_name(span: Span) -> str | None:
-    operation = span.name.partition(" ")[0]
-    is_ours = span.dropped_attributes and operation in _NAMED_OPERATIONS
-    return operation if is_ours and any(name.startswith("gen_ai.") for name in span.attributes) else None
-
-
-def _is_older_call(attributes: dict[str, Any]) -> bool:
-    """The first conventions named no operation."""
-    return "gen_ai.completion.0.finish_reason" in attributes or (
-        names.REQUEST_MODEL in attributes and any(name in attributes for name in _SIGNS_OF_A_REPLY)
-    )
-
-
 def read_log(record: LogRecord, piece: int, memo: Memo) -> CallDetail | None:
     """`piece` orders the records of one span that have the same time."""
     if record.name not in _LOG_NAMES:
@@ -173,28 +160,6 @@ def read_content(call: ModelCall, attributes: dict[str, Any], memo: Memo) -> Non
             break
 
 
-def _is_cut(instructions: Any) -> bool:
-    return isinstance(instructions, str) and instructions.startswith('[{"') and not values.json_array(instructions)
-
-
-def _read_output(call: ModelCall, given: Any, attributes: dict[str, Any], memo: Memo) -> None:
-    if (messages := read_messages(given, memo)) is None:
-        call.gaps.append("unreadable_content")
-        return
-    found = [message for message in messages if message.role == "assistant"]
-    if len(found) == 1 and call.stop_reason:
-        call.output = found[0]
-        return
-    reasons = [values.stop_reason(values.json_object(m).get("finish_reason")) for m in values.json_array(given) or []]
-    listed = values.json_array(attributes.get(names.FINISH_REASONS)) or []
-    mixed_messages.set_output(
-        call, found, each_finished=all(reasons) or len(listed) == len(found) or call.scope == names.SCOPE
-    )
-    if len(found) > 1 and call.output and call.output.tool_calls and not call.other_choices and "tool_calls" in reasons:
-        call.stop_reason = "tool_calls"
-    call.stop_reason = call.stop_reason or next(filter(None, reasons), None)
-
-
 def read_tool(span: Span) -> ToolExecution:
     get = span.attributes.get
     return ToolExecution(
@@ -228,20 +193,6 @@ def read_run(span: Span) -> Run:
     return run
 
 
-def _settings(attributes: dict[str, Any]) -> dict[str, Any]:
-    if names.SETTINGS in attributes:
-        return values.json_object(attributes[names.SETTINGS])
-    given = {
-        name.removeprefix(names.REQUEST_PREFIX): value
-        for name, value in attributes.items()
-        if names.REQUEST_PREFIX in name
-        and name.startswith(names.REQUEST_PREFIX)
-        and value != ""
-        and name != names.REQUEST_MODEL
-    }
-    return read_settings(values.json_object(given), _NOT_SETTINGS) if given else {}
-
-
 def with_standard_parts(
     attributes: dict[str, Any], signs: tuple[str, ...], standard: Callable[[dict[str, Any]], Any]
 ) -> dict[str, Any]:
@@ -270,3 +221,52 @@ def lacks_media(messages: list[Message]) -> bool:
 def modality_of(mime_type: Any) -> str:
     family = (values.label(mime_type) or "").partition("/")[0]
     return family if family in ("image", "audio", "video") else "document" if family else "file"
+
+
+def _operation_in_name(span: Span) -> str | None:
+    operation = span.name.partition(" ")[0]
+    is_ours = span.dropped_attributes and operation in _NAMED_OPERATIONS
+    return operation if is_ours and any(name.startswith("gen_ai.") for name in span.attributes) else None
+
+
+def _is_older_call(attributes: dict[str, Any]) -> bool:
+    """The first conventions named no operation."""
+    return "gen_ai.completion.0.finish_reason" in attributes or (
+        names.REQUEST_MODEL in attributes and any(name in attributes for name in _SIGNS_OF_A_REPLY)
+    )
+
+
+def _is_cut(instructions: Any) -> bool:
+    return isinstance(instructions, str) and instructions.startswith('[{"') and not values.json_array(instructions)
+
+
+def _read_output(call: ModelCall, given: Any, attributes: dict[str, Any], memo: Memo) -> None:
+    if (messages := read_messages(given, memo)) is None:
+        call.gaps.append("unreadable_content")
+        return
+    found = [message for message in messages if message.role == "assistant"]
+    if len(found) == 1 and call.stop_reason:
+        call.output = found[0]
+        return
+    reasons = [values.stop_reason(values.json_object(m).get("finish_reason")) for m in values.json_array(given) or []]
+    listed = values.json_array(attributes.get(names.FINISH_REASONS)) or []
+    mixed_messages.set_output(
+        call, found, each_finished=all(reasons) or len(listed) == len(found) or call.scope == names.SCOPE
+    )
+    if len(found) > 1 and call.output and call.output.tool_calls and not call.other_choices and "tool_calls" in reasons:
+        call.stop_reason = "tool_calls"
+    call.stop_reason = call.stop_reason or next(filter(None, reasons), None)
+
+
+def _settings(attributes: dict[str, Any]) -> dict[str, Any]:
+    if names.SETTINGS in attributes:
+        return values.json_object(attributes[names.SETTINGS])
+    given = {
+        name.removeprefix(names.REQUEST_PREFIX): value
+        for name, value in attributes.items()
+        if names.REQUEST_PREFIX in name
+        and name.startswith(names.REQUEST_PREFIX)
+        and value != ""
+        and name != names.REQUEST_MODEL
+    }
+    return read_settings(values.json_object(given), _NOT_SETTINGS) if given else {}

@@ -15,6 +15,9 @@ ROLES = {f"gen_ai.{role}.message": role for role in ("system", "developer", "use
 # Google's instrumentation writes this where content is switched off.
 _HIDDEN = "<elided>"
 
+PROMPT = "gen_ai.prompt"
+COMPLETION = "gen_ai.completion"
+
 
 def read_events(call: ModelCall, events: Iterable[tuple[str, Any]]) -> None:
     """Fill in the call from its events, each a name and a body."""
@@ -53,25 +56,6 @@ def read_choice(body: dict[str, Any]) -> list[Message]:
     return _read(body | {key: value for key, value in message.items() if value} | {"role": "assistant"})
 
 
-def _read(fields: dict[str, Any]) -> list[Message]:
-    content = fields.get("content")
-    if content == _HIDDEN:
-        return []
-    messages = mixed_messages.read_message(fields | {"content": mixed_messages.unpacked(content)})
-    # With content off, a tool call still has its id and name.
-    has_arguments = any(_has_arguments(call) for call in values.json_array(fields.get("tool_calls")) or [])
-    return messages if content is not None or has_arguments or fields.get("refusal") else []
-
-
-def _has_arguments(call: Any) -> bool:
-    call = values.json_object(call)
-    return values.json_object(call.get("function", call)).get("arguments") is not None
-
-
-PROMPT = "gen_ai.prompt"
-COMPLETION = "gen_ai.completion"
-
-
 def read_prompts(call: ModelCall, span: Span) -> None:
     """Fill in what the call lacks."""
     attributes = span.attributes
@@ -108,6 +92,21 @@ def read_functions(attributes: dict[str, Any]) -> list[ToolDefinition] | None:
         for fields in numbered(attributes, "llm.request.functions.").values()
         if (name := values.label(fields.get("name")))
     ] or None
+
+
+def _read(fields: dict[str, Any]) -> list[Message]:
+    content = fields.get("content")
+    if content == _HIDDEN:
+        return []
+    messages = mixed_messages.read_message(fields | {"content": mixed_messages.unpacked(content)})
+    # With content off, a tool call still has its id and name.
+    has_arguments = any(_has_arguments(call) for call in values.json_array(fields.get("tool_calls")) or [])
+    return messages if content is not None or has_arguments or fields.get("refusal") else []
+
+
+def _has_arguments(call: Any) -> bool:
+    call = values.json_object(call)
+    return values.json_object(call.get("function", call)).get("arguments") is not None
 
 
 def _read_numbered(items: dict[int, dict[str, Any]], role: str) -> list[Message]:

@@ -81,11 +81,6 @@ def read_instructions(value: Any) -> Message | None:
     return Message("system", parts) if parts else None
 
 
-def _parts_of(item: Any) -> list[Any]:
-    """Some producers list whole messages as instructions."""
-    return _as_list(item["parts"]) if isinstance(item, dict) and "role" in item and "parts" in item else [item]
-
-
 def with_instructions(messages: list[Message], instructions: Message | None) -> list[Message]:
     """The system prompt in front, and once: some producers send it both ways."""
     if instructions is None or any(m.role == "system" and m.text == instructions.text for m in messages):
@@ -128,6 +123,11 @@ def result_content(response: Any) -> list[Part]:
 def read_tool_definitions(value: Any) -> list[ToolDefinition] | None:
     items = values.json_array(value)
     return None if items is None else [_tool_definition(item) for item in items if isinstance(item, dict)]
+
+
+def _parts_of(item: Any) -> list[Any]:
+    """Some producers list whole messages as instructions."""
+    return _as_list(item["parts"]) if isinstance(item, dict) and "role" in item and "parts" in item else [item]
 
 
 def _tool_definition(item: dict[str, Any]) -> ToolDefinition:

@@ -38,6 +38,54 @@ def read_message(fields: dict[str, Any]) -> list[Message]:
     return messages
 
 
+def read_messages(items: list[Any]) -> list[Message]:
+    return [message for item in items if isinstance(item, dict) for message in read_message(item)]
+
+
+def unpacked(content: Any) -> Any:
+    """The content blocks that `content` spells in JSON text. Text that only happens to be JSON stays text."""
+    blocks = jsontext.parsed(content)
+    return blocks if _has_block(blocks, _BLOCKS) and all(_has_block([block]) for block in blocks) else content
+
+
+def joined(pieces: list[Message]) -> Message:
+    """One reply from the messages that a producer made of its blocks or items."""
+    return replace(
+        pieces[0],
+        content=[part for piece in pieces for part in piece.content],
+        tool_calls=[call for piece in pieces for call in piece.tool_calls],
+    )
+
+
+def set_output(call: ModelCall, replies: list[Message], *, each_finished: bool) -> None:
+    """Several messages are choices, or one reply in pieces. `each_finished`: all have a finish reason of their own."""
+    if len(replies) > 1 and not _are_choices(call, replies, each_finished):
+        replies = [joined(replies)]
+    if replies:
+        call.output, *call.other_choices = replies
+
+
+def add_reply(call: ModelCall, reply: Reply) -> None:
+    """Fill in what the call lacks."""
+    if call.output is None and reply.choices:
+        call.output, *call.other_choices = reply.choices
+    call.response_id = call.response_id or reply.id
+    call.response_model = call.response_model or reply.model
+    call.stop_reason = call.stop_reason or values.stop_reason(reply.finish_reasons)
+    call.prompt_token_ids = call.prompt_token_ids or reply.prompt_token_ids
+    call.completion_token_ids = call.completion_token_ids or reply.completion_token_ids
+    call.logprobs = call.logprobs or reply.logprobs
+    add_usage(call, reply.usage)
+
+
+def add_usage(call: ModelCall, usage: Usage) -> None:
+    """Fill in the counts that the call lacks. A producer's own counts leave out a provider's further iterations."""
+    overrides = bool(usage.billing and usage.billing.iterations)
+    for name in usage.__struct_fields__:
+        if overrides or getattr(call, name) is None:
+            setattr(call, name, getattr(usage, name))
+
+
 def _with_openai_parts(fields: dict[str, Any], role: str) -> dict[str, Any]:
     """Rewrites parts of the form `{type, value}`, as LLaMA-Factory has them, and the Responses API's text."""
     parts, calls, thoughts = [], [], []
@@ -60,16 +108,6 @@ def _with_openai_parts(fields: dict[str, Any], role: str) -> dict[str, Any]:
     return fields | {"content": content} | {key: value for key, value in found.items() if value}
 
 
-def read_messages(items: list[Any]) -> list[Message]:
-    return [message for item in items if isinstance(item, dict) for message in read_message(item)]
-
-
-def unpacked(content: Any) -> Any:
-    """The content blocks that `content` spells in JSON text. Text that only happens to be JSON stays text."""
-    blocks = jsontext.parsed(content)
-    return blocks if _has_block(blocks, _BLOCKS) and all(_has_block([block]) for block in blocks) else content
-
-
 def _has_block(content: Any, kinds: tuple[str, ...] | None = None) -> bool:
     return isinstance(content, list) and any(
         isinstance(block, dict) and "type" in block and (kinds is None or block["type"] in kinds) for block in content
@@ -78,23 +116,6 @@ def _has_block(content: Any, kinds: tuple[str, ...] | None = None) -> bool:
 
 def _wrapped(call: dict[str, Any]) -> dict[str, Any]:
     return call if "function" in call or "custom" in call else {"id": call.get("id"), "function": call}
-
-
-def joined(pieces: list[Message]) -> Message:
-    """One reply from the messages that a producer made of its blocks or items."""
-    return replace(
-        pieces[0],
-        content=[part for piece in pieces for part in piece.content],
-        tool_calls=[call for piece in pieces for call in piece.tool_calls],
-    )
-
-
-def set_output(call: ModelCall, replies: list[Message], *, each_finished: bool) -> None:
-    """Several messages are choices, or one reply in pieces. `each_finished`: all have a finish reason of their own."""
-    if len(replies) > 1 and not _are_choices(call, replies, each_finished):
-        replies = [joined(replies)]
-    if replies:
-        call.output, *call.other_choices = replies
 
 
 def _are_choices(call: ModelCall, replies: list[Message], each_finished: bool) -> bool:
@@ -106,24 +127,3 @@ def _are_choices(call: ModelCall, replies: list[Message], each_finished: bool) -
     return each_finished and all(
         reply.tool_calls or not all(isinstance(part, Reasoning) for part in reply.content) for reply in replies
     )
-
-
-def add_reply(call: ModelCall, reply: Reply) -> None:
-    """Fill in what the call lacks."""
-    if call.output is None and reply.choices:
-        call.output, *call.other_choices = reply.choices
-    call.response_id = call.response_id or reply.id
-    call.response_model = call.response_model or reply.model
-    call.stop_reason = call.stop_reason or values.stop_reason(reply.finish_reasons)
-    call.prompt_token_ids = call.prompt_token_ids or reply.prompt_token_ids
-    call.completion_token_ids = call.completion_token_ids or reply.completion_token_ids
-    call.logprobs = call.logprobs or reply.logprobs
-    add_usage(call, reply.usage)
-
-
-def add_usage(call: ModelCall, usage: Usage) -> None:
-    """Fill in the counts that the call lacks. A producer's own counts leave out a provider's further iterations."""
-    overrides = bool(usage.billing and usage.billing.iterations)
-    for name in usage.__struct_fields__:
-        if overrides or getattr(call, name) is None:
-            setattr(call, name, getattr(usage, name))

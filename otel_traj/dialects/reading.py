@@ -94,7 +94,7 @@ def read_batch(batch: Batch) -> list[Observation]:
             _reject(batch, record, error)
     for call in observations:
         if isinstance(call, ModelCall) and call.authority < SAW_THE_WIRE and not call.hosted:
-            shapes.settle(call)
+            shapes.normalise(call)
     return observations
 
 
@@ -105,7 +105,7 @@ def _read_span(span: Span, memo: Memo, batch: Batch) -> list[Observation]:
             observations = found if isinstance(found, list) else [found]
             for observation in observations:
                 if isinstance(observation, ModelCall):
-                    usage.complete(observation, span.attributes)
+                    usage.add_billing(observation, span.attributes)
             batch.counts[dialect.NAME, _kind(observations[0])] += 1
             return [*observations, *given]
     batch.counts[(genai.NAME, "evaluations") if given else (NO_DIALECT, "other_spans")] += 1

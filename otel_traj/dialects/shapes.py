@@ -36,7 +36,7 @@ _SERIALISED = re.compile(
 )
 
 
-def settle(call: ModelCall) -> None:
+def normalise(call: ModelCall) -> None:
     """Put odd roles right where their meaning is plain, and note a gap for whatever is left."""
     messages = call.input or []
     if any(message.sent_as for message in messages):

@@ -33,7 +33,7 @@ _BILLING = {
 }
 
 
-def complete(call: ModelCall, attributes: dict[str, Any]) -> None:
+def add_billing(call: ModelCall, attributes: dict[str, Any]) -> None:
     model = call.response_model or call.request_model
     if names.BILLING in attributes:
         call.billing = values.typed(attributes[names.BILLING], Billing)

@@ -42,6 +42,24 @@ _STOP_REASONS = {
     "canceled": "cancelled",
 }
 
+# A syntax tree takes hundreds of bytes for each item, however short its text, so items are limited too.
+_MAX_CHARS = 8_000_000
+_MAX_COMMAS = 200_000
+
+# Only what `str()` writes goes to Python's parser, which prints warnings about such things as '\d' and `1if`.
+_WRITTEN_BY_STR = re.compile(
+    r"""(?:
+      [\s\[\]{}(),:+-]++
+    | (?!'{3})'(?:[^'\\]++|\\[\\'"nrtxuU])*+'
+    | (?!"{3})"(?:[^"\\]++|\\[\\'"nrtxuU])*+"
+    | b(?!'{3})'(?:[^'\\]++|\\[\\'"nrtx])*+'
+    | b(?!"{3})"(?:[^"\\]++|\\[\\'"nrtx])*+"
+    | (?:True|False|None|set|\d++(?:\.\d++)?(?:e[+-]?\d++)?j?)(?!\w)
+    | \.{3}
+    )*+""",
+    re.VERBOSE,
+)
+
 
 def first(attributes: Mapping[str, Any], *names: str) -> Any:
     for name in names:
@@ -128,25 +146,6 @@ def stop_reason(value: Any) -> str | None:
         return None
     reason = reason.lower().replace("-", "_")
     return _STOP_REASONS.get(reason, reason)
-
-
-# A syntax tree takes hundreds of bytes for each item, however short its text, so items are limited too.
-_MAX_CHARS = 8_000_000
-_MAX_COMMAS = 200_000
-
-# Only what `str()` writes goes to Python's parser, which prints warnings about such things as '\d' and `1if`.
-_WRITTEN_BY_STR = re.compile(
-    r"""(?:
-      [\s\[\]{}(),:+-]++
-    | (?!'{3})'(?:[^'\\]++|\\[\\'"nrtxuU])*+'
-    | (?!"{3})"(?:[^"\\]++|\\[\\'"nrtxuU])*+"
-    | b(?!'{3})'(?:[^'\\]++|\\[\\'"nrtx])*+'
-    | b(?!"{3})"(?:[^"\\]++|\\[\\'"nrtx])*+"
-    | (?:True|False|None|set|\d++(?:\.\d++)?(?:e[+-]?\d++)?j?)(?!\w)
-    | \.{3}
-    )*+""",
-    re.VERBOSE,
-)
 
 
 def literal(value: Any) -> Any:

@@ -18,9 +18,10 @@ from otel_traj.redaction.fields import Fields
 from otel_traj.redaction.marks import holds_mark
 from otel_traj.redaction.rules import RULES
 from otel_traj.redaction.texts import Texts
-from otel_traj.redaction.turns import TOKEN_FIELDS, with_altered_turns
 
-_NO_TOKENS: dict[str, Any] = dict.fromkeys(TOKEN_FIELDS)
+# These would still spell a text that was redacted.
+_TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs")
+_NO_TOKENS: dict[str, Any] = dict.fromkeys(_TOKEN_FIELDS)
 _MOST_CLEAN_MESSAGES = 50_000
 
 
@@ -75,7 +76,7 @@ class Redactor:
 
     def data(self, data: dict[str, Any]) -> dict[str, Any]:
         """A trajectory's `data`, of any shape."""
-        return with_altered_turns(Fields(_texts(self)).redact(data), data) if self.may_matter(data) else data
+        return _with_altered_turns(Fields(_texts(self)).redact(data), data) if self.may_matter(data) else data
 
     def record(self, record: Trajectory) -> Trajectory:
         data = self.data(record.data) if isinstance(record.data, dict) else record.data
@@ -166,3 +167,44 @@ def _compile(pattern: str, place: str) -> Any:
     if compiled.search(""):
         raise SetupError(f"{place} matches empty text. Make it match at least one character.")
     return compiled
+
+
+def _with_altered_turns(data: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
+    """Marks redacted turns as altered, and drops their token ids. `data` was `before`, and may have any shape."""
+    turns = data.get("turns")
+    if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
+        return data
+    in_tools = holds_mark([data.get("tools")])
+    marked_threads: set[str] = set()
+    marked_ids: set[str] = set()
+    result = []
+    for turn, earlier in zip(turns, before["turns"], strict=True):
+        thread = str(turn.get("thread", "main"))
+        messages, originals = _messages(turn), _messages(earlier)
+        marked = [new is not old or holds_mark([new]) for new, old in zip(messages, originals, strict=True)]
+        marked_ids |= {str(m.get("message_id")) for m, is_marked in zip(messages, marked, strict=True) if is_marked}
+        if isinstance(prompt := turn.get("prompt_message_ids"), list):
+            marked_threads.discard(thread)
+            if not marked_ids.isdisjoint(map(str, prompt)):
+                marked_threads.add(thread)
+        # The results after the reply belong to the next prompt.
+        replies = (at for at, m in enumerate(messages) if m.get("role") == "assistant" and not m.get("context"))
+        seen = marked[: next(replies, len(messages)) + 1]
+        if in_tools or thread in marked_threads or any(seen) or holds_mark([turn.get("other_choices")]):
+            turn = {key: value for key, value in turn.items() if key not in _TOKEN_FIELDS}
+            if turn.get("fidelity", "exact") == "exact":
+                turn["fidelity"] = "altered"
+        if any(marked):
+            marked_threads.add(thread)
+        result.append(turn)
+    if result == turns:
+        return data
+    metadata = data.get("metadata")
+    if isinstance(metadata, dict) and isinstance(gaps := metadata.get("gaps"), list) and "altered_content" not in gaps:
+        data = data | {"metadata": metadata | {"gaps": sorted([*gaps, "altered_content"], key=str)}}
+    return data | {"turns": result}
+
+
+def _messages(turn: dict[str, Any]) -> list[dict[str, Any]]:
+    messages = turn.get("messages")
+    return [message for message in messages if isinstance(message, dict)] if isinstance(messages, list) else []

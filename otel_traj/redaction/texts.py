@@ -3,12 +3,12 @@
 import functools
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.redaction import named_values
-from otel_traj.redaction.hints import finder
 from otel_traj.redaction.marks import MARK, OPENING, mark, pseudonym
 from otel_traj.redaction.patterns import Rule
 
@@ -19,6 +19,7 @@ _JSON_START = re.compile(r'\s*+[\[{"]')
 _MAX_ENCODINGS = 8
 # A mark makes a word boundary, which can uncover a neighbour.
 _MAX_PASSES = 8
+_LEAD_BYTES = 20
 
 _Found = tuple[int, int, str]
 
@@ -27,9 +28,11 @@ class Texts:
     def __init__(self, rules: Sequence[Rule], own_patterns: Sequence[Any], with_re2: bool = True) -> None:
         self._rules = rules
         self._spanning_rules = [rule for rule in rules if rule.spans_strings]
-        self._finders = {rule.hint: finder({rule.hint: rule.cues}, with_re2) for rule in rules}
+        self._finders = {rule.hint: _hint_finder({rule.hint: rule.cues}, with_re2) for rule in rules}
         self._own_patterns = [(pattern, pattern.groupindex.get("secret", 0)) for pattern in own_patterns]
-        self._find_hint = finder({rule.hint: rule.cues for rule in rules} | dict.fromkeys(_OTHER_HINTS, ()), with_re2)
+        self._find_hint = _hint_finder(
+            {rule.hint: rule.cues for rule in rules} | dict.fromkeys(_OTHER_HINTS, ()), with_re2
+        )
 
     def may_matter(self, encoded: bytes) -> bool:
         """False if this text, or JSON, holds nothing to redact and no mark. A user's pattern has no hint."""
@@ -151,3 +154,44 @@ def _replace(text: str, found: list[_Found]) -> str:
             pieces += [text[done:start], replacement]
         done = max(done, end)
     return "".join([*pieces, text[done:]])
+
+
+def _hint_finder(hints: Mapping[str, tuple[bytes, ...]], with_re2: bool) -> Callable[[bytes], object]:
+    """A quick search, which gives None for a text that matches no pattern in `hints`. Most of the time goes here.
+
+    RE2 looks for all at once. `re` is quick only at a pattern that starts with fixed text, so the others have cues:
+    such patterns for the text in lower case, one of which starts within the first 20 bytes of any match. A pattern is
+    tried only there.
+    """
+    if with_re2:
+        # The base install has none, and pyre2 is another library under the same name.
+        with suppress(ImportError):
+            import re2
+            from re2 import Options
+
+            options = Options()
+            options.encoding = Options.Encoding.LATIN1
+            # With the default of 8 MiB, RE2 keeps dropping the states that it has built, and is five times slower.
+            options.max_mem = 32 * 2**20
+            search: Callable[[bytes], object] = re2.compile("|".join(hints).encode(), options).search
+            return search
+    searches = [re.compile(hint.encode()).search for hint, cues in hints.items() if not cues]
+    all_cues = dict.fromkeys(cue for cues in hints.values() for cue in cues)
+    cued = [(re.compile(cue), "|".join(hint for hint, cues in hints.items() if cue in cues)) for cue in all_cues]
+
+    def find(text: bytes) -> object:
+        lowered = text.lower() if cued else b""
+        for cue, pattern in cued:
+            at = -1
+            while place := cue.search(lowered, at + 1):
+                at = place.start()
+                if found := _near(pattern).match(text, max(at - _LEAD_BYTES, 0)):
+                    return found
+        return next(filter(None, (search(text) for search in searches)), None)
+
+    return find
+
+
+@functools.cache
+def _near(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(rf"(?s:.{{0,{_LEAD_BYTES}}}?)(?:{pattern})".encode())

@@ -53,7 +53,7 @@ def let_pass(store, days):
     with store.database.transaction() as connection:
         connection.execute("UPDATE otel_traj.erased_subjects SET erased_at = erased_at - %s", (timedelta(days=days),))
         staging.expire(connection, 1000)
-        staged.expire(connection)
+        staged.forget_old_erasures(connection)
 
 
 @pytest.fixture
@@ -191,7 +191,7 @@ def test_a_deleted_run_does_not_wait(store, play, how):
     store.send(spans[:2])
     let_pass(store, 2)
     if how == "pruned":
-        assert sum(deletion.prune(store.database, Filters("default"), deletion.Rules(older_than_s=0))) == 1
+        assert sum(deletion.prune(store.database, Filters("default"), deletion.RetentionRules(older_than_s=0))) == 1
     else:
         Eraser(store.database, "default").by_subject(SUBJECTS[0])
     assert traces_of_ann(store) == set()

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from otel_traj.background.loop import Job, loggable
 from otel_traj.store.db.database import Database
-from otel_traj.store.erasure.deletion import Rules, organizations, prune
+from otel_traj.store.erasure.deletion import RetentionRules, organizations, prune
 from otel_traj.store.keys import Keys
 from otel_traj.store.records.filters import Filters
 from otel_traj_collector.settings.service import RetentionSettings
@@ -70,7 +70,7 @@ def _prune(database: Database, organization_id: str, settings: RetentionSettings
     def own(rule: Mapping[str | None, _Value | None]) -> _Value | None:
         return rule.get(organization_id, rule.get(None))
 
-    rules, total = Rules(own(settings.older_than_s), own(settings.keep), own(settings.below_score)), 0
+    rules, total = RetentionRules(own(settings.older_than_s), own(settings.keep), own(settings.below_score)), 0
     for deleted in prune(database, Filters(organization_id), rules, give_way=True):
         total += deleted
         if stopping.wait(_PAUSE_S):

@@ -11,7 +11,7 @@ from otel_traj.assembly.tree import SpanKey, span_key
 from otel_traj.observation import Hosted, Link, ModelCall, Node, Observation, Run, ToolExecution
 
 # The most trusted first.
-SOURCES = ("server", "history", "client")
+_SOURCES = ("server", "history", "client")
 
 
 @dataclass(eq=False)
@@ -56,7 +56,7 @@ def about(fact: Node) -> Hosted:
 
 
 def rank(fact: Node) -> int:
-    return SOURCES.index(about(fact).source)
+    return _SOURCES.index(about(fact).source)
 
 
 def run_ids(observations: Iterable[Observation]) -> set[str]:

@@ -11,7 +11,7 @@ from otel_traj.providers import values
 
 Ending = Literal["completed", "paused", "limit", "cancelled", "failed"]
 
-ANSWER_TOOL = "send_message"
+_ANSWER_TOOL = "send_message"
 PAUSE = "requires_approval"
 
 _ENDINGS: dict[str, Ending] = {
@@ -74,7 +74,7 @@ def user_messages(message: Message) -> list[Message]:
 
 def answer_of(call: ToolCall) -> str | None:
     """What a `send_message` call tells the user. None for any other call, and for a malformed one."""
-    if call.function.name != ANSWER_TOOL:
+    if call.function.name != _ANSWER_TOOL:
         return None
     answer = values.mapping(jsontext.parsed(call.function.arguments)).get("message")
     return answer if isinstance(answer, str) else None

@@ -13,6 +13,10 @@ from otel_traj.otlp import Span
 from otel_traj.providers import Reply, Request
 from otel_traj.providers.values import mapping, objects, tool_call, tool_result
 
+NAME = "openinference"
+CONTENT_SWITCH = "unset OPENINFERENCE_HIDE_*, and for long runs set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000"
+
+_SCOPE = "openinference.instrumentation."
 _HIDDEN = "__REDACTED__"
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -26,17 +30,55 @@ _ROLES: dict[str | None, Role] = {
 
 Fields = dict[str, Any]
 
+_CALLS, _RESPONSE = "tool-call", "tool-response"
+_OBSERVATION = "Observation:\n"
 
-def visible(value: Any) -> Any:
-    return None if value == _HIDDEN else value
+# Their raw payloads are whole, and hold more than the attributes: ids, error flags, reasoning and large images.
+_WHOLE_PAYLOADS = ("openai", "openai_agents", "anthropic", "langchain")
+_TEXT_FIELDS = ("message.content", "message_content.text")
+# The Agents SDK gives this to every streamed Chat Completions reply.
+_AGENTS_SDK_NO_ID = "__fake_id__"
 
 
-def hides(messages: dict[int, Fields], *endings: str) -> bool:
+def read(span: Span, memo: Memo) -> Observation | None:
+    get = span.attributes.get
+    kind = get("openinference.span.kind")
+    # Processors also add these attributes to other dialects' spans, whose own say more.
+    if not span.scope.startswith(_SCOPE) and (kind is None or names.OPERATION in span.attributes):
+        return None
+    if kind is None and span.dropped_attributes and any("put_messages." in key for key in span.attributes):
+        kind = "LLM"
+    library, node = span.scope.removeprefix(_SCOPE), node_fields(span)
+    metadata = values.json_object(get("metadata"))
+    output = _visible(get("output.value"))
+    match str(kind).upper():
+        case "LLM":
+            return _read_call(span, node, library, metadata)
+        # The Agents SDK's handoffs and tool listings are TOOL spans too.
+        case "TOOL" if library != "openai_agents" or "tool.name" in span.attributes:
+            call_id = values.first(span.attributes, "tool.id", "tool_call.id") or metadata.get("lc_tool_call_id")
+            return payloads.read_tool(node, get("tool.name", span.name), call_id, _visible(get("input.value")), output)
+        case "AGENT" if library == "openai_agents":
+            return _read_agents_sdk_run(span, node)
+        case "AGENT" | "CHAIN" as step:
+            name = values.label(get("agent.name")) or span.name.removesuffix(".run")
+            chain = payloads.read_chain(node, name, metadata, output, is_agent=step == "AGENT")
+            if isinstance(chain, Run):
+                chain.tags = [tag for given in values.json_array(get("tag.tags")) or [] if (tag := values.label(given))]
+            return chain
+    return Link(**node)
+
+
+def _hides(messages: dict[int, Fields], *endings: str) -> bool:
     """Whether the application hid the value of a field whose name has one of these endings."""
     return any(v == _HIDDEN and key.endswith(endings) for fields in messages.values() for key, v in fields.items())
 
 
-def read_message(fields: Fields) -> Message:
+def _visible(value: Any) -> Any:
+    return None if value == _HIDDEN else value
+
+
+def _read_message(fields: Fields) -> Message:
     given_role = values.label(fields.get("message.role"))
     role = _ROLES.get(given_role, "user")
     contents = numbered(fields, "message.contents.").values()
@@ -49,17 +91,17 @@ def read_message(fields: Fields) -> Message:
     asked = numbered(fields, "message.tool_calls.").values() or contents
     calls = [_read_call(call) for call in asked if "tool_call.function.name" in call]
     if not calls and (name := fields.get("message.function_call_name")):
-        calls = [tool_call(None, name, visible(fields.get("message.function_call_arguments_json")))]
+        calls = [tool_call(None, name, _visible(fields.get("message.function_call_arguments_json")))]
     sent_as = None if given_role in (role, "model") else given_role
     return Message("assistant" if calls else role, parts, calls, sent_as=sent_as)
 
 
 def _text(value: Any) -> str | None:
-    return values.text(visible(value))
+    return values.text(_visible(value))
 
 
-def _read_call(fields: Fields) -> ToolCall:
-    arguments = visible(fields.get("tool_call.function.arguments"))
+def _read_tool_call(fields: Fields) -> ToolCall:
+    arguments = _visible(fields.get("tool_call.function.arguments"))
     return tool_call(values.label(fields.get("tool_call.id")), fields.get("tool_call.function.name"), arguments)
 
 
@@ -74,15 +116,11 @@ def _read_part(fields: Fields) -> Part | None:
     return Text(text) if text else None
 
 
-_CALLS, _RESPONSE = "tool-call", "tool-response"
-_OBSERVATION = "Observation:\n"
-
-
-def has_prose(messages: list[Message]) -> bool:
+def _has_prose(messages: list[Message]) -> bool:
     return any(message.sent_as in (_CALLS, _RESPONSE) for message in messages)
 
 
-def without_prose(messages: list[Message]) -> list[Message]:
+def _without_prose(messages: list[Message]) -> list[Message]:
     """The real calls are in the replies, and their results on the tools' spans."""
     kept: list[Message] = []
     calls: list[dict[str, Any]] = []
@@ -110,19 +148,12 @@ def _read_response(message: Message, calls: list[dict[str, Any]]) -> list[Messag
     return []
 
 
-# Their raw payloads are whole, and hold more than the attributes: ids, error flags, reasoning and large images.
-_WHOLE_PAYLOADS = ("openai", "openai_agents", "anthropic", "langchain")
-_TEXT_FIELDS = ("message.content", "message_content.text")
-# The Agents SDK gives this to every streamed Chat Completions reply.
-_AGENTS_SDK_NO_ID = "__fake_id__"
-
-
-def read_call(span: Span, node: dict[str, Any], library: str, metadata: dict[str, Any]) -> ModelCall:
+def _read_call(span: Span, node: dict[str, Any], library: str, metadata: dict[str, Any]) -> ModelCall:
     attributes = span.attributes
     call = _read_attributes(span, node)
     call.agent_name = call.agent_name or values.label(metadata.get("lc_agent_name"))
     inputs, outputs = numbered(attributes, "llm.input_messages."), numbered(attributes, "llm.output_messages.")
-    raw_input, raw_output = (jsontext.parsed(visible(attributes.get(key))) for key in ("input.value", "output.value"))
+    raw_input, raw_output = (jsontext.parsed(_visible(attributes.get(key))) for key in ("input.value", "output.value"))
     prefers_raw = library in _WHOLE_PAYLOADS or span.dropped_attributes
     request = payloads.read_request(raw_input) if prefers_raw or not inputs else None
     reply = payloads.read_reply(raw_output) if prefers_raw or not outputs else None
@@ -131,15 +162,15 @@ def read_call(span: Span, node: dict[str, Any], library: str, metadata: dict[str
     if reply and reply.id == _AGENTS_SDK_NO_ID:
         reply.id = None
     # Hiding text leaves it in the raw payloads, where the application cannot have meant it to be read.
-    if hidden_input := hides(inputs, *_TEXT_FIELDS):
+    if hidden_input := _hides(inputs, *_TEXT_FIELDS):
         request = None
-    if (hidden_output := hides(outputs, *_TEXT_FIELDS)) and reply:
+    if (hidden_output := _hides(outputs, *_TEXT_FIELDS)) and reply:
         reply.choices = []
     payloads.fill_call(call, request, reply)
-    if call.input is None and not hidden_input and visible(attributes.get("input.value", "")) is not None:
+    if call.input is None and not hidden_input and _visible(attributes.get("input.value", "")) is not None:
         _read_input(call, inputs, span)
     if call.output is None and outputs and not hidden_output:
-        pieces = [read_message({**fields, "message.role": "assistant"}) for fields in outputs.values()]
+        pieces = [_read_message({**fields, "message.role": "assistant"}) for fields in outputs.values()]
         mixed_messages.set_output(call, pieces, each_finished=False)
     if _is_cut(attributes, "input", request, raw_input) or _is_cut(attributes, "output", reply, raw_output):
         # A limit on the length of values cuts the flattened text too, and without a trace.
@@ -180,7 +211,7 @@ def _read_attributes(span: Span, node: dict[str, Any]) -> ModelCall:
 
 def _agents_sdk_request(attributes: dict[str, Any], response: dict[str, Any]) -> Request | None:
     """The span has only the request's input. The response repeats the rest of it."""
-    given = visible(attributes.get("input.value"))
+    given = _visible(attributes.get("input.value"))
     if "input.mime_type" in attributes:
         given = values.json_array(given)
     repeated = {key: response.get(key) for key in ("instructions", "tools", "previous_response_id")}
@@ -192,14 +223,14 @@ def _read_input(call: ModelCall, inputs: dict[int, Fields], span: Span) -> None:
     if span.dropped_attributes:
         whole = _newest_whole_messages(inputs, span)
         call.input_is_lossy = True
-    messages = [read_message(fields) for fields in whole]
+    messages = [_read_message(fields) for fields in whole]
     if not any(part != Text("") for message in messages for part in message.content):
         # Only roles and ids are left where a processor deleted the text.
         messages = []
-    if has_prose(messages):
-        messages, call.input_is_lossy = without_prose(messages), True
+    if _has_prose(messages):
+        messages, call.input_is_lossy = _without_prose(messages), True
     call.input = messages or _read_prompt(span.attributes)
-    call.altered = hides(inputs, "")
+    call.altered = _hides(inputs, "")
 
 
 def _newest_whole_messages(inputs: dict[int, Fields], span: Span) -> list[Fields]:
@@ -214,47 +245,12 @@ def _newest_whole_messages(inputs: dict[int, Fields], span: Span) -> list[Fields
 def _read_prompt(attributes: dict[str, Any]) -> list[Message] | None:
     """A text completion's."""
     given = values.json_array(attributes.get("llm.prompts")) or [attributes.get("llm.prompts.0.prompt.text")]
-    return [Message("user", [Text(text)])] if (text := values.text(visible(given[0]))) else None
+    return [Message("user", [Text(text)])] if (text := values.text(_visible(given[0]))) else None
 
 
 def _is_cut(attributes: dict[str, Any], side: str, read: Request | Reply | None, raw: Any) -> bool:
     is_json = attributes.get(f"{side}.mime_type") == "application/json"
     return read is None and is_json and isinstance(raw, str) and raw[:1] in ("{", "[")
-
-
-NAME = "openinference"
-CONTENT_SWITCH = "unset OPENINFERENCE_HIDE_*, and for long runs set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000"
-
-_SCOPE = "openinference.instrumentation."
-
-
-def read(span: Span, memo: Memo) -> Observation | None:
-    get = span.attributes.get
-    kind = get("openinference.span.kind")
-    # Processors also add these attributes to other dialects' spans, whose own say more.
-    if not span.scope.startswith(_SCOPE) and (kind is None or names.OPERATION in span.attributes):
-        return None
-    if kind is None and span.dropped_attributes and any("put_messages." in key for key in span.attributes):
-        kind = "LLM"
-    library, node = span.scope.removeprefix(_SCOPE), node_fields(span)
-    metadata = values.json_object(get("metadata"))
-    output = visible(get("output.value"))
-    match str(kind).upper():
-        case "LLM":
-            return read_call(span, node, library, metadata)
-        # The Agents SDK's handoffs and tool listings are TOOL spans too.
-        case "TOOL" if library != "openai_agents" or "tool.name" in span.attributes:
-            call_id = values.first(span.attributes, "tool.id", "tool_call.id") or metadata.get("lc_tool_call_id")
-            return payloads.read_tool(node, get("tool.name", span.name), call_id, visible(get("input.value")), output)
-        case "AGENT" if library == "openai_agents":
-            return _read_agents_sdk_run(span, node)
-        case "AGENT" | "CHAIN" as step:
-            name = values.label(get("agent.name")) or span.name.removesuffix(".run")
-            chain = payloads.read_chain(node, name, metadata, output, is_agent=step == "AGENT")
-            if isinstance(chain, Run):
-                chain.tags = [tag for given in values.json_array(get("tag.tags")) or [] if (tag := values.label(given))]
-            return chain
-    return Link(**node)
 
 
 def _read_agents_sdk_run(span: Span, node: dict[str, Any]) -> Run:

@@ -15,27 +15,6 @@ from otel_traj.providers.values import mapping
 
 ATIF_EVALUATION = "com.harborframework.evaluation"
 
-
-def spell_out_rewards(record: Any) -> Any:
-    """Turns NaN and infinite rewards into text, in place, since valid JSON would lose them."""
-    for holder in _holders(record):
-        if isinstance(reward := holder.get("reward"), float) and not math.isfinite(reward):
-            holder["reward"] = json.dumps(reward)
-    return record
-
-
-def has_nan_reward(record: Any) -> bool:
-    rewards = (holder.get("reward") for holder in _holders(record))
-    return any(isinstance(reward, str) and reward.strip().lower() == "nan" for reward in rewards)
-
-
-def _holders(record: Any) -> list[dict[str, Any]]:
-    """The objects that may hold a reward: the record itself, and ATIF's `extra` objects."""
-    top = mapping(record)
-    extras = [mapping(holder.get("extra")) for holder in (top, mapping(top.get("final_metrics"))) if "steps" in top]
-    return [top, *extras, *(mapping(extra.get(ATIF_EVALUATION)) for extra in extras)]
-
-
 # An outer array's brackets and commas only separate records.
 _NEXT_VALUE = re.compile(r"[^\s,\[\]\ufeff\x1a\0]")
 _NEXT_VALUE_OR_BRACKET = re.compile(r"[^\s,\ufeff\x1a\0]")
@@ -57,6 +36,19 @@ class Broken(NamedTuple):
     text: str
 
 
+def spell_out_rewards(record: Any) -> Any:
+    """Turns NaN and infinite rewards into text, in place, since valid JSON would lose them."""
+    for holder in _holders(record):
+        if isinstance(reward := holder.get("reward"), float) and not math.isfinite(reward):
+            holder["reward"] = json.dumps(reward)
+    return record
+
+
+def has_nan_reward(record: Any) -> bool:
+    rewards = (holder.get("reward") for holder in _holders(record))
+    return any(isinstance(reward, str) and reward.strip().lower() == "nan" for reward in rewards)
+
+
 def json_values(
     blocks: Iterable[str], *, opening: str = "", first_line: int = 1, brackets: bool = False
 ) -> Iterator[tuple[int, Any]]:
@@ -76,6 +68,13 @@ def is_cut_short(text: str, start: int) -> bool:
     except (ValueError, RecursionError) as error:
         return isinstance(error, json.JSONDecodeError) and _ran_out(error)
     return False
+
+
+def _holders(record: Any) -> list[dict[str, Any]]:
+    """The objects that may hold a reward: the record itself, and ATIF's `extra` objects."""
+    top = mapping(record)
+    extras = [mapping(holder.get("extra")) for holder in (top, mapping(top.get("final_metrics"))) if "steps" in top]
+    return [top, *extras, *(mapping(extra.get(ATIF_EVALUATION)) for extra in extras)]
 
 
 def _ran_out(error: json.JSONDecodeError) -> bool:

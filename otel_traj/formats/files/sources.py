@@ -30,6 +30,9 @@ _OPENS_A_RUN = re.compile(r'[\s\[]*(?=\{(?!\s*"(resource|batches)))')
 
 _Read = TypeVar("_Read")
 
+# Comments, and the fence around a block that was copied from Markdown.
+_REMARK = re.compile(r"\s*(#|//|```|$)")
+
 
 class Fault(NamedTuple):
     """What could not be read, and where. `is_foreign` if the whole file seems to be about something else."""
@@ -154,26 +157,6 @@ class Source:
             self._damage.append(Fault(f"{self.place}: {error}"))
 
 
-def _file_pieces(path: Path, on_read: Callable[[int], None] | None) -> Iterator[bytes]:
-    with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
-        while piece := file.read(_PIECE_BYTES):
-            yield piece
-            if on_read:
-                on_read(len(piece))
-
-
-def _unpacked(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(pieces, b"")
-    if encoding := compression_of(first):
-        yield from decompressed(first, encoding, pieces)
-    else:
-        yield from chain([first], pieces)
-
-
-# Comments, and the fence around a block that was copied from Markdown.
-_REMARK = re.compile(r"\s*(#|//|```|$)")
-
-
 def placed_values(source: Source, *, brackets: bool = False) -> Iterator[tuple[str, Any]]:
     """Where several objects share a line, the place of all but the first has their number too."""
     last_line = number = 0
@@ -196,3 +179,19 @@ def record_at(place: str, value: Any, read: Callable[[Any], Trajectory]) -> Reco
         return Fault(f"{place}: {error}")
     except RecursionError:
         return Fault(f"{place}: nested too deeply.")
+
+
+def _file_pieces(path: Path, on_read: Callable[[int], None] | None) -> Iterator[bytes]:
+    with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
+        while piece := file.read(_PIECE_BYTES):
+            yield piece
+            if on_read:
+                on_read(len(piece))
+
+
+def _unpacked(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(pieces, b"")
+    if encoding := compression_of(first):
+        yield from decompressed(first, encoding, pieces)
+    else:
+        yield from chain([first], pieces)

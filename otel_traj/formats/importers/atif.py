@@ -28,6 +28,10 @@ from otel_traj.formats.importers.building import content_id, first_request, from
 
 _VERSION = re.compile(r"(?:ATIF[-_ ]?)?v?1(\.\d+)*", re.IGNORECASE)
 
+_NAMES_ATIF = re.compile(r'"schema_version"\s*:\s*"ATIF', re.IGNORECASE)
+_OPENS_STEPS = re.compile(r'"steps"\s*:\s*\[\s*\{')
+_ID_KEYS = ("trajectory_id", "session_id")
+
 
 @dataclass(eq=False)
 class Document:
@@ -40,7 +44,24 @@ class Document:
 Finder = Callable[[Document, Object], Document | None]
 
 
-def continuation_reference(document: Object) -> Object | None:
+def detect(source: Source) -> bool:
+    """A document may be longer than the head, or broken, so the text counts too."""
+    text = source.head_text
+    if any(_is_atif(sample) for sample in source.samples):
+        return True
+    return bool(_NAMES_ATIF.search(text) or (_OPENS_STEPS.search(text) and re.search(r'"source"\s*:\s*"agent"', text)))
+
+
+def read(source: Source) -> Iterator[Record | Fault]:
+    links = _links(source.file_set)
+    path = source.path and source.path.resolve()
+    if path in links.referred_to:
+        return
+    for line, value in json_values(source.text(exact=True)):
+        yield record_at(f"{source.place}:{line}", value, lambda root: links.read(Document(root, path)))
+
+
+def _continuation_reference(document: Object) -> Object | None:
     """In the form of a sub-agent's. Harbor numbers the session of each continuation after the first one's."""
     if not (path := document.get("continued_trajectory_ref")):
         return None
@@ -48,7 +69,7 @@ def continuation_reference(document: Object) -> Object | None:
     return {"trajectory_path": path, "session_id": session and f"{session[1]}-cont-{int(session[2] or 0) + 1}"}
 
 
-def read_document(document: Document, find: Finder) -> Trajectory:
+def _read_document(document: Document, find: Finder) -> Trajectory:
     root, own = document.value, ours(document.value)
     run = _RunReader(find)
     main = run.read(document, "main", None)
@@ -125,7 +146,7 @@ class _RunReader:
         while following:
             document = following
             self._read_segment(document, thread)
-            reference = continuation_reference(document.value)
+            reference = _continuation_reference(document.value)
             following = self._find(document, reference) if reference else None
             if following and self._is_new(following):
                 thread.rewrite()
@@ -230,30 +251,8 @@ def _among(embedded: list[Object], reference: Object, holder: Document) -> Docum
     return Document(found[0], holder.path) if len(found) == 1 else None
 
 
-_NAMES_ATIF = re.compile(r'"schema_version"\s*:\s*"ATIF', re.IGNORECASE)
-_OPENS_STEPS = re.compile(r'"steps"\s*:\s*\[\s*\{')
-_ID_KEYS = ("trajectory_id", "session_id")
-
-
-def detect(source: Source) -> bool:
-    """A document may be longer than the head, or broken, so the text counts too."""
-    text = source.head_text
-    if any(_is_atif(sample) for sample in source.samples):
-        return True
-    return bool(_NAMES_ATIF.search(text) or (_OPENS_STEPS.search(text) and re.search(r'"source"\s*:\s*"agent"', text)))
-
-
 def _is_atif(value: Any) -> bool:
     return isinstance(value, dict) and "steps" in value and "agent" in value
-
-
-def read(source: Source) -> Iterator[Record | Fault]:
-    links = _links(source.file_set)
-    path = source.path and source.path.resolve()
-    if path in links.referred_to:
-        return
-    for line, value in json_values(source.text(exact=True)):
-        yield record_at(f"{source.place}:{line}", value, lambda root: links.read(Document(root, path)))
 
 
 class _Links:
@@ -293,7 +292,7 @@ class _Links:
                 documents[path] = Document(value, path) if value else None
             return documents[path]
 
-        return read_document(root, find)
+        return _read_document(root, find)
 
     def _locate(self, holder: Path, reference: Object) -> Path | None:
         folder = holder.parent
@@ -326,7 +325,7 @@ def _references(value: Any) -> Iterator[Object]:
         if isinstance(item := waiting.pop(), list):
             waiting += item
         elif isinstance(item, dict):
-            if continuation := continuation_reference(item):
+            if continuation := _continuation_reference(item):
                 yield continuation
             if "trajectory_path" in item:
                 yield item

@@ -46,6 +46,21 @@ _UNASSEMBLED = """(
     WHERE (t.organization_id, t.trace_id) = (s.organization_id, s.trace_id)
 )"""
 
+_TOO_OLD = "t.created_at < now() - make_interval(secs => %(older_than_s)s)"
+_TOO_LOW = "(t.outcome_score < %(below_score)s AND t.status IS DISTINCT FROM 'running') IS TRUE"
+
+_ORGANIZATIONS = """
+WITH RECURSIVE found (name) AS (
+    SELECT min(organization_id) FROM otel_traj.trajectories
+    UNION ALL SELECT (SELECT min(organization_id) FROM otel_traj.trajectories WHERE organization_id > name)
+    FROM found WHERE name IS NOT NULL
+)
+SELECT name FROM found WHERE name IS NOT NULL
+"""
+
+# Held for one transaction, which is all that a pooler guarantees.
+_TRY_LOCK = "SELECT pg_try_advisory_xact_lock(hashtextextended('otel_traj.pruning ' || %s, 0))"
+
 
 class Erased(Struct):
     """`erased` counts stored trajectories, `staged_traces` the traces whose staged spans were cleared.
@@ -65,6 +80,15 @@ class Erased(Struct):
 
 class _ConcurrentChangeError(Exception):
     """Assembly changed a run between our look at it and our lock on it."""
+
+
+@dataclass(frozen=True)
+class RetentionRules:
+    """A run is pruned if it breaks any rule. `keep` counts among the runs that the other two leave."""
+
+    older_than_s: float | None = None
+    keep: int | None = None
+    below_score: float | None = None
 
 
 def in_transaction(database: Database, work: Callable[[Connection], _Result]) -> _Result:
@@ -97,9 +121,9 @@ def delete(
     unlocked = staged.traces_of(connection, organization_id, ids).difference(*groups)
     if unlocked or any(entry.successor_id for entry in entries.values()):
         raise _ConcurrentChangeError
-    count = ledger.mark_deleted(connection, organization_id, dict.fromkeys(confirm(list(ids))))
+    count_prunable = ledger.mark_deleted(connection, organization_id, dict.fromkeys(confirm(list(ids))))
     result = erase_traces(connection, organization_id, groups)
-    result.erased += count
+    result.erased += count_prunable
     return result
 
 
@@ -135,7 +159,7 @@ class Eraser:
         """Staged spans first: a run that is assembled meanwhile is then found among the stored ones."""
         if resume is None:
             with self.database.autocommit() as connection:
-                staged.remember(connection, self.organization_id, subject)
+                staged.remember_erasure(connection, self.organization_id, subject)
         total = Erased() if resume == _SEARCHED else self._search("true", subject.owns, subject, resume, deadline)
         forms = [label(form) for form in subject.forms]
         owned = (forms, subject.field == "user_id", forms, BATCH)
@@ -179,50 +203,12 @@ class Eraser:
         return in_transaction(self.database, work)
 
 
-def _ids(item: Observation) -> set[str]:
-    """The ids that a run could take from this span."""
-    run_ids = item.run_id, item.hosted.run_id if item.hosted else None, run_id_from(item)
-    return {trajectory_id(run_id) for run_id in run_ids if run_id}
-
-
-def _read(row_format: int, body: bytes) -> list[Observation]:
-    try:
-        return staging.unpack([(row_format, body)])
-    except (ValueError, msgspec.MsgspecError, zstandard.ZstdError):
-        return []  # One damaged row must not stop everybody's erasure.
-
-
-_TOO_OLD = "t.created_at < now() - make_interval(secs => %(older_than_s)s)"
-_TOO_LOW = "(t.outcome_score < %(below_score)s AND t.status IS DISTINCT FROM 'running') IS TRUE"
-
-_ORGANIZATIONS = """
-WITH RECURSIVE found (name) AS (
-    SELECT min(organization_id) FROM otel_traj.trajectories
-    UNION ALL SELECT (SELECT min(organization_id) FROM otel_traj.trajectories WHERE organization_id > name)
-    FROM found WHERE name IS NOT NULL
-)
-SELECT name FROM found WHERE name IS NOT NULL
-"""
-
-# Held for one transaction, which is all that a pooler guarantees.
-_TRY_LOCK = "SELECT pg_try_advisory_xact_lock(hashtextextended('otel_traj.pruning ' || %s, 0))"
-
-
-@dataclass(frozen=True)
-class Rules:
-    """A run is pruned if it breaks any rule. `keep` counts among the runs that the other two leave."""
-
-    older_than_s: float | None = None
-    keep: int | None = None
-    below_score: float | None = None
-
-
 def organizations(database: Database) -> list[str]:
     with database.autocommit() as connection:
         return [name for (name,) in connection.execute(_ORGANIZATIONS)]
 
 
-def count(database: Database, filters: Filters, rules: Rules) -> int:
+def count_prunable(database: Database, filters: Filters, rules: RetentionRules) -> int:
     """How many runs `prune` would delete."""
     with database.autocommit() as connection:
         where, parameters = _prunable(connection, filters, rules)
@@ -230,7 +216,7 @@ def count(database: Database, filters: Filters, rules: Rules) -> int:
     return int(found)
 
 
-def prune(database: Database, filters: Filters, rules: Rules, *, give_way: bool = False) -> Iterator[int]:
+def prune(database: Database, filters: Filters, rules: RetentionRules, *, give_way: bool = False) -> Iterator[int]:
     """Yields how many runs each transaction deleted, so that the caller can stop between any two.
 
     With `give_way`, this stops if another process is pruning the organisation with `give_way` too.
@@ -261,7 +247,20 @@ def prune(database: Database, filters: Filters, rules: Rules, *, give_way: bool 
         parameters |= {"last_id": rows[-1][0], "last_time": rows[-1][1]}
 
 
-def _prunable(connection: Connection, filters: Filters, rules: Rules) -> tuple[str, dict[str, Any]]:
+def _ids(item: Observation) -> set[str]:
+    """The ids that a run could take from this span."""
+    run_ids = item.run_id, item.hosted.run_id if item.hosted else None, run_id_from(item)
+    return {trajectory_id(run_id) for run_id in run_ids if run_id}
+
+
+def _read(row_format: int, body: bytes) -> list[Observation]:
+    try:
+        return staging.unpack([(row_format, body)])
+    except (ValueError, msgspec.MsgspecError, zstandard.ZstdError):
+        return []  # One damaged row must not stop everybody's erasure.
+
+
+def _prunable(connection: Connection, filters: Filters, rules: RetentionRules) -> tuple[str, dict[str, Any]]:
     where, parameters = filters.where()
     parameters |= {"older_than_s": rules.older_than_s, "below_score": rules.below_score, "keep": rules.keep}
     given = (_TOO_OLD, rules.older_than_s), (_TOO_LOW, rules.below_score)

@@ -21,6 +21,8 @@ from otel_traj.store.ingest import staging
 from otel_traj.store.ingest.staging import UNFINISHED_WINDOW
 from otel_traj.store.records import ledger
 
+logger = logging.getLogger(__name__)
+
 _REMEMBER = """
 INSERT INTO otel_traj.erased_subjects (organization_id, digest) SELECT %s, unnest(%b::bytea[])
 ON CONFLICT (organization_id, digest) DO UPDATE SET erased_at = now()
@@ -29,45 +31,6 @@ _ERASED_AT = """
 SELECT digest, (extract(epoch FROM erased_at) * 1e9)::int8 FROM otel_traj.erased_subjects
 WHERE organization_id = %s AND digest = ANY(%b::bytea[])
 """
-
-
-class Ownership(NamedTuple):
-    """A run's user and conversation, and a time by which it had begun."""
-
-    run_id: str
-    start_ns: int
-    user_id: str | None
-    conversation_id: str | None
-
-
-def remember(connection: Connection, organization_id: str, subject: Subject) -> None:
-    connection.execute(_REMEMBER, (organization_id, [_digest(subject.field, form) for form in subject.forms]))
-
-
-def begun_before_erasure(connection: Connection, organization_id: str, runs: Iterable[Ownership]) -> set[str]:
-    """The ids of the runs that began before their user or conversation was erased."""
-    named = [
-        (run, _digest(field, value))
-        for run in runs
-        for field in ("user_id", "conversation_id")
-        if (value := getattr(run, field))
-    ]
-    if not named:
-        return set()
-    rows = connection.execute(_ERASED_AT, (organization_id, [digest for _, digest in named]))
-    erased_ns: dict[bytes, int] = dict(rows.fetchall())
-    return {run.run_id for run, digest in named if run.start_ns < erased_ns.get(digest, 0)}
-
-
-def expire(connection: Connection) -> None:
-    connection.execute("DELETE FROM otel_traj.erased_subjects WHERE erased_at < now() - %s", (UNFINISHED_WINDOW,))
-
-
-def _digest(field: str, value: str) -> bytes:
-    return hashlib.sha256(jsontext.dumps([field, value])).digest()[:16]
-
-
-logger = logging.getLogger(__name__)
 
 _TRACES_OF = """
 SELECT trace_id FROM otel_traj.traces
@@ -100,6 +63,38 @@ RETURNING trajectory_ids
 
 # Round trips are most of the cost, so small groups share them. This limit on compressed bytes bounds the memory.
 _CHUNK_BYTES = 2**18
+
+
+class Ownership(NamedTuple):
+    """A run's user and conversation, and a time by which it had begun."""
+
+    run_id: str
+    start_ns: int
+    user_id: str | None
+    conversation_id: str | None
+
+
+def remember_erasure(connection: Connection, organization_id: str, subject: Subject) -> None:
+    connection.execute(_REMEMBER, (organization_id, [_digest(subject.field, form) for form in subject.forms]))
+
+
+def begun_before_erasure(connection: Connection, organization_id: str, runs: Iterable[Ownership]) -> set[str]:
+    """The ids of the runs that began before their user or conversation was erased."""
+    named = [
+        (run, _digest(field, value))
+        for run in runs
+        for field in ("user_id", "conversation_id")
+        if (value := getattr(run, field))
+    ]
+    if not named:
+        return set()
+    rows = connection.execute(_ERASED_AT, (organization_id, [digest for _, digest in named]))
+    erased_ns: dict[bytes, int] = dict(rows.fetchall())
+    return {run.run_id for run, digest in named if run.start_ns < erased_ns.get(digest, 0)}
+
+
+def forget_old_erasures(connection: Connection) -> None:
+    connection.execute("DELETE FROM otel_traj.erased_subjects WHERE erased_at < now() - %s", (UNFINISHED_WINDOW,))
 
 
 def traces_of(connection: Connection, organization_id: str, ids: Collection[str]) -> set[str]:
@@ -144,6 +139,26 @@ def erase(
         gone += runs
         rewritten += len(changed) + len(unreadable)
     return gone, rewritten
+
+
+def erased_among(connection: Connection, organization_id: str, runs: list[Assembled]) -> set[str]:
+    """The ids of the runs that hold an erased span, or that go on where an erased bare loop broke off.
+
+    A loop is joined by its history, of which only the join keys are left.
+    """
+    erased = {run.id for run in runs if ERASED in run.data.metadata.gaps}
+    loops = {run.id: run.data.metadata.trace_ids for run in runs if run.data.metadata.run_type == "loop"}
+    if not (loops.keys() & erased and loops.keys() - erased):
+        return erased
+    keys = staging.keys_around(connection, organization_id, [trace for own in loops.values() for trace in own])
+    keys = {trace: set(filter(is_loop_key, its)) for trace, its in keys.items()}
+    ends = _open_ends([keys[trace] for loop in loops.keys() & erased for trace in loops[loop]])
+    wanted = {counterpart(key) for key in ends}
+    return erased | {loop for loop, own in loops.items() if wanted & _open_ends([keys[trace] for trace in own])}
+
+
+def _digest(field: str, value: str) -> bytes:
+    return hashlib.sha256(jsontext.dumps([field, value])).digest()[:16]
 
 
 def _chunks(connection: Connection, organization_id: str, groups: list[list[str]]) -> Iterator[list[list[str]]]:
@@ -199,22 +214,6 @@ def _noting_failure(group: list[str], unreadable: list[str]) -> Iterator[None]:
     except Exception as error:
         logger.warning("Dropped all staged spans of trace %s: reading raised %s.", group[0], type(error).__name__)
         unreadable += group
-
-
-def erased_among(connection: Connection, organization_id: str, runs: list[Assembled]) -> set[str]:
-    """The ids of the runs that hold an erased span, or that go on where an erased bare loop broke off.
-
-    A loop is joined by its history, of which only the join keys are left.
-    """
-    erased = {run.id for run in runs if ERASED in run.data.metadata.gaps}
-    loops = {run.id: run.data.metadata.trace_ids for run in runs if run.data.metadata.run_type == "loop"}
-    if not (loops.keys() & erased and loops.keys() - erased):
-        return erased
-    keys = staging.keys_around(connection, organization_id, [trace for own in loops.values() for trace in own])
-    keys = {trace: set(filter(is_loop_key, its)) for trace, its in keys.items()}
-    ends = _open_ends([keys[trace] for loop in loops.keys() & erased for trace in loops[loop]])
-    wanted = {counterpart(key) for key in ends}
-    return erased | {loop for loop, own in loops.items() if wanted & _open_ends([keys[trace] for trace in own])}
 
 
 def _open_ends(calls: list[set[str]]) -> set[str]:

@@ -21,6 +21,8 @@ from otel_traj.store.ingest.revisions import Revisions
 from otel_traj.store.ingest.staging import unpack
 from otel_traj.store.records import ledger
 
+logger = logging.getLogger(__name__)
+
 # Where prompts and tool-call ids repeat, the join keys of separate runs match, and steady traffic would chain them into
 # one group that grows for ever. Runs that are over are taken out of such a group, each whole.
 LARGE_GROUP_TRACES = 200
@@ -31,40 +33,12 @@ DELETE FROM otel_traj.join_keys WHERE organization_id = %s AND trace_id = ANY(%b
     AND (trace_id = ANY(%b::text[]) OR key ~ '[<>/]') AND left(key, 1) <> '='
 """
 
-
-def detach_finished(
-    connection: Connection, organization_id: str, runs: list[Assembled], busy: Container[str]
-) -> set[str]:
-    """Give each finished run of one group a key of its own in place of its others. Returns the traces that left.
-
-    A late span brings its run's keys back, as assembly adds any that are missing.
-    """
-    held = {trace_id for run in runs if not _has_finished(run, busy) for trace_id in run.data.metadata.trace_ids}
-    finished = [run for run in runs if held.isdisjoint(run.data.metadata.trace_ids)]
-    if len(runs) < 2 or not finished:
-        return set()
-    links = [(trace_id, run) for run in finished for trace_id in run.data.metadata.trace_ids]
-    trace_ids = [trace_id for trace_id, _ in links]
-    in_loops = [trace_id for trace_id, run in links if run.data.metadata.run_type == "loop"]
-    keys = [(trace_id, "=" + hashlib.sha256(run.id.encode()).hexdigest()[:32]) for trace_id, run in links]
-    connection.execute(_UNLINK, (organization_id, trace_ids, in_loops))
-    staging.add_keys(connection, organization_id, keys)
-    return set(trace_ids)
-
-
-def _has_finished(run: Assembled, busy: Container[str]) -> bool:
-    metadata = run.data.metadata
-    # A paused run may be answered hours later.
-    may_go_on = metadata.status == "incomplete" and metadata.run_type != "loop"
-    return not may_go_on and not any(trace_id in busy for trace_id in metadata.trace_ids)
-
-
 # An attempt is counted and committed before it begins, and the count is cleared when it ends. So a trace that kills the
 # process keeps its count, is then tried alone, and in the end is set aside.
 MAX_ATTEMPTS = 4
 NEVER_ENDED = "AssemblyNeverEnded"
 # Choosing postpones a trace until the round has locked it. Else other workers would choose it and count attempts.
-POSTPONED_UNTIL = "now() + interval '2 seconds'"
+_POSTPONED_UNTIL = "now() + interval '2 seconds'"
 
 _TRACES_A_ROUND = 100
 _BYTES_A_ROUND = 64 * 2**20
@@ -72,7 +46,7 @@ _BYTES_A_ROUND = 64 * 2**20
 # Traces, each by its organisation and id.
 Chosen = set[tuple[str, str]]
 
-IS_CHOSEN = "(organization_id, trace_id) IN (SELECT * FROM unnest(%b::text[], %b::text[]))"
+_IS_CHOSEN = "(organization_id, trace_id) IN (SELECT * FROM unnest(%b::text[], %b::text[]))"
 
 _CHOOSE = f"""
 WITH due AS (
@@ -83,7 +57,7 @@ WITH due AS (
         sum(byte_count) OVER queue AS bytes_so_far
     FROM due WINDOW queue AS (ORDER BY attempts DESC, due_at, trace_id)
 )
-UPDATE otel_traj.traces t SET attempts = least(t.attempts + 1, {MAX_ATTEMPTS + 1}), due_at = {POSTPONED_UNTIL}
+UPDATE otel_traj.traces t SET attempts = least(t.attempts + 1, {MAX_ATTEMPTS + 1}), due_at = {_POSTPONED_UNTIL}
 FROM ranked r
 WHERE (t.organization_id, t.trace_id) = (r.organization_id, r.trace_id)
     AND (place = 1 OR (most_attempts = 0 AND bytes_so_far <= {_BYTES_A_ROUND}))
@@ -93,26 +67,9 @@ _UNDO_ATTEMPT = f"""
 UPDATE otel_traj.traces SET attempts = attempts - 1, due_at = CASE WHEN due_at > now() THEN now() ELSE due_at END
 WHERE (organization_id, trace_id) IN (
     SELECT organization_id, trace_id FROM otel_traj.traces
-    WHERE {IS_CHOSEN} AND attempts BETWEEN 1 AND {MAX_ATTEMPTS} ORDER BY trace_id FOR UPDATE
+    WHERE {_IS_CHOSEN} AND attempts BETWEEN 1 AND {MAX_ATTEMPTS} ORDER BY trace_id FOR UPDATE
 )
 """
-
-
-def choose(connection: Connection) -> Chosen:
-    return {(organization_id, trace_id) for organization_id, trace_id, _ in connection.execute(_CHOOSE)}
-
-
-def as_parameters(chosen: Chosen) -> tuple[list[str], list[str]]:
-    """The parameters of IS_CHOSEN."""
-    return [organization_id for organization_id, _ in chosen], [trace_id for _, trace_id in chosen]
-
-
-def undo_attempt(connection: Connection, chosen: Chosen) -> None:
-    """Take back an attempt that was not made, or failed through no fault of the traces."""
-    connection.execute(_UNDO_ATTEMPT, as_parameters(chosen))
-
-
-logger = logging.getLogger(__name__)
 
 # Postgres ends a round that is silent for longer, so that a worker that hangs or is cut off gives up its locks.
 LONGEST_SILENCE_S = 300
@@ -120,7 +77,7 @@ LONGEST_SILENCE_S = 300
 _COLUMNS = "organization_id, trace_id, last_seen_at, expires_at, trajectory_ids, now(), attempts, is_full, changed"
 # The claim is the lock on the traces' rows, so a worker that dies leaves them due.
 _CLAIM = f"""
-SELECT {_COLUMNS} FROM otel_traj.traces WHERE {IS_CHOSEN} AND due_at <= {POSTPONED_UNTIL}
+SELECT {_COLUMNS} FROM otel_traj.traces WHERE {_IS_CHOSEN} AND due_at <= {_POSTPONED_UNTIL}
 ORDER BY due_at FOR UPDATE SKIP LOCKED
 """
 _CLAIM_JOINED = f"""
@@ -180,16 +137,57 @@ class _Group:
     without_calls: list[Ownership] = field(default_factory=list)
 
 
+def choose(connection: Connection) -> Chosen:
+    return {(organization_id, trace_id) for organization_id, trace_id, _ in connection.execute(_CHOOSE)}
+
+
+def undo_attempt(connection: Connection, chosen: Chosen) -> None:
+    """Take back an attempt that was not made, or failed through no fault of the traces."""
+    connection.execute(_UNDO_ATTEMPT, _as_parameters(chosen))
+
+
 def assemble_due(connection: Connection, chosen: Chosen, windows: staging.Windows, reward_range: RewardRange) -> Chosen:
     """Returns the chosen traces that were still due and free."""
     connection.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_SILENCE_S}s'")
     claimed: dict[str, dict[str, _Trace]] = defaultdict(dict)
-    rows = connection.execute(_CLAIM, as_parameters(chosen)).fetchall()
+    rows = connection.execute(_CLAIM, _as_parameters(chosen)).fetchall()
     for trace in (_Trace(*row) for row in rows):
         claimed[trace.organization_id][trace.id] = trace
     for organization_id in sorted(claimed):
         _Round(Revisions(connection, organization_id, reward_range), claimed[organization_id], windows).run()
     return {(row[0], row[1]) for row in rows}
+
+
+def _detach_finished(
+    connection: Connection, organization_id: str, runs: list[Assembled], busy: Container[str]
+) -> set[str]:
+    """Give each finished run of one group a key of its own in place of its others. Returns the traces that left.
+
+    A late span brings its run's keys back, as assembly adds any that are missing.
+    """
+    held = {trace_id for run in runs if not _has_finished(run, busy) for trace_id in run.data.metadata.trace_ids}
+    finished = [run for run in runs if held.isdisjoint(run.data.metadata.trace_ids)]
+    if len(runs) < 2 or not finished:
+        return set()
+    links = [(trace_id, run) for run in finished for trace_id in run.data.metadata.trace_ids]
+    trace_ids = [trace_id for trace_id, _ in links]
+    in_loops = [trace_id for trace_id, run in links if run.data.metadata.run_type == "loop"]
+    keys = [(trace_id, "=" + hashlib.sha256(run.id.encode()).hexdigest()[:32]) for trace_id, run in links]
+    connection.execute(_UNLINK, (organization_id, trace_ids, in_loops))
+    staging.add_keys(connection, organization_id, keys)
+    return set(trace_ids)
+
+
+def _has_finished(run: Assembled, busy: Container[str]) -> bool:
+    metadata = run.data.metadata
+    # A paused run may be answered hours later.
+    may_go_on = metadata.status == "incomplete" and metadata.run_type != "loop"
+    return not may_go_on and not any(trace_id in busy for trace_id in metadata.trace_ids)
+
+
+def _as_parameters(chosen: Chosen) -> tuple[list[str], list[str]]:
+    """The parameters of _IS_CHOSEN."""
+    return [organization_id for organization_id, _ in chosen], [trace_id for _, trace_id in chosen]
 
 
 class _Round:
@@ -280,7 +278,7 @@ class _Round:
             self._note_result(group)
             runs, detached = group.assembly.runs, set()
             if len(group.traces) > LARGE_GROUP_TRACES:
-                detached = detach_finished(self.connection, self.organization_id, runs, self._busy(group))
+                detached = _detach_finished(self.connection, self.organization_id, runs, self._busy(group))
             self._set_expiry(group, any(run.may_resume and run.id in revisable for run in runs), detached)
         for reward in waiting:
             self.traces[reward.trace_id].look_again_later()

@@ -23,96 +23,14 @@ FORMAT = 1
 # A value may be as deep as anywhere else, inside the levels that hold it here.
 _MAX_DEPTH = jsontext.MAX_DEPTH + 8
 
-
-class TooDeepError(Exception):
-    """An observation nests so deeply that it could be staged, but not assembled or read again."""
-
-
-class _Packed(msgspec.Struct, array_like=True):
-    messages: list[msgspec.Raw]
-    # Each observation with its input, as indexes into `messages`.
-    observations: list[tuple[Observation, list[int] | None]]
-
-
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(_Packed).decode
 _decode_message = msgspec.json.Decoder(Message).decode
-
-
-def pack_each(traces: Iterable[list[Observation]]) -> list[bytes]:
-    return compressed(map(pack, traces))
-
-
-def compressed(packed: Iterable[bytes]) -> list[bytes]:
-    return list(map(zstandard.ZstdCompressor(level=1).compress, packed))
-
-
-def pack_shallow(observations: list[Observation]) -> bytes:
-    """As `pack`, but raises TooDeepError."""
-    try:
-        packed = pack(observations)
-    except RecursionError:
-        raise TooDeepError from None
-    if jsontext.is_too_deep(packed, _MAX_DEPTH):
-        raise TooDeepError
-    return packed
-
-
-def is_shallow(observation: Observation) -> bool:
-    try:
-        pack_shallow([observation])
-    except TooDeepError:
-        return False
-    return True
-
-
-def pack(observations: list[Observation]) -> bytes:
-    """Not yet compressed."""
-    # Dialects hand out one object for each distinct message of a batch.
-    messages: list[Message] = []
-    index_of: dict[int, int] = {}
-    packed: list[tuple[Observation, list[int] | None]] = []
-    for observation in observations:
-        if isinstance(observation, ModelCall) and observation.input is not None:
-            for message in observation.input:
-                if index_of.setdefault(id(message), len(messages)) == len(messages):
-                    messages.append(message)
-            packed.append((replace(observation, input=None), [index_of[id(m)] for m in observation.input]))
-        else:
-            packed.append((observation, None))
-    return _encode((messages, packed))
-
-
-def unpack(rows: Iterable[tuple[int, bytes]]) -> list[Observation]:
-    known: dict[bytes, Message] = {}
-    observations = []
-    for row_format, body in rows:
-        if row_format != FORMAT:
-            raise SetupError("These spans were staged by a newer otel-traj. Upgrade this one.")
-        packed = _decode(zstandard.decompress(body))
-        texts = map(bytes, packed.messages)
-        messages = [known.get(text) or known.setdefault(text, _decode_message(text)) for text in texts]
-        for observation, indexes in packed.observations:
-            if isinstance(observation, ModelCall) and indexes is not None:
-                observation.input = [messages[index] for index in indexes]
-            observations.append(observation)
-    return observations
-
 
 SET_ASIDE_DAYS = 7
 # The least revision window of a run that has not ended, which may be waiting for a person.
 UNFINISHED_WINDOW = timedelta(days=30)
 
 _UNLIMITED = 2**62
-
-
-@dataclass(frozen=True)
-class Windows:
-    """How long after a trace's last span its run turns incomplete, and how long late spans still revise it."""
-
-    idle_s: float
-    revision_s: float
-
 
 # A trace that may just have ended is due at once. Any other waits, and an older trace waits longer, since it has more
 # spans to assemble.
@@ -215,6 +133,76 @@ SELECT organization_id, trajectory_ids FROM expired
 """
 
 
+class TooDeepError(Exception):
+    """An observation nests so deeply that it could be staged, but not assembled or read again."""
+
+
+class _Packed(msgspec.Struct, array_like=True):
+    messages: list[msgspec.Raw]
+    # Each observation with its input, as indexes into `messages`.
+    observations: list[tuple[Observation, list[int] | None]]
+
+
+_decode = msgspec.json.Decoder(_Packed).decode
+
+
+@dataclass(frozen=True)
+class Windows:
+    """How long after a trace's last span its run turns incomplete, and how long late spans still revise it."""
+
+    idle_s: float
+    revision_s: float
+
+
+def pack_each(traces: Iterable[list[Observation]]) -> list[bytes]:
+    return compressed(map(pack, traces))
+
+
+def compressed(packed: Iterable[bytes]) -> list[bytes]:
+    return list(map(zstandard.ZstdCompressor(level=1).compress, packed))
+
+
+def is_shallow(observation: Observation) -> bool:
+    try:
+        _pack_shallow([observation])
+    except TooDeepError:
+        return False
+    return True
+
+
+def pack(observations: list[Observation]) -> bytes:
+    """Not yet compressed."""
+    # Dialects hand out one object for each distinct message of a batch.
+    messages: list[Message] = []
+    index_of: dict[int, int] = {}
+    packed: list[tuple[Observation, list[int] | None]] = []
+    for observation in observations:
+        if isinstance(observation, ModelCall) and observation.input is not None:
+            for message in observation.input:
+                if index_of.setdefault(id(message), len(messages)) == len(messages):
+                    messages.append(message)
+            packed.append((replace(observation, input=None), [index_of[id(m)] for m in observation.input]))
+        else:
+            packed.append((observation, None))
+    return _encode((messages, packed))
+
+
+def unpack(rows: Iterable[tuple[int, bytes]]) -> list[Observation]:
+    known: dict[bytes, Message] = {}
+    observations = []
+    for row_format, body in rows:
+        if row_format != FORMAT:
+            raise SetupError("These spans were staged by a newer otel-traj. Upgrade this one.")
+        packed = _decode(zstandard.decompress(body))
+        texts = map(bytes, packed.messages)
+        messages = [known.get(text) or known.setdefault(text, _decode_message(text)) for text in texts]
+        for observation, indexes in packed.observations:
+            if isinstance(observation, ModelCall) and indexes is not None:
+                observation.input = [messages[index] for index in indexes]
+            observations.append(observation)
+    return observations
+
+
 def stage(
     connection: Connection,
     organization_id: str,
@@ -227,7 +215,7 @@ def stage(
     Returns the traces that were not staged: with True if the revision window has closed, with False if it may be full.
     """
     traces = _without_known_exports(connection, organization_id, traces)
-    packed = [pack_shallow(observations) for observations in traces.values()]
+    packed = [_pack_shallow(observations) for observations in traces.values()]
     keys = [(trace_id, key) for trace_id, observations in traces.items() for key in join_keys(observations)]
     parameters = {
         "organization_id": organization_id,
@@ -250,28 +238,8 @@ def stage(
     return dict(connection.execute(_STAGE, parameters).fetchall())
 
 
-def _without_known_exports(
-    connection: Connection, organization_id: str, traces: Mapping[str, list[Observation]]
-) -> Mapping[str, list[Observation]]:
-    """An export adds nothing to a store that has its run, or has deleted it."""
-    exports = {
-        trace_id: observations[0].copy_of_id
-        for trace_id, observations in traces.items()
-        if observations[0].copy_of_id and all(item.copy_of_id or isinstance(item, Evaluation) for item in observations)
-    }
-    if not exports:
-        return traces
-    parameters = {"organization_id": organization_id, "trace_ids": list(exports), "ids": list(exports.values())}
-    known = {trace_id for (trace_id,) in connection.execute(_COPIES_OF_STORED, parameters)}
-    return {trace_id: observations for trace_id, observations in traces.items() if trace_id not in known}
-
-
 def is_relevant(observation: Observation) -> bool:
     return not isinstance(observation, Link) or observation.run_id is not None
-
-
-def _may_end_a_run(observation: Observation) -> bool:
-    return isinstance(observation, Run | Evaluation) or observation.parent_id is None or observation.parent_is_remote
 
 
 def keys_around(connection: Connection, organization_id: str, trace_ids: Collection[str]) -> dict[str, set[str]]:
@@ -316,3 +284,34 @@ def expire(connection: Connection, limit: int) -> int:
     for organization_id in sorted(closing):
         ledger.freeze(connection, organization_id, list(closing[organization_id]))
     return len(rows)
+
+
+def _pack_shallow(observations: list[Observation]) -> bytes:
+    """As `pack`, but raises TooDeepError."""
+    try:
+        packed = pack(observations)
+    except RecursionError:
+        raise TooDeepError from None
+    if jsontext.is_too_deep(packed, _MAX_DEPTH):
+        raise TooDeepError
+    return packed
+
+
+def _without_known_exports(
+    connection: Connection, organization_id: str, traces: Mapping[str, list[Observation]]
+) -> Mapping[str, list[Observation]]:
+    """An export adds nothing to a store that has its run, or has deleted it."""
+    exports = {
+        trace_id: observations[0].copy_of_id
+        for trace_id, observations in traces.items()
+        if observations[0].copy_of_id and all(item.copy_of_id or isinstance(item, Evaluation) for item in observations)
+    }
+    if not exports:
+        return traces
+    parameters = {"organization_id": organization_id, "trace_ids": list(exports), "ids": list(exports.values())}
+    known = {trace_id for (trace_id,) in connection.execute(_COPIES_OF_STORED, parameters)}
+    return {trace_id: observations for trace_id, observations in traces.items() if trace_id not in known}
+
+
+def _may_end_a_run(observation: Observation) -> bool:
+    return isinstance(observation, Run | Evaluation) or observation.parent_id is None or observation.parent_is_remote

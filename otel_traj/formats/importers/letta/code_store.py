@@ -23,101 +23,6 @@ _USAGE = ("input", "output", "totalTokens", "cacheRead", "cacheWrite", "reasonin
 _FINISH_REASONS = {"tooluse": "tool_calls", "aborted": "cancelled"}
 _BROKE_OFF = Failure(type="incomplete_reply", message="The model's reply broke off.")
 
-
-@dataclass
-class Row:
-    # A row that is written again with the same key replaces the earlier one.
-    key: tuple[Any, ...]
-    # "user", "assistant", "tool", or "note" for what Letta Code itself tells the model.
-    kind: str
-    time_ns: int
-    messages: list[Message]
-    agent_id: str | None
-    conversation_id: str | None
-    started_ns: int | None = None
-    provider: str | None = None
-    reply: Reply = field(default_factory=Reply)
-    error: Failure | None = None
-
-    @property
-    def request(self) -> list[Message]:
-        """What the user wrote, without reminders."""
-        return [message for message in self.messages if message.role == "user"]
-
-    @property
-    def is_cancelled(self) -> bool:
-        return self.reply.finish_reasons == ["cancelled"]
-
-    @property
-    def is_final(self) -> bool:
-        return self.kind == "assistant" and not self.error and (self.is_cancelled or not self.messages[0].tool_calls)
-
-
-def message_in(entry: dict[str, Any]) -> Any:
-    """None for an entry that holds no message. Older stores have bare messages."""
-    if code_turns.word(entry.get("type")) in ("message", "compaction") or "role" in mapping(entry.get("message")):
-        return entry.get("message") or {}
-    return entry if "role" in entry else None
-
-
-def read_row(entry: dict[str, Any], given: Any) -> Row:
-    given = mapping(given)
-    metadata, role = mapping(given.get("metadata")), code_turns.word(given.get("role"))
-    time_ns = code_turns.time_ns(metadata.get("created_at"), entry.get("timestamp"), given.get("timestamp"))
-    if role not in ("user", "assistant", "toolresult", "system"):
-        raise InvalidInputError(f"a message's role is {given.get('role')!r}, not user, assistant or toolResult.")
-    if time_ns is None:
-        raise InvalidInputError("a message has no timestamp such as 2026-01-31T09:00:00Z.")
-    agent_id, conversation_id = values.label(metadata.get("agent_id")), values.label(metadata.get("conversation_id"))
-    key = (values.label(given.get("id")) or values.label(entry.get("id")), time_ns)
-    row = Row(key, role, time_ns, [], agent_id, conversation_id)
-    parts = code_turns.content(given.get("content"))
-    if role == "assistant":
-        row.messages = [Message("assistant", parts, _tool_calls(given.get("content")))]
-        _read_reply(row, given)
-    elif role == "toolresult":
-        call_id, name = values.label(given.get("toolCallId")), values.label(given.get("toolName"))
-        failed = code_turns.word(str(given.get("isError"))) in ("true", "1")
-        row.kind, row.messages = "tool", [Message("tool", parts, tool_call_id=call_id, name=name, is_error=failed)]
-    elif role == "system" or "compaction" in metadata or code_turns.word(entry.get("type")) == "compaction":
-        row.kind, row.messages = "note", [Message("system", parts, sent_as="user" if role == "user" else None)]
-    else:
-        row.messages = conventions.user_messages(Message("user", parts))
-        # The client's id for the message is unique, where the store's own is a counter.
-        row.key = (values.label(given.get("otid")), *key)
-    return row
-
-
-def _read_reply(row: Row, given: dict[str, Any]) -> None:
-    reason, counts = code_turns.word(given.get("stopReason")), mapping(given.get("usage"))
-    if given.get("api") == "local" and reason == "stop" and not values.count(counts.get("totalTokens")):
-        # What had streamed in when the call ended early, under a placeholder's model and stop reason.
-        row.reply, row.error = Reply(choices=row.messages), _BROKE_OFF
-        return
-    row.started_ns, row.provider = code_turns.time_ns(given.get("timestamp")), values.label(given.get("provider"))
-    row.reply = Reply(
-        id=values.label(given.get("responseId")),
-        model=values.label(given.get("responseModel") or given.get("model")),
-        choices=row.messages,
-        finish_reasons=[_FINISH_REASONS.get(reason, reason)],
-        usage=code_turns.usage(*map(counts.get, _USAGE)),
-    )
-    if reason == "error":
-        row.error = Failure(type="llm_error", message=values.text(given.get("errorMessage")))
-
-
-def _tool_calls(content: Any) -> list[ToolCall]:
-    parts = map(mapping, content if isinstance(content, list) else [content])
-    return [
-        ToolCall(
-            id=values.label(part.get("id")),
-            function=Function(values.label(part.get("name")) or "", jsontext.as_text(part.get("arguments") or {})),
-        )
-        for part in parts
-        if code_turns.word(part.get("type")) == "toolcall"
-    ]
-
-
 FILE_NAME = "messages.jsonl"
 # Each turn repeats this much of the turns before it at most, so a conversation's size stays linear.
 CONTEXT_BYTES = 16_384
@@ -146,7 +51,7 @@ def files_in_store(folder: Path) -> list[Path]:
 def detect(source: Source) -> bool:
     return any(
         (code_turns.word(entry.get("type")) == "session" and "cwd" in entry and "version" in entry)
-        or "conversation_id" in mapping(mapping(message_in(entry)).get("metadata"))
+        or "conversation_id" in mapping(mapping(_message_in(entry)).get("metadata"))
         for entry in source.samples
     )
 
@@ -157,6 +62,35 @@ def read(source: Source) -> Iterator[Request | Fault]:
         yield item if isinstance(item, Fault) else Request(source.place, item.batch())
     if last := transcript.latest():
         yield Request(source.place, last.batch())
+
+
+@dataclass
+class _Row:
+    # A row that is written again with the same key replaces the earlier one.
+    key: tuple[Any, ...]
+    # "user", "assistant", "tool", or "note" for what Letta Code itself tells the model.
+    kind: str
+    time_ns: int
+    messages: list[Message]
+    agent_id: str | None
+    conversation_id: str | None
+    started_ns: int | None = None
+    provider: str | None = None
+    reply: Reply = field(default_factory=Reply)
+    error: Failure | None = None
+
+    @property
+    def request(self) -> list[Message]:
+        """What the user wrote, without reminders."""
+        return [message for message in self.messages if message.role == "user"]
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.reply.finish_reasons == ["cancelled"]
+
+    @property
+    def is_final(self) -> bool:
+        return self.kind == "assistant" and not self.error and (self.is_cancelled or not self.messages[0].tool_calls)
 
 
 class ConversationReader:
@@ -196,7 +130,7 @@ class ConversationReader:
     def _begin(self, header: dict[str, Any]) -> None:
         self._conversation_id = values.label(header.get("id"))
         self._created_ns = (self._conversation_id != "default" and code_turns.time_ns(header.get("timestamp"))) or 0
-        self._rows: dict[tuple[Any, ...], Row] = {}
+        self._rows: dict[tuple[Any, ...], _Row] = {}
         self._context: deque[list[Message]] = deque(maxlen=CONTEXT_TURNS)
         self._earlier_keys: set[tuple[Any, ...]] = set()
 
@@ -204,15 +138,17 @@ class ConversationReader:
         if code_turns.word(entry.get("type")) == "session":
             yield from self._close()
             self._begin(entry)
-        elif (given := message_in(entry)) is not None and (row := read_row(entry, given)).key not in self._earlier_keys:
+        elif (given := _message_in(entry)) is not None and (
+            row := _read_row(entry, given)
+        ).key not in self._earlier_keys:
             if row.key not in self._rows and self._starts_a_turn(row):
                 yield from self._close()
             self._rows[row.key] = row
 
-    def _last(self) -> Row | None:
+    def _last(self) -> _Row | None:
         return next((row for row in reversed(self._rows.values()) if row.kind != "note"), None)
 
-    def _starts_a_turn(self, row: Row) -> bool:
+    def _starts_a_turn(self, row: _Row) -> bool:
         if (last := self._last()) is None:
             return False
         if last.is_final or row.kind != "user":
@@ -238,7 +174,72 @@ class ConversationReader:
         self._rows = {}
 
 
-def _turn(rows: list[Row], context: list[Message]) -> UserTurn:
+def _message_in(entry: dict[str, Any]) -> Any:
+    """None for an entry that holds no message. Older stores have bare messages."""
+    if code_turns.word(entry.get("type")) in ("message", "compaction") or "role" in mapping(entry.get("message")):
+        return entry.get("message") or {}
+    return entry if "role" in entry else None
+
+
+def _read_row(entry: dict[str, Any], given: Any) -> _Row:
+    given = mapping(given)
+    metadata, role = mapping(given.get("metadata")), code_turns.word(given.get("role"))
+    time_ns = code_turns.time_ns(metadata.get("created_at"), entry.get("timestamp"), given.get("timestamp"))
+    if role not in ("user", "assistant", "toolresult", "system"):
+        raise InvalidInputError(f"a message's role is {given.get('role')!r}, not user, assistant or toolResult.")
+    if time_ns is None:
+        raise InvalidInputError("a message has no timestamp such as 2026-01-31T09:00:00Z.")
+    agent_id, conversation_id = values.label(metadata.get("agent_id")), values.label(metadata.get("conversation_id"))
+    key = (values.label(given.get("id")) or values.label(entry.get("id")), time_ns)
+    row = _Row(key, role, time_ns, [], agent_id, conversation_id)
+    parts = code_turns.content(given.get("content"))
+    if role == "assistant":
+        row.messages = [Message("assistant", parts, _tool_calls(given.get("content")))]
+        _read_reply(row, given)
+    elif role == "toolresult":
+        call_id, name = values.label(given.get("toolCallId")), values.label(given.get("toolName"))
+        failed = code_turns.word(str(given.get("isError"))) in ("true", "1")
+        row.kind, row.messages = "tool", [Message("tool", parts, tool_call_id=call_id, name=name, is_error=failed)]
+    elif role == "system" or "compaction" in metadata or code_turns.word(entry.get("type")) == "compaction":
+        row.kind, row.messages = "note", [Message("system", parts, sent_as="user" if role == "user" else None)]
+    else:
+        row.messages = conventions.user_messages(Message("user", parts))
+        # The client's id for the message is unique, where the store's own is a counter.
+        row.key = (values.label(given.get("otid")), *key)
+    return row
+
+
+def _read_reply(row: _Row, given: dict[str, Any]) -> None:
+    reason, counts = code_turns.word(given.get("stopReason")), mapping(given.get("usage"))
+    if given.get("api") == "local" and reason == "stop" and not values.count(counts.get("totalTokens")):
+        # What had streamed in when the call ended early, under a placeholder's model and stop reason.
+        row.reply, row.error = Reply(choices=row.messages), _BROKE_OFF
+        return
+    row.started_ns, row.provider = code_turns.time_ns(given.get("timestamp")), values.label(given.get("provider"))
+    row.reply = Reply(
+        id=values.label(given.get("responseId")),
+        model=values.label(given.get("responseModel") or given.get("model")),
+        choices=row.messages,
+        finish_reasons=[_FINISH_REASONS.get(reason, reason)],
+        usage=code_turns.usage(*map(counts.get, _USAGE)),
+    )
+    if reason == "error":
+        row.error = Failure(type="llm_error", message=values.text(given.get("errorMessage")))
+
+
+def _tool_calls(content: Any) -> list[ToolCall]:
+    parts = map(mapping, content if isinstance(content, list) else [content])
+    return [
+        ToolCall(
+            id=values.label(part.get("id")),
+            function=Function(values.label(part.get("name")) or "", jsontext.as_text(part.get("arguments") or {})),
+        )
+        for part in parts
+        if code_turns.word(part.get("type")) == "toolcall"
+    ]
+
+
+def _turn(rows: list[_Row], context: list[Message]) -> UserTurn:
     spoken = [row for row in rows if row.kind != "note"]
     first, last = spoken[0], spoken[-1]
     turn = UserTurn(first.agent_id, first.conversation_id, first.key, first.time_ns, last.time_ns)
@@ -269,11 +270,11 @@ def _turn(rows: list[Row], context: list[Message]) -> UserTurn:
     return turn
 
 
-def _was_stopped(result: Row) -> bool:
+def _was_stopped(result: _Row) -> bool:
     return result.messages[0].text in (_INTERRUPTED, _ABANDONED)
 
 
-def _as_context(rows: list[Row]) -> list[Message]:
+def _as_context(rows: list[_Row]) -> list[Message]:
     """A turn up to its last reply or result. Of a long one, only the request and the answer."""
     messages = [message for row in rows for message in row.messages if message.role != "system"]
     if _size(messages) > CONTEXT_BYTES // 2:

@@ -28,6 +28,13 @@ _NOT_THE_CONVERSATION = re.compile(
 )
 _RESULTS = {"success": "end_turn", "interrupted": "cancelled", "cancelled": "cancelled"}
 
+_OPENING = r'\{\s*"type"\s*:\s*"(system|message|stream_event|stream_delta|result|error|retry|turn_finished)"'
+# Hooks print among the records, so other text is a fault only if it is part of a record.
+_PART_OF_A_RECORD = re.compile(rf'^{_OPENING}|"(message_type|seq_id|uuid|event_seq)"\s*:')
+_ENDS = ("result", "turn_finished")
+
+_Key = tuple[str | None, str | None]
+
 
 @dataclass
 class _ToolCallDraft:
@@ -66,7 +73,26 @@ class _Draft:
         return self.step
 
 
-class StreamedTurn:
+def detect(source: Source) -> bool:
+    return any(_kind(record) in ("init", "chunk") for record in source.samples)
+
+
+def read(source: Source) -> Iterator[Request | Fault]:
+    sessions = _Sessions()
+    for line, record in json_values(source.text(), opening=_OPENING):
+        place = f"{source.place}:{line}"
+        if isinstance(record, Broken):
+            if _PART_OF_A_RECORD.search(record.text):
+                yield Fault(f"{place}: broken JSON ({record.reason}).")
+        elif kind := _kind(record):
+            if time_ns := _time_ns(record) or sessions.time_ns:
+                yield from (Request(place, turn.batch()) for turn in sessions.add(kind, record, time_ns))
+            elif kind == "chunk":
+                yield Fault(f"{place}: this record has no timestamp such as 2026-01-31T09:00:00Z.")
+    yield from (Request(source.place, turn.batch()) for turn in sessions.close_all())
+
+
+class _StreamedTurn:
     """Every tool call ends one of Letta Code's runs, so a turn goes on until one stops for another reason."""
 
     def __init__(self, turn: UserTurn, model_handle: str | None) -> None:
@@ -217,33 +243,6 @@ def _reason(given: dict[str, Any]) -> str | None:
     return values.text(given.get("message"))
 
 
-_OPENING = r'\{\s*"type"\s*:\s*"(system|message|stream_event|stream_delta|result|error|retry|turn_finished)"'
-# Hooks print among the records, so other text is a fault only if it is part of a record.
-_PART_OF_A_RECORD = re.compile(rf'^{_OPENING}|"(message_type|seq_id|uuid|event_seq)"\s*:')
-_ENDS = ("result", "turn_finished")
-
-_Key = tuple[str | None, str | None]
-
-
-def detect(source: Source) -> bool:
-    return any(_kind(record) in ("init", "chunk") for record in source.samples)
-
-
-def read(source: Source) -> Iterator[Request | Fault]:
-    sessions = _Sessions()
-    for line, record in json_values(source.text(), opening=_OPENING):
-        place = f"{source.place}:{line}"
-        if isinstance(record, Broken):
-            if _PART_OF_A_RECORD.search(record.text):
-                yield Fault(f"{place}: broken JSON ({record.reason}).")
-        elif kind := _kind(record):
-            if time_ns := _time_ns(record) or sessions.time_ns:
-                yield from (Request(place, turn.batch()) for turn in sessions.add(kind, record, time_ns))
-            elif kind == "chunk":
-                yield Fault(f"{place}: this record has no timestamp such as 2026-01-31T09:00:00Z.")
-    yield from (Request(source.place, turn.batch()) for turn in sessions.close_all())
-
-
 def _kind(record: dict[str, Any]) -> str | None:
     """None for what tells nothing about a turn, and for a hook's own JSON."""
     kind = code_turns.word(record.get("type"))
@@ -272,7 +271,7 @@ class _Sessions:
 
     def __init__(self) -> None:
         self.time_ns: int | None = None
-        self._turns: dict[_Key, StreamedTurn] = {}
+        self._turns: dict[_Key, _StreamedTurn] = {}
         self._models: dict[_Key, str | None] = {}
         self._began_ns: dict[_Key, int] = {}
         # Records of stream-json name their session, but not all of them their agent.
@@ -295,7 +294,7 @@ class _Sessions:
             if turn is None:
                 mark = (values.label(chunk.get("run_id")), values.label(chunk.get("id")), time_ns)
                 facts = UserTurn(*key, mark, self._began_ns.pop(key, time_ns), time_ns, is_from_stream=True)
-                turn = self._turns[key] = StreamedTurn(facts, self._models.get(key))
+                turn = self._turns[key] = _StreamedTurn(facts, self._models.get(key))
             turn.add(chunk, time_ns)
 
     def close_all(self) -> Iterator[UserTurn]:
