@@ -89,7 +89,7 @@ def _read_message(fields: Fields) -> Message:
         return tool_result(fields.get("message.tool_call_id"), parts, name=fields.get("message.name"))
     # Some instrumentors write each call in both places.
     asked = numbered(fields, "message.tool_calls.").values() or contents
-    calls = [_read_call(call) for call in asked if "tool_call.function.name" in call]
+    calls = [_read_tool_call(call) for call in asked if "tool_call.function.name" in call]
     if not calls and (name := fields.get("message.function_call_name")):
         calls = [tool_call(None, name, _visible(fields.get("message.function_call_arguments_json")))]
     sent_as = None if given_role in (role, "model") else given_role
