@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import search_corpus
 from measuring import Load
+from pgvector import HalfVector
 from psycopg import Connection
 from search_corpus import SUMMARY, TASK, Corpus
 
@@ -19,7 +20,6 @@ from otel_traj.store.search.vectors import VectorIndexes
 from service import Service
 
 ORIGINALS, CODES = 200, 20
-_HALFVEC_HEADER = (384).to_bytes(2) + bytes(2)
 
 _COLUMNS = """SELECT attname FROM pg_attribute
     WHERE attrelid = 'otel_traj.trajectories'::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''"""
@@ -44,7 +44,9 @@ class Runs:
     def __init__(self, corpus: Corpus, count: int) -> None:
         dice = np.random.default_rng(2)
         topics, self.sentences = corpus.draw(count, dice)
-        self.task, self.summary = (corpus.embed(self.sentences[:, :n], dice).astype(">f2") for n in (TASK, SUMMARY))
+        self.task, self.summary = (
+            corpus.embed(self.sentences[:, :n], dice).astype(np.float16) for n in (TASK, SUMMARY)
+        )
         self.codes = dice.integers(10 ** np.repeat([3, 6], CODES // 2), size=(count, CODES))
         self.scores = dice.random(count)
         self.tags = np.where(dice.random(count) < 0.01, "audited", "")
@@ -102,4 +104,4 @@ def _fill(connection: Connection, corpus: Corpus, runs: Runs) -> None:
     with connection.cursor().copy("COPY otel_traj.embeddings FROM STDIN (FORMAT binary)") as copy:
         copy.set_types(["int8", "text", "bytea", "bytea"])
         for key, *vectors in zip(keys, runs.task, runs.summary, strict=True):
-            copy.write_row([key, REPOSITORY, *(_HALFVEC_HEADER + vector.tobytes() for vector in vectors)])
+            copy.write_row([key, REPOSITORY, *(HalfVector(vector).to_binary() for vector in vectors)])

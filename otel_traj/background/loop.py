@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from otel_traj.errors import SetupError, UnavailableError
+from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj.store.queue import OUTAGES, Lease, Queue, renewing
 
 logger = logging.getLogger(__name__)
+
+_RELEASE_TIMEOUT_S = 2.0
 
 
 class Job(ABC):
@@ -116,13 +119,12 @@ class QueueJob(Job):
                 yield
         finally:
             if self._stopping.is_set():
-                _release(queue, leases)
+                _release({leases: queue})
             del self._held[leases]
 
     def stop(self) -> None:
         super().stop()
-        for leases, queue in self._held.copy().items():
-            _release(queue, leases)
+        _release(self._held.copy())
 
 
 def loggable(error: Exception) -> str:
@@ -130,6 +132,8 @@ def loggable(error: Exception) -> str:
     return str(error) if isinstance(error, UnavailableError | SetupError) else type(error).__name__
 
 
-def _release(queue: Queue, leases: tuple[Lease, ...]) -> None:
-    with suppress(*OUTAGES):  # Then the leases run out.
-        queue.release(leases)
+def _release(held: dict[tuple[Lease, ...], Queue]) -> None:
+    # A database that does not answer must not hold up the stop. The leases then run out.
+    with suppress(*OUTAGES), statement_timeout(_RELEASE_TIMEOUT_S):
+        for leases, queue in held.items():
+            queue.release(leases)

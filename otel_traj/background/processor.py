@@ -13,7 +13,7 @@ from otel_traj.errors import SetupError
 from otel_traj.judge import ranking
 from otel_traj.judge.limits import LimitedJudge
 from otel_traj.judge.settings import NO_JUDGE, JudgeSettings
-from otel_traj.search.embedder import Embedder, ModelLoader, configured_embedder
+from otel_traj.search.embedder import LoadableEmbedder, ModelLoader, configured_embedder
 from otel_traj.store.db.database import Database
 from otel_traj.store.processing import RunRevision, read_revision
 from otel_traj.store.queue import OUTAGES
@@ -25,7 +25,7 @@ class Processor:
     """Summarises, embeds and judges stored trajectories. Any number may share one database."""
 
     def __init__(
-        self, database: Database, *, embedder: Embedder | None = None, judge: JudgeSettings | None = None
+        self, database: Database, *, embedder: LoadableEmbedder | None = None, judge: JudgeSettings | None = None
     ) -> None:
         """The embedder and the judge default to what the environment names."""
         judge = judge or JudgeSettings.read()

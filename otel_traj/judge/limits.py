@@ -53,7 +53,7 @@ class LimitedJudge:
             self._leave(ticket, used_tokens)
 
     def stop(self) -> None:
-        """Calls under way cannot be interrupted, but they give up their places."""
+        """Calls under way cannot be interrupted, but they stop counting towards the concurrency limit."""
         self.stopped.set()
         for ticket in self._tickets.copy():
             self._leave(ticket, None)

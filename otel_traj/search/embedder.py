@@ -20,11 +20,18 @@ _LOAD_WAIT_S = 30.0
 
 
 class Embedder(Protocol):
-    """A model that turns texts into vectors. `embed` is called from several threads."""
+    """A loaded model that turns texts into vectors. `embed` is called from several threads."""
 
     @property
     def name(self) -> str:
-        """Vectors are compared only with those stored under the same name. Read after `load`."""
+        """Vectors are compared only with those stored under the same name."""
+
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        """Raises UnavailableError for an outage, which is no fault of the texts: their work should wait."""
+
+
+class LoadableEmbedder(Embedder, Protocol):
+    """An embedder as it is configured. `name` and `embed` may be used after `load`."""
 
     def load(self) -> None:
         """Get ready from what is on this machine. Raises UnavailableError if `download` is needed."""
@@ -32,11 +39,8 @@ class Embedder(Protocol):
     def download(self) -> None:
         """Fetch what `load` lacked. This may take long."""
 
-    def embed(self, texts: Sequence[str]) -> list[Vector]:
-        """Raises UnavailableError for an outage, which is no fault of the texts: their work should wait."""
 
-
-def configured_embedder(model: str | None = None, base_url: str | None = None) -> Embedder:
+def configured_embedder(model: str | None = None, base_url: str | None = None) -> LoadableEmbedder:
     """The model named here or in the environment, else the local one. Raises SetupError for what cannot work."""
     model, base_url = _setting(model, MODEL_VARIABLE), _setting(base_url, URL_VARIABLE)
     if not base_url and model in (None, REPOSITORY):
@@ -55,14 +59,14 @@ def describe(error: Exception) -> str:
 
 
 class ModelLoader:
-    """Loads an embedder on a thread of its own, and keeps trying until it works. So too after an outage."""
+    """Loads an embedder on a thread of its own, and retries until that works. An outage starts that over."""
 
-    def __init__(self, embedder: Embedder, on_ready: Callable[[], None]) -> None:
+    def __init__(self, embedder: LoadableEmbedder, on_ready: Callable[[], None]) -> None:
         self._embedder = embedder
         self._remote = embedder if isinstance(embedder, RemoteModel) else None
         # How many threads a backlog can keep busy.
         self.threads = thread_count() if isinstance(embedder, LocalModel) else 1
-        self._background: LowPriorityModel | None = None
+        self._low_priority: LowPriorityModel | None = None
         self._on_ready = on_ready
         self._lock = threading.Lock()
         self._stopped: threading.Event | None = None
@@ -92,13 +96,13 @@ class ModelLoader:
         self.start()
         if self._remote:
             self._not_loading.wait(0 if self.problem else min(wait_s, QUERY_TIMEOUT_S))
-            return _Watched(self._remote, self) if self._ready else None
+            return _GuardedRemote(self._remote, self) if self._ready else None
         self._not_loading.wait(wait_s)
         return self._embedder if self._ready else None
 
     def get_for_backlog(self) -> Embedder | None:
         """Like `get` without the wait, for work that nobody is waiting on."""
-        return (embedder := self.get(wait_s=0)) and (self._background or embedder)
+        return (embedder := self.get(wait_s=0)) and (self._low_priority or embedder)
 
     def embed_query(self, texts: Sequence[str]) -> list[Vector]:
         """For a caller who is waiting, once `get` has given the model."""
@@ -109,7 +113,7 @@ class ModelLoader:
         """The cosine that the model gives unrelated texts."""
         return self._remote.baseline if self._remote else 0.0
 
-    def lose(self, problem: str) -> None:
+    def report_outage(self, problem: str) -> None:
         """Withhold the model until it loads again."""
         with self._lock:
             if self._ready:
@@ -154,7 +158,7 @@ class ModelLoader:
         try:
             self._embedder.load()
             if isinstance(self._embedder, LocalModel):
-                self._background = LowPriorityModel(self._embedder)
+                self._low_priority = LowPriorityModel(self._embedder)
             if self.problem:
                 logger.info("The embedding model is ready. Stored runs are being embedded.")
             self.problem, self._ready = None, True
@@ -162,19 +166,13 @@ class ModelLoader:
             self._not_loading.set()
 
 
-class _Watched:
-    """A remote model whose outage its loader hears of, so that the rest of the work waits without asking."""
+class _GuardedRemote:
+    """Reports a remote model's outage to its loader, so that other work waits instead of calling the endpoint."""
 
     def __init__(self, model: RemoteModel, loader: ModelLoader) -> None:
         self.name = model.name
         self._model = model
         self._loader = loader
-
-    def load(self) -> None:
-        """It is loaded."""
-
-    def download(self) -> None:
-        """There is nothing to fetch."""
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
         if problem := self._loader.problem:
@@ -182,5 +180,5 @@ class _Watched:
         try:
             return self._model.embed(texts)
         except UnavailableError as error:
-            self._loader.lose(str(error))
+            self._loader.report_outage(str(error))
             raise

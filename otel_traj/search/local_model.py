@@ -28,6 +28,11 @@ _MAX_TOKENS = 256  # The length that the model is meant for.
 _MAX_CHARACTERS = 4000
 _FILES = f"{TOKENIZER} and {WEIGHTS} from {REPOSITORY}"
 
+_MAX_THREADS = 4
+# About a tenth of a contested core, so that a backlog still shrinks on a busy machine.
+_NICENESS = 10
+_REMEMBERED_TEXTS = 128
+
 
 class LocalModel:
     def __init__(self) -> None:
@@ -99,6 +104,33 @@ class LocalModel:
         return vector
 
 
+class LowPriorityModel:
+    """Works off a backlog with the cores that nothing else wants. Queries use the model itself, and do not wait.
+
+    Only the model's own work is lowered: a slow thread that held a row's lock, or Python's, would hold up the others.
+    """
+
+    def __init__(self, model: LocalModel) -> None:
+        self.name = model.name
+        self._model = model
+        self._threads = ThreadPoolExecutor(thread_count(), "otel-traj-embedding", _lower_priority)
+        # Rollouts share their task.
+        self._vector = lru_cache(_REMEMBERED_TEXTS)(model.vector)
+
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        # The tokenizer holds Python's lock throughout, so it runs here, at the caller's priority.
+        return list(self._threads.map(self._vector, [self._model.tokens(text) for text in texts]))
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        # A container that uses up its quota is paused whole, whatever the priority of its threads.
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.floor(int(quota) / int(period)) - 1)
+    return max(1, min(cores, _MAX_THREADS))
+
+
 def _in_folder(name: str) -> tuple[Path, Path]:
     folder = Path(name).expanduser()
     for weights in (folder / WEIGHTS, folder / Path(WEIGHTS).name):
@@ -114,45 +146,6 @@ def _in_cache() -> tuple[Path, Path]:
     if isinstance(tokenizer, str) and isinstance(weights, str):
         return Path(tokenizer), Path(weights)
     raise UnavailableError(f"The embedding model is not in the cache. Set {FOLDER_VARIABLE} to a folder with {_FILES}.")
-
-
-_MAX_THREADS = 4
-# About a tenth of a contested core, so that a backlog still shrinks on a busy machine.
-_NICENESS = 10
-_REMEMBERED_TEXTS = 128
-
-
-def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        # A container that uses up its quota is paused whole, whatever the priority of its threads.
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.floor(int(quota) / int(period)) - 1)
-    return max(1, min(cores, _MAX_THREADS))
-
-
-class LowPriorityModel:
-    """A loaded model that runs at low priority. Queries use the model itself, and so never wait for this.
-
-    Only the model's own work is lowered: a slow thread that held a row's lock, or Python's, would hold up the others.
-    """
-
-    def __init__(self, model: LocalModel) -> None:
-        self.name = model.name
-        self._model = model
-        self._threads = ThreadPoolExecutor(thread_count(), "otel-traj-embedding", _lower_priority)
-        # Rollouts share their task.
-        self._vector = lru_cache(_REMEMBERED_TEXTS)(model.vector)
-
-    def load(self) -> None:
-        """It is loaded."""
-
-    def download(self) -> None:
-        """There is nothing to fetch."""
-
-    def embed(self, texts: Sequence[str]) -> list[Vector]:
-        # The tokenizer holds Python's lock throughout, so it runs here, at the caller's priority.
-        return list(self._threads.map(self._vector, [self._model.tokens(text) for text in texts]))
 
 
 def _lower_priority() -> None:

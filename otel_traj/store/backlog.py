@@ -68,7 +68,7 @@ class Backlog(Struct):
     assembly_delay_s: float
     traces_set_aside: int
     set_aside_examples: list[str]
-    # By the judge's state, the reason of the latest run that has one. A failure's may quote the run, and is left out.
+    # For each judge state, the latest run's reason. Reasons of failures are left out, since they may quote the run.
     judge_reasons: dict[str, str]
 
 

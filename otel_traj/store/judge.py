@@ -42,7 +42,7 @@ FROM otel_traj.judge_calls WHERE ticket < %s
 """
 
 
-# A score that is there already came with a merge, and is about a part of the run.
+# An existing score came from merging runs, and covers only a part of this one, so it is cleared.
 _PLAN = """
 UPDATE otel_traj.trajectories SET judge_state = %s, judge_reason = %s, judge_score = NULL, score_reasoning = NULL
 WHERE key = %s AND revision = %s AND judge_state IS NULL

@@ -84,6 +84,18 @@ def test_a_slow_judge_delays_nothing_and_keeps_its_leases(database, judging, llm
     assert ([get(database, run).judge_score for run in runs], len(llm.requests)) == ([0.9] * 3, 3)
 
 
+def test_a_backlog_is_judged_at_the_full_concurrency(database, judging, llm):
+    gate = llm.gate()
+    llm.default = after(gate, verdict())
+    for number in range(8):
+        store(database, f"Refund parcel {number}")
+    processor = judging(concurrency=6)
+    wait_for(lambda: len(llm.requests) == 6)
+    gate.set()
+    assert processor.drain(60)
+    assert len(llm.requests) == 8
+
+
 def test_the_daily_cap_holds_across_workers_and_ends_with_the_day(database, judging, llm):
     runs = [store(database, f"Refund parcel {number}") for number in range(8)]
     processors = [judging(daily_tokens=50) for _ in range(3)]

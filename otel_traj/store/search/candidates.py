@@ -70,7 +70,7 @@ class Lookup:
 class SearchStore:
     database: Database
     _shares: WordShares = field(default_factory=WordShares)
-    # Filters that were seen to leave too many runs for an exact scan: until when to believe it, and the count.
+    # A cache of the filters that leave too many runs for an exact scan: when the entry expires, and the count.
     _wide: dict[Filters, tuple[float, int]] = field(default_factory=dict)
 
     def look_up(self, query: str, scope: Scope, *, by_meaning: bool) -> Lookup:
@@ -132,7 +132,7 @@ class SearchStore:
             yield connection
 
     def _survey(self, scope: Scope) -> tuple[int, Scope]:
-        """Counts no further than needed."""
+        """How many runs are in scope, counted only as far as the limit for an exact scan."""
         until, count = self._wide.get(scope.filters, (0.0, 0))
         if time.monotonic() < until:
             return count, scope

@@ -34,7 +34,7 @@ SELECT 1 FROM otel_traj.trajectories
 WHERE key = %s AND task IS NOT DISTINCT FROM %s AND searchable_summary = %s AND lessons = %s::text[] FOR SHARE
 """
 
-# The row's lock holds off the model's return until this transaction ends, and it then queues what it lost.
+# A process that starts using the model again waits for this row's lock, and then queues the runs whose vectors went.
 _LOCK_UNUSED = """
 UPDATE otel_traj.embedding_models SET backlog_queued = false WHERE model = (
     SELECT model FROM otel_traj.embedding_models WHERE model <> %s AND used_at < now() - %s

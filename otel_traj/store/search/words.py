@@ -13,10 +13,10 @@ from otel_traj.store.records.filters import Scope
 from otel_traj.store.records.rows import unpack
 
 _MAX_TERMS = 32
-# A word is followed into this many runs. One that is in more counts as common.
+# At most this many runs are listed for a word. A word that is in more runs counts as common.
 _MAX_POSTINGS = 200
 _MAX_SCANNED = 200
-# Among so few runs, reading the words of each is quicker than following common words through the whole store.
+# Among so few runs, reading the words of each is quicker than looking common words up in the whole store's index.
 _MAX_READ_WHOLE = 2500
 _STATISTICS_KEPT_S = 60
 
@@ -59,7 +59,7 @@ class WordMatches:
     population: int
     postings: dict[str, set[int]] = field(default_factory=dict)
     with_all: set[int] = field(default_factory=set)
-    # Known to be in too many runs, and so not followed.
+    # Known to be in too many runs, and so not looked up.
     common: set[str] = field(default_factory=set)
 
     def rarity(self, keys: set[int], term: str | None = None) -> float:
@@ -117,7 +117,7 @@ def holding(words: str, queries: list[str]) -> tuple[list[str], dict[str, Any]]:
 def find_words(
     connection: Connection, query: str, scope: Scope, population: int, shares: WordShares | None
 ) -> WordMatches:
-    """Needs a transaction in which enable_seqscan is off. Without `shares`, even common words are followed."""
+    """Needs a transaction in which enable_seqscan is off. Without `shares`, even common words are looked up."""
     terms = [row[0] for row in connection.execute("SELECT unnest(tsvector_to_array(otel_traj.words(%s)))", (query,))]
     terms = sorted(terms, key=lambda term: (is_code(term), len(term)), reverse=True)[:_MAX_TERMS]
     if not terms:
