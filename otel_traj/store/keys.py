@@ -14,6 +14,7 @@ from otel_traj.errors import InvalidInputError, NotFoundError
 from otel_traj.store.db.database import Database
 
 PREFIX = "otraj_"
+LIFETIME_S = 14 * 86_400
 
 _RANDOM_CHARACTERS = 43  # 256 bits, so a fast hash without salt is enough.
 _ORGANIZATION = re.compile(r"\w[\w.@-]{0,99}")
@@ -24,6 +25,18 @@ _COLUMNS = "id, organization_id, name, scopes, ends_with, created_at, revoked_at
 _LOOK_UP = """
 SELECT EXISTS (SELECT FROM otel_traj.api_keys), k.organization_id, k.scopes, k.revoked_at IS NOT NULL
 FROM (SELECT) one LEFT JOIN otel_traj.api_keys k ON k.hash = %s
+"""
+
+_BEGIN_SESSION = """
+WITH expired AS (DELETE FROM otel_traj.browser_sessions WHERE expires_at < now())
+INSERT INTO otel_traj.browser_sessions (hash, key_id, expires_at)
+SELECT %s, id, now() + make_interval(secs => %s) FROM otel_traj.api_keys WHERE hash = %s
+"""
+
+_LOOK_UP_SESSION = """
+SELECT k.organization_id, k.scopes, k.revoked_at IS NOT NULL
+FROM otel_traj.browser_sessions s JOIN otel_traj.api_keys k ON k.id = s.key_id
+WHERE s.hash = %s AND s.expires_at > now()
 """
 
 
@@ -93,28 +106,9 @@ class Keys:
         return Lookup(*row)
 
 
-def hash_of(secret: str) -> bytes:
-    return hashlib.sha256(secret.encode(errors="replace")).digest()
-
-
-# A browser sends a cookie to every port of a host. So the cookie holds a token, which expires and is no API key.
-
-LIFETIME_S = 14 * 86_400
-
-_BEGIN = """
-WITH expired AS (DELETE FROM otel_traj.browser_sessions WHERE expires_at < now())
-INSERT INTO otel_traj.browser_sessions (hash, key_id, expires_at)
-SELECT %s, id, now() + make_interval(secs => %s) FROM otel_traj.api_keys WHERE hash = %s
-"""
-
-_LOOK_UP_SESSION = """
-SELECT k.organization_id, k.scopes, k.revoked_at IS NOT NULL
-FROM otel_traj.browser_sessions s JOIN otel_traj.api_keys k ON k.id = s.key_id
-WHERE s.hash = %s AND s.expires_at > now()
-"""
-
-
 class Sessions:
+    """A browser sends a cookie to every port of a host. So the cookie holds a token that expires, not an API key."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -122,7 +116,7 @@ class Sessions:
         """A token that stands for this key, which must exist."""
         token = secrets.token_hex(32)
         with self._database.autocommit() as connection:
-            connection.execute(_BEGIN, (hash_of(token), lifetime_s, hash_of(secret)))
+            connection.execute(_BEGIN_SESSION, (hash_of(token), lifetime_s, hash_of(secret)))
         return token
 
     def look_up(self, token: str) -> Lookup | None:
@@ -135,3 +129,7 @@ class Sessions:
         """Safe to repeat."""
         with self._database.autocommit() as connection:
             connection.execute("DELETE FROM otel_traj.browser_sessions WHERE hash = %s", (hash_of(token),))
+
+
+def hash_of(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="replace")).digest()

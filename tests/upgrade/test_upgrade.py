@@ -15,7 +15,7 @@ from otel_traj import jsontext, pipeline
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.judge.settings import JudgeSettings
 from otel_traj.otlp import read_protobuf_traces
-from otel_traj.store.db import backfill
+from otel_traj.store.db import migrate
 from otel_traj.store.db.database import open_database
 from otel_traj.store.db.migrate import bundled_migrations
 from otel_traj.store.embedded.launcher import find_installation
@@ -136,11 +136,11 @@ def test_an_interrupted_upgrade_leaves_nothing_and_replicas_then_start_together(
         calls.copy_calls(connection, runs)
         connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
 
-    monkeypatch.setattr(backfill, "_BATCH_SIZE", 5)
-    monkeypatch.setattr(backfill, "copy_calls", copy_and_lose_the_connection)
+    monkeypatch.setattr(migrate, "_BATCH_SIZE", 5)
+    monkeypatch.setattr(migrate, "copy_calls", copy_and_lose_the_connection)
     with pytest.raises(UnavailableError):
         open_database(database_url)
-    monkeypatch.setattr(backfill, "copy_calls", calls.copy_calls)
+    monkeypatch.setattr(migrate, "copy_calls", calls.copy_calls)
     assert schema_version(database_url) == 12
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: open_database(database_url).close(), range(4)))

@@ -121,7 +121,7 @@ class Pool:
                 raise
             if isinstance(error, timeouts.NoAnswer | psycopg.errors.ConnectionTimeout):
                 self._stalled_at = time.monotonic()
-                # They may lead nowhere as well, and each would cost a caller the same wait.
+                # The idle connections may be dead too, and each would cost a caller the same wait.
                 self._close_idle()
             if isinstance(error, psycopg.errors.DiskFull):
                 self.out_of_space_at = time.monotonic()
@@ -148,7 +148,7 @@ class Pool:
                 self._idle.pop().close()
 
     def _refuse_after_a_stall(self) -> None:
-        """Otherwise each request in a queue would wait out the time limit in its turn."""
+        """Fail requests that were queued before a timeout. Otherwise each would wait out the timeout in its turn."""
         queued_at = timeouts.current.get().queued_at
         if queued_at is not None and queued_at < self._stalled_at:
             raise UnavailableError("The database is too slow to answer: try again shortly.")
@@ -218,7 +218,7 @@ def _parse_url(url: str) -> dict[str, Any]:
 
 
 def _server_hung_up(connection: Connection) -> bool:
-    """A server sends an idle connection nothing but its farewell, so this needs no round trip."""
+    """A server sends an idle connection only the notice that it closes, so this needs no round trip."""
     with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
         selector.register(connection.fileno(), selectors.EVENT_READ)
         return bool(selector.select(0))

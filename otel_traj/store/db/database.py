@@ -1,4 +1,4 @@
-"""The way into Postgres, embedded or not."""
+"""Opens and migrates the database, embedded or not."""
 
 import math
 import os

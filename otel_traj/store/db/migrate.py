@@ -1,8 +1,9 @@
 """Brings a database up to this release's schema."""
 
 import logging
+import math
 import re
-from collections.abc import Callable
+import struct
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -10,16 +11,22 @@ import psycopg
 from psycopg import errors, sql
 from psycopg.rows import TupleRow
 
+from otel_traj import jsontext
+from otel_traj.document import read_data
 from otel_traj.errors import SetupError
-from otel_traj.store.db.backfill import fill_call_tables
+from otel_traj.store.records.calls import RunCalls, copy_calls
+from otel_traj.store.records.rows import unpack
 
 logger = logging.getLogger(__name__)
 
 # "oteltraj" as a 64-bit number. Every release must use the same lock.
 _ADVISORY_LOCK = int.from_bytes(b"oteltraj")
 _MIN_PGVECTOR = (0, 8)
-# Each runs after the script of that name, in the same transaction.
-_PYTHON_STEPS: dict[str, Callable[[psycopg.Connection[TupleRow]], None]] = {"0019_call_tables.sql": fill_call_tables}
+# A batch's documents are held compressed, and are unpacked one at a time.
+_BATCH_SIZE = 50
+_MANY_RUNS = 10_000
+# The cost within each record of the column `model_calls`. NaN is unknown.
+_PACKED_COST = struct.Struct(">24xd1x")
 
 
 class Migration(NamedTuple):
@@ -74,12 +81,31 @@ def _apply(connection: psycopg.Connection[TupleRow], migrations: list[Migration]
     )
     for migration in _pending(connection, migrations):
         connection.execute(migration.script.replace("@vector@", _quoted(connection, vector_schema)).encode())
-        if step := _PYTHON_STEPS.get(migration.name):
-            step(connection)
+        if migration.name == "0019_call_tables.sql":
+            _fill_call_tables(connection)
         connection.execute(
             "INSERT INTO otel_traj.migrations (version, name) VALUES (%s, %s)", [migration.version, migration.name]
         )
     return vector_schema
+
+
+def _fill_call_tables(connection: psycopg.Connection[TupleRow]) -> None:
+    """SQL cannot read the compressed documents. Each call keeps its stored cost, whatever today's prices are."""
+    [(count,)] = connection.execute("SELECT count(*) FROM otel_traj.trajectories")
+    if count >= _MANY_RUNS:
+        logger.warning("Upgrading %s stored runs, about a minute for each 100,000. Let it finish.", f"{count:,}")
+    with connection.cursor("runs", binary=True) as runs:
+        runs.execute("SELECT key, organization_id, model_calls, packed_data FROM otel_traj.trajectories")
+        while batch := runs.fetchmany(_BATCH_SIZE):
+            copy_calls(
+                connection, [(key, org_id, _stored_calls(*packed)) for key, org_id, *packed in batch]
+            )
+    connection.execute("ANALYZE otel_traj.model_calls, otel_traj.tool_calls")
+
+
+def _stored_calls(packed_calls: bytes, packed_data: bytes) -> RunCalls:
+    costs = [None if math.isnan(cost) else cost for (cost,) in _PACKED_COST.iter_unpack(packed_calls)]
+    return RunCalls.of(read_data(jsontext.loads(unpack(packed_data))), costs)
 
 
 def _pending(connection: psycopg.Connection[TupleRow], migrations: list[Migration]) -> list[Migration]:

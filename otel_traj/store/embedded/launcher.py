@@ -22,7 +22,7 @@ class Launcher:
 
     def __init__(self, home: Path) -> None:
         self._installation = find_installation()
-        self._account: tuple[int, int] | None = None
+        self._owner_ids: tuple[int, int] | None = None
         self._prefix: list[str] = []
         self._switch_user: dict[str, Any] = {}
         if os.geteuid() == 0:
@@ -31,8 +31,8 @@ class Launcher:
     def make_folder(self, path: Path) -> None:
         """Create a private folder that belongs to the server."""
         path.mkdir(mode=0o700)
-        if self._account:
-            os.chown(path, *self._account)
+        if self._owner_ids:
+            os.chown(path, *self._owner_ids)
 
     def start(self, program: str, arguments: Sequence[str], log: IO[bytes], lock: int) -> subprocess.Popen[bytes]:
         """Start a program, which holds the lock until it and all its children have ended."""
@@ -55,7 +55,7 @@ class Launcher:
             nobody = pwd.getpwnam("nobody")
         except KeyError:
             raise _cannot_run_as_root("this machine has no account named nobody") from None
-        uid, gid = self._account = nobody.pw_uid, nobody.pw_gid
+        uid, gid = self._owner_ids = nobody.pw_uid, nobody.pw_gid
 
         # The better way: `home` stays closed to every other process that runs as nobody.
         self._prefix = [sys.executable, "-I", "-S", str(Path(__file__).with_name("drop_root.py")), str(uid), str(gid)]

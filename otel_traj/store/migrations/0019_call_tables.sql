@@ -13,7 +13,7 @@ END $$;
 ALTER TABLE otel_traj.trajectories DROP data, ALTER packed_data SET NOT NULL;
 
 -- Both tables are derived from a run's document whenever it is written. Null is unknown.
--- db/backfill.py fills them for the runs that are stored already.
+-- db/migrate.py fills them for the runs that are stored already.
 CREATE TABLE otel_traj.model_calls (
     trajectory_key bigint NOT NULL REFERENCES otel_traj.trajectories ON DELETE CASCADE,
     duration_ns bigint,

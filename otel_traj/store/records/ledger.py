@@ -14,11 +14,71 @@ from otel_traj.observation import Evaluation
 from otel_traj.store.records.columns import label
 from otel_traj.store.records.rows import unpack
 
-# Its row is the lock that orders a reward, a patch or a deletion against assembly, even before the trajectory exists.
+_LOCK = """
+INSERT INTO otel_traj.ledger AS l (organization_id, id, run_id)
+SELECT %s, id, run_id FROM unnest(%s::text[], %s::text[]) AS given (id, run_id) ORDER BY id
+ON CONFLICT (organization_id, id) DO UPDATE SET run_id = coalesce(l.run_id, excluded.run_id)
+RETURNING id, run_id, successor_id, frozen, deleted, reward, reward_time_ns, coalesce(evaluations, '{}')
+"""
+
+_SAVE = """
+UPDATE otel_traj.ledger l SET successor_id = e.successor_id, frozen = e.frozen, deleted = e.deleted,
+    reward = e.reward, reward_time_ns = e.reward_time_ns, evaluations = nullif(e.evaluations, '{}')::json
+FROM unnest(%s::text[], %s::text[], %s::text[], %s::bool[], %s::bool[], %s::float8[], %s::bigint[], %s::text[])
+    AS e (id, run_id, successor_id, frozen, deleted, reward, reward_time_ns, evaluations)
+WHERE l.organization_id = %s AND l.id = e.id
+"""
+
+_FREEZE = """
+UPDATE otel_traj.ledger SET frozen = true WHERE organization_id = %(organization_id)s AND id IN (
+    SELECT id FROM otel_traj.ledger
+    WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s) AND NOT frozen ORDER BY id FOR UPDATE
+)
+"""
+
+# Foreign keys take the embeddings, the words and the other queues along.
+_DELETE = """
+WITH gone AS (
+    DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
+    RETURNING key, id, created_at
+), dequeued AS (
+    DELETE FROM otel_traj.reembedding_queue WHERE (model, trajectory_key) IN (
+        SELECT model, trajectory_key FROM otel_traj.reembedding_queue
+        WHERE model = ANY(ARRAY(SELECT model FROM otel_traj.embedding_models))
+            AND trajectory_key = ANY(ARRAY(SELECT key FROM gone)) FOR UPDATE SKIP LOCKED
+    )
+), tombstones AS (
+    UPDATE otel_traj.ledger l SET frozen = true, deleted = true, reward = NULL, reward_time_ns = NULL,
+        evaluations = NULL, listed_at = coalesce((SELECT created_at FROM gone WHERE gone.id = l.id), l.listed_at)
+    WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
+)
+SELECT count(*) FROM gone
+"""
+
+_PARTS = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND successor_id = ANY(%s)"
+
+_PUBLISH = """
+UPDATE otel_traj.trajectories SET reward = %(reward)s, reward_score = %(reward_score)s, updated_at = now()
+WHERE organization_id = %(organization_id)s AND id = %(id)s AND reward IS DISTINCT FROM %(reward)s::float8
+"""
+
+# Some servers repeat their ids. Then the latest run that began before the evaluation is meant.
+_WITH_RESPONSE = """
+SELECT id FROM otel_traj.trajectories WHERE organization_id = %s AND responses @> ARRAY[%s::bigint]
+ORDER BY created_at <= %s DESC, created_at DESC, id LIMIT 1
+"""
+
+_IN_TRACE = """
+SELECT t.id, t.packed_data FROM otel_traj.traces r
+JOIN otel_traj.trajectories t ON t.organization_id = r.organization_id AND t.id = ANY(r.trajectory_ids)
+WHERE r.organization_id = %s AND r.trace_id = %s ORDER BY t.id
+"""
 
 
 @dataclass
 class Entry:
+    """Its lock orders a reward, a patch or a deletion against assembly, even before the trajectory exists."""
+
     id: str
     run_id: str | None
     successor_id: str | None
@@ -61,50 +121,6 @@ class Entry:
         if self.reward_time_ns is None:
             scores = [float(value) for _, value in self.evaluations.values()]
             self.reward = scores[0] if len(scores) == 1 else None
-
-
-_LOCK = """
-INSERT INTO otel_traj.ledger AS l (organization_id, id, run_id)
-SELECT %s, id, run_id FROM unnest(%s::text[], %s::text[]) AS given (id, run_id) ORDER BY id
-ON CONFLICT (organization_id, id) DO UPDATE SET run_id = coalesce(l.run_id, excluded.run_id)
-RETURNING id, run_id, successor_id, frozen, deleted, reward, reward_time_ns, coalesce(evaluations, '{}')
-"""
-
-_SAVE = """
-UPDATE otel_traj.ledger l SET successor_id = e.successor_id, frozen = e.frozen, deleted = e.deleted,
-    reward = e.reward, reward_time_ns = e.reward_time_ns, evaluations = nullif(e.evaluations, '{}')::json
-FROM unnest(%s::text[], %s::text[], %s::text[], %s::bool[], %s::bool[], %s::float8[], %s::bigint[], %s::text[])
-    AS e (id, run_id, successor_id, frozen, deleted, reward, reward_time_ns, evaluations)
-WHERE l.organization_id = %s AND l.id = e.id
-"""
-
-_FREEZE = """
-UPDATE otel_traj.ledger SET frozen = true WHERE organization_id = %(organization_id)s AND id IN (
-    SELECT id FROM otel_traj.ledger
-    WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s) AND NOT frozen ORDER BY id FOR UPDATE
-)
-"""
-
-# Foreign keys take the embeddings, the words and the other queues along.
-_BURY = """
-WITH gone AS (
-    DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
-    RETURNING key, id, created_at
-), dequeued AS (
-    DELETE FROM otel_traj.reembedding_queue WHERE (model, trajectory_key) IN (
-        SELECT model, trajectory_key FROM otel_traj.reembedding_queue
-        WHERE model = ANY(ARRAY(SELECT model FROM otel_traj.embedding_models))
-            AND trajectory_key = ANY(ARRAY(SELECT key FROM gone)) FOR UPDATE SKIP LOCKED
-    )
-), buried AS (
-    UPDATE otel_traj.ledger l SET frozen = true, deleted = true, reward = NULL, reward_time_ns = NULL,
-        evaluations = NULL, listed_at = coalesce((SELECT created_at FROM gone WHERE gone.id = l.id), l.listed_at)
-    WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
-)
-SELECT count(*) FROM gone
-"""
-
-_PARTS = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND successor_id = ANY(%s)"
 
 
 def lock(connection: Connection, organization_id: str, run_ids: Mapping[str, str | None]) -> dict[str, Entry]:
@@ -176,30 +192,12 @@ def mark_deleted(connection: Connection, organization_id: str, run_ids: Mapping[
     while frontier := [row[0] for row in connection.execute(_PARTS, (organization_id, frontier)) if row[0] not in ids]:
         ids |= dict.fromkeys(frontier)
     lock(connection, organization_id, ids)
-    [(count,)] = connection.execute(_BURY, {"organization_id": organization_id, "ids": list(ids)})
+    [(count,)] = connection.execute(_DELETE, {"organization_id": organization_id, "ids": list(ids)})
     return int(count)
 
 
 def freeze(connection: Connection, organization_id: str, ids: list[str]) -> None:
     connection.execute(_FREEZE, {"organization_id": organization_id, "ids": ids})
-
-
-_PUBLISH = """
-UPDATE otel_traj.trajectories SET reward = %(reward)s, reward_score = %(reward_score)s, updated_at = now()
-WHERE organization_id = %(organization_id)s AND id = %(id)s AND reward IS DISTINCT FROM %(reward)s::float8
-"""
-
-# Some servers repeat their ids. Then the latest run that began before the evaluation is meant.
-_WITH_RESPONSE = """
-SELECT id FROM otel_traj.trajectories WHERE organization_id = %s AND responses @> ARRAY[%s::bigint]
-ORDER BY created_at <= %s DESC, created_at DESC, id LIMIT 1
-"""
-
-_IN_TRACE = """
-SELECT t.id, t.packed_data FROM otel_traj.traces r
-JOIN otel_traj.trajectories t ON t.organization_id = r.organization_id AND t.id = ANY(r.trajectory_ids)
-WHERE r.organization_id = %s AND r.trace_id = %s ORDER BY t.id
-"""
 
 
 def response_hash(response_id: str) -> int:

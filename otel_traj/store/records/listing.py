@@ -19,6 +19,11 @@ _ROW = f"""
     t.step_count, t.tools, t.input_tokens, t.output_tokens, t.cost_usd, t.duration_ns, t.created_at
 """
 
+_BRIEF = """
+SELECT t.id, t.created_at, t.updated_at, t.status, t.outcome, t.outcome_score, t.step_count, t.cost_usd, t.group_id
+FROM otel_traj.trajectories t
+"""
+
 _SUGGESTED_FROM_RUNS = 5000
 _MAX_SUGGESTIONS = 200
 
@@ -117,17 +122,6 @@ class Listing:
             return connection.execute(query, parameters, prepare=False).fetchall()
 
 
-def _read_row(*columns: Any) -> Row:
-    values: list[Any] = [*columns[:-1], format_time(columns[-1])]
-    return Row(*values)
-
-
-_BRIEF = """
-SELECT t.id, t.created_at, t.updated_at, t.status, t.outcome, t.outcome_score, t.step_count, t.cost_usd, t.group_id
-FROM otel_traj.trajectories t
-"""
-
-
 @dataclass(frozen=True)
 class Brief:
     id: str
@@ -170,3 +164,8 @@ class Briefs:
         with self.database.autocommit() as connection:
             parameters |= {"at": run.created_at, "id": run.id, "limit": limit}
             return [Brief(*row) for row in connection.execute(query, parameters, prepare=False)]
+
+
+def _read_row(*columns: Any) -> Row:
+    values: list[Any] = [*columns[:-1], format_time(columns[-1])]
+    return Row(*values)

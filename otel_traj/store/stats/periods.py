@@ -4,8 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
-
-from otel_traj.store.stats.arrays import Array
+from numpy.typing import NDArray
 
 MAX_PERIODS = 36
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -31,7 +30,7 @@ class Width(NamedTuple):
     unit: str
 
 
-def cut(first_us: int, last_us: int) -> tuple[Width, Array]:
+def cut(first_us: int, last_us: int) -> tuple[Width, NDArray[np.int64]]:
     """The narrowest width that covers both moments in MAX_PERIODS, and the edges of its periods."""
     for unit, sizes in _SIZES.items():
         shift, kind = _MONDAY_US if unit == "week" else 0, f"datetime64[{_NUMPY_UNITS[unit]}]"

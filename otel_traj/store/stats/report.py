@@ -8,8 +8,17 @@ import numpy as np
 from otel_traj.document import format_time
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.stats.arrays import Array, aggregate, distinct, groups, total
-from otel_traj.store.stats.columns import MEASURES, Calls, RunColumns, read_columns
+from otel_traj.store.stats.columns import (
+    MEASURES,
+    Array,
+    Calls,
+    RunColumns,
+    aggregate,
+    distinct,
+    groups,
+    read_columns,
+    total,
+)
 from otel_traj.store.stats.figures import Figures, ModelFigures, Stats, ToolError, ToolFigures
 from otel_traj.store.stats.selection import TOOL_ERRORS, Selection, select
 from otel_traj.store.stats.sequences import separating_sequences

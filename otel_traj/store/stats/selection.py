@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from psycopg import Connection
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.pq import Format
 from psycopg.types.json import Jsonb
 
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.filters import MODEL_ALIASES, Filters
-from otel_traj.store.stats.arrays import ArrayLoader
 
 # Bounds the time and memory that a request takes.
 MAX_RUNS_WITH_CALLS = 250_000
@@ -50,6 +54,15 @@ WITH failures AS MATERIALIZED (
 """
 
 
+class _ArrayLoader(Loader):
+    """Reads a float8[] that has one dimension and no nulls, without a Python object for each value."""
+
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> NDArray[np.float64]:
+        return np.frombuffer(data, [("length", ">i4"), ("value", ">f8")], offset=20)["value"].astype(float)
+
+
 @dataclass(frozen=True)
 class Selection:
     connection: Connection
@@ -72,7 +85,7 @@ class Selection:
         sql = sql.format(runs=runs, **{name: f"otel_traj.{name} {joined}" for name in ("model_calls", "tool_calls")})
         parameters |= self.parameters | {"aliases": Jsonb(self.aliases), "calls_after": self.calls_after}
         with self.connection.cursor() as cursor:
-            cursor.adapters.register_loader(cursor.adapters.types["float8"].array_oid, ArrayLoader)
+            cursor.adapters.register_loader(cursor.adapters.types["float8"].array_oid, _ArrayLoader)
             return cursor.execute(sql, parameters).fetchall()
 
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otel_traj.store.stats.arrays import Array, distinct, groups
-from otel_traj.store.stats.columns import RunColumns
+from otel_traj.store.stats.columns import Array, RunColumns, distinct, groups
 from otel_traj.store.stats.figures import ToolSequence, ToolSequences
 from otel_traj.store.stats.selection import Selection
 
