@@ -118,7 +118,7 @@ class Revisions:
             entry.take_back(placed)
         digests = {row[0]: row[1] for row in self.connection.execute(_DIGESTS, (self.organization_id, list(entries)))}
         run_of = {run_id: run for run in runs for run_id in run.possible_ids} | {run.run_id: run for run in runs}
-        parts: dict[str, list[ledger.Entry]] = defaultdict(list)
+        parts: dict[str, list[ledger.LedgerRow]] = defaultdict(list)
         for entry in entries.values():
             if run := run_of.get(entry.run_id or ""):
                 parts[run.id].append(entry)
@@ -162,7 +162,7 @@ class Revisions:
         if groups := staged.lock(self.connection, self.organization_id, trace_ids, wait=False):
             deletion.erase_traces(self.connection, self.organization_id, groups)
 
-    def _row(self, run: Assembled, entry: ledger.Entry) -> dict[str, Any]:
+    def _row(self, run: Assembled, entry: ledger.LedgerRow) -> dict[str, Any]:
         data, calls = jsontext.dumps(run.data), RunCalls.of(run.data)
         summary = {"metadata": msgspec.structs.asdict(run.data.metadata), "outcome": {"type": run.data.outcome.type}}
         return {
@@ -187,7 +187,7 @@ def _ownerships(run: Assembled) -> list[Ownership]:
     return [Ownership(run.run_id, run.start_ns, user_id, metadata.conversation_id) for user_id in users]
 
 
-def _merge_entries(own: ledger.Entry, parts: list[ledger.Entry], rewards: list[Evaluation]) -> ledger.Entry:
+def _merge_entries(own: ledger.LedgerRow, parts: list[ledger.LedgerRow], rewards: list[Evaluation]) -> ledger.LedgerRow:
     """Point the ids of a run's parts at the id that survives, and give it the latest reward of them all.
 
     A frozen part survives in the run's place: spans neither revise a patched trajectory nor restore a deleted one.

@@ -235,7 +235,7 @@ def _judgement(record: Trajectory) -> dict[str, Any]:
     }
 
 
-def _scores(record: Trajectory, entry: ledger.Entry, reward_range: RewardRange) -> dict[str, Any]:
+def _scores(record: Trajectory, entry: ledger.LedgerRow, reward_range: RewardRange) -> dict[str, Any]:
     if record.reward is not None:
         # Dated, so that replayed spans cannot undo a correction, and a later reward that waits here wins.
         updated_ns = int(datetime.fromisoformat(record.updated_at).timestamp() * 1e9)

@@ -76,7 +76,7 @@ WHERE r.organization_id = %s AND r.trace_id = %s ORDER BY t.id
 
 
 @dataclass
-class Entry:
+class LedgerRow:
     """Its lock orders a reward, a patch or a deletion against assembly, even before the trajectory exists."""
 
     id: str
@@ -101,7 +101,7 @@ class Entry:
         else:
             self._offer_evaluations({given.evaluator: [given.end_ns, given.value]})
 
-    def inherit(self, part: "Entry") -> None:
+    def inherit(self, part: "LedgerRow") -> None:
         self.offer_reward(part.reward, part.reward_time_ns)
         self._offer_evaluations(part.evaluations)
 
@@ -123,13 +123,13 @@ class Entry:
             self.reward = scores[0] if len(scores) == 1 else None
 
 
-def lock(connection: Connection, organization_id: str, run_ids: Mapping[str, str | None]) -> dict[str, Entry]:
+def lock(connection: Connection, organization_id: str, run_ids: Mapping[str, str | None]) -> dict[str, LedgerRow]:
     """Lock the entries of these ids (the keys of `run_ids`), making those that are new."""
     rows = connection.execute(_LOCK, (organization_id, list(run_ids), list(run_ids.values())))
-    return {row[0]: Entry(*row) for row in rows}
+    return {row[0]: LedgerRow(*row) for row in rows}
 
 
-def save(connection: Connection, organization_id: str, entries: Iterable[Entry]) -> None:
+def save(connection: Connection, organization_id: str, entries: Iterable[LedgerRow]) -> None:
     rows = ((*astuple(entry)[:-1], jsontext.dumps(entry.evaluations).decode()) for entry in entries)
     if columns := [list(column) for column in zip(*rows, strict=True)]:
         connection.execute(_SAVE, (*columns, organization_id))
@@ -144,7 +144,7 @@ def current_id(connection: Connection, organization_id: str, trajectory_id: str)
     return trajectory_id
 
 
-def lock_current(connection: Connection, organization_id: str, trajectory_id: str) -> Entry:
+def lock_current(connection: Connection, organization_id: str, trajectory_id: str) -> LedgerRow:
     while True:
         trajectory_id = current_id(connection, organization_id, trajectory_id)
         entry = lock(connection, organization_id, {trajectory_id: None})[trajectory_id]
@@ -237,11 +237,11 @@ class Rewards:
                 if len(rows) == 1 or f'"step_id":"{reward.span_id}"'.encode() in unpack(data):
                     self._offer(rewarded_id, reward)
 
-    def publish(self, entry: Entry) -> None:
+    def publish(self, entry: LedgerRow) -> None:
         """Copy the ledger's reward to the trajectory."""
         self.connection.execute(_PUBLISH, self.columns(entry))
 
-    def columns(self, entry: Entry) -> dict[str, Any]:
+    def columns(self, entry: LedgerRow) -> dict[str, Any]:
         score = None if entry.reward is None else self.reward_range.score(entry.reward)
         return {"organization_id": self.organization_id, "id": entry.id, "reward": entry.reward, "reward_score": score}
 

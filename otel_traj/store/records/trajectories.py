@@ -143,7 +143,7 @@ class Records:
 
         deletion.in_transaction(self.database, work)
 
-    def _take_reward(self, entry: ledger.Entry, reward: float | None) -> dict[str, Any]:
+    def _take_reward(self, entry: ledger.LedgerRow, reward: float | None) -> dict[str, Any]:
         # A correction wins even over a reward from an agent whose clock runs ahead.
         entry.reward, entry.reward_time_ns = reward, max(time.time_ns(), (entry.reward_time_ns or 0) + 1)
         return {"reward": reward, "reward_score": None if reward is None else self.reward_range.score(reward)}
@@ -163,7 +163,7 @@ def _derived(data: dict[str, Any]) -> tuple[dict[str, Any], RunCalls]:
     return columns | data_columns(data), calls
 
 
-def _change(connection: Connection, organization_id: str, entry: ledger.Entry, values: dict[str, Any]) -> bool:
+def _change(connection: Connection, organization_id: str, entry: ledger.LedgerRow, values: dict[str, Any]) -> bool:
     ledger.save(connection, organization_id, [entry])
     assignments = ["updated_at = now()", *(f"{name} = %({name})s" for name in values)]
     if "packed_data" in values:
