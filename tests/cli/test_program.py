@@ -82,6 +82,30 @@ def test_ctrl_c_is_quiet():
             assert (process.stderr.read(), process.wait()) == ("", 130)
 
 
+MISSED_CTRL_C = """
+import signal, sys, threading, time
+from otel_traj_collector.cli import main
+
+def interrupt():
+    sys.stdin.readline()
+    while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "read":
+        time.sleep(0.01)
+    signal.raise_signal(signal.SIGINT)
+
+threading.Thread(target=interrupt, daemon=True).start()
+main()
+"""
+
+
+def test_a_ctrl_c_that_does_not_interrupt_the_read_still_ends_it():
+    """One that comes just before the read begins is rare. One that another thread takes leaves the same state."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        command = [sys.executable, "-c", MISSED_CTRL_C, "list", "--url", f"http://127.0.0.1:{silent.getsockname()[1]}"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, preexec_fn=heed_ctrl_c) as process, silent.accept()[0]:
+            process.communicate(b"\n", timeout=30)
+    assert process.returncode == 130
+
+
 def heed_ctrl_c():
     """A test run in the background inherits an ignored SIGINT."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)

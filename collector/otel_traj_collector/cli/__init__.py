@@ -3,7 +3,10 @@
 import io
 import logging
 import os
+import signal
 import sys
+import threading
+import time
 import warnings
 from collections import UserDict
 from importlib import import_module
@@ -42,9 +45,10 @@ _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 _EXIT_INTERRUPTED = 130
 _EXIT_PIPE_CLOSED = 141
+_WAKE_EVERY_S = 0.1
 
 
-class LazyCommands(UserDict[str, Any]):
+class _LazyCommands(UserDict[str, Any]):
     def __getitem__(self, name: str) -> Any:
         module, function = self.data[name].split(":")
         return getattr(import_module(f"{__name__}.{module}"), function)
@@ -71,7 +75,7 @@ class _Program(click.Group):
         return result
 
 
-@click.group("otel-traj", cls=_Program, commands=LazyCommands(COMMANDS), context_settings=_SETTINGS)
+@click.group("otel-traj", cls=_Program, commands=_LazyCommands(COMMANDS), context_settings=_SETTINGS)
 @click.version_option(package_name="otel-traj", message="otel-traj %(version)s")
 def program() -> None:
     """Turn OpenTelemetry spans into searchable agent trajectories.
@@ -86,4 +90,33 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     warnings.formatwarning = lambda message, *_, **__: f"{one_line(str(message))}\n"
+    if os.name == "posix":
+        _wake_main_thread_for_signals()
     program(prog_name="otel-traj")
+
+
+def _wake_main_thread_for_signals() -> None:
+    """Python acts on a signal between bytecodes, or when the signal interrupts a system call.
+
+    A Ctrl-C that comes just before a read begins does neither, and would wait for the read's timeout. So after each
+    signal, a thread interrupts the main thread with SIGURG, which means nothing to us, until the handlers have run.
+    """
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    main_thread, is_handled = threading.get_ident(), True
+
+    def note_handled(*_: object) -> None:
+        nonlocal is_handled
+        is_handled = True
+
+    def wake() -> None:
+        nonlocal is_handled
+        while True:
+            is_handled = os.read(reader, 1)[0] == signal.SIGURG
+            while not is_handled:
+                signal.pthread_kill(main_thread, signal.SIGURG)
+                time.sleep(_WAKE_EVERY_S)
+
+    signal.signal(signal.SIGURG, note_handled)
+    threading.Thread(target=wake, name="otel-traj-signals", daemon=True).start()
