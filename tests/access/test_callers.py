@@ -106,8 +106,8 @@ def test_every_client_works_with_a_key_and_a_private_authority(start, tls, tmp_p
 
 
 def settings_from(*arguments):
-    context = click.Command("serve", params=options.ACCESS).make_context("serve", list(map(str, arguments)))
-    return options.read_access(context.params)
+    context = click.Command("serve", params=options.SERVE).make_context("serve", list(map(str, arguments)))
+    return options.service_settings(context.params).access
 
 
 def test_options_and_their_variables(tls, monkeypatch):

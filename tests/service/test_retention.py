@@ -4,6 +4,7 @@ import asyncio
 import json
 from datetime import UTC, datetime, timedelta
 
+import click
 import httpx
 import pytest
 
@@ -124,8 +125,8 @@ def test_replicas_prune_each_organisation_by_its_own_rules(store, one_at_a_time)
 
 
 def read(**given):
-    nothing = dict.fromkeys(("prune_older_than", "prune_keep", "prune_below_score"))
-    return options.read_retention(nothing | {"prune_interval": "10m"} | given)
+    defaults = click.Command("serve", params=options.SERVE).make_context("serve", []).params
+    return options.service_settings(defaults | given).retention
 
 
 def test_a_scheduled_rule_can_name_organisations():

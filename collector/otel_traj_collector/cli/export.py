@@ -24,47 +24,7 @@ from otel_traj_collector.cli.options import filter_options, together, url_option
 from otel_traj_collector.display import counted
 from otel_traj_collector.terminal import one_line
 
-Write: TypeAlias = Callable[[bytes], object]
-
-
-@contextmanager
-def writing(*paths: Path | None) -> Iterator[list[Write]]:
-    """A function for each path, where None is standard output. No file is replaced unless all were written."""
-    renames: dict[Path, Path] = {}
-    try:
-        with ExitStack() as files:
-            yield [_open(path, files, renames) if path else sys.stdout.buffer.write for path in paths]
-            sys.stdout.buffer.flush()
-        for partial in renames:
-            with partial.open("r+b") as file:
-                os.fsync(file.fileno())
-        for partial, final in renames.items():
-            partial.replace(final)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        names = " and ".join(str(path or "standard output") for path in paths)
-        raise SetupError(f"Cannot write {names}: {error.strerror}. Check the folder and its free space.") from error
-    finally:
-        for partial in renames:
-            with suppress(OSError):
-                partial.unlink()
-
-
-def _open(path: Path, files: ExitStack, renames: dict[Path, Path]) -> Write:
-    if path.exists() and not path.is_file():
-        # A pipe or a device must not be replaced.
-        file = files.enter_context(path.open("wb"))
-    else:
-        final = path.resolve()
-        partial = final.with_name(f".{final.name[:50]}.{secrets.token_hex(4)}.partial")
-        renames[partial] = final
-        file = files.enter_context(partial.open("xb"))
-        if final.exists():
-            shutil.copymode(final, partial)
-    if path.suffix == ".gz":
-        return files.enter_context(gzip.GzipFile(path.name, "wb", compresslevel=6, fileobj=file)).write
-    return file.write
+_Write: TypeAlias = Callable[[bytes], object]
 
 
 _FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True, readable=False)
@@ -144,15 +104,15 @@ class Output:
     def write(self, trajectories: Iterable[Trajectory]) -> Report:
         export = Export(self.options)
         if self.options.dry_run:
-            _pour(export, trajectories, [])
+            _write_pieces(export, trajectories, [])
         elif self.endpoint is not None:
             self._send(export, trajectories, self.endpoint)
         else:
-            with writing(self.path, *([self.validation_path] if self.validation_path else [])) as writes:
-                _pour(export, trajectories, writes)
+            with _open_outputs(self.path, *([self.validation_path] if self.validation_path else [])) as writes:
+                _write_pieces(export, trajectories, writes)
         return export.report
 
-    def tell(self, report: Report) -> None:
+    def print_report(self, report: Report) -> None:
         verb = "Would export" if self.options.dry_run else "Exported"
         aside = f", {report.validation_lines:,} of them for validation" if self.options.validation_share else ""
         lines = [
@@ -175,23 +135,9 @@ class Output:
         with closing(Sender(traces_url(endpoint), advice, self.headers, retries=RETRIES)) as sender:
             rejection = send_to_backend(sender, export.spans(trajectories))
         if rejection.lost:
-            self.tell(export.report)
+            self.print_report(export.report)
             rejected = counted(rejection.lost, "span")
             raise InvalidInputError(f"{sender.name} rejected {rejected}, and kept the rest. {rejection.reason}")
-
-
-def _pour(export: Export, trajectories: Iterable[Trajectory], writes: list[Write]) -> None:
-    with closing(export.pieces(trajectories)) as pieces:
-        for split, piece in pieces:
-            if piece:
-                writes[split == "validation"](piece)
-
-
-def _header(text: str) -> tuple[str, str]:
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if not (equals and name.replace("-", "").replace("_", "").isalnum() and fits_a_header(text)):
-        raise click.UsageError("Write --header as NAME=VALUE, in ASCII.")
-    return name, value
 
 
 @click.command()
@@ -214,4 +160,58 @@ def export(url: str | None, **given: Any) -> None:
             records, count, show_pos=True, file=sys.stderr, hidden=hidden, update_min_steps=(count or 0) // 1000 + 1
         ) as progress:
             report = output.write(each_once(msgspec.convert(record, Trajectory) for record in progress))
-    output.tell(report)
+    output.print_report(report)
+
+
+def _write_pieces(export: Export, trajectories: Iterable[Trajectory], writes: list[_Write]) -> None:
+    with closing(export.pieces(trajectories)) as pieces:
+        for split, piece in pieces:
+            if piece:
+                writes[split == "validation"](piece)
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (equals and name.replace("-", "").replace("_", "").isalnum() and fits_a_header(text)):
+        raise click.UsageError("Write --header as NAME=VALUE, in ASCII.")
+    return name, value
+
+
+@contextmanager
+def _open_outputs(*paths: Path | None) -> Iterator[list[_Write]]:
+    """A function for each path, where None is standard output. No file is replaced unless all were written."""
+    renames: dict[Path, Path] = {}
+    try:
+        with ExitStack() as files:
+            yield [_open(path, files, renames) if path else sys.stdout.buffer.write for path in paths]
+            sys.stdout.buffer.flush()
+        for partial in renames:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+        for partial, final in renames.items():
+            partial.replace(final)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        names = " and ".join(str(path or "standard output") for path in paths)
+        raise SetupError(f"Cannot write {names}: {error.strerror}. Check the folder and its free space.") from error
+    finally:
+        for partial in renames:
+            with suppress(OSError):
+                partial.unlink()
+
+
+def _open(path: Path, files: ExitStack, renames: dict[Path, Path]) -> _Write:
+    if path.exists() and not path.is_file():
+        # A pipe or a device must not be replaced.
+        file = files.enter_context(path.open("wb"))
+    else:
+        final = path.resolve()
+        partial = final.with_name(f".{final.name[:50]}.{secrets.token_hex(4)}.partial")
+        renames[partial] = final
+        file = files.enter_context(partial.open("xb"))
+        if final.exists():
+            shutil.copymode(final, partial)
+    if path.suffix == ".gz":
+        return files.enter_context(gzip.GzipFile(path.name, "wb", compresslevel=6, fileobj=file)).write
+    return file.write

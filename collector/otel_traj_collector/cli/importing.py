@@ -10,44 +10,41 @@ from typing import Any
 import click
 
 from otel_traj import pipeline
-from otel_traj.assembly import assemble
 from otel_traj.client.batches import RecordBatcher, send_batch
 from otel_traj.client.sender import RETRIES, Sender
 from otel_traj.document import Trajectory
-from otel_traj.document.scores import RewardRange
 from otel_traj.formats.exporters.registry import Options
 from otel_traj.formats.files.sources import Record, Request
 from otel_traj.formats.importers.registry import files_in, read_paths
 from otel_traj.observation import Observation
 from otel_traj.otlp import Batch
-from otel_traj.redaction import Redactor
 from otel_traj_collector.cli.export import Output, output_options
 from otel_traj_collector.cli.options import url_option
 from otel_traj_collector.display import counted
 from otel_traj_collector.terminal import one_line
 
-paths_argument = click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
+_paths_argument = click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
 
 _SPANS_A_REQUEST = 256
 _CLEAR_LINE = "\r\033[K"
 
 
-class Reading:
+class _FileReader:
     """Iterating gives what can be read. The rest is named on standard error as it is met.
 
-    With `progress`, a terminal there also shows a bar.
+    With `progress`, a terminal there also shows a bar. `spooled` is as for `read_paths`.
     """
 
-    def __init__(self, paths: Sequence[Path], *, progress: bool = False) -> None:
+    def __init__(self, paths: Sequence[Path], *, progress: bool, spooled: list[Observation] | None = None) -> None:
         self._paths = paths
-        self._spooled: list[Observation] | None = None
+        self.spooled = spooled
         self._has_bar = progress and sys.stderr.isatty()
         self.fault_count = self.span_count = self.log_count = self.record_count = 0
 
     def __iter__(self) -> Iterator[Request | Record]:
         nan_count, first_nan = 0, ""
         with self._bar() as on_read:
-            for item in read_paths(self._paths, on_read, self._spooled):
+            for item in read_paths(self._paths, on_read, self.spooled):
                 if isinstance(item, Record):
                     self.record_count += 1
                     if item.had_nan_reward:
@@ -57,7 +54,7 @@ class Reading:
                     self.span_count += len(item.batch.spans)
                     self.log_count += len(item.batch.logs)
                     yield item
-                    # Asked only now, since the reader of the spans may add to it.
+                    # Only after the yield, since the caller may reject more spans as it observes them.
                     if item.batch.rejected:
                         self.report(f"{item.place}: {item.batch.rejected} left out. {item.batch.rejection}")
                 elif item.is_foreign:
@@ -68,22 +65,6 @@ class Reading:
             # Tables write NaN for a missing value, so it is no fault, and there may be very many.
             others = f" So it is with {nan_count - 1:,} more." if nan_count > 1 else ""
             self._say(f"{first_nan}: reward is NaN, so the run has no reward.{others}")
-
-    def trajectories(self) -> Iterator[Trajectory]:
-        """Whole records as they are read, then what the pool of all spans makes."""
-        reward_range = RewardRange.from_environment()
-        observations = []
-        self._spooled = []
-        for item in self:
-            if isinstance(item, Request):
-                observations += pipeline.observe(item.batch)
-                continue
-            record = item.trajectory
-            if record.reward is not None and record.outcome_score is None:
-                record.outcome_score, record.score_source = reward_range.score(record.reward), "reward"
-            yield record
-        observations += Redactor.from_environment().observations(self._spooled)
-        yield from (run.trajectory(reward_range) for run in assemble(observations).runs)
 
     def report(self, fault: str) -> None:
         self.fault_count += 1
@@ -105,7 +86,7 @@ class Reading:
 
 
 @click.command("import")
-@paths_argument
+@_paths_argument
 @url_option
 def import_files(paths: tuple[Path, ...], url: str | None) -> None:
     """Send spans, trajectories and chat logs to the service.
@@ -113,12 +94,12 @@ def import_files(paths: tuple[Path, ...], url: str | None) -> None:
     PATHS are what `convert` reads: files, folders, Letta Code's store, or - for standard input. Importing twice adds
     nothing. A file or record that cannot be read is named, the rest go in, and the exit status is 1.
     """
-    reading = Reading(paths, progress=True)
+    reader = _FileReader(paths, progress=True)
     traces: set[str] = set()
     late = refused = 0
     with closing(Sender.to_service(url, retries=RETRIES)) as sender:
-        records = RecordBatcher(sender, reading.report)
-        for item in _gathered(reading):
+        records = RecordBatcher(sender, reader.report)
+        for item in _gathered(reader):
             if isinstance(item, Record):
                 records.add(item.place, item.trajectory)
                 continue
@@ -126,20 +107,44 @@ def import_files(paths: tuple[Path, ...], url: str | None) -> None:
             traces.update(span.trace_id for span in item.batch.spans)
             late, refused = late + rejection.late, refused + rejection.lost
             if rejection.lost:
-                reading.report(f"{item.place}: the service refused {rejection.lost}. {rejection.reason}")
+                reader.report(f"{item.place}: the service refused {rejection.lost}. {rejection.reason}")
         records.flush()
-    if reading.record_count:
+    if reader.record_count:
         click.echo(_summary(records.counts, sender.name))
-    if reading.span_count or reading.log_count:
-        logs = f" and {counted(reading.log_count, 'log record')}" if reading.log_count else ""
-        spans = f"{counted(reading.span_count, 'span')} of {counted(len(traces), 'trace')}"
+    if reader.span_count or reader.log_count:
+        logs = f" and {counted(reader.log_count, 'log record')}" if reader.log_count else ""
+        spans = f"{counted(reader.span_count, 'span')} of {counted(len(traces), 'trace')}"
         click.echo(f"Sent {spans}{logs} to {sender.name}." + (f" It refused {refused:,}." if refused else ""))
-    elif not (reading.fault_count or reading.record_count):
+    elif not (reader.fault_count or reader.record_count):
         click.echo("These paths hold no spans and no runs, so nothing was sent.", err=True)
     if late:
         click.echo(f"{late:,} of them belong to runs that it stored before its revision window, and changed nothing.")
-    if reading.fault_count:
+    if reader.fault_count:
         sys.exit(1)
+
+
+@click.command()
+@_paths_argument
+@output_options
+def convert(paths: tuple[Path, ...], **given: Any) -> None:
+    """Turn files into trajectories, one a line, or into any format that `export` writes, offline.
+
+    A path may be a folder, or - for standard input. Files hold trajectory documents, OTLP traces or logs, ATIF, Letta's
+    formats or chat logs; plain, gzip or zstd. The spans of all PATHS are one pool. A file or line that cannot be read
+    is named, the rest are converted, and the exit status is 1. A folder's other files are skipped.
+    Secrets are removed, and whatever else OTEL_TRAJ_REDACT names.
+    """
+    output = Output.take(given)
+    reader = _FileReader(paths, progress=output.shows_progress, spooled=[])
+    report = output.write(_converted(reader))
+    # Plain documents leave nothing out, so there is nothing to count.
+    if output.options != Options():
+        output.print_report(report)
+    if reader.fault_count:
+        sys.exit(1)
+    if not report.runs:
+        lack = "These spans hold no model call" if reader.span_count else "These paths hold no spans"
+        click.echo(f"{lack}, so they make no trajectory.", err=True)
 
 
 def _gathered(requests: Iterable[Request | Record]) -> Iterator[Request | Record]:
@@ -166,43 +171,19 @@ def _summary(counts: Mapping[str, int], url: str) -> str:
     return f"Added {counted(counts['added'], 'run')} to {url}.{known}{deleted}"
 
 
-@click.command()
-@paths_argument
-@output_options
-def convert(paths: tuple[Path, ...], **given: Any) -> None:
-    """Turn files into trajectories, one a line, or into any format that `export` writes, offline.
-
-    A path may be a folder, or - for standard input. Files hold trajectory documents, OTLP traces or logs, ATIF, Letta's
-    formats or chat logs; plain, gzip or zstd. The spans of all PATHS are one pool. A file or line that cannot be read
-    is named, the rest are converted, and the exit status is 1. A folder's other files are skipped.
-    Secrets are removed, and whatever else OTEL_TRAJ_REDACT names.
-    """
-    output = Output.take(given)
-    reading = _RedactedReading(paths, progress=output.shows_progress)
-    report = output.write(_trajectories(reading))
-    # Plain documents leave nothing out, so there is nothing to count.
-    if output.options != Options():
-        output.tell(report)
-    if reading.fault_count:
-        sys.exit(1)
-    if not report.runs:
-        lack = "These spans hold no model call" if reading.span_count else "These paths hold no spans"
-        click.echo(f"{lack}, so they make no trajectory.", err=True)
-
-
-class _RedactedReading(Reading):
-    """Spans are redacted as they are observed, and whole records here."""
-
-    def __iter__(self) -> Iterator[Request | Record]:
-        redactor = Redactor.from_environment()
-        for item in super().__iter__():
-            yield item._replace(trajectory=redactor.record(item.trajectory)) if isinstance(item, Record) else item
-
-
-def _trajectories(reading: Reading) -> Iterator[Trajectory]:
-    trajectory = None
-    for trajectory in reading.trajectories():
+def _converted(reader: _FileReader) -> Iterator[Trajectory]:
+    """Whole records as they are read, then the runs that all the spans make together."""
+    conversion = pipeline.Conversion()
+    for item in reader:
+        if isinstance(item, Record):
+            yield conversion.record(item.trajectory)
+        else:
+            conversion.add(item.batch)
+    conversion.add_observed(reader.spooled or [])
+    is_empty = not reader.record_count
+    for trajectory in conversion.trajectories():
+        is_empty = False
         yield trajectory
-    if trajectory is None and reading.fault_count:
+    if is_empty and reader.fault_count:
         # A mistyped path must not replace --output with an empty file.
         sys.exit(1)

@@ -15,8 +15,7 @@ import click
 from otel_traj.errors import SetupError
 
 if TYPE_CHECKING:
-    from otel_traj.observation import Observation
-    from otel_traj.redaction import Redactor
+    from otel_traj.pipeline import Conversion
 
 _FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
@@ -70,7 +69,7 @@ def run(output: Path | None, url: str | None, command: tuple[str, ...]) -> None:
         if output:
             _exit_as(_run_to_file(command, environment, output))
         elif os.name == "posix":
-            _become(command, environment)
+            _exec(command, environment)
         else:
             _exit_as(_supervise(command, environment))
     except OSError as error:
@@ -78,7 +77,7 @@ def run(output: Path | None, url: str | None, command: tuple[str, ...]) -> None:
         sys.exit(_EXIT_NOT_FOUND if isinstance(error, FileNotFoundError) else _EXIT_CANNOT_START)
 
 
-def _become(command: tuple[str, ...], environment: dict[str, str]) -> None:
+def _exec(command: tuple[str, ...], environment: dict[str, str]) -> None:
     # Python ignores these for itself, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -88,15 +87,13 @@ def _become(command: tuple[str, ...], environment: dict[str, str]) -> None:
 def _run_to_file(command: tuple[str, ...], environment: dict[str, str], output: Path) -> int:
     import msgspec
 
-    from otel_traj.assembly import assemble
+    from otel_traj import pipeline
     from otel_traj.capture.export import spool
     from otel_traj.capture.export.spool_redaction import settings_to_pass_on
-    from otel_traj.document.scores import RewardRange
-    from otel_traj.redaction import Redactor
     from otel_traj.span_processor import JsonlSink
 
     # A bad setting is refused before the program starts, not after it has run.
-    redactor, reward_range = Redactor.from_environment(), RewardRange.from_environment()
+    conversion = pipeline.Conversion()
     sink = JsonlSink(output)
     folder = _spool_folder(sink.path)
     environment = environment | {spool.FOLDER_VARIABLE: str(folder), spool.REDACTION_VARIABLE: settings_to_pass_on()}
@@ -106,8 +103,8 @@ def _run_to_file(command: tuple[str, ...], environment: dict[str, str], output: 
         folder.rmdir()
         raise
     try:
-        observations, faults = _read_spool(folder, redactor)
-        trajectories = [run.trajectory(reward_range) for run in assemble(observations).runs]
+        faults = _read_spool(folder, conversion)
+        trajectories = list(conversion.trajectories())
         for trajectory in trajectories:
             sink.write(msgspec.to_builtins(trajectory))
     except OSError as error:
@@ -122,20 +119,16 @@ def _run_to_file(command: tuple[str, ...], environment: dict[str, str], output: 
     return status
 
 
-def _read_spool(folder: Path, redactor: "Redactor") -> tuple[list["Observation"], list[str]]:
-    """With a message for each part that could not be read."""
+def _read_spool(folder: Path, conversion: "Conversion") -> list[str]:
+    """Returns a message for each part that could not be read."""
     from otel_traj.formats.files.sources import Source
     from otel_traj.formats.importers import spool
 
-    observations: list[Observation] = []
     faults: list[str] = []
-    clean: set[int] = set()
-    for path in sorted(folder.iterdir()):
-        source = Source.of_file(path)
+    for source in map(Source.of_file, sorted(folder.iterdir())):
         faults += [fault.message for fault in source.with_damage(spool.read(source))]
-        # Again, for a process that could not use the user's patterns.
-        observations += redactor.observations(source.file_set.observations, clean)
-    return observations, faults
+        conversion.add_observed(source.file_set.observations)
+    return faults
 
 
 def _spool_folder(output: Path) -> Path:
@@ -153,7 +146,7 @@ def _supervise(command: tuple[str, ...], environment: dict[str, str]) -> int:
     def forward(number: int, _frame: object) -> None:
         if process is None:
             early.append(number)
-        elif signal.Signals(number).name not in _FROM_THE_KEYBOARD or not _has_the_keyboard():
+        elif signal.Signals(number).name not in _FROM_THE_KEYBOARD or not _is_in_foreground():
             process.send_signal(number)
 
     # The handlers stay, so that a second Ctrl-C does not cost the output.
@@ -166,8 +159,8 @@ def _supervise(command: tuple[str, ...], environment: dict[str, str]) -> int:
     return process.wait()
 
 
-def _has_the_keyboard() -> bool:
-    """If so, the terminal has sent its signal to the program as well."""
+def _is_in_foreground() -> bool:
+    """Whether we are in the terminal's foreground group. If so, its Ctrl-C has reached the program as well."""
     if os.name != "posix":
         return True
     try:

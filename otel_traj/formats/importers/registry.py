@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_traj.assembly import assemble
+from otel_traj import pipeline
 from otel_traj.document.identity import Numbering
 from otel_traj.document.scores import RewardRange
 from otel_traj.formats.files.sources import Fault, FileSet, Item, Record, Source
@@ -64,9 +64,7 @@ def read_paths(
     if spooled is not None:
         spooled += file_set.observations
     elif file_set.observations:
-        reward_range = RewardRange.from_environment()
-        for run in assemble(file_set.observations).runs:
-            trajectory = run.trajectory(reward_range)
+        for trajectory in pipeline.trajectories_of(file_set.observations, RewardRange.from_environment()):
             yield Record(trajectory.id, trajectory)
 
 
