@@ -1,6 +1,7 @@
-"""Compares a reply with its repetition in a later prompt. Tool-call ids cannot: some servers call every one `call_0`.
+"""Recognises a reply when a later prompt repeats it.
 
-The hashes hold within one process only.
+Tool-call ids are not enough for that, since some servers name every call `call_0`. The hashes are valid within one
+process only.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from otel_traj.document.messages import Message, Reasoning
 
 
 class Prompt:
-    """A call's messages. Their content is hashed once, for the call's own reply and for the one that it repeats."""
+    """A call's messages, hashed once for two fingerprints: of the call's reply, and of the reply that they repeat."""
 
     def __init__(self, messages: Sequence[Message]) -> None:
         self.messages = messages
@@ -24,7 +25,7 @@ class Prompt:
         return self._fingerprint(len(self.messages), [reply] if reply else [])
 
     def up_to(self, end: int) -> "Fingerprint":
-        """Of the reply that these messages repeat just before `end`."""
+        """The fingerprint of the reply that these messages repeat just before `end`."""
         return self._fingerprint(end, None)
 
     def _fingerprint(self, end: int, reply: Sequence[Message] | None) -> "Fingerprint":
@@ -48,11 +49,11 @@ class Fingerprint:
         earlier_calls = hash(tuple([call.function for message in history for call in message.tool_calls]))
         self.history = hash((earlier_calls, *hashes))
         said = [mark for mark, message in zip(hashes, history, strict=True) if message.role in ("user", "tool")]
-        # What is left where the agent changes its system prompt, or drops the words of earlier replies.
+        # The user's messages and the results stay the same if the agent edits its system prompt or earlier replies.
         self.said = hash((earlier_calls, *said))
         self.request = hash(next((message.text for message in history if message.role == "user"), None))
         self.last = hash(history[-1].text if history else None)
-        # Replies that agree in this are interchangeable.
+        # Two replies with the same `whole` are interchangeable.
         self.whole = hash((self.history, self.calls, self.text, self.reasoning))
 
     def contradicts(self, other: "Fingerprint") -> bool:

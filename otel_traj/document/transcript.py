@@ -63,6 +63,8 @@ class ToolUse:
 
 @dataclass(slots=True, eq=False)
 class TranscriptMessage:
+    """A message, linked to the calls that it makes or answers."""
+
     message: Message
     # One for each of the message's tool calls.
     uses: list[ToolUse] = field(default_factory=list)
@@ -72,6 +74,8 @@ class TranscriptMessage:
 
 @dataclass(slots=True, eq=False)
 class TranscriptTurn:
+    """A turn, with its position among all of the run's turns."""
+
     index: int
     turn: Turn
     messages: list[TranscriptMessage] = field(default_factory=list)
@@ -98,6 +102,8 @@ class Event:
 
 
 class Transcript:
+    """A run's data with its calls, results and sub-agents linked. The data is not changed."""
+
     def __init__(self, data: Data) -> None:
         self.data = data
         self.turns = [_read_turn(index, turn) for index, turn in enumerate(data.turns)]
@@ -208,7 +214,7 @@ def answered_calls(messages: Sequence[Message]) -> dict[int, tuple[int, int]]:
                 results[asker].append(position)
         elif message.role == "assistant" or message.tool_calls:
             latest |= dict.fromkeys([None, *(call.id for call in message.tool_calls if call.id)], position)
-    found = {}
+    found: dict[int, tuple[int, int]] = {}
     for asker, positions in results.items():
         indexes = pair_results(messages[asker].tool_calls, [messages[position] for position in positions])
         found |= {at: (asker, index) for at, index in zip(positions, indexes, strict=True) if index is not None}

@@ -22,7 +22,7 @@ _GRADE_KEY = re.compile(
     r"|truth|expected|attributes|tags|lessons)(?![a-z])"
 )
 # Under these keys is what the agent itself saw and did, where a credit score or a shipping label is no grade.
-_CONDUCT_KEYS = frozenset({"content", "tool_calls", "arguments", "args", "observation"})
+_ACTION_KEYS = frozenset({"content", "tool_calls", "arguments", "args", "observation"})
 _ENDING_KEYS = ("status", "stop_reason", "error")
 _BOOKKEEPING = frozenset({"id", "run_id", "agent_id", "group", "schema_version", "message_id", "timestamp"})
 _NOT_CONTENT = frozenset(
@@ -182,21 +182,21 @@ def _ungraded(raw: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def _without_grades(value: Any, in_conduct: bool) -> Any:
+def _without_grades(value: Any, in_action: bool) -> Any:
     if isinstance(value, str):
-        opened = value if in_conduct else jsontext.parsed(value)
-        return value if opened is value else _without_grades(opened, in_conduct)
+        opened = value if in_action else jsontext.parsed(value)
+        return value if opened is value else _without_grades(opened, in_action)
     if isinstance(value, list):
-        return [_without_grades(item, in_conduct) for item in value]
+        return [_without_grades(item, in_action) for item in value]
     if not isinstance(value, dict):
         return value
     return {
-        key: _without_grades(item, in_conduct or key in _CONDUCT_KEYS)
+        key: _without_grades(item, in_action or key in _ACTION_KEYS)
         for key, item in value.items()
-        if not _is_grade(key, in_conduct)
+        if not _is_grade(key, in_action)
     }
 
 
-def _is_grade(key: str, in_conduct: bool) -> bool:
+def _is_grade(key: str, in_action: bool) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
-    return words.endswith("reward") if in_conduct else _GRADE_KEY.search(words) is not None
+    return words.endswith("reward") if in_action else _GRADE_KEY.search(words) is not None

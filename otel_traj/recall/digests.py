@@ -5,7 +5,7 @@ from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.document import Data, Trajectory, read_data
-from otel_traj.document.failures import GOOD_SCORE
+from otel_traj.document.failures import GOOD_SCORE, run_failed
 from otel_traj.document.recalled import holds_recalled, without_recalled
 from otel_traj.document.transcript import Transcript, TranscriptTurn
 from otel_traj.redaction import pseudonym
@@ -16,7 +16,7 @@ _BAD_ENDINGS = {"failed": "It failed", "cancelled": "It was cancelled"}
 
 @dataclass
 class DigestStep:
-    """A tool call and its result or, without `tool`, a reply before the last and the answer to it."""
+    """A tool call and its result or, without `tool`, an intermediate reply and the user's answer to it."""
 
     tool: str | None
     text: str
@@ -27,6 +27,8 @@ class DigestStep:
 
 @dataclass
 class Digest:
+    """What recall may quote of a run."""
+
     record: Trajectory
     task: str
     steps: list[DigestStep] = field(default_factory=list)
@@ -35,16 +37,21 @@ class Digest:
     summary: str = ""
     error: str = ""
     bad_ending: str | None = None
-    running: bool = False
-    # Whose text it holds, as stored: redaction may have put a hash in the place of an id.
+    status: str = ""
+    # The run's users as stored. Redaction may have replaced an id with its hash.
     user_ids: frozenset[str] = frozenset()
 
     @property
+    def running(self) -> bool:
+        return self.status == "running"
+
+    @property
     def is_warning(self) -> bool:
+        """Whether it must not be copied: it failed, it broke off, or it ended badly and no score vouches for it."""
         score = self.record.outcome_score
-        if score is None:
-            return self.bad_ending is not None
-        return score < GOOD_SCORE or self.bad_ending in _BAD_ENDINGS.values()
+        if run_failed(score, self.status) or self.bad_ending in _BAD_ENDINGS.values():
+            return True
+        return score is None and self.bad_ending is not None
 
     @property
     def is_misjudged(self) -> bool:
@@ -80,7 +87,7 @@ def digest_of(record: Trajectory) -> Digest:
     given = record.data.get("metadata") if record.data else None
     metadata: dict[str, Any] = given if isinstance(given, dict) else {}
     status = str(metadata.get("status"))
-    digest.running, digest.user_ids = status == "running", _users(metadata)
+    digest.status, digest.user_ids = status, _users(metadata)
     digest.bad_ending = "It never finished" if status == "incomplete" else _BAD_ENDINGS.get(status)
     data = read_data(record.data)
     if data and data.turns:

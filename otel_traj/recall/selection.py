@@ -1,4 +1,4 @@
-"""Which stored runs an agent is shown. This half runs in the service."""
+"""Which stored runs an agent is shown. This module runs in the service, and `tool.py` in the agent."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class Recalled(Struct, omit_defaults=True):
 
     text: str
     ids: list[str]
-    # Whether runs pass the filters that are other users'. It is for the developer: the text does not tell.
+    # Whether matching runs were left out because they are other users'. Only the developer is told, not the model.
     other_users_hidden: bool = False
 
 

@@ -16,6 +16,21 @@ from otel_traj.formats.exporters.registry import WRITERS, Options, Split
 from otel_traj.formats.exporters.training import Example, examples, is_cut_off
 from otel_traj.otlp import Span
 
+Piece: TypeAlias = tuple[Split, bytes]
+
+# How many runs to fetch at a time. Few, since a run can be megabytes.
+PAGE_SIZE = 50
+
+_NOTHING: Piece = ("train", b"")
+_WITH_TOKENS = "runs with token ids and logprobs, which RL needs"
+# These gaps lose no model call, and each call's fidelity says what it lacks. Any other gap may hide a whole call.
+_GAPS_WITHIN_CALLS = frozenset(
+    {
+        *("no_content", "no_input", "no_output", "no_usage", "no_tool_result", "no_final_reply", "no_earlier_history"),
+        *("dropped_attributes", "altered_content", "unreadable_content", "uploaded_content"),
+    }
+)
+
 
 class Report(Struct):
     """`runs` were read, and each is either `exported` or counted in `left_out` under one reason."""
@@ -46,22 +61,6 @@ class _ExcludedError(InvalidInputError):
     def __init__(self, reason: str, option: str) -> None:
         super().__init__(reason)
         self.option = option
-
-
-Piece: TypeAlias = tuple[Split, bytes]
-
-# How many runs to fetch at a time. Few, since a run can be megabytes.
-PAGE_SIZE = 50
-
-_NOTHING: Piece = ("train", b"")
-_WITH_TOKENS = "runs with token ids and logprobs, which RL needs"
-# A run with these still has all its calls, and their fidelity says the rest. Any other gap may hide a call.
-_GAPS_WITHIN_CALLS = frozenset(
-    {
-        *("no_content", "no_input", "no_output", "no_usage", "no_tool_result", "no_final_reply", "no_earlier_history"),
-        *("dropped_attributes", "altered_content", "unreadable_content", "uploaded_content"),
-    }
-)
 
 
 def each_once(pages: Iterable[Trajectory]) -> Iterator[Trajectory]:

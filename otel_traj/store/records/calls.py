@@ -117,7 +117,7 @@ def _model_rows(turns: list[Turn], costs: Sequence[float | None]) -> Iterator[Mo
             duration_ns=_below(2**63, turn.duration_ns),
             cost_usd=cost,
             failed=turn.error is not None,
-            error=label(": ".join(filter(None, (turn.error.type, turn.error.message)))) if turn.error else None,
+            error=label(turn.error.text) if turn.error else None,
         )
 
 
