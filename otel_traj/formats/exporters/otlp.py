@@ -158,6 +158,7 @@ class _Spans:
         error: Failure | None = None,
     ) -> Span:
         stamps = {names.OPERATION: operation, names.RUN_ID: self.run_id, names.ERROR_TYPE: error and error.type}
+        stamps[names.COPY_OF] = self.trajectory.id
         span = Span(
             trace_id=self._id("trace")[:32],
             span_id=self._id(key)[:16],
