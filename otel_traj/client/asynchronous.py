@@ -9,7 +9,7 @@ from msgspec import UNSET, UnsetType
 
 from otel_traj.client import requests
 from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint, ExportReader
-from otel_traj.client.requests import Call, ExportOptions, Filters, Json, Records, SearchResults
+from otel_traj.client.requests import ApiRequest, ExportOptions, Filters, Json, Records, SearchResults
 
 
 class AsyncClient:
@@ -36,7 +36,7 @@ class AsyncClient:
     async def iterate(
         self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> AsyncIterator[Json]:
-        call: Call | None = requests.page(page_size, after, include_data, filters)
+        call: ApiRequest | None = requests.page(page_size, after, include_data, filters)
         while call:
             page = await self._send(call)
             call = requests.next_page(call, page, page_size)
@@ -142,13 +142,13 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _finish(self, call: Call | None) -> Json:
+    async def _finish(self, call: ApiRequest | None) -> Json:
         total: Json = {}
         while call:
             call = requests.rest_of(call, await self._send(call), total)
         return total
 
-    async def _send(self, call: Call) -> Any:
+    async def _send(self, call: ApiRequest) -> Any:
         with self._endpoint.reaching():
             response = await self._http.send(self._endpoint.request(self._http, call))
         return self._endpoint.read(call, response)

@@ -9,7 +9,7 @@ from msgspec import UNSET, UnsetType
 
 from otel_traj.client import requests
 from otel_traj.client.endpoint import DEFAULT_TIMEOUT_S, Endpoint, ExportReader
-from otel_traj.client.requests import Call, ExportOptions, Filters, Json, Records, SearchResults
+from otel_traj.client.requests import ApiRequest, ExportOptions, Filters, Json, Records, SearchResults
 
 
 class Client:
@@ -43,7 +43,7 @@ class Client:
         self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
     ) -> Iterator[Json]:
         """Every matching record, newest first, fetched a page at a time."""
-        call: Call | None = requests.page(page_size, after, include_data, filters)
+        call: ApiRequest | None = requests.page(page_size, after, include_data, filters)
         while call:
             page = self._send(call)
             call = requests.next_page(call, page, page_size)
@@ -161,13 +161,13 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _finish(self, call: Call | None) -> Json:
+    def _finish(self, call: ApiRequest | None) -> Json:
         total: Json = {}
         while call:
             call = requests.rest_of(call, self._send(call), total)
         return total
 
-    def _send(self, call: Call) -> Any:
+    def _send(self, call: ApiRequest) -> Any:
         with self._endpoint.reaching():
             response = self._http.send(self._endpoint.request(self._http, call))
         return self._endpoint.read(call, response)

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from otel_traj import jsontext, settings
-from otel_traj.client.requests import Call, Json
+from otel_traj.client.requests import ApiRequest, Json
 from otel_traj.errors import AccessError, Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
 from otel_traj.settings import DEFAULT_URL
 
@@ -40,7 +40,7 @@ class Endpoint:
             "trust_env": trust_env,
         }
 
-    def request(self, http: httpx.Client | httpx.AsyncClient, call: Call) -> httpx.Request:
+    def request(self, http: httpx.Client | httpx.AsyncClient, call: ApiRequest) -> httpx.Request:
         content = None if call.body is None else jsontext.dumps(call.body)
         headers = {"Content-Type": "application/json"} if content else {}
         query = jsontext.valid_json(call.query)
@@ -71,7 +71,7 @@ class Endpoint:
                 "Check that this is the service's HTTP address (https:// if it has TLS), and try again."
             ) from error
 
-    def read(self, call: Call, response: httpx.Response) -> Any:
+    def read(self, call: ApiRequest, response: httpx.Response) -> Any:
         """The answer's JSON, or the exception that it stands for."""
         if response.status_code == httpx.codes.NO_CONTENT:
             return None

@@ -68,7 +68,7 @@ class SearchResults(list[Json]):
 
 
 @dataclass(frozen=True)
-class Call:
+class ApiRequest:
     method: str
     path: str
     query: Json | None = None
@@ -76,17 +76,17 @@ class Call:
     answer: type = dict
 
 
-def create(agent_id: str, data: Mapping[str, Any]) -> Call:
+def create(agent_id: str, data: Mapping[str, Any]) -> ApiRequest:
     body = {"agent_id": agent_id, "data": dict(data) if isinstance(data, Mapping) else data}
-    return Call("POST", ROOT, body=body)
+    return ApiRequest("POST", ROOT, body=body)
 
 
-def page(limit: int, after: str | None, include_data: bool, filters: Filters) -> Call:
+def page(limit: int, after: str | None, include_data: bool, filters: Filters) -> ApiRequest:
     query = {"limit": limit, "include_data": include_data, **_filters(filters)}
-    return Call("GET", ROOT, query=query if after is None else {**query, "after": after}, answer=list)
+    return ApiRequest("GET", ROOT, query=query if after is None else {**query, "after": after}, answer=list)
 
 
-def next_page(call: Call, records: Records, page_size: int) -> Call | None:
+def next_page(call: ApiRequest, records: Records, page_size: int) -> ApiRequest | None:
     """The call for the page after `records`, or None after the last one."""
     if len(records) < page_size:
         return None
@@ -94,8 +94,8 @@ def next_page(call: Call, records: Records, page_size: int) -> Call | None:
     return replace(call, query=(call.query or {}) | position)
 
 
-def get(trajectory_id: str) -> Call:
-    return Call("GET", _path(trajectory_id))
+def get(trajectory_id: str) -> ApiRequest:
+    return ApiRequest("GET", _path(trajectory_id))
 
 
 def update(
@@ -104,7 +104,7 @@ def update(
     reward: float | UnsetType | None,
     outcome_score: float | UnsetType | None,
     tags: Sequence[str] | UnsetType,
-) -> Call:
+) -> ApiRequest:
     body: Json = {}
     if data is not UNSET:
         body["data"] = dict(data) if isinstance(data, Mapping) else data
@@ -113,16 +113,16 @@ def update(
     for name, value in (("reward", reward), ("outcome_score", outcome_score)):
         if value is not UNSET:
             body[name] = None if value is None else _finite(name, value)
-    return Call("PATCH", _path(trajectory_id), body=body)
+    return ApiRequest("PATCH", _path(trajectory_id), body=body)
 
 
-def delete(trajectory_id: str) -> Call:
-    return Call("DELETE", _path(trajectory_id))
+def delete(trajectory_id: str) -> ApiRequest:
+    return ApiRequest("DELETE", _path(trajectory_id))
 
 
 def prune(
     older_than: timedelta | None, keep: int | None, below_score: float | None, dry_run: bool, filters: Filters
-) -> Call:
+) -> ApiRequest:
     body: Json = {"dry_run": dry_run, **_filters(filters)}
     if older_than is not None:
         if not isinstance(older_than, timedelta):
@@ -132,15 +132,15 @@ def prune(
         body["keep"] = keep
     if below_score is not None:
         body["below_score"] = _finite("below_score", below_score)
-    return Call("POST", f"{ROOT}prune", body=body)
+    return ApiRequest("POST", f"{ROOT}prune", body=body)
 
 
-def erase(ids: Sequence[str] | None, conversation_id: str | None, user_id: str | None) -> Call:
+def erase(ids: Sequence[str] | None, conversation_id: str | None, user_id: str | None) -> ApiRequest:
     given = {"ids": ids, "conversation_id": conversation_id, "user_id": user_id}
-    return Call("POST", f"{ROOT}erase", body={name: value for name, value in given.items() if value is not None})
+    return ApiRequest("POST", f"{ROOT}erase", body={name: value for name, value in given.items() if value is not None})
 
 
-def rest_of(call: Call, answer: Json, total: Json) -> Call | None:
+def rest_of(call: ApiRequest, answer: Json, total: Json) -> ApiRequest | None:
     """Add one answer of prune or erase to `total`. Returns the call for what is left, if anything is."""
     resume, more = answer.pop("resume", None), answer.pop("more", False)
     for name, value in answer.items():
@@ -150,27 +150,27 @@ def rest_of(call: Call, answer: Json, total: Json) -> Call | None:
     return call if more else None
 
 
-def reward(trajectory_id: str, value: float) -> Call:
-    return Call("POST", f"{_path(trajectory_id)}/reward", body={"reward": _finite("reward", value)})
+def reward(trajectory_id: str, value: float) -> ApiRequest:
+    return ApiRequest("POST", f"{_path(trajectory_id)}/reward", body={"reward": _finite("reward", value)})
 
 
-def process(trajectory_id: str) -> Call:
-    return Call("POST", f"{_path(trajectory_id)}/process")
+def process(trajectory_id: str) -> ApiRequest:
+    return ApiRequest("POST", f"{_path(trajectory_id)}/process")
 
 
-def rank(group: str | None, ids: Sequence[str] | None, agent_id: str | None) -> Call:
+def rank(group: str | None, ids: Sequence[str] | None, agent_id: str | None) -> ApiRequest:
     given = {"group": group, "ids": ids, "agent_id": agent_id}
-    return Call("POST", f"{ROOT}rank", body={name: value for name, value in given.items() if value is not None})
+    return ApiRequest("POST", f"{ROOT}rank", body={name: value for name, value in given.items() if value is not None})
 
 
-def search(query: str, limit: int, include_data: bool, filters: Filters) -> Call:
+def search(query: str, limit: int, include_data: bool, filters: Filters) -> ApiRequest:
     body = {"query": query, "limit": limit, "include_data": include_data, **_filters(filters)}
-    return Call("POST", f"{ROOT}search", body=body)
+    return ApiRequest("POST", f"{ROOT}search", body=body)
 
 
-def similar(trajectory_id: str, limit: int, include_data: bool, filters: Filters) -> Call:
+def similar(trajectory_id: str, limit: int, include_data: bool, filters: Filters) -> ApiRequest:
     query = {"limit": limit, "include_data": include_data, **_filters(filters)}
-    return Call("GET", f"{_path(trajectory_id)}/similar", query=query)
+    return ApiRequest("GET", f"{_path(trajectory_id)}/similar", query=query)
 
 
 def search_results(answer: Json) -> SearchResults:
@@ -179,32 +179,32 @@ def search_results(answer: Json) -> SearchResults:
 
 def recall(
     query: str, limit: int, max_tokens: int | None, for_user: str | None, all_users: bool, filters: Filters
-) -> Call:
+) -> ApiRequest:
     # all_users goes even when false: a service that cannot keep users apart then refuses, and quotes nobody.
     options = {"max_tokens": max_tokens, "for_user": for_user, "all_users": all_users}
     given = {name: value for name, value in options.items() if value is not None}
-    return Call("POST", f"{ROOT}recall", body={"query": query, "limit": limit, **given, **_filters(filters)})
+    return ApiRequest("POST", f"{ROOT}recall", body={"query": query, "limit": limit, **given, **_filters(filters)})
 
 
-def stats(filters: Filters) -> Call:
-    return Call("GET", f"{ROOT}stats", query=_filters(filters))
+def stats(filters: Filters) -> ApiRequest:
+    return ApiRequest("GET", f"{ROOT}stats", query=_filters(filters))
 
 
-def import_(trajectories: Iterable[Mapping[str, Any]]) -> Call:
+def import_(trajectories: Iterable[Mapping[str, Any]]) -> ApiRequest:
     if isinstance(trajectories, str | bytes | Mapping):
         raise InvalidInputError("Pass a list of records. For a file, run `otel-traj import`.")
     records = [dict(record) if isinstance(record, Mapping) else record for record in trajectories]
     for record in records:
         if isinstance(record, dict) and record.get("reward") is not None:
             record["reward"] = _finite("reward", record["reward"])
-    return Call("POST", f"{ROOT}import", body={"trajectories": records})
+    return ApiRequest("POST", f"{ROOT}import", body={"trajectories": records})
 
 
-def export(to: str, options: ExportOptions) -> Call:
+def export(to: str, options: ExportOptions) -> ApiRequest:
     own = ExportOptions.__optional_keys__ - Filters.__optional_keys__
     filters = _filters({name: value for name, value in options.items() if name not in own})
     given = {name: value for name, value in options.items() if name in own and value is not None}
-    return Call("GET", f"{ROOT}export", query=jsontext.valid_json({"to": to, **given, **filters}))
+    return ApiRequest("GET", f"{ROOT}export", query=jsontext.valid_json({"to": to, **given, **filters}))
 
 
 def _path(trajectory_id: object) -> str:

@@ -5,7 +5,7 @@ import os
 import httpx
 
 from otel_traj.client.endpoint import Endpoint
-from otel_traj.client.requests import Call
+from otel_traj.client.requests import ApiRequest
 from otel_traj.errors import AccessError, Error, SetupError
 from otel_traj_collector.doctor import machine, running_service, shell
 from otel_traj_collector.doctor.findings import Finding, port_of
@@ -17,7 +17,7 @@ _PROBE_TIMEOUT_S = 2
 
 def examine(url: str | None) -> list[Finding]:
     endpoint = Endpoint(url, None, _TIMEOUT_S)
-    call, address = Call("GET", "/v1/diagnostics"), httpx.URL(endpoint.url)
+    call, address = ApiRequest("GET", "/v1/diagnostics"), httpx.URL(endpoint.url)
     response = None
     try:
         with httpx.Client(**endpoint.http_options()) as http, endpoint.reaching():
