@@ -32,7 +32,7 @@ def post(service, spans):
     ).raise_for_status()
 
 
-def test_every_door_gives_the_same_documents(tmp_path, service, data_dir, monkeypatch):
+def test_every_door_gives_the_same_documents(tmp_path, service, data_dir, initialized, monkeypatch):
     monkeypatch.setattr(sinks, "_LINGER_S", 600)  # A pause between two spans would write a run twice.
     tracing = Tracing(processor=otel_traj.TrajectorySpanProcessor(otel_traj.JsonlSink(tmp_path / "runs.jsonl")))
     writer = otel_traj.TrajectoryWriter(data_dir=data_dir, processing=False)

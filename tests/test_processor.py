@@ -144,7 +144,7 @@ provider.get_tracer("app").start_span("chat", attributes={"gen_ai.operation.name
 """
 
 
-def test_the_last_run_is_stored_before_the_embedded_database_stops(data_dir):
+def test_the_last_run_is_stored_before_the_embedded_database_stops(data_dir, initialized):
     subprocess.run([sys.executable, "-c", EXITING_AGENT, data_dir], check=True)
     with open_database(data_dir=data_dir) as database, database.autocommit() as connection:
         assert connection.execute("SELECT count(*) FROM otel_traj.trajectories").fetchone() == (1,)

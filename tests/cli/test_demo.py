@@ -82,7 +82,7 @@ def test_on_a_terminal_it_stays_up_with_varied_runs_and_commands_that_work(scrat
     assert all(turn["output_tokens"] or turn["error"] for turn in turns)
 
 
-def test_model_and_base_url_swap_in_another_model(scratch):
+def test_model_and_base_url_swap_in_another_model(scratch, no_model):
     # Without the demo's header, this server always gives a task's first script, which solves it.
     with scripted_model(SCRIPTS) as url:
         shown = otel_traj("demo", "--model", "mine", env={"OPENAI_BASE_URL": url}).stdout
@@ -102,7 +102,7 @@ def follow_the_first_script(request):
     return llm_responses.reply(*output, id=f"resp_{uuid.uuid4().hex}")(request)
 
 
-def test_a_model_that_refuses_tools_on_chat_completions_gets_them_on_responses(scratch, llm):
+def test_a_model_that_refuses_tools_on_chat_completions_gets_them_on_responses(scratch, llm, no_model):
     llm.default = llm_responses.only(follow_the_first_script)
     shown = otel_traj("demo", "--model", "mine", env={"OPENAI_BASE_URL": f"{llm.url}/v1"}).stdout
     assert re.findall(r"^\S+ +9 +9 +0 +(\S+)$", shown, re.MULTILINE) == ["1.00"] * 4

@@ -103,7 +103,7 @@ def test_a_mistyped_folder_is_not_backed_up_as_an_empty_database(data_dir, tmp_p
     assert "There is no database in" in done.stderr
 
 
-def test_nothing_is_restored_under_a_running_service(data_dir, tmp_path):
+def test_nothing_is_restored_under_a_running_service(data_dir, initialized, tmp_path):
     with EmbeddedServer(data_dir, own=True):
         done = documented("pg_restore", tmp_path, data_dir=data_dir)
     assert done.returncode == 1

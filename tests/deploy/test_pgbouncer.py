@@ -67,7 +67,7 @@ UNUSUAL_SETTINGS = [
 
 
 @pytest.fixture
-def database_url(data_dir):
+def database_url(data_dir, initialized):
     with EmbeddedServer(data_dir) as server:
         with psycopg.connect(server.url(), autocommit=True) as admin:
             for setting in UNUSUAL_SETTINGS:

@@ -13,7 +13,7 @@ from support.waiting import wait_for
 DURABLE = ("fsync", "synchronous_commit", "full_page_writes")
 
 
-def test_serve_brings_its_own_postgres_back_and_has_lost_nothing(data_dir, tmp_path, no_model):
+def test_serve_brings_its_own_postgres_back_and_has_lost_nothing(data_dir, initialized, tmp_path, no_model):
     bodies = list(map(otlp, VariedRuns(2).until(30)))
     with Replica(tmp_path / "serve.log", "--data-dir", data_dir) as service:
         wait_for(service.is_ready)
@@ -25,7 +25,7 @@ def test_serve_brings_its_own_postgres_back_and_has_lost_nothing(data_dir, tmp_p
         assert_same_runs(service.records_once_assembled(), converted(tmp_path, bodies))
 
 
-def test_no_setting_makes_the_embedded_server_lax_or_puts_content_in_its_log(data_dir):
+def test_no_setting_makes_the_embedded_server_lax_or_puts_content_in_its_log(data_dir, initialized):
     lax = dict.fromkeys(DURABLE, "off") | {
         "log_statement": "all",
         "log_min_duration_statement": "0",

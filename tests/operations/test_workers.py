@@ -29,7 +29,7 @@ def listens_on(port, pid):
     return any(each.status == "LISTEN" and each.laddr.port == port for each in psutil.Process(pid).net_connections())
 
 
-def test_processes_share_the_ports_add_up_are_replaced_and_leave_no_orphan(data_dir, no_model):
+def test_processes_share_the_ports_add_up_are_replaced_and_leave_no_orphan(data_dir, initialized, no_model):
     grpc_port = free_port()
     with serving("--workers", 2, "--data-dir", data_dir, "--grpc-port", grpc_port) as (process, api):
         first, second = children_of(process)

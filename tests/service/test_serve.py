@@ -76,7 +76,7 @@ def test_acknowledged_spans_outlive_a_kill_and_signals_stop_everything(serve, da
         assert not postgres_runs_in(data_dir)
 
 
-def test_a_second_service_on_the_same_folder_is_refused(serve, data_dir):
+def test_a_second_service_on_the_same_folder_is_refused(serve, data_dir, initialized):
     with client_of(serve()) as api:
         assert str(data_dir) in failure_of(serve())
         assert api.get("/readyz").status_code == 200

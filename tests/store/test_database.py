@@ -108,7 +108,7 @@ def test_a_connection_lost_while_idle_is_replaced_unnoticed(database, database_u
     assert value(database, "SELECT pg_backend_pid()") != pid
 
 
-def test_the_first_call_after_an_outage_succeeds(data_dir):
+def test_the_first_call_after_an_outage_succeeds(data_dir, initialized):
     with EmbeddedServer(data_dir) as server, open_database(server.url()) as database:
         server.close()
         for _ in range(20):
@@ -176,7 +176,7 @@ def test_a_missing_database_or_user_is_explained(postgres):
     assert "check the user" in refusal(postgres.url() + "&user=missing&password=hunter2")
 
 
-def test_a_wrong_password_is_explained(data_dir):
+def test_a_wrong_password_is_explained(data_dir, initialized):
     with EmbeddedServer(data_dir) as server, psycopg.connect(server.url(), autocommit=True) as admin:
         admin.execute("ALTER USER postgres PASSWORD 'right'")
         (data_dir / "postgres/data/pg_hba.conf").write_text("local all all password\n")

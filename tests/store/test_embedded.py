@@ -131,7 +131,7 @@ def test_the_link_to_a_long_path_is_restored_then_removed(data_dir):
     assert not link.parent.exists()
 
 
-def test_one_owner_at_a_time_and_the_last_user_stops_it(data_dir, start_user):
+def test_one_owner_at_a_time_and_the_last_user_stops_it(data_dir, initialized, start_user):
     owner = start_user(data_dir, own=True)
     started_at = ask(owner, STARTED_AT)
     assert "Another otel-traj service" in refusal(data_dir, own=True)
@@ -152,7 +152,7 @@ def test_racing_first_starts_share_one_server(data_dir, start_user):
     assert not pid_file(data_dir / "new").exists()
 
 
-def test_ctrl_c_reaches_the_service_but_not_postgres(data_dir, start_user):
+def test_ctrl_c_reaches_the_service_but_not_postgres(data_dir, initialized, start_user):
     service = start_user(data_dir, own=True)
     started_at = ask(service, STARTED_AT)
     assert os.getpgid(postmaster(data_dir).pid) != service.pid
@@ -162,7 +162,7 @@ def test_ctrl_c_reaches_the_service_but_not_postgres(data_dir, start_user):
     assert service.stdout.readline().strip() == started_at
 
 
-def test_a_killed_services_server_is_adopted_and_stopped(data_dir, start_user):
+def test_a_killed_services_server_is_adopted_and_stopped(data_dir, initialized, start_user):
     service = start_user(data_dir, own=True)
     started_at = ask(service, STARTED_AT)
     kill(psutil.Process(service.pid))
@@ -171,7 +171,7 @@ def test_a_killed_services_server_is_adopted_and_stopped(data_dir, start_user):
     assert not pid_file(data_dir).exists()
 
 
-def test_recovers_after_everything_is_killed_and_the_pid_is_reused(data_dir, start_user, postgres):
+def test_recovers_after_everything_is_killed_and_the_pid_is_reused(data_dir, initialized, start_user, postgres):
     service = start_user(data_dir, own=True)
     assert ask(service, REMEMBER) == "kept"
     server = postmaster(data_dir)
@@ -187,7 +187,7 @@ def test_recovers_after_everything_is_killed_and_the_pid_is_reused(data_dir, sta
         assert value(unrelated, "SELECT pg_backend_pid()") == bystander
 
 
-def test_a_killed_server_comes_back_even_past_a_busy_backend(data_dir):
+def test_a_killed_server_comes_back_even_past_a_busy_backend(data_dir, initialized):
     with open_database(data_dir=data_dir, own=True) as database:
         value(database, REMEMBER)
         kill_and_await_restart(database, data_dir)
@@ -228,7 +228,7 @@ def test_an_interrupted_start_leaves_no_server(data_dir, monkeypatch):
     assert not would_block(running)
 
 
-def test_an_unusable_folder_is_explained_and_left_alone(data_dir):
+def test_an_unusable_folder_is_explained_and_left_alone(data_dir, initialized):
     (data_dir / "file").touch()
     assert "choose another --data-dir" in refusal(data_dir / "file")
 
@@ -325,7 +325,7 @@ os.setgroups([]); os.setgid({nobody.pw_gid}); os.setuid({nobody.pw_uid})
     assert not pid_file(home).exists()
 
 
-def test_stopping_does_not_hang_while_the_server_restarts_after_a_crash(data_dir):
+def test_stopping_does_not_hang_while_the_server_restarts_after_a_crash(data_dir, initialized):
     log = data_dir / "postgres/server.log"
     with open_database(data_dir=data_dir) as database:
         os.kill(value(database, "SELECT pg_backend_pid()"), signal.SIGKILL)
