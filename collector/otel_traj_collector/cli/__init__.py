@@ -1,5 +1,7 @@
 """The `otel-traj` command. Each subcommand's module loads only when it is needed."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -92,6 +94,8 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"{one_line(str(message))}\n"
     if os.name == "posix":
         _wake_main_thread_for_signals()
+    # The garbage collections at exit would walk every imported module: a quarter of a short command's time.
+    atexit.register(gc.freeze)
     program(prog_name="otel-traj")
 
 
