@@ -1,53 +1,49 @@
-"""A record's facts as short, safe text. Posted `data` may have any shape, and what is unknown gives ""."""
+"""Numbers and times as text, for the terminal and the pages. An unknown value gives "", never 0.
+
+Posted data may hold anything where a number belongs, so a value of the wrong type counts as unknown.
+"""
 
 from datetime import datetime
 from typing import Any
 
-import click
 
-from otel_traj import jsontext
-from otel_traj_collector.terminal import one_line
-
-_STATUS_COLOURS = {"completed": "green", "failed": "red", "cancelled": "yellow", "incomplete": "yellow"}
+def number(value: Any) -> str:
+    return f"{value:,.0f}" if _is_number(value) else ""
 
 
-def section(record: dict[str, Any], name: str) -> dict[str, Any]:
-    """`metadata` or `outcome`."""
-    value = record.get("data", {}).get(name)
-    return value if isinstance(value, dict) else {}
+def counted(value: Any, noun: str) -> str:
+    return f"{value:,} {noun}{'' if value == 1 else 's'}" if type(value) is int else ""
 
 
-def text(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(one_line(jsontext.as_text(item)) for item in value)
-    return "" if value is None else one_line(jsontext.as_text(value))
+def compact(value: Any) -> str:
+    if not _is_number(value):
+        return ""
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size * 0.9995:
+            return f"{value / size:.3g}{suffix}"
+    return number(value)
 
 
-def named(name: str, value: Any) -> str:
-    return f"{name} {shown}" if (shown := text(value)) else ""
+def score(value: Any) -> str:
+    return f"{value:.2f}" if _is_number(value) else ""
 
 
-def joined(*facts: str) -> str:
-    return " · ".join(filter(None, facts))
+def percent(share: Any) -> str:
+    if not _is_number(share):
+        return ""
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
-def counted(number: Any, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}" if type(number) is int else ""
-
-
-def score(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
-
-
-def local_time(timestamp: str) -> str:
-    try:
-        return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
-    except (ValueError, OverflowError):
-        return one_line(timestamp)
+def dollars(value: Any) -> str:
+    if not _is_number(value):
+        return ""
+    if 0 < value < 0.0001:
+        return "<$0.0001"
+    return f"${value:.4f}" if 0 < value < 0.1 else f"${value:,.2f}"
 
 
 def duration(nanoseconds: Any) -> str:
-    if type(nanoseconds) is not int or not 0 <= nanoseconds < 2**63:
+    if not _is_number(nanoseconds) or not 0 <= nanoseconds < 2**63:
         return ""
     seconds = nanoseconds / 1e9
     if seconds < 0.9995:
@@ -55,5 +51,20 @@ def duration(nanoseconds: Any) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
 
 
-def in_status_colour(padded_status: str) -> str:
-    return click.style(padded_status, fg=_STATUS_COLOURS.get(padded_status.strip()))
+def day(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b %Y}"
+
+
+def local_time(timestamp: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
+    except (ValueError, OverflowError):
+        return timestamp if timestamp.isprintable() else ascii(timestamp)
+
+
+def joined(*facts: str) -> str:
+    return " · ".join(filter(None, facts))
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e300

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from otel_traj import jsontext
 from otel_traj.document import (
+    GAPS,
     Data,
     Failure,
     Function,
@@ -19,7 +20,7 @@ from otel_traj.document import (
     Trajectory,
     Turn,
 )
-from otel_traj_collector.cli import browse
+from otel_traj_collector.terminal import listing
 from otel_traj_collector.terminal.transcript import transcript
 
 
@@ -86,6 +87,20 @@ def test_results_follow_their_calls_and_sub_agents_stand_between():
     ]
 
 
+def test_a_call_without_an_id_whose_result_reads_as_an_error_is_marked_and_gaps_are_worded():
+    calls = [ToolCall(id=None, function=Function(name, "{}")) for name in ("refund", "mail")]
+    results = [said("tool", "Sent.", name="mail"), said("tool", "Error: card expired", name="refund")]
+    turn = Turn(messages=[Message("assistant", [], tool_calls=calls), *results])
+    assert body(Data(turns=[turn])).splitlines() == [
+        "  call    refund {}",
+        "  error   Error: card expired (looks like an error)",
+        "  call    mail {}",
+        "  result  Sent.",
+    ]
+    gapped = record_of(Data(turns=[turn], metadata=Metadata(gaps=["dropped_spans"])))
+    assert f"dropped_spans: {GAPS['dropped_spans']}" in "\n".join(transcript(gapped))
+
+
 def test_a_sub_agent_with_no_known_call_and_the_runs_own_error_are_shown():
     data = Data(turns=[helper_turn("t1", "Alone.")], metadata=Metadata(error=Failure("KeyError", "x")))
     assert body(data).splitlines()[1:] == ["          │ assistant Alone.", "error     KeyError: x (ended the run)"]
@@ -123,8 +138,8 @@ JSON = st.recursive(
 @given(st.dictionaries(st.sampled_from(Metadata.__struct_fields__), JSON), JSON)
 def test_posted_data_of_any_shape_is_printable(metadata, other):
     record = record_of({"metadata": metadata, "outcome": other, "turns": other})
-    matches = browse.matches([{"trajectory": record, "similarity": 0.5}])
-    for line in [*transcript(record), *browse.trajectories([record]), *matches]:
+    matches = listing.matches([{"trajectory": record, "similarity": 0.5}])
+    for line in [*transcript(record), *listing.trajectories([record]), *matches]:
         assert not [c for c in click.unstyle(line) if c < " " or "\x7f" <= c <= "\x9f"]
 
 

@@ -1,11 +1,20 @@
 """What a reader should get without searching the page for it."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from otel_traj.search.summary import summarise
-from otel_traj_collector.web.texts import actions, sections
 from support.stored_runs import run_data, said, used
+
+
+def with_summary(shelf, data, summary=None):
+    run_id = shelf.add(data)
+    with shelf.records.database.transaction() as connection:
+        summary = summary or summarise("support", "Go", data)[0]
+        connection.execute("UPDATE otel_traj.trajectories SET searchable_summary = %s WHERE id = %s", (summary, run_id))
+    return shelf.http.get(shelf.url(run_id)).text
 
 
 def test_a_comparison_marks_and_unfolds_the_fields_that_differ(shelf, page):
@@ -56,16 +65,23 @@ def test_only_a_run_that_came_to_its_end_has_a_final_answer(shelf):
         ({"answer": "I tried. Failed: twice."}, [("Answer", "I tried. Failed: twice.")]),
     ],
 )
-def test_a_summary_keeps_how_the_run_ended_apart_from_what_was_said(more, expected):
-    summary, _ = summarise("support", "Go", run_data("Go", **more))
-    assert sections(summary) == [("Request", "Go."), *expected]
+def test_a_summary_keeps_how_the_run_ended_apart_from_what_was_said(shelf, more, expected):
+    html = with_summary(shelf, run_data("Go", **more))
+    assert re.findall(r'"section"><span class="muted small">(.*)</span>\s*<bdi>(.*)</bdi>', html) == [
+        ("Request", "Go."),
+        *expected,
+    ]
 
 
-def test_a_summary_gives_each_tool_a_line():
+def test_a_summary_gives_each_tool_a_line(shelf):
     steps = [used("add", {"sum": "(1 + 2), 3"}, "ok")] * 2 + [used("get", {}, "No", True), used("put", {}, "ok")]
-    summary, _ = summarise("support", "Go", run_data("Go", *steps))
-    assert actions(dict(sections(summary))["Did"]) == [
+    assert re.findall("<code>([a-z]+)</code><wbr>(.*?)</bdi>", with_summary(shelf, run_data("Go", *steps))) == [
         ("add", "(sum=(1 + 2), 3) and 1 more like it"),
         ("get", "() [error: No]"),
         ("put", "()"),
     ]
+
+
+def test_a_judges_summary_is_not_laid_out_in_sections(shelf):
+    summary = "Request: go. Answer: here."
+    assert f'<p class="verbatim">{summary}</p>' in with_summary(shelf, run_data("Go"), summary)

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from otel_traj.document import read_data
+from otel_traj.document.transcript import Transcript
 from otel_traj_collector.web.compare import compare
 from otel_traj_collector.web.entries import entries_of
 from support.stored_runs import run_data, said, used
@@ -50,7 +50,7 @@ def at_once(*steps):
     ],
 )
 def test_runs_part_at_what_they_do_and_not_at_their_wording(theirs, reason, shared):
-    a, b = (entries_of(read_data(data)) for data in (run_data("Go", LOOK, REFUND), theirs))
+    a, b = (entries_of(Transcript.of(data)) for data in (run_data("Go", LOOK, REFUND), theirs))
     found = compare(a, b)
     assert reason in found.reason if reason else found.reason is None
     assert len(found.shared) == shared
@@ -61,7 +61,7 @@ def test_runs_part_at_what_they_do_and_not_at_their_wording(theirs, reason, shar
 
 def test_ids_and_times_in_a_result_are_no_difference():
     receipts = [f"{n * 8}-0000-0000-0000-000000000000 at 2026-01-0{n}T10:00:00Z" for n in "12"]
-    a, b = (entries_of(read_data(run_data("Go", used("pay", {}, receipt)))) for receipt in receipts)
+    a, b = (entries_of(Transcript.of(run_data("Go", used("pay", {}, receipt)))) for receipt in receipts)
     assert all(row.is_same for row in compare(a, b).shared)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from otel_traj.store.stats import selection
 from otel_traj_collector.settings.service import Settings
-from otel_traj_collector.web.figures import UNKNOWN
+from otel_traj_collector.web.rendering import UNKNOWN
 from support.stored_runs import ORG, records, run_data, used
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&q=1#{{ 7*7 }} %s /../" + "W" * 300

@@ -5,9 +5,7 @@ from playwright.sync_api import expect
 
 from otel_traj.errors import SetupError
 from otel_traj.formats.exporters.registry import NAMES
-from otel_traj.search.summary import summarise
 from otel_traj_collector.settings.service import Settings
-from otel_traj_collector.web.texts import sections
 from support.spans import assistant, call, result, system, user
 from support.stored_runs import ORG, run_data, said, used
 
@@ -189,12 +187,6 @@ def test_steps_name_their_model_only_if_the_run_has_several(shelf):
         turns = [{"model": model, "messages": [said("assistant", "Hi")]} for model in models]
         head, _, talk = shelf.http.get(shelf.url(shelf.add({"turns": turns}))).text.partition('id="conversation"')
         assert (head.count("<bdi>large"), talk.partition("<aside")[0].count("<bdi>large")) == (1, count)
-
-
-def test_only_a_summary_made_without_a_judge_is_laid_out_in_sections():
-    summary, _ = summarise("support", "Where is it?", run_data("Where is it?", used("track", {}, "ok"), answer="Here."))
-    assert sections(summary) == [("Request", "Where is it?"), ("Did", "track()."), ("Answer", "Here.")]
-    assert sections("The agent found it. Answer: here.") == []
 
 
 @pytest.mark.parametrize(

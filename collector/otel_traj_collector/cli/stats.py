@@ -9,7 +9,18 @@ from otel_traj.client import Client
 from otel_traj.client.requests import Json
 from otel_traj_collector import display
 from otel_traj_collector.cli.options import any_given, filter_options, url_option
-from otel_traj_collector.terminal import bold, column_widths, dim, note, one_line, padded, shortened, write, write_json
+from otel_traj_collector.terminal import (
+    as_line,
+    bold,
+    column_widths,
+    dim,
+    note,
+    one_line,
+    padded,
+    shortened,
+    write,
+    write_json,
+)
 
 _MAX_NAME_CELLS = 32
 _MAX_ERROR_CELLS = 100
@@ -67,9 +78,9 @@ def _overview(found: Json) -> Iterator[str]:
             yield f"{title:<9}" + display.joined(*(f"{count:,} {_name(name)}" for name, count in counts.items()))
     for title, measure, shown in (
         ("score", "outcome_score", display.score),
-        ("tokens", "total_tokens", _whole),
-        ("cost", "cost_usd", _dollars),
-        ("time", "duration_ns", _time),
+        ("tokens", "total_tokens", display.number),
+        ("cost", "cost_usd", display.dollars),
+        ("time", "duration_ns", display.duration),
     ):
         known = found[measure]
         parts = ("sum",) * (title in ("tokens", "cost")) + ("mean", "median", "p95")
@@ -81,16 +92,16 @@ def _overview(found: Json) -> Iterator[str]:
 def _result_cells(figures: Json) -> list[str]:
     ended = sum(figures["by_outcome"].values())
     success = f"{figures['by_outcome'].get('success', 0) / ended:.0%}" if ended else ""
-    return [_whole(figures["count"]), success, display.score(figures["outcome_score"]["mean"])]
+    return [display.number(figures["count"]), success, display.score(figures["outcome_score"]["mean"])]
 
 
 def _usage_cells(figures: Json, count: int) -> list[str]:
-    sums = ((figures["total_tokens"], _whole), (figures["cost_usd"], _dollars))
+    sums = ((figures["total_tokens"], display.number), (figures["cost_usd"], display.dollars))
     return [shown(known["sum"]) + "+" * (0 < known["count"] < count) for known, shown in sums]
 
 
 def _latency_cells(figures: Json) -> list[str]:
-    return [_time(figures["duration_ns"][heading.lower()]) for heading in _LATENCY]
+    return [display.duration(figures["duration_ns"][heading.lower()]) for heading in _LATENCY]
 
 
 def _run_cells(figures: Json) -> list[str]:
@@ -98,13 +109,18 @@ def _run_cells(figures: Json) -> list[str]:
 
 
 def _model_cells(figures: Json) -> list[str]:
-    calls = [_whole(figures["calls"]), _whole(figures["errors"])]
+    calls = [display.number(figures["calls"]), display.number(figures["errors"])]
     usage = _usage_cells(figures, figures["calls"] - figures["errors"])
     return [*_result_cells(figures), *calls, *usage, *_latency_cells(figures)]
 
 
 def _tool_cells(figures: Json) -> list[str]:
-    return [*_result_cells(figures), _whole(figures["calls"]), _whole(figures["errors"]), *_latency_cells(figures)]
+    return [
+        *_result_cells(figures),
+        display.number(figures["calls"]),
+        display.number(figures["errors"]),
+        *_latency_cells(figures),
+    ]
 
 
 def _table(headings: Sequence[str], rows: list[list[str]], limit: int) -> Iterator[str]:
@@ -124,10 +140,10 @@ def _errors(errors: list[Json]) -> Iterator[str]:
     if errors:
         yield from ("", bold("Commonest tool errors"))
     for error in errors:
-        pattern = shortened(display.text(error["pattern"]), _MAX_ERROR_CELLS) or "(no message recorded)"
+        pattern = shortened(as_line(error["pattern"]), _MAX_ERROR_CELLS) or "(no message recorded)"
         yield f"{_name(error['tool'])}: {pattern}"
         counts = f"{display.counted(error['calls'], 'call')} in {display.counted(error['runs'], 'run')}"
-        yield "  " + display.joined(counts, dim(f"such as {display.text(error['example_id'])}"))
+        yield "  " + display.joined(counts, dim(f"such as {as_line(error['example_id'])}"))
 
 
 def _sequences(found: Json, limit: int) -> Iterator[str]:
@@ -139,26 +155,10 @@ def _sequences(found: Json, limit: int) -> Iterator[str]:
             f"score {display.score(one['mean_score_with'])} in {display.counted(one['runs_with'], 'run')} with it",
             f"{display.score(one['mean_score_without'])} in {one['runs_without']:,} without",
         )
-        yield " " * 8 + dim(f"such as {display.text(one['example_id'])}")
+        yield " " * 8 + dim(f"such as {as_line(one['example_id'])}")
     if found["notice"]:
         yield one_line(found["notice"])
 
 
 def _name(text: str) -> str:
-    return shortened(display.text(text), _MAX_NAME_CELLS) or "-"
-
-
-def _whole(number: float | None) -> str:
-    return "" if number is None else f"{number:,.0f}"
-
-
-def _dollars(amount: float | None) -> str:
-    if amount is None:
-        return ""
-    if amount >= 1:
-        return f"${amount:,.2f}"
-    return "<$0.0001" if 0 < amount < 0.00005 else f"${amount:.4f}"
-
-
-def _time(nanoseconds: float | None) -> str:
-    return "" if nanoseconds is None else display.duration(round(nanoseconds))
+    return shortened(as_line(text), _MAX_NAME_CELLS) or "-"

@@ -18,15 +18,13 @@ import click
 from otel_traj.client import Client
 from otel_traj.errors import Error
 from otel_traj.search.local_model import FOLDER_VARIABLE
-from otel_traj_collector import display
-from otel_traj_collector.cli import browse
 from otel_traj_collector.demo.agent import Model
 from otel_traj_collector.demo.rollouts import ROLLOUTS, open_model, run_all
 from otel_traj_collector.demo.task import Attempt
 from otel_traj_collector.demo.tasks import TASKS
 from otel_traj_collector.server.service import Service, running
 from otel_traj_collector.settings.service import Settings
-from otel_traj_collector.terminal import dim, one_line, paragraph, write
+from otel_traj_collector.terminal import dim, listing, one_line, paragraph, write
 from otel_traj_collector.terminal.transcript import transcript
 
 PARAPHRASE = "money back for a broken kettle"
@@ -118,7 +116,7 @@ def _report(records: list[dict[str, Any]]) -> None:
     write([dim(f"{'AGENT':<10}{'RUNS':>4}{'COMPLETED':>11}{'FAILED':>8}{'MEAN REWARD':>13}")])
     for agent in sorted({record["agent_id"] for record in records}):
         own = [record for record in records if record["agent_id"] == agent]
-        statuses = Counter(display.section(record, "metadata")["status"] for record in own)
+        statuses = Counter(record["data"]["metadata"]["status"] for record in own)
         mean = sum(record["reward"] for record in own) / len(own)
         write([f"{agent:<10}{len(own):>4}{statuses['completed']:>11}{statuses['failed']:>8}{mean:>13.2f}"])
 
@@ -135,7 +133,7 @@ def _search(client: Client) -> None:
         write([""])
     if not results:
         raise Error("The demo's search found nothing. This is a fault in otel-traj: please report it.")
-    write(browse.matches(results))
+    write(listing.matches(results))
 
 
 def _stay_up(url: str, trajectory_id: str) -> None:

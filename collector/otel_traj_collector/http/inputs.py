@@ -230,6 +230,14 @@ def from_body(body: Body, kind: type[InputT]) -> InputT:
     return _convert(given, kind, strict=True)
 
 
+def whole_number(request: Request, name: str) -> int | None:
+    if not (text := request.query_params.get(name)):
+        return None
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise invalid(name, "expected a whole number, such as 12")
+    return int(text)
+
+
 def _moment(field: str, text: str | None) -> datetime | None:
     if text is None:
         return None

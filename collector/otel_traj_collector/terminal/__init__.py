@@ -7,7 +7,7 @@ import sys
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import TextIO
+from typing import Any, TextIO
 
 import click
 
@@ -31,6 +31,23 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return escaped(re.sub(r"[ \t\r\n]+", " ", text).strip())
+
+
+def as_line(value: Any) -> str:
+    """Any JSON value on one safe line, and "" for null."""
+    if isinstance(value, list):
+        return ", ".join(one_line(jsontext.as_text(item)) for item in value)
+    return "" if value is None else one_line(jsontext.as_text(value))
+
+
+def named(name: str, value: Any) -> str:
+    return f"{name} {shown}" if (shown := as_line(value)) else ""
+
+
+def section(record: dict[str, Any], name: str) -> dict[str, Any]:
+    """A record's `metadata` or `outcome`, which in posted data may be of any type."""
+    value = record.get("data", {}).get(name)
+    return value if isinstance(value, dict) else {}
 
 
 def width() -> int | None:

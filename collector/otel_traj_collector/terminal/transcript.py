@@ -2,27 +2,35 @@
 
 import textwrap
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any
 
 import click
 import msgspec
 
 from otel_traj import jsontext
-from otel_traj.document import Data, Failure, Media, Message, Other, Reasoning, Text, ToolCall, Turn, read_data
+from otel_traj.document import GAPS, Data, Failure, Media, Message, Other, Reasoning, Text, Turn
+from otel_traj.document.failures import error_of
+from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj_collector import display, terminal
-from otel_traj_collector.display import counted, joined, named
-from otel_traj_collector.terminal import bold, dim, printable
+from otel_traj_collector.display import counted, joined
+from otel_traj_collector.terminal import as_line, bold, dim, named, printable, section
 
 _LABEL_WIDTH = 10
 _MIN_TEXT_WIDTH = 30
 _NESTING = " " * _LABEL_WIDTH + "│ "
 
 _LABEL_COLOURS = {"user": "cyan", "assistant": "green", "call": "yellow", "error": "red", "Error": "red"}
+_BRIEF_LINES = 4
+_FREE_FORM_LINES = 60
+_NOTABLE_STOPS = {
+    "length": "cut off at the token limit",
+    "max_tokens": "cut off at the token limit",
+    "content_filter": "stopped by a content filter",
+}
 
 
 @dataclass
-class Page:
+class _Page:
     full: bool
     lines: list[str] = field(default_factory=list)
     folded: bool = False
@@ -62,32 +70,12 @@ class Page:
         return kept, len(text) - len(kept)
 
 
-def _wrapped(line: str, room: int | None) -> list[str]:
-    if not room or terminal.cells(line) <= room:
-        return [line]
-    # textwrap counts characters, and some take two columns.
-    return textwrap.wrap(line, room * len(line) // max(len(line), terminal.cells(line)), break_on_hyphens=False) or [""]
-
-
-_BRIEF_LINES = 4
-_FREE_FORM_LINES = 60
-_MAX_DEPTH = 8
-_NOTABLE_STOPS = {
-    "length": "cut off at the token limit",
-    "max_tokens": "cut off at the token limit",
-    "content_filter": "stopped by a content filter",
-}
-
-
 def transcript(record: dict[str, Any], *, full: bool = False) -> list[str]:
-    page = Page(full, [bold(display.text(record["id"]))])
+    page = _Page(full, [bold(as_line(record["id"]))])
     _header(page, record)
     rest = record["data"]
-    data = read_data(rest)
-    if data and ("schema_version" in rest or any(turn.messages for turn in data.turns)):
-        _Conversation(page, data.turns).write()
-        if data.metadata.error and not (data.turns and data.turns[-1].error):
-            page.add("error", _failure(data.metadata.error), aside="ended the run")
+    if run := Transcript.of(rest):
+        _conversation(page, run)
         rest = {key: value for key, value in rest.items() if key not in Data.__struct_fields__}
     if rest:
         page.gap()
@@ -98,13 +86,13 @@ def transcript(record: dict[str, Any], *, full: bool = False) -> list[str]:
     return page.lines
 
 
-def _header(page: Page, record: dict[str, Any]) -> None:
-    metadata = display.section(record, "metadata")
+def _header(page: _Page, record: dict[str, Any]) -> None:
+    metadata = section(record, "metadata")
     reward, processing = record["reward"], record["processing"]
     rows = {
         "Task": record["task"],
         "Agent": joined(
-            display.text(record["agent_id"]),
+            as_line(record["agent_id"]),
             named("model", metadata.get("models")),
             named("group", metadata.get("group")),
             named("conversation", metadata.get("conversation_id")),
@@ -118,16 +106,16 @@ def _header(page: Page, record: dict[str, Any]) -> None:
             counted(metadata.get("total_tokens"), "token"),
         ),
         "Result": joined(
-            display.text(metadata.get("status")),
-            named("outcome", display.section(record, "outcome").get("type")),
+            as_line(metadata.get("status")),
+            named("outcome", section(record, "outcome").get("type")),
             "" if reward is None else f"reward {reward:g}",
             named("score", display.score(record["outcome_score"])),
         ),
         "Judge": record["score_reasoning"],
         "Unjudged": _why_unjudged(processing),
         "Lessons": "\n".join(record["lessons"]),
-        "Metrics": display.text(metadata.get("metrics") or None),
-        "Gaps": display.text(metadata.get("gaps")),
+        "Metrics": as_line(metadata.get("metrics") or None),
+        "Gaps": _gaps(metadata.get("gaps")),
         "Error": named("Processing failed:", processing["error"]) if processing["state"] == "failed" else "",
     }
     for label, text in rows.items():
@@ -144,84 +132,60 @@ def _why_unjudged(processing: dict[str, Any]) -> str | None:
     return judge["reason"] or "The run is waiting for the judge."
 
 
-class _Conversation:
-    """Writes each turn once. A result follows its call, and a sub-agent's turns stand between the two."""
-
-    def __init__(self, page: Page, turns: list[Turn]) -> None:
-        self._page = page
-        self._turns = turns
-        self._written: set[int] = set()
-        self._last_thread = "main"
-
-    def write(self) -> None:
-        for index, turn in enumerate(self._turns):
-            self._turn(index, 0 if turn.thread == "main" else 1)
-
-    def _turn(self, index: int, depth: int) -> None:
-        if index in self._written:
-            return
-        self._written.add(index)
-        turn = self._turns[index]
-        if depth and turn.thread != self._last_thread:
-            self._page.add("sub-agent", turn.agent or turn.thread, depth=depth)
-        self._last_thread = turn.thread
-        if turn.history_rewritten:
-            self._page.add("note", "The agent rewrote its history here.", depth=depth, quiet=True)
-        waiting = list(turn.messages)
-        while waiting:
-            message = waiting.pop(0)
-            self._message(message, depth, turn)
-            for call in message.tool_calls:
-                self._call(call, message, index, depth)
-                if result := _take_result(waiting, call):
-                    self._message(result, depth, turn, answers=call)
-        if turn.error:
-            self._page.add("error", _failure(turn.error), depth=depth, aside=joined("model call", _attempts(turn)))
-        elif not turn.messages:
-            self._page.add("note", "A model call whose content was not recorded.", depth=depth, quiet=True)
-        elif remark := joined(_NOTABLE_STOPS.get(turn.stop_reason or "", ""), _attempts(turn)):
-            self._page.add("note", f"Model call: {remark}", depth=depth, quiet=True)
-
-    def _message(self, message: Message, depth: int, turn: Turn, answers: ToolCall | None = None) -> None:
-        aside = "earlier history" if message.context and message.role != "system" else ""
-        for part in message.content:
-            if isinstance(part, Reasoning):
-                thought = part.text or "[encrypted]"
-                self._page.add("thinking", thought, depth=depth, max_lines=_BRIEF_LINES, quiet=True)
-        text = "\n".join(_shown(part) for part in message.content if not isinstance(part, Reasoning))
-        label: str = message.role
-        if message.role == "tool":
-            label = "  error" if message.is_error else "  result"
-            aside = aside or _took(turn, answers)
-        elif not text and (message.tool_calls or message.content):
-            return
-        quiet = message.context or message.role == "system"
-        brief = {"max_lines": _BRIEF_LINES} if quiet or message.role == "tool" else {}
-        self._page.add(label, text or "[empty]", depth=depth, aside=aside, quiet=quiet, **brief)
-
-    def _call(self, call: ToolCall, message: Message, index: int, depth: int) -> None:
-        text = f"{call.function.name} {call.function.arguments}"
-        self._page.add("  call", text, depth=depth, max_lines=_BRIEF_LINES, quiet=message.context)
-        if call.id is None or depth >= _MAX_DEPTH:
-            return
-        # Some models reuse call ids, so look no further than this thread's next turn.
-        thread = self._turns[index].thread
-        for later in takewhile(lambda i: self._turns[i].thread != thread, range(index + 1, len(self._turns))):
-            if self._turns[later].parent_tool_call_id == call.id:
-                self._turn(later, depth + 1)
-        self._last_thread = thread
+def _gaps(codes: Any) -> str:
+    shown = map(as_line, codes if isinstance(codes, list) else [codes])
+    return "\n".join(f"{code}: {GAPS[code]}" if code in GAPS else code for code in shown)
 
 
-def _take_result(waiting: list[Message], call: ToolCall) -> Message | None:
-    for position, message in enumerate(takewhile(lambda message: message.role == "tool", waiting)):
-        if message.tool_call_id == call.id:
-            return waiting.pop(position)
-    return None
+def _conversation(page: _Page, run: Transcript) -> None:
+    last_thread = "main"
+    for event in run.events():
+        turn, depth = event.turn.turn, len(event.within)
+        if event.kind == "start":
+            if depth and turn.thread != last_thread:
+                page.add("sub-agent", turn.agent or turn.thread, depth=depth)
+            if turn.history_rewritten:
+                page.add("note", "The agent rewrote its history here.", depth=depth, quiet=True)
+        elif event.kind == "end":
+            _turn_ending(page, turn, depth)
+        elif event.kind == "call" and (use := event.use):
+            page.add("  call", f"{use.name} {use.arguments}", depth=depth, max_lines=_BRIEF_LINES, quiet=use.context)
+        elif event.message:
+            _message(page, event.message, depth, event.use)
+        last_thread = turn.thread
+    if (error := run.data.metadata.error) and not (run.turns and run.data.turns[-1].error):
+        page.add("error", _failure(error), aside="ended the run")
 
 
-def _took(turn: Turn, call: ToolCall | None) -> str:
-    runs = [run for run in turn.tool_runs if call and call.id and run.tool_call_id == call.id and not run.inferred]
-    return display.duration(runs[0].duration_ns) if runs and (runs[0].duration_ns or 0) >= 1_000_000 else ""
+def _turn_ending(page: _Page, turn: Turn, depth: int) -> None:
+    if turn.error:
+        page.add("error", _failure(turn.error), depth=depth, aside=joined("model call", _attempts(turn)))
+    elif not turn.messages:
+        page.add("note", "A model call whose content was not recorded.", depth=depth, quiet=True)
+    elif remark := joined(_NOTABLE_STOPS.get(turn.stop_reason or "", ""), _attempts(turn)):
+        page.add("note", f"Model call: {remark}", depth=depth, quiet=True)
+
+
+def _message(page: _Page, message: Message, depth: int, answers: ToolUse | None) -> None:
+    aside = "earlier history" if message.context and message.role != "system" else ""
+    for part in message.content:
+        if isinstance(part, Reasoning):
+            page.add("thinking", part.text or "[encrypted]", depth=depth, max_lines=_BRIEF_LINES, quiet=True)
+    text = "\n".join(_shown(part) for part in message.content if not isinstance(part, Reasoning))
+    label: str = message.role
+    if message.role == "tool":
+        failed = error_of(message) is not None
+        label = "  error" if failed else "  result"
+        aside = joined(aside or _took(answers), "looks like an error" if failed and not message.is_error else "")
+    elif not text and (message.tool_calls or message.content):
+        return
+    quiet = message.context or message.role == "system"
+    brief = {"max_lines": _BRIEF_LINES} if quiet or message.role == "tool" else {}
+    page.add(label, text or "[empty]", depth=depth, aside=aside, quiet=quiet, **brief)
+
+
+def _took(use: ToolUse | None) -> str:
+    return display.duration(use.duration_ns) if use and (use.duration_ns or 0) >= 1_000_000 else ""
 
 
 def _attempts(turn: Turn) -> str:
@@ -238,4 +202,11 @@ def _shown(part: Text | Media | Other) -> str:
 
 
 def _failure(failure: Failure) -> str:
-    return ": ".join(filter(None, [failure.type, failure.message])) or "No reason was recorded."
+    return failure.text or "No reason was recorded."
+
+
+def _wrapped(line: str, room: int | None) -> list[str]:
+    if not room or terminal.cells(line) <= room:
+        return [line]
+    # textwrap counts characters, and some take two columns.
+    return textwrap.wrap(line, room * len(line) // max(len(line), terminal.cells(line)), break_on_hyphens=False) or [""]

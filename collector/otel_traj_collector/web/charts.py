@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from otel_traj.store.stats.overview import Period
 from otel_traj.store.stats.periods import Width
-from otel_traj_collector.web import figures
+from otel_traj_collector.display import compact, day
 
 _MAX_TIME_LABELS = 5
 _DASH = "\N{EN DASH}"
@@ -25,25 +25,14 @@ SCORE_AXIS = Axis(1, ["1", "0.5", "0"])
 
 def count_axis(values: Iterable[float | None]) -> Axis:
     ticks = _ticks(values, least_step=1)
-    return Axis(ticks[0], [figures.compact(tick) for tick in ticks])
+    return Axis(ticks[0], [compact(tick) for tick in ticks])
 
 
 def dollar_axis(values: Iterable[float | None]) -> Axis:
     ticks = _ticks(values, least_step=0.0001)
     step = ticks[-2]
     decimals = 0 if step >= 1 else max(2, -math.floor(math.log10(step) + 1e-9))
-    return Axis(
-        ticks[0], [f"${tick:.{decimals}f}" if decimals and tick else f"${figures.compact(tick)}" for tick in ticks]
-    )
-
-
-def _ticks(values: Iterable[float | None], least_step: float) -> list[float]:
-    """At most five steps of 1, 2 or 5 times a power of ten."""
-    highest = max([least_step, *(value for value in values if value)])
-    rough = max(highest / 5, least_step)
-    power = 10 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    return [step * place for place in range(math.ceil(highest / step), -1, -1)]
+    return Axis(ticks[0], [f"${tick:.{decimals}f}" if decimals and tick else f"${compact(tick)}" for tick in ticks])
 
 
 def width_name(width: Width) -> str:
@@ -81,13 +70,18 @@ def time_labels(periods: Sequence[Period], width: Width) -> list[str]:
     ]
 
 
+def _ticks(values: Iterable[float | None], least_step: float) -> list[float]:
+    """At most five steps of 1, 2 or 5 times a power of ten."""
+    highest = max([least_step, *(value for value in values if value)])
+    rough = max(highest / 5, least_step)
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    return [step * place for place in range(math.ceil(highest / step), -1, -1)]
+
+
 def _time_label(start: datetime, unit: str) -> str:
     if unit == "second":
         return f"{start:%H:%M:%S}"
     if unit in ("minute", "hour") and (start.hour or start.minute):
         return f"{start:%H:%M}"
     return {"year": str(start.year), "month": f"{start:%b %Y}"}.get(unit, f"{start.day} {start:%b}")
-
-
-def day(moment: datetime) -> str:
-    return f"{moment.day} {moment:%b %Y}"

@@ -1,4 +1,9 @@
-"""Two runs side by side, and the diff between them."""
+"""Two runs side by side, and the point at which they part.
+
+Two samples of a model hardly ever use the same words, so wording alone does not count. Runs part at the first tool call
+that differs, or that fails in only one of them. If the results just before that call differ, the runs part at those
+results. Once neither run calls another tool, they part at the first message that differs.
+"""
 
 import json
 import re
@@ -11,15 +16,14 @@ from fastapi import APIRouter, Request, Response
 
 from otel_traj import jsontext
 from otel_traj_collector.backend import CallerOperations
+from otel_traj_collector.http.inputs import whole_number
 from otel_traj_collector.http.replies import invalid
 from otel_traj_collector.web.entries import Entry, window
 from otel_traj_collector.web.rendering import page
-from otel_traj_collector.web.shown_run import ShownRun, whole_number
+from otel_traj_collector.web.shown_run import ShownRun
 from otel_traj_collector.web.texts import Piece
 
-# Two samples of a model hardly ever use the same words, so wording alone is no parting: runs part at the first tool
-# call that differs, or that fails in only one of them. If the results just before that call differ, they part there
-# already. Once neither calls another tool, words are all that is left, and they part at the first that differ.
+router = APIRouter(include_in_schema=False)
 
 # Finding where runs meet again takes quadratic time or worse, so longer ones are paired in order.
 _MAX_REALIGNED = 150
@@ -32,7 +36,7 @@ _IDS_AND_TIMES = re.compile(
 class Row:
     a: Entry | None
     b: Entry | None
-    # It holds the tool calls at which the runs part.
+    # This row holds the tool calls at which the runs part.
     is_pivot: bool = False
 
     @property
@@ -72,6 +76,19 @@ class _Move:
 
     talk: list[Entry] = field(default_factory=list)
     call: Entry | None = None
+
+
+@router.get("/compare")
+def compare_runs(request: Request, operations: CallerOperations) -> Response:
+    """`shared` and `parted` are the first rows to show of the two parts."""
+    for name in "ab":
+        if not request.query_params.get(name):
+            raise invalid(name, "give the ids of two runs as a and b, or choose Compare on the page of a run")
+    a, b = (ShownRun.load(operations, request.query_params[name]) for name in "ab")
+    comparison = compare(a.entries, b.entries)
+    starts = {name: whole_number(request, name) or 0 for name in ("shared", "parted")}
+    shown = {name: window(getattr(comparison, name)[start:]) for name, start in starts.items()}
+    return page(request, "compare.html", a=a, b=b, comparison=comparison, starts=starts, shown=shown)
 
 
 def compare(a: list[Entry], b: list[Entry]) -> Comparison:
@@ -194,19 +211,3 @@ def _is_same(a: Entry, b: Entry) -> bool:
 def _canonical(text: str) -> str:
     value = jsontext.parsed(text)
     return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True)
-
-
-router = APIRouter(include_in_schema=False)
-
-
-@router.get("/compare")
-def compare_runs(request: Request, operations: CallerOperations) -> Response:
-    """`shared` and `parted` are the first rows to show of the two parts."""
-    for name in "ab":
-        if not request.query_params.get(name):
-            raise invalid(name, "give the ids of two runs as a and b, or choose Compare on the page of a run")
-    a, b = (ShownRun.load(operations, request.query_params[name]) for name in "ab")
-    comparison = compare(a.entries, b.entries)
-    starts = {name: whole_number(request, name) or 0 for name in ("shared", "parted")}
-    shown = {name: window(getattr(comparison, name)[start:]) for name, start in starts.items()}
-    return page(request, "compare.html", a=a, b=b, comparison=comparison, starts=starts, shown=shown)

@@ -18,14 +18,14 @@ from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Brief, Briefs
 from otel_traj_collector.backend import CallerOperations
-from otel_traj_collector.http.inputs import Changes, Id, from_fields
+from otel_traj_collector.http.inputs import Changes, Id, from_fields, whole_number
 from otel_traj_collector.http.replies import Refusal, invalid, reply
 from otel_traj_collector.operations import Operations
 from otel_traj_collector.web import runs
 from otel_traj_collector.web.entries import window
 from otel_traj_collector.web.rendering import HEADERS, Form, page, redirect
 from otel_traj_collector.web.selection import AskedView, View, run_path
-from otel_traj_collector.web.shown_run import ShownRun, whole_number
+from otel_traj_collector.web.shown_run import ShownRun
 from otel_traj_collector.web.timeline import timeline
 
 router = APIRouter(include_in_schema=False)
@@ -195,7 +195,7 @@ def _run_page(
         start=start,
         end=start + len(shown),
         earlier=start - len(window(run.entries[:start][::-1])),
-        timeline=timeline(run.data, run.entries) if run.data else None,
+        timeline=timeline(run.transcript, run.entries) if run.transcript else None,
         siblings=_siblings(operations, run),
         traces=_traces(run, operations.settings.trace_url),
         note=_NOTES.get(request.query_params.get("note", "")),

@@ -1,39 +1,20 @@
-"""A run as the pages that show its text need it, and how those pages are rendered."""
+"""A run as the pages that show its text need it."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from fastapi import Request
-
-from otel_traj.document import Data, Trajectory
+from otel_traj.document import GAPS, Data, Trajectory
+from otel_traj.document.transcript import Transcript
+from otel_traj.search.summary import Section, summary_sections
 from otel_traj.store.records.listing import Brief, Briefs
-from otel_traj_collector.http.replies import invalid
 from otel_traj_collector.operations import Operations
 from otel_traj_collector.web import texts
-from otel_traj_collector.web.entries import Entry, entries_of, failure_text, typed_data
+from otel_traj_collector.web.entries import Entry, entries_of, failure_text
 from otel_traj_collector.web.selection import run_path
 from otel_traj_collector.web.texts import Piece
 
-_GAPS = {
-    "no_content": "The messages of a model call were not recorded. Content capture is probably off.",
-    "no_input": "The prompt of a model call was not recorded.",
-    "no_output": "The reply of a model call was not recorded.",
-    "no_usage": "A model call reported no token counts, so the totals leave it out and the cost is unknown.",
-    "no_tool_result": "The result of a tool call was not recorded.",
-    "no_earlier_history": "The provider holds part of a prompt, such as earlier history, which was not recorded.",
-    "no_subagent": "The file of a sub-agent was not found on import.",
-    "no_root": "The span that ends the run has not arrived.",
-    "no_final_reply": "The run broke off before a final reply.",
-    "dropped_attributes": "The producer dropped attributes beyond its limit.",
-    "altered_content": "Some content was cut before it arrived.",
-    "unreadable_content": "Some content could not be parsed.",
-    "uploaded_content": "Some content is stored elsewhere, and only a reference arrived.",
-    "unknown_message": "A Letta message had a type that could not be read.",
-    "unreadable_span": "The attributes of a span could not be read.",
-}
 _CUT_SHORT = ("running", "failed", "cancelled", "incomplete")
 
 
@@ -67,12 +48,20 @@ class ShownRun:
         return self.record.data if isinstance(self.record.data, dict) else {}
 
     @cached_property
+    def transcript(self) -> Transcript | None:
+        return Transcript.of(self.record.data)
+
+    @property
     def data(self) -> Data | None:
-        return typed_data(self.record)
+        return self.transcript.data if self.transcript else None
 
     @cached_property
     def entries(self) -> list[Entry]:
-        return entries_of(self.data)
+        return entries_of(self.transcript) if self.transcript else []
+
+    @property
+    def summary(self) -> list[Section]:
+        return summary_sections(self.record)
 
     @cached_property
     def errors(self) -> list[Entry]:
@@ -107,13 +96,14 @@ class ShownRun:
 
     @cached_property
     def ending(self) -> Ending:
-        main = [entry for entry in self.entries if not entry.within and not entry.is_context]
+        own = [entry for entry in self.entries if not entry.is_context]
+        main = [entry for entry in own if not entry.within] or own
         last = next((entry for entry in reversed(main) if entry.kind not in ("note", "rewrite")), None)
         is_running = self.brief.status == "running"
-        if self.data and self.data.metadata.error:
-            return Ending("Error", [Piece("output", failure_text(self.data.metadata.error))], is_error=True)
-        if last and last.kind == "failure" and not is_running:
-            return Ending("Error", last.pieces, last, is_error=True)
+        failure = self.transcript.failure if self.transcript else None
+        # A run that is still going may yet retry a failed model call.
+        if failure and (not is_running or self.fact("error")):
+            return Ending("Error", [Piece("output", failure_text(failure))], is_error=True)
         is_cut_short = self.brief.status in _CUT_SHORT or self.brief.outcome == "partial_success"
         for entry in reversed(main):
             said = [piece for piece in entry.pieces if piece.kind != "reasoning" and piece.text.strip()]
@@ -128,10 +118,8 @@ class ShownRun:
     def gaps(self) -> list[str]:
         codes = self.data.metadata.gaps if self.data else []
         has_usage = self.turn_total("input_tokens") or self.turn_total("output_tokens") or self.fact("total_tokens")
-        wordings = (
-            _GAPS if has_usage else _GAPS | {"no_usage": "No token counts were recorded, so the cost is unknown."}
-        )
-        return [wordings.get(code, texts.glimpse(code)) for code in codes[: 2 * len(_GAPS)]]
+        wordings = GAPS if has_usage else GAPS | {"no_usage": "No token counts were recorded, so the cost is unknown."}
+        return [wordings.get(code, texts.glimpse(code)) for code in codes[: 2 * len(GAPS)]]
 
     def side_piece(self, name: str) -> Piece | None:
         """A text that stands outside the conversation, by its name in a link."""
@@ -144,11 +132,3 @@ class ShownRun:
         else:
             value = self.raw.get(name) if name == "tools" else self.fact(name)
         return texts.of_value(value) if value else None
-
-
-def whole_number(request: Request, name: str) -> int | None:
-    if not (text := request.query_params.get(name)):
-        return None
-    if not re.fullmatch(r"[0-9]{1,9}", text):
-        raise invalid(name, "expected a whole number, such as 12")
-    return int(text)

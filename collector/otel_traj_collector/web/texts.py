@@ -18,13 +18,7 @@ _MAX_FIELD_DEPTH = 6
 _MAX_COLUMNS = 7
 _LINE_CHARS = 100
 _UNFOLDED_LINES = {"prose": 24, "output": 12}
-_SECTION = re.compile(r"(?:^|(?<=[.?!…]) )(Request|Follow-up|Did|Answer|Last reply): ")
-_ENDING = re.compile(
-    r"(.*[.?!…。]) "
-    r"((?:Completed|Failed|Cancelled|Never finished|Running|Stopped at a limit(?: \(.{1,40}\))?)(?:\.|: .+))"
-)
 _BOLD = re.compile(r"(?<![\w*])\*\*(\w[^*]*)\*\*")
-_BETWEEN_ACTIONS = re.compile(r"(?:(?<=[)\]])|(?<= like it)), (?=[\w.:/-]{1,60}\(|\d+ other tool)")
 
 Kind = Literal["prose", "output", "arguments", "reasoning", "refusal", "media"]
 
@@ -96,23 +90,9 @@ def glimpse(text: str | None, length: int = 140) -> str:
     return words if is_whole else words[:length].rstrip() + "…"
 
 
-def sections(summary: str) -> list[tuple[str, str]]:
-    """The labels and texts of a summary that was made without a judge. Any other has none."""
-    before, *parts = _SECTION.split(summary)
-    if before or not parts:
-        return []
-    if parts[-2] != "Answer" and (ended := _ENDING.fullmatch(parts[-1])):
-        parts[-1:] = [ended[1], "Ending", ended[2]]
-    return [
-        (label, _BOLD.sub(r"\1", text) if label in ("Answer", "Last reply") else text)
-        for label, text in zip(parts[::2], parts[1::2], strict=True)
-    ]
-
-
-def actions(section: str) -> list[tuple[str, str]]:
-    """Each tool that a summary's "Did" names, and what it says of that tool."""
-    found = (action.partition("(") for action in _BETWEEN_ACTIONS.split(section.removesuffix(".")))
-    return [(name, bracket + rest) if bracket else ("", name) for name, bracket, rest in found]
+def without_bold(text: str) -> str:
+    """For a reply that is quoted as plain text, where Markdown's asterisks would show."""
+    return _BOLD.sub(r"\1", text)
 
 
 def _fits(value: Any) -> bool:

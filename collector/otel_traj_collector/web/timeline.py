@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from otel_traj.document import Data
+from otel_traj.document.transcript import Transcript
 from otel_traj_collector.display import duration, joined
 from otel_traj_collector.web.entries import Entry
 from otel_traj_collector.web.texts import glimpse
@@ -47,8 +47,8 @@ class Timeline:
     span_ns: int | None
 
 
-def timeline(data: Data, entries: list[Entry]) -> Timeline | None:
-    lanes = _timed(data, entries)
+def timeline(transcript: Transcript, entries: list[Entry]) -> Timeline | None:
+    lanes = _timed(transcript, entries)
     bars = [bar for each in lanes.values() for bar in each]
     is_timed = any(bar.end > bar.start for bar in bars)
     if not is_timed:
@@ -64,20 +64,19 @@ def timeline(data: Data, entries: list[Entry]) -> Timeline | None:
     return Timeline(drawn, round((last - first) * 1e9) if is_timed else None)
 
 
-def _timed(data: Data, entries: list[Entry]) -> dict[str, list[Bar]]:
+def _timed(transcript: Transcript, entries: list[Entry]) -> dict[str, list[Bar]]:
     lanes: dict[str, list[Bar]] = {"Model": [], "Sub-agents": [], "Tools": []}
-    calls = {(entry.step, entry.call_id): entry for entry in entries if entry.kind == "call"}
+    calls = {entry.use: entry for entry in entries if entry.use}
     for entry in entries:
         if not (turn := entry.turn):
             continue
         if span := _span(turn.start_time, turn.duration_ns):
             bar = Bar(*span, entry, bool(turn.error), turn.model, turn.duration_ns)
             lanes["Sub-agents" if entry.within else "Model"].append(bar)
-        for run in turn.tool_runs:
-            if span := _span(run.start_time, run.duration_ns):
-                call = calls.get((entry.step, run.tool_call_id))
-                is_error = bool(call and call.is_error)
-                lanes["Tools"].append(Bar(*span, call or entry, is_error, run.name, run.duration_ns, run.inferred))
+        for use in transcript.turns[entry.step - 1].uses:
+            if (run := use.run) and (span := _span(run.start_time, run.duration_ns)):
+                bar = Bar(*span, calls.get(use, entry), use.failed, use.name, run.duration_ns, run.inferred)
+                lanes["Tools"].append(bar)
     return lanes
 
 
@@ -89,8 +88,8 @@ def _in_order(entries: list[Entry]) -> dict[str, list[Bar]]:
             bar = Bar(place, place + 0.9, entry, bool(entry.turn.error))
             lanes["Sub-agents" if entry.within else "Model"].append(bar)
             place += 1
-        if entry.kind == "call" and not entry.is_context:
-            lanes["Tools"].append(Bar(place, place + 0.9, entry, entry.is_error, entry.name))
+        if entry.use and not entry.is_context:
+            lanes["Tools"].append(Bar(place, place + 0.9, entry, entry.use.failed, entry.name))
             place += 1
     return lanes
 
