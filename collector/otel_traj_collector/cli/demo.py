@@ -2,7 +2,7 @@
 
 import click
 
-from otel_traj_collector.cli.options import require_server
+from otel_traj_collector.settings.options import require_server
 
 
 @click.command()

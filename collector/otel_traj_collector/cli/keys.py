@@ -9,10 +9,9 @@ import click
 
 from otel_traj.document import DEFAULT_ORGANIZATION
 from otel_traj.errors import InvalidInputError, SetupError
-from otel_traj_collector.cli.options import require_server
 from otel_traj_collector.display import local_time
 from otel_traj_collector.settings.access import SCOPES
-from otel_traj_collector.settings.options import DATABASE, describe_database
+from otel_traj_collector.settings.options import DATABASE, describe_database, require_server
 from otel_traj_collector.terminal import column_widths, dim, note, one_line, padded, write, write_json
 
 if TYPE_CHECKING:

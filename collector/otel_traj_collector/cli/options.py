@@ -2,28 +2,12 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from importlib.util import find_spec
 from typing import Any, TypeVar, get_args
 
 import click
 
 from otel_traj.document import OutcomeType, Status
-from otel_traj.errors import SetupError
 from otel_traj.settings import DEFAULT_URL, seconds_with_unit
-
-_SERVER_MODULES = (
-    "fastapi",
-    "huggingface_hub",
-    "numpy",
-    "onnxruntime",
-    "openai",
-    "platformdirs",
-    "psutil",
-    "psycopg",
-    "tokenizers",
-    "uvicorn",
-    "zstandard",
-)
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -85,12 +69,3 @@ filter_options = together(
     since_option,
     click.option("--until", metavar="TIME", callback=_moment, help="Only runs from before this time."),
 )
-
-
-def require_server() -> None:
-    """Raise SetupError unless the [server] extra is installed. Nothing is imported."""
-    for module in _SERVER_MODULES:
-        if find_spec(module) is None:
-            raise SetupError(
-                f'This command needs the [server] extra ({module} is missing). Run: pip install "otel-traj[server]"'
-            )

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from otel_traj.errors import Error, UnavailableError
-from otel_traj_collector.cli.options import require_server
 from otel_traj_collector.monitoring.logs import start_logging
 from otel_traj_collector.server.stopping import POLL_S, StopRequest
 from otel_traj_collector.settings import options
-from otel_traj_collector.settings.options import Given, describe_database, service_settings
+from otel_traj_collector.settings.options import Given, describe_database, require_server, service_settings
 from otel_traj_collector.settings.service import Settings
 
 if TYPE_CHECKING:

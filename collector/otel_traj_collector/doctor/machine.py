@@ -10,8 +10,8 @@ import httpx
 
 from otel_traj import settings
 from otel_traj.errors import Error, SetupError
-from otel_traj_collector.cli.options import require_server
 from otel_traj_collector.doctor.findings import THIS_HOST, Finding, is_listening, old_pgvector, port_of
+from otel_traj_collector.settings.options import require_server
 from otel_traj_collector.settings.service import DEFAULT_GRPC_PORT, MAX_PORT
 
 

@@ -1,6 +1,7 @@
 """The options of `serve` and `worker`, and the Settings that they make. Each option has an OTEL_TRAJ_* variable."""
 
 from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,19 @@ from otel_traj_collector.settings.service import DEFAULT_GRPC_PORT, MAX_PORT, Re
 _MAX_TRACE_MIB = 512
 _MAX_WORKERS = 64
 _LIMITS = Limits()
+_SERVER_MODULES = (
+    "fastapi",
+    "huggingface_hub",
+    "numpy",
+    "onnxruntime",
+    "openai",
+    "platformdirs",
+    "psutil",
+    "psycopg",
+    "tokenizers",
+    "uvicorn",
+    "zstandard",
+)
 _LEVELS = ("debug", "info", "warning", "error")
 
 # A command's values, by their options' names with underscores.
@@ -145,6 +159,15 @@ WORKER = [
     _option("metrics-host", "ADDRESS", Settings.host, "The address for that port."),
     *_PROCESS,
 ]
+
+
+def require_server() -> None:
+    """Raise SetupError unless the [server] extra is installed. Nothing is imported."""
+    for module in _SERVER_MODULES:
+        if find_spec(module) is None:
+            raise SetupError(
+                f'This command needs the [server] extra ({module} is missing). Run: pip install "otel-traj[server]"'
+            )
 
 
 def service_settings(given: Given) -> Settings:
