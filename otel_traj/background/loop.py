@@ -38,7 +38,8 @@ class Job(ABC):
         self._woken = threading.Event()
         # Idle threads wait their turn at this lock, so a job polls at the same rate however many threads it has.
         self._idle = threading.Lock()
-        self._failing = False
+        self._failing, self._failing_changed_at = False, time.monotonic()
+        self._failing_lock = threading.Lock()
 
     @abstractmethod
     def step(self, stopping: threading.Event) -> bool:
@@ -88,17 +89,25 @@ class Job(ABC):
                     if stopping.is_set():
                         return
                     self._woken.clear()
+            began = time.monotonic()
             try:
                 busy, failed = self.step(stopping), False
             except Exception as error:
                 busy, failed = False, True
-                if not (self._failing or stopping.is_set()) and (self.logs_outages or not isinstance(error, OUTAGES)):
-                    self._failing = True
+                is_news = not stopping.is_set() and (self.logs_outages or not isinstance(error, OUTAGES))
+                if is_news and self._set_failing(True, began):
                     logger.warning("%s %s %s", self.name, self.when_paused, loggable(error))
             else:
-                if self._failing:
-                    self._failing = False
+                if self._set_failing(False, began):
                     logger.info("%s has resumed.", self.name)
+
+    def _set_failing(self, failing: bool, step_began: float) -> bool:
+        """Returns whether that is a change. A step that began before another thread's change is out of date."""
+        with self._failing_lock:
+            if failing == self._failing or step_began < self._failing_changed_at:
+                return False
+            self._failing, self._failing_changed_at = failing, time.monotonic()
+            return True
 
 
 class QueueJob(Job):

@@ -27,6 +27,27 @@ def test_a_job_that_raises_is_logged_once_without_its_words_and_goes_on(caplog):
     ]
 
 
+def test_a_step_from_before_an_outage_does_not_end_it(caplog):
+    first, go_on, failures = threading.Lock(), threading.Event(), []
+
+    class Learning(Job):
+        name, poll_s, threads = "Learning", 0.01, 2
+
+        def step(self, stopping):
+            if first.acquire(blocking=False):
+                return go_on.wait(60)
+            failures.append(threading.current_thread())
+            raise ValueError
+
+    job = Learning()
+    job.start()
+    wait_for(lambda: caplog.records)
+    go_on.set()
+    wait_for(lambda: len(set(failures)) == 2 and failures.count(failures[-1]) > 2)
+    job.stop()
+    assert caplog.text.count("is paused") == 1
+
+
 def test_an_idle_job_steps_when_it_is_woken_and_can_be_started_again():
     steps = []
 
