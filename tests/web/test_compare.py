@@ -18,7 +18,7 @@ def test_two_runs_of_a_group_show_where_they_part(shelf, page):
     page.locator(".siblings").get_by_role("link", name="Compare").click()
 
     expect(page.locator(".verdict .score")).to_have_text(["1.00", "0.00"])
-    expect(page.locator(".parting")).to_contain_text("Both call refund, with different arguments: amount.")
+    expect(page.locator(".divergence")).to_contain_text("Both call refund, with different arguments: amount.")
     expect(page.locator("#shared > summary")).to_contain_text("2 messages and 1 tool call; 1 of them worded")
     expect(page.get_by_text("Hold on.")).to_be_hidden()
     page.get_by_text("Shared beginning").click()

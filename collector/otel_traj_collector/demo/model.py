@@ -14,7 +14,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Step:
+class Reply:
     """A reply, or an HTTP error. `error` alone fails every attempt; beside a reply, it fails only the first."""
 
     text: str | None = None
@@ -23,30 +23,30 @@ class Step:
     error: tuple[int, str] | None = None
 
 
-Script = list[Step]
+Script = list[Reply]
 
-OUTAGE = Step(error=(500, "Scripted failure: the model server is down."))
-CONTEXT_OVERFLOW = Step(error=(400, "Scripted failure: the prompt is longer than the context window."))
-
-
-def say(text: str) -> Step:
-    return Step(text)
+OUTAGE = Reply(error=(500, "Scripted failure: the model server is down."))
+CONTEXT_OVERFLOW = Reply(error=(400, "Scripted failure: the prompt is longer than the context window."))
 
 
-def cut_off(text: str) -> Step:
-    return Step(text, cut_off=True)
+def say(text: str) -> Reply:
+    return Reply(text)
 
 
-def call(tool: str, /, **arguments: Any) -> Step:
-    return Step(calls=((tool, arguments),))
+def cut_off(text: str) -> Reply:
+    return Reply(text, cut_off=True)
 
 
-def at_once(*steps: Step) -> Step:
-    return Step(calls=tuple(each for step in steps for each in step.calls))
+def call(tool: str, /, **arguments: Any) -> Reply:
+    return Reply(calls=((tool, arguments),))
 
 
-def after_rate_limit(step: Step) -> Step:
-    return Step(step.text, step.calls, error=(429, "Scripted failure: too many requests."))
+def at_once(*replies: Reply) -> Reply:
+    return Reply(calls=tuple(each for reply in replies for each in reply.calls))
+
+
+def after_rate_limit(reply: Reply) -> Reply:
+    return Reply(reply.text, reply.calls, error=(429, "Scripted failure: too many requests."))
 
 
 MODEL_NAME = "scripted-demo-model"
@@ -103,7 +103,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
 
-def _completion(step: Step, request: dict[str, Any]) -> dict[str, Any]:
+def _completion(step: Reply, request: dict[str, Any]) -> dict[str, Any]:
     message: dict[str, Any] = {"role": "assistant", "content": step.text}
     if step.calls:
         message["tool_calls"] = [

@@ -35,7 +35,7 @@ _DRAIN_TIMEOUT_S = 180
 
 
 def tour(model_name: str | None) -> None:
-    _forget_the_users_settings()
+    _clear_environment()
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)  # As for Ctrl-C: stop Postgres, and remove its folder.
     with open_model(model_name) as model:
@@ -69,8 +69,8 @@ def stored(client: Client, attempts: list[Attempt]) -> list[dict[str, Any]]:
     return records
 
 
-def _forget_the_users_settings() -> None:
-    """They are for the user's own service and backend, and could redirect, sample or switch off the demo's spans."""
+def _clear_environment() -> None:
+    """The user's OTEL_* variables could redirect, sample or switch off the demo's spans."""
     for name in list(os.environ):
         if name.startswith(("OTEL_", "ENABLE_TRAJECTORY_")) and name != FOLDER_VARIABLE:
             del os.environ[name]

@@ -100,6 +100,10 @@ async def read_body(request: Request, most_bytes: int = MAX_BODY_BYTES) -> Body:
         raise Refusal(408, too_slow(reservation.limits.body_timeout_s)) from None
 
 
+def too_slow(timeout_s: float) -> str:
+    return f"The body did not arrive within {timeout_s:g} s (--body-timeout). Send less at a time."
+
+
 async def _receive(request: Request, reservation: Reservation, most_bytes: int) -> bytes:
     timeout_s, clock = reservation.limits.body_timeout_s, asyncio.get_running_loop().time
     # The buffer is closed, since an error's traceback would keep it alive. It grows and hands over without a copy.
@@ -115,12 +119,8 @@ async def _receive(request: Request, reservation: Reservation, most_bytes: int) 
         return received.getvalue()
 
 
-def too_slow(timeout_s: float) -> str:
-    return f"The body did not arrive within {timeout_s:g} s (--body-timeout). Send less at a time."
-
-
 async def _read_json_body(request: Request) -> Body:
-    # A page on any site may post other types without the browser asking us first. curl may leave the type out.
+    # A page on any site may post other types without a CORS preflight. curl may leave the type out.
     if "origin" in request.headers and media_type(request) != "application/json":
         raise Refusal(415, "Send the body with Content-Type: application/json.")
     return await read_body(request)

@@ -1,4 +1,4 @@
-"""The two tools, over whichever way leads to the stored runs."""
+"""The two tools. They reach stored runs through the REST client on stdio, and through Operations at /mcp."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ GET_PARAMETERS = {
 
 _GET_MAX_TOKENS = 4000
 _MAX_ID_LENGTH = 100
-# The same words for a run outside the scope, whose existence is not the model's to learn.
+# Also the answer for a run outside the scope, so that the model cannot learn that the run exists.
 _NO_SUCH_RUN = "No run has this id. Use one that search_trajectories gave."
 
 

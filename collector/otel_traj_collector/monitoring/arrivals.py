@@ -1,4 +1,4 @@
-"""What this process has received, for whoever asks why nothing shows up. Its size does not grow with the traffic."""
+"""Counts of what this process has received, from which `doctor` explains missing runs. Memory use is bounded."""
 
 import os
 import socket
@@ -94,7 +94,7 @@ class Arrivals:
             return deepcopy(dict(self._received))
 
     def exchange_logged(self, elsewhere: list[SpanKey]) -> list[SpanKey]:
-        """Learn whose content other processes got in log records, and say whose this one got since the last time."""
+        """Takes the spans whose content other processes got in log records. Returns this one's new such spans."""
         with self._lock:
             for key in elsewhere:
                 self._note_logged(key)

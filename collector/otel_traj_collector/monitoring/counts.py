@@ -21,6 +21,15 @@ REFUSALS = {
     500: "internal",
     503: "unavailable",
 }
+_PROBES = ("/healthz", "/readyz", "/metrics")
+_KINDS = {
+    "/v1/traces": "traces",
+    "/v1/logs": "logs",
+    "/v1/trajectories/search": "search",
+    "/v1/trajectories/recall": "search",
+    "/mcp": "mcp",
+}
+ROUTES = (*dict.fromkeys(_KINDS.values()), "other")
 
 
 class Counts:
@@ -42,17 +51,6 @@ class Counts:
     def values(self) -> dict[Series, float]:
         with self._lock:
             return dict(self._values)
-
-
-_PROBES = ("/healthz", "/readyz", "/metrics")
-_KINDS = {
-    "/v1/traces": "traces",
-    "/v1/logs": "logs",
-    "/v1/trajectories/search": "search",
-    "/v1/trajectories/recall": "search",
-    "/mcp": "mcp",
-}
-ROUTES = (*dict.fromkeys(_KINDS.values()), "other")
 
 
 class RequestMetrics:

@@ -16,34 +16,12 @@ from otel_traj.store.db.database import Database
 from otel_traj_collector.monitoring.arrivals import Arrivals, Received
 from otel_traj_collector.monitoring.counts import DURATION_BOUNDS_S, REFUSALS, ROUTES, Series
 
-
-@dataclass
-class Report:
-    counts: dict[Series, float] = field(default_factory=dict)
-    received: dict[str, Received] = field(default_factory=dict)  # By organisation.
-
-
-def report_of(arrivals: Arrivals, processor: Processor) -> Report:
-    failures: dict[Series, float] = {("failures", step): count for step, count in processor.failures.items()}
-    return Report(arrivals.counts.values() | failures, arrivals.of_all())
-
-
-def total(reports: Iterable[Report]) -> Report:
-    whole = Report()
-    for report in reports:
-        for series, value in report.counts.items():
-            whole.counts[series] = whole.counts.get(series, 0) + value
-        for organization_id, received in report.received.items():
-            whole.received.setdefault(organization_id, Received(received.process, received.since)).include(received)
-    return whole
-
-
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _DATABASE_WAIT_S = 2
 _SIGNALS = ("traces", "logs")
-# The series' first part: the metric's name, its help, and its labels with all their values. Each series is there from
-# the start, since Prometheus cannot see a rise from nothing.
+# By a series' first element: the metric's name, its help text, and its labels with all their values. Every series is
+# exported from the start, since Prometheus cannot see a rise from nothing.
 _COUNTERS: dict[str, tuple[str, str, dict[str, tuple[str, ...]]]] = {
     "received": ("received_records", "Spans and log records in accepted requests.", {"signal": _SIGNALS}),
     "discarded": (
@@ -59,6 +37,12 @@ _COUNTERS: dict[str, tuple[str, str, dict[str, tuple[str, ...]]]] = {
     "failures": ("processing_failures", "Attempts on a run that failed.", {"step": ("processing", "judge")}),
     "restarts": ("process_restarts", "Processes of --workers that ended unasked.", {}),
 }
+
+
+@dataclass
+class Report:
+    counts: dict[Series, float] = field(default_factory=dict)
+    received: dict[str, Received] = field(default_factory=dict)  # By organisation.
 
 
 class Monitor(Collector):
@@ -105,6 +89,21 @@ class Monitor(Collector):
         except Exception:
             found = None  # The loops that need the database log its outage.
         reading.set_result(found)
+
+
+def report_of(arrivals: Arrivals, processor: Processor) -> Report:
+    failures: dict[Series, float] = {("failures", step): count for step, count in processor.failures.items()}
+    return Report(arrivals.counts.values() | failures, arrivals.of_all())
+
+
+def total(reports: Iterable[Report]) -> Report:
+    whole = Report()
+    for report in reports:
+        for series, value in report.counts.items():
+            whole.counts[series] = whole.counts.get(series, 0) + value
+        for organization_id, received in report.received.items():
+            whole.received.setdefault(organization_id, Received(received.process, received.since)).include(received)
+    return whole
 
 
 def _durations(counts: dict[Series, float]) -> Metric:

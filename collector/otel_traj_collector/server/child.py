@@ -16,6 +16,8 @@ from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.monitoring.monitor import Report
 
 _ANSWER_WAIT_S = 5
+# The share of answers that close their connection: few enough that the handshakes cost little.
+_SHARE_CLOSED = 1 / 20
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,6 @@ class Link:
                         self._orders.send((Report(), []))
         finally:
             on_orphaned()
-
-
-# Seldom enough that the handshakes cost little.
-_SHARE_CLOSED = 1 / 20
 
 
 class RebalanceConnections:

@@ -19,6 +19,9 @@ GRPC_OPTION = "--grpc-port (0 for none)"
 
 # Longer than the 90 s for which a Collector keeps an idle connection, so that it never sends into a closing one.
 _KEEP_ALIVE_S = 120
+_LONGEST_PAUSE_S = 2
+# How much is drained of a body that has no Content-Length.
+_MOST_BYTES = MAX_BODY_BYTES * 3 // 2
 
 
 def listen(host: str, port: int, option: str, host_option: str = "--host") -> socket.socket:
@@ -89,13 +92,12 @@ class HttpServer:
             self._thread.join()
 
 
-_LONGEST_PAUSE_S = 2
-# Of a body that does not say how long it is.
-_MOST_BYTES = MAX_BODY_BYTES * 3 // 2
-
-
 class DrainUnreadBodies:
-    """The server would discard such a body for ever. Closing at once would reset a sender that listens only later."""
+    """After an early answer, reads the rest of the request's body within limits, then closes the connection.
+
+    uvicorn alone would go on reading without a limit. Closing at once would reset the connection of a sender that reads
+    the answer only after it has sent the whole body.
+    """
 
     def __init__(self, app: ASGIApp, timeout_s: float) -> None:
         self.app, self._timeout_s = app, timeout_s

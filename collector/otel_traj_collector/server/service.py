@@ -35,17 +35,6 @@ from otel_traj_collector.settings.service import Settings
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGE_BYTES = 4 * 2**20
-
-
-def give_back_large_blocks() -> None:
-    """glibc otherwise learns to keep blocks of up to 32 MiB, for each thread, and copies them as they grow."""
-    is_tuned = "MALLOC_MMAP_THRESHOLD_" in os.environ or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "")
-    if platform.libc_ver()[0] == "glibc" and not is_tuned:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
-        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BYTES)
-
-
 _LAST_ASSEMBLY_S = 2
 
 
@@ -75,7 +64,7 @@ def running(settings: Settings, *, link: Link | None = None, assemble_last: bool
 
     With `link`, this is one of the processes of --workers, whose supervisor holds the ports and owns the database.
     """
-    give_back_large_blocks()
+    _release_large_blocks()
     with ExitStack() as stack:
         embedder = configured_embedder(settings.embedding_model, settings.embedding_base_url)
         # The ports come first: finding one busy should not cost the start of a database.
@@ -85,7 +74,7 @@ def running(settings: Settings, *, link: Link | None = None, assemble_last: bool
             # grpc binds the port itself, but would only say that it failed, and in a log of its own.
             if not link:
                 listen(settings.host, settings.grpc_port, GRPC_OPTION).close()
-            # It is slow to load, and the database's start leaves time for that.
+            # grpc is slow to import, and the database's start leaves time for that.
             loading = threading.Thread(target=import_module, args=("grpc",), name="otel-traj-import")
             loading.start()
             stack.callback(loading.join)
@@ -109,7 +98,7 @@ def running(settings: Settings, *, link: Link | None = None, assemble_last: bool
             stack.enter_context(pruning(database, settings.retention))
         if assemble_last:
             stack.callback(_assemble_briefly, assembler)
-        # Leases go back before the steps above, which may be slow.
+        # Callbacks run in reverse, so job leases are released before the slower steps above.
         stack.callback(processor.stop)
 
         records = Records(database, settings.reward_range)
@@ -141,6 +130,15 @@ def running(settings: Settings, *, link: Link | None = None, assemble_last: bool
 
 
 def _assemble_briefly(assembler: Assembler) -> None:
-    # What is left stays staged, for another replica or the next start. A fault is the assembler's own loop's to log.
+    # Unassembled spans stay staged, for another replica or the next start. The assembler's loop logs any error.
     with suppress(UnavailableError, psycopg.Error):
         assembler.drain(_LAST_ASSEMBLY_S)
+
+
+def _release_large_blocks() -> None:
+    """Has glibc return large blocks at once. By default it keeps up to 32 MiB a thread, and copies growing blocks."""
+    is_tuned = "MALLOC_MMAP_THRESHOLD_" in os.environ or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "")
+    if platform.libc_ver()[0] == "glibc" and not is_tuned:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BYTES)

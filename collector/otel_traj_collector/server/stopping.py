@@ -11,7 +11,7 @@ from typing import Self
 logger = logging.getLogger(__name__)
 
 POLL_S = 0.1
-# For the interpreter's own exit, which would wait for ever for the thread of an abandoned request.
+# How long the interpreter gets to exit. It would otherwise wait for ever for the thread of an abandoned request.
 _EXIT_S = 2
 
 

@@ -22,63 +22,6 @@ from otel_traj_collector.server.child import Started
 from otel_traj_collector.server.listening import GRPC_OPTION, listen, url_of
 from otel_traj_collector.settings.service import Settings
 
-_PROGRAM = "from otel_traj_collector.cli.serve import serve_as_child; serve_as_child()"
-
-
-class Child:
-    def __init__(
-        self, listener: socket.socket, options: Mapping[str, Any], totals: Callable[[], Report], *, is_first: bool
-    ) -> None:
-        self.born_at = time.monotonic()
-        self.started: Started | None = None
-        self.report = Report()
-        self.logged_elsewhere: deque[SpanKey] = deque(maxlen=REMEMBERED_SPANS)
-        self._asker = ThreadPoolExecutor(1, thread_name_prefix="otel-traj-ask")
-        self._asking: Future[None] | None = None
-        (self._orders, orders), (self._questions, questions) = Pipe(), Pipe()
-        with orders, questions:
-            descriptors = [listener.fileno(), orders.fileno(), questions.fileno()]
-            # A fresh interpreter, since neither grpc nor the model's runtime survives a fork.
-            command = [sys.executable, "-P", "-c", _PROGRAM, *map(str, descriptors)]
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=descriptors)
-        # Not on the command line, which other users can read.
-        with suppress(OSError):
-            self._orders.send((dict(options), is_first))
-        self._hearing = threading.Thread(target=self._hear, args=(totals,), name="otel-traj-child", daemon=True)
-        self._hearing.start()
-
-    @property
-    def has_ended(self) -> bool:
-        """Once this is true, `started` has its last word."""
-        return self.process.poll() is not None and not self._hearing.is_alive()
-
-    def ask(self, share: Callable[["Child", list[SpanKey]], None]) -> Future[None]:
-        """Bring `report` up to date. A child that does not answer is asked only once."""
-        if self._asking is None or self._asking.done():
-            self._asking = self._asker.submit(self._exchange, share)
-        return self._asking
-
-    def close(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        self._asker.shutdown()
-        self._orders.close()
-
-    def _exchange(self, share: Callable[["Child", list[SpanKey]], None]) -> None:
-        with suppress(EOFError, OSError):
-            self._orders.send([self.logged_elsewhere.popleft() for _ in range(len(self.logged_elsewhere))])
-            self.report, logged = self._orders.recv()
-            share(self, logged)
-
-    def _hear(self, totals: Callable[[], Report]) -> None:
-        with self._questions, suppress(EOFError, OSError):
-            while True:
-                if started := self._questions.recv():
-                    self.started = started
-                else:
-                    self._questions.send(totals())
-
-
 logger = logging.getLogger(__name__)
 
 _REPORT_INTERVAL_S = 1.0
@@ -87,6 +30,7 @@ _FIRST_DELAY_S = 0.5
 _LONGEST_DELAY_S = 30.0
 # A child that ends after this long is not in a crash loop.
 _SETTLED_S = 60.0
+_PROGRAM = "from otel_traj_collector.cli.serve import serve_as_child; serve_as_child()"
 
 
 @contextmanager
@@ -105,24 +49,12 @@ def supervising(settings: Settings, options: Mapping[str, Any]) -> Iterator["Sup
         yield supervisor
 
 
-def _reserve(host: str, port: int) -> socket.socket:
-    """Keeps a second service off the gRPC port, also while no child listens there."""
-    with listen(host, port, GRPC_OPTION) as probe:
-        family, address = probe.family, probe.getsockname()
-    holder = socket.socket(family)
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind(address)
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
-    return holder
-
-
 class Supervisor:
     def __init__(self, settings: Settings, options: Mapping[str, Any], listener: socket.socket) -> None:
         self.url = url_of(settings, listener.getsockname()[1])
         self._settings, self._options, self._listener = settings, options, listener
         self._lock = threading.Lock()
-        self._children: dict[int, Child] = {}
+        self._children: dict[int, _Child] = {}
         self._delays_s = dict.fromkeys(range(settings.workers), _FIRST_DELAY_S)
         self._vacant_until = dict.fromkeys(range(settings.workers), 0.0)
         self._past = Report()
@@ -130,7 +62,7 @@ class Supervisor:
 
     def start(self) -> None:
         self._fill()
-        # So that a killed child takes little of its counts with it.
+        # Counts are collected regularly, so that few are lost when a child is killed.
         threading.Thread(target=self._keep_asking, name="otel-traj-reports", daemon=True).start()
 
     def has_started(self) -> bool:
@@ -169,7 +101,7 @@ class Supervisor:
         self._listener.close()  # The port closes when the children have closed it too.
         for child in self._children.values():
             child.process.terminate()
-        # Each ends itself by then, unless it is frozen.
+        # Each child exits by this deadline, unless it is frozen.
         deadline = time.monotonic() + self._settings.drain_s + 1
         for child in self._children.values():
             with suppress(subprocess.TimeoutExpired):
@@ -182,7 +114,7 @@ class Supervisor:
         for place, until in self._vacant_until.items():
             if place not in self._children and time.monotonic() >= until:
                 with self._lock:
-                    self._children[place] = Child(self._listener, self._options, self._totals, is_first=place == 0)
+                    self._children[place] = _Child(self._listener, self._options, self._totals, is_first=place == 0)
 
     def _totals(self) -> Report:
         with self._lock:
@@ -199,7 +131,7 @@ class Supervisor:
     def _ask(self) -> None:
         children = list(self._children.values())
 
-        def share(source: Child, logged: list[SpanKey]) -> None:
+        def share(source: _Child, logged: list[SpanKey]) -> None:
             for child in children:
                 if child is not source:
                     child.logged_elsewhere.extend(logged)
@@ -208,6 +140,74 @@ class Supervisor:
         wait([answer for child, answer in asked if child.started], _REPORT_WAIT_S)
 
 
-def _ending(child: Child) -> str:
+class _Child:
+    def __init__(
+        self, listener: socket.socket, options: Mapping[str, Any], totals: Callable[[], Report], *, is_first: bool
+    ) -> None:
+        self.born_at = time.monotonic()
+        self.started: Started | None = None
+        self.report = Report()
+        self.logged_elsewhere: deque[SpanKey] = deque(maxlen=REMEMBERED_SPANS)
+        self._asker = ThreadPoolExecutor(1, thread_name_prefix="otel-traj-ask")
+        self._asking: Future[None] | None = None
+        (self._orders, orders), (self._questions, questions) = Pipe(), Pipe()
+        with orders, questions:
+            descriptors = [listener.fileno(), orders.fileno(), questions.fileno()]
+            # A fresh interpreter, since neither grpc nor the model's runtime survives a fork.
+            command = [sys.executable, "-P", "-c", _PROGRAM, *map(str, descriptors)]
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=descriptors)
+        # The options may hold secrets, and other users can read a command line.
+        with suppress(OSError):
+            self._orders.send((dict(options), is_first))
+        self._answering = threading.Thread(
+            target=self._answer_questions, args=(totals,), name="otel-traj-child", daemon=True
+        )
+        self._answering.start()
+
+    @property
+    def has_ended(self) -> bool:
+        """Once this is true, `started` no longer changes."""
+        return self.process.poll() is not None and not self._answering.is_alive()
+
+    def ask(self, share: Callable[["_Child", list[SpanKey]], None]) -> Future[None]:
+        """Bring `report` up to date. A child that does not answer is asked only once."""
+        if self._asking is None or self._asking.done():
+            self._asking = self._asker.submit(self._exchange, share)
+        return self._asking
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self._asker.shutdown()
+        self._orders.close()
+
+    def _exchange(self, share: Callable[["_Child", list[SpanKey]], None]) -> None:
+        with suppress(EOFError, OSError):
+            self._orders.send([self.logged_elsewhere.popleft() for _ in range(len(self.logged_elsewhere))])
+            self.report, logged = self._orders.recv()
+            share(self, logged)
+
+    def _answer_questions(self, totals: Callable[[], Report]) -> None:
+        with self._questions, suppress(EOFError, OSError):
+            while True:
+                if started := self._questions.recv():
+                    self.started = started
+                else:
+                    self._questions.send(totals())
+
+
+def _reserve(host: str, port: int) -> socket.socket:
+    """Keeps a second service off the gRPC port, also while no child listens there."""
+    with listen(host, port, GRPC_OPTION) as probe:
+        family, address = probe.family, probe.getsockname()
+    holder = socket.socket(family)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(address)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+    return holder
+
+
+def _ending(child: _Child) -> str:
     status = child.process.returncode
     return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
