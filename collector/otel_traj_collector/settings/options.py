@@ -40,29 +40,25 @@ Given = Mapping[str, Any]
 _Value = TypeVar("_Value")
 
 
-class _Duration(click.ParamType):
-    name = "duration"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        return settings.duration_s(str(value), name_of((param and param.name) or self.name))
-
-
-class _Path(click.ParamType):
-    """Absolute, since the working folder may change. An empty value is none."""
-
-    name = "path"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path | None:
-        return Path(value).expanduser().absolute() if value else None
-
-
 def _option(name: str, metavar: str | None, default: object, text: str, **more: Any) -> click.Option:
     shown: dict[str, Any] = {"metavar": metavar, "help": text, "show_envvar": True, "show_default": True}
     return click.Option([f"--{name}"], default=default, envvar=settings.variable_of(name), **shown, **more)
 
 
 def _duration(name: str, default: str, text: str) -> click.Option:
-    return _option(name, "DURATION", default, text, type=_Duration())
+    def parse(_context: click.Context, _param: click.Parameter, value: str) -> float:
+        return settings.duration_s(value, name_of(name))
+
+    return _option(name, "DURATION", default, text, callback=parse)
+
+
+def _path(name: str, metavar: str, text: str) -> click.Option:
+    """An empty value is none."""
+
+    def parse(_context: click.Context, _param: click.Parameter, value: str | None) -> Path | None:
+        return Path(value).expanduser().absolute() if value else None
+
+    return _option(name, metavar, None, text, callback=parse)
 
 
 def _count(name: str, default: int, text: str, high: int | None = None) -> click.Option:
@@ -82,7 +78,7 @@ def _choice(name: str, metavar: str, default: str, text: str, choices: tuple[str
 
 
 DATABASE = [
-    _option("data-dir", "FOLDER", None, "Where the embedded PostgreSQL keeps its data.", type=_Path()),
+    _path("data-dir", "FOLDER", "Where the embedded PostgreSQL keeps its data."),
     _option("database-url", "URL", None, "Use this PostgreSQL with pgvector instead of the embedded one."),
 ]
 
@@ -122,8 +118,8 @@ SERVE = [
         "A name under which a service without keys may be reached. Repeat it, or use commas.",
         multiple=True,
     ),
-    _option("tls-cert", "FILE", None, "Serve HTTP and gRPC over TLS, with this certificate chain (PEM).", type=_Path()),
-    _option("tls-key", "FILE", None, "The certificate's private key (PEM).", type=_Path()),
+    _path("tls-cert", "FILE", "Serve HTTP and gRPC over TLS, with this certificate chain (PEM)."),
+    _path("tls-key", "FILE", "The certificate's private key (PEM)."),
     _option("redact", "KINDS", "secrets", "What to remove beside secrets: email, phone, card or all. Or off."),
     _option("redact-pattern", "REGEX", None, "Also remove what this RE2 pattern matches."),
     _option("redact-patterns-file", "FILE", None, "Also remove what these patterns match, one a line."),
