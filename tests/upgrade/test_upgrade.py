@@ -181,6 +181,10 @@ def test_staged_spans_assemble_late_ones_revise_and_the_deleted_stay_deleted(rel
         assert assert_assembled(api, spans["unfinished"]) == 1
         assert {api.get(deleted).status_code for deleted in release["deleted"]} == {404}
         assert len(listed(api)) == len(release["records"]) + len(release["staged_records"])
+        # The revised run's calls have taken the place of those that the migration gave it.
+        turns = [turn for record in listed(api).values() for turn in record["data"].get("turns", [])]
+        by_model = api.get("stats").json()["by_model"]
+        assert sum(model["calls"] for model in by_model.values()) == sum(bool(turn.get("model")) for turn in turns)
 
 
 def test_importing_and_backfilling_again_add_nothing(release, database_url, tmp_path):

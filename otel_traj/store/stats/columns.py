@@ -4,6 +4,7 @@ Postgres filters, joins and groups, and NumPy sorts: exact medians and percentil
 """
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_traj.store.stats.figures import Aggregate
-from otel_traj.store.stats.selection import MODEL, Selection
+from otel_traj.store.stats.selection import Selection
 
 MEASURES = ("outcome_score", "reward", "input_tokens", "output_tokens", "step_count", "duration_ns", "cost_usd")
 
 _LABELS = ("agent_id", "status", "outcome")
-_OF_RUNS = {"key": "t.key", "created_s": "date_part('epoch', t.created_at)"} | {name: f"t.{name}" for name in MEASURES}
-_OF_MODELS = ("trajectory_key", "input_tokens", "output_tokens", "duration_ns", "cost_usd")
-_OF_TOOLS = ("trajectory_key", "duration_ns", "position")
+# The SQL of each column.
+_NUMBER = "coalesce({}::float8, 'NaN')".format
+_OF_RUNS = {"key": "t.key::float8", "created_s": "date_part('epoch', t.created_at)"}
+_OF_RUNS |= {name: _NUMBER(f"t.{name}") for name in MEASURES}
+_OF_CALLS = {"key": "c.trajectory_key::float8", "duration_ns": _NUMBER("c.duration_ns")}
+_OF_MODELS = _OF_CALLS | {name: _NUMBER(f"c.{name}") for name in ("input_tokens", "output_tokens", "cost_usd")}
+_OF_TOOLS = _OF_CALLS | {"position": "c.position::float8"}
 
 Array = NDArray[Any]
 Columns = dict[str, Array]
@@ -47,11 +52,8 @@ class RunColumns:
 
 def read_columns(selection: Selection) -> RunColumns:
     names = ", ".join(_LABELS)
-    rows = selection.query(f"SELECT {names}, {_arrays(*_OF_RUNS.values())} FROM {{runs}} GROUP BY {names}")
-    runs = {
-        name: np.concatenate([np.empty(0), *(row[place] for row in rows)])
-        for place, name in enumerate(_OF_RUNS, len(_LABELS))
-    }
+    rows = selection.query(f"SELECT {names}, {_arrays(_OF_RUNS)} FROM {{runs}} GROUP BY {names}")
+    runs = _joined(rows, _OF_RUNS)
     labels, sizes = {}, np.array([len(row[-1]) for row in rows], dtype=np.intp)
     for place, name in enumerate(_LABELS):
         labels[name] = sorted({row[place] for row in rows}, key=lambda value: value or "")
@@ -60,8 +62,8 @@ def read_columns(selection: Selection) -> RunColumns:
     order = runs["key"].argsort()
     runs = {name: column[order] for name, column in runs.items()}
     runs["total_tokens"] = total(runs["input_tokens"], runs["output_tokens"])
-    models = _calls(selection, "{model_calls}", f"coalesce({MODEL}, '')", _OF_MODELS, runs["key"])
-    return RunColumns(runs, labels, models, _calls(selection, "{tool_calls}", "c.tool", _OF_TOOLS, runs["key"]))
+    models = _calls(selection, "model", _OF_MODELS, runs["key"], selection.aliases)
+    return RunColumns(runs, labels, models, _calls(selection, "tool", _OF_TOOLS, runs["key"], {}))
 
 
 def aggregate(values: Array, places: Array | None = None) -> Aggregate:
@@ -112,12 +114,24 @@ def _number(value: float) -> float | None:
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
 
-def _calls(selection: Selection, table: str, name: str, columns: tuple[str, ...], keys: Array) -> list[Calls]:
-    arrays = _arrays(*(f"c.{column}" for column in columns))
-    rows = selection.query(f"SELECT {name}, count(*) FILTER (WHERE c.failed), {arrays} FROM {table} GROUP BY 1")
-    found = [Calls(*row[:2], keys.searchsorted(row[2]), dict(zip(columns[1:], row[3:], strict=True))) for row in rows]
+def _calls(
+    selection: Selection, kind: str, wanted: dict[str, str], keys: Array, aliases: dict[str, str]
+) -> list[Calls]:
+    query = f"SELECT c.{kind}, count(*) FILTER (WHERE c.failed), {_arrays(wanted)} FROM {{{kind}_calls}} GROUP BY 1"
+    by_name, found = defaultdict[str, list[Any]](list), []
+    for row in selection.query(query):
+        by_name[aliases.get(row[0], row[0] or "")].append(row)
+    for name, rows in by_name.items():
+        columns = _joined(rows, wanted)
+        found.append(Calls(name, sum(row[1] for row in rows), keys.searchsorted(columns["key"]), columns))
     return sorted(found, key=lambda calls: (-len(calls.runs), calls.name))
 
 
-def _arrays(*expressions: str) -> str:
-    return ", ".join(f"array_agg(coalesce({expression}::float8, 'NaN'))" for expression in expressions)
+def _arrays(wanted: dict[str, str]) -> str:
+    return ", ".join(f"array_agg({sql})" for sql in wanted.values())
+
+
+def _joined(rows: list[Any], wanted: dict[str, str]) -> Columns:
+    """The arrays that end each row, one row after another."""
+    places = enumerate(wanted, -len(wanted))
+    return {name: np.concatenate([np.empty(0), *(row[place] for row in rows)]) for place, name in places}

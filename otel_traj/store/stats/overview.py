@@ -7,11 +7,13 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from psycopg.types.json import Jsonb
+
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.columns import label
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats.periods import Width, cut, microseconds, moment
-from otel_traj.store.stats.selection import MODEL, TOOL_ERRORS, Selection, select
+from otel_traj.store.stats.selection import TOOL_ERRORS, Selection, select
 
 MAX_ROWS = 20
 _MAX_TOOLS = 10
@@ -42,8 +44,8 @@ FROM {{runs}} GROUP BY 1, 2, 3, 4
 # Of a run that used several models, each model has only its own calls.
 _SHARED_SPENDING = f"""
 SELECT model, {_SPENDING} FROM (
-    SELECT {MODEL} AS model, sum(c.input_tokens) AS input_tokens, sum(c.output_tokens) AS output_tokens,
-        sum(c.cost_usd) AS cost_usd
+    SELECT coalesce(%(aliases)s ->> c.model, c.model) AS model, sum(c.input_tokens) AS input_tokens,
+        sum(c.output_tokens) AS output_tokens, sum(c.cost_usd) AS cost_usd
     FROM {{model_calls}} AND cardinality(t.models) > 1 GROUP BY 1, t.key
 ) shares GROUP BY model
 """
@@ -177,7 +179,7 @@ def _models(selection: Selection, cells: list[_Cell], only: str | None) -> tuple
         for name in {aliases.get(name, name) for name in cell.models if name}:
             if only in (None, name):
                 by_model[name].append(cell)
-    shares, rows = selection.query(_SHARED_SPENDING), {}
+    shares, rows = selection.query(_SHARED_SPENDING, aliases=Jsonb(aliases)), {}
     for name in _busiest(by_model):
         alone = [cell.spending for cell in by_model[name] if len(cell.models) == 1]
         rows[name] = _totals(by_model[name], alone + [row[1:] for row in shares if row[0] == name])

@@ -12,16 +12,12 @@ from psycopg import Connection
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.pq import Format
-from psycopg.types.json import Jsonb
 
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.filters import MODEL_ALIASES, Filters
 
 # Bounds the time and memory that a request takes.
 MAX_RUNS_WITH_CALLS = 250_000
-
-# The model that a row `c` of model_calls counts for.
-MODEL = "coalesce(%(aliases)s ->> c.model, c.model)"
 
 # Grouping by sort would write every row to disk. Compiling and parallel workers cost more than they save.
 _SETTINGS = """
@@ -60,7 +56,7 @@ class _ArrayLoader(Loader):
     format = Format.BINARY
 
     def load(self, data: Buffer) -> NDArray[np.float64]:
-        return np.frombuffer(data, [("length", ">i4"), ("value", ">f8")], offset=20)["value"].astype(float)
+        return np.frombuffer(data, [("length", ">i4"), ("value", ">f8")], offset=20)["value"]
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ class Selection:
         if self.calls_after:
             joined += " AND t.created_at > %(calls_after)s"
         sql = sql.format(runs=runs, **{name: f"otel_traj.{name} {joined}" for name in ("model_calls", "tool_calls")})
-        parameters |= self.parameters | {"aliases": Jsonb(self.aliases), "calls_after": self.calls_after}
+        parameters |= self.parameters | {"calls_after": self.calls_after}
         with self.connection.cursor() as cursor:
             cursor.adapters.register_loader(cursor.adapters.types["float8"].array_oid, _ArrayLoader)
             return cursor.execute(sql, parameters).fetchall()
