@@ -1,14 +1,19 @@
 """Turns capture on and off."""
 
 import atexit
+import functools
+import importlib
 import os
 import re
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
+import wrapt
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
@@ -19,8 +24,8 @@ from otel_traj.capture import recorder, settings
 from otel_traj.capture.export import spool
 from otel_traj.capture.export.delivery import Delivery
 from otel_traj.capture.export.destinations import choose_destination
-from otel_traj.capture.guard import Guard, logger
-from otel_traj.capture.http import agent_servers, hooks
+from otel_traj.capture.guard import Guard, Patches, logger
+from otel_traj.capture.http import agent_servers, aiohttp_client, httpx_client
 from otel_traj.capture.http.calls import end_failed_run, end_open_calls
 from otel_traj.capture.runs import opt_out, streaming
 from otel_traj.capture.runs.inference import open_runs
@@ -31,6 +36,14 @@ from otel_traj.errors import SetupError
 _ATTRIBUTES_NEEDED = 40
 _PROVIDER_WAIT_S = 4.0
 _HARMLESS_SAMPLERS: tuple[Sampler, ...] = (ALWAYS_ON, DEFAULT_ON)
+# Clients are patched above any transport, mock or redirect.
+_HTTPX = (("Client", "send", httpx_client.send), ("AsyncClient", "send", httpx_client.send_async))
+# For each library: a class, its method, and our wrapper.
+_WRAPPERS = {"httpx": _HTTPX, "httpx2": _HTTPX, "aiohttp": (("ClientSession", "_request", aiohttp_client.request),)}
+
+_patches = Patches()
+# The libraries that are patched when the application imports them.
+_awaited: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -38,7 +51,7 @@ class _Installation:
     arguments: tuple[object, ...]
     provider: trace.TracerProvider
     joined: bool
-    # Those that we added. The export of a provider that we joined is the application's affair.
+    # Those that we added. The export of a provider that we joined is left to the application.
     processors: list[SpanProcessor]
     turn_off_http_spans: Callable[[], None] | None
 
@@ -103,7 +116,7 @@ def instrument(
         _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans)
         recorder.active = recorder.Recorder(tracer, joined, capture_content)
         opt_out.joined = tracer_provider if joined else None
-        hooks.patch()
+        _patch_libraries()
         with Guard("preparing for the end of the process"):
             # First, since it ends spans that a span processor has yet to write.
             termination.register(_send_last_spans, before_exec=_flush_before_exec, first=True)
@@ -120,7 +133,8 @@ def uninstrument() -> None:
             return
         recorder.active = opt_out.joined = None
         atexit.unregister(uninstrument)
-        hooks.unpatch()
+        streaming.unpatch()
+        _patches.undo()
         if installed.turn_off_http_spans is not None:
             installed.turn_off_http_spans()
         _shut_down(installed)
@@ -198,6 +212,26 @@ def _processors(endpoint: str | None, exports: bool) -> list[SpanProcessor]:
         processors.append(Delivery(destination))
         logger.info("otel-traj sends spans to %s", destination.name)
     return processors
+
+
+def _patch_libraries() -> None:
+    streaming.patch()
+    for name in _WRAPPERS:
+        with Guard(f"patching {name}"), suppress(ImportError):
+            if name in sys.modules:
+                # This waits if another thread is still importing it.
+                _patch_library(name, importlib.import_module(name))
+            elif name not in _awaited:
+                _awaited.add(name)
+                wrapt.register_post_import_hook(functools.partial(_patch_library, name), name)
+
+
+def _patch_library(name: str, library: Any) -> None:
+    if recorder.active is None:
+        return
+    with Guard(f"patching {name}"):
+        for class_name, method, wrapper in _WRAPPERS[name]:
+            _patches.apply(getattr(library, class_name), method, functools.partial(wrapper, library))
 
 
 def _turn_on_http_spans(provider: trace.TracerProvider) -> Callable[[], None]:

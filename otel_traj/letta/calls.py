@@ -26,7 +26,7 @@ from otel_traj.providers import streams, values
 
 _STARTS = ("messages", "messages/stream", "messages/async")
 # Failures that come before any run, and that the SDK retries.
-_TURNED_AWAY = (408, 409, 429, 503)
+_RETRIED_STATUSES = (408, 409, 429, 503)
 _NOT_CONNECTED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 _open_calls: dict[int, "_LettaCall"] = {}
@@ -152,10 +152,10 @@ class _Start(_LettaCall):
         finally:
             if watch.run_id is None:
                 watch.is_over = True
-                turned_away = self._status_code in _TURNED_AWAY or isinstance(error, _NOT_CONNECTED)
-                watch.retry_key = self._retry_key if turned_away else None
+                may_be_retried = self._status_code in _RETRIED_STATUSES or isinstance(error, _NOT_CONNECTED)
+                watch.retry_key = self._retry_key if may_be_retried else None
                 # Only an error inside the server can have left a run behind.
-                if turned_away or self._status_code not in range(500, 600):
+                if may_be_retried or self._status_code not in range(500, 600):
                     watch.access = None
             completer.add(watch)
 
@@ -190,7 +190,7 @@ class _Resumption(_LettaCall):
         if watch := completer.watch_of(run_id):
             watch.last_seen_ns = end_ns
             watch.add_reply(seen, continues=self._continues)
-            completer.heard_of(watch)
+            completer.note_update(watch)
         elif not completer.knows(run_id):
             watch = self._new_watch()
             watch.last_seen_ns, watch.in_background = end_ns, True
@@ -211,4 +211,4 @@ class _Poll(_LettaCall):
             self._watch.add_run(body)
         elif isinstance(body, list):
             self._watch.add_polled(values.objects(body[::-1] if self._newest_first else body))
-        completer.heard_of(self._watch)
+        completer.note_update(self._watch)

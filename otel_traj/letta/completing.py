@@ -46,7 +46,7 @@ class _Job:
     pause_s: float = _FIRST_PAUSE_S
     unanswered: int = 0
     busy: bool = False
-    # Somebody waits for an attempt that starts from now on, and for the one that is under way.
+    # `hurried`: a flush waits for an attempt that has yet to start. `awaited`: that attempt is under way.
     hurried: bool = False
     awaited: bool = False
 
@@ -103,7 +103,7 @@ class Completer:
                     return watch
         return None
 
-    def heard_of(self, watch: WatchedRun) -> None:
+    def note_update(self, watch: WatchedRun) -> None:
         """The caller has learnt more about a run that waits."""
         with self._changed:
             if watch.is_over and (job := self._jobs.get(watch)):
@@ -140,7 +140,7 @@ class Completer:
     def _work(self) -> None:
         while job := self._next_job():
             done = True
-            # A thread's fault is nobody else's to catch, even where guards raise.
+            # The thread must survive a fault, also in tests, where guards raise.
             with suppress(Exception), Guard("completing a Letta run"):
                 done = self._attempt(job)
             with suppress(Exception):
@@ -169,25 +169,29 @@ class Completer:
     def _attempt(self, job: _Job) -> bool:
         """Whether the run is to be written now."""
         watch, now = job.watch, time.monotonic()
-        last_chance = self._stopping or now - job.since >= (_SETTLING_S if watch.is_over else _RUNNING_S)
+        is_last_attempt = self._stopping or now - job.since >= (_SETTLING_S if watch.is_over else _RUNNING_S)
         if watch.access is None:
-            return watch.is_over or last_chance
+            return watch.is_over or is_last_attempt
         job.due, job.pause_s = now + job.pause_s, min(job.pause_s * 1.5, _LONGEST_PAUSE_S)
         try:
             with suppress_instrumentation():
-                settled = watch.fetch(watch.access, last_chance=last_chance, is_taken=self.knows)
+                settled = watch.fetch(watch.access, is_last_attempt=is_last_attempt, is_taken=self.knows)
         except Exception as error:
             # Not only ours: the caller's own transport may raise anything.
             job.unanswered += 1
-            if isinstance(error, UnavailableError) and job.unanswered < _ATTEMPTS_WITHOUT_ANSWER and not last_chance:
+            if (
+                isinstance(error, UnavailableError)
+                and job.unanswered < _ATTEMPTS_WITHOUT_ANSWER
+                and not is_last_attempt
+            ):
                 return False
             reason = error if isinstance(error, Error) else f"{type(error).__name__}."
             warn_once("otel-traj could not fetch a Letta run's steps, so it lacks their model and tokens: %s", reason)
             # The caller may yet poll or resume it.
             watch.access, job.due = None, job.since + _RUNNING_S
-            return watch.is_over or last_chance or not watch.in_background
+            return watch.is_over or is_last_attempt or not watch.in_background
         job.unanswered = 0
-        return settled or last_chance
+        return settled or is_last_attempt
 
     def _finish(self, job: _Job) -> None:
         with self._changed:

@@ -29,7 +29,7 @@ _NOT_FOR_READING = ("content-", "x-stainless-", "accept", "host", "idempotency-k
 
 
 class ServerAccess:
-    """The way to the caller's server, with the caller's credentials. It is never written anywhere."""
+    """How to reach the caller's Letta server, with the caller's credentials, which are never recorded."""
 
     def __init__(self, client: Any, request: httpx.Request, base_path: str) -> None:
         self._base_url = request.url.copy_with(path=base_path or "/")
@@ -100,13 +100,13 @@ class WatchedRun:
         """A page of the run's messages, oldest first."""
         self._polled |= {(str(item.get("id")), str(item.get("message_type"))): item for item in messages}
 
-    def fetch(self, access: ServerAccess, *, last_chance: bool, is_taken: Callable[[str], bool]) -> bool:
+    def fetch(self, access: ServerAccess, *, is_last_attempt: bool, is_taken: Callable[[str], bool]) -> bool:
         """Ask the server about the run. Returns whether there is no more to learn."""
         with access.server() as server:
             run = server.run(self.run_id) if self.run_id else self._find_failed_run(server, is_taken)
             if run is None:
                 return True
-            if not (is_finished(run) or self.is_over or last_chance):
+            if not (is_finished(run) or self.is_over or is_last_attempt):
                 return False
             self.run_id = run_id = self.run_id or run["id"]
             self._stored = stored = Stored(run, server.steps(run_id))

@@ -24,60 +24,10 @@ from otel_traj.providers.endpoints import WireFormat
 PENDING_LIMIT = 1_000
 
 _POLL_PATH = re.compile(r"/responses/([^/]+)(?:/cancel)?/?$")
-
-# By response id, oldest first.
-_pending: dict[str, "CapturedCall"] = {}
-
-
-def await_reply(response_id: str, call: "CapturedCall") -> None:
-    _pending[response_id] = call
-    if len(_pending) > PENDING_LIMIT:
-        warn_once("otel-traj has too many unfinished background responses, and stops following the oldest.")
-        _pending.pop(next(iter(_pending.copy())), None)
-
-
-def forget_pending() -> None:
-    _pending.clear()
-
-
-def poll_for(method: str, path: str) -> "Poll | None":
-    """The poll that this request is, if it fetches or cancels a pending response."""
-    found = _POLL_PATH.search(path) if _pending and method in ("GET", "POST") else None
-    return Poll(found[1], call) if found and (call := _pending.get(found[1])) else None
-
-
-class Poll:
-    """Has no span of its own. The first poll that finds the response finished hands it to the call that began it."""
-
-    span = None
-
-    def __init__(self, response_id: str, call: "CapturedCall") -> None:
-        self.recorder = call.recorder
-        self.received = Received()
-        self._response_id, self._call = response_id, call
-        self._succeeded = False
-        self._decompress: Callable[[bytes], bytes] | None = None
-
-    def answered(self, status_code: int, decompress: Callable[[bytes], bytes] | None = None) -> None:
-        self._succeeded, self._decompress = 200 <= status_code < 300, decompress
-
-    def end(self, error: BaseException | None = None, *, drained: bool = False, dropped: bool = False) -> None:
-        # A poll that fails says nothing about the response.
-        if not self._succeeded:
-            return
-        self._succeeded = False
-        with Guard("reading a background response"):
-            body = b"".join(self.received.chunks)
-            self.received.release()
-            reply = self._call.read_reply(body if self._decompress is None else self._decompress(body))
-            if reply.pending or not reply.complete or reply.id != self._response_id:
-                self._call.keep_waiting()
-            elif _pending.pop(self._response_id, None):
-                self._call.finish(reply)
-
-
 _PROMPT_ATTRIBUTES = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS)
 
+# Background responses that are unfinished, by response id, oldest first.
+_pending: dict[str, "CapturedCall"] = {}
 _open_calls: dict[int, "CapturedCall"] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_open_calls.clear)
@@ -157,7 +107,7 @@ class CapturedCall:
             self.recorder.end(self.span, failure, cancelled=cancelled, end_ns=end_ns)
             if reply is not None and reply.pending and reply.id:
                 inference.await_poll(self._step, end_ns)
-                await_reply(reply.id, self)
+                _await_reply(reply.id, self)
                 return
             if reply is not None and failure is None and (reply.complete or any(reply.finish_reasons)):
                 inference.await_tools(self._step, reply, end_ns)
@@ -231,6 +181,42 @@ class CapturedCall:
         return Failure(str(self._status_code), (reported.message if reported else text) or None)
 
 
+class Poll:
+    """Has no span of its own. The first poll that finds the response finished hands it to the call that began it."""
+
+    span = None
+
+    def __init__(self, response_id: str, call: CapturedCall) -> None:
+        self.recorder = call.recorder
+        self.received = Received()
+        self._response_id, self._call = response_id, call
+        self._succeeded = False
+        self._decompress: Callable[[bytes], bytes] | None = None
+
+    def answered(self, status_code: int, decompress: Callable[[bytes], bytes] | None = None) -> None:
+        self._succeeded, self._decompress = 200 <= status_code < 300, decompress
+
+    def end(self, error: BaseException | None = None, *, drained: bool = False, dropped: bool = False) -> None:
+        # A poll that fails says nothing about the response.
+        if not self._succeeded:
+            return
+        self._succeeded = False
+        with Guard("reading a background response"):
+            body = b"".join(self.received.chunks)
+            self.received.release()
+            reply = self._call.read_reply(body if self._decompress is None else self._decompress(body))
+            if reply.pending or not reply.complete or reply.id != self._response_id:
+                self._call.keep_waiting()
+            elif _pending.pop(self._response_id, None):
+                self._call.finish(reply)
+
+
+def poll_for(method: str, path: str) -> Poll | None:
+    """The poll that this request is, if it fetches or cancels a pending response."""
+    found = _POLL_PATH.search(path) if _pending and method in ("GET", "POST") else None
+    return Poll(found[1], call) if found and (call := _pending.get(found[1])) else None
+
+
 def end_failed_run() -> None:
     """End the run whose last call failed in this task or thread: its client is no longer retrying."""
     open_runs.end_failed(caller_now())
@@ -240,5 +226,12 @@ def end_open_calls() -> None:
     """For when capture stops. Inferred runs end too."""
     for call in list(_open_calls.values()):
         call.end(dropped=True)
-    forget_pending()
+    _pending.clear()
     open_runs.end_all()
+
+
+def _await_reply(response_id: str, call: CapturedCall) -> None:
+    _pending[response_id] = call
+    if len(_pending) > PENDING_LIMIT:
+        warn_once("otel-traj has too many unfinished background responses, and stops following the oldest.")
+        _pending.pop(next(iter(_pending.copy())), None)

@@ -29,26 +29,6 @@ _FAILURES_KEPT = 1024
 _failures: OrderedDict[Hashable, tuple[int, int, float]] = OrderedDict()
 
 
-def may_be_retried(status_code: int | None) -> bool:
-    """Whether SDKs try again after such an answer. None stands for no answer."""
-    return status_code is None or status_code in (408, 409, 429) or status_code >= 500
-
-
-def resend_count(caller: Hashable, path: str, body: bytes) -> int:
-    if not _failures:
-        return 0
-    request, failures, failed_at = _failures.pop(caller, (0, 0, 0.0))
-    return (
-        failures if failures and time.monotonic() - failed_at < RETRY_WINDOW_S and request == hash((path, body)) else 0
-    )
-
-
-def note_failure(caller: Hashable, path: str, body: bytes, resends: int) -> None:
-    _failures[caller] = (hash((path, body)), resends + 1, time.monotonic())
-    if len(_failures) > _FAILURES_KEPT:
-        _failures.popitem(last=False)
-
-
 class Body(Protocol):
     """The body of a streaming response, which keeps its run() open."""
 
@@ -58,7 +38,7 @@ class Body(Protocol):
 
 
 class OpenRuns:
-    """The runs that have no call in flight. Whoever takes one out must continue it or end it."""
+    """The runs that have no call in flight. Code that removes a run from here must continue it or end it."""
 
     def __init__(self) -> None:
         self.forget()
@@ -128,6 +108,26 @@ open_runs = OpenRuns()
 if hasattr(os, "register_at_fork"):
     # The parent ends its own runs.
     os.register_at_fork(after_in_child=open_runs.forget)
+
+
+def may_be_retried(status_code: int | None) -> bool:
+    """Whether SDKs try again after such an answer. None stands for no answer."""
+    return status_code is None or status_code in (408, 409, 429) or status_code >= 500
+
+
+def resend_count(caller: Hashable, path: str, body: bytes) -> int:
+    if not _failures:
+        return 0
+    request, failures, failed_at = _failures.pop(caller, (0, 0, 0.0))
+    return (
+        failures if failures and time.monotonic() - failed_at < RETRY_WINDOW_S and request == hash((path, body)) else 0
+    )
+
+
+def note_failure(caller: Hashable, path: str, body: bytes, resends: int) -> None:
+    _failures[caller] = (hash((path, body)), resends + 1, time.monotonic())
+    if len(_failures) > _FAILURES_KEPT:
+        _failures.popitem(last=False)
 
 
 def waiting_in(scope: Scope) -> WaitingSteps:
