@@ -81,7 +81,7 @@ def read_batch(batch: Batch) -> list[Observation]:
             link = letta.server.read_link(span) if letta.is_from_server(span) else read_link(span)
             link.gaps.append("unreadable_span")
             observations.append(link)
-    log_dialects = [dialect for dialect in DIALECTS if batch.logs and isinstance(dialect, LogDialect)]
+    log_dialects: list[LogDialect] = [each for each in DIALECTS if batch.logs and isinstance(each, LogDialect)]
     earlier: LogRecord | None = None
     piece = 0
     for record in batch.logs:

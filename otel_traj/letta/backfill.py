@@ -19,52 +19,19 @@ from otel_traj.capture.export.destinations import Destination
 from otel_traj.capture.limits import size_of
 from otel_traj.capture.recorder import safe_message
 from otel_traj.dialects import names
+from otel_traj.dialects.letta.spans import PlannedSpan
 from otel_traj.errors import InvalidInputError, SetupError, UnavailableError
 from otel_traj.letta import records
 from otel_traj.letta.messages import read_messages
 from otel_traj.letta.progress import Progress
 from otel_traj.letta.records import Json, is_finished, time_ns
 from otel_traj.letta.rest import BusyError, Server, Stored, UnreadableError
-from otel_traj.letta.spans import PlannedSpan, plan
+from otel_traj.letta.spans import plan
 from otel_traj.otlp.answers import ReceiverError, Rejection
 from otel_traj.providers import values
 
 _RESOURCE = Resource({"service.name": "letta"})
 _SCOPE = InstrumentationScope(f"{names.SCOPE}.letta")
-
-
-def spans_of(run_id: str, record: records.LettaRun, *, content: bool) -> list[ReadableSpan]:
-    root, children = plan(record, "history", content=content)
-    # The run's own span comes last, so that the service never sees a finished run without its steps.
-    return [_span(run_id, planned, root, content) for planned in [*children, root]]
-
-
-def _context(run_id: str, key: str) -> SpanContext:
-    trace_id = hashlib.sha256(run_id.encode()).digest()[:16]
-    span_id = hashlib.sha256(f"{run_id}\n{key}".encode()).digest()[:8]
-    return SpanContext(int.from_bytes(trace_id), int.from_bytes(span_id), is_remote=False)
-
-
-def _span(run_id: str, planned: PlannedSpan, root: PlannedSpan, content: bool) -> ReadableSpan:
-    attributes, status = planned.attributes, Status()
-    if failure := planned.failure:
-        attributes[names.ERROR_TYPE] = failure.type or "_OTHER"
-        status = Status(StatusCode.ERROR, safe_message(failure.message) if content else None)
-    elif planned.cancelled:
-        attributes[names.CANCELLED] = True
-    return ReadableSpan(
-        planned.name,
-        _context(run_id, planned.key),
-        None if planned is root else _context(run_id, root.key),
-        _RESOURCE,
-        attributes,
-        kind=planned.kind,
-        status=status,
-        start_time=planned.start_ns,
-        end_time=planned.end_ns,
-        instrumentation_scope=_SCOPE,
-    )
-
 
 _RUNS_PER_BATCH = 20
 _READERS = 4
@@ -93,7 +60,7 @@ class Tally:
 class _PendingRun:
     id: str
     created_ns: int
-    # As the list gave it. None for one that is owed, and must be asked for again.
+    # The run as the server listed it. None for a run that an earlier pass left unsent, which is fetched again.
     run: Json | None = None
     spans: list[ReadableSpan] = field(default_factory=list)
     unknown_types: set[str] = field(default_factory=set)
@@ -120,7 +87,7 @@ class Backfill:
         self._sleeptime_runs: list[_PendingRun] = []
 
     def catch_up(self) -> Tally:
-        """Send what is new and what is owed. Raises if either side is out of reach; what was sent stays noted."""
+        """Send the new runs and those left unsent. Raises if Letta or the service is unreachable; progress is kept."""
         entries = self._owed() + self._new()
         self._sleeptime_runs = [entry for entry in entries if entry.run and _is_sleeptime(entry.run)]
         tally = Tally(found=len(entries))
@@ -176,7 +143,7 @@ class Backfill:
             entry.problem = None if was_deleted else str(error)
             return
         entry.unknown_types = record.unknown_types
-        entry.spans = spans_of(entry.id, record, content=self._content)
+        entry.spans = _spans_of(entry.id, record, content=self._content)
 
     def _record(self, entry: _PendingRun, stored: Stored) -> records.LettaRun:
         record = read_messages((message, None) for message in stored.messages)
@@ -202,7 +169,7 @@ class Backfill:
                 try:
                     started += [entry.id] if traces & _traces(self._server.steps(entry.id)) else []
                 except UnreadableError:
-                    continue  # It is reported in its own turn.
+                    continue  # The failure is reported when that run is read.
         return started
 
     def _send(self, entries: list[_PendingRun]) -> None:
@@ -243,6 +210,39 @@ class Backfill:
         for kind in sorted(entry.unknown_types):
             self._warn(f"Left out messages of the unknown type {kind!r}. Their runs have the gap unknown_message.")
         entry.run, entry.spans = None, []
+
+
+def _spans_of(run_id: str, record: records.LettaRun, *, content: bool) -> list[ReadableSpan]:
+    root, children = plan(record, "history", content=content)
+    # The run's own span comes last, so that the service never sees a finished run without its steps.
+    return [_span(run_id, planned, root, content) for planned in [*children, root]]
+
+
+def _context(run_id: str, key: str) -> SpanContext:
+    trace_id = hashlib.sha256(run_id.encode()).digest()[:16]
+    span_id = hashlib.sha256(f"{run_id}\n{key}".encode()).digest()[:8]
+    return SpanContext(int.from_bytes(trace_id), int.from_bytes(span_id), is_remote=False)
+
+
+def _span(run_id: str, planned: PlannedSpan, root: PlannedSpan, content: bool) -> ReadableSpan:
+    attributes, status = planned.attributes, Status()
+    if failure := planned.failure:
+        attributes[names.ERROR_TYPE] = failure.type or "_OTHER"
+        status = Status(StatusCode.ERROR, safe_message(failure.message) if content else None)
+    elif planned.cancelled:
+        attributes[names.CANCELLED] = True
+    return ReadableSpan(
+        planned.name,
+        _context(run_id, planned.key),
+        None if planned is root else _context(run_id, root.key),
+        _RESOURCE,
+        attributes,
+        kind=planned.kind,
+        status=status,
+        start_time=planned.start_ns,
+        end_time=planned.end_ns,
+        instrumentation_scope=_SCOPE,
+    )
 
 
 def _is_sleeptime(run: Json) -> bool:

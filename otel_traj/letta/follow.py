@@ -19,6 +19,9 @@ from otel_traj.letta.progress import state_folder
 
 _TABLE = "CREATE TABLE IF NOT EXISTS sent (url TEXT, name TEXT, version TEXT, PRIMARY KEY (url, name)) WITHOUT ROWID"
 
+_BLOCK_BYTES = 2**20
+_MARK_BYTES = 4096
+
 
 def default_state() -> Path:
     return state_folder() / "letta-watch.sqlite"
@@ -59,11 +62,72 @@ class SentLog:
         return SetupError(f"Cannot keep state in {self._path} ({error}). Delete it, or pass another file as --state.")
 
 
-_BLOCK_BYTES = 2**20
-_MARK_BYTES = 4096
+class Watcher:
+    """The store is the queue: what was not acknowledged is read from it again."""
+
+    def __init__(self, store: Path, sender: Sender, sent: SentLog, idle_s: float) -> None:
+        self._store, self._sender, self._sent, self._idle_s = store.absolute(), sender, sent, idle_s
+        self._tails: dict[Path, _Tail] = {}
+        # The version of each file when it was last read, and whether it was idle by then.
+        self._read: dict[Path, tuple[str, bool]] = {}
+        self._reported: set[Fault] = set()
+
+    def poll(self) -> Iterator[UserTurn | Fault]:
+        """Send what is new, and yield each turn once it is acknowledged. After UnavailableError, poll again later."""
+        paths = files_in_store(self._store)
+        for gone in self._tails.keys() - set(paths):
+            del self._tails[gone]
+        for path in paths:
+            for item in self._guarded(path):
+                if not isinstance(item, Fault):
+                    yield item
+                elif item not in self._reported:
+                    self._reported.add(item)
+                    yield item
+
+    def _guarded(self, path: Path) -> Iterator[UserTurn | Fault]:
+        try:
+            yield from self._follow(path)
+        except FileNotFoundError:
+            pass  # Its conversation has just been deleted.
+        except OSError as error:
+            yield Fault(f"{path}: {error.strerror}.")
+
+    def _follow(self, path: Path) -> Iterator[UserTurn | Fault]:
+        stat = path.stat()
+        version = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns}"
+        is_idle = time.time() - stat.st_mtime >= self._idle_s
+        if self._read.get(path) == (version, is_idle):
+            return
+        if not self._sent.has(path.as_uri(), version):
+            # Kept only after success, so that a failure leads to reading the file from its start.
+            tail = self._tails.pop(path, None) or _Tail(path)
+            for item in tail.read():
+                yield from [item] if isinstance(item, Fault) else self._send(item, path)
+            if (is_idle or tail.transcript.is_answered) and (turn := tail.transcript.latest()):
+                yield from self._send(turn, path)
+            if is_idle:
+                self._sent.note(path.as_uri(), version)
+            else:
+                self._tails[path] = tail
+        self._read[path] = version, is_idle
+
+    def _send(self, turn: UserTurn, path: Path) -> Iterator[UserTurn | Fault]:
+        # Only a turn that went on after it was given up has a second version. A rewritten file makes none.
+        steps = [(len(step.earlier_attempts), len(step.results), step.end_ns) for step in turn.steps]
+        version = hashlib.sha256(jsontext.dumps([turn.has_ended, turn.end_ns, steps])).hexdigest()[:16]
+        if self._sent.has(turn.trace_id, version):
+            return
+        rejection = send_batch(self._sender, turn.batch())
+        self._sent.note(turn.trace_id, version)
+        if rejection.lost:
+            yield Fault(f"{path}: the service refused {rejection.lost} span(s). {rejection.reason}")
+        yield turn
 
 
-class Tail:
+class _Tail:
+    """Reads what was appended to one conversation's file, and starts again if the file was rewritten."""
+
     transcript: ConversationReader
     _offset: int
     _line: int
@@ -74,7 +138,7 @@ class Tail:
         self._start_over()
 
     def read(self) -> Iterator[UserTurn | Fault]:
-        """The turns that have closed since the last call. If it is not read to its end, make a new Tail."""
+        """The turns that have closed since the last call. If it is not read to its end, make a new _Tail."""
         with self._path.open("rb") as file:
             if self._offset and self._mark_of(file) != self._mark:
                 self._start_over()
@@ -110,66 +174,3 @@ def _is_half_written(line: bytes) -> bool:
         return not isinstance(jsontext.loads(line), dict)
     except ValueError:
         return True
-
-
-class Watcher:
-    """The store is the queue: what was not acknowledged is read from it again."""
-
-    def __init__(self, store: Path, sender: Sender, ledger: SentLog, idle_s: float) -> None:
-        self._store, self._sender, self._ledger, self._idle_s = store.absolute(), sender, ledger, idle_s
-        self._tails: dict[Path, Tail] = {}
-        # The version of each file when it was last read, and whether it was idle by then.
-        self._read: dict[Path, tuple[str, bool]] = {}
-        self._reported: set[Fault] = set()
-
-    def poll(self) -> Iterator[UserTurn | Fault]:
-        """Send what is new, and yield each turn once it is acknowledged. After UnavailableError, poll again later."""
-        paths = files_in_store(self._store)
-        for gone in self._tails.keys() - set(paths):
-            del self._tails[gone]
-        for path in paths:
-            for item in self._guarded(path):
-                if not isinstance(item, Fault):
-                    yield item
-                elif item not in self._reported:
-                    self._reported.add(item)
-                    yield item
-
-    def _guarded(self, path: Path) -> Iterator[UserTurn | Fault]:
-        try:
-            yield from self._follow(path)
-        except FileNotFoundError:
-            pass  # Its conversation has just been deleted.
-        except OSError as error:
-            yield Fault(f"{path}: {error.strerror}.")
-
-    def _follow(self, path: Path) -> Iterator[UserTurn | Fault]:
-        stat = path.stat()
-        version = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns}"
-        is_idle = time.time() - stat.st_mtime >= self._idle_s
-        if self._read.get(path) == (version, is_idle):
-            return
-        if not self._ledger.has(path.as_uri(), version):
-            # Kept only after success, so that a failure leads to reading the file from its start.
-            tail = self._tails.pop(path, None) or Tail(path)
-            for item in tail.read():
-                yield from [item] if isinstance(item, Fault) else self._send(item, path)
-            if (is_idle or tail.transcript.is_answered) and (turn := tail.transcript.latest()):
-                yield from self._send(turn, path)
-            if is_idle:
-                self._ledger.note(path.as_uri(), version)
-            else:
-                self._tails[path] = tail
-        self._read[path] = version, is_idle
-
-    def _send(self, turn: UserTurn, path: Path) -> Iterator[UserTurn | Fault]:
-        # Only a turn that went on after it was given up has a second version. A rewritten file makes none.
-        steps = [(len(step.earlier_attempts), len(step.results), step.end_ns) for step in turn.steps]
-        version = hashlib.sha256(jsontext.dumps([turn.has_ended, turn.end_ns, steps])).hexdigest()[:16]
-        if self._ledger.has(turn.trace_id, version):
-            return
-        rejection = send_batch(self._sender, turn.batch())
-        self._ledger.note(turn.trace_id, version)
-        if rejection.lost:
-            yield Fault(f"{path}: the service refused {rejection.lost} span(s). {rejection.reason}")
-        yield turn

@@ -29,7 +29,7 @@ class _State(msgspec.Struct):
     # Every run created between these times was either acknowledged by the service, or is in `owed`.
     from_ns: int = 0
     to_ns: int = 0
-    # By id, with the time of creation: those passed close to `to_ns`, and those unfinished or failed.
+    # Times of creation by run id: of the runs handled close to `to_ns`, and of the unfinished or failed ones.
     recent: dict[str, int] = {}
     owed: dict[str, int] = {}
 

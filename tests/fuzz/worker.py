@@ -22,9 +22,9 @@ _SOURCES = {
     "reprs": ["dialects/letta/reprs.py", "dialects/values.py"],
     "providers": ["providers/*.py"],
     "documents": [_READING, "formats/importers/*.py", "document/*.py"],
-    "interchange": [_READING, "formats/importers/atif*.py", "formats/importers/letta/trajectory.py"],
+    "interchange": [_READING, "formats/importers/atif*.py", "formats/importers/letta/trajectory_v1.py"],
     "letta_code": ["formats/importers/letta/*.py"],
-    "letta_records": ["letta/records.py", "letta/spans.py", "dialects/letta/conventions.py"],
+    "letta_records": ["letta/records.py", "letta/spans.py", "dialects/letta/conventions.py", "dialects/letta/spans.py"],
     "redaction": ["redaction/*.py"],
 }
 

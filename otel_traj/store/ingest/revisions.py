@@ -57,14 +57,6 @@ WITH written AS (
     RETURNING key, revision, status
 ){QUEUE_WRITTEN}"""
 
-
-def write_assembled(connection: Connection, organization_id: str, rows: list[dict[str, Any]]) -> None:
-    if rows := list({row["id"]: row for row in rows}.values()):
-        plain = jsontext.dumps([{name: row[name] for name in _PLAIN} for row in rows]).decode()
-        connection.execute(_WRITE, (organization_id, plain, *([row[name] for row in rows] for name in _BINARY)))
-        replace_calls(connection, organization_id, {row["id"]: row["calls"] for row in rows})
-
-
 _DIGESTS = """
 SELECT id, digest FROM otel_traj.trajectories WHERE organization_id = %s AND id = ANY(%s) ORDER BY id FOR NO KEY UPDATE
 """
@@ -83,6 +75,13 @@ UPDATE otel_traj.trajectories t SET
     score_reasoning = coalesce(t.score_reasoning, gone.score_reasoning)
 FROM gone WHERE t.organization_id = gone.organization_id AND t.id = %(new_id)s
 """
+
+
+def _write_rows(connection: Connection, organization_id: str, rows: list[dict[str, Any]]) -> None:
+    if rows := list({row["id"]: row for row in rows}.values()):
+        plain = jsontext.dumps([{name: row[name] for name in _PLAIN} for row in rows]).decode()
+        connection.execute(_WRITE, (organization_id, plain, *([row[name] for row in rows] for name in _BINARY)))
+        replace_calls(connection, organization_id, {row["id"]: row["calls"] for row in rows})
 
 
 @dataclass(frozen=True)
@@ -138,7 +137,7 @@ class Revisions:
                     rows.append(row)
         changed = [entry for key, entry in entries.items() if vars(entry) != before[key]]
         ledger.save(self.connection, self.organization_id, changed)
-        write_assembled(self.connection, self.organization_id, rows)
+        _write_rows(self.connection, self.organization_id, rows)
         for entry in changed:
             if entry.id in digests and entry.successor_id:
                 ids = {"organization_id": self.organization_id, "old_id": entry.id, "new_id": entry.successor_id}
