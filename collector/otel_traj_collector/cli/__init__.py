@@ -94,6 +94,8 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"{one_line(str(message))}\n"
     if os.name == "posix":
         _wake_main_thread_for_signals()
+    # Where rich is installed, httpx would load it for its own command line, which takes a tenth of a second.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     # The garbage collections at exit would walk every imported module: a quarter of a short command's time.
     atexit.register(gc.freeze)
     program(prog_name="otel-traj")
