@@ -27,7 +27,7 @@ from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
 from otel_traj.store.erasure.deletion import Erased, Eraser
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.records.imports import import_records
+from otel_traj.store.records.imports import Fate, import_records
 from otel_traj.store.records.trajectories import Records
 from otel_traj.store.stats import Stats, compute_stats
 from otel_traj_collector.http.inputs import Changes, Erasure, Page, Pruning
@@ -105,7 +105,7 @@ class Operations:
         self.processor.wake()
         return record
 
-    def add(self, records: list[Trajectory]) -> Counter[str]:
+    def add(self, records: list[Trajectory]) -> Counter[Fate]:
         """Imports whole records. Counts those that were `added`, already `known`, and `deleted` earlier."""
         settings = self.settings
         counts = import_records(self.database, self.organization_id, records, settings.reward_range, settings.redactor)
