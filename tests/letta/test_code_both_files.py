@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 
 from otel_traj import Client
-from otel_traj.client.sender import SpanSender
+from otel_traj.client.batches import send_batch
+from otel_traj.client.sender import Sender
 from otel_traj.dialects import names
 from otel_traj.formats.importers.registry import read_paths
 from support.cli_in_process import otel_traj
@@ -75,8 +76,8 @@ def test_a_turn_that_is_stored_under_the_id_of_its_file_stays_one_run(plain_serv
     for span in request.batch.spans:
         span.attributes[names.RUN_ID] = f"letta-code-{span.trace_id}"
         span.attributes.pop(names.COPY_OF, None)
-    with Client(plain_service.url) as client, closing(SpanSender(plain_service.url)) as sender:
-        sender.send(request.batch)
+    with Client(plain_service.url) as client, closing(Sender.to_service(plain_service.url)) as sender:
+        send_batch(sender, request.batch)
         [before] = wait_for(lambda: list(client.list()))
         otel_traj("import", str(path), "--url", plain_service.url)
         [expected], _ = converted(path)

@@ -40,7 +40,7 @@ _START_BYTES = 2**20
 def read_paths(
     paths: Sequence[Path], on_read: Callable[[int], None] | None = None, spooled: list[Observation] | None = None
 ) -> Iterator[Item]:
-    """All that the files hold, a record at a time. Only a file that was found in a folder can be foreign.
+    """All that the files hold, a record at a time. A file of no known format is a fault, unless a folder held it.
 
     What `run --output` left is added to `spooled`, for a caller that assembles spans. Without that it comes as records.
     """
