@@ -6,15 +6,18 @@ import httpx
 import pytest
 import trustme
 
+from otel_traj.errors import UnavailableError
 from otel_traj.settings import age_s
 from otel_traj.store.db import database as databases
 from otel_traj.store.keys import Keys
 from otel_traj_collector.doctor import shell
 from otel_traj_collector.server.retention import pruning
 from otel_traj_collector.settings.service import RetentionSettings
+from support.canned import canned_server
 from support.cli_in_process import error_line, otel_traj
 from support.keys import new_key
 from support.operating import serving
+from support.outage import outage
 from support.waiting import wait_for
 
 
@@ -57,6 +60,30 @@ def test_the_doctor_does_not_ask_to_replace_an_agents_key(service):
         "OTEL_TRAJ_API_KEY=KEY otel-traj doctor"
         in problems(service.url, new_key(service, scopes=["ingest"]))["access"]["fix"]
     )
+
+
+def test_the_doctor_sees_an_outage_in_which_no_key_can_be_checked(service, postgres, database_url):
+    key = new_key(service)
+    assert httpx.get(f"{service.url}/v1/diagnostics").status_code == 401
+    with outage(postgres, database_url):
+        assert list(problems(service.url, key)) == ["database"]
+
+
+@pytest.mark.parametrize("failure", [UnavailableError("The database is only mentioned."), ZeroDivisionError()])
+def test_the_doctor_blames_neither_the_database_nor_the_port_for_another_failure(service, monkeypatch, failure):
+    def fail(*_):
+        raise failure
+
+    monkeypatch.setattr(service.backend.gate, "identify", fail)
+    monkeypatch.setattr(service.backend.gate, "identify_in_outage", fail)
+    found = problems(service.url)
+    assert (list(found), "gives no diagnostics" in found["service"]["message"]) == (["service"], True)
+
+
+def test_the_doctor_does_not_take_another_server_at_its_word(no_model, monkeypatch):
+    monkeypatch.setenv("OTEL_TRAJ_GRPC_PORT", "0")
+    with canned_server(503, b'{"detail": "The database of another program is down."}') as other:
+        assert "is taken" in problems(other.url)["service"]["message"]
 
 
 @pytest.mark.parametrize("age", ["6m", "6M"])

@@ -24,32 +24,43 @@ def examine(url: str | None) -> list[Finding]:
             response = http.send(endpoint.request(http, call))
             facts = endpoint.read(call, response)
     except Error as error:
-        return [*_failure(address, error, response), *shell.examine(os.environ, address, DEFAULT_GRPC_PORT)]
+        return [*_failure(endpoint, error, response), *shell.examine(os.environ, address, DEFAULT_GRPC_PORT)]
     if "received" not in facts:
         fault = f"{address} answers, but not as an otel-traj service does."
         return [*machine.examine(address, fault), *shell.examine(os.environ, address, DEFAULT_GRPC_PORT)]
     return [*running_service.examine(address, facts), *shell.examine(os.environ, address, facts["grpc_port"])]
 
 
-def _failure(address: httpx.URL, error: Error, response: httpx.Response | None) -> list[Finding]:
-    if isinstance(error, AccessError):
-        return [_refusal(error)]
+def _failure(endpoint: Endpoint, error: Error, response: httpx.Response | None) -> list[Finding]:
+    address = httpx.URL(endpoint.url)
+    if isinstance(error, AccessError) and response is not None:
+        return [_refusal(error, response)]
     if isinstance(error, SetupError) and response is None:
         return [Finding("tls", "problem", f"No trusted connection to {address} can be made.", str(error))]
-    # Without its database a service with keys cannot check keys, so it tells nothing else.
-    if response is not None and response.status_code == 503 and "The database" in str(error):
-        return [
-            Finding("service", "ok", f"otel-traj answers at {address}."),
-            Finding("database", "problem", "The service cannot use its database.", str(error)),
-        ]
+    if response is not None and response.is_server_error and (findings := _from_probes(endpoint, error)):
+        return findings
     if right := _with_other_scheme(address):
         message = f"The service on port {port_of(address)} speaks {'only' if right.scheme == 'https' else 'no'} TLS."
         return [Finding("tls", "problem", message, f"Set OTEL_TRAJ_URL, or your exporter's endpoint, to {right}.")]
     return list(machine.examine(address, str(error)))
 
 
-def _refusal(error: AccessError) -> Finding:
-    if "lacks the scope read" not in str(error):
+def _from_probes(endpoint: Endpoint, error: Error) -> list[Finding]:
+    """Empty if it is not our service that failed. The probes need no key, which cannot be checked in an outage."""
+    answers = f"otel-traj answers at {endpoint.url}"
+    with httpx.Client(**endpoint.http_options()) as http:
+        if not _is_ok(http, "/healthz"):
+            return []
+        if _is_ok(http, "/readyz"):
+            return [Finding("service", "problem", f"{answers}, but gives no diagnostics.", str(error))]
+    return [
+        Finding("service", "ok", f"{answers}."),
+        Finding("database", "problem", "The service cannot use its database.", str(error)),
+    ]
+
+
+def _refusal(error: AccessError, response: httpx.Response) -> Finding:
+    if "insufficient_scope" not in response.headers.get("www-authenticate", ""):
         return Finding("access", "problem", "The service refuses this shell's requests.", str(error))
     fix = (
         "The key lacks the scope read, which an agent that only sends spans does not need. "
@@ -62,9 +73,13 @@ def _with_other_scheme(address: httpx.URL) -> httpx.URL | None:
     """The address with http and https swapped, if the service answers there."""
     scheme = "http" if address.scheme == "https" else "https"
     other = address.copy_with(scheme=scheme, port=port_of(address))
+    # No key is sent, so neither plain HTTP nor an unchecked certificate gives anything away.
+    with httpx.Client(base_url=other, verify=False, trust_env=False, timeout=_PROBE_TIMEOUT_S) as http:
+        return other if _is_ok(http, "/healthz") else None
+
+
+def _is_ok(http: httpx.Client, probe: str) -> bool:
     try:
-        # No key is sent, so neither plain HTTP nor an unchecked certificate gives anything away.
-        with httpx.Client(base_url=other, verify=False, trust_env=False, timeout=_PROBE_TIMEOUT_S) as http:
-            return other if http.get("/healthz").json() == {"status": "ok"} else None
+        return bool(http.get(probe).json() == {"status": "ok"})
     except (httpx.HTTPError, ValueError):
-        return None
+        return False

@@ -1,4 +1,4 @@
-"""What a check found, and the means that the checks share."""
+"""The result of a check, and helpers that several checks use."""
 
 import re
 import socket

@@ -1,4 +1,4 @@
-"""What a service's diagnostics mean."""
+"""Turns a running service's diagnostics (`facts`) into findings."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -128,7 +128,7 @@ def _keys(facts: Facts) -> Iterator[Finding]:
         "If the sender is yours, give it a key with the scope ingest: OTEL_TRAJ_API_KEY for instrument(), "
         'or OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20KEY" for an exporter.'
     )
-    # The sender may be anyone, so this is only the likely cause when nothing else arrives.
+    # The refused sender may be a stranger, so this is a problem only if no spans arrive at all.
     level = "warning" if _count(facts["received"]["signals"], "traces", "records") else _level(facts, tally)
     yield Finding("keys", level, f"Requests of any sender refused for their key: {tally['count']:,}, {last}", fix)
 
@@ -153,9 +153,9 @@ def _content(facts: Facts) -> Iterator[Finding]:
             message = (
                 f"Calls without content in dialect {dialect}: {count:,}, the last {_ago(facts, tally['last_at'])}."
             )
-            # A few among many may be calls whose log records are still on their way.
-            is_rule = count >= _count(received["dialects"], dialect, "calls")
-            yield Finding("content", _level(facts, tally) if is_rule else "warning", message, fix)
+            # If most calls have content, the rest may still be waiting for their log records.
+            is_most = count >= _count(received["dialects"], dialect, "calls")
+            yield Finding("content", _level(facts, tally) if is_most else "warning", message, fix)
 
 
 def _count(groups: Facts, group: str, kind: str) -> int:
@@ -163,6 +163,7 @@ def _count(groups: Facts, group: str, kind: str) -> int:
 
 
 def _level(facts: Facts, tally: Facts) -> Level:
+    """A fault that has not recurred lately is only a warning."""
     return "problem" if _age_s(facts, tally["last_at"]) < _RECENT_S else "warning"
 
 

@@ -59,37 +59,37 @@ def _destination(settings: Mapping[str, str], signal: str, service: httpx.URL, g
         return []
     protocol = settings.get(f"{_OTLP}_{signal}_PROTOCOL") or settings.get(f"{_OTLP}_PROTOCOL")
     base, path = str(service).rstrip("/"), f"/v1/{signal.lower()}"
-    right = f"Set {name}={base}{path if name == own_name else ''} and {_OTLP}_PROTOCOL=http/protobuf."
+    fix = f"Set {name}={base}{path if name == own_name else ''} and {_OTLP}_PROTOCOL=http/protobuf."
     try:
         target = httpx.URL(settings[name] if "://" in settings[name] else f"http://{settings[name]}")
     except httpx.InvalidURL:
-        return [_finding("problem", f"{name} is not a URL.", right)]
+        return [_finding("problem", f"{name} is not a URL.", fix)]
     port = port_of(target)
     is_local = target.host in THIS_HOST
     on_its_host = target.host == service.host or (is_local and service.host in THIS_HOST)
     if on_its_host and port == port_of(service):
         if "://" in settings[name] and target.scheme != service.scheme:
-            return [_finding("problem", f"{name} has {target.scheme}://, and the service {service.scheme}://.", right)]
-        return _to_http_port(name, target, protocol, path if name == own_name else None, right)
+            return [_finding("problem", f"{name} has {target.scheme}://, and the service {service.scheme}://.", fix)]
+        return _to_http_port(name, target, protocol, path if name == own_name else None, fix)
     if on_its_host and port == grpc_port:
         if protocol and protocol.startswith("http"):
-            return [_finding("problem", f"{name} sends HTTP to the gRPC port {port}.", right)]
+            return [_finding("problem", f"{name} sends HTTP to the gRPC port {port}.", fix)]
         return []
     if is_local and port in _COLLECTOR_PORTS and not is_listening(target.host, port):
-        return [_finding("problem", f"{name} has port {port}, which is a Collector's, and none runs.", right)]
+        return [_finding("problem", f"{name} has port {port}, which is a Collector's, and none runs.", fix)]
     message = f"{name} points to {target.host}:{port}, not to this service."
-    return [_finding("warning", message, f"That is right for a Collector that forwards here. If not: {right}")]
+    return [_finding("warning", message, f"That is right for a Collector that forwards here. If not: {fix}")]
 
 
-def _to_http_port(name: str, target: httpx.URL, protocol: str | None, path: str | None, right: str) -> list[Finding]:
+def _to_http_port(name: str, target: httpx.URL, protocol: str | None, path: str | None, fix: str) -> list[Finding]:
     """`path` is what the URL must end in, or None if exporters add that themselves."""
     given = target.path.rstrip("/")
     if protocol == "grpc":
-        return [_finding("problem", f"{name} sends gRPC to the HTTP port {port_of(target)}.", right)]
+        return [_finding("problem", f"{name} sends gRPC to the HTTP port {port_of(target)}.", fix)]
     if path and not given.endswith(path):
-        return [_finding("problem", f"{name} is used as it stands, and lacks {path}.", right)]
+        return [_finding("problem", f"{name} is used as it stands, and lacks {path}.", fix)]
     if not path and given.endswith(("/v1/traces", "/v1/logs")):
-        return [_finding("problem", f"{name} ends in {given}, and exporters add the path again.", right)]
+        return [_finding("problem", f"{name} ends in {given}, and exporters add the path again.", fix)]
     if not protocol:
-        return [_finding("warning", f"{name} has the HTTP port, but some SDKs send gRPC unless told otherwise.", right)]
+        return [_finding("warning", f"{name} has the HTTP port, but some SDKs send gRPC unless told otherwise.", fix)]
     return []
