@@ -1,11 +1,11 @@
 """What an embedding model must offer, and getting one ready in the background."""
 
 import logging
-import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from otel_traj import settings
 from otel_traj.errors import Error, SetupError, UnavailableError
 from otel_traj.jsontext import shorten
 from otel_traj.search.local_model import REPOSITORY, LocalModel, LowPriorityModel, thread_count
@@ -42,16 +42,12 @@ class LoadableEmbedder(Embedder, Protocol):
 
 def configured_embedder(model: str | None = None, base_url: str | None = None) -> LoadableEmbedder:
     """The model named here or in the environment, else the local one. Raises SetupError for what cannot work."""
-    model, base_url = _setting(model, MODEL_VARIABLE), _setting(base_url, URL_VARIABLE)
-    if not base_url and model in (None, REPOSITORY):
+    model, base_url = settings.text(MODEL_VARIABLE, model or None), settings.text(URL_VARIABLE, base_url or None)
+    if not base_url and model in ("", REPOSITORY):
         return LocalModel()
     if not model:
         raise SetupError(f"An embeddings endpoint is set, but no model. Name one in {MODEL_VARIABLE}.")
-    return RemoteModel(model, base_url, _setting(None, KEY_VARIABLE))
-
-
-def _setting(given: str | None, variable: str) -> str | None:
-    return (given or os.environ.get(variable, "")).strip() or None
+    return RemoteModel(model, base_url, settings.text(KEY_VARIABLE))
 
 
 def describe(error: Exception) -> str:

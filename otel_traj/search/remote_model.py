@@ -1,12 +1,12 @@
 """Embeddings from any endpoint that speaks OpenAI's API."""
 
 import math
-import os
 import statistics
 from collections.abc import Sequence
 from itertools import combinations
 from urllib.parse import urlsplit
 
+from otel_traj import settings
 from otel_traj.errors import Error, SetupError, UnavailableError
 from otel_traj.llm.endpoint import Endpoint, RequestError, key_for
 from otel_traj.store.search.vectors import MAX_WIDTH, Vector, cosine
@@ -50,10 +50,13 @@ class RemoteModel:
         # The cosine of texts that have nothing in common. Some models put it near 0, others above 0.7.
         self.baseline = 0.0
         self._width: int | None = None
-        key = key_for(base_url, api_key)
+        key = settings.key(key_for(base_url, api_key) or "", f"{KEY_VARIABLE}, else OPENAI_API_KEY,")
         self._endpoint = Endpoint(base_url, key)
-        self._host = _host(self._endpoint.url)
-        if not (key or base_url or os.environ.get("OPENAI_BASE_URL")):
+        if not settings.is_http_url(self._endpoint.url):
+            raise SetupError(f"{URL_VARIABLE} must be an address such as http://localhost:11434/v1.")
+        # The rest of the address may hold a secret.
+        self._host = urlsplit(self._endpoint.url).netloc.rpartition("@")[2]
+        if not (key or base_url or settings.text("OPENAI_BASE_URL")):
             raise SetupError(f"The embedding model {model!r} needs {KEY_VARIABLE}, or a server in {URL_VARIABLE}.")
 
     def load(self) -> None:
@@ -123,17 +126,6 @@ class RemoteModel:
             f"The embeddings endpoint at {self._host} {what}. "
             f"If this lasts, check {MODEL_VARIABLE}, {URL_VARIABLE} and {KEY_VARIABLE}."
         )
-
-
-def _host(url: str) -> str:
-    """The part of the address that is safe to show."""
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname:
-            return f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
-    except ValueError:
-        pass
-    raise SetupError(f"{URL_VARIABLE} must be an address such as http://localhost:11434/v1.")
 
 
 def _unit(vector: Vector) -> Vector:

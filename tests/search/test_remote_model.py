@@ -46,6 +46,14 @@ def test_settings_that_cannot_work_are_refused(monkeypatch, name, url, advice):
         configured_embedder(name, url)
 
 
+@pytest.mark.parametrize("key", ["sk-secret\u2026", "sk-secret\nmore"])
+def test_a_key_that_fits_no_header_is_refused_unquoted(endpoint, monkeypatch, key):
+    monkeypatch.setenv("OTEL_TRAJ_EMBEDDING_API_KEY", key)
+    with pytest.raises(SetupError, match="OTEL_TRAJ_EMBEDDING_API_KEY") as refused:
+        configured_embedder()
+    assert "secret" not in str(refused.value)
+
+
 def test_another_host_gets_its_own_key_and_nothing_of_openais(endpoint, monkeypatch):
     for variable in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(variable, "private")
