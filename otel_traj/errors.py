@@ -17,6 +17,10 @@ class InvalidInputError(Error):
     """The input can never be accepted as it is."""
 
 
+class TooLargeError(InvalidInputError):
+    """The request is past a receiver's limit. A smaller one may be accepted."""
+
+
 class NotFoundError(Error):
     """No trajectory has this id."""
 

@@ -1,4 +1,4 @@
-"""Clients for the service's REST routes. docs/client.md explains them."""
+"""Clients for the service's REST routes. docs/api.md explains them."""
 
 from otel_traj.client.asynchronous import AsyncClient
 from otel_traj.client.blocking import Client

@@ -26,9 +26,17 @@ import httpx
 
 from otel_traj import settings
 from otel_traj.client.endpoint import parse_url
-from otel_traj.errors import AccessError, Error, InvalidInputError, SetupError, UnavailableError, why_unreached
+from otel_traj.errors import (
+    AccessError,
+    Error,
+    InvalidInputError,
+    SetupError,
+    TooLargeError,
+    UnavailableError,
+    why_unreached,
+)
 from otel_traj.otlp import answers
-from otel_traj.otlp.answers import BusyError, NoAnswerError, ReceiverError, Rejection, TooLargeError
+from otel_traj.otlp.answers import BusyError, NoAnswerError, ReceiverError, Rejection
 from otel_traj.otlp.writing import write_protobuf_traces
 
 if TYPE_CHECKING:
@@ -166,7 +174,7 @@ class Sender:
         reason = answers.read_reason(response.content, response.headers.get("content-type", ""))
         if status in _RETRYABLE:
             wait_s = answers.read_retry_after(response.headers.get("retry-after", ""))
-            return BusyError(f"{self.name} is busy or has no database (HTTP {status}). See its log.", wait_s)
+            return BusyError(f"{self.name} is unavailable (HTTP {status}). {reason or 'See its log.'}", wait_s)
         if status >= 500:
             return ReceiverError(f"{self.name} failed (HTTP {status}). See its log.")
         refused = f"{self.name} refused the request (HTTP {status})."

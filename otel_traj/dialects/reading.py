@@ -1,4 +1,4 @@
-"""Hands each span to the first dialect that knows it. docs/dialects.md shows how to add one."""
+"""Hands each span to the first dialect that knows it. docs/architecture.md shows how to add one."""
 
 import logging
 from typing import Protocol, runtime_checkable

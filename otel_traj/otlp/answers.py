@@ -13,9 +13,9 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_traj import jsontext
-from otel_traj.errors import Error, InvalidInputError, UnavailableError
+from otel_traj.errors import Error, UnavailableError
 
-# Our service's count of the late among the rejected. OTLP's answer has no field for it.
+# How many of the rejected spans came after the revision window. OTLP's answer has no field for that.
 LATE_HEADER = "otel-traj-late"
 
 _FIRST_BACKOFF_S = 0.25
@@ -35,10 +35,6 @@ class BusyError(UnavailableError):
     def __init__(self, message: str, wait_s: float | None = None) -> None:
         super().__init__(message)
         self.wait_s = None if wait_s is None else min(max(wait_s, 0), _LONGEST_RETRY_AFTER_S)
-
-
-class TooLargeError(InvalidInputError):
-    """A smaller request may be accepted."""
 
 
 class ReceiverError(Error):

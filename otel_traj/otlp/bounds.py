@@ -1,9 +1,13 @@
-"""What a request would cost to decode, found without decoding it. Two bytes can stand for an object of two hundred."""
+"""Estimates the memory that a request needs, without decoding it.
+
+Its length is no guide, since two bytes can decode to an object of two hundred. So the bytes that begin a value are
+counted: brackets and commas in JSON, and control characters in protobuf.
+"""
 
 import re
 from collections.abc import Iterator
 
-from otel_traj.errors import InvalidInputError
+from otel_traj.errors import TooLargeError
 
 MAX_RECORDS = 250_000
 MAX_BRACKETS = 4_000_000
@@ -14,23 +18,22 @@ MAX_FIELD_BYTES = 8_000_000
 _SMALL_BYTES = 2**18
 _CHUNK_BYTES = 2**20
 _JSON_MARKS = b"[{,"
-# Every small or recursive protobuf field has one of these in its tag or length, and text has few.
+# Every small or recursive protobuf field has a control character in its tag or length. Text has few of them.
 _FIELD_MARKS = bytes(range(32))
 _NOT_JSON_MARKS = bytes(set(range(256)) - set(_JSON_MARKS))
 _NOT_MARKS = bytes(set(_NOT_JSON_MARKS) - set(_FIELD_MARKS))
-# An attribute, event or link with nothing in it has only one, and costs as much as any other.
+# An empty attribute, event or link has only one control character, but takes as much memory as a full one.
 _EMPTY_ENTRIES = (b"\x32\x00", b"\x4a\x00", b"\x5a\x00", b"\x6a\x00")
-# Embeddings and token ids: arrays of doubles or integers. They are full of such bytes, yet cheap.
+# Arrays of numbers, such as embeddings and token ids, are full of control characters but take little memory.
 _NUMBERS = re.compile(rb"\x0a(?:(?:\x09\x21.{8}|\x02\x18.|\x03\x18..|\x04\x18...)\x0a){16,}+", re.DOTALL)
+# The field numbers from a request to its resources, their scopes, and their spans or log records.
+_RECORDS_PATH = (1, 2, 2)
+# By wire type. Of the others, 0 is a varint and 2 has a length.
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
-class TooLargeError(InvalidInputError):
-    """The request is past a stated limit on its size."""
-
-
 def weigh(body: bytes, *, is_protobuf: bool) -> int:
-    """The size of an ordinary body that takes as much memory as this one. JSON inside strings counts, as it is read."""
+    """The size of an ordinary body that takes as much memory. JSON inside strings counts, since it is parsed too."""
     if len(body) < _SMALL_BYTES:
         return len(body)
     brackets = commas = fields = number_bytes = 0
@@ -49,7 +52,7 @@ def weigh(body: bytes, *, is_protobuf: bool) -> int:
         if brackets > MAX_BRACKETS or commas > MAX_COMMAS or fields > MAX_FIELD_BYTES:
             raise TooLargeError("The body holds millions of separate values. Send less at a time.")
     if fields > MAX_RECORDS:
-        for count, _ in enumerate(_entries(memoryview(body), (1, 2, 2)), 1):
+        for count, _ in enumerate(_entries(memoryview(body), _RECORDS_PATH), 1):
             check_record_count(count)
     return max(len(body), 32 * brackets + 8 * commas + 16 * fields + 8 * number_bytes)
 

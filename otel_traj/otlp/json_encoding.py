@@ -1,6 +1,6 @@
-"""OTLP in its JSON encoding, also as dumps bend it: base64 ids, enum names, snake_case and older field names.
+"""OTLP in its JSON encoding, and the variants in tools' dumps: base64 ids, enum names, snake_case and older names.
 
-The batches are those that the protobuf encoding of the same request gives.
+A request gives the same batch as it does in protobuf.
 """
 
 import base64
@@ -231,7 +231,7 @@ def _value(value: Any) -> Any:
 
 
 def _fits_otlp(bare: Any) -> bool:
-    """Some dumps leave out a value's wrapper. Then it can hold what OTLP cannot, which only text keeps exactly."""
+    """Whether a value without its wrapper is within OTLP's depth and 64-bit integers. If not, it is kept as text."""
     level = [bare]
     for _ in range(_MAX_BARE_DEPTH):
         if any(isinstance(item, int) and not -(2**63) <= item < 2**63 for item in level):

@@ -31,7 +31,7 @@ def read_protobuf(body: bytes, signal: Signal) -> Batch:
 
 
 def signal_of(body: bytes) -> Signal | None:
-    """Nothing in a request names its signal, but each keeps its times and ids in fields where no other has them."""
+    """A request does not name its signal, but the signals keep their times and ids under different field numbers."""
     with suppress(InvalidInputError):
         groups = _parse(ExportTraceServiceRequest, body).resource_spans
         spans = [span for group in groups for scope in group.scope_spans for span in scope.spans]
@@ -96,7 +96,7 @@ def with_valid_text(descriptor: Any, body: bytes) -> bytes:
 
 
 def _metrics_request() -> Any:
-    # An agent's process imports this module too, and has no use for these.
+    # Imported late, since an agent's process imports this module too and never reads metrics.
     from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
     return ExportMetricsServiceRequest

@@ -32,7 +32,7 @@ class Span(Struct, kw_only=True):
     dropped_attributes: bool
     scope: str
     resource: dict[str, Any]
-    # OTLP's number for it. It is only written: nothing that reads spans asks for it.
+    # OTLP's SpanKind. Exporters set it, and the readers leave it at 0.
     kind: int = 0
 
 
@@ -54,7 +54,7 @@ class Batch(Struct):
 
     spans: list[Span] = field(default_factory=list)
     logs: list[LogRecord] = field(default_factory=list)
-    # Filled in as the batch is read: how many of what (the second name) came in which dialect (the first).
+    # By dialect and kind of observation. The dialects fill it in as they read the batch.
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     rejected: int = 0
     rejection: str | None = None

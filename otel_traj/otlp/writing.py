@@ -1,7 +1,7 @@
 """Spans as an OTLP request in protobuf.
 
 SDK spans are written in the agent's process. So this fills each span's message in place, where the SDK's encoder
-copies a message for every attribute. They are encoded one by one, since fresh memory for a batch costs as much again.
+copies a message for every attribute. Spans are encoded one by one, since allocating a whole batch doubles the cost.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

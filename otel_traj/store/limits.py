@@ -7,7 +7,7 @@ from otel_traj.settings import MIB
 
 @dataclass(frozen=True)
 class Limits:
-    """docs/limits.md says what happens at each."""
+    """docs/monitoring.md says what happens at each."""
 
     trace_spans: int = 200_000
     trace_bytes: int = 256 * MIB

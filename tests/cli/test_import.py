@@ -77,6 +77,13 @@ def test_retry_after_is_obeyed_from_the_first_request_on(otlp_sink):
     assert (len(otlp_sink.requests), time.monotonic() - started >= 1) == (2, True)
 
 
+def test_a_service_that_stays_unavailable_says_why(otlp_sink, monkeypatch):
+    monkeypatch.setattr("otel_traj_collector.cli.importing.RETRIES", 1)
+    otlp_sink.default = Answer([b'{"message": "The database is out of space."}'], 503)
+    assert "out of space" in cli_in_process.error_line("import", MESSAGES, "--url", otlp_sink.url)
+    assert len(otlp_sink.requests) == 2
+
+
 @pytest.mark.parametrize(
     ("late", "says"), [("", "It refused 3."), ("2", "It refused 1.\n2 of them"), ("3", ".\n3 of them")]
 )

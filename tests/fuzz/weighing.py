@@ -6,6 +6,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from otel_traj.errors import TooLargeError
 from otel_traj.otlp import bounds
 
 LIMITS = {
@@ -23,7 +24,7 @@ def weight_of(body, is_protobuf):
     with mock.patch.multiple(bounds, **LIMITS):
         try:
             return bounds.weigh(body, is_protobuf=is_protobuf)
-        except bounds.TooLargeError:
+        except TooLargeError:
             return None
 
 

@@ -1,4 +1,4 @@
-"""What commands share: the options that name a service, and the check for an extra that is not installed."""
+"""What commands share: the options that name a service and that filter runs."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta

@@ -10,8 +10,8 @@ from typing import Annotated
 from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 
-from otel_traj.errors import InvalidInputError
-from otel_traj.otlp.bounds import TooLargeError, weigh
+from otel_traj.errors import InvalidInputError, TooLargeError
+from otel_traj.otlp.bounds import weigh
 from otel_traj.otlp.compression import ENCODINGS, LEAST_PIECE_BYTES, decompressed
 from otel_traj_collector.http.backpressure import RESERVATION, ByteBudget, Reservation
 from otel_traj_collector.http.replies import Refusal

@@ -12,9 +12,9 @@ from typing import Any
 import grpc
 from google.rpc import code_pb2, error_details_pb2, status_pb2
 
-from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
+from otel_traj.errors import Error, InvalidInputError, SetupError, TooLargeError, UnavailableError
 from otel_traj.otlp import Signal, read_protobuf
-from otel_traj.otlp.bounds import TooLargeError, weigh
+from otel_traj.otlp.bounds import weigh
 from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY, bearer_token
 from otel_traj_collector.backend import Backend

@@ -5,10 +5,9 @@ from typing import Annotated, Any, get_args
 from fastapi import APIRouter, Depends, Request, Response
 from google.rpc import code_pb2, status_pb2
 
-from otel_traj.errors import InvalidInputError
+from otel_traj.errors import InvalidInputError, TooLargeError
 from otel_traj.otlp import Signal, read_json, read_protobuf
 from otel_traj.otlp.answers import LATE_HEADER
-from otel_traj.otlp.bounds import TooLargeError
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
 from otel_traj_collector.access.guard import caller_of
 from otel_traj_collector.backend import AppBackend, Organization

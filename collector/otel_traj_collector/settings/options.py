@@ -26,6 +26,7 @@ _SERVER_MODULES = (
     "numpy",
     "onnxruntime",
     "openai",
+    "pgvector",
     "platformdirs",
     "psutil",
     "psycopg",

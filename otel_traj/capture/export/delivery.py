@@ -16,8 +16,8 @@ from otel_traj.capture.export.destinations import Destination
 from otel_traj.capture.guard import Guard, logger
 from otel_traj.capture.limits import size_of
 from otel_traj.dialects import names
-from otel_traj.errors import Error, InvalidInputError, SetupError, UnavailableError
-from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, TooLargeError, backoff_s
+from otel_traj.errors import Error, InvalidInputError, SetupError, TooLargeError, UnavailableError
+from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, backoff_s
 
 QUEUE_LIMIT_BYTES = 128 * 2**20
 BATCH_LIMIT_BYTES = 2 * 2**20

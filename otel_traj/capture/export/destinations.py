@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.util.re import parse_env_headers
 
 from otel_traj.capture import settings
-from otel_traj.errors import AccessError, Error, SetupError, UnavailableError
-from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, TooLargeError
+from otel_traj.errors import AccessError, Error, SetupError, TooLargeError, UnavailableError
+from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection
 from otel_traj.settings import fits_a_header, is_http_url, text, without_secrets
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import ReadableSpan
 
-from otel_traj.errors import AccessError, Error, InvalidInputError, SetupError
-from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, TooLargeError, read_rejection
+from otel_traj.errors import AccessError, Error, InvalidInputError, SetupError, TooLargeError
+from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, read_rejection
 from otel_traj.otlp.writing import write_protobuf_traces
 
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"

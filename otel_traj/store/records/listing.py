@@ -118,8 +118,7 @@ class Listing:
     def _fetch(self, query: str, parameters: dict[str, Any]) -> list[Any]:
         with self.database.transaction() as connection:
             connection.execute("SET LOCAL jit = off")  # Compiling takes longer than any of these queries.
-            # Not prepared: the best plan depends on how narrow the filters are.
-            return connection.execute(query, parameters, prepare=False).fetchall()
+            return connection.execute(query, parameters).fetchall()
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ class Briefs:
         )
         with self.database.autocommit() as connection:
             parameters |= {"at": run.created_at, "id": run.id, "limit": limit}
-            return [Brief(*row) for row in connection.execute(query, parameters, prepare=False)]
+            return [Brief(*row) for row in connection.execute(query, parameters)]
 
 
 def _read_row(*columns: Any) -> Row:

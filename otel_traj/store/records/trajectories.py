@@ -93,7 +93,6 @@ class Records:
                 f"SELECT {record_columns(include_data=include_data)} FROM otel_traj.trajectories t WHERE {where} "
                 "ORDER BY t.created_at DESC, t.id DESC LIMIT %(limit)s",
                 parameters | {"limit": limit},
-                prepare=False,  # The best plan depends on how narrow the filters are.
             )
             return [read_record(row) for row in rows]
 
