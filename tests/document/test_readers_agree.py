@@ -111,3 +111,24 @@ def test_reading_a_result_as_an_error_changes_the_outcome_but_not_a_content_id(t
     assert "Last tool call failed" in data["outcome"]["reasoning"]
     # Stored runs have this id. With another, their file would be imported a second time.
     assert data["run_id"] == "import-cf70c0e3a93cca9c6356aaf596a6a338"
+
+
+@pytest.mark.parametrize(
+    ("results", "call_ids", "stored_id"),
+    [
+        ([{}, {"name": "find"}], ["pay", "find"], "import-5c5d6a7f2efacafd0e8d6bc30cbb4ae9"),
+        (
+            [{}, {"tool_call_id": "find"}, {"tool_call_id": "pay"}],
+            [None, "find", "pay"],
+            "import-f0324d97f652bae4ae24a133e8ac534c",
+        ),
+    ],
+    ids=["partly named", "more results than calls"],
+)
+def test_the_pairing_of_results_does_not_change_a_content_id(tmp_path, results, call_ids, stored_id):
+    calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in ("find", "pay")]
+    messages = [{"role": "user", "content": "Pay"}, {"role": "assistant", "tool_calls": calls}]
+    messages += [{"role": "tool", "content": "ok"} | result for result in results]
+    data = reread(tmp_path, {"messages": messages}).data
+    assert [message.tool_call_id for message in read_data(data).turns[0].messages[2:]] == call_ids
+    assert data["run_id"] == stored_id

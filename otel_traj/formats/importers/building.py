@@ -1,7 +1,7 @@
 """Trajectories from files that hold whole conversations, completed by the same rules as those made of spans."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -11,6 +11,7 @@ from otel_traj.document import (
     Data,
     Message,
     Metadata,
+    ToolCall,
     ToolDefinition,
     Trajectory,
     Turn,
@@ -64,11 +65,10 @@ def from_turns(
     for turn in turns:
         _complete(turn)
     metadata = _metadata(metadata or Metadata(), turns)
-    # The id hashes the outcome too. Going by flags keeps it the same as the rule for reading errors improves.
-    outcome = judge_outcome(metadata, turns, flags_only=True)
-    data = Data(tools=list(tools), metadata=metadata, turns=turns, outcome=outcome)
-    data.run_id = run_id or content_id([agent_id, task, reward, data])
-    data.outcome = judge_outcome(metadata, turns)
+    data = Data(tools=list(tools), metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns))
+    data.run_id = run_id or content_id([agent_id, task, reward, _as_hashed(data)])
+    for turn in turns:
+        _tie_results(turn)
     task = without_recalled(task or "") or request_in(turns) or ""
     created_at = metadata.start_time or format_time(datetime.now(UTC))
     return Trajectory(
@@ -113,11 +113,41 @@ def _number_messages(turns: list[Turn]) -> None:
                 turn.messages[index] = replace(message, message_id=f"message-{number}")
 
 
+def _as_hashed(data: Data) -> Data:
+    """The form that a content id hashes. Stored ids depend on it, so it must not follow the rules for reading runs."""
+    turns = [replace(turn, messages=list(_with_hashed_call_ids(turn.messages))) for turn in data.turns]
+    return replace(data, turns=turns, outcome=judge_outcome(data.metadata, turns, flags_only=True))
+
+
+def _with_hashed_call_ids(messages: list[Message]) -> Iterator[Message]:
+    waiting: list[ToolCall] = []
+    last_named = {message.tool_call_id: index for index, message in enumerate(messages) if message.tool_call_id}
+    for index, message in enumerate(messages):
+        call_id = message.tool_call_id
+        if message.role == "assistant":
+            waiting = list(message.tool_calls)
+        elif message.role == "tool":
+            if call_id:
+                fitting = [call for call in waiting if call.id == call_id] or [call for call in waiting if not call.id]
+            else:
+                fitting = [call for call in waiting if last_named.get(call.id or "", -1) < index] or waiting
+            call = next((call for call in fitting if call.function.name == message.name), next(iter(fitting), None))
+            call_id = call_id or (call.id if call else None)
+            if call:
+                waiting.remove(call)
+        yield replace(message, tool_call_id=call_id)
+
+
+def _tie_results(turn: Turn) -> None:
+    for position, (asker, index) in answered_calls(turn.messages).items():
+        if not (result := turn.messages[position]).tool_call_id:
+            turn.messages[position] = replace(result, tool_call_id=turn.messages[asker].tool_calls[index].id)
+
+
 def _complete(turn: Turn) -> None:
-    asked = {at: turn.messages[asker].tool_calls[i].id for at, (asker, i) in answered_calls(turn.messages).items()}
     for index, message in enumerate(turn.messages):
         if message.role == "tool":
-            call_id = message.tool_call_id or asked.get(index)
+            call_id = message.tool_call_id or None
             turn.messages[index] = replace(message, tool_call_id=call_id, is_error=bool(message.is_error))
     if turn.stop_reason in (None, "end_turn"):
         if turn.error:
