@@ -8,6 +8,7 @@ from otel_traj import Client
 from otel_traj.client.batches import send_batch
 from otel_traj.client.sender import Sender
 from otel_traj.dialects import names
+from otel_traj.document import trajectory_id
 from otel_traj.formats.importers.registry import read_paths
 from support.cli_in_process import otel_traj
 from support.letta_code import RECORDINGS, converted, lines, recorded, said
@@ -83,3 +84,18 @@ def test_a_turn_that_is_stored_under_the_id_of_its_file_stays_one_run(plain_serv
         [expected], _ = converted(path)
         wait_for(lambda: [record["data"] for record in client.list()] == [expected["data"]])
         assert client.get(before["id"])["id"] == expected["id"]
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_turn_from_a_backup_with_the_id_of_its_file_is_not_added_again(plain_service, files, is_deleted):
+    [document], _ = converted(*files(STORE))
+    run_id = f"letta-code-{document['data']['metadata']['trace_ids'][0]}"
+    document |= {"id": trajectory_id(run_id), "data": document["data"] | {"run_id": run_id}}
+    backup, store = files([document], STORE)
+    with Client(plain_service.url) as client:
+        otel_traj("import", str(backup), "--url", plain_service.url)
+        if is_deleted:
+            client.delete(document["id"])
+        otel_traj("import", str(store), "--url", plain_service.url)
+        assert plain_service.drain()
+        assert [record["id"] for record in client.list()] == ([] if is_deleted else [document["id"]])

@@ -109,6 +109,13 @@ class Revisions:
         """
         wanted: dict[str, str | None] = dict.fromkeys(earlier_ids)
         wanted |= {trajectory_id(run_id): run_id for run in runs for run_id in run.hosted_ids}
+        # A run may have been imported under an id that is made of its own trace's, as Letta Code's turns are.
+        wanted |= {
+            trajectory_id(run_id): run_id
+            for run in runs
+            for run_id in run.possible_ids
+            if run_id[-32:] in run.data.metadata.trace_ids
+        }
         entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
         before = {key: vars(entry).copy() for key, entry in entries.items()}
         # With spans missing, a reward that names no run may have gone to the wrong one. It is assigned again.
