@@ -107,7 +107,7 @@ def _states_error(value: Any) -> bool:
     if isinstance(value, str):
         return not _NO_ERROR.fullmatch(value)
     if isinstance(value, dict):
-        return any(value.values())
+        return any(_states_error(item) if isinstance(item, str) else item for item in value.values())
     return value is True or (isinstance(value, list) and bool(value))
 
 

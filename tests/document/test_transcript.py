@@ -207,6 +207,7 @@ def test_a_result_that_reads_as_an_error_has_failed(text, reason):
         '{"error": false}',
         '{"error": 0.02}',
         '{"error": {"code": 0, "message": ""}}',
+        '{"error": {"code": 0, "message": "OK"}}',
         '{"success": true, "error": "a retry was needed"}',
         '{"exit_code": 0, "error": "Cloning into x"}',
         '{"errors": [{"line": 3}], "warnings": []}',
