@@ -18,7 +18,7 @@ MIB = 2**20
 _SWITCH = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 _DAY_S = 86_400
 _UNIT_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": _DAY_S, "w": 7 * _DAY_S}
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?([a-zA-Z]*)")
+_DURATION = re.compile(r"(\d+(?:\.\d+)?|\.\d+) ?([a-zA-Z]*)")
 _LONGEST_DURATION_DAYS = 3650
 _LONGEST_AGE_DAYS = 36_500
 # A name or an IPv6 address. HTTP clients take more, and then the resolver raises errors that are not theirs.
@@ -45,11 +45,12 @@ def switch(variable: str) -> bool | None:
     return _SWITCH.get(text(variable).lower())
 
 
-def duration_s(value: str, name: str) -> float:
+def duration_s(value: str, name: str, *, may_be_zero: bool = False) -> float:
     """A number without a unit is seconds."""
     number, unit = _number_and_unit(value)
-    if not 0 < (seconds := number * _UNIT_S.get(unit, math.nan)) <= _LONGEST_DURATION_DAYS * _DAY_S:
-        limits = f"above 0 and up to {_LONGEST_DURATION_DAYS}d"
+    seconds = number * _UNIT_S.get(unit, math.nan)
+    if not (seconds <= _LONGEST_DURATION_DAYS * _DAY_S and (seconds or may_be_zero)):
+        limits = f"{'' if may_be_zero else 'above 0 and '}up to {_LONGEST_DURATION_DAYS}d"
         raise SetupError(f"{name} must be a duration such as 300, 5m or 24h, {limits}, not {value!r}.")
     return seconds
 

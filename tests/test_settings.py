@@ -5,12 +5,14 @@ import pytest
 
 from otel_traj import SetupError, settings
 from otel_traj.judge.settings import JudgeSettings
+from otel_traj_collector.cli import letta
 from otel_traj_collector.settings import options
 from support.cli_in_process import error_line, otel_traj
 
 DURATIONS = {
     "300": 300,
     "1.5s": 1.5,
+    ".5": 0.5,
     "250ms": 0.25,
     "5m": 300,
     "5 min": 300,
@@ -30,6 +32,9 @@ def test_every_duration_takes_every_unit(text, seconds):
     judge = ["--judge-model", "m", "--judge-base-url", "http://127.0.0.1:1", "--judge-timeout", text]
     read = service_settings("--drain-timeout", text, "--prune-interval", text, *judge)
     assert [read.drain_s, read.retention.interval_s, read.judge.timeout_s] == [seconds] * 3
+    assert letta.watch.make_context("watch", ["--idle", text]).params["idle_s"] == seconds
+    backfill = letta.backfill.make_context("backfill", ["--base-url", "http://127.0.0.1:1", "--interval", text])
+    assert backfill.params["interval"] == seconds
 
 
 @pytest.mark.parametrize("text", ["", "0", "-1", "nan", "inf", "5 minutes", "5M", "9" * 400])

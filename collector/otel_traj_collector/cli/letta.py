@@ -82,10 +82,10 @@ def attach_tool(
 @click.option("--follow", is_flag=True, help="Keep going, and send each run when it finishes.")
 @click.option(
     "--interval",
-    type=click.FloatRange(0, min_open=True),
-    default=5,
+    callback=lambda _context, _option, text: settings.duration_s(text, "--interval"),
+    default="5s",
     show_default=True,
-    metavar="SECONDS",
+    metavar="DURATION",
     help="How often --follow asks for new runs.",
 )
 @click.option(
@@ -166,10 +166,10 @@ def backfill(
 @click.option(
     "--idle",
     "idle_s",
-    type=click.FloatRange(0),
-    default=300,
+    callback=lambda _context, _option, text: settings.duration_s(text, "--idle", may_be_zero=True),
+    default="5m",
     show_default=True,
-    metavar="SECONDS",
+    metavar="DURATION",
     help="Send an unfinished turn once its file has not changed for this long.",
 )
 @click.option("--once", is_flag=True, help="Send what is there, and stop.")
