@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from otel_traj.assembly import letta_v1
-from otel_traj.assembly.runs import find_runs
+from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import SpanKey, build_tree, span_key
 from otel_traj.document import trajectory_id
 from otel_traj.observation import ModelCall, Node, Observation
+
+# A copy's times may have been rounded.
+_CLOCK_SLACK_NS = 10**9
 
 
 def without_copies(observations: list[Observation]) -> list[Observation]:
@@ -26,14 +29,20 @@ def without_copies(observations: list[Observation]) -> list[Observation]:
         reports = [traces[trace_id] for trace_id in sorted(traces)]
         best = max(reports, key=_reply_count)
         original = originals.get(original_id)
-        # The calls of a hosted run are made by assembly, so there are no spans of them to drop.
-        if original is None or (
-            not original.hosted and _reply_count(best) > _reply_count(call.facts for call in original.calls)
-        ):
+        if original is None or _began_after(original, best):
             reports.remove(best)
-            reports += [[place.node for place in call.places] for call in original.calls] if original else []
+        # The calls of a hosted run are made by assembly, so there are no spans of them to drop.
+        elif not original.hosted and _reply_count(best) > _reply_count(call.facts for call in original.calls):
+            reports.remove(best)
+            reports += [[place.node for place in call.places] for call in original.calls]
         dropped.update(span_key(node) for report in reports for node in report)
     return [item for item in observations if span_key(item) not in dropped]
+
+
+def _began_after(original: RunParts, copy: list[Node]) -> bool:
+    """Whether the run went on after it was copied, so that the two have no call in common."""
+    copy_end_ns = max(node.end_ns for node in copy) + _CLOCK_SLACK_NS
+    return all(call.facts.start_ns > copy_end_ns for call in original.calls)
 
 
 def _reply_count(nodes: Iterable[Node]) -> int:

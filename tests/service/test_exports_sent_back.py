@@ -5,8 +5,8 @@ import pytest
 from otel_traj import Client, jsontext
 from otel_traj.formats.exporters import otlp as otlp_export
 from support.cli_in_process import otel_traj
-from support.interchange import imported, recorded
-from support.spans import Tracing, otlp
+from support.interchange import imported, recorded, trajectory_of
+from support.spans import SECOND, Tracing, assistant, otlp, user
 from support.tables import tables_holding
 
 
@@ -69,3 +69,17 @@ def test_the_original_takes_the_place_of_an_export_that_came_first(send, origina
 def test_convert_counts_a_run_and_its_export_once(original, tmp_path):
     [run], _ = imported(original)
     assert imported(original, saved(tmp_path / "export.json", [otlp_export.write(run)]))[0] == [run]
+
+
+@pytest.mark.parametrize("later_calls", [1, 3])
+def test_a_run_that_goes_on_after_its_export_loses_no_call(send, tmp_path, later_calls):
+    tracing = Tracing()
+    tracing.tool_loop(**{"otel_traj.run.id": "run-7"})
+    export = saved(tmp_path / "export.json", [otlp_export.write(trajectory_of(tracing))])
+    tracing.now += 60 * SECOND
+    for number in range(later_calls):
+        tracing.chat([user(f"And order {number}?")], assistant("Lost."), **{"otel_traj.run.id": "run-7"})
+    (tmp_path / "later.pb").write_bytes(otlp(tracing.spans[2:]))
+    send(export)
+    [record] = send(tmp_path / "later.pb")
+    assert len(record["data"]["turns"]) == 2 + later_calls
