@@ -1,10 +1,12 @@
-"""Numbers and times as text, for the terminal and the pages. An unknown value gives "", never 0.
+"""Numbers, times and failures as text, for the terminal and the pages. An unknown value gives "", never 0.
 
 Posted data may hold anything where a number belongs, so a value of the wrong type counts as unknown.
 """
 
 from datetime import datetime
 from typing import Any
+
+from otel_traj.document import Failure
 
 
 def number(value: Any) -> str:
@@ -13,6 +15,10 @@ def number(value: Any) -> str:
 
 def counted(value: Any, noun: str) -> str:
     return f"{value:,} {noun}{'' if value == 1 else 's'}" if type(value) is int else ""
+
+
+def failure_text(failure: Failure) -> str:
+    return failure.text or "No reason was recorded."
 
 
 def compact(value: Any) -> str:

@@ -8,11 +8,11 @@ import click
 import msgspec
 
 from otel_traj import jsontext
-from otel_traj.document import GAPS, Data, Failure, Media, Message, Other, Reasoning, Text, Turn
+from otel_traj.document import GAPS, Data, Media, Message, Other, Reasoning, Text, Turn
 from otel_traj.document.failures import error_of
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj_collector import display, terminal
-from otel_traj_collector.display import counted, joined
+from otel_traj_collector.display import counted, failure_text, joined
 from otel_traj_collector.terminal import as_line, bold, dim, named, printable, section
 
 _LABEL_WIDTH = 10
@@ -26,6 +26,7 @@ _NOTABLE_STOPS = {
     "length": "cut off at the token limit",
     "max_tokens": "cut off at the token limit",
     "content_filter": "stopped by a content filter",
+    "cancelled": "cancelled",
 }
 
 
@@ -154,12 +155,12 @@ def _conversation(page: _Page, run: Transcript) -> None:
             _message(page, event.message, depth, event.use)
         last_thread = turn.thread
     if (error := run.data.metadata.error) and not (run.turns and run.data.turns[-1].error):
-        page.add("error", _failure(error), aside="ended the run")
+        page.add("error", failure_text(error), aside="ended the run")
 
 
 def _turn_ending(page: _Page, turn: Turn, depth: int) -> None:
     if turn.error:
-        page.add("error", _failure(turn.error), depth=depth, aside=joined("model call", _attempts(turn)))
+        page.add("error", failure_text(turn.error), depth=depth, aside=joined("model call", _attempts(turn)))
     elif not turn.messages:
         page.add("note", "A model call whose content was not recorded.", depth=depth, quiet=True)
     elif remark := joined(_NOTABLE_STOPS.get(turn.stop_reason or "", ""), _attempts(turn)):
@@ -199,10 +200,6 @@ def _shown(part: Text | Media | Other) -> str:
         size = counted(part.size_bytes, "byte")
         return f"[{joined(part.mime_type or part.modality, part.uri or part.file_id or '', size)}]"
     return f"[{part.kind}] {jsontext.as_text(part.value)}"
-
-
-def _failure(failure: Failure) -> str:
-    return failure.text or "No reason was recorded."
 
 
 def _wrapped(line: str, room: int | None) -> list[str]:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeVar
 
-from otel_traj.document import Failure, Media, Message, Reasoning, Text, Turn
+from otel_traj.document import Media, Message, Reasoning, Text, Turn
 from otel_traj.document.failures import error_of
 from otel_traj.document.messages import Part
 from otel_traj.document.transcript import Event, ToolUse, Transcript
-from otel_traj_collector.display import counted, joined
+from otel_traj_collector.display import counted, failure_text, joined
 from otel_traj_collector.web.texts import Piece, of_value
 
 _MAX_PIECES = 20
@@ -109,10 +109,6 @@ def folded(entries: Iterable[Entry]) -> list[Entry | Fold]:
             open_folds.append((key, fold))
         (open_folds[-1][1].items if open_folds else top).append(entry)
     return top
-
-
-def failure_text(failure: Failure) -> str:
-    return failure.text or "No reason was recorded."
 
 
 def _event_entries(event: Event, *, is_turn_empty: bool) -> list[Entry]:

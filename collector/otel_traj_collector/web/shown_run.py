@@ -9,9 +9,10 @@ from otel_traj.document import GAPS, Data, Trajectory
 from otel_traj.document.transcript import Transcript
 from otel_traj.search.summary import Section, summary_sections
 from otel_traj.store.records.listing import Brief, Briefs
+from otel_traj_collector.display import failure_text
 from otel_traj_collector.operations import Operations
 from otel_traj_collector.web import texts
-from otel_traj_collector.web.entries import Entry, entries_of, failure_text
+from otel_traj_collector.web.entries import Entry, entries_of
 from otel_traj_collector.web.selection import run_path
 from otel_traj_collector.web.texts import Piece
 
