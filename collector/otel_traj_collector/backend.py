@@ -11,7 +11,7 @@ from otel_traj.search.ranking import Searcher
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.access.gate import Gate
-from otel_traj_collector.access.guard import caller_of
+from otel_traj_collector.access.middleware import caller_of
 from otel_traj_collector.http.backpressure import ByteBudget
 from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.operations import Operations

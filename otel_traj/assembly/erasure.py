@@ -11,7 +11,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from otel_traj.assembly import letta_v1
-from otel_traj.assembly.duplicates import duplicate_marks
+from otel_traj.assembly.duplicate_calls import duplicate_marks
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, build_tree, span_key
 from otel_traj.observation import CallDetail, Evaluation, Link, ModelCall, Node, Observation, Run

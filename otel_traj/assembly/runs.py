@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from otel_traj.assembly import letta_v1
 from otel_traj.assembly.calls import Call, find_calls
 from otel_traj.assembly.clocks import mend_times
-from otel_traj.assembly.duplicates import duplicate_keys, merge_duplicates
+from otel_traj.assembly.duplicate_calls import duplicate_keys, merge_duplicates
 from otel_traj.assembly.loops import is_bare, join_loops, loop_keys
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
 from otel_traj.observation import Evaluation, Hosted, ModelCall, Node, Observation, Run

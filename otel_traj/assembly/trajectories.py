@@ -9,7 +9,7 @@ import msgspec
 
 from otel_traj.assembly import letta_v1
 from otel_traj.assembly.calls import Call
-from otel_traj.assembly.copies import without_copies
+from otel_traj.assembly.duplicate_runs import without_copies
 from otel_traj.assembly.evaluations import assign_evaluations, reward_among
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key

@@ -75,7 +75,7 @@ def test_without_the_database_nobody_is_let_in_and_nobody_is_turned_away_for_goo
 
 
 def test_a_stuck_lookup_gets_503_and_holds_nothing_else_up(api, database_url, monkeypatch):
-    monkeypatch.setattr("otel_traj_collector.access.guard._LOOKUP_TIMEOUT_S", 0.1)
+    monkeypatch.setattr("otel_traj_collector.access.middleware._LOOKUP_TIMEOUT_S", 0.1)
     with psycopg.connect(database_url) as holder:
         holder.execute("LOCK TABLE otel_traj.api_keys")
         assert api.get(ALL).status_code == 503

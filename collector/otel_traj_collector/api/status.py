@@ -13,7 +13,7 @@ from otel_traj.store.backlog import Backlog, backlog
 from otel_traj.store.db.migrate import pgvector_version
 from otel_traj.store.records.filters import Filters
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
-from otel_traj_collector.access.guard import caller_of
+from otel_traj_collector.access.middleware import caller_of
 from otel_traj_collector.api.openapi import operation
 from otel_traj_collector.backend import AppBackend, Organization
 from otel_traj_collector.http.replies import reply

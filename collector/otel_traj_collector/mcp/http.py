@@ -9,7 +9,7 @@ from starlette.types import Message, Receive, Scope, Send
 from otel_traj.errors import SetupError
 from otel_traj.recall import tool_schema
 from otel_traj.store.records.filters import Filters
-from otel_traj_collector.access.guard import caller_of
+from otel_traj_collector.access.middleware import caller_of
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.bodies import read_body
 from otel_traj_collector.http.inputs import Input, Label, TokenBudget, from_query

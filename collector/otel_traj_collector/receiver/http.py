@@ -9,7 +9,7 @@ from otel_traj.errors import InvalidInputError, TooLargeError
 from otel_traj.otlp import Signal, read_json, read_protobuf
 from otel_traj.otlp.answers import LATE_HEADER
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
-from otel_traj_collector.access.guard import caller_of
+from otel_traj_collector.access.middleware import caller_of
 from otel_traj_collector.backend import AppBackend, Organization
 from otel_traj_collector.http.bodies import CALLER, Body, media_type, read_body
 from otel_traj_collector.http.replies import Refusal, reply

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from otel_traj_collector.access.guard import Guard
+from otel_traj_collector.access.middleware import Guard
 from otel_traj_collector.api import openapi, status, trajectories, transfer
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.backpressure import RequestLimits

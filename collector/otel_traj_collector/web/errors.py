@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 
 from fastapi import Request, Response
 
-from otel_traj_collector.access.guard import wants_page
+from otel_traj_collector.access.middleware import wants_page
 from otel_traj_collector.access.routes import is_for_programs
 from otel_traj_collector.http.replies import NoSuchRoute, Refusal
 from otel_traj_collector.web.rendering import page, redirect

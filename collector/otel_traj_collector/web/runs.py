@@ -18,7 +18,7 @@ from otel_traj.formats.exporters.exporting import Export
 from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Listing, Row
-from otel_traj_collector.access.guard import wants_page
+from otel_traj_collector.access.middleware import wants_page
 from otel_traj_collector.backend import AppBackend, Backend, CallerOperations, Organization
 from otel_traj_collector.http.inputs import ExportQuery, Page, from_fields
 from otel_traj_collector.http.replies import Refusal, in_threads, internal_error, reply

@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 
 from otel_traj.document import Status
 from otel_traj.store.records.filters import Filters
-from otel_traj_collector.access.guard import ORGANIZATION, caller_of
+from otel_traj_collector.access.middleware import ORGANIZATION, caller_of
 from otel_traj_collector.http.inputs import Selection, from_fields
 
 # The REST list's filters, as the pages name them.

@@ -5,7 +5,7 @@ import re
 from fastapi import APIRouter, Request, Response
 
 from otel_traj.store.keys import LIFETIME_S, Sessions
-from otel_traj_collector.access.guard import cookie_name, refuse_stale_pages
+from otel_traj_collector.access.middleware import cookie_name, refuse_stale_pages
 from otel_traj_collector.backend import AppBackend
 from otel_traj_collector.http.replies import Refusal
 from otel_traj_collector.web.rendering import Form, is_https, page, redirect
