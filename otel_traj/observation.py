@@ -146,7 +146,7 @@ class ModelCall(Node, kw_only=True, tag="call"):
     # This only records the end of a stream, whose request is an earlier sibling span.
     closes_stream: bool = False
     # Of an erased call: the hashes by which another instrumentation's span of it is still recognised.
-    twin_marks: list[str] | None = None
+    duplicate_marks: list[str] | None = None
 
 
 class CallDetail(ModelCall, kw_only=True, tag="detail"):

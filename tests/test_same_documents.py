@@ -32,8 +32,8 @@ def post(service, spans):
     ).raise_for_status()
 
 
-def test_every_door_gives_the_same_documents(tmp_path, service, data_dir, initialized, monkeypatch):
-    monkeypatch.setattr(sinks, "_LINGER_S", 600)  # A pause between two spans would write a run twice.
+def test_every_way_in_gives_the_same_documents(tmp_path, service, data_dir, initialized, monkeypatch):
+    monkeypatch.setattr(sinks, "_REWARD_WAIT_S", 600)  # A pause between two spans would write a run twice.
     tracing = Tracing(processor=otel_traj.TrajectorySpanProcessor(otel_traj.JsonlSink(tmp_path / "runs.jsonl")))
     writer = otel_traj.TrajectoryWriter(data_dir=data_dir, processing=False)
     tracing.provider.add_span_processor(otel_traj.TrajectorySpanProcessor(writer))

@@ -23,7 +23,7 @@ from otel_traj.capture import instrument
 from otel_traj.capture.export import delivery
 
 # Nothing leaves unless the end of the process sends it.
-delivery._LINGER_S = 600
+delivery._BATCH_DELAY_S = 600
 
 def work():
     with otel_traj.run() as run:

@@ -19,7 +19,7 @@ import otel_traj
 AGENT_ID = "helpdesk"
 MAX_TRIES = 8
 
-_PATIENCE_S = 300
+_TIMEOUT_S = 300
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def task_id(record: dict[str, Any]) -> str:
 
 
 def _wait_until(condition: Callable[[], bool], complaint: str) -> None:
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + _TIMEOUT_S
     while not condition():
         if time.monotonic() > deadline:
             sys.exit(complaint)

@@ -101,8 +101,8 @@ def _ending_with(call: Call, earlier: deque[Call]) -> deque[Call]:
 
 def duplicate_marks(facts: ModelCall) -> list[str]:
     """Hashes that match those of another span of the same call, by the rules of join keys."""
-    if facts.twin_marks is not None or facts.hosted:
-        return facts.twin_marks or []
+    if facts.duplicate_marks is not None or facts.hosted:
+        return facts.duplicate_marks or []
     has_id, request = looks_random(facts.response_id), outline(facts.input) if facts.input else None
     marks = [_digest(facts.response_id, has_id or request)] if facts.response_id and (has_id or request) else []
     if content := request and (_words(facts) or facts.error) and _digest(request, _words(facts)):
@@ -151,7 +151,7 @@ def _are_one(earlier: Call, later: Call) -> bool:
         return a.response_id == b.response_id
     if _words(a) and _words(b):
         return _words(a) == _words(b)
-    has_more = (a.input and b.input) or (a.output_tokens and b.output_tokens) or a.twin_marks or b.twin_marks
+    has_more = (a.input and b.input) or (a.output_tokens and b.output_tokens) or a.duplicate_marks or b.duplicate_marks
     return bool(has_more) or later.end_ns - earlier.end_ns <= _AT_ONCE_NS
 
 

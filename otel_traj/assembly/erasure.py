@@ -145,7 +145,7 @@ def _without_content(item: Observation, **kept: Any) -> Observation | None:
     left = type(item)(**{name: getattr(item, name) for name in _SHAPE if hasattr(item, name)}, **kept)
     left.hosted = item.hosted and replace(item.hosted, agent_id=None)
     if isinstance(left, ModelCall) and isinstance(item, ModelCall):
-        left.twin_marks = duplicate_marks(item)
+        left.duplicate_marks = duplicate_marks(item)
     if isinstance(left, ModelCall | Run):
         left.gaps = [ERASED]
         # Of two versions of a span, assembly takes the one that ends later. So a resent span cannot replace this one.

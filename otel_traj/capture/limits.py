@@ -12,7 +12,7 @@ SPAN_LIMIT_BYTES = 4 * 2**20 - 2**17
 START_LIMIT_BYTES = SPAN_LIMIT_BYTES - 2**19
 TOOL_TEXT_LIMIT_BYTES = 2**20
 
-# Each text of a conversation has the first for itself, and draws what it needs beyond that from the second.
+# Every text of a conversation may keep _OWN_BYTES. What it needs beyond that comes out of _SHARED_BYTES.
 _OWN_BYTES = 2**11
 _SHARED_BYTES = 9 * 2**18
 _SHORTEST_CUT_BYTES = 2**6

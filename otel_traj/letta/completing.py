@@ -27,7 +27,7 @@ _ATTEMPTS_WITHOUT_ANSWER = 3
 _SETTLING_S = 120.0
 _RUNNING_S = 3600.0
 # With fetching off, a caller who has polled a run to its end may be about to list its messages.
-_LINGER_S = 5.0
+_MESSAGES_WAIT_S = 5.0
 # letta-client pauses for 8 seconds at most before a retry, unless the server asks for more.
 _RETRY_WAIT_S = 10.0
 _WRITING_WAIT_S = 1.0
@@ -108,7 +108,7 @@ class Completer:
         with self._changed:
             if watch.is_over and (job := self._jobs.get(watch)):
                 job.since = time.monotonic()
-                job.due = job.since + (0 if watch.access else _LINGER_S)
+                job.due = job.since + (0 if watch.access else _MESSAGES_WAIT_S)
                 self._changed.notify_all()
 
     def flush(self, timeout_s: float) -> None:

@@ -56,7 +56,7 @@ def read_events(body: bytes) -> list[Any]:
     for data in streams.split(body):
         bare = data
         if is_padded:
-            # One that was cut within its padding never reached the agent.
+            # A chunk that was cut within its padding never reached the agent.
             bare = data[:-2].rstrip(_PADDING) if data.endswith(b'"}') else b""
         piece = bare.removeprefix(head).removesuffix(tail)
         if len(bare) - len(piece) == frame_bytes and pieces is not None:

@@ -24,7 +24,7 @@ from otel_traj.redaction import Redactor
 logger = logging.getLogger(__name__)
 
 # A reward usually follows its run at once, and is worth waiting for: a line cannot be taken back.
-_LINGER_S = 1.0
+_REWARD_WAIT_S = 1.0
 _RETRY_S = 5.0
 _MAX_OBSERVATIONS = 50_000
 _MAX_CLOSED = 100_000
@@ -145,7 +145,7 @@ class MemoryAssembler:
             if any(trace.unwritten for trace in traces.values()) and (must_go or hurry or not backing_off):
                 waiting = _has_open_run_or_tool(still_open) if hurry or quiet_s >= self._idle_s else bool(still_open)
                 changed = any(t.assembled_as != (len(t.observations), waiting) for t in traces.values())
-                if over or (changed and (hurry or quiet_s >= _LINGER_S)):
+                if over or (changed and (hurry or quiet_s >= _REWARD_WAIT_S)):
                     self._write(traces, over=over, is_open=waiting)
             refused = next((trace.refusal for trace in traces.values() if trace.refusal), None)
             if must_go or (over and not refused):

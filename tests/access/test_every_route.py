@@ -51,7 +51,7 @@ def test_every_route_declares_its_scope(service):
     assert served - pages - set(DECLARED) == set(), "Add these to access/routes.py."
 
 
-def test_every_door_refuses_no_key_a_revoked_key_and_a_wrong_scope(service, api):
+def test_every_route_refuses_no_key_a_revoked_key_and_a_wrong_scope(service, api):
     only = {scope: new_key(service, scopes=[scope]) for scope in SCOPES}
     all_but = {scope: new_key(service, scopes=set(SCOPES) - {scope}) for scope in SCOPES}
     invalid = [None, new_key(service, revoked=True), "otraj_" + "x" * 43, "for-another-backend"]

@@ -123,7 +123,7 @@ def anthropic_loop(llm, stream):
     ],
 )
 def test_one_turn_a_call(otlp_sink, llm, tmp_path, monkeypatch, instrumentor, ours_first, loop, joined, stream, marked):
-    monkeypatch.setattr(sinks, "_LINGER_S", 600)  # A pause between two spans would write the run twice.
+    monkeypatch.setattr(sinks, "_REWARD_WAIT_S", 600)  # A pause between two spans would write the run twice.
     application, path = Captured(), tmp_path / "runs.jsonl"
     provider = application.provider
     provider.add_span_processor(otel_traj.TrajectorySpanProcessor(otel_traj.JsonlSink(path)))

@@ -57,7 +57,7 @@ def test_any_one_missing_span_makes_a_gap(captured, llm, marked):
 @pytest.mark.parametrize("refused", [None, 2, STEPS - 1])
 def test_a_run_with_a_refused_batch_is_not_trained_on(otlp_sink, llm, monkeypatch, refused):
     """The last batch holds the run's own span."""
-    monkeypatch.setattr(delivery, "_LINGER_S", 600)
+    monkeypatch.setattr(delivery, "_BATCH_DELAY_S", 600)
     otel_traj.instrument(endpoint=otlp_sink.url)
     otlp_sink.script(*(Answer([], 500 if step == refused else 200) for step in range(STEPS)))
     agent(llm, after_step=lambda step: step == STEPS - 1 or otel_traj.flush())

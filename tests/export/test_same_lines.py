@@ -75,7 +75,7 @@ def test_a_run_whose_start_moves_during_an_export_is_written_once(client, databa
     assert len(moved) == 2
 
 
-def test_every_door_gives_the_same_lines(client, tmp_path):
+def test_every_way_to_export_gives_the_same_lines(client, tmp_path):
     backup = tmp_path / "backup.jsonl.gz"
     command("export", "-o", backup)
     assert parsed(gzip.decompress(backup.read_bytes())) == client.list()

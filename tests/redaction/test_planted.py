@@ -1,4 +1,4 @@
-"""A secret that is sent by any door is in no table, log or export, and is shown to no judge or embedder."""
+"""A secret that is sent in any way is in no table, log or export, and is shown to no judge or embedder."""
 
 import json
 import logging

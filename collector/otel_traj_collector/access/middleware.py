@@ -73,7 +73,7 @@ def refuse_stale_pages(request: Request, organization_id: str, *, must_be_named:
         )
 
 
-class Guard:
+class AccessCheck:
     def __init__(
         self,
         app: types.ASGIApp,

@@ -17,7 +17,7 @@ from otel_traj_collector.http.backpressure import RESERVATION, ByteBudget, Reser
 from otel_traj_collector.http.replies import Refusal
 
 MAX_BODY_BYTES = 64 * 2**20
-# Where the access guard leaves the caller in a request's ASGI scope. A public route has none.
+# Where AccessCheck leaves the caller in a request's ASGI scope. A public route has none.
 CALLER = "otel_traj.caller"
 
 # For routes that anyone may call. They take nothing from the budget, which is for those who may send runs.

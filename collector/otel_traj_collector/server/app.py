@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from otel_traj_collector.access.middleware import Guard
+from otel_traj_collector.access.middleware import AccessCheck
 from otel_traj_collector.api import openapi, status, trajectories, transfer
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.backpressure import RequestLimits
@@ -51,9 +51,9 @@ def create_app(backend: Backend) -> FastAPI:
     for kind in (HTTPException, *EXPECTED_ERRORS):
         app.add_exception_handler(kind, _answer_error)
     app.add_middleware(
-        Guard, gate=backend.gate, settings=backend.settings, routes=app.routes, answer_error=_answer_error
+        AccessCheck, gate=backend.gate, settings=backend.settings, routes=app.routes, answer_error=_answer_error
     )
-    # Added later, so it runs before the guard, whose key look-ups need the statement timeout too.
+    # Added later, so it runs before AccessCheck, whose key look-ups need the statement timeout too.
     app.add_middleware(RequestLimits, budget=backend.budget, limits=backend.settings.limits)
     app.add_middleware(_InternalErrors)
     app.add_middleware(_OptionalSlash)

@@ -21,10 +21,10 @@ _Value = TypeVar("_Value")
 _PAUSE_S = 0.02
 
 
-class Pruning(Job):
+class PruningJob(Job):
     name = "Pruning"
     when_paused = "is held up until its next turn."
-    # A transaction that waits for a lock need not be seen out: it is all or nothing.
+    # Shutdown need not wait for a transaction that is blocked on a lock: Postgres rolls it back.
     stop_timeout_s = 2.0
 
     def __init__(self, database: Database, settings: RetentionSettings) -> None:
@@ -50,7 +50,7 @@ class Pruning(Job):
 
 @contextmanager
 def pruning(database: Database, settings: RetentionSettings) -> Iterator[None]:
-    job = Pruning(database, settings)
+    job = PruningJob(database, settings)
     if settings.older_than_s or settings.keep or settings.below_score:
         job.start()
     try:

@@ -28,7 +28,7 @@ _ROOM_FOR_STEPS = 1.25
 _ROOM_FOR_RUNS = 1.5
 _PROMPT = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS, names.PROMPT_TOKEN_IDS)
 _SPAN_OVERHEAD_BYTES = 1024
-_LINGER_S = 0.5
+_BATCH_DELAY_S = 0.5
 _EXIT_WAIT_S = 4.0
 # A program that ends this soon hears only at its exit that nobody answers, in one line with the count.
 _QUIET_S = 5.0
@@ -170,7 +170,7 @@ class Delivery(SpanProcessor):
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._closed)
         if self._queued_bytes < self._batch_limit_bytes and not self._flushes:
-            self._pause(_LINGER_S)
+            self._pause(_BATCH_DELAY_S)
         batch: list[ReadableSpan] = []
         total = 0
         with self._changed:

@@ -273,7 +273,7 @@ class WaitingSteps:
         return [step for step in _oldest(self._by_key.get(key, ())) if step in self._steps]
 
     def _index(self, key: Hashable, step: AgentStep) -> None:
-        # Again if another thread has removed the key meanwhile.
+        # Repeat if another thread has removed the key meanwhile.
         while step not in self._by_key.get(key, ()):
             self._by_key.setdefault(key, {})[step] = None
 

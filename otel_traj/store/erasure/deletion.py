@@ -121,9 +121,9 @@ def delete(
     unlocked = staged.traces_of(connection, organization_id, ids).difference(*groups)
     if unlocked or any(entry.successor_id for entry in entries.values()):
         raise _ConcurrentChangeError
-    count_prunable = ledger.mark_deleted(connection, organization_id, dict.fromkeys(confirm(list(ids))))
+    deleted = ledger.mark_deleted(connection, organization_id, dict.fromkeys(confirm(list(ids))))
     result = erase_traces(connection, organization_id, groups)
-    result.erased += count_prunable
+    result.erased += deleted
     return result
 
 
