@@ -169,6 +169,9 @@ def test_a_wrong_path_is_not_mistaken_for_an_unknown_id(service):
     [
         (200, b"<html>", SetupError, "not as an otel-traj service does"),
         (200, b'{"hello": 1}', SetupError, "not as an otel-traj service does"),
+        (404, b'{"detail": "No such page"}', SetupError, "not as an otel-traj service does"),
+        (404, b'{"detail": "No such route", "field": "path"}', SetupError, "not as an otel-traj service does"),
+        (404, b'{"detail": "Not Found, this run", "field": null}', NotFoundError, "this run"),
         (301, b"", SetupError, "Use that address"),
         (401, b"", SetupError, "OTEL_TRAJ_API_KEY"),
         (413, b"<html>", InvalidInputError, "Send less"),

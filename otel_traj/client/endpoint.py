@@ -81,10 +81,10 @@ class Endpoint:
             body = None
         if response.is_success and isinstance(body, call.answer):
             return body
-        raise self._failure(response, _detail(body))
+        raise self._failure(response, body)
 
-    def _failure(self, response: httpx.Response, detail: str | None) -> Error:
-        status = response.status_code
+    def _failure(self, response: httpx.Response, body: Any) -> Error:
+        status, detail = response.status_code, _detail(body)
         answered = f"{self.url} answered {status} {response.reason_phrase}".rstrip()
         if status in (401, 403):
             said = f"{answered}: {detail}" if detail else f"{answered}."
@@ -93,8 +93,8 @@ class Endpoint:
             return UnavailableError(f"{answered}: {detail}" if detail else f"{answered}. Check its log and try again.")
         if response.is_redirect:
             return SetupError(f"{answered}, pointing to {response.headers.get('location')}. Use that address.")
-        # "Not Found" is the answer for an unknown path, which means a wrong URL and not a wrong id.
-        if status == 404 and detail and not detail.startswith("Not Found"):
+        # A wrong URL is no wrong id. Our service then blames the field `path`, and other servers send no `field`.
+        if status == 404 and detail and body.get("field", "path") != "path":
             return NotFoundError(detail)
         if status == 413 or (detail and status in (400, 409, 415, 422)):
             return InvalidInputError(detail or f"{answered}. Send less data.")

@@ -86,7 +86,7 @@ def test_unknown_things_have_the_same_error_body(api):
         for method, suffix in [("GET", ""), ("PATCH", ""), ("DELETE", ""), ("POST", "/process")]:
             assert refusal(api.request(method, ALL + unknown + suffix, content="{}")) == (404, None)
     assert refusal(api.get(ALL, params={"after": "a\0b"})) == (404, None)
-    assert refusal(api.get("/docs")) == (404, None)
+    assert refusal(api.get("/docs")) == (404, "path")
     assert refusal(api.put(ALL)) == (405, None)
 
 

@@ -50,6 +50,8 @@ def refusal_of(error: Exception) -> Refusal:
     match error:
         case Refusal():
             return error
+        case HTTPException(status_code=404):
+            return NoSuchRoute(404, "path: no route has it. /openapi.json lists the routes.", field="path")
         case HTTPException():
             return NoSuchRoute(
                 error.status_code, f"{error.detail}. /openapi.json lists the routes.", headers=error.headers
