@@ -23,7 +23,7 @@ def test_two_runs_of_a_group_show_where_they_part(shelf, page):
     expect(page.get_by_text("Hold on.")).to_be_hidden()
     page.get_by_text("Shared beginning").click()
     expect(page.get_by_text("Hold on.")).to_be_visible()
-    ours, theirs = (page.locator(f"#parted .side.{name}").first for name in "ab")
+    ours, theirs = (page.locator(f"#diverged .side.{name}").first for name in "ab")
     expect(theirs).to_contain_text("Too much")
     assert ours.bounding_box()["y"] == theirs.bounding_box()["y"]
     page.set_viewport_size({"width": 390, "height": 800})
@@ -54,7 +54,7 @@ def test_runs_part_at_what_they_do_and_not_at_their_wording(theirs, reason, shar
     found = compare(a, b)
     assert reason in found.reason if reason else found.reason is None
     assert len(found.shared) == shared
-    every = found.shared + found.parted
+    every = found.shared + found.diverged
     assert [row.a for row in every if row.a] == a
     assert sorted(row.b.number for row in every if row.b) == list(range(len(b)))
 

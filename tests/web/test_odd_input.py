@@ -24,7 +24,7 @@ def test_odd_values_in_an_address(shelf):
     for value in NUMBERS:
         asked += [(run, {name: value}) for name in ("from", "at", "step", "min_score")]
         asked += [(f"{run}/text/0", {"piece": value}), (f"{run}/text/{value}", {})]
-        asked.append(("/compare", {"a": run_id, "b": run_id, "shared": value, "parted": value}))
+        asked.append(("/compare", {"a": run_id, "b": run_id, "shared": value, "diverged": value}))
     assert [each for each in asked if shelf.http.get(each[0], params=each[1], headers=HTML).status_code >= 500] == []
 
 

@@ -1,8 +1,8 @@
-"""Two runs side by side, and the point at which they part.
+"""Two runs side by side, and the point at which they diverge.
 
-Two samples of a model hardly ever use the same words, so wording alone does not count. Runs part at the first tool call
-that differs, or that fails in only one of them. If the results just before that call differ, the runs part at those
-results. Once neither run calls another tool, they part at the first message that differs.
+Two samples of a model hardly ever use the same words, so wording alone does not count. Runs diverge at the first tool
+call that differs, or that fails in only one of them. If the results just before that call differ, they diverge at those
+results. Once neither run calls another tool, they diverge at the first message that differs.
 """
 
 import json
@@ -36,7 +36,7 @@ _IDS_AND_TIMES = re.compile(
 class Row:
     a: Entry | None
     b: Entry | None
-    # This row holds the tool calls at which the runs part.
+    # This row holds the tool calls at which the runs diverge.
     is_pivot: bool = False
 
     @property
@@ -63,10 +63,10 @@ class Row:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`parted` is empty, and there is no `reason`, if the runs never part."""
+    """`diverged` is empty, and there is no `reason`, if the runs never diverge."""
 
     shared: list[Row]
-    parted: list[Row]
+    diverged: list[Row]
     reason: str | None
 
 
@@ -80,13 +80,13 @@ class _Move:
 
 @router.get("/compare")
 def compare_runs(request: Request, operations: CallerOperations) -> Response:
-    """`shared` and `parted` are the first rows to show of the two parts."""
+    """`shared` and `diverged` are the first rows to show of the two parts."""
     for name in "ab":
         if not request.query_params.get(name):
             raise invalid(name, "give the ids of two runs as a and b, or choose Compare on the page of a run")
     a, b = (ShownRun.load(operations, request.query_params[name]) for name in "ab")
     comparison = compare(a.entries, b.entries)
-    starts = {name: whole_number(request, name) or 0 for name in ("shared", "parted")}
+    starts = {name: whole_number(request, name) or 0 for name in ("shared", "diverged")}
     shown = {name: window(getattr(comparison, name)[start:]) for name, start in starts.items()}
     return page(request, "compare.html", a=a, b=b, comparison=comparison, starts=starts, shown=shown)
 
@@ -105,9 +105,9 @@ def compare(a: list[Entry], b: list[Entry]) -> Comparison:
     rows = _rows(one, other)
     if one.call or other.call:
         rows[-1] = Row(one.call, other.call, is_pivot=True)
-    kept = next((count for count, row in enumerate(rows) if _parts(row, one, other)), len(rows))
-    parted = rows[kept:] + _realigned(ours[at + 1 :], theirs[at + 1 :])
-    return Comparison(shared + rows[:kept], parted, _reason(one, other, rows[kept:], at) if parted else None)
+    kept = next((count for count, row in enumerate(rows) if _diverges(row, one, other)), len(rows))
+    diverged = rows[kept:] + _realigned(ours[at + 1 :], theirs[at + 1 :])
+    return Comparison(shared + rows[:kept], diverged, _reason(one, other, rows[kept:], at) if diverged else None)
 
 
 def _moves(entries: list[Entry]) -> list[_Move]:
@@ -139,7 +139,7 @@ def _rows(one: _Move, other: _Move) -> list[Row]:
     return [*rows, Row(one.call, other.call)] if one.call or other.call else rows
 
 
-def _parts(row: Row, one: _Move, other: _Move) -> bool:
+def _diverges(row: Row, one: _Move, other: _Move) -> bool:
     if not (row.a and row.b) or row.a is one.call or row.a.kind != row.b.kind:
         return True
     if row.is_same:
