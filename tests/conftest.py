@@ -16,7 +16,7 @@ pytest_plugins = [f"fixtures.{path.stem}" for path in sorted(Path(__file__).pare
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes over ten seconds by itself; CI and `make test-all` run it")
+    config.addinivalue_line("markers", "slow: a stress, scale or many-process test; CI and `make test-all` run it")
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -22,6 +22,7 @@ SCRIPTS = {
 NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "refuses"), [*((name, False) for name in SCRIPTS), ("langgraph_agent.py", True)])
 def test_an_unchanged_agent_gives_its_trajectory(llm, tmp_path, name, refuses):
     program, output = ROOT / "examples" / name, tmp_path / "runs.jsonl"

@@ -192,6 +192,7 @@ def test_refused_runs_do_not_pile_up(monkeypatch):
     assert len(sink) == 3
 
 
+@pytest.mark.slow
 def test_a_long_runs_history_is_held_once():
     processor, tracing = otel_traj.TrajectorySpanProcessor(ListSink()), Tracing()
     with tracing.agent():

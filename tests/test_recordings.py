@@ -111,6 +111,7 @@ def test_over_http_as_they_were_sent(service, expected):
     assert stored(service) == expected
 
 
+@pytest.mark.slow
 def test_over_grpc_one_span_at_a_time(service, expected):
     messages = [as_message(file) for recording in RECORDINGS for file in files_of(recording)]
     with grpc.insecure_channel(f"127.0.0.1:{service.settings.grpc_port}") as channel:

@@ -52,6 +52,7 @@ def test_a_loop_is_one_run_with_a_span_for_each_tool(llm, openai_client, capture
     assert [root.start_time, *times, root.end_time] == sorted([root.start_time, *times, root.end_time])
 
 
+@pytest.mark.slow
 @with_and_without_run
 @with_and_without_tool
 @pytest.mark.parametrize("call_id", ["c", None])

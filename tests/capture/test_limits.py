@@ -31,6 +31,7 @@ def test_a_500_message_history_arrives_whole(llm, openai_client, captured):
     assert turn.fidelity == "exact"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("letter", ["x", "😀", "\x01"], ids=["ascii", "wide", "escaped"])
 @pytest.mark.parametrize("decorated", [False, True])
 def test_huge_texts_are_cut_alike_in_every_call(llm, openai_client, captured, letter, decorated):

@@ -140,6 +140,7 @@ def function_calls(work):
     return sum(entry.callcount for entry in profile.getstats())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["arguments", "first result"])
 def test_a_batch_costs_capture_in_proportion(captured, place):
     few, many = (
@@ -183,6 +184,7 @@ def test_a_constant_id_does_not_chain_traces_into_one_group():
     assert [len(group) for group in connected({key: join_keys(items) for key, items in traces.items()})] == [3] * 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["text", "first result"])
 def test_bare_calls_cost_assembly_in_proportion(place):
     batches = (pipeline.observe(read_sdk_spans(bare_calls(count, place))) for count in (100, 300))

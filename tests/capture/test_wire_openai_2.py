@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.needs import ROOT, lacking
 
 RERUN = """
@@ -14,6 +16,7 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[1:]]))
 """
 
 
+@pytest.mark.slow
 def test_the_openai_tests_pass_with_its_previous_generation():
     folder = Path(sys.prefix) / "openai-2"
     if not folder.exists():

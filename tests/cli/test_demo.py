@@ -52,6 +52,7 @@ def test_in_a_pipe_it_ends_by_itself_and_ignores_the_users_settings(scratch, tmp
     assert re.search(r"\d\.\d\d  The teapot", by_words)
 
 
+@pytest.mark.slow
 def test_on_a_terminal_it_stays_up_with_varied_runs_and_commands_that_work(scratch, embedder):
     with on_terminal("demo") as screen:
         wait_for(lambda: "Ctrl-C stops" in screen.text or screen.process.poll() is not None, 150)
@@ -82,6 +83,7 @@ def test_on_a_terminal_it_stays_up_with_varied_runs_and_commands_that_work(scrat
     assert all(turn["output_tokens"] or turn["error"] for turn in turns)
 
 
+@pytest.mark.slow
 def test_model_and_base_url_swap_in_another_model(scratch, no_model):
     # Without the demo's header, this server always gives a task's first script, which solves it.
     with scripted_model(SCRIPTS) as url:
@@ -102,6 +104,7 @@ def follow_the_first_script(request):
     return llm_responses.reply(*output, id=f"resp_{uuid.uuid4().hex}")(request)
 
 
+@pytest.mark.slow
 def test_a_model_that_refuses_tools_on_chat_completions_gets_them_on_responses(scratch, llm, no_model):
     llm.default = llm_responses.only(follow_the_first_script)
     shown = otel_traj("demo", "--model", "mine", env={"OPENAI_BASE_URL": f"{llm.url}/v1"}).stdout
@@ -110,6 +113,7 @@ def test_a_model_that_refuses_tools_on_chat_completions_gets_them_on_responses(s
     assert any(request.json.get("stream") for request in llm.requests)
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_work_is_one_line_after_one_call(scratch):
     assert "OPENAI_BASE_URL" in error_line("demo", "--model", "mine")
     with canned_server(404, b'{"error": {"message": "no such model"}}') as server:

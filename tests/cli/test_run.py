@@ -79,6 +79,7 @@ def test_output_gets_each_run_and_the_service_nothing(app, output, otlp_sink):
     assert otlp_sink.requests == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", ["spawn", pytest.param("fork", marks=posix), pytest.param("forkserver", marks=posix)]
 )

@@ -60,6 +60,7 @@ def settle(client, expected):
         assert stored(client) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop_signal", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
 def test_every_run_is_there_once_after_both_restart(collector, sinks, database_url, stop_signal):
     runs = [a_run(number) for number in range(30)]

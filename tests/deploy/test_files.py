@@ -182,6 +182,7 @@ def test_the_collectors_configuration_is_valid(name, with_backend, tmp_path):
     subprocess.run([binary, "validate", *configs[: 1 if with_backend else 2]], env=environment, check=True)
 
 
+@pytest.mark.slow
 def test_the_pods_commands_pass_their_probes_and_carry_a_run_from_collector_to_search(database_url, tmp_path, embedder):
     """Only addresses and folders differ from the manifests."""
     key = otel_traj("keys", "create", "--org=default", "--database-url", database_url).stdout.strip()

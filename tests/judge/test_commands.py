@@ -63,6 +63,7 @@ def test_intervals_keep_their_width_on_few_runs():
     assert str(share(8, 10)) == "0.80 (95% interval 0.49 to 0.94)"
 
 
+@pytest.mark.slow
 def test_workers_share_a_queue_and_take_over_from_a_killed_one(database, database_url, judge_env, llm):
     llm.script(after(llm.gate(), verdict()))
     runs = [store(database, "Refund parcel 0")]

@@ -223,6 +223,7 @@ def test_an_unknown_message_type_is_named_and_is_a_gap(otlp_sink):
     assert "unknown_message" in document["data"]["metadata"]["gaps"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("junk", [None, 7, "text", [], [None], {}, {"a": []}, "\ud800"], ids=ascii)
 def test_a_run_with_junk_in_any_field_loses_no_other(otlp_sink, junk):
     with LettaServer("compaction", "parallel_tools") as server:

@@ -64,6 +64,7 @@ def test_convert_reads_the_dumps_as_one_pool():
     assert {d["id"]: d for d in map(json.loads, done.stdout.splitlines())} == {d["id"]: d for d in apart}
 
 
+@pytest.mark.slow
 def test_over_grpc_in_any_order(database_url):
     dice = random.Random(5)
     requests = [request for scenario in SCENARIOS for request in requests_of(scenario)]

@@ -24,6 +24,7 @@ def cost(kind, steps):
 
 
 # Counting is slow, so only the usual kind is taken to the full length here. The benchmark takes them all there.
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "steps"), [(kind, 2000 if kind == "full" else 400) for kind in LONG_RUNS])
 def test_a_long_run_costs_in_proportion(kind, steps):
     (few_calls, few_bytes), (calls, size_bytes) = cost(kind, steps // 4), cost(kind, steps)

@@ -4,6 +4,7 @@ import signal
 import grpc
 import httpx
 import psutil
+import pytest
 
 from otel_traj.otlp import read_protobuf
 from otel_traj.pipeline import observe
@@ -29,6 +30,7 @@ def listens_on(port, pid):
     return any(each.status == "LISTEN" and each.laddr.port == port for each in psutil.Process(pid).net_connections())
 
 
+@pytest.mark.slow
 def test_processes_share_the_ports_add_up_are_replaced_and_leave_no_orphan(data_dir, initialized, no_model):
     grpc_port = free_port()
     with serving("--workers", 2, "--data-dir", data_dir, "--grpc-port", grpc_port) as (process, api):

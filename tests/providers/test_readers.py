@@ -172,6 +172,7 @@ junk = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(junk, st.sampled_from(KINDS.split()))
 def test_any_json_can_be_read_written_and_read_back(value, kind):

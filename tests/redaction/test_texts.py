@@ -106,6 +106,7 @@ def test_json_stays_valid_and_a_second_pass_changes_nothing(value, redactor):
     assert redactor.text(once) == once
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit",
     [

@@ -1,6 +1,7 @@
 import gzip
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -124,6 +125,7 @@ def test_a_bug_is_logged_without_its_message(api, monkeypatch, caplog):
     assert "private words" not in caplog.text
 
 
+@pytest.mark.slow
 def test_no_value_in_any_field_is_a_server_error(api, create):
     one = ALL + create()["id"]
     text = st.text(st.characters() | st.sampled_from("\0\ud800"), max_size=8)

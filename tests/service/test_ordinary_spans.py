@@ -39,6 +39,7 @@ def run_among_web_requests(chance):
     return request.SerializeToString()
 
 
+@pytest.mark.slow
 def test_only_the_agent_runs_stay_and_the_database_stops_growing(api, plain_service, database_url):
     chance, sizes = random.Random(0), []
     with psycopg.connect(database_url, autocommit=True) as connection:

@@ -97,9 +97,7 @@ def _fill_call_tables(connection: psycopg.Connection[TupleRow]) -> None:
     with connection.cursor("runs", binary=True) as runs:
         runs.execute("SELECT key, organization_id, model_calls, packed_data FROM otel_traj.trajectories")
         while batch := runs.fetchmany(_BATCH_SIZE):
-            copy_calls(
-                connection, [(key, org_id, _stored_calls(*packed)) for key, org_id, *packed in batch]
-            )
+            copy_calls(connection, [(key, org_id, _stored_calls(*packed)) for key, org_id, *packed in batch])
     connection.execute("ANALYZE otel_traj.model_calls, otel_traj.tool_calls")
 
 
