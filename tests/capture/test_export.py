@@ -219,7 +219,7 @@ def test_exit_does_not_wait_for_a_stuck_service(otlp_sink):
 
 
 def test_a_bad_endpoint_is_refused_with_the_fix():
-    with pytest.raises(otel_traj.SetupError, match="OTEL_TRAJ_URL.* like http://"):
+    with pytest.raises(otel_traj.SetupError, match=r"OTEL_TRAJ_URL.* like http://"):
         otel_traj.instrument(endpoint="127.0.0.1:1")
 
 
