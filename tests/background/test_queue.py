@@ -134,7 +134,6 @@ def test_an_outage_is_logged_once_and_survived(
     database, database_url, postgres, make_processor, embedder, caplog, monkeypatch
 ):
     monkeypatch.setattr(summarizing.Summarizing, "poll_s", 0.02)
-    # One thread. Connections are ended one by one, so a second thread could succeed after the first has failed.
     processor = make_processor(Watched(embedder, lambda _: None))
     work_off(processor)
     with outage(postgres, database_url):
