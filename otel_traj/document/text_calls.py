@@ -1,0 +1,197 @@
+"""Tool calls that a model writes as plain text, and their results in the next request.
+
+`read_calls` knows only a reply's shape, which an example in a chat can have too. A result from `read_results` is the
+evidence that a program took the reply for a call. Both take linear time and change no message.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+from otel_traj import jsontext
+from otel_traj.document.messages import Function, Message, Text, ToolCall
+
+
+def _label(words: str) -> str:
+    """A pattern for "Action:", "Action 2:" or "**Action:**" and the like."""
+    return rf"[ \t]{{0,8}}\*{{0,2}}(?:{words})(?: ?\d{{1,4}})?(?:\*\*:| ?:(?:\*\*)?)"
+
+
+_NAME = r"[A-Za-z_][\w.-]{0,127}"
+_ACTION = re.compile(f"^{_label('Action')}", re.MULTILINE)
+_THOUGHT = re.compile(f"^{_label('Thought')}", re.MULTILINE)
+_FINAL_ANSWER = re.compile(f"^{_label('Final Answer|Answer')}", re.MULTILINE)
+# Where a model that no stop sequence ended goes on to make up the result.
+_AFTER_ACTIONS = re.compile(rf"^(?:{_label('Observation')}|Observ(?:ation)?\Z|PAUSE\b)", re.MULTILINE)
+_WITH_INPUT = re.compile(rf"([^\n]{{1,128}})\n\s*+{_label('Action[ _][Ii]nput')}(.*)", re.DOTALL)
+_WITH_BRACKETS = re.compile(rf"`?({_NAME})(?:\[(.*)\]|\((.*)\))`?", re.DOTALL)
+_WITH_COLON = re.compile(rf"({_NAME}): ([^\n]*)")
+_NO_TOOLS = frozenset({"finish", "final answer", "final_answer", "finalanswer", "none", "n/a"})
+
+_NAME_KEYS = ("action", "tool", "tool_name", "function_name", "name")
+_ARGUMENT_KEYS = ("action_input", "tool_input", "function_parms", "arguments", "parameters", "args", "input")
+_OTHER_KEYS = ("thought", "thoughts", "reasoning", "id", "type")
+_CALL_KEYS = frozenset({*_NAME_KEYS, *_ARGUMENT_KEYS, *_OTHER_KEYS})
+# Every call in JSON names its arguments so. Looking for these spares the parsing of other structured output.
+_ARGUMENT_KEY = re.compile(f'"(?:{"|".join(_ARGUMENT_KEYS)})"')
+
+_NAME_IN_BROKEN_JSON = re.compile(rf"""["']name["']: ?["']({_NAME})["']""")
+_XML_NAME = re.compile(rf"<function=({_NAME})>|({_NAME})\s*+(?=<arg_key>)")
+_XML_ARGUMENT = re.compile(r"<parameter=([^<>]{1,128})>|<arg_key>([^<>]{1,128})</arg_key>\s*+<arg_value>")
+_XML_ARGUMENT_END = re.compile(r"</(?:parameter|arg_value|function)>")
+_END_TOKEN = re.compile(r"(?:<\|\w{1,30}\|>)?")
+
+_RESULT_LABEL = _label("Observation|OBSERVATION|Action_Response|(?i:tool (?:response|result|output))")
+_RESULT = re.compile(rf"^{_RESULT_LABEL}(?:\s*+-{{5,}}\n)?", re.MULTILINE)
+_RESULT_TAG = re.compile(r"<(tool_response|tool_result)>")
+_BEFORE_RESULT = re.compile(r"\s*+(?:(?:PAUSE|</tool_call>|<\|im_end\|>|<\|im_start\|>(?:user|tool))\s*+)*+")
+# The end of a reply, by which its copy in a later prompt is found.
+_ANCHOR_CHARS = 200
+
+
+def read_calls(reply: Message) -> list[ToolCall]:
+    """The calls that a reply spells out, without ids. A final answer has none, nor has a reply with native calls."""
+    if reply.role != "assistant" or reply.tool_calls:
+        return []
+    text = reply.text.rpartition("</think>")[2].strip()
+    if "<tool_call>" in text:
+        found = _tagged_calls(text)
+    elif "Action" in text and _ACTION.search(text):
+        found = _actions(_unfenced(text))
+    else:
+        found = _json_calls(text)
+    return [ToolCall(function=function) for function in found if function.name.lower() not in _NO_TOOLS]
+
+
+def read_results(reply: Message, later: Sequence[Message]) -> list[tuple[int, Message]]:
+    """The results of the reply's text calls, as tool messages, each with the position of the message that holds it.
+
+    `later` is what the next request of the thread has new. It may begin with the reply's copy, and a prompt that grows
+    as one text is new as a whole. Empty if the reply has no calls, or if no message answers them.
+    """
+    if not later or not (count := len(read_calls(reply))):
+        return []
+    anchor = _before(_AFTER_ACTIONS, reply.text).strip()[-_ANCHOR_CHARS:]
+    found: list[tuple[int, Message]] = []
+    for position, message in enumerate(later):
+        if message.role == "system":
+            continue
+        wanted, text = count - len(found), message.text
+        results = _results(text, wanted)
+        if not results and message.role == "tool":
+            results = [(None, text)]
+        elif not results and anchor and (copy := text.rfind(anchor)) >= 0:
+            results = _results(text[copy + len(anchor) :], wanted)
+        found += [
+            (position, Message("tool", [Text(result)], name=name or message.name, is_error=message.is_error))
+            for name, result in results
+        ]
+        if len(found) >= count:
+            break
+    return found[:count]
+
+
+def _before(pattern: re.Pattern[str], text: str) -> str:
+    return text[: found.start()] if (found := pattern.search(text)) else text
+
+
+def _unfenced(text: str) -> str:
+    """The inside of a text that is one code block."""
+    if text.startswith("```") and text.endswith("```") and text.count("```") == 2:
+        return re.sub(r"\A\w{0,20}\n|\Ajson", "", text[3:-3]).strip()
+    return text
+
+
+def _actions(text: str) -> list[Function]:
+    """ReAct. An action in a code block among prose is an example."""
+    if _FINAL_ANSWER.search(text):
+        return []
+    asked = _before(_AFTER_ACTIONS, text)
+    opening, *actions = _ACTION.split(asked)
+    if opening.count("```") % 2:
+        return []
+    is_step = text.startswith("PAUSE", len(asked)) or bool(_THOUGHT.search(opening))
+    found: list[Function] = []
+    for action in actions:
+        if not (functions := _action(_before(_THOUGHT, action).strip(), is_step=is_step)):
+            return []
+        found += functions
+    return found
+
+
+def _action(text: str, *, is_step: bool) -> list[Function]:
+    if match := _WITH_INPUT.fullmatch(text):
+        name = match[1].strip(" \t\r`*\"'[]")
+        return [Function(name, _unfenced(match[2].strip()))] if name else []
+    if match := _WITH_BRACKETS.fullmatch(text):
+        return [Function(match[1], match[2] or match[3] or "")]
+    # "Action: Legal: review the contract" is also a line in the minutes of a meeting.
+    if is_step and (match := _WITH_COLON.fullmatch(text)):
+        return [Function(match[1], match[2].strip())]
+    return _json_calls(text)
+
+
+def _json_calls(text: str) -> list[Function]:
+    """A text that is nothing but a JSON call, or a list of them."""
+    if text[:1] not in ("{", "[", "`") or not _ARGUMENT_KEY.search(text):
+        return []
+    value = jsontext.parsed(_unfenced(text))
+    found = [_json_call(item) for item in (value if isinstance(value, list) else [value])]
+    return [function for function in found if function] if all(found) else []
+
+
+def _json_call(value: Any) -> Function | None:
+    if not isinstance(value, dict) or not value.keys() <= _CALL_KEYS:
+        return None
+    name = next((value[key] for key in _NAME_KEYS if key in value), None)
+    arguments = [value[key] for key in _ARGUMENT_KEYS if key in value]
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w .-]{0,127}", name) or len(arguments) != 1:
+        return None
+    return Function(name, jsontext.as_text(arguments[0]))
+
+
+def _tagged_calls(text: str) -> list[Function]:
+    """Hermes, Qwen and GLM. Blocks with prose on both sides, or in a code block, are talk about the format."""
+    opening, *blocks = text.split("<tool_call>")
+    closing = blocks[-1].partition("</tool_call>")[2].strip()
+    if opening.count("`") % 2 or (opening and not _END_TOKEN.fullmatch(closing)):
+        return []
+    return [function for block in blocks if (function := _tagged_call(block.partition("</tool_call>")[0].strip()))]
+
+
+def _tagged_call(body: str) -> Function | None:
+    if match := _XML_NAME.match(body):
+        return Function(match[1] or match[2], jsontext.as_text(dict(_xml_arguments(body))))
+    value = jsontext.parsed(body)
+    if isinstance(value, dict) and isinstance(name := value.get("name"), str) and name:
+        return _json_call(value) or Function(name, jsontext.as_text(value.get("arguments", {})))
+    # The model got its JSON wrong, and the result will say so.
+    match = _NAME_IN_BROKEN_JSON.search(body) if body.startswith("{") else None
+    return Function(match[1], body) if match else None
+
+
+def _xml_arguments(body: str) -> Iterator[tuple[str, str]]:
+    """Values stay text, since only the tool's schema knows their types."""
+    for start, following in pairwise([*_XML_ARGUMENT.finditer(body), None]):
+        if start:
+            value = _before(_XML_ARGUMENT_END, body[start.end() : following.start() if following else None])
+            yield start[1] or start[2], value.removeprefix("\n").removesuffix("\n")
+
+
+def _results(text: str, most: int) -> list[tuple[str | None, str]]:
+    """The results that `text` begins with, each with its tool's name if it gives one."""
+    if skipped := _BEFORE_RESULT.match(text):
+        text = text[skipped.end() :]
+    if tag := _RESULT_TAG.match(text):
+        return [_tagged_result(block.partition(f"</{tag[1]}>")[0].strip()) for block in text.split(tag[0], most)[1:]]
+    if not _RESULT.match(text):
+        return []
+    return [(None, _before(_THOUGHT, result).strip()) for result in _RESULT.split(text, most)[1:]]
+
+
+def _tagged_result(body: str) -> tuple[str | None, str]:
+    value = jsontext.parsed(body)
+    if isinstance(value, dict) and value.keys() == {"name", "content"} and isinstance(value["name"], str):
+        return value["name"], jsontext.as_text(value["content"])
+    return None, body
