@@ -1,22 +1,13 @@
 """Model calls through aiohttp, which the async client of google-genai prefers wherever it is installed."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import Any
 
-from otel_traj import jsontext
 from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard, warn_once
-from otel_traj.capture.http.calls import CapturedCall
-from otel_traj.capture.http.streams import Sending, Stream, may_start_call
-from otel_traj.providers.endpoints import format_for
-
-
-class _HttpRequest(NamedTuple):
-    """What a call reads of an httpx request."""
-
-    url: Any
-    content: bytes
-    headers: Mapping[str, str]
+from otel_traj.capture.http import calls
+from otel_traj.capture.http.streams import Sending, Stream, WatchedCall, may_start_call
+from otel_traj.providers.http_calls import may_be_call
 
 
 async def request(library: Any, original: Callable[..., Any], session: Any, args: Any, kwargs: Any) -> Any:
@@ -40,38 +31,30 @@ async def request(library: Any, original: Callable[..., Any], session: Any, args
     return response
 
 
-def _start_call(session: Any, args: Any, kwargs: Any) -> CapturedCall | None:
+def _start_call(session: Any, args: Any, kwargs: Any) -> WatchedCall | None:
     if (active := recorder.active) is None:
         return None
     with Guard("reading a request"):
         given = dict(zip(("method", "str_or_url"), args, strict=False), **kwargs)
-        if given["method"].upper() != "POST" or not may_start_call():
-            return None
+        method = given["method"].upper()
         try:
             url = session._build_url(given["str_or_url"])
         except (ValueError, TypeError, AssertionError):
             # aiohttp is about to say so itself.
             return None
-        if (wire := format_for(url.path)) is None:
-            return None
-        try:
-            content = _content(session, given)
-            body = jsontext.loads(content)
-        except (ValueError, TypeError):
-            warn_once("otel-traj skipped a request to %s: its body is streamed, or is not JSON.", url.path)
-            return None
-        if (model_request := wire.read_request(url.path, body)) is None:
-            return None
-        if not (session.auto_decompress if given.get("auto_decompress") is None else given["auto_decompress"]):
+        if session.auto_decompress if given.get("auto_decompress") is None else given["auto_decompress"]:
+            return calls.start_call(active, method, url, {}, lambda: _read_body(session, given))
+        if may_be_call(method, url.path) and may_start_call():
             warn_once("otel-traj skipped a request to %s: it needs aiohttp's auto_decompress.", url.path)
-            return None
-        return CapturedCall(active, wire, model_request, _HttpRequest(url, content, {}))
     return None
 
 
-def _content(session: Any, given: dict[str, Any]) -> bytes:
-    data = given.get("data") if given.get("json") is None else session.json_serialize(given["json"])
-    return data.encode() if isinstance(data, str) else bytes(memoryview(data))  # type: ignore[arg-type]
+def _read_body(session: Any, given: dict[str, Any]) -> bytes:
+    try:
+        data = given.get("data") if given.get("json") is None else session.json_serialize(given["json"])
+        return data.encode() if isinstance(data, str) else bytes(memoryview(data))  # type: ignore[arg-type]
+    except TypeError:
+        raise ValueError("The body is streamed.") from None
 
 
 def _reading(name: str) -> Callable[..., Awaitable[Any]]:

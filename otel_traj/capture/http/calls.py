@@ -3,14 +3,12 @@
 import os
 import re
 import time
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
 
 from opentelemetry.trace import SpanKind
 
-from otel_traj import jsontext
 from otel_traj.capture.guard import Guard, warn_once
-from otel_traj.capture.http.streams import Received
+from otel_traj.capture.http.streams import Received, may_start_call
 from otel_traj.capture.limits import CallLimit
 from otel_traj.capture.recorder import Recorder, failure_of, is_cancellation
 from otel_traj.capture.runs import inference
@@ -18,8 +16,8 @@ from otel_traj.capture.runs.inference import open_runs
 from otel_traj.capture.scope import caller_now, scope_now
 from otel_traj.dialects import genai_writer, names
 from otel_traj.document import Failure
-from otel_traj.providers import Reply, Request
-from otel_traj.providers.endpoints import WireFormat
+from otel_traj.providers import Reply, http_calls
+from otel_traj.providers.http_calls import HttpCall, Url
 
 PENDING_LIMIT = 1_000
 
@@ -36,7 +34,8 @@ if hasattr(os, "register_at_fork"):
 class CapturedCall:
     """Buffers the reply's bytes and parses them once. It holds no response, so a dropped one can be collected."""
 
-    def __init__(self, recorder: Recorder, wire: WireFormat, request: Request, http_request: Any) -> None:
+    def __init__(self, recorder: Recorder, call: HttpCall, path: str, content: bytes) -> None:
+        wire, request = call.wire, call.request
         self.recorder = recorder
         self._wire = wire
         self._status_code: int | None = None
@@ -48,21 +47,19 @@ class CapturedCall:
         scope = scope_now()
         if scope.has_conversation_id:
             request.conversation_id = None
-        url = http_request.url
         attributes = genai_writer.request_attributes(request, content=recorder.content)
         attributes[names.OPERATION] = wire.operation
-        attributes[names.PROVIDER] = wire.provider(url.host)
-        attributes[names.SERVER_ADDRESS] = url.host
-        attributes[names.SERVER_PORT] = url.port or (443 if url.scheme == "https" else 80)
+        attributes[names.PROVIDER] = wire.provider(call.host)
+        attributes[names.SERVER_ADDRESS] = call.host
+        attributes[names.SERVER_PORT] = call.port
 
         self._limit = CallLimit(attributes)
 
         self._attempt: tuple[Hashable, str, bytes] | None = None
-        stated = http_request.headers.get("x-stainless-retry-count", "")
-        if stated.isdecimal() and len(stated) < 10:
-            self._resends = int(stated)
+        if call.resends is not None:
+            self._resends = call.resends
         else:
-            self._attempt = ((caller_now(), scope.run_id), url.path, http_request.content)
+            self._attempt = ((caller_now(), scope.run_id), path, content)
             self._resends = inference.resend_count(*self._attempt)
         if self._resends:
             attributes[names.RESEND_COUNT] = self._resends
@@ -151,34 +148,21 @@ class CapturedCall:
             return None, None
         body = self._body()
         self.received.release()
-        if not 200 <= self._status_code < 300:
-            return None, self._http_failure(body)
-        reply = self.read_reply(body)
+        reply, failure = http_calls.read_response(self._wire, self._status_code, body, drained=drained)
+        if reply is None:
+            return None, failure
         attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
         if self._is_stream and self.received.times_ns:
             attributes[names.TIME_TO_FIRST_CHUNK] = (self.received.times_ns[0] - self._start_ns) / 1e9
         self._limit.fit_reply(attributes)
         self.span.set_attributes(attributes)
-        if reply.error is not None or not drained or (reply.complete and (reply.choices or reply.id)):
-            return reply, reply.error
-        if reply.choices or reply.id:
-            return reply, Failure("incomplete_stream", "The stream ended before the reply did.")
+        if failure is None or failure.type != http_calls.UNREADABLE_REPLY:
+            return reply, failure
         warn_once("otel-traj could not read a model's reply, and recorded the call as failed.")
-        return None, Failure("unreadable_reply", body[:200].decode("utf-8", "replace"))
+        return None, failure
 
     def read_reply(self, body: bytes) -> Reply:
-        # The body decides, because servers ignore `stream` and mislabel their content type.
-        if not body.lstrip().startswith(b"{"):
-            return self._wire.read_stream(body)
-        try:
-            return self._wire.read_reply(jsontext.loads(body))
-        except ValueError:
-            return Reply(complete=False)
-
-    def _http_failure(self, body: bytes) -> Failure:
-        text = body.decode("utf-8", "replace").strip()
-        reported = self._wire.read_error(jsontext.parsed(text))
-        return Failure(str(self._status_code), (reported.message if reported else text) or None)
+        return http_calls.read_reply(self._wire, body)
 
 
 class Poll:
@@ -211,7 +195,28 @@ class Poll:
                 self._call.finish(reply)
 
 
-def poll_for(method: str, path: str) -> Poll | None:
+def start_call(
+    recorder: Recorder, method: str, url: Url, headers: Mapping[str, str], read_body: Callable[[], bytes]
+) -> CapturedCall | Poll | None:
+    """What follows a request that is about to be sent, if anything does.
+
+    `read_body` is called only for a model API's path. It raises ValueError if reading would use the body up.
+    """
+    path = url.path
+    if poll := _poll_for(method, path):
+        return poll if may_start_call() else None
+    if not http_calls.may_be_call(method, path) or not may_start_call():
+        return None
+    try:
+        content = read_body()
+        call = http_calls.read_call(method, url, headers, content)
+    except ValueError:
+        warn_once("otel-traj skipped a request to %s: its body is streamed, or is not JSON.", path)
+        return None
+    return None if call is None else CapturedCall(recorder, call, path, content)
+
+
+def _poll_for(method: str, path: str) -> Poll | None:
     """The poll that this request is, if it fetches or cancels a pending response."""
     found = _POLL_PATH.search(path) if _pending and method in ("GET", "POST") else None
     return Poll(found[1], call) if found and (call := _pending.get(found[1])) else None

@@ -5,13 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from otel_traj import jsontext
 from otel_traj.capture import recorder
-from otel_traj.capture.guard import Guard, warn_once
+from otel_traj.capture.guard import Guard
 from otel_traj.capture.http import agent_servers, calls
-from otel_traj.capture.http.calls import CapturedCall
 from otel_traj.capture.http.streams import AsyncStream, Sending, SyncStream, WatchedCall, may_start_call
-from otel_traj.providers.endpoints import format_for
 
 
 def send(library: Any, original: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
@@ -52,22 +49,19 @@ def _start_call(library: Any, client: Any, args: Any, kwargs: Any) -> WatchedCal
                 if is_readable and may_start_call()
                 else None
             )
-        if poll := calls.poll_for(http_request.method, http_request.url.path):
-            return poll if may_start_call() else None
-        if http_request.method != "POST" or (wire := format_for(path := http_request.url.path)) is None:
-            return None
-        if not may_start_call():
-            return None
-        try:
-            if isinstance(http_request.stream, library.ByteStream):
-                http_request.read()
-            body = jsontext.loads(http_request.content)
-        except (library.RequestNotRead, ValueError):
-            warn_once("otel-traj skipped a request to %s: its body is streamed, or is not JSON.", path)
-            return None
-        if (request := wire.read_request(path, body)) is not None:
-            return CapturedCall(active, wire, request, http_request)
+        read_body = functools.partial(_read_body, library, http_request)
+        return calls.start_call(active, http_request.method, http_request.url, http_request.headers, read_body)
     return None
+
+
+def _read_body(library: Any, http_request: Any) -> bytes:
+    try:
+        body: bytes = (
+            http_request.read() if isinstance(http_request.stream, library.ByteStream) else http_request.content
+        )
+    except library.RequestNotRead:
+        raise ValueError("The body is streamed.") from None
+    return body
 
 
 def _fail(library: Any, call: WatchedCall, error: BaseException) -> None:

@@ -1,0 +1,84 @@
+"""From an HTTP exchange to a model call, as a pure function. Capture's hooks and the proxy both read calls with it.
+
+It has two steps, because a call is recorded from the moment it is sent: `read_call`, then `read_response`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from otel_traj import jsontext
+from otel_traj.document import Failure
+from otel_traj.providers import Reply, Request
+from otel_traj.providers.endpoints import WireFormat, format_for
+
+UNREADABLE_REPLY = "unreadable_reply"
+
+
+class Url(Protocol):
+    """As in httpx and yarl: the path is decoded. The query is never read, since it may hold a key."""
+
+    @property
+    def scheme(self) -> str: ...
+    @property
+    def host(self) -> str: ...
+    @property
+    def port(self) -> int | None: ...
+    @property
+    def path(self) -> str: ...
+
+
+class Outcome(NamedTuple):
+    reply: Reply | None
+    failure: Failure | None
+
+
+@dataclass(frozen=True, slots=True)
+class HttpCall:
+    wire: WireFormat
+    request: Request
+    host: str
+    port: int
+    # How often the client has sent this request before, if it says so.
+    resends: int | None
+
+
+def may_be_call(method: str, path: str) -> bool:
+    """Tells without the body which requests `read_call` would turn down."""
+    return method == "POST" and format_for(path) is not None
+
+
+def read_call(method: str, url: Url, headers: Mapping[str, str], body: bytes) -> HttpCall | None:
+    """None if the request is no model call. Raises ValueError if it has a model API's path, and no JSON."""
+    path = url.path
+    if method != "POST" or (wire := format_for(path)) is None:
+        return None
+    if (request := wire.read_request(path, jsontext.loads(body))) is None:
+        return None
+    stated = headers.get("x-stainless-retry-count", "")
+    resends = int(stated) if stated.isdecimal() and len(stated) < 10 else None
+    return HttpCall(wire, request, url.host, url.port or (443 if url.scheme == "https" else 80), resends)
+
+
+def read_response(wire: WireFormat, status_code: int, body: bytes, *, drained: bool = True) -> Outcome:
+    """`body` is decompressed. `drained` says that it is all that the server sent."""
+    if not 200 <= status_code < 300:
+        text = body.decode("utf-8", "replace").strip()
+        reported = wire.read_error(jsontext.parsed(text))
+        return Outcome(None, Failure(str(status_code), (reported.message if reported else text) or None))
+    reply = read_reply(wire, body)
+    if reply.error is not None or not drained or (reply.complete and (reply.choices or reply.id)):
+        return Outcome(reply, reply.error)
+    if reply.choices or reply.id:
+        return Outcome(reply, Failure("incomplete_stream", "The stream ended before the reply did."))
+    return Outcome(reply, Failure(UNREADABLE_REPLY, body[:200].decode("utf-8", "replace")))
+
+
+def read_reply(wire: WireFormat, body: bytes) -> Reply:
+    # The body decides, because servers ignore `stream` and mislabel their content type.
+    if not body.lstrip().startswith(b"{"):
+        return wire.read_stream(body)
+    try:
+        return wire.read_reply(jsontext.loads(body))
+    except ValueError:
+        return Reply(complete=False)
