@@ -1,0 +1,175 @@
+"""Real agent frameworks, each in an environment of its own, against a scripted model: `make test-frameworks`.
+
+To add one, write a program in programs/ as a user would, and a test file:
+
+    pytestmark = pytest.mark.pip("the-framework==1.2.3", "what-else-it-needs")  # or pytest.mark.npm("package@1.2.3")
+
+    def test_a_tool_error(live):
+        live.model.script(reply(tool_calls=[...]), reply("Done."))
+        live.run("the_framework_agent.py", "an argument")
+        live.check(task="...", turns=2, tools=["lookup"], tool_errors=1, tokens=36)
+
+The first package names the environment and the summary's line. The mark's keywords go to `with_pip`.
+`pytest --setup-only` only installs, into FRAMEWORKS_DIR or else .venv-frameworks.
+"""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from otel_traj.document import Trajectory, read_data
+from support.environments import CHECKOUT, with_npm, with_pip
+from support.llm import ScriptedServer
+
+PROGRAMS = Path(__file__).parent / "programs"
+SECONDS_FOR_A_PROGRAM = 240
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+}
+COLUMNS = ("framework", "version", "case", "runs", "turns", "tools", "sub-agents", "tokens", "status", "result")
+
+
+class Live:
+    """Runs programs in one framework's environment, and holds the trajectories that they gave."""
+
+    def __init__(self, folder, home, model):
+        self.folder, self.home, self.model = folder, home, model
+        self.output = home / "runs.jsonl"
+        self.runs = []
+        programs = [folder / "bin", folder / "node_modules/.bin", Path(shutil.which("node") or "/usr/bin/node").parent]
+        self.environment = {
+            **NO_TELEMETRY,
+            "HOME": str(home),
+            "PATH": os.pathsep.join([*map(str, programs), os.defpath]),
+            "PYTHONPATH": str(CHECKOUT),
+            "MODEL_URL": model.url,
+            "OPENAI_BASE_URL": f"{model.url}/v1",
+            "ANTHROPIC_BASE_URL": model.url,
+            "GOOGLE_GEMINI_BASE_URL": model.url,
+            **dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"], "scripted"),
+        }
+        if (folder / "node_modules").exists():
+            (home / "node_modules").symlink_to(folder / "node_modules")
+
+    def run(self, program, *arguments, **options):
+        """Runs a file of programs/ with Python or Node. It is copied, since Node looks for packages beside it."""
+        shutil.copy(PROGRAMS / program, self.home)
+        return self.command("python" if program.endswith(".py") else "node", program, *arguments, **options)
+
+    def command(self, *command, options=(), env=None, status=0):
+        """Runs `otel-traj run --output FILE OPTIONS -- COMMAND`, and returns the finished process."""
+        ours = [sys.executable, "-m", "otel_traj_collector", "run", "--output", self.output, *options, "--"]
+        with subprocess.Popen(
+            [*ours, *command],
+            cwd=self.home,
+            env=self.environment | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        ) as process:
+            try:
+                out, err = process.communicate(timeout=SECONDS_FOR_A_PROGRAM)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        print(out, err, sep="\n")
+        lines = self.output.read_bytes().splitlines() if self.output.exists() else []
+        self.runs = [msgspec.json.decode(line, type=Trajectory) for line in lines]
+        assert process.returncode == status
+        return subprocess.CompletedProcess(command, status, out, err)
+
+    def facts(self):
+        """For each run, in the order of their starts, the values that `check` compares."""
+        return [_facts(run) for run in sorted(self.runs, key=lambda run: run.data["metadata"]["start_time"])]
+
+    def check(self, *, task, turns, tools, tokens, status="completed", tool_errors=0, sub_agents=(), **others):
+        """There is one run, and it has these facts. `others` are further keys of `_facts`. Returns its data."""
+        expected = {"task": task, "turns": turns, "tools": sorted(tools), "tokens": tokens, "status": status}
+        expected |= {"tool_errors": tool_errors, "sub_agents": list(sub_agents), "gaps": [], **others}
+        assert [{key: facts[key] for key in expected} for facts in self.facts()] == [expected]
+        return read_data(self.runs[0].data)
+
+
+def _facts(run):
+    data = read_data(run.data)
+    return {
+        "task": run.task,
+        "agent": run.agent_id,
+        "turns": len(data.turns),
+        "turn_agents": [turn.agent for turn in data.turns],
+        "tools": sorted(data.metadata.tools_used),
+        "tool_errors": sum(bool(message.is_error) for turn in data.turns for message in turn.messages),
+        "sub_agents": list({turn.thread: turn.agent for turn in data.turns if turn.thread != "main"}.values()),
+        "tokens": data.metadata.total_tokens,
+        "status": data.metadata.status,
+        "stop_reason": data.metadata.stop_reason,
+        "error": data.metadata.error and data.metadata.error.type,
+        "gaps": data.metadata.gaps,
+    }
+
+
+@pytest.fixture
+def live(request, tmp_path):
+    mark = next(mark for mark in request.node.iter_markers() if mark.name in ("pip", "npm"))
+    name, version = re.fullmatch(r"(.+?)(?:\[.*\])?(?:==|@)(.+)", mark.args[0]).groups()
+    install = with_pip if mark.name == "pip" else with_npm
+    folder = install(re.sub(r"\W+", "-", name).strip("-"), *mark.args, **mark.kwargs)
+    with ScriptedServer() as model:
+        live = Live(folder, tmp_path, model)
+        yield live
+    runs = live.facts()
+    line = [
+        name,
+        version,
+        request.node.name.removeprefix("test_"),
+        len(runs),
+        sum(run["turns"] for run in runs),
+        ",".join(sorted({tool for run in runs for tool in run["tools"]})),
+        ",".join(agent or "unnamed" for run in runs for agent in run["sub_agents"]),
+        sum(run["tokens"] or 0 for run in runs),
+        ",".join(dict.fromkeys(run["status"] for run in runs)),
+    ]
+    request.node.user_properties.append(("summary", [str(value) or "-" for value in line]))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "pip(*packages, python): the Python environment of the `live` fixture")
+    config.addinivalue_line("markers", "npm(*packages): the Node packages of the `live` fixture")
+
+
+def pytest_itemcollected(item):
+    """An environment's first test waits for its installation."""
+    item.add_marker(pytest.mark.timeout(900))
+
+
+def pytest_terminal_summary(terminalreporter):
+    stats = terminalreporter.stats
+    results = {report.nodeid: outcome for outcome in ("passed", "failed") for report in stats.get(outcome, [])}
+    lines = [
+        [*line, results[report.nodeid]]
+        for report in stats.get("", [])
+        if report.nodeid in results and (line := dict(report.user_properties).get("summary"))
+    ]
+    if lines:
+        table = [COLUMNS, *sorted(lines, key=lambda line: line[0])]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        terminalreporter.section("frameworks")
+        for line in table:
+            terminalreporter.line("  ".join(map(str.ljust, line, widths)).rstrip())
