@@ -85,6 +85,8 @@ class Run(Node, kw_only=True, tag="run"):
 
     run_type: Literal["agent", "workflow"] = "agent"
     nested: bool = False
+    # Though nested, it is a sub-agent only if its caller goes on afterwards or it runs beside others.
+    takes_over: bool = False
     agent_id: str | None = None
     task: str | None = None
     group: str | None = None

@@ -47,7 +47,8 @@ def _path(place: Place, sub_agents: set[Place]) -> tuple[Place, ...]:
     holder = place.holder
     while holder:
         node = holder.node
-        if isinstance(node, ToolExecution) or (isinstance(node, Run) and node.nested) or holder in sub_agents:
+        is_sub_agent = holder in sub_agents or (isinstance(node, Run) and node.nested and not node.takes_over)
+        if is_sub_agent or isinstance(node, ToolExecution):
             path.append(holder)
         holder = holder.holder
     return tuple(reversed(path))

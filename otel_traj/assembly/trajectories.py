@@ -187,7 +187,7 @@ def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool
         status, stop_reason = "failed" if last.error else "cancelled", "error" if last.error else "cancelled"
     elif error:
         status, stop_reason = "failed", "error"
-    elif unfinished or broke_off:
+    elif unfinished or broke_off or (isinstance(root, Run) and root.stop_reason == "interrupted"):
         status, stop_reason = "incomplete", None
     else:
         status, stop_reason = "cancelled" if final.stop_reason == "cancelled" else "completed", final.stop_reason

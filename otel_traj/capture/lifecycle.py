@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
 from otel_traj import termination
-from otel_traj.capture import recorder, settings
+from otel_traj.capture import frameworks, recorder, settings
 from otel_traj.capture.export import spool
 from otel_traj.capture.export.delivery import Delivery
 from otel_traj.capture.export.destinations import choose_destination
@@ -134,6 +134,7 @@ def uninstrument() -> None:
         recorder.active = opt_out.joined = None
         atexit.unregister(uninstrument)
         streaming.unpatch()
+        frameworks.unpatch()
         _patches.undo()
         if installed.turn_off_http_spans is not None:
             installed.turn_off_http_spans()
@@ -216,6 +217,7 @@ def _processors(endpoint: str | None, exports: bool) -> list[SpanProcessor]:
 
 def _patch_libraries() -> None:
     streaming.patch()
+    frameworks.patch()
     for name in _WRAPPERS:
         with Guard(f"patching {name}"), suppress(ImportError):
             if name in sys.modules:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from typing import Any, NamedTuple
 
 from opentelemetry import context
@@ -20,6 +20,7 @@ from otel_traj.capture.guard import Guard, Patches
 from otel_traj.capture.recorder import Parent, Recorder, failure_of, is_cancellation
 from otel_traj.capture.runs.labels import Labels
 from otel_traj.capture.runs.pending import AgentStep, WaitingSteps
+from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
 from otel_traj.document import Failure
 
@@ -80,6 +81,14 @@ class Ending(NamedTuple):
         return cls(time.time_ns(), failure_of(error), is_cancellation(error))
 
 
+class End(NamedTuple):
+    """How a framework says that its run or tool ended, where no exception shows it."""
+
+    failure: Failure | None = None
+    stop_reason: str | None = None
+    cancelled: bool = False
+
+
 class Block:
     """A span around the application's own code: a run or a tool.
 
@@ -92,6 +101,11 @@ class Block:
         self.recorder = recorder
         self.ended = False
         self.on_end: Callable[[], object] | None = None
+        self.noted: End | None = None
+        # Set if a framework's hook began the block: the object that it stands for.
+        self.hooked: tuple[object] | None = None
+        self.tool_name = attributes.get(names.TOOL_NAME)
+        self.given = set(attributes)
         self.span = recorder.start(name, attributes, scope.parent)
         self.scope = scope._replace(
             span=self.span, step=None, block=self, outermost=scope.outermost or self, expires=False
@@ -106,17 +120,20 @@ class Block:
         self.resume()
 
     def resume(self) -> None:
-        self._scope_token = current_scope.set(self._inner_scope)
+        self._scope_token: Token[Scope] | None = current_scope.set(self._inner_scope)
         self._context_token = None if self._inner_context is None else context.attach(self._inner_context)
 
     def pause(self) -> None:
         """For a generator's yield: its consumer is outside the block."""
+        token, self._scope_token = self._scope_token, None
+        if token is None:
+            return
         self._inner_scope = current_scope.get()
         if self._inner_context is not None:
             self._inner_context = context.get_current()
         # A generator's block may end in another context than it began in, where there is nothing to undo.
         with suppress(ValueError):
-            current_scope.reset(self._scope_token)
+            current_scope.reset(token)
             if self._context_token is not None:
                 context.detach(self._context_token)
 
@@ -151,9 +168,13 @@ class Block:
             own = self._own_ending.pop()
         except IndexError:
             return
-        self.ended, later = True, self._later_endings
+        self.ended, later, noted = True, self._later_endings, self.noted or End()
         failure = next((each.failure for each in (own, *later) if each.failure), None)
         cancelled = own.cancelled or (bool(later) and all(each.cancelled for each in later))
+        if failure is None and not cancelled:
+            failure, cancelled = noted.failure, noted.cancelled
+            if noted.stop_reason:
+                self.span.set_attribute(names.STOP_REASON, noted.stop_reason)
         self.recorder.end(self.span, failure, cancelled=cancelled, end_ns=max(each.time_ns for each in (own, *later)))
         if self.on_end is not None:
             self.on_end()

@@ -178,6 +178,7 @@ def read_run(span: Span) -> Run:
         **node_fields(span),
         run_type="workflow" if get(names.OPERATION) == "invoke_workflow" else "agent",
         nested=values.flag(get(names.RUN_NESTED)),
+        takes_over=values.flag(get(names.RUN_TAKES_OVER)),
         agent_id=values.label(get(names.AGENT_ID)),
         task=values.text(get(names.TASK)),
         group=values.label(get(names.GROUP)),

@@ -54,6 +54,8 @@ COPY_OF = "otel_traj.copy_of"
 
 # On a run's span. Tags are an array of strings, attributes a JSON object as text.
 RUN_NESTED = "otel_traj.run.nested"
+# On a nested run's span: true if it goes on with the outer run's conversation, as after a hand-off.
+RUN_TAKES_OVER = "otel_traj.run.takes_over"
 TASK = "otel_traj.run.task"
 GROUP = "otel_traj.run.group"
 TAGS = "otel_traj.run.tags"

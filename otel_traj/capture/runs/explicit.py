@@ -12,14 +12,14 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
 
-from otel_traj.capture import recorder
+from otel_traj.capture import limits, recorder
 from otel_traj.capture.guard import Guard, logger
 from otel_traj.capture.recorder import Parent
 from otel_traj.capture.runs import opt_out, streaming
 from otel_traj.capture.runs.decorating import F, in_block
 from otel_traj.capture.runs.labels import Labels, for_foreign_span
 from otel_traj.capture.runs.pending import WaitingSteps, new_run_id
-from otel_traj.capture.scope import Block, scope_now
+from otel_traj.capture.scope import Block, End, scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.document import trajectory_id
@@ -111,7 +111,7 @@ class RunContext:
             streaming.note_exit(block, caller)
             block.end(error)
 
-    def _start(self) -> Block:
+    def _start(self, *, takes_over: bool = False) -> Block:
         outer = scope_now()
         self._run_id = outer.run_id or (new_run_id() if self._entered else self._run_id)
         self._entered = True
@@ -131,11 +131,13 @@ class RunContext:
         attributes = self._arguments.span_attributes(active.content)
         if outer.run_id is not None:
             attributes[names.RUN_NESTED] = True
+        if takes_over:
+            attributes[names.RUN_TAKES_OVER] = True
         name = f"invoke_agent {attributes.get(names.AGENT_NAME, '')}".rstrip()
         scope = outer._replace(
             run_id=self._run_id,
             labels=Labels(attributes, outer.labels),
-            waiting=WaitingSteps(),
+            waiting=outer.waiting if takes_over else WaitingSteps(),
             has_conversation_id=outer.has_conversation_id or names.CONVERSATION_ID in attributes,
         )
         return Block(active, name, attributes, scope)
@@ -168,6 +170,32 @@ def run(
     With `capture=False` nothing inside it is recorded: no model call, tool, sub-agent or reward.
     """
     return RunContext(_Arguments(agent_id, task, group, conversation_id, user_id, tags, attributes, capture))
+
+
+def start_invocation(name: Any, task: Any, conversation_id: Any, user_id: Any, *, sub_agent: bool) -> Block:
+    """The run() that a framework's entry point stands for. Capture must be on."""
+    outer = scope_now().block
+    arguments = _Arguments(name or None, task or None, None, conversation_id or None, user_id or None, None, None, True)
+    if outer is None or outer.tool_name or outer.ended or (sub_agent and outer.hooked):
+        return RunContext(arguments)._start()
+    if not outer.hooked:
+        # The user's own run() takes the labels that it lacks from its first invocation.
+        attributes = arguments.span_attributes(outer.recorder.content)
+        lacking = {key: attributes[key] for key in attributes.keys() - outer.given}
+        limits.fit(lacking, limits.TOOL_TEXT_LIMIT_BYTES)
+        outer.span.set_attributes(lacking)
+        outer.given.update(lacking)
+    block = RunContext(arguments)._start(takes_over=True)
+
+    def pass_on_ending() -> None:
+        """A run ends as its last agent did, but a workflow may recover from an agent's failure."""
+        noted = block.noted
+        if outer.hooked and noted:
+            noted = End(stop_reason=noted.stop_reason) if noted.stop_reason else None
+        outer.noted = noted
+
+    block.on_end = pass_on_ending
+    return block
 
 
 def _finite(value: Any) -> float | None:

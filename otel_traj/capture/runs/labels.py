@@ -6,7 +6,7 @@ from typing import Any
 
 from otel_traj.capture import limits
 from otel_traj.dialects import names
-from otel_traj.dialects.genai_writer import Attributes
+from otel_traj.dialects.genai_writer import Attributes, text_attributes
 
 # Each label's name on the run's span, and on the others.
 _NAMES = {
@@ -33,6 +33,8 @@ class Labels:
                 given[names.RUN_NESTED_USER_ID] = user_id
         limits.fit(given, _LIMIT_BYTES)
         given.pop(names.ALTERED, None)
+        # After a hand-off, the agent whose calls follow.
+        self.agent_name: str | None = None
         self._all: Attributes = given
         self._short: Attributes = {
             name: value
@@ -47,6 +49,8 @@ class Labels:
         if attributes.get(names.OPERATION) == "invoke_agent":
             # On a sub-agent's span the other names stand for its own labels.
             labels = {name: labels[name] for name in labels.keys() & {names.USER_ID, names.RUN_NESTED_USER_ID}}
+        if is_call and self.agent_name:
+            labels = labels | text_attributes({names.AGENT_NAME: self.agent_name})
         attributes.update(labels | attributes)
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, overload
 
@@ -14,7 +14,7 @@ from otel_traj.capture.runs.pending import InferredRun, WaitingSteps
 from otel_traj.capture.scope import Block, Scope, current_scope, scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import text_attributes
-from otel_traj.jsontext import as_text
+from otel_traj.jsontext import as_text, parsed
 
 
 @overload
@@ -27,7 +27,7 @@ def tool(function: F | None = None, /, *, name: str | None = None) -> F | Callab
         return lambda function: tool(function, name=name)
     if not callable(function):
         raise TypeError("Write @otel_traj.tool or @otel_traj.tool(name=...).")
-    return in_block(function, _Tool(function, name).start, _keep_result)
+    return in_block(function, _Tool(function, name).start, keep_result)
 
 
 class _Tool:
@@ -38,28 +38,10 @@ class _Tool:
             self._signature = inspect.signature(function)
 
     def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Block | None:
-        if (active := recorder.active) is not None and not scope_now().opted_out:
+        if recorder.active is not None and not (scope := scope_now()).opted_out:
             with Guard("starting a tool"):
-                scope = scope_now()
-                arguments = self._by_name(args, kwargs)
-                step, call_id = waiting_in(scope).serve(scope.step, self._name, arguments)
-                if step is not None:
-                    # If identical rollouts wait, this task or thread now prefers the one that it served.
-                    current_scope.set(scope._replace(step=step))
-                if run := step and step.run:
-                    scope = Scope(*run.parent, waiting=WaitingSteps())
-                attributes = text_attributes(
-                    {
-                        names.OPERATION: "execute_tool",
-                        names.TOOL_NAME: self._name,
-                        names.TOOL_CALL_ID: call_id,
-                        names.TOOL_ARGUMENTS: _written(arguments) if active.content else None,
-                    }
-                )
-                block = Block(active, f"execute_tool {self._name}", attributes, scope)
-                if run:
-                    _keep_open(run, block)
-                return block
+                if not (scope.block and scope.block.hooked and scope.block.tool_name == self._name):
+                    return start_tool(self._name, self._by_name(args, kwargs))
         return None
 
     def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -76,6 +58,34 @@ class _Tool:
         return dict(kwargs)
 
 
+def start_tool(name: str, given: Any, known_id: str | None = None) -> Block | None:
+    """`given` are the arguments by name, or as a model wrote them."""
+    if (active := recorder.active) is None:
+        return None
+    scope = scope_now()
+    arguments = parsed(given) if isinstance(given, str) else _dumped(given)
+    arguments = dict(arguments) if isinstance(arguments, Mapping) else None
+    step, call_id = waiting_in(scope).serve(scope.step, name, arguments or {})
+    if step is not None:
+        # If identical rollouts wait, this task or thread now prefers the one that it served.
+        current_scope.set(scope._replace(step=step))
+    if run := step and step.run:
+        scope = Scope(*run.parent, waiting=WaitingSteps())
+    shown = given if arguments is None else arguments
+    attributes = text_attributes(
+        {
+            names.OPERATION: "execute_tool",
+            names.TOOL_NAME: name,
+            names.TOOL_CALL_ID: known_id or call_id,
+            names.TOOL_ARGUMENTS: _written(shown) if active.content and shown is not None else None,
+        }
+    )
+    block = Block(active, f"execute_tool {name}", attributes, scope)
+    if run:
+        _keep_open(run, block)
+    return block
+
+
 def _keep_open(run: InferredRun, block: Block) -> None:
     def release() -> None:
         run.active_ns = time.time_ns()
@@ -85,7 +95,7 @@ def _keep_open(run: InferredRun, block: Block) -> None:
     block.on_end = release
 
 
-def _keep_result(block: Block, result: Any) -> None:
+def keep_result(block: Block, result: Any) -> None:
     with Guard("recording a tool's result"):
         attributes = text_attributes({names.TOOL_RESULT: _written(_dumped(result))})
         limits.fit(attributes, limits.TOOL_TEXT_LIMIT_BYTES)

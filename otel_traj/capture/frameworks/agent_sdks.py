@@ -1,0 +1,5 @@
+"""The entry points of OpenAI Agents, Pydantic AI and LlamaIndex."""
+
+from otel_traj.capture.frameworks.hooks import Hook
+
+HOOKS: list[Hook] = []

@@ -1,0 +1,243 @@
+"""The mechanism behind the table of entry points, on a small framework of our own."""
+
+import asyncio
+import copy
+import importlib
+import inspect
+import sys
+import uuid
+
+import pytest
+
+import otel_traj
+from otel_traj.capture import frameworks, guard
+from otel_traj.capture.frameworks.hooks import FINISHED, INTERRUPTED, STEP_LIMIT, Note, Run, Tool, hand_off
+from otel_traj.document import read_data
+from otel_traj.pipeline import convert_spans
+from support.llm_openai import reply, tool_call
+
+SOURCE = """
+import asyncio, contextlib
+
+class Pause(Exception): ...
+
+class Base:
+    def inherited(self, task, work): return work()
+
+class Agent(Base):
+    def __init__(self, name): self.name = name
+    def run(self, task, work): return work()
+    def twice(self, task, work): return self.run(task, work)
+    async def arun(self, task, work): return work()
+    def stream(self, task, work):
+        yield "begun"
+        yield work()
+        yield "after"
+    async def astream(self, task, work):
+        yield work()
+    def later(self, task, work): return (work() for _ in "1")
+    def alater(self, task, work): return asyncio.to_thread(work)
+    def background(self, task, work): return asyncio.ensure_future(asyncio.to_thread(work))
+    @contextlib.contextmanager
+    def session(self, task): yield
+    @classmethod
+    def once(cls, task, work): return work()
+    def give_up(self): ...
+    def pass_to(self, other): ...
+    def use(self, name, function):
+        try: return self.call(name, function)
+        except Exception: return "It went wrong."
+    def call(self, name, function): return function()
+"""
+METHODS = ["run", "twice", "arun", "stream", "astream", "later", "alater", "session", "once", "inherited"]
+
+
+def table(module):
+    labels = {"name": lambda call: getattr(call.self, "name", "class"), "task": lambda call: call["task"]}
+    endings = {
+        "yielded": lambda call, item: FINISHED if item == "done" else None,
+        "raised": lambda call, error: INTERRUPTED if type(error).__name__ == "Pause" else None,
+    }
+    return [
+        Run(f"{module}:Gone.run"),
+        Run(f"{module}:Agent.gone"),
+        *(Run(f"{module}:Agent.{method}", **labels, **endings) for method in METHODS),
+        Run(f"{module}:Agent.background", **labels, until=lambda call, task: task),
+        Note(f"{module}:Agent.give_up", called=lambda call: STEP_LIMIT),
+        Note(f"{module}:Agent.pass_to", called=lambda call: hand_off(call["other"])),
+        *(Tool(f"{module}:Agent.{method}", name=lambda call: call["name"]) for method in ("use", "call")),
+    ]
+
+
+@pytest.fixture
+def name(tmp_path, monkeypatch):
+    name = f"framework_{uuid.uuid4().hex}"
+    (tmp_path / f"{name}.py").write_text(SOURCE)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield name
+    sys.modules.pop(name, None)
+
+
+@pytest.fixture
+def framework(name, captured):
+    frameworks.patch(table(name))
+    return importlib.import_module(name)
+
+
+@pytest.fixture
+def ask(llm, openai_client):
+    def ask(*messages, answer=None):
+        llm.script(answer or reply("Fine."))
+        prompt = [{"role": "user", "content": f"Prompt {uuid.uuid4()}"}]
+        return openai_client.chat.completions.create(model="m", messages=messages or prompt)
+
+    return ask
+
+
+@pytest.fixture
+def work(ask):
+    return lambda: ask() and ask() and "done"
+
+
+def runs(captured):
+    found = [(run, read_data(run.data)) for run in convert_spans(captured.spans)]
+    return [
+        (run.agent_id, run.task, [(t.agent, t.thread == "main") for t in data.turns], data.metadata.status)
+        for run, data in found
+    ]
+
+
+def data_of(captured):
+    (run,) = convert_spans(captured.spans)
+    return read_data(run.data)
+
+
+async def awaited(start):
+    return await start()
+
+
+async def listed(items):
+    return [item async for item in items]
+
+
+def in_session(agent, work):
+    with agent.session("Go"):
+        return work()
+
+
+ENTRIES = {
+    "function": lambda agent, work: agent.run("Go", work),
+    "one entry through another": lambda agent, work: agent.twice(task="Go", work=work),
+    "inherited": lambda agent, work: agent.inherited("Go", work),
+    "coroutine": lambda agent, work: asyncio.run(agent.arun("Go", work)),
+    "generator": lambda agent, work: list(agent.stream("Go", work))[1],
+    "async generator": lambda agent, work: asyncio.run(listed(agent.astream("Go", work)))[0],
+    "returned generator": lambda agent, work: list(agent.later("Go", work))[0],  # noqa: RUF015
+    "returned coroutine": lambda agent, work: asyncio.run(agent.alater("Go", work)),
+    "task": lambda agent, work: asyncio.run(awaited(lambda: agent.background("Go", work))),
+    "context manager": in_session,
+}
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_an_invocation_is_one_run(framework, work, ask, captured, entry):
+    assert ENTRIES[entry](framework.Agent("ann"), work) == "done"
+    assert runs(captured) == [("ann", "Go", [("ann", True)] * 2, "completed")]
+    assert sum(span.name.startswith("invoke_agent") for span in captured.spans) == 1
+    ask()
+    assert len(runs(captured)) == 2
+
+
+def test_an_invocation_without_a_model_call_leaves_no_run(framework, captured):
+    assert framework.Agent.once("Go", lambda: 1) == 1
+    framework.Agent("ann").later("Never read", None)
+    assert runs(captured) == []
+
+
+def test_streams_side_by_side_stay_apart_and_lazy(framework, work, llm, captured):
+    streams = [framework.Agent(name).stream(name, work) for name in ("ann", "bob")]
+    assert [next(stream) for stream in streams] == ["begun"] * 2
+    assert llm.requests == []
+    list(zip(*streams, strict=True))
+    assert runs(captured) == [(name, name, [(name, True)] * 2, "completed") for name in ("ann", "bob")]
+
+
+@pytest.mark.parametrize(("last_item", "status"), [("done", "completed"), ("more", "cancelled")])
+def test_a_consumer_that_stops_reading(framework, ask, captured, last_item, status):
+    stream = framework.Agent("ann").stream("Go", lambda: ask() and last_item)
+    assert last_item in stream
+    stream.close()
+    assert data_of(captured).metadata.status == status
+
+
+def test_inside_the_users_run_it_is_that_run(framework, work, captured):
+    with otel_traj.run(agent_id="mine"):
+        framework.Agent("ann").run("Go", work)
+        bob = framework.Agent("bob")
+        bob.run("Go on", lambda: work() and bob.give_up())
+    assert runs(captured) == [("mine", "Go", [("ann", True)] * 2 + [("bob", True)] * 2, "completed")]
+    assert data_of(captured).metadata.stop_reason == "max_steps"
+
+
+def test_a_sub_agent_and_a_hand_off(framework, ask, captured):
+    ann = framework.Agent("ann")
+    ann.run("Go", lambda: (ask(), framework.Agent("bob").run("Help", ask), ask(), ann.pass_to("cy"), ask()))
+    assert runs(captured) == [("ann", "Go", [("ann", True), ("bob", False), ("ann", True), ("cy", True)], "completed")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "ending"), [("KeyError", ("failed", "error")), ("Pause", ("incomplete", "interrupted"))]
+)
+def test_an_exception_passes_and_ends_the_run(framework, ask, captured, kind, ending):
+    error = getattr(framework, kind, KeyError)("no")
+
+    def fail():
+        ask()
+        raise error
+
+    with pytest.raises(type(error)) as raised:
+        framework.Agent("ann").run("Go", fail)
+    metadata = data_of(captured).metadata
+    assert (raised.value, (metadata.status, metadata.stop_reason)) == (error, ending)
+
+
+def test_a_tool_error_that_the_framework_turns_into_text(framework, ask, captured):
+    ann, call = framework.Agent("ann"), tool_call("c1", "divide", "{}")
+    messages = [{"role": "user", "content": "Go"}, {"role": "assistant", "tool_calls": [call]}]
+
+    def work():
+        ask(messages[0], answer=reply(tool_calls=[call]))
+        told = ann.use("divide", otel_traj.tool(lambda: 1 / 0, name="divide"))
+        ask(*messages, {"role": "tool", "tool_call_id": "c1", "content": told})
+
+    ann.run("Go", work)
+    result = data_of(captured).turns[0].messages[-1]
+    assert (result.text, result.is_error) == ("It went wrong.", True)
+    (span,) = [span for span in captured.spans if span.name == "execute_tool divide"]
+    assert span.attributes["error.type"] == "ZeroDivisionError"
+
+
+def test_an_opt_out_covers_an_invocation(framework, work, captured):
+    with otel_traj.run(capture=False):
+        framework.Agent("ann").run("Go", work)
+    assert not captured.spans
+
+
+def test_a_reader_that_raises_costs_only_its_label(name, work, captured, caplog):
+    frameworks.patch([Run(f"{name}:Agent.run", name=lambda call: call.self.gone, task=lambda call: call["task"])])
+    with guard.strict(False):
+        assert importlib.import_module(name).Agent("ann").run("Go", work) == "done"
+    assert [run[1:] for run in runs(captured)] == [("Go", [(None, True)] * 2, "completed")]
+    assert "Your program is not affected" in caplog.text
+
+
+def test_a_framework_that_was_imported_first_looks_the_same_and_is_restored(name, work, captured):
+    agent = importlib.import_module(name).Agent
+    kinds = (inspect.signature, inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    before, looks = dict(vars(agent)), [kind(getattr(agent, method)) for method in METHODS for kind in kinds]
+    frameworks.patch(table(name))
+    assert [kind(getattr(agent, method)) for method in METHODS for kind in kinds] == looks
+    copy.deepcopy(agent("ann").run)("Go", work)
+    assert [run[:2] for run in runs(captured)] == [("ann", "Go")]
+    otel_traj.uninstrument()
+    assert {key: value for key, value in vars(agent).items() if key != "__slotnames__"} == before
