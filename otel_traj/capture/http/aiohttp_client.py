@@ -42,10 +42,17 @@ def _start_call(session: Any, args: Any, kwargs: Any) -> WatchedCall | None:
         except (ValueError, TypeError, AssertionError):
             # aiohttp is about to say so itself.
             return None
-        if session.auto_decompress if given.get("auto_decompress") is None else given["auto_decompress"]:
-            return calls.start_call(active, method, url, {}, lambda: _read_body(session, given))
-        if may_be_call(method, url.path) and may_start_call():
-            warn_once("otel-traj skipped a request to %s: it needs aiohttp's auto_decompress.", url.path)
+        decompresses = session.auto_decompress if given.get("auto_decompress") is None else given["auto_decompress"]
+        if not decompresses and may_start_call():
+            if may_be_call(method, url.path):
+                warn_once("otel-traj skipped a request to %s: it needs aiohttp's auto_decompress.", url.path)
+            return None
+        added: dict[str, str] = {}
+        call = calls.start_call(active, method, url, added, lambda: _read_body(session, given))
+        if added:
+            own = kwargs.get("headers") or {}
+            kwargs["headers"] = [*(own.items() if hasattr(own, "items") else own), *added.items()]
+        return call
     return None
 
 

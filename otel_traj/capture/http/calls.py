@@ -1,18 +1,21 @@
 """One model call, from its request to the end of its reply. A background response ends in a later request."""
 
+import dataclasses
+import functools
 import os
 import re
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, MutableMapping
 
 from opentelemetry.trace import SpanKind
 
+from otel_traj import jsontext
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.http.streams import Received, may_start_call
 from otel_traj.capture.limits import CallLimit
 from otel_traj.capture.recorder import Recorder, failure_of, is_cancellation
 from otel_traj.capture.runs import inference
-from otel_traj.capture.runs.inference import open_runs
+from otel_traj.capture.runs.inference import Client, open_runs
 from otel_traj.capture.scope import caller_now, scope_now
 from otel_traj.dialects import genai_writer, names
 from otel_traj.document import Failure
@@ -20,6 +23,10 @@ from otel_traj.providers import Reply, http_calls
 from otel_traj.providers.http_calls import HttpCall, Url
 
 PENDING_LIMIT = 1_000
+# Set by `otel-traj run --proxy`: for each "host:port" of the proxy, its upstream's host and port, in JSON.
+PROXY_VARIABLE = "OTEL_TRAJ_RUN_PROXY"
+# Tells the proxy that capture has dealt with a request.
+CAPTURED_HEADER = "x-otel-traj-captured"
 
 _POLL_PATH = re.compile(r"/responses/([^/]+)(?:/cancel)?/?$")
 _PROMPT_ATTRIBUTES = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS)
@@ -34,14 +41,16 @@ if hasattr(os, "register_at_fork"):
 class CapturedCall:
     """Buffers the reply's bytes and parses them once. It holds no response, so a dropped one can be collected."""
 
-    def __init__(self, recorder: Recorder, call: HttpCall, path: str, content: bytes) -> None:
+    def __init__(
+        self, recorder: Recorder, call: HttpCall, path: str, content: bytes, client: Client, start_ns: int
+    ) -> None:
         wire, request = call.wire, call.request
         self.recorder = recorder
         self._wire = wire
         self._status_code: int | None = None
         self._decompress: Callable[[bytes], bytes] | None = None
         self.received = Received()
-        self._start_ns = self._answered_ns = time.time_ns()
+        self._start_ns = self._answered_ns = start_ns
         self._is_stream = request.stream
 
         scope = scope_now()
@@ -59,12 +68,12 @@ class CapturedCall:
         if call.resends is not None:
             self._resends = call.resends
         else:
-            self._attempt = ((caller_now(), scope.run_id), path, content)
+            self._attempt = ((client.caller, scope.run_id), path, content)
             self._resends = inference.resend_count(*self._attempt)
         if self._resends:
             attributes[names.RESEND_COUNT] = self._resends
 
-        self._step = inference.begin_step(recorder, scope, request, self._start_ns, is_retry=self._resends > 0)
+        self._step = inference.begin_step(recorder, scope, client, request, start_ns, is_retry=self._resends > 0)
         # For the span of a reply that is fetched later. Assembly takes the prompt from this call's own span.
         self._labels = {key: value for key, value in attributes.items() if key not in _PROMPT_ATTRIBUTES}
         name = f"{wire.operation} {request.model or ''}".rstrip()
@@ -83,13 +92,15 @@ class CapturedCall:
         times_ns = self.received.times_ns
         return times_ns[-1] if times_ns else self._answered_ns
 
-    def end(self, error: BaseException | None = None, *, drained: bool = False, dropped: bool = False) -> None:
+    def end(
+        self, error: BaseException | None = None, *, drained: bool = False, dropped: bool = False, at_ns: int = 0
+    ) -> None:
         """End the span, unless that has happened. `drained` says that the server's whole body was read."""
         # Popping is atomic and takes no lock, so it is safe from any thread and from a finalizer.
         if _open_calls.pop(id(self), None) is None:
             return
         # A dropped stream is noticed whenever the garbage collector runs, long after its last use.
-        end_ns = self._last_seen_ns if dropped and self._status_code else time.time_ns()
+        end_ns = self._last_seen_ns if dropped and self._status_code else at_ns or time.time_ns()
         # If its tools have started already, the reply was over by then.
         end_ns = self._step.replied_ns or end_ns
         failure, cancelled = failure_of(error), is_cancellation(error)
@@ -196,27 +207,45 @@ class Poll:
 
 
 def start_call(
-    recorder: Recorder, method: str, url: Url, headers: Mapping[str, str], read_body: Callable[[], bytes]
+    recorder: Recorder, method: str, url: Url, headers: MutableMapping[str, str], read_body: Callable[[], bytes]
 ) -> CapturedCall | Poll | None:
     """What follows a request that is about to be sent, if anything does.
 
     `read_body` is called only for a model API's path. It raises ValueError if reading would use the body up.
+    `headers` are changed only in a request to our own proxy.
     """
     path = url.path
-    if poll := _poll_for(method, path):
+    if poll := poll_for(method, path):
         return poll if may_start_call() else None
-    if not http_calls.may_be_call(method, path) or not may_start_call():
+    if not http_calls.may_be_call(method, path):
+        return None
+    upstream = _upstreams(os.environ.get(PROXY_VARIABLE, "{}")).get(f"{url.host}:{url.port}")
+    if not may_start_call():
+        # What the application keeps out of the record, the proxy must leave out too.
+        if upstream:
+            headers[CAPTURED_HEADER] = "true"
         return None
     try:
         content = read_body()
         call = http_calls.read_call(method, url, headers, content)
     except ValueError:
-        warn_once("otel-traj skipped a request to %s: its body is streamed, or is not JSON.", path)
+        if not upstream:
+            warn_once("otel-traj skipped a request to %s: its body is streamed, or is not JSON.", path)
         return None
-    return None if call is None else CapturedCall(recorder, call, path, content)
+    if call is None:
+        return None
+    if upstream:
+        call = dataclasses.replace(call, host=upstream[0], port=upstream[1])
+        headers[CAPTURED_HEADER] = "true"
+    return CapturedCall(recorder, call, path, content, Client(caller_now(), {}), time.time_ns())
 
 
-def _poll_for(method: str, path: str) -> Poll | None:
+@functools.lru_cache(maxsize=1)
+def _upstreams(setting: str) -> dict[str, tuple[str, int]]:
+    return {address: (host, port) for address, (host, port) in jsontext.loads(setting).items()}
+
+
+def poll_for(method: str, path: str) -> Poll | None:
     """The poll that this request is, if it fetches or cancels a pending response."""
     found = _POLL_PATH.search(path) if _pending and method in ("GET", "POST") else None
     return Poll(found[1], call) if found and (call := _pending.get(found[1])) else None

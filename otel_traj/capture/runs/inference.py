@@ -5,15 +5,15 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Hashable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from otel_traj.capture import recorder as recording
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.recorder import Recorder
 from otel_traj.capture.runs.pending import AgentStep, InferredRun, ToolResults, WaitingSteps
-from otel_traj.capture.scope import Scope, caller_now, current_scope, patch_threads
+from otel_traj.capture.scope import Scope, current_scope, patch_threads
 from otel_traj.dialects import names
-from otel_traj.dialects.genai_writer import text_attributes
+from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.document import Failure
 from otel_traj.document.fingerprints import Prompt
 from otel_traj.providers import Reply, Request
@@ -27,6 +27,15 @@ _FAILURES_KEPT = 1024
 
 # Each caller's last failed request, so that identical rollouts side by side stay apart.
 _failures: OrderedDict[Hashable, tuple[int, int, float]] = OrderedDict()
+
+
+class Client(NamedTuple):
+    """Who makes a call: a task or thread of this process, or a program behind the proxy."""
+
+    # The same for a failed call and its retry.
+    caller: int
+    # For a run that the call begins.
+    labels: Attributes
 
 
 class Body(Protocol):
@@ -45,13 +54,17 @@ class OpenRuns:
 
     def forget(self) -> None:
         self.waiting = WaitingSteps()
+        # Every place where an inferred run waits. The proxy has one for each session, which keeps their runs apart.
+        self._places: dict[WaitingSteps, None] = {}
         # By caller, since a client retries in the task or thread where it failed.
         self._failed: dict[int, InferredRun] = {}
         self.bodies: dict[Body, None] = {}
         self._sweeper: dict[str, threading.Event] = {}
 
     def await_results(self, step: AgentStep) -> None:
-        if (oldest := self.waiting.add(step)) and oldest.run:
+        oldest = step.waiting.add(step)
+        self._places[step.waiting] = None
+        if oldest and oldest.run:
             warn_once("otel-traj has too many runs waiting for tool results, and ends the oldest. Use otel_traj.run().")
             oldest.run.end()
         self._keep_sweeping()
@@ -81,9 +94,15 @@ class OpenRuns:
         self.waiting = WaitingSteps()
 
     def _end(self, *, only_idle: bool) -> None:
-        for step in self.waiting.steps():
-            if step.run and (not only_idle or step.run.is_idle_for(IDLE_S)) and self.waiting.take(step):
-                step.run.end()
+        for waiting in self._places.copy():
+            for step in waiting.steps():
+                if step.run and (not only_idle or step.run.is_idle_for(IDLE_S)) and waiting.take(step):
+                    step.run.end()
+            if not waiting.steps():
+                self._places.pop(waiting, None)
+                # Another thread may have added a step since.
+                if waiting.steps():
+                    self._places[waiting] = None
         for caller, run in self._failed.copy().items():
             if not only_idle or run.is_idle_for(RETRY_WINDOW_S):
                 self.end_failed(caller)
@@ -134,8 +153,10 @@ def waiting_in(scope: Scope) -> WaitingSteps:
     return open_runs.waiting if scope.waiting is None else scope.waiting
 
 
-def begin_step(recorder: Recorder, scope: Scope, request: Request, start_ns: int, *, is_retry: bool) -> AgentStep:
-    run, prompt, caller, waiting = None, Prompt(request.messages), caller_now(), waiting_in(scope)
+def begin_step(
+    recorder: Recorder, scope: Scope, client: Client, request: Request, start_ns: int, *, is_retry: bool
+) -> AgentStep:
+    run, prompt, caller, waiting = None, Prompt(request.messages), client.caller, waiting_in(scope)
     if is_retry:
         run = open_runs.take_failed(caller) if scope.run_id is None else None
     else:
@@ -144,7 +165,7 @@ def begin_step(recorder: Recorder, scope: Scope, request: Request, start_ns: int
             run = answered.run
             _infer_tools(recorder, answered, answers, start_ns)
     if scope.run_id is None:
-        run = run or InferredRun(recorder, scope.span, start_ns)
+        run = run or InferredRun(recorder, scope.span, start_ns, client.labels)
         run.failure = None
     step = AgentStep(run.parent if run else scope.parent, run, waiting, caller, prompt, request.conversation_id)
     current_scope.set(scope._replace(step=step))
@@ -173,7 +194,7 @@ def await_poll(step: AgentStep, queued_ns: int) -> None:
 
 
 def stop_awaiting_poll(step: AgentStep) -> None:
-    if step.run is not None and not open_runs.waiting.take(step):
+    if step.run is not None and not step.waiting.take(step):
         # The run was idle for so long that its span has ended.
         step.run = None
 

@@ -15,7 +15,9 @@ from typing import Any
 from opentelemetry.trace import Span
 
 from otel_traj.capture.recorder import Parent, Recorder
+from otel_traj.capture.runs.labels import Labels
 from otel_traj.dialects import names
+from otel_traj.dialects.genai_writer import Attributes
 from otel_traj.document import Failure, Message, ToolCall
 from otel_traj.document.fingerprints import Fingerprint, Prompt
 from otel_traj.document.transcript import pair_results
@@ -37,12 +39,13 @@ def new_run_id() -> str:
 class InferredRun:
     """A run that no run() marks: model calls that are joined by their tool results."""
 
-    def __init__(self, recorder: Recorder, outer: Span | None, start_ns: int) -> None:
+    def __init__(self, recorder: Recorder, outer: Span | None, start_ns: int, labels: Attributes) -> None:
         run_id = new_run_id()
         stamped = Parent(outer, run_id, inferred=True)
-        self._span = recorder.start("invoke_agent", {names.OPERATION: "invoke_agent"}, stamped, start_ns=start_ns)
+        attributes = {names.OPERATION: "invoke_agent", **labels}
+        self._span = recorder.start("invoke_agent", attributes, stamped, start_ns=start_ns)
         self._recorder = recorder
-        self.parent = Parent(self._span, run_id, inferred=True)
+        self.parent = Parent(self._span, run_id, inferred=True, labels=Labels(labels, None) if labels else None)
         # The last moment at which the run was seen working, and so its end.
         self.active_ns = start_ns
         self.failure: Failure | None = None
@@ -71,7 +74,7 @@ class AgentStep:
     ) -> None:
         self.parent = parent
         self.run = run
-        # Where the step waits for its tool results, unless its run is inferred.
+        # Where the step waits for its tool results.
         self.waiting = waiting
         self.caller = caller
         # Until the reply has come.
