@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import cast
 
 from msgspec.structs import replace
@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from otel_traj.assembly.history import HistoryMessage, Step
 from otel_traj.assembly.replays import same_arguments, same_text
 from otel_traj.assembly.tree import Place
-from otel_traj.document import Message, Text
+from otel_traj.document import Function, Message, Text
+from otel_traj.document.text_calls import read_calls, tool_key
 from otel_traj.observation import ToolExecution
 
 # A step and the index of one of its tool calls.
@@ -85,10 +86,34 @@ def _match_by_likeness(threads: list[list[Step]], spans: list[Place]) -> dict[Pl
             if ask := next(asks, None):
                 matched[place] = ask
                 ask[0].executions.setdefault(ask[1], []).insert(0, place)
-    for place in spans:
-        if place not in matched and current[place] and current[place][0].reply is None:
-            current[place][0].loose_executions.append(place)
+    _attach_loose([place for place in spans if place not in matched], current)
     return matched
+
+
+def _attach_loose(spans: list[Place], current: dict[Place, list[Step]]) -> None:
+    """A span that no native call asked for goes to the step that wrote its call as text, else to the latest step."""
+    waiting = {step: _written(step) for step in {step for place in spans for step in current[place]}}
+    for place in spans:
+        tool, steps = execution(place), current[place]
+        if place.holder and isinstance(place.holder.node, ToolExecution):
+            # Unless a model within that tool asked for it, this is the tool's own work, or a second span of it.
+            steps = [step for step in steps if step.call.place.holder is place.holder]
+        name = tool_key(tool.name or "")
+        named = [(step, asked) for step in steps for asked in waiting[step] if tool_key(asked.name) == name]
+        same = (found for found in named if same_arguments(found[1].arguments, tool.arguments or ""))
+        if found := next(chain(same, named), None):
+            step = found[0]
+            waiting[step].remove(found[1])
+        elif steps and not steps[0].tool_calls and (not tool.inferred or steps[0].reply is None):
+            step = steps[0]
+        else:
+            continue
+        step.loose_executions.append(place)
+
+
+def _written(step: Step) -> list[Function]:
+    """The calls that the step's reply spells out."""
+    return [call.function for call in read_calls(step.reply.message)] if step.reply else []
 
 
 def _is_free(step: Step, index: int, tool: ToolExecution) -> bool:
@@ -129,7 +154,7 @@ class _Latest:
 
     def add(self, number: int, step: Step) -> None:
         self._all[number] = step
-        if step.tool_calls:
+        if step.tool_calls or _written(step):
             self._asking[number] = step
 
     def steps(self) -> list[Step]:

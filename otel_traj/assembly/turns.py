@@ -27,13 +27,21 @@ def build_turns(run: RunParts) -> tuple[list[Turn], list[ToolDefinition], set[st
     for number, entry in enumerate((entry for step in steps for entry in step.new + step.added), 1):
         entry.id = f"message-{number}"
     turns: dict[Step, Turn] = {}
+    # A span with no call id goes by its own id where a sub-agent has to name it.
+    delegating = {thread.tool for thread in threads}
+    call_ids: dict[Place | None, str | None] = {
+        place: execution(place).call_id or (place.node.span_id if place in delegating else None)
+        for step in steps
+        for place in step.loose_executions
+    }
     sub_threads = 0
     for thread, its_steps in threads.items():
         sub_threads += not thread.is_main
-        parent_call_id = _parent_tool_call_id(thread, threads, asks)
+        parent_call_id = call_ids.get(thread.tool) or _parent_tool_call_id(thread, threads, asks)
         for step, turn in _thread_turns(its_steps):
             turn.thread = "main" if thread.is_main else f"sub-{sub_threads}"
             turn.parent_tool_call_id = parent_call_id
+            turn.tool_runs += [_loose_tool_run(place, call_ids[place]) for place in step.loose_executions]
             turns[step] = turn
     tools = _index_tools(steps, turns)
     # Without these cycles a run's memory is free at once. Left to the garbage collector, it costs a tenth of ingest.
@@ -133,8 +141,18 @@ def _message(entry: HistoryMessage) -> Message:
 
 def _tool_runs(step: Step) -> list[ToolRun]:
     asked = [(step.tool_calls[index], places[0]) for index, places in sorted(step.executions.items())]
-    runs = [_tool_run(place, call.id, call.function.name) for call, place in asked]
-    return runs + [_tool_run(p, execution(p).call_id, execution(p).name or "") for p in step.loose_executions]
+    return [_tool_run(place, call.id, call.function.name) for call, place in asked]
+
+
+def _loose_tool_run(place: Place, call_id: str | None) -> ToolRun:
+    """No message may be made up for it, so it keeps its own arguments, result and error."""
+    tool = execution(place)
+    return replace(
+        _tool_run(place, call_id, tool.name or ""),
+        arguments=UNSET if tool.arguments is None else tool.arguments,
+        result=UNSET if tool.result is None else tool.result,
+        error=tool.error or UNSET,
+    )
 
 
 def _tool_run(place: Place, call_id: str | None, name: str) -> ToolRun:

@@ -63,6 +63,10 @@ class ToolRun(Struct, kw_only=True):
     start_time: str | None = None
     duration_ns: int | None = None
     inferred: bool = False
+    # What the tool's span said, only where no native call and result hold it.
+    arguments: str | UnsetType = UNSET
+    result: str | UnsetType = UNSET
+    error: Failure | UnsetType = UNSET
 
 
 class Iteration(Struct, frozen=True, kw_only=True, omit_defaults=True):

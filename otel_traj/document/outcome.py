@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from otel_traj.document.data import Metadata, Outcome, Turn
+from otel_traj.document.data import Data, Metadata, Outcome, Turn
 from otel_traj.document.failures import error_of
 from otel_traj.document.messages import NATURAL_ENDINGS
 from otel_traj.document.recalled import without_recalled
+from otel_traj.document.transcript import Transcript
 
 LIMITS = {"max_tokens": "token", "max_steps": "step", "timeout": "time"}
 
@@ -18,9 +19,7 @@ _MANY_USER_MESSAGES = 4
 
 
 def with_totals(metadata: Metadata, turns: list[Turn]) -> Metadata:
-    own = [message for turn in turns for message in turn.messages if not message.context]
-    tools_used = {call.function.name for message in own for call in message.tool_calls}
-    tools_used |= {tool_run.name for turn in turns for tool_run in turn.tool_runs}
+    tools_used = {use.name for use in Transcript(Data(turns=turns)).uses}
     input_tokens = total(turn.input_tokens for turn in turns)
     output_tokens = total(turn.output_tokens for turn in turns)
     # A failed call knows only the name that was asked for, which is another name of the same model.
@@ -62,7 +61,7 @@ def user_request(turns: list[Turn]) -> str | None:
 
 
 def judge_outcome(metadata: Metadata, turns: list[Turn], *, flags_only: bool = False) -> Outcome:
-    """With `flags_only`, a tool call has failed only if the producer said so."""
+    """With `flags_only`, only native calls count, and one has failed only if the producer said so."""
     status, stop_reason = metadata.status, metadata.stop_reason
     if status in ("running", "incomplete"):
         return Outcome("unknown", 0.5, ["Run is still going" if status == "running" else "Run's end was never seen"])
@@ -85,6 +84,8 @@ def _natural_end(metadata: Metadata, turns: list[Turn], flags_only: bool) -> Out
     messages = [message for turn in turns for message in turn.messages if not message.context]
     results = [message for message in messages if message.role == "tool"]
     requests = sum(m.role == "user" and not m.context for turn in turns if turn.thread == "main" for m in turn.messages)
+    if not flags_only and (transcript := Transcript(Data(turns=turns))).has_text_calls:
+        results, requests = [use.result for use in transcript.uses if use.result], len(transcript.requests)
     nudges = []
     if metadata.stop_reason == "end_turn":
         nudges.append((0.05, "Model ended its turn"))

@@ -45,7 +45,12 @@ _END_TOKEN = re.compile(r"(?:<\|\w{1,30}\|>)?")
 _RESULT_LABEL = _label("Observation|OBSERVATION|Action_Response|(?i:tool (?:response|result|output))")
 _RESULT = re.compile(rf"^{_RESULT_LABEL}(?:\s*+-{{5,}}\n)?", re.MULTILINE)
 _RESULT_TAG = re.compile(r"<(tool_response|tool_result)>")
-_BEFORE_RESULT = re.compile(r"\s*+(?:(?:PAUSE|</tool_call>|<\|im_end\|>|<\|im_start\|>(?:user|tool))\s*+)*+")
+_BEFORE_RESULT = re.compile(
+    r"\s*+(?:(?:PAUSE|</tool_call>|Call id: \S+|<\|im_end\|>|<\|im_start\|>(?:user|tool))\s*+)*+"
+)
+# What a growing prompt has after its last result.
+_AFTER_RESULTS = re.compile(rf"^{_label('Thought')}|<\|im_end\|>", re.MULTILINE)
+_NEXT_THOUGHT = re.compile(rf"\n{_label('Thought')}\Z")
 # The end of a reply, by which its copy in a later prompt is found.
 _ANCHOR_CHARS = 200
 
@@ -59,6 +64,9 @@ def read_calls(reply: Message) -> list[ToolCall]:
         found = _tagged_calls(text)
     elif "Action" in text and _ACTION.search(text):
         found = _actions(_unfenced(text))
+    elif text.endswith("```") and '"action_input"' in text:
+        # After prose only this key makes a call: a block with `name` and `parameters` may be a tool's definition.
+        found = _json_calls(text[text.rfind("```", 0, -3) :])
     else:
         found = _json_calls(text)
     return [ToolCall(function=function) for function in found if function.name.lower() not in _NO_TOOLS]
@@ -82,7 +90,7 @@ def read_results(reply: Message, later: Sequence[Message]) -> list[tuple[int, Me
         if not results and message.role == "tool":
             results = [(None, text)]
         elif not results and anchor and (copy := text.rfind(anchor)) >= 0:
-            results = _results(text[copy + len(anchor) :], wanted)
+            results = _results(_before(_AFTER_RESULTS, text[copy + len(anchor) :]), wanted)
         found += [
             (position, Message("tool", [Text(result)], name=name or message.name, is_error=message.is_error))
             for name, result in results
@@ -90,6 +98,25 @@ def read_results(reply: Message, later: Sequence[Message]) -> list[tuple[int, Me
         if len(found) >= count:
             break
     return found[:count]
+
+
+def is_only_results(message: Message) -> bool:
+    """Whether the message says nothing but what `read_results` reads from it."""
+    if not all(isinstance(part, Text) for part in message.content):
+        return False
+    text = _without_lead(message.text)
+    if tag := _RESULT_TAG.match(text):
+        return all(block.rstrip().endswith(f"</{tag[1]}>") for block in text.split(tag[0])[1:])
+    return message.role == "tool" or bool(_RESULT.match(text))
+
+
+def tool_key(name: str) -> str:
+    """Frameworks take "Ask coworker" in a reply for the tool `ask_coworker`."""
+    return re.sub(r"[\W_]+", "", name.lower())
+
+
+def _without_lead(text: str) -> str:
+    return text[lead.end() :] if (lead := _BEFORE_RESULT.match(text)) else text
 
 
 def _before(pattern: re.Pattern[str], text: str) -> str:
@@ -181,13 +208,13 @@ def _xml_arguments(body: str) -> Iterator[tuple[str, str]]:
 
 def _results(text: str, most: int) -> list[tuple[str | None, str]]:
     """The results that `text` begins with, each with its tool's name if it gives one."""
-    if skipped := _BEFORE_RESULT.match(text):
-        text = text[skipped.end() :]
+    text = _without_lead(text)
     if tag := _RESULT_TAG.match(text):
-        return [_tagged_result(block.partition(f"</{tag[1]}>")[0].strip()) for block in text.split(tag[0], most)[1:]]
+        blocks = text.split(tag[0], most)[1:]
+        return [_tagged_result(block.rsplit(f"</{tag[1]}>", 1)[0].strip()) for block in blocks]
     if not _RESULT.match(text):
         return []
-    return [(None, _before(_THOUGHT, result).strip()) for result in _RESULT.split(text, most)[1:]]
+    return [(None, _before(_NEXT_THOUGHT, result.rstrip()).strip()) for result in _RESULT.split(text, most)[1:]]
 
 
 def _tagged_result(body: str) -> tuple[str | None, str]:

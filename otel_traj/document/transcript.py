@@ -1,10 +1,11 @@
 """The one way to read a run: its turns, each tool call with its result, timing and sub-agent, and its ending.
 
 Reading takes linear time, and accepts any `Data`: ids may repeat or be missing, and results may answer no call.
+Calls that a model wrote as text are read like native ones, though no message holds them as such.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -14,9 +15,11 @@ from msgspec.structs import replace
 
 from otel_traj.document.data import Data, Failure, ToolRun, Turn
 from otel_traj.document.failures import error_of
-from otel_traj.document.messages import Message, ToolCall
+from otel_traj.document.messages import Message, Text, ToolCall
 from otel_traj.document.record import read_data
+from otel_traj.document.text_calls import is_only_results, read_calls, read_results, tool_key
 from otel_traj.errors import InvalidInputError
+from otel_traj.jsontext import canonical
 
 # Sub-agents below this depth are read after their callers, not inside them.
 _MAX_NESTING = 8
@@ -36,10 +39,12 @@ class ToolUse:
     run: ToolRun | None = None
     # The turns of the sub-agent that it started.
     delegated: list["TranscriptTurn"] = field(default_factory=list, repr=False)
+    # If not, `call` and `result` are read from text or from a span, and are not among the run's messages.
+    native: bool = True
 
     @property
     def arguments(self) -> str:
-        return self.call.function.arguments if self.call else ""
+        return self.call.function.arguments if self.call else (self.run and self.run.arguments) or ""
 
     @property
     def duration_ns(self) -> int | None:
@@ -49,6 +54,8 @@ class ToolUse:
     @cached_property
     def error(self) -> str | None:
         """What went wrong, on one short line that may be empty. None if the call did not fail."""
+        if self.run and self.run.error and self.run.error.text:
+            return error_of(Message("tool", [Text(self.run.error.text)], is_error=True))
         return error_of(self.result) if self.result else None
 
     @property
@@ -66,10 +73,14 @@ class TranscriptMessage:
     """A message, linked to the calls that it makes or answers."""
 
     message: Message
-    # One for each of the message's tool calls.
+    # One for each of the message's tool calls. A reply without native calls has the tools that it led to.
     uses: list[ToolUse] = field(default_factory=list)
     # The call whose result this is.
     answers: ToolUse | None = None
+    # The text calls whose results stand in its text.
+    reports: list[ToolUse] = field(default_factory=list)
+    # It hands a tool's output back, so whatever its role, no person said it.
+    is_feedback: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -90,7 +101,8 @@ class Event:
     """One place in reading order. A turn's events lie between its `start` and its `end`.
 
     A `call` has `use`, and the `message` that asked for it. A `result` has both too, and follows its call once the
-    call's sub-agent has ended. Any other message is a `message`, and so is a result that cannot stand with its call.
+    call's sub-agent has ended. Any other message is a `message`, and so is a result that cannot stand with its call,
+    and one that holds more than the results of text calls.
     """
 
     kind: Literal["start", "message", "call", "result", "end"]
@@ -107,7 +119,12 @@ class Transcript:
     def __init__(self, data: Data) -> None:
         self.data = data
         self.turns = [_read_turn(index, turn) for index, turn in enumerate(data.turns)]
-        _attach_results(self.turns)
+        threads: dict[str, list[TranscriptTurn]] = defaultdict(list)
+        for turn in self.turns:
+            threads[turn.turn.thread].append(turn)
+        for turns in threads.values():
+            _attach_results([item for turn in turns for item in turn.messages])
+            _attach_text_calls(turns)
         _attach_sub_agents(self.turns)
 
     @classmethod
@@ -122,11 +139,23 @@ class Transcript:
         """The run's own tool calls in order, those of sub-agents included."""
         return [use for turn in self.turns for use in turn.uses]
 
+    @property
+    def has_text_calls(self) -> bool:
+        """Whether a tool was used without a native call."""
+        return not all(use.native for use in self.uses)
+
     @cached_property
     def main_turns(self) -> list[Turn]:
         """The turns of the main thread or, in a run that has none, of its first thread."""
         turns = self.data.turns
         return [t for t in turns if t.thread == "main"] or [t for t in turns if t.thread == turns[0].thread]
+
+    @cached_property
+    def requests(self) -> list[Message]:
+        """What the user said in the main thread. A sub-agent's prompt is not the user's, nor is a tool's output."""
+        thread = self.main_turns[0].thread if self.turns else None
+        items = (item for turn in self.turns if turn.turn.thread == thread for item in turn.messages)
+        return [i.message for i in items if i.message.role == "user" and not (i.message.context or i.is_feedback)]
 
     @property
     def answer(self) -> Message | None:
@@ -243,7 +272,7 @@ def _read_turn(index: int, turn: Turn) -> TranscriptTurn:
         if place is not None and _may_be_run_of(run, calls[place]):
             read.uses[place].run = run
         else:
-            read.uses.append(ToolUse(run.name, None, index, turn.thread, run=run))
+            read.uses.append(ToolUse(run.name, None, index, turn.thread, result=_result(run), run=run, native=False))
     return read
 
 
@@ -251,16 +280,75 @@ def _may_be_run_of(run: ToolRun, call: ToolCall) -> bool:
     return run.name in ("", call.function.name) or bool(call.id and call.id == run.tool_call_id)
 
 
-def _attach_results(turns: list[TranscriptTurn]) -> None:
-    threads: dict[str, list[TranscriptMessage]] = defaultdict(list)
+def _result(run: ToolRun) -> Message | None:
+    if not (run.error or isinstance(run.result, str)):
+        return None
+    text = run.result or (run.error.text if run.error else "")
+    return Message("tool", [Text(text)] if text else [], is_error=bool(run.error))
+
+
+def _attach_results(items: list[TranscriptMessage]) -> None:
+    for position, (asker, index) in answered_calls([item.message for item in items]).items():
+        item, use = items[position], items[asker].uses[index]
+        # Earlier history cannot answer a call that this run made.
+        if use.context or not item.message.context:
+            item.answers, use.result = use, item.message
+
+
+def _attach_text_calls(turns: list[TranscriptTurn]) -> None:
+    """For one thread. What looks like a call counts once a result or a span shows that a program reads the replies."""
+    # Each reply that calls tools, with the messages up to the next: a tool may ask a model something in between.
+    askers: list[tuple[TranscriptTurn, TranscriptMessage, list[ToolCall], list[TranscriptMessage]]] = []
     for turn in turns:
-        threads[turn.turn.thread] += turn.messages
-    for items in threads.values():
-        for position, (asker, index) in answered_calls([item.message for item in items]).items():
-            item, use = items[position], items[asker].uses[index]
-            # Earlier history cannot answer a call that this run made.
-            if use.context or not item.message.context:
-                item.answers, use.result = use, item.message
+        reply = turn.turn.reply
+        for item in turn.messages:
+            if item.message is reply and ((calls := read_calls(reply)) or turn.uses):
+                askers.append((turn, item, calls, []))
+            elif askers:
+                askers[-1][3].append(item)
+    is_acted_on = False
+    for turn, item, calls, later in askers:
+        if any(use.call for use in turn.uses):
+            continue
+        results = read_results(item.message, [other.message for other in later])
+        if is_acted_on := is_acted_on or bool(calls and (results or turn.uses)):
+            turn.uses = _with_text_calls(turn, calls)
+        item.uses = turn.uses
+        for (position, result), index in zip(results, pair_results(calls, [r for _, r in results]), strict=True):
+            if index is not None:
+                use = turn.uses[index]
+                use.result = replace(result, is_error=bool(result.is_error or use.flagged))
+                later[position].reports.append(use)
+                later[position].is_feedback = True
+        if later and not calls:
+            # Such as the output of a model's code, in which the tools ran.
+            spoken = next((other for other in later if other.message.role != "assistant"), later[0])
+            spoken.is_feedback = is_only_results(spoken.message)
+
+
+def _with_text_calls(turn: TranscriptTurn, calls: list[ToolCall]) -> list[ToolUse]:
+    """A use for each call, then the turn's other tools. A call takes a span by arguments, else name, else position."""
+    uses = [ToolUse(call.function.name, call, turn.index, turn.turn.thread, native=False) for call in calls]
+    ran = turn.uses
+    keys: list[Callable[[ToolUse], object]] = [
+        lambda use: (tool_key(use.name), canonical(use.arguments)),
+        lambda use: tool_key(use.name),
+        lambda _: None,
+    ]
+    for key in keys:
+        waiting: dict[object, deque[ToolUse]] = defaultdict(deque)
+        for use in uses if ran else ():
+            if not use.run:
+                waiting[key(use)].append(use)
+        unmatched = []
+        for span in ran:
+            if fitting := waiting[key(span)]:
+                use = fitting.popleft()
+                use.run, use.result = span.run, span.result
+            else:
+                unmatched.append(span)
+        ran = unmatched
+    return uses + ran
 
 
 def _attach_sub_agents(turns: list[TranscriptTurn]) -> None:
@@ -276,7 +364,9 @@ def _attach_sub_agents(turns: list[TranscriptTurn]) -> None:
             if known:
                 turn.parent = known
                 known.delegated.append(turn)
-        latest |= {use.call.id: use for use in turn.uses if use.call and use.call.id}
+        for use in turn.uses:
+            if given := (use.call and use.call.id) or (use.run and use.run.tool_call_id):
+                latest[given] = use
 
 
 def _events(turn: TranscriptTurn, within: tuple[Turn, ...], seen: set[int]) -> Iterator[Event]:
@@ -285,7 +375,8 @@ def _events(turn: TranscriptTurn, within: tuple[Turn, ...], seen: set[int]) -> I
     seen.add(turn.index)
     yield Event("start", turn, within)
     for item in turn.messages:
-        if not (item.answers and item.answers.context == item.message.context):
+        is_result = item.answers and item.answers.context == item.message.context
+        if not (is_result or (item.reports and is_only_results(item.message))):
             yield Event("message", turn, within, item.message, item.answers)
         for use in item.uses:
             yield Event("call", turn, within, item.message, use)

@@ -9,6 +9,7 @@ from otel_traj import jsontext
 from otel_traj.document import Data, Media, Message, Other, Turn, read_data
 from otel_traj.document.failures import error_of
 from otel_traj.document.recalled import without_recalled, without_recalled_in
+from otel_traj.document.text_calls import is_only_results
 from otel_traj.document.transcript import Transcript
 from otel_traj.jsontext import leaves
 from otel_traj.llm.chat import BYTES_PER_TOKEN
@@ -123,12 +124,19 @@ def _standard(data: Data) -> Iterator[Passage]:
         for item in read.messages:
             message = item.message
             kind: str = message.role
-            if message.role == "tool":
+            if item.reports and is_only_results(message):
+                kind = "result of " + ", ".join(use.name + " (error)" * use.failed for use in item.reports)
+            elif message.role == "tool":
                 tool = item.answers.name if item.answers else message.name or "a tool"
                 kind = f"result of {tool}" + " (error)" * (error_of(message) is not None)
-            when = " (before this run)" if message.context else ""
+            when = " (before this run)" if message.context and not item.reports else ""
             yield Passage(kind + where + when, _content(message))
-            yield from (Passage(f"call to {use.name}{where}{when}", use.arguments) for use in item.uses)
+            for use in item.uses:
+                # A text call stands in the reply's own words.
+                if use.native or not use.call:
+                    yield Passage(f"call to {use.name}{where}{when}", use.arguments)
+                if not use.call and use.result:
+                    yield Passage(f"result of {use.name}{' (error)' * use.failed}{where}", _content(use.result))
         if turn.error:
             yield Passage(f"model call failed{where}", turn.error.text or "no reason given")
     metadata = data.metadata

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from otel_traj import jsontext
-from otel_traj.document import Data, Message, Text, Trajectory, read_data
+from otel_traj.document import Message, Text, Trajectory, read_data
 from otel_traj.document.failures import error_of
 from otel_traj.document.recalled import OPENING, without_recalled, without_recalled_in
 from otel_traj.document.transcript import ToolUse, Transcript
@@ -75,7 +75,7 @@ def _read(agent_id: str, task: str | None, raw: dict[str, Any]) -> tuple[list[Se
         # Earlier history belongs to other runs, and a system prompt is the same in all of an agent's.
         messages = [m for turn in data.turns for m in turn.messages if not m.context and m.role != "system"]
         sections += _story(agent_id, transcript, messages, has_task=bool(sections))
-        return sections, chain([task], _pieces(data, messages))
+        return sections, chain([task], _pieces(transcript, messages))
     own = ((key, text) for key, text in leaves(without_recalled_in(raw)) if key not in _STRUCTURAL_KEYS)
     held = [(key, text) for key, text in own if text and text != task]
     sections += [Section("", sentence) for sentence in _free_form(held)]
@@ -100,9 +100,7 @@ def _story(agent_id: str, transcript: Transcript, messages: list[Message], *, ha
         calls = f"{len(data.turns)} model call{'s' * (len(data.turns) != 1)}"
         models = f" to {shorten(', '.join(data.metadata.models), 80)}" if data.metadata.models else ""
         yield Section("", f"{shorten(agent_id, 60)} made {calls}{models}; no text was recorded.")
-    # A sub-agent's prompt is not the user's.
-    main = (m for turn in transcript.main_turns for m in turn.messages if not m.context)
-    requests = [m.text for m in main if m.role == "user" and m.text.strip()]
+    requests = [message.text for message in transcript.requests if message.text.strip()]
     if requests and not has_task:
         yield Section("Request", _sentence(shorten(requests[0], 200)))
     if len(requests) > 1:
@@ -117,7 +115,7 @@ def _actions(uses: list[ToolUse]) -> list[Action]:
     """Each tool once, in order of first use. Where there are too many, those that failed are kept."""
     by_tool: dict[str, list[ToolUse]] = {}
     for use in uses:
-        if use.call:
+        if use.call or use.arguments or use.failed:
             by_tool.setdefault(use.name, []).append(use)
     examples = [next((use for use in its if use.failed), its[0]) for its in by_tool.values()]
     shown = sorted(examples, key=lambda use: not use.failed)[:_MAX_ACTIONS]
@@ -167,8 +165,10 @@ def _sentence(text: str) -> str:
     return text if text.endswith((".", "!", "?", "…", "。")) else text + "."
 
 
-def _pieces(data: Data, messages: list[Message]) -> Iterator[str]:
+def _pieces(transcript: Transcript, messages: list[Message]) -> Iterator[str]:
     """A run's texts, those that best identify it first."""
+    data, others = transcript.data, [use for use in transcript.uses if not use.native]
+    messages = messages + [_own_words(use.result) for use in others if use.result]
     for failure in (data.metadata.error, *(turn.error for turn in data.turns)):
         if failure:
             yield failure.text
@@ -178,6 +178,7 @@ def _pieces(data: Data, messages: list[Message]) -> Iterator[str]:
     for call in (call for message in messages for call in message.tool_calls):
         yield call.function.name
         yield from (text for _, text in leaves(call.function.arguments))
+    yield from (text for use in others for _, text in leaves(use.arguments))
     yield from (message.text for message in reversed(messages) if message.role == "assistant")
     for message in messages:
         if message.role == "tool":

@@ -132,7 +132,9 @@ def test_any_posted_turns_show_every_message_and_call_once(turns):
     events = list(read(*turns).events())
     messages = [message for turn in turns for message in turn.messages]
     assert sorted(id(e.message) for e in events if e.kind in ("message", "result")) == sorted(map(id, messages))
-    assert sum(event.kind == "call" for event in events) == sum(len(message.tool_calls) for message in messages)
+    called = [event.use for event in events if event.kind == "call"]
+    assert len(called) == len(set(called))
+    assert sum(use.native for use in called) == sum(len(message.tool_calls) for message in messages)
 
 
 def test_sub_agents_may_nest_without_limit():

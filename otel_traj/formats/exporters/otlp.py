@@ -60,7 +60,7 @@ class _Spans:
             if unsent := [m for m in turn.split()[2] if m.role != "tool" and m.message_id not in sent]:
                 call.attributes[names.UNSENT_MESSAGES] = genai_writer.input_messages(unsent)
             self._tools(read, call)
-            earliest_ns = start_ns + 1 + sum(len(message.tool_calls) for message in turn.messages)
+            earliest_ns = start_ns + 1 + sum(len(item.uses) for item in read.messages)
         by_id = {span.span_id: span for span in self.spans}
         for span in reversed(self.spans):
             if parent := by_id.get(span.parent_id or ""):
@@ -127,22 +127,28 @@ class _Spans:
         parent = self.agents[read.turn.thread]
         for index, use in enumerate(read.uses):
             call, result, run, name = use.call, use.result, use.run, use.name
-            if not (call and (result or run or use.delegated)):
+            if not (run or (use.native and (result or use.delegated))):
                 continue
+            if use.native and call:
+                call_id, arguments, text = call.id, call.function.arguments, result and result.text
+                # Only the flag is written, so that an import finds `is_error` as the producer gave it.
+                error = Failure("tool_error") if use.flagged else None
+            elif run:
+                # What was read from a message's text is read from it again on import.
+                name, call_id, arguments, text = run.name, run.tool_call_id, run.arguments or None, run.result or None
+                error = run.error or None
             attributes = text_attributes(
                 {
                     names.TOOL_NAME: name,
-                    names.TOOL_CALL_ID: call.id,
-                    names.TOOL_ARGUMENTS: call.function.arguments,
-                    names.TOOL_RESULT: result and result.text,
+                    names.TOOL_CALL_ID: call_id,
+                    names.TOOL_ARGUMENTS: arguments,
+                    names.TOOL_RESULT: text,
                 }
             )
             if run is None or run.inferred:
                 attributes[names.TOOL_INFERRED] = True
             start_ns = max((run and _ns(run.start_time)) or asking.end_ns, asking.start_ns) + index
             end_ns = start_ns + ((run and run.duration_ns) or 0)
-            # Only the flag is written, so that an import finds `is_error` as the producer gave it.
-            error = Failure("tool_error") if use.flagged else None
             key = f"tool {read.index} {index}"
             self.tools[use] = self._span("execute_tool", name, key, parent, start_ns, end_ns, attributes, error)
 

@@ -116,7 +116,10 @@ def _number_messages(turns: list[Turn]) -> None:
 def _as_hashed(data: Data) -> Data:
     """The form that a content id hashes. Stored ids depend on it, so it must not follow the rules for reading runs."""
     turns = [replace(turn, messages=list(_with_hashed_call_ids(turn.messages))) for turn in data.turns]
-    return replace(data, turns=turns, outcome=judge_outcome(data.metadata, turns, flags_only=True))
+    names = {call.function.name for turn in turns for m in turn.messages if not m.context for call in m.tool_calls}
+    names |= {tool_run.name for turn in turns for tool_run in turn.tool_runs}
+    metadata = replace(data.metadata, tools_used=sorted(names - {""}))
+    return replace(data, metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns, flags_only=True))
 
 
 def _with_hashed_call_ids(messages: list[Message]) -> Iterator[Message]:
