@@ -22,6 +22,7 @@ from otel_traj.document.transcript import main_or_all
 from otel_traj.jsontext import plain_text
 from otel_traj.observation import Evaluation, Observation, Run, RunLabels, ToolExecution
 
+_LABELS = ("agent_id", "task", "group", "tags", "attributes")
 _OF_ANY_SPAN = ("unreadable_span", "dropped_spans")
 
 
@@ -117,7 +118,7 @@ def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey
     metadata.start_time, metadata.end_time = format_time(start_ns), format_time(end_ns)
     metadata.duration_ns = end_ns - start_ns
     _set_ending(metadata, run, turns, idle=not any(trace_id in busy_traces for trace_id in metadata.trace_ids))
-    labels = root or _repeated_labels(run)
+    labels = _labels(run, root)
     metadata.group, metadata.attributes = labels.group, labels.attributes
     metadata.recalled_ids = recalled_ids(turns)
     task = without_recalled(labels.task) if labels.task else user_request(turns)
@@ -137,10 +138,11 @@ def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey
     )
 
 
-def _repeated_labels(run: RunParts) -> RunLabels:
-    """For a run without its own span. Not every span repeats every label."""
-    found = [place.node.run_labels for place in run.places if place.node.run_labels]
-    given = {name: filter(None, map(attrgetter(name), found)) for name in RunLabels.__struct_fields__}
+def _labels(run: RunParts, root: Run | None) -> RunLabels:
+    """Those of the run's own span come first. It may be missing, or be a command's, which knows less than the code."""
+    repeating = sorted((place for place in run.places if place.node.run_labels), key=attrgetter("start_ns"))
+    found = [root or RunLabels(), *(place.node.run_labels for place in repeating)]
+    given = {name: filter(None, map(attrgetter(name), found)) for name in _LABELS}
     return RunLabels(**{name: first for name, values in given.items() if (first := next(values, None))})
 
 

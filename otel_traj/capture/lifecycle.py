@@ -21,6 +21,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
 from otel_traj import termination
 from otel_traj.capture import frameworks, recorder, settings
+from otel_traj.capture.command import Command
 from otel_traj.capture.export import spool
 from otel_traj.capture.export.delivery import Delivery
 from otel_traj.capture.export.destinations import choose_destination
@@ -95,6 +96,7 @@ def instrument(
         from otel_traj.capture import redacting
 
         redactor = redacting.redactor_for(redact)
+    command = Command.from_environment(content=capture_content)
     arguments = (endpoint, tracer_provider, capture_content, http_spans, redactor, settings.snapshot())
     with _lock:
         if _installed is not None and _installed.arguments == arguments:
@@ -114,7 +116,7 @@ def instrument(
         uninstrument()
         turn_off_http_spans = _turn_on_http_spans(tracer_provider) if http_spans else None
         _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans)
-        recorder.active = recorder.Recorder(tracer, joined, capture_content)
+        recorder.active = recorder.Recorder(tracer, joined, capture_content, command)
         opt_out.joined = tracer_provider if joined else None
         _patch_libraries()
         with Guard("preparing for the end of the process"):

@@ -3,7 +3,7 @@
 import concurrent.futures
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -12,6 +12,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, get_current_span, se
 
 from otel_traj import termination
 from otel_traj.capture import limits
+from otel_traj.capture.command import Command
 from otel_traj.capture.runs.labels import Labels
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
@@ -30,7 +31,7 @@ class _Sequence(itertools.count):  # type: ignore[type-arg]
     """Numbers a run's spans as they end, so that assembly can tell that one is missing, whoever dropped it."""
 
 
-# A run's sequence lives as long as any of its spans is open.
+# A run's sequence lives as long as any of its spans is open, or the stand-in for its span in another process.
 _sequences: WeakValueDictionary[str | int, _Sequence] = WeakValueDictionary()
 _sequence_of: WeakKeyDictionary[Span, _Sequence] = WeakKeyDictionary()
 
@@ -56,6 +57,7 @@ class Recorder:
     # On the application's provider our spans nest with its own. On ours, neither side sees the other.
     joined: bool
     content: bool
+    command: Command = field(default_factory=Command)
 
     def start(
         self,
@@ -68,6 +70,9 @@ class Recorder:
         start_ns: int | None = None,
     ) -> Span:
         """When joined, the application's current span is preferred to `parent.span`, unless `detached`."""
+        self.command.label(attributes)
+        if kind is SpanKind.CLIENT or names.HOSTED_RUN_ID in attributes:
+            self.command.note_call()
         if kind is not SpanKind.CLIENT:
             # A model call has its own limit.
             limits.fit(attributes, limits.SPAN_LIMIT_BYTES - limits.TOOL_TEXT_LIMIT_BYTES)
@@ -87,7 +92,9 @@ class Recorder:
         # A reward is not numbered: it may come when the service no longer holds the run's other spans.
         if not name.startswith((names.REWARD, names.METRIC_PREFIX)):
             run = parent.run_id or span.get_span_context().trace_id
-            _sequence_of[span] = _sequences.setdefault(run, _Sequence(1))
+            sequence = _sequence_of[span] = _sequences.setdefault(run, _Sequence(1))
+            if parent.span is not None and parent.span.get_span_context().is_remote:
+                _sequence_of[parent.span] = sequence
         return span
 
     def end(

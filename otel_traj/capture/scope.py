@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from opentelemetry import context
 from opentelemetry.trace import Span, set_span_in_context
 
-from otel_traj.capture import recorder
+from otel_traj.capture import command, recorder
 from otel_traj.capture.guard import Guard, Patches
 from otel_traj.capture.recorder import Parent, Recorder, failure_of, is_cancellation
 from otel_traj.capture.runs.labels import Labels
@@ -54,7 +54,8 @@ class Scope(NamedTuple):
         return Parent(self.span, self.run_id, self.inferred, self.labels)
 
 
-OUTSIDE_ANY_RUN = Scope()
+# Under `otel-traj run --one-run`, code that is in no run of its own is in the command's.
+OUTSIDE_ANY_RUN = Scope(*command.read_run())
 
 current_scope: ContextVar[Scope] = ContextVar("otel_traj.scope", default=OUTSIDE_ANY_RUN)
 

@@ -20,6 +20,8 @@ from otel_traj.settings import named_service_url
 
 def current_agent() -> str:
     """The `agent_id` under which the calling code's run will be stored. A sub-agent's is the outermost run's."""
+    if recorder.active and (agent_id := recorder.active.command.agent_id):
+        return agent_id
     scope = scope_now()
     for span in (scope.outermost and scope.outermost.span, scope.span):
         if agent_id := (getattr(span, "attributes", None) or {}).get(names.AGENT_ID):

@@ -189,12 +189,13 @@ def test_a_process_that_calls_no_model_loads_nothing(app, output):
 
 
 @posix
-def test_a_python_without_otel_traj_runs_with_one_line(tmp_path, otlp_sink):
+def test_a_python_without_otel_traj_runs_and_is_named(tmp_path, otlp_sink):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     done = otel_traj("run", "--url", otlp_sink.url, "--", tmp_path / "bare/bin/python", "-c", "print('fine')")
-    (line,) = done.stderr.splitlines()
+    first, last = done.stderr.splitlines()
     assert done.stdout == "fine\n"
-    assert "not installed" in line
+    assert "not installed" in first
+    assert "no model call" in last
 
 
 def test_switched_off_nothing_is_patched_or_started(app, destination, output):
@@ -215,3 +216,72 @@ def test_a_missing_program_exits_as_in_a_shell(destination, tmp_path):
     done = otel_traj("run", *destination, "--", tmp_path / "missing", check=False)
     assert (done.returncode, len(done.stderr.splitlines())) == (127, 1)
     assert not list(tmp_path.rglob("*.spans-*"))
+
+
+ONE_RUN = """
+import subprocess, threading
+
+if sys.argv[1] == "child":
+    ask("child")
+else:
+    import otel_traj
+    with otel_traj.run(agent_id="own", task="its own", tags=["t"]):
+        ask("main")
+    worker = threading.Thread(target=ask, args=["thread"], daemon=True)
+    worker.start()
+    worker.join()
+    subprocess.run([sys.executable, __file__, "child"], check=True)
+    sys.exit(int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "expected"),
+    [
+        pytest.param((), 0, ("own", "its own", "completed", None), marks=pytest.mark.slow),
+        (("--agent", "bot", "--task", "Do it"), 3, ("bot", "Do it", "failed", "exit_status")),
+        pytest.param((), 130, ("own", "its own", "cancelled", None), marks=pytest.mark.slow),
+    ],
+)
+def test_one_run_holds_threads_and_children_and_ends_as_the_command_does(app, output, options, status, expected):
+    done = otel_traj("run", "--one-run", *options, "--output", output, *app(ONE_RUN), str(status), check=False)
+    assert (done.returncode, done.stderr) == (status, "")
+    (run,) = lines(output)
+    metadata = run["data"]["metadata"]
+    assert (run["agent_id"], run["task"], metadata["status"], (metadata["error"] or {}).get("type")) == expected
+    assert [turn["thread"] for turn in run["data"]["turns"]] == ["sub-1", "main", "main"]
+    assert (run["tags"], metadata["gaps"]) == (["t"], [])
+
+
+@pytest.mark.slow
+def test_agent_and_task_name_every_run(app, output):
+    command = app("import otel_traj; ask('one')\nwith otel_traj.run(agent_id='own'): ask('two')")
+    otel_traj("run", "--agent", "bot", "--task", "Do it", "--output", output, *command)
+    assert [(run["agent_id"], run["task"]) for run in lines(output)] == [("bot", "Do it")] * 2
+
+
+@pytest.mark.slow
+def test_the_task_is_content(app, otlp_sink):
+    env = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "NO_CONTENT"}
+    otel_traj("run", "--one-run", "--task", "private", "--url", otlp_sink.url, *app("ask('one')"), env=env)
+    assert len(otlp_sink.spans) == 2
+    assert "private" not in str(otlp_sink.spans)
+
+
+@posix
+@pytest.mark.parametrize(("source", "notices"), [("pass", 1), pytest.param("ask('one')", 0, marks=pytest.mark.slow)])
+def test_a_command_without_a_model_call_gets_one_line(app, destination, tmp_path, source, notices):
+    (temporary := tmp_path / "tmp").mkdir()
+    shell = ("sh", "-c", '"$0" -c pass; "$0" "$1"', *app(source)[1:])
+    done = otel_traj("run", *destination, "--", *shell, env={"TMPDIR": temporary})
+    assert ["--proxy" in line for line in done.stderr.splitlines()] == [True] * notices
+    assert not list(temporary.iterdir())
+
+
+@posix
+@pytest.mark.slow
+def test_a_plain_run_becomes_the_program_and_leaves_it_no_child(app, otlp_sink):
+    command = app("print(os.getpid(), flush=True); os.wait()")
+    with started("run", "--url", otlp_sink.url, *command) as process:
+        assert int(process.stdout.readline()) == process.pid
+        assert process.wait(60) == 1

@@ -131,7 +131,8 @@ class RunContext:
         attributes = self._arguments.span_attributes(active.content)
         if outer.run_id is not None:
             attributes[names.RUN_NESTED] = True
-        if takes_over:
+        # A run directly under `otel-traj run --one-run` is that run's next part, and no sub-agent.
+        if takes_over or (outer.run_id is not None and outer.block is None):
             attributes[names.RUN_TAKES_OVER] = True
         name = f"invoke_agent {attributes.get(names.AGENT_NAME, '')}".rstrip()
         scope = outer._replace(

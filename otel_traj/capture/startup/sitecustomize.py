@@ -70,7 +70,10 @@ def _say(line: str) -> None:
 
 def _watch() -> None:
     if importlib.util.find_spec("otel_traj") is None:
-        _say("otel-traj is not installed for " + sys.executable + ", which runs uncaptured. Install it there.")
+        if not os.environ.get("OTEL_TRAJ_RUN_PROXY"):
+            _say(
+                "otel-traj is not installed for " + sys.executable + ". To capture it, install it there or use --proxy."
+            )
         return
     watcher = _Watcher()
     sys.meta_path.insert(0, watcher)
