@@ -113,7 +113,7 @@ def _attach_loose(spans: list[Place], current: dict[Place, list[Step]]) -> None:
 
 def _written(step: Step) -> list[Function]:
     """The calls that the step's reply spells out."""
-    return [call.function for call in read_calls(step.reply.message)] if step.reply else []
+    return [call.function for call in read_calls(step.reply.message, acted_on=True)] if step.reply else []
 
 
 def _is_free(step: Step, index: int, tool: ToolExecution) -> bool:

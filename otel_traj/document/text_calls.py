@@ -43,11 +43,9 @@ _XML_ARGUMENT_END = re.compile(r"</(?:parameter|arg_value|function)>")
 _END_TOKEN = re.compile(r"(?:<\|\w{1,30}\|>)?")
 
 _RESULT_LABEL = _label("Observation|OBSERVATION|Action_Response|(?i:tool (?:response|result|output))")
-_RESULT = re.compile(rf"^{_RESULT_LABEL}(?:\s*+-{{5,}}\n)?", re.MULTILINE)
+_RESULT = re.compile(rf"^(?:Call id: \S++\n(?:{_RESULT_LABEL})?|{_RESULT_LABEL}(?:\s*+-{{5,}}\n)?)", re.MULTILINE)
 _RESULT_TAG = re.compile(r"<(tool_response|tool_result)>")
-_BEFORE_RESULT = re.compile(
-    r"\s*+(?:(?:PAUSE|</tool_call>|Call id: \S+|<\|im_end\|>|<\|im_start\|>(?:user|tool))\s*+)*+"
-)
+_BEFORE_RESULT = re.compile(r"\s*+(?:(?:PAUSE|</tool_call>|<\|im_end\|>|<\|im_start\|>(?:user|tool))\s*+)*+")
 # What a growing prompt has after its last result.
 _AFTER_RESULTS = re.compile(rf"^{_label('Thought')}|<\|im_end\|>", re.MULTILINE)
 _NEXT_THOUGHT = re.compile(rf"\n{_label('Thought')}\Z")
@@ -55,15 +53,18 @@ _NEXT_THOUGHT = re.compile(rf"\n{_label('Thought')}\Z")
 _ANCHOR_CHARS = 200
 
 
-def read_calls(reply: Message) -> list[ToolCall]:
-    """The calls that a reply spells out, without ids. A final answer has none, nor has a reply with native calls."""
+def read_calls(reply: Message, *, acted_on: bool = False) -> list[ToolCall]:
+    """The calls that a reply spells out, without ids. A final answer has none, nor has a reply with native calls.
+
+    A model may make up a result and an answer after its call. That is a call only if the program `acted_on` it.
+    """
     if reply.role != "assistant" or reply.tool_calls:
         return []
     text = reply.text.rpartition("</think>")[2].strip()
     if "<tool_call>" in text:
         found = _tagged_calls(text)
     elif "Action" in text and _ACTION.search(text):
-        found = _actions(_unfenced(text))
+        found = _actions(_unfenced(text), acted_on=acted_on)
     elif text.endswith("```") and '"action_input"' in text:
         # After prose only this key makes a call: a block with `name` and `parameters` may be a tool's definition.
         found = _json_calls(text[text.rfind("```", 0, -3) :])
@@ -78,14 +79,16 @@ def read_results(reply: Message, later: Sequence[Message]) -> list[tuple[int, Me
     `later` is what the next request of the thread has new. It may begin with the reply's copy, and a prompt that grows
     as one text is new as a whole. Empty if the reply has no calls, or if no message answers them.
     """
-    if not later or not (count := len(read_calls(reply))):
+    if not later or not (count := len(read_calls(reply, acted_on=True))):
         return []
-    anchor = _before(_AFTER_ACTIONS, reply.text).strip()[-_ANCHOR_CHARS:]
+    asked = _before(_AFTER_ACTIONS, reply.text)
+    anchor, made_up = asked.strip()[-_ANCHOR_CHARS:], _FINAL_ANSWER.search(reply.text) and reply.text.strip()
     found: list[tuple[int, Message]] = []
     for position, message in enumerate(later):
-        if message.role == "system":
-            continue
         wanted, text = count - len(found), message.text
+        # A result that the model made up is none.
+        if message.role == "system" or (made_up and made_up in text):
+            continue
         results = _results(text, wanted)
         if not results and message.role == "tool":
             results = [(None, text)]
@@ -130,11 +133,11 @@ def _unfenced(text: str) -> str:
     return text
 
 
-def _actions(text: str) -> list[Function]:
+def _actions(text: str, *, acted_on: bool) -> list[Function]:
     """ReAct. An action in a code block among prose is an example."""
-    if _FINAL_ANSWER.search(text):
-        return []
     asked = _before(_AFTER_ACTIONS, text)
+    if _FINAL_ANSWER.search(asked if acted_on else text):
+        return []
     opening, *actions = _ACTION.split(asked)
     if opening.count("```") % 2:
         return []

@@ -302,7 +302,7 @@ def _attach_text_calls(turns: list[TranscriptTurn]) -> None:
     for turn in turns:
         reply = turn.turn.reply
         for item in turn.messages:
-            if item.message is reply and ((calls := read_calls(reply)) or turn.uses):
+            if item.message is reply and ((calls := read_calls(reply, acted_on=True)) or turn.uses):
                 askers.append((turn, item, calls, []))
             elif askers:
                 askers[-1][3].append(item)
@@ -311,8 +311,8 @@ def _attach_text_calls(turns: list[TranscriptTurn]) -> None:
         if any(use.call for use in turn.uses):
             continue
         results = read_results(item.message, [other.message for other in later])
-        if is_acted_on := is_acted_on or bool(calls and (results or turn.uses)):
-            turn.uses = _with_text_calls(turn, calls)
+        if calls and (results or turn.uses or (is_acted_on and read_calls(item.message))):
+            turn.uses, is_acted_on = _with_text_calls(turn, calls), True
         item.uses = turn.uses
         for (position, result), index in zip(results, pair_results(calls, [r for _, r in results]), strict=True):
             if index is not None:

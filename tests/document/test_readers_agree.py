@@ -59,6 +59,20 @@ def an_unflagged_traceback():
     )
 
 
+def calls_written_as_text():
+    """A hand-written ReAct loop. One of its tools has a span, and the error shows only in the text."""
+    messages = [{"role": "user", "content": TASK}]
+    tools = {"find_order": otel_traj.tool(lambda: "A1", name="find_order"), "refund": lambda: "Error: Card expired"}
+    with otel_traj.run():
+        for name in (*tools, None):
+            text = f"Thought: next\nAction: {name}\nAction Input: {{}}" if name else "Final Answer: Sorry"
+            reply = {"role": "assistant", "content": text}
+            choice = {"index": 0, "message": reply, "finish_reason": "stop"}
+            exchange("/v1/chat/completions", [{"model": "gpt", "messages": messages}], [{"choices": [choice]}])
+            if name:
+                messages += [reply, {"role": "user", "content": f"Observation: {tools[name]()}"}]
+
+
 def failed_in(data):
     return [use.name for use in Transcript(read_data(data)).uses if use.failed]
 
@@ -66,10 +80,13 @@ def failed_in(data):
 def answered_with_the_error(line):
     """A training line has no mark for a failure, only the id of the call that each result answers."""
     names = {call["id"]: call["function"]["name"] for m in line["messages"] for call in m.get("tool_calls", ())}
+    if not names:
+        assert [m["role"] for m in line["messages"]] == ["user", "assistant"] * 3
+        return re.findall(r"Action: (\w+)\n.*\nObservation: Error", "\n".join(m["content"] for m in line["messages"]))
     return [names[m["tool_call_id"]] for m in line["messages"] if m["role"] == "tool" and "expired" in m["content"]]
 
 
-@pytest.mark.parametrize("agent", [parallel_calls_without_ids, an_unflagged_traceback])
+@pytest.mark.parametrize("agent", [parallel_calls_without_ids, an_unflagged_traceback, calls_written_as_text])
 def test_every_reader_says_which_call_failed(agent, service, tmp_path):
     otel_traj.instrument(endpoint=service.url)
     try:

@@ -163,6 +163,17 @@ def test_a_model_call_in_between_hides_no_result_and_the_last_call_needs_none():
     assert uses_in(tracing.document()["data"]) == [(0, "lookup", "lost", None), (2, "refund", None, None)]
 
 
+@pytest.mark.parametrize("prompt", [in_user_messages, in_the_reply])
+def test_a_reply_that_makes_up_its_result_is_a_call_only_where_the_tool_ran(prompt):
+    overrun = assistant(f"{REACT}\nObservation: shipped\n{FINAL}")
+    tracing = Tracing()
+    with tracing.agent():
+        tracing.chat(prompt([]), overrun)
+        tracing.chat(prompt([(REACT, "lost")]), overrun)
+        tracing.chat([*prompt([(REACT, "lost")]), assistant(overrun["parts"][0]["content"] + "\nOK"), user("Hm")], None)
+    assert uses_in(tracing.document()["data"]) == [(0, "lookup", "lost", None)]
+
+
 def test_spans_find_their_calls_by_arguments_and_bring_their_errors():
     reply = "\n".join(f'Action: Look up\nAction Input: {{"order": "{order}"}}' for order in ("A1", "A2"))
     tracing = Tracing()
