@@ -26,7 +26,7 @@ from otel_traj.capture.export import spool
 from otel_traj.capture.export.delivery import Delivery
 from otel_traj.capture.export.destinations import choose_destination
 from otel_traj.capture.guard import Guard, Patches, logger
-from otel_traj.capture.http import agent_servers, aiohttp_client, httpx_client
+from otel_traj.capture.http import agent_servers, aiohttp_client, httpx_client, urllib3_client
 from otel_traj.capture.http.calls import end_failed_run, end_open_calls
 from otel_traj.capture.runs import opt_out, streaming
 from otel_traj.capture.runs.inference import open_runs
@@ -40,7 +40,21 @@ _HARMLESS_SAMPLERS: tuple[Sampler, ...] = (ALWAYS_ON, DEFAULT_ON)
 # Clients are patched above any transport, mock or redirect.
 _HTTPX = (("Client", "send", httpx_client.send), ("AsyncClient", "send", httpx_client.send_async))
 # For each library: a class, its method, and our wrapper.
-_WRAPPERS = {"httpx": _HTTPX, "httpx2": _HTTPX, "aiohttp": (("ClientSession", "_request", aiohttp_client.request),)}
+_WRAPPERS: dict[str, tuple[tuple[str, str, Callable[..., Any]], ...]] = {
+    "httpx": _HTTPX,
+    "httpx2": _HTTPX,
+    "aiohttp": (("ClientSession", "_request", aiohttp_client.request),),
+    "requests": (("Session", "send", urllib3_client.send),),
+    "urllib3": (
+        ("HTTPResponse", "read", urllib3_client.read),
+        ("HTTPResponse", "read1", urllib3_client.read1),
+        ("HTTPResponse", "read_chunked", urllib3_client.read_chunked),
+        ("HTTPResponse", "close", urllib3_client.close),
+        ("HTTPResponse", "drain_conn", urllib3_client.close),
+        ("HTTPConnectionPool", "urlopen", urllib3_client.urlopen),
+        ("PoolManager", "urlopen", urllib3_client.urlopen),
+    ),
+}
 
 _patches = Patches()
 # The libraries that are patched when the application imports them.
@@ -69,7 +83,7 @@ def instrument(
     http_spans: bool = False,
     redact: bool | str | Iterable[str | re.Pattern[str]] | None = None,
 ) -> None:
-    """Record every model call that goes through httpx, httpx2 or aiohttp, and every `run()` and `@tool`.
+    """Record every model call that goes through httpx, httpx2, aiohttp or urllib3, and every `run()` and `@tool`.
 
     letta-client's message calls are recorded as the runs that they start.
 
@@ -235,7 +249,10 @@ def _patch_library(name: str, library: Any) -> None:
         return
     with Guard(f"patching {name}"):
         for class_name, method, wrapper in _WRAPPERS[name]:
-            _patches.apply(getattr(library, class_name), method, functools.partial(wrapper, library))
+            owner = getattr(library, class_name)
+            # urllib3 has `read1` from 2.2 on.
+            if method != "read1" or hasattr(owner, method):
+                _patches.apply(owner, method, functools.partial(wrapper, library))
 
 
 def _turn_on_http_spans(provider: trace.TracerProvider) -> Callable[[], None]:

@@ -10,6 +10,7 @@ from otel_traj.providers import (
     Reply,
     Request,
     anthropic_messages,
+    bedrock_converse,
     gemini,
     hosts,
     openai_chat,
@@ -23,6 +24,7 @@ _ANTHROPIC_IN_A_CLOUD = re.compile(
     r"/publishers/anthropic/models/(?!count-tokens:)(?P<vertex>[^/]+):(?:rawPredict|streamRawPredict)$"
     r"|/model/(?P<bedrock>.+)/invoke(?:-with-response-stream)?$"
 )
+_CONVERSE = re.compile(r"/model/(?P<model>.+)/converse(?P<stream>-stream)?$")
 _GEMINI_METHODS = (":generateContent", ":streamGenerateContent")
 
 
@@ -88,6 +90,14 @@ def _read_gemini_request(path: str, body: Any) -> Request | None:
     return request
 
 
+def _read_converse_request(path: str, body: Any) -> Request | None:
+    if not (found := _CONVERSE.search(path)) or not bedrock_converse.is_request(body):
+        return None
+    request = bedrock_converse.read_request(body)
+    request.model, request.stream = found["model"], bool(found["stream"])
+    return request
+
+
 FORMATS = (
     WireFormat(
         operation="chat",
@@ -124,6 +134,15 @@ FORMATS = (
         read_reply=gemini.read_reply,
         read_stream=lambda body: gemini.read_stream(streams.read_google_stream(body)),
         read_error=gemini.read_error,
+    ),
+    WireFormat(
+        operation="chat",
+        maker="aws.bedrock",
+        matches_path=lambda path: _CONVERSE.search(path) is not None,
+        read_request=_read_converse_request,
+        read_reply=bedrock_converse.read_reply,
+        read_stream=lambda body: bedrock_converse.read_stream(streams.read_aws_events(body)),
+        read_error=bedrock_converse.read_error,
     ),
 )
 

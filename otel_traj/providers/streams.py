@@ -63,6 +63,8 @@ _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _decode_prefix = json.JSONDecoder(strict=False).raw_decode
 _PRELUDE = struct.Struct(">III")
 _CHECKSUM_BYTES = 4
+# By a header's type: true, false, four sizes of integer, a time and a UUID.
+_FIXED_HEADER_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 
 def read_google_stream(body: bytes) -> list[Any]:
@@ -73,21 +75,46 @@ def read_google_stream(body: bytes) -> list[Any]:
     return read_events(body) + ([jsontext.parsed("{" + error.decode("utf-8", "replace"))] if found else [])
 
 
-def read_bedrock_stream(body: bytes) -> list[Any]:
-    """AWS event stream frames, each of which wraps one of the model's own events or reports an exception."""
+def read_aws_events(body: bytes) -> list[tuple[str, dict[str, Any]]]:
+    """The type and the JSON of each whole frame of an AWS event stream. A failure has the type `error`."""
     events, start = [], 0
     while start + _PRELUDE.size <= len(body):
         size, headers_size, _ = _PRELUDE.unpack_from(body, start)
         if size < _PRELUDE.size or start + size > len(body):
             break
-        payload = body[start + _PRELUDE.size + headers_size : start + size - _CHECKSUM_BYTES]
+        payload_start = start + _PRELUDE.size + headers_size
+        headers = _aws_headers(body[start + _PRELUDE.size : min(payload_start, start + size)])
+        payload = mapping(parse(body[payload_start : start + size - _CHECKSUM_BYTES]))
+        if failure := headers.get(":exception-type") or headers.get(":error-code"):
+            message = payload.get("message") or payload.get("Message") or headers.get(":error-message")
+            events.append(("error", {"type": failure, "message": message}))
+        else:
+            events.append((headers.get(":event-type", ""), payload))
+        start += size
+    return events
+
+
+def _aws_headers(data: bytes) -> dict[str, str]:
+    """Each is a name, a type and a value. Values of text or bytes, like names, begin with their length."""
+    headers, at = {}, 0
+    while at < len(data) and (type_at := at + 1 + data[at]) < len(data):
+        name, at = data[at + 1 : type_at], type_at + 1
+        if (size := _FIXED_HEADER_BYTES.get(data[type_at])) is None:
+            size, at = int.from_bytes(data[at : at + 2]), at + 2
+            headers[name.decode("utf-8", "replace")] = data[at : at + size].decode("utf-8", "replace")
+        at += size
+    return headers
+
+
+def read_bedrock_stream(body: bytes) -> list[Any]:
+    """InvokeModel's frames, each of which wraps one of the model's own events or reports an exception."""
+    events = []
+    for _, frame in read_aws_events(body):
+        wrapped = text(frame.get("bytes"))
         try:
-            frame = mapping(jsontext.loads(payload))
-            wrapped = text(frame.get("bytes"))
             events.append(parse(base64.b64decode(wrapped)) if wrapped else {"error": frame})
         except ValueError:
             break
-        start += size
     return events
 
 

@@ -197,6 +197,24 @@ def _gemini_searches(reply: dict[str, Any]) -> int:
     return min(queries, 1) if (text(reply.get("model_version")) or "").startswith(("gemini-1", "gemini-2")) else queries
 
 
+def read_converse_usage(usage: Any, reply: Any = None) -> Usage:
+    """Bedrock's own `inputTokens` leaves out what was read from the cache or written to it."""
+    usage, reply = mapping(usage), mapping(reply)
+    read, written = count(usage.get("cacheReadInputTokens")), count(usage.get("cacheWriteInputTokens"))
+    lasting = (each.get("inputTokens") for each in objects(usage.get("cacheDetails")) if each.get("ttl") == "1h")
+    return Usage(
+        input_tokens=known_sum(count(usage.get("inputTokens")), read, written),
+        output_tokens=count(usage.get("outputTokens")),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        billing=billing(
+            service_tier=mapping(reply.get("serviceTier")).get("type"),
+            speed=mapping(reply.get("performanceConfig")).get("latency"),
+            cache_write_1h_tokens=known_sum(*map(count, lasting)),
+        ),
+    )
+
+
 def _first(*values: Any) -> int | None:
     return next((number for number in map(count, values) if number is not None), None)
 

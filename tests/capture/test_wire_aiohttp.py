@@ -50,6 +50,13 @@ def test_every_way_of_reading_gets_the_bytes_and_records_the_reply(llm, captured
     assert (data.metadata.status, data.metadata.total_tokens) == ("completed", 18)
 
 
+def test_a_session_that_does_not_decompress_is_recorded(llm, captured):
+    """aiobotocore's is one."""
+    llm.script(in_fragments(streamed("Hello"), gzipped=True))
+    assert ask(llm.url, READERS["read"], {"auto_decompress": False}).startswith(b"\x1f\x8b")
+    assert document(captured).turns[0].messages[-1].text == "Hello"
+
+
 @pytest.mark.parametrize("ending", ["release", "close", "drop", "cancel", "hang up"])
 def test_a_stream_that_stops_early_ends_once_with_the_text_so_far(llm, captured, ending):
     gate = llm.gate()

@@ -1,13 +1,14 @@
-"""Model calls through aiohttp, which the async client of google-genai prefers wherever it is installed."""
+"""Model calls through aiohttp, which aiobotocore uses, and google-genai's async client wherever it is installed."""
 
+import functools
 from collections.abc import Awaitable, Callable
+from importlib import import_module
 from typing import Any
 
 from otel_traj.capture import recorder
-from otel_traj.capture.guard import Guard, warn_once
-from otel_traj.capture.http import calls
-from otel_traj.capture.http.streams import Sending, Stream, WatchedCall, may_start_call
-from otel_traj.providers.http_calls import may_be_call
+from otel_traj.capture.guard import Guard
+from otel_traj.capture.http import calls, httpx_client
+from otel_traj.capture.http.streams import Sending, Stream, WatchedCall
 
 
 async def request(library: Any, original: Callable[..., Any], session: Any, args: Any, kwargs: Any) -> Any:
@@ -23,7 +24,10 @@ async def request(library: Any, original: Callable[..., Any], session: Any, args
         call.end(error)
         raise
     with Guard("following a response"):
-        call.answered(response.status)
+        is_decoded = session.auto_decompress if kwargs.get("auto_decompress") is None else kwargs["auto_decompress"]
+        encoding = None if is_decoded else response.headers.get("content-encoding")
+        decompress = functools.partial(httpx_client.decompress, import_module("httpx"), encoding) if encoding else None
+        call.answered(response.status, decompress)
         if not response.content.at_eof():
             response.content = _Reader(response.content, call)
             return response
@@ -41,11 +45,6 @@ def _start_call(session: Any, args: Any, kwargs: Any) -> WatchedCall | None:
             url = session._build_url(given["str_or_url"])
         except (ValueError, TypeError, AssertionError):
             # aiohttp is about to say so itself.
-            return None
-        decompresses = session.auto_decompress if given.get("auto_decompress") is None else given["auto_decompress"]
-        if not decompresses and may_start_call():
-            if may_be_call(method, url.path):
-                warn_once("otel-traj skipped a request to %s: it needs aiohttp's auto_decompress.", url.path)
             return None
         added: dict[str, str] = {}
         call = calls.start_call(active, method, url, added, lambda: _read_body(session, given))

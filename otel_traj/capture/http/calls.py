@@ -29,6 +29,8 @@ PROXY_VARIABLE = "OTEL_TRAJ_RUN_PROXY"
 CAPTURED_HEADER = "x-otel-traj-captured"
 
 _POLL_PATH = re.compile(r"/responses/([^/]+)(?:/cancel)?/?$")
+# An HTTP library's errors may quote the URL, and its query may hold a key.
+_QUERY = re.compile(r"\?[^\s'\"?=]+=[^\s'\"]*")
 _PROMPT_ATTRIBUTES = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS)
 
 # Background responses that are unfinished, by response id, oldest first.
@@ -104,6 +106,8 @@ class CapturedCall:
         # If its tools have started already, the reply was over by then.
         end_ns = self._step.replied_ns or end_ns
         failure, cancelled = failure_of(error), is_cancellation(error)
+        if failure is not None and failure.message:
+            failure = Failure(failure.type, _QUERY.sub("", failure.message))
         reply = None
         with Guard("reading a model's reply"):
             reply, reported = self._read_body(drained)

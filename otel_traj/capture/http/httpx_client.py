@@ -80,7 +80,7 @@ def _follow(library: Any, call: WatchedCall, response: Any, proxy: type[SyncStre
             content = response.content
         except library.ResponseNotRead:
             encoding = response.headers.get("content-encoding")
-            call.answered(response.status_code, functools.partial(_decompress, library, encoding) if encoding else None)
+            call.answered(response.status_code, functools.partial(decompress, library, encoding) if encoding else None)
             if not response.is_closed:
                 response.stream = proxy(response.stream, call)
                 return
@@ -92,7 +92,7 @@ def _follow(library: Any, call: WatchedCall, response: Any, proxy: type[SyncStre
     call.end()
 
 
-def _decompress(library: Any, encoding: str, raw: bytes) -> bytes:
+def decompress(library: Any, encoding: str, raw: bytes) -> bytes:
     """As much as the library's own decoders can make of a body that may be cut short."""
     body = bytearray()
     with suppress(library.DecodingError):
