@@ -26,6 +26,7 @@ import msgspec
 import pytest
 
 from otel_traj.document import Trajectory, read_data
+from otel_traj.document.transcript import Transcript
 from support.environments import CHECKOUT, with_npm, with_pip
 from support.llm import ScriptedServer
 
@@ -115,7 +116,7 @@ def _facts(run):
         "turns": len(data.turns),
         "turn_agents": [turn.agent for turn in data.turns],
         "tools": sorted(data.metadata.tools_used),
-        "tool_errors": sum(bool(message.is_error) for turn in data.turns for message in turn.messages),
+        "tool_errors": sum(use.flagged for use in Transcript(data).uses),
         "sub_agents": list({turn.thread: turn.agent for turn in data.turns if turn.thread != "main"}.values()),
         "tokens": data.metadata.total_tokens,
         "status": data.metadata.status,
