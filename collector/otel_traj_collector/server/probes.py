@@ -11,9 +11,10 @@ from otel_traj.background import Processor
 from otel_traj.errors import UnavailableError
 from otel_traj.store.db.database import Database
 from otel_traj.store.db.timeouts import statement_timeout
+from otel_traj_collector.http.ports import listen
 from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.monitoring.monitor import MEDIA_TYPE, Monitor, report_of
-from otel_traj_collector.server.listening import HttpServer, listen, url_of
+from otel_traj_collector.server.listening import HttpServer, url_of
 from otel_traj_collector.settings.service import Settings
 
 _DATABASE_WAIT_S = 2

@@ -24,12 +24,13 @@ from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.access.gate import Gate
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.backpressure import ByteBudget
+from otel_traj_collector.http.ports import listen
 from otel_traj_collector.monitoring.arrivals import Arrivals
 from otel_traj_collector.monitoring.counts import RequestMetrics
 from otel_traj_collector.monitoring.monitor import Monitor, report_of
 from otel_traj_collector.server.app import create_app
 from otel_traj_collector.server.child import Link, RebalanceConnections
-from otel_traj_collector.server.listening import GRPC_OPTION, DrainUnreadBodies, HttpServer, listen, url_of
+from otel_traj_collector.server.listening import GRPC_OPTION, DrainUnreadBodies, HttpServer, url_of
 from otel_traj_collector.server.retention import pruning
 from otel_traj_collector.settings.service import Settings
 

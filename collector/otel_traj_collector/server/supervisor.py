@@ -16,10 +16,11 @@ from typing import Any
 
 from otel_traj.errors import SetupError
 from otel_traj.store.db.database import open_database
+from otel_traj_collector.http.ports import listen
 from otel_traj_collector.monitoring.arrivals import REMEMBERED_SPANS, SpanKey
 from otel_traj_collector.monitoring.monitor import Report, total
 from otel_traj_collector.server.child import Started
-from otel_traj_collector.server.listening import GRPC_OPTION, listen, url_of
+from otel_traj_collector.server.listening import GRPC_OPTION, url_of
 from otel_traj_collector.settings.service import Settings
 
 logger = logging.getLogger(__name__)

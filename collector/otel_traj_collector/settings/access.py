@@ -52,12 +52,17 @@ class Hosts:
 
     def objection(self, host: str | None, origin: str | None) -> str | None:
         """Why a request with these headers is foreign, if it is."""
+        found = self.foreign(host, origin)
+        return found and _refused(*found)
+
+    def foreign(self, host: str | None, origin: str | None) -> tuple[str, str] | None:
+        """The name and value of the header that is foreign, if one is."""
         if host is not None and not self._any_host and not self._is_ours(host):
-            return _refused("Host", host)
+            return "Host", host
         if origin is not None:
             authority = origin.partition("://")[2]
             if not self._is_ours(authority) and authority != host:
-                return _refused("Origin", origin)
+                return "Origin", origin
         return None
 
     def _is_ours(self, authority: str) -> bool:
