@@ -26,7 +26,7 @@ from otel_traj.capture.export import spool
 from otel_traj.capture.export.delivery import Delivery
 from otel_traj.capture.export.destinations import choose_destination
 from otel_traj.capture.guard import Guard, Patches, logger
-from otel_traj.capture.http import agent_servers, aiohttp_client, httpx_client, urllib3_client
+from otel_traj.capture.http import agent_servers, aiohttp_client, dspy_transport, httpx_client, urllib3_client
 from otel_traj.capture.http.calls import end_failed_run, end_open_calls
 from otel_traj.capture.runs import opt_out, streaming
 from otel_traj.capture.runs.inference import open_runs
@@ -44,6 +44,10 @@ _WRAPPERS: dict[str, tuple[tuple[str, str, Callable[..., Any]], ...]] = {
     "httpx": _HTTPX,
     "httpx2": _HTTPX,
     "aiohttp": (("ClientSession", "_request", aiohttp_client.request),),
+    "dspy._vendor.lm15.transports": (
+        ("StdlibTransport", "stream", dspy_transport.stream),
+        ("StdlibAsyncTransport", "_do_stream", dspy_transport.stream_async),
+    ),
     "requests": (("Session", "send", urllib3_client.send),),
     "urllib3": (
         ("HTTPResponse", "read", urllib3_client.read),
