@@ -32,6 +32,7 @@ COMMANDS = {
     "list": "browse:list_trajectories",
     "mcp": "mcp:mcp",
     "process": "process:process",
+    "proxy": "proxy:proxy",
     "prune": "prune:prune",
     "rank": "process:rank",
     "run": "run:run",

@@ -50,6 +50,7 @@ class CapturedCall:
         self.recorder = recorder
         self._wire = wire
         self._status_code: int | None = None
+        self.has_failed = False
         self._decompress: Callable[[bytes], bytes] | None = None
         self.received = Received()
         self._start_ns = self._answered_ns = start_ns
@@ -86,7 +87,7 @@ class CapturedCall:
         self._status_code = status_code
         self._decompress = decompress
         if 200 <= status_code < 300:
-            self._step.catch_up = self._catch_up
+            self._step.catch_up = self.catch_up
         self._answered_ns = time.time_ns()
 
     @property
@@ -114,7 +115,8 @@ class CapturedCall:
             failure = reported or failure
             cancelled = cancelled or reply is None or not reply.complete
         with Guard("ending a model call"):
-            if failure is not None and self._attempt is not None:
+            self.has_failed = failure is not None
+            if self.has_failed and self._attempt is not None:
                 inference.note_failure(*self._attempt, self._resends)
             self.recorder.end(self.span, failure, cancelled=cancelled, end_ns=end_ns)
             if reply is not None and reply.pending and reply.id:
@@ -147,7 +149,7 @@ class CapturedCall:
             inference.await_tools(self._step, reply, end_ns)
         inference.end_step(self._step, end_ns, reply.error, cancelled=cancelled, may_be_retried=False)
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         """An agent may stop reading at the finish reason, and go on to its tools with the stream still open."""
         reply = self.read_reply(self._body())
         if reply.error is None and any(reply.finish_reasons) and id(self) in _open_calls:
@@ -247,6 +249,10 @@ def start_call(
 @functools.lru_cache(maxsize=1)
 def _upstreams(setting: str) -> dict[str, tuple[str, int]]:
     return {address: (host, port) for address, (host, port) in jsontext.loads(setting).items()}
+
+
+def may_be_poll(method: str, path: str) -> bool:
+    return method in ("GET", "POST") and _POLL_PATH.search(path) is not None
 
 
 def poll_for(method: str, path: str) -> Poll | None:
