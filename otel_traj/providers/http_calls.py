@@ -81,5 +81,4 @@ def read_reply(wire: WireFormat, body: bytes) -> Reply:
     try:
         return wire.read_reply(jsontext.loads(body))
     except ValueError:
-        # Lines of JSON, or a body that was cut short.
-        return wire.read_stream(body)
+        return Reply(complete=False)

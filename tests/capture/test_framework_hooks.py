@@ -241,3 +241,12 @@ def test_a_framework_that_was_imported_first_looks_the_same_and_is_restored(name
     assert [run[:2] for run in runs(captured)] == [("ann", "Go")]
     otel_traj.uninstrument()
     assert {key: value for key, value in vars(agent).items() if key != "__slotnames__"} == before
+
+
+def test_capture_that_starts_while_the_framework_is_being_imported(name, tmp_path, work, captured, monkeypatch):
+    monkeypatch.setattr(sys, "start_capture", lambda: frameworks.patch(table(name)), raising=False)
+    (tmp_path / f"{name}.py").write_text(f"import sys; sys.start_capture()\n{SOURCE}")
+    framework = importlib.import_module(name)
+    framework.Agent("ann").run("Go", work)
+    assert [run[:2] for run in runs(captured)] == [("ann", "Go")]
+    assert type(framework.__spec__) is importlib.machinery.ModuleSpec

@@ -5,7 +5,7 @@ import importlib
 import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
@@ -32,7 +32,8 @@ def patch(table: Iterable[Hook] = (*orchestrators.HOOKS, *agent_sdks.HOOKS, *too
         with Guard(f"patching {name}"):
             if sys.modules.get(name):
                 # This waits if another thread is still importing it.
-                _patch_module(name, importlib.import_module(name))
+                module = importlib.import_module(name)
+                _once_imported(module, functools.partial(_patch_module, name, module))
             elif not is_awaited:
                 wrapt.register_post_import_hook(functools.partial(_patch_module, name), name)
 
@@ -46,6 +47,26 @@ def unpatch() -> None:
                 delattr(owner, name)
             else:
                 setattr(owner, name, original)
+
+
+def _once_imported(module: ModuleType, act: Callable[[], None]) -> None:
+    """`otel-traj run` starts capture with an HTTP library's import, which may be midway through a framework's module.
+
+    wrapt takes such a module for imported. The only sign of its end is the flag that importlib clears on its spec.
+    """
+    spec: Any = module.__spec__
+    if not getattr(spec, "_initializing", False):
+        act()
+        return
+    kind = type(spec)
+
+    def set_attribute(spec: Any, name: str, value: Any) -> None:
+        object.__setattr__(spec, name, value)
+        if name == "_initializing" and not value:
+            spec.__class__ = kind
+            act()
+
+    spec.__class__ = type(kind.__name__, (kind,), {"__setattr__": set_attribute})
 
 
 def _patch_module(module_name: str, module: ModuleType) -> None:

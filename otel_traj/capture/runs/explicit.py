@@ -5,6 +5,7 @@ import sys
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from types import FrameType
 from typing import Any, Self
 
@@ -177,15 +178,11 @@ def start_invocation(name: Any, task: Any, conversation_id: Any, user_id: Any, *
     """The run() that a framework's entry point stands for. Capture must be on."""
     outer = scope_now().block
     arguments = _Arguments(name or None, task or None, None, conversation_id or None, user_id or None, None, None, True)
-    if outer is None or outer.tool_name or outer.ended or (sub_agent and outer.hooked):
+    if outer is None or outer.tool_name or outer.ended:
         return RunContext(arguments)._start()
-    if not outer.hooked:
-        # The user's own run() takes the labels that it lacks from its first invocation.
-        attributes = arguments.span_attributes(outer.recorder.content)
-        lacking = {key: attributes[key] for key in attributes.keys() - outer.given}
-        limits.fit(lacking, limits.TOOL_TEXT_LIMIT_BYTES)
-        outer.span.set_attributes(lacking)
-        outer.given.update(lacking)
+    _lend_labels(arguments.span_attributes(outer.recorder.content), outer)
+    if sub_agent and outer.hooked:
+        return RunContext(arguments)._start()
     block = RunContext(arguments)._start(takes_over=True)
 
     def pass_on_ending() -> None:
@@ -197,6 +194,21 @@ def start_invocation(name: Any, task: Any, conversation_id: Any, user_id: Any, *
 
     block.on_end = pass_on_ending
     return block
+
+
+def _lend_labels(attributes: Attributes, outer: Block) -> None:
+    """The user's run() takes the labels that it lacks from its first invocation. A workflow takes only the task."""
+    for block in takewhile(lambda block: not block.tool_name, outer.with_outer()):
+        if block.hooked:
+            attributes = {key: attributes[key] for key in attributes.keys() & {names.TASK}}
+        if lacking := {key: attributes[key] for key in attributes.keys() - block.given}:
+            block.given.update(lacking)
+            limits.fit(lacking, limits.TOOL_TEXT_LIMIT_BYTES)
+            block.span.set_attributes(lacking)
+            if block.scope.labels:
+                block.scope.labels.complete(lacking)
+        if not block.hooked:
+            return
 
 
 def _finite(value: Any) -> float | None:

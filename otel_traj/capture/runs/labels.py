@@ -31,17 +31,24 @@ class Labels:
             given = {name: given[name] for name in _OWNERS if name in given} | outer._all
             if (user_id := of_run.get(names.USER_ID)) and user_id != given[names.USER_ID]:
                 given[names.RUN_NESTED_USER_ID] = user_id
-        limits.fit(given, _LIMIT_BYTES)
-        given.pop(names.ALTERED, None)
+        self._keep(given)
         # After a hand-off, the agent whose calls follow.
         self.agent_name: str | None = None
+        self._calls: itertools.count[int] = outer._calls if outer else itertools.count(1)
+
+    def complete(self, of_run: Attributes) -> None:
+        """For labels that the run gets after its start."""
+        self._keep({name: of_run[own] for own, name in _NAMES.items() if own in of_run} | self._all)
+
+    def _keep(self, given: Attributes) -> None:
+        limits.fit(given, _LIMIT_BYTES)
+        given.pop(names.ALTERED, None)
         self._all: Attributes = given
         self._short: Attributes = {
             name: value
             for name, value in given.items()
             if name in _OWNERS or limits.size_of({name: value}) <= _SHORT_BYTES
         }
-        self._calls: itertools.count[int] = outer._calls if outer else itertools.count(1)
 
     def add_to(self, attributes: Attributes, *, is_call: bool) -> None:
         """Long labels go on calls 1, 2, 4, 8 and so on: a lost call does not lose them, and a long run pays little."""
