@@ -1,5 +1,6 @@
 """Splits a run's calls into threads: the main conversation, and one for each sub-agent."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -79,10 +80,20 @@ def _sub_agents_without_a_tool(calls: list[Call]) -> set[Place]:
             and sibling
             and own_calls[sibling][-1].end_ns > its_calls[0].end_ns - _duration(its_calls[0]) / 2
         ):
-            found |= {agent, sibling}
+            found |= {agent} if _runs_as_a_tool(agent, own_calls[sibling]) else {agent, sibling}
         if sibling is None or its_calls[-1].end_ns > own_calls[sibling][-1].end_ns:
             latest_under[agent.holder] = agent
     return found
+
+
+def _runs_as_a_tool(agent: Place, calls: list[Call]) -> bool:
+    """Whether the agent ran between one of these calls, which asked for a tool, and the next."""
+    following = bisect_left(calls, agent.start_ns, key=lambda call: call.start_ns)
+    if not 0 < following < len(calls):
+        return False
+    asker = calls[following - 1]
+    asks = asker.facts.stop_reason == "tool_calls" or bool(asker.facts.output and asker.facts.output.tool_calls)
+    return asks and asker.end_ns <= agent.start_ns and agent.end_ns <= calls[following].start_ns
 
 
 def _duration(call: Call) -> int:

@@ -14,7 +14,20 @@ from otel_traj.assembly.evaluations import assign_evaluations, reward_among
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
 from otel_traj.assembly.turns import build_turns
-from otel_traj.document import Data, Failure, Metadata, Status, Trajectory, Turn, format_time, trajectory_id
+from otel_traj.document import (
+    NATURAL_ENDINGS,
+    Data,
+    Failure,
+    Metadata,
+    Status,
+    ToolDefinition,
+    Trajectory,
+    Turn,
+    format_time,
+    trajectory_id,
+)
+from otel_traj.document.continuations import is_unanswered_step, may_be_corrected
+from otel_traj.document.endings import awaits_resumption, final_call
 from otel_traj.document.outcome import PENDING, judge_outcome, user_request, with_totals
 from otel_traj.document.recalled import recalled_ids, without_recalled
 from otel_traj.document.scores import RewardRange
@@ -117,7 +130,7 @@ def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey
     metadata = _metadata(run, turns, gaps)
     metadata.start_time, metadata.end_time = format_time(start_ns), format_time(end_ns)
     metadata.duration_ns = end_ns - start_ns
-    _set_ending(metadata, run, turns, idle=not any(trace_id in busy_traces for trace_id in metadata.trace_ids))
+    _set_ending(metadata, run, turns, tools, idle=not any(trace_id in busy_traces for trace_id in metadata.trace_ids))
     labels = _labels(run, root)
     metadata.group, metadata.attributes = labels.group, labels.attributes
     metadata.recalled_ids = recalled_ids(turns)
@@ -169,17 +182,24 @@ def _gaps_beside_the_calls(place: Place) -> list[str]:
     return gaps if isinstance(place.node, Run | ToolExecution) else [gap for gap in gaps if gap in _OF_ANY_SPAN]
 
 
-def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool) -> None:
+def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], tools: list[ToolDefinition], idle: bool) -> None:
     root = run.root.node if run.root else None
     hosted = root.hosted if root else None
     final = main_or_all(turns)[-1]
     # A server's run outlives the failure of a call that it made on the side.
     last = final if hosted else turns[-1]
     error: Failure | None = last.error or (root.error if root else None)
-    # Nothing marks the end of a bare loop but a reply that calls no tool.
-    broke_off = run.run_type in ("loop", "inferred") and final.stop_reason == "tool_calls"
-    broke_off |= final.stop_reason in PENDING
-    unfinished = broke_off if run.run_type == "loop" else root is None
+    has_answered = final_call(main_or_all(turns), tools) is not None
+    broke_off, unfinished = final.stop_reason in PENDING, root is None
+    if run.run_type in ("loop", "inferred"):
+        # Nothing marks the end of such a run but its last reply.
+        earlier, reply = [message for turn in main_or_all(turns) for message in turn.messages], final.reply
+        if not (has_answered or (isinstance(root, Run) and root.stop_reason == "end_turn")):
+            broke_off |= final.stop_reason == "tool_calls" or awaits_resumption(reply, final.stop_reason)
+            broke_off |= bool(reply and final.stop_reason in NATURAL_ENDINGS and is_unanswered_step(earlier, reply))
+        # Capture keeps the run's span open in case the agent refuses the answer, which would revise the run.
+        if run.run_type == "loop" or has_answered or (reply and may_be_corrected(earlier, reply)):
+            unfinished = broke_off and (run.run_type == "loop" or root is None)
     if hosted:
         broke_off, unfinished = hosted.paused, hosted.paused or hosted.part != "end"
     status: Status
@@ -193,6 +213,7 @@ def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], idle: bool
         status, stop_reason = "incomplete", None
     else:
         status, stop_reason = "cancelled" if final.stop_reason == "cancelled" else "completed", final.stop_reason
+        stop_reason = "end_turn" if has_answered else stop_reason
     if isinstance(root, Run) and root.stop_reason and not last.error:
         stop_reason = root.stop_reason
     if status != "running" and (unfinished or broke_off):

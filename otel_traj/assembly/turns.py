@@ -48,10 +48,11 @@ def build_turns(run: RunParts) -> tuple[list[Turn], list[ToolDefinition], set[st
     for step in steps:
         if step.reply:
             step.reply.step = None
+    in_order = [turns[step] for step in steps]
     return (
-        [turns[step] for step in steps],
+        in_order,
         tools,
-        {gap for step in steps for gap in (*_gaps(step), *gaps_in(turns[step]))},
+        {*(gap for step in steps for gap in _gaps(step)), *gaps_in(in_order, tools)},
     )
 
 

@@ -6,9 +6,26 @@ process only.
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 from otel_traj import jsontext
 from otel_traj.document.messages import Message, Reasoning
+
+# How many rounds of calls and results an agent may add of its own to those of a reply.
+INJECTED_ROUNDS = 2
+
+
+def last_round(messages: Sequence[Message], end: int | None = None) -> tuple[int, int]:
+    """Where the messages that follow the last reply start and end: its results, and reminders among them."""
+    if end is None:
+        end = len(messages)
+        if end and messages[-1].role == "assistant" and not messages[-1].tool_calls:
+            # A prefill.
+            end -= 1
+    start = end
+    while start and messages[start - 1].role != "assistant":
+        start -= 1
+    return start, end
 
 
 class Prompt:
@@ -52,7 +69,7 @@ class Fingerprint:
         # The user's messages and the results stay the same if the agent edits its system prompt or earlier replies.
         self.said = hash((earlier_calls, *said))
         self.request = hash(next((message.text for message in history if message.role == "user"), None))
-        self.last = hash(history[-1].text if history else None)
+        self.last = hash(_last_said(history))
         # Two replies with the same `whole` are interchangeable.
         self.whole = hash((self.history, self.calls, self.text, self.reasoning))
 
@@ -64,6 +81,13 @@ class Fingerprint:
             or _differ(set(self.calls), set(other.calls))
             or _differ(set(self.ids), set(other.ids))
         )
+
+
+def _last_said(history: Sequence[Message]) -> str | None:
+    """The last round's result, else what the user said first in it. Reminders that follow either come and go."""
+    latest = history[last_round(history, len(history))[0] :]
+    results = (message for message in reversed(latest) if message.role == "tool")
+    return next((message.text for message in chain(results, latest) if message.role != "system"), None)
 
 
 def _differ(a: set[object], b: set[object]) -> bool:

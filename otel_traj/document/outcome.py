@@ -1,10 +1,12 @@
 """What follows from a run's turns alone: its totals, gaps and task, and a rule of thumb on how it ended."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from otel_traj.document.data import Data, Metadata, Outcome, Turn
+from otel_traj.document.data import Data, Metadata, Outcome, ToolDefinition, Turn
+from otel_traj.document.endings import final_call
 from otel_traj.document.failures import error_of
 from otel_traj.document.messages import NATURAL_ENDINGS
 from otel_traj.document.recalled import without_recalled
@@ -43,13 +45,24 @@ def total(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def gaps_in(turn: Turn) -> Iterator[str]:
-    """The gaps that show in the turn itself, whether spans or a file made it."""
-    if not turn.error and (turn.input_tokens is None or turn.output_tokens is None):
-        yield "no_usage"
+def gaps_in(turns: list[Turn], tools: Sequence[ToolDefinition]) -> Iterator[str]:
+    """The gaps that show in the turns themselves, whether spans or a file made them."""
+    threads: dict[str, list[Turn]] = defaultdict(list)
+    for turn in turns:
+        threads[turn.thread].append(turn)
+    for its_turns in threads.values():
+        # Nothing needs to answer a final answer.
+        final = its_turns[-1] if final_call(its_turns, tools) else None
+        for turn in its_turns:
+            if not turn.error and (turn.input_tokens is None or turn.output_tokens is None):
+                yield "no_usage"
+            if turn is not final and lacks_results(turn):
+                yield "no_tool_result"
+
+
+def lacks_results(turn: Turn) -> bool:
     _, reply, after = turn.split()
-    if reply and sum(message.role == "tool" for message in after) < len(reply.tool_calls):
-        yield "no_tool_result"
+    return reply is not None and sum(message.role == "tool" for message in after) < len(reply.tool_calls)
 
 
 def user_request(turns: list[Turn]) -> str | None:

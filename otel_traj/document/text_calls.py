@@ -22,6 +22,7 @@ _NAME = r"[A-Za-z_][\w.-]{0,127}"
 _ACTION = re.compile(f"^{_label('Action')}", re.MULTILINE)
 _THOUGHT = re.compile(f"^{_label('Thought')}", re.MULTILINE)
 _FINAL_ANSWER = re.compile(f"^{_label('Final Answer|Answer')}", re.MULTILINE)
+_FINISH = re.compile(rf"^{_label('Action')} *(?i:finish)\b", re.MULTILINE)
 # Where a model that no stop sequence ended goes on to make up the result.
 _AFTER_ACTIONS = re.compile(rf"^(?:{_label('Observation')}|Observ(?:ation)?\Z|PAUSE\b)", re.MULTILINE)
 _WITH_INPUT = re.compile(rf"([^\n]{{1,128}})\n\s*+{_label('Action[ _][Ii]nput')}(.*)", re.DOTALL)
@@ -46,6 +47,8 @@ _RESULT_LABEL = _label("Observation|OBSERVATION|Action_Response|(?i:tool (?:resp
 _RESULT = re.compile(rf"^(?:Call id: \S++\n(?:{_RESULT_LABEL})?|{_RESULT_LABEL}(?:\s*+-{{5,}}\n)?)", re.MULTILINE)
 _RESULT_TAG = re.compile(r"<(tool_response|tool_result)>")
 _BEFORE_RESULT = re.compile(r"\s*+(?:(?:PAUSE|</tool_call>|<\|im_end\|>|<\|im_start\|>(?:user|tool))\s*+)*+")
+_ANY_RESULT = re.compile(f"{_RESULT.pattern}|{_RESULT_TAG.pattern}", re.MULTILINE)
+_SEPARATOR = re.compile(r"PAUSE|</tool_call>|<\|im_end\|>|<\|im_start\|>(?:user|tool|assistant)")
 # What a growing prompt has after its last result.
 _AFTER_RESULTS = re.compile(rf"^{_label('Thought')}|<\|im_end\|>", re.MULTILINE)
 _NEXT_THOUGHT = re.compile(rf"\n{_label('Thought')}\Z")
@@ -116,6 +119,34 @@ def is_only_results(message: Message) -> bool:
 def tool_key(name: str) -> str:
     """Frameworks take "Ask coworker" in a reply for the tool `ask_coworker`."""
     return re.sub(r"[\W_]+", "", name.lower())
+
+
+def is_final(text: str) -> bool:
+    """Whether a step of ReAct gives the answer."""
+    return bool(_FINAL_ANSWER.search(text) or _FINISH.search(text))
+
+
+def before_results(text: str) -> str:
+    """A reply without the result that the model made up, or that an agent added to its copy."""
+    return _before(_AFTER_ACTIONS, text)
+
+
+def opens_with_result(text: str) -> bool:
+    return _ANY_RESULT.match(_without_lead(text)) is not None
+
+
+def last_results(text: str) -> list[int]:
+    """Where the results of a scratchpad's last step start, the latest first."""
+    starts = [found.start() for found in _ANY_RESULT.finditer(text)][::-1]
+    for count, (later, earlier) in enumerate(pairwise(starts), 1):
+        if _ACTION.search(text, earlier, later) or "<tool_call>" in text[earlier:later]:
+            return starts[:count]
+    return starts
+
+
+def without_separators(text: str) -> str:
+    """Without what a stop sequence cuts from a reply, or a chat template adds to it."""
+    return _SEPARATOR.sub("", text)
 
 
 def _without_lead(text: str) -> str:

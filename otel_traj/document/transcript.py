@@ -14,6 +14,7 @@ from msgspec import UnsetType
 from msgspec.structs import replace
 
 from otel_traj.document.data import Data, Failure, ToolRun, Turn
+from otel_traj.document.endings import answer_text, final_call
 from otel_traj.document.failures import error_of
 from otel_traj.document.messages import Message, Text, ToolCall
 from otel_traj.document.record import read_data
@@ -157,9 +158,22 @@ class Transcript:
         items = (item for turn in self.turns if turn.turn.thread == thread for item in turn.messages)
         return [i.message for i in items if i.message.role == "user" and not (i.message.context or i.is_feedback)]
 
+    @cached_property
+    def final_use(self) -> ToolUse | None:
+        """The call of a final-answer tool with which the run completed."""
+        if self.data.metadata.status != "completed":
+            return None
+        call = final_call(main_or_all(self.data.turns), self.data.tools)
+        return next(use for use in reversed(self.uses) if use.call is call) if call else None
+
     @property
     def answer(self) -> Message | None:
-        """The last reply with words in it. Without a main thread, any of the run's agents may have given it."""
+        """What the final call says, else the last reply with words in it.
+
+        Without a main thread, any of the run's agents may have given it.
+        """
+        if self.final_use and (text := answer_text(self.final_use.arguments)):
+            return Message("assistant", [Text(text)])
         turns = main_or_all(self.data.turns)
         messages = (message for turn in reversed(turns) for message in reversed(turn.messages))
         return next((m for m in messages if m.role == "assistant" and not m.context and m.text.strip()), None)

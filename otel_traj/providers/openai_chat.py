@@ -132,7 +132,7 @@ def read_message(message: dict[str, Any]) -> Message:
         sent_calls = objects(message.get("tool_calls"))
         parts = _assistant_parts(message, parts, sent_calls)
         calls = list(map(_read_call, sent_calls))
-        if not calls and (legacy := message.get("function_call")):
+        if not calls and any((legacy := mapping(message.get("function_call"))).values()):
             calls = [_read_call({"function": legacy})]
     elif role == "tool" and not parts:
         parts = [Text("")]

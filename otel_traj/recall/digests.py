@@ -110,7 +110,10 @@ def _users(metadata: dict[str, Any]) -> frozenset[str]:
 def _read_turns(digest: Digest, data: Data) -> None:
     transcript = Transcript(data)
     steps = _steps([turn for turn in transcript.turns if turn.turn.parent_tool_call_id is None] or transcript.turns)
-    if steps and steps[-1].tool is None:
+    if final := transcript.final_use:
+        digest.answer = without_recalled(transcript.answer.text if transcript.answer else "").strip()
+        steps = [step for step in steps if (step.tool, step.text) != (final.name, final.arguments)]
+    elif steps and steps[-1].tool is None:
         digest.answer = steps.pop().text
     digest.steps = steps
     digest.error = transcript.failure.text if transcript.failure else ""

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from otel_traj.document import GAPS, Data, Trajectory
+from otel_traj.document.endings import answer_text
 from otel_traj.document.transcript import Transcript
 from otel_traj.search.summary import Section, summary_sections
 from otel_traj.store.records.listing import Brief, Briefs
@@ -106,6 +107,9 @@ class ShownRun:
         if failure and (not is_running or self.fact("error")):
             return Ending("Error", [Piece("output", failure_text(failure))], is_error=True)
         is_cut_short = self.brief.status in _CUT_SHORT or self.brief.outcome == "partial_success"
+        final = self.transcript.final_use if self.transcript else None
+        if final and answer_text(final.arguments) and (call := next((e for e in main if e.use is final), None)):
+            return Ending("Last reply" if is_cut_short else "Final answer", call.pieces[:1], call)
         for entry in reversed(main):
             said = [piece for piece in entry.pieces if piece.kind != "reasoning" and piece.text.strip()]
             if entry.kind == "assistant" and said:

@@ -65,7 +65,8 @@ class OpenRuns:
         oldest = step.waiting.add(step)
         self._places[step.waiting] = None
         if oldest and oldest.run:
-            warn_once("otel-traj has too many runs waiting for tool results, and ends the oldest. Use otel_traj.run().")
+            if oldest.calls and not oldest.answered_by:
+                warn_once("otel-traj has too many runs waiting for tool results, and ends one. Use otel_traj.run().")
             oldest.run.end()
         self._keep_sweeping()
 
@@ -161,27 +162,27 @@ def begin_step(
         run = open_runs.take_failed(caller) if scope.run_id is None else None
     else:
         open_runs.end_failed(caller)
-        if (answers := ToolResults(request, prompt)) and (answered := waiting.take_answered(answers, scope.step)):
+        if continued := waiting.take_continued(ToolResults(request, prompt), scope.step):
+            answered, answers = continued
             run = answered.run
             _infer_tools(recorder, answered, answers, start_ns)
     if scope.run_id is None:
         run = run or InferredRun(recorder, scope.span, start_ns, client.labels)
-        run.failure = None
-    step = AgentStep(run.parent if run else scope.parent, run, waiting, caller, prompt, request.conversation_id)
+        run.failure, run.has_answered = None, False
+    step = AgentStep(run.parent if run else scope.parent, run, waiting, caller, prompt, request)
     current_scope.set(scope._replace(step=step))
     return step
 
 
 def await_tools(step: AgentStep, reply: Reply, replied_ns: int) -> None:
-    """If the reply calls tools, the step waits for their results."""
-    if step.calls or not any(choice.tool_calls for choice in reply.choices):
+    """If the reply calls tools or is paused, the step waits for the request that continues it."""
+    if not step.replied(reply, replied_ns):
         return
-    step.replied(reply, replied_ns)
     patch_threads()
     if step.run is None:
         step.waiting.add(step)
     else:
-        step.run.active_ns = replied_ns
+        step.run.active_ns, step.run.has_answered = replied_ns, step.answered_by is not None
         open_runs.await_results(step)
 
 
@@ -200,8 +201,8 @@ def stop_awaiting_poll(step: AgentStep) -> None:
 
 
 def end_step(step: AgentStep, end_ns: int, failure: Failure | None, *, cancelled: bool, may_be_retried: bool) -> None:
-    step.catch_up = step.prompt = None
-    if (run := step.run) is None or step.calls:
+    step.catch_up = step.asked = None
+    if (run := step.run) is None or step.replied_ns:
         return
     run.active_ns, run.failure = end_ns, failure
     if failure is not None and may_be_retried:
@@ -211,7 +212,7 @@ def end_step(step: AgentStep, end_ns: int, failure: Failure | None, *, cancelled
 
 
 def _infer_tools(recorder: Recorder, step: AgentStep, answers: ToolResults, end_ns: int) -> None:
-    for call, result in answers.paired(step.calls):
+    for call, result in answers.paired(step.calls) if step.replies else ():
         name = call.function.name
         if call not in step.unserved:
             continue

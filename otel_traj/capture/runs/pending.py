@@ -1,4 +1,4 @@
-"""Replies whose tool calls are unanswered, and which of them a later request or a running tool belongs to.
+"""Replies that leave their run open, and which of them a later request or a running tool belongs to.
 
 Batched rollouts wait by the thousand, and their tool-call ids may all be the same. So steps are found by hashes of what
 was said, and none is chosen where several that differ would fit.
@@ -8,18 +8,21 @@ import os
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 from opentelemetry.trace import Span
 
 from otel_traj.capture.recorder import Parent, Recorder
 from otel_traj.capture.runs.labels import Labels
-from otel_traj.dialects import names
+from otel_traj.dialects import names, values
 from otel_traj.dialects.genai_writer import Attributes
 from otel_traj.document import Failure, Message, ToolCall
-from otel_traj.document.fingerprints import Fingerprint, Prompt
+from otel_traj.document.continuations import Held, OpenReply, closest, needed_keys, open_reply
+from otel_traj.document.endings import answer_call, is_next_request
+from otel_traj.document.fingerprints import INJECTED_ROUNDS, Fingerprint, Prompt, last_round
 from otel_traj.document.transcript import pair_results
 from otel_traj.jsontext import parsed
 from otel_traj.providers import Reply, Request
@@ -30,6 +33,8 @@ WAITING_LIMIT = 10_000
 _COMPARED = 64
 _IDS_KEPT = 2 * WAITING_LIMIT
 _SCALARS = (str, int, float)
+# The key of every step that has an `OpenReply`.
+_OPEN = "open"
 
 
 def new_run_id() -> str:
@@ -49,11 +54,16 @@ class InferredRun:
         # The last moment at which the run was seen working, and so its end.
         self.active_ns = start_ns
         self.failure: Failure | None = None
+        # Its last reply called a final-answer tool, and waits only in case the agent refuses the answer.
+        self.has_answered = False
         # The @tools that are running for this run.
         self.tools: set[object] = set()
 
     def end(self, *, cancelled: bool = False) -> None:
         end_ns = time.time_ns() if self.tools else self.active_ns
+        if self.has_answered and self.failure is None and not cancelled:
+            # With content off, nothing else tells a final call from one that was cut off.
+            self._span.set_attribute(names.STOP_REASON, "end_turn")
         self._recorder.end(self._span, self.failure, cancelled=cancelled, end_ns=end_ns)
 
     def is_idle_for(self, seconds: float) -> bool:
@@ -70,7 +80,7 @@ class AgentStep:
         waiting: "WaitingSteps",
         caller: int,
         prompt: Prompt,
-        conversation_id: str | None,
+        request: Request,
     ) -> None:
         self.parent = parent
         self.run = run
@@ -78,7 +88,7 @@ class AgentStep:
         self.waiting = waiting
         self.caller = caller
         # Until the reply has come.
-        self.prompt: Prompt | None = prompt
+        self.asked: tuple[Request, Prompt] | None = request, prompt
         self.replied_ns = 0
         self.calls: list[ToolCall] = []
         # The calls that no @tool has taken, and the names of @tools that could not tell which call was theirs.
@@ -89,18 +99,38 @@ class AgentStep:
         # One for each choice that calls tools.
         self.replies: list[Fingerprint] = []
         self.keys: set[Hashable] = set()
-        self._conversation_id = conversation_id
+        # One for each choice that may be continued although it has no native calls.
+        self.open_replies: list[OpenReply] = []
+        # The name of the final-answer tool that the reply calls.
+        self.answered_by: str | None = None
 
-    def replied(self, reply: Reply, replied_ns: int) -> None:
-        prompt, self.prompt = self.prompt or Prompt([]), None
-        self.calls = [call for choice in reply.choices for call in choice.tool_calls]
-        self.unserved, self.replied_ns, self.catch_up = list(self.calls), replied_ns, None
+    def replied(self, reply: Reply, replied_ns: int) -> bool:
+        """Whether the step begins to wait, because a later request may continue this reply."""
+        if self.asked is None:
+            return False
+        request, prompt = self.asked
+        held = Held(reply.id, request.conversation_id)
+        reasons = map(values.stop_reason, chain(reply.finish_reasons, repeat(None)))
+        found = (open_reply(request.messages, *each, held) for each in zip(reply.choices, reasons, strict=False))
+        self.open_replies = [each for each in found if each]
         self.replies = [prompt.with_reply(choice) for choice in reply.choices if choice.tool_calls]
-        self.keys = {("caller", self.caller), ("response", reply.id), ("conversation", self._conversation_id)}
+        if not (self.replies or self.open_replies):
+            return False
+        self.calls = [call for choice in reply.choices for call in choice.tool_calls]
+        self.calls += [call for each in self.open_replies for call in each.calls]
+        self.unserved, self.replied_ns, self.catch_up, self.asked = list(self.calls), replied_ns, None, None
+        if answer := answer_call(reply.choices[0], request.settings, request.tools, request.messages):
+            self.answered_by = answer.function.name
+        elif self.calls:
+            self.keys.add(("caller", self.caller))
         for each in self.replies:
+            self.keys.update([("response", reply.id), ("conversation", request.conversation_id), ("whole", each.whole)])
             self.keys.update([("same", each.whole, each.ids), *_loose_keys(each)], (("id", its) for its in each.ids))
+        for opened in self.open_replies:
+            self.keys.update([_OPEN, *opened.keys])
         for call in self.calls:
             self.keys.update(_tool_keys(call.function.name, _arguments(call)))
+        return True
 
     def claim(self, name: str, arguments: dict[str, Any]) -> ToolCall | None:
         """Take the unserved call with this name and these arguments. In doubt, None."""
@@ -118,17 +148,11 @@ class AgentStep:
 
 
 class ToolResults:
-    """The tool results that follow the last reply in a request."""
+    """The tool results that follow the last reply in a request, or the last one before `end`."""
 
-    def __init__(self, request: Request, prompt: Prompt) -> None:
+    def __init__(self, request: Request, prompt: Prompt, end: int | None = None) -> None:
         messages = request.messages
-        end = len(messages)
-        if end and messages[-1].role == "assistant" and not messages[-1].tool_calls:
-            # A prefill.
-            end -= 1
-        start = end
-        while start and messages[start - 1].role != "assistant":
-            start -= 1
+        start, end = last_round(messages, end)
         self.request, self._prompt, self._start = request, prompt, start
         self.results = [message for message in messages[start:end] if message.role == "tool"]
         self.ids = {result.tool_call_id for result in self.results if result.tool_call_id}
@@ -143,6 +167,10 @@ class ToolResults:
     def repeated(self) -> Fingerprint:
         """The reply that they answer, as the request repeats it."""
         return self._prompt.up_to(self._start)
+
+    def before(self) -> "ToolResults":
+        """Those of the round before."""
+        return ToolResults(self.request, self._prompt, self.repeated.length)
 
     def may_answer(self, step: AgentStep) -> bool:
         """By ids, or by names where either side has none."""
@@ -177,8 +205,8 @@ class WaitingSteps:
     def __init__(self) -> None:
         self._steps: OrderedDict[AgentStep, bool] = OrderedDict()
         self._by_key: dict[Hashable, dict[AgentStep, None]] = {}
-        # For each of the latest tool-call ids, whether only one reply has used it.
-        self._is_unique: OrderedDict[str, bool] = OrderedDict()
+        # For each of the latest tool-call ids, a true value if only one reply has used it.
+        self._is_unique: OrderedDict[str, object] = OrderedDict()
 
     def __contains__(self, step: AgentStep) -> bool:
         return step in self._steps
@@ -189,7 +217,11 @@ class WaitingSteps:
     def add(self, step: AgentStep) -> AgentStep | None:
         """Returns the step that had to make room, if any."""
         for call_id in {call.id for call in step.calls if call.id}:
-            self._is_unique[call_id] = self._is_unique.pop(call_id, None) is None
+            # One atomic step, so that of threads with the same id only one is the first.
+            if self._is_unique.setdefault(call_id, first := object()) is not first:
+                self._is_unique[call_id] = False
+                with suppress(KeyError):
+                    self._is_unique.move_to_end(call_id)
             if len(self._is_unique) > _IDS_KEPT:
                 self._is_unique.popitem(last=False)
         for key in step.keys:
@@ -211,13 +243,43 @@ class WaitingSteps:
                     self._index(key, other)
         return True
 
-    def take_answered(self, answers: ToolResults, own: AgentStep | None) -> AgentStep | None:
-        """`own` is the last step of the task or thread that asks."""
-        if own is not None and own.catch_up is not None:
+    def take_continued(self, answers: ToolResults, own: AgentStep | None) -> tuple[AgentStep, ToolResults] | None:
+        """The step that the request continues, and its results. `own` is the last step of the asking task or thread."""
+        if own is not None and own.catch_up is not None and (answers or answers.repeated.text):
             own.catch_up()
-        if not self._steps:
-            return None
-        return next((step for step in self._answered(answers, own) if self.take(step)), None)
+        request = answers.request
+        for step, results in self._continued(answers, own) if self._steps else ():
+            if self.take(step):
+                if not (step.answered_by and is_next_request(step.answered_by, request.messages, request.settings)):
+                    return step, results
+                if step.run:
+                    step.run.end()
+                break
+        return None
+
+    def _continued(self, answers: ToolResults, own: AgentStep | None) -> Iterator[tuple[AgentStep, ToolResults]]:
+        results = answers
+        for _ in range(1 + INJECTED_ROUNDS):
+            if not results:
+                break
+            yield from ((step, results) for step in self._answered(results, own))
+            if not results.ids or any(call_id in self._is_unique for call_id in results.ids):
+                break
+            # No reply had these ids, so the agent has renamed the calls, or made them itself.
+            while steps := self._under(("whole", results.repeated.whole)):
+                yield own if own in steps else steps[0], results
+            results = results.before()
+        if _OPEN in self._by_key:
+            yield from ((step, answers) for step in self._resumed(answers.request, own))
+
+    def _resumed(self, request: Request, own: AgentStep | None) -> Iterator[AgentStep]:
+        for key in needed_keys(request.messages, Held(request.previous_response_id, request.conversation_id)):
+            steps = self._under(key)
+            replies = [next(each for each in step.open_replies if key in each.keys) for step in steps]
+            if len(steps) > _COMPARED and any(key != each.whole for each in replies):
+                continue
+            fitting = [steps[index] for index in closest(replies, request.messages)]
+            yield from sorted(fitting, key=lambda step: (step is not own, len(step.unserved)))
 
     def _answered(self, answers: ToolResults, own: AgentStep | None) -> Iterator[AgentStep]:
         """The steps that these answers may be joined to, the surest first."""

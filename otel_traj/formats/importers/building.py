@@ -18,7 +18,7 @@ from otel_traj.document import (
     format_time,
     trajectory_id,
 )
-from otel_traj.document.outcome import gaps_in, judge_outcome, total, user_request, with_totals
+from otel_traj.document.outcome import gaps_in, judge_outcome, lacks_results, total, user_request, with_totals
 from otel_traj.document.recalled import recalled_ids, without_recalled
 from otel_traj.document.transcript import answered_calls, main_or_all
 from otel_traj.errors import InvalidInputError
@@ -64,7 +64,7 @@ def from_turns(
     _number_messages(turns)
     for turn in turns:
         _complete(turn)
-    metadata = _metadata(metadata or Metadata(), turns)
+    metadata = _metadata(metadata or Metadata(), turns, tools)
     data = Data(tools=list(tools), metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns))
     data.run_id = run_id or content_id([agent_id, task, reward, _as_hashed(data)])
     for turn in turns:
@@ -118,7 +118,8 @@ def _as_hashed(data: Data) -> Data:
     turns = [replace(turn, messages=list(_with_hashed_call_ids(turn.messages))) for turn in data.turns]
     names = {call.function.name for turn in turns for m in turn.messages if not m.context for call in m.tool_calls}
     names |= {tool_run.name for turn in turns for tool_run in turn.tool_runs}
-    metadata = replace(data.metadata, tools_used=sorted(names - {""}))
+    gaps = {*data.metadata.gaps, *("no_tool_result" for turn in data.turns if lacks_results(turn))}
+    metadata = replace(data.metadata, tools_used=sorted(names - {""}), gaps=sorted(gaps))
     return replace(data, metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns, flags_only=True))
 
 
@@ -161,7 +162,7 @@ def _complete(turn: Turn) -> None:
         turn.duration_ns = _between(turn.start_time, turn.end_time)
 
 
-def _metadata(given: Metadata, turns: list[Turn]) -> Metadata:
+def _metadata(given: Metadata, turns: list[Turn], tools: Sequence[ToolDefinition]) -> Metadata:
     metadata = with_totals(given, turns)
     if metadata.total_tokens is None:
         metadata.input_tokens, metadata.output_tokens = given.input_tokens, given.output_tokens
@@ -179,7 +180,7 @@ def _metadata(given: Metadata, turns: list[Turn]) -> Metadata:
         metadata.stop_reason = given.stop_reason or main_or_all(turns)[-1].stop_reason
     metadata.run_type = given.run_type or "imported"
     metadata.recalled_ids = given.recalled_ids or recalled_ids(turns)
-    metadata.gaps = sorted({*given.gaps, *(gap for turn in turns for gap in gaps_in(turn))})
+    metadata.gaps = sorted({*given.gaps, *gaps_in(turns, tools)})
     return metadata
 
 
