@@ -1,7 +1,8 @@
 """The variables with which `otel-traj run --proxy` steers a program, and where they pointed before."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,6 +16,8 @@ _PROVIDERS = {
     "https://api.anthropic.com": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
     "https://generativelanguage.googleapis.com": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
 }
+# For an `otel-traj run --proxy` under this one: the upstream behind each of our addresses, in JSON.
+_UPSTREAMS_VARIABLE = "OTEL_TRAJ_RUN_UPSTREAMS"
 _DOTENV_FILES = (".env", ".env.local", ".env.development", ".env.production")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*[\"']?[^\s\"'#]", re.MULTILINE)
 
@@ -27,10 +30,12 @@ def upstreams(environment: Mapping[str, str], folder: Path) -> tuple[dict[str, s
     """
     found: dict[str, str] = {}
     notes = []
+    # Through an outer proxy, each call would be recorded twice.
+    behind = json.loads(environment.get(_UPSTREAMS_VARIABLE) or "{}")
     in_files = _dotenv_variables(folder)
     for address, variables in _PROVIDERS.items():
         if given := {name: url for name in variables if (url := environment.get(name, "").strip())}:
-            found |= given
+            found |= {name: behind.get(url, url) for name, url in given.items()}
         elif name := next((name for name in variables if name in in_files), None):
             notes.append(f"otel-traj leaves {name} to {in_files[name]}. Export it, and --proxy records those calls.")
         else:
@@ -41,10 +46,14 @@ def upstreams(environment: Mapping[str, str], folder: Path) -> tuple[dict[str, s
     return found, notes
 
 
-def kept_features(environment: Mapping[str, str], upstreams: Mapping[str, str]) -> dict[str, str]:
-    """Claude Code turns its tool search off behind any address but Anthropic's, and then sends every tool in full."""
-    is_direct = urlsplit(upstreams.get("ANTHROPIC_BASE_URL", "")).hostname == "api.anthropic.com"
-    return {"ENABLE_TOOL_SEARCH": "true"} if is_direct and "ENABLE_TOOL_SEARCH" not in environment else {}
+def redirected(environment: Mapping[str, str], upstreams: Mapping[str, str], urls: Sequence[str]) -> dict[str, str]:
+    """The variables to add for the program. `urls` are the proxy's, in the order of `upstreams`."""
+    added = dict(zip(upstreams, urls, strict=True))
+    added[_UPSTREAMS_VARIABLE] = json.dumps(dict(zip(urls, upstreams.values(), strict=True)))
+    # Claude Code turns its tool search off behind any address but Anthropic's, and then sends every tool in full.
+    if urlsplit(upstreams.get("ANTHROPIC_BASE_URL", "")).hostname == "api.anthropic.com":
+        added["ENABLE_TOOL_SEARCH"] = environment.get("ENABLE_TOOL_SEARCH", "true")
+    return added
 
 
 def _dotenv_variables(folder: Path) -> dict[str, str]:

@@ -212,8 +212,7 @@ def _proxy() -> Iterator[dict[str, str]]:
     for note in notes:
         click.echo(note, err=True)
     with Proxy(list(upstreams.values())) as proxy:
-        ours = dict(zip(upstreams, proxy.urls, strict=True))
-        yield ours | proxy.environment(os.environ) | base_urls.kept_features(os.environ, upstreams)
+        yield base_urls.redirected(os.environ, upstreams, proxy.urls) | proxy.environment(os.environ)
 
 
 def _ending(status: int) -> "End":
