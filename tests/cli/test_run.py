@@ -285,3 +285,12 @@ def test_a_plain_run_becomes_the_program_and_leaves_it_no_child(app, otlp_sink):
     with started("run", "--url", otlp_sink.url, *command) as process:
         assert int(process.stdout.readline()) == process.pid
         assert process.wait(60) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["requests", "urllib3"])
+def test_each_http_library_starts_capture(app, output, library):
+    body = {"model": "m", "messages": [{"role": "user", "content": "one"}]}
+    command = app(f"import {library}; {library}.request('POST', os.environ['LLM'] + '/chat/completions', json={body})")
+    assert otel_traj("run", "--output", output, *command).stderr == ""
+    assert [run["task"] for run in lines(output)] == ["one"]

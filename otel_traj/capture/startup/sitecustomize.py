@@ -4,6 +4,7 @@ That may be any Python 3, with or without otel-traj: so no new syntax, and only 
 with the first import that could give it work, which keeps it out of the many processes that call no model.
 """
 
+import _thread
 import importlib
 import importlib.util
 import os
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CAPTURE = "otel_traj.capture"
-_TRIGGERS = ("httpx", "httpx2", "aiohttp", _CAPTURE)
+_TRIGGERS = ("httpx", "httpx2", "aiohttp", "requests", "urllib3", _CAPTURE)
 
 
 class _Watcher:
@@ -25,6 +26,8 @@ class _Watcher:
     def __init__(self) -> None:
         self.started = False
         self._finding = set()  # type: set[str]
+        # A thread's id for each trigger that it is importing.
+        self.importing = []  # type: list[int]
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if self.started or name not in _TRIGGERS or name in self._finding:
@@ -59,8 +62,15 @@ class _Loader:
     def exec_module(self, module: "ModuleType") -> None:
         if module.__spec__ is not None:
             module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        self._watcher.start()
+        thread, importing = _thread.get_ident(), self._watcher.importing
+        importing.append(thread)
+        try:
+            self._loader.exec_module(module)
+        finally:
+            importing.remove(thread)
+        # One trigger may import another, as requests does urllib3, and cannot be patched while it is half made.
+        if thread not in importing:
+            self._watcher.start()
 
 
 def _say(line: str) -> None:

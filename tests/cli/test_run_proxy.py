@@ -1,0 +1,131 @@
+import json
+import os
+import signal
+import sys
+
+import pytest
+
+from otel_traj.errors import SetupError
+from otel_traj_collector.cli import base_urls
+from support.cli import PROGRAM, otel_traj, started
+from support.llm_openai import reply
+from support.ports import free_port
+
+PROVIDERS = {
+    "OPENAI_BASE_URL": "https://api.openai.com/v1",
+    "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
+    "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
+}
+OURS = ["http://127.0.0.1:1/v1", "http://127.0.0.1:2", "http://127.0.0.1:3"]
+
+# Capture does not know urllib, so this stands for a program in another language.
+ASK = """
+import json, os, sys, urllib.request
+
+URL = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+
+def body(text):
+    return {"model": "m", "messages": [{"role": "user", "content": text}]}
+
+def ask(text):
+    urllib.request.urlopen(URL, json.dumps(body(text)).encode()).read()
+"""
+
+
+@pytest.fixture
+def app(tmp_path, llm, monkeypatch):
+    llm.default = reply("Hello")
+    for name in PROVIDERS:
+        monkeypatch.setenv(name, f"{llm.url}/v1")
+
+    def write(source):
+        (tmp_path / "app.py").write_text(ASK + source)
+        return "--", sys.executable, tmp_path / "app.py"
+
+    return write
+
+
+@pytest.fixture
+def output(tmp_path):
+    return tmp_path / "runs.jsonl"
+
+
+def recorded(output):
+    runs = [json.loads(line) for line in output.read_text().splitlines()]
+    return [(run["task"], len(run["data"]["turns"]), run["data"]["metadata"]["status"]) for run in runs]
+
+
+def test_unset_variables_lead_to_the_providers(tmp_path):
+    assert base_urls.upstreams({"OPENAI_BASE_URL": ""}, tmp_path) == (PROVIDERS, [])
+
+
+def test_no_call_changes_its_destination(tmp_path):
+    (tmp_path / ".env").write_text("# GOOGLE_GEMINI_BASE_URL=http://old\nexport ANTHROPIC_BASE_URL='http://gateway'\n")
+    found, (note,) = base_urls.upstreams({"OPENAI_API_BASE": "http://own/v1"}, tmp_path)
+    assert found == {"OPENAI_API_BASE": "http://own/v1", "GOOGLE_GEMINI_BASE_URL": PROVIDERS["GOOGLE_GEMINI_BASE_URL"]}
+    assert "ANTHROPIC_BASE_URL" in note
+
+
+def test_a_bad_address_is_refused_by_its_variable(tmp_path):
+    with pytest.raises(SetupError, match="ANTHROPIC_BASE_URL is no HTTP URL"):
+        base_urls.upstreams({"ANTHROPIC_BASE_URL": "gateway"}, tmp_path)
+
+
+def test_a_proxy_under_another_forwards_past_it(tmp_path):
+    assert base_urls.upstreams(base_urls.redirected({}, PROVIDERS, OURS), tmp_path) == (PROVIDERS, [])
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [({}, "true"), ({"ENABLE_TOOL_SEARCH": "false"}, "false"), ({"ANTHROPIC_BASE_URL": "http://gateway"}, None)],
+)
+def test_claude_code_has_tool_search_if_it_would_without_us(tmp_path, given, expected):
+    found, _ = base_urls.upstreams(given, tmp_path)
+    assert base_urls.redirected(given, found, OURS).get("ENABLE_TOOL_SEARCH") == expected
+
+
+def test_each_call_is_recorded_once_and_streams_and_status_pass_through(app, llm, output):
+    source = """
+import httpx, otel_traj
+ask("proxied")
+httpx.post(URL, json=body("captured"))
+with otel_traj.run(capture=False):
+    httpx.post(URL, json=body("private"))
+print(input())
+sys.exit(7)
+"""
+    done = otel_traj("run", "--proxy", "--output", output, *app(source), input="in\n", check=False)
+    assert (done.returncode, done.stdout, done.stderr, len(llm.requests)) == (7, "in\n", "", 3)
+    assert sorted(recorded(output)) == [("captured", 1, "completed"), ("proxied", 1, "completed")]
+
+
+@pytest.mark.slow
+def test_nested_commands_make_one_run(app, output):
+    inner = ["--", PROGRAM, "run", "--proxy", *app("import httpx; ask('one'); httpx.post(URL, json=body('two'))")]
+    assert otel_traj("run", "--proxy", "--one-run", "--task", "Both", "--output", output, *inner).stderr == ""
+    assert recorded(output) == [("Both", 2, "completed")]
+
+
+@pytest.mark.slow
+def test_the_program_reaches_us_past_an_http_proxy(app, otlp_sink):
+    env = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "", "NO_PROXY": ""}
+    otel_traj("run", "--proxy", "--url", otlp_sink.url, *app("ask('one')"), env=env)
+    assert sorted(span.name for span in otlp_sink.spans) == ["chat m", "invoke_agent"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_cancels_the_run_and_ends_us_as_it_ends_the_program(app, output, number):
+    command = app("import time; ask('one'); print('ready', flush=True); time.sleep(150)")
+    with started("run", "--proxy", "--one-run", "--output", output, *command, start_new_session=True) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.send_signal(number)
+        assert process.wait(60) == -number
+    assert recorded(output) == [("one", 1, "cancelled")]
+
+
+@pytest.mark.slow
+def test_without_a_call_the_line_names_the_variables(app, output):
+    (line,) = otel_traj("run", "--proxy", "--output", output, *app("")).stderr.splitlines()
+    assert "OPENAI_BASE_URL" in line
