@@ -130,7 +130,7 @@ def _tool(tool: ToolDefinition) -> dict[str, Any]:
 
 
 def _message(message: Message) -> dict[str, Any]:
-    parts = [_result(message)] if message.role == "tool" else [*map(_part, message.content)]
+    parts = [_result(message)] if message.role == "tool" else [*map(message_part, message.content)]
     for call in message.tool_calls:
         function = call.function
         parts.append({"type": "tool_call", "id": call.id, "name": function.name, "arguments": function.arguments})
@@ -151,13 +151,13 @@ def _result(message: Message) -> dict[str, Any]:
     if len(content) == 1 and isinstance(only := content[0], Text) and not only.refusal:
         written["response"] = only.text
     else:
-        written["response"] = [_part(part) for part in content]
+        written["response"] = [message_part(part) for part in content]
     if message.is_error:
         written["is_error"] = True
     return written
 
 
-def _part(part: Part) -> dict[str, Any]:
+def message_part(part: Part) -> dict[str, Any]:
     if isinstance(part, Text):
         if part.refusal or part.phase:
             return _known(type="text", content=part.text, refusal=part.refusal or None, phase=part.phase)

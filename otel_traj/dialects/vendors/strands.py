@@ -4,13 +4,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from otel_traj.dialects import genai, names, values
+from otel_traj.dialects import genai, genai_writer, names, values
 from otel_traj.dialects.genai import lacks_media, with_standard_parts
-from otel_traj.dialects.genai_messages import Memo, read_instructions, read_message, with_instructions
+from otel_traj.dialects.genai_messages import Memo, read_instructions, with_instructions
 from otel_traj.dialects.node import read_link
 from otel_traj.document import Failure, Message
 from otel_traj.observation import ModelCall, Observation, Run, ToolExecution
 from otel_traj.otlp import Span
+from otel_traj.providers import bedrock_converse
 from otel_traj.providers.values import objects
 
 NAME = "strands"
@@ -29,8 +30,7 @@ _ROLES = {
     "gen_ai.assistant.message": "assistant",
     "gen_ai.tool.message": "user",
 }
-_MEDIA = ("image", "audio", "video", "document")
-_OWN_PARTS = tuple(f'"{kind}"' for kind in (*_MEDIA, "json", "cachePoint", "reasoningContent"))
+_OWN_PARTS = tuple(f'"{kind}"' for kind in (*bedrock_converse.MEDIA, "json", "cachePoint", "reasoningContent"))
 
 
 def read(span: Span, memo: Memo) -> Observation | None:
@@ -98,63 +98,47 @@ def _read_blocks(call: ModelCall, role: str, content: Any, memo: Memo) -> list[M
         if (blocks := values.json_array(content)) is None:
             call.gaps.append("unreadable_content")
             return None
-        memo[key] = read_message({"role": role, "parts": [_as_part(block) for block in objects(blocks)]})
+        memo[key] = bedrock_converse.read_message({"role": role, "content": _as_converse(blocks)})
     return memo[key]
 
 
-def _as_part(block: dict[str, Any]) -> dict[str, Any]:
-    """A content block as a part of the GenAI conventions. Those that hold no content become an empty text."""
-    if "text" in block:
-        return {"type": block.get("type", "text"), "content": block["text"]}
-    kind, value = next(iter(block.items()), ("cachePoint", None))
-    fields = value if isinstance(value, dict) else {}
-    match kind:
-        case "toolUse":
-            return {
-                "type": "tool_call",
-                "id": fields.get("toolUseId"),
-                "name": fields.get("name"),
-                "arguments": fields.get("input"),
-            }
-        case "toolResult":
-            return {
-                "type": "tool_call_response",
-                "id": fields.get("toolUseId"),
-                "response": _result_parts(fields.get("content")),
-                "is_error": fields.get("status") == "error",
-            }
-        case "reasoningContent":
-            return {**values.json_object(fields.get("reasoningText")), "type": "reasoning"}
-        case "json":
-            return {"type": "text", "content": values.text(value)}
-        case "injected" | "cachePoint":
-            return {"type": "text", "content": fields.get("text") or ""}
-    return _media_part(kind, fields) if kind in _MEDIA else {"type": kind, "value": value}
+def _as_converse(blocks: Any) -> list[dict[str, Any]]:
+    """Strands' content blocks are Bedrock's, but for a reply's reasoning, injected text and omitted bytes."""
+    converted = []
+    for block in objects(blocks):
+        match block:
+            case {"type": "reasoning", "text": words}:
+                converted.append({"reasoningContent": {"reasoningText": {"text": words}}})
+            case {"injected": {"text": words}}:
+                converted.append({"text": words})
+            case {"toolResult": {"content": content} as result}:
+                converted.append({"toolResult": result | {"content": _as_converse(content)}})
+            case _:
+                converted.append({kind: _without_replaced(fields) for kind, fields in block.items()})
+    return converted
 
 
-def _media_part(modality: str, fields: dict[str, Any]) -> dict[str, Any]:
-    source = values.json_object(fields.get("source"))
-    encoding, data = fields.get("format"), source.get("bytes")
-    family = "application" if encoding == "pdf" else None if modality == "document" else modality
-    return {
-        "type": "blob",
-        "modality": modality,
-        "mime_type": family and encoding and f"{family}/{encoding}",
-        "uri": values.json_object(values.first(source, "location", "s3Location")).get("uri"),
-        "content": None if data == _REPLACED else data,
-    }
+def _without_replaced(fields: Any) -> Any:
+    if not isinstance(fields, dict):
+        return fields
+    if values.json_object(fields.get("source")).get("bytes") == _REPLACED:
+        return fields | {"source": None}
+    return fields | {"redactedContent": None} if fields.get("redactedContent") == _REPLACED else fields
 
 
-def _result_parts(blocks: Any) -> list[dict[str, Any]] | None:
-    return [_as_part(block) for block in objects(blocks)] or None
+def _as_parts(blocks: Any) -> list[dict[str, Any]]:
+    """As parts of the GenAI conventions."""
+    return [genai_writer.message_part(part) for part in bedrock_converse.read_content(_as_converse(blocks))]
 
 
 def _standard_part(part: dict[str, Any]) -> dict[str, Any]:
-    """Blocks that the conventions have no part for come as `{type, content}`."""
+    """Blocks that the conventions have no part for come as `{type, content}`. Some hold nothing to keep."""
     kind = values.label(part.get("type")) or ""
     if kind == "tool_call_response":
-        return part | {"response": _result_parts(part.get("response"))}
-    return part if kind in ("", "text", "reasoning", "tool_call") else _as_part({kind: part.get("content", part)})
+        return part | {"response": _as_parts(part.get("response")) or None}
+    if kind in ("", "text", "reasoning", "tool_call"):
+        return part
+    return next(iter(_as_parts({kind: part.get("content", part)})), {"type": "text", "content": ""})
 
 
 def _read_tool(span: Span, attributes: dict[str, Any]) -> ToolExecution:
@@ -165,8 +149,7 @@ def _read_tool(span: Span, attributes: dict[str, Any]) -> ToolExecution:
     blocks = values.json_array(tool.result or _event(span, _CHOICE).get("message"))
     if blocks is None and (parts := objects(_output(attributes).get("parts"))):
         blocks = parts[0].get("response")
-    results = read_message({"parts": [_as_part({"toolResult": {"content": blocks}})]})
-    tool.result = None if blocks is None else results[0].text
+    tool.result = None if blocks is None else Message("tool", bedrock_converse.read_content(_as_converse(blocks))).text
     if tool.error is None and attributes.get("gen_ai.tool.status") == "error":
         tool.error = Failure(None, tool.result)
     return tool
