@@ -11,10 +11,14 @@ from otel_traj.providers import (
     Request,
     anthropic_messages,
     bedrock_converse,
+    cohere_chat,
     gemini,
+    gemini_interactions,
     hosts,
+    ollama,
     openai_chat,
     openai_chat_chunks,
+    openai_completions,
     openai_responses,
     streams,
 )
@@ -45,9 +49,19 @@ class WireFormat:
 
 
 def _read_chat_request(path: str, body: Any) -> Request | None:
-    if not openai_chat.is_request(body):
+    return _with_deployment(path, openai_chat.read_request(body)) if openai_chat.is_request(body) else None
+
+
+def _read_completions_request(path: str, body: Any) -> Request | None:
+    if not openai_completions.is_request(body):
         return None
-    request = openai_chat.read_request(body)
+    request = _with_deployment(path, openai_completions.read_request(body))
+    # Other APIs have a path that ends so. A server with one model does not need it named.
+    return request if request.model or path.rstrip("/").endswith("/v1/completions") else None
+
+
+def _with_deployment(path: str, request: Request) -> Request:
+    """Azure names the model in the path."""
     if request.model is None and "/deployments/" in path:
         request.model = path.partition("/deployments/")[2].partition("/")[0]
     return request
@@ -88,6 +102,15 @@ def _read_gemini_request(path: str, body: Any) -> Request | None:
     request.model = resource.rpartition("/")[2] or request.model
     request.stream = method == "streamGenerateContent"
     return request
+
+
+def _read_ollama_request(path: str, body: Any) -> Request | None:
+    is_request = ollama.is_chat_request if path.endswith("/chat") else ollama.is_generate_request
+    return ollama.read_request(body) if is_request(body) else None
+
+
+def _read_interactions_request(path: str, body: Any) -> Request | None:
+    return gemini_interactions.read_request(body) if gemini_interactions.is_request(body) else None
 
 
 def _read_converse_request(path: str, body: Any) -> Request | None:
@@ -143,6 +166,43 @@ FORMATS = (
         read_reply=bedrock_converse.read_reply,
         read_stream=lambda body: bedrock_converse.read_stream(streams.read_aws_events(body)),
         read_error=bedrock_converse.read_error,
+    ),
+    WireFormat(
+        operation="generate_content",
+        maker="gcp.gen_ai",
+        matches_path=lambda path: path.endswith("/interactions"),
+        read_request=_read_interactions_request,
+        read_reply=gemini_interactions.read_reply,
+        read_stream=lambda body: gemini_interactions.read_stream(streams.read_google_stream(body)),
+        read_error=gemini_interactions.read_error,
+    ),
+    WireFormat(
+        operation="chat",
+        maker="ollama",
+        matches_path=lambda path: path.endswith(("/api/chat", "/api/generate")),
+        read_request=_read_ollama_request,
+        read_reply=ollama.read_reply,
+        read_stream=lambda body: ollama.read_stream(map(streams.parse, body.splitlines())),
+        read_error=ollama.read_error,
+    ),
+    WireFormat(
+        operation="chat",
+        maker="cohere",
+        matches_path=lambda path: path.endswith("/v2/chat"),
+        read_request=lambda _, body: cohere_chat.read_request(body) if cohere_chat.is_request(body) else None,
+        read_reply=cohere_chat.read_reply,
+        read_stream=lambda body: cohere_chat.read_stream(streams.read_events(body)),
+        read_error=cohere_chat.read_error,
+    ),
+    # After Chat Completions, whose path ends in the same way.
+    WireFormat(
+        operation="text_completion",
+        maker="openai",
+        matches_path=lambda path: path.rstrip("/").endswith("/completions"),
+        read_request=_read_completions_request,
+        read_reply=openai_completions.read_reply,
+        read_stream=lambda body: openai_completions.read_stream(streams.read_events(body)),
+        read_error=openai_chat.read_error,
     ),
 )
 

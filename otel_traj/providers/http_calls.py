@@ -81,4 +81,5 @@ def read_reply(wire: WireFormat, body: bytes) -> Reply:
     try:
         return wire.read_reply(jsontext.loads(body))
     except ValueError:
-        return Reply(complete=False)
+        # Lines of JSON, or a body that was cut short.
+        return wire.read_stream(body)

@@ -27,6 +27,14 @@ _FREE_REFUSALS = (None, "cyber", "cryptanalysis", "general_harms")
 _BY_A_TOOL = ("advisor_message", "image_generation")
 _ITERATION_UNITS = ("cache_write_1h_tokens", "input_image_tokens", "cache_image_read_tokens", "output_image_tokens")
 _ANSWERING = ("message", "fallback_message")
+# A count's name in Gemini's Interactions, and in `generateContent` its name and that of its details.
+_INTERACTIONS_COUNTS = (
+    ("input", "prompt", "prompt"),
+    ("tool_use", "tool_use_prompt", "tool_use_prompt"),
+    ("output", "candidates", "candidates"),
+    ("thought", "thoughts", "thoughts"),
+    ("cached", "cached_content", "cache"),
+)
 
 
 def read_chat_usage(usage: Any, reply: Any = None) -> Usage:
@@ -193,8 +201,41 @@ def read_gemini_usage(usage: Any, reply: Any = None) -> Usage:
 def _gemini_searches(reply: dict[str, Any]) -> int:
     groundings = (fields_of(fields_of(each).get("grounding_metadata")) for each in objects(reply.get("candidates")))
     queries = sum(len(items(grounding.get("web_search_queries"))) for grounding in groundings)
-    # Before Gemini 3, the fee is for the prompt and not for each query.
-    return min(queries, 1) if (text(reply.get("model_version")) or "").startswith(("gemini-1", "gemini-2")) else queries
+    return _billed_searches(queries, reply.get("model_version"))
+
+
+def _billed_searches(queries: int, model: Any) -> int:
+    """Before Gemini 3, the fee is for the prompt and not for each query."""
+    return min(queries, 1) if (text(model) or "").startswith(("gemini-1", "gemini-2")) else queries
+
+
+def read_interactions_usage(usage: Any, reply: Any = None) -> Usage:
+    """The same counts as `generateContent` gives, under other names."""
+    usage, reply = mapping(usage), mapping(reply)
+    renamed: dict[str, Any] = {"service_tier": reply.get("service_tier")}
+    for own, counted, detailed in _INTERACTIONS_COUNTS:
+        renamed[f"{counted}_token_count"] = usage.get(f"total_{own}_tokens")
+        renamed[f"{detailed}_tokens_details"] = [
+            {"modality": each.get("modality"), "token_count": each.get("tokens")}
+            for each in objects(usage.get(f"{own}_tokens_by_modality"))
+        ]
+    tools = objects(usage.get("grounding_tool_count"))
+    queries = known_sum(*(count(each.get("count")) for each in tools if each.get("type") == "google_search"))
+    read = read_gemini_usage(renamed)
+    return replace(read, billing=billing(read.billing, web_searches=_billed_searches(queries or 0, reply.get("model"))))
+
+
+def read_cohere_usage(usage: Any) -> Usage:
+    """The billed counts, as the GenAI conventions ask. They leave out Cohere's own template, and `tokens` does not."""
+    usage = mapping(usage)
+    billed, used = mapping(usage.get("billed_units")), mapping(usage.get("tokens"))
+    given, cached = _first(billed.get("input_tokens"), used.get("input_tokens")), count(usage.get("cached_tokens"))
+    return Usage(
+        input_tokens=given,
+        output_tokens=_first(billed.get("output_tokens"), used.get("output_tokens")),
+        # The cache holds the template too, so it may be no part of the billed input.
+        cache_read_tokens=cached if (cached or 0) <= (given or 0) else None,
+    )
 
 
 def read_converse_usage(usage: Any, reply: Any = None) -> Usage:

@@ -28,7 +28,7 @@ PROXY_VARIABLE = "OTEL_TRAJ_RUN_PROXY"
 # Tells the proxy that capture has dealt with a request.
 CAPTURED_HEADER = "x-otel-traj-captured"
 
-_POLL_PATH = re.compile(r"/responses/([^/]+)(?:/cancel)?/?$")
+_POLL_PATH = re.compile(r"/(?:responses|interactions)/([^/]+)(?:/cancel)?/?$")
 # An HTTP library's errors may quote the URL, and its query may hold a key.
 _QUERY = re.compile(r"\?[^\s'\"?=]+=[^\s'\"]*")
 _PROMPT_ATTRIBUTES = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS)
