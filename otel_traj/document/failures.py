@@ -37,6 +37,7 @@ _OPENINGS = (
     r"(?:MCP |HTTP )?[Ee]rror(?: code:?)? -?[1-9]\d{2,4}(?::| -|\s*$)|[45]\d\d (?:Client|Server) Error",
     r"HTTP(?:/[\d.]+)? [45]\d\d\b",
     r"An? (?:unexpected |internal |unknown )?(?:error|exception) (?:has )?occurred|Exception in thread ",
+    r"I encountered an error\b",
     r"Failed to [a-z]|(?:Tool|Command|Request|Execution)(?: call| execution)? (?:failed|timed out)\b",
     r"(?:Exit code:?|(?:Process|Command) exited with (?:code|status)) -?[1-9]",
     r"(?:[^\n]{1,300}: )?(?:command not found|No such file or directory|Permission denied)(?:: \S{1,200})?\s*$",

@@ -333,7 +333,9 @@ def _attach_text_calls(turns: list[TranscriptTurn]) -> None:
                 use = turn.uses[index]
                 use.result = replace(result, is_error=bool(result.is_error or use.flagged))
                 later[position].reports.append(use)
-                later[position].is_feedback = True
+                # After a result in the model's own message, a user message only asks the model to go on.
+                for other in later[position : position + 1 + (later[position].message.role == "assistant")]:
+                    other.is_feedback = True
         if later and not calls:
             # Such as the output of a model's code, in which the tools ran.
             spoken = next((other for other in later if other.message.role != "assistant"), later[0])

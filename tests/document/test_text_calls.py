@@ -174,6 +174,17 @@ def test_a_reply_that_makes_up_its_result_is_a_call_only_where_the_tool_ran(prom
     assert uses_in(tracing.document()["data"]) == [(0, "lookup", "lost", None)]
 
 
+def test_a_frameworks_prompt_to_go_on_is_not_the_users_and_its_wording_of_an_error_is_read():
+    failure = "I encountered an error while running it: busy"
+    tracing = Tracing()
+    with tracing.agent():
+        tracing.chat([user(TASK)], assistant(REACT))
+        tracing.chat([*in_the_reply([(REACT, failure)]), user("Go on.")], assistant(FINAL))
+    data = tracing.document()["data"]
+    assert uses_in(data) == [(0, "lookup", failure, failure)]
+    assert [request.text for request in Transcript(read_data(data)).requests] == [TASK]
+
+
 def test_spans_find_their_calls_by_arguments_and_bring_their_errors():
     reply = "\n".join(f'Action: Look up\nAction Input: {{"order": "{order}"}}' for order in ("A1", "A2"))
     tracing = Tracing()

@@ -129,6 +129,7 @@ class _Spans:
             call, result, run, name = use.call, use.result, use.run, use.name
             if not (run or (use.native and (result or use.delegated))):
                 continue
+            arguments: str | None
             if use.native and call:
                 call_id, arguments, text = call.id, call.function.arguments, result and result.text
                 # Only the flag is written, so that an import finds `is_error` as the producer gave it.
