@@ -170,6 +170,15 @@ def test_a_consumer_that_stops_reading(framework, ask, captured, last_item, stat
     assert data_of(captured).metadata.status == status
 
 
+def test_a_stream_that_is_left_at_its_answer_as_the_event_loop_ends(framework, work, captured):
+    async def main():
+        async for _ in framework.Agent("ann").astream("Go", work):
+            break
+
+    asyncio.run(main())
+    assert data_of(captured).metadata.status == "completed"
+
+
 def test_inside_the_users_run_it_is_that_run(framework, work, captured):
     with otel_traj.run(agent_id="mine"):
         framework.Agent("ann").run("Go", work)

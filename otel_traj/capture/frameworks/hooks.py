@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard
-from otel_traj.capture.recorder import failure_of
+from otel_traj.capture.recorder import failure_of, is_cancellation
 from otel_traj.capture.runs import decorating, explicit, tools
 from otel_traj.capture.scope import Block, End, Ending, scope_now
 from otel_traj.document import Failure
@@ -193,6 +193,7 @@ class _Work(decorating.Work):
         self._is_handed_on = self._stays_inside = False
         self._background: tuple[Any, Any] | None = None
         self._last_item: Any = None
+        self._item_end: End | None = None
 
     def note(self, reader: Callable[..., End | None] | None, *given: Any) -> bool:
         end = _read(reader, self._call, *given)
@@ -229,7 +230,8 @@ class _Work(decorating.Work):
 
     def pause(self, item: Any) -> None:
         self._last_item = item
-        self.note(self._hook.yielded, item)
+        if self.note(self._hook.yielded, item) and self._noted_on is not None:
+            self._item_end = self._noted_on.noted
         # The body of a `with` is part of the work.
         if not self._stays_inside:
             super().pause(item)
@@ -258,6 +260,10 @@ class _Work(decorating.Work):
     def _unexplained(self, error: BaseException | None) -> BaseException | None:
         block = self._noted_on
         if error is None or block is None or self.note(self._hook.raised, error):
+            return None
+        if self.is_abandoned and self._item_end is not None and is_cancellation(error):
+            # The agents inside were closed meanwhile, and may have noted otherwise.
+            block.noted = self._item_end
             return None
         if isinstance(error, GeneratorExit) and block.noted is not None:
             return None

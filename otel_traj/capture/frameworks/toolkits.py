@@ -301,6 +301,13 @@ def _adk_limit(call: Call, error: BaseException) -> End | None:
     return STEP_LIMIT if _is_a(error, "LlmCallsLimitExceededError") else None
 
 
+def _adk_tool_result(call: Call, result: Any) -> Any:
+    """A long-running tool that returns nothing gives its result later."""
+    if call["tool"].is_long_running and not result:
+        return None
+    return result if isinstance(result, dict) else {"result": result}
+
+
 def _adk_call_id(given: str | None) -> str | None:
     """ADK makes up an id where the model gave none, and never sends it."""
     return None if given is None or given.startswith("adk-") else given
@@ -327,6 +334,7 @@ _ADK: list[Hook] = [
         name=lambda call: call["tool"].name,
         arguments=lambda call: call["args"],
         call_id=lambda call: _adk_call_id(call["tool_context"].function_call_id),
+        result=_adk_tool_result,
     ),
     # A call to a sub-agent with mode="task".
     Tool(

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, TypeVar, cast
 
+from otel_traj.capture.recorder import is_cancellation
 from otel_traj.capture.runs import streaming
 from otel_traj.capture.scope import Block
 
@@ -26,6 +27,8 @@ class Work:
         self.block = block
         self._keep_result = keep_result if block and block.recorder.content else None
         self._yielded: list[Any] = []
+        # Whether a generator's consumer stopped reading. An event loop that shuts down cancels what it would close.
+        self.is_abandoned = False
 
     def __enter__(self) -> "Work":
         return self
@@ -119,6 +122,7 @@ def _wrappers(function: Callable[..., Any], begin: Begin) -> list[Callable[..., 
                 try:
                     advance, given = inner.send, (yield item)
                 except BaseException as thrown:
+                    work.is_abandoned = is_cancellation(thrown)
                     advance, given = inner.throw, thrown
                 work.resume()
 
@@ -136,6 +140,7 @@ def _wrappers(function: Callable[..., Any], begin: Begin) -> list[Callable[..., 
                 try:
                     advancing = inner.asend((yield item))
                 except BaseException as thrown:
+                    work.is_abandoned = is_cancellation(thrown)
                     advancing = inner.athrow(thrown)
                 work.resume()
 
