@@ -17,7 +17,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CAPTURE = "otel_traj.capture"
-_TRIGGERS = ("httpx", "httpx2", "aiohttp", "requests", "urllib3", _CAPTURE)
+# A framework may load its HTTP library only once its run is under way, or have one of its own.
+_FRAMEWORKS = (
+    *("agents", "autogen_agentchat", "crewai", "dspy", "google.adk", "langgraph.pregel", "llama_index.core"),
+    *("pydantic_ai", "smolagents", "strands"),
+)
+_TRIGGERS = ("httpx", "httpx2", "aiohttp", "requests", "urllib3", *_FRAMEWORKS, _CAPTURE)
 
 
 class _Watcher:
