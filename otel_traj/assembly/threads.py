@@ -75,15 +75,18 @@ def _sub_agents_without_a_tool(calls: list[Call]) -> set[Place]:
         if agent.holder in own_calls and own_calls[agent.holder][-1].start_ns >= agent.end_ns:
             found.add(agent)
         sibling = latest_under.get(agent.holder)
-        if (
-            agent.holder
-            and sibling
-            and own_calls[sibling][-1].end_ns > its_calls[0].end_ns - _duration(its_calls[0]) / 2
-        ):
+        if agent.holder and sibling and _runs_beside(agent, its_calls[0], sibling, own_calls[sibling][-1]):
             found |= {agent} if _runs_as_a_tool(agent, own_calls[sibling]) else {agent, sibling}
         if sibling is None or its_calls[-1].end_ns > own_calls[sibling][-1].end_ns:
             latest_under[agent.holder] = agent
     return found
+
+
+def _runs_beside(agent: Place, its_first: Call, sibling: Place, siblings_last: Call) -> bool:
+    """Other producers may end a call late, so there a short overlap does not count. Our hooks' times are exact."""
+    if isinstance(agent.node, Run) and agent.node.takes_over:
+        return min(siblings_last.end_ns, sibling.end_ns) > its_first.start_ns
+    return siblings_last.end_ns > its_first.end_ns - _duration(its_first) / 2
 
 
 def _runs_as_a_tool(agent: Place, calls: list[Call]) -> bool:

@@ -1,11 +1,14 @@
 """The mechanism behind the table of entry points, on a small framework of our own."""
 
 import asyncio
+import contextvars
 import copy
 import importlib
 import inspect
 import sys
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -15,6 +18,7 @@ from otel_traj.capture.frameworks.hooks import FINISHED, INTERRUPTED, STEP_LIMIT
 from otel_traj.document import read_data
 from otel_traj.pipeline import convert_spans
 from support.llm_openai import reply, tool_call
+from support.waiting import wait_for
 
 SOURCE = """
 import asyncio, contextlib
@@ -177,6 +181,30 @@ def test_a_stream_that_is_left_at_its_answer_as_the_event_loop_ends(framework, w
 
     asyncio.run(main())
     assert data_of(captured).metadata.status == "completed"
+
+
+def test_a_quick_agent_beside_a_slow_one_is_no_hand_off(framework, ask, llm, captured):
+    slow_may_end = llm.gate()
+
+    def slow(request):
+        slow_may_end.wait()
+        return reply("Slow.")(request)
+
+    def quick(request):
+        pool.submit(context.run, framework.Agent("cy").run, "Go", lambda: ask(answer=slow))
+        wait_for(lambda: len(llm.requests) == 2)
+        return reply("Quick.")(request)
+
+    def team():
+        nonlocal context
+        context = contextvars.copy_context()
+        framework.Agent("bob").run("Go", lambda: ask(answer=quick))
+        threading.Timer(0.2, slow_may_end.set).start()
+        pool.shutdown()
+
+    context, pool = None, ThreadPoolExecutor()
+    framework.Agent("ann").run("Go", team)
+    assert runs(captured) == [("ann", "Go", [("bob", False), ("cy", False)], "completed")]
 
 
 def test_inside_the_users_run_it_is_that_run(framework, work, captured):
