@@ -1,14 +1,16 @@
 """What follows from a run's turns alone: its totals, gaps and task, and a rule of thumb on how it ended."""
 
 from collections import defaultdict
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
 from otel_traj.document.data import Data, Metadata, Outcome, ToolDefinition, Turn
 from otel_traj.document.endings import final_call
 from otel_traj.document.failures import error_of
-from otel_traj.document.messages import NATURAL_ENDINGS
+from otel_traj.document.messages import NATURAL_ENDINGS, Message
 from otel_traj.document.recalled import without_recalled
 from otel_traj.document.transcript import Transcript
 
@@ -18,6 +20,11 @@ LIMITS = {"max_tokens": "token", "max_steps": "step", "timeout": "time"}
 PENDING = ("queued", "in_progress")
 
 _MANY_USER_MESSAGES = 4
+# The tags in which coding agents add to the user's message, such as <system-reminder> and <session_context>.
+_INJECTED = r"[a-z]{1,30}[-_](?:reminder|context)|environment_details|current_datetime"
+_CLOSING_CHARS = 100
+_INJECTED_OPENING = re.compile(rf"\s*<({_INJECTED})>")
+_INJECTED_CLOSING = re.compile(rf"</({_INJECTED})>\s*\Z")
 
 
 def with_totals(metadata: Metadata, turns: list[Turn]) -> Metadata:
@@ -66,11 +73,26 @@ def lacks_results(turn: Turn) -> bool:
 
 
 def user_request(turns: list[Turn]) -> str | None:
-    """What the user last said before the run's first reply, without recalled text."""
+    """What the user last said before the run's first reply, without recalled text or injected context."""
     for turn in sorted(turns, key=lambda turn: turn.thread != "main"):
-        if said := [text for m in turn.messages if m.role == "user" and (text := without_recalled(m.text))]:
-            return said[-1]
+        messages = [message for message in reversed(turn.messages) if message.role == "user"]
+        for text in chain(map(typed_text, messages), (message.text for message in messages)):
+            if said := without_recalled(text):
+                return said
     return None
+
+
+def typed_text(message: Message) -> str:
+    """A user's message without the blocks that a program has put before and after it."""
+    text = message.text
+    start, end = 0, len(text)
+    while (found := _INJECTED_OPENING.match(text, start)) and (at := text.find(tag := f"</{found[1]}>", start)) >= 0:
+        start = at + len(tag)
+    while found := _INJECTED_CLOSING.search(text, max(start, end - _CLOSING_CHARS), end):
+        if (at := text.rfind(f"<{found[1]}>", start, end)) < 0:
+            break
+        end = at
+    return text if (start, end) == (0, len(text)) else text[start:end].strip()
 
 
 def judge_outcome(metadata: Metadata, turns: list[Turn], *, flags_only: bool = False) -> Outcome:

@@ -68,7 +68,9 @@ def test_gemini_cli_with_its_router_and_a_sub_agent(live, options):
     done = live.command("gemini", "--yolo", "-p", TASK, options=["--proxy", *options], env=env)
     assert done.stdout == "Done.\n"
     tools = ["run_shell_command", "read_file", "invoke_agent", "complete_task"]
-    data = live.check(task=TASK, turns=7, tools=tools, tool_errors=1, sub_agents=[None, None], tokens=7 * 39)
+    # Each call of the router is a thread, except the one that a marked run begins with.
+    threads = [None] * (2 if options else 3)
+    data = live.check(task=TASK, turns=7, tools=tools, tool_errors=1, sub_agents=threads, tokens=7 * 39)
     transcript = Transcript(data)
     assert "42" in transcript.uses[0].result.text
     assert transcript.uses[2].delegated

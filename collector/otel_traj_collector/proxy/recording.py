@@ -32,6 +32,7 @@ from otel_traj.capture.scope import Scope, current_scope, scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.providers import Request, http_calls
+from otel_traj_collector.proxy.sub_runs import SubRuns
 from otel_traj_collector.proxy.upstream import OUR_HEADERS, Headers, Upstream
 
 # Of one request or reply, before and after it is decompressed. More is forwarded, and not recorded.
@@ -162,6 +163,7 @@ class Recording:
         self._sessions: weakref.WeakValueDictionary[_Owner, WaitingSteps] = weakref.WeakValueDictionary()
         self._outer_sessions: set[WaitingSteps] = set()
         self._runs: dict[str, _NamedRun] = {}
+        self._sub_runs = SubRuns()
         self._callers = itertools.count()
         self._failed: OrderedDict[Hashable, list[int]] = OrderedDict()
 
@@ -201,7 +203,9 @@ class Recording:
             if time.monotonic() - swept_at >= inference.SWEEP_EVERY_S:
                 swept_at = time.monotonic()
                 self._end_named_runs(inference.IDLE_S)
+                self._sub_runs.sweep()
         self._end_named_runs(float("-inf"))
+        self._sub_runs.sweep(everything=True)
 
     def _do(self, item: tuple[Callable[[], None], int] | None) -> bool:
         if item is not None:
@@ -242,7 +246,9 @@ class Recording:
         key = (owner, exchange.url, hash(body))
         failed = self._failed.get(key) if call.resends != 0 else None
         caller = failed.pop() if failed else next(self._callers)
-        captured = CapturedCall(active, call, path, body, inference.Client(caller, labels), exchange.start_ns)
+        begin_run = functools.partial(self._sub_runs.begin, owner, bool(owner.conversation), waiting, call.request)
+        client = inference.Client(caller, labels, begin_run)
+        captured = CapturedCall(active, call, path, body, client, exchange.start_ns)
         captured.received = exchange.received
         self._open[exchange] = _OpenCall(captured, call.request, waiting, run, (key, caller))
         self.calls += 1

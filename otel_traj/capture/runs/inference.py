@@ -4,12 +4,12 @@ import os
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple, Protocol
 
 from otel_traj.capture import recorder as recording
 from otel_traj.capture.guard import Guard, warn_once
-from otel_traj.capture.recorder import Recorder
+from otel_traj.capture.recorder import Parent, Recorder
 from otel_traj.capture.runs.pending import AgentStep, InferredRun, ToolResults, WaitingSteps
 from otel_traj.capture.scope import Scope, current_scope, patch_threads
 from otel_traj.dialects import names
@@ -36,6 +36,7 @@ class Client(NamedTuple):
     caller: int
     # For a run that the call begins.
     labels: Attributes
+    begin_run: Callable[[Recorder, Parent, int, Attributes], InferredRun] = InferredRun
 
 
 class Body(Protocol):
@@ -167,7 +168,7 @@ def begin_step(
             run = answered.run
             _infer_tools(recorder, answered, answers, start_ns)
     if scope.run_id is None:
-        run = run or InferredRun(recorder, scope.span, start_ns, client.labels)
+        run = run or client.begin_run(recorder, Parent(scope.span), start_ns, client.labels)
         run.failure, run.has_answered = None, False
     step = AgentStep(run.parent if run else scope.parent, run, waiting, caller, prompt, request)
     current_scope.set(scope._replace(step=step))

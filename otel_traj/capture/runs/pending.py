@@ -13,8 +13,6 @@ from functools import cached_property
 from itertools import chain, islice, repeat
 from typing import Any
 
-from opentelemetry.trace import Span
-
 from otel_traj.capture.recorder import Parent, Recorder
 from otel_traj.capture.runs.labels import Labels
 from otel_traj.dialects import names, values
@@ -44,9 +42,10 @@ def new_run_id() -> str:
 class InferredRun:
     """A run that no run() marks: model calls that are joined by their tool results."""
 
-    def __init__(self, recorder: Recorder, outer: Span | None, start_ns: int, labels: Attributes) -> None:
-        run_id = new_run_id()
-        stamped = Parent(outer, run_id, inferred=True)
+    def __init__(self, recorder: Recorder, outer: Parent, start_ns: int, labels: Attributes) -> None:
+        """With a run id in `outer`, this is a part of that run."""
+        run_id = outer.run_id or new_run_id()
+        stamped = Parent(outer.span, run_id, inferred=True)
         attributes = {names.OPERATION: "invoke_agent", **labels}
         self._span = recorder.start("invoke_agent", attributes, stamped, start_ns=start_ns)
         self._recorder = recorder
@@ -129,7 +128,9 @@ class AgentStep:
         for opened in self.open_replies:
             self.keys.update([_OPEN, *opened.keys])
         for call in self.calls:
-            self.keys.update(_tool_keys(call.function.name, _arguments(call)))
+            arguments = _arguments(call)
+            self.keys.update(_tool_keys(call.function.name, arguments))
+            self.keys.update(("text", value.strip()) for value in arguments.values() if isinstance(value, str))
         return True
 
     def claim(self, name: str, arguments: dict[str, Any]) -> ToolCall | None:
@@ -329,6 +330,10 @@ class WaitingSteps:
         if own is not None and (own.unserved or own.catch_up is not None):
             own.served_names.append(name)
         return own, None
+
+    def with_argument(self, text: str) -> list[AgentStep]:
+        """The steps with a tool call that has this text for an argument."""
+        return self._under(("text", text)) if text else []
 
     def _is_sole(self, own: AgentStep) -> bool:
         """A task's or thread's last step is no guide if it has other runs waiting, as when it batches rollouts."""
