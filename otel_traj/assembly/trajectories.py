@@ -26,7 +26,7 @@ from otel_traj.document import (
     format_time,
     trajectory_id,
 )
-from otel_traj.document.continuations import is_unanswered_step, may_be_corrected
+from otel_traj.document.continuations import is_probably_last, is_unanswered_step
 from otel_traj.document.endings import awaits_resumption, final_call
 from otel_traj.document.outcome import PENDING, judge_outcome, user_request, with_totals
 from otel_traj.document.recalled import recalled_ids, without_recalled
@@ -193,12 +193,13 @@ def _set_ending(metadata: Metadata, run: RunParts, turns: list[Turn], tools: lis
     broke_off, unfinished = final.stop_reason in PENDING, root is None
     if run.run_type in ("loop", "inferred"):
         # Nothing marks the end of such a run but its last reply.
-        earlier, reply = [message for turn in main_or_all(turns) for message in turn.messages], final.reply
+        new, reply, _ = final.split()
+        earlier = [message for turn in main_or_all(turns)[:-1] for message in turn.messages] + new
         if not (has_answered or (isinstance(root, Run) and root.stop_reason == "end_turn")):
             broke_off |= final.stop_reason == "tool_calls" or awaits_resumption(reply, final.stop_reason)
             broke_off |= bool(reply and final.stop_reason in NATURAL_ENDINGS and is_unanswered_step(earlier, reply))
         # Capture keeps the run's span open in case the agent refuses the answer, which would revise the run.
-        if run.run_type == "loop" or has_answered or (reply and may_be_corrected(earlier, reply)):
+        if run.run_type == "loop" or has_answered or (reply and is_probably_last(earlier, reply)):
             unfinished = broke_off and (run.run_type == "loop" or root is None)
     if hosted:
         broke_off, unfinished = hosted.paused, hosted.paused or hosted.part != "end"

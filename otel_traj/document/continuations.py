@@ -16,9 +16,10 @@ from otel_traj.document.endings import awaits_resumption
 from otel_traj.document.messages import Message, Other, Text, ToolCall
 
 # A reply's end is compared at these lengths, the surest first.
-_TAIL_CHARS = (120, 24)
+_TAIL_CHARS = (120, 60, 24)
 _MAX_PARALLEL_RESULTS = 8
 _SUMMARY = re.compile("summar", re.IGNORECASE)
+_WORK_SO_FAR = re.compile("conversation|context|history|transcript|progress|so far|work", re.IGNORECASE)
 _SUMMARY_LINES = 3
 _MIN_SUMMARY_LINE_CHARS = 24
 _NOT_A_WORD = re.compile(r"[\W_]+")
@@ -49,7 +50,7 @@ def open_reply(prompt: Sequence[Message], reply: Message, stop_reason: str | Non
         return None
     calls = text_calls.read_calls(reply)
     is_paused = _is_paused(prompt, reply, stop_reason)
-    is_step = bool(calls) or may_be_corrected(prompt, reply)
+    is_step = bool(calls) or _may_be_corrected(prompt, reply)
     is_summary = not is_paused and _asks_for_summary(prompt)
     if not (is_paused or is_step or is_summary):
         return None
@@ -57,9 +58,11 @@ def open_reply(prompt: Sequence[Message], reply: Message, stop_reason: str | Non
     keys = _text_keys(prompt, text)
     whole = keys[0]
     if is_paused:
-        keys = [f"paused {key}" for key in keys + _held_keys(held)] + list(_item_keys([reply]))
+        keys = [f"paused {key}" for key in keys + _request_keys(prompt, text, []) + _held_keys(held)] + list(
+            _item_keys([reply])
+        )
     elif is_step:
-        keys += _call_keys(calls) + _held_keys(held)
+        keys += _request_keys(prompt, text, calls) + _tail_keys(text, _TAIL_CHARS)[:1] + _held_keys(held)
     else:
         keys = []
     if is_summary:
@@ -89,7 +92,12 @@ def is_unanswered_step(earlier: Sequence[Message], reply: Message) -> bool:
     return bool(calls) and (_describes_steps(earlier) or _offers_tool(earlier, calls))
 
 
-def may_be_corrected(prompt: Sequence[Message], reply: Message) -> bool:
+def is_probably_last(prompt: Sequence[Message], reply: Message) -> bool:
+    """Whether the reply is open although it reads as an answer, and mostly is one."""
+    return _may_be_corrected(prompt, reply) or _asks_for_summary(prompt)
+
+
+def _may_be_corrected(prompt: Sequence[Message], reply: Message) -> bool:
     """A plain-text agent answers a reply that it cannot parse with an observation too."""
     return _describes_steps(prompt) and not text_calls.is_final(reply.text)
 
@@ -122,7 +130,7 @@ def _asks_for_summary(prompt: Sequence[Message]) -> bool:
     """In the middle of a tool loop, which is how agents compact their own history."""
     if len(prompt) < 2 or prompt[-1].role != "user" or prompt[-2].role != "tool":
         return False
-    return _SUMMARY.search(prompt[-1].text) is not None
+    return bool(_SUMMARY.search(prompt[-1].text) and _WORK_SO_FAR.search(prompt[-1].text))
 
 
 def _needed_by_results(prompt: Sequence[Message], held: Held) -> Iterator[str]:
@@ -139,8 +147,9 @@ def _needed_by_results(prompt: Sequence[Message], held: Held) -> Iterator[str]:
         calls = text_calls.read_calls(reply)
         is_result = any(prompt[at].role == "tool" for at, _ in later) or _offers_tool(prompt, calls)
         if opens_with_result or (calls and later and is_result):
-            yield from _text_keys(prompt[:last], text_calls.before_results(reply.text))
-            yield from _call_keys(calls)
+            text = text_calls.before_results(reply.text)
+            yield from _text_keys(prompt[:last], text) + _request_keys(prompt, text, calls)
+            yield from _tail_keys(text, _TAIL_CHARS[:1])
         later.insert(0, (last, reply.text))
     # A scratchpad holds the replies and their results in one text.
     for at, text in reversed(later[-2:]):
@@ -148,12 +157,14 @@ def _needed_by_results(prompt: Sequence[Message], held: Held) -> Iterator[str]:
         if not starts or (at == last and text_calls.is_final(text[starts[0] :])):
             continue
         for start in filter(None, starts):
-            yield from _text_keys(prompt[:at], text[:start])
+            yield from _text_keys(prompt[:at], step := text[:start])
+            yield from _request_keys(prompt, step, []) if at == last else _tail_keys(step, _TAIL_CHARS)
 
 
 def _needed_by_resumption(prompt: Sequence[Message], held: Held) -> Iterator[str]:
     if prompt and prompt[-1].role == "assistant":
-        yield from (f"paused {key}" for key in _text_keys(prompt[:-1], prompt[-1].text))
+        text = prompt[-1].text
+        yield from (f"paused {key}" for key in _text_keys(prompt[:-1], text) + _request_keys(prompt, text, []))
     if not any(message.role == "user" and message.text for message in prompt):
         yield from (f"paused {key}" for key in _held_keys(held))
     elif held.response_id:
@@ -173,16 +184,21 @@ def _needed_by_resumption(prompt: Sequence[Message], held: Held) -> Iterator[str
 def _text_keys(history: Sequence[Message], last: str) -> list[str]:
     """For all that was said up to the end of `last`, however it is spaced and divided into messages."""
     system = "".join(message.text for message in history if message.role == "system")
-    last = _squeezed(last)
-    said = _squeezed("".join(message.text for message in history if message.role != "system")) + last
-    said_key = _key("said", said)
-    tails = [_key("tail", last[-size:]) for size in _TAIL_CHARS if len(last) >= size]
-    return [_key(said_key, system), said_key, *tails]
+    said = _key("said", _squeezed("".join(message.text for message in history if message.role != "system") + last))
+    return [_key(said, system), said]
 
 
-def _call_keys(calls: list[ToolCall]) -> list[str]:
-    """For an agent that writes the call anew, with other quotes."""
-    return [_key("call", _NOT_A_WORD.sub("", f"{c.function.name}{c.function.arguments}").lower()) for c in calls[:1]]
+def _request_keys(prompt: Sequence[Message], reply: str, calls: list[ToolCall]) -> list[str]:
+    """For an edited history that keeps the user's request. The agent may also write the call with other quotes."""
+    request = _key("request", next((message.text for message in prompt if message.role == "user"), ""))
+    written = [_NOT_A_WORD.sub("", call.function.name + call.function.arguments).lower() for call in calls[:1]]
+    return [_key(request, mark) for mark in _tail_keys(reply, _TAIL_CHARS[-1:]) + written]
+
+
+def _tail_keys(reply: str, sizes: Sequence[int]) -> list[str]:
+    """A short tail is common to many runs, and would chain their traces into one group. So it is the last resort."""
+    reply = _squeezed(reply)
+    return [_key("tail", reply[-size:]) for size in sizes if len(reply) >= size]
 
 
 def _held_keys(held: Held) -> list[str]:

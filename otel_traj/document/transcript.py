@@ -175,6 +175,8 @@ class Transcript:
         if self.final_use and (text := answer_text(self.final_use.arguments)):
             return Message("assistant", [Text(text)])
         turns = main_or_all(self.data.turns)
+        if len(pieces := _resumed_pieces(turns)) > 1 and "".join(piece.text for piece in pieces).strip():
+            return replace(pieces[-1], content=[part for piece in pieces for part in piece.content])
         messages = (message for turn in reversed(turns) for message in reversed(turn.messages))
         return next((m for m in messages if m.role == "assistant" and not m.context and m.text.strip()), None)
 
@@ -193,6 +195,19 @@ class Transcript:
 def main_or_all(turns: list[Turn]) -> list[Turn]:
     """The turns of the main thread, or all of them in a run that only called other agents."""
     return [turn for turn in turns if turn.thread == "main"] or turns
+
+
+def _resumed_pieces(turns: list[Turn]) -> list[Message]:
+    """The last reply, after the cut replies that it goes on from."""
+    pieces: list[Message] = []
+    for turn in reversed(turns):
+        new, reply, _ = turn.split()
+        if reply is None or (pieces and turn.stop_reason not in ("max_tokens", "server_timeout")):
+            break
+        pieces.append(reply)
+        if new or turn.history_rewritten:
+            break
+    return pieces[::-1]
 
 
 def prompts(data: Data) -> Iterator[tuple[Turn, list[Message]]]:

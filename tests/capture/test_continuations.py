@@ -295,6 +295,20 @@ def test_a_final_call_completes_a_run_with_content_off(captured):
     assert [data.metadata.status for data in documents(captured)] == ["completed"]
 
 
+def test_a_resumed_reply_is_one_answer(captured):
+    for exchange in LOOPS["resumption"]("Go."):
+        send(*exchange)
+    assert [Transcript(data).answer.text for [data] in both_ways(captured)] == ["Half done."] * 2
+
+
+@pytest.mark.parametrize("name", ["ReAct", "tagged", "ReAct, result in the reply"])
+def test_equal_calls_do_not_chain_other_requests_traces_into_one_group(captured, name):
+    for exchange in (exchange for ask in ("R1.", "R2.") for exchange in LOOPS[name](ask)):
+        send(*exchange)
+    traces = by_trace(bare_calls(captured))
+    assert len(connected({trace_id: join_keys(items) for trace_id, items in traces.items()})) == 2
+
+
 def test_a_loop_whose_ids_recur_survives_a_clock_step(captured):
     for exchange in tool_loop("Go.", lambda messages: messages):
         send(*exchange)
