@@ -129,6 +129,17 @@ def test_a_chunked_request_that_waits_for_100_continue_is_forwarded_and_recorded
     assert "Hello" in captured.only().attributes[names.OUTPUT_MESSAGES]
 
 
+def test_another_upload_is_forwarded_as_it_arrives(sides):
+    both = sides()
+    client = both.send(
+        b"POST /v1/files HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n" + chunk(b"one")
+    )
+    server = both.accept()
+    assert read(server, b"one\r\n").partition(b"\r\n\r\n")[2] == chunk(b"one")
+    client.sendall(chunk(b"two") + chunk(b""))
+    assert read(server, b"\r\n\r\n") == chunk(b"two") + chunk(b"")
+
+
 @pytest.mark.parametrize("leaver", ["client", "upstream", "client before the reply"])
 def test_a_chunk_passes_at_once_and_so_does_the_end_of_either_side(sides, captured, leaver):
     both = sides()

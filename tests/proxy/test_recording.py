@@ -14,6 +14,7 @@ import aiohttp
 import cramjam
 import httpx
 import pytest
+import requests
 
 import otel_traj
 from otel_traj.capture import guard
@@ -174,12 +175,14 @@ def test_a_call_goes_through_whatever_keeps_it_from_being_recorded(llm, captured
     assert all(words in caplog.text for words in ("failed while recording", "not JSON", "more than 64 MiB"))
 
 
-@pytest.mark.parametrize("library", ["httpx", "aiohttp"])
+@pytest.mark.parametrize("library", ["httpx", "aiohttp", "requests"])
 def test_capture_and_the_proxy_record_a_call_once_and_an_opted_out_one_never(llm, captured, monkeypatch, library):
     async def ask(url):
         options = {"json": {"model": "m", "messages": ASK}, "headers": {"x-own": "1"}}
         if library == "httpx":
             httpx.post(url, **options, trust_env=False)
+        elif library == "requests":
+            requests.post(url, **options)
         else:
             async with aiohttp.request("POST", url, **options) as response:
                 await response.read()

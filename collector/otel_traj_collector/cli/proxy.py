@@ -1,6 +1,8 @@
 """`otel-traj proxy`: record any program's model calls through its base URL."""
 
 import gc
+import sys
+from contextlib import suppress
 
 import click
 
@@ -11,6 +13,7 @@ from otel_traj_collector.settings.access import host_name
 # With capture's 5 seconds for the last spans, this is within the 10 that Docker gives.
 _GRACE_S = 4
 _STOP_LIMIT_S = 30
+_OPEN_FILES = 10_240
 
 
 def _host_names(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -18,6 +21,17 @@ def _host_names(_context: click.Context, _option: click.Parameter, given: tuple[
     if len(found) < len(given):
         raise click.BadParameter("give a host's name, such as proxy.internal.")
     return found
+
+
+def _allow_many_files() -> None:
+    """Each stream takes two, and macOS starts a process with room for 256."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, hard))
 
 
 @click.command()
@@ -58,6 +72,7 @@ def proxy(
     if settings.is_switched_off():
         click.echo("Capture is off: see ENABLE_TRAJECTORY_CAPTURE and OTEL_SDK_DISABLED.", err=True)
     otel_traj.instrument(endpoint=url)
+    _allow_many_files()
     # A collection that walks every imported module would hold up the streams.
     gc.freeze()
     with StopRequest(_STOP_LIMIT_S) as stop:

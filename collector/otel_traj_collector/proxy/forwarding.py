@@ -152,7 +152,8 @@ class Connection:
             exchange.requested(start if is_whole else None)
 
         async def chunks() -> AsyncIterator[bytes]:
-            yield start
+            if start:
+                yield start
             while not is_whole and (more := await self._next_chunk()) is not None:
                 yield more
             if exchange is not None:

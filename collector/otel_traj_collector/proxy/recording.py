@@ -135,7 +135,10 @@ class _NamedRun:
         self.active_ns = start_ns
         # Held here, since only the steps that wait in a session keep it alive.
         self.sessions: set[WaitingSteps] = set()
-        self.end = lambda: active.end(span, end_ns=self.active_ns)
+        self._recorder, self._span = active, span
+
+    def end(self) -> None:
+        self._recorder.end(self._span, end_ns=self.active_ns)
 
 
 class _OpenCall(NamedTuple):
