@@ -11,12 +11,16 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_traj
 from otel_traj.capture import frameworks, guard
 from otel_traj.capture.frameworks.hooks import FINISHED, INTERRUPTED, STEP_LIMIT, Note, Run, Tool, hand_off
 from otel_traj.document import read_data
 from otel_traj.pipeline import convert_spans
+from otel_traj.recall.tool import current_agent
 from support.llm_openai import reply, tool_call
 from support.waiting import wait_for
 
@@ -214,6 +218,34 @@ def test_inside_the_users_run_it_is_that_run(framework, work, captured):
         bob.run("Go on", lambda: work() and bob.give_up())
     assert runs(captured) == [("mine", "Go", [("ann", True)] * 2 + [("bob", True)] * 2, "completed")]
     assert data_of(captured).metadata.stop_reason == "max_steps"
+
+
+def test_a_nameless_workflow_is_stored_and_searched_as_its_first_agent(framework, work, captured):
+    ann = framework.Agent("ann")
+    searched = framework.Agent(None).run(
+        None, lambda: ann.run("Go", lambda: work() and ann.use("search", current_agent))
+    )
+    assert (searched, runs(captured)) == ("ann", [("ann", "Go", [("ann", True)] * 2, "completed")])
+
+
+def test_a_run_that_is_under_way_keeps_its_own_task(framework, ask, captured):
+    with otel_traj.run():
+        ask({"role": "user", "content": "Mine"})
+        framework.Agent("ann").run("A part of it", ask)
+    assert [(agent == "ann", task) for agent, task, *_ in runs(captured)] == [(False, "Mine")]
+
+
+def test_without_content_no_text_is_recorded(name, ask):
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    otel_traj.instrument(tracer_provider=provider, capture_content=False)
+    frameworks.patch(table(name))
+    ann = importlib.import_module(name).Agent("ann")
+    with otel_traj.run():
+        ann.run("secret", lambda: (ask(), ann.use("echo", lambda: "secret"), ann.use("fail", lambda: {}["secret"])))
+    otel_traj.uninstrument()
+    spans = [span.to_json() for span in exporter.get_finished_spans()]
+    assert (len(spans), [span for span in spans if "secret" in span]) == (5, [])
 
 
 def test_a_sub_agent_and_a_hand_off(framework, ask, captured):

@@ -180,8 +180,9 @@ def start_invocation(name: Any, task: Any, conversation_id: Any, user_id: Any, *
     arguments = _Arguments(name or None, task or None, None, conversation_id or None, user_id or None, None, None, True)
     if outer is None or outer.tool_name or outer.ended:
         return RunContext(arguments)._start()
-    _lend_labels(arguments.span_attributes(outer.recorder.content), outer)
-    if sub_agent and outer.hooked:
+    sub_agent = sub_agent and outer.hooked is not None
+    _lend_labels(arguments.span_attributes(outer.recorder.content), outer, sub_agent=sub_agent)
+    if sub_agent:
         return RunContext(arguments)._start()
     block = RunContext(arguments)._start(takes_over=True)
 
@@ -196,18 +197,22 @@ def start_invocation(name: Any, task: Any, conversation_id: Any, user_id: Any, *
     return block
 
 
-def _lend_labels(attributes: Attributes, outer: Block) -> None:
-    """The user's run() takes the labels that it lacks from its first invocation. A workflow takes only the task."""
+def _lend_labels(attributes: Attributes, outer: Block, *, sub_agent: bool) -> None:
+    """A run that begins with an invocation takes from it the labels that it lacks. The workflows between take its task.
+
+    The run needs its name this early because a search for past runs keeps to it.
+    """
     for block in takewhile(lambda block: not block.tool_name, outer.with_outer()):
-        if block.hooked:
-            attributes = {key: attributes[key] for key in attributes.keys() & {names.TASK}}
-        if lacking := {key: attributes[key] for key in attributes.keys() - block.given}:
+        if (labels := block.scope.labels) is None or labels.has_calls:
+            return
+        is_the_run = not block.hooked or block is block.scope.outermost
+        offered = attributes.keys() if is_the_run and not sub_agent else attributes.keys() & {names.TASK}
+        if lacking := {key: attributes[key] for key in offered - block.given}:
             block.given.update(lacking)
             limits.fit(lacking, limits.TOOL_TEXT_LIMIT_BYTES)
             block.span.set_attributes(lacking)
-            if block.scope.labels:
-                block.scope.labels.complete(lacking)
-        if not block.hooked:
+            labels.complete(lacking)
+        if is_the_run:
             return
 
 

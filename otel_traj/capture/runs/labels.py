@@ -35,6 +35,13 @@ class Labels:
         # After a hand-off, the agent whose calls follow.
         self.agent_name: str | None = None
         self._calls: itertools.count[int] = outer._calls if outer else itertools.count(1)
+        self._outermost: Labels | None = outer and (outer._outermost or outer)
+        self._has_calls = False
+
+    @property
+    def has_calls(self) -> bool:
+        """Whether any agent of the whole run has called a model."""
+        return (self._outermost or self)._has_calls
 
     def complete(self, of_run: Attributes) -> None:
         """For labels that the run gets after its start."""
@@ -52,6 +59,8 @@ class Labels:
 
     def add_to(self, attributes: Attributes, *, is_call: bool) -> None:
         """Long labels go on calls 1, 2, 4, 8 and so on: a lost call does not lose them, and a long run pays little."""
+        if is_call:
+            (self._outermost or self)._has_calls = True
         labels = self._all if is_call and next(self._calls).bit_count() == 1 else self._short
         if attributes.get(names.OPERATION) == "invoke_agent":
             # On a sub-agent's span the other names stand for its own labels.
