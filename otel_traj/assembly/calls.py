@@ -132,7 +132,8 @@ def _likely_pairs(places: list[Place]) -> Iterator[tuple[int, Place, Place]]:
         if facts.response_id:
             # The latest of each source, because some servers give every response the same id.
             latest = by_response[facts.response_id]
-            yield from ((0, other, place) for other in latest.values() if same_request(_facts(other), facts))
+            others = (other for other in latest.values() if not _asked_another_model(_facts(other), facts))
+            yield from ((0, other, place) for other in others if same_request(_facts(other), facts))
             latest[source(place)] = place
         if (wrapper := _wrapper_of(place)) and _may_be_one(wrapper, place):
             yield 1, wrapper, place
@@ -142,6 +143,11 @@ def _likely_pairs(places: list[Place]) -> Iterator[tuple[int, Place, Place]]:
             if _facts(other).scope != facts.scope and _may_be_one(other, place):
                 yield 2, other, place
         siblings.append(place)
+
+
+def _asked_another_model(a: ModelCall, b: ModelCall) -> bool:
+    """As when a router and then an agent are given one request. An instrumentation names a model in one way."""
+    return a.scope == b.scope and a.end_ns <= b.start_ns and not same_model(a, b)
 
 
 def is_open_stream(facts: ModelCall) -> bool:

@@ -55,6 +55,12 @@ def test_a_call_that_serves_a_waiting_run_is_part_of_it(record, between, headers
     assert runs == [("Check it.", ["main", "sub-1", "main"], "completed")]
 
 
+def test_two_models_that_get_one_request_and_give_one_response_id_are_two_turns(record):
+    routed = request("Route.", "Count the files.", model="small"), reply("{}")
+    runs = record(FIRST, routed, (request("Help.", "Count the files.", model="large"), reply("Two")), LAST)
+    assert runs == [("Check it.", ["main", "sub-1", "sub-2", "main"], "completed")]
+
+
 @pytest.mark.parametrize(
     "between", [request("Lead.", "Count the files.", **TOOLS), request("Help.", "Count the cats.", **TOOLS)]
 )
