@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +8,7 @@ from support.llm_openai import error, reply, tool_call
 
 pytestmark = pytest.mark.pip("autogen-agentchat==0.7.5", "autogen-ext[openai]==0.7.5")
 
+PROGRAMS = Path(__file__).parent / "programs"
 TASK = "Where is order A1?"
 TOKENS = 18
 
@@ -79,3 +82,18 @@ def test_agents_side_by_side(live):
     live.run("autogen_agent.py", "side_by_side")
     found = sorted((run["agent"], run["task"], run["turns"]) for run in live.facts())
     assert found == [(f"agent_{n}", f"Where is B{n}?", 1) for n in range(3)]
+
+
+def test_beside_its_own_telemetry(live):
+    live.model.script(call("tracker", task="Find A1."), call("lookup", order="A"), reply("Lost"), reply("It is lost."))
+    live.run("traced.py", PROGRAMS / "autogen_agent.py", "tool")
+    tools = ["lookup", "tracker"]
+    data = live.check(task=TASK, turns=4, tools=tools, tool_errors=1, sub_agents=["tracker"], tokens=4 * TOKENS)
+    assert [len(turn.tool_runs) for turn in data.turns] == [1, 1, 0, 0]
+
+
+def test_without_content(live):
+    live.model.script(call("tracker", task="Find A1."), call("lookup", order="A1x"), reply("Oslo"), reply("In Oslo."))
+    live.run("autogen_agent.py", "tool", env={"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "false"})
+    assert [(run["turns"], run["sub_agents"], run["status"]) for run in live.facts()] == [(4, ["tracker"], "completed")]
+    assert not re.search("A1|Oslo", live.output.read_text())
