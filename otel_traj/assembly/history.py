@@ -13,6 +13,7 @@ from otel_traj.assembly.calls import Call
 from otel_traj.assembly.replays import Replay, absorb, reply_keys, same_text
 from otel_traj.assembly.tree import Place
 from otel_traj.document import Message, Other, Part, Text, ToolCall
+from otel_traj.document.text_calls import read_results
 from otel_traj.document.transcript import pair_results
 from otel_traj.observation import SAW_THE_WIRE, ModelCall
 
@@ -372,10 +373,19 @@ class _Prompt:
             for i, e in enumerate(new)
             if e.message.role == "tool" or (e.message.role == "assistant" and e is not self.entries[-1])
         ]
+        own = self._text_results() if exchanged and not is_first else set()
         for index, entry in enumerate(new):
             role = entry.message.role
+            if role == "tool" and index in own:
+                continue
             if role in ("assistant", "tool") or (is_first and role == "user" and exchanged and index < exchanged[-1]):
                 entry.context, entry.time_ns = True, None
+
+    def _text_results(self) -> set[int]:
+        """The positions of the new messages that answer calls which the last reply wrote as text."""
+        reply = self.thread.steps[-1].reply
+        found = read_results(reply.message, [entry.message for entry in self.step.new]) if reply else []
+        return {position for position, _ in found}
 
 
 def _may_have_gaps(reply: HistoryMessage) -> bool:

@@ -126,6 +126,12 @@ def is_final(text: str) -> bool:
     return bool(_FINAL_ANSWER.search(text) or _FINISH.search(text))
 
 
+def final_answer(text: str) -> str:
+    """What a ReAct step that is nothing but thoughts and an answer gives as the answer. Any other text stays whole."""
+    found = _FINAL_ANSWER.search(text) if _THOUGHT.match(text.lstrip()) else None
+    return (found and text[found.end() :].strip()) or text
+
+
 def before_results(text: str) -> str:
     """A reply without the result that the model made up, or that an agent added to its copy."""
     return _before(_AFTER_ACTIONS, text)

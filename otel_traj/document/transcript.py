@@ -18,7 +18,7 @@ from otel_traj.document.endings import answer_text, final_call
 from otel_traj.document.failures import error_of
 from otel_traj.document.messages import Message, Text, ToolCall
 from otel_traj.document.record import read_data
-from otel_traj.document.text_calls import is_only_results, read_calls, read_results, tool_key
+from otel_traj.document.text_calls import final_answer, is_only_results, read_calls, read_results, tool_key
 from otel_traj.errors import InvalidInputError
 from otel_traj.jsontext import canonical
 
@@ -178,7 +178,10 @@ class Transcript:
         if len(pieces := _resumed_pieces(turns)) > 1 and "".join(piece.text for piece in pieces).strip():
             return replace(pieces[-1], content=[part for piece in pieces for part in piece.content])
         messages = (message for turn in reversed(turns) for message in reversed(turn.messages))
-        return next((m for m in messages if m.role == "assistant" and not m.context and m.text.strip()), None)
+        last = next((m for m in messages if m.role == "assistant" and not m.context and m.text.strip()), None)
+        if last and self.has_text_calls and (text := final_answer(last.text)) != last.text:
+            return replace(last, content=[Text(text)])
+        return last
 
     @property
     def failure(self) -> Failure | None:

@@ -7,6 +7,7 @@ from otel_traj import jsontext
 from otel_traj.document import Data, Trajectory, read_data
 from otel_traj.document.failures import GOOD_SCORE, run_failed
 from otel_traj.document.recalled import holds_recalled, without_recalled
+from otel_traj.document.text_calls import final_answer
 from otel_traj.document.transcript import Transcript, TranscriptTurn
 from otel_traj.redaction import pseudonym
 
@@ -114,7 +115,8 @@ def _read_turns(digest: Digest, data: Data) -> None:
         digest.answer = without_recalled(transcript.answer.text if transcript.answer else "").strip()
         steps = [step for step in steps if (step.tool, step.text) != (final.name, final.arguments)]
     elif steps and steps[-1].tool is None:
-        digest.answer = steps.pop().text
+        text = steps.pop().text
+        digest.answer = final_answer(text) if transcript.has_text_calls else text
     digest.steps = steps
     digest.error = transcript.failure.text if transcript.failure else ""
     if data.outcome.type == "partial_success":

@@ -141,6 +141,9 @@ def test_each_call_counts_once_with_its_result(prompt, reply, with_spans):
     ]
     assert (data["metadata"]["tools_used"], data["metadata"]["gaps"]) == (["lookup"], [])
     assert data["outcome"]["reasoning"] == ["Run completed", "Model ended its turn", "Tools were used"]
+    run = Transcript(read_data(data))
+    assert run.answer.text == "It is lost."
+    assert not any(m.context for turn in run.data.turns for m in turn.messages if m.role == "tool")
     shown = [[(m.role, m.text, m.tool_calls) for m in seen] for _, seen in prompts(read_data(data))]
     sent = [[(m["role"], *m["parts"][0].values()) for m in prompt(steps[:number])] for number in range(4)]
     assert shown == [[(role, text, []) for role, _, text in messages] for messages in sent]
