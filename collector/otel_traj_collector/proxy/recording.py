@@ -65,6 +65,10 @@ class _Owner(NamedTuple):
     conversation: str | None
     run: str | None
 
+    def labels(self) -> Attributes:
+        of_agent = {names.AGENT_ID: self.agent, names.AGENT_NAME: self.agent}
+        return text_attributes(of_agent | {names.USER_ID: self.user, names.CONVERSATION_ID: self.conversation})
+
 
 class Exchange:
     """A request and its reply as the event loop sees them. Its methods do no more than note and queue."""
@@ -151,11 +155,11 @@ class _OpenCall(NamedTuple):
 
 
 class Recording:
-    """Calls join the run in which this is made, if there is one. Otherwise `agent_id` and `task` label their runs."""
+    """Calls join the run in which this is made, if there is one. `agent_id` is for those that name no agent."""
 
-    def __init__(self, agent_id: str | None, task: str | None) -> None:
+    def __init__(self, agent_id: str | None) -> None:
         self.calls = 0
-        self._agent_id, self._task = agent_id, task
+        self._agent_id = agent_id
         self._outer = scope_now()
         self._queue: queue.SimpleQueue[tuple[Callable[[], None], int] | None] = queue.SimpleQueue()
         # Each has one writer, and so needs no lock.
@@ -237,7 +241,7 @@ class Recording:
         if owner.conversation and call.resends == 0:
             # Coding agents retry by themselves, and their SDK takes each attempt for the first.
             call = dataclasses.replace(call, resends=None)
-        labels = self._labels(owner, active)
+        labels = owner.labels()
         run = self._named_run(active, owner, labels, exchange.start_ns) if owner.run else None
         waiting = self._sessions.setdefault(owner, WaitingSteps())
         scope = (run.scope if run else self._outer)._replace(waiting=waiting, step=None)
@@ -284,17 +288,6 @@ class Recording:
     def _owner(self, headers: Mapping[str, str]) -> _Owner:
         agent, user, run = (headers.get(OUR_HEADERS + name) or None for name in ("agent", "user", "run"))
         return _Owner(agent or self._agent_id, user, next(filter(None, map(headers.get, _SESSION_HEADERS)), None), run)
-
-    def _labels(self, owner: _Owner, active: Recorder) -> Attributes:
-        return text_attributes(
-            {
-                names.AGENT_ID: owner.agent,
-                names.AGENT_NAME: owner.agent,
-                names.USER_ID: owner.user,
-                names.CONVERSATION_ID: owner.conversation,
-                names.TASK: self._task if active.content else None,
-            }
-        )
 
     def _named_run(self, active: Recorder, owner: _Owner, labels: Attributes, start_ns: int) -> _NamedRun:
         run_id = _run_id(owner.run or "", owner.user, owner.conversation)

@@ -39,12 +39,11 @@ class Proxy:
         port: int = 0,
         allowed_hosts: Collection[str] = (),
         agent_id: str | None = None,
-        task: str | None = None,
         grace_s: float = 0.0,
     ) -> None:
         self.upstreams = [Upstream(url) for url in upstreams]
         self._host, self._port, self._allowed_hosts, self._grace_s = host, port, allowed_hosts, grace_s
-        self._recording = Recording(agent_id, task)
+        self._recording = Recording(agent_id)
         self._addresses: list[str] = []
         self._connections: dict[asyncio.Task[Any], Connection] = {}
 

@@ -55,7 +55,11 @@ def _start_call(args: Any, kwargs: Any) -> WatchedCall | None:
             # lm15 is about to say so itself.
             return None
         headers = {name.lower(): value for name, value in request.headers}
-        return calls.start_call(active, request.method.upper(), url, headers, lambda: request.body)
+        own = set(headers)
+        call = calls.start_call(active, request.method.upper(), url, headers, lambda: request.body)
+        if added := [(name, value) for name, value in headers.items() if name not in own]:
+            request.headers.extend(added)
+        return call
     return None
 
 
