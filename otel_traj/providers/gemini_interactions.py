@@ -1,5 +1,6 @@
 """Gemini's Interactions API, whose history is a list of steps. A stream is first rebuilt as a plain body."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -31,6 +32,9 @@ def read_request(body: Any) -> Request:
     """One of Google's own agents stands in the place of the model. `generation_config` is spread over the settings."""
     body = mapping(body)
     system, messages = text(body.get("system_instruction")), read_messages(body.get("input"))
+    # Without a stored interaction, the input is sent again and the token stands for the reply so far.
+    if (token := text(body.get("continuation_token"))) and not body.get("previous_interaction_id"):
+        messages.append(Message("assistant", [_continuation(token)]))
     return Request(
         model=text(body.get("model")) or text(body.get("agent")),
         messages=[Message("system", [Text(system)]), *messages] if system else messages,
@@ -53,6 +57,8 @@ def read_reply(body: Any) -> Reply:
     message = Message("assistant", [])
     for step in steps:
         _add_step(message, step)
+    if status == "requires_continuation" and (token := text(body.get("continuation_token"))):
+        message.content.append(_continuation(token))
     reason = None if status in _PENDING else _REASONS.get(status or "", status)
     if reason == "completed" and message.tool_calls:
         reason = "tool_calls"
@@ -84,7 +90,7 @@ def read_stream(events: Iterable[Any]) -> Reply:
         elif kind == "step.delta":
             deltas[index].append(mapping(event.get("delta")))
         used = event.get("usage") or mapping(event.get("metadata")).get("total_usage")
-        news = {"status": event.get("status"), "error": event.get("error"), "usage": used}
+        news = {key: event.get(key) for key in ("status", "error", "continuation_token")} | {"usage": used}
         body |= {key: value for key, value in (*news.items(), *mapping(event.get("interaction")).items()) if value}
     steps = [_whole_step(started.get(index, {}), deltas[index]) for index in sorted(started.keys() | deltas.keys())]
     reply = read_reply(body | {"steps": steps} if steps else body)
@@ -96,6 +102,11 @@ def read_error(body: Any) -> Failure | None:
     failure = gemini.read_error(body)
     code = text(mapping(mapping(body).get("error")).get("code"))
     return failure and Failure(failure.type or code, failure.message)
+
+
+def _continuation(token: str) -> Part:
+    """The token is long and opaque, and its hash is enough to join a request to the reply that it continues."""
+    return other("continuation", {"id": hashlib.sha256(token.encode(errors="replace")).hexdigest()[:32]})
 
 
 def _whole_step(start: dict[str, Any], deltas: list[dict[str, Any]]) -> dict[str, Any]:

@@ -108,6 +108,20 @@ def test_a_background_interaction_ends_with_the_poll_that_finds_it_done(llm, cap
     assert (data.metadata.status, data.metadata.total_tokens) == ("completed", 39)
 
 
+@both
+@pytest.mark.parametrize("store", [True, False])
+def test_automatic_continuation_is_one_run(llm, captured, client, streams, store):
+    llm.script(
+        reply(output("First half,"), status="requires_continuation", continuation_token="t"),
+        reply(output(" second half."), id="i2"),
+    )
+    ask(client, streams, input=QUESTION, automatic_continuation=True, store=store)
+    data = document(captured)
+    said = [message.text for turn in data.turns for message in turn.messages]
+    assert list(filter(None, said)) == [QUESTION, "First half,", " second half."]
+    assert data.metadata.status == "completed"
+
+
 def test_errors(llm, captured, client):
     broken = {"event_type": "error", "error": {"code": "gateway_timeout", "message": "Too slow."}}
     llm.script(

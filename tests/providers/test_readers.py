@@ -7,7 +7,18 @@ from msgspec.structs import replace
 
 from otel_traj.dialects import genai_messages, genai_writer
 from otel_traj.document import Media, Message, Other, Reasoning, Text, ToolDefinition
-from otel_traj.providers import Usage, anthropic_messages, gemini, openai_chat, openai_responses
+from otel_traj.providers import (
+    Usage,
+    anthropic_messages,
+    bedrock_converse,
+    cohere_chat,
+    gemini,
+    gemini_interactions,
+    ollama,
+    openai_chat,
+    openai_completions,
+    openai_responses,
+)
 from support import llm_responses
 from support.llm_loop import call
 
@@ -161,10 +172,13 @@ def test_openrouter_reasoning_keeps_its_signature():
 
 
 KEYS = """type role content text parts input output summary call_id name error delta item response message index source
-thought functionCall functionResponse inlineData data partialArgs willContinue status usage variables content_block"""
+thought functionCall functionResponse inlineData data partialArgs willContinue status usage variables content_block
+toolUse toolResult reasoningContent citation image bytes json guardContent event_type step interaction tool_calls
+logprobs"""
 KINDS = """assistant model reasoning function_call function_call_output tool_use tool_result thinking image error
 input_image response.output_text.delta response.output_item.added response.completed content_block_delta
-message message_start"""
+message message_start step.delta step.start model_output function_result failed"""
+OTHER_READERS = (bedrock_converse, cohere_chat, gemini_interactions, ollama, openai_completions)
 junk = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(KINDS.split()),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=5),
@@ -174,16 +188,20 @@ junk = st.recursive(
 
 @pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=300)
-@given(junk, st.sampled_from(KINDS.split()))
-def test_any_json_can_be_read_written_and_read_back(value, kind):
+@given(junk, st.sampled_from(KINDS.split()), st.sampled_from(OTHER_READERS))
+def test_any_json_can_be_read_written_and_read_back(value, kind, other_reader):
     filled = {**dict.fromkeys(KEYS.split(), value), "type": kind}
     for each in (value, filled):
         said = [each, {"role": "assistant", "content": [each], "parts": [each]}, {"content": [each], "parts": [each]}]
         body = dict.fromkeys(["input", "messages", "contents", "tools", "output", "content"], said)
         body |= {"candidates": [{"content": {"parts": [each]}}, each], "prompt": each, "usage": each, "error": each}
-        for reader in (openai_responses, anthropic_messages, gemini):
+        body |= {"message": each, "steps": said, "choices": said}
+        for reader in (openai_responses, anthropic_messages, gemini, other_reader):
             request = reader.read_request(body)
             written = genai_writer.request_attributes(request)["gen_ai.input.messages"]
             assert len(genai_messages.read_messages(written, {})) == len(request.messages)
-            for reply in (reader.read_reply(body), reader.read_reply(each), reader.read_stream([each, body])):
+            events = [each, body]
+            if reader is bedrock_converse:
+                events = [("contentBlockDelta", {"delta": each}), ("metadata", body)]
+            for reply in (reader.read_reply(body), reader.read_reply(each), reader.read_stream(events)):
                 assert ("gen_ai.output.messages" in genai_writer.reply_attributes(reply)) == bool(reply.choices)

@@ -2,9 +2,8 @@
 
 import base64
 import json
-import struct
-import zlib
 
+from support import llm_bedrock
 from support.llm import Answer, json_answer, named_sse_answer, pieces
 
 USAGE = {
@@ -58,14 +57,8 @@ def _deltas(block):
 
 
 def bedrock_answer(stream):
-    def frame(event):
-        headers = b"\x0b:event-type\x07\x00\x05chunk"
-        payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
-        prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
-        checked = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
-        return checked + struct.pack(">I", zlib.crc32(checked))
-
-    return Answer([frame(event) for event in stream], headers={"content-type": "application/vnd.amazon.eventstream"})
+    wrapped = ({"bytes": base64.b64encode(json.dumps(event).encode()).decode()} for event in stream)
+    return Answer([llm_bedrock.frame("chunk", event) for event in wrapped], headers=llm_bedrock.HEADERS)
 
 
 def reply(*content, **fields):
