@@ -1,7 +1,7 @@
 """What follows from a run's turns alone: its totals, gaps and task, and a rule of thumb on how it ended."""
 
-from collections import defaultdict
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
