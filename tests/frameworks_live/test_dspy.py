@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from support import llm_anthropic
+from support.llm import Answer
 from support.llm_openai import error
 from support.llm_responses import function_call, message, reply
 
@@ -77,6 +79,24 @@ def test_a_retry_and_a_cached_answer(live):
     live.model.script(error(503, "Busy."), fields(answer="In Oslo."))
     live.run("dspy_agent.py", "twice", "cache")
     live.check(task=TASK, agent="Predict", turns=1, tools=[], tokens=TOKENS)
+
+
+def test_a_cancelled_call(live):
+    def stall(request):
+        (live.home / "asked").touch()
+        return Answer([b"{", live.model.gate()])
+
+    live.model.script(stall)
+    live.run("dspy_agent.py", "cancelled")
+    assert [(run["task"], run["status"]) for run in live.facts()] == [(TASK, "cancelled")]
+
+
+def test_another_provider(live):
+    live.model.script(llm_anthropic.reply({"type": "text", "text": "[[ ## answer ## ]]\nIn Oslo."}))
+    live.run("dspy_agent.py", "anthropic")
+    assert [(run["task"], run["turns"], run["status"], run["gaps"]) for run in live.facts()] == [
+        (TASK, 1, "completed", [])
+    ]
 
 
 def test_a_batch(live):

@@ -42,6 +42,11 @@ def test_structured_output(live):
     live.check(task=TASK, turns=2, tools=["Place"], tokens=2 * TOKENS)
 
 
+def test_the_method_for_structured_output(live):
+    run(live, "structured_output", call("Place", city="Oslo"))
+    assert [(facts["task"], facts["status"]) for facts in live.facts()] == [(TASK, "completed")]
+
+
 @pytest.mark.parametrize(("name", "argument"), [("ask_tracker", "question"), ("tracker", "input")])
 def test_an_agent_as_a_tool(live, name, argument):
     run(live, name, call(name, **{argument: "Find A1."}), call("lookup", order="A1"), say("Oslo"), say("In Oslo."))

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import sys
+from pathlib import Path
 
 import cloudpickle
 import dspy
@@ -44,6 +45,14 @@ async def stream(program):
         pass
 
 
+async def give_up(program):
+    asking = asyncio.create_task(program.acall(question=QUESTION))
+    while not Path("asked").exists():
+        await asyncio.sleep(0.01)
+    asking.cancel()
+    await asyncio.wait([asking])
+
+
 agent = cloudpickle.loads(cloudpickle.dumps(dspy.Predict("question -> answer")))
 if case == "sync":
     dspy.ReAct("question -> answer", tools=[lookup])(question=QUESTION)
@@ -60,5 +69,10 @@ elif case == "modules":
 elif case == "twice":
     agent(question=QUESTION)
     agent(question=QUESTION)
+elif case == "cancelled":
+    asyncio.run(give_up(agent))
+elif case == "anthropic":
+    with dspy.context(lm=dspy.LM("anthropic/claude-sonnet-4-5", api_base=os.environ["OPENAI_BASE_URL"], cache=False)):
+        agent(question=QUESTION)
 elif case == "batch":
     agent.batch([dspy.Example(question=f"Where is B{n}?").with_inputs("question") for n in range(4)], num_threads=4)

@@ -62,6 +62,8 @@ elif case == "streamed":
     asyncio.run(stream())
 elif case == "structured":
     agent("support")(TASK, structured_output_model=Place)
+elif case == "structured_output":
+    agent("support").structured_output(Place, TASK)
 elif case == "limit":
     agent("support")(TASK, limits={"turns": 1})
 elif case == "chat":
