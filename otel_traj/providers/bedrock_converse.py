@@ -174,7 +174,7 @@ def _read_block(block: dict[str, Any]) -> list[Part]:
         case "cachePoint":
             return []
         case "text" | "json":
-            return [Text(words)] if (value is not None or kind == "json") and (words := as_text(value)) else []
+            return [Text(said)] if (value is not None or kind == "json") and (said := as_text(value)) else []
         case "guardContent" if "text" in fields:
             return _read_block({"text": mapping(fields["text"]).get("text")})
         case "guardContent":
