@@ -333,7 +333,7 @@ def _loose_keys(facts: ModelCall, history: list[Message], ids: list[str], calls:
         return sure
     request = islice((message for message in history if message.role == "user"), 1)
     result = islice((message for message in reversed(history) if message.role == "tool"), 1)
-    return _keys(facts, [*request, *result], [calls and ["ends", *ids, *_signatures(calls)]])
+    return _keys(facts, [*request, *result], [["ends", *ids, *_signatures(calls)]]) if calls else []
 
 
 def _open_reply(facts: ModelCall) -> OpenReply | None:
