@@ -6,6 +6,7 @@ It has two steps, because a call is recorded from the moment it is sent: `read_c
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
+from urllib.parse import unquote, urlsplit
 
 from otel_traj import jsontext
 from otel_traj.document import Failure
@@ -26,6 +27,21 @@ class Url(Protocol):
     def port(self) -> int | None: ...
     @property
     def path(self) -> str: ...
+
+
+class SplitUrl(NamedTuple):
+    """A `Url` for the clients that have no type of their own for it."""
+
+    scheme: str
+    host: str
+    port: int | None
+    path: str
+
+    @classmethod
+    def of(cls, url: str) -> "SplitUrl":
+        """Raises ValueError if `url` is malformed."""
+        parts = urlsplit(url)
+        return cls(parts.scheme, parts.hostname or "", parts.port, unquote(parts.path))
 
 
 class Outcome(NamedTuple):

@@ -1,20 +1,13 @@
 """Model calls through lm15, the HTTP client on bare sockets that DSPy carries with it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from typing import Any
 
 from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard
 from otel_traj.capture.http import calls
 from otel_traj.capture.http.streams import AsyncStream, Sending, SyncStream, WatchedCall
-
-
-class _Url(NamedTuple):
-    scheme: str
-    host: str
-    port: int | None
-    path: str
+from otel_traj.providers.http_calls import SplitUrl
 
 
 def stream(library: Any, original: Callable[..., Any], transport: Any, args: Any, kwargs: Any) -> Any:
@@ -49,8 +42,7 @@ def _start_call(args: Any, kwargs: Any) -> WatchedCall | None:
     with Guard("reading a request"):
         request = args[0] if args else kwargs["request"]
         try:
-            parts = urlsplit(request.url)
-            url = _Url(parts.scheme, parts.hostname or "", parts.port, unquote(parts.path))
+            url = SplitUrl.of(request.url)
         except ValueError:
             # lm15 is about to say so itself.
             return None

@@ -9,24 +9,18 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from typing import Any
+from urllib.parse import unquote
 
 from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard
 from otel_traj.capture.http import calls
 from otel_traj.capture.http.streams import Sending, WatchedCall
+from otel_traj.providers.http_calls import SplitUrl
 
 _BODY = "_otel_traj_body"
 _POOL_PARAMETERS = ("method", "url", "body", "headers")
 _MANAGER_PARAMETERS = ("method", "url")
-
-
-class _Url(NamedTuple):
-    scheme: str
-    host: str
-    port: int | None
-    path: str
 
 
 class _Body:
@@ -117,11 +111,10 @@ def _start_call(method: Any, target: Any, body: Any, pool: Any, added: dict[str,
     if (active := recorder.active) is None or not (isinstance(method, str) and isinstance(target, str)):
         return None
     if pool is not None and target.startswith("/"):
-        url = _Url(pool.scheme, pool.host, pool.port, unquote(target.partition("?")[0]))
+        url = SplitUrl(pool.scheme, pool.host, pool.port, unquote(target.partition("?")[0]))
     else:
         try:
-            parts = urlsplit(target)
-            url = _Url(parts.scheme, parts.hostname or "", parts.port, unquote(parts.path))
+            url = SplitUrl.of(target)
         except ValueError:
             # The library is about to say so itself.
             return None
