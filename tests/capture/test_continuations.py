@@ -13,6 +13,7 @@ from otel_traj.assembly import assemble, by_trace, connected, join_keys
 from otel_traj.document.transcript import Transcript
 from otel_traj.observation import ModelCall
 from otel_traj.otlp import read_sdk_spans
+from otel_traj.recall.digests import digest_of
 from support.agent_loop import documents
 
 CHAT, TEXT, MESSAGES, RESPONSES = "chat/completions", "completions", "messages", "responses"
@@ -286,6 +287,8 @@ def test_a_final_call_completes_a_run_at_once_and_inside_run(captured):
         )
     endings = [(data.metadata.status, data.metadata.gaps, Transcript(data).answer.text) for data in documents(captured)]
     assert endings == [("completed", [], "42")] * 2
+    digests = map(digest_of, pipeline.convert_spans(captured.spans))
+    assert [(digest.answer, digest.steps, bool(digest.bad_ending)) for digest in digests] == [("42", [], False)] * 2
 
 
 def test_a_final_call_completes_a_run_with_content_off(captured):
@@ -293,6 +296,13 @@ def test_a_final_call_completes_a_run_with_content_off(captured):
     send(*chat(GO, ANSWER))
     otel_traj.uninstrument()
     assert [data.metadata.status for data in documents(captured)] == ["completed"]
+
+
+def test_a_renamed_call_keeps_its_result(captured):
+    for exchange in LOOPS["renamed call"]("Go."):
+        send(*exchange)
+    [data] = documents(captured)
+    assert (data.metadata.gaps, [use.result.text for use in Transcript(data).uses]) == ([], ["seen"])
 
 
 def test_a_resumed_reply_is_one_answer(captured):

@@ -13,6 +13,8 @@ from functools import cached_property
 from itertools import chain, islice, repeat
 from typing import Any
 
+from msgspec.structs import replace
+
 from otel_traj.capture.recorder import Parent, Recorder
 from otel_traj.capture.runs.labels import Labels
 from otel_traj.dialects import names, values
@@ -196,7 +198,11 @@ class ToolResults:
         )
 
     def paired(self, calls: list[ToolCall]) -> list[tuple[ToolCall, Message]]:
-        indexes = zip(pair_results(calls, self.results), self.results, strict=True)
+        results = self.results
+        if self.ids.isdisjoint(call.id for call in calls):
+            # The agent has renamed the calls.
+            results = [replace(result, tool_call_id=None) for result in results]
+        indexes = zip(pair_results(calls, results), results, strict=True)
         return [(calls[index], result) for index, result in indexes if index is not None]
 
 
