@@ -14,6 +14,7 @@ from otel_traj.capture.frameworks.hooks import (
     Tool,
     failed,
     hand_off,
+    is_a,
 )
 from otel_traj.capture.scope import End, scope_now
 
@@ -21,10 +22,6 @@ from otel_traj.capture.scope import End, scope_now
 def _at_limit(error: object, stop_reason: str = "max_steps", kind: str = "") -> End:
     """A limit that the application sees as an exception."""
     return failed(error, kind)._replace(stop_reason=stop_reason)
-
-
-def _is_a(value: object, *class_names: str) -> bool:
-    return any(kind.__name__ in class_names for kind in type(value).__mro__)
 
 
 def _in_tool(call: Call) -> bool:
@@ -45,7 +42,7 @@ def _openai_stream_ending(call: Call, outcome: Any) -> End | None:
     stream = call["streamed_result"]
     if any(result.output.tripwire_triggered for result in stream.input_guardrail_results):
         return failed(None, "InputGuardrailTripwireTriggered")
-    if stream._stored_exception is not None and not _is_a(stream._stored_exception, "MaxTurnsExceeded"):
+    if stream._stored_exception is not None and not is_a(stream._stored_exception, "MaxTurnsExceeded"):
         return failed(stream._stored_exception)
     if outcome is None and stream.interruptions:
         return INTERRUPTED
@@ -74,7 +71,7 @@ _OPENAI_AGENTS: list[Hook] = [
         "agents.run:AgentRunner.run",
         "input",
         returned=lambda call, result: INTERRUPTED if result.interruptions else None,
-        raised=lambda call, error: _at_limit(error) if _is_a(error, "MaxTurnsExceeded") else None,
+        raised=lambda call, error: _at_limit(error) if is_a(error, "MaxTurnsExceeded") else None,
     ),
     _openai_run(
         "agents.run:start_streaming", "starting_input", returned=_openai_stream_ending, raised=_openai_stream_ending
@@ -123,9 +120,9 @@ def _pydantic_task(call: Call) -> str | None:
 
 
 def _pydantic_error(call: Call, error: Any) -> End | None:
-    if _is_a(error, "RunCancelled"):
+    if is_a(error, "RunCancelled"):
         return _at_limit(error, "timeout") if isinstance(error, TimeoutError) else CANCELLED
-    is_of_steps = _is_a(error, "UsageLimitExceeded") and ("request_limit" in str(error) or "calls_limit" in str(error))
+    is_of_steps = is_a(error, "UsageLimitExceeded") and ("request_limit" in str(error) or "calls_limit" in str(error))
     return _at_limit(error) if is_of_steps else None
 
 
@@ -133,7 +130,7 @@ def _pydantic_result(call: Call, run: Any) -> End | None:
     if run.result is None:
         # The application left its loop over the nodes, or its stream, before the end.
         return CANCELLED
-    return INTERRUPTED if _is_a(run.result.output, "DeferredToolRequests") else None
+    return INTERRUPTED if is_a(run.result.output, "DeferredToolRequests") else None
 
 
 _PYDANTIC_AI: list[Hook] = [
@@ -153,8 +150,8 @@ _PYDANTIC_AI: list[Hook] = [
         name=lambda call: call["validated"].call.tool_name,
         arguments=lambda call: call["validated"].call.args,
         call_id=lambda call: call["validated"].call.tool_call_id,
-        result=lambda call, result: result.return_value if _is_a(result, "ToolReturn") else result,
-        raised=lambda call, error: FINISHED if _is_a(error, "ApprovalRequired", "CallDeferred") else None,
+        result=lambda call, result: result.return_value if is_a(result, "ToolReturn") else result,
+        raised=lambda call, error: FINISHED if is_a(error, "ApprovalRequired", "CallDeferred") else None,
     ),
     Tool(
         "pydantic_ai._tool_execution:_ToolCallProcessor._run_output_tool_call",
@@ -168,10 +165,10 @@ _PYDANTIC_AI: list[Hook] = [
 
 
 def _llama_name(call: Call) -> str | None:
-    if _is_a(call.self, "AgentWorkflow"):
+    if is_a(call.self, "AgentWorkflow"):
         name = call.self.root_agent
     else:
-        name = call.self.name if _is_a(call.self, "BaseWorkflowAgent") else type(call.self).__name__
+        name = call.self.name if is_a(call.self, "BaseWorkflowAgent") else type(call.self).__name__
     return None if name == "Agent" else str(name)
 
 
@@ -181,21 +178,21 @@ def _llama_task(call: Call) -> Any:
 
 
 def _llama_error(call: Call, error: Any) -> End | None:
-    if _is_a(error, "WorkflowRuntimeError") and str(error).startswith("Max iterations"):
+    if is_a(error, "WorkflowRuntimeError") and str(error).startswith("Max iterations"):
         return _at_limit(error)
-    if _is_a(error, "WorkflowTimeoutError"):
+    if is_a(error, "WorkflowTimeoutError"):
         return _at_limit(error, "timeout")
-    return CANCELLED if _is_a(error, "WorkflowCancelledByUser") else None
+    return CANCELLED if is_a(error, "WorkflowCancelledByUser") else None
 
 
 def _llama_stop(call: Call) -> End | None:
     """A reader of the stream may leave at its last event, so that the workflow's task is cancelled while it ends."""
     event, block = call["event"], scope_now().block
-    if _is_a(event, "WorkflowFailedEvent"):
+    if is_a(event, "WorkflowFailedEvent"):
         return _llama_error(call, event.exception) or failed(event.exception)
-    if _is_a(event, "WorkflowTimedOutEvent"):
+    if is_a(event, "WorkflowTimedOutEvent"):
         return _at_limit(None, "timeout", "WorkflowTimeoutError")
-    return CANCELLED if _is_a(event, "WorkflowCancelledEvent") else (block and block.noted) or FINISHED
+    return CANCELLED if is_a(event, "WorkflowCancelledEvent") else (block and block.noted) or FINISHED
 
 
 def _llama_tool_error(call: Call, event: Any) -> End | None:
@@ -218,7 +215,7 @@ _LLAMAINDEX: list[Hook] = [
     ),
     Note(
         "workflows.plugins.basic:InternalAsyncioAdapter.write_to_event_stream",
-        when=lambda call: _is_a(call["event"], "StopEvent"),
+        when=lambda call: is_a(call["event"], "StopEvent"),
         called=_llama_stop,
     ),
     *(Note(f"{agent}._generate_early_stopping_response", called=lambda call: STEP_LIMIT) for agent in _LLAMA_AGENTS),
@@ -230,7 +227,7 @@ _LLAMAINDEX: list[Hook] = [
             arguments=lambda call: call["ev"].tool_kwargs,
             result=lambda call, event: event.tool_output.content,
             returned=_llama_tool_error,
-            raised=lambda call, error: FINISHED if _is_a(error, "WaitingForEvent") else None,
+            raised=lambda call, error: FINISHED if is_a(error, "WaitingForEvent") else None,
         )
         for agent in _LLAMA_AGENTS
     ),

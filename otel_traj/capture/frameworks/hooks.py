@@ -40,6 +40,11 @@ def failed(error: object, kind: str = "tool_error") -> End:
     return End(Failure(kind, None if error is None else str(error)))
 
 
+def is_a(value: object, *class_names: str) -> bool:
+    """isinstance() for a framework's classes, which we must not import."""
+    return any(kind.__name__ in class_names for kind in type(value).__mro__)
+
+
 def hand_off(agent: str) -> None:
     """For a reader: the model calls that follow in the innermost run are this agent's."""
     if labels := scope_now().labels:

@@ -15,15 +15,12 @@ from otel_traj.capture.frameworks.hooks import (
     Run,
     Tool,
     failed,
+    is_a,
 )
 from otel_traj.capture.scope import End, scope_now
 
 # The keys under which a workflow's input usually holds the request.
 _REQUEST_KEYS = ("task", "input", "question", "query", "request", "prompt", "user_message", "message")
-
-
-def _is_a(value: object, class_name: str) -> bool:
-    return any(kind.__name__ == class_name for kind in type(value).__mro__)
 
 
 def _field(value: Any, name: str) -> Any:
@@ -76,7 +73,7 @@ def _crewai() -> list[Hook]:
             when=is_users_flow,
             name=lambda call: call.self.name or type(call.self).__name__,
             task=lambda call: _request_in(call["inputs"]),
-            returned=lambda call, result: INTERRUPTED if _is_a(result, "HumanFeedbackPending") else None,
+            returned=lambda call, result: INTERRUPTED if is_a(result, "HumanFeedbackPending") else None,
         )
 
     def agent(target: str) -> Run:
@@ -175,9 +172,9 @@ def _langgraph() -> list[Hook]:
 
     def steering(error: BaseException, interrupted: End) -> End | None:
         """Interrupts and hand-offs travel up as exceptions."""
-        if _is_a(error, "ParentCommand"):
+        if is_a(error, "ParentCommand"):
             return FINISHED
-        return interrupted if _is_a(error, "GraphBubbleUp") else None
+        return interrupted if is_a(error, "GraphBubbleUp") else None
 
     def loop_ending(call: Call, suppressed: Any) -> End | None:
         if suppressed:
@@ -186,7 +183,7 @@ def _langgraph() -> list[Hook]:
         messages = _field(call.self.output, "messages")
         last = messages[-1] if isinstance(messages, list) and messages else None
         signs = ("Sorry, need more steps to process this request.", "Model call limits exceeded: ")
-        return STEP_LIMIT if _is_a(last, "AIMessage") and str(_field(last, "content")).startswith(signs) else None
+        return STEP_LIMIT if is_a(last, "AIMessage") and str(_field(last, "content")).startswith(signs) else None
 
     def graph(method: str) -> Run:
         return Run(
@@ -200,15 +197,15 @@ def _langgraph() -> list[Hook]:
         )
 
     def told(call: Call, result: Any) -> Any:
-        if _is_a(result, "Command"):
+        if is_a(result, "Command"):
             messages = _field(result.update, "messages")
             last = messages[-1] if isinstance(messages, list) and messages else None
             return _field(last, "content") if _field(last, "tool_call_id") else None
-        return result.content if _is_a(result, "ToolMessage") else result
+        return result.content if is_a(result, "ToolMessage") else result
 
     def tool_ending(call: Call, result: Any) -> End:
         # Middleware may have tried again after a failure.
-        return failed(result.content) if _is_a(result, "ToolMessage") and result.status == "error" else FINISHED
+        return failed(result.content) if is_a(result, "ToolMessage") and result.status == "error" else FINISHED
 
     def tool(target: str, **readers: Any) -> Tool:
         return Tool(target, result=told, returned=tool_ending, raised=lambda c, e: steering(e, CANCELLED), **readers)
@@ -245,7 +242,7 @@ def _langgraph() -> list[Hook]:
 def _smolagents() -> list[Hook]:
     def ending(call: Call, result: Any) -> End:
         return (
-            STEP_LIMIT if _is_a(getattr(call.self.memory.steps[-1], "error", None), "AgentMaxStepsError") else FINISHED
+            STEP_LIMIT if is_a(getattr(call.self.memory.steps[-1], "error", None), "AgentMaxStepsError") else FINISHED
         )
 
     def arguments(call: Call) -> Any:
@@ -258,8 +255,8 @@ def _smolagents() -> list[Hook]:
             name=lambda call: call.self.name,
             task=lambda call: call["task"],
             returned=ending,
-            yielded=lambda call, step: ending(call, step) if _is_a(step, "FinalAnswerStep") else None,
-            raised=lambda call, error: CANCELLED if call.self.interrupt_switch and _is_a(error, "AgentError") else None,
+            yielded=lambda call, step: ending(call, step) if is_a(step, "FinalAnswerStep") else None,
+            raised=lambda call, error: CANCELLED if call.self.interrupt_switch and is_a(error, "AgentError") else None,
         ),
         # A manager calls its agents as tools.
         Tool(

@@ -14,6 +14,7 @@ from otel_traj.capture.frameworks.hooks import (
     Run,
     Tool,
     failed,
+    is_a,
 )
 from otel_traj.capture.scope import End, scope_now
 from otel_traj.jsontext import as_text
@@ -24,10 +25,6 @@ _TIME_LIMIT = End(stop_reason="timeout")
 
 def _own_name(call: Call) -> Any:
     return call.self.name
-
-
-def _is_a(value: Any, *class_names: str) -> bool:
-    return any(kind.__name__ in class_names for kind in type(value).__mro__)
 
 
 # DSPy
@@ -104,7 +101,7 @@ def _autogen_task(call: Call) -> Any:
 
 
 def _autogen_team_end(call: Call, item: Any) -> End | None:
-    if not _is_a(item, "TaskResult"):
+    if not is_a(item, "TaskResult"):
         return CANCELLED
     reason = item.stop_reason or ""
     if re.sub("|".join(_AUTOGEN_STOPS), "", reason).strip(",. "):
@@ -113,12 +110,12 @@ def _autogen_team_end(call: Call, item: Any) -> End | None:
 
 
 def _autogen_agent_end(call: Call, item: Any) -> End | None:
-    if not _is_a(item, "Response", "TaskResult"):
+    if not is_a(item, "Response", "TaskResult"):
         return None
-    last = item.chat_message if _is_a(item, "Response") else item.messages[-1]
+    last = item.chat_message if is_a(item, "Response") else item.messages[-1]
     # With the default of one round of tools, their results are meant to be the answer.
     may_loop = getattr(call.self, "_max_tool_iterations", 1) > 1
-    return STEP_LIMIT if may_loop and _is_a(last, "ToolCallSummaryMessage") else FINISHED
+    return STEP_LIMIT if may_loop and is_a(last, "ToolCallSummaryMessage") else FINISHED
 
 
 _AUTOGEN: list[Hook] = [
@@ -298,7 +295,7 @@ def _adk_progress(call: Call, event: Any) -> End:
 
 
 def _adk_limit(call: Call, error: BaseException) -> End | None:
-    return STEP_LIMIT if _is_a(error, "LlmCallsLimitExceededError") else None
+    return STEP_LIMIT if is_a(error, "LlmCallsLimitExceededError") else None
 
 
 def _adk_tool_result(call: Call, result: Any) -> Any:
