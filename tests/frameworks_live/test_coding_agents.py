@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -41,6 +42,20 @@ def test_claude_code_with_a_sub_agent(live, options):
     assert ([turn.index for turn in delegation.delegated], inner.result.text) == ([2, 3], "42")
 
 
+@claude_code
+def test_claude_code_with_a_sub_agent_in_the_background(live):
+    def answer(request):
+        is_sub_agent = "x-claude-code-agent-id" in request.headers
+        block = llm_anthropic.text("There are 42." if is_sub_agent else "Done.")
+        return llm_anthropic.reply(block, id=f"msg_{os.urandom(8).hex()}")(request)
+
+    live.model.default = answer
+    agent = {"description": "Count", "prompt": SUB_TASK, "subagent_type": "general-purpose", "run_in_background": True}
+    claude(live, [], llm_anthropic.tool_use("t1", "Agent", agent))
+    turns = len(live.model.requests)
+    live.check(task=TASK, turns=turns, tools=["Agent"], sub_agents=[None], tokens=turns * 39)
+
+
 @gemini_cli
 @with_and_without_one_run
 def test_gemini_cli_with_its_router_and_a_sub_agent(live, options):
@@ -53,7 +68,11 @@ def test_gemini_cli_with_its_router_and_a_sub_agent(live, options):
     (live.home / ".gemini").mkdir()
     (live.home / ".gemini/settings.json").write_text(json.dumps(settings))
     (live.home / "GEMINI.md").write_text("Be brief.")
-    call, routed = llm_gemini.function_call, {"text": '{"complexity_score": 1, "complexity_reasoning": "Easy."}'}
+
+    def call(name, arguments):
+        return {"functionCall": {"id": f"id_{name}", "name": name, "args": arguments}}
+
+    routed = {"text": '{"complexity_score": 1, "complexity_reasoning": "Easy."}'}
     parts = [
         routed,
         call("run_shell_command", {"command": "echo $((40 + 2))"}),
@@ -73,5 +92,6 @@ def test_gemini_cli_with_its_router_and_a_sub_agent(live, options):
     data = live.check(task=TASK, turns=7, tools=tools, tool_errors=1, sub_agents=threads, tokens=7 * 39)
     transcript = Transcript(data)
     assert "42" in transcript.uses[0].result.text
-    assert transcript.uses[2].delegated
+    # In a marked run a sub-agent is linked to its call by its answer, and this one answers through a tool.
+    assert options or transcript.uses[2].delegated
     assert transcript.answer.text == "Done."

@@ -55,6 +55,22 @@ def test_a_call_that_serves_a_waiting_run_is_part_of_it(record, between, headers
     assert runs == [("Check it.", ["main", "sub-1", "main"], "completed")]
 
 
+@pytest.mark.parametrize(
+    ("text", "threads"),
+    [
+        ("<system-reminder>It has finished.</system-reminder>", [["main", "main", "sub-1", "main"]]),
+        ("Thanks.", [["main", "main", "sub-1"], ["main"]]),
+    ],
+)
+def test_a_background_sub_agent_and_its_notification_are_part_of_the_run(record, text, threads):
+    later = [*ANSWERED, {"role": "assistant", "content": "Done."}, {"role": "user", "content": text}]
+    background = request("Help.", "Count the files.", **TOOLS), reply("Two")
+    runs = record(
+        FIRST, LAST, background, (request("Lead.", "Check it.", *later, **TOOLS), reply("Ok")), headers=SESSION
+    )
+    assert [run[1] for run in runs] == threads
+
+
 def test_two_models_that_get_one_request_and_give_one_response_id_are_two_turns(record):
     routed = request("Route.", "Count the files.", model="small"), reply("{}")
     runs = record(FIRST, routed, (request("Help.", "Count the files.", model="large"), reply("Two")), LAST)

@@ -90,9 +90,16 @@ def run(
 
 
 class _CannotStartError(click.ClickException):
-    def __init__(self, program: str, error: OSError) -> None:
-        super().__init__(f"Cannot start {program}: {error.strerror}. Check the command after `--`.")
-        self.exit_code = _EXIT_NOT_FOUND if isinstance(error, FileNotFoundError) else _EXIT_CANNOT_START
+    exit_code = _EXIT_CANNOT_START
+
+
+class _NotFoundError(_CannotStartError):
+    exit_code = _EXIT_NOT_FOUND
+
+
+def _cannot_start(program: str, error: OSError) -> _CannotStartError:
+    kind = _NotFoundError if isinstance(error, FileNotFoundError) else _CannotStartError
+    return kind(f"Cannot start {program}: {error.strerror}. Check the command after `--`.")
 
 
 def _turn_capture_on(output: Path | None, url: str | None, agent: str | None, task: str | None) -> None:
@@ -177,7 +184,7 @@ def _replace_us(command: tuple[str, ...], before: Callable[[], None] = lambda: N
     try:
         os.execvp(command[0], command)
     except OSError as error:
-        raise _CannotStartError(command[0], error) from None
+        raise _cannot_start(command[0], error) from None
 
 
 def _record(command: tuple[str, ...], *, proxy: bool, one_run: bool) -> int:
@@ -297,7 +304,7 @@ def _supervise(command: tuple[str, ...], variables: dict[str, str] | None = None
     try:
         process = subprocess.Popen(command, env=os.environ | (variables or {}), close_fds=False)
     except OSError as error:
-        raise _CannotStartError(command[0], error) from None
+        raise _cannot_start(command[0], error) from None
     for number in early:
         process.send_signal(number)
     return process.wait()

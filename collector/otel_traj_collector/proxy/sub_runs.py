@@ -8,13 +8,16 @@ from collections.abc import Hashable
 from typing import Any
 
 from otel_traj.capture.recorder import Parent, Recorder
+from otel_traj.capture.runs.inference import IDLE_S
 from otel_traj.capture.runs.pending import InferredRun, WaitingSteps
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
+from otel_traj.document import Text
+from otel_traj.document.fingerprints import last_round
 from otel_traj.document.outcome import typed_text
 from otel_traj.providers import Request
 
-# How long the run of a possible side call stays open for the agent that may follow it.
+# The longest time between a side call and the run that it serves.
 SIDE_CALL_WAIT_S = 5.0
 
 # The settings that ask for JSON, at the top or one level down.
@@ -79,6 +82,9 @@ class SubRuns:
         if host := self._host(owner, waiting, request, asked):
             run = _Run(recorder, host.parent, start_ns, labels, request, asked)
             run.join(host)
+        elif (agent := self._agents.get(owner)) and _is_notification(request):
+            resumed = outer._replace(run_id=agent.parent.run_id)
+            run = self._agents[owner] = _Run(recorder, resumed, start_ns, labels, request, asked)
         elif request.tools:
             side = self._take_side_call(key, asked)
             run = _Run(
@@ -97,10 +103,10 @@ class SubRuns:
         return run
 
     def sweep(self, *, everything: bool = False) -> None:
-        self._agents = {owner: run for owner, run in self._agents.items() if not run.has_ended}
+        self._agents = {owner: run for owner, run in self._agents.items() if run.tools or _is_recent(run, IDLE_S)}
         for key, runs in list(self._held.items()):
             for run in runs:
-                if everything or not _may_be_followed(run):
+                if everything or not _is_recent(run):
                     run.release()
             runs[:] = [run for run in runs if run.is_held]
             if not runs:
@@ -113,15 +119,23 @@ class SubRuns:
         askers = {step.run for step in waiting.with_argument(asked) if not step.answered_by}
         host = askers.pop() if len(askers) == 1 else self._agents.get(owner)
         # The same instructions and tools mean the same agent, on another request.
-        return host if isinstance(host, _Run) and not host.has_ended and host.role != _role(request) else None
+        return host if isinstance(host, _Run) and _is_recent(host) and host.role != _role(request) else None
 
     def _take_side_call(self, key: Hashable, asked: str) -> _Run | None:
         held = reversed(self._held.get(key, ())) if asked else ()
-        return next((run for run in held if run.is_held and asked in run.asked and _may_be_followed(run)), None)
+        return next((run for run in held if run.is_held and asked in run.asked and _is_recent(run)), None)
 
 
-def _may_be_followed(run: _Run) -> bool:
-    return not run.has_ended or time.time_ns() - run.active_ns < SIDE_CALL_WAIT_S * 1e9
+def _is_recent(run: _Run, seconds: float = SIDE_CALL_WAIT_S) -> bool:
+    return not run.has_ended or time.time_ns() - run.active_ns < seconds * 1e9
+
+
+def _is_notification(request: Request) -> bool:
+    """Whether only the program has spoken since the last reply, as when a background sub-agent has finished."""
+    start, _ = last_round(request.messages, None)
+    added = [message for message in request.messages[start:] if message.role == "user"]
+    is_text = all(isinstance(part, Text) for message in added for part in message.content)
+    return bool(start and added and is_text) and not any(map(typed_text, added))
 
 
 def _role(request: Request) -> int:
