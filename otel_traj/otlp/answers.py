@@ -17,6 +17,12 @@ from otel_traj.errors import Error, UnavailableError
 
 # How many of the rejected spans came after the revision window. OTLP's answer has no field for that.
 LATE_HEADER = "otel-traj-late"
+# Our service says with this header that a call's span may refer to an earlier call for the history that they share.
+REFERENCES_HEADER = "otel-traj-references"
+# Protobuf with such spans. It has a type of its own so that any other receiver refuses it whole.
+REFERENCES_TYPE = "application/vnd.otel-traj.references+protobuf"
+# The answer if an earlier call is unknown. Its body is {"missing": [the span ids of those calls]}.
+MISSING_BASE_STATUS = 412
 
 _FIRST_BACKOFF_S = 0.25
 _LONGEST_BACKOFF_S = 5.0
