@@ -68,7 +68,12 @@ class Operations:
     def newest(self, page: Page) -> list[Trajectory]:
         filters = page.filters(self.organization_id)
         return self.records.newest(
-            filters, limit=page.limit, after=page.after, after_time=page.position(), include_data=page.include_data
+            filters,
+            limit=page.limit,
+            after=page.after,
+            after_time=page.position(),
+            include_data=page.include_data,
+            include_context=page.include_context,
         )
 
     def matching(self, filters: Filters) -> Iterator[Trajectory]:
@@ -84,15 +89,28 @@ class Operations:
     def stats(self, filters: Filters) -> Stats:
         return compute_stats(self.database, filters)
 
-    def search(self, query: str, filters: Filters, *, limit: int, include_data: bool) -> SearchResult:
+    def search(
+        self, query: str, filters: Filters, *, limit: int, include_data: bool, include_context: bool = False
+    ) -> SearchResult:
         """An empty result says why in its notice."""
-        found = self.searcher.search(self._redacted(query), filters, limit=limit, include_data=include_data)
+        found = self.searcher.search(
+            self._redacted(query), filters, limit=limit, include_data=include_data, include_context=include_context
+        )
         return self.searcher.explained(found, filters)
 
     def similar(
-        self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool, explain: bool = True
+        self,
+        run: Trajectory,
+        filters: Filters,
+        *,
+        limit: int,
+        include_data: bool,
+        include_context: bool = False,
+        explain: bool = True,
     ) -> SearchResult:
-        found = self.searcher.similar(run, filters, limit=limit, include_data=include_data)
+        found = self.searcher.similar(
+            run, filters, limit=limit, include_data=include_data, include_context=include_context
+        )
         return self.searcher.explained(found, filters, like=run.id) if explain else found
 
     def recall(self, query: str, filters: Filters, *, audience: str | None, limit: int, max_tokens: int) -> Recalled:

@@ -16,6 +16,7 @@ from otel_traj.document.scores import RewardRange
 from otel_traj.errors import UnavailableError
 from otel_traj.observation import Evaluation, Link, Observation
 from otel_traj.settings import MIB
+from otel_traj.store import histories
 from otel_traj.store.db.database import Database
 from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj.store.erasure import staged
@@ -100,6 +101,7 @@ class Assembler(Job):
             with statement_timeout(_STATEMENT_TIMEOUT_S), self._database.transaction() as connection:
                 more_expired = staging.expire(connection, _EXPIRIES_A_ROUND) == _EXPIRIES_A_ROUND
                 staged.forget_old_erasures(connection)
+            histories.delete_unused(self._database)
             if not more_expired:
                 self._expire_at = time.monotonic() + min(30.0, self._windows.idle_s / 2, self._windows.revision_s / 2)
         return assembled > 0 or more_expired
@@ -187,6 +189,7 @@ class Assembler(Job):
         self._undo_attempts_later(chosen - done)
         if done:
             self._on_stored()
+            histories.delete_unused(self._database)
         return len(done)
 
     def _undo_attempts_later(self, traces: rounds.Chosen) -> None:

@@ -29,14 +29,26 @@ class AsyncClient:
         return cast(Json, await self._send(requests.create(agent_id, data)))
 
     async def list(
-        self, *, limit: int = 50, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+        self,
+        *,
+        limit: int = 50,
+        after: str | None = None,
+        include_data: bool = True,
+        include_context: bool = False,
+        **filters: Unpack[Filters],
     ) -> Records:
-        return cast(Records, await self._send(requests.page(limit, after, include_data, filters)))
+        return cast(Records, await self._send(requests.page(limit, after, include_data, include_context, filters)))
 
     async def iterate(
-        self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+        self,
+        *,
+        page_size: int = 100,
+        after: str | None = None,
+        include_data: bool = True,
+        include_context: bool = True,
+        **filters: Unpack[Filters],
     ) -> AsyncIterator[Json]:
-        call: ApiRequest | None = requests.page(page_size, after, include_data, filters)
+        call: ApiRequest | None = requests.page(page_size, after, include_data, include_context, filters)
         while call:
             page = await self._send(call)
             call = requests.next_page(call, page, page_size)
@@ -88,14 +100,30 @@ class AsyncClient:
         return cast(Json, await self._send(requests.rank(group, ids, agent_id)))
 
     async def search(
-        self, query: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        include_data: bool = True,
+        include_context: bool = False,
+        **filters: Unpack[Filters],
     ) -> SearchResults:
-        return requests.search_results(await self._send(requests.search(query, limit, include_data, filters)))
+        return requests.search_results(
+            await self._send(requests.search(query, limit, include_data, include_context, filters))
+        )
 
     async def similar(
-        self, trajectory_id: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
+        self,
+        trajectory_id: str,
+        *,
+        limit: int = 10,
+        include_data: bool = True,
+        include_context: bool = False,
+        **filters: Unpack[Filters],
     ) -> SearchResults:
-        return requests.search_results(await self._send(requests.similar(trajectory_id, limit, include_data, filters)))
+        return requests.search_results(
+            await self._send(requests.similar(trajectory_id, limit, include_data, include_context, filters))
+        )
 
     async def recall(
         self,

@@ -34,16 +34,28 @@ class Client:
         return cast(Json, self._send(requests.create(agent_id, data)))
 
     def list(
-        self, *, limit: int = 50, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+        self,
+        *,
+        limit: int = 50,
+        after: str | None = None,
+        include_data: bool = True,
+        include_context: bool = False,
+        **filters: Unpack[Filters],
     ) -> Records:
         """One page of at most 1,000 records, newest first. `after` is the last id of the page before."""
-        return cast(Records, self._send(requests.page(limit, after, include_data, filters)))
+        return cast(Records, self._send(requests.page(limit, after, include_data, include_context, filters)))
 
     def iterate(
-        self, *, page_size: int = 100, after: str | None = None, include_data: bool = True, **filters: Unpack[Filters]
+        self,
+        *,
+        page_size: int = 100,
+        after: str | None = None,
+        include_data: bool = True,
+        include_context: bool = True,
+        **filters: Unpack[Filters],
     ) -> Iterator[Json]:
         """Every matching record, newest first, fetched a page at a time."""
-        call: ApiRequest | None = requests.page(page_size, after, include_data, filters)
+        call: ApiRequest | None = requests.page(page_size, after, include_data, include_context, filters)
         while call:
             page = self._send(call)
             call = requests.next_page(call, page, page_size)
@@ -100,16 +112,32 @@ class Client:
         return cast(Json, self._send(requests.rank(group, ids, agent_id)))
 
     def search(
-        self, query: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        include_data: bool = True,
+        include_context: bool = False,
+        **filters: Unpack[Filters],
     ) -> SearchResults:
         """The trajectories nearest to `query`, best first."""
-        return requests.search_results(self._send(requests.search(query, limit, include_data, filters)))
+        return requests.search_results(
+            self._send(requests.search(query, limit, include_data, include_context, filters))
+        )
 
     def similar(
-        self, trajectory_id: str, *, limit: int = 10, include_data: bool = True, **filters: Unpack[Filters]
+        self,
+        trajectory_id: str,
+        *,
+        limit: int = 10,
+        include_data: bool = True,
+        include_context: bool = False,
+        **filters: Unpack[Filters],
     ) -> SearchResults:
         """The other trajectories nearest to this one, best first."""
-        return requests.search_results(self._send(requests.similar(trajectory_id, limit, include_data, filters)))
+        return requests.search_results(
+            self._send(requests.similar(trajectory_id, limit, include_data, include_context, filters))
+        )
 
     def recall(
         self,

@@ -81,8 +81,8 @@ def create(agent_id: str, data: Mapping[str, Any]) -> ApiRequest:
     return ApiRequest("POST", ROOT, body=body)
 
 
-def page(limit: int, after: str | None, include_data: bool, filters: Filters) -> ApiRequest:
-    query = {"limit": limit, "include_data": include_data, **_filters(filters)}
+def page(limit: int, after: str | None, include_data: bool, include_context: bool, filters: Filters) -> ApiRequest:
+    query = {"limit": limit, "include_data": include_data, "include_context": include_context, **_filters(filters)}
     return ApiRequest("GET", ROOT, query=query if after is None else {**query, "after": after}, answer=list)
 
 
@@ -163,13 +163,19 @@ def rank(group: str | None, ids: Sequence[str] | None, agent_id: str | None) -> 
     return ApiRequest("POST", f"{ROOT}rank", body={name: value for name, value in given.items() if value is not None})
 
 
-def search(query: str, limit: int, include_data: bool, filters: Filters) -> ApiRequest:
-    body = {"query": query, "limit": limit, "include_data": include_data, **_filters(filters)}
+def search(query: str, limit: int, include_data: bool, include_context: bool, filters: Filters) -> ApiRequest:
+    body = {
+        "query": query,
+        "limit": limit,
+        "include_data": include_data,
+        "include_context": include_context,
+        **_filters(filters),
+    }
     return ApiRequest("POST", f"{ROOT}search", body=body)
 
 
-def similar(trajectory_id: str, limit: int, include_data: bool, filters: Filters) -> ApiRequest:
-    query = {"limit": limit, "include_data": include_data, **_filters(filters)}
+def similar(trajectory_id: str, limit: int, include_data: bool, include_context: bool, filters: Filters) -> ApiRequest:
+    query = {"limit": limit, "include_data": include_data, "include_context": include_context, **_filters(filters)}
     return ApiRequest("GET", f"{_path(trajectory_id)}/similar", query=query)
 
 

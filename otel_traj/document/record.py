@@ -54,6 +54,8 @@ class Trajectory(Struct, kw_only=True):
     processing: Processing = field(default_factory=Processing)
     created_at: str
     updated_at: str
+    # Only in lists and search results: how many messages of earlier history `data` lacks.
+    omitted_messages: int | UnsetType = UNSET
     data: dict[str, Any] | UnsetType = UNSET
 
 

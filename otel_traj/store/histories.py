@@ -48,6 +48,7 @@ zstd = _Codecs()
 
 
 class _Database(Protocol):
+    def autocommit(self) -> AbstractContextManager[Connection]: ...
     def transaction(self) -> AbstractContextManager[Connection]: ...
 
 
@@ -109,7 +110,8 @@ def load(connection: Connection, keys: Collection[bytes]) -> dict[bytes, History
 
 def delete_unused(database: _Database) -> None:
     """Delete what no row needs any more. Call it after the commit that deleted or replaced rows."""
-    more = True
+    with database.autocommit() as connection:
+        [(more,)] = connection.execute("SELECT EXISTS (SELECT FROM otel_traj.history_queue)")
     while more:
         with database.transaction() as connection:
             [(more,)] = connection.execute("SELECT otel_traj.delete_unused_histories(%s)", (_CHECKS_A_TRANSACTION,))

@@ -10,14 +10,14 @@ from otel_traj import jsontext
 from otel_traj.store.db.database import Database
 from otel_traj.store.queue import SKIP_FLUSH, Lease, Queue
 from otel_traj.store.records import ledger
-from otel_traj.store.records.rows import unpack
+from otel_traj.store.records.rows import DOCUMENT, StoredDocument, read_document
 from otel_traj.store.records.trajectories import not_found
 from otel_traj.store.search.vectors import Embedded, Embeddings
 
 AWAITS_MODEL = "Summarised. The embedding follows when the embedding model is available."
 
-SELECT_REVISION = """
-SELECT t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, t.packed_data,
+SELECT_REVISION = f"""
+SELECT t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, {DOCUMENT},
     t.processing_state = 'pending' AND t.processing_error IS NULL AND t.judge_state IS NULL AND t.judged_at IS NULL,
     t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons
 FROM otel_traj.trajectories t
@@ -45,7 +45,7 @@ class RunRevision:
     running: bool
     agent_id: str
     task: str | None
-    stored_data: bytes = field(compare=False)
+    stored_data: StoredDocument = field(compare=False)
     # No job has handled this revision yet.
     is_new: bool
     judged_at: datetime | None
@@ -53,8 +53,7 @@ class RunRevision:
     lessons: list[str] = field(compare=False)
 
     def data(self) -> dict[str, Any]:
-        data: dict[str, Any] = jsontext.loads(unpack(self.stored_data))
-        return data
+        return read_document(self.stored_data)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,15 @@ def search_trajectories(operations: CallerOperations, body: JsonBody) -> Respons
     """The trajectories nearest in meaning to the query, among those that match every filter."""
     asked = from_body(body, Search)
     filters = asked.filters(operations.organization_id)
-    return reply(operations.search(asked.query, filters, limit=asked.limit, include_data=asked.include_data))
+    return reply(
+        operations.search(
+            asked.query,
+            filters,
+            limit=asked.limit,
+            include_data=asked.include_data,
+            include_context=asked.include_context,
+        )
+    )
 
 
 @router.get("/{id}/similar", **operation({200: SearchResult}, query=SimilarQuery, errors=(404, 503)))
@@ -71,7 +79,11 @@ def similar_trajectories(operations: CallerOperations, trajectory_id: Id, reques
     """The other trajectories nearest in meaning to this one, among those that match every filter."""
     asked = from_query(request, SimilarQuery)
     run, filters = operations.get(trajectory_id), asked.filters(operations.organization_id)
-    return reply(operations.similar(run, filters, limit=asked.limit, include_data=asked.include_data))
+    return reply(
+        operations.similar(
+            run, filters, limit=asked.limit, include_data=asked.include_data, include_context=asked.include_context
+        )
+    )
 
 
 @router.post("/recall", **operation({200: Recalled}, body=Recall, errors=(503,)))

@@ -29,7 +29,7 @@ def list_trajectories(limit: int, after: str | None, as_json: bool, url: str | N
     """List trajectories, newest first."""
     with Client(url) as client:
         # One more than the limit tells whether the list goes on.
-        found = client.iterate(page_size=min(limit + 1, _PAGE_SIZE), after=after, **filters)
+        found = client.iterate(page_size=min(limit + 1, _PAGE_SIZE), after=after, include_context=as_json, **filters)
         records = list(islice(found, limit))
         if as_json:
             write_json(records)
@@ -77,9 +77,9 @@ def search(
         raise click.UsageError("Give either a QUERY or --like ID.")
     with Client(url) as client:
         if like is None:
-            results = client.search(" ".join(words), limit=limit, **filters)
+            results = client.search(" ".join(words), limit=limit, include_context=as_json, **filters)
         else:
-            results = client.similar(like, limit=limit, **filters)
+            results = client.similar(like, limit=limit, include_context=as_json, **filters)
         if results.notice:
             note(one_line(results.notice))
         if as_json:

@@ -27,6 +27,7 @@ MAX_QUERY_LENGTH = 100_000
 Label = Annotated[str, Meta(min_length=1, max_length=MAX_LABEL_LENGTH)]
 Score = Annotated[float, Meta(ge=0, le=1)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT)]
+IncludeContext = Annotated[bool, Meta(description="Keep long earlier history in `data`. See `omitted_messages`.")]
 TokenBudget = Annotated[int, Meta(ge=tool_schema.MIN_TOKENS, le=tool_schema.MAX_TOKENS)]
 Moment = Annotated[str, Meta(description="An ISO 8601 date or time, UTC by default.", examples=["2026-01-31T09:00Z"])]
 Id = Annotated[str, Path(alias="id", description="A trajectory's id. A superseded id stands for its successor.")]
@@ -73,6 +74,7 @@ class Page(Selection):
     after: Annotated[Label, Meta(description="The last id of the page before.")] | None = None
     after_time: Annotated[str, Meta(description="That record's `created_at`, which late spans can move.")] | None = None
     include_data: bool = True
+    include_context: IncludeContext = False
 
     def position(self) -> datetime | None:
         if self.after_time is not None and self.after is None:
@@ -93,6 +95,7 @@ class Search(_Query, kw_only=True):
 
     limit: Limit = 10
     include_data: bool = True
+    include_context: IncludeContext = False
 
 
 class SimilarQuery(Selection):
@@ -100,6 +103,7 @@ class SimilarQuery(Selection):
 
     limit: Limit = 10
     include_data: bool = True
+    include_context: IncludeContext = False
 
 
 class Recall(_Query, kw_only=True):

@@ -33,6 +33,8 @@ def read(source: Source) -> Iterator[Record | Fault]:
 
 def read_document(value: dict[str, Any]) -> Trajectory:
     """A record comes out as it went in. What it lacks follows from its data."""
+    if value.get("omitted_messages"):
+        raise InvalidInputError("it lacks its earlier history. Use `otel-traj export`, or list with include_context.")
     if not isinstance(value.get("data"), dict):
         if not _is_data(value):
             raise InvalidInputError("not a trajectory, which has `data`, nor its data, which has `turns`.")

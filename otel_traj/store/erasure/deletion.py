@@ -17,6 +17,7 @@ from otel_traj.assembly.runs import run_id_from
 from otel_traj.document import trajectory_id
 from otel_traj.errors import UnavailableError
 from otel_traj.observation import Observation
+from otel_traj.store import histories
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import staged
 from otel_traj.store.ingest import staging
@@ -96,12 +97,15 @@ def in_transaction(database: Database, work: Callable[[Connection], _Result]) ->
     for _ in range(_ATTEMPTS):
         try:
             with database.transaction() as connection:
-                return work(connection)
+                result = work(connection)
         except _ConcurrentChangeError:
             continue
         except UnavailableError as error:
             if not isinstance(error.__cause__, errors.DeadlockDetected):
                 raise
+        else:
+            histories.delete_unused(database)
+            return result
     raise UnavailableError("These runs keep changing, so they could not be deleted: try again shortly.")
 
 

@@ -20,7 +20,7 @@ from otel_traj.store.records import ledger
 from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import DATA_COLUMNS, data_columns, label, labels
 from otel_traj.store.records.ledger import Rewards, response_hash
-from otel_traj.store.records.rows import pack
+from otel_traj.store.records.rows import Packed, save_histories
 
 # These travel as one JSON array, which costs far less on both sides than a parameter for each value.
 _KEPT = {"id": "text", "tags": "text[]", "reward": "float8", "reward_score": "float8"}
@@ -31,6 +31,7 @@ _REVISED = {
     "run_tags": "text[]",
     "responses": "bigint[]",
     "cost_usd": "float8",
+    "histories": "bytea[]",
     **DATA_COLUMNS,
 }
 _PLAIN = _KEPT | _REVISED
@@ -79,6 +80,7 @@ FROM gone WHERE t.organization_id = gone.organization_id AND t.id = %(new_id)s
 
 def _write_rows(connection: Connection, organization_id: str, rows: list[dict[str, Any]]) -> None:
     if rows := list({row["id"]: row for row in rows}.values()):
+        save_histories(connection, [row["document"] for row in rows])
         plain = jsontext.dumps([{name: row[name] for name in _PLAIN} for row in rows]).decode()
         connection.execute(_WRITE, (organization_id, plain, *([row[name] for row in rows] for name in _BINARY)))
         replace_calls(connection, organization_id, {row["id"]: row["calls"] for row in rows})
@@ -170,6 +172,7 @@ class Revisions:
 
     def _row(self, run: Assembled, entry: ledger.LedgerRow) -> dict[str, Any]:
         data, calls = jsontext.dumps(run.data), RunCalls.of(run.data)
+        document = Packed.of(self.organization_id, data)
         summary = {"metadata": msgspec.structs.asdict(run.data.metadata), "outcome": {"type": run.data.outcome.type}}
         return {
             **self.rewards.columns(entry),
@@ -183,7 +186,9 @@ class Revisions:
             "responses": [response_hash(turn.response_id) for turn in run.data.turns if turn.response_id],
             "created_at": format_time(run.start_ns),
             "digest": hashlib.sha256(data + jsontext.dumps([run.agent_id, run.task, run.tags])).digest()[:16],
-            "packed_data": pack(data),
+            "document": document,
+            "packed_data": document.data,
+            "histories": [f"\\x{history.key.hex()}" for history in document.histories] or None,
         }
 
 

@@ -23,7 +23,7 @@ from otel_traj.store.records import ledger
 from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import data_columns, label, labels
 from otel_traj.store.records.ledger import response_hash
-from otel_traj.store.records.rows import pack, unpack
+from otel_traj.store.records.rows import DOCUMENT, Packed, read_document, save_histories
 from otel_traj.store.records.trajectories import queue_for_processing
 
 Fate = Literal["added", "known", "deleted"]
@@ -36,7 +36,7 @@ FROM otel_traj.ledger l LEFT JOIN otel_traj.trajectories t USING (organization_i
 WHERE l.organization_id = %s AND l.id = ANY(%s) AND (l.deleted OR l.successor_id IS NOT NULL OR t.key IS NOT NULL)
 """
 
-_STORED = "SELECT agent_id, t.packed_data FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
+_STORED = f"SELECT agent_id, {DOCUMENT} FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
 
 # The digests of the record as it was given and as it was stored, then its reward tag.
 _SAVE_DIGESTS = """
@@ -89,10 +89,11 @@ def import_records(
         if renamed := {key: _run_id(each.record) for key, each in new.items() if key not in entries}:
             entries |= ledger.lock(connection, organization_id, renamed)
         if new:
-            rows, calls = [], {}
+            rows, calls, documents = [], {}, []
             for key, each in new.items():
                 row, calls[key] = _row(each.record)
-                rows.append(row | {"organization_id": organization_id})
+                documents.append(Packed.of(organization_id, jsontext.dumps(each.record.data or {})))
+                rows.append(row | documents[-1].columns() | {"organization_id": organization_id})
             for row in rows:
                 entry = entries[row["id"]]
                 # Spans may still finish a run that was going. A whole one is not replaced by a fragment.
@@ -101,6 +102,7 @@ def import_records(
             ledger.save(connection, organization_id, [entries[key] for key in new])
             columns = zip(*((key, *each.digests, each.reward_tag) for key, each in new.items()), strict=True)
             connection.execute(_SAVE_DIGESTS, (*map(list, columns), organization_id))
+            save_histories(connection, documents)
             _insert(connection, rows)
             replace_calls(connection, organization_id, calls)
             queue_for_processing(connection, organization_id, list(new))
@@ -117,7 +119,7 @@ def _sort_out(
 
     def stored(key: str) -> Trajectory:
         [(agent_id, data)] = connection.execute(_STORED, (organization_id, key))
-        return Trajectory(id=key, agent_id=agent_id, created_at="", updated_at="", data=jsontext.loads(unpack(data)))
+        return Trajectory(id=key, agent_id=agent_id, created_at="", updated_at="", data=read_document(data))
 
     for arrival in arrivals:
         holder = holders.get(arrival.wanted_id)
@@ -207,7 +209,6 @@ def _row(record: Trajectory) -> tuple[dict[str, Any], RunCalls]:
         "task": _text(record.task),
         "tags": labels(record.tags),
         "responses": [response_hash(turn.response_id) for turn in typed.turns if turn.response_id] if typed else [],
-        "packed_data": pack(jsontext.dumps(data)),
         **data_columns(data),
         "cost_usd": calls.cost_usd,
         **_judgement(record),

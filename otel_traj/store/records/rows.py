@@ -1,32 +1,55 @@
 """A trajectory's record and its compressed document, as its row holds them."""
 
-import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-import zstandard
 from msgspec import UNSET
+from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.document import Judging, Processing, Trajectory, format_time
+from otel_traj.store import histories
+from otel_traj.store.histories import History, zstd
+from otel_traj.store.records import context
+
+# A run's whole document, as one column over `otel_traj.trajectories t`. `read_document` takes its value.
+DOCUMENT = "ROW(t.packed_data, otel_traj.history_messages(t.histories))"
+StoredDocument = tuple[bytes, list[bytes] | None]
 
 
-class _Codecs(threading.local):
-    def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
+class Packed(NamedTuple):
+    """A document, ready to be written. Its histories must be saved first, in the same transaction."""
+
+    data: bytes
+    histories: list[History]
+
+    @classmethod
+    def of(cls, organization_id: str, data_json: bytes) -> "Packed":
+        rest, shared = context.cut(organization_id, data_json)
+        return cls(pack(rest), shared)
+
+    def columns(self) -> dict[str, Any]:
+        return {"packed_data": self.data, "histories": [history.key for history in self.histories] or None}
 
 
-_codecs = _Codecs()
+def save_histories(connection: Connection, documents: Iterable[Packed]) -> None:
+    histories.save(connection, [history for document in documents for history in document.histories])
 
 
 def pack(data_json: bytes) -> bytes:
     """The value of the column `packed_data`."""
-    return _codecs.compress(data_json)
+    return zstd.compress(data_json)
 
 
 def unpack(packed_data: bytes) -> bytes:
-    return _codecs.decompress(packed_data)
+    """A document's text without the history that it shares. Good for a search, but not always valid JSON."""
+    return zstd.decompress(packed_data)
+
+
+def read_document(stored: StoredDocument) -> dict[str, Any]:
+    packed_data, messages = stored
+    data: dict[str, Any] = jsontext.loads(context.restored(unpack(packed_data), map(zstd.decompress, messages or ())))
+    return data
 
 
 SCORE_SOURCE = """
@@ -43,12 +66,13 @@ _RECORD = f"""
 """
 
 
-def record_columns(*, include_data: bool = True) -> str:
+def record_columns(*, include_data: bool = True, include_context: bool = True) -> str:
     """The select list over `otel_traj.trajectories t` that `read_record` takes. More columns may follow it."""
-    return _RECORD + (", t.packed_data" if include_data else ", NULL")
+    return f"{_RECORD}, {'NULL' if not include_data else DOCUMENT if include_context else 'ROW(t.packed_data)'}"
 
 
 def read_record(row: Sequence[Any]) -> Trajectory:
+    data, omitted = (UNSET, 0) if row[16] is None else _data(row[16])
     return Trajectory(
         id=row[0],
         agent_id=row[1],
@@ -66,8 +90,17 @@ def read_record(row: Sequence[Any]) -> Trajectory:
         processing=_processing(*row[13]),
         created_at=format_time(row[14]),
         updated_at=format_time(row[15]),
-        data=UNSET if row[16] is None else jsontext.loads(unpack(row[16])),
+        omitted_messages=omitted or UNSET,
+        data=data,
     )
+
+
+def _data(stored: StoredDocument | tuple[bytes]) -> tuple[dict[str, Any], int]:
+    """The document, and how many of its messages were left out."""
+    if len(stored) == 2:
+        return read_document(stored), 0
+    text, omitted = context.without_histories(unpack(stored[0]))
+    return jsontext.loads(text), omitted
 
 
 def _processing(state: Any, error: str | None, *of_judge: Any) -> Processing:

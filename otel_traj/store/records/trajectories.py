@@ -13,6 +13,7 @@ from otel_traj import jsontext
 from otel_traj.document import Trajectory, read_data
 from otel_traj.document.scores import RewardRange
 from otel_traj.errors import NotFoundError
+from otel_traj.store import histories
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
 from otel_traj.store.ingest.revisions import QUEUE_WRITTEN
@@ -20,7 +21,7 @@ from otel_traj.store.records import ledger
 from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import data_columns, label, labels, task_in
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.records.rows import pack, read_record, record_columns
+from otel_traj.store.records.rows import Packed, read_record, record_columns, save_histories
 
 _ONE = "t.organization_id = %(organization_id)s AND t.id = %(id)s"
 
@@ -53,13 +54,14 @@ class Records:
 
     def create(self, organization_id: str, agent_id: str, data: dict[str, Any]) -> Trajectory:
         new_id = f"trajectory-{uuid.uuid4()}"
-        values, calls = _derived(data)
+        values, calls, document = _derived(organization_id, data)
         values |= {"organization_id": organization_id, "id": new_id, "agent_id": label(agent_id)}
         with self.database.transaction() as connection:
             connection.execute(
                 "INSERT INTO otel_traj.ledger (organization_id, id, frozen) VALUES (%s, %s, true)",
                 (organization_id, new_id),
             )
+            save_histories(connection, [document])
             connection.execute(
                 f"INSERT INTO otel_traj.trajectories (created_at, {', '.join(values)}) "
                 f"VALUES (now(), {', '.join(f'%({name})s' for name in values)})",
@@ -81,6 +83,7 @@ class Records:
         after: str | None = None,
         after_time: datetime | None = None,
         include_data: bool = True,
+        include_context: bool = True,
     ) -> list[Trajectory]:
         """`after_time` is where `after` stood when it was read. Late spans may have moved it since."""
         where, parameters = filters.where()
@@ -89,8 +92,9 @@ class Records:
                 after_time = after_time or position_of(connection, filters.organization_id, after)
                 where += " AND (t.created_at, t.id) < (%(after_time)s, %(after)s)"
                 parameters |= {"after_time": after_time, "after": label(after)}
+            columns = record_columns(include_data=include_data, include_context=include_context)
             rows = connection.execute(
-                f"SELECT {record_columns(include_data=include_data)} FROM otel_traj.trajectories t WHERE {where} "
+                f"SELECT {columns} FROM otel_traj.trajectories t WHERE {where} "
                 "ORDER BY t.created_at DESC, t.id DESC LIMIT %(limit)s",
                 parameters | {"limit": limit},
             )
@@ -107,11 +111,12 @@ class Records:
         tags: list[str] | UnsetType = UNSET,
     ) -> Trajectory:
         """Change what is given. None clears a reward or a directly set score."""
-        values, calls = ({}, None) if data is UNSET else _derived(data)
+        values, calls, document = ({}, None, None) if data is UNSET else _derived(organization_id, data)
         with self.database.transaction() as connection:
             entry = ledger.lock_current(connection, organization_id, trajectory_id)
-            if data is not UNSET:
+            if document is not None:
                 entry.frozen = True
+                save_histories(connection, [document])
             if reward is not UNSET:
                 values |= self._take_reward(entry, reward)
             if outcome_score is not UNSET:
@@ -123,7 +128,10 @@ class Records:
             if calls is not None:
                 replace_calls(connection, organization_id, {entry.id: calls})
                 queue_for_processing(connection, organization_id, [entry.id])
-            return _read(connection, organization_id, entry.id)
+            changed = _read(connection, organization_id, entry.id)
+        if document is not None:
+            histories.delete_unused(self.database)
+        return changed
 
     def reward(self, organization_id: str, trajectory_id: str, reward: float) -> Trajectory | None:
         """Returns None if the trajectory does not exist yet. It gets the reward when it does."""
@@ -155,11 +163,11 @@ def position_of(connection: Connection, organization_id: str, trajectory_id: str
     return row[0]
 
 
-def _derived(data: dict[str, Any]) -> tuple[dict[str, Any], RunCalls]:
-    """The row's columns that follow from posted data, and its calls."""
-    calls = RunCalls.of(read_data(data))
-    columns = {"packed_data": pack(jsontext.dumps(data)), "task": task_in(data), "cost_usd": calls.cost_usd}
-    return columns | data_columns(data), calls
+def _derived(organization_id: str, data: dict[str, Any]) -> tuple[dict[str, Any], RunCalls, Packed]:
+    """The row's columns that follow from posted data, its calls, and its document."""
+    calls, document = RunCalls.of(read_data(data)), Packed.of(organization_id, jsontext.dumps(data))
+    columns = {**document.columns(), "task": task_in(data), "cost_usd": calls.cost_usd}
+    return columns | data_columns(data), calls, document
 
 
 def _change(connection: Connection, organization_id: str, entry: ledger.LedgerRow, values: dict[str, Any]) -> bool:

@@ -160,11 +160,9 @@ class SearchStore:
         with self.database.autocommit() as connection:
             return connection.execute(query, parameters).fetchone() is not None
 
-    def records(self, keys: list[int], *, include_data: bool) -> dict[int, Trajectory]:
-        query = (
-            f"SELECT {record_columns(include_data=include_data)}, t.key FROM otel_traj.trajectories t "
-            "WHERE t.key = ANY(%s::bigint[])"
-        )
+    def records(self, keys: list[int], *, include_data: bool, include_context: bool) -> dict[int, Trajectory]:
+        columns = record_columns(include_data=include_data, include_context=include_context)
+        query = f"SELECT {columns}, t.key FROM otel_traj.trajectories t WHERE t.key = ANY(%s::bigint[])"
         with self.database.autocommit() as connection:
             return {row[-1]: read_record(row) for row in connection.execute(query, (keys,))}
 
