@@ -70,6 +70,24 @@ def test_a_record_goes_through_every_route(client):
     assert client.reward("trajectory-to-come", 2) == {"id": "trajectory-to-come", "reward": 2}
 
 
+def test_only_lists_and_search_results_leave_out_a_long_history(client):
+    earlier, own = {"role": "user", "content": "Hello " * 1000, "context": True}, {"role": "user", "content": "Teapot"}
+    whole = {"turns": [{"messages": [earlier, own]}]}
+    run = client.create("chat", whole)
+    other = client.create("chat", {"task": "Teapot"})
+    for record in (run, other):
+        client.process(record["id"])
+
+    def listed(**options):
+        hits = [*client.search("Teapot", **options), *client.similar(other["id"], **options)]
+        records = [*client.list(**options), *(hit["trajectory"] for hit in hits)]
+        return [(record.get("omitted_messages"), record["data"]) for record in records if record["id"] == run["id"]]
+
+    assert listed() == [(1, {"turns": [{"messages": [own]}]})] * 3
+    assert listed(include_context=True) == [(None, whole)] * 3
+    assert list(client.iterate())[1]["data"] == list(client.export())[1]["data"] == whole
+
+
 def test_pages_and_filters(client):
     ids = [client.create("a&b" if n % 3 else "other", {"n": n})["id"] for n in range(6)][::-1]
 
