@@ -1,13 +1,15 @@
-"""What model calls cost, by the list prices and the calculator of genai-prices. Nothing is ever fetched."""
+"""What model calls cost, by the list prices and the units of genai-prices. Nothing is ever fetched."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from functools import lru_cache
+from decimal import Context, Decimal, localcontext
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
+    from genai_prices.units import UnitRegistry
 
 _MAX_NAME_LENGTH = 512
 _SELF_HOSTED = re.compile(r"ollama|vllm|sglang|llama[._-]?cpp|lm[._-]?studio")
@@ -32,6 +34,9 @@ _RESOURCE = re.compile(r"^(?:(?:projects|publishers)/.*/)?models/|^arn:[^/]*/")
 # These always cost extra. Other units that have no rate are priced with the tokens that they are among.
 _SURCHARGES = ("cache_write_1h_tokens", "web_searches", "storage_searches")
 _RATE_ENDINGS = ("_mtok", "_searches_kcount")
+
+# A unit, the units among it that have rates of their own, and the price of a count at a prompt's length.
+_Rate = tuple[str, list[str], Callable[[int, int], Decimal]]
 
 
 def cost_usd(
@@ -60,36 +65,70 @@ def cost_usd(
         "cache_read_tokens": cache_read_tokens or 0,
         "cache_write_tokens": cache_write_tokens or 0,
     }
-    if max(counts.values()) >= 2**63:
+    if min(counts.values()) < 0 or max(counts.values()) >= 2**63:
         return None
+    used = {unit: count for unit, count in counts.items() if count}
     names = model[:_MAX_NAME_LENGTH].lower(), (provider or "")[:_MAX_NAME_LENGTH].lower()
-    used = tuple(each for each in counts.items() if each[1])
-    return _cost(*names, used, tuple((context or {}).items()), at or datetime.now(UTC))
+    # Rates change at a date or at a time of day, and so never within a minute.
+    minute = (at or datetime.now(UTC)).replace(second=0, microsecond=0)
+    if (rates := _rates(*names, tuple(used), tuple((context or {}).items()), minute)) is None:
+        return None
+    total = Decimal(0)
+    charged = {"requests": 1} | used
+    with localcontext(Context()):
+        for unit, parts, price in rates:
+            # What has a rate of its own is not charged again with its whole, as cached tokens would be with the input.
+            charged[unit] = count = charged.get(unit, 0) - sum([charged[part] for part in parts])
+            if count < 0:
+                return None
+            total += price(count, input_tokens)
+    return float(total)
 
 
-# A run that is still going has all its calls priced each time that it is stored.
-@lru_cache(maxsize=8192)
-def _cost(
-    model: str, provider: str, used: tuple[tuple[str, int], ...], context: tuple[tuple[str, str], ...], at: datetime
-) -> float | None:
+@lru_cache(maxsize=1024)
+def _rates(
+    model: str, provider: str, used: tuple[str, ...], context: tuple[tuple[str, str], ...], at: datetime
+) -> list[_Rate] | None:
+    """The rates of a call that has these units, parts before their wholes.
+
+    The library's `calc_price` works this out anew for every call, which would be a fifth of the cost of ingest.
+    """
     if (found := _listed(model, provider)) is None:
         return None
     from genai_prices import Usage
+    from genai_prices.types import calc_unit_price
 
     seller, listed = found
     prices = listed.get_prices(at, dict(context))
     rated = [_unit_of(key) for key, rate in vars(prices).items() if rate is not None and key.endswith(_RATE_ENDINGS)]
     # The calculator takes a missing rate as free, and an unlisted tier as the standard one.
-    needed = ["input_tokens", *(unit for unit, _ in used if unit in _SURCHARGES)]
+    needed = ["input_tokens", *(unit for unit in used if unit in _SURCHARGES)]
     if not set(needed) <= set(rated) or (context and prices == listed.get_prices(at)):
         return None
-    # Providers leave out a zero. The calculator is slow to infer one, and may refuse to.
-    counts = dict.fromkeys(rated, 0) | dict(used)
+    # Providers leave out a zero, which the calculator may refuse to infer.
+    registry, usage = _registry(), Usage(**dict.fromkeys(rated, 0) | dict.fromkeys(used, 1))
     try:
-        priced = listed.calc_price(Usage(**counts), seller, genai_request_timestamp=at, price_context=dict(context))
-    except ValueError:  # A count is negative, or a part is larger than its whole.
+        prices = listed.calc_price(Usage(), seller, genai_request_timestamp=at, price_context=dict(context)).model_price
+        listing = [(registry.unit_for_price_key(key), rate) for key, rate in vars(prices).items() if rate is not None]
+        counted = {
+            unit.usage_key for unit, _ in listing if unit.usage_key == "requests" or getattr(usage, unit.usage_key)
+        }
+    except ValueError:  # The list has a rate for a count that the call lacks, and that need not be zero.
         return None
-    return float(priced.total_price)
+    rates: list[_Rate] = []
+    for unit, rate in sorted(listing, key=lambda each: -len(each[0].dimensions)):
+        parts = [part for part, _, _ in rates if unit.usage_key in registry.ancestor_usage_keys(part)]
+        if parts or unit.usage_key in counted:
+            rates.append((unit.usage_key, parts, partial(calc_unit_price, rate, per=unit.per)))
+    return rates
+
+
+@cache
+def _registry() -> "UnitRegistry":
+    from genai_prices.data_units import unit_data
+    from genai_prices.units import UnitRegistry
+
+    return UnitRegistry(unit_data)
 
 
 def _unit_of(rate: str) -> str:

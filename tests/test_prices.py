@@ -1,6 +1,7 @@
+import random
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta
 
 import pytest
 from genai_prices import Usage, calc_price
@@ -97,3 +98,33 @@ def test_a_similar_host_names_no_provider(host):
 def test_the_price_list_loads_only_when_it_is_needed():
     code = "import sys, otel_traj.prices; assert 'genai_prices' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_every_sellers_rates_give_what_the_librarys_calculator_does():
+    rng, compared = random.Random(1), 0
+    for seller in get_snapshot().providers:
+        for model in rng.sample(seller.models, min(8, len(seller.models))):
+            at = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=rng.randrange(60_000_000))
+            context = rng.choice([{}, *(variant.when for variant in model.price_variants or ())])
+            given, made = rng.choice([900, 200_000, 200_001, 300_000]), rng.randrange(50, 5000)
+            units = {"cache_read_tokens": 300, "cache_write_tokens": rng.choice([0, 200])}
+            cost = cost_usd(model.id, given, made, **units, context=context, provider=seller.id, at=at)
+            if cost is not None and seller.id not in ("openai", "anthropic") and seller.find_model(model.id) is model:
+                usage = Usage(input_tokens=given, output_tokens=made, **units)
+                theirs = model.calc_price(usage, seller, genai_request_timestamp=at, price_context=context)
+                assert cost == float(theirs.total_price), model.id
+                compared += 1
+    assert compared > 100
+
+
+def test_listed_rates_change_only_at_whole_minutes():
+    models = [model for seller in get_snapshot().providers for model in seller.models]
+    dated = [each for model in models if isinstance(model.prices, list) for each in model.prices]
+    dated += [variant for model in models for variant in model.price_variants or ()]
+    times = [at for each in dated if each.constraint for at in vars(each.constraint).values() if isinstance(at, time)]
+    assert times
+    assert not any(at.second or at.microsecond for at in times)
+    # DeepSeek's rates change at 16:30 sharp.
+    moments = [datetime(2025, 6, 1, 16, *rest, tzinfo=UTC) for rest in ((29, 59), (30, 0), (30, 59))]
+    before, sharp, after = (cost_usd("deepseek-chat", 10**6, 0, at=at) for at in moments)
+    assert before != sharp == after
