@@ -31,7 +31,7 @@ from otel_traj.document.endings import awaits_resumption, final_call
 from otel_traj.document.outcome import PENDING, judge_outcome, user_request, with_totals
 from otel_traj.document.recalled import recalled_ids, without_recalled
 from otel_traj.document.scores import RewardRange
-from otel_traj.document.transcript import main_or_all
+from otel_traj.document.transcript import Transcript, main_or_all
 from otel_traj.jsontext import plain_text
 from otel_traj.observation import Evaluation, Observation, Run, RunLabels, ToolExecution
 
@@ -52,6 +52,8 @@ class Assembled:
     task: str | None
     tags: list[str]
     data: Data
+    # Of `data`. It is kept because linking a run's calls again is a large part of storing it.
+    transcript: Transcript
     start_ns: int
     end_ns: int
     # The evaluations that may be its reward, oldest first.
@@ -127,10 +129,13 @@ def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey
     timed = [run.root] if run.root and root else [p for p in run.places if isinstance(p.node, ToolExecution)]
     spans: list[Call | Place] = [*run.calls, *timed]
     start_ns, end_ns = min(span.start_ns for span in spans), max(span.end_ns for span in spans)
-    metadata = _metadata(run, turns, gaps)
+    data = Data(run_id=run.run_id, tools=tools, turns=turns)
+    transcript = Transcript(data)
+    data.metadata = metadata = with_totals(_metadata(run, gaps), transcript)
     metadata.start_time, metadata.end_time = format_time(start_ns), format_time(end_ns)
     metadata.duration_ns = end_ns - start_ns
     _set_ending(metadata, run, turns, tools, idle=not any(trace_id in busy_traces for trace_id in metadata.trace_ids))
+    data.outcome = judge_outcome(metadata, transcript)
     labels = _labels(run, root)
     metadata.group, metadata.attributes = labels.group, labels.attributes
     metadata.recalled_ids = recalled_ids(turns)
@@ -142,9 +147,8 @@ def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey
         agent_id=labels.agent_id or _agent_id(run, root, turns),
         task=plain_text(task) if task else None,
         tags=list(dict.fromkeys(labels.tags)),
-        data=Data(
-            run_id=run.run_id, tools=tools, metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns)
-        ),
+        data=data,
+        transcript=transcript,
         start_ns=start_ns,
         end_ns=end_ns,
         rewards=[given for given in run.evaluations if given.metric is None],
@@ -159,7 +163,7 @@ def _labels(run: RunParts, root: Run | None) -> RunLabels:
     return RunLabels(**{name: first for name, values in given.items() if (first := next(values, None))})
 
 
-def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
+def _metadata(run: RunParts, gaps: set[str]) -> Metadata:
     places = ([run.root] if run.root else []) + [place for call in run.calls for place in call.places]
     gaps = gaps | {gap for place in run.places for gap in _gaps_beside_the_calls(place)}
     trace_ids = [place.node.trace_id for place in places] + [t for hosted in run.hosted for t in hosted.trace_ids]
@@ -173,7 +177,7 @@ def _metadata(run: RunParts, turns: list[Turn], gaps: set[str]) -> Metadata:
     )
     if others := run.user_ids - {metadata.user_id}:
         metadata.other_user_ids = sorted(others)
-    return with_totals(metadata, turns)
+    return metadata
 
 
 def _gaps_beside_the_calls(place: Place) -> list[str]:

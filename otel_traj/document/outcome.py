@@ -7,7 +7,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from otel_traj.document.data import Data, Metadata, Outcome, ToolDefinition, Turn
+from otel_traj.document.data import Metadata, Outcome, ToolDefinition, Turn
 from otel_traj.document.endings import final_call
 from otel_traj.document.failures import error_of
 from otel_traj.document.messages import NATURAL_ENDINGS, Message
@@ -27,8 +27,8 @@ _INJECTED_OPENING = re.compile(rf"\s*<({_INJECTED})>")
 _INJECTED_CLOSING = re.compile(rf"</({_INJECTED})>\s*\Z")
 
 
-def with_totals(metadata: Metadata, turns: list[Turn]) -> Metadata:
-    tools_used = {use.name for use in Transcript(Data(turns=turns)).uses}
+def with_totals(metadata: Metadata, transcript: Transcript) -> Metadata:
+    turns, tools_used = transcript.data.turns, {use.name for use in transcript.uses}
     input_tokens = total(turn.input_tokens for turn in turns)
     output_tokens = total(turn.output_tokens for turn in turns)
     # A failed call knows only the name that was asked for, which is another name of the same model.
@@ -95,9 +95,9 @@ def typed_text(message: Message) -> str:
     return text if (start, end) == (0, len(text)) else text[start:end].strip()
 
 
-def judge_outcome(metadata: Metadata, turns: list[Turn], *, flags_only: bool = False) -> Outcome:
+def judge_outcome(metadata: Metadata, transcript: Transcript, *, flags_only: bool = False) -> Outcome:
     """With `flags_only`, only native calls count, and one has failed only if the producer said so."""
-    status, stop_reason = metadata.status, metadata.stop_reason
+    status, stop_reason, turns = metadata.status, metadata.stop_reason, transcript.data.turns
     if status in ("running", "incomplete"):
         return Outcome("unknown", 0.5, ["Run is still going" if status == "running" else "Run's end was never seen"])
     if stop_reason in LIMITS:
@@ -112,14 +112,15 @@ def judge_outcome(metadata: Metadata, turns: list[Turn], *, flags_only: bool = F
     for reason in (stop_reason, last_reply):
         if reason not in NATURAL_ENDINGS:
             return Outcome("unknown", 0.5, [f"Run stopped for another reason: {reason}"])
-    return _natural_end(metadata, turns, flags_only)
+    return _natural_end(metadata, transcript, flags_only)
 
 
-def _natural_end(metadata: Metadata, turns: list[Turn], flags_only: bool) -> Outcome:
+def _natural_end(metadata: Metadata, transcript: Transcript, flags_only: bool) -> Outcome:
+    turns = transcript.data.turns
     messages = [message for turn in turns for message in turn.messages if not message.context]
     results = [message for message in messages if message.role == "tool"]
     requests = sum(m.role == "user" and not m.context for turn in turns if turn.thread == "main" for m in turn.messages)
-    if not flags_only and (transcript := Transcript(Data(turns=turns))).has_text_calls:
+    if not flags_only and transcript.has_text_calls:
         results, requests = [use.result for use in transcript.uses if use.result], len(transcript.requests)
     nudges = []
     if metadata.stop_reason == "end_turn":

@@ -18,6 +18,7 @@ from otel_traj.dialects.genai_messages import read_tool_definitions
 from otel_traj.document import Metadata, ToolDefinition, Trajectory, Turn
 from otel_traj.document.outcome import judge_outcome
 from otel_traj.document.record import standard_data
+from otel_traj.document.transcript import Transcript
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.atif_fields import Object, an_object, extra, objects, ours, typed
 from otel_traj.formats.files import spellings
@@ -111,7 +112,7 @@ def _with_stop_reasons(trajectory: Trajectory, of_turns: list[str | None], of_ru
     for turn, reason in zip(data.turns, of_turns, strict=True):
         turn.stop_reason = reason
     data.metadata.stop_reason = of_run
-    data.outcome = judge_outcome(data.metadata, data.turns)
+    data.outcome = judge_outcome(data.metadata, Transcript(data))
     return replace(trajectory, data=to_builtins(data))
 
 

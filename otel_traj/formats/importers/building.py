@@ -20,7 +20,7 @@ from otel_traj.document import (
 )
 from otel_traj.document.outcome import gaps_in, judge_outcome, lacks_results, total, user_request, with_totals
 from otel_traj.document.recalled import recalled_ids, without_recalled
-from otel_traj.document.transcript import answered_calls, main_or_all
+from otel_traj.document.transcript import Transcript, answered_calls, main_or_all
 from otel_traj.errors import InvalidInputError
 from otel_traj.jsontext import dumps_sorted, plain_text
 
@@ -65,7 +65,8 @@ def from_turns(
     for turn in turns:
         _complete(turn)
     metadata = _metadata(metadata or Metadata(), turns, tools)
-    data = Data(tools=list(tools), metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns))
+    data = Data(tools=list(tools), metadata=metadata, turns=turns)
+    data.outcome = judge_outcome(metadata, Transcript(data))
     data.run_id = run_id or content_id([agent_id, task, reward, _as_hashed(data)])
     for turn in turns:
         _tie_results(turn)
@@ -120,7 +121,8 @@ def _as_hashed(data: Data) -> Data:
     names |= {tool_run.name for turn in turns for tool_run in turn.tool_runs}
     gaps = {*data.metadata.gaps, *("no_tool_result" for turn in data.turns if lacks_results(turn))}
     metadata = replace(data.metadata, tools_used=sorted(names - {""}), gaps=sorted(gaps))
-    return replace(data, metadata=metadata, turns=turns, outcome=judge_outcome(metadata, turns, flags_only=True))
+    data = replace(data, metadata=metadata, turns=turns)
+    return replace(data, outcome=judge_outcome(metadata, Transcript(data), flags_only=True))
 
 
 def _with_hashed_call_ids(messages: list[Message]) -> Iterator[Message]:
@@ -163,7 +165,7 @@ def _complete(turn: Turn) -> None:
 
 
 def _metadata(given: Metadata, turns: list[Turn], tools: Sequence[ToolDefinition]) -> Metadata:
-    metadata = with_totals(given, turns)
+    metadata = with_totals(given, Transcript(Data(turns=turns)))
     if metadata.total_tokens is None:
         metadata.input_tokens, metadata.output_tokens = given.input_tokens, given.output_tokens
         summed = total([given.input_tokens, given.output_tokens])

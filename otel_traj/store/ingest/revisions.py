@@ -171,7 +171,7 @@ class Revisions:
             deletion.erase_traces(self.connection, self.organization_id, groups)
 
     def _row(self, run: Assembled, entry: ledger.LedgerRow) -> dict[str, Any]:
-        data, calls = jsontext.dumps(run.data), RunCalls.of(run.data)
+        data, calls = jsontext.dumps(run.data), RunCalls.of(run.data, transcript=run.transcript)
         document = Packed.of(self.organization_id, data)
         summary = {"metadata": msgspec.structs.asdict(run.data.metadata), "outcome": {"type": run.data.outcome.type}}
         return {

@@ -61,7 +61,9 @@ class RunCalls(NamedTuple):
     cost_usd: float | None
 
     @classmethod
-    def of(cls, data: Data | None, stored_costs: Sequence[float | None] = ()) -> Self:
+    def of(
+        cls, data: Data | None, stored_costs: Sequence[float | None] = (), *, transcript: Transcript | None = None
+    ) -> Self:
         """Free-form data has no calls. Calls are priced now, unless there is a stored cost for each turn."""
         if data is None:
             return cls([], [], None)
@@ -74,7 +76,7 @@ class RunCalls(NamedTuple):
         ]
         known = [cost for cost in billed if cost is not None]
         total = math.fsum(known) if known and len(known) == len(billed) else None
-        return cls(list(_model_rows(data.turns, costs)), list(_tool_rows(Transcript(data))), total)
+        return cls(list(_model_rows(data.turns, costs)), list(_tool_rows(transcript or Transcript(data))), total)
 
 
 def replace_calls(connection: Connection, organization_id: str, by_id: Mapping[str, RunCalls]) -> None:
