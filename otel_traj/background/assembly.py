@@ -12,6 +12,7 @@ import psycopg
 from otel_traj import jsontext
 from otel_traj.assembly import by_trace
 from otel_traj.background.loop import Job
+from otel_traj.background.recent import Caches
 from otel_traj.document.scores import RewardRange
 from otel_traj.errors import UnavailableError
 from otel_traj.observation import Evaluation, Link, Observation
@@ -21,8 +22,8 @@ from otel_traj.store.db.database import Database
 from otel_traj.store.db.timeouts import statement_timeout
 from otel_traj.store.erasure import staged
 from otel_traj.store.ingest import rounds, staging, trace_limits
+from otel_traj.store.ingest.packing import Packer, TooDeepError, is_shallow
 from otel_traj.store.ingest.rounds import LONGEST_SILENCE_S, assemble_due
-from otel_traj.store.ingest.staging import TooDeepError, is_shallow
 from otel_traj.store.limits import Limits
 from otel_traj.store.records.ledger import Rewards
 
@@ -81,6 +82,7 @@ class Assembler(Job):
         on_stored: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__()
+        self.caches = Caches()
         self._database = database
         self._reward_range = reward_range
         self._windows = staging.Windows(idle_s, revision_window_s)
@@ -92,6 +94,7 @@ class Assembler(Job):
         self._expire_at: float | None = None
 
     def step(self, stopping: threading.Event) -> bool:
+        self.caches.trim()
         if self._expire_at is None:  # The first step after a start.
             with statement_timeout(_STATEMENT_TIMEOUT_S), self._database.autocommit() as connection:
                 connection.execute(_RETRY_SET_ASIDE)
@@ -122,6 +125,7 @@ class Assembler(Job):
         organization_id: str,
         observations: list[Observation],
         on_dropped: Callable[[int, str], None] = _log_dropped,
+        packer: Packer | None = None,
     ) -> int:
         """Commit these observations. Returns how many spans were dropped because their revision window has closed.
 
@@ -131,8 +135,9 @@ class Assembler(Job):
             return 0
         try:
             with self._database.autocommit() as connection:
-                refused = staging.stage(connection, organization_id, traces, self._windows, self._limits)
+                refused = staging.stage(connection, organization_id, traces, self._windows, self._limits, packer)
         except TooDeepError:
+            # Without `packer`, which has counted the bytes of the other spans as staged.
             shallow = [item if is_shallow(item) else _unreadable(item) for item in observations]
             on_dropped(sum(map(operator.is_not, shallow, observations)), _TOO_DEEP)
             return self.stage(organization_id, shallow, on_dropped)

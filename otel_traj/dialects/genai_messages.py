@@ -1,15 +1,15 @@
 """Messages and tool definitions in the GenAI conventions' form: lists of `{role, parts}`."""
 
+from contextlib import suppress
+from sys import getsizeof
 from typing import Any
 
 import msgspec
 
 from otel_traj import jsontext
-from otel_traj.dialects import mixed_messages, values
+from otel_traj.dialects import mixed_messages, shapes, values
 from otel_traj.document import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
-
-# Every call repeats the history, so within a batch each message's text is read once.
-Memo = dict[bytes, list[Message]]
+from otel_traj.document.sizes import LONG_PROMPT_BYTES
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -22,11 +22,68 @@ _ROLES: dict[str, Role] = {
 
 _WITHOUT_CONTENT = {"role", "name", "finish_reason", "tool_call_id", "index"}
 
+_MOST_PROMPTS = 256
+_PIECE_BYTES = 500
+
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class Parsed:
+    """Recent long prompts as they were read. Of a prompt that goes on from one, only the rest is read."""
+
+    def __init__(self) -> None:
+        self.size_bytes = 0
+        # The ids of those of its messages in which `shapes` has nothing to mend or to note.
+        self.plain: set[int] = set()
+        self._pieces: dict[bytes, list[Message]] = {}
+        # By the text's id: each text without its closing bracket, and its messages. The latest is last.
+        self._prompts: dict[int, tuple[str, list[Message]]] = {}
+
+    def read(self, text: str) -> list[Message]:
+        """Raises ValueError unless `text` is a JSON array."""
+        for start, messages in reversed(list(self._prompts.values())):
+            if text.startswith(start):
+                # An empty object stands in for the known start, so that the rest is checked as part of an array.
+                messages = messages + self._read_pieces(_split_array("[{}" + text[len(start) :])[1:])
+                self._forget(id(start))
+                break
+        else:
+            messages = self._read_pieces(_split_array(text))
+        if messages and text.endswith("]"):
+            start = text[:-1]
+            self._prompts[id(start)] = start, messages
+            self.size_bytes += getsizeof(start)
+            for key in list(self._prompts)[:-_MOST_PROMPTS]:
+                self._forget(key)
+        return list(messages)
+
+    def _forget(self, key: int) -> None:
+        if prompt := self._prompts.pop(key, None):
+            self.size_bytes -= getsizeof(prompt[0])
+
+    def _read_pieces(self, pieces: list[msgspec.Raw]) -> list[Message]:
+        messages: list[Message] = []
+        for piece in map(bytes, pieces):
+            if (known := self._pieces.get(piece)) is None:
+                known = self._pieces.setdefault(piece, read_message(jsontext.loads(piece)))
+                self.plain.update(id(message) for message in known if shapes.is_plain(message))
+                self.size_bytes += 2 * len(piece) + _PIECE_BYTES
+            messages += known
+        return messages
+
+
+class Memo(dict[bytes, list[Message]]):
+    """Every call repeats the history, so within a batch each message's text is read once. `parsed` outlasts it."""
+
+    def __init__(self, parsed: Parsed | None = None) -> None:
+        self.parsed = parsed or Parsed()
 
 
 def read_messages(value: Any, memo: Memo) -> list[Message] | None:
     """None if `value` is not a list of messages, as when an attribute limit cut it."""
+    if isinstance(value, str) and len(value) >= LONG_PROMPT_BYTES:
+        with suppress(ValueError, RecursionError):
+            return memo.parsed.read(value)
     try:
         pieces = list(map(bytes, _split_array(value)))
     except (TypeError, ValueError, RecursionError):

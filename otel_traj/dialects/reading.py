@@ -3,9 +3,10 @@
 import logging
 from typing import Protocol, runtime_checkable
 
-from otel_traj.dialects import evaluations, genai, letta, shapes, usage
-from otel_traj.dialects.genai_messages import Memo
+from otel_traj.dialects import evaluations, genai, letta, names, shapes, usage
+from otel_traj.dialects.genai_messages import Memo, Parsed
 from otel_traj.dialects.node import read_link
+from otel_traj.dialects.resolving import FindBases, resolve
 from otel_traj.dialects.vendors import (
     anthropic_sdk,
     google_adk,
@@ -69,18 +70,24 @@ DIALECTS: list[Dialect] = [
 NO_DIALECT = "none"
 
 
-def read_batch(batch: Batch) -> list[Observation]:
-    memo: Memo = {}
+def read_batch(batch: Batch, parsed: Parsed | None = None, find_bases: FindBases | None = None) -> list[Observation]:
+    """`find_bases` is asked for the earlier calls that spans refer to. Without its base, a call has no input."""
+    memo = Memo(parsed)
+    referring: list[tuple[ModelCall, Span]] = []
     observations: list[Observation] = []
     for span in batch.spans:
         try:
-            observations += _read_span(span, memo, batch)
+            observations += (found := _read_span(span, memo, batch))
+            if names.INPUT_REFERENCE in span.attributes and type(found[0]) is ModelCall and found[0].input is None:
+                referring.append((found[0], span))
         except Exception as error:
             # One odd span must not cost the others, nor cut its children off from the tree.
             _reject(batch, span, error)
             link = letta.server.read_link(span) if letta.is_from_server(span) else read_link(span)
             link.gaps.append("unreadable_span")
             observations.append(link)
+    if referring:
+        batch.missing_bases = resolve(referring, observations, memo, find_bases)
     log_dialects: list[LogDialect] = [each for each in DIALECTS if batch.logs and isinstance(each, LogDialect)]
     earlier: LogRecord | None = None
     piece = 0
@@ -94,7 +101,7 @@ def read_batch(batch: Batch) -> list[Observation]:
             _reject(batch, record, error)
     for call in observations:
         if isinstance(call, ModelCall) and call.authority < SAW_THE_WIRE and not call.hosted:
-            shapes.normalise(call)
+            shapes.normalise(call, memo.parsed.plain)
     return observations
 
 

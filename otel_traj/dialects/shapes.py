@@ -4,6 +4,7 @@ Readers keep what they cannot place, as an `other` part or under the role `user`
 """
 
 import re
+from collections.abc import Container
 
 from msgspec.structs import replace
 
@@ -36,13 +37,20 @@ _SERIALISED = re.compile(
 )
 
 
-def normalise(call: ModelCall) -> None:
-    """Put odd roles right where their meaning is plain, and note a gap for whatever is left."""
-    messages = call.input or []
-    if any(message.sent_as for message in messages):
-        call.input = messages = _with_plain_roles(messages)
+def normalise(call: ModelCall, plain: Container[int] = ()) -> None:
+    """Put odd roles right where their meaning is plain, and note a gap for whatever is left.
+
+    `plain` has the ids of messages that need neither.
+    """
+    messages = [message for message in call.input or () if id(message) not in plain]
+    if any(message.sent_as and message.role == "user" for message in messages):
+        call.input = messages = _with_plain_roles(call.input or [])
     if GAP not in call.gaps and not all(map(is_understood, [*messages, call.output] if call.output else messages)):
         call.gaps.append(GAP)
+
+
+def is_plain(message: Message) -> bool:
+    return not (message.sent_as and message.role == "user") and is_understood(message)
 
 
 def is_understood(message: Message) -> bool:

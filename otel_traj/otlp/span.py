@@ -58,6 +58,8 @@ class Batch(Struct):
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     rejected: int = 0
     rejection: str | None = None
+    # The span ids of the earlier calls that its spans refer to, and that were not found.
+    missing_bases: list[str] = field(default_factory=list)
 
     def reject(self, reason: str) -> None:
         self.rejected += 1

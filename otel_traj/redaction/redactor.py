@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from otel_traj import jsontext
 from otel_traj.document import Message, Trajectory
+from otel_traj.document.sizes import is_long_prompt
 from otel_traj.errors import SetupError
 from otel_traj.observation import ModelCall, Observation
 from otel_traj.redaction.fields import Fields
@@ -23,6 +24,20 @@ from otel_traj.redaction.texts import Texts
 _TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs")
 _NO_TOKENS: dict[str, Any] = dict.fromkeys(_TOKEN_FIELDS)
 _MOST_CLEAN_MESSAGES = 50_000
+_ENTRY_BYTES = 500
+
+
+class Redacted:
+    """The messages of recent long prompts, as one redactor left them. Equal messages become one object."""
+
+    def __init__(self) -> None:
+        self.size_bytes = 0
+        self.by_text: dict[bytes, Message] = {}
+        # By the id of a message before or after redaction. `originals` keeps those ids from being given out again.
+        self.by_id: dict[int, Message] = {}
+        self.originals: list[Message] = []
+        # The ids of the results that were changed, or that hold a mark.
+        self.marked: set[int] = set()
 
 
 @dataclass(frozen=True)
@@ -84,6 +99,34 @@ class Redactor:
         is_hashed = re.fullmatch(r"trajectory-[0-9a-f-]{36}", record.id)
         rest: Trajectory = self.field("", replace(record, id="" if is_hashed else record.id, data={}))
         return replace(rest, id=rest.id or record.id, data=data)
+
+    def batch(self, observations: list[Observation], recent: Redacted) -> list[Observation]:
+        """As `observations`. Of a long prompt, only the messages that are not in `recent` are looked at."""
+        prompts: dict[int, list[Message]] = {}
+        rests = list(observations)
+        for at, item in enumerate(observations):
+            if isinstance(item, ModelCall) and item.input and is_long_prompt(item.input, item.tools):
+                prompts[at], rests[at] = item.input, replace(item, input=None)
+        redacted = self.observations(rests)
+        for at, prompt in prompts.items():
+            known = recent.by_id.get
+            messages = [known(id(message)) or self._message(message, recent) for message in prompt]
+            altered = recent.marked and not recent.marked.isdisjoint(map(id, messages))
+            redacted[at] = replace(redacted[at], input=messages, **({"altered": True, **_NO_TOKENS} if altered else {}))
+        return redacted
+
+    def _message(self, message: Message, recent: Redacted) -> Message:
+        if known := recent.by_text.get(encoded := jsontext.dumps(message)):
+            return known
+        matters = bool(self.kinds) and _texts(self).may_matter(encoded)
+        result: Message = Fields(_texts(self)).redact(message) if matters else message
+        # In this order, another thread never finds a message without its mark.
+        recent.originals += message, result
+        if matters and (result is not message or holds_mark([message])):
+            recent.marked.add(id(result))
+        recent.by_text[encoded] = recent.by_id[id(message)] = recent.by_id[id(result)] = result
+        recent.size_bytes += len(encoded) * (1 if result is message else 3) + _ENTRY_BYTES
+        return result
 
     def observations(self, observations: list[Observation], clean: set[int] | None = None) -> list[Observation]:
         """`clean` keeps the hashes of messages with nothing to redact, for a caller whose batches repeat them."""

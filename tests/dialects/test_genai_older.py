@@ -6,6 +6,7 @@ import pytest
 
 from otel_traj import jsontext, pipeline
 from otel_traj.dialects import genai, values
+from otel_traj.dialects.genai_messages import Memo
 from otel_traj.otlp import LogRecord, read_protobuf_traces
 from support.spans import Tracing, assistant, call, otlp, said, user
 
@@ -24,7 +25,7 @@ def detail_of(name, body):
     record = LogRecord(
         trace_id="1", span_id="2", name=name, time_ns=3, body=body, attributes={}, scope="tests", resource={}
     )
-    return genai.read_log(record, 0, {})
+    return genai.read_log(record, 0, Memo())
 
 
 def test_a_span_from_before_operations_had_names_is_a_call():

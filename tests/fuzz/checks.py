@@ -11,7 +11,7 @@ from otel_traj.document import Trajectory, prompts, read_data
 from otel_traj.document.scores import RewardRange
 from otel_traj.formats.exporters.exporting import Export
 from otel_traj.formats.exporters.registry import Options
-from otel_traj.store.ingest import staging
+from otel_traj.store.ingest.packing import FORMAT, Packer, Unpacker
 from otel_traj.store.records import columns
 
 _OUTPUTS = ("atif", "otlp", "letta", "chat", "trl-sft", "trl-kto")
@@ -23,6 +23,13 @@ def _raise_again(_batch, _item, error):
         raise error
 
 
+def _with_prefixes(histories):
+    for history in histories:
+        while history:
+            yield history
+            history = history.parent
+
+
 def _documents(observations):
     return [run.trajectory(RewardRange()) for run in assemble(observations).runs]
 
@@ -30,7 +37,8 @@ def _documents(observations):
 def check_batch(batch):
     with mock.patch.object(reading, "_reject", _raise_again):
         observations = pipeline.observe(batch)
-    staged = staging.unpack((staging.FORMAT, row) for row in staging.pack_each([observations]))
+    packed = Packer("default").pack(observations)
+    staged = Unpacker({each.key: each for each in _with_prefixes(packed.histories)}).unpack([(FORMAT, packed.body)])
     documents = _documents(observations)
     assert jsontext.dumps(_documents(staged)) == jsontext.dumps(documents), "staging changed a document"
     for document in documents:

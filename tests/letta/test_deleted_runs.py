@@ -6,14 +6,14 @@ import otel_traj
 from otel_traj.observation import ModelCall, Run, ToolExecution
 from otel_traj.otlp import read_sdk_spans
 from otel_traj.store.ingest import staging
-from otel_traj.store.ingest.staging import unpack
 from support.letta_routes import send
 
 
 def staged_content(store):
     with store.database.autocommit() as connection:
-        query = "SELECT format, body FROM otel_traj.staged WHERE organization_id = %s"
-        left = unpack(connection.execute(query, (store.organization_id,)).fetchall())
+        query = "SELECT DISTINCT trace_id FROM otel_traj.staged WHERE organization_id = %s"
+        traces = [trace_id for (trace_id,) in connection.execute(query, (store.organization_id,))]
+        left = staging.load(connection, store.organization_id, traces).observations(traces)
     fields = {ModelCall: ("input", "output"), Run: ("task", "last_input"), ToolExecution: ("arguments", "result")}
     return [
         value for item in left for name in ("user_id", *fields.get(type(item), ())) if (value := getattr(item, name))

@@ -104,7 +104,7 @@ HISTORIES = {
 
 
 def read_back(messages):
-    read = genai_messages.read_messages(genai_writer.input_messages(messages), {})
+    read = genai_messages.read_messages(genai_writer.input_messages(messages), genai_messages.Memo())
     return [replace(message, is_error=message.is_error or None) for message in read]
 
 
@@ -199,7 +199,7 @@ def test_any_json_can_be_read_written_and_read_back(value, kind, other_reader):
         for reader in (openai_responses, anthropic_messages, gemini, other_reader):
             request = reader.read_request(body)
             written = genai_writer.request_attributes(request)["gen_ai.input.messages"]
-            assert len(genai_messages.read_messages(written, {})) == len(request.messages)
+            assert len(genai_messages.read_messages(written, genai_messages.Memo())) == len(request.messages)
             events = [each, body]
             if reader is bedrock_converse:
                 events = [("contentBlockDelta", {"delta": each}), ("metadata", body)]

@@ -7,18 +7,18 @@ from google.rpc import code_pb2, status_pb2
 
 from otel_traj.errors import InvalidInputError, TooLargeError
 from otel_traj.otlp import Signal, read_json, read_protobuf
-from otel_traj.otlp.answers import LATE_HEADER
+from otel_traj.otlp.answers import LATE_HEADER, MISSING_BASE_STATUS, REFERENCES_HEADER, REFERENCES_TYPE
 from otel_traj_collector.access.gate import NOBODY, WITHOUT_KEY
 from otel_traj_collector.access.middleware import caller_of
 from otel_traj_collector.backend import AppBackend, Organization
 from otel_traj_collector.http.bodies import CALLER, Body, media_type, read_body
 from otel_traj_collector.http.replies import Refusal, reply
-from otel_traj_collector.receiver.intake import accept
+from otel_traj_collector.receiver.intake import MissingBasesError, accept
 
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
 
-_PROTOBUF_TYPES = (PROTOBUF, "application/protobuf")
+_PROTOBUF_TYPES = (PROTOBUF, "application/protobuf", REFERENCES_TYPE)
 # Langfuse's SDK adds the second to the base URL that it is given, and LangSmith's the third.
 _PREFIXES = ("", "/api/public/otel", "/otel")
 _SIGNALS: dict[str, Signal] = {f"{prefix}/v1/{signal}": signal for prefix in _PREFIXES for signal in get_args(Signal)}
@@ -61,9 +61,14 @@ def export(
         batch = read_json(content, signal, bounded=True) if is_json else read_protobuf(content, signal)
     except InvalidInputError as error:
         raise Refusal(413 if isinstance(error, TooLargeError) else 400, str(error)) from error
-    receipt = accept(backend, organization_id, signal, batch)
-    headers = {LATE_HEADER: str(receipt.late)} if receipt.late else None
-    return Response(receipt.as_json() if is_json else receipt.as_protobuf(), 200, headers, media_type(request))
+    refers = media_type(request) == REFERENCES_TYPE
+    try:
+        receipt = accept(backend, organization_id, signal, batch, can_resend=refers)
+    except MissingBasesError:
+        return reply({"missing": batch.missing_bases}, MISSING_BASE_STATUS)
+    headers = {REFERENCES_HEADER: "1"} | ({LATE_HEADER: str(receipt.late)} if receipt.late else {})
+    answer = receipt.as_json() if is_json else receipt.as_protobuf()
+    return Response(answer, 200, headers, PROTOBUF if refers else media_type(request))
 
 
 def _message(description: str) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from otel_traj.observation import Observation
 from otel_traj.store import histories
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import staged
-from otel_traj.store.ingest import staging
+from otel_traj.store.ingest.packing import Unpacker
 from otel_traj.store.records import ledger
 from otel_traj.store.records.columns import label
 from otel_traj.store.records.filters import Filters
@@ -259,7 +259,7 @@ def _ids(item: Observation) -> set[str]:
 
 def _read(row_format: int, body: bytes) -> list[Observation]:
     try:
-        return staging.unpack([(row_format, body)])
+        return Unpacker({}).unpack([(row_format, body)])
     except (ValueError, msgspec.MsgspecError, zstandard.ZstdError):
         return []  # One damaged row must not stop everybody's erasure.
 

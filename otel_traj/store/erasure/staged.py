@@ -40,13 +40,8 @@ UNION SELECT trace_id FROM otel_traj.join_keys WHERE organization_id = %(organiz
 
 _THESE = "organization_id = %s AND trace_id = ANY(%s)"
 _LOCK = f"SELECT trace_id FROM otel_traj.traces WHERE {_THESE} AND expires_at IS NOT NULL ORDER BY trace_id FOR UPDATE"
-_SIZES = f"SELECT trace_id, sum(octet_length(body)) FROM otel_traj.staged WHERE {_THESE} GROUP BY trace_id"
-_ROWS = f"SELECT trace_id, format, body FROM otel_traj.staged WHERE {_THESE} ORDER BY trace_id, arrival"
+_SIZES = f"SELECT trace_id, byte_count FROM otel_traj.traces WHERE {_THESE}"
 _CLEAR = f"DELETE FROM otel_traj.staged WHERE {_THESE}"
-_RESTAGE = """
-INSERT INTO otel_traj.staged (organization_id, trace_id, format, body)
-SELECT %s, trace_id, %s, body FROM unnest(%s::text[], %b::bytea[]) AS g (trace_id, body)
-"""
 _CLOSED = f"""
 SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen
 EXCEPT SELECT unnest(trajectory_ids) FROM otel_traj.traces WHERE {_THESE}
@@ -61,8 +56,8 @@ UPDATE otel_traj.traces SET expires_at = NULL, due_at = NULL, error = NULL, chan
 RETURNING trajectory_ids
 """
 
-# Round trips are most of the cost, so small groups share them. This limit on compressed bytes bounds the memory.
-_CHUNK_BYTES = 2**18
+# Round trips are most of the cost, so small groups share them. This limit bounds the memory.
+_CHUNK_BYTES = 2**20
 
 
 class Ownership(NamedTuple):
@@ -129,11 +124,8 @@ def erase(
     for chunk in _chunks(connection, organization_id, groups):
         restaged, runs, unreadable = _without_deleted(connection, organization_id, chunk, subject)
         if changed := list(restaged):
-            bodies = staging.pack_each(list(restaged.values()))
-            with connection.pipeline():
-                connection.execute(_CLEAR, (organization_id, changed))
-                connection.execute(_RESTAGE, (organization_id, staging.FORMAT, changed, bodies))
-                connection.execute(_RETRY, (organization_id, changed, UNFINISHED_WINDOW))
+            staging.replace_rows(connection, organization_id, restaged)
+            connection.execute(_RETRY, (organization_id, changed, UNFINISHED_WINDOW))
         if unreadable:
             _close(connection, organization_id, unreadable)
         gone += runs
@@ -182,14 +174,12 @@ def _without_deleted(
     connection: Connection, organization_id: str, groups: list[list[str]], subject: Subject | None
 ) -> tuple[dict[str, list[Observation]], list[set[str]], list[str]]:
     """What is left of each trace that changes, the run ids of each erased run, and the unreadable traces."""
-    rows: dict[str, list[tuple[int, bytes]]] = {trace_id: [] for group in groups for trace_id in group}
-    for trace_id, row_format, body in connection.execute(_ROWS, (organization_id, list(rows)), binary=True):
-        rows[trace_id].append((row_format, body))
+    staged = staging.load(connection, organization_id, [trace_id for group in groups for trace_id in group])
     unreadable: list[str] = []
     loaded = []
     for group in groups:
         with _noting_failure(group, unreadable):
-            observations = staging.unpack(row for trace_id in sorted(group) for row in rows[trace_id])
+            observations = staged.observations(sorted(group))
             spans = TraceGroup(observations, _closed_runs(connection, organization_id, group, observations))
             loaded.append((group, by_trace(observations), spans, spans.run_ids))
     ids = {trajectory_id(run_id): run_id for *_, run_ids in loaded for run_id in run_ids}

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
 
 import psycopg
 from psycopg import Connection
@@ -18,7 +17,6 @@ from otel_traj.observation import Evaluation, Observation, Run, ToolExecution
 from otel_traj.store.erasure.staged import Ownership
 from otel_traj.store.ingest import staging
 from otel_traj.store.ingest.revisions import Revisions
-from otel_traj.store.ingest.staging import unpack
 from otel_traj.store.records import ledger
 
 logger = logging.getLogger(__name__)
@@ -223,9 +221,9 @@ class _Round:
         self._store(groups)
         self._release()
 
-    def _assemble(self, group: _Group, staged: dict[str, Any], keys: dict[str, set[str]]) -> bool:
+    def _assemble(self, group: _Group, staged: staging.Loaded, keys: dict[str, set[str]]) -> bool:
         try:
-            observations = unpack(row for trace in group.traces for row in staged[trace.id])
+            observations = staged.observations(trace.id for trace in group.traces)
             # Some keys show only when a trace's requests are seen together. Other workers must see them first.
             traces = by_trace(observations).items()
             new_keys = {trace_id: new for trace_id, items in traces if (new := join_keys(items) - keys[trace_id])}

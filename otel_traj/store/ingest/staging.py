@@ -2,29 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 
-import msgspec
-import zstandard
-from msgspec.structs import replace
 from psycopg import Connection
 
-from otel_traj import jsontext
 from otel_traj.assembly import join_keys
-from otel_traj.document import Message
-from otel_traj.errors import SetupError
 from otel_traj.observation import Evaluation, Link, ModelCall, Observation, Run
+from otel_traj.store import histories
+from otel_traj.store.histories import History
+from otel_traj.store.ingest.packing import (
+    FORMAT,
+    KEYS_FROM_TEXT,
+    Packer,
+    Row,
+    Shared,
+    Unpacker,
+    inline_prompt,
+    read_body,
+)
 from otel_traj.store.limits import Limits
 from otel_traj.store.records import ledger
-
-FORMAT = 1
-
-# A value may be as deep as anywhere else, inside the levels that hold it here.
-_MAX_DEPTH = jsontext.MAX_DEPTH + 8
-
-_encode = msgspec.json.Encoder().encode
-_decode_message = msgspec.json.Decoder(Message).decode
 
 SET_ASIDE_DAYS = 7
 # The least revision window of a run that has not ended, which may be waiting for a person.
@@ -34,10 +33,10 @@ _UNLIMITED = 2**62
 
 # A trace that may just have ended is due at once. Any other waits, and an older trace waits longer, since it has more
 # spans to assemble.
-_STAGE = """
+_STAGE = f"""
 WITH given AS (
     SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[], %(spans)b::int8[],
-        %(sizes)b::int8[]) AS g (trace_id, relevant, body, span_count, byte_count)
+        %(sizes)b::int8[], %(named)b::text[]) AS g (trace_id, relevant, body, span_count, byte_count, keys)
 ), open AS (
     INSERT INTO otel_traj.traces AS t (organization_id, trace_id, relevant, span_count, byte_count, due_at, expires_at)
     SELECT %(organization_id)s, trace_id, relevant, span_count, byte_count,
@@ -59,8 +58,8 @@ WITH given AS (
         AND t.span_count + excluded.span_count <= %(most_spans)s AND t.byte_count < %(most_bytes)s
     RETURNING trace_id
 ), staged AS (
-    INSERT INTO otel_traj.staged (organization_id, trace_id, format, body)
-    SELECT %(organization_id)s, trace_id, %(format)s, body FROM given JOIN open USING (trace_id)
+    INSERT INTO otel_traj.staged (organization_id, trace_id, format, body, histories)
+    SELECT %(organization_id)s, trace_id, %(format)s, body, {KEYS_FROM_TEXT} FROM given JOIN open USING (trace_id)
 ), keys AS (
     INSERT INTO otel_traj.join_keys (organization_id, trace_id, key)
     SELECT %(organization_id)s, trace_id, key
@@ -71,6 +70,25 @@ SELECT trace_id, EXISTS (
     SELECT FROM otel_traj.traces t
     WHERE t.organization_id = %(organization_id)s AND t.trace_id = refused.trace_id AND t.expires_at IS NULL
 ) FROM (SELECT trace_id FROM given EXCEPT SELECT trace_id FROM open) refused
+"""
+
+_LOAD = """
+SELECT trace_id, format, body, histories FROM otel_traj.staged
+WHERE organization_id = %s AND trace_id = ANY(%b::text[]) ORDER BY trace_id, arrival
+"""
+_LATEST = """
+SELECT t.id, s.arrival, s.format, s.body FROM unnest(%b::text[], %b::int8[]) AS t (id, before), LATERAL (
+    SELECT arrival, format, body FROM otel_traj.staged
+    WHERE organization_id = %s AND trace_id = t.id AND arrival < t.before ORDER BY arrival DESC LIMIT %s
+) s ORDER BY s.arrival DESC
+"""
+_REPLACE = f"""
+WITH cleared AS (
+    DELETE FROM otel_traj.staged WHERE organization_id = %(organization_id)s AND trace_id = ANY(%(trace_ids)b::text[])
+)
+INSERT INTO otel_traj.staged (organization_id, trace_id, format, body, histories)
+SELECT %(organization_id)s, trace_id, %(format)s, body, {KEYS_FROM_TEXT}
+FROM unnest(%(trace_ids)b::text[], %(bodies)b::bytea[], %(named)b::text[]) AS given (trace_id, body, keys)
 """
 
 # A trace that has a row already made the trajectory itself, and may revise it.
@@ -133,19 +151,6 @@ SELECT organization_id, trajectory_ids FROM expired
 """
 
 
-class TooDeepError(Exception):
-    """An observation nests so deeply that it could be staged, but not assembled or read again."""
-
-
-class _Packed(msgspec.Struct, array_like=True):
-    messages: list[msgspec.Raw]
-    # Each observation with its input, as indexes into `messages`.
-    observations: list[tuple[Observation, list[int] | None]]
-
-
-_decode = msgspec.json.Decoder(_Packed).decode
-
-
 @dataclass(frozen=True)
 class Windows:
     """How long after a trace's last span its run turns incomplete, and how long late spans still revise it."""
@@ -154,53 +159,15 @@ class Windows:
     revision_s: float
 
 
-def pack_each(traces: Iterable[list[Observation]]) -> list[bytes]:
-    return compressed(map(pack, traces))
+@dataclass(frozen=True)
+class Loaded:
+    """Some traces' rows in the order of their arrival, still packed, and the histories that they name."""
 
+    rows: dict[str, list[Row]]
+    histories: dict[bytes, History]
 
-def compressed(packed: Iterable[bytes]) -> list[bytes]:
-    return list(map(zstandard.ZstdCompressor(level=1).compress, packed))
-
-
-def is_shallow(observation: Observation) -> bool:
-    try:
-        _pack_shallow([observation])
-    except TooDeepError:
-        return False
-    return True
-
-
-def pack(observations: list[Observation]) -> bytes:
-    """Not yet compressed."""
-    # Dialects hand out one object for each distinct message of a batch.
-    messages: list[Message] = []
-    index_of: dict[int, int] = {}
-    packed: list[tuple[Observation, list[int] | None]] = []
-    for observation in observations:
-        if isinstance(observation, ModelCall) and observation.input is not None:
-            for message in observation.input:
-                if index_of.setdefault(id(message), len(messages)) == len(messages):
-                    messages.append(message)
-            packed.append((replace(observation, input=None), [index_of[id(m)] for m in observation.input]))
-        else:
-            packed.append((observation, None))
-    return _encode((messages, packed))
-
-
-def unpack(rows: Iterable[tuple[int, bytes]]) -> list[Observation]:
-    known: dict[bytes, Message] = {}
-    observations = []
-    for row_format, body in rows:
-        if row_format != FORMAT:
-            raise SetupError("These spans were staged by a newer otel-traj. Upgrade this one.")
-        packed = _decode(zstandard.decompress(body))
-        texts = map(bytes, packed.messages)
-        messages = [known.get(text) or known.setdefault(text, _decode_message(text)) for text in texts]
-        for observation, indexes in packed.observations:
-            if isinstance(observation, ModelCall) and indexes is not None:
-                observation.input = [messages[index] for index in indexes]
-            observations.append(observation)
-    return observations
+    def observations(self, trace_ids: Iterable[str]) -> list[Observation]:
+        return Unpacker(self.histories).unpack(row for trace_id in trace_ids for row in self.rows.get(trace_id, ()))
 
 
 def stage(
@@ -209,24 +176,26 @@ def stage(
     traces: Mapping[str, list[Observation]],
     windows: Windows,
     limits: Limits | None = None,
+    packer: Packer | None = None,
 ) -> dict[str, bool]:
-    """Stage each trace's observations in one statement.
+    """Stage each trace's observations at once. Raises TooDeepError.
 
     Returns the traces that were not staged: with True if the revision window has closed, with False if it may be full.
     """
     traces = _without_known_exports(connection, organization_id, traces)
-    packed = [_pack_shallow(observations) for observations in traces.values()]
+    packed = list(map((packer or Packer(organization_id)).pack, traces.values()))
     keys = [(trace_id, key) for trace_id, observations in traces.items() for key in join_keys(observations)]
     parameters = {
         "organization_id": organization_id,
         "trace_ids": list(traces),
         "relevant": [any(map(is_relevant, observations)) for observations in traces.values()],
-        "bodies": compressed(packed),
+        "bodies": [row.body for row in packed],
+        "named": [row.keys for row in packed],
         "spans": [len(observations) for observations in traces.values()],
-        "sizes": [len(body) for body in packed],
+        "sizes": [row.size_bytes for row in packed],
         "limited": limits is not None,
         "most_spans": limits.trace_spans if limits else _UNLIMITED,
-        # Each request repeats the history. With this margin, a trace near its limit is not compacted for every one.
+        # Requests may repeat what is staged. With this margin, a trace near its limit is not compacted for every one.
         "most_bytes": limits.trace_bytes * 5 // 4 if limits else _UNLIMITED,
         "ending": [trace_id for trace_id, observations in traces.items() if any(map(_may_end_a_run, observations))],
         "key_traces": [trace_id for trace_id, _ in keys],
@@ -235,7 +204,10 @@ def stage(
         "idle_s": float(windows.idle_s),
         "revision_s": float(windows.revision_s),
     }
-    return dict(connection.execute(_STAGE, parameters).fetchall())
+    named = [history for row in packed for history in row.histories]
+    with connection.transaction() if named else nullcontext():
+        histories.save(connection, named)
+        return dict(connection.execute(_STAGE, parameters).fetchall())
 
 
 def is_relevant(observation: Observation) -> bool:
@@ -262,17 +234,64 @@ def add_keys(connection: Connection, organization_id: str, keys: Collection[tupl
     connection.execute(_ADD_KEYS, (organization_id, [trace_id for trace_id, _ in keys], [key for _, key in keys]))
 
 
-def load(
-    connection: Connection, organization_id: str, trace_ids: Collection[str]
-) -> dict[str, list[tuple[int, bytes]]]:
-    """Each trace's rows, still packed."""
-    query = (
-        "SELECT trace_id, format, body FROM otel_traj.staged WHERE organization_id = %s AND trace_id = ANY(%b::text[])"
-    )
-    rows: dict[str, list[tuple[int, bytes]]] = defaultdict(list)
-    for trace_id, row_format, body in connection.execute(query, (organization_id, list(trace_ids)), binary=True):
+def load(connection: Connection, organization_id: str, trace_ids: Collection[str]) -> Loaded:
+    """Whole for the traces that the caller has locked."""
+    rows: dict[str, list[Row]] = defaultdict(list)
+    named: set[bytes] = set()
+    for trace_id, row_format, body, keys in connection.execute(_LOAD, (organization_id, list(trace_ids)), binary=True):
         rows[trace_id].append((row_format, body))
-    return rows
+        named.update(keys or ())
+    return Loaded(rows, histories.load(connection, named))
+
+
+def replace_rows(connection: Connection, organization_id: str, traces: Mapping[str, list[Observation]]) -> list[int]:
+    """Make these observations all that is staged of their traces, which the caller has locked. Returns their sizes."""
+    packed = list(map(Packer(organization_id).pack, traces.values()))
+    histories.save(connection, [history for row in packed for history in row.histories])
+    parameters = {"organization_id": organization_id, "trace_ids": list(traces), "format": FORMAT}
+    connection.execute(_REPLACE, parameters | {"bodies": [r.body for r in packed], "named": [r.keys for r in packed]})
+    return [row.size_bytes for row in packed]
+
+
+def find_calls(
+    connection: Connection, packer: Packer, wanted: Collection[tuple[str, str]]
+) -> dict[tuple[str, str], ModelCall]:
+    """The staged calls with these trace and span ids that have their prompts.
+
+    Only the rows say whether a call is there, so one that has been erased or has expired is not found, whatever
+    `packer` remembers. That only saves reading its history again.
+    """
+    calls: dict[tuple[str, str], ModelCall] = {}
+    shared: dict[tuple[str, str], Shared] = {}
+    missing = set(wanted)
+    # A sender refers to its latest calls, so the search starts with each trace's last row.
+    before, limit = dict.fromkeys((trace_id for trace_id, _ in missing), _UNLIMITED), 1
+    while before:
+        parameters = list(before), list(before.values()), packer.organization_id, limit
+        rows = connection.execute(_LATEST, parameters, binary=True).fetchall()
+        for _, _, row_format, packed in rows:
+            body = read_body((row_format, packed))
+            for at, (item, indexes) in enumerate(body.observations):
+                if type(item) is ModelCall and (key := (item.trace_id, item.span_id)) in missing:
+                    if indexes is not None:
+                        item.input = inline_prompt(body, indexes)
+                    elif at in body.shared:
+                        shared[key] = body.shared[at]
+                    else:
+                        continue
+                    calls[key] = item
+                    missing.remove(key)
+        unfinished = {trace_id for trace_id, _ in missing}
+        before, limit = {trace_id: arrival for trace_id, arrival, *_ in rows if trace_id in unfinished}, limit * 8
+    keys = {key for each in shared.values() for key in each.keys}
+    known = list(packer.known(keys))
+    found = {history.key: history for history, _ in known}
+    unpacker = Unpacker(histories.load(connection, keys - found.keys()) | found)
+    for history, messages in known:
+        unpacker.remember(history, messages or [])
+    for key, each in shared.items():
+        unpacker.fill(calls[key], each)
+    return {key: call for key, call in calls.items() if call.input is not None}
 
 
 def expire(connection: Connection, limit: int) -> int:
@@ -284,17 +303,6 @@ def expire(connection: Connection, limit: int) -> int:
     for organization_id in sorted(closing):
         ledger.freeze(connection, organization_id, list(closing[organization_id]))
     return len(rows)
-
-
-def _pack_shallow(observations: list[Observation]) -> bytes:
-    """As `pack`, but raises TooDeepError."""
-    try:
-        packed = pack(observations)
-    except RecursionError:
-        raise TooDeepError from None
-    if jsontext.is_too_deep(packed, _MAX_DEPTH):
-        raise TooDeepError
-    return packed
 
 
 def _without_known_exports(

@@ -8,7 +8,6 @@ from psycopg import Connection
 
 from otel_traj.observation import Evaluation, Observation, Run
 from otel_traj.store.ingest import staging
-from otel_traj.store.ingest.staging import FORMAT, compressed, pack, unpack
 from otel_traj.store.limits import Limits
 
 # A run's own span and its rewards come last, so a full trace keeps this much room for them.
@@ -17,15 +16,7 @@ _VERSIONS_COMPARED = 8
 
 _ONE = "organization_id = %(organization_id)s AND trace_id = %(trace_id)s"
 _LOCK = f"SELECT expires_at IS NULL, is_full, span_count, byte_count FROM otel_traj.traces WHERE {_ONE} FOR UPDATE"
-_REPLACE = f"""
-WITH cleared AS (
-    DELETE FROM otel_traj.staged WHERE {_ONE}
-), counted AS (
-    UPDATE otel_traj.traces SET span_count = %(spans)s, byte_count = %(bytes)s WHERE {_ONE}
-)
-INSERT INTO otel_traj.staged (organization_id, trace_id, format, body)
-VALUES (%(organization_id)s, %(trace_id)s, %(format)s, %(body)b)
-"""
+_COUNT = f"UPDATE otel_traj.traces SET span_count = %(spans)s, byte_count = %(bytes)s WHERE {_ONE}"
 # Its runs are assembled again, to say that spans are missing.
 _MARK_FULL = f"""
 UPDATE otel_traj.traces SET is_full = true, changed = true, due_at = CASE WHEN relevant THEN now() END WHERE {_ONE}
@@ -48,11 +39,9 @@ def stage_what_fits(
         return Fitted(is_closed=True)
     if not is_full:
         seen = _Seen()
-        if known := seen.new_among(unpack(staging.load(connection, organization_id, [trace_id])[trace_id])):
-            packed = pack(known)
-            spans, size = len(known), len(packed)
-            [body] = compressed([packed])
-            connection.execute(_REPLACE, trace | {"spans": spans, "bytes": size, "format": FORMAT, "body": body})
+        if known := seen.new_among(staging.load(connection, organization_id, [trace_id]).observations([trace_id])):
+            spans, [size] = len(known), staging.replace_rows(connection, organization_id, {trace_id: known})
+            connection.execute(_COUNT, trace | {"spans": spans, "bytes": size})
         incoming = seen.new_among(incoming)
     room = 0 if is_full or size >= limits.trace_bytes else max(limits.trace_spans - spans, 0)
     reserve = max(limits.trace_spans + _RESERVED_SPANS - spans - room, 0) if size < 2 * limits.trace_bytes else 0
