@@ -38,7 +38,7 @@ from otel_traj.document.record import (
     read_data,
     trajectory_id,
 )
-from otel_traj.document.transcript import prompts
+from otel_traj.document.turn_prompts import prompts
 
 __all__ = [
     "DEFAULT_ORGANIZATION",

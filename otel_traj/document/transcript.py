@@ -19,7 +19,6 @@ from otel_traj.document.failures import error_of
 from otel_traj.document.messages import Message, Text, ToolCall
 from otel_traj.document.record import read_data
 from otel_traj.document.text_calls import final_answer, is_only_results, read_calls, read_results, tool_key
-from otel_traj.errors import InvalidInputError
 from otel_traj.jsontext import canonical
 
 # Sub-agents below this depth are read after their callers, not inside them.
@@ -213,25 +212,6 @@ def _resumed_pieces(turns: list[Turn]) -> list[Message]:
     return pieces[::-1]
 
 
-def prompts(data: Data) -> Iterator[tuple[Turn, list[Message]]]:
-    """Each turn with the whole prompt that its model saw, rebuilt from messages that are stored once."""
-    by_id: dict[str | None, Message] = {}
-    left_out: dict[str | None, list[str]] = {}
-    histories: dict[str, list[Message]] = defaultdict(list)
-    for turn in data.turns:
-        by_id |= {message.message_id: message for message in turn.messages}
-        left_out |= (turn.replayed_without or {}).items()
-        new = turn.split()[0]
-        if not isinstance(turn.prompt_message_ids, list):
-            prompt = histories[turn.thread] + new
-        elif all(message_id in by_id for message_id in turn.prompt_message_ids):
-            prompt = [by_id[message_id] for message_id in turn.prompt_message_ids]
-        else:
-            raise InvalidInputError("a prompt names a message that the run does not hold")
-        histories[turn.thread] = prompt + turn.messages[len(new) :]
-        yield turn, [_without(m, parts) if (parts := left_out.get(m.message_id)) else m for m in prompt]
-
-
 def pair(calls: Sequence[ToolCall], answers: Sequence[tuple[str | None, str | None]]) -> list[int | None]:
     """For each answer, given as its call id and its tool's name, the index of the call that it answers.
 
@@ -280,14 +260,6 @@ def answered_calls(messages: Sequence[Message]) -> dict[int, tuple[int, int]]:
         indexes = pair_results(messages[asker].tool_calls, [messages[position] for position in positions])
         found |= {at: (asker, index) for at, index in zip(positions, indexes, strict=True) if index is not None}
     return found
-
-
-def _without(message: Message, parts: list[str]) -> Message:
-    return replace(
-        message,
-        content=[part for part in message.content if part.__struct_config__.tag not in parts],
-        tool_calls=[call for index, call in enumerate(message.tool_calls) if f"tool_call:{index}" not in parts],
-    )
 
 
 def _read_turn(index: int, turn: Turn) -> TranscriptTurn:

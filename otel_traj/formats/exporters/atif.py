@@ -23,7 +23,8 @@ from otel_traj.document import (
 from otel_traj.document.identity import is_plain_log
 from otel_traj.document.outcome import total
 from otel_traj.document.record import standard_data
-from otel_traj.document.transcript import ToolUse, Transcript, answered_calls, prompts
+from otel_traj.document.transcript import ToolUse, Transcript, answered_calls
+from otel_traj.document.turn_prompts import growing_prompts
 from otel_traj.formats.atif_fields import OURS, Object, arguments_object, known, read_content
 
 _MEDIA_TYPES = {
@@ -49,7 +50,9 @@ class _Writer:
         self.steps: dict[str, list[Object]] = {"main": []}
         self.turns: dict[str, list[Turn]] = {"main": []}
         self.written: set[str | None] = set()
-        replies = [self._add(number, turn, prompt) for number, (turn, prompt) in enumerate(prompts(self.data))]
+        replies = [
+            self._add(number, turn, prompt) for number, (turn, prompt, _) in enumerate(growing_prompts(self.data))
+        ]
         origins: dict[str, ToolUse | None] = {}
         for read in Transcript(self.data).turns:
             origins.setdefault(read.turn.thread, read.parent)

@@ -10,7 +10,8 @@ from otel_traj.dialects import genai_writer, names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.document import Failure, Message, Trajectory, Turn
 from otel_traj.document.record import standard_data
-from otel_traj.document.transcript import ToolUse, Transcript, TranscriptTurn, prompts
+from otel_traj.document.transcript import ToolUse, Transcript, TranscriptTurn
+from otel_traj.document.turn_prompts import prompts
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.otlp import Span

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from otel_traj import jsontext
-from otel_traj.document import NATURAL_ENDINGS, Data, Message, Turn, prompts
+from otel_traj.document import NATURAL_ENDINGS, Data, Message, Turn
+from otel_traj.document.turn_prompts import growing_prompts
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.exporters.chat_messages import Json, with_call_ids, without_call_ids, write_messages, write_tools
 
@@ -47,23 +48,28 @@ def examples(data: Data, *, per_reply: bool = False) -> list[Example]:
     written: dict[int, tuple[Message, list[Json]]] = {}
     write_tool = cache(lambda index: write_tools(data.tools[index]))
 
-    def write(message: Message) -> list[Json]:
-        if id(message) not in written:
-            written[id(message)] = message, write_messages(message)
-        return written[id(message)][1]
+    def write(messages: list[Message]) -> list[Json]:
+        for message in messages:
+            if id(message) not in written:
+                written[id(message)] = message, write_messages(message)
+        return [piece for message in messages for piece in written[id(message)][1]]
 
-    for turn, seen, reply in _replies(data):
+    for turn, seen, kept, reply in _replies(data):
         indexes = turn.tool_indexes if isinstance(turn.tool_indexes, list) else range(len(data.tools))
         if not all(0 <= index < len(data.tools) for index in indexes):
             raise InvalidInputError("a turn names a tool that the run does not hold")
         tools = [tool for index in indexes for tool in write_tool(index)]
-        prompt = [piece for message in seen for piece in write(message)]
-        example = growing.get(turn.thread)
-        if per_reply or not example or example.tools != tools or prompt[: len(example.messages)] != example.messages:
+        example, added = growing.get(turn.thread), write(seen[kept:])
+        repeated = write(example.originals[kept:]) if example else []
+        if per_reply or not example or example.tools != tools or added[: len(repeated)] != repeated:
             example = growing[turn.thread] = Example(turn.thread, tools)
             found.append(example)
-        example.messages, example.originals = prompt + write(reply), [*seen, reply]
-        example.replies |= dict.fromkeys(range(len(prompt), len(example.messages)), turn)
+            kept, added, repeated = 0, write(seen), []
+        example.messages += added[len(repeated) :]
+        example.originals[kept:] = [*seen[kept:], reply]
+        for piece in write([reply]):
+            example.replies[len(example.messages)] = turn
+            example.messages.append(piece)
     for example in found:
         example.messages = with_call_ids(example.messages, example.originals)
     return sorted(found, key=lambda example: example.thread != "main")
@@ -100,14 +106,23 @@ def preference_line(better: list[Json], worse: list[Json]) -> Json | None:
     return None
 
 
-def _replies(data: Data) -> Iterator[tuple[Turn, list[Message], Message]]:
-    """Each reply to train on, with its turn and its prompt. A posted turn may hold several."""
-    for turn, prompt in prompts(data):
+def _replies(data: Data) -> Iterator[tuple[Turn, list[Message], int, Message]]:
+    """Each reply to train on, after its turn, its prompt, and how much of that the thread's last such prompt had.
+
+    A posted turn may hold several.
+    """
+    unchanged: dict[str, int] = {}
+    for turn, prompt, kept in growing_prompts(data):
+        unchanged[turn.thread] = min(kept, unchanged.get(turn.thread, 0))
         own = [i for i, message in enumerate(turn.messages) if message.role == "assistant" and not message.context]
+        size = len(prompt)
         for index in [] if is_cut_off(turn) else own:
-            seen, reply = prompt + turn.messages[own[0] : index], turn.messages[index]
-            if seen and (reply.text or reply.tool_calls):
-                yield turn, seen, reply
+            prompt += turn.messages[own[0] + len(prompt) - size : index]
+            reply = turn.messages[index]
+            if prompt and (reply.text or reply.tool_calls):
+                yield turn, prompt, unchanged[turn.thread], reply
+                unchanged[turn.thread] = len(prompt)
+        del prompt[size:]
 
 
 def _reply_places(line: Json) -> list[Json]:
