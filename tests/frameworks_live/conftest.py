@@ -11,6 +11,9 @@ To add one, write a program in programs/ as a user would, and a test file:
 
 The first package names the environment and the summary's line. The mark's keywords go to `with_pip`.
 `pytest --setup-only` only installs, into FRAMEWORKS_DIR or else .venv-frameworks.
+
+A file's first case imports its framework under capture. The others are forks (forking.py), in which capture finds the
+framework imported. With FRAMEWORKS_FORK=0 every case is of the first kind, and several times slower.
 """
 
 import os
@@ -19,6 +22,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,6 +35,7 @@ from support.environments import CHECKOUT, with_npm, with_pip
 from support.llm import ScriptedServer
 
 PROGRAMS = Path(__file__).parent / "programs"
+FORKING = Path(__file__).with_name("forking.py")
 SECONDS_FOR_A_PROGRAM = 240
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -45,11 +50,44 @@ NO_TELEMETRY = {
 COLUMNS = ("framework", "version", "case", "runs", "turns", "tools", "sub-agents", "tokens", "status", "result")
 
 
+class Interpreters:
+    """A forking.py server for each Python that is asked for."""
+
+    def __init__(self):
+        self._servers = {}
+
+    def command(self, python):
+        """What stands for `python` on a command line."""
+        if os.environ.get("FRAMEWORKS_FORK") == "0":
+            return [python]
+        if python not in self._servers:
+            address = Path(tempfile.mkdtemp()) / "socket"
+            server = subprocess.Popen(
+                [python, FORKING, "serve", address],
+                env={"PYTHONPATH": str(CHECKOUT)},
+                stdin=subprocess.DEVNULL,
+                # Python remembers that these are pipes, as each program's will be.
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+            self._servers[python] = server, address
+            assert server.stdout.readline() == b"ready\n"
+        return [sys.executable, "-IS", FORKING, "run", self._servers[python][1]]
+
+    def stop(self):
+        while self._servers:
+            _, (server, address) = self._servers.popitem()
+            with server:
+                os.killpg(server.pid, signal.SIGKILL)
+            shutil.rmtree(address.parent)
+
+
 class Live:
     """Runs programs in one framework's environment, and holds the trajectories that they gave."""
 
-    def __init__(self, folder, home, model):
-        self.folder, self.home, self.model = folder, home, model
+    def __init__(self, folder, home, model, interpreters):
+        self.folder, self.home, self.model, self.interpreters = folder, home, model, interpreters
         self.output = home / "runs.jsonl"
         self.runs = []
         programs = [folder / "bin", folder / "node_modules/.bin", Path(shutil.which("node") or "/usr/bin/node").parent]
@@ -70,11 +108,13 @@ class Live:
     def run(self, program, *arguments, **options):
         """Runs a file of programs/ with Python or Node. It is copied, since Node looks for packages beside it."""
         shutil.copy(PROGRAMS / program, self.home)
-        return self.command("python" if program.endswith(".py") else "node", program, *arguments, **options)
+        runner = self.interpreters.command(self.folder / "bin/python") if program.endswith(".py") else ["node"]
+        return self.command(*runner, program, *arguments, **options)
 
     def command(self, *command, options=(), env=None, status=0):
         """Runs `otel-traj run --output FILE OPTIONS -- COMMAND`, and returns the finished process."""
-        ours = [sys.executable, "-m", "otel_traj_collector", "run", "--output", self.output, *options, "--"]
+        python = self.interpreters.command(sys.executable)
+        ours = [*python, "-m", "otel_traj_collector", "run", "--output", self.output, *options, "--"]
         with subprocess.Popen(
             [*ours, *command],
             cwd=self.home,
@@ -87,6 +127,9 @@ class Live:
         ) as process:
             try:
                 out, err = process.communicate(timeout=SECONDS_FOR_A_PROGRAM)
+            except BaseException:
+                self.interpreters.stop()
+                raise
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
@@ -126,14 +169,21 @@ def _facts(run):
     }
 
 
+@pytest.fixture(scope="module")
+def interpreters():
+    started = Interpreters()
+    yield started
+    started.stop()
+
+
 @pytest.fixture
-def live(request, tmp_path):
+def live(request, tmp_path, interpreters):
     mark = next(mark for mark in request.node.iter_markers() if mark.name in ("pip", "npm"))
     name, version = re.fullmatch(r"(.+?)(?:\[.*\])?(?:==|@)(.+)", mark.args[0]).groups()
     install = with_pip if mark.name == "pip" else with_npm
     folder = install(re.sub(r"\W+", "-", name).strip("-"), *mark.args, **mark.kwargs)
     with ScriptedServer() as model:
-        live = Live(folder, tmp_path, model)
+        live = Live(folder, tmp_path, model, interpreters)
         yield live
     runs = live.facts()
     line = [
