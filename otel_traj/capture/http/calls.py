@@ -19,6 +19,7 @@ from otel_traj.capture.runs.inference import Client, open_runs
 from otel_traj.capture.scope import caller_now, scope_now
 from otel_traj.dialects import genai_writer, names
 from otel_traj.document import Failure
+from otel_traj.document.text_calls import read_calls
 from otel_traj.providers import Reply, http_calls
 from otel_traj.providers.http_calls import HttpCall, Url
 
@@ -123,7 +124,7 @@ class CapturedCall:
                 inference.await_poll(self._step, end_ns)
                 _await_reply(reply.id, self)
                 return
-            if reply is not None and failure is None and (reply.complete or any(reply.finish_reasons)):
+            if reply is not None and failure is None and (reply.complete or _may_be_acted_on(reply)):
                 inference.await_tools(self._step, reply, end_ns)
             again = inference.may_be_retried(self._status_code)
             inference.end_step(self._step, end_ns, failure, cancelled=cancelled, may_be_retried=again)
@@ -152,7 +153,7 @@ class CapturedCall:
     def catch_up(self) -> None:
         """An agent may stop reading at the finish reason, and go on to its tools with the stream still open."""
         reply = self.read_reply(self._body())
-        if reply.error is None and any(reply.finish_reasons) and id(self) in _open_calls:
+        if reply.error is None and _may_be_acted_on(reply) and id(self) in _open_calls:
             inference.await_tools(self._step, reply, self._last_seen_ns)
 
     def _body(self) -> bytes:
@@ -272,6 +273,11 @@ def end_open_calls() -> None:
         call.end(dropped=True)
     _pending.clear()
     open_runs.end_all()
+
+
+def _may_be_acted_on(reply: Reply) -> bool:
+    """An agent may stop reading a stream at the finish reason, or as soon as the text has called a tool."""
+    return any(reply.finish_reasons) or any(map(read_calls, reply.choices))
 
 
 def _await_reply(response_id: str, call: CapturedCall) -> None:
