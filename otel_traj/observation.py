@@ -87,6 +87,8 @@ class Run(Node, kw_only=True, tag="run"):
     nested: bool = False
     # Though nested, it is a sub-agent only if its caller goes on afterwards or it runs beside others.
     takes_over: bool = False
+    # It is a sub-agent even if the run around it makes no model call.
+    never_main: bool = False
     agent_id: str | None = None
     task: str | None = None
     group: str | None = None

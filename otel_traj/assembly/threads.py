@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import groupby
 
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.replays import reply_keys
@@ -38,7 +39,7 @@ def find_threads(calls: list[Call]) -> list[Thread]:
         if above is not None:
             thread.parent = by_path[path[:above]]
             thread.tool = next((place for place in path[above:] if isinstance(place.node, ToolExecution)), None)
-    threads = [part for thread in by_path.values() for part in _split_by_history(thread)]
+    threads = [part for thread in by_path.values() for part in _split(thread)]
     return sorted(threads, key=lambda thread: thread.calls[0].order)
 
 
@@ -58,7 +59,8 @@ def _path(place: Place, sub_agents: set[Place]) -> tuple[Place, ...]:
 def _shared_length(paths: list[tuple[Place, ...]]) -> int:
     for length, places in enumerate(zip(*paths, strict=False)):
         # Another server's agent is a sub-agent even where the run made no call of its own.
-        if len(set(places)) > 1 or (isinstance(places[0].node, Run) and places[0].node.hosted):
+        node = places[0].node
+        if len(set(places)) > 1 or (isinstance(node, Run) and (node.hosted or node.never_main)):
             return length
     return min(map(len, paths))
 
@@ -101,6 +103,24 @@ def _runs_as_a_tool(agent: Place, calls: list[Call]) -> bool:
 
 def _duration(call: Call) -> int:
     return call.end_ns - call.start_ns
+
+
+def _split(thread: Thread) -> list[Thread]:
+    """Agents that take turns may each keep a history. So histories are compared only within one turn."""
+    kept, others = [], []
+    for _, calls in groupby(thread.calls, _taken_over_by):
+        thread.calls = list(calls)
+        others += _split_by_history(thread)[1:]
+        kept += thread.calls
+    thread.calls = kept
+    return [thread, *others]
+
+
+def _taken_over_by(call: Call) -> Place | None:
+    holder = call.place.holder
+    while holder and not (isinstance(holder.node, Run) and holder.node.takes_over):
+        holder = holder.holder
+    return holder
 
 
 def _split_by_history(thread: Thread) -> list[Thread]:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from opentelemetry.context import Context
-from opentelemetry.trace import Span, SpanKind, StatusCode, get_current_span, set_span_in_context
+from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.trace import Span, SpanKind, StatusCode, get_current_span, get_tracer_provider, set_span_in_context
 
 from otel_traj import termination
 from otel_traj.capture import limits
@@ -113,6 +114,13 @@ class Recorder:
 
 # Set between instrument() and uninstrument().
 active: Recorder | None = None
+
+
+def service_name() -> str:
+    """That of our spans' resource. It begins with "unknown" if the application has set none."""
+    owners = (active.tracer, get_tracer_provider()) if active else ()
+    resource = next((owner.resource for owner in owners if hasattr(owner, "resource")), None) or Resource.create()
+    return str(resource.attributes.get(SERVICE_NAME) or "unknown")
 
 
 def safe_message(message: str | None) -> str | None:

@@ -103,8 +103,8 @@ class Block:
         self.ended = False
         self.on_end: Callable[[], object] | None = None
         self.noted: End | None = None
-        # Set if a framework's hook began the block: the object that it stands for.
-        self.hooked: tuple[object] | None = None
+        # Set if a framework's hook began the block: the object that it stands for, and the hook.
+        self.hooked: tuple[object, object] | None = None
         self.tool_name = attributes.get(names.TOOL_NAME)
         self.given = set(attributes)
         self.span = recorder.start(name, attributes, scope.parent)

@@ -179,6 +179,7 @@ def read_run(span: Span) -> Run:
         run_type="workflow" if get(names.OPERATION) == "invoke_workflow" else "agent",
         nested=values.flag(get(names.RUN_NESTED)),
         takes_over=values.flag(get(names.RUN_TAKES_OVER)),
+        never_main=values.flag(get(names.RUN_NEVER_MAIN)),
         agent_id=values.label(get(names.AGENT_ID)),
         task=values.text(get(names.TASK)),
         group=values.label(get(names.GROUP)),

@@ -56,6 +56,8 @@ COPY_OF = "otel_traj.copy_of"
 RUN_NESTED = "otel_traj.run.nested"
 # On a nested run's span: true if it goes on with the outer run's conversation, as after a hand-off.
 RUN_TAKES_OVER = "otel_traj.run.takes_over"
+# On a nested run's span: it is a sub-agent even if the run around it makes no model call.
+RUN_NEVER_MAIN = "otel_traj.run.never_main"
 TASK = "otel_traj.run.task"
 GROUP = "otel_traj.run.group"
 TAGS = "otel_traj.run.tags"

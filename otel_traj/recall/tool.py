@@ -5,9 +5,6 @@ from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Any, Literal, Protocol
 
-from opentelemetry import trace
-from opentelemetry.sdk.resources import SERVICE_NAME, Resource
-
 from otel_traj.capture import lifecycle, recorder
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.scope import scope_now
@@ -26,9 +23,7 @@ def current_agent() -> str:
     for span in (scope.outermost and scope.outermost.span, scope.span):
         if agent_id := (getattr(span, "attributes", None) or {}).get(names.AGENT_ID):
             return str(agent_id)
-    owners = (recorder.active.tracer, trace.get_tracer_provider()) if recorder.active else ()
-    resource = next((owner.resource for owner in owners if hasattr(owner, "resource")), None) or Resource.create()
-    return str(resource.attributes.get(SERVICE_NAME) or "unknown")
+    return recorder.service_name()
 
 
 def current_user() -> str | None:

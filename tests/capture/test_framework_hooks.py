@@ -18,6 +18,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import otel_traj
 from otel_traj.capture import frameworks, guard
 from otel_traj.capture.frameworks.hooks import FINISHED, INTERRUPTED, STEP_LIMIT, Note, Run, Tool, hand_off
+from otel_traj.capture.startup import sitecustomize
 from otel_traj.document import read_data
 from otel_traj.pipeline import convert_spans
 from otel_traj.recall.tool import current_agent
@@ -319,3 +320,40 @@ def test_capture_that_starts_while_the_framework_is_being_imported(name, tmp_pat
     framework.Agent("ann").run("Go", work)
     assert [run[:2] for run in runs(captured)] == [("ann", "Go")]
     assert type(framework.__spec__) is importlib.machinery.ModuleSpec
+
+
+@pytest.mark.parametrize("name_of_workflow", ["team", None])
+def test_a_service_name_that_the_user_set_stays_the_agent_id(name, work, monkeypatch, name_of_workflow):
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "shop")
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    otel_traj.instrument(tracer_provider=provider)
+    frameworks.patch(table(name))
+    agent = importlib.import_module(name).Agent
+    searched = agent(name_of_workflow).run("Go", lambda: agent("ann").run("Go", lambda: work() and current_agent()))
+    otel_traj.uninstrument()
+    (run,) = convert_spans(exporter.get_finished_spans())
+    assert (searched, run.agent_id, [turn["agent"] for turn in run.data["turns"]]) == ("shop", "shop", ["ann"] * 2)
+
+
+def test_agents_that_take_turns_share_the_main_thread(framework, ask, captured):
+    first = {"role": "user", "content": "Write."}
+    again = [first, {"role": "assistant", "content": "Draft."}, {"role": "user", "content": "Shorter."}]
+
+    def team():
+        framework.Agent("ann").run(None, lambda: ask(first, answer=reply("Draft.")))
+        framework.Agent("bob").run(None, ask)
+        framework.Agent("ann").run(None, lambda: ask(*again))
+
+    framework.Agent("team").run("Go", team)
+    assert runs(captured) == [("team", "Go", [("ann", True), ("bob", True), ("ann", True)], "completed")]
+    assert [message.text for message in data_of(captured).turns[2].messages] == ["Shorter.", "Fine."]
+
+
+def test_every_framework_starts_capture_under_otel_traj_run():
+    """sitecustomize.py may import nothing of ours, so it has a list of its own."""
+    hooks = (*frameworks.orchestrators.HOOKS, *frameworks.agent_sdks.HOOKS, *frameworks.toolkits.HOOKS)
+    hooked = {hook.target.replace(":", ".").partition(".")[0] for hook in hooks}
+    # LangGraph and LlamaIndex import these.
+    hooked -= {"langchain_core", "workflows"}
+    assert hooked == {name.partition(".")[0] for name in sitecustomize._FRAMEWORKS}

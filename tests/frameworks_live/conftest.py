@@ -139,6 +139,12 @@ class Live:
         assert process.returncode == status
         return subprocess.CompletedProcess(command, status, out, err)
 
+    def check_without_content(self, program, *arguments, hidden, sub_agents):
+        """With content off there is one completed run, and no text in it matches `hidden`."""
+        self.run(program, *arguments, env={"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "false"})
+        assert [(run["sub_agents"], run["status"]) for run in self.facts()] == [(sub_agents, "completed")]
+        assert not re.search(hidden, self.output.read_text())
+
     def facts(self):
         """For each run, in the order of their starts, the values that `check` compares."""
         return [_facts(run) for run in sorted(self.runs, key=lambda run: run.data["metadata"]["start_time"])]

@@ -60,15 +60,15 @@ def test_a_hand_off(live):
 def test_a_team(live, last, stop_reason):
     live.model.script(reply("Somewhere."), reply("Be exact."), reply(last))
     live.run("autogen_agent.py", "round_robin")
-    # The critic has a history of its own, between two turns of the writer's.
-    agents = {"agent": "desk", "turn_agents": ["writer", "critic", "writer"], "sub_agents": ["critic"]}
+    agents = {"agent": "desk", "turn_agents": ["writer", "critic", "writer"]}
     live.check(task=TASK, turns=3, tools=[], tokens=3 * TOKENS, stop_reason=stop_reason, **agents)
 
 
 def test_a_team_with_a_selector(live):
-    live.model.script(reply("writer"), reply("In Oslo."), reply("DONE"))
+    live.model.script(*map(reply, ["writer", "In Oslo.", "critic", "Be exact.", "writer", "DONE"]))
     live.run("autogen_agent.py", "selector")
-    live.check(task=TASK, turns=3, turn_agents=["SelectorGroupChat", "writer", "critic"], tools=[], tokens=3 * TOKENS)
+    agents = {"turn_agents": ["selector", "writer", "selector", "critic", "selector", "writer"]}
+    live.check(task=TASK, turns=6, sub_agents=["selector"] * 3, tools=[], tokens=6 * TOKENS, **agents)
 
 
 def test_a_member_that_fails(live):

@@ -27,7 +27,7 @@ def test_delegation_and_a_second_task(live, entry):
     )
     assert "Dear customer" in live.run("crewai_crew.py", entry).stdout
     data = live.check(
-        task=TASK,
+        task=f"{TASK}\n\nWrite to the customer.",
         agent="Boss",
         turns=6,
         turn_agents=["Boss", "Clerk", "Clerk", "Clerk", "Boss", "Writer"],

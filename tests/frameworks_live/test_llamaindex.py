@@ -106,3 +106,9 @@ def test_side_by_side(live):
         (TASK, 2, []),
         ("Where is order B2?", 2, []),
     ]
+
+
+def test_without_content(live):
+    asked = [calls("c1", "lookup", order="A1x"), calls("c2", "ask_courier", question="Seen A1?")]
+    live.model.script(*asked, reply("Never."), reply("It is lost."))
+    live.check_without_content(PROGRAM, "function_agent", hidden="A1|Never|lost", sub_agents=["courier"])

@@ -81,6 +81,7 @@ def test_guardrail_trips(live, way):
     live.run(PROGRAM, way, status=1)
     (run,) = live.facts()
     assert (run["task"], run["agent"], run["turn_agents"]) == (TASK, "orders", ["checker"])
+    assert run["sub_agents"] == ["checker"]
     assert (run["status"], run["error"]) == ("failed", "InputGuardrailTripwireTriggered")
 
 
@@ -103,3 +104,11 @@ def test_cancelled(live):
     live.model.script(calls("c1", "lookup", order="A1"), unfinished)
     live.run(PROGRAM, "cancel")
     assert [(run["task"], run["turns"], run["status"]) for run in live.facts()] == [(TASK, 2, "cancelled")]
+
+
+@pytest.mark.parametrize("way", ["run", "run_streamed"])
+def test_without_content(live, way):
+    asked = [calls("c2", "lookup", order="A1x"), calls("c3", "ask_courier", input="Seen A1?")]
+    answers = [reply(message(text), id=f"resp_{n}") for n, text in enumerate(["Never.", "It is lost."])]
+    live.model.script(calls("c1", "transfer_to_orders"), *asked, *answers)
+    live.check_without_content(PROGRAM, way, hidden="A1|Never|lost|Find orders", sub_agents=["courier"])

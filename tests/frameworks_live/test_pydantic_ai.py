@@ -97,3 +97,9 @@ def test_in_own_run(live):
     live.model.script(calls("c1", "lookup", order="A1"), reply("It is lost."))
     live.run(PROGRAM, "in_own_run")
     live.check(task="Ticket 7", agent="desk", turns=2, tools=["lookup"], tokens=36)
+
+
+def test_without_content(live):
+    asked = [calls("c1", "lookup", order="A1x"), calls("c2", "ask_courier", question="Seen A1?")]
+    live.model.script(*asked, reply("Never."), reply("It is lost."))
+    live.check_without_content(PROGRAM, "run_sync", hidden="A1|Never|lost", sub_agents=["courier"])

@@ -14,6 +14,7 @@ from otel_traj.capture.frameworks.hooks import (
     Tool,
     failed,
     hand_off,
+    in_tool,
     is_a,
 )
 from otel_traj.capture.scope import End, scope_now
@@ -22,11 +23,6 @@ from otel_traj.capture.scope import End, scope_now
 def _at_limit(error: object, stop_reason: str = "max_steps", kind: str = "") -> End:
     """A limit that the application sees as an exception."""
     return failed(error, kind)._replace(stop_reason=stop_reason)
-
-
-def _in_tool(call: Call) -> bool:
-    block = scope_now().block
-    return bool(block and block.tool_name)
 
 
 def _openai_task(given: Any) -> str | None:
@@ -98,17 +94,17 @@ _OPENAI_AGENTS: list[Hook] = [
     ),
     Note(
         "agents.tool:maybe_invoke_function_tool_failure_error_function",
-        when=_in_tool,
+        when=in_tool,
         called=lambda call: failed(call["error"]),
     ),
     Note(
         "agents.tool:default_tool_timeout_error_message",
-        when=_in_tool,
+        when=in_tool,
         returned=lambda call, text: failed(text, "ToolTimeoutError"),
     ),
     Note(
         "agents.mcp.server:_MCPServerWithClientSession.call_tool",
-        when=_in_tool,
+        when=in_tool,
         returned=lambda call, result: failed(None) if result.model_dump(by_alias=True)["isError"] else None,
     ),
 ]
@@ -169,7 +165,11 @@ def _llama_name(call: Call) -> str | None:
         name = call.self.root_agent
     else:
         name = call.self.name if is_a(call.self, "BaseWorkflowAgent") else type(call.self).__name__
-    return None if name == "Agent" else str(name)
+    return _unless_default(name)
+
+
+def _unless_default(name: str) -> str | None:
+    return None if name == "Agent" else name
 
 
 def _llama_task(call: Call) -> Any:
@@ -219,7 +219,10 @@ _LLAMAINDEX: list[Hook] = [
         called=_llama_stop,
     ),
     *(Note(f"{agent}._generate_early_stopping_response", called=lambda call: STEP_LIMIT) for agent in _LLAMA_AGENTS),
-    Note(f"{_LLAMA_AGENTS[1]}.run_agent_step", called=lambda call: hand_off(call["ev"].current_agent_name)),
+    Note(
+        f"{_LLAMA_AGENTS[1]}.run_agent_step",
+        called=lambda call: hand_off(_unless_default(call["ev"].current_agent_name)),
+    ),
     *(
         Tool(
             f"{agent}.call_tool",

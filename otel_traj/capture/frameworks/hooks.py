@@ -21,6 +21,7 @@ from otel_traj.capture.guard import Guard
 from otel_traj.capture.recorder import failure_of, is_cancellation
 from otel_traj.capture.runs import decorating, explicit, tools
 from otel_traj.capture.scope import Block, End, Ending, scope_now
+from otel_traj.dialects import names
 from otel_traj.document import Failure
 
 T = TypeVar("T")
@@ -45,7 +46,12 @@ def is_a(value: object, *class_names: str) -> bool:
     return any(kind.__name__ in class_names for kind in type(value).__mro__)
 
 
-def hand_off(agent: str) -> None:
+def in_tool(call: "Call") -> bool:
+    block = scope_now().block
+    return bool(block and block.tool_name)
+
+
+def hand_off(agent: str | None) -> None:
     """For a reader: the model calls that follow in the innermost run are this agent's."""
     if labels := scope_now().labels:
         labels.agent_name = agent
@@ -144,11 +150,15 @@ class Run(Hook):
 
     def start(self, call: Call) -> "_Work":
         outer, agent = scope_now().block, _read(self.agent, call)
-        if outer is not None and not outer.ended and outer.hooked and outer.hooked[0] is agent:
+        if agent is not None and outer is not None and not outer.ended and outer.hooked and outer.hooked[0] is agent:
             return _Work(self, call, outer, is_own=False)
         name, task, conversation, user = (_read(r, call) for r in (self.name, self.task, self.conversation, self.user))
         block = explicit.start_invocation(name, task, conversation, user, sub_agent=self.sub_agent)
-        block.hooked = (agent,)
+        block.hooked = (agent, self)
+        caller = outer.hooked[1] if outer and outer.hooked and not outer.ended else None
+        if self.sub_agent and isinstance(caller, Run) and caller.sub_agent:
+            # Such as a guardrail, which may stop its agent before that has called a model.
+            block.span.set_attribute(names.RUN_NEVER_MAIN, True)
         return _Work(self, call, block, is_own=True)
 
 
@@ -169,7 +179,7 @@ class Tool(Hook):
             return _Work(self, call, outer, is_own=False)
         block = tools.start_tool(str(name), _read(self.arguments, call), _read(self.call_id, call))
         if block is not None:
-            block.hooked = (self,)
+            block.hooked = (None, self)
         return _Work(self, call, block, is_own=True)
 
     def keep(self, block: Block, call: Call, result: Any) -> None:

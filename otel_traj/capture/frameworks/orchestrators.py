@@ -15,9 +15,11 @@ from otel_traj.capture.frameworks.hooks import (
     Run,
     Tool,
     failed,
+    in_tool,
     is_a,
 )
-from otel_traj.capture.scope import End, scope_now
+from otel_traj.capture.runs.explicit import give_task
+from otel_traj.capture.scope import End
 
 # The keys under which a workflow's input usually holds the request.
 _REQUEST_KEYS = ("task", "input", "question", "query", "request", "prompt", "user_message", "message")
@@ -107,27 +109,31 @@ def _crewai() -> list[Hook]:
             returned=lambda call, result: failure(call.self.last_failure),
         )
 
-    def is_in_a_tool(call: Call) -> bool:
-        return bool((block := scope_now().block) and block.tool_name)
+    def all_of(tasks: Any) -> str:
+        return "\n\n".join(task.description for task in tasks)
 
     def delegation_failure(call: Call, answer: Any) -> End | None:
         signs = ("\nError executing tool. coworker", "Error executing task with agent")
         return failed(answer.strip()) if isinstance(answer, str) and answer.startswith(signs) else None
 
     return [
-        # A crew's task is that of its first agent, by when the inputs have been filled in.
         *(
             Run(f"crewai.crew:Crew.{method}", when=is_not_streaming, name=crew_name)
             for method in ("kickoff", "akickoff")
         ),
         Run("crewai.crew:Crew.replay", name=crew_name),
+        # By now the inputs have been filled in.
+        *(
+            Note(f"crewai.crew:Crew.{method}", called=lambda call: give_task(all_of(call["tasks"])))
+            for method in ("_execute_tasks", "_aexecute_tasks")
+        ),
         *map(flow, ("kickoff_async", "resume_async")),
         *(agent(f"crewai.agent.core:Agent.{m}") for m in ("execute_task", "aexecute_task", "kickoff", "kickoff_async")),
         agent("crewai.lite_agent:LiteAgent.kickoff"),
         Run(
             "crewai.utilities.planning_handler:CrewPlanner._handle_crew_planning",
             name=lambda call: "planner",
-            task=lambda call: call.self.tasks[0].description,
+            task=lambda call: all_of(call.self.tasks),
             sub_agent=True,
         ),
         *(
@@ -137,15 +143,15 @@ def _crewai() -> list[Hook]:
         native_tool("crewai.agents.agent_executor:AgentExecutor._execute_single_native_tool_call"),
         native_tool("crewai.agents.step_executor:execute_single_native_tool_call"),
         *map(text_tool, ("use", "ause")),
-        Note("crewai.tools.tool_usage:ToolUsage._select_tool", when=is_in_a_tool, raised=lambda call, e: failed(e)),
+        Note("crewai.tools.tool_usage:ToolUsage._select_tool", when=in_tool, raised=lambda call, e: failed(e)),
         Note(
             "crewai.utilities.agent_utils:handle_tool_failure",
-            when=is_in_a_tool,
+            when=in_tool,
             called=lambda call: failure(call.args[0]),
         ),
         Note(
             "crewai.tools.agent_tools.base_agent_tools:BaseAgentTool._execute",
-            when=is_in_a_tool,
+            when=in_tool,
             returned=delegation_failure,
         ),
         *(

@@ -140,6 +140,11 @@ _AUTOGEN: list[Hook] = [
         task=_autogen_task,
         yielded=_autogen_team_end,
     ),
+    Run(
+        "autogen_agentchat.teams._group_chat._selector_group_chat:SelectorGroupChatManager.select_speaker",
+        name=lambda call: "selector",
+        sub_agent=True,
+    ),
     # A member's turn, whatever its class.
     Run(
         "autogen_agentchat.teams._group_chat._chat_agent_container:ChatAgentContainer.handle_request",

@@ -39,13 +39,15 @@ class _Arguments:
     tags: Iterable[str] | None
     attributes: Mapping[str, Any] | None
     capture: bool
+    # Where it is not the `agent_id`.
+    agent_name: str | None = None
 
     def span_attributes(self, content: bool) -> Attributes:
         written = text_attributes(
             {
                 names.OPERATION: "invoke_agent",
                 names.AGENT_ID: self.agent_id,
-                names.AGENT_NAME: self.agent_id,
+                names.AGENT_NAME: self.agent_name or self.agent_id,
                 names.GROUP: self.group,
                 names.CONVERSATION_ID: self.conversation_id,
                 names.USER_ID: self.user_id,
@@ -177,7 +179,12 @@ def run(
 def start_invocation(name: Any, task: Any, conversation_id: Any, user_id: Any, *, sub_agent: bool) -> Block:
     """The run() that a framework's entry point stands for. Capture must be on."""
     outer = scope_now().block
-    arguments = _Arguments(name or None, task or None, None, conversation_id or None, user_id or None, None, None, True)
+    # A service's name that the user has set is the id of its runs, whatever the framework calls their agents.
+    service = recorder.service_name()
+    agent_id = name and (name if service.partition(":")[0] in ("unknown", "unknown_service") else service)
+    arguments = _Arguments(
+        agent_id or None, task or None, None, conversation_id or None, user_id or None, None, None, True, name or None
+    )
     if outer is None or outer.tool_name or outer.ended:
         return RunContext(arguments)._start()
     sub_agent = sub_agent and outer.hooked is not None
@@ -195,6 +202,12 @@ def start_invocation(name: Any, task: Any, conversation_id: Any, user_id: Any, *
 
     block.on_end = pass_on_ending
     return block
+
+
+def give_task(task: str) -> None:
+    """For an invocation that learns its task after its start."""
+    if (block := scope_now().block) and block.recorder.content:
+        _lend_labels({names.TASK: as_text(task)}, block, sub_agent=False)
 
 
 def _lend_labels(attributes: Attributes, outer: Block, *, sub_agent: bool) -> None:

@@ -47,7 +47,8 @@ async def main(case):
         async for _ in team.run_stream(task=TASK):
             pass
     elif case == "selector":
-        await SelectorGroupChat([agent("writer"), agent("critic")], model, termination_condition=done).run(task=TASK)
+        members = [agent("writer"), agent("critic")]
+        await SelectorGroupChat(members, model, termination_condition=done, allow_repeated_speaker=True).run(task=TASK)
     elif case == "side_by_side":
         await asyncio.gather(*(agent(f"agent_{n}").run(task=f"Where is B{n}?") for n in range(3)))
 
