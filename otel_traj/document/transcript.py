@@ -165,6 +165,12 @@ class Transcript:
         call = final_call(main_or_all(self.data.turns), self.data.tools)
         return next(use for use in reversed(self.uses) if use.call is call) if call else None
 
+    @cached_property
+    def resumed_pieces(self) -> list[Message]:
+        """The replies that make up the last one, if that was cut and resumed."""
+        pieces = _resumed_pieces(main_or_all(self.data.turns))
+        return pieces if len(pieces) > 1 and any(piece.text.strip() for piece in pieces) else []
+
     @property
     def answer(self) -> Message | None:
         """What the final call says, else the last reply with words in it.
@@ -174,7 +180,7 @@ class Transcript:
         if self.final_use and (text := answer_text(self.final_use.arguments)):
             return Message("assistant", [Text(text)])
         turns = main_or_all(self.data.turns)
-        if len(pieces := _resumed_pieces(turns)) > 1 and "".join(piece.text for piece in pieces).strip():
+        if pieces := self.resumed_pieces:
             return replace(pieces[-1], content=[part for piece in pieces for part in piece.content])
         messages = (message for turn in reversed(turns) for message in reversed(turn.messages))
         last = next((m for m in messages if m.role == "assistant" and not m.context and m.text.strip()), None)

@@ -116,6 +116,10 @@ def _read_turns(digest: Digest, data: Data) -> None:
         steps = [step for step in steps if (step.tool, step.text) != (final.name, final.arguments)]
     elif steps and steps[-1].tool is None:
         text = steps.pop().text
+        if pieces := transcript.resumed_pieces:
+            text = without_recalled("".join(piece.text for piece in pieces)).strip()
+            said = {without_recalled(piece.text).strip() for piece in pieces}
+            steps = [step for step in steps if step.tool or step.text not in said]
         digest.answer = final_answer(text) if transcript.has_text_calls else text
     digest.steps = steps
     digest.error = transcript.failure.text if transcript.failure else ""

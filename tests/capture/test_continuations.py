@@ -309,6 +309,32 @@ def test_a_resumed_reply_is_one_answer(captured):
     for exchange in LOOPS["resumption"]("Go."):
         send(*exchange)
     assert [Transcript(data).answer.text for [data] in both_ways(captured)] == ["Half done."] * 2
+    digests = map(digest_of, pipeline.convert_spans(captured.spans))
+    assert [(digest.answer, digest.steps) for digest in digests] == [("Half done.", [])]
+
+
+@pytest.mark.parametrize("add", [in_messages, in_last_message])
+@pytest.mark.parametrize("unread", ["", "\nObserv", "\nObservation: made up"])
+def test_a_text_agent_that_closes_its_stream_at_the_call(captured, add, unread):
+    def answer(sent):
+        chunk = {"choices": [{"index": 0, "delta": {"role": "assistant", "content": sent.extensions["text"]}}]}
+        events = iter([f"data: {json.dumps(chunk)}\n\n".encode(), b"data: [DONE]\n\n"])
+        return httpx.Response(200, headers={"content-type": "text/event-stream"}, content=events)
+
+    *steps, last = text_loop("Go.", add)
+    for path, body, reply in steps:
+        with httpx.Client(transport=httpx.MockTransport(answer)).stream(
+            "POST",
+            f"http://127.0.0.1/v1/{path}",
+            json=body | {"model": "m", "stream": True},
+            extensions={"text": reply["choices"][0]["message"]["content"] + unread},
+        ) as stream:
+            next(stream.iter_raw())
+    send(*last)
+    for found in both_ways(captured):
+        assert [(data.metadata.status, len(data.turns), data.metadata.tools_used) for data in found] == [
+            ("completed", 4, ["look"])
+        ]
 
 
 @pytest.mark.parametrize("name", ["ReAct", "tagged", "ReAct, result in the reply"])

@@ -85,3 +85,9 @@ def test_a_summary_gives_each_tool_a_line(shelf):
 def test_a_judges_summary_is_not_laid_out_in_sections(shelf):
     summary = "Request: go. Answer: here."
     assert f'<p class="verbatim">{summary}</p>' in with_summary(shelf, run_data("Go"), summary)
+
+
+def test_the_final_answer_of_a_resumed_reply_is_whole(shelf):
+    cut = {"messages": [said("user", "Go"), said("assistant", "It is ship")], "stop_reason": "max_tokens"}
+    data = run_data("Go") | {"turns": [cut, {"messages": [said("assistant", "ped.")]}]}
+    assert "It is shipped." in shelf.http.get(shelf.url(shelf.add(data))).text

@@ -113,6 +113,8 @@ class ShownRun:
         for entry in reversed(main):
             said = [piece for piece in entry.pieces if piece.kind != "reasoning" and piece.text.strip()]
             if entry.kind == "assistant" and said:
+                if self.transcript and (resumed := self.transcript.resumed_pieces):
+                    said = [Piece("prose", "".join(piece.text for piece in resumed))]
                 is_final = not is_cut_short and all(e.kind != "call" for e in main if e.number > entry.number)
                 return Ending("Final answer" if is_final else "Last reply", said, entry)
         if last and last.kind == "call":
