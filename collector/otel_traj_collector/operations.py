@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, structs
@@ -23,6 +22,7 @@ from otel_traj.judge.settings import NO_JUDGE
 from otel_traj.llm.chat import LlmError
 from otel_traj.recall.selection import Chooser, Recalled
 from otel_traj.search.ranking import Searcher, SearchResult
+from otel_traj.store import media
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
 from otel_traj.store.erasure.deletion import Erased, Eraser
@@ -65,6 +65,13 @@ class Operations:
     def get(self, trajectory_id: str) -> Trajectory:
         return self.records.get(self.organization_id, trajectory_id)
 
+    def outline(self, trajectory_id: str) -> Trajectory:
+        """The run with only the first characters of each large file, for a reader that needs no bytes."""
+        return self.records.get(self.organization_id, trajectory_id, media.with_heads)
+
+    def file(self, trajectory_id: str, sha256: str) -> tuple[Any, bytes]:
+        return self.records.file(self.organization_id, trajectory_id, sha256)
+
     def newest(self, page: Page) -> list[Trajectory]:
         filters = page.filters(self.organization_id)
         return self.records.newest(
@@ -78,7 +85,7 @@ class Operations:
 
     def matching(self, filters: Filters) -> Iterator[Trajectory]:
         """Every run, newest first. The first page is read at once, so that an outage raises before a reply begins."""
-        return each_once(self._pages(filters, self.records.newest(filters, limit=PAGE_SIZE)))
+        return each_once(self.records.every(filters, PAGE_SIZE))
 
     def existing(self, trajectory_ids: Iterable[str]) -> Iterator[Trajectory]:
         """These runs, but for any that has been deleted since."""
@@ -186,14 +193,6 @@ class Operations:
 
     def _redacted(self, query: str) -> str:
         return self.settings.redactor.text(jsontext.plain_text(query))
-
-    def _pages(self, filters: Filters, page: list[Trajectory]) -> Iterator[Trajectory]:
-        """No connection is held between pages, so a slow reader holds up nobody."""
-        yield from page
-        while len(page) == PAGE_SIZE:
-            after, after_time = page[-1].id, datetime.fromisoformat(page[-1].created_at)
-            page = self.records.newest(filters, limit=PAGE_SIZE, after=after, after_time=after_time)
-            yield from page
 
 
 def export_stream(

@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from otel_traj.document.media import as_hashed
 from otel_traj.document.messages import Media, Message, Reasoning, Text
 from otel_traj.document.record import Trajectory, read_data, trajectory_id
 from otel_traj.document.transcript import main_or_all
@@ -44,7 +45,7 @@ def _texts_of(message: Message) -> list[str]:
         elif isinstance(part, Media):
             texts.append(part.sha256 or part.uri or part.file_id or "")
         else:
-            texts.append(dumps_sorted(part).decode())
+            texts.append(dumps_sorted(as_hashed(part)).decode())
     return texts + [text for call in message.tool_calls for text in (call.function.name, call.function.arguments)]
 
 

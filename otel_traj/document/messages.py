@@ -9,7 +9,10 @@ from msgspec import Struct, field
 
 Role = Literal["system", "user", "assistant", "tool"]
 
-INLINE_MEDIA_LIMIT_BYTES = 4096
+# Size and hash alone remain of a larger file.
+MAX_MEDIA_BYTES = 20 * 2**20
+# A file up to this size stays within its document at rest, and so in lists.
+SMALL_MEDIA_BYTES = 4096
 
 # The stop reasons of a reply that the model itself ended. Chat logs and some producers give none.
 NATURAL_ENDINGS = ("end_turn", "tool_calls", None)
@@ -51,7 +54,7 @@ class Media(Struct, frozen=True, omit_defaults=True, tag="media"):
             raw = base64.urlsafe_b64decode(data + "==")
         except (binascii.Error, ValueError):
             raw = data.encode()
-        kept = data if len(raw) <= INLINE_MEDIA_LIMIT_BYTES else None
+        kept = data if len(raw) <= SMALL_MEDIA_BYTES else _standard(data, raw) if len(raw) <= MAX_MEDIA_BYTES else None
         return cls(modality, mime_type, data=kept, size_bytes=len(raw), sha256=hashlib.sha256(raw).hexdigest())
 
     @classmethod
@@ -64,6 +67,15 @@ class Media(Struct, frozen=True, omit_defaults=True, tag="media"):
     @property
     def is_elided(self) -> bool:
         return self.sha256 is not None and self.data is None
+
+
+def _standard(data: str, raw: bytes) -> str | None:
+    """One spelling for each file, so that its copies are equal. None if `data` was not the base64 of `raw`."""
+    if (standard := base64.b64encode(raw).decode()) == data:
+        return data
+    bare = "".join(data.split()).replace("-", "+").replace("_", "/").rstrip("=")
+    # The last character has bits to spare.
+    return standard if bare[:-1] == standard.rstrip("=")[:-1] else None
 
 
 class Other(Struct, frozen=True, tag="other"):

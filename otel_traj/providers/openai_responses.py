@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from otel_traj.document import Failure, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
+from otel_traj.document.media import with_content
+from otel_traj.document.messages import SMALL_MEDIA_BYTES
 from otel_traj.jsontext import as_text
 from otel_traj.providers import openai_chat, usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
@@ -322,8 +324,8 @@ def _read_part(part: Any) -> Part:
 
 def _variable(value: Any) -> Any:
     part = _read_part(value)
-    if isinstance(part, Media) and part.is_elided:
-        return {"type": value["type"], "size_bytes": part.size_bytes, "sha256": part.sha256}
+    if isinstance(part, Media) and (part.size_bytes or 0) > SMALL_MEDIA_BYTES:
+        return with_content({"type": value["type"]}, part.data, part.size_bytes, part.sha256)
     return value
 
 

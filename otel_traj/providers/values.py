@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from otel_traj.document import Function, Media, Message, Other, Part, Text, ToolCall
+from otel_traj.document.media import with_content
+from otel_traj.document.messages import SMALL_MEDIA_BYTES
 from otel_traj.jsontext import as_text, valid_text
 
 
@@ -57,7 +59,7 @@ _MAX_DEPTH = 32
 
 
 def other(kind: str, value: Any) -> Other:
-    """Without the nulls and cache marks that a client adds when it replays the part, and without large binary data."""
+    """Without the nulls and cache marks that a client adds when it replays the part. Large files are measured."""
     return Other(kind, _as_sent(value, 0))
 
 
@@ -94,6 +96,6 @@ def _as_sent(value: Any, depth: int) -> Any:
         if item is not None and key != "cache_control"
     }
     data = text(kept.get("data")) if kept.get("type") == "base64" else None
-    if data and (media := Media.from_base64("file", None, data)).is_elided:
-        kept |= {"data": "", "size_bytes": media.size_bytes, "sha256": media.sha256}
+    if data and ((media := Media.from_base64("file", None, data)).size_bytes or 0) > SMALL_MEDIA_BYTES:
+        return with_content(kept, media.data or "", media.size_bytes, media.sha256)
     return kept

@@ -14,6 +14,7 @@ from otel_traj.errors import NotFoundError
 from otel_traj.recall import text, tool_schema
 from otel_traj.recall.digests import Digest, digest_of, folded, task_of
 from otel_traj.search.ranking import Searcher, SearchResult, without_scores
+from otel_traj.store.media import without_files
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.trajectories import Records
 
@@ -76,7 +77,7 @@ class Chooser:
             if read[task := _task(record)] == _MAX_READ_OF_ONE_TASK:
                 continue
             try:
-                digest = digest_of(self.records.get(record.organization_id, record.id))
+                digest = digest_of(self.records.get(record.organization_id, record.id, without_files))
             except NotFoundError:
                 continue  # It was deleted a moment ago.
             read[record.id if digest.running else task] += 1

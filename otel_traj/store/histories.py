@@ -1,17 +1,21 @@
 """Message histories, of which each message and each prefix is stored once within an organisation.
 
-A row of `staged` or `trajectories` keeps a history by naming its key in the column `histories`.
+A row of `staged` or `trajectories` keeps a history by naming its key in the column `histories`. It keeps a
+file in the same way, and a message keeps the files that were cut out of it.
 """
 
 import hashlib
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 import zstandard
 from psycopg import Connection
+
+from otel_traj.store import media
+from otel_traj.store.media import File
 
 # A shorter history is cheaper inside the row that needs it.
 MIN_SHARED_BYTES = 4096
@@ -27,8 +31,10 @@ _LOCK = "SELECT key FROM otel_traj.histories WHERE key = ANY(%b::bytea[]) FOR KE
 # The histories are queued, so that they go again if the caller stores no row that names them.
 _INSERT = """
 WITH queued AS (INSERT INTO otel_traj.history_queue (key) SELECT unnest(%b::bytea[]))
-INSERT INTO otel_traj.histories (key, parent, message, body)
-SELECT * FROM unnest(%b::bytea[], %b::bytea[], %b::bytea[], %b::bytea[]) ORDER BY 1
+INSERT INTO otel_traj.histories (key, parent, message, body, files)
+SELECT key, parent, message, body, files::bytea[]
+FROM unnest(%b::bytea[], %b::bytea[], %b::bytea[], %b::bytea[], %b::text[]) AS given (key, parent, message, body, files)
+ORDER BY 1
 ON CONFLICT (key) DO UPDATE SET body = NULL WHERE false
 """
 _LOAD = """
@@ -54,12 +60,13 @@ class _Database(Protocol):
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class History:
-    """The history `parent`, followed by one encoded message."""
+    """The history `parent`, followed by one encoded message. `files` were cut out of that message."""
 
     key: bytes
     parent: "History | None"
     message_key: bytes
     message: bytes
+    files: Sequence[File] = ()
 
     def messages(self) -> list[bytes]:
         found = []
@@ -72,23 +79,34 @@ class History:
 
 def extend(organization_id: str, parent: History | None, message: bytes) -> History:
     """`message` must be redacted already, since its hash is stored."""
+    message, files = media.cut(organization_id, message)
     message_key = _hash(b"message\0%b\0%b" % (organization_id.encode(), message))
-    return History(_hash(b"node\0" + message_key + (parent.key if parent else b"")), parent, message_key, message)
+    key = _hash(b"node\0" + message_key + (parent.key if parent else b""))
+    return History(key, parent, message_key, message, files)
 
 
-def save(connection: Connection, histories: Iterable[History]) -> None:
+def save(connection: Connection, kept: Iterable[History | File]) -> None:
     """Store what is missing of these. Call it once, in the transaction that then writes the rows that name them."""
-    ends = {history.key: history for history in histories}
-    if not (nodes := _missing_nodes(connection, ends.values())):
+    kept = list(kept)
+    nodes = _missing_nodes(connection, {each.key: each for each in kept if isinstance(each, History)}.values())
+    files = [*(each for each in kept if isinstance(each, File)), *(file for node in nodes for file in node.files)]
+    if not (nodes or files):
         return
-    messages = {node.message_key: node.message for node in nodes}
-    stored = _lock(connection, messages)
-    rows: list[tuple[bytes | None, ...]] = [
-        *((node.key, node.parent.key if node.parent else None, node.message_key, None) for node in nodes),
-        *((key, None, None, zstd.compress(message)) for key, message in messages.items() if key not in stored),
+    messages = {node.message_key: node for node in nodes}
+    stored = _lock(connection, {*messages, *(file.key for file in files)})
+    new_files = {file.key: file.data for file in files if file.data and file.key not in stored}
+    rows: list[tuple[bytes | str | None, ...]] = [
+        *((node.key, node.parent.key if node.parent else None, node.message_key, None, None) for node in nodes),
+        *(
+            (key, None, None, zstd.compress(node.message), _array(node.files))
+            for key, node in messages.items()
+            if key not in stored
+        ),
+        *((key, None, None, zstd.compress(data), None) for key, data in new_files.items()),
     ]
     leaves = {node.key for node in nodes} - {node.parent.key for node in nodes if node.parent}
-    connection.execute(_INSERT, (list(leaves), *map(list, zip(*rows, strict=True))))
+    if rows:
+        connection.execute(_INSERT, ([*leaves, *new_files], *map(list, zip(*rows, strict=True))))
 
 
 def load(connection: Connection, keys: Collection[bytes]) -> dict[bytes, History]:
@@ -136,6 +154,11 @@ def _missing_nodes(connection: Connection, ends: Iterable[History]) -> list[Hist
         missing += new
         frontier, step = [node.parent for node in new if node.parent and node.parent.key not in seen], step * 16
     return missing
+
+
+def _array(files: Sequence[File]) -> str | None:
+    """Their keys as the text of an array, since a parameter cannot hold arrays of different lengths."""
+    return "{" + ",".join(rf"\\x{file.key.hex()}" for file in files) + "}" if files else None
 
 
 def _lock(connection: Connection, keys: Iterable[bytes]) -> set[bytes]:

@@ -78,7 +78,7 @@ def search_trajectories(operations: CallerOperations, body: JsonBody) -> Respons
 def similar_trajectories(operations: CallerOperations, trajectory_id: Id, request: Request) -> Response:
     """The other trajectories nearest in meaning to this one, among those that match every filter."""
     asked = from_query(request, SimilarQuery)
-    run, filters = operations.get(trajectory_id), asked.filters(operations.organization_id)
+    run, filters = operations.outline(trajectory_id), asked.filters(operations.organization_id)
     return reply(
         operations.similar(
             run, filters, limit=asked.limit, include_data=asked.include_data, include_context=asked.include_context

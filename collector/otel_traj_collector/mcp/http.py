@@ -61,4 +61,4 @@ class Endpoint:
                 asked.query, filters, audience=audience, limit=asked.limit, max_tokens=binding.max_tokens
             ).text
 
-        return Tools(bound, audience, search, operations.get)
+        return Tools(bound, audience, search, operations.outline)

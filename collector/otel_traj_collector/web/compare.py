@@ -199,6 +199,8 @@ def _is_same(a: Entry, b: Entry) -> bool:
     if (a.kind, a.name, a.is_error, len(a.pieces)) != (b.kind, b.name, b.is_error, len(b.pieces)):
         return False
     for ours, theirs in zip(a.pieces, b.pieces, strict=True):
+        if ours.sha256 != theirs.sha256:
+            return False
         if ours.text != theirs.text:
             texts = [_canonical(ours.text), _canonical(theirs.text)]
             if ours.kind == "output":

@@ -7,6 +7,7 @@ from typing import Literal, Protocol, TypeVar
 
 from otel_traj.document import Media, Message, Reasoning, Text, Turn
 from otel_traj.document.failures import error_of
+from otel_traj.document.media import raster_type
 from otel_traj.document.messages import Part
 from otel_traj.document.transcript import Event, ToolUse, Transcript
 from otel_traj_collector.display import counted, failure_text, joined
@@ -146,7 +147,8 @@ def _message_entries(message: Message, tool_name: str) -> list[Entry]:
 def _add_result(call: Entry, result: Message) -> None:
     returned = _pieces(result)
     if len(returned) > _MAX_PIECES:
-        returned = [Piece("output", "\n".join(piece.text for piece in returned))]
+        files = [piece for piece in returned if piece.sha256][: _MAX_PIECES - 1]
+        returned = [Piece("output", "\n".join(piece.text for piece in returned)), *files]
     call.pieces += returned
     call.has_result, call.is_error = True, error_of(result) is not None
     call.is_guess = call.is_error and not result.is_error
@@ -163,5 +165,9 @@ def _piece(part: Part, message: Message) -> Piece:
         return Piece("reasoning", part.text or "The provider sent this reasoning encrypted.")
     if isinstance(part, Media):
         where = part.uri or part.file_id or ""
-        return Piece("media", joined(part.modality, part.mime_type or "", counted(part.size_bytes, "byte"), where))
+        text = joined(part.modality, part.mime_type or "", counted(part.size_bytes, "byte"), where)
+        if not part.data:
+            return Piece("media", joined(text, "not kept" if part.is_elided else ""))
+        sha256 = part.sha256 or Media.from_base64(part.modality, None, part.data).sha256
+        return Piece("media", text, sha256=sha256, is_image=raster_type(part.data) is not None)
     return of_value(part.value, part.kind)

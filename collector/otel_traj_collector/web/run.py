@@ -1,5 +1,6 @@
 """The page of one run, and what a reader can do with the run."""
 
+import base64
 import math
 import re
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 
 from otel_traj import jsontext
+from otel_traj.document.media import HEAD_LENGTH, raster_type
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
 from otel_traj.formats.exporters.exporting import Exclusion, Export
 from otel_traj.formats.exporters.registry import TRAINING_FORMATS, Options
@@ -35,6 +37,14 @@ _SIBLINGS_EACH_SIDE = 8
 _MAX_TRACES = 10
 # A link into a long run leaves this many entries above its target in view.
 _LEAD_IN = 3
+# None of these names a file that runs when it is opened, as a page, an SVG image or a program would.
+_SUFFIXES = {
+    **{f"audio/{name}": f".{name}" for name in ("wav", "mp3", "ogg", "flac", "aac", "opus", "webm")},
+    **{f"video/{name}": f".{name}" for name in ("mp4", "webm")},
+    **{f"application/{name}": f".{name}" for name in ("pdf", "json", "zip")},
+    **{f"text/{name}": ".txt" for name in ("plain", "markdown", "csv", "html")},
+    "audio/mpeg": ".mp3",
+}
 _NOTES = {
     "reward": "The reward is saved.",
     "tags": "The tags are saved.",
@@ -69,10 +79,25 @@ def whole_text(request: Request, operations: CallerOperations, trajectory_id: Id
     return PlainTextResponse(jsontext.valid_text(pieces[0].text), headers=HEADERS)
 
 
+@router.get("/trajectories/{id}/media/{sha256}")
+def run_file(operations: CallerOperations, trajectory_id: Id, sha256: str) -> Response:
+    """The bytes decide what is shown. The type that the sender stated only names a download."""
+    stated, content = operations.file(trajectory_id, sha256)
+    headers = {
+        **HEADERS,
+        "Content-Security-Policy": f"{HEADERS['Content-Security-Policy']}; sandbox",
+        "Cross-Origin-Resource-Policy": "same-origin",
+    }
+    if not (image_type := raster_type(base64.b64encode(content[:HEAD_LENGTH]).decode())):
+        name = re.sub(r"[^0-9a-f]", "_", sha256[:16]) + _SUFFIXES.get(str(stated).partition(";")[0].lower(), ".bin")
+        headers["Content-Disposition"] = f'attachment; filename="{name}"'
+    return Response(content, headers=headers, media_type=image_type or "application/octet-stream")
+
+
 @router.get("/trajectories/{id}/similar")
 def similar_runs(request: Request, operations: CallerOperations, trajectory_id: Id) -> Response:
     """Apart from the run's page, which must not wait for the embedding model."""
-    record, filters = operations.get(trajectory_id), Filters(operations.organization_id)
+    record, filters = operations.outline(trajectory_id), Filters(operations.organization_id)
     try:
         found = operations.similar(record, filters, limit=_SIMILAR_RUNS, include_data=False, explain=False)
     except InvalidInputError:
@@ -113,7 +138,7 @@ def change_tags(
     request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id, form: Form
 ) -> Response:
     """`add` is a list with commas. `remove` is percent-encoded once more, since a form alters line ends."""
-    stored = operations.get(trajectory_id).tags
+    stored = operations.outline(trajectory_id).tags
     kept = [tag for tag in stored if "remove" not in form or tag != unquote(form["remove"])]
     added = [tag.strip() for tag in form.get("add", "").split(",") if tag.strip()]
     return _change(request, operations, view, trajectory_id, "tags", kept + added)
@@ -136,7 +161,7 @@ def download_run(request: Request, operations: CallerOperations, view: AskedView
     to, allow_inexact = request.query_params.get("to", "trajectory"), request.query_params.get("inexact") == "true"
     export = Export(Options(to, allow_inexact=allow_inexact, group_by_task=True))
     run = ShownRun.load(operations, trajectory_id)
-    chunks: Iterator[bytes] = (piece for _, piece in export.pieces([run.record]) if piece)
+    chunks: Iterator[bytes] = (piece for _, piece in export.pieces([operations.get(run.record.id)]) if piece)
     if first := next(chunks, None):
         suffix = "jsonl" if to in TRAINING_FORMATS else "json"
         name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', run.record.id)[:100]}.{to}.{suffix}"

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
+from urllib.parse import quote
 
+from otel_traj import jsontext
 from otel_traj.document import GAPS, Data, Trajectory
 from otel_traj.document.endings import answer_text
 from otel_traj.document.transcript import Transcript
@@ -39,11 +41,14 @@ class ShownRun:
     def load(cls, operations: Operations, trajectory_id: str) -> "ShownRun":
         # In this order, a revision between the two reads makes the page refresh once more, not once less.
         brief = Briefs(operations.database).get(operations.organization_id, trajectory_id)
-        return cls(operations.get(brief.id), brief)
+        return cls(operations.outline(brief.id), brief)
 
     @property
     def path(self) -> str:
         return run_path(self.record.id)
+
+    def file_path(self, sha256: str) -> str:
+        return f"{self.path}/media/{quote(jsontext.plain_text(sha256[:64]), safe='')}"
 
     @property
     def raw(self) -> dict[str, Any]:

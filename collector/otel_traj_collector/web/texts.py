@@ -30,6 +30,9 @@ class Piece:
     kind: Kind
     text: str
     label: str = ""
+    # Of a file that the run holds: its hash, and whether its bytes are a raster image.
+    sha256: str | None = None
+    is_image: bool = False
 
     @property
     def is_cut(self) -> bool:

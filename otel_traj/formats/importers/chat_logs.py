@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from otel_traj import jsontext
 from otel_traj.dialects import mixed_messages, shapes
-from otel_traj.document import Media, Message, Metadata, ToolDefinition, Trajectory, Turn
+from otel_traj.document import Media, Message, Metadata, ToolDefinition, Trajectory, Turn, identity
+from otel_traj.document.media import as_hashed, map_parts
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import BRACKET, Broken
@@ -64,6 +65,12 @@ def read_log(log: dict[str, Any]) -> Trajectory:
     messages = [message for number, item in enumerate(given, 1) for message in _read_message(item, number)]
     if system := anthropic_messages.read_content(log.get("system") or None):
         messages.insert(0, Message("system", system))
+    hashed = [map_parts(message, as_hashed) for message in messages]
+    # The id hashes the run as it is without its large files.
+    return _record(log, messages, None if hashed == messages else identity.run_id_of(_record(log, hashed, None)))
+
+
+def _record(log: dict[str, Any], messages: list[Message], content_id: str | None) -> Trajectory:
     named = {key: spellings.label(log.get(key), key) for key in _LABELS if not isinstance(log.get(key), dict | list)}
     turns = turns_of(_with_context(messages))
     for turn in turns:
@@ -82,7 +89,7 @@ def read_log(log: dict[str, Any]) -> Trajectory:
     tags = log.get("tags")
     return from_turns(
         turns,
-        run_id=named.get("run_id"),
+        run_id=named.get("run_id") or content_id,
         agent_id=named.get("agent_id"),
         tools=_tools(log),
         metadata=metadata,

@@ -11,13 +11,13 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 from psycopg import Connection
 
-from otel_traj import jsontext
 from otel_traj.document import Judging, Trajectory, format_time, identity, read_data
 from otel_traj.document.scores import RewardRange
 from otel_traj.jsontext import plain_text
 from otel_traj.providers.values import mapping
 from otel_traj.redaction import Redactor
 from otel_traj.redaction.marks import MARK
+from otel_traj.store import media
 from otel_traj.store.db.database import Database
 from otel_traj.store.records import ledger
 from otel_traj.store.records.calls import RunCalls, replace_calls
@@ -92,7 +92,7 @@ def import_records(
             rows, calls, documents = [], {}, []
             for key, each in new.items():
                 row, calls[key] = _row(each.record)
-                documents.append(Packed.of(organization_id, jsontext.dumps(each.record.data or {})))
+                documents.append(Packed.of(organization_id, media.encode_posted(each.record.data or {})))
                 rows.append(row | documents[-1].columns() | {"organization_id": organization_id})
             for row in rows:
                 entry = entries[row["id"]]

@@ -1,6 +1,6 @@
 """A trajectory's record and its compressed document, as its row holds them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -8,25 +8,29 @@ from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.document import Judging, Processing, Trajectory, format_time
-from otel_traj.store import histories
+from otel_traj.store import histories, media
 from otel_traj.store.histories import History, zstd
+from otel_traj.store.media import File
 from otel_traj.store.records import context
 
 # A run's whole document, as one column over `otel_traj.trajectories t`. `read_document` takes its value.
 DOCUMENT = "ROW(t.packed_data, otel_traj.history_messages(t.histories))"
 StoredDocument = tuple[bytes, list[bytes] | None]
+# What becomes of the placeholders in a document's text.
+Files = Callable[[bytes], bytes]
 
 
 class Packed(NamedTuple):
-    """A document, ready to be written. Its histories must be saved first, in the same transaction."""
+    """A document, ready to be written. Its histories and files must be saved first, in the same transaction."""
 
     data: bytes
-    histories: list[History]
+    histories: list[History | File]
 
     @classmethod
     def of(cls, organization_id: str, data_json: bytes) -> "Packed":
+        data_json, files = media.cut(organization_id, data_json)
         rest, shared = context.cut(organization_id, data_json)
-        return cls(pack(rest), shared)
+        return cls(pack(rest), [*shared, *files])
 
     def columns(self) -> dict[str, Any]:
         return {"packed_data": self.data, "histories": [history.key for history in self.histories] or None}
@@ -46,9 +50,14 @@ def unpack(packed_data: bytes) -> bytes:
     return zstd.decompress(packed_data)
 
 
-def read_document(stored: StoredDocument) -> dict[str, Any]:
+def document_text(stored: StoredDocument) -> bytes:
+    """With placeholders for its large files."""
     packed_data, messages = stored
-    data: dict[str, Any] = jsontext.loads(context.restored(unpack(packed_data), map(zstd.decompress, messages or ())))
+    return context.restored(unpack(packed_data), map(zstd.decompress, messages or ()))
+
+
+def read_document(stored: StoredDocument, files: Files = media.without_files) -> dict[str, Any]:
+    data: dict[str, Any] = jsontext.loads(files(document_text(stored)))
     return data
 
 
@@ -71,8 +80,8 @@ def record_columns(*, include_data: bool = True, include_context: bool = True) -
     return f"{_RECORD}, {'NULL' if not include_data else DOCUMENT if include_context else 'ROW(t.packed_data)'}"
 
 
-def read_record(row: Sequence[Any]) -> Trajectory:
-    data, omitted = (UNSET, 0) if row[16] is None else _data(row[16])
+def read_record(row: Sequence[Any], files: Files = media.without_files) -> Trajectory:
+    data, omitted = (UNSET, 0) if row[16] is None else _data(row[16], files)
     return Trajectory(
         id=row[0],
         agent_id=row[1],
@@ -95,12 +104,12 @@ def read_record(row: Sequence[Any]) -> Trajectory:
     )
 
 
-def _data(stored: StoredDocument | tuple[bytes]) -> tuple[dict[str, Any], int]:
+def _data(stored: StoredDocument | tuple[bytes], files: Files) -> tuple[dict[str, Any], int]:
     """The document, and how many of its messages were left out."""
     if len(stored) == 2:
-        return read_document(stored), 0
+        return read_document(stored, files), 0
     text, omitted = context.without_histories(unpack(stored[0]))
-    return jsontext.loads(text), omitted
+    return jsontext.loads(files(text)), omitted
 
 
 def _processing(state: Any, error: str | None, *of_judge: Any) -> Processing:

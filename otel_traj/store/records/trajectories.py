@@ -2,8 +2,10 @@
 
 import time
 import uuid
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from msgspec import UNSET, UnsetType
@@ -11,9 +13,10 @@ from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.document import Trajectory, read_data
+from otel_traj.document.media import decoded
 from otel_traj.document.scores import RewardRange
 from otel_traj.errors import NotFoundError
-from otel_traj.store import histories
+from otel_traj.store import histories, media
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
 from otel_traj.store.ingest.revisions import QUEUE_WRITTEN
@@ -21,7 +24,15 @@ from otel_traj.store.records import ledger
 from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import data_columns, label, labels, task_in
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.records.rows import Packed, read_record, record_columns, save_histories
+from otel_traj.store.records.rows import (
+    DOCUMENT,
+    Files,
+    Packed,
+    document_text,
+    read_record,
+    record_columns,
+    save_histories,
+)
 
 _ONE = "t.organization_id = %(organization_id)s AND t.id = %(id)s"
 
@@ -54,7 +65,7 @@ class Records:
 
     def create(self, organization_id: str, agent_id: str, data: dict[str, Any]) -> Trajectory:
         new_id = f"trajectory-{uuid.uuid4()}"
-        values, calls, document = _derived(organization_id, data)
+        values, calls, document = _derived(organization_id, data, media.encode_posted(data))
         values |= {"organization_id": organization_id, "id": new_id, "agent_id": label(agent_id)}
         with self.database.transaction() as connection:
             connection.execute(
@@ -71,9 +82,19 @@ class Records:
             queue_for_processing(connection, organization_id, [new_id])
             return _read(connection, organization_id, new_id)
 
-    def get(self, organization_id: str, trajectory_id: str) -> Trajectory:
+    def get(self, organization_id: str, trajectory_id: str, files: Files | None = None) -> Trajectory:
+        """With the bytes of its files, unless `files` puts something else in their place."""
         with self.database.autocommit() as connection:
-            return _read(connection, organization_id, trajectory_id)
+            return _read(connection, organization_id, trajectory_id, files)
+
+    def file(self, organization_id: str, trajectory_id: str, sha256: str) -> tuple[Any, bytes]:
+        """The stated type and the bytes of a file that this run holds."""
+        with self.database.autocommit() as connection:
+            file = _files_of(connection, organization_id, trajectory_id).get(sha256, {})
+            file = jsontext.loads(media.restored(connection, organization_id, jsontext.dumps(file)))
+        if not (content := decoded(file.get("data", ""))):
+            raise NotFoundError("This run holds no such file. Reload its page.")
+        return file.get("mime_type"), content
 
     def newest(
         self,
@@ -86,19 +107,45 @@ class Records:
         include_context: bool = True,
     ) -> list[Trajectory]:
         """`after_time` is where `after` stood when it was read. Late spans may have moved it since."""
+        columns = record_columns(include_data=include_data, include_context=include_context)
+        return list(map(read_record, self._newest(columns, filters, limit, after, after_time)))
+
+    def every(self, filters: Filters, page_size: int) -> Iterator[Trajectory]:
+        """Whole runs, newest first. The first page is read at once, and each run's files when its turn comes.
+
+        No connection is held in between, so a slow reader holds up nobody.
+        """
+
+        def with_files(text: bytes) -> bytes:
+            if media.without_files(text) == text:
+                return text
+            with self.database.autocommit() as connection:
+                return media.restored(connection, filters.organization_id, text)
+
+        def runs(page: list[Sequence[Any]]) -> Iterator[Trajectory]:
+            while page:
+                for row in page:
+                    yield (last := read_record(row, with_files))
+                position = last.id, datetime.fromisoformat(last.created_at)
+                page = self._newest(record_columns(), filters, page_size, *position) if len(page) == page_size else []
+
+        return runs(self._newest(record_columns(), filters, page_size, None, None))
+
+    def _newest(
+        self, columns: str, filters: Filters, limit: int, after: str | None, after_time: datetime | None
+    ) -> list[Sequence[Any]]:
         where, parameters = filters.where()
         with self.database.autocommit() as connection:
             if after is not None:
                 after_time = after_time or position_of(connection, filters.organization_id, after)
                 where += " AND (t.created_at, t.id) < (%(after_time)s, %(after)s)"
                 parameters |= {"after_time": after_time, "after": label(after)}
-            columns = record_columns(include_data=include_data, include_context=include_context)
             rows = connection.execute(
                 f"SELECT {columns} FROM otel_traj.trajectories t WHERE {where} "
                 "ORDER BY t.created_at DESC, t.id DESC LIMIT %(limit)s",
                 parameters | {"limit": limit},
             )
-            return [read_record(row) for row in rows]
+            return list(rows)
 
     def update(
         self,
@@ -111,10 +158,13 @@ class Records:
         tags: list[str] | UnsetType = UNSET,
     ) -> Trajectory:
         """Change what is given. None clears a reward or a directly set score."""
-        values, calls, document = ({}, None, None) if data is UNSET else _derived(organization_id, data)
+        values: dict[str, Any] = {}
+        calls = None
         with self.database.transaction() as connection:
             entry = ledger.lock_current(connection, organization_id, trajectory_id)
-            if document is not None:
+            if data is not UNSET:
+                encoded = media.encode_posted(data, _files_of(connection, organization_id, entry.id))
+                values, calls, document = _derived(organization_id, data, encoded)
                 entry.frozen = True
                 save_histories(connection, [document])
             if reward is not UNSET:
@@ -129,7 +179,7 @@ class Records:
                 replace_calls(connection, organization_id, {entry.id: calls})
                 queue_for_processing(connection, organization_id, [entry.id])
             changed = _read(connection, organization_id, entry.id)
-        if document is not None:
+        if data is not UNSET:
             histories.delete_unused(self.database)
         return changed
 
@@ -163,9 +213,9 @@ def position_of(connection: Connection, organization_id: str, trajectory_id: str
     return row[0]
 
 
-def _derived(organization_id: str, data: dict[str, Any]) -> tuple[dict[str, Any], RunCalls, Packed]:
+def _derived(organization_id: str, data: dict[str, Any], encoded: bytes) -> tuple[dict[str, Any], RunCalls, Packed]:
     """The row's columns that follow from posted data, its calls, and its document."""
-    calls, document = RunCalls.of(read_data(data)), Packed.of(organization_id, jsontext.dumps(data))
+    calls, document = RunCalls.of(read_data(data)), Packed.of(organization_id, encoded)
     columns = {**document.columns(), "task": task_in(data), "cost_usd": calls.cost_usd}
     return columns | data_columns(data), calls, document
 
@@ -182,11 +232,20 @@ def _change(connection: Connection, organization_id: str, entry: ledger.LedgerRo
     return changed.rowcount > 0
 
 
-def _read(connection: Connection, organization_id: str, trajectory_id: str) -> Trajectory:
-    query = f"SELECT {record_columns()} FROM otel_traj.trajectories t WHERE {_ONE}"
+def _read(connection: Connection, organization_id: str, trajectory_id: str, files: Files | None = None) -> Trajectory:
+    row = _row(connection, record_columns(), organization_id, trajectory_id)
+    return read_record(row, files or partial(media.restored, connection, organization_id))
+
+
+def _files_of(connection: Connection, organization_id: str, trajectory_id: str) -> dict[str, dict[str, Any]]:
+    return media.by_hash(document_text(_row(connection, DOCUMENT, organization_id, trajectory_id)[0]))
+
+
+def _row(connection: Connection, columns: str, organization_id: str, trajectory_id: str) -> Sequence[Any]:
+    query = f"SELECT {columns} FROM otel_traj.trajectories t WHERE {_ONE}"
     wanted = label(trajectory_id)
     while not (row := connection.execute(query, {"organization_id": organization_id, "id": wanted}).fetchone()):
         if (successor := ledger.current_id(connection, organization_id, wanted)) == wanted:
             raise not_found(trajectory_id)
         wanted = successor
-    return read_record(row)
+    return row
