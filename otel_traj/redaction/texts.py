@@ -13,7 +13,7 @@ from otel_traj.redaction.marks import MARK, OPENING, mark, pseudonym
 from otel_traj.redaction.patterns import Rule
 
 # Marks, text that JSON spells with escapes where none are needed, and inline files, all call for a closer look.
-_OTHER_HINTS = (re.escape(OPENING), r"\\u00[2-7]", r'"size_bytes"|"blob"')
+_OTHER_HINTS = (re.escape(OPENING), r"\\u00[2-7]", r'"(?:size_bytes|blob|media|base64)\\?"')
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*+:\s*+)?|-?\d[\d.eE+-]*+', re.DOTALL)
 _JSON_START = re.compile(r'\s*+[\[{"]')
 _MAX_ENCODINGS = 8
@@ -25,7 +25,10 @@ _Found = tuple[int, int, str]
 
 
 class Texts:
-    def __init__(self, rules: Sequence[Rule], own_patterns: Sequence[Any], with_re2: bool = True) -> None:
+    def __init__(
+        self, rules: Sequence[Rule], own_patterns: Sequence[Any], with_re2: bool = True, drops_media: bool = False
+    ) -> None:
+        self.drops_media = drops_media
         self._rules = rules
         self._spanning_rules = [rule for rule in rules if rule.spans_strings]
         self._finders = {rule.hint: _hint_finder({rule.hint: rule.cues}, with_re2) for rule in rules}
