@@ -34,6 +34,8 @@ _RESOURCE = re.compile(r"^(?:(?:projects|publishers)/.*/)?models/|^arn:[^/]*/")
 # These always cost extra. Other units that have no rate are priced with the tokens that they are among.
 _SURCHARGES = ("cache_write_1h_tokens", "web_searches", "storage_searches")
 _RATE_ENDINGS = ("_mtok", "_searches_kcount")
+# An application may have set another precision.
+_ARITHMETIC = Context(prec=28)
 
 # A unit, the units among it that have rates of their own, and the price of a count at a prompt's length.
 _Rate = tuple[str, list[str], Callable[[int, int], Decimal]]
@@ -75,10 +77,10 @@ def cost_usd(
         return None
     total = Decimal(0)
     charged = {"requests": 1} | used
-    with localcontext(Context()):
+    with localcontext(_ARITHMETIC):
         for unit, parts, price in rates:
             # What has a rate of its own is not charged again with its whole, as cached tokens would be with the input.
-            charged[unit] = count = charged.get(unit, 0) - sum([charged[part] for part in parts])
+            charged[unit] = count = charged.get(unit, 0) - sum(map(charged.__getitem__, parts))
             if count < 0:
                 return None
             total += price(count, input_tokens)

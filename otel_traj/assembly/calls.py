@@ -173,8 +173,13 @@ def same_request(a: ModelCall, b: ModelCall) -> bool:
 
 
 def outline(messages: list[Message]) -> tuple[str, int]:
-    request = next((message.text.strip() for message in reversed(messages) if message.role == "user"), "")
-    return request[:200], sum(message.role == "tool" for message in messages)
+    request, results = None, 0
+    for message in messages:
+        if message.role == "tool":
+            results += 1
+        elif message.role == "user":
+            request = message
+    return request.text.strip()[:200] if request else "", results
 
 
 def _may_be_one(a: Place, b: Place) -> bool:

@@ -7,6 +7,7 @@ else the counts of tokens. Unrelated calls often have equal counts, so spans tha
 import hashlib
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import lru_cache
 
 from otel_traj.assembly.calls import Call, is_open_stream, merge_places, outline, same_model, same_request, source
 from otel_traj.assembly.groups import FROM, NEEDS, OFFERS, counterpart
@@ -30,15 +31,21 @@ _Pair = tuple[tuple[bool, int], Call, Call]
 
 def duplicate_keys(facts: ModelCall) -> set[str]:
     """Join keys that match those of the call's spans in other traces, and seldom those of another call."""
-    periods = {(facts.end_ns + margin) // _PERIOD_NS for margin in (-_TOGETHER_NS // 2, _TOGETHER_NS // 2)}
-    scope, is_alone = _digest(facts.scope)[:8], facts.parent_id is None
-    keys = {f"{mark}.{period % 2**24:x}{FROM}{scope}" for mark in duplicate_marks(facts) for period in periods}
+    first, last = (facts.end_ns - _TOGETHER_NS // 2) // _PERIOD_NS, (facts.end_ns + _TOGETHER_NS // 2) // _PERIOD_NS
+    endings = [f".{period % 2**24:x}{FROM}{_source_name(facts.scope)}" for period in range(first, last + 1)]
+    keys = {mark + ending for mark in duplicate_marks(facts) for ending in endings}
+    is_alone = facts.parent_id is None
     period = facts.end_ns // _STREAM_NS
     if is_alone and facts.input and facts.closes_stream:
         keys |= {f"{NEEDS}{_digest(_stream_mark(facts), near)}" for near in (period, period - 1)}
     elif is_alone and facts.input and is_open_stream(facts):
         keys.add(f"{OFFERS}{_digest(_stream_mark(facts), period)}")
     return keys
+
+
+@lru_cache(maxsize=256)
+def _source_name(scope: str) -> str:
+    return _digest(scope)[:8]
 
 
 def merge_duplicates(calls: list[Call]) -> list[Call]:
@@ -65,7 +72,8 @@ def _likely_pairs(calls: list[Call]) -> Iterator[_Pair]:
     for call in sorted(calls, key=lambda call: (call.end_ns, call.order)):
         facts = call.facts
         # Within one trace a hint is enough, and needs no join key.
-        marks = [*duplicate_marks(facts), *(f"{facts.trace_id} {hint}" for hint in _hints(facts))]
+        hints = _hints(facts, looks_random(facts.response_id))
+        marks = [*duplicate_marks(facts), *(f"{facts.trace_id} {hint}" for hint in hints)]
         others = (its for mark in marks for scope, its in latest[counterpart(mark)].items() if scope != facts.scope)
         for other in dict.fromkeys(other for its in others for other in _ending_with(call, its)):
             if _are_one(other, call):
@@ -105,11 +113,11 @@ def duplicate_marks(facts: ModelCall) -> list[str]:
         return facts.duplicate_marks or []
     has_id, request = looks_random(facts.response_id), outline(facts.input) if facts.input else None
     marks = [_digest(facts.response_id, has_id or request)] if facts.response_id and (has_id or request) else []
-    if content := request and (_words(facts) or facts.error) and _digest(request, _words(facts)):
+    if content := request and ((words := _words(facts)) or facts.error) and _digest(request, words):
         marks += [OFFERS + content] if has_id else [OFFERS + content, NEEDS + content]
     # Across traces a hint counts only if one span has no shared context: it is capture's own, or has no parent.
     is_apart = facts.authority == SAW_THE_WIRE or facts.parent_id is None
-    for hint in _hints(facts):
+    for hint in _hints(facts, has_id):
         marks.append(OFFERS + _digest(hint, is_apart, "any"))
         if not has_id:
             sought = "only an id" if content else "any"
@@ -119,11 +127,11 @@ def duplicate_marks(facts: ModelCall) -> list[str]:
     return marks
 
 
-def _hints(facts: ModelCall) -> list[str]:
+def _hints(facts: ModelCall, has_random_id: bool) -> list[str]:
     """Values that all spans of one call share, but that another call may have too."""
     if facts.hosted:
         return []
-    hints = [f"id {facts.response_id}"] if facts.response_id and not looks_random(facts.response_id) else []
+    hints = [f"id {facts.response_id}"] if facts.response_id and not has_random_id else []
     if facts.input_tokens and facts.output_tokens:
         return [*hints, f"usage {facts.input_tokens} {facts.output_tokens}"]
     if words := _words(facts):
@@ -135,7 +143,7 @@ def _words(facts: ModelCall) -> str:
     reply = facts.output
     if reply is None:
         return ""
-    return " ".join(call.id or call.function.name for call in reply.tool_calls) or "".join(reply.text.split())
+    return " ".join([call.id or call.function.name for call in reply.tool_calls]) or "".join(reply.text.split())
 
 
 def _are_one(earlier: Call, later: Call) -> bool:

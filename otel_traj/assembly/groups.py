@@ -9,7 +9,7 @@ from otel_traj.observation import Observation
 NEEDS, OFFERS = "<", ">"
 # In a key, the text after this names the key's source. Such a key matches only keys of other sources.
 FROM = "/"
-_COUNTERPART = str.maketrans(NEEDS + OFFERS, OFFERS + NEEDS)
+_COUNTERPART = bytes.maketrans((NEEDS + OFFERS).encode(), (OFFERS + NEEDS).encode())
 
 
 def by_trace(observations: Iterable[Observation]) -> dict[str, list[Observation]]:
@@ -21,11 +21,11 @@ def by_trace(observations: Iterable[Observation]) -> dict[str, list[Observation]
 
 def connected(keys_by_trace: Mapping[str, Collection[str]]) -> list[list[str]]:
     """The traces in groups, such that no two groups have join keys that match."""
-    traces_by_key: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    traces_by_key: dict[str, dict[str, list[str]]] = {}
     for trace_id, keys in keys_by_trace.items():
         for key in keys:
             stem, _, source = key.partition(FROM)
-            traces_by_key[stem][source].append(trace_id)
+            traces_by_key.setdefault(stem, {}).setdefault(source, []).append(trace_id)
     groups = []
     seen: set[str] = set()
     for first in keys_by_trace:
@@ -36,8 +36,10 @@ def connected(keys_by_trace: Mapping[str, Collection[str]]) -> list[list[str]]:
         for trace_id in group:
             for key in keys_by_trace[trace_id]:
                 stem, _, source = key.partition(FROM)
-                by_source = traces_by_key[counterpart(stem)]
-                for other_source in [name for name in by_source if not source or name != source]:
+                by_source = traces_by_key.get(counterpart(stem), {})
+                for other_source in list(by_source):
+                    if source and other_source == source:
+                        continue
                     found = [other for other in by_source.pop(other_source) if other not in seen]
                     seen.update(found)
                     group += found
@@ -45,4 +47,4 @@ def connected(keys_by_trace: Mapping[str, Collection[str]]) -> list[list[str]]:
 
 
 def counterpart(key: str) -> str:
-    return key.translate(_COUNTERPART)
+    return key.encode("utf-8", "surrogatepass").translate(_COUNTERPART).decode("utf-8", "surrogatepass")

@@ -104,7 +104,8 @@ class _Thread:
         if facts.output and (facts.output.content or facts.output.tool_calls or not facts.error):
             step.reply = self.new_entry(facts.output, facts.end_ns, step)
             step.unsent = [HistoryMessage(message) for message in facts.unsent]
-            self._items |= _items_of(facts.output, facts.output_items or {})
+            if facts.output_items:
+                self._items |= _items_of(facts.output, facts.output_items)
         self.steps.append(step)
 
     def new_entry(self, message: Message, time_ns: int | None, step: Step | None = None) -> HistoryMessage:
@@ -365,7 +366,8 @@ class _Prompt:
 
     def _mark_context(self) -> None:
         """Replies and results that no step of this run produced are history, and so is what led to them."""
-        new = self.step.new
+        if not (new := self.step.new):
+            return
         is_first = not self.thread.steps
         # An assistant message at the very end is a prefill, and says nothing about what stands before it.
         exchanged = [

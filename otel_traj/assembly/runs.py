@@ -67,7 +67,7 @@ def find_runs(tree: dict[SpanKey, Place]) -> list[RunParts]:
     # For each owner, the runs that its spans' calls went to.
     runs_by_owner: dict[Hashable, set[RunParts]] = defaultdict(set)
     for call in calls:
-        owner = _owner(min(call.places, key=_claim))
+        owner = _owner(min(call.places, key=_claim) if len(call.places) > 1 else call.places[0])
         if owner not in runs:
             stamped_id = owner[1] if owner[0] in ("explicit", "inferred") else None
             runs[owner] = RunParts(owner[0], [], stamped_id if isinstance(stamped_id, str) else None)
@@ -85,15 +85,20 @@ def find_runs(tree: dict[SpanKey, Place]) -> list[RunParts]:
     return sorted(_with_loops_joined(list(runs.values()), calls), key=lambda run: run.calls[0].order)
 
 
-def join_keys(observations: list[Observation]) -> set[str]:
-    """One trace's keys. Traces are assembled together if their keys match, directly or through other traces."""
+def join_keys(observations: list[Observation], *, of_each_call: bool = True) -> set[str]:
+    """One trace's keys. Traces are assembled together if their keys match, directly or through other traces.
+
+    The keys of each call cost the most. They follow from its span alone, so who kept them can leave them out.
+    """
     run_ids = {item.run_id for item in observations if item.run_id}
     keys = {hashlib.sha256(run_id.encode()).hexdigest()[:32] for run_id in run_ids}
     if any(item.hosted for item in observations):
         keys |= letta_v1.join_keys(observations)
         observations = [item for item in observations if not item.hosted]
-    keys.update(key for item in observations if type(item) is ModelCall for key in duplicate_keys(item))
-    if any(type(item) is ModelCall and item.parent_id is None for item in observations):
+    spans = [item for item in observations if type(item) is ModelCall]
+    if of_each_call:
+        keys.update(*map(duplicate_keys, spans))
+    if any(span.parent_id is None for span in spans):
         calls = find_calls(build_tree(observations).values())
         if is_bare(calls):
             keys |= loop_keys(calls[0])
@@ -139,6 +144,8 @@ def _find_root(run: RunParts) -> None:
 
 
 def _with_loops_joined(runs: list[RunParts], calls: list[Call]) -> list[RunParts]:
+    if all(run.run_type != "trace" for run in runs):
+        return runs
     by_trace: dict[str, list[Call]] = defaultdict(list)
     for call in calls:
         for trace_id in {place.node.trace_id for place in call.places}:

@@ -39,8 +39,14 @@ def add_billing(call: ModelCall, attributes: dict[str, Any]) -> None:
         call.billing = values.typed(attributes[names.BILLING], Billing)
     elif call.scope != names.SCOPE:
         given = {_BILLING[name]: _raw(attributes[name]) for name in _BILLING if name in attributes}
-        call.billing = billing(call.billing, **given)
-        usage = Usage(**{name: getattr(call, name) for name in Usage.__struct_fields__})
+        call.billing = billing(call.billing, **given) if given else call.billing
+        usage = Usage(
+            input_tokens=call.input_tokens,
+            output_tokens=call.output_tokens,
+            cache_read_tokens=call.cache_read_tokens,
+            cache_write_tokens=call.cache_write_tokens,
+            reasoning_tokens=call.reasoning_tokens,
+        )
         usage = inclusive(usage, values.count(values.first(attributes, *_TOTALS)), model)
         call.input_tokens, call.output_tokens = usage.input_tokens, usage.output_tokens
         call.reasoning_tokens = usage.reasoning_tokens

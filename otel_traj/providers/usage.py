@@ -107,8 +107,14 @@ def _with_images(usage: Usage, reply: dict[str, Any]) -> Usage:
 
 
 def _as_message(usage: Usage) -> Iteration:
-    counts = {name: getattr(usage, name) for name in _COUNTS}
-    return Iteration(**counts, type="message", cache_write_1h_tokens=(usage.billing or Billing()).cache_write_1h_tokens)
+    return Iteration(
+        type="message",
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        cache_write_1h_tokens=usage.billing.cache_write_1h_tokens if usage.billing else None,
+    )
 
 
 def _totals(iterations: list[Iteration]) -> dict[str, Any]:
@@ -310,21 +316,27 @@ def inclusive(usage: Usage, total: int | None, model: str | None) -> Usage:
 
 
 def usage_of(turn: Turn) -> Usage:
-    counts = {name: getattr(turn, name) for name in _COUNTS}
-    return Usage(**counts, reasoning_tokens=turn.reasoning_tokens, billing=turn.billing or None)
+    return Usage(
+        input_tokens=turn.input_tokens,
+        output_tokens=turn.output_tokens,
+        cache_read_tokens=turn.cache_read_tokens,
+        cache_write_tokens=turn.cache_write_tokens,
+        reasoning_tokens=turn.reasoning_tokens,
+        billing=turn.billing or None,
+    )
 
 
 def cost_of(usage: Usage, model: str | None, provider: str | None, at: datetime | None = None) -> float | None:
     """In US dollars. None if any part of it is unknown."""
-    bill = usage.billing or Billing()
-    if bill.private_host:
+    bill = usage.billing
+    if bill and bill.private_host:
         return None
-    fields = asdict(bill)
-    context = {name: fields[name] for name in ("service_tier", "speed") if fields[name]}
+    fields = asdict(bill) if bill else {}
+    context = {name: fields[name] for name in ("service_tier", "speed") if fields.get(name)}
     units = {name: value for name, value in fields.items() if type(value) is int and name != "cache_write_1h_tokens"}
     units["output_reasoning_tokens"] = min(usage.reasoning_tokens or 0, usage.output_tokens or 0)
     # Each iteration has its own model, and its own prompt, whose length may select the rates.
-    parts = bill.iterations or [_as_message(usage)]
+    parts = (bill and bill.iterations) or [_as_message(usage)]
     costs = []
     for part in parts:
         if not part.billed:

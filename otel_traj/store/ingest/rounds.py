@@ -11,6 +11,7 @@ import psycopg
 from psycopg import Connection
 
 from otel_traj.assembly import Assembled, Assembly, assemble, by_trace, connected, join_keys, letta_v1
+from otel_traj.assembly.groups import FROM
 from otel_traj.document import trajectory_id
 from otel_traj.document.scores import RewardRange
 from otel_traj.observation import Evaluation, Observation, Run, ToolExecution
@@ -176,6 +177,12 @@ def _detach_finished(
     return set(trace_ids)
 
 
+def _missing_keys(observations: list[Observation], stored: set[str]) -> set[str]:
+    """A call's keys are staged with it. Only a trace that was detached, or that an older version staged, lacks some."""
+    is_complete = any(FROM in key for key in stored) and not any(key.startswith("=") for key in stored)
+    return join_keys(observations, of_each_call=not is_complete) - stored
+
+
 def _has_finished(run: Assembled, busy: Container[str]) -> bool:
     metadata = run.data.metadata
     # A paused run may be answered hours later.
@@ -226,7 +233,7 @@ class _Round:
             observations = staged.observations(trace.id for trace in group.traces)
             # Some keys show only when a trace's requests are seen together. Other workers must see them first.
             traces = by_trace(observations).items()
-            new_keys = {trace_id: new for trace_id, items in traces if (new := join_keys(items) - keys[trace_id])}
+            new_keys = {trace_id: new for trace_id, items in traces if (new := _missing_keys(items, keys[trace_id]))}
             if not new_keys:
                 group.assembly = assemble(self._without_closed_runs(group, observations), self._busy(group))
                 _note_dropped_spans(group)
