@@ -3,11 +3,14 @@ import os
 import signal
 import sys
 
+import httpx
 import pytest
 
 from otel_traj.errors import SetupError
 from otel_traj_collector.cli import base_urls
+from otel_traj_collector.proxy import Proxy
 from support.cli import PROGRAM, otel_traj, started
+from support.llm import Answer
 from support.llm_openai import reply
 from support.ports import free_port
 
@@ -55,24 +58,74 @@ def recorded(output):
     return [(run["task"], len(run["data"]["turns"]), run["data"]["metadata"]["status"]) for run in runs]
 
 
+def upstreams(environment, folder, command=("node",)):
+    found, notes = base_urls.upstreams(environment, folder, command)
+    return {name: getattr(upstream, "url", upstream) for name, upstream in found.items()}, notes
+
+
 def test_unset_variables_lead_to_the_providers(tmp_path):
-    assert base_urls.upstreams({"OPENAI_BASE_URL": ""}, tmp_path) == (PROVIDERS, [])
+    (tmp_path / ".env.example").write_text("OPENAI_BASE_URL=http://gateway")
+    assert upstreams({"OPENAI_BASE_URL": ""}, tmp_path, ["node", "A long prompt. " * 999]) == (PROVIDERS, [])
+
+
+@pytest.mark.parametrize(
+    "file", [".env", "app/.env.staging", "home/.env", "home/.gemini/.env", "app/src/.env", "app/config/dev.env"]
+)
+def test_an_address_in_any_file_that_loaders_find_is_left_alone(tmp_path, file):
+    for folder in ("app/src", "app/config", "home/.gemini"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "app/src/main.js").touch()
+    (tmp_path / file).write_text("OPENAI_BASE_URL=http://gateway")
+    command = ["node", "--env-file=config/dev.env", "src/main.js"]
+    found, (note,) = upstreams({"HOME": str(tmp_path / "home")}, tmp_path / "app", command)
+    assert "OPENAI_BASE_URL" not in found
+    assert str(tmp_path / file) in note
+
+
+@pytest.mark.parametrize(
+    ("variable", "sent", "is_forwarded"),
+    [
+        ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer sk-proj-1"}}, True),
+        ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer exported"}}, True),
+        ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer sk-or-v1-1"}}, False),
+        ("OPENAI_BASE_URL", {}, False),
+        ("ANTHROPIC_BASE_URL", {"headers": {"Authorization": "Bearer sk-ant-oat01-1"}}, True),
+        ("ANTHROPIC_BASE_URL", {"headers": {"x-api-key": "exported"}}, False),
+        ("GOOGLE_GEMINI_BASE_URL", {"params": {"key": "AIza1"}}, True),
+    ],
+)
+def test_a_provider_that_nobody_named_gets_only_requests_with_its_keys(tmp_path, llm, variable, sent, is_forwarded):
+    llm.default = Answer([b"fine"])
+    found, _ = base_urls.upstreams({"OPENAI_API_KEY": "exported"}, tmp_path, ["node"])
+    with Proxy([found[variable]._replace(url=llm.url)]) as proxy:
+        response = httpx.post(f"{proxy.urls[0]}/any", content=b"{}", trust_env=False, verify=False, **sent)
+    assert len(llm.requests) == is_forwarded
+    assert ("fine" if is_forwarded else f"Export {variable}") in response.text
+
+
+def test_gemini_cli_gets_a_base_url_only_if_it_would_start_with_one(tmp_path):
+    found, (note,) = upstreams({"HOME": str(tmp_path)}, tmp_path, ["gemini", "-p", "Hi"])
+    assert "GOOGLE_GEMINI_BASE_URL" not in found
+    (tmp_path / ".gemini").mkdir()
+    (tmp_path / ".gemini/settings.json").write_text(note[note.index("{") : note.rindex("}") + 1])
+    assert upstreams({"HOME": str(tmp_path)}, tmp_path, ["gemini"]) == (PROVIDERS, [])
 
 
 def test_no_call_changes_its_destination(tmp_path):
     (tmp_path / ".env").write_text("# GOOGLE_GEMINI_BASE_URL=http://old\nexport ANTHROPIC_BASE_URL='http://gateway'\n")
-    found, (note,) = base_urls.upstreams({"OPENAI_API_BASE": "http://own/v1"}, tmp_path)
+    found, (note,) = upstreams({"OPENAI_API_BASE": "http://own/v1"}, tmp_path)
     assert found == {"OPENAI_API_BASE": "http://own/v1", "GOOGLE_GEMINI_BASE_URL": PROVIDERS["GOOGLE_GEMINI_BASE_URL"]}
     assert "ANTHROPIC_BASE_URL" in note
 
 
 def test_a_bad_address_is_refused_by_its_variable(tmp_path):
     with pytest.raises(SetupError, match="ANTHROPIC_BASE_URL is no HTTP URL"):
-        base_urls.upstreams({"ANTHROPIC_BASE_URL": "gateway"}, tmp_path)
+        upstreams({"ANTHROPIC_BASE_URL": "gateway"}, tmp_path)
 
 
 def test_a_proxy_under_another_forwards_past_it(tmp_path):
-    assert base_urls.upstreams(base_urls.redirected({}, PROVIDERS, OURS), tmp_path) == (PROVIDERS, [])
+    outer, _ = base_urls.upstreams({"OPENAI_BASE_URL": "http://gateway"}, tmp_path, ["node"])
+    assert base_urls.upstreams(base_urls.redirected({}, outer, OURS), tmp_path, ["node"]) == (outer, [])
 
 
 @pytest.mark.parametrize(
@@ -80,7 +133,7 @@ def test_a_proxy_under_another_forwards_past_it(tmp_path):
     [({}, "true"), ({"ENABLE_TOOL_SEARCH": "false"}, "false"), ({"ANTHROPIC_BASE_URL": "http://gateway"}, None)],
 )
 def test_claude_code_has_tool_search_if_it_would_without_us(tmp_path, given, expected):
-    found, _ = base_urls.upstreams(given, tmp_path)
+    found, _ = base_urls.upstreams(given, tmp_path, ["node"])
     assert base_urls.redirected(given, found, OURS).get("ENABLE_TOOL_SEARCH") == expected
 
 

@@ -105,7 +105,7 @@ def test_what_must_not_be_forwarded_is_refused(sides):
         ("HEAD /v1/models", "Host: localhost.site.invalid\r\n", 403),
         ("GET /v1/models", ours + "Origin: https://site.invalid\r\n", 403),
         ("GET /v1/models", ours + "Origin: null\r\n", 403),
-        ("GET /v1/responses", ours + "Connection: Upgrade\r\nUpgrade: websocket\r\n", 426),
+        ("GET /v1/responses", ours + "Connection: Upgrade\r\nUpgrade: websocket\r\noriginator: codex_exec\r\n", 426),
         ("nonsense", "", 400),
     ]
     for line, headers, status in refused:
@@ -157,6 +157,22 @@ def test_a_chunk_passes_at_once_and_so_does_the_end_of_either_side(sides, captur
     assert ("Hell" in attributes.get(names.OUTPUT_MESSAGES, "")) == (leaver != "client before the reply")
     found = (attributes.get(names.ERROR_TYPE), attributes.get(names.CANCELLED))
     assert found == (("RemoteProtocolError", None) if leaver == "upstream" else (None, True))
+
+
+@pytest.mark.parametrize("leaver", ["client", "upstream"])
+def test_a_websocket_passes_both_ways_to_its_last_byte(sides, leaver):
+    both, upgrade = sides(), b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+    client = both.send(b"GET /v1/realtime?model=m HTTP/1.1\r\nHost: localhost\r\nSec-WebSocket-Key: k\r\n" + upgrade)
+    server = both.accept()
+    assert read(server, upgrade).endswith(b"Sec-WebSocket-Key: k\r\n" + upgrade)
+    server.sendall(reply := b"HTTP/1.1 101 Switching Protocols\r\nSec-WebSocket-Accept: a\r\n" + upgrade + b"\1")
+    assert read(client, b"\1") == reply
+    client.sendall(b"\2")
+    assert read(server, b"\2") == b"\2"
+    leaving, staying = (server, client) if leaver == "upstream" else (client, server)
+    leaving.sendall(b"\3")
+    leaving.close()
+    assert read(staying) == b"\3"
 
 
 def test_a_slow_reader_slows_its_upstream_and_nobody_else(sides):

@@ -6,7 +6,8 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import closing
+import threading
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -15,14 +16,17 @@ import cramjam
 import httpx
 import pytest
 import requests
+import urllib3
 
 import otel_traj
 from otel_traj.capture import guard
+from otel_traj.capture.http import proxies
 from otel_traj.dialects import genai_writer, names
 from otel_traj.document import read_data
 from otel_traj.pipeline import convert_spans
 from otel_traj_collector.proxy import Proxy, recording
 from support import llm_responses
+from support.canned import refusing_url
 from support.llm import Answer, json_answer, pieces
 from support.llm_openai import completion, error, reply, streamed, tool_call
 from support.waiting import wait_for
@@ -175,7 +179,7 @@ def test_a_call_goes_through_whatever_keeps_it_from_being_recorded(llm, captured
     assert all(words in caplog.text for words in ("failed while recording", "not JSON", "more than 64 MiB"))
 
 
-@pytest.mark.parametrize("library", ["httpx", "aiohttp", "requests"])
+@pytest.mark.parametrize("library", ["httpx", "aiohttp", "requests", "pool manager", "pool"])
 def test_capture_and_the_proxy_record_a_call_once_and_an_opted_out_one_never(llm, captured, monkeypatch, library):
     async def ask(url):
         options = {"json": {"model": "m", "messages": ASK}, "headers": {"x-own": "1"}}
@@ -183,6 +187,14 @@ def test_capture_and_the_proxy_record_a_call_once_and_an_opted_out_one_never(llm
             httpx.post(url, **options, trust_env=False)
         elif library == "requests":
             requests.post(url, **options)
+        elif library == "pool manager":
+            with urllib3.PoolManager(headers=options["headers"]) as manager:
+                manager.urlopen("POST", url, body=json.dumps(options["json"]))
+                assert manager.headers == {"x-own": "1"}
+        elif library == "pool":
+            with urllib3.connection_from_url(url) as pool:
+                pool.urlopen("POST", PATH, json.dumps(options["json"]), options["headers"])
+                assert options["headers"] == {"x-own": "1"}
         else:
             async with aiohttp.request("POST", url, **options) as response:
                 await response.read()
@@ -198,8 +210,37 @@ def test_capture_and_the_proxy_record_a_call_once_and_an_opted_out_one_never(llm
     assert [[name for name in request.headers if name.startswith("x-")] for request in llm.requests] == [["x-own"]] * 2
 
 
-def test_the_command_runs_without_the_server_extra_and_sends_its_spans_when_stopped(llm, otlp_sink):
-    llm.script(reply(tool_calls=[CALL]))
+def test_calls_go_through_while_the_service_is_down_and_while_recording_is_stuck(llm, monkeypatch):
+    llm.default, gate, begin = reply("Sunny"), threading.Event(), recording.Recording.begin
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.1")
+    monkeypatch.setattr(recording.Recording, "begin", lambda *args: gate.wait(30) and begin(*args))
+    with refusing_url() as url, ExitStack() as stack:
+        otel_traj.instrument(endpoint=url)
+        stack.callback(otel_traj.uninstrument)
+        proxy = stack.enter_context(Proxy([llm.url]))
+        assert (b"Sunny" in post(proxy, ASK), proxy.calls) == (True, 0)
+        gate.set()
+        wait_for(lambda: proxy.calls)
+        assert not otel_traj.flush(0.05)
+        assert b"Sunny" in post(proxy, ASK)
+
+
+def test_a_killed_proxys_port_is_an_address_like_any_other(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    with proxies.announced(1, ("model.invalid", 443)):
+        assert proxies.upstream_behind("localhost", 1) == ("model.invalid", 443)
+        assert proxies.upstream_behind("other.invalid", 1) is None
+        (file,) = tmp_path.rglob("1")
+        # Above the largest process id of any system.
+        file.write_text(json.dumps([2**30, "model.invalid", 443]))
+        assert proxies.upstream_behind("localhost", 1) is None
+
+
+def test_the_command_needs_no_server_extra_and_records_what_nothing_else_has(
+    llm, otlp_sink, captured, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    llm.script(reply(tool_calls=[CALL]), reply("Captured"), reply("Through two proxies"))
     code = (
         "import sys; sys.modules.update(dict.fromkeys(['uvicorn', 'starlette', 'fastapi', 'zstandard', 'psycopg']));"
         "from otel_traj_collector.cli import main; main()"
@@ -209,7 +250,11 @@ def test_the_command_runs_without_the_server_extra_and_sends_its_spans_when_stop
         try:
             url, upstream = process.stdout.readline().strip().split(" forwards to ")
             post(SimpleNamespace(urls=[url]), ASK)
+            with Proxy([url]) as nearer:
+                post(nearer, ASK)
         finally:
             process.send_signal(signal.SIGTERM)
         assert (process.wait(), process.stderr.read(), upstream) == (0, "", f"{llm.url}/v1")
     assert [span.name for span in otlp_sink.spans] == ["chat m", "invoke_agent"]
+    assert len(captured.named("chat")) == 1
+    assert list((tmp_path / "otel-traj/proxies").iterdir()) == []

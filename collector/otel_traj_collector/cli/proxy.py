@@ -2,7 +2,8 @@
 
 import gc
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from urllib.parse import urlsplit
 
 import click
 
@@ -66,6 +67,7 @@ def proxy(
     """
     import otel_traj
     from otel_traj.capture import settings
+    from otel_traj.capture.http.proxies import announced
     from otel_traj_collector.proxy import Proxy
 
     server = Proxy(upstreams, host=host, port=port, allowed_hosts=allowed_hosts, agent_id=agent_id, grace_s=_GRACE_S)
@@ -76,8 +78,9 @@ def proxy(
     # A collection that walks every imported module would hold up the streams.
     gc.freeze()
     with StopRequest(_STOP_LIMIT_S) as stop:
-        with server:
+        with ExitStack() as announcements, server:
             for address, upstream in zip(server.urls, server.upstreams, strict=True):
+                announcements.enter_context(announced(urlsplit(address).port or 0, (upstream.host, upstream.port)))
                 click.echo(f"{address} forwards to {upstream.name}")
             stop.wait()
         otel_traj.uninstrument()

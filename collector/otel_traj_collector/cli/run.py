@@ -202,7 +202,7 @@ def _record(command: tuple[str, ...], *, proxy: bool, one_run: bool) -> int:
         scope = current_scope.get()
         variables = {RUN_VARIABLE: write_run(scope.run_id, scope.span)} if scope.run_id and scope.span else {}
         if proxy:
-            variables |= stack.enter_context(_proxy())
+            variables |= stack.enter_context(_proxy(command))
         status = _supervise(command, variables)
         if scope.block:
             scope.block.noted = _ending(status)
@@ -210,12 +210,12 @@ def _record(command: tuple[str, ...], *, proxy: bool, one_run: bool) -> int:
 
 
 @contextmanager
-def _proxy() -> Iterator[dict[str, str]]:
+def _proxy(command: tuple[str, ...]) -> Iterator[dict[str, str]]:
     """Yields the variables that lead a program to the proxy."""
     from otel_traj_collector.cli import base_urls
     from otel_traj_collector.proxy import Proxy
 
-    upstreams, notes = base_urls.upstreams(os.environ, Path())
+    upstreams, notes = base_urls.upstreams(os.environ, Path(), command)
     for note in notes:
         click.echo(note, err=True)
     with Proxy(list(upstreams.values())) as proxy:

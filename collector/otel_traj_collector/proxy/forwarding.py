@@ -10,6 +10,7 @@ import h11
 import httpcore
 import msgspec
 
+from otel_traj.capture.guard import warn_once
 from otel_traj.capture.recorder import safe_message
 from otel_traj_collector.proxy.recording import BODY_LIMIT_BYTES, Exchange, Recording, header_text
 from otel_traj_collector.proxy.upstream import Upstream, end_to_end
@@ -24,6 +25,8 @@ _IDLE_S = 600
 _LINGER_S = 5
 # A model may think for as long as the client waits, so only connecting has a timeout.
 _EXTENSIONS = {"timeout": {"connect": 30.0}}
+_WITHOUT_BODY = (b"GET", b"HEAD", b"OPTIONS")
+_UPGRADE = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
 _UPSTREAM_ERRORS = (
     httpcore.NetworkError,
     httpcore.ProtocolError,
@@ -103,6 +106,7 @@ class Connection:
 
     async def _answer(self, request: h11.Request) -> None:
         headers = {name.decode(): header_text(value) for name, value in request.headers}
+        sent, is_websocket = request.headers.raw_items(), headers.get("upgrade", "").lower() == "websocket"
         if foreign := self._hosts.foreign(headers.get("host"), headers.get("origin")):
             name, value = foreign
             await self._refuse(403, f"The {name} {value[:80]!r} is refused. Allow its name with --allowed-host.")
@@ -110,11 +114,17 @@ class Connection:
             await self._refuse(
                 400, "Only paths under the upstream are forwarded. Use the proxy as a base URL, not as HTTP_PROXY."
             )
-        elif "websocket" in headers.get("upgrade", "").lower():
-            # On this status Codex goes on over HTTP at once.
-            await self._refuse(426, "WebSockets are not forwarded. Use HTTP.")
+        elif reason := self._upstream.misdirected(request.target, sent, has_body=request.method not in _WITHOUT_BODY):
+            # The program may hide its errors.
+            warn_once(f"otel-traj proxy: {reason}")
+            await self._refuse(400, reason)
+        elif is_websocket and headers.get("originator", "").startswith("codex"):
+            # On this status Codex goes on over HTTP at once, and so is recorded.
+            await self._refuse(426, "WebSockets are not recorded. Use HTTP.")
         else:
-            forwarded = self._upstream.headers_for(request.headers.raw_items())
+            forwarded = self._upstream.headers_for(sent)
+            if is_websocket:
+                forwarded += _UPGRADE
             if "transfer-encoding" in headers:
                 forwarded.append((b"Transfer-Encoding", b"chunked"))
             outgoing = httpcore.Request(request.method, url, headers=forwarded, extensions=_EXTENSIONS)
@@ -123,7 +133,8 @@ class Connection:
     async def _forward(self, request: httpcore.Request, exchange: Exchange | None) -> None:
         try:
             request.stream = await self._request_body(exchange)
-            await self._relay(await self._pool.handle_async_request(request), exchange)
+            response = await self._pool.handle_async_request(request)
+            await (self._tunnel(response) if response.status == 101 else self._relay(response, exchange))
         except _UPSTREAM_ERRORS as error:
             if self._writer.is_closing():
                 # It is the client that has gone.
@@ -174,6 +185,34 @@ class Connection:
         if exchange is not None:
             exchange.end(drained=True)
         await self._send(h11.EndOfMessage())
+        await response.aclose()
+
+    async def _tunnel(self, response: httpcore.Response) -> None:
+        """A WebSocket's bytes pass both ways, until either side hangs up."""
+        warn_once("The proxy forwards a WebSocket, and does not record the model calls in it.")
+        headers, reason = end_to_end(response.headers) + _UPGRADE, response.extensions["reason_phrase"]
+        await self._send(h11.InformationalResponse(status_code=101, headers=headers, reason=reason))
+        upstream = response.extensions["network_stream"]
+        # The client's last frames are still to be sent when it has gone.
+        self._reader.on_end = None
+
+        async def up() -> None:
+            await upstream.write(self._http.trailing_data[0])
+            while data := await self._reader.read(_READ_BYTES):
+                await upstream.write(data)
+
+        async def down() -> None:
+            while data := await upstream.read(_READ_BYTES):
+                self._writer.write(data)
+                await self._writer.drain()
+
+        directions = [asyncio.create_task(up()), asyncio.create_task(down())]
+        try:
+            await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for direction in directions:
+                direction.cancel()
+            await asyncio.gather(*directions, return_exceptions=True)
         await response.aclose()
 
     async def _refuse(self, status: int, message: str) -> None:

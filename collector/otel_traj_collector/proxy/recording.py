@@ -6,7 +6,6 @@ import hashlib
 import itertools
 import mmap
 import queue
-import re
 import threading
 import time
 import weakref
@@ -14,7 +13,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import unquote, unquote_to_bytes
+from urllib.parse import unquote
 
 import cramjam
 import httpcore
@@ -23,6 +22,7 @@ from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.http import calls
 from otel_traj.capture.http.calls import CapturedCall, Poll
+from otel_traj.capture.http.proxies import CAPTURED_HEADER
 from otel_traj.capture.http.streams import Received
 from otel_traj.capture.recorder import Parent, Recorder
 from otel_traj.capture.runs import inference
@@ -32,8 +32,9 @@ from otel_traj.capture.scope import Scope, current_scope, scope_now
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.providers import Request, http_calls
+from otel_traj.providers.http_calls import SplitUrl
 from otel_traj_collector.proxy.sub_runs import SubRuns
-from otel_traj_collector.proxy.upstream import OUR_HEADERS, Headers, Upstream
+from otel_traj_collector.proxy.upstream import OUR_HEADERS, Headers, Upstream, keys_in
 
 # Of one request or reply, before and after it is decompressed. More is forwarded, and not recorded.
 BODY_LIMIT_BYTES = 2**26
@@ -42,19 +43,11 @@ BACKLOG_LIMIT_BYTES = 2**28
 
 # Ours, then Claude Code's, Codex's and OpenCode's.
 _SESSION_HEADERS = (f"{OUR_HEADERS}conversation", "x-claude-code-session-id", "session-id", "x-opencode-session-id")
-_KEY_NAME = re.compile(rb"auth|key|token|secret|cookie|sig", re.IGNORECASE)
 _SHORTEST_KEY = 8
 _FAILURES_KEPT = 1024
 # cramjam, because HTTP clients start to ask for an encoding once brotli or zstandard is installed beside them.
 _CODECS = {"gzip": cramjam.gzip, "x-gzip": cramjam.gzip, "deflate": cramjam.zlib}
 _CODECS |= {"br": cramjam.brotli, "zstd": cramjam.zstd}
-
-
-class _Url(NamedTuple):
-    scheme: str
-    host: str
-    port: int
-    path: str
 
 
 class _Owner(NamedTuple):
@@ -74,7 +67,7 @@ class Exchange:
     """A request and its reply as the event loop sees them. Its methods do no more than note and queue."""
 
     def __init__(
-        self, recording: "Recording", url: _Url, request: httpcore.Request, headers: Mapping[str, str]
+        self, recording: "Recording", url: SplitUrl, request: httpcore.Request, headers: Mapping[str, str]
     ) -> None:
         self.method, self.url, self.headers = request.method.decode(), url, headers
         self.body: bytes | None = None
@@ -118,7 +111,8 @@ class Exchange:
         """It does not refer to the exchange, which may be freed long before its call."""
         encodings = b",".join(value for name, value in self._reply_headers if name.lower() == b"content-encoding")
         # An error may quote the key that it refuses.
-        keys = [] if 200 <= (self.status_code or 0) < 300 else _keys_in(*self._sent)
+        has_succeeded = 200 <= (self.status_code or 0) < 300
+        keys = [] if has_succeeded else [key for key in keys_in(*self._sent) if len(key) >= _SHORTEST_KEY]
 
         def decode(body: bytes) -> bytes:
             body = _decompressed(body, header_text(encodings))
@@ -187,14 +181,14 @@ class Recording:
         """None for a request that is only forwarded."""
         with Guard("looking at a request"):
             method, path = request.method.decode(), unquote(request.url.target.partition(b"?")[0])
-            if recorder.active is None or calls.CAPTURED_HEADER in headers:
+            if recorder.active is None or CAPTURED_HEADER in headers:
                 return None
             if not http_calls.may_be_call(method, path) and not calls.may_be_poll(method, path):
                 return None
             if self._queued_bytes - self._done_bytes > BACKLOG_LIMIT_BYTES:
                 warn_once("The proxy gets calls faster than it can record them, and leaves some out. Start another.")
                 return None
-            return Exchange(self, _Url(upstream.scheme, upstream.host, upstream.port, path), request, headers)
+            return Exchange(self, SplitUrl(upstream.scheme, upstream.host, upstream.port, path), request, headers)
         return None
 
     def submit(self, work: Callable[[], None], size_bytes: int) -> None:
@@ -335,9 +329,3 @@ def _decompressed(body: bytes, encodings: str) -> bytes:
                 codec.decompress_into(body, output)
             body = room[: output.tell()]
     return body
-
-
-def _keys_in(target: bytes, headers: Headers) -> list[bytes]:
-    fields = [field.partition(b"=")[::2] for field in target.partition(b"?")[2].split(b"&")]
-    values = [value.rpartition(b" ")[2] for name, value in (*headers, *fields) if _KEY_NAME.search(name)]
-    return [key for value in values for key in (value, unquote_to_bytes(value)) if len(key) >= _SHORTEST_KEY]

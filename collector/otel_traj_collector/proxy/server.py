@@ -11,13 +11,13 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from otel_traj.capture.guard import Guard
-from otel_traj.capture.http.calls import PROXY_VARIABLE
+from otel_traj.capture.http.proxies import PROXY_VARIABLE
 from otel_traj.errors import SetupError
 from otel_traj.settings import LOOPBACK
 from otel_traj_collector.http.ports import listen
 from otel_traj_collector.proxy.forwarding import Connection, Reader
 from otel_traj_collector.proxy.recording import Recording
-from otel_traj_collector.proxy.upstream import Upstream
+from otel_traj_collector.proxy.upstream import Guess, Upstream
 from otel_traj_collector.settings.access import Hosts
 
 _BACKLOG = 1024
@@ -33,7 +33,7 @@ class Proxy:
 
     def __init__(
         self,
-        upstreams: Sequence[str],
+        upstreams: Sequence[str | Guess],
         *,
         host: str = "127.0.0.1",
         port: int = 0,

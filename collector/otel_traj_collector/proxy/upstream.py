@@ -5,11 +5,13 @@ import os
 import re
 import ssl
 from collections.abc import Iterable
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 import httpcore
 import httpx
 
+from otel_traj.capture.http.proxies import CAPTURED_HEADER, upstream_behind
 from otel_traj.client.sender import default_trust, proxy_for
 from otel_traj.errors import SetupError
 
@@ -25,10 +27,23 @@ _HOP_BY_HOP = frozenset(
 _AUTHORITY_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 # Some servers take a backslash for a slash, and ignore what follows a semicolon in a segment.
 _PARENT_SEGMENT = re.compile(rb"[/\\]\.\.(?:[/\\;?#\s\0]|$)")
+_KEY_NAME = re.compile(rb"auth|key|token|secret|cookie|sig", re.IGNORECASE)
+# A browser's WebSocket can set no header but this one.
+_KEY_AS_PROTOCOL = re.compile(rb"api-key\.([^\s,]+)")
+
+
+class Guess(NamedTuple):
+    """A provider's address, taken because `variable` named none. The program may have meant a gateway instead."""
+
+    url: str
+    variable: str
+    # Matches the keys that are known to be this provider's.
+    own_keys: re.Pattern[bytes]
 
 
 class Upstream:
-    def __init__(self, url: str) -> None:
+    def __init__(self, given: str | Guess) -> None:
+        url, self._guess = (given, None) if isinstance(given, str) else (given.url, given)
         try:
             parsed = httpx.URL(url.strip())
         except httpx.InvalidURL:
@@ -47,6 +62,8 @@ class Upstream:
         if parsed.userinfo:
             credentials = base64.b64encode(f"{parsed.username}:{parsed.password}".encode())
             self._own_headers.append((b"Authorization", b"Basic " + credentials))
+        if upstream_behind(self.host, self.port):
+            self._own_headers.append((CAPTURED_HEADER.encode(), b"true"))
         self._trust = _trust() if parsed.scheme == "https" else None
         self._proxy = _outer_proxy(proxy_for(self.scheme, self.host, self.port))
 
@@ -64,6 +81,18 @@ class Upstream:
         if self._query:
             mark, query = b"?", b"&".join(filter(None, (self._query, query)))
         return httpcore.URL(scheme=self.scheme, host=self.host, port=self.port, target=path + mark + query)
+
+    def misdirected(self, target: bytes, headers: Headers, *, has_body: bool) -> str | None:
+        """Why a request seems meant for another server, whose keys and prompts the provider must not get."""
+        if self._guess is None:
+            return None
+        keys = keys_in(target, headers)
+        if any(map(self._guess.own_keys.match, keys)) or not (keys or has_body):
+            return None
+        return (
+            f"This request has no key of {self.host}, so it was not sent there. "
+            f"Export {self._guess.variable} with the address that the program should reach, such as {self.name}."
+        )
 
     def headers_for(self, headers: Headers) -> Headers:
         # The proxy answers `Expect` itself.
@@ -84,6 +113,18 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
     if any(key == b"transfer-encoding" for key, _, _ in named):
         dropped |= {b"content-length"}
     return [(name, value) for key, name, value in named if key not in dropped]
+
+
+def keys_in(target: bytes, headers: Headers) -> list[bytes]:
+    """As sent, and decoded."""
+    fields = [field.partition(b"=")[::2] for field in target.partition(b"?")[2].split(b"&")]
+    values = []
+    for name, value in (*headers, *fields):
+        if name.lower() == b"sec-websocket-protocol":
+            values += _KEY_AS_PROTOCOL.findall(value)
+        elif _KEY_NAME.search(name):
+            values.append(value.rpartition(b" ")[2])
+    return [key for value in values for key in (value, unquote_to_bytes(value))]
 
 
 def _trust() -> ssl.SSLContext:
