@@ -223,24 +223,24 @@ def pair(calls: Sequence[ToolCall], answers: Sequence[tuple[str | None, str | No
 
     By id, else by name, else by position. A call has one answer at most, and two different ids never match.
     """
-    # A key is an id and a name, where None stands for any, and an empty id for a call that has none.
-    waiting: dict[tuple[str | None, str | None], deque[int]] = defaultdict(deque)
-    for index, call in enumerate(calls):
-        for call_id in (call.id or "", None):
-            waiting[call_id, call.function.name].append(index)
-            waiting[call_id, None].append(index)
     found: list[int | None] = [None] * len(answers)
-    taken: set[int] = set()
+    free = dict(enumerate(calls))
     for by_id, by_name in ((True, True), (True, False), (False, True), (False, False)):
+        if not free or None not in found:
+            break
+        # A key is an id and a name, where None stands for any, and an empty id for a call that has none.
+        waiting: dict[tuple[str | None, str | None], list[int]] = {}
         for position, (given, name) in enumerate(answers):
             if found[position] is not None or (by_id and not given) or (by_name and not name):
                 continue
-            fitting = waiting[given if by_id else "" if given else None, name if by_name else None]
-            while fitting and fitting[0] in taken:
-                fitting.popleft()
-            if fitting:
-                found[position] = fitting[0]
-                taken.add(fitting[0])
+            if not waiting:
+                for index, call in reversed(free.items()):
+                    for call_id in (call.id or "", None):
+                        waiting.setdefault((call_id, call.function.name if by_name else None), []).append(index)
+            fitting = waiting.get((given if by_id else "" if given else None, name if by_name else None))
+            while fitting and found[position] is None:
+                if free.pop(index := fitting.pop(), None):
+                    found[position] = index
     return found
 
 
@@ -260,21 +260,26 @@ def answered_calls(messages: Sequence[Message]) -> dict[int, tuple[int, int]]:
             if (asker := latest.get(message.tool_call_id, latest.get(None))) is not None:
                 results[asker].append(position)
         elif message.role == "assistant" or message.tool_calls:
-            latest |= dict.fromkeys([None, *(call.id for call in message.tool_calls if call.id)], position)
+            latest[None] = position
+            for call in message.tool_calls:
+                latest[call.id or None] = position
     found: dict[int, tuple[int, int]] = {}
     for asker, positions in results.items():
         indexes = pair_results(messages[asker].tool_calls, [messages[position] for position in positions])
-        found |= {at: (asker, index) for at, index in zip(positions, indexes, strict=True) if index is not None}
+        for at, index in zip(positions, indexes, strict=True):
+            if index is not None:
+                found[at] = asker, index
     return found
 
 
 def _read_turn(index: int, turn: Turn) -> TranscriptTurn:
     read = TranscriptTurn(index, turn)
     for message in turn.messages:
-        uses = [ToolUse(call.function.name, call, index, turn.thread, message.context) for call in message.tool_calls]
-        read.messages.append(TranscriptMessage(message, uses))
+        read.messages.append(item := TranscriptMessage(message))
+        for call in message.tool_calls:
+            item.uses.append(ToolUse(call.function.name, call, index, turn.thread, message.context))
         if not message.context:
-            read.uses += uses
+            read.uses += item.uses
     calls = [use.call for use in read.uses if use.call]
     places = pair(calls, [(run.tool_call_id, run.name) for run in turn.tool_runs])
     for run, place in zip(turn.tool_runs, places, strict=True):
