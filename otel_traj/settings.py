@@ -45,6 +45,11 @@ def switch(variable: str) -> bool | None:
     return _SWITCH.get(text(variable).lower())
 
 
+def drops_media() -> bool:
+    """A value that says neither on nor off counts as on, so that a typing error keeps nothing private."""
+    return bool(text("OTEL_TRAJ_DROP_MEDIA")) and switch("OTEL_TRAJ_DROP_MEDIA") is not False
+
+
 def duration_s(value: str, name: str, *, may_be_zero: bool = False) -> float:
     """A number without a unit is seconds."""
     number, unit = _number_and_unit(value)

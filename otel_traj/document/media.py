@@ -15,6 +15,8 @@ _Value = TypeVar("_Value")
 
 # So many characters of base64 tell a file's type.
 HEAD_LENGTH = 16
+# The `data` of a large file within the store: a token, then the file's first characters.
+PLACEHOLDER = r"#([0-9a-f]{32})#([A-Za-z0-9+/]{0,16})"
 _RASTER_TYPES = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),

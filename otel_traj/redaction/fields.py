@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from otel_traj import document, jsontext, observation
 from otel_traj.document import Media, Message
-from otel_traj.document.media import Object, decoded, map_files, without_data
+from otel_traj.document.media import PLACEHOLDER, Object, decoded, map_files, without_data
 from otel_traj.redaction.marks import pseudonym
 from otel_traj.redaction.texts import Texts
 
@@ -98,7 +98,9 @@ class Fields:
 
         def set_aside(file: Object) -> Object:
             data = file.get("data")
-            if not isinstance(data, str) or (len(data) <= _LONGEST_KEY and self._texts.text(data) is not data):
+            if not isinstance(data, str):
+                return file
+            if len(data) <= _LONGEST_KEY and not re.fullmatch(PLACEHOLDER, data) and self._texts.text(data) is not data:
                 return file
             files.append(file)
             return file | {"data": [_SET_ASIDE, len(files) - 1]}
@@ -135,6 +137,8 @@ class Fields:
                 result[key] = value
             elif isinstance(value, str) and (kind, key) == ("blob", "content"):
                 result[key] = self._file(value) or ""
+                if value and not result[key]:
+                    result |= without_data({"data": value})
             elif isinstance(value, str) and (kind, key) == ("media", "uri") and value.startswith("data:"):
                 header, comma, data = value.partition(",")
                 kept = self._file(data)
@@ -155,7 +159,9 @@ class Fields:
 
     def _file(self, data: str) -> str | None:
         """Base64 is kept whole or not at all: None for a text file with a find."""
-        if self._texts.drops_media and data:
+        if not data or re.fullmatch(PLACEHOLDER, data):
+            return data
+        if self._texts.drops_media:
             return None
         # Most files are images, which their beginning shows.
         start = decoded(data[:_SAMPLE_LENGTH]) if len(data) > _SAMPLE_LENGTH else None

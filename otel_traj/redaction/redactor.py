@@ -19,10 +19,12 @@ from otel_traj.redaction.fields import Fields
 from otel_traj.redaction.marks import holds_mark
 from otel_traj.redaction.rules import RULES
 from otel_traj.redaction.texts import Texts
+from otel_traj.settings import drops_media
 
 # These would still spell a text that was redacted.
 _TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs")
 _NO_TOKENS: dict[str, Any] = dict.fromkeys(_TOKEN_FIELDS)
+_MEDIA = "media"
 _MOST_CLEAN_MESSAGES = 50_000
 _ENTRY_BYTES = 500
 
@@ -56,7 +58,7 @@ class Redactor:
         get = os.environ.get
         kinds = get("OTEL_TRAJ_REDACT") if kinds is None else kinds
         read = cls.parse(kinds, get("OTEL_TRAJ_REDACT_PATTERN"), get("OTEL_TRAJ_REDACT_PATTERNS_FILE"))
-        return cls(read.kinds, (*read.patterns, *patterns)) if read.kinds else read
+        return (cls(read.kinds, (*read.patterns, *patterns)) if read.kinds else read).without_media(drops_media())
 
     @classmethod
     def parse(cls, kinds: str | None, pattern: str | None = None, patterns_file: str | None = None) -> Self:
@@ -73,6 +75,10 @@ class Redactor:
         for place, text in places.items():
             _compile(text, place)
         return cls(tuple(kind for kind in RULES if asked & {kind, "all"} or kind == "secrets"), tuple(places.values()))
+
+    def without_media(self, is_asked: bool = True) -> Self:
+        """Also leaves only size and hash of each image, sound and file."""
+        return type(self)((*self.kinds, _MEDIA), self.patterns, self.with_re2) if is_asked else self
 
     def for_an_agents_threads(self) -> Self:
         """A daemon thread that is inside RE2 as Python exits aborts the process, and a fork can leave RE2 locked."""
@@ -178,7 +184,8 @@ class Redactor:
 @functools.lru_cache(maxsize=16)
 def _texts(redactor: Redactor) -> Texts:
     own = [_compile(each, "A pattern") if isinstance(each, str) else each for each in redactor.patterns]
-    return Texts([rule for kind in redactor.kinds for rule in RULES[kind]], own, redactor.with_re2)
+    rules = [rule for kind in redactor.kinds if kind != _MEDIA for rule in RULES[kind]]
+    return Texts(rules, own, redactor.with_re2, drops_media=_MEDIA in redactor.kinds)
 
 
 def _patterns_in(path: str) -> dict[str, str]:

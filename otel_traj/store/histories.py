@@ -77,9 +77,10 @@ class History:
         return found[::-1]
 
 
-def extend(organization_id: str, parent: History | None, message: bytes) -> History:
-    """`message` must be redacted already, since its hash is stored."""
-    message, files = media.cut(organization_id, message)
+def extend(organization_id: str, parent: History | None, message: bytes, files: Sequence[File] = ()) -> History:
+    """`message` must be redacted already, since its hash is stored. `files` are any that the caller has cut out."""
+    if not files:
+        message, files = media.cut(organization_id, message)
     message_key = _hash(b"message\0%b\0%b" % (organization_id.encode(), message))
     key = _hash(b"node\0" + message_key + (parent.key if parent else b""))
     return History(key, parent, message_key, message, files)

@@ -13,13 +13,12 @@ import zstandard
 from psycopg import Connection
 
 from otel_traj import jsontext
-from otel_traj.document.media import HEAD_LENGTH, Object, decoded, map_files, with_content
+from otel_traj.document.media import HEAD_LENGTH, PLACEHOLDER, Object, decoded, map_files, with_content
 from otel_traj.document.messages import SMALL_MEDIA_BYTES, Media
 
 _BEFORE, _AFTER = b'"data":"', b'","size_bytes":'
 _SMALL_LENGTH = (SMALL_MEDIA_BYTES + 2) // 3 * 4
-# The token, then the file's first characters, which tell a page whether it is an image.
-_PLACEHOLDER = re.compile(rb"#([0-9a-f]{32})#([A-Za-z0-9+/]*)")
+_PLACEHOLDER = re.compile(PLACEHOLDER.encode())
 _HEAD = re.compile(rb"[A-Za-z0-9+/]{0,%d}" % HEAD_LENGTH)
 _MAY_HOLD_FILES = re.compile(rb'"sha256":|"data":"[^"]{%d}' % _SMALL_LENGTH)
 
@@ -114,6 +113,8 @@ def _map_placeholders(encoded: bytes, change: Callable[[re.Match[bytes]], bytes 
 
 def _map_data(encoded: bytes, change: Callable[[bytes], bytes | None]) -> bytes:
     """Changes each `data` that `size_bytes` follows. None removes it."""
+    if _AFTER not in encoded:
+        return encoded
     *pieces, last = encoded.split(_AFTER)
     written: list[bytes] = []
     for piece in pieces:

@@ -124,6 +124,7 @@ SERVE = [
     _option("redact", "KINDS", "secrets", "What to remove beside secrets: email, phone, card or all. Or off."),
     _option("redact-pattern", "REGEX", None, "Also remove what this RE2 pattern matches."),
     _option("redact-patterns-file", "FILE", None, "Also remove what these patterns match, one a line."),
+    _switch("drop-media", "Keep only the size and hash of images, sounds and files."),
     _option(
         "prune-older-than",
         "AGE",
@@ -171,6 +172,7 @@ def service_settings(given: Given) -> Settings:
     """From the values of SERVE."""
     from otel_traj.judge.settings import JudgeSettings
 
+    redactor = Redactor.parse(given["redact"], given["redact_pattern"], given["redact_patterns_file"])
     return Settings(
         host=given["host"],
         port=given["port"],
@@ -181,7 +183,7 @@ def service_settings(given: Given) -> Settings:
         workers=given["workers"],
         drain_s=given["drain_timeout"],
         access=AccessSettings(given["tls_cert"], given["tls_key"], given["allow_no_keys"], _allowed_hosts(given)),
-        redactor=Redactor.parse(given["redact"], given["redact_pattern"], given["redact_patterns_file"]),
+        redactor=redactor.without_media(given["drop_media"]),
         retention=RetentionSettings(
             older_than_s=_rule(given, "prune_older_than", settings.age_s),
             keep=_rule(given, "prune_keep", settings.count),

@@ -21,6 +21,7 @@ from otel_traj.document import (
     Turn,
 )
 from otel_traj.document.identity import is_plain_log
+from otel_traj.document.media import raster_type
 from otel_traj.document.outcome import total
 from otel_traj.document.record import standard_data
 from otel_traj.document.transcript import ToolUse, Transcript, answered_calls
@@ -239,7 +240,12 @@ def _part(part: Text | Media | Other) -> Object:
         return {"type": "text", "text": part.text}
     if isinstance(part, Other):
         return {"type": "text", "text": f"[{part.kind}]"}
-    given = part.mime_type or mimetypes.guess_type((part.uri or "").partition("?")[0])[0] or ""
+    given = (
+        part.mime_type
+        or raster_type(part.data or "")
+        or mimetypes.guess_type((part.uri or "").partition("?")[0])[0]
+        or ""
+    )
     kind, _, subtype = given.lower().partition("/")
     subtype = _SUBTYPES.get(subtype, subtype)
     path = part.uri or (part.data and f"data:{given};base64,{part.data}")

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from otel_traj.document import Media, Message, Other, Part, Reasoning, Text, ToolCall, ToolDefinition
+from otel_traj.document.media import raster_type
 from otel_traj.document.transcript import answered_calls
 from otel_traj.errors import InvalidInputError
 from otel_traj.providers.openai_chat import read_tools
@@ -174,8 +175,9 @@ def _call(call: ToolCall) -> Json:
 def _part(part: Part, role: str) -> Json:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
-    if isinstance(part, Media) and role == "user":
-        inline = part.data and part.mime_type and f"data:{part.mime_type};base64,{part.data}"
+    if isinstance(part, Media) and role in ("user", "tool"):
+        mime_type = part.mime_type or raster_type(part.data or "") or "application/octet-stream"
+        inline = part.data and f"data:{mime_type};base64,{part.data}"
         if part.modality == "image" and (url := part.uri or inline):
             return {"type": "image_url", "image_url": {"url": url}}
         if part.data and part.mime_type in _SOUND_FORMATS:
@@ -188,5 +190,5 @@ def _part(part: Part, role: str) -> Json:
 
 def _no_place_for(part: Part) -> InvalidInputError:
     if isinstance(part, Media) and part.is_elided:
-        return InvalidInputError("it has media that was too large to keep")
+        return InvalidInputError("it has media that was not kept")
     return InvalidInputError("it has content for which the format has no place")

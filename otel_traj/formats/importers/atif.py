@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from otel_traj.dialects.genai_messages import read_tool_definitions
 from otel_traj.document import Metadata, ToolDefinition, Trajectory, Turn
+from otel_traj.document.media import as_hashed
 from otel_traj.document.outcome import judge_outcome
 from otel_traj.document.record import standard_data
 from otel_traj.document.transcript import Transcript
@@ -118,7 +119,7 @@ def _with_stop_reasons(trajectory: Trajectory, of_turns: list[str | None], of_ru
 
 def _outline(session_id: str | None, main: Thread) -> object:
     """What tells a run from others, whether or not the files that it refers to are at hand."""
-    said = [(m.role, m.content, m.tool_calls, m.timestamp) for m in main.first_segment or []]
+    said = [(m.role, list(map(as_hashed, m.content)), m.tool_calls, m.timestamp) for m in main.first_segment or []]
     return session_id, said
 
 

@@ -14,8 +14,9 @@ from otel_traj.document import Message, ToolDefinition
 from otel_traj.document.sizes import is_long_prompt
 from otel_traj.errors import SetupError
 from otel_traj.observation import ModelCall, Observation
-from otel_traj.store import histories
+from otel_traj.store import histories, media
 from otel_traj.store.histories import History, zstd
+from otel_traj.store.media import File
 
 # Format 1 is the same without keys.
 FORMAT = 2
@@ -60,10 +61,10 @@ _decode = msgspec.json.Decoder(Body).decode
 
 
 class Packed(NamedTuple):
-    """A row's body, the histories that it names, and the bytes that both add to their trace before compression."""
+    """A row's body, the histories and files that it names, and the bytes that assembly will read of them."""
 
     body: bytes
-    histories: list[History]
+    histories: list[History | File]
     size_bytes: int
 
     @property
@@ -90,7 +91,7 @@ class Packer:
     _by_key: dict[bytes, _Known] = field(default_factory=dict)
     _tools: dict[bytes, History] = field(default_factory=dict)
     # By the id of a message, which is kept so that no other object gets that id.
-    _encoded: dict[int, tuple[Message, bytes]] = field(default_factory=dict)
+    _encoded: dict[int, tuple[Message, bytes, list[File]]] = field(default_factory=dict)
     # For each trace, the ids of the messages and tools that its size includes.
     _counted: dict[str, set[int]] = field(default_factory=dict)
 
@@ -115,8 +116,8 @@ class Packer:
                     if index_of.setdefault(id(message), len(messages)) == len(messages):
                         messages.append(message)
                 items.append((replace(item, input=None), [index_of[id(m)] for m in item.input]))
-        body = _encoded((messages, items, shared))
-        return Packed(zstd.compress(body), list(ends.values()), size_bytes + len(body))
+        body, files = media.cut(self.organization_id, _encoded((messages, items, shared)))
+        return Packed(zstd.compress(body), [*ends.values(), *files], size_bytes + len(body))
 
     def known(self, keys: Iterable[bytes]) -> Iterator[tuple[History, list[Message] | None]]:
         """Those of these histories that it remembers, each with its messages unless it holds tools."""
@@ -158,9 +159,9 @@ class Packer:
         for message in messages[start:]:
             if id(message) not in self._encoded:
                 encoded = _encoded(message)
-                self._encoded[id(message)] = message, encoded
+                self._encoded[id(message)] = message, *media.cut(self.organization_id, encoded)
                 self.size_bytes += 2 * len(encoded) + _NODE_BYTES
-            history = histories.extend(self.organization_id, history, self._encoded[id(message)][1])
+            history = histories.extend(self.organization_id, history, *self._encoded[id(message)][1:])
         assert history
         if start < len(messages):
             self._by_ending[_ending(messages, len(messages))] = self._by_key[history.key] = _Known(messages, history)
