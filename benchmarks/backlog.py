@@ -10,7 +10,7 @@ import statistics
 import time
 
 import workload
-from measuring import Load, hardware, milliseconds, p95, scratch
+from measuring import Cost, Load, hardware, milliseconds, p95, scratch
 
 from service import Service
 
@@ -24,17 +24,15 @@ def search_ms(service: Service, count: int, seed: int) -> list[float]:
     return [milliseconds(search) for _ in range(count + 5)][5:]
 
 
-def work_off(service: Service) -> None:
+def work_off(service: Service) -> Cost:
+    """From the first embedded run, when the model is loaded, to the last."""
     service.wait_until(lambda: service.rows("embeddings"), "to load its model")
     done, cpu_s, began = service.rows("embeddings"), service.cpu_s(), time.perf_counter()
     service.wait_until_processed()
     wall_s, cpu_s, embedded = time.perf_counter() - began, service.cpu_s() - cpu_s, service.rows("embeddings")
     if embedded != service.rows("trajectories") or embedded == done:
         raise SystemExit(f"{embedded:,} runs were embedded, {done:,} of them before the clock started: raise --runs.")
-    count = embedded - done
-    print(
-        f"Embedded and indexed {count / wall_s:,.0f} runs per second, {count / cpu_s:,.0f} per CPU second", flush=True
-    )
+    return Cost(embedded - done, cpu_s, wall_s)
 
 
 def main() -> None:
@@ -51,7 +49,9 @@ def main() -> None:
             service.ingest(warm_up)
             calm_ingest = service.ingest(first)
         with Service(folder) as service:
-            work_off(service)
+            cost = work_off(service)
+            rate, cpu_rate = cost.runs / cost.wall_s, cost.runs / cost.cpu_s
+            print(f"Embedded and indexed {rate:,.0f} runs per second, {cpu_rate:,.0f} per CPU second", flush=True)
             calm_search = search_ms(service, options.searches, 1)
             service.ingest(head_start)
             busy_ingest = service.ingest(second)

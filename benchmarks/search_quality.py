@@ -18,10 +18,12 @@ from pathlib import Path
 from typing import Any
 
 import bm25s
+import httpx
 import Stemmer
 
 from otel_traj import Client
 from otel_traj.recall.selection import MIN_SIMILARITY
+from otel_traj_collector.api.trajectories import PREFIX
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 
@@ -47,6 +49,25 @@ def text_of(message: Json) -> str:
 
 def opening(run: Json) -> str:
     return next(text_of(message) for message in run["messages"] if message["role"] == "user")
+
+
+def with_other_trials(runs: list[Json]) -> list[int]:
+    trials = Counter(run["group"] for run in runs)
+    return [n for n, run in enumerate(runs) if trials[run["group"]] > 1]
+
+
+def read(path: Path) -> list[Json]:
+    try:
+        runs = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+        asked = with_other_trials(runs)
+        for run in runs:
+            opening(run)
+    except (OSError, ValueError, KeyError, TypeError, StopIteration) as error:
+        advice = "Give JSON Lines in which each run has a `group` and `messages` with a user's"
+        raise SystemExit(f"{advice} ({error!r}).") from None
+    if not asked:
+        raise SystemExit("No two runs share a `group`.")
+    return runs
 
 
 def document(run: Json) -> Json:
@@ -79,17 +100,29 @@ def bm25_hits(runs: list[Json], asked: list[int], texts: list[str]) -> Iterator[
         yield sum(runs[n]["group"] == runs[first]["group"] for n, first in zip(asked, firsts, strict=True))
 
 
-def measure_search(client: Client, groups: dict[str, str], queries: dict[str, str]) -> None:
+def store(client: Client, runs: list[Json]) -> list[str]:
+    return [client.create("benchmark", document(run))["id"] for run in runs]
+
+
+def search(api: httpx.Client, query: str, limit: int) -> list[Json]:
+    """Through plain REST, which every release answers."""
+    found = api.post("/search", json={"query": query, "limit": limit, "include_data": False}).raise_for_status().json()
+    if found["mode"] != "semantic":
+        raise SystemExit(found["notice"])
+    return list(found["results"])
+
+
+def measure_search(api: httpx.Client, runs: list[Json], ids: list[str], service: str = "otel-traj") -> None:
+    groups = {id_: run["group"] for id_, run in zip(ids, runs, strict=True)}
+    queries = {ids[n]: opening(runs[n]) for n in with_other_trials(runs)}
     hits, nearest_trials = 0, []
     for own, query in queries.items():
-        results = client.search(query, limit=100, include_data=False)
-        if results.mode != "semantic":
-            raise SystemExit(results.notice)
+        results = search(api, query, 100)
         others = [(groups[id_], hit["similarity"]) for hit in results if (id_ := hit["trajectory"]["id"]) != own]
         hits += others[0][0] == groups[own]
         nearest_trials.append(next((similarity for group, similarity in others if group == groups[own]), 0.0))
-    strangers = [client.search(query, limit=1, include_data=False)[0]["similarity"] for query in STRANGERS]
-    print(f"{hits:4} of {len(queries)}  otel-traj search")
+    strangers = [search(api, query, 1)[0]["similarity"] for query in STRANGERS]
+    print(f"{hits:4} of {len(queries)}  search by {service}")
     for name, values in (("the nearest other trial", nearest_trials), ("the nearest run to a stranger", strangers)):
         print(
             f"{sum(value >= MIN_SIMILARITY for value in values):4} of {len(values):<3}  reach recall's floor of "
@@ -100,14 +133,8 @@ def measure_search(client: Client, groups: dict[str, str], queries: dict[str, st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("path", type=Path)
-    try:
-        runs = [json.loads(line) for line in parser.parse_args().path.read_bytes().splitlines() if line.strip()]
-        trials = Counter(run["group"] for run in runs)
-        openings = [opening(run) for run in runs]
-    except (OSError, ValueError, KeyError, TypeError, StopIteration) as error:
-        parser.error(f"give JSON Lines in which each run has a `group` and `messages` with a user's ({error!r})")
-    if not (asked := [n for n, run in enumerate(runs) if trials[run["group"]] > 1]):
-        parser.error("no two runs share a `group`")
+    runs = read(parser.parse_args().path)
+    asked, openings = with_other_trials(runs), [opening(run) for run in runs]
 
     for name, texts in {
         "opening messages": openings,
@@ -121,11 +148,11 @@ def main() -> None:
         Path(scratch).chmod(0o711)  # Under root, Postgres runs as another user.
         settings = Settings(port=0, data_dir=Path(scratch, "data"))
         with running(settings) as service, Client(service.url) as client:
-            ids = [client.create("benchmark", document(run))["id"] for run in runs]
+            ids = store(client, runs)
             if not service.drain(600):
                 raise SystemExit("The runs were not processed within ten minutes.")
-            groups = {id_: run["group"] for id_, run in zip(ids, runs, strict=True)}
-            measure_search(client, groups, {ids[n]: openings[n] for n in asked})
+            with httpx.Client(base_url=service.url + PREFIX, timeout=120, trust_env=False) as api:
+                measure_search(api, runs, ids)
 
 
 if __name__ == "__main__":

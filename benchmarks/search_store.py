@@ -101,7 +101,8 @@ def _fill(connection: Connection, corpus: Corpus, runs: Runs) -> None:
             copy.write_row([key, " ".join({*map(str, codes)}.union(*(stems[n] for n in chosen)))])
     connection.execute(index)
 
-    with connection.cursor().copy("COPY otel_traj.embeddings FROM STDIN (FORMAT binary)") as copy:
+    statement = "COPY otel_traj.embeddings (trajectory_key, model, task, summary) FROM STDIN (FORMAT binary)"
+    with connection.cursor().copy(statement) as copy:
         copy.set_types(["int8", "text", "bytea", "bytea"])
         for key, *vectors in zip(keys, runs.task, runs.summary, strict=True):
             copy.write_row([key, REPOSITORY, *(HalfVector(vector).to_binary() for vector in vectors)])

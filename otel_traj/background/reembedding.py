@@ -10,9 +10,10 @@ from otel_traj.background.loop import Job, QueueJob, loggable
 from otel_traj.document.recalled import without_recalled
 from otel_traj.errors import UnavailableError
 from otel_traj.search.embedder import Embedder, ModelLoader
+from otel_traj.search.run_vectors import embed_runs
 from otel_traj.store.db.database import Database
 from otel_traj.store.search.reembedding import ModelBacklog, Texts
-from otel_traj.store.search.vectors import Embedded, VectorIndexes
+from otel_traj.store.search.vectors import VectorIndexes
 
 logger = logging.getLogger(__name__)
 
@@ -74,10 +75,9 @@ class Reembedding(QueueJob):
         return not (embedder and self.is_running) or ModelBacklog(self._database, embedder.name).is_done()
 
     def _embed(self, embedder: Embedder, backlog: ModelBacklog, leased: list[Texts]) -> None:
-        # Rollouts share their task, which is embedded once.
-        texts = list({text: None for run in leased for text in _texts(run) if text.strip()})
+        texts = {run.lease: its for run in leased if (its := _texts(run))[1].strip()}
         try:
-            vectors = dict(zip(texts, embedder.embed(texts), strict=True))
+            vectors = dict(zip(texts, embed_runs(embedder, list(texts.values()), {}), strict=True))
         except UnavailableError:
             raise
         except Exception as error:
@@ -88,10 +88,9 @@ class Reembedding(QueueJob):
             logger.warning("A run could not be re-embedded, and is found by its words alone. %s", loggable(error))
             vectors = {}
         if vectors:
-            VectorIndexes(self._database).ensure(backlog.model, len(vectors[texts[0]]))
+            VectorIndexes(self._database).ensure(backlog.model, len(next(iter(vectors.values())).summary))
         for run in leased:
-            task, summary = map(vectors.get, _texts(run))
-            backlog.save(run, Embedded(backlog.model, task, summary) if summary else None)
+            backlog.save(run, vectors.get(run.lease))
 
 
 def _texts(run: Texts) -> tuple[str, str]:

@@ -1,19 +1,20 @@
 """The job that summarises and embeds each finished run."""
 
 import logging
-import math
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 from otel_traj.background.loop import QueueJob
 from otel_traj.document.recalled import without_recalled
 from otel_traj.errors import Error, UnavailableError
 from otel_traj.search.embedder import Embedder, ModelLoader, describe
+from otel_traj.search.run_vectors import embed_runs
 from otel_traj.search.summary import summarise
 from otel_traj.store.db.database import Database
 from otel_traj.store.processing import RunRevision, Summaries, Summary
 from otel_traj.store.queue import OUTAGES, Lease
-from otel_traj.store.search.vectors import Embedded, VectorIndexes
+from otel_traj.store.search.vectors import Embedded, Embeddings, VectorIndexes, hash_task
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ class Summarizing(QueueJob):
         self._summaries = Summaries(database)
         self._queue = self._summaries.queue
         self._indexes = VectorIndexes(database)
+        self._embeddings = Embeddings(database)
         self._model = model
         self._indexed: set[str] = set()
 
@@ -77,24 +79,21 @@ class Summarizing(QueueJob):
         summary = run.judge_summary or extracted
         if not embedder:
             return Summary(summary, words, None)
-        try:
-            embedded = _embed(embedder, without_recalled(run.task or ""), judged or summary)
-        except UnavailableError:
-            return Summary(summary, words, None)  # The model's outage is no fault of the run, which is parked.
-        if embedded.model not in self._indexed:
+        embedded = self._embed(embedder, run, judged or summary)
+        if embedded and embedded.model not in self._indexed:
             self._indexes.ensure(embedded.model, len(embedded.summary))
             self._indexed.add(embedded.model)
         return Summary(summary, words, embedded)
 
-
-def _embed(embedder: Embedder, task: str | None, summary: str) -> Embedded:
-    try:
-        vectors = embedder.embed([summary, task] if task and task.strip() else [summary])
-    except UnavailableError:
-        raise
-    except Exception as error:
-        # Not passed on as it is, since an embedder's own database error would be taken for an outage of ours.
-        raise Error(describe(error)) from error
-    if not all(0 < math.hypot(*vector) < math.inf for vector in vectors):
-        raise Error(f"{embedder.name} returned a vector that is zero or not finite. Check the model.")
-    return Embedded(embedder.name, task=vectors[1] if len(vectors) > 1 else None, summary=vectors[0])
+    def _embed(self, embedder: Embedder, run: RunRevision, summary: str) -> Embedded | None:
+        task = without_recalled(run.task or "")
+        task_hash = hash_task(run.organization_id, task) if task.strip() else None
+        stored = self._embeddings.of_task(embedder.name, task_hash) if task_hash else None
+        try:
+            [embedded] = embed_runs(embedder, [(task, summary)], {task: stored} if stored else {})
+        except UnavailableError:
+            return None  # The model's outage is no fault of the run, which is parked.
+        except Exception as error:
+            # Not passed on as it is, since an embedder's own database error would be taken for an outage of ours.
+            raise Error(describe(error)) from error
+        return replace(embedded, task_hash=task_hash)

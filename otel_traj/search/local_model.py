@@ -8,9 +8,8 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.jsontext import shorten
@@ -31,7 +30,13 @@ _FILES = f"{TOKENIZER} and {WEIGHTS} from {REPOSITORY}"
 _MAX_THREADS = 4
 # About a tenth of a contested core, so that a backlog still shrinks on a busy machine.
 _NICENESS = 10
-_REMEMBERED_TEXTS = 128
+
+
+class Word(NamedTuple):
+    """A word or a punctuation mark as the model reads it: in lower case and without accents."""
+
+    text: str
+    tokens: int
 
 
 class LocalModel:
@@ -93,6 +98,15 @@ class LocalModel:
     def tokens(self, text: str) -> tuple[int, ...]:
         return tuple(self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids)
 
+    def words(self, text: str) -> list[Word]:
+        words: list[Word] = []
+        for token in self._tokenizer.encode(text[:_MAX_CHARACTERS], add_special_tokens=False).tokens:
+            if token.startswith("##") and words:
+                words[-1] = Word(words[-1].text + token[2:], words[-1].tokens + 1)
+            else:
+                words.append(Word(token, 1))
+        return words
+
     def vector(self, token_ids: tuple[int, ...]) -> Vector:
         import numpy as np
 
@@ -114,12 +128,11 @@ class LowPriorityModel:
         self.name = model.name
         self._model = model
         self._threads = ThreadPoolExecutor(thread_count(), "otel-traj-embedding", _lower_priority)
-        # Rollouts share their task.
-        self._vector = lru_cache(_REMEMBERED_TEXTS)(model.vector)
+        self.words = model.words
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
         # The tokenizer holds Python's lock throughout, so it runs here, at the caller's priority.
-        return list(self._threads.map(self._vector, [self._model.tokens(text) for text in texts]))
+        return list(self._threads.map(self._model.vector, [self._model.tokens(text) for text in texts]))
 
 
 def thread_count() -> int:

@@ -189,8 +189,12 @@ def _words(pieces: Iterable[str]) -> str:
     """Distinct words. Codes have a limit of their own, so that prose cannot crowd them out."""
     prose: dict[str, None] = {}
     codes: dict[str, None] = {}
+    seen: set[str] = set()
     for piece in pieces:
         for word in _WORD.findall(piece[:_MAX_PIECE]):
+            if word in seen:
+                continue
+            seen.add(word)
             is_code = len(word) >= 3 and (not word.isalpha() or word.isupper())
             kept, limit = (codes, _MAX_CODES) if is_code else (prose, _MAX_PROSE_WORDS)
             if len(kept) < limit and len(word) <= 64:

@@ -19,7 +19,7 @@ AWAITS_MODEL = "Summarised. The embedding follows when the embedding model is av
 SELECT_REVISION = f"""
 SELECT t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, {DOCUMENT},
     t.processing_state = 'pending' AND t.processing_error IS NULL AND t.judge_state IS NULL AND t.judged_at IS NULL,
-    t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons
+    t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons, t.organization_id
 FROM otel_traj.trajectories t
 """
 
@@ -51,6 +51,7 @@ class RunRevision:
     judged_at: datetime | None
     judge_summary: str | None
     lessons: list[str] = field(compare=False)
+    organization_id: str
 
     def data(self) -> dict[str, Any]:
         return read_document(self.stored_data)

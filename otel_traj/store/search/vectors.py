@@ -49,6 +49,8 @@ class Embedded:
     model: str
     task: Vector | None
     summary: Vector
+    # With it, later runs of the task take this vector of it.
+    task_hash: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -116,10 +118,17 @@ class Embeddings:
     def add(self, connection: Connection, key: int, embedded: Embedded) -> None:
         task = None if embedded.task is None else HalfVector(list(embedded.task))
         connection.execute(
-            "INSERT INTO otel_traj.embeddings (trajectory_key, model, task, summary) VALUES (%s, %s, %s, %s) "
-            "ON CONFLICT DO NOTHING",
-            (key, embedded.model, task, HalfVector(list(embedded.summary))),
+            "INSERT INTO otel_traj.embeddings (trajectory_key, model, task, summary, task_hash) "
+            "VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING",
+            (key, embedded.model, task, HalfVector(list(embedded.summary)), embedded.task_hash),
         )
+
+    def of_task(self, model: str, task_hash: bytes) -> Vector | None:
+        """The vector that a stored run of this task has. Nothing else keeps it, so it goes with the last such run."""
+        query = "SELECT task::real[] FROM otel_traj.embeddings WHERE task_hash = %s AND model = %s LIMIT 1"
+        with self.database.autocommit() as connection:
+            row = connection.execute(query, (task_hash, model), binary=True).fetchone()
+        return row[0] if row else None
 
     def distance(self, probe: Probe) -> str:
         """SQL for the cosine distance from the probe to the nearer vector of `otel_traj.embeddings e`."""
@@ -156,6 +165,10 @@ class Embeddings:
     @property
     def _schema(self) -> str:
         return VectorIndexes(self.database).schema
+
+
+def hash_task(organization_id: str, task: str) -> bytes:
+    return hashlib.sha256(f"{organization_id}\0{task}".encode()).digest()[:16]
 
 
 def index_name(model: str) -> str:
