@@ -90,4 +90,6 @@ def test_a_judges_summary_is_not_laid_out_in_sections(shelf):
 def test_the_final_answer_of_a_resumed_reply_is_whole(shelf):
     cut = {"messages": [said("user", "Go"), said("assistant", "It is ship")], "stop_reason": "max_tokens"}
     data = run_data("Go") | {"turns": [cut, {"messages": [said("assistant", "ped.")]}]}
-    assert "It is shipped." in shelf.http.get(shelf.url(shelf.add(data))).text
+    run_id = shelf.add(data)
+    assert "It is shipped." in shelf.http.get(shelf.url(run_id)).text
+    assert shelf.http.get(shelf.url(run_id, "/text/ending")).text == "It is shipped."

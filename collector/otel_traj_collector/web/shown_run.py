@@ -101,6 +101,12 @@ class ShownRun:
     def step_count(self) -> int | None:
         return self.brief.step_count or (len(self.data.turns) if self.data else None)
 
+    @property
+    def _resumed(self) -> list[Piece]:
+        """The whole of a last reply that stands in several entries."""
+        replies = self.transcript.resumed_pieces if self.transcript else []
+        return [Piece("prose", "".join(reply.text for reply in replies))] if replies else []
+
     @cached_property
     def ending(self) -> Ending:
         own = [entry for entry in self.entries if not entry.is_context]
@@ -118,10 +124,8 @@ class ShownRun:
         for entry in reversed(main):
             said = [piece for piece in entry.pieces if piece.kind != "reasoning" and piece.text.strip()]
             if entry.kind == "assistant" and said:
-                if self.transcript and (resumed := self.transcript.resumed_pieces):
-                    said = [Piece("prose", "".join(piece.text for piece in resumed))]
                 is_final = not is_cut_short and all(e.kind != "call" for e in main if e.number > entry.number)
-                return Ending("Final answer" if is_final else "Last reply", said, entry)
+                return Ending("Final answer" if is_final else "Last reply", self._resumed or said, entry)
         if last and last.kind == "call":
             return Ending(f"Last call: {texts.glimpse(last.name, 60)}", last.pieces[:1], last)
         return Ending("No answer yet" if is_running else "No answer was recorded", [])
@@ -135,10 +139,10 @@ class ShownRun:
 
     def side_piece(self, name: str) -> Piece | None:
         """A text that stands outside the conversation, by its name in a link."""
+        if name == "ending":
+            return next(iter(self.ending.pieces), None)
         if name == "task":
             return Piece("prose", self.record.task) if self.record.task else None
-        if name == "error":
-            return self.ending.pieces[0] if self.ending.is_error else None
         if name == "data":
             value: Any = {k: v for k, v in self.raw.items() if not (self.data and k in Data.__struct_fields__)}
         else:
