@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, takewhile
 
 from msgspec.structs import replace
 
@@ -74,12 +74,27 @@ def lacks_results(turn: Turn) -> bool:
 
 def user_request(turns: list[Turn]) -> str | None:
     """What the user last said before the run's first reply, without recalled text or injected context."""
-    for turn in sorted(turns, key=lambda turn: turn.thread != "main"):
-        messages = [message for message in reversed(turn.messages) if message.role == "user"]
-        for text in chain(map(typed_text, messages), (message.text for message in messages)):
-            if said := without_recalled(text):
-                return said
-    return None
+    turns = sorted(turns, key=lambda turn: turn.thread != "main")
+    leading = list(takewhile(lambda turn: turn.tool_indexes == [], turns))
+    if 0 < len(leading) < len(turns) and (asked := _said_in(agent := turns[len(leading)])):
+        is_new = agent.thread == "main" and agent.history_rewritten
+        if is_new and all(_is_side_call(turn, asked) for turn in leading):
+            return asked
+    return next(filter(None, map(_said_in, turns)), None)
+
+
+def _said_in(turn: Turn) -> str | None:
+    messages = [message for message in reversed(turn.messages) if message.role == "user"]
+    texts = chain(map(typed_text, messages), (message.text for message in messages))
+    return next(filter(None, map(without_recalled, texts)), None)
+
+
+def _is_side_call(turn: Turn, request: str) -> bool:
+    """A probe of one token, or a call that quotes the agent's request, as for a title. A planner's reply holds it."""
+    if turn.settings.get("max_tokens") == 1:
+        return True
+    said, reply = _said_in(turn) or "", turn.reply.text if turn.reply else ""
+    return request in said and request not in reply
 
 
 def typed_text(message: Message) -> str:

@@ -94,6 +94,23 @@ def test_a_side_call_joins_the_run_that_follows_it(record, before, headers):
     assert runs == [("Check it.", ["sub-1", "main", "main"], "completed")]
 
 
+@pytest.mark.parametrize(
+    ("text", "fields", "answer", "task"),
+    [
+        ("A title for: Check it.", {}, "A check", "Check it."),
+        ("quota", {"max_tokens": 1}, "A", "Check it."),
+        ("Build it. Check it.", {}, "1. Check it.", "Build it. Check it."),
+        ("Ship it.", {}, "Test first.", "Ship it."),
+    ],
+)
+def test_in_one_run_a_planner_gives_the_task_and_a_side_call_does_not(llm, captured, text, fields, answer, task):
+    with otel_traj.run(), Proxy([llm.url]) as proxy:
+        for body, scripted in ((request("Other.", text, **fields), reply(answer)), FIRST, LAST):
+            llm.script(scripted)
+            urllib.request.urlopen(f"{proxy.urls[0]}/v1/chat/completions", json.dumps(body).encode()).read()
+    assert [run.task for run in convert_spans(captured.spans)] == [task]
+
+
 @pytest.mark.parametrize("before", [request("Chat.", "Check it."), request("Route.", "Check it. Now.", **AS_JSON)])
 def test_any_other_earlier_call_is_a_run_of_its_own(record, before):
     runs = record((before, reply("{}")), FIRST, LAST)
