@@ -175,6 +175,20 @@ def test_a_websocket_passes_both_ways_to_its_last_byte(sides, leaver):
     assert read(staying) == b"\3"
 
 
+def test_an_idle_connection_that_the_upstream_has_closed_is_not_used_again(sides):
+    both, request = sides(), b"GET /v1/models HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    client = both.send(request)
+    for _ in range(2):
+        server = both.accept()
+        read(server, b"\r\n\r\n")
+        server.sendall(EMPTY)
+        assert read(client, b"\r\n\r\n") == EMPTY
+        server.close()
+        # A whole exchange on another connection, by the end of which the proxy has seen the close.
+        read(both.send(b"nonsense\r\n\r\n"))
+        client.sendall(request)
+
+
 def test_a_slow_reader_slows_its_upstream_and_nobody_else(sides):
     both = sides()
     request = b"GET /v1/files/big HTTP/1.1\r\nHost: localhost\r\n\r\n"

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import socket
+import sys
 import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -22,6 +23,8 @@ from otel_traj_collector.settings.access import Hosts
 
 _BACKLOG = 1024
 _POLL_S = 0.02
+# Forwarding waits this long for the interpreter after each system call, while a call is recorded. The default is 5 ms.
+_SWITCH_S = 0.0002
 
 
 class Proxy:
@@ -72,6 +75,8 @@ class Proxy:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             listeners = [stack.enter_context(self._listen(number)) for number in range(len(self.upstreams))]
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(_SWITCH_S)
             self._recording.start()
             stack.callback(self._recording.stop)
             loop, stopping = asyncio.new_event_loop(), asyncio.Event()

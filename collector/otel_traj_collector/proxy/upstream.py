@@ -14,6 +14,7 @@ import httpx
 from otel_traj.capture.http.proxies import CAPTURED_HEADER, upstream_behind
 from otel_traj.client.sender import default_trust, proxy_for
 from otel_traj.errors import SetupError
+from otel_traj_collector.proxy.sockets import Sockets
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -69,7 +70,7 @@ class Upstream:
 
     def pool(self) -> httpcore.AsyncConnectionPool:
         """httpcore, because httpx's client would keep cookies, add headers, tidy the path and log the URL."""
-        return httpcore.AsyncConnectionPool(ssl_context=self._trust, proxy=self._proxy)
+        return httpcore.AsyncConnectionPool(ssl_context=self._trust, proxy=self._proxy, network_backend=Sockets())
 
     def url_for(self, target: bytes) -> httpcore.URL | None:
         """A client's base URL may have the upstream's path, or leave it out. None for a target that would leave it."""
