@@ -26,6 +26,7 @@ from otel_traj.store import media
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
 from otel_traj.store.erasure.deletion import Erased, Eraser
+from otel_traj.store.records import uploads
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.imports import Fate, import_records
 from otel_traj.store.records.trajectories import Records
@@ -136,6 +137,13 @@ class Operations:
         counts = import_records(self.database, self.organization_id, records, settings.reward_range, settings.redactor)
         self.processor.wake()
         return counts
+
+    def upload(self, upload_id: str, files: list[str]) -> list[str]:
+        """Holds files for a record that is yet to be added. Returns what stands for each as its `data`."""
+        return uploads.add(self.database, self.organization_id, upload_id, files, self.settings.redactor)
+
+    def end_upload(self, upload_id: str) -> None:
+        uploads.release(self.database, self.organization_id, upload_id)
 
     def update(self, trajectory_id: str, changes: Changes) -> Trajectory:
         values, redactor = structs.asdict(changes), self.settings.redactor

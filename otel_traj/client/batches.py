@@ -1,15 +1,19 @@
 """Packs what commands have read into requests for a Sender: spans and records for the service, spans for a backend."""
 
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import httpx
+from msgspec.structs import replace
 
 from otel_traj import jsontext
 from otel_traj.client.sender import JSON, TRACES_PATH, Sender, rejection_in
 from otel_traj.document import Trajectory
+from otel_traj.document.media import Object, map_files
 from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj.otlp import Batch, Span
 from otel_traj.otlp.answers import Rejection
@@ -21,6 +25,9 @@ _REQUEST_BYTES = 8 * MIB
 # Small enough not to hold up ingest.
 _RECORDS_REQUEST_BYTES = 2 * MIB
 _RECORDS_A_REQUEST = 200
+# The files of a larger record are sent ahead of it, since the service takes 64 MiB at a time.
+_WHOLE_RECORD_BYTES = 32 * MIB
+_FILES_A_REQUEST = 1000
 _BACKEND_REQUEST_BYTES = MIB
 
 _Item = TypeVar("_Item")
@@ -65,11 +72,43 @@ class RecordBatcher:
         encoded = jsontext.dumps(trajectory)
         if self._held_bytes + len(encoded) > _RECORDS_REQUEST_BYTES or len(self._held) == _RECORDS_A_REQUEST:
             self.flush()
-        self._held.append((place, encoded))
-        self._held_bytes += len(encoded)
+        if len(encoded) <= _WHOLE_RECORD_BYTES:
+            self._held.append((place, encoded))
+            self._held_bytes += len(encoded)
+            return
+        self.flush()
+        upload_id = uuid.uuid4().hex
+        try:
+            self._held.append((place, jsontext.dumps(self._with_uploaded_files(trajectory, upload_id))))
+        except InvalidInputError as error:
+            self._on_refusal(f"{place}: {error}")
+        self.flush(upload_id)
 
-    def flush(self) -> None:
-        for records, answer in _post_in_parts(self._sender, "/v1/trajectories/import", self._held, _write_records):
+    def _with_uploaded_files(self, trajectory: Trajectory, upload_id: str) -> Trajectory:
+        placeholders: dict[str, str] = {}
+
+        def with_placeholder(file: Object) -> Object:
+            if not (isinstance(data := file.get("data"), str) and data and file.get("sha256") and "size_bytes" in file):
+                return file
+            return file | {"data": placeholders.setdefault(data, data)}
+
+        def write(files: list[str]) -> bytes:
+            return jsontext.dumps({"upload_id": upload_id, "files": files})
+
+        # The first pass only finds the files.
+        map_files(trajectory.data, with_placeholder)
+        found = list(placeholders)
+        for start in range(0, len(found), _FILES_A_REQUEST):
+            some = found[start : start + _FILES_A_REQUEST]
+            for files, answer in _post_in_parts(self._sender, "/v1/trajectories/import/files", some, write):
+                if isinstance(answer, InvalidInputError):
+                    raise answer
+                placeholders.update(zip(files, jsontext.loads(answer.content)["placeholders"], strict=True))
+        return replace(trajectory, data=map_files(trajectory.data, with_placeholder))
+
+    def flush(self, upload_id: str | None = None) -> None:
+        write = partial(_write_records, upload_id=upload_id)
+        for records, answer in _post_in_parts(self._sender, "/v1/trajectories/import", self._held, write):
             if isinstance(answer, InvalidInputError):
                 self._on_refusal(f"{records[0][0]}: {answer}")
                 continue
@@ -80,8 +119,9 @@ class RecordBatcher:
         self._held, self._held_bytes = [], 0
 
 
-def _write_records(records: list[tuple[str, bytes]]) -> bytes:
-    return b'{"trajectories":[%b]}' % b",".join(encoded for _, encoded in records)
+def _write_records(records: list[tuple[str, bytes]], upload_id: str | None) -> bytes:
+    upload = f',"upload_id":"{upload_id}"' if upload_id else ""
+    return b'{"trajectories":[%b]%b}' % (b",".join(encoded for _, encoded in records), upload.encode())
 
 
 def _post_in_parts(

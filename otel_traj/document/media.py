@@ -17,6 +17,8 @@ _Value = TypeVar("_Value")
 HEAD_LENGTH = 16
 # The `data` of a large file within the store: a token, then the file's first characters.
 PLACEHOLDER = r"#([0-9a-f]{32})#([A-Za-z0-9+/]{0,16})"
+# The placeholder for an uploaded file that is not kept.
+LEFT_OUT = f"#{0:032}#"
 _RASTER_TYPES = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
@@ -70,8 +72,11 @@ def without_data(file: Object) -> Object:
     """Its size and hash remain."""
     if not (isinstance(data := file.get("data"), str) and data):
         return file
+    empty = "" if file.get("type") == "base64" else None
+    if re.fullmatch(PLACEHOLDER, data):
+        return with_content(file, empty, file.get("size_bytes"), file.get("sha256"))
     media = Media.from_base64("file", None, data)
-    return with_content(file, "" if file.get("type") == "base64" else None, media.size_bytes, media.sha256)
+    return with_content(file, empty, media.size_bytes, media.sha256)
 
 
 def as_hashed(part: Part) -> Part:

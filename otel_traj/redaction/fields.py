@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from otel_traj import document, jsontext, observation
 from otel_traj.document import Media, Message
-from otel_traj.document.media import PLACEHOLDER, Object, decoded, map_files, without_data
+from otel_traj.document.media import LEFT_OUT, PLACEHOLDER, Object, decoded, map_files, without_data
 from otel_traj.redaction.marks import pseudonym
 from otel_traj.redaction.texts import Texts
 
@@ -160,7 +160,7 @@ class Fields:
     def _file(self, data: str) -> str | None:
         """Base64 is kept whole or not at all: None for a text file with a find."""
         if not data or re.fullmatch(PLACEHOLDER, data):
-            return data
+            return None if data == LEFT_OUT else data
         if self._texts.drops_media:
             return None
         # Most files are images, which their beginning shows.

@@ -1,7 +1,7 @@
 """Cuts large files out of encoded JSON, so that each is stored once within an organisation, and puts them back.
 
-A placeholder takes the place of a file's `data`. It holds a token that follows from the bytes and never leaves the
-store, so naming a file's `sha256` gets nobody the file. The files are rows of `histories`, and go as those do.
+A placeholder takes the place of a file's `data`. It holds a token that follows from the bytes, and that only an
+uploader of those bytes is told, so naming a `sha256` gets nobody a file. Files are rows of `histories`.
 """
 
 import hashlib
@@ -94,6 +94,8 @@ def encode_posted(data: dict[str, Any], held: Mapping[str, Object] | None = None
         content = file.get("data")
         if not content and held and (own := held.get(str(file.get("sha256")))):
             return with_content(file, own["data"], own.get("size_bytes"), own.get("sha256"))
+        if isinstance(content, str) and re.fullmatch(PLACEHOLDER, content):
+            return with_content(file, content, file.get("size_bytes"), file.get("sha256"))
         if not isinstance(content, str) or len(content) <= _SMALL_LENGTH or decoded(content) is None:
             return file
         media = Media.from_base64("file", None, content)

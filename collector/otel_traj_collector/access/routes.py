@@ -36,6 +36,7 @@ DECLARED: dict[tuple[str, str], Scope | None] = {
     ("GET", f"{_RUNS}/{{id}}/similar"): "read",
     ("POST", f"{_RUNS}/"): "write",
     ("POST", f"{_RUNS}/import"): "write",
+    ("POST", f"{_RUNS}/import/files"): "write",
     ("POST", f"{_RUNS}/rank"): "write",
     ("POST", f"{_RUNS}/prune"): "write",
     ("POST", f"{_RUNS}/erase"): "write",

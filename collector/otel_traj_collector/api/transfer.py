@@ -27,11 +27,27 @@ router = APIRouter(prefix=PREFIX, tags=["trajectories"])
 _MEDIA_TYPE = "application/x-ndjson"
 _MAY_NOT_BE_FINITE = re.compile(rb'"reward"\s*:\s*-?(NaN|Infinity|[\d.]+[eE]\+?\d{3})')
 
+UploadId = Annotated[str, Meta(pattern="^[0-9a-f]{32}$", description="32 hex digits that the caller chooses.")]
+
 
 class Import(Input):
     """Records as the list and the export give them."""
 
     trajectories: Annotated[list[dict[str, Any]], Meta(max_length=MAX_LIMIT)]
+    upload_id: UploadId | None = None
+
+
+class Upload(Input):
+    """Files in base64, ahead of the import that names the same `upload_id`. They wait for an hour."""
+
+    upload_id: UploadId
+    files: Annotated[list[str], Meta(max_length=MAX_LIMIT)]
+
+
+class Uploaded(Struct):
+    """For each file, what to put in its `data`."""
+
+    placeholders: list[str]
 
 
 class RefusedRecord(Struct):
@@ -69,7 +85,8 @@ def export_trajectories(operations: CallerOperations, request: Request) -> Respo
 def import_trajectories(operations: CallerOperations, body: JsonBody) -> Response:
     """Add records with their ids, times, rewards, scores, tags, summaries and lessons. Safe to repeat."""
     records, refused, numbering = [], [], Numbering()
-    for index, given in enumerate(_given(body)):
+    asked = _asked(body)
+    for index, given in enumerate(asked.trajectories):
         try:
             if has_nan_reward(given):
                 raise InvalidInputError("reward is NaN. Write a number such as 0.5, or null.")
@@ -78,14 +95,23 @@ def import_trajectories(operations: CallerOperations, body: JsonBody) -> Respons
         except InvalidInputError as error:
             refused.append(RefusedRecord(index, str(error)))
     counts = operations.add(records)
+    if asked.upload_id:
+        operations.end_upload(asked.upload_id)
     return reply(Imported(counts["added"], counts["known"], counts["deleted"], refused))
 
 
-def _given(body: Body) -> list[dict[str, Any]]:
+@router.post("/import/files", **operation({200: Uploaded}, body=Upload, errors=(503,)))
+def upload_files(operations: CallerOperations, body: JsonBody) -> Response:
+    """Send the files of a record that is too large for one request."""
+    asked = from_body(body, Upload)
+    return reply(Uploaded(operations.upload(asked.upload_id, asked.files)))
+
+
+def _asked(body: Body) -> Import:
     """jsontext reads NaN and infinity as null, so a body that may have such a reward is parsed again to keep it."""
     content = body.content()
-    given = from_body(Body(content, ""), Import).trajectories
+    asked = from_body(Body(content, ""), Import)
     if not _MAY_NOT_BE_FINITE.search(content):
-        return given
+        return asked
     as_sent = json.loads(content.decode("utf-8", "replace"), strict=False)["trajectories"]
-    return [jsontext.valid_json(spell_out_rewards(record)) for record in as_sent]
+    return Import([jsontext.valid_json(spell_out_rewards(record)) for record in as_sent], asked.upload_id)
