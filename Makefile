@@ -15,7 +15,7 @@ PYTEST_ARGS ?= -n auto --maxprocesses 8 --dist worksteal
 QUICK := $(if $(CI)$(filter command line,$(origin PYTEST_ARGS)),,-m "not slow")
 FAULT_RUNS ?= 10000
 FUZZ_SECONDS ?= 600
-BENCH ?= capture_cpu proxy ingest storage search scale backlog web
+BENCH ?= capture_cpu long_runs proxy ingest storage search scale backlog web
 LETTA := .venv-letta
 FORMATS := .venv-formats
 FORMATS_PYTHON ?= 3.12
@@ -78,11 +78,13 @@ bench-%: benchmarks/%.py $(VENV)/.installed-dev
 bench-ingest: $(if $(filter --no-peers,$(BENCH_ARGS)),,.venv-bench-mlflow/.installed .venv-bench-phoenix/.installed)
 
 # Each peer gets an environment of its own, so that the tests never see it.
-bench-capture_cpu: | $(BIN)/uv
+bench-capture_cpu bench-long_runs: bench-%: | $(BIN)/uv
 	@$(BIN)/uv venv --quiet --allow-existing --no-project --python $(BIN)/python .venv-bench
-	@$(BIN)/uv pip install --quiet --python .venv-bench --constraint constraints.txt --editable . \
-		openai opentelemetry-instrumentation-genai-openai==1.3b0
-	@.venv-bench/bin/python benchmarks/capture_cpu.py $(BENCH_ARGS)
+	@$(BIN)/uv pip install --quiet --python .venv-bench --constraint constraints.txt --editable ".[server]" \
+		openai psutil opentelemetry-instrumentation-genai-openai==1.3b0
+	@.venv-bench/bin/python benchmarks/$*.py $(BENCH_ARGS)
+
+bench-long_runs: .venv-bench-mlflow/.installed
 
 # The OpenTelemetry versions of Phoenix's own container. It does not start with those that the resolver would choose.
 .venv-bench-phoenix/.installed: PEER := arize-phoenix==20.26.1 opentelemetry-instrumentation==0.66b0 opentelemetry-sdk==1.45.0

@@ -37,7 +37,10 @@ class Peer(Server):
         raise SystemExit(f"{cls.name} is not installed: run `make bench BENCH=ingest`, or pass --no-peers.")
 
     def stored_runs(self) -> int:
-        return self._value("SELECT count(*) FROM spans") // workload.SPANS_PER_RUN
+        return self.stored_spans() // workload.SPANS_PER_RUN
+
+    def stored_spans(self) -> int:
+        return self._value("SELECT count(*) FROM spans")
 
     def database_bytes(self) -> int:
         """Pages that are still in the write-ahead log count once."""
