@@ -13,7 +13,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from otel_traj.dialects import names
 from otel_traj.store.embedded import EmbeddedServer
+from support.incremental import incremental
 from support.replicas import Replica, assert_same_runs, converted, kill_postgres
 from support.spans import otlp
 from support.varied_runs import VariedRuns
@@ -29,16 +31,23 @@ REPEATED_SHARE = 0.1
 
 
 def requests_for(runs, dice):
-    """Each run's spans cut up, mixed with those of the runs around it, and now and then repeated much later."""
+    """Each run's spans cut up, mixed with those of the runs around it, and now and then repeated much later.
+
+    A request is a body with whole spans, and the same with references if it has any. Half of the runs use those.
+    """
     pieces = []
     for position, spans in enumerate(runs):
-        mixed, count = dice.sample(spans, len(spans)), dice.randint(1, min(4, len(spans)))
-        for piece in (otlp(mixed[start::count]) for start in range(count)):
+        pairs = list(zip(spans, incremental(spans) if position % 2 else spans, strict=True))
+        mixed, count = dice.sample(pairs, len(pairs)), dice.randint(1, min(4, len(pairs)))
+        for piece in (tuple(map(otlp, zip(*mixed[start::count], strict=True))) for start in range(count)):
             pieces.append((position + dice.uniform(0, 40), piece))
             if dice.random() < REPEATED_SHARE:
                 pieces.append((position + dice.uniform(0, 200), piece))
-    in_order = (piece for _, piece in sorted(pieces))
-    return list(iter(lambda: b"".join(itertools.islice(in_order, dice.randint(1, 3))), b""))
+    in_order, requests = (piece for _, piece in sorted(pieces)), []
+    while together := list(itertools.islice(in_order, dice.randint(1, 3))):
+        whole, short = map(b"".join, zip(*together, strict=True))
+        requests.append((whole, short if names.INPUT_REFERENCE.encode() in short else None))
+    return requests
 
 
 class Fleet:
@@ -62,7 +71,7 @@ class Fleet:
 
         def try_next():
             replica = next(turns)
-            acknowledged = replica.acknowledges(body)
+            acknowledged = replica.acknowledges(*body)
             with self._lock:
                 self.tally["acknowledged" if acknowledged else "sent again"] += 1
             return replica if acknowledged else None
@@ -95,7 +104,7 @@ def test_every_acknowledged_run_is_stored_once_and_equals_convert(data_dir, tmp_
     with EmbeddedServer(data_dir) as postgres, ExitStack() as stack:
         replicas = [Replica(tmp_path / f"replica-{n}.log", "--database-url", postgres.url()) for n in range(3)]
         fleet = Fleet([stack.enter_context(replica) for replica in replicas], data_dir)
-        runs = list(VariedRuns(SEED).until(RUNS))
+        runs = list(VariedRuns(SEED).until(RUNS, (*VariedRuns.SHAPES, "long")))
         requests = requests_for(runs, dice)
 
         bounds = [len(requests) * n // ROUNDS for n in range(ROUNDS + 1)]
@@ -107,8 +116,11 @@ def test_every_acknowledged_run_is_stored_once_and_equals_convert(data_dir, tmp_
         fleet.wait_until_ready()
         records = replicas[0].records_once_assembled(120 + RUNS / 10)
 
+        answers = Counter(status for replica in replicas for status in replica.answers_to_references)
+        fleet.tally.update({"references resolved": answers[200], "references missed": answers[412]})
         print(f"seed {SEED}: {len(records)} runs of {sum(map(len, runs))} spans; {dict(fleet.tally)}")
         assert len(documents) == RUNS
         assert fleet.tally["acknowledged"] == len(requests)
         assert fleet.tally["sent again"], "no fault met a request"
+        assert min(answers[200], answers[412]) > RUNS // 20
         assert_same_runs(records, documents)

@@ -9,8 +9,10 @@ import httpx
 import psutil
 
 from otel_traj import Client
+from otel_traj.otlp.answers import MISSING_BASE_STATUS
 from otel_traj.store.embedded.cluster import Cluster
 from support.cli import PROGRAM, otel_traj
+from support.incremental import WITH_REFERENCES
 from support.ports import free_port
 from support.processes import freeze, has_ended
 from support.waiting import wait_for
@@ -24,6 +26,7 @@ class Replica:
         self._log, port = log, free_port()
         self.url = f"http://127.0.0.1:{port}"
         self._command = [PROGRAM, "serve", f"--port={port}", "--grpc-port=0", "--no-processing", *map(str, arguments)]
+        self.answers_to_references = []
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
 
     def __enter__(self):
@@ -54,10 +57,17 @@ class Replica:
             return self.http.get("/readyz").status_code == 200
         return False
 
-    def acknowledges(self, body):
-        """False where an exporter would send again. Any other refusal would lose the spans, and fails the test."""
+    def acknowledges(self, body, with_references=None):
+        """False where an exporter would send again. Any other refusal would lose the spans, and fails the test.
+
+        `with_references` holds the same spans. It goes first, and `body` only if a call that it refers to is missing.
+        """
         try:
-            reply = self.http.post("/v1/traces", content=body, headers=PROTOBUF)
+            if with_references:
+                reply = self.http.post("/v1/traces", content=with_references, headers=WITH_REFERENCES)
+                self.answers_to_references.append(reply.status_code)
+            if not with_references or reply.status_code == MISSING_BASE_STATUS:
+                reply = self.http.post("/v1/traces", content=body, headers=PROTOBUF)
         except httpx.TransportError:
             return False
         if reply.status_code == 503:

@@ -39,10 +39,10 @@ class VariedRuns:
         getattr(self, f"_{shape}")()
         return list(self._new.get_finished_spans())
 
-    def until(self, count):
+    def until(self, count, shapes=SHAPES):
         """Each shape's spans in turn, until there are that many runs."""
         while self.count < count:
-            yield self.spans_of(self._dice.choice(self.SHAPES) if count - self.count > 1 else "agent")
+            yield self.spans_of(self._dice.choice(shapes) if count - self.count > 1 else "agent")
 
     def _begin(self):
         self.count += 1
@@ -67,6 +67,14 @@ class VariedRuns:
         history = self._begin()
         with self._tracing.agent(**self._reward(), **{"otel_traj.run.tags": ["orders"]}):
             self._steps(history, self._dice.randrange(6))
+            self._answer(history)
+
+    def _long(self):
+        """Its prompts are staged as shared histories, of which other runs have the start."""
+        history = [*self._begin(), user(self._dice.randbytes(2000).hex(" "))]
+        history.insert(1, user("Keep to the handbook. " * 800))
+        with self._tracing.agent():
+            self._steps(history, self._dice.randrange(2, 8))
             self._answer(history)
 
     def _delegating(self):
