@@ -33,6 +33,7 @@ from otel_traj.capture.runs.inference import open_runs
 from otel_traj.capture.scope import OUTSIDE_ANY_RUN, current_scope, unpatch_threads
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
+from otel_traj.providers import repeats
 
 _ATTRIBUTES_NEEDED = 40
 _PROVIDER_WAIT_S = 4.0
@@ -126,15 +127,17 @@ def instrument(
         else:
             _warn_of_damage(tracer_provider)
         tracer: recorder.SpanStarter = tracer_provider.get_tracer(names.SCOPE)
+        redact_prompt = None
         if redactor is not None:
             tracer = redacting.RedactingTracer(tracer, redactor)
+            redact_prompt = functools.partial(redactor.for_an_agents_threads().field, "")
         if isinstance(tracer_provider, TracerProvider):
             for processor in processors:
                 tracer_provider.add_span_processor(processor)
         uninstrument()
         turn_off_http_spans = _turn_on_http_spans(tracer_provider) if http_spans else None
         _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans)
-        recorder.active = recorder.Recorder(tracer, joined, capture_content, command)
+        recorder.active = recorder.Recorder(tracer, joined, capture_content, command, redact_prompt)
         opt_out.joined = tracer_provider if joined else None
         _patch_libraries()
         with Guard("preparing for the end of the process"):
@@ -180,6 +183,7 @@ def _shut_down(installed: _Installation) -> None:
     started = time.monotonic()
     agent_servers.stop()
     end_open_calls()
+    repeats.forget()
     unpatch_threads()
     for processor in installed.processors:
         if isinstance(processor, Delivery):

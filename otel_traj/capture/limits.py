@@ -1,23 +1,32 @@
-"""Keeps a span small enough for a Collector's default gRPC limit of 4 MiB."""
+"""Keeps a span small enough for a Collector's default gRPC limit of 4 MiB.
 
-from collections.abc import Callable, Mapping
+An otel-traj service takes far more, so what we export ourselves is cut only when its receiver is known.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
+from otel_traj.document import Media
 
 SPAN_LIMIT_BYTES = 4 * 2**20 - 2**17
 # What a span may hold when it starts. The rest is kept for a reply or a result.
 START_LIMIT_BYTES = SPAN_LIMIT_BYTES - 2**19
 TOOL_TEXT_LIMIT_BYTES = 2**20
+# Our own service takes requests of 64 MiB, and so spans that are this many times as large.
+DIRECT_SCALE = 12
+DIRECT_TEXT_LIMIT_BYTES = 20 * 2**20
 
 # Every text of a conversation may keep _OWN_BYTES. What it needs beyond that comes out of _SHARED_BYTES.
 _OWN_BYTES = 2**11
 _SHARED_BYTES = 9 * 2**18
+NEVER_CUT_BYTES = _SHARED_BYTES // 2
 _SHORTEST_CUT_BYTES = 2**6
 _MESSAGES = (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
 TOKEN_ATTRIBUTES = (names.PROMPT_TOKEN_IDS, names.COMPLETION_TOKEN_IDS, names.LOGPROBS)
+_REPLY = (names.OUTPUT_MESSAGES, names.OUTPUT_ITEMS, *TOKEN_ATTRIBUTES)
 _STRUCTURED = (*_MESSAGES, names.TOOL_DEFINITIONS, names.SETTINGS, names.ATTRIBUTES)
 
 
@@ -28,30 +37,43 @@ class CallLimit:
     request that repeats it, and assembly knows it for one message.
     """
 
-    def __init__(self, request: Attributes) -> None:
-        self._shared_bytes = _SHARED_BYTES
+    def __init__(self, request: Attributes, scale: int = 1) -> None:
+        self._scale = scale
+        self._shared_bytes = _SHARED_BYTES * scale
         self._uncounted = request.get(names.INPUT_MESSAGES)
         self._request_bytes = size_of(request)
         # No text is cut while all of them together fit in half of what is shared.
-        if self._request_bytes > _SHARED_BYTES // 2:
+        if self._request_bytes > NEVER_CUT_BYTES:
             self._uncounted = None
-            self._cut_messages(request, names.INPUT_MESSAGES)
-            fit(request, START_LIMIT_BYTES)
+            self._fit(request, names.INPUT_MESSAGES, START_LIMIT_BYTES * scale)
             self._request_bytes = size_of(request)
 
     def fit_reply(self, reply: Attributes) -> None:
-        if self._shared_bytes == _SHARED_BYTES and self._request_bytes + size_of(reply) <= _SHARED_BYTES // 2:
+        if self._shared_bytes == _SHARED_BYTES and self._request_bytes + size_of(reply) <= NEVER_CUT_BYTES:
             return
         if self._uncounted is not None:
-            self._cut_messages({names.INPUT_MESSAGES: self._uncounted}, names.INPUT_MESSAGES)
-        self._cut_messages(reply, names.OUTPUT_MESSAGES)
-        fit(reply, SPAN_LIMIT_BYTES - self._request_bytes)
+            self._fit({names.INPUT_MESSAGES: self._uncounted}, names.INPUT_MESSAGES, START_LIMIT_BYTES)
+        self._fit(reply, names.OUTPUT_MESSAGES, SPAN_LIMIT_BYTES * self._scale - self._request_bytes)
 
-    def _cut_messages(self, attributes: Attributes, name: str) -> None:
-        if isinstance(text := attributes.get(name), str):
+    def _fit(self, attributes: Attributes, name: str, limit_bytes: int) -> None:
+        """Images and files get the room that text leaves, the newest first. The others keep their size and hash."""
+        if not isinstance(text := attributes.get(name), str):
+            fit(attributes, limit_bytes)
+            return
+        messages = jsontext.loads(text)
+        data = [_take_data(blob) for blob in _blobs(messages)]
+        if (cut := _map_texts(messages, self._cut_in_turn)) != messages:
+            attributes[names.ALTERED] = True
+        attributes[name] = _json(cut)
+        fit(attributes, limit_bytes)
+        if any(data) and isinstance(text := attributes.get(name), str):
+            room_bytes = limit_bytes - size_of(attributes)
             messages = jsontext.loads(text)
-            if (cut := _map_texts(messages, self._cut_in_turn)) != messages:
-                attributes[name], attributes[names.ALTERED] = _json(cut), True
+            for blob, content in zip(reversed(list(_blobs(messages))), reversed(data), strict=False):
+                if content and (size := _json_bytes(content)) <= room_bytes:
+                    blob["content"], room_bytes = content, room_bytes - size
+                    del blob["size_bytes"], blob["sha256"]
+            attributes[name] = _json(messages)
 
     def _cut_in_turn(self, text: str) -> str:
         beyond_bytes = _json_bytes(text) - _OWN_BYTES
@@ -61,6 +83,16 @@ class CallLimit:
             text, beyond_bytes = cut_text(text, kept_bytes), kept_bytes - _OWN_BYTES
         self._shared_bytes -= max(beyond_bytes, 0)
         return text
+
+
+def fit_span(attributes: Attributes, scale: int = 1) -> None:
+    """Cuts a span that has ended as it would have been cut at its start and its end."""
+    if names.INPUT_MESSAGES not in attributes and names.OUTPUT_MESSAGES not in attributes:
+        fit(attributes, SPAN_LIMIT_BYTES * scale)
+        return
+    reply = {name: attributes.pop(name) for name in _REPLY if name in attributes}
+    CallLimit(attributes, scale).fit_reply(reply)
+    attributes |= reply
 
 
 def size_of(attributes: Mapping[str, object]) -> int:
@@ -134,6 +166,21 @@ def _cut_json(value: Any, limit_bytes: int, cut: Callable[[str, int], str]) -> s
     if each_bytes < _SHORTEST_CUT_BYTES:
         return None
     return _json(_map_texts(value, lambda text: cut(text, each_bytes)))
+
+
+def _blobs(messages: Any) -> Iterator[dict[str, Any]]:
+    for message in messages:
+        for part in message["parts"]:
+            inner = part.get("response") if part["type"] == "tool_call_response" else [part]
+            if isinstance(inner, list):
+                yield from (each for each in inner if each["type"] == "blob" and "content" in each)
+
+
+def _take_data(blob: dict[str, Any]) -> str:
+    if content := blob["content"]:
+        media = Media.from_base64("file", None, content)
+        blob.update(content="", size_bytes=media.size_bytes, sha256=media.sha256)
+    return str(content)
 
 
 def _map_texts(value: Any, change: Callable[[str], str]) -> Any:

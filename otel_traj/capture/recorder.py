@@ -14,6 +14,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, get_current_span, ge
 from otel_traj import termination
 from otel_traj.capture import limits
 from otel_traj.capture.command import Command
+from otel_traj.capture.prompts import Redact
 from otel_traj.capture.runs.labels import Labels
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
@@ -59,6 +60,12 @@ class Recorder:
     joined: bool
     content: bool
     command: Command = field(default_factory=Command)
+    # For prompts. The tracer redacts what is put on a span.
+    redact: Redact | None = None
+
+    def fit(self, attributes: Attributes, limit_bytes: int) -> None:
+        """`limit_bytes` is for a Collector. What we export ourselves is cut to that only if its receiver needs it."""
+        limits.fit(attributes, limit_bytes if self.joined else limits.DIRECT_TEXT_LIMIT_BYTES)
 
     def start(
         self,
@@ -76,7 +83,7 @@ class Recorder:
             self.command.note_call()
         if kind is not SpanKind.CLIENT:
             # A model call has its own limit.
-            limits.fit(attributes, limits.SPAN_LIMIT_BYTES - limits.TOOL_TEXT_LIMIT_BYTES)
+            self.fit(attributes, limits.SPAN_LIMIT_BYTES - limits.TOOL_TEXT_LIMIT_BYTES)
         if parent.run_id is not None:
             attributes[names.RUN_ID] = parent.run_id
         if parent.labels is not None:

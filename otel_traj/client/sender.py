@@ -36,7 +36,7 @@ from otel_traj.errors import (
     why_unreached,
 )
 from otel_traj.otlp import answers
-from otel_traj.otlp.answers import BusyError, NoAnswerError, ReceiverError, Rejection
+from otel_traj.otlp.answers import BusyError, MissingBaseError, NoAnswerError, ReceiverError, Rejection
 from otel_traj.otlp.writing import write_protobuf_traces
 
 if TYPE_CHECKING:
@@ -96,6 +96,8 @@ class Sender:
             self._headers["content-encoding"] = compression
         self._transport: httpx.HTTPTransport | None = None
         self._has_answered = False
+        # By the last answer to `send`. None before the first.
+        self.takes_references: bool | None = None
 
     @classmethod
     def to_service(cls, url: str | None, *, retries: int = 0) -> Self:
@@ -113,8 +115,10 @@ class Sender:
             compression="" if parse_url(url).host in settings.LOOPBACK else "gzip",
         )
 
-    def send(self, spans: Sequence["ReadableSpan"]) -> Rejection:
-        return rejection_in(self.post(write_protobuf_traces(spans)))
+    def send(self, spans: Sequence["ReadableSpan"], *, references: bool = False) -> Rejection:
+        response = self.post(write_protobuf_traces(spans), answers.REFERENCES_TYPE if references else PROTOBUF)
+        self.takes_references = response.headers.get(answers.REFERENCES_HEADER) == "1"
+        return rejection_in(response)
 
     def post(self, body: bytes, content_type: str = PROTOBUF, path: str | None = None) -> httpx.Response:
         """The answer, which is a success."""
@@ -180,6 +184,8 @@ class Sender:
         refused = f"{self.name} refused the request (HTTP {status})."
         if status in (401, 403):
             return AccessError(f"{refused} {self._advice.no_access}")
+        if status == answers.MISSING_BASE_STATUS:
+            return MissingBaseError(f"{refused} Check the URL, and see its log.", response.content)
         if status == 413:
             advice = "Raise its limit on a request's size, or that of the proxy before it."
             return TooLargeError(f"{refused} {reason or advice}")

@@ -32,8 +32,8 @@ _STANDARD_SETTINGS: dict[str, tuple[str, type[int] | type[float]]] = {
 _KEYWORD_SETTINGS = frozenset({"reasoning_effort", "service_tier", "tool_choice", "verbosity"})
 
 
-def request_attributes(request: Request, *, content: bool = True) -> Attributes:
-    """Without `content`, nothing that holds or could hold the text of a message."""
+def request_attributes(request: Request, *, content: bool = True, prompt: bool = True) -> Attributes:
+    """Without `content`, nothing that could hold the text of a message. Without `prompt`, no messages or tools."""
     attributes = text_attributes(
         {names.REQUEST_MODEL: request.model, names.PREVIOUS_RESPONSE_ID: request.previous_response_id}
     )
@@ -49,11 +49,11 @@ def request_attributes(request: Request, *, content: bool = True) -> Attributes:
     if request.partial:
         attributes[names.PARTIAL_INPUT] = True
         attributes |= text_attributes({names.CONVERSATION_ID: request.conversation_id})
-    if content:
+    if content and prompt:
         attributes[names.INPUT_MESSAGES] = input_messages(request.messages)
         if request.tools is not None:
             attributes[names.TOOL_DEFINITIONS] = tool_definitions(request.tools)
-    else:
+    if not content:
         settings = {key: value for key, value in settings.items() if _is_free_of_content(key, value)}
     if settings:
         attributes[names.SETTINGS] = _json(settings)
@@ -97,19 +97,19 @@ def text_attributes(values: dict[str, Any]) -> Attributes:
 
 
 def input_messages(messages: Iterable[Message]) -> str:
-    return _json([_message(message) for message in messages])
+    return _json([written_message(message) for message in messages])
 
 
 def output_messages(choices: Sequence[Message], finish_reasons: Sequence[str | None]) -> str:
     """The schema requires a finish reason, so a choice that never finished has an empty one."""
-    written = [_message(choice) for choice in choices]
+    written = [written_message(choice) for choice in choices]
     for message, reason in zip_longest(written, finish_reasons[: len(written)]):
         message["finish_reason"] = _FINISH_REASONS.get(reason or "", reason or "")
     return _json(written)
 
 
 def tool_definitions(tools: Iterable[ToolDefinition]) -> str:
-    return _json([_tool(tool) for tool in tools])
+    return _json([written_tool(tool) for tool in tools])
 
 
 def _json(value: Any) -> str:
@@ -124,12 +124,12 @@ def _known(**fields: Any) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _tool(tool: ToolDefinition) -> dict[str, Any]:
+def written_tool(tool: ToolDefinition) -> dict[str, Any]:
     fields = _known(type=tool.type, name=tool.name, description=tool.description, parameters=tool.parameters)
     return {**tool.options, **fields}
 
 
-def _message(message: Message) -> dict[str, Any]:
+def written_message(message: Message) -> dict[str, Any]:
     parts = [_result(message)] if message.role == "tool" else [*map(message_part, message.content)]
     for call in message.tool_calls:
         function = call.function

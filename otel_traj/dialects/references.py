@@ -5,6 +5,8 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from otel_traj.document.fingerprints import shared_length
+
 T = TypeVar("T")
 
 # A range of the earlier call's messages, or a number of new ones.
@@ -42,19 +44,6 @@ def difference(base: Sequence[Hashable], messages: Sequence[T]) -> tuple[list[Pi
             pieces.append((start, start + length))
             at += length
     return pieces, new
-
-
-def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
-    """How many items two lists begin with alike. Slices are compared, since a loop in Python is far slower."""
-    low, high = 0, min(len(first), len(second))
-    middle = high
-    while low < high:
-        if first[low:middle] == second[low:middle]:
-            low = middle
-        else:
-            high = middle - 1
-        middle = (low + high + 1) // 2
-    return low
 
 
 def expand(reference: Reference, base: Sequence[T], new: Sequence[T]) -> list[T] | None:

@@ -5,7 +5,6 @@ process only.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import chain
 
 from otel_traj import jsontext
@@ -13,6 +12,10 @@ from otel_traj.document.messages import Message, Reasoning
 
 # How many rounds of calls and results an agent may add of its own to those of a reply.
 INJECTED_ROUNDS = 2
+
+# Of a history: all of it, and what was said. The second is of the user's messages, the calls and the results, which
+# stay the same if the agent edits its system prompt or the words of earlier replies.
+_Hashes = tuple[int, int]
 
 
 def last_round(messages: Sequence[Message], end: int | None = None) -> tuple[int, int]:
@@ -28,15 +31,29 @@ def last_round(messages: Sequence[Message], end: int | None = None) -> tuple[int
     return start, end
 
 
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many items two lists begin with alike. Slices are compared, since a loop in Python is far slower."""
+    low, high = 0, min(len(first), len(second))
+    middle = high
+    while low < high:
+        if first[low:middle] == second[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+        middle = (low + high + 1) // 2
+    return low
+
+
 class Prompt:
     """A call's messages, hashed once for two fingerprints: of the call's reply, and of the reply that they repeat."""
 
-    def __init__(self, messages: Sequence[Message]) -> None:
+    def __init__(self, messages: Sequence[Message], earlier: "Prompt | None" = None) -> None:
+        """What the messages share with the start of `earlier` is not hashed again."""
         self.messages = messages
-
-    @cached_property
-    def _hashes(self) -> list[int]:
-        return [_content_hash(message) for message in self.messages]
+        # For each number of leading messages, as far as any has been needed.
+        self._hashes: list[_Hashes] = [(0, 0)]
+        if earlier is not None:
+            self._hashes = earlier._hashes[: shared_length(earlier.messages, messages) + 1]
 
     def with_reply(self, reply: Message | None) -> "Fingerprint":
         return self._fingerprint(len(self.messages), [reply] if reply else [])
@@ -50,24 +67,37 @@ class Prompt:
         start = end
         while start and self.messages[start - 1].role == "assistant":
             start -= 1
-        return Fingerprint(self.messages[:start], self._hashes[:start], [*self.messages[start:end], *(reply or ())])
+        return Fingerprint(self.messages[:start], self._hashes_of(start), [*self.messages[start:end], *(reply or ())])
+
+    def _hashes_of(self, count: int) -> _Hashes:
+        known = self._hashes
+        if count >= len(known):
+            history, said = known[-1]
+            added = []
+            for message in self.messages[len(known) - 1 : count]:
+                mark = _content_hash(message)
+                history = hash((history, mark))
+                if message.role in ("user", "tool"):
+                    said = hash((said, mark))
+                for call in message.tool_calls:
+                    history, said = hash((history, call.function)), hash((said, call.function))
+                added.append((history, said))
+            # A new list, since another thread may be reading this one.
+            self._hashes = known = known + added
+        return known[count]
 
 
 class Fingerprint:
     """A reply with the history before it, of which only hashes are kept."""
 
-    def __init__(self, history: Sequence[Message], hashes: list[int], reply: Sequence[Message]) -> None:
+    def __init__(self, history: Sequence[Message], hashes: _Hashes, reply: Sequence[Message]) -> None:
         calls = [call for message in reply for call in message.tool_calls]
         self.ids = tuple(call.id for call in calls if call.id)
         self.calls = tuple((call.function.name, jsontext.canonical(call.function.arguments or "{}")) for call in calls)
         self.text = "".join(message.text for message in reply).strip()
         self.reasoning = "".join(p.text for m in reply for p in m.content if isinstance(p, Reasoning)).strip()
         self.length = len(history)
-        earlier_calls = hash(tuple([call.function for message in history for call in message.tool_calls]))
-        self.history = hash((earlier_calls, *hashes))
-        said = [mark for mark, message in zip(hashes, history, strict=True) if message.role in ("user", "tool")]
-        # The user's messages and the results stay the same if the agent edits its system prompt or earlier replies.
-        self.said = hash((earlier_calls, *said))
+        self.history, self.said = hashes
         self.request = hash(next((message.text for message in history if message.role == "user"), None))
         self.last = hash(_last_said(history))
         # Two replies with the same `whole` are interchangeable.

@@ -43,6 +43,16 @@ class BusyError(UnavailableError):
         self.wait_s = None if wait_s is None else min(max(wait_s, 0), _LONGEST_RETRY_AFTER_S)
 
 
+class MissingBaseError(Error):
+    """Our service does not have the earlier calls that spans refer to, and has kept nothing of the request."""
+
+    def __init__(self, message: str, body: bytes) -> None:
+        super().__init__(message)
+        self.span_ids: set[str] = set()
+        with suppress(ValueError, TypeError, KeyError):
+            self.span_ids = set(jsontext.loads(body)["missing"])
+
+
 class ReceiverError(Error):
     """A fault in the receiver, such as HTTP 500. OTLP forbids a retry, since the request may be the cause."""
 

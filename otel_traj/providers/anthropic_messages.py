@@ -8,7 +8,18 @@ from otel_traj.document import Failure, Media, Message, Part, Reasoning, Role, T
 from otel_traj.jsontext import as_text, parsed
 from otel_traj.providers import usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
-from otel_traj.providers.values import count, items, joined, mapping, objects, other, text, tool_call, tool_result
+from otel_traj.providers.values import (
+    already_read,
+    count,
+    items,
+    joined,
+    mapping,
+    objects,
+    other,
+    text,
+    tool_call,
+    tool_result,
+)
 
 
 def merge_events(events: Iterable[Any]) -> tuple[dict[str, Any], bool]:
@@ -77,7 +88,7 @@ def is_request(body: Any) -> bool:
 def read_request(body: Any) -> Request:
     body = mapping(body)
     system = read_content(body.get("system") or None)
-    messages = read_messages(body.get("messages"))
+    messages = already_read(body.get("messages")) or read_messages(body.get("messages"))
     return Request(
         model=text(body.get("model")),
         messages=[Message("system", system), *messages] if system else messages,

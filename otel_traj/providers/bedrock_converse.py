@@ -10,7 +10,17 @@ from otel_traj.document import Failure, Media, Message, Part, Reasoning, Role, T
 from otel_traj.jsontext import as_text, parsed
 from otel_traj.providers import usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
-from otel_traj.providers.values import count, joined, mapping, objects, other, text, tool_call, tool_result
+from otel_traj.providers.values import (
+    already_read,
+    count,
+    joined,
+    mapping,
+    objects,
+    other,
+    text,
+    tool_call,
+    tool_result,
+)
 
 MEDIA = ("image", "audio", "video", "document")
 
@@ -26,7 +36,10 @@ def is_request(body: Any) -> bool:
 
 def read_request(body: Any) -> Request:
     body = mapping(body)
-    system, messages = read_content(body.get("system")), read_messages(body.get("messages"))
+    system, messages = (
+        read_content(body.get("system")),
+        already_read(body.get("messages")) or read_messages(body.get("messages")),
+    )
     if variables := body.get("promptVariables"):
         messages.insert(0, Message("user", [other("prompt_variables", variables)]))
     tools = mapping(body.get("toolConfig"))

@@ -10,7 +10,18 @@ from otel_traj.document import Failure, Message, Other, Part, Reasoning, Text
 from otel_traj.jsontext import as_text
 from otel_traj.providers import openai_chat, usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
-from otel_traj.providers.values import count, items, joined, logprob, mapping, objects, other, text, token_ids
+from otel_traj.providers.values import (
+    already_read,
+    count,
+    items,
+    joined,
+    logprob,
+    mapping,
+    objects,
+    other,
+    text,
+    token_ids,
+)
 
 _NOT_SETTINGS = frozenset({"model", "messages", "tools", "documents", "p", "k"})
 _FAILED = ("ERROR", "TIMEOUT")
@@ -23,7 +34,7 @@ def is_request(body: Any) -> bool:
 def read_request(body: Any) -> Request:
     """The documents to answer from are part of the prompt, so they become a system message."""
     body = mapping(body)
-    messages = [_read_message(message) for message in objects(body.get("messages"))]
+    messages = already_read(body.get("messages")) or read_messages(body.get("messages"))
     documents = [other("document", document) for document in items(body.get("documents"))]
     return Request(
         model=text(body.get("model")),
@@ -91,6 +102,10 @@ def _whole_call(pieces: list[dict[str, Any]]) -> dict[str, Any]:
     first = pieces[0] if pieces else {}
     arguments = joined(text(mapping(piece.get("function")).get("arguments")) or "" for piece in pieces)
     return first | {"function": mapping(first.get("function")) | {"arguments": arguments}}
+
+
+def read_messages(messages: Any) -> list[Message]:
+    return [_read_message(message) for message in objects(messages)]
 
 
 def _read_message(fields: dict[str, Any]) -> Message:

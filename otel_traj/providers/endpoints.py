@@ -23,6 +23,7 @@ from otel_traj.providers import (
     streams,
 )
 from otel_traj.providers.openai_responses import is_whole
+from otel_traj.providers.repeats import History
 
 _ANTHROPIC_IN_A_CLOUD = re.compile(
     r"/publishers/anthropic/models/(?!count-tokens:)(?P<vertex>[^/]+):(?:rawPredict|streamRawPredict)$"
@@ -42,6 +43,7 @@ class WireFormat:
     read_reply: Callable[[Any], Reply]
     read_stream: Callable[[bytes], Reply]
     read_error: Callable[[Any], Failure | None]
+    history: History | None = None
 
     def provider(self, host: str) -> str:
         """A host that is not known gets the name of the format's maker."""
@@ -130,6 +132,7 @@ FORMATS = (
         read_reply=openai_chat.read_reply,
         read_stream=lambda body: openai_chat.read_stream(openai_chat_chunks.read_events(body)),
         read_error=openai_chat.read_error,
+        history=History("messages", openai_chat.read_messages),
     ),
     WireFormat(
         operation="chat",
@@ -139,6 +142,7 @@ FORMATS = (
         read_reply=openai_responses.read_reply,
         read_stream=_read_responses_stream,
         read_error=openai_responses.read_error,
+        history=History("input", openai_responses.read_messages, openai_responses.take_group),
     ),
     WireFormat(
         operation="chat",
@@ -148,6 +152,7 @@ FORMATS = (
         read_reply=anthropic_messages.read_reply,
         read_stream=_read_anthropic_stream,
         read_error=anthropic_messages.read_error,
+        history=History("messages", anthropic_messages.read_messages),
     ),
     WireFormat(
         operation="generate_content",
@@ -157,6 +162,7 @@ FORMATS = (
         read_reply=gemini.read_reply,
         read_stream=lambda body: gemini.read_stream(streams.read_google_stream(body)),
         read_error=gemini.read_error,
+        history=History("contents", gemini.read_messages, gemini.take_group),
     ),
     WireFormat(
         operation="chat",
@@ -166,6 +172,7 @@ FORMATS = (
         read_reply=bedrock_converse.read_reply,
         read_stream=lambda body: bedrock_converse.read_stream(streams.read_aws_events(body)),
         read_error=bedrock_converse.read_error,
+        history=History("messages", bedrock_converse.read_messages),
     ),
     WireFormat(
         operation="generate_content",
@@ -175,6 +182,7 @@ FORMATS = (
         read_reply=gemini_interactions.read_reply,
         read_stream=lambda body: gemini_interactions.read_stream(streams.read_google_stream(body)),
         read_error=gemini_interactions.read_error,
+        history=History("input", gemini_interactions.read_messages, gemini_interactions.take_group),
     ),
     WireFormat(
         operation="chat",
@@ -184,6 +192,7 @@ FORMATS = (
         read_reply=ollama.read_reply,
         read_stream=lambda body: ollama.read_stream(map(streams.parse, body.splitlines())),
         read_error=ollama.read_error,
+        history=History("messages", ollama.read_messages),
     ),
     WireFormat(
         operation="chat",
@@ -193,6 +202,7 @@ FORMATS = (
         read_reply=cohere_chat.read_reply,
         read_stream=lambda body: cohere_chat.read_stream(streams.read_events(body)),
         read_error=cohere_chat.read_error,
+        history=History("messages", cohere_chat.read_messages),
     ),
     # After Chat Completions, whose path ends in the same way.
     WireFormat(

@@ -1,6 +1,6 @@
 """Gemini's generateContent, on the Gemini API and Vertex AI. Keys may be in camelCase or snake_case."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otel_traj.document import Failure, Media, Message, Part, Reasoning, Role, Text, ToolDefinition
@@ -8,7 +8,18 @@ from otel_traj.jsontext import as_text
 from otel_traj.providers import usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
 from otel_traj.providers.gemini_chunks import fields_of, merge_chunks, whole_parts
-from otel_traj.providers.values import count, items, logprob, mapping, objects, other, text, tool_call, tool_result
+from otel_traj.providers.values import (
+    already_read,
+    count,
+    items,
+    logprob,
+    mapping,
+    objects,
+    other,
+    text,
+    tool_call,
+    tool_result,
+)
 
 _ROLES: dict[str | None, Role] = {"model": "assistant", "assistant": "assistant", "system": "system"}
 _NOT_SETTINGS = frozenset({"model", "contents", "system_instruction", "tools", "generation_config"})
@@ -27,7 +38,7 @@ def read_request(body: Any) -> Request:
     """The model, and whether the reply is streamed, are in the path. `generationConfig` is spread over the settings."""
     body = fields_of(body)
     system = [part for message in read_messages(body.get("system_instruction")) for part in message.content]
-    messages = read_messages(body.get("contents"))
+    messages = already_read(body.get("contents")) or read_messages(body.get("contents"))
     return Request(
         model=text(body.get("model")),
         messages=[Message("system", system), *messages] if system else messages,
@@ -98,6 +109,11 @@ def read_messages(contents: Any) -> list[Message]:
         else:
             turns.append((role, list(parts)))
     return [message for role, parts in turns for message in _read_turn(role, parts)]
+
+
+def take_group(contents: Iterator[Any]) -> bool:
+    """Takes the model's contents, and the one after them."""
+    return any(_ROLES.get(text(mapping(content).get("role"))) != "assistant" for content in contents)
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -2,14 +2,25 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otel_traj.document import Failure, Media, Message, Part, Reasoning, Role, Text, ToolDefinition
 from otel_traj.jsontext import as_text, parsed
 from otel_traj.providers import gemini, usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
-from otel_traj.providers.values import count, items, joined, mapping, objects, other, text, tool_call, tool_result
+from otel_traj.providers.values import (
+    already_read,
+    count,
+    items,
+    joined,
+    mapping,
+    objects,
+    other,
+    text,
+    tool_call,
+    tool_result,
+)
 
 _NOT_SETTINGS = frozenset(
     {"model", "input", "system_instruction", "tools", "generation_config", "previous_interaction_id"}
@@ -31,7 +42,10 @@ def is_request(body: Any) -> bool:
 def read_request(body: Any) -> Request:
     """One of Google's own agents stands in the place of the model. `generation_config` is spread over the settings."""
     body = mapping(body)
-    system, messages = text(body.get("system_instruction")), read_messages(body.get("input"))
+    system, messages = (
+        text(body.get("system_instruction")),
+        already_read(body.get("input")) or read_messages(body.get("input")),
+    )
     # Without a stored interaction, the input is sent again and the token stands for the reply so far.
     if (token := text(body.get("continuation_token"))) and not body.get("previous_interaction_id"):
         messages.append(Message("assistant", [_continuation(token)]))
@@ -139,16 +153,16 @@ def read_messages(given: Any) -> list[Message]:
     """From text, the content of one message, or steps. The model's steps in a row are one message."""
     if isinstance(given, str):
         return [Message("user", [Text(given)])]
-    steps = objects(given)
-    if steps and all(step.get("type") in ("text", *_MEDIA) for step in steps):
-        return [Message("user", _read_content(steps))]
     messages: list[Message] = []
-    for step in steps:
-        kind = text(step.get("type"))
+    kind = None
+    for step in objects(given):
+        before, kind = kind, text(step.get("type"))
         if kind in _ROLES:
             messages.append(Message(_ROLES[kind], _read_content(step.get("content"))))
         elif kind in ("text", *_MEDIA):
-            messages.append(Message("user", _read_content(step)))
+            if before not in ("text", *_MEDIA):
+                messages.append(Message("user", []))
+            messages[-1].content.extend(_read_content(step))
         elif kind == "function_result":
             result, failed = _read_result(step.get("result")), step.get("is_error") is True
             messages.append(tool_result(step.get("call_id"), result, failed=failed, name=step.get("name")))
@@ -157,6 +171,11 @@ def read_messages(given: Any) -> list[Message]:
                 messages.append(Message("assistant", []))
             _add_step(messages[-1], step)
     return messages
+
+
+def take_group(steps: Iterator[Any]) -> bool:
+    """Takes steps up to one that is a message by itself."""
+    return any(text(mapping(step).get("type")) in (*_ROLES, "function_result") for step in steps)
 
 
 def _add_step(message: Message, step: dict[str, Any]) -> None:

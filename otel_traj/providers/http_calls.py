@@ -3,6 +3,7 @@
 It has two steps, because a call is recorded from the moment it is sent: `read_call`, then `read_response`.
 """
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -10,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from otel_traj import jsontext
 from otel_traj.document import Failure
-from otel_traj.providers import Reply, Request
+from otel_traj.providers import Reply, Request, repeats
 from otel_traj.providers.endpoints import WireFormat, format_for
 
 UNREADABLE_REPLY = "unreadable_reply"
@@ -57,6 +58,9 @@ class HttpCall:
     port: int
     # How often the client has sent this request before, if it says so.
     resends: int | None
+    # For a long request: its own reading, and that of the earlier request whose messages it shares.
+    reading: repeats.Reading | None = None
+    earlier: repeats.Reading | None = None
 
 
 def may_be_call(method: str, path: str) -> bool:
@@ -64,16 +68,24 @@ def may_be_call(method: str, path: str) -> bool:
     return method == "POST" and format_for(path) is not None
 
 
-def read_call(method: str, url: Url, headers: Mapping[str, str], body: bytes) -> HttpCall | None:
-    """None if the request is no model call. Raises ValueError if it has a model API's path, and no JSON."""
+def read_call(
+    method: str, url: Url, headers: Mapping[str, str], body: bytes, *, remember: bool = False
+) -> HttpCall | None:
+    """None if the request is no model call. Raises ValueError if it has a model API's path, and no JSON.
+
+    With `remember`, a long request stays in memory for a while, and what a later one repeats of it is not read again.
+    """
     path = url.path
     if method != "POST" or (wire := format_for(path)) is None:
         return None
-    if (request := wire.read_request(path, jsontext.loads(body))) is None:
+    readings = repeats.read(wire.history, path, body, wire.read_request) if remember and wire.history else None
+    request = copy.copy(readings[0].request) if readings else wire.read_request(path, jsontext.loads(body))
+    if request is None:
         return None
     stated = headers.get("x-stainless-retry-count", "")
     resends = int(stated) if stated.isdecimal() and len(stated) < 10 else None
-    return HttpCall(wire, request, url.host, url.port or (443 if url.scheme == "https" else 80), resends)
+    port = url.port or (443 if url.scheme == "https" else 80)
+    return HttpCall(wire, request, url.host, port, resends, *(readings or ()))
 
 
 def read_response(wire: WireFormat, status_code: int, body: bytes, *, drained: bool = True) -> Outcome:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from otel_traj.document import Media, Message, Part, Reasoning, Text
 from otel_traj.providers import openai_chat
 from otel_traj.providers.exchange import Reply, Request, Usage, read_settings
-from otel_traj.providers.values import count, items, joined, logprob, mapping, objects, other, text
+from otel_traj.providers.values import already_read, count, items, joined, logprob, mapping, objects, other, text
 
 _NOT_SETTINGS = frozenset({"model", "messages", "tools", "options", "prompt", "system", "suffix", "images", "context"})
 
@@ -27,7 +27,7 @@ def is_generate_request(body: Any) -> bool:
 def read_request(body: Any) -> Request:
     """`options` is spread over the settings."""
     body = mapping(body)
-    messages = [_read_message(message) for message in objects(body.get("messages"))]
+    messages = already_read(body.get("messages")) or read_messages(body.get("messages"))
     if prompt := text(body.get("prompt")):
         system = [Message("system", [Text(body["system"])])] if text(body.get("system")) else []
         suffix = [other("suffix", body["suffix"])] if body.get("suffix") else []
@@ -79,6 +79,10 @@ def read_stream(lines: Iterable[Any]) -> Reply:
 
 
 read_error = openai_chat.read_error
+
+
+def read_messages(messages: Any) -> list[Message]:
+    return [_read_message(message) for message in objects(messages)]
 
 
 def _read_message(fields: dict[str, Any]) -> Message:

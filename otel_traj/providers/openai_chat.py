@@ -19,6 +19,7 @@ from otel_traj.providers import usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
 from otel_traj.providers.openai_chat_chunks import merge_chunks
 from otel_traj.providers.values import (
+    already_read,
     count,
     inline_or_linked,
     items,
@@ -55,7 +56,7 @@ def read_request(body: Any) -> Request:
     body = mapping(body)
     return Request(
         model=text(body.get("model")),
-        messages=read_messages(body.get("messages")),
+        messages=already_read(body.get("messages")) or read_messages(body.get("messages")),
         tools=read_tools(items(body.get("tools")) + items(body.get("functions"))) or None,
         settings=read_settings(body, _NOT_SETTINGS),
         stream=body.get("stream") is True,

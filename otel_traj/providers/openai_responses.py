@@ -1,7 +1,7 @@
 """OpenAI Responses. The items of one reply are one assistant message. A stream is first rebuilt as a plain body."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otel_traj.document import Failure, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
@@ -11,6 +11,7 @@ from otel_traj.jsontext import as_text
 from otel_traj.providers import openai_chat, usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
 from otel_traj.providers.values import (
+    already_read,
     count,
     inline_or_linked,
     items,
@@ -127,7 +128,7 @@ def read_request(body: Any) -> Request:
         if variables := mapping(prompt.get("variables")):
             filled = {name: _variable(value) for name, value in variables.items()}
             instructions.append(Other("prompt_variables", filled))
-    messages = read_messages(body.get("input"))
+    messages = already_read(body.get("input")) or read_messages(body.get("input"))
     conversation = body.get("conversation")
     return Request(
         model=text(body.get("model")),
@@ -233,6 +234,27 @@ def read_messages(given: Any) -> list[Message]:
                 run_by_provider.add(call_id)
             _add_item(messages[-1], item)
     return messages
+
+
+def take_group(given: Iterator[Any]) -> bool:
+    """Takes items up to one that is not the model's, and on until each call that the provider ran has its result."""
+    awaited: set[str] = set()
+    for item in (item for item in given if isinstance(item, dict)):
+        kind, call_id = _kind(item), text(item.get("call_id"))
+        if kind in _RESULTS and call_id in awaited:
+            awaited.remove(call_id)
+        elif _is_from_the_agent(kind, item):
+            if not awaited:
+                return True
+        elif call_id and kind in _CALLS and _read_call(item) is None:
+            awaited.add(call_id)
+    return False
+
+
+def _is_from_the_agent(kind: str, item: dict[str, Any]) -> bool:
+    if kind in _RESULTS:
+        return item.get("execution") != "server"
+    return kind in _FROM_THE_AGENT or (kind == "message" and item.get("role") != "assistant")
 
 
 def _kind(item: dict[str, Any]) -> str:

@@ -10,6 +10,18 @@ from otel_traj.document.messages import SMALL_MEDIA_BYTES
 from otel_traj.jsontext import as_text, valid_text
 
 
+class ReadItems(list[Any]):
+    """Stands in a request for the array of its history, which has been read into `messages`. Holds the last items."""
+
+    def __init__(self, last: list[Any], messages: list[Message]) -> None:
+        super().__init__(last)
+        self.messages = messages
+
+
+def already_read(history: Any) -> list[Message]:
+    return history.messages.copy() if isinstance(history, ReadItems) else []
+
+
 def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 

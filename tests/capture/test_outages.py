@@ -66,7 +66,7 @@ def test_a_run_with_a_refused_batch_is_not_trained_on(otlp_sink, llm, monkeypatc
     assert (bool(run.data["metadata"]["gaps"]), is_trained_on(run)) == (bool(refused), not refused)
 
 
-@pytest.mark.parametrize(("limit_bytes", "gap"), [(100_000, "no_input"), (9_000, "dropped_spans")])
+@pytest.mark.parametrize(("limit_bytes", "gap"), [(50_000, "no_input"), (9_000, "dropped_spans")])
 def test_a_full_queue_keeps_the_runs_end_and_reward(otlp_sink, llm, monkeypatch, limit_bytes, gap):
     monkeypatch.setattr(delivery, "QUEUE_LIMIT_BYTES", limit_bytes)
     otlp_sink.script(Answer([gate := otlp_sink.gate()]))

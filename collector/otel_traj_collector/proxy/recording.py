@@ -225,7 +225,7 @@ class Recording:
             return
         body, exchange.body = _decompressed(exchange.body or b"", headers.get("content-encoding", "")), None
         try:
-            call = http_calls.read_call(exchange.method, exchange.url, headers, body)
+            call = http_calls.read_call(exchange.method, exchange.url, headers, body, remember=active.content)
         except ValueError:
             warn_once("The proxy did not record a request to %s: its body is not JSON, or is too large.", path)
             return

@@ -7,14 +7,15 @@ the time limit of a flush.
 import threading
 import time
 from collections import deque
-from typing import Any
+from dataclasses import dataclass
 
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
+from otel_traj.capture.export.batches import BatchSender, Queued
 from otel_traj.capture.export.destinations import Destination
 from otel_traj.capture.guard import Guard, logger
-from otel_traj.capture.limits import size_of
+from otel_traj.capture.prompts import prompt_beside
 from otel_traj.dialects import names
 from otel_traj.errors import Error, InvalidInputError, SetupError, TooLargeError, UnavailableError
 from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, backoff_s
@@ -22,12 +23,10 @@ from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, backoff_
 QUEUE_LIMIT_BYTES = 128 * 2**20
 BATCH_LIMIT_BYTES = 2 * 2**20
 
-# Prompts fill a queue, since each repeats its history. So room beyond the limit is kept for calls without their
-# prompts and for tools, and beyond that for runs and rewards.
+# Prompts are what fills a queue. So room beyond the limit is kept for calls without their prompts and for tools, and
+# beyond that for runs and rewards.
 _ROOM_FOR_STEPS = 1.25
 _ROOM_FOR_RUNS = 1.5
-_PROMPT = (names.INPUT_MESSAGES, names.TOOL_DEFINITIONS, names.PROMPT_TOKEN_IDS)
-_SPAN_OVERHEAD_BYTES = 1024
 _BATCH_DELAY_S = 0.5
 _EXIT_WAIT_S = 4.0
 # A program that ends this soon hears only at its exit that nobody answers, in one line with the count.
@@ -36,6 +35,14 @@ _QUIET_S = 5.0
 
 class _PartialSuccessError(InvalidInputError):
     """A class of its own, since each class of problem is logged once."""
+
+
+@dataclass(slots=True)
+class _SharedHistory:
+    """What the queued calls of one conversation have in common, which counts once."""
+
+    calls: int = 0
+    size_bytes: int = 0
 
 
 class Delivery(SpanProcessor):
@@ -50,7 +57,9 @@ class Delivery(SpanProcessor):
         # Its lock is reentrant, as it must be: a finalizer may end a span while this thread holds it.
         self._changed = threading.Condition()
         self._hurry = threading.Event()
-        self._queue: deque[tuple[ReadableSpan, int]] = deque()
+        self._queue: deque[Queued] = deque()
+        self._histories: dict[object, _SharedHistory] = {}
+        self._sender = BatchSender(self._destination)
         self._queued_bytes = 0
         self._accepted = 0
         self._settled = 0
@@ -72,25 +81,32 @@ class Delivery(SpanProcessor):
         self._destination.disconnect()
 
     def on_end(self, span: ReadableSpan) -> None:
-        if self._add(span, QUEUE_LIMIT_BYTES):
+        queued = Queued.of(span, prompt_beside(span))
+        if self._add(queued, QUEUE_LIMIT_BYTES):
             return
         room = _ROOM_FOR_RUNS if _is_run_or_reward(span) else _ROOM_FOR_STEPS
-        if not self._add(_without_prompt(span) or span, QUEUE_LIMIT_BYTES * room):
+        if not self._add(queued.without_prompt() if queued.prompt else queued, QUEUE_LIMIT_BYTES * room):
             with self._changed:
                 self._lost += 1
         # Never log under the lock: a finalizer may end a span while a log handler holds its own.
         full = f"The queue for {self._destination.name} is full, so prompts are dropped, and then calls."
         self._warn(OverflowError(f"{full} Their runs will show a gap. Check that it is running and keeps up."))
 
-    def _add(self, span: ReadableSpan, limit_bytes: float) -> bool:
+    def _add(self, queued: Queued, limit_bytes: float) -> bool:
         """False if there is no room."""
-        size = _size(span)
+        prompt = queued.prompt
         with self._changed:
             if self._closing:
                 return True
-            if self._queued_bytes + size > limit_bytes:
+            history = self._histories.get(prompt.line if prompt else None) or _SharedHistory()
+            grown = max(prompt.size_bytes - prompt.new_bytes - history.size_bytes, 0) if prompt else 0
+            if self._queued_bytes + (size := _own_bytes(queued) + grown) > limit_bytes:
                 return False
-            self._queue.append((span, size))
+            if prompt:
+                self._histories[prompt.line] = history
+                history.calls += 1
+                history.size_bytes += grown
+            self._queue.append(queued)
             self._queued_bytes += size
             self._accepted += 1
             if self._thread is None:
@@ -98,6 +114,15 @@ class Delivery(SpanProcessor):
             if len(self._queue) == 1:
                 self._changed.notify_all()
             return True
+
+    def _release(self, queued: Queued) -> None:
+        """Under the lock."""
+        self._queued_bytes -= _own_bytes(queued)
+        if queued.prompt:
+            history = self._histories[queued.prompt.line]
+            history.calls -= 1
+            if not history.calls:
+                self._queued_bytes -= self._histories.pop(queued.prompt.line).size_bytes
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Whether every span that had ended was delivered. An address that has never answered is not waited for."""
@@ -165,32 +190,34 @@ class Delivery(SpanProcessor):
         self._hurry.wait(seconds)
         self._hurry.clear()
 
-    def _next_batch(self) -> list[ReadableSpan]:
+    def _next_batch(self) -> list[Queued]:
         """The oldest spans, which stay in the queue until they are settled. Empty once closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._closed)
         if self._queued_bytes < self._batch_limit_bytes and not self._flushes:
             self._pause(_BATCH_DELAY_S)
-        batch: list[ReadableSpan] = []
+        batch: list[Queued] = []
         total = 0
         with self._changed:
             while len(batch) < len(self._queue) and not self._closed:
-                span, size = self._queue[len(batch)]
-                total += size
+                queued = self._queue[len(batch)]
+                total += _own_bytes(queued)
                 if batch and total > self._batch_limit_bytes:
                     break
-                batch.append(span)
+                batch.append(queued)
         return batch
 
-    def _send(self, batch: list[ReadableSpan]) -> bool:
+    def _send(self, oldest: list[Queued]) -> bool:
         """False if the next attempt should wait."""
-        rejection = Rejection(len(batch))
+        answered = None
         problem: Error | None = None
         with Guard("sending spans"):
             try:
-                rejection = self._destination.send(batch)
+                answered = self._sender.send(oldest, self._batch_limit_bytes)
             except Error as error:
                 problem = error
+        batch = oldest[: self._sender.count]
+        rejection = answered or Rejection(len(batch))
         if isinstance(problem, TooLargeError) and self._make_smaller(batch, problem):
             return True
         if rejection.reason:
@@ -214,8 +241,8 @@ class Delivery(SpanProcessor):
             if isinstance(problem, BusyError) and problem.wait_s:
                 self._retry_at = time.monotonic() + problem.wait_s
             if settled := not isinstance(problem, UnavailableError):
-                freed = sum([self._queue.popleft()[1] for _ in batch])
-                self._queued_bytes -= freed
+                for _ in batch:
+                    self._release(self._queue.popleft())
                 self._settled += len(batch)
                 self._lost += min(rejection.spans, len(batch))
                 if not self._queue:
@@ -224,16 +251,21 @@ class Delivery(SpanProcessor):
             self._changed.notify_all()
         return settled
 
-    def _make_smaller(self, batch: list[ReadableSpan], refusal: TooLargeError) -> bool:
-        """Batches are half as large until the queue is empty. A span that is too large alone loses its prompt."""
+    def _make_smaller(self, batch: list[Queued], refusal: TooLargeError) -> bool:
+        """Batches are half as large until the queue is empty. A span too large alone is cut, then loses its prompt."""
         if len(batch) > 1:
-            self._batch_limit_bytes = sum(map(_size, batch)) // 2
+            self._batch_limit_bytes = self._sender.size_bytes // 2
             return True
-        if (smaller := _without_prompt(batch[0])) is None:
-            return False
+        (queued,) = batch
         with self._changed:
-            self._queued_bytes += (size := _size(smaller)) - self._queue[0][1]
-            self._queue[0] = smaller, size
+            if queued.may_be_cut and not queued.must_be_cut and self._destination.takes_references:
+                self._queue[0] = queued._replace(must_be_cut=True)
+            elif queued.prompt:
+                self._release(queued)
+                self._queue[0] = smaller = queued.without_prompt()
+                self._queued_bytes += smaller.span_bytes
+            else:
+                return False
         self._warn(refusal)
         return True
 
@@ -248,33 +280,12 @@ class Delivery(SpanProcessor):
             logger.warning("%s", problem)
 
 
-def _size(span: ReadableSpan) -> int:
-    # The SDK's mapping costs a Python call for each value that is read, and its copy is a dict.
-    attributes: Any = span.attributes
-    return _SPAN_OVERHEAD_BYTES + size_of(attributes.copy() if attributes else {})
+def _own_bytes(queued: Queued) -> int:
+    return queued.span_bytes + (queued.prompt.new_bytes if queued.prompt else 0)
 
 
 def _is_run_or_reward(span: ReadableSpan) -> bool:
     attributes = span.attributes or {}
     return attributes.get(names.OPERATION) == "invoke_agent" or any(
         name.startswith((names.REWARD, names.METRIC_PREFIX)) for name in attributes
-    )
-
-
-def _without_prompt(span: ReadableSpan) -> ReadableSpan | None:
-    """None if it has none. The call keeps its reply and its token counts, and assembly gives it the gap `no_input`."""
-    attributes = span.attributes or {}
-    if names.INPUT_MESSAGES not in attributes:
-        return None
-    return ReadableSpan(
-        span.name,
-        span.context,
-        span.parent,
-        span.resource,
-        {name: value for name, value in attributes.items() if name not in _PROMPT},
-        kind=span.kind,
-        status=span.status,
-        start_time=span.start_time,
-        end_time=span.end_time,
-        instrumentation_scope=span.instrumentation_scope,
     )

@@ -24,7 +24,11 @@ class Destination(Protocol):
     # Fit for a log: without the URL's user and query.
     name: str
 
-    def send(self, spans: Sequence[ReadableSpan]) -> Rejection:
+    @property
+    def takes_references(self) -> bool | None:
+        """Whether it is an otel-traj service that takes references and uncut spans. None until it has answered."""
+
+    def send(self, spans: Sequence[ReadableSpan], *, references: bool = False) -> Rejection:
         """Raises UnavailableError if sending again may work, and another of our errors if it cannot."""
 
     def disconnect(self) -> None:
@@ -67,9 +71,13 @@ class _StandardHttp:
         self._url = url if text("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") else url.removesuffix("/") + "/v1/traces"
         self._sender: Sender | None = None
 
-    def send(self, spans: Sequence[ReadableSpan]) -> Rejection:
+    @property
+    def takes_references(self) -> bool | None:
+        return self._sender.takes_references if self._sender else None
+
+    def send(self, spans: Sequence[ReadableSpan], *, references: bool = False) -> Rejection:
         sender = self._sender = self._sender or self._new_sender()
-        return sender.send(spans)
+        return sender.send(spans, references=references)
 
     def disconnect(self) -> None:
         self._sender = None
@@ -120,9 +128,13 @@ class _EitherProtocol:
         self._http, self._grpc = over_http, over_grpc
         self._chosen: Destination | None = None
 
-    def send(self, spans: Sequence[ReadableSpan]) -> Rejection:
+    @property
+    def takes_references(self) -> bool | None:
+        return self._chosen.takes_references if self._chosen else None
+
+    def send(self, spans: Sequence[ReadableSpan], *, references: bool = False) -> Rejection:
         if self._chosen:
-            return self._chosen.send(spans)
+            return self._chosen.send(spans, references=references)
         try:
             rejection, self._chosen = self._http.send(spans), self._http
         except Error as error:

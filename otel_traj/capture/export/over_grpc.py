@@ -32,11 +32,13 @@ class _Connection(OTLPSpanExporter):
 
 
 class GrpcDestination:
+    takes_references = False
+
     def __init__(self, name: str) -> None:
         self.name = name
         self._connection: _Connection | None = None
 
-    def send(self, spans: Sequence[ReadableSpan]) -> Rejection:
+    def send(self, spans: Sequence[ReadableSpan], *, references: bool = False) -> Rejection:
         try:
             connection = self._connection = self._connection or _Connection()
         except Exception as error:

@@ -30,16 +30,16 @@ class Spool(SpanProcessor):
         # A process and a thread for each span that is being written. A lock could be left held by a fork.
         self._writing: list[tuple[int, int]] = []
         # Imported here, since the dialects and redaction would slow the start of every captured program.
-        from otel_traj.capture.export.spool_redaction import line_writer
+        from otel_traj.capture.export.spool_redaction import LineWriter
 
-        self._encode = line_writer(os.environ.get(REDACTION_VARIABLE))
+        self._lines = LineWriter(os.environ.get(REDACTION_VARIABLE))
 
     def on_end(self, span: ReadableSpan) -> None:
         with Guard("writing a span"):
             self._writing.append(writer := (os.getpid(), threading.get_ident()))
             try:
                 if not self._closed:
-                    self._append(self._encode(span))
+                    self._lines.write(span, f"{self.folder}/{os.getpid()}-{self._name}.jsonl", _append)
             except OSError as error:
                 self._lost += 1
                 # Nothing can be read after a span that was cut short.
@@ -60,10 +60,11 @@ class Spool(SpanProcessor):
         while any(p == process and t != thread for p, t in self._writing.copy()) and time.monotonic() < deadline:
             time.sleep(0.005)
 
-    def _append(self, message: bytes) -> None:
-        file = os.open(f"{self.folder}/{os.getpid()}-{self._name}.jsonl", _FLAGS, 0o600)
-        try:
-            while message:
-                message = message[os.write(file, message) :]
-        finally:
-            os.close(file)
+
+def _append(path: str, message: bytes) -> None:
+    file = os.open(path, _FLAGS, 0o600)
+    try:
+        while message:
+            message = message[os.write(file, message) :]
+    finally:
+        os.close(file)

@@ -10,15 +10,17 @@ from collections.abc import Callable, Hashable, MutableMapping
 from opentelemetry.trace import SpanKind
 
 from otel_traj import jsontext
+from otel_traj.capture import prompts
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.http.streams import Received, may_start_call
-from otel_traj.capture.limits import CallLimit
+from otel_traj.capture.limits import TOKEN_ATTRIBUTES, CallLimit
 from otel_traj.capture.recorder import Recorder, failure_of, is_cancellation
 from otel_traj.capture.runs import inference
 from otel_traj.capture.runs.inference import Client, open_runs
 from otel_traj.capture.scope import caller_now, scope_now
 from otel_traj.dialects import genai_writer, names
 from otel_traj.document import Failure
+from otel_traj.document.fingerprints import Prompt
 from otel_traj.document.text_calls import read_calls
 from otel_traj.providers import Reply, http_calls
 from otel_traj.providers.http_calls import HttpCall, Url
@@ -60,13 +62,25 @@ class CapturedCall:
         scope = scope_now()
         if scope.has_conversation_id:
             request.conversation_id = None
-        attributes = genai_writer.request_attributes(request, content=recorder.content)
+        attributes = genai_writer.request_attributes(request, content=recorder.content, prompt=False)
         attributes[names.OPERATION] = wire.operation
         attributes[names.PROVIDER] = wire.provider(call.host)
         attributes[names.SERVER_ADDRESS] = call.host
         attributes[names.SERVER_PORT] = call.port
 
-        self._limit = CallLimit(attributes)
+        self._prompt: prompts.WrittenPrompt | None = None
+        if recorder.content:
+            hashed, self._prompt = prompts.prompts_of(call, recorder.redact)
+        else:
+            hashed = Prompt(request.messages)
+        self._is_redacted = self._prompt is not None and self._prompt.is_redacted
+        if self._is_redacted:
+            attributes[names.ALTERED] = True
+        # The application's processors get the prompt on the span. Ours get it beside the span, and cut it if they must.
+        self._limit = None
+        if recorder.joined:
+            attributes |= self._prompt.attributes() if self._prompt else {}
+            self._limit = CallLimit(attributes)
 
         self._attempt: tuple[Hashable, str, bytes] | None = None
         if call.resends is not None:
@@ -77,7 +91,9 @@ class CapturedCall:
         if self._resends:
             attributes[names.RESEND_COUNT] = self._resends
 
-        self._step = inference.begin_step(recorder, scope, client, request, start_ns, is_retry=self._resends > 0)
+        self._step = inference.begin_step(
+            recorder, scope, client, request, hashed, start_ns, is_retry=self._resends > 0
+        )
         # For the span of a reply that is fetched later. Assembly takes the prompt from this call's own span.
         self._labels = {key: value for key, value in attributes.items() if key not in _PROMPT_ATTRIBUTES}
         name = f"{wire.operation} {request.model or ''}".rstrip()
@@ -119,7 +135,9 @@ class CapturedCall:
             self.has_failed = failure is not None
             if self.has_failed and self._attempt is not None:
                 inference.note_failure(*self._attempt, self._resends)
-            self.recorder.end(self.span, failure, cancelled=cancelled, end_ns=end_ns)
+            prompt, self._prompt = self._prompt, None
+            with prompts.Ending(self.span, prompt):
+                self.recorder.end(self.span, failure, cancelled=cancelled, end_ns=end_ns)
             if reply is not None and reply.pending and reply.id:
                 inference.await_poll(self._step, end_ns)
                 _await_reply(reply.id, self)
@@ -137,8 +155,7 @@ class CapturedCall:
     def finish(self, reply: Reply) -> None:
         """Record how the background response ended, in a child span that assembly merges with the request's."""
         end_ns = time.time_ns()
-        attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
-        self._limit.fit_reply(attributes)
+        attributes = self._reply_attributes(reply)
         parent = self._step.parent._replace(span=self.span)
         span = self.recorder.start(
             "retrieve", self._labels | attributes, parent, SpanKind.CLIENT, detached=True, start_ns=self._start_ns
@@ -169,15 +186,23 @@ class CapturedCall:
         reply, failure = http_calls.read_response(self._wire, self._status_code, body, drained=drained)
         if reply is None:
             return None, failure
-        attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
+        attributes = self._reply_attributes(reply)
         if self._is_stream and self.received.times_ns:
             attributes[names.TIME_TO_FIRST_CHUNK] = (self.received.times_ns[0] - self._start_ns) / 1e9
-        self._limit.fit_reply(attributes)
         self.span.set_attributes(attributes)
         if failure is None or failure.type != http_calls.UNREADABLE_REPLY:
             return reply, failure
         warn_once("otel-traj could not read a model's reply, and recorded the call as failed.")
         return None, failure
+
+    def _reply_attributes(self, reply: Reply) -> genai_writer.Attributes:
+        attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
+        if self._is_redacted:
+            # They would spell what was removed.
+            attributes = {name: value for name, value in attributes.items() if name not in TOKEN_ATTRIBUTES}
+        if self._limit is not None:
+            self._limit.fit_reply(attributes)
+        return attributes
 
     def read_reply(self, body: bytes) -> Reply:
         return http_calls.read_reply(self._wire, body)
@@ -234,7 +259,7 @@ def start_call(
         return None
     try:
         content = read_body()
-        call = http_calls.read_call(method, url, headers, content)
+        call = http_calls.read_call(method, url, headers, content, remember=recorder.content)
     except ValueError:
         if not upstream:
             warn_once("otel-traj skipped a request to %s: its body is streamed, or is not JSON.", path)

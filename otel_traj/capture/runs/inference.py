@@ -156,9 +156,9 @@ def waiting_in(scope: Scope) -> WaitingSteps:
 
 
 def begin_step(
-    recorder: Recorder, scope: Scope, client: Client, request: Request, start_ns: int, *, is_retry: bool
+    recorder: Recorder, scope: Scope, client: Client, request: Request, prompt: Prompt, start_ns: int, *, is_retry: bool
 ) -> AgentStep:
-    run, prompt, caller, waiting = None, Prompt(request.messages), client.caller, waiting_in(scope)
+    run, caller, waiting = None, client.caller, waiting_in(scope)
     if is_retry:
         run = open_runs.take_failed(caller) if scope.run_id is None else None
     else:

@@ -98,7 +98,7 @@ def _keep_open(run: InferredRun, block: Block) -> None:
 def keep_result(block: Block, result: Any) -> None:
     with Guard("recording a tool's result"):
         attributes = text_attributes({names.TOOL_RESULT: _written(_dumped(result))})
-        limits.fit(attributes, limits.TOOL_TEXT_LIMIT_BYTES)
+        block.recorder.fit(attributes, limits.TOOL_TEXT_LIMIT_BYTES)
         block.span.set_attributes(attributes)
 
 
