@@ -14,7 +14,7 @@ from otel_traj import AsyncClient, Client, InvalidInputError, UnavailableError, 
 from otel_traj.otlp import read_json, read_protobuf_traces
 from otel_traj.store.records.trajectories import Records
 from otel_traj_collector import operations
-from otel_traj_collector.cli import export, program
+from otel_traj_collector.cli import program
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 from support.canned import canned_server, refusing_url
@@ -36,8 +36,7 @@ def parsed(text):
 @pytest.fixture
 def client(database_url, no_model, monkeypatch):
     """A service with five runs, which are read in pages of two."""
-    for module in (operations, export):
-        monkeypatch.setattr(module, "PAGE_SIZE", 2)
+    monkeypatch.setattr(operations, "PAGE_SIZE", 2)
     with (
         running(Settings(port=0, database_url=database_url, processing=False)) as service,
         Client(service.url) as client,
@@ -58,18 +57,18 @@ def saved(tmp_path):
 
 
 def test_a_run_whose_start_moves_during_an_export_is_written_once(client, database_url, monkeypatch):
-    newest, moved = Records.newest, []
+    newest, moved = Records.newest_rows, []
 
     def then_move(self, *arguments, **options):
         page = newest(self, *arguments, **options)
         if not options.get("after"):
-            moved.append(page[0].id)
+            moved.append(page[0][0])
             update = "UPDATE otel_traj.trajectories SET created_at = created_at - interval '9 years' WHERE id = %s"
             with psycopg.connect(database_url) as connection:
                 connection.execute(update, moved[-1:])
         return page
 
-    monkeypatch.setattr(Records, "newest", then_move)
+    monkeypatch.setattr(Records, "newest_rows", then_move)
     for lines in (list(client.export("trajectory")), parsed(command("export").stdout_bytes)):
         assert len(lines) == len({line["id"] for line in lines}) == 5
     assert len(moved) == 2
@@ -105,7 +104,7 @@ def test_every_way_to_export_gives_the_same_lines(client, tmp_path):
 
 
 def test_no_run_is_skipped_when_the_last_one_read_moves(client, database, monkeypatch):
-    newest, everything = Records.newest, [record["id"] for record in client.list()]
+    newest, everything = Records.newest_rows, [record["id"] for record in client.list()]
 
     def place_second_at(time):
         rows(database, f"UPDATE otel_traj.trajectories SET created_at = '{time}' WHERE id = '{everything[1]}'")
@@ -116,21 +115,21 @@ def test_no_run_is_skipped_when_the_last_one_read_moves(client, database, monkey
         return newest(self, filters, **options)
 
     began = client.get(everything[1])["created_at"]
-    monkeypatch.setattr(Records, "newest", with_late_spans)
+    monkeypatch.setattr(Records, "newest_rows", with_late_spans)
     for read in (client.export, lambda: parsed(command("export").stdout_bytes)):
         place_second_at(began)
         assert {record["id"] for record in read()} == set(everything)
 
 
 def test_an_outage_midway_is_told_and_leaves_no_half_file(client, monkeypatch, tmp_path):
-    newest = Records.newest
+    newest = Records.newest_rows
 
     def first_page_only(self, filters, *, after=None, **options):
         if after:
             raise UnavailableError("The database went away.")
         return newest(self, filters, **options)
 
-    monkeypatch.setattr(Records, "newest", first_page_only)
+    monkeypatch.setattr(Records, "newest_rows", first_page_only)
     *lines, last = parsed(httpx.get(f"{client.url}/v1/trajectories/export", trust_env=False).content)
     assert (len(lines), last) == (2, {"export": {"complete": False, "error": "The database went away."}})
     with pytest.raises(UnavailableError, match=r"cut off.*went away"):
@@ -152,7 +151,7 @@ def test_an_interrupted_export_leaves_nothing(tmp_path, monkeypatch):
         yield json.loads(jsontext.dumps(answered()))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Client, "iterate", interrupted)
+    monkeypatch.setattr(Client, "export", interrupted)
     with refusing_url() as url:
         command("export", "--url", url, "-o", tmp_path / "runs.jsonl", exit_code=130)
     assert list(tmp_path.iterdir()) == []

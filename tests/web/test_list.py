@@ -207,7 +207,7 @@ def test_errors_are_pages_that_say_what_to_do(api, monkeypatch):
     def outage(*_, **__):
         raise UnavailableError("The database is too busy to answer: try again shortly.")
 
-    monkeypatch.setattr(Records, "newest", outage)
+    monkeypatch.setattr(Records, "newest_rows", outage)
     for url, status, words in [
         ("/nowhere", 404, "start from the list of runs"),
         ("/?min_score=2&tag=a", 422, 'href="/?tag=a">Leave it out'),

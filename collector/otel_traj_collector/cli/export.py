@@ -17,7 +17,7 @@ import msgspec
 from otel_traj.client import Client
 from otel_traj.document import Trajectory
 from otel_traj.errors import InvalidInputError, SetupError
-from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, Report, each_once
+from otel_traj.formats.exporters.exporting import Export, Report
 from otel_traj.formats.exporters.registry import NAMES, Options, RewardField
 from otel_traj.settings import fits_a_header, is_http_url
 from otel_traj_collector.cli.options import filter_options, together, url_option
@@ -153,13 +153,13 @@ def export(url: str | None, **given: Any) -> None:
     output = Output.take(given)
     hidden = not output.shows_progress
     with Client(url) as client:
-        # The list route leaves the work of formatting to this process, and the service to its ingest.
-        records = client.iterate(page_size=PAGE_SIZE, **given)
+        # Plain documents leave the work of formatting to this process, and the service to its ingest.
+        records = client.export(**given)
         count = None if hidden else client.stats(**given)["count"]
         with click.progressbar(
             records, count, show_pos=True, file=sys.stderr, hidden=hidden, update_min_steps=(count or 0) // 1000 + 1
         ) as progress:
-            report = output.write(each_once(msgspec.convert(record, Trajectory) for record in progress))
+            report = output.write(msgspec.convert(record, Trajectory) for record in progress)
     output.print_report(report)
 
 

@@ -108,13 +108,16 @@ class Records:
     ) -> list[Trajectory]:
         """`after_time` is where `after` stood when it was read. Late spans may have moved it since."""
         columns = record_columns(include_data=include_data, include_context=include_context)
-        return list(map(read_record, self._newest(columns, filters, limit, after, after_time)))
+        rows = self.newest_rows(filters, columns=columns, limit=limit, after=after, after_time=after_time)
+        return list(map(read_record, rows))
 
     def every(self, filters: Filters, page_size: int) -> Iterator[Trajectory]:
         """Whole runs, newest first. The first page is read at once, and each run's files when its turn comes.
 
         No connection is held in between, so a slow reader holds up nobody.
         """
+
+        read_page = partial(self.newest_rows, filters, columns=record_columns(), limit=page_size)
 
         def with_files(text: bytes) -> bytes:
             if media.without_files(text) == text:
@@ -126,13 +129,20 @@ class Records:
             while page:
                 for row in page:
                     yield (last := read_record(row, with_files))
-                position = last.id, datetime.fromisoformat(last.created_at)
-                page = self._newest(record_columns(), filters, page_size, *position) if len(page) == page_size else []
+                if len(page) < page_size:
+                    return
+                page = read_page(after=last.id, after_time=datetime.fromisoformat(last.created_at))
 
-        return runs(self._newest(record_columns(), filters, page_size, None, None))
+        return runs(read_page())
 
-    def _newest(
-        self, columns: str, filters: Filters, limit: int, after: str | None, after_time: datetime | None
+    def newest_rows(
+        self,
+        filters: Filters,
+        *,
+        columns: str,
+        limit: int,
+        after: str | None = None,
+        after_time: datetime | None = None,
     ) -> list[Sequence[Any]]:
         where, parameters = filters.where()
         with self.database.autocommit() as connection:
