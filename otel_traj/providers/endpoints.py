@@ -44,6 +44,8 @@ class WireFormat:
     read_stream: Callable[[bytes], Reply]
     read_error: Callable[[Any], Failure | None]
     history: History | None = None
+    # Where web apps have the same path and request: from a reply's status and body, and whether that is whole.
+    is_foreign_reply: Callable[[int, bytes, bool], bool] | None = None
 
     def provider(self, host: str) -> str:
         """A host that is not known gets the name of the format's maker."""
@@ -192,6 +194,7 @@ FORMATS = (
         read_reply=ollama.read_reply,
         read_stream=lambda body: ollama.read_stream(map(streams.parse, body.splitlines())),
         read_error=ollama.read_error,
+        is_foreign_reply=ollama.is_foreign_reply,
         history=History("messages", ollama.read_messages),
     ),
     WireFormat(

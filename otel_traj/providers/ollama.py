@@ -1,5 +1,6 @@
 """Ollama's own API: `/api/chat` and `/api/generate`. A stream is lines of JSON, and a plain reply is one such line."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ from otel_traj.providers.exchange import Reply, Request, Usage, read_settings
 from otel_traj.providers.values import already_read, count, items, joined, logprob, mapping, objects, other, text
 
 _NOT_SETTINGS = frozenset({"model", "messages", "tools", "options", "prompt", "system", "suffix", "images", "context"})
+_IN_EVERY_REPLY = re.compile(rb'"done"\s*:|\A\s*\{\s*"error"\s*:')
 
 
 def is_chat_request(body: Any) -> bool:
@@ -22,6 +24,12 @@ def is_chat_request(body: Any) -> bool:
 
 def is_generate_request(body: Any) -> bool:
     return bool(text(mapping(body).get("model")) and text(body.get("prompt")))
+
+
+def is_foreign_reply(status_code: int, body: bytes, is_whole: bool) -> bool:
+    """An error page may come from a gateway in front of Ollama, and a part of a line tells nothing."""
+    is_telling = (is_whole or b"\n" in body) and (status_code < 300 or body.startswith(b"{"))
+    return is_telling and not _IN_EVERY_REPLY.search(body)
 
 
 def read_request(body: Any) -> Request:

@@ -6,6 +6,7 @@ import pytest
 
 from otel_traj.dialects import names
 from otel_traj.document import Media, Message, Reasoning, Text
+from support import llm_openai
 from support.llm import Answer, json_answer, pieces
 from support.llm_loop import ANSWER, CITY, QUESTION, THOUGHT, document
 
@@ -105,3 +106,18 @@ def test_loading_a_model_and_a_web_apps_own_route_are_no_calls(llm, captured, cl
     httpx.post(f"{llm.url}/api/chat", json={"model": "m", "messages": [{"role": "user", "parts": []}]})
     httpx.post(f"{llm.url}/api/chat", json={"messages": [{"role": "user", "content": "Hi"}]})
     assert captured.spans == []
+
+
+@pytest.mark.parametrize("body", [b'{"message": {"role": "assistant", "content": "Hi"}}', b"data: Hi\n\n", b"Hi"])
+def test_a_web_app_with_ollamas_request_is_told_by_its_reply_and_hides_no_call(llm, captured, body):
+    asked = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+    llm.script(llm_openai.reply("From the model"))
+
+    def app(_):
+        httpx.post(f"{llm.url}/v1/chat/completions", json=asked)
+        return httpx.Response(200, content=body)
+
+    httpx.Client(transport=httpx.MockTransport(app)).post("http://app.invalid/api/chat", json=asked)
+    data = document(captured)
+    assert [turn.reply.text for turn in data.turns] == ["From the model"]
+    assert (data.metadata.status, data.metadata.gaps) == ("completed", [])

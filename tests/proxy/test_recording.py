@@ -250,11 +250,12 @@ def test_the_command_needs_no_server_extra_and_records_what_nothing_else_has(
         try:
             url, upstream = process.stdout.readline().strip().split(" forwards to ")
             post(SimpleNamespace(urls=[url]), ASK)
+            httpx.post(f"{url}/chat/completions", json={"model": "m", "messages": ASK}, trust_env=False)
             with Proxy([url]) as nearer:
                 post(nearer, ASK)
         finally:
             process.send_signal(signal.SIGTERM)
         assert (process.wait(), process.stderr.read(), upstream) == (0, "", f"{llm.url}/v1")
     assert [span.name for span in otlp_sink.spans] == ["chat m", "invoke_agent"]
-    assert len(captured.named("chat")) == 1
+    assert len(captured.named("chat")) == 2
     assert list((tmp_path / "otel-traj/proxies").iterdir()) == []

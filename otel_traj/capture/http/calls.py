@@ -1,7 +1,6 @@
 """One model call, from its request to the end of its reply. A background response ends in a later request."""
 
 import dataclasses
-import functools
 import os
 import re
 import time
@@ -9,9 +8,9 @@ from collections.abc import Callable, Hashable, MutableMapping
 
 from opentelemetry.trace import SpanKind
 
-from otel_traj import jsontext
 from otel_traj.capture import prompts
 from otel_traj.capture.guard import Guard, warn_once
+from otel_traj.capture.http.proxies import CAPTURED_HEADER, upstream_behind
 from otel_traj.capture.http.streams import Received, may_start_call
 from otel_traj.capture.limits import TOKEN_ATTRIBUTES, CallLimit
 from otel_traj.capture.recorder import Recorder, failure_of, is_cancellation
@@ -23,13 +22,10 @@ from otel_traj.document import Failure
 from otel_traj.document.fingerprints import Prompt
 from otel_traj.document.text_calls import read_calls
 from otel_traj.providers import Reply, http_calls
+from otel_traj.providers.endpoints import format_for
 from otel_traj.providers.http_calls import HttpCall, Url
 
 PENDING_LIMIT = 1_000
-# Set by `otel-traj run --proxy`: for each "host:port" of the proxy, its upstream's host and port, in JSON.
-PROXY_VARIABLE = "OTEL_TRAJ_RUN_PROXY"
-# Tells the proxy that capture has dealt with a request.
-CAPTURED_HEADER = "x-otel-traj-captured"
 
 _POLL_PATH = re.compile(r"/(?:responses|interactions)/([^/]+)(?:/cancel)?/?$")
 # An HTTP library's errors may quote the URL, and its query may hold a key.
@@ -52,6 +48,7 @@ class CapturedCall:
         wire, request = call.wire, call.request
         self.recorder = recorder
         self._wire = wire
+        self.unsure_wire = wire if wire.is_foreign_reply else None
         self._status_code: int | None = None
         self.has_failed = False
         self._decompress: Callable[[bytes], bytes] | None = None
@@ -128,6 +125,11 @@ class CapturedCall:
             failure = Failure(failure.type, _QUERY.sub("", failure.message))
         reply = None
         with Guard("reading a model's reply"):
+            if self._is_foreign(drained):
+                # A span that never ends is never exported.
+                self.received.release()
+                inference.end_step(self._step, end_ns, None, cancelled=False, may_be_retried=False)
+                return
             reply, reported = self._read_body(drained)
             failure = reported or failure
             cancelled = cancelled or reply is None or not reply.complete
@@ -172,6 +174,10 @@ class CapturedCall:
         reply = self.read_reply(self._body())
         if reply.error is None and _may_be_acted_on(reply) and id(self) in _open_calls:
             inference.await_tools(self._step, reply, self._last_seen_ns)
+
+    def _is_foreign(self, drained: bool) -> bool:
+        is_foreign = self._wire.is_foreign_reply
+        return bool(is_foreign and self._status_code and is_foreign(self._status_code, self._body(), drained))
 
     def _body(self) -> bytes:
         body = b"".join(self.received.chunks)
@@ -251,8 +257,8 @@ def start_call(
         return poll if may_start_call() else None
     if not http_calls.may_be_call(method, path):
         return None
-    upstream = _upstreams(os.environ.get(PROXY_VARIABLE, "{}")).get(f"{url.host}:{url.port}")
-    if not may_start_call():
+    upstream = upstream_behind(url.host, url.port)
+    if not may_start_call(format_for(path)):
         # What the application keeps out of the record, the proxy must leave out too.
         if upstream:
             headers[CAPTURED_HEADER] = "true"
@@ -270,11 +276,6 @@ def start_call(
         call = dataclasses.replace(call, host=upstream[0], port=upstream[1])
         headers[CAPTURED_HEADER] = "true"
     return CapturedCall(recorder, call, path, content, Client(caller_now(), {}), time.time_ns())
-
-
-@functools.lru_cache(maxsize=1)
-def _upstreams(setting: str) -> dict[str, tuple[str, int]]:
-    return {address: (host, port) for address, (host, port) in jsontext.loads(setting).items()}
 
 
 def may_be_poll(method: str, path: str) -> bool:

@@ -66,9 +66,13 @@ def span_being_sent() -> Span | None:
     return sending.call.span if sending is not None and sending.in_progress else None
 
 
-def may_start_call() -> bool:
-    """A transport that forwards the request through a second client is still one call."""
-    is_forwarded = (outer := _sending.get()) and outer.in_progress
+def may_start_call(wire: object = None) -> bool:
+    """A transport that forwards the request through a second client is still one call.
+
+    But a request that may be for a web app's own route hides no call that the app makes in this process, as in a test.
+    """
+    outer = _sending.get()
+    is_forwarded = outer and outer.in_progress and getattr(outer.call, "unsure_wire", None) in (None, wire)
     return not is_forwarded and not scope_now().opted_out and is_instrumentation_enabled()
 
 
