@@ -1,17 +1,20 @@
 """What model calls cost, by the list prices and the units of genai-prices. Nothing is ever fetched."""
 
+import math
 import re
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
-from decimal import Context, Decimal, localcontext
-from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
-    from genai_prices.units import UnitRegistry
+    from decimal import Decimal
+
+    from genai_prices.types import ModelInfo, Provider, TieredPrices
+    from genai_prices.units import UnitDef, UnitRegistry
 
 _MAX_NAME_LENGTH = 512
+_EPOCH, _MINUTE = datetime(1970, 1, 1, tzinfo=UTC), timedelta(minutes=1)
 _SELF_HOSTED = re.compile(r"ollama|vllm|sglang|llama[._-]?cpp|lm[._-]?studio")
 # Models that nobody else can run, so that a gateway in between changes nothing. `gpt-4o:8b` is a local model's tag.
 _PROPRIETARY = re.compile(
@@ -34,11 +37,15 @@ _RESOURCE = re.compile(r"^(?:(?:projects|publishers)/.*/)?models/|^arn:[^/]*/")
 # These always cost extra. Other units that have no rate are priced with the tokens that they are among.
 _SURCHARGES = ("cache_write_1h_tokens", "web_searches", "storage_searches")
 _RATE_ENDINGS = ("_mtok", "_searches_kcount")
-# An application may have set another precision.
-_ARITHMETIC = Context(prec=28)
 
-# A unit, the units among it that have rates of their own, and the price of a count at a prompt's length.
-_Rate = tuple[str, list[str], Callable[[int, int], Decimal]]
+
+class _Rates(NamedTuple):
+    """Those for prompts longer than `start`. Whole numbers add up exactly, and faster than decimals."""
+
+    start: int
+    # A unit, the units among it that have rates of their own, and its price. Parts come before their wholes.
+    prices: list[tuple[str, list[str], int]]
+    per_dollar: int
 
 
 def cost_usd(
@@ -64,49 +71,57 @@ def cost_usd(
         **(units or {}),
         "input_tokens": input_tokens,
         "output_tokens": output_tokens,
-        "cache_read_tokens": cache_read_tokens or 0,
-        "cache_write_tokens": cache_write_tokens or 0,
+        "cache_read_tokens": cache_read_tokens,
+        "cache_write_tokens": cache_write_tokens,
     }
-    if min(counts.values()) < 0 or max(counts.values()) >= 2**63:
-        return None
-    used = {unit: count for unit, count in counts.items() if count}
+    used = {}
+    for unit, count in counts.items():
+        if count:
+            if not 0 < count < 2**63:
+                return None
+            used[unit] = count
     names = model[:_MAX_NAME_LENGTH].lower(), (provider or "")[:_MAX_NAME_LENGTH].lower()
     # Rates change at a date or at a time of day, and so never within a minute.
-    minute = (at or datetime.now(UTC)).replace(second=0, microsecond=0)
-    if (rates := _rates(*names, tuple(used), tuple((context or {}).items()), minute)) is None:
-        return None
-    total = Decimal(0)
-    charged = {"requests": 1} | used
-    with localcontext(_ARITHMETIC):
-        for unit, parts, price in rates:
-            # What has a rate of its own is not charged again with its whole, as cached tokens would be with the input.
-            charged[unit] = count = charged.get(unit, 0) - sum(map(charged.__getitem__, parts))
-            if count < 0:
-                return None
-            total += price(count, input_tokens)
-    return float(total)
+    minute = ((at or datetime.now(UTC)) - _EPOCH) // _MINUTE
+    for rates in _tiers(*names, tuple(used), tuple(context.items()) if context else (), minute):
+        if input_tokens > rates.start:
+            return _total(rates, used)
+    return None
+
+
+def _total(rates: _Rates, used: dict[str, int]) -> float | None:
+    total, charged = 0, {"requests": 1} | used
+    for unit, parts, price in rates.prices:
+        count = charged.get(unit, 0)
+        # What has a rate of its own is not charged again with its whole, as cached tokens would be with the input.
+        for part in parts:
+            count -= charged[part]
+        if count < 0:
+            return None
+        charged[unit] = count
+        total += count * price
+    return total / rates.per_dollar
 
 
 @lru_cache(maxsize=1024)
-def _rates(
-    model: str, provider: str, used: tuple[str, ...], context: tuple[tuple[str, str], ...], at: datetime
-) -> list[_Rate] | None:
-    """The rates of a call that has these units, parts before their wholes.
+def _tiers(
+    model: str, provider: str, used: tuple[str, ...], context: tuple[tuple[str, str], ...], minute: int
+) -> list[_Rates]:
+    """The rates of a call that has these units, those for the longest prompts first. Empty if one is unknown.
 
     The library's `calc_price` works this out anew for every call, which would be a fifth of the cost of ingest.
     """
     if (found := _listed(model, provider)) is None:
-        return None
+        return []
     from genai_prices import Usage
-    from genai_prices.types import calc_unit_price
 
-    seller, listed = found
+    (seller, listed), at = found, _EPOCH + minute * _MINUTE
     prices = listed.get_prices(at, dict(context))
     rated = [_unit_of(key) for key, rate in vars(prices).items() if rate is not None and key.endswith(_RATE_ENDINGS)]
     # The calculator takes a missing rate as free, and an unlisted tier as the standard one.
     needed = ["input_tokens", *(unit for unit in used if unit in _SURCHARGES)]
     if not set(needed) <= set(rated) or (context and prices == listed.get_prices(at)):
-        return None
+        return []
     # Providers leave out a zero, which the calculator may refuse to infer.
     registry, usage = _registry(), Usage(**dict.fromkeys(rated, 0) | dict.fromkeys(used, 1))
     try:
@@ -116,13 +131,31 @@ def _rates(
             unit.usage_key for unit, _ in listing if unit.usage_key == "requests" or getattr(usage, unit.usage_key)
         }
     except ValueError:  # The list has a rate for a count that the call lacks, and that need not be zero.
-        return None
-    rates: list[_Rate] = []
-    for unit, rate in sorted(listing, key=lambda each: -len(each[0].dimensions)):
-        parts = [part for part, _, _ in rates if unit.usage_key in registry.ancestor_usage_keys(part)]
+        return []
+    parts_of: dict[str, list[str]] = {}
+    for unit, _ in sorted(listing, key=lambda each: -len(each[0].dimensions)):
+        parts = [part for part in parts_of if unit.usage_key in registry.ancestor_usage_keys(part)]
         if parts or unit.usage_key in counted:
-            rates.append((unit.usage_key, parts, partial(calc_unit_price, rate, per=unit.per)))
-    return rates
+            parts_of[unit.usage_key] = parts
+    starts = {-1, *(tier.start for _, rate in listing for tier in getattr(rate, "tiers", ()))}
+    return [_rates_above(start, listing, parts_of) for start in sorted(starts, reverse=True)]
+
+
+def _rates_above(
+    start: int, listing: "list[tuple[UnitDef, Decimal | TieredPrices]]", parts_of: dict[str, list[str]]
+) -> _Rates:
+    from decimal import Context, localcontext
+    from fractions import Fraction
+
+    from genai_prices.types import calc_unit_price
+
+    # An application may have set another precision.
+    with localcontext(Context(prec=28)):
+        of_one = {unit.usage_key: Fraction(calc_unit_price(rate, 1, start + 1, unit.per)) for unit, rate in listing}
+    per_dollar = math.lcm(*(of_one[unit].denominator for unit in parts_of))
+    return _Rates(
+        start, [(unit, parts, int(of_one[unit] * per_dollar)) for unit, parts in parts_of.items()], per_dollar
+    )
 
 
 @cache

@@ -46,7 +46,7 @@ class RunParts:
     @property
     def hosted(self) -> list[Hosted]:
         """The hosted runs that this one is, or holds."""
-        return [p.node.hosted for p in self.places if isinstance(p.node, Run) and p.node.hosted]
+        return [p.node.hosted for p in self.places if p.node.hosted and isinstance(p.node, Run)]
 
     @property
     def hosted_ids(self) -> set[str]:

@@ -102,7 +102,7 @@ def assemble(observations: list[Observation], busy_traces: Container[str] = ()) 
     observations = without_copies(observations)
     tree = build_tree(letta_v1.resolve(observations))
     runs = find_runs(tree)
-    unclaimed = assign_evaluations([item for item in observations if isinstance(item, Evaluation)], runs, tree)
+    unclaimed = assign_evaluations([item for item in observations if type(item) is Evaluation], runs, tree)
     short = _short_of_spans(observations)
     assembly = Assembly([_assemble_run(run, busy_traces, short) for run in runs], unclaimed)
     # A run's place refers to itself, which would leave the whole tree to the garbage collector.
@@ -159,13 +159,13 @@ def _labels(run: RunParts, root: Run | None) -> RunLabels:
     """Those of the run's own span come first. It may be missing, or be a command's, which knows less than the code."""
     repeating = sorted((place for place in run.places if place.node.run_labels), key=attrgetter("start_ns"))
     found = [root or RunLabels(), *(place.node.run_labels for place in repeating)]
-    given = {name: filter(None, map(attrgetter(name), found)) for name in _LABELS}
-    return RunLabels(**{name: first for name, values in given.items() if (first := next(values, None))})
+    given = {name: value for each in reversed(found) for name in _LABELS if (value := getattr(each, name))}
+    return RunLabels(**given)
 
 
 def _metadata(run: RunParts, gaps: set[str]) -> Metadata:
     places = ([run.root] if run.root else []) + [place for call in run.calls for place in call.places]
-    gaps = gaps | {gap for place in run.places for gap in _gaps_beside_the_calls(place)}
+    gaps = gaps | {gap for place in run.places if place.node.gaps for gap in _gaps_beside_the_calls(place)}
     trace_ids = [place.node.trace_id for place in places] + [t for hosted in run.hosted for t in hosted.trace_ids]
     metadata = Metadata(
         run_type=run.run_type,

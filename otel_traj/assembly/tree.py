@@ -65,7 +65,7 @@ def build_tree(observations: Iterable[Observation]) -> dict[SpanKey, Place]:
     nodes: dict[SpanKey, Node] = {}
     details: dict[SpanKey, list[CallDetail]] = defaultdict(list)
     for node in observations:
-        if isinstance(node, CallDetail):
+        if type(node) is CallDetail:
             details[span_key(node)].append(node)
         elif not isinstance(node, Evaluation):
             known = nodes.setdefault(span_key(node), node)
@@ -110,7 +110,7 @@ def _inherit(place: Place) -> None:
     place.agent_name, place.conversation_id, place.user_id = node.agent_name, node.conversation_id, node.user_id
     if node.run_labels:
         place.conversation_id = node.run_labels.conversation_id or node.conversation_id
-    if isinstance(node, Run):
+    if type(node) is Run:
         place.agent_name = node.agent_name or node.agent_id
         place.outer_run = None if node.run_is_inferred else place
     if node.run_is_inferred:
@@ -124,15 +124,16 @@ def _inherit(place: Place) -> None:
     place.given_run_id = parent.given_run_id or place.given_run_id
     place.inferred_run_id = parent.inferred_run_id or place.inferred_run_id
     # An agent that a tool runs is a sub-agent, even while the span of the agent around it is missing.
-    place.under_tool = parent.under_tool or isinstance(parent.node, ToolExecution)
+    place.under_tool = parent.under_tool or type(parent.node) is ToolExecution
     place.outer_run = parent.outer_run or (None if place.under_tool else place.outer_run)
-    place.holder = parent if isinstance(parent.node, Run | ToolExecution) else parent.holder
+    place.holder = parent if type(parent.node) in (Run, ToolExecution) else parent.holder
     place.agent_name = place.agent_name or parent.agent_name
     place.conversation_id = place.conversation_id or parent.conversation_id
     place.user_id = place.user_id or parent.user_id
     place.skew_ns = parent.skew_ns
-    on_another_clock = node.parent_is_remote or node.service != parent.node.service
+    if not node.parent_is_remote and node.service == parent.node.service:
+        return
     # Work can begin after its parent's end, as a queued job does, but not after the end of a tool that waited for it.
     is_too_late = place.holder and isinstance(place.holder.node, ToolExecution) and place.start_ns > place.holder.end_ns
-    if on_another_clock and (place.start_ns < parent.start_ns or is_too_late):
+    if place.start_ns < parent.start_ns or is_too_late:
         place.skew_ns = parent.start_ns - node.start_ns

@@ -86,7 +86,7 @@ def _is_altered(entries: list[HistoryMessage]) -> bool:
 
 
 def _has_elided_media(entries: list[HistoryMessage]) -> bool:
-    return any(isinstance(part, Media) and part.is_elided for entry in entries for part in entry.message.content)
+    return any(type(part) is Media and part.is_elided for entry in entries for part in entry.message.content)
 
 
 def _turn(step: Step) -> Turn:

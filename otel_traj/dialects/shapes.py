@@ -56,7 +56,10 @@ def is_plain(message: Message) -> bool:
 def is_understood(message: Message) -> bool:
     if message.role == "user" and message.sent_as not in _USERS_ROLES:
         return False
-    return all(type(part) is not Other or _PROVIDERS_PARTS.fullmatch(part.kind) for part in message.content)
+    for part in message.content:  # noqa: SIM110  # A generator would cost more than the check.
+        if type(part) is Other and not _PROVIDERS_PARTS.fullmatch(part.kind):
+            return False
+    return True
 
 
 def is_serialised(text: str) -> bool:

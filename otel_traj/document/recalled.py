@@ -113,7 +113,7 @@ def recalled_ids(turns: Iterable[Turn]) -> list[str]:
         for message in turn.messages
         for part in message.content
         # A tool that the provider ran, such as a hosted MCP call, has its result among the reply's parts.
-        if isinstance(part, Other) or (isinstance(part, Text) and message.role != "assistant")
+        if type(part) is Other or (type(part) is Text and message.role != "assistant")
     )
     ids = (
         found for text in texts for frame in _frames(text) for found in _HEADING.findall(text, frame.start, frame.end)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sized
 
-from otel_traj.document.messages import Media, Message, Other
+from otel_traj.document.messages import Media, Message, Reasoning, Text
 
 # From about this size, it pays to remember a prompt for the calls that will repeat it, and to store it apart.
 LONG_PROMPT_BYTES = 16_384
@@ -20,12 +20,10 @@ def exceeds(messages: Iterable[Message], size_bytes: int) -> bool:
     for message in messages:
         size_bytes -= _MESSAGE_BYTES
         for part in message.content:
-            if isinstance(part, Media):
-                size_bytes -= len(part.data or part.uri or "")
-            elif isinstance(part, Other):
-                size_bytes -= _OTHER_PART_BYTES
-            else:
+            if type(part) is Text or type(part) is Reasoning:
                 size_bytes -= len(part.text)
+            else:
+                size_bytes -= len(part.data or part.uri or "") if isinstance(part, Media) else _OTHER_PART_BYTES
         for call in message.tool_calls:
             size_bytes -= len(call.function.arguments)
         if size_bytes < 0:
