@@ -14,10 +14,11 @@ from otel_traj.search.embedder import Embedder
 from otel_traj.search.local_model import LocalModel, LowPriorityModel, Word
 from otel_traj.store.search.vectors import Embedded, Vector
 
-TASK_TOKENS = 52
-EVENT_TOKENS = 24
+WHOLE_TASK_TOKENS = 52
+# Of main words, which stand for two to three times as much text.
+_TASK_TOKENS, _EVENT_TOKENS = 36, 20
 # The task's weight in the summary's vector, where what happened has a weight of 1.
-_TASK_WEIGHT = 0.6
+_TASK_WEIGHT = 0.8
 # Enough characters of a long task's start or end to fill its tokens.
 _END_CHARACTERS = 800
 
@@ -72,12 +73,12 @@ def embed_runs(embedder: Embedder, runs: Sequence[tuple[str, str]], known: Mappi
 def _condensed_task(split: Callable[[str], list[Word]], task: str) -> str:
     """A short task as it is, and of a long one the main words of its start and its end."""
     start = split(task[:_END_CHARACTERS])
-    if len(task) <= _END_CHARACTERS and sum(word.tokens for word in start) <= TASK_TOKENS:
+    if len(task) <= _END_CHARACTERS and sum(word.tokens for word in start) <= WHOLE_TASK_TOKENS:
         return task
     # After a preamble or a pasted document, the question comes last.
     end = start if len(task) <= _END_CHARACTERS else split(task[-_END_CHARACTERS // 2 :])[1:]
     first, last = _main_words(start), _main_words(end)
-    chosen = _choose([first[::2], first[1::2], last[::-1]], TASK_TOKENS)
+    chosen = _choose([first[::2], first[1::2], last[::-1]], _TASK_TOKENS)
     return _in_order([*first, *last], chosen) or task
 
 
@@ -97,7 +98,7 @@ def _events(split: Callable[[str], list[Word]], task: str, summary: str) -> str 
         else:
             parts.append(text)
     words = [_main_words(split(part)) for part in parts if part]
-    return _in_order((word for part in words for word in part), _choose(words, EVENT_TOKENS))
+    return _in_order((word for part in words for word in part), _choose(words, _EVENT_TOKENS))
 
 
 def _main_words(words: list[Word]) -> list[Word]:

@@ -7,7 +7,7 @@ import pytest
 from otel_traj.search import embedder as loading
 from otel_traj.search import local_model
 from otel_traj.search.local_model import LocalModel
-from otel_traj.search.run_vectors import EVENT_TOKENS, TASK_TOKENS
+from otel_traj.search.run_vectors import WHOLE_TASK_TOKENS
 from support.stored_runs import ORG, found, records, rows, run_data, store, used
 from support.waiting import wait_for
 
@@ -100,7 +100,7 @@ def test_the_model_reads_little_of_a_run_and_each_part_still_finds_it(database, 
     processor = make_processor()
     processor.start()
     assert processor.drain(60)
-    assert max(sum(word.tokens for word in embedder.words(text)) for text in seen) <= max(TASK_TOKENS, EVENT_TOKENS)
+    assert max(sum(word.tokens for word in embedder.words(text)) for text in seen) <= WHOLE_TASK_TOKENS
     # No query shares a word with its run.
     queries = {
         "lamp": "broken light",
