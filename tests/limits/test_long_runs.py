@@ -32,15 +32,17 @@ def test_a_long_run_costs_in_proportion(kind, steps):
     assert size_bytes < 4.6 * few_bytes
 
 
-def test_a_run_that_arrives_in_many_requests_is_not_assembled_for_each(store):
+@pytest.mark.parametrize(("due_at", "wait_s"), [("now() + interval '1 hour'", 201), ("NULL", 30)])
+def test_a_run_that_arrives_in_many_requests_is_not_assembled_for_each(store, due_at, wait_s):
+    """A trace is due again only while its run goes on. A late span of an ended run does not wait long."""
     observations = long_run("short", 2000)
     for start in range(0, 4000, 100):
         store.assembler.stage("default", observations[start : start + 100])
     with store.database.autocommit() as connection:
-        connection.execute("UPDATE otel_traj.traces SET first_seen_at = now() - interval '400 s', due_at = NULL")
+        connection.execute(f"UPDATE otel_traj.traces SET first_seen_at = now() - interval '4000 s', due_at = {due_at}")
         store.assembler.stage("default", observations[:1])
         [(wait,)] = connection.execute("SELECT due_at - last_seen_at FROM otel_traj.traces")
-    assert wait.total_seconds() > 20
+    assert wait.total_seconds() == pytest.approx(wait_s, abs=1)
     store.assembler.stage("default", observations[4000:])
     assert store.assembler.drain(60)
     assert store.only()["data"]["metadata"]["step_count"] == 2000

@@ -32,7 +32,7 @@ UNFINISHED_WINDOW = timedelta(days=30)
 _UNLIMITED = 2**62
 
 # A trace that may just have ended is due at once. Any other waits, and an older trace waits longer, since it has more
-# spans to assemble.
+# spans to assemble. While its run goes on, the longest wait grows with it, which keeps the sum of all rounds linear.
 _STAGE = f"""
 WITH given AS (
     SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[], %(spans)b::int8[],
@@ -49,8 +49,8 @@ WITH given AS (
         span_count = t.span_count + excluded.span_count, byte_count = t.byte_count + excluded.byte_count,
         due_at = CASE WHEN NOT (t.relevant OR excluded.relevant) THEN NULL
             WHEN t.trace_id = ANY(%(ending)b::text[]) THEN least(t.due_at, now())
-            ELSE least(t.due_at, now() + interval '30 seconds',
-                       now() + interval '1 second' + (now() - t.first_seen_at) / 20)
+            ELSE least(t.due_at, now() + interval '1 second' + (now() - t.first_seen_at) / 20,
+                now() + make_interval(secs => greatest(30, CASE WHEN t.due_at IS NOT NULL THEN t.span_count / 5 END)))
         END,
         expires_at = CASE WHEN t.relevant THEN now() + make_interval(secs => %(revision_s)s)
                           ELSE excluded.expires_at END
@@ -322,4 +322,6 @@ def _without_known_exports(
 
 
 def _may_end_a_run(observation: Observation) -> bool:
+    if isinstance(observation, ModelCall) and observation.output and observation.output.tool_calls:
+        return False
     return isinstance(observation, Run | Evaluation) or observation.parent_id is None or observation.parent_is_remote
