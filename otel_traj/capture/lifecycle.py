@@ -34,6 +34,7 @@ from otel_traj.capture.scope import OUTSIDE_ANY_RUN, current_scope, unpatch_thre
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
 from otel_traj.providers import repeats
+from otel_traj.settings import drops_media
 
 _ATTRIBUTES_NEEDED = 40
 _PROVIDER_WAIT_S = 4.0
@@ -115,6 +116,10 @@ def instrument(
         from otel_traj.capture import redacting
 
         redactor = redacting.redactor_for(redact)
+    elif drops_media():
+        from otel_traj.capture import redacting
+
+        redactor = redacting.ONLY_MEDIA
     command = Command.from_environment(content=capture_content)
     arguments = (endpoint, tracer_provider, capture_content, http_spans, redactor, settings.snapshot())
     with _lock:

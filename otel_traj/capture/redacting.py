@@ -27,6 +27,8 @@ _FIELDS = {
     **dict.fromkeys((names.RESPONSE_ID, names.PREVIOUS_RESPONSE_ID, names.REQUEST_MODEL, names.RESPONSE_MODEL), "id"),
 }
 
+ONLY_MEDIA = Redactor(kinds=()).without_media()
+
 
 def redactor_for(asked: bool | str | Iterable[str | re.Pattern[str]]) -> Redactor:
     if isinstance(asked, bool):

@@ -29,6 +29,7 @@ def test_the_document_is_valid_and_has_every_route(api):
         ALL + "stats": {"get"},
         ALL + "export": {"get"},
         ALL + "import": {"post"},
+        ALL + "import/files": {"post"},
         ALL + "{id}": {"get", "patch", "delete"},
         ALL + "{id}/reward": {"post"},
         ALL + "{id}/process": {"post"},
