@@ -14,6 +14,7 @@ from otel_traj.assembly.evaluations import assign_evaluations, reward_among
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
 from otel_traj.assembly.turns import build_turns
+from otel_traj.dialects.names import SEQUENCE_BLOCK
 from otel_traj.document import (
     NATURAL_ENDINGS,
     Data,
@@ -113,11 +114,13 @@ def assemble(observations: list[Observation], busy_traces: Container[str] = ()) 
 
 def _short_of_spans(observations: list[Observation]) -> set[SpanKey]:
     """The spans of every run whose numbering has a hole. The run's own span ends last, so its number is the count."""
-    numbers: dict[str, dict[SpanKey, int]] = defaultdict(dict)
+    numbers: dict[tuple[str, int], dict[SpanKey, int]] = defaultdict(dict)
     for item in observations:
         if item.sequence:
-            numbers[item.run_id or item.trace_id][span_key(item)] = item.sequence
-    return {key for run in numbers.values() if len(set(run.values())) < max(run.values()) for key in run}
+            block, number = divmod(item.sequence, SEQUENCE_BLOCK)
+            numbers[item.run_id or item.trace_id, block][span_key(item)] = number
+    short = {run for (run, _), block in numbers.items() if len(set(block.values())) < max(block.values())}
+    return {key for (run, _), block in numbers.items() if run in short for key in block}
 
 
 def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey]) -> Assembled:

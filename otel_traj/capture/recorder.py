@@ -2,7 +2,9 @@
 
 import concurrent.futures
 import itertools
+import os
 import re
+import secrets
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -36,6 +38,23 @@ class _Sequence(itertools.count):  # type: ignore[type-arg]
 # A run's sequence lives as long as any of its spans is open, or the stand-in for its span in another process.
 _sequences: WeakValueDictionary[str | int, _Sequence] = WeakValueDictionary()
 _sequence_of: WeakKeyDictionary[Span, _Sequence] = WeakKeyDictionary()
+# In a forked child, those of the runs that it was born in.
+_inherited: list[_Sequence] = []
+
+
+def _joining_sequence() -> _Sequence:
+    """For a run that another process numbers too. With the same numbers, each would fill the other's holes."""
+    return _Sequence((1 + secrets.randbelow(names.SEQUENCE_BLOCKS - 1)) * names.SEQUENCE_BLOCK + 1)
+
+
+def _renumber_in_child() -> None:
+    renewed = {run: _joining_sequence() for run in _sequences}
+    _inherited[:] = renewed.values()
+    _sequences.update(renewed)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renumber_in_child)
 
 
 class Parent(NamedTuple):
@@ -100,9 +119,9 @@ class Recorder:
         # A reward is not numbered: it may come when the service no longer holds the run's other spans.
         if not name.startswith((names.REWARD, names.METRIC_PREFIX)):
             run = parent.run_id or span.get_span_context().trace_id
-            sequence = _sequence_of[span] = _sequences.setdefault(run, _Sequence(1))
             if parent.span is not None and parent.span.get_span_context().is_remote:
-                _sequence_of[parent.span] = sequence
+                _sequence_of[parent.span] = _sequences.setdefault(run, _joining_sequence())
+            _sequence_of[span] = _sequences.setdefault(run, _Sequence(1))
         return span
 
     def end(

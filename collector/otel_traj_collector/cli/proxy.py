@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import click
 
+from otel_traj.settings import LOOPBACK
 from otel_traj_collector.cli.options import url_option
 from otel_traj_collector.server.stopping import StopRequest
 from otel_traj_collector.settings.access import host_name
@@ -80,7 +81,8 @@ def proxy(
     with StopRequest(_STOP_LIMIT_S) as stop:
         with ExitStack() as announcements, server:
             for address, upstream in zip(server.urls, server.upstreams, strict=True):
-                announcements.enter_context(announced(urlsplit(address).port or 0, (upstream.host, upstream.port)))
+                if (at := urlsplit(address)).hostname in LOOPBACK and at.port:
+                    announcements.enter_context(announced(at.port, (upstream.host, upstream.port)))
                 click.echo(f"{address} forwards to {upstream.name}")
             stop.wait()
         otel_traj.uninstrument()

@@ -44,7 +44,8 @@ class Guess(NamedTuple):
 
 class Upstream:
     def __init__(self, given: str | Guess) -> None:
-        url, self._guess = (given, None) if isinstance(given, str) else (given.url, given)
+        self._guess = given if isinstance(given, Guess) else None
+        url = given.url if isinstance(given, Guess) else given
         try:
             parsed = httpx.URL(url.strip())
         except httpx.InvalidURL:
