@@ -23,7 +23,7 @@ FORMATS_PYTHON ?= 3.12
 FORMAT_PACKAGES := harbor==0.26.0 trl==1.20.0
 OFFLINE := HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 LITELLM_LOCAL_MODEL_COST_MAP=True WANDB_MODE=disabled DO_NOT_TRACK=1
 
-.PHONY: help bench soak collector demo fuzz test test-all test-faults test-formats test-frameworks test-letta lint format constraints
+.PHONY: help bench soak collector demo fuzz test test-all test-coding-agents test-faults test-formats test-frameworks test-letta lint format constraints
 
 help:
 	@echo "make demo         capture, store and search a few dozen agent runs"
@@ -32,6 +32,7 @@ help:
 	@echo "make test-faults  send 10,000 runs to three replicas while killing them and Postgres"
 	@echo "make test-formats check exports with the formats' own code (installs 1 GB, with Python 3.12)"
 	@echo "make test-frameworks run real agent frameworks (installs several GB; FRAMEWORKS_ARGS='-k crewai' chooses)"
+	@echo "make test-coding-agents run real coding agents, and read their sessions (installs 2 GB, needs Node)"
 	@echo "make test-letta   test against the real Letta server and Letta Code (installs 1 GB)"
 	@echo "make fuzz         fuzz each parser, then the REST API, for ten minutes"
 	@echo "make bench        measure speed and size beside peers (BENCH=ingest chooses one, BENCH_ARGS=... its options)"
@@ -61,7 +62,10 @@ test-formats: $(FORMATS)/.installed
 	$(OFFLINE) $(FORMATS)/bin/python -m pytest tests/formats_live --confcutdir tests/formats_live --quiet
 
 test-frameworks: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest tests/frameworks_live --quiet $(FRAMEWORKS_ARGS)
+	$(BIN)/python -m pytest tests/frameworks_live --ignore tests/frameworks_live/sessions --quiet $(FRAMEWORKS_ARGS)
+
+test-coding-agents: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest tests/frameworks_live/sessions --quiet $(FRAMEWORKS_ARGS)
 
 test-letta: $(VENV)/.installed-dev $(LETTA)/server/.installed $(LETTA)/code/.installed
 	$(BIN)/python -m pytest tests/letta_live --capture=no --quiet $(LETTA_ARGS)

@@ -115,9 +115,17 @@ class Live:
         """Runs `otel-traj run --output FILE OPTIONS -- COMMAND`, and returns the finished process."""
         python = self.interpreters.command(sys.executable)
         ours = [*python, "-m", "otel_traj_collector", "run", "--output", self.output, *options, "--"]
+        done = self.execute(*ours, *command, env=env, status=None)
+        lines = self.output.read_bytes().splitlines() if self.output.exists() else []
+        self.runs = [msgspec.json.decode(line, type=Trajectory) for line in lines]
+        assert done.returncode == status
+        return done
+
+    def execute(self, *command, cwd=None, env=None, status=0):
+        """Runs the command as it is, in the scratch environment. `status=None` accepts any."""
         with subprocess.Popen(
-            [*ours, *command],
-            cwd=self.home,
+            command,
+            cwd=cwd or self.home,
             env=self.environment | (env or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -134,10 +142,8 @@ class Live:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
         print(out, err, sep="\n")
-        lines = self.output.read_bytes().splitlines() if self.output.exists() else []
-        self.runs = [msgspec.json.decode(line, type=Trajectory) for line in lines]
-        assert process.returncode == status
-        return subprocess.CompletedProcess(command, status, out, err)
+        assert status in (None, process.returncode)
+        return subprocess.CompletedProcess(command, process.returncode, out, err)
 
     def check_without_content(self, program, *arguments, hidden, sub_agents):
         """With content off there is one completed run, and no text in it matches `hidden`."""

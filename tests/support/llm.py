@@ -48,6 +48,7 @@ class ScriptedServer:
 
     def __init__(self, default=None, port=0):
         self.requests = []
+        self.exchanges = []
         self.default = default or json_answer({"error": {"message": "The script has run out."}}, 418)
         self._answers = deque()
         self._gates = []
@@ -76,7 +77,9 @@ class ScriptedServer:
     def _answer(self, request):
         self.requests.append(request)
         answer = self._answers.popleft() if self._answers else self.default
-        return answer(request) if callable(answer) else answer
+        answer = answer(request) if callable(answer) else answer
+        self.exchanges.append((request, answer))
+        return answer
 
 
 class _Server(ThreadingHTTPServer):
