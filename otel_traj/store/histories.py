@@ -40,7 +40,7 @@ ON CONFLICT (key) DO UPDATE SET body = NULL WHERE false
 _LOAD = """
 SELECT n.key, n.parent, n.message, CASE WHEN row_number() OVER (PARTITION BY n.message) = 1
     THEN (SELECT body FROM otel_traj.histories WHERE key = n.message) END
-FROM otel_traj.history_nodes(%b::bytea[]) n
+FROM otel_traj.history_nodes(%b::bytea[], %b::bytea[]) n
 """
 
 
@@ -110,18 +110,19 @@ def save(connection: Connection, kept: Iterable[History | File]) -> None:
         connection.execute(_INSERT, ([*leaves, *new_files], *map(list, zip(*rows, strict=True))))
 
 
-def load(connection: Connection, keys: Collection[bytes]) -> dict[bytes, History]:
-    """These histories and all their prefixes, by key. One that has been deleted is left out."""
-    rows = connection.execute(_LOAD, (list(keys),)).fetchall() if keys else []
+def load(connection: Connection, keys: Collection[bytes], known: Iterable[History] = ()) -> dict[bytes, History]:
+    """These histories and their prefixes, by key, back to any that are `known`. One that was deleted is left out."""
+    starts = {history.key: history for history in known}
+    rows = connection.execute(_LOAD, (list(keys), list(starts))).fetchall() if keys else []
     messages = {message_key: zstd.decompress(body) for _, _, message_key, body in rows if body is not None}
     children: dict[bytes | None, list[tuple[bytes, bytes]]] = {}
     for key, parent_key, message_key, _ in rows:
         children.setdefault(parent_key, []).append((key, message_key))
     found: dict[bytes, History] = {}
-    parents: list[History | None] = [None]
+    parents: list[History | None] = [None, *starts.values()]
     while parents:
         parent = parents.pop()
-        for key, message_key in children.get(parent.key if parent else None, ()):
+        for key, message_key in children.pop(parent.key if parent else None, ()):
             found[key] = History(key, parent, message_key, messages[message_key])
             parents.append(found[key])
     return found

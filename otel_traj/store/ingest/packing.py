@@ -1,13 +1,14 @@
 """The form of a staged row. It holds a short prompt itself, and names a long one by its keys among the histories."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
+from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.document import Message, ToolDefinition
@@ -25,6 +26,7 @@ FORMAT = 2
 _MAX_DEPTH = jsontext.MAX_DEPTH + 8
 _NODE_BYTES = 300
 _POINTER_BYTES = 8
+_LATEST_HISTORIES = 256
 
 _encode = msgspec.json.Encoder().encode
 _decode_message = msgspec.json.Decoder(Message).decode
@@ -119,13 +121,16 @@ class Packer:
         body, files = media.cut(self.organization_id, _encoded((messages, items, shared)))
         return Packed(zstd.compress(body), [*ends.values(), *files], size_bytes + len(body))
 
-    def known(self, keys: Iterable[bytes]) -> Iterator[tuple[History, list[Message] | None]]:
-        """Those of these histories that it remembers, each with its messages unless it holds tools."""
-        for key in keys:
-            if known := self._by_key.get(key):
-                yield known.history, known.messages
-            elif tools := self._tools.get(key):
-                yield tools, None
+    def unpacker(self, connection: Connection, keys: set[bytes]) -> "Unpacker":
+        """For these histories, of which only what it does not remember is read from the database."""
+        known = [self._by_key[key] for key in keys if key in self._by_key]
+        found = {each.history.key: each.history for each in known}
+        found |= {key: self._tools[key] for key in keys if key in self._tools}
+        if missing := keys - found.keys():
+            # Another replica has staged them, and they may well go on from one that was staged here.
+            known += (latest := list(self._by_key.values())[-_LATEST_HISTORIES:])
+            found |= histories.load(connection, missing, [each.history for each in latest])
+        return Unpacker(found, {each.history.key: each.messages for each in known})
 
     def _share(self, call: ModelCall, ends: dict[bytes, History]) -> tuple[Shared, int]:
         """Adds the call's histories to `ends`. Returns their keys, and how many of their bytes are new to its trace."""
@@ -173,15 +178,12 @@ class Packer:
 class Unpacker:
     """Reads rows whose histories are among `found`. Equal messages come back as one object."""
 
-    def __init__(self, found: Mapping[bytes, History]) -> None:
-        self._found = found
+    def __init__(self, found: Mapping[bytes, History], decoded: Mapping[bytes, list[Message]] | None = None) -> None:
+        self._found, self._decoded = found, decoded or {}
         self._messages: dict[bytes, Message] = {}
         self._tools: dict[bytes, list[ToolDefinition]] = {}
         # A history's messages are the first so many of a list, which the histories that extend it share.
         self._prefixes: dict[bytes, tuple[list[Message], int]] = {}
-
-    def remember(self, history: History, messages: list[Message]) -> None:
-        self._prefixes[history.key] = list(messages), len(messages)
 
     def unpack(self, rows: Iterable[Row]) -> list[Observation]:
         observations = []
@@ -215,8 +217,11 @@ class Unpacker:
         new: list[History] = []
         node: History | None = history
         while node and node.key not in self._prefixes:
-            new.append(node)
-            node = node.parent
+            if decoded := self._decoded.get(node.key):
+                self._prefixes[node.key] = list(decoded), len(decoded)
+            else:
+                new.append(node)
+                node = node.parent
         messages, length = self._prefixes[node.key] if node else ([], 0)
         if new and length < len(messages):
             messages = messages[:length]

@@ -31,8 +31,8 @@ UNFINISHED_WINDOW = timedelta(days=30)
 
 _UNLIMITED = 2**62
 
-# A trace that may just have ended is due at once. Any other waits, and an older trace waits longer, since it has more
-# spans to assemble. While its run goes on, the longest wait grows with it, which keeps the sum of all rounds linear.
+# A trace that may just have ended is due at once. Any other waits, an older or larger one longer, since it has more
+# to assemble. While its run goes on, the longest wait grows with it, which keeps the sum of all rounds linear.
 _STAGE = f"""
 WITH given AS (
     SELECT * FROM unnest(%(trace_ids)b::text[], %(relevant)b::bool[], %(bodies)b::bytea[], %(spans)b::int8[],
@@ -49,7 +49,7 @@ WITH given AS (
         span_count = t.span_count + excluded.span_count, byte_count = t.byte_count + excluded.byte_count,
         due_at = CASE WHEN NOT (t.relevant OR excluded.relevant) THEN NULL
             WHEN t.trace_id = ANY(%(ending)b::text[]) THEN least(t.due_at, now())
-            ELSE least(t.due_at, now() + interval '1 second' + (now() - t.first_seen_at) / 20,
+            ELSE least(t.due_at, now() + make_interval(secs => 1 + t.byte_count / 1e5) + (now() - t.first_seen_at) / 20,
                 now() + make_interval(secs => greatest(30, CASE WHEN t.due_at IS NOT NULL THEN t.span_count / 5 END)))
         END,
         expires_at = CASE WHEN t.relevant THEN now() + make_interval(secs => %(revision_s)s)
@@ -283,12 +283,7 @@ def find_calls(
                     missing.remove(key)
         unfinished = {trace_id for trace_id, _ in missing}
         before, limit = {trace_id: arrival for trace_id, arrival, *_ in rows if trace_id in unfinished}, limit * 8
-    keys = {key for each in shared.values() for key in each.keys}
-    known = list(packer.known(keys))
-    found = {history.key: history for history, _ in known}
-    unpacker = Unpacker(histories.load(connection, keys - found.keys()) | found)
-    for history, messages in known:
-        unpacker.remember(history, messages or [])
+    unpacker = packer.unpacker(connection, {key for each in shared.values() for key in each.keys})
     for key, each in shared.items():
         unpacker.fill(calls[key], each)
     return {key: call for key, call in calls.items() if call.input is not None}
