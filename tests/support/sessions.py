@@ -51,10 +51,10 @@ def compare(runs, calls, tasks):
     runs = sorted(runs, key=lambda run: run.data["metadata"]["start_time"])
     assert [run.task for run in runs] == tasks
     by_reply = {_key(call["reply"]): call for call in calls}
-    turns = [(data, *each) for run in runs for each in prompts(data := read_data(run.data)) if each[0].reply]
-    found = Counter(_key(_message(turn.reply)) for _, turn, _ in turns)
+    turns = [(turn, prompt) for run in runs for turn, prompt in prompts(read_data(run.data)) if turn.reply]
+    found = Counter(_key(_message(turn.reply)) for turn, _ in turns)
     assert found == Counter(_key(call["reply"]) for call in calls)
-    for _, turn, prompt in turns:
+    for turn, prompt in turns:
         ours = _call(prompt, turn.reply, turn)
         sent = by_reply[_key(ours["reply"])]
         assert ours["tokens"] == sent["tokens"], ours["reply"]
