@@ -166,6 +166,8 @@ def _assistant_parts(message: dict[str, Any], content: list[Part], calls: list[d
             parts.append(Media("audio", file_id=audio_id))
         if transcript := text(audio.get("transcript")):
             parts.append(Text(transcript))
+    # Where OpenRouter and LiteLLM put the images that a model made.
+    parts += map(_read_part, items(message.get("images")))
     if annotations := message.get("annotations"):
         parts.append(other("annotations", annotations))
     return parts

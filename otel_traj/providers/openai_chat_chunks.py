@@ -135,6 +135,7 @@ class _StreamedChoice:
         self.calls: list[_StreamedToolCall] = []
         self.calls_by_index: dict[int | None, _StreamedToolCall] = {}
         self.audio: list[dict[str, Any]] = []
+        self.images: list[Any] = []
         self.annotations: list[Any] = []
         self.reasoning_details: list[Any] = []
         self.extra_content: Any = None
@@ -159,6 +160,8 @@ class _StreamedChoice:
                 self._add_call({"function": value})
             elif key == "audio":
                 self.audio.append(mapping(value))
+            elif key == "images":
+                self.images += items(value)
             elif key == "annotations":
                 self.annotations += items(value)
             elif key == "reasoning_details":
@@ -177,6 +180,7 @@ class _StreamedChoice:
         message: dict[str, Any] = {key: joined(pieces) for key, pieces in self.texts.items()}
         message["content"] = self.parts
         message["tool_calls"] = [call.whole() for call in self.calls]
+        message["images"] = self.images
         message["annotations"] = self.annotations
         message["reasoning_details"] = self.reasoning_details
         message["extra_content"] = self.extra_content

@@ -110,6 +110,7 @@ def requests_about(record, other_id):
         ("post", ALL + "import"): [{"trajectories": [{"id": other_id, "agent_id": "support", "data": {},
                                                       "organization_id": "acme", "created_at": record["created_at"],
                                                       "updated_at": record["updated_at"]}]}],
+        ("post", ALL + "import/files"): [{"upload_id": "0" * 32, "files": ["AAAA" * 2000]}],
         ("post", ALL + "prune"): [{"keep": 0}],
         ("post", ALL + "erase"): [{"ids": [known]}, {"user_id": "ann"}, {"conversation_id": "c"}],
     }  # fmt: skip

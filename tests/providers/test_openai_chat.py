@@ -113,6 +113,12 @@ def test_streamed_audio_is_one_sound():
     assert openai_chat.read_stream(events).choices[0].content == [Media.from_base64("audio", None, "YWI="), Text("ab")]
 
 
+def test_a_generated_image_is_part_of_the_reply():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    [message] = openai_chat.read_stream([delta(content="Here."), delta(images=[image])]).choices
+    assert message.content == [Text("Here."), Media.from_base64("image", "image/png", "AAAA")]
+
+
 def test_an_error_in_the_stream_is_kept_with_the_text_so_far():
     reply = openai_chat.read_stream([delta(content="Hel"), {"error": {"type": "overloaded", "message": "Later."}}])
     assert (reply.choices[0].text, reply.error) == ("Hel", Failure("overloaded", "Later."))

@@ -87,6 +87,19 @@ def test_a_bad_argument_is_refused(redact):
         otel_traj.instrument(redact=redact)
 
 
+def test_dropped_media_never_leaves_the_process(strict_capture, otlp_sink, llm, openai_client, monkeypatch):
+    monkeypatch.setenv("OTEL_TRAJ_DROP_MEDIA", "true")
+    otel_traj.instrument(endpoint=otlp_sink.url)
+    llm.default, data = reply("A cat."), "abcd" * 2000
+    content = [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}]
+    openai_client.chat.completions.create(model="m", messages=[{"role": "user", "content": content}])
+    assert otel_traj.flush()
+    assert not any(data.encode() in request.body for request in otlp_sink.requests)
+    [found] = convert(read_protobuf_traces(request.body) for request in otlp_sink.requests)
+    [turn] = found.data["turns"]
+    assert (turn["fidelity"], turn["messages"][0]["content"][0]["size_bytes"]) == ("altered", 6000)
+
+
 def test_a_run_that_opts_out_records_nothing(captured, llm, openai_client):
     llm.default = reply("Hello.")
     ended = threading.Event()

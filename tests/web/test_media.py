@@ -9,6 +9,7 @@ import zlib
 from playwright.sync_api import expect
 
 from otel_traj.client import batches
+from otel_traj.formats.files import sources
 from support import cli_in_process
 from support.spans import assistant, call, documents, result, user
 from support.tables import tables_holding
@@ -69,6 +70,8 @@ def test_a_large_record_is_imported_with_its_files_sent_ahead(shelf, tracing, tm
     with_secret["data"]["turns"][0]["messages"][0]["content"][2]["data"] = leaky
     (path := tmp_path / "runs.jsonl").write_text(f"{json.dumps(record)}\n{json.dumps(with_secret)}\n")
     monkeypatch.setattr(batches, "_WHOLE_RECORD_BYTES", 1000)
+    monkeypatch.setattr(sources, "_PIECE_BYTES", 5000)
+    monkeypatch.setattr(sources, "_MAX_HEAD_BYTES", 5000)
     for _ in range(2):
         cli_in_process.otel_traj("import", str(path), env={"OTEL_TRAJ_URL": shelf.service.url})
 

@@ -23,6 +23,9 @@ STANDARD_INPUT = Path("-")
 
 _PIECE_BYTES = 2**20
 _MAX_HEAD_BYTES = 64 * 2**20
+# For a first record that holds images or other files.
+_MAX_HEAD_WITH_FILES_BYTES = 4 * 2**30
+_HOLDS_FILES = re.compile(rb'","size_bytes":|;base64,')
 _SAMPLES = 50
 _TYPED_RECORD = r'\{\s*"type"'
 # OTLP is known by its first key, however long the request is.
@@ -100,7 +103,8 @@ class Source:
             text = self._decoder().decode(self.head, final=True)
             opens = _OPENS_A_RUN.match(text)
             is_cut = opens and is_cut_short(text, opens.end())
-            if not (is_cut and self._read_head(min(4 * len(self.head), _MAX_HEAD_BYTES))):
+            most_bytes = _MAX_HEAD_WITH_FILES_BYTES if is_cut and _HOLDS_FILES.search(self.head) else _MAX_HEAD_BYTES
+            if not (is_cut and self._read_head(min(4 * len(self.head), most_bytes))):
                 break
         values = (value for _, value in json_values([text], opening=_TYPED_RECORD))
         return list(islice((value for value in values if isinstance(value, dict)), _SAMPLES))

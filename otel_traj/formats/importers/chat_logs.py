@@ -123,6 +123,9 @@ def _read_message(item: Any, number: int) -> list[Message]:
     if not _has_content(item) and (role != "assistant" or item.keys().isdisjoint(_INSTEAD_OF_CONTENT)):
         raise InvalidInputError(f"message {number} has no `content`. Put its text there.")
     fields = item | {"role": role, "content": item.get("content", item.get("value"))}
+    if role == "assistant":
+        # Stored ids hash a reply without them.
+        fields.pop("images", None)
     if role == "function_call":
         if not (calls := objects(jsontext.parsed(fields["content"]))):
             raise InvalidInputError(f"message {number} calls a tool, but is no JSON with `name` and `arguments`.")
