@@ -20,6 +20,8 @@ from otel_traj.jsontext import dumps_sorted
 
 _RENAMED = re.compile(r"(.+)~([0-9a-f]{16})(\.[0-9a-f]{8})?", re.DOTALL)
 CONTENT_ID = re.compile(r"import-[0-9a-f]{32}")
+# The `run_type` of a run from a coding agent's session. Its id names it, however far it has got.
+SESSION = "session"
 # Leaves room for the ending within the longest id.
 _LONGEST_NAME = 470
 

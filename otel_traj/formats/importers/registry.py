@@ -3,7 +3,6 @@
 import filecmp
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from otel_traj import pipeline
 from otel_traj.document.identity import Numbering
@@ -11,14 +10,10 @@ from otel_traj.document.scores import RewardRange
 from otel_traj.formats.files.sources import Fault, FileSet, Item, Record, Source
 from otel_traj.formats.importers import atif, chat_logs, documents, otlp, spool
 from otel_traj.formats.importers.letta import code_store, code_stream, trajectory_v1
+from otel_traj.formats.importers.protocol import Format
+from otel_traj.formats.importers.sessions.events import Session
+from otel_traj.formats.importers.sessions.runs import runs_of
 from otel_traj.observation import Observation
-
-
-class Format(NamedTuple):
-    name: str
-    detect: Callable[[Source], bool]
-    read: Callable[[Source], Iterator[Item]]
-
 
 # Any conversation may quote an OTLP request, so OTLP's JSON comes last.
 FORMATS = [
@@ -46,6 +41,7 @@ def read_paths(
     """
     named, file_set = set(paths), FileSet(files_in(paths))
     numbering, copies = Numbering(), _Copies()
+    session_runs: set[str] = set()
     for path in file_set.files:
         is_meant = path in named or path.name == code_store.FILE_NAME or _DUMP_SUFFIXES & set(path.suffixes)
         source = Source.of_file(path, on_read)
@@ -55,7 +51,13 @@ def read_paths(
             continue
         record_count = 0
         for item in source.with_damage(_read(source)):
-            if isinstance(item, Record):
+            if isinstance(item, Session):
+                for run in runs_of(item):
+                    # A fork repeats the runs of its parent.
+                    if run.id not in session_runs:
+                        session_runs.add(run.id)
+                        yield Record(source.place, run)
+            elif isinstance(item, Record):
                 record_count += 1
                 yield item._replace(trajectory=numbering.distinct(item.trajectory, source.place, has_id=item.has_id))
             else:
@@ -102,7 +104,7 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
             yield from sorted(f for f in found if not any(part.startswith(".") for part in f.relative_to(path).parts))
 
 
-def _read(source: Source) -> Iterator[Item]:
+def _read(source: Source) -> Iterator[Item | Session]:
     if spool.detect(source):
         yield from spool.read(source)
     elif known := next((known for known in FORMATS if known.detect(source)), None):

@@ -1,0 +1,42 @@
+"""What a format gives to `import`, `convert` and `watch`, and the helpers that readers of sessions share."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from otel_traj.formats.files.json_values import json_values
+from otel_traj.formats.files.sources import Item, Source
+from otel_traj.formats.importers.sessions.events import Session
+
+
+class Found(NamedTuple):
+    """A file to read. It is read again when it or one of `others` changes, such as a sub-agent's file."""
+
+    path: Path
+    others: Sequence[Path] = ()
+
+
+class Agent(NamedTuple):
+    """A program that keeps sessions on disk. `folder` gives its own folder, and `discover` the sessions in that."""
+
+    name: str
+    folder: Callable[[], Path]
+    discover: Callable[[Path], Iterable[Found]]
+
+
+class Format(NamedTuple):
+    name: str
+    detect: Callable[[Source], bool]
+    read: Callable[[Source], Iterator[Item | Session]]
+    agent: Agent | None = None
+
+
+def folder_from(variable: str, default: str) -> Path:
+    """The folder that an environment variable names, else `default` in the home folder."""
+    return Path(os.environ.get(variable) or Path.home() / default).expanduser()
+
+
+def entries(source: Source) -> Iterator[dict[str, Any]]:
+    """The objects in a session's file. A half-written line is left out."""
+    return (value for _, value in json_values(source.text()) if isinstance(value, dict))

@@ -1,0 +1,1 @@
+"""Coding agents' sessions. Each reader turns a file into `events`, and `runs.py` turns those into trajectories."""
