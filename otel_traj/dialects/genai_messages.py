@@ -23,6 +23,7 @@ _ROLES: dict[str, Role] = {
 _WITHOUT_CONTENT = {"role", "name", "finish_reason", "tool_call_id", "index"}
 
 _MOST_PROMPTS = 256
+_MOST_PROMPT_BYTES = 32 * 2**20
 _PIECE_BYTES = 500
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -53,9 +54,16 @@ class Parsed:
             start = text[:-1]
             self._prompts[id(start)] = start, messages
             self.size_bytes += getsizeof(start)
-            for key in list(self._prompts)[:-_MOST_PROMPTS]:
-                self._forget(key)
+            self._forget_oldest()
         return list(messages)
+
+    def _forget_oldest(self) -> None:
+        """Nothing goes on from the prompts of an agent that edits its history, so they would pile up."""
+        room_bytes = _MOST_PROMPT_BYTES
+        for number, (key, (start, _)) in enumerate(reversed(list(self._prompts.items()))):
+            room_bytes -= getsizeof(start)
+            if number and (room_bytes < 0 or number >= _MOST_PROMPTS):
+                self._forget(key)
 
     def _forget(self, key: int) -> None:
         if prompt := self._prompts.pop(key, None):

@@ -177,6 +177,13 @@ def test_a_known_start_does_not_make_a_broken_prompt_readable(rest):
     assert genai_messages.read_messages(text[:-1] + rest, memo) is None
 
 
+def test_edited_prompts_do_not_pile_up():
+    parsed, request = genai_messages.Parsed(), user("x" * 2**22)
+    read = [parsed.read(json.dumps([system(f"Step {step}"), request])) for step in range(16)]
+    assert read[0][1] is read[-1][1]
+    assert parsed.size_bytes < 12 * 2**22
+
+
 def test_a_reference_stays_in_its_organisation_and_must_fit(store):
     spans, replica = long_run(random.Random(1), 5), Receiver(store.database)
     *earlier, last, _ = incremental(spans)
