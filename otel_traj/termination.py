@@ -214,9 +214,11 @@ def _stop_if_signalled() -> None:
 
 
 def _die(number: int) -> NoReturn:
-    _set_c_handler(number, None)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
-    signal.raise_signal(number)
+    # Twice: faulthandler wakes this thread and then sets its handler again, which may be between these lines.
+    for _ in range(2):
+        _set_c_handler(number, None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+        signal.raise_signal(number)
     _exit(128 + number)
 
 
