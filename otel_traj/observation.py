@@ -13,6 +13,9 @@ from otel_traj.document import Billing, Failure, Message, ToolDefinition
 PROVIDER_SDK = 1
 SAW_THE_WIRE = 2
 
+# The process that began a run numbers its spans in the first block, and each other one in a block of its own.
+SEQUENCE_BLOCK = SEQUENCE_BLOCKS = 2**20
+
 
 # Of a run: its "start" or its "end". Of a step: its "start", or its "request" with the whole prompt or its "response",
 # which name no step and follow its start under the same parent. Calls under an "aside" belong to no step.

@@ -14,7 +14,6 @@ from otel_traj.assembly.evaluations import assign_evaluations, reward_among
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, SpanKey, build_tree, span_key
 from otel_traj.assembly.turns import build_turns
-from otel_traj.dialects.names import SEQUENCE_BLOCK
 from otel_traj.document import (
     NATURAL_ENDINGS,
     Data,
@@ -34,7 +33,7 @@ from otel_traj.document.recalled import recalled_ids, without_recalled
 from otel_traj.document.scores import RewardRange
 from otel_traj.document.transcript import Transcript, main_or_all
 from otel_traj.jsontext import plain_text
-from otel_traj.observation import Evaluation, Observation, Run, RunLabels, ToolExecution
+from otel_traj.observation import SEQUENCE_BLOCK, Evaluation, Observation, Run, RunLabels, ToolExecution
 
 _LABELS = ("agent_id", "task", "group", "tags", "attributes")
 _OF_ANY_SPAN = ("unreadable_span", "dropped_spans")

@@ -22,6 +22,7 @@ from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
 from otel_traj.document import Failure
 from otel_traj.jsontext import valid_text
+from otel_traj.observation import SEQUENCE_BLOCK, SEQUENCE_BLOCKS
 
 _MESSAGE_LIMIT_CHARS = 4000
 _NAME_LIMIT_CHARS = 500
@@ -44,7 +45,7 @@ _inherited: list[_Sequence] = []
 
 def _joining_sequence() -> _Sequence:
     """For a run that another process numbers too. With the same numbers, each would fill the other's holes."""
-    return _Sequence((1 + secrets.randbelow(names.SEQUENCE_BLOCKS - 1)) * names.SEQUENCE_BLOCK + 1)
+    return _Sequence((1 + secrets.randbelow(SEQUENCE_BLOCKS - 1)) * SEQUENCE_BLOCK + 1)
 
 
 def _renumber_in_child() -> None:

@@ -43,8 +43,6 @@ RUN_ID = "otel_traj.run.id"
 RUN_INFERRED = "otel_traj.run.inferred"
 # On every span of ours but a reward's: its number, from 1, in the order in which its run's spans ended.
 SEQUENCE = "otel_traj.run.sequence"
-# The process that began a run counts in the first block of numbers, and each other one in a block of its own.
-SEQUENCE_BLOCK = SEQUENCE_BLOCKS = 2**20
 # On any span: true if the work was cancelled or abandoned, which is not an error.
 CANCELLED = "otel_traj.cancelled"
 # On any span: true if content was cut or redacted.
