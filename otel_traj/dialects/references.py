@@ -25,16 +25,13 @@ class Reference(Struct, frozen=True, omit_defaults=True):
 
 def difference(base: Sequence[Hashable], messages: Sequence[T]) -> tuple[list[Piece], list[T]]:
     """The pieces that make `messages` of `base`, and the messages that `base` lacks."""
-    pieces: list[Piece] = []
+    at = shared_length(base, messages)
+    pieces: list[Piece] = [(0, at)] if at else []
     new: list[T] = []
-    positions: dict[Hashable, int] = {}
-    at = 0
+    # Mostly the base has nothing further. Of equal messages, the first counts.
+    positions = dict(zip(reversed(base[at:]), range(len(base) - 1, at - 1, -1), strict=True))
     while at < len(messages):
-        if at or not base or base[0] != messages[0]:
-            positions = positions or dict(zip(reversed(base), range(len(base) - 1, -1, -1), strict=True))
-            start = positions.get(messages[at])
-        else:
-            start = 0
+        start = positions.get(messages[at])
         if start is None:
             new.append(messages[at])
             pieces.append(pieces.pop() + 1 if pieces and isinstance(pieces[-1], int) else 1)  # type: ignore[operator]

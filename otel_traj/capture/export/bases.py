@@ -1,6 +1,6 @@
 """The calls that a reader of our spans has had, so that a later call can be written as its difference from one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import chain, islice, repeat
 from typing import NamedTuple, Self
 
@@ -55,10 +55,7 @@ class Bases:
     def difference(self, prompt: WrittenPrompt) -> Difference:
         messages = prompt.messages
         best, least_bytes = Difference(None, messages, None), prompt.size_bytes - MIN_BASE_BYTES // 2
-        # The first messages find a base that has only the instructions in common.
-        hints = map(self._index.get, map(hash, [*messages[: -_LAST_MESSAGES - 1 : -1], *messages[:1], prompt.tools]))
-        found = ((line, base) for line in dict.fromkeys(hints) if (base := self._lines.get(line)))
-        for line, base in islice(found, _COMPARED):
+        for line, base in islice(self._likely(messages, prompt.tools), _COMPARED):
             earlier, has_tools = base.prompt.messages, prompt.tools is not None and prompt.tools == base.prompt.tools
             pieces, new = difference(earlier, messages)
             kept = len(messages) - len(new)
@@ -71,6 +68,14 @@ class Bases:
                 if continues and kept >= len(earlier):
                     break
         return best
+
+    def _likely(self, messages: list[bytes], tools: bytes | None) -> Iterator[tuple[object, _Base]]:
+        """By the last messages. The first one and the tools find a base that has only the instructions in common."""
+        seen = set()
+        for text in chain(islice(reversed(messages), _LAST_MESSAGES), messages[:1], [tools]):
+            if (line := self._index.get(hash(text))) not in seen and (base := self._lines.get(line)):
+                seen.add(line)
+                yield line, base
 
     def add(self, context: SpanContext, prompt: WrittenPrompt, written: Difference) -> None:
         if prompt.size_bytes < MIN_BASE_BYTES:

@@ -193,6 +193,9 @@ class Delivery(SpanProcessor):
     def _next_batch(self) -> list[Queued]:
         """The oldest spans, which stay in the queue until they are settled. Empty once closed."""
         with self._changed:
+            if not self._queue and not self._closed:
+                # A flush that is over must not send the next span off alone.
+                self._hurry.clear()
             self._changed.wait_for(lambda: self._queue or self._closed)
         if self._queued_bytes < self._batch_limit_bytes and not self._flushes:
             self._pause(_BATCH_DELAY_S)
