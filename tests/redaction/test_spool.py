@@ -120,11 +120,11 @@ from otel_traj.capture.export import spool
 
 inside, append = threading.Event(), spool.Spool._append
 
-def append_once_closed(self, line):
+def append_once_closed(self, *line):
     inside.set()
     while not self._closed:
         pass
-    append(self, line)
+    append(self, *line)
 
 spool.Spool._append = append_once_closed
 threading.Thread(target=ask, args=["late"], daemon=True).start()

@@ -39,7 +39,7 @@ class Spool(SpanProcessor):
             self._writing.append(writer := (os.getpid(), threading.get_ident()))
             try:
                 if not self._closed:
-                    self._lines.write(span, f"{self.folder}/{os.getpid()}-{self._name}.jsonl", _append)
+                    self._lines.write(span, f"{self.folder}/{os.getpid()}-{self._name}.jsonl", self._append)
             except OSError as error:
                 self._lost += 1
                 # Nothing can be read after a span that was cut short.
@@ -60,11 +60,10 @@ class Spool(SpanProcessor):
         while any(p == process and t != thread for p, t in self._writing.copy()) and time.monotonic() < deadline:
             time.sleep(0.005)
 
-
-def _append(path: str, message: bytes) -> None:
-    file = os.open(path, _FLAGS, 0o600)
-    try:
-        while message:
-            message = message[os.write(file, message) :]
-    finally:
-        os.close(file)
+    def _append(self, path: str, message: bytes) -> None:
+        file = os.open(path, _FLAGS, 0o600)
+        try:
+            while message:
+                message = message[os.write(file, message) :]
+        finally:
+            os.close(file)
