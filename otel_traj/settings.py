@@ -6,6 +6,7 @@ A parser takes the text and the setting's `name`, which it puts in the SetupErro
 import math
 import os
 import re
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from otel_traj.errors import SetupError
@@ -120,6 +121,10 @@ def service_url(given: str | None = None) -> str:
         names = "OTEL_TRAJ_URL, --url, url= or endpoint="
         raise SetupError(f"The service's address ({names}) is no HTTP URL. It must look like {DEFAULT_URL}.")
     return url
+
+
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "otel-traj")
 
 
 def service_key(given: str | None = None) -> str:

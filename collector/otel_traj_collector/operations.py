@@ -28,7 +28,7 @@ from otel_traj.store.erasure import deletion
 from otel_traj.store.erasure.deletion import Erased, Eraser
 from otel_traj.store.records import uploads
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.records.imports import Fate, import_records
+from otel_traj.store.records.imports import Fate, import_records, store_id
 from otel_traj.store.records.trajectories import Records
 from otel_traj.store.stats import Stats, compute_stats
 from otel_traj_collector.http.inputs import Changes, Erasure, Page, Pruning
@@ -137,6 +137,9 @@ class Operations:
         counts = import_records(self.database, self.organization_id, records, settings.reward_range, settings.redactor)
         self.processor.wake()
         return counts
+
+    def store_id(self) -> str:
+        return store_id(self.database, self.organization_id)
 
     def upload(self, upload_id: str, files: list[str]) -> list[str]:
         """Holds files for a record that is yet to be added. Returns what stands for each as its `data`."""

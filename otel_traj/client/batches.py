@@ -14,13 +14,17 @@ from otel_traj import jsontext
 from otel_traj.client.sender import JSON, TRACES_PATH, Sender, rejection_in
 from otel_traj.document import Trajectory
 from otel_traj.document.media import Object, map_files
-from otel_traj.errors import InvalidInputError, SetupError
+from otel_traj.errors import AccessError, InvalidInputError, SetupError
 from otel_traj.otlp import Batch, Span
 from otel_traj.otlp.answers import Rejection
 from otel_traj.otlp.json_writing import write_json_logs, write_json_traces
 from otel_traj.otlp.writing import write_protobuf_spans
 from otel_traj.settings import DEFAULT_URL, MIB
 
+# In the answer to an import of no records: a value that changes when the service has another database.
+STORE_HEADER = "otel-traj-store"
+
+_IMPORT_PATH = "/v1/trajectories/import"
 _REQUEST_BYTES = 8 * MIB
 # Small enough not to hold up ingest.
 _RECORDS_REQUEST_BYTES = 2 * MIB
@@ -43,6 +47,14 @@ def send_batch(sender: Sender, batch: Batch) -> Rejection:
         Rejection(1, str(answer)) if isinstance(answer, InvalidInputError) else rejection_in(answer)
         for answer in answers
     )
+
+
+def store_id(sender: Sender) -> str | None:
+    """None if the service does not tell, or not to this key."""
+    try:
+        return str(sender.post(_write_records([], None), JSON, _IMPORT_PATH).headers.get(STORE_HEADER, "")) or None
+    except (AccessError, SetupError):
+        return None
 
 
 def send_to_backend(sender: Sender, runs: Iterable[list[Span]]) -> Rejection:
@@ -108,12 +120,12 @@ class RecordBatcher:
 
     def flush(self, upload_id: str | None = None) -> None:
         write = partial(_write_records, upload_id=upload_id)
-        for records, answer in _post_in_parts(self._sender, "/v1/trajectories/import", self._held, write):
+        for records, answer in _post_in_parts(self._sender, _IMPORT_PATH, self._held, write):
             if isinstance(answer, InvalidInputError):
                 self._on_refusal(f"{records[0][0]}: {answer}")
                 continue
             fates = jsontext.loads(answer.content)
-            self.counts.update({fate: fates.get(fate, 0) for fate in ("added", "known", "deleted")})
+            self.counts.update({fate: fates.get(fate, 0) for fate in ("added", "revised", "known", "deleted")})
             for refusal in fates.get("refused", []):
                 self._on_refusal(f"{records[refusal['index']][0]}: the service refused it. {refusal['reason']}")
         self._held, self._held_bytes = [], 0

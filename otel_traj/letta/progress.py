@@ -9,13 +9,10 @@ import msgspec
 
 from otel_traj.errors import SetupError
 from otel_traj.letta.records import time_ns
+from otel_traj.settings import state_folder
 
 # A run is dated before it is committed, so it may appear behind one that was listed already.
 _OVERLAP_NS = 60 * 10**9
-
-
-def state_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "otel-traj")
 
 
 def default_path(subject: str) -> Path:

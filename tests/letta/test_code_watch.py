@@ -5,8 +5,9 @@ import pytest
 
 from otel_traj import Client
 from otel_traj.client.sender import Sender
+from otel_traj.follower import Follower, Place, SentLog, files_at
 from otel_traj.formats.files.sources import Fault
-from otel_traj.letta.follow import SentLog, Watcher
+from otel_traj.formats.importers.letta import code_store
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 from support.cli import started
@@ -34,8 +35,11 @@ def start(plain_service, tmp_path):
     ):
 
         def start(idle_s=3600):
-            watcher = Watcher(tmp_path / "store", sender, ledger, idle_s)
-            return lambda: ["fault" if isinstance(item, Fault) else "turn" for item in watcher.poll()]
+            follower, places = Follower(sender, ledger, idle_s), [Place(code_store.FORMAT, tmp_path / "store")]
+            return lambda: [
+                "fault" if isinstance(item, Fault) else "turn"
+                for item in follower.send(follower.changed(files_at(places)))
+            ]
 
         yield start
 

@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from msgspec import Meta, Struct
 
 from otel_traj import jsontext
+from otel_traj.client.batches import STORE_HEADER
 from otel_traj.document.identity import Numbering
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.exporters.exporting import Export
@@ -57,13 +58,14 @@ class RefusedRecord(Struct):
     reason: str
 
 
-class Imported(Struct):
-    """How many records were new, were stored already, and had been deleted. Only the new ones were written."""
+class Imported(Struct, omit_defaults=True):
+    """How many records were new, were stored already, and had been deleted. `revised` sessions' runs had grown."""
 
     added: int
     known: int
     deleted: int
     refused: list[RefusedRecord]
+    revised: int = 0
 
 
 def _described() -> dict[str, Any]:
@@ -97,7 +99,8 @@ def import_trajectories(operations: CallerOperations, body: JsonBody) -> Respons
     counts = operations.add(records)
     if asked.upload_id:
         operations.end_upload(asked.upload_id)
-    return reply(Imported(counts["added"], counts["known"], counts["deleted"], refused))
+    imported = Imported(counts["added"], counts["known"], counts["deleted"], refused, counts["revised"])
+    return reply(imported, headers={} if asked.trajectories else {STORE_HEADER: operations.store_id()})
 
 
 @router.post("/import/files", **operation({200: Uploaded}, body=Upload, errors=(503,)))

@@ -39,6 +39,7 @@ COMMANDS = {
     "search": "browse:search",
     "serve": "serve:serve",
     "show": "browse:show",
+    "watch": "watch:watch",
     "worker": "serve:worker",
     "stats": "stats:stats",
 }

@@ -168,7 +168,8 @@ def _gathered(requests: Iterable[Request | Record]) -> Iterator[Request | Record
 def _summary(counts: Mapping[str, int], url: str) -> str:
     known = f" It had {counts['known']:,} already." if counts["known"] else ""
     deleted = f" Left out {counts['deleted']:,} that had been deleted." if counts["deleted"] else ""
-    return f"Added {counted(counts['added'], 'run')} to {url}.{known}{deleted}"
+    revised = f" Revised {counts['revised']:,} that had grown." if counts["revised"] else ""
+    return f"Added {counted(counts['added'], 'run')} to {url}.{revised}{known}{deleted}"
 
 
 def _converted(reader: _FileReader) -> Iterator[Trajectory]:

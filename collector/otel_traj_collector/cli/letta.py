@@ -2,7 +2,7 @@
 
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -10,17 +10,15 @@ import click
 
 from otel_traj import settings
 from otel_traj.client.sender import RETRIES, Sender
-from otel_traj.document import trajectory_id
 from otel_traj.errors import SetupError, UnavailableError
-from otel_traj.formats.files.sources import Fault
-from otel_traj.formats.importers.letta.code_store import default_store, files_in_store
-from otel_traj.letta.follow import SentLog, Watcher, default_state
+from otel_traj.follower import Follower, Place, SentLog, files_at
+from otel_traj.formats.importers.letta import code_store
 from otel_traj.otlp.answers import ReceiverError, backoff_s
 from otel_traj_collector.cli.options import since_option, together, url_option
+from otel_traj_collector.cli.watch import follow_files, idle_option, report_sent, state_option
 from otel_traj_collector.terminal import one_line
 
 _REPORT_EVERY_S = 5
-_POLL_S = 0.5
 
 _server_options = together(
     click.option(
@@ -157,68 +155,33 @@ def backfill(
     help="Letta Code's store.  [default: LETTA_LOCAL_BACKEND_DIR, else ~/.letta/lc-local-backend]",
 )
 @url_option
-@click.option(
-    "--state",
-    type=click.Path(path_type=Path, dir_okay=False),
-    metavar="FILE",
-    help="Where to note what was sent.  [default: ~/.local/state/otel-traj/letta-watch.sqlite]",
-)
-@click.option(
-    "--idle",
-    "idle_s",
-    callback=lambda _context, _option, text: settings.duration_s(text, "--idle", may_be_zero=True),
-    default="5m",
-    show_default=True,
-    metavar="DURATION",
-    help="Send an unfinished turn once its file has not changed for this long.",
-)
+@state_option("letta-watch.sqlite")
+@idle_option("Send an unfinished turn once its file has not changed for this long.")
 @click.option("--once", is_flag=True, help="Send what is there, and stop.")
-def watch(store: Path | None, url: str | None, state: Path | None, idle_s: float, once: bool) -> None:
+def watch(store: Path | None, url: str | None, state: Path, idle_s: float, once: bool) -> None:
     """Follow Letta Code's local store, and send each finished user turn once.
 
     Turns that are already there are sent first. Each trajectory's id is printed once the service has it. A turn that
     never finishes is sent when the next begins, or after --idle, and again if it goes on. While the service is down,
     turns wait in the store.
     """
-    store = (store or default_store()).expanduser()
-    with closing(Sender.to_service(url)) as sender, closing(SentLog(state or default_state(), sender.name)) as ledger:
-        if not files_in_store(store):
+    places = [Place(code_store.FORMAT, store := (store or code_store.AGENT.folder()).expanduser())]
+    with closing(Sender.to_service(url)) as sender, closing(SentLog(state, sender.name)) as log:
+        if not (files := files_at(places)):
             absent = f"No conversations are in {store}. Run Letta Code with --backend local, or pass --store."
             if once:
                 raise SetupError(absent)
             click.echo(f"{absent} Waiting for the first.", err=True)
-        watcher = Watcher(store, sender, ledger, idle_s)
+        follower = Follower(sender, log, idle_s)
         if once:
-            sys.exit(0 if _poll(watcher) else 1)
+            # With nothing to send, no service is needed.
+            with suppress(UnavailableError):
+                follower.check_store()
+            sys.exit(0 if report_sent(follower.send(follower.changed(files)), lambda sent: click.echo(sent.id)) else 1)
         click.echo(f"Watching {store}, and sending to {sender.name}. Stop with Ctrl-C.", err=True)
-        _follow(watcher)
+        follow_files(follower, places, lambda sent: click.echo(sent.id))
 
 
 @click.group("letta", commands=[attach_tool, backfill, watch])
 def letta() -> None:
     """Bring in Letta's runs, and let its agents search them."""
-
-
-def _follow(watcher: Watcher) -> None:
-    failures = 0
-    while True:
-        try:
-            _poll(watcher)
-            failures, wait_s = 0, _POLL_S
-        except (UnavailableError, ReceiverError) as error:
-            if not failures:
-                click.echo(f"{one_line(str(error))} Turns will be sent when it answers.", err=True)
-            failures, wait_s = failures + 1, backoff_s(failures, error)
-        time.sleep(wait_s)
-
-
-def _poll(watcher: Watcher) -> bool:
-    """False if something could not be read."""
-    is_clean = True
-    for item in watcher.poll():
-        if isinstance(item, Fault):
-            is_clean = False
-            click.echo(one_line(item.message), err=True)
-        else:
-            click.echo(trajectory_id(item.run_id))
-    return is_clean

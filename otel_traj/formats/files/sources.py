@@ -45,10 +45,12 @@ class Fault(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Spans and log records, and where they were read."""
+    """Spans and log records, and where they were read. With `run_id` they are one run, which `is_open` to more."""
 
     place: str
     batch: Batch
+    run_id: str | None = None
+    is_open: bool = False
 
 
 class Record(NamedTuple):
@@ -130,6 +132,10 @@ class Source:
                 yield unfinished
                 unfinished = ""
         yield unfinished + decoder.decode(b"", final=True)
+
+    def report(self, fault: Fault) -> None:
+        """For a reader that cannot yield it."""
+        self._damage.insert(0, fault)
 
     def with_damage(self, items: Iterable[_Read]) -> Iterator[_Read | Fault]:
         """A reader's items. If reading the file failed, that fault comes before the fault of the record that it cut."""

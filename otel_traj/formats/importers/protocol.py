@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from otel_traj.formats.files.json_values import json_values
-from otel_traj.formats.files.sources import Item, Source
+from otel_traj.formats.files.json_values import Broken, json_values
+from otel_traj.formats.files.sources import Fault, Item, Source
 from otel_traj.formats.importers.sessions.events import Session
 
 
@@ -38,5 +38,13 @@ def folder_from(variable: str, default: str) -> Path:
 
 
 def entries(source: Source) -> Iterator[dict[str, Any]]:
-    """The objects in a session's file. A half-written line is left out."""
-    return (value for _, value in json_values(source.text()) if isinstance(value, dict))
+    """The objects in a session's file. A broken line is named, unless it is the last and may be half written."""
+    broken = None
+    for line, value in json_values(source.text()):
+        if broken:
+            source.report(broken)
+        broken = None
+        if isinstance(value, Broken):
+            broken = Fault(f"{source.place}:{line}: broken JSON ({value.reason}).", is_foreign=True)
+        else:
+            yield value

@@ -9,7 +9,7 @@ from otel_traj.document.identity import Numbering
 from otel_traj.document.scores import RewardRange
 from otel_traj.formats.files.sources import Fault, FileSet, Item, Record, Source
 from otel_traj.formats.importers import atif, chat_logs, documents, otlp, spool
-from otel_traj.formats.importers.letta import code_store, code_stream, trajectory_v1
+from otel_traj.formats.importers.letta import code_store, code_stream, code_transcript, trajectory_v1
 from otel_traj.formats.importers.protocol import Format
 from otel_traj.formats.importers.sessions.events import Session
 from otel_traj.formats.importers.sessions.runs import runs_of
@@ -19,7 +19,8 @@ from otel_traj.observation import Observation
 FORMATS = [
     Format("OTLP in protobuf", otlp.is_protobuf, otlp.read_protobuf_file),
     Format("the Collector's file output", otlp.is_framed, otlp.read_frames),
-    Format("Letta Code's messages.jsonl", code_store.detect, code_store.read),
+    code_store.FORMAT,
+    Format("Letta Code's transcript.jsonl", code_transcript.detect, code_transcript.read, code_transcript.AGENT),
     Format("Letta Code's stream-json", code_stream.detect, code_stream.read),
     Format("trajectory documents", documents.detect, documents.read),
     Format("ATIF", atif.detect, atif.read),

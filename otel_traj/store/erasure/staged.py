@@ -34,7 +34,9 @@ WHERE organization_id = %s AND digest = ANY(%b::bytea[])
 
 _TRACES_OF = """
 SELECT trace_id FROM otel_traj.traces
-WHERE organization_id = %(organization_id)s AND trajectory_ids && %(ids)s::text[] AND expires_at IS NOT NULL
+WHERE organization_id = %(organization_id)s AND expires_at IS NOT NULL AND trajectory_ids && (%(ids)s::text[] || ARRAY(
+    SELECT id FROM otel_traj.ledger WHERE organization_id = %(organization_id)s AND successor_id = ANY(%(ids)s)
+) COLLATE "default")
 UNION SELECT trace_id FROM otel_traj.join_keys WHERE organization_id = %(organization_id)s AND key = ANY(%(keys)s)
 """
 

@@ -16,7 +16,7 @@ from otel_traj.document.scores import RewardRange
 from otel_traj.observation import Evaluation
 from otel_traj.store.erasure import deletion, staged
 from otel_traj.store.erasure.staged import Ownership
-from otel_traj.store.records import ledger
+from otel_traj.store.records import ledger, sessions
 from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import DATA_COLUMNS, data_columns, label, labels
 from otel_traj.store.records.ledger import Rewards, response_hash
@@ -62,21 +62,6 @@ _DIGESTS = """
 SELECT id, digest FROM otel_traj.trajectories WHERE organization_id = %s AND id = ANY(%s) ORDER BY id FOR NO KEY UPDATE
 """
 
-_MERGE = """
-WITH gone AS (
-    DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = %(old_id)s RETURNING *
-), position AS (
-    UPDATE otel_traj.ledger l SET listed_at = gone.created_at
-    FROM gone WHERE (l.organization_id, l.id) = (gone.organization_id, gone.id)
-)
-UPDATE otel_traj.trajectories t SET
-    tags = t.tags || ARRAY(SELECT tag FROM unnest(gone.tags) tag WHERE tag <> ALL(t.tags || gone.judge_tags)),
-    direct_score = coalesce(t.direct_score, gone.direct_score), judge_score = coalesce(t.judge_score, gone.judge_score),
-    rank_score = coalesce(t.rank_score, gone.rank_score),
-    score_reasoning = coalesce(t.score_reasoning, gone.score_reasoning)
-FROM gone WHERE t.organization_id = gone.organization_id AND t.id = %(new_id)s
-"""
-
 
 def _write_rows(connection: Connection, organization_id: str, rows: list[dict[str, Any]]) -> None:
     if rows := list({row["id"]: row for row in rows}.values()):
@@ -118,6 +103,7 @@ class Revisions:
             for run_id in run.possible_ids
             if run_id[-32:] in run.data.metadata.trace_ids
         }
+        sessions.lock(self.connection, self.organization_id, for_import=False)
         entries = ledger.lock(self.connection, self.organization_id, wanted | {run.id: run.run_id for run in runs})
         before = {key: vars(entry).copy() for key, entry in entries.items()}
         # With spans missing, a reward that names no run may have gone to the wrong one. It is assigned again.
@@ -149,10 +135,10 @@ class Revisions:
         _write_rows(self.connection, self.organization_id, rows)
         for entry in changed:
             if entry.id in digests and entry.successor_id:
-                ids = {"organization_id": self.organization_id, "old_id": entry.id, "new_id": entry.successor_id}
-                self.connection.execute(_MERGE, ids)
+                ledger.merge_rows(self.connection, self.organization_id, entry.id, entry.successor_id)
             elif entry.id in digests:
                 self.rewards.publish(entry)
+        sessions.merge_reports(self.connection, self.organization_id, [row["id"] for row in rows], self.reward_range)
         ledger.mark_deleted(self.connection, self.organization_id, to_delete)
         deleted = {entry.id for entry in entries.values() if entry.deleted}
         if others := {*closed_ids, *(trajectory_id(run.run_id) for run in without_calls)}:

@@ -1,5 +1,6 @@
-"""Adds whole trajectories, with all that was learnt about them. One that is stored already is never changed."""
+"""Adds whole trajectories, with all that was learnt about them. Once stored, only a session's run changes."""
 
+import hashlib
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,14 +20,14 @@ from otel_traj.redaction import Redactor
 from otel_traj.redaction.marks import MARK
 from otel_traj.store import media
 from otel_traj.store.db.database import Database
-from otel_traj.store.records import ledger
+from otel_traj.store.records import ledger, sessions
 from otel_traj.store.records.calls import RunCalls, replace_calls
-from otel_traj.store.records.columns import data_columns, label, labels
+from otel_traj.store.records.columns import DATA_COLUMNS, data_columns, label, labels
 from otel_traj.store.records.ledger import response_hash
 from otel_traj.store.records.rows import DOCUMENT, Packed, read_document, save_histories
 from otel_traj.store.records.trajectories import queue_for_processing
 
-Fate = Literal["added", "known", "deleted"]
+Fate = Literal["added", "revised", "known", "deleted"]
 
 # An id is taken once a run has been stored under it, whatever became of that run.
 _HOLDERS = """
@@ -37,6 +38,20 @@ WHERE l.organization_id = %s AND l.id = ANY(%s) AND (l.deleted OR l.successor_id
 """
 
 _STORED = f"SELECT agent_id, {DOCUMENT} FROM otel_traj.trajectories t WHERE organization_id = %s AND id = %s"
+
+_DOCUMENTS = f"SELECT id, {DOCUMENT} FROM otel_traj.trajectories t WHERE organization_id = %s AND id = ANY(%s)"
+
+_STORE = """
+SELECT pg_relation_filepath('otel_traj.ledger') || extract(epoch FROM min(applied_at)) FROM otel_traj.migrations
+"""
+
+# Tags and scores stay.
+_REVISED = ("task", "created_at", "responses", "cost_usd", "packed_data", "histories", *DATA_COLUMNS)
+_REVISE = f"""
+UPDATE otel_traj.trajectories SET {", ".join(f"{name} = %({name})s" for name in _REVISED)},
+    revision = revision + 1, updated_at = now(), processing_state = 'pending', processing_error = NULL
+WHERE organization_id = %(organization_id)s AND id = %(id)s
+"""
 
 # The digests of the record as it was given and as it was stored, then its reward tag.
 _SAVE_DIGESTS = """
@@ -71,6 +86,8 @@ class _Arrival:
         self._renamed = given if origin else identity.renamed(given, digest)
         self.other_id = redactor.record(replace(self._renamed, data={})).id
         self._redactor = redactor
+        self.data = read_data(self.record.data)
+        self.is_session = bool(self.data and self.data.metadata.run_type == identity.SESSION and not origin)
 
     def rename(self) -> None:
         self.record = self.record if self.is_renamed else self._redactor.record(self._renamed)
@@ -81,32 +98,74 @@ def import_records(
 ) -> Counter[Fate]:
     """In one transaction. The records are redacted here, since a run is known by what it was before that too."""
     arrivals = [_Arrival(record, redactor) for record in records]
+    of_sessions = [each for each in arrivals if each.is_session]
     with database.transaction() as connection:
+        if of_sessions:
+            sessions.lock(connection, organization_id, for_import=True)
         # Whoever holds the lock of an id decides about the runs that reuse it.
         run_ids = {each.wanted_id: None if each.is_renamed else _run_id(each.record) for each in arrivals}
         entries = ledger.lock(connection, organization_id, run_ids)
-        new, fates = _sort_out(connection, organization_id, arrivals)
+        new, fates = _sort_out(connection, organization_id, [each for each in arrivals if not each.is_session])
+        fuller, revised = _sort_out_sessions(connection, organization_id, of_sessions, entries, fates)
+        new |= fuller
         if renamed := {key: _run_id(each.record) for key, each in new.items() if key not in entries}:
             entries |= ledger.lock(connection, organization_id, renamed)
         if new:
             rows, calls, documents = [], {}, []
             for key, each in new.items():
-                row, calls[key] = _row(each.record)
+                row, calls[key] = _row(each)
                 documents.append(Packed.of(organization_id, media.encode_posted(each.record.data or {})))
                 rows.append(row | documents[-1].columns() | {"organization_id": organization_id})
             for row in rows:
                 entry = entries[row["id"]]
                 # Spans may still finish a run that was going. A whole one is not replaced by a fragment.
-                entry.frozen = entry.frozen or row["status"] != "running"
+                entry.frozen = entry.frozen or not (row["status"] == "running" or row["is_session"])
+                entry.successor_id = None
                 row |= _scores(new[entry.id].record, entry, reward_range)
             ledger.save(connection, organization_id, [entries[key] for key in new])
             columns = zip(*((key, *each.digests, each.reward_tag) for key, each in new.items()), strict=True)
             connection.execute(_SAVE_DIGESTS, (*map(list, columns), organization_id))
             save_histories(connection, documents)
-            _insert(connection, rows)
+            _insert(connection, [row for row in rows if row["id"] not in revised])
+            _revise(connection, [row for row in rows if row["id"] in revised])
             replace_calls(connection, organization_id, calls)
             queue_for_processing(connection, organization_id, list(new))
+            sessions.merge_reports(connection, organization_id, list(fuller), reward_range)
     return fates
+
+
+def store_id(database: Database, organization_id: str) -> str:
+    """Changes when the organisation's ledger is another one, as in a new, emptied or restored database."""
+    with database.autocommit() as connection:
+        [(identity_text,)] = connection.execute(_STORE)
+    return hashlib.sha256(f"{identity_text} {organization_id}".encode()).hexdigest()[:32]
+
+
+def _sort_out_sessions(
+    connection: Connection,
+    organization_id: str,
+    arrivals: list[_Arrival],
+    entries: dict[str, ledger.LedgerRow],
+    fates: Counter[Fate],
+) -> tuple[dict[str, _Arrival], set[str]]:
+    """The runs that hold more than what is stored under their ids, and the ids of those that replace a stored one."""
+    if not arrivals:
+        return {}, set()
+    rows = connection.execute(_DOCUMENTS, (organization_id, [each.wanted_id for each in arrivals]))
+    extents = {key: sessions.extent(read_data(read_document(document))) for key, document in rows}
+    stored, fuller = set(extents), {}
+    unseen = {each.wanted_id: each.data for each in arrivals if each.data and each.wanted_id not in stored}
+    deleted = sessions.deleted_as_others(connection, organization_id, unseen)
+    for arrival in arrivals:
+        entry, extent = entries[arrival.wanted_id], sessions.extent(arrival.data)
+        if entry.deleted or entry.id in deleted:
+            fates["deleted"] += 1
+        elif entry.frozen or extent <= extents.get(entry.id, ()):
+            fates["known"] += 1
+        else:
+            fates["revised" if entry.id in extents else "known" if entry.successor_id else "added"] += 1
+            fuller[entry.id], extents[entry.id] = arrival, extent
+    return fuller, stored & fuller.keys()
 
 
 def _sort_out(
@@ -188,18 +247,25 @@ def _is_same_text(one: str, other: str) -> bool:
 
 
 def _insert(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    if not rows:
+        return
     names, values = ", ".join(rows[0]), ", ".join(f"%({name})s" for name in rows[0])
     with connection.cursor() as cursor:
         cursor.executemany(f"INSERT INTO otel_traj.trajectories ({names}) VALUES ({values})", rows)
+
+
+def _revise(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    for row in rows:
+        connection.execute(_REVISE, row)
 
 
 def _run_id(record: Trajectory) -> str | None:
     return _text(identity.run_id_of(record))
 
 
-def _row(record: Trajectory) -> tuple[dict[str, Any], RunCalls]:
+def _row(arrival: _Arrival) -> tuple[dict[str, Any], RunCalls]:
+    record, typed = arrival.record, arrival.data
     data = record.data or {}
-    typed = read_data(data)
     calls = RunCalls.of(typed)
     row = {
         "id": record.id,
@@ -211,6 +277,7 @@ def _row(record: Trajectory) -> tuple[dict[str, Any], RunCalls]:
         "responses": [response_hash(turn.response_id) for turn in typed.turns if turn.response_id] if typed else [],
         **data_columns(data),
         "cost_usd": calls.cost_usd,
+        "is_session": arrival.is_session,
         **_judgement(record),
     }
     return row, calls

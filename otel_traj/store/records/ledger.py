@@ -40,7 +40,7 @@ UPDATE otel_traj.ledger SET frozen = true WHERE organization_id = %(organization
 _DELETE = """
 WITH gone AS (
     DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
-    RETURNING key, id, created_at
+    RETURNING key, id, created_at, responses[cardinality(responses)] AS last_response
 ), dequeued AS (
     DELETE FROM otel_traj.reembedding_queue WHERE (model, trajectory_key) IN (
         SELECT model, trajectory_key FROM otel_traj.reembedding_queue
@@ -49,10 +49,26 @@ WITH gone AS (
     )
 ), tombstones AS (
     UPDATE otel_traj.ledger l SET frozen = true, deleted = true, reward = NULL, reward_time_ns = NULL,
-        evaluations = NULL, listed_at = coalesce((SELECT created_at FROM gone WHERE gone.id = l.id), l.listed_at)
+        evaluations = NULL, listed_at = coalesce((SELECT created_at FROM gone WHERE gone.id = l.id), l.listed_at),
+        last_response = coalesce((SELECT last_response FROM gone WHERE gone.id = l.id), l.last_response)
     WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
 )
 SELECT count(*) FROM gone
+"""
+
+_MERGE = """
+WITH gone AS (
+    DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = %(old_id)s RETURNING *
+), position AS (
+    UPDATE otel_traj.ledger l SET listed_at = gone.created_at
+    FROM gone WHERE (l.organization_id, l.id) = (gone.organization_id, gone.id)
+)
+UPDATE otel_traj.trajectories t SET
+    tags = t.tags || ARRAY(SELECT tag FROM unnest(gone.tags) tag WHERE tag <> ALL(t.tags || gone.judge_tags)),
+    direct_score = coalesce(t.direct_score, gone.direct_score), judge_score = coalesce(t.judge_score, gone.judge_score),
+    rank_score = coalesce(t.rank_score, gone.rank_score),
+    score_reasoning = coalesce(t.score_reasoning, gone.score_reasoning)
+FROM gone WHERE t.organization_id = gone.organization_id AND t.id = %(new_id)s
 """
 
 _PARTS = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND successor_id = ANY(%s)"
@@ -194,6 +210,11 @@ def mark_deleted(connection: Connection, organization_id: str, run_ids: Mapping[
     lock(connection, organization_id, ids)
     [(count,)] = connection.execute(_DELETE, {"organization_id": organization_id, "ids": list(ids)})
     return int(count)
+
+
+def merge_rows(connection: Connection, organization_id: str, old_id: str, new_id: str) -> None:
+    """Remove a superseded trajectory. Its tags and scores go to its successor."""
+    connection.execute(_MERGE, {"organization_id": organization_id, "old_id": old_id, "new_id": new_id})
 
 
 def freeze(connection: Connection, organization_id: str, ids: list[str]) -> None:

@@ -175,7 +175,7 @@ class Records:
             if data is not UNSET:
                 encoded = media.encode_posted(data, _files_of(connection, organization_id, entry.id))
                 values, calls, document = _derived(organization_id, data, encoded)
-                entry.frozen = True
+                entry.frozen, values["digest"] = True, None
                 save_histories(connection, [document])
             if reward is not UNSET:
                 values |= self._take_reward(entry, reward)

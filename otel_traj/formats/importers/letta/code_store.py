@@ -1,6 +1,5 @@
 """messages.jsonl: one conversation of Letta Code's local store."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from otel_traj.formats.files.json_values import Broken, json_values
 from otel_traj.formats.files.sources import Fault, Request, Source
 from otel_traj.formats.importers.letta import code_turns
 from otel_traj.formats.importers.letta.code_turns import Attempt, ToolResult, TurnStep, UserTurn
+from otel_traj.formats.importers.protocol import Agent, Format, Found, folder_from
 from otel_traj.providers import Reply
 from otel_traj.providers.values import mapping
 
@@ -38,14 +38,17 @@ _INTERRUPTED, _ABANDONED = "Interrupted by user", "Turn did not complete"
 _NO_REPLY = Failure(type="no_reply", message="Letta Code stored no reply to this message, and stores no reason.")
 
 
-def default_store() -> Path:
-    return Path(os.environ.get("LETTA_LOCAL_BACKEND_DIR") or Path.home() / ".letta" / _STORE)
-
-
 def files_in_store(folder: Path) -> list[Path]:
     """`folder` is the store, the one that holds it, or its `conversations`."""
     places = [folder / "conversations", folder / _STORE / "conversations", *[folder] * (folder.name == "conversations")]
     return sorted(file for place in places for file in place.glob(f"*/{FILE_NAME}"))
+
+
+AGENT = Agent(
+    "letta-code",
+    lambda: folder_from("LETTA_LOCAL_BACKEND_DIR", f".letta/{_STORE}"),
+    lambda folder: map(Found, files_in_store(folder)),
+)
 
 
 def detect(source: Source) -> bool:
@@ -59,9 +62,12 @@ def detect(source: Source) -> bool:
 def read(source: Source) -> Iterator[Request | Fault]:
     transcript = ConversationReader(source.place)
     for item in transcript.feed(source.text()):
-        yield item if isinstance(item, Fault) else Request(source.place, item.batch())
+        yield item if isinstance(item, Fault) else Request(source.place, item.batch(), item.run_id)
     if last := transcript.latest():
-        yield Request(source.place, last.batch())
+        yield Request(source.place, last.batch(), last.run_id, is_open=not transcript.is_answered)
+
+
+FORMAT = Format("Letta Code's messages.jsonl", detect, read, AGENT)
 
 
 @dataclass
@@ -105,9 +111,9 @@ class ConversationReader:
         """Whether the latest turn has had its final reply."""
         return bool((last := self._last()) and last.is_final)
 
-    def feed(self, blocks: Iterable[str], first_line: int = 1) -> Iterator[UserTurn | Fault]:
+    def feed(self, blocks: Iterable[str]) -> Iterator[UserTurn | Fault]:
         """Yields each turn once the next one has begun."""
-        for line, entry in json_values(blocks, opening=_OPENING, first_line=first_line):
+        for line, entry in json_values(blocks, opening=_OPENING):
             try:
                 if isinstance(entry, Broken):
                     raise InvalidInputError(f"broken JSON ({entry.reason}).")

@@ -1,0 +1,148 @@
+"""Runs from coding agents' sessions, which grow, and which spans or the proxy may have reported too.
+
+Of two reports on the same work one stays, and the other's id resolves to it. The choice is made again whenever either
+is written, so their order does not matter.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from psycopg import Connection
+
+from otel_traj.assembly.replays import looks_random
+from otel_traj.document import Data, read_data
+from otel_traj.document.scores import RewardRange
+from otel_traj.store.erasure import staged
+from otel_traj.store.records import ledger
+from otel_traj.store.records.rows import DOCUMENT, read_document
+
+_LOCK = "SELECT pg_advisory_xact_lock{}(hashtextextended('otel_traj.sessions ' || %s, 0))"
+_ANY = "SELECT 1 FROM otel_traj.trajectories WHERE organization_id = %s AND is_session LIMIT 1"
+
+_MIDDLE = "{0}.created_at + coalesce({0}.duration_ns, 0) / 2000 * interval '1 microsecond'"
+_DURING = _MIDDLE + " BETWEEN {1}.created_at AND {1}.created_at + {1}.duration_ns / 1000 * interval '1 microsecond'"
+
+# A session's run and another that have a response in common, or a conversation and their time.
+_PAIRS = f"""
+SELECT a.is_session, a.id, b.id FROM otel_traj.trajectories a CROSS JOIN LATERAL (
+    SELECT id, is_session, organization_id FROM otel_traj.trajectories t
+    WHERE a.responses <> '{{}}' AND t.responses && a.responses
+    UNION ALL SELECT id, is_session, organization_id FROM otel_traj.trajectories t
+    WHERE (t.organization_id, t.conversation_id) = (a.organization_id, a.conversation_id)
+        AND ({_DURING.format("a", "t")} OR {_DURING.format("t", "a")})
+) b WHERE a.organization_id = %s AND a.id = ANY(%s) AND b.organization_id = a.organization_id
+    AND b.is_session <> a.is_session
+"""
+
+# Only assembly sets a digest. A run without one was posted, patched or imported, and could not be made again.
+# One that stands for an imported run stays too, since that run is not sent again.
+_REPORTS = f"""
+SELECT id, task, CASE WHEN is_session THEN NOT l.frozen ELSE digest IS NOT NULL END AND NOT EXISTS (
+    SELECT FROM otel_traj.ledger
+    WHERE organization_id = t.organization_id AND successor_id = t.id AND import_digests IS NOT NULL
+), {DOCUMENT}
+FROM otel_traj.trajectories t JOIN otel_traj.ledger l USING (organization_id, id)
+WHERE organization_id = %s AND id = ANY(%s)
+"""
+
+_DELETED = "SELECT last_response FROM otel_traj.ledger WHERE organization_id = %s AND last_response = ANY(%s)"
+
+
+class _Report(NamedTuple):
+    id: str
+    task: str | None
+    may_go: bool
+    data: Data
+
+    @property
+    def responses(self) -> set[str]:
+        return {turn.response_id for turn in self.data.turns if turn.response_id}
+
+
+def extent(data: Data | None) -> tuple[int, ...]:
+    """Greater for a later state of a run, and for the original beside a fork's copy."""
+    if data is None:
+        return ()
+    said = sum(not m.context and m.role != "system" for turn in data.turns for m in turn.messages)
+    ending = {"running": 0, "incomplete": 1}.get(data.metadata.status, 2)
+    return len(data.turns), _seen_prompts(data), said, ending, data.metadata.total_tokens or 0
+
+
+def lock(connection: Connection, organization_id: str, *, for_import: bool) -> None:
+    """Take it before any other lock on runs. Without it, two reports that are written at once would miss each other."""
+    connection.execute(_LOCK.format("" if for_import else "_shared"), (organization_id,))
+
+
+def deleted_as_others(connection: Connection, organization_id: str, runs: Mapping[str, Data]) -> set[str]:
+    """The ids of the runs whose other report has been deleted, by its id or with its conversation."""
+    responses = {
+        ledger.response_hash(turn.response_id): key
+        for key, data in runs.items()
+        for turn in data.turns
+        if turn.response_id and looks_random(turn.response_id)
+    }
+    owned = [
+        staged.Ownership(key, int(datetime.fromisoformat(start).timestamp() * 1e9), None, data.metadata.conversation_id)
+        for key, data in runs.items()
+        if (start := data.metadata.start_time)
+    ]
+    found = {responses[row[0]] for row in connection.execute(_DELETED, (organization_id, list(responses)))}
+    return found.union(staged.begun_before_erasure(connection, organization_id, owned))
+
+
+def merge_reports(connection: Connection, organization_id: str, ids: Collection[str], scale: RewardRange) -> None:
+    """Call it with the ids of the runs that were just written."""
+    if not ids or not connection.execute(_ANY, (organization_id,)).fetchone():
+        return
+    pairs: dict[str, set[str]] = defaultdict(set)
+    for is_session, written, found in connection.execute(_PAIRS, (organization_id, list(ids))):
+        pairs[found if is_session else written].add(written if is_session else found)
+    for other_id, session_ids in sorted(pairs.items()):
+        entries = ledger.lock(connection, organization_id, dict.fromkeys([other_id, *session_ids]))
+        rows = connection.execute(_REPORTS, (organization_id, list(entries))).fetchall()
+        reports = {row[0]: _Report(*row[:3], data) for row in rows if (data := read_data(read_document(row[3])))}
+        if not (other := reports.pop(other_id, None)):
+            continue
+        sessions = [report for _, report in sorted(reports.items()) if _is_same_work(report, other)]
+        for gone, kept in _choices(sessions, other):
+            entries[gone.id].successor_id = kept.id
+            entries[kept.id].inherit(entries[gone.id])
+            ledger.save(connection, organization_id, [entries[gone.id], entries[kept.id]])
+            ledger.merge_rows(connection, organization_id, gone.id, kept.id)
+            ledger.Rewards(connection, organization_id, scale).publish(entries[kept.id])
+
+
+def _is_same_work(session: _Report, other: _Report) -> bool:
+    shared = session.responses & other.responses
+    if session.data.metadata.conversation_id != other.data.metadata.conversation_id:
+        return any(map(looks_random, shared))
+    if not (session.responses and other.responses):
+        return True
+    # Telemetry may give the id of the request where the file has that of the reply.
+    return any(map(looks_random, shared)) or other.task in (None, session.task)
+
+
+def _choices(sessions: list[_Report], other: _Report) -> list[tuple[_Report, _Report]]:
+    """Each report that goes, with the one that stands for it. The files' runs stay, unless the other holds more."""
+    if not sessions:
+        return []
+    is_within = other.data.metadata.conversation_id == sessions[0].data.metadata.conversation_id or (
+        other.responses <= {response for session in sessions for response in session.responses}
+    )
+    covered = [session for session in sessions if _covers(other, session)]
+    is_more_exact = _seen_prompts(other.data) and any(_seen_prompts(s.data) < len(s.data.turns) / 2 for s in covered)
+    if other.may_go and is_within and not (is_more_exact and covered == sessions):
+        return [(other, sessions[0])]
+    return [(session, other) for session in covered if session.may_go]
+
+
+def _covers(other: _Report, session: _Report) -> bool:
+    if session.responses & other.responses:
+        return session.responses <= other.responses
+    return sum(bool(turn.reply) for turn in other.data.turns) >= len(session.data.turns)
+
+
+def _seen_prompts(data: Data) -> int:
+    return sum(turn.fidelity != "reconstructed" for turn in data.turns)
