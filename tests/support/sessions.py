@@ -87,7 +87,10 @@ def _compare_reconstructed(ours, sent):
 
 
 def save(name, home, paths, calls, tasks, trim):
-    """`trim` takes each record of the files, and returns it without prompts that are short or many."""
+    """`trim` takes each record of the files, and returns it without prompts that are short or many.
+
+    For a line it may return a list of lines instead.
+    """
 
     def kept(record):
         return _shortened(trim(record))
@@ -103,7 +106,8 @@ def save(name, home, paths, calls, tasks, trim):
 
 def _contents(path, kept):
     if path.suffix == ".jsonl":
-        return [kept(json.loads(line)) for line in path.read_text().splitlines()]
+        lines = (kept(json.loads(line)) for line in path.read_text().splitlines())
+        return [line for each in lines for line in (each if isinstance(each, list) else [each])]
     if path.suffix == ".json":
         return kept(json.loads(path.read_text()))
     if path.suffix != ".db":

@@ -46,6 +46,7 @@ def runs_of(session: Session, *, is_growing: bool = False) -> Iterator[Trajector
     for event in session.events:
         if isinstance(event, Prompt):
             yield from run.finished()
+            history.told = history.told or history.compacted
             run = _Run(session, event, history, attributes)
         run.main.add(event)
     yield from run.finished(is_growing=is_growing)
@@ -68,6 +69,8 @@ class _History:
         self.last: _Entry | None = None
         # The end of what earlier runs hold. What follows it is new to the next call.
         self.told: _Entry | None = None
+        # The end of what the latest compaction left. To the runs after it, that is history.
+        self.compacted: _Entry | None = None
         self._around: dict[str, tuple[_Entry | None, _Entry | None]] = {}
 
     def add(self, messages: Iterable[Message], time: str | None, event_id: str | None) -> None:
@@ -79,9 +82,10 @@ class _History:
 
     def rewind(self, event: Rewind) -> None:
         if event.to is None:
-            self.last = self.told = None
+            self.last = self.told = self.compacted = None
         elif around := self._around.get(event.to):
             self.last = self.told = around[not event.before]
+            self.compacted = None
 
     def since(self, start: _Entry | None) -> list[_Entry]:
         entries, entry = [], self.last
@@ -214,7 +218,7 @@ class _Thread:
                 waiting = history.since(history.told) if not self.turns else []
                 history.last, self._conversation = None, None
                 history.add(event.messages, time, event.id)
-                history.told = None if self.turns else history.last
+                history.told, history.compacted = None if self.turns else history.last, history.last
                 for entry in waiting:
                     history.add([] if entry.message in event.messages else [entry.message], entry.time, None)
             case Rewind():
