@@ -1,22 +1,43 @@
 import base64
+import hashlib
 import itertools
 import re
 
 import pytest
 
-from support.llm_anthropic import reply, text, thinking, tool_use
+from otel_traj.jsontext import dumps_sorted
+from support.llm import json_answer
+from support.llm_anthropic import USAGE, reply, text, thinking, tool_use
 
 pytestmark = pytest.mark.npm("@anthropic-ai/claude-code@2.1.358")
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+JOB = {"description": "Count", "prompt": "Count the files.", "subagent_type": "general-purpose"}
 NUMBERS = itertools.count(1)
 
 
-def claude(agent, task, *replies, options=()):
-    for blocks in replies:
-        number = next(NUMBERS)
-        agent.model.script(reply(*blocks, id=f"msg_{number}"))
-    env = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_TELEMETRY": "1"}
-    agent.run("claude", "-p", task, *options, "--allowedTools", "Bash,Agent,Read", env=env)
+def says(*blocks, **fields):
+    return reply(*blocks, id=f"msg_{next(NUMBERS)}", **fields)
+
+
+def bash(call_id, command):
+    return tool_use(call_id, "Bash", {"command": command})
+
+
+def claude(agent, task, *answers, options=(), status=0):
+    """Older versions also make calls for themselves, which offer no tools or are a warm-up."""
+    waiting = list(answers)
+
+    def answer(request):
+        body = request.json if request.body else {}
+        is_own = not body.get("tools") or "Warmup" in str(body["messages"])
+        return (says(text("Aside.")) if is_own else waiting.pop(0) if waiting else fresh())(request)
+
+    def fresh():
+        return says(text(f"Reply {next(NUMBERS)}."))
+
+    agent.model.default = answer
+    env = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_TELEMETRY": "1", "DISABLE_AUTOUPDATER": "1"}
+    agent.run("claude", "-p", task, *options, "--allowedTools", "Bash,Agent,Task,Read", env=env, status=status)
 
 
 def without_billing(call):
@@ -25,57 +46,115 @@ def without_billing(call):
     return call
 
 
-def check(agent, tasks, **options):
-    return agent.check(tasks, files=".claude/projects/**/*.*", as_recorded=without_billing, **options)
+def is_unrecorded(call):
+    return call["reply"]["text"].startswith(("<summary>", "Aside."))
+
+
+def trim(line):
+    """A line that a recording changes has another hash, so a blob stands in for it under the old one."""
+    if "shape" in line:
+        tools = [{"name": tool["name"]} for tool in line["shape"]["tools"] if tool["name"] in ("Agent", "Bash", "Read")]
+        return line | {"shape": {"system": "(left out)", "tools": tools}}
+    if "attachment" in line:
+        rendered = [{"content": "(left out)"} for _ in line.get("rendered", [])]
+        return line | {"attachment": {"type": line["attachment"]["type"]}, "rendered": rendered}
+    if line.get("type") == "user" and re.search(
+        r'[^"]{160}|/project', (spelt := dumps_sorted(line["message"])).decode()
+    ):
+        blob = {"type": "api-request-blob", "hash": hashlib.sha256(spelt).hexdigest(), "message": line["message"]}
+        return [line, blob]
+    if line.get("type") == "api-request":
+        return line | {"params": {key: line["params"][key] for key in ("model", "max_tokens")}, "cacheControl": []}
+    return [] if line.get("type") in ("cost-state", "last-prompt", "atis-latch", "tools-used") else line
+
+
+def check(agent, tasks, fidelity="exact"):
+    options = {"unrecorded": is_unrecorded, "as_recorded": without_billing, "trim": trim}
+    runs = agent.check(tasks, files=".claude/projects/**/*.json*[ln]", **options)
+    turns = [turn for run in runs for turn in run.data["turns"] if turn["response_id"]]
+    assert {turn["fidelity"] for turn in turns} == {fidelity}
+    return [run.data["metadata"]["status"] for run in runs]
 
 
 def test_sub_agent_resume_and_fork(agent):
     (agent.project / "CLAUDE.md").write_text("Be brief.")
     agent.run("git", "init", "--quiet", "--initial-branch", "trunk")
-    job = {"description": "Count", "prompt": "Count the files.", "subagent_type": "general-purpose"}
     claude(
         agent,
         "Check the build.",
-        [
-            thinking("Hm.", "c2ln"),
-            text("Looking."),
-            tool_use("t1", "Bash", {"command": "exit 3"}),
-            tool_use("t2", "Bash", {"command": "echo two"}),
-        ],
-        [tool_use("t3", "Agent", job | {"run_in_background": False})],
-        [tool_use("t4", "Bash", {"command": "echo $((40 + 2))"})],
-        [text("There are 42.")],
-        [text("Done.")],
+        says(thinking("Hm.", "c2ln"), text("Looking."), bash("t1", "exit 3"), bash("t2", "echo två 😀")),
+        says(tool_use("t3", "Agent", JOB | {"run_in_background": False})),
+        says(bash("t4", "echo $((40 + 2))")),
+        says(text("There are 42.")),
+        says(text("Done.")),
     )
-    claude(agent, "And the tests?", [text("They pass.")], options=["--continue"])
-    claude(agent, "Try another way.", [text("Tried.")], options=["--continue", "--fork-session"])
-    check(agent, ["Check the build.", "And the tests?", "Try another way."])
+    claude(agent, "And the tests?", says(text("They pass.")), options=["--continue"])
+    claude(agent, "Try another way.", says(text("Tried.")), options=["--continue", "--fork-session"])
+    assert check(agent, ["Check the build.", "And the tests?", "Try another way."]) == ["completed"] * 3
 
 
-def test_command_image_long_result_refusal_and_compaction(agent):
+def test_command_image_refusal_and_compaction(agent):
     (agent.project / "pixel.png").write_bytes(base64.b64decode(PIXEL))
     (agent.project / ".claude/commands").mkdir(parents=True)
     (agent.project / ".claude/commands/look.md").write_text("Look at $ARGUMENTS.")
     claude(
         agent,
         "/look pixel.png",
-        [tool_use("t1", "Read", {"file_path": "pixel.png"})],
-        [tool_use("t2", "Bash", {"command": "seq 20000"})],
-        [tool_use("t3", "Write", {"file_path": "new.txt", "content": "x"})],
-        [text("It is red.")],
+        says(bash("t0", "sleep 1; echo slow"), tool_use("t1", "Read", {"file_path": "pixel.png"})),
+        # So long a result is saved to a file of its own, and the model gets its beginning.
+        says(bash("t2", "seq 20000")),
+        says(tool_use("t3", "Write", {"file_path": "new.txt", "content": "x"})),
+        says(text("It is red.")),
         options=["--permission-mode", "default"],
     )
-    claude(agent, "/compact", [text("<summary>We saw a pixel.</summary>")], options=["--continue"])
-    claude(agent, "Go on.", [text("Gone on.")], options=["--continue"])
-    check(agent, ["/look pixel.png", "Go on."], unrecorded=lambda call: "<summary>" in call["reply"]["text"])
+    claude(agent, "/compact", says(text("<summary>We saw a pixel.</summary>")), options=["--continue"])
+    claude(agent, "Go on.", says(text("Gone on.")), options=["--continue"])
+    assert check(agent, ["/look pixel.png", "Go on."]) == ["completed"] * 2
 
 
 def test_sub_agent_in_the_background(agent):
-    def answer(request):
-        number = next(NUMBERS)
-        return reply(text(f"Reply {number}."), id=f"msg_{number}")(request)
+    claude(agent, "Check the build.", says(tool_use("t1", "Agent", JOB | {"run_in_background": True})))
+    assert check(agent, ["Check the build."]) == ["completed"]
 
-    agent.model.default = answer
-    job = {"description": "Count", "prompt": "Count the files.", "subagent_type": "general-purpose"}
-    claude(agent, "Check the build.", [tool_use("t1", "Agent", job | {"run_in_background": True})])
-    check(agent, ["Check the build."])
+
+def test_interruption_errors_and_a_full_context(agent):
+    def refusal(status, kind):
+        return lambda _: json_answer({"type": "error", "error": {"type": kind, "message": "No."}}, status)
+
+    claude(agent, "Wait.", says(bash("t1", "kill -INT $PPID; sleep 20")), status=None)
+    claude(agent, "Fail.", *[refusal(404, "not_found_error")] * 3, options=["--continue"], status=1)
+    claude(
+        agent,
+        "Fill it.",
+        refusal(500, "api_error"),
+        says(bash("t2", "echo one")),
+        says(bash("t3", "echo two"), usage=USAGE | {"input_tokens": 990_000}),
+        says(text("<summary>It is full.</summary>")),
+        says(text("Emptied.")),
+        options=["--continue"],
+    )
+    assert check(agent, ["Wait.", "Fail.", "Fill it."]) == ["cancelled", "failed", "completed"]
+
+
+def session_without_requests(agent):
+    claude(
+        agent,
+        "Check the build.",
+        says(text("Looking."), bash("t1", "exit 3"), bash("t2", "echo two")),
+        says(tool_use("t3", "Task", JOB)),
+        says(bash("t4", "echo $((40 + 2))")),
+        says(text("There are 42.")),
+        says(text("Done.")),
+    )
+    claude(agent, "And the tests?", says(text("They pass.")), options=["--continue"])
+    assert check(agent, ["Check the build.", "And the tests?"], "reconstructed") == ["completed"] * 2
+
+
+@pytest.mark.npm("@anthropic-ai/claude-code@2.0.50")
+def test_sub_agent_beside_the_session(agent):
+    session_without_requests(agent)
+
+
+@pytest.mark.npm("@anthropic-ai/claude-code@1.0.100")
+def test_sub_agent_inline(agent):
+    session_without_requests(agent)

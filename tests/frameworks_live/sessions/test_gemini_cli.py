@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from support.llm_gemini import reply
+from support.llm import json_answer, sse_answer
+from support.llm_gemini import USAGE, chunks, reply, response
 
 pytestmark = pytest.mark.npm("@google/gemini-cli@0.72.0")
 SETTINGS = {
@@ -11,36 +12,67 @@ SETTINGS = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     "security": {"auth": {"selectedType": "gemini-api-key"}},
 }
+RESUME = ["--resume", "latest"]
 
 
 def call(name, arguments):
     return {"functionCall": {"id": f"id_{name}", "name": name, "args": arguments}}
 
 
-def gemini(agent, task, *replies, options=()):
-    agent.model.script(*(reply(*parts) for parts in replies))
+def gemini(agent, task, *answers, options=(), status=0, **settings):
+    (agent.home / ".gemini").mkdir(exist_ok=True)
+    (agent.home / ".gemini/settings.json").write_text(json.dumps(SETTINGS | settings))
+    agent.model.script(*answers)
     env = {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
-    agent.run("gemini", "--yolo", "--model", "gemini-2.5-pro", "-p", task, *options, env=env)
+    agent.run("gemini", "--yolo", "--model", "gemini-2.5-pro", "-p", task, *options, env=env, status=status)
+
+
+def trim(record):
+    if isinstance(record, list):
+        return list(map(trim, record))
+    if not isinstance(record, dict):
+        return record
+    return {key: trim(value) for key, value in record.items() if key != "description" or "subject" in record}
+
+
+def check(agent, tasks):
+    def is_summary(call):
+        return "<state_snapshot>" in call["reply"]["text"]
+
+    runs = agent.check(tasks, files=".gemini/tmp/*/chats/**/*.json*", unrecorded=is_summary, trim=trim)
+    return [run.data["metadata"]["status"] for run in runs]
 
 
 def test_sub_agent_and_resume(agent):
-    (agent.home / ".gemini").mkdir()
-    (agent.home / ".gemini/settings.json").write_text(json.dumps(SETTINGS))
     (agent.project / "GEMINI.md").write_text("Be brief.")
     both = [call("run_shell_command", {"command": "echo $((40 + 2))"}), call("read_file", {"file_path": "missing.txt"})]
     gemini(
         agent,
         "Check the build.",
-        [{"text": "**Plan** Look first.", "thought": True}, {"text": "Looking."}, *both],
-        [call("invoke_agent", {"agent_name": "generalist", "prompt": "Count the files."})],
-        [call("complete_task", {"result": {"response": "There are 42."}})],
-        [{"text": "Done."}],
+        reply({"text": "Hm.", "thought": True}, {"text": "Looking."}, *both),
+        reply(call("invoke_agent", {"agent_name": "generalist", "prompt": "Count the files."})),
+        reply(call("complete_task", {"result": {"response": "There are 42."}})),
+        reply({"text": "Done."}),
     )
-    gemini(
-        agent,
-        "And the tests?",
-        [call("list_directory", {"dir_path": "."})],
-        [{"text": "They pass."}],
-        options=["--resume", "latest"],
-    )
-    agent.check(["Check the build.", "And the tests?"], files=".gemini/tmp/*/chats/**/*.jsonl")
+    listing = reply(call("list_directory", {"dir_path": "."}))
+    gemini(agent, "And the tests?", listing, reply({"text": "They pass."}), options=RESUME)
+    assert check(agent, ["Check the build.", "And the tests?"]) == ["completed"] * 2
+
+
+def test_file_in_the_prompt_and_a_full_context(agent):
+    (agent.project / "notes.txt").write_text("Milk.")
+    full = response(call("list_directory", {"dir_path": "."})) | {
+        "usageMetadata": USAGE | {"promptTokenCount": 900_000}
+    }
+    summary = json_answer(response({"text": "<state_snapshot>We read notes.</state_snapshot>"}))
+    gemini(agent, "Read @notes.txt", reply({"text": "It says milk."}))
+    gemini(agent, "Fill it.", sse_answer(chunks(full)), summary, summary, reply({"text": "Emptied."}), options=RESUME)
+    assert check(agent, ["Read @notes.txt", "Fill it."]) == ["completed"] * 2
+
+
+@pytest.mark.npm("@google/gemini-cli@0.20.0")
+def test_one_document(agent):
+    missing = call("read_file", {"file_path": "missing.txt"})
+    gemini(agent, "Check the build.", reply({"text": "Looking."}, missing), reply({"text": "Done."}))
+    gemini(agent, "And the tests?", reply({"text": "They pass."}), options=RESUME)
+    assert check(agent, ["Check the build.", "And the tests?"]) == ["completed"] * 2
