@@ -11,6 +11,7 @@ from otel_traj.formats.files.sources import Fault, FileSet, Item, Record, Source
 from otel_traj.formats.importers import atif, chat_logs, documents, otlp, spool
 from otel_traj.formats.importers.letta import code_store, code_stream, code_transcript, trajectory_v1
 from otel_traj.formats.importers.protocol import Format
+from otel_traj.formats.importers.sessions import claude_code, gemini_cli
 from otel_traj.formats.importers.sessions.events import Session
 from otel_traj.formats.importers.sessions.runs import runs_of
 from otel_traj.observation import Observation
@@ -22,6 +23,8 @@ FORMATS = [
     code_store.FORMAT,
     Format("Letta Code's transcript.jsonl", code_transcript.detect, code_transcript.read, code_transcript.AGENT),
     Format("Letta Code's stream-json", code_stream.detect, code_stream.read),
+    Format("Claude Code's sessions", claude_code.detect, claude_code.read, claude_code.AGENT),
+    Format("Gemini CLI's sessions", gemini_cli.detect, gemini_cli.read, gemini_cli.AGENT),
     Format("trajectory documents", documents.detect, documents.read),
     Format("ATIF", atif.detect, atif.read),
     Format("Letta's trajectory v1", trajectory_v1.detect, trajectory_v1.read),
