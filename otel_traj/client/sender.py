@@ -56,6 +56,8 @@ _COMPRESSIONS: dict[str, Callable[[bytes], bytes]] = {
     "deflate": partial(zlib.compress, level=1),
 }
 _TIMEOUT = httpx.Timeout(30, connect=3)
+# An uncut span cannot be sent in parts. If the wait for its answer were too short, it would be sent again for ever.
+_WAIT_S_PER_MIB = 10
 _SILENT_WAIT_S = 10
 
 
@@ -149,12 +151,15 @@ class Sender:
         if path:
             base, mark, query = url.raw_path.partition(b"?")
             url = url.copy_with(raw_path=base.removesuffix(TRACES_PATH.encode()) + path.encode() + mark + query)
+        timeout = self._timeout.as_dict()
+        if content_type == answers.REFERENCES_TYPE:
+            timeout["read"] = max(timeout["read"] or 0, _WAIT_S_PER_MIB * len(body) / 2**20)
         request = httpx.Request(
             "POST",
             url,
             headers={**self._headers, "content-type": content_type},
             content=self._compress(body) if self._compress else body,
-            extensions={"timeout": self._timeout.as_dict()},
+            extensions={"timeout": timeout},
         )
         if url.userinfo and "authorization" not in request.headers:
             request = next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
