@@ -4,7 +4,7 @@ import base64
 import operator
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -49,16 +49,15 @@ def map_files(value: _Value, change: Callable[[Object], Object]) -> _Value:
     Returns `value` itself if `change` returns every file itself.
     """
     if isinstance(value, list):
-        items: Any = [map_files(item, change) for item in value]
-        return value if all(map(operator.is_, items, value)) else items
+        items = [map_files(item, change) for item in value]
+        return value if all(map(operator.is_, items, value)) else cast(_Value, items)
     if not isinstance(value, dict):
         return value
     is_file = value.get("type") in ("media", "base64") or ("size_bytes" in value and "sha256" in value)
-    changed: Any = change(value) if is_file else value
-    if changed is not value:
-        return changed  # type: ignore[no-any-return]
+    if is_file and (changed := change(value)) is not value:
+        return cast(_Value, changed)
     changed = {key: map_files(item, change) for key, item in value.items()}
-    return value if all(map(operator.is_, changed.values(), value.values())) else changed
+    return value if all(map(operator.is_, changed.values(), value.values())) else cast(_Value, changed)
 
 
 def with_content(file: Object, data: str | None, size_bytes: int | None, sha256: str | None) -> Object:

@@ -139,11 +139,11 @@ def test_a_conversation_that_the_provider_keeps_is_followed_but_never_exact(trac
     assert [(turn["history_rewritten"], turn["fidelity"]) for turn in turns] == [(False, "reconstructed")] * 2
 
 
-def test_a_large_image_is_kept_as_its_size_and_hash():
+def test_a_large_image_is_kept_with_its_size_and_hash():
     image = {"type": "blob", "modality": "image", "mime_type": "image/png", "content": "AAAA" * 5000}
     [turn] = converse(([{"role": "user", "parts": [image]}], assistant("A black square.")))["turns"]
     [part] = turn["messages"][0]["content"]
-    assert (part["size_bytes"], len(part["sha256"]), "data" in part, turn["fidelity"]) == (15000, 64, False, "altered")
+    assert (part["size_bytes"], len(part["sha256"]), "data" in part, turn["fidelity"]) == (15000, 64, True, "exact")
 
 
 def test_tools_are_defined_once_and_turns_say_which_they_had(tracing):

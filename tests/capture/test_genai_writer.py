@@ -7,7 +7,7 @@ from otel_traj.dialects import genai_writer
 from otel_traj.document import Function, Media, Message, Other, Reasoning, Text, ToolCall, ToolDefinition
 from support.needs import shared
 
-ELIDED = Media.from_base64("image", "image/png", "A" * 8000)
+ELIDED = Media("image", "image/png", size_bytes=6000, sha256="0" * 64)
 MESSAGES = [
     Message("system", [Text("a")], sent_as="developer"),
     Message("user", [Media("image", uri="u"), Media("audio", file_id="f"), ELIDED, Other("x", [1])], name="ann"),

@@ -84,7 +84,7 @@ def test_an_inline_text_file_with_a_secret_is_left_out():
     redacted = Redactor().field("", message)
     assert [part.is_elided for part in redacted.content] == [True, False, False, False]
     assert redacted.content[3].uri.endswith(MARK)
-    assert Redactor().field("", msgspec.to_builtins(message))["content"][0]["data"] is None
+    assert Redactor().field("", msgspec.to_builtins(message))["content"][0].get("data") is None
 
 
 @pytest.mark.parametrize("turns", [None, [1], [{"messages": 3, "thread": []}], [{"messages": [SECRET, {"a": SECRET}]}]])

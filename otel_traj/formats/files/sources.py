@@ -25,7 +25,7 @@ _PIECE_BYTES = 2**20
 _MAX_HEAD_BYTES = 64 * 2**20
 # For a first record that holds images or other files.
 _MAX_HEAD_WITH_FILES_BYTES = 4 * 2**30
-_HOLDS_FILES = re.compile(rb'","size_bytes":|;base64,')
+_HOLDS_FILES = re.compile(rb'"size_bytes"|;base64,')
 _SAMPLES = 50
 _TYPED_RECORD = r'\{\s*"type"'
 # OTLP is known by its first key, however long the request is.
