@@ -13,6 +13,7 @@ from typing import Any
 
 from otel_traj.document import Failure, Message, Role, Text
 from otel_traj.formats.files.sources import Source
+from otel_traj.formats.importers.building import content_id
 from otel_traj.formats.importers.protocol import Agent, Found, entries, folder_from
 from otel_traj.formats.importers.sessions.claude_requests import Requests
 from otel_traj.formats.importers.sessions.events import (
@@ -31,6 +32,7 @@ from otel_traj.formats.importers.sessions.events import (
     Session,
     SubAgent,
 )
+from otel_traj.formats.importers.sessions.runs import time_of
 from otel_traj.providers import Request
 from otel_traj.providers.anthropic_messages import read_content, read_message, read_reply
 from otel_traj.providers.values import items, mapping, objects, text
@@ -146,8 +148,8 @@ class _Session:
 
     def sub_agents(self, before: str | None) -> Iterator[SubAgent]:
         """Each joins the run during which it began, since some have no tool call, such as a skill's."""
-        self._waiting.sort(key=lambda child: str(child.first.get("timestamp")))
-        while self._waiting and (before is None or str(self._waiting[0].first.get("timestamp")) < before):
+        self._waiting.sort(key=lambda child: _time(child.first))
+        while self._waiting and (before is None or _time(self._waiting[0].first) < before):
             child = self._waiting.pop(0)
             about = next(_lines_of(child.path.with_suffix(".meta.json")), {}) if child.path else {}
             call_id = text(about.get("toolUseId")) or self._call_ids.get(str(child.first.get("agentId")))
@@ -290,7 +292,7 @@ class _Thread:
             prompt.is_copy = is_copy
         elif is_copy != self._is_copy:
             # A fork goes on with a copied run, or begins in the middle of one.
-            self._held.insert(0, Prompt(self._id_of(line), line.get("timestamp"), [], is_copy=is_copy))
+            self._held.insert(0, Prompt(_id_of(line), line.get("timestamp"), [], is_copy=is_copy))
         self._is_copy = is_copy
 
     def _finish_step(self) -> Iterator[Event]:
@@ -341,9 +343,9 @@ class _Thread:
             self._follow_parent(line)
             self._add(Context(messages[0], time, uuid))
         else:
-            yield from self._close(str(time))
+            yield from self._close(_time(line))
             self._follow_parent(line)
-            self._add(prompt := Prompt(self._id_of(line), time, messages, _task(messages[0])))
+            self._add(prompt := Prompt(_id_of(line), time, messages, _task(messages[0])))
             self._advance(prompt.id)
             self._retries = 0
 
@@ -383,9 +385,15 @@ class _Thread:
         messages = self._messages[str(line.get("uuid"))] = read_message(line["message"] | {"role": line["type"]})
         return messages
 
-    def _id_of(self, line: Line) -> str:
-        uuid = str(line.get("uuid"))
-        return uuid if _UUID.fullmatch(uuid) else f"{self._session.id}-{uuid}"
+
+def _id_of(line: Line) -> str:
+    """The same in a fork. A tool that rewrites sessions may number the lines instead."""
+    uuid = str(line.get("uuid"))
+    return uuid if _UUID.fullmatch(uuid) else content_id([uuid, _time(line), _text_of(line["message"])])
+
+
+def _time(line: Line) -> str:
+    return time_of(line.get("timestamp")) or ""
 
 
 def _reply_key(line: Line) -> list[Any]:

@@ -146,7 +146,7 @@ class _Run:
             turn.tool_indexes = UNSET if keys == list(indexes) else [indexes[key] for key in keys]
         tools = list(self.tools.values())
         metadata = Metadata(
-            start_time=self.prompt and _time(self.prompt.time),
+            start_time=self.prompt and time_of(self.prompt.time),
             end_time=main.stopped_at,
             run_type=SESSION,
             conversation_id=self.session.id,
@@ -187,7 +187,7 @@ class _Thread:
         run.threads.append(self)
 
     def add(self, event: Event) -> None:
-        run, history, time = self._run, self._history, _time(getattr(event, "time", None))
+        run, history, time = self._run, self._history, time_of(getattr(event, "time", None))
         match event:
             case Prompt():
                 history.add(event.messages, time, event.id)
@@ -241,7 +241,7 @@ class _Thread:
     def _call(self, call: Call, time: str | None) -> None:
         reply, usage, request = call.reply, call.reply.usage, call.request
         if not (self._run.is_copy or self._is_copying):
-            start_time = _time(call.start_time) or self._latest_time
+            start_time = time_of(call.start_time) or self._latest_time
             request_model = call.request_model or (request.model if request else None)
             turn = Turn(
                 model=reply.model or request_model,
@@ -350,7 +350,7 @@ class _Thread:
         message, turn = result.message, self.turns[-1] if self.turns else None
         calls = turn.reply.tool_calls if turn and turn.reply else []
         if turn and (call := next((call for call in calls if call.id == message.tool_call_id), None)):
-            start_time = _time(result.start_time) or turn.end_time
+            start_time = time_of(result.start_time) or turn.end_time
             tool_run = ToolRun(tool_call_id=call.id, name=call.function.name, start_time=start_time)
             tool_run.inferred = result.start_time is None
             if start_time and time and start_time <= time:
@@ -371,7 +371,7 @@ class _Thread:
         self._run.offers.append((turn, self._tools[1]))
 
 
-def _time(given: Any) -> str | None:
+def time_of(given: Any) -> str | None:
     with suppress(InvalidInputError):
         return spellings.time(given, "time")
     return None
