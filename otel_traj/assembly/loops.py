@@ -21,6 +21,9 @@ from otel_traj.observation import ModelCall
 
 # The longest that tools may take between two calls of one loop.
 _JOIN_WINDOW_NS = 5 * 60 * 10**9
+# The same, where the agent replays a call under another id. Every rollout of a prompt fits such a call, and with a
+# longer time a prompt that keeps coming would chain all their traces into one group.
+_RENAMED_WINDOW_NS = 15 * 10**9
 _MAX_PARALLEL_CALLS = 16
 # More loops than this under one key are not compared: the key does not tell them apart.
 _COMPARED = 64
@@ -37,11 +40,16 @@ def is_bare(calls_of_trace: list[Call]) -> bool:
 def loop_keys(call: Call) -> set[str]:
     """Two calls' keys match if one may continue the other, and not if they merely have the same history."""
     facts = call.facts
-    needs = [key for each in _rounds(facts) for key in each.keys + each.loose_keys] + _needs_without_calls(facts)
+    rounds, renamed = _rounds(facts), _offer_without_ids(facts)
+    needs = [key for each in rounds for key in each.keys + each.loose_keys] + _needs_without_calls(facts)
     offers = needs if facts.error else _offers(facts) + _offers_without_calls(facts, _open_reply(facts))
     periods = {facts.start_ns // _JOIN_WINDOW_NS, facts.start_ns // _JOIN_WINDOW_NS - 1}
     keys = {f"{NEEDS}{key}@{period}" for key in needs for period in periods}
-    keys |= {f"{OFFERS}{key}@{facts.end_ns // _JOIN_WINDOW_NS}" for key in offers}
+    keys |= {f"{OFFERS}{key}@{facts.end_ns // _JOIN_WINDOW_NS}" for key in offers if key != renamed}
+    if renamed:
+        keys.add(f"{OFFERS}{renamed}@r{facts.end_ns // _RENAMED_WINDOW_NS}")
+    if rounds and (repeated := rounds[0].without_ids):
+        keys |= {f"{NEEDS}{repeated}@r{facts.start_ns // _RENAMED_WINDOW_NS - back}" for back in (0, 1)}
     # A clock may step back. Random ids are believed across a step of any size, so their keys name no period.
     keys |= {f"{NEEDS}{key}@{facts.start_ns // _JOIN_WINDOW_NS + 1}" for key in needs[:1]}
     keys |= {f"{NEEDS}{key}@" for key in _sure_needs(facts)}
@@ -141,6 +149,8 @@ class _Round(NamedTuple):
     # For a history that was trimmed, or whose reminders come and go.
     loose_keys: list[str]
     ids: list[str]
+    # The one of `keys` that is made of the calls alone.
+    without_ids: str | None = None
 
 
 class _Waiting:
@@ -191,7 +201,7 @@ class _Waiting:
         """None also where loops that differ fit equally well."""
         marks = _marks(call, repeated)
         for mark in marks:
-            found = {end: None for key in needs for end in self._latest((key, mark), call)}
+            found = {end: None for key in needs for end in self._latest((key, mark), call) if _is_soon(end, key, call)}
             ends = [end for end in found if not _have_other_users(end.call, call)]
             if mark != marks[0] and len(found) > _COMPARED:
                 continue
@@ -214,6 +224,10 @@ class _Waiting:
     def _latest(self, key: Hashable, call: Call) -> Iterator[_End]:
         ends = islice(reversed(self._ends.get(key, OrderedDict())), _COMPARED + 1)
         return takewhile(lambda end: call.start_ns - end.call.end_ns <= _JOIN_WINDOW_NS, ends)
+
+
+def _is_soon(end: _End, key: str, call: Call) -> bool:
+    return call.start_ns - end.call.end_ns <= _RENAMED_WINDOW_NS or key != _offer_without_ids(end.call.facts)
 
 
 def _marks(call: Call, reply: Fingerprint) -> list[Hashable]:
@@ -284,6 +298,12 @@ def _offers(facts: ModelCall) -> list[str]:
     return [*keys, _key(facts, [], [facts.response_id])] if facts.response_id else keys
 
 
+def _offer_without_ids(facts: ModelCall) -> str | None:
+    """Of a reply whose calls have ids, the offer that a replay without those ids needs."""
+    calls = facts.output.tool_calls if facts.output and not facts.error else []
+    return _key(facts, facts.input or [], _signatures(calls)) if any(call.id for call in calls) else None
+
+
 def _rounds(facts: ModelCall) -> list[_Round]:
     """The last round of results, and before it those that it would hide if the agent had added it."""
     messages = facts.input or []
@@ -316,7 +336,8 @@ def _rounds(facts: ModelCall) -> list[_Round]:
             # Where replies are left out of the replay, the results of several rounds stand together.
             later_starts = list(enumerate(results))[1:][-_MAX_PARALLEL_CALLS:]
             keys += [_key(facts, messages[:at], ids[index:]) for index, at in later_starts]
-        rounds.append(_Round(start, keys, loose_keys, ids))
+        without_ids = keys[bool(by_id)] if calls and not rounds else None
+        rounds.append(_Round(start, keys, loose_keys, ids, without_ids))
         if not calls:
             break
         start, end = last_round(messages, asker)
