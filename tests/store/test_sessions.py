@@ -1,0 +1,108 @@
+"""A session's runs in the store: as they grow, and beside the same work seen through spans."""
+
+import uuid
+
+import pytest
+
+from fixtures.database import new_database
+from fixtures.store import Store
+from otel_traj.assembly.erasure import Subject
+from otel_traj.document import Message, Text
+from otel_traj.document.scores import RewardRange
+from otel_traj.formats.importers.sessions.events import Call, Context, Prompt, Session
+from otel_traj.formats.importers.sessions.runs import runs_of
+from otel_traj.providers import Reply, Request
+from otel_traj.redaction import Redactor
+from otel_traj.store.db.database import open_database
+from otel_traj.store.erasure.deletion import Eraser
+from otel_traj.store.records.imports import import_records
+from support.spans import assistant, user
+from support.tables import tables_holding
+
+START_S = 1_790_000_000
+IDS = ["msg_01AbCdEf12345678", "msg_02AbCdEf12345678"]
+
+
+@pytest.fixture(scope="module")
+def shared_database(postgres, migrated_template):
+    with new_database(postgres, migrated_template) as url, open_database(url) as database:
+        yield database
+
+
+@pytest.fixture
+def store(shared_database):
+    store = Store(shared_database)
+    store.organization_id = uuid.uuid4().hex
+    return store
+
+
+def add(store, calls=2, ids=IDS, is_exact=False):
+    asked = Message("user", [Text("Fix it")])
+    events = [Prompt("p1", START_S, [asked], "Fix it")]
+    for number in range(calls):
+        reply = Reply(id=ids and ids[number], choices=[Message("assistant", [Text(f"Step {number}")])])
+        request = Request(messages=[asked]) if is_exact else None
+        events += [Call(reply=reply, time=START_S + 3 * number + 3, request=request), Context(asked)]
+    runs = list(runs_of(Session("codex", "s1", events)))
+    return +import_records(store.database, store.organization_id, runs, RewardRange(), Redactor())
+
+
+def spans(tracing, calls=2, ids=IDS, conversation="s1", has_content=True, asked="Fix it"):
+    with tracing.agent("proxy", **{"gen_ai.conversation.id": conversation}):
+        for number in range(calls):
+            content = ([user(asked)], assistant(f"Step {number}")) if has_content else (None, None)
+            tracing.chat(*content, **{"gen_ai.response.id": ids and ids[number]})
+    return tracing.spans
+
+
+def test_a_run_is_revised_only_by_a_fuller_one_and_keeps_its_reward_and_tags(store):
+    assert add(store, calls=1) == {"added": 1}
+    store.records.update(store.organization_id, store.only()["id"], reward=1.0, tags=["kept"])
+    assert [add(store), add(store), add(store, calls=1)] == [{"revised": 1}, {"known": 1}, {"known": 1}]
+    run = store.only()
+    assert (len(run["data"]["turns"]), run["reward"], run["tags"]) == (2, 1.0, ["kept"])
+    store.records.update(store.organization_id, run["id"], data={"edited": True})
+    assert add(store, is_exact=True) == {"known": 1}
+
+
+@pytest.mark.parametrize("file_first", [True, False])
+@pytest.mark.parametrize(
+    ("in_file", "in_spans", "agents"),
+    [
+        ({}, {}, ["proxy"]),
+        ({}, {"conversation": None}, ["proxy"]),
+        ({"ids": None}, {}, ["proxy"]),
+        ({"is_exact": True}, {}, ["codex"]),
+        ({}, {"calls": 1}, ["codex"]),
+        ({}, {"has_content": False, "ids": None}, ["codex"]),
+        ({}, {"has_content": False, "ids": ["req_1", "req_2"]}, ["codex"]),
+        ({}, {"ids": ["a", "b"], "asked": "Write a title"}, ["codex", "proxy"]),
+        ({"ids": ["1", "2"]}, {"ids": ["1", "2"], "conversation": "s2"}, ["codex", "proxy"]),
+    ],
+)
+def test_two_routes_give_one_run_in_either_order(store, tracing, file_first, in_file, in_spans, agents):
+    sent = spans(tracing, **in_spans)
+    steps = [lambda: add(store, **in_file), lambda: store.send(sent)]
+    for step in (steps if file_first else steps[::-1]) + steps:
+        step()
+    assert sorted(run["agent_id"] for run in store.all()) == agents
+
+
+def test_the_superseded_id_resolves_and_its_spans_go_with_the_run(store, tracing):
+    store.send(sent := spans(tracing, calls=1, asked="a private wish"))
+    first_id = store.only()["id"]
+    store.records.reward(store.organization_id, first_id, 0.5)
+    add(store)
+    assert (store.get(first_id)["agent_id"], store.only()["reward"]) == ("codex", 0.5)
+    Eraser(store.database, store.organization_id).by_ids([store.only()["id"]])
+    assert not tables_holding(store.database, "a private wish")
+    store.send(sent)
+    assert (add(store), store.all()) == ({"deleted": 1}, [])
+
+
+@pytest.mark.parametrize("by_id", [True, False])
+def test_a_file_does_not_bring_back_what_was_deleted_as_spans(store, tracing, by_id):
+    store.send(spans(tracing, ids=IDS if by_id else None))
+    eraser = Eraser(store.database, store.organization_id)
+    eraser.by_ids([store.only()["id"]]) if by_id else eraser.by_subject(Subject("conversation_id", "s1"))
+    assert (add(store), store.all()) == ({"deleted": 1}, [])
