@@ -122,7 +122,7 @@ def test_interruption_errors_and_a_full_context(agent):
         return lambda _: json_answer({"type": "error", "error": {"type": kind, "message": "No."}}, status)
 
     claude(agent, "Wait.", says(bash("t1", "kill -INT $PPID; sleep 20")), status=None)
-    claude(agent, "Fail.", *[refusal(404, "not_found_error")] * 3, options=["--continue"], status=1)
+    claude(agent, "Fail.", *[refusal(404, "not_found_error")] * 20, options=["--continue"], status=1)
     claude(
         agent,
         "Fill it.",

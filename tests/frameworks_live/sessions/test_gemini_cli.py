@@ -35,11 +35,19 @@ def trim(record):
     return {key: trim(value) for key, value in record.items() if key != "description" or "subject" in record}
 
 
+def without_wrapping(call):
+    for message in call["prompt"]:
+        if message["role"] == "tool":
+            message["text"] = json.loads(message["text"]).get("output", message["text"])
+    return call
+
+
 def check(agent, tasks):
     def is_summary(call):
         return "<state_snapshot>" in call["reply"]["text"]
 
-    runs = agent.check(tasks, files=".gemini/tmp/*/chats/**/*.json*", unrecorded=is_summary, trim=trim)
+    options = {"unrecorded": is_summary, "as_recorded": without_wrapping, "trim": trim}
+    runs = agent.check(tasks, files=".gemini/tmp/*/chats/**/*.json*", **options)
     return [run.data["metadata"]["status"] for run in runs]
 
 

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -86,9 +88,27 @@ def read(source: Source) -> Iterator[Session]:
             return
     # A resumed session may begin with lines that have the id of the one before.
     session_id = path.stem if path and _UUID.fullmatch(path.stem) else named or str(first.get("uuid"))
-    session = _Session(session_id, path)
+    session = _Session(session_id, path, _restamped_lines(source))
     lines = entries(source) if is_sub_agent else session.main_lines(entries(source))
     yield Session(AGENT.name, session_id, _Thread(session, is_main=True).events(lines))
+
+
+def _restamped_lines(source: Source) -> set[Any]:
+    """Older versions resume in a new file, and give the copied lines no mark but the time of that moment."""
+    first = next(filter(_is_message, source.samples), {})
+    reply = next((line for line in source.samples if line.get("type") == "assistant"), {})
+    # The times are compared to a tenth of a second.
+    if not source.path or first is reply or _time(first)[:21] != _time(reply)[:21]:
+        return set()
+    openings = ((_opening(path, path.stat().st_size), path) for path in source.path.parent.glob("*.jsonl"))
+    earlier = [(time, path) for (uuid, time), path in openings if uuid == first.get("uuid") and time < _time(first)]
+    return {text(line.get("uuid")) for line in _lines_of(max(earlier)[1])} - {None} if earlier else set()
+
+
+@lru_cache(maxsize=4096)
+def _opening(path: Path, size_bytes: int) -> tuple[Any, str]:
+    first = next(filter(_is_message, _lines_of(path)), {})
+    return first.get("uuid"), _time(first)
 
 
 @dataclass
@@ -103,14 +123,14 @@ class _Child:
 class _Session:
     """What the main agent and its sub-agents share."""
 
-    def __init__(self, session_id: str, path: Path | None) -> None:
-        self.id, self._path = session_id, path
+    def __init__(self, session_id: str, path: Path | None, copied: set[Any]) -> None:
+        self.id, self._path, self._copied = session_id, path, copied
         self.seen: set[str] = set()
         self.provider = "anthropic"
         self._waiting: list[_Child] = []
         self._agent_ids: set[str] = set()
-        # The tool calls that start a sub-agent, by its prompt and by its id.
-        self._started: dict[str, list[Line]] = {}
+        # The arguments of the tool calls that start a sub-agent, until it is found. Those calls by its id.
+        self._jobs: dict[str, Line] = {}
         self._call_ids: dict[str, str] = {}
         for file in _sub_agent_files(path) if path else ():
             self._add_file(file)
@@ -128,14 +148,18 @@ class _Session:
             child.lines.append(line)
             child_of[str(line.get("uuid", ""))] = child
 
-    def has_file_of(self, other_id: Any) -> bool:
-        """Whether that is another session, whose own file is beside this one."""
+    def is_copy(self, line: Line) -> bool:
+        """Whether the line comes from another session, whose own file is still there to be read."""
+        origins = line.get("requestSessionId"), mapping(line.get("forkedFrom")).get("sessionId"), line.get("sessionId")
+        return text(line.get("uuid")) in self._copied or any(map(self._has_file_of, origins))
+
+    def _has_file_of(self, other_id: Any) -> bool:
         is_other = _UUID.fullmatch(text(other_id) or "") and other_id != self.id
         return bool(is_other and self._path and self._path.with_name(f"{other_id}.jsonl").is_file())
 
     def note_call(self, block: Line) -> None:
-        if block.get("name") in ("Agent", "Task") and (prompt := text(mapping(block.get("input")).get("prompt"))):
-            self._started.setdefault(prompt, []).append(block)
+        if block.get("name") in ("Agent", "Task"):
+            self._jobs[str(block.get("id"))] = mapping(block.get("input"))
 
     def note_result(self, agent_id: str, call_id: str) -> bool:
         """Whether the sub-agent's lines are there. They may be beside the session, or with a fork's parent."""
@@ -150,15 +174,20 @@ class _Session:
         """Each joins the run during which it began, since some have no tool call, such as a skill's."""
         self._waiting.sort(key=lambda child: _time(child.first))
         while self._waiting and (before is None or _time(self._waiting[0].first) < before):
-            child = self._waiting.pop(0)
-            about = next(_lines_of(child.path.with_suffix(".meta.json")), {}) if child.path else {}
-            call_id = text(about.get("toolUseId")) or self._call_ids.get(str(child.first.get("agentId")))
-            calls = self._started.get(_text_of(mapping(child.first.get("message"))), [])
-            if call := next((call for call in calls if call_id in (None, call.get("id"))), {}):
-                calls.remove(call)
-            name = text(about.get("agentType")) or text(mapping(call.get("input")).get("subagent_type"))
-            lines = _lines_of(child.path) if child.path else child.lines
-            yield SubAgent(_Thread(self).events(lines), call_id or text(call.get("id")), name)
+            yield self._sub_agent(self._waiting.pop(0))
+
+    def _sub_agent(self, child: _Child) -> SubAgent:
+        about = next(_lines_of(child.path.with_suffix(".meta.json")), {}) if child.path else {}
+        asked = _text_of(mapping(child.first.get("message")))
+        call_id = text(about.get("toolUseId")) or self._call_ids.get(str(child.first.get("agentId")))
+        call_id = call_id or next((key for key, job in self._jobs.items() if job.get("prompt") == asked), None)
+        job = self._jobs.pop(call_id or "", {})
+        lines = _lines_of(child.path) if child.path else iter(child.lines)
+        if child.first.get("type") == "assistant" and job.get("prompt"):
+            # Some versions leave the prompt out of the sub-agent's file.
+            lines = chain([{"type": "user", "message": {"content": job["prompt"]}}], lines)
+        name = text(about.get("agentType")) or text(job.get("subagent_type"))
+        return SubAgent(_Thread(self).events(lines), call_id, name)
 
     def _add_file(self, path: Path) -> None:
         if first := next(filter(_is_message, _lines_of(path)), None):
@@ -180,7 +209,6 @@ class _Step:
     start_time: Any
     attempts: int
     blocks: list[Any] = field(default_factory=list)
-    results: list[Line] = field(default_factory=list)
     after: list[Event] = field(default_factory=list)
 
 
@@ -264,14 +292,17 @@ class _Thread:
 
     def _assistant(self, line: Line) -> Iterator[Event]:
         body, time = line["message"], line.get("timestamp")
+        is_continued = self._step and body.get("id") and _reply_key(line) == _reply_key(self._step.lines[0])
+        if not is_continued:
+            self._requests.join_user_lines()
         if body.get("model") == "<synthetic>" or line.get("isApiErrorMessage"):
             if line.get("isApiErrorMessage"):
                 self._note_origin(line)
                 self._add(Failed(Failure(text(line.get("error")), _text_of(body)), time))
             else:
-                self._add(Context(self._said(line)[0], time, line.get("uuid")))
+                self._add(Context(self._said(line)[0], time, text(line.get("uuid"))))
             return
-        if not (self._step and body.get("id") and _reply_key(line) == _reply_key(self._step.lines[0])):
+        if not (self._step and is_continued):
             yield from self._finish_step()
             self._note_origin(line)
             cwd, branch, version = (text(line.get(key)) for key in ("cwd", "gitBranch", "version"))
@@ -286,8 +317,7 @@ class _Thread:
         self._step.blocks += [block for block in blocks if block not in self._step.blocks]
 
     def _note_origin(self, line: Line) -> None:
-        origins = line.get("requestSessionId"), mapping(line.get("forkedFrom")).get("sessionId"), line.get("sessionId")
-        is_copy = self._is_main and any(map(self._session.has_file_of, origins))
+        is_copy = self._is_main and self._session.is_copy(line)
         if prompt := next((event for event in self._held if isinstance(event, Prompt)), None):
             prompt.is_copy = is_copy
         elif is_copy != self._is_copy:
@@ -304,12 +334,7 @@ class _Thread:
         self._messages |= {str(line.get("uuid")): reply.choices for line in step.lines}
         for block in objects(step.blocks):
             self._session.note_call(block)
-        if first.get("requestRef"):
-            self._requests.add_message("assistant", step.blocks, reply.choices)
-            order = {str(block.get("id")): index for index, block in enumerate(objects(step.blocks))}
-            in_order = sorted(step.results, key=lambda block: order.get(str(block.get("tool_use_id")), 0))
-            for blocks in [step.results] if in_order == step.results else [step.results, in_order]:
-                self._requests.add_message("user", blocks, read_message({"content": blocks}))
+        self._requests.add_reply(step.blocks, reply.choices)
         yield Call(
             reply=reply,
             time=last.get("timestamp"),
@@ -323,14 +348,11 @@ class _Thread:
         yield from step.after
 
     def _user(self, line: Line) -> Iterator[Event]:
-        uuid, time, content = text(line.get("uuid")), line.get("timestamp"), line["message"]["content"]
+        uuid, time = text(line.get("uuid")), line.get("timestamp")
         messages = self._said(line)
         if any(message.role == "tool" for message in messages):
             self._results(line, messages)
             return
-        self._requests.add_message("user", content, messages)
-        if isinstance(content, str):
-            self._requests.add_message("user", [{"type": "text", "text": content}], messages)
         said = messages[0].text
         follows_caveat, self._follows_caveat = self._follows_caveat, bool(line.get("isMeta") and _CAVEAT.match(said))
         if _INTERRUPTED.fullmatch(said):
@@ -359,8 +381,6 @@ class _Thread:
 
     def _results(self, line: Line, messages: list[Message]) -> None:
         uuid, time = text(line.get("uuid")), line.get("timestamp")
-        if self._step:
-            self._step.results += objects(line["message"]["content"])
         agent_id = text(mapping(line.get("toolUseResult")).get("agentId"))
         for message in messages:
             if message.role != "tool":
@@ -382,7 +402,9 @@ class _Thread:
             self._add(Context(Message(role, parts), line.get("timestamp"), text(line.get("uuid"))))
 
     def _said(self, line: Line) -> list[Message]:
-        messages = self._messages[str(line.get("uuid"))] = read_message(line["message"] | {"role": line["type"]})
+        role, content = line["type"], line["message"]["content"]
+        messages = self._messages[str(line.get("uuid"))] = read_message({"role": role, "content": content})
+        (self._requests.add_reply if role == "assistant" else self._requests.add_user_line)(content, messages)
         return messages
 
 

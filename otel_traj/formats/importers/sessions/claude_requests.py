@@ -30,6 +30,7 @@ class Requests:
         self._shapes: dict[str, Request] = {}
         self._messages: dict[str, list[Message]] = {}
         self._recent: dict[str, _Record] = {}
+        self._user_lines: list[list[Any]] = []
 
     def add_shape(self, line: dict[str, Any]) -> Request:
         shape = self._shapes[str(line.get("shapeHash"))] = anthropic_messages.read_request(line.get("shape"))
@@ -38,9 +39,26 @@ class Requests:
     def add_blob(self, line: dict[str, Any]) -> None:
         self._messages[str(line.get("hash"))] = anthropic_messages.read_message(mapping(line.get("message")))
 
-    def add_message(self, role: str, content: Any, read: list[Message]) -> None:
-        """What ordinary lines hold, which a request may name."""
-        self._messages[hashlib.sha256(dumps_sorted({"role": role, "content": content})).hexdigest()] = read
+    def add_reply(self, content: Any, read: list[Message]) -> None:
+        self._add("assistant", content, read)
+
+    def add_user_line(self, content: Any, read: list[Message]) -> None:
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else items(content)
+        self._user_lines.append(blocks)
+        self._add("user", blocks, read)
+        if blocks is not content:
+            self._add("user", content, read)
+
+    def join_user_lines(self) -> None:
+        """Lines in a row are sent as one message, as are the results of calls made together. A reply ends them."""
+        if len(self._user_lines) > 1:
+            blocks = [block for line in self._user_lines for block in line]
+            self._add("user", blocks, anthropic_messages.read_message({"content": blocks}))
+        self._user_lines = []
+
+    def _add(self, role: str, content: Any, read: list[Message]) -> None:
+        digest = hashlib.sha256(dumps_sorted({"role": role, "content": content}))
+        self._messages.setdefault(digest.hexdigest(), read)
 
     def add_request(self, line: dict[str, Any]) -> None:
         keep, base = count(line.get("keep")), self._recent.get(str(line.get("base")))

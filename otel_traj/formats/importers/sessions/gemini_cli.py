@@ -146,10 +146,12 @@ def _is_call(record: Record) -> bool:
 
 def _events(log: _Log, folder: Path | None) -> Iterator[Event]:
     """`folder` holds a folder of sub-agents for each session that has some."""
-    is_open, answered = False, set[str | None]()
+    # The last call's results that have been told, and those of them that the history holds.
+    is_open, answered, held = False, set[str | None](), set[str | None]()
     for step, following in pairwise([*log.steps, {}]):
         if isinstance(step, list):
-            yield Compaction(_history(step))
+            yield Compaction(history := _history(step))
+            held = {message.tool_call_id for message in history}
             continue
         time, kind, following = step.get("timestamp"), step.get("type"), mapping(following)
         messages = _messages(step.get("content"), "model" if kind == "gemini" else "user")
@@ -160,20 +162,21 @@ def _events(log: _Log, folder: Path | None) -> Iterator[Event]:
             yield from results
             calls = objects(step.get("toolCalls"))
             yield from (_sub_agent(log, call, folder) for call in calls if call.get("agentId"))
-            is_open, answered = bool(reply.choices[0].tool_calls), {each.message.tool_call_id for each in results}
+            is_open = bool(reply.choices[0].tool_calls)
+            answered = held = {each.message.tool_call_id for each in results}
             if calls and all(call.get("status") == "cancelled" for call in calls):
                 yield Interruption(calls[-1].get("timestamp") or time)
         elif kind == "user" and (task := _task(step, messages)) is not None:
             # Commands such as /help are recorded, though the model never gets them.
-            if not task.startswith(("/", "?")) or _is_call(following):
+            if not task.startswith(("/", "?")) or step.get("displayContent") or _is_call(following):
                 key, is_open = str(step.get("id")), True
                 yield Prompt(key if len(key) >= _UNIQUE_LENGTH else f"{log.id}-{key}", time, messages, task or None)
         elif kind in ("user", "gemini"):
             for message in messages:
-                if message.role != "tool":
-                    yield Context(message, time)
-                elif message.tool_call_id not in answered:
+                if message.role == "tool" and message.tool_call_id not in answered:
                     yield Result(message, time)
+                elif message.role != "tool" or message.tool_call_id not in held:
+                    yield Context(message, time)
         elif is_open and kind == "error":
             yield Failed(Failure(message=said), time)
         elif is_open and said.startswith("Request cancelled"):
@@ -181,7 +184,16 @@ def _events(log: _Log, folder: Path | None) -> Iterator[Event]:
 
 
 def _messages(content: Any, role: str) -> list[Message]:
-    return gemini.read_messages([{"role": role, "parts": content}]) if content else []
+    parts = list(map(_unwrapped, content if isinstance(content, list) else [content]))
+    return gemini.read_messages([{"role": role, "parts": parts}]) if content else []
+
+
+def _unwrapped(part: Any) -> Any:
+    """The API takes an object for a result, so Gemini CLI puts a tool's text under `output`."""
+    result = mapping(mapping(part).get("functionResponse"))
+    if list(response := mapping(result.get("response"))) == ["output"]:
+        return {"functionResponse": result | {"response": response["output"]}}
+    return part
 
 
 def _task(record: Record, messages: list[Message]) -> str | None:
