@@ -3,7 +3,7 @@
 They wait beside the call's span, since each destination gets them in its own form: whole, cut, or as a reference.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -35,10 +35,12 @@ class WrittenPrompt:
         self._redacted: frozenset[bytes] = earlier._redacted if earlier else frozenset()
         self.new_bytes = 0
         # After an edit, the messages further on are the earlier call's objects still.
-        moved = dict(zip(map(id, known[kept:]), dropped, strict=True))
-        added = [
-            moved.get(id(each)) or self._write(genai_writer.written_message(each), redact) for each in messages[kept:]
-        ]
+        written = dict(zip(map(id, known[kept:]), dropped, strict=True))
+        new = [message for message in messages[kept:] if id(message) not in written]
+        added = self._write(map(genai_writer.written_message, new), redact)
+        if len(new) < len(messages) - kept:
+            written.update(zip(map(id, new), added, strict=True))
+            added = [written[id(message)] for message in messages[kept:]]
         self._count = len(messages)
         self._messages: list[bytes]
         # The first call that only adds to a prompt takes its list over. Popping is atomic.
@@ -54,7 +56,7 @@ class WrittenPrompt:
         if before and earlier and request.tools is before.request.tools:
             self.tools = earlier.tools
         elif request.tools is not None:
-            self.tools = self._write([*map(genai_writer.written_tool, request.tools)], redact)
+            (self.tools,) = self._write([[*map(genai_writer.written_tool, request.tools)]], redact)
         self.size_bytes: int = self._message_bytes + len(self.tools or b"")
         self.line: object = earlier.line if earlier and 2 * self.new_bytes < self.size_bytes else object()
         if self._redacted and earlier and (dropped or self.tools is not earlier.tools):
@@ -75,13 +77,15 @@ class WrittenPrompt:
             attributes[names.TOOL_DEFINITIONS] = self.tools.decode()
         return attributes
 
-    def _write(self, value: Any, redact: Redact | None) -> bytes:
-        text = jsontext.dumps(value)
-        if redact and (redacted := redact(plain := jsontext.loads(text))) is not plain:
-            text = jsontext.dumps(redacted)
-            self._redacted |= {text}
-        self.new_bytes += len(text)
-        return text
+    def _write(self, values: Iterable[Any], redact: Redact | None) -> list[bytes]:
+        texts = list(map(jsontext.dumps, values))
+        if redact:
+            for at, plain in enumerate(map(jsontext.loads, texts)):
+                if (redacted := redact(plain)) is not plain:
+                    texts[at] = jsontext.dumps(redacted)
+                    self._redacted |= {texts[at]}
+        self.new_bytes += sum(map(len, texts))
+        return texts
 
 
 class _Before(NamedTuple):
