@@ -11,6 +11,8 @@ from otel_traj.document import Trajectory, prompts, read_data
 from otel_traj.document.scores import RewardRange
 from otel_traj.formats.exporters.exporting import Export
 from otel_traj.formats.exporters.registry import Options
+from otel_traj.store import media
+from otel_traj.store.histories import History
 from otel_traj.store.ingest.packing import FORMAT, Packer, Unpacker
 from otel_traj.store.records import columns
 
@@ -25,7 +27,7 @@ def _raise_again(_batch, _item, error):
 
 def _with_prefixes(histories):
     for history in histories:
-        while history:
+        while isinstance(history, History):
             yield history
             history = history.parent
 
@@ -40,7 +42,9 @@ def check_batch(batch):
     packed = Packer("default").pack(observations)
     staged = Unpacker({each.key: each for each in _with_prefixes(packed.histories)}).unpack([(FORMAT, packed.body)])
     documents = _documents(observations)
-    assert jsontext.dumps(_documents(staged)) == jsontext.dumps(documents), "staging changed a document"
+    # Staging cuts large files out.
+    before, after = (media.cut("default", jsontext.dumps(each))[0] for each in (documents, _documents(staged)))
+    assert after == before, "staging changed a document"
     for document in documents:
         data = read_data(document.data)
         assert data is not None, "assembled data is not in the standard form"

@@ -32,9 +32,12 @@ def test_a_long_run_costs_in_proportion(kind, steps):
     assert size_bytes < 4.6 * few_bytes
 
 
-@pytest.mark.parametrize(("due_at", "wait_s"), [("now() + interval '1 hour'", 201), ("NULL", 30)])
+@pytest.mark.parametrize(("due_at", "wait_s"), [("now() + interval '1 hour'", 1 + 200 + 16), ("NULL", 30)])
 def test_a_run_that_arrives_in_many_requests_is_not_assembled_for_each(store, due_at, wait_s):
-    """A trace is due again only while its run goes on. A late span of an ended run does not wait long."""
+    """A trace is due again only while its run goes on. A late span of an ended run does not wait long.
+
+    The wait is a second, a twentieth of the trace's age, and a second for each 100 kB of its 1.6 MB.
+    """
     observations = long_run("short", 2000)
     for start in range(0, 4000, 100):
         store.assembler.stage("default", observations[start : start + 100])
