@@ -40,6 +40,24 @@ class Hosted(Struct, kw_only=True, omit_defaults=True):
     trace_ids: list[str] = field(default_factory=list)
 
 
+# The user's "prompt"; a "tool"; or a "call" with its usage, its whole "request", its whole "reply" or the reply's "text".
+PieceKind = Literal["prompt", "request", "call", "reply", "text", "tool"]
+
+
+class Piece(Struct, kw_only=True, omit_defaults=True):
+    """Marks an observation as one of the spans and log records from which assembly makes a coding agent's run."""
+
+    kind: PieceKind
+    is_span: bool = False
+    # A hash. Each prompt in a group begins a run. Without one, the piece is in the group of its trace's other pieces.
+    group: str | None = None
+    # None in the main agent.
+    thread: str | None = None
+    # A call beside the conversation, such as a router's or one for a title.
+    is_aside: bool = False
+    request_id: str | None = None
+
+
 class RunLabels(Struct, kw_only=True, omit_defaults=True):
     """What a span repeats of the run around it, whose own span comes last or never."""
 
@@ -74,6 +92,7 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     # Its number, from 1, in the order in which the spans of its run ended. Without a run id, those of its trace.
     sequence: int | None = None
     hosted: Hosted | None = None
+    part_of: Piece | None = None
     run_labels: RunLabels | None = None
     # This is a second report on the trajectory of that id, as the spans of an export are.
     copy_of_id: str | None = None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from otel_traj.assembly import letta_v1
+from otel_traj.assembly import letta_v1, pieces
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import SpanKey, build_tree, span_key
 from otel_traj.document import trajectory_id
@@ -22,7 +22,8 @@ def without_copies(observations: list[Observation]) -> list[Observation]:
     if not copies:
         return observations
     copied = {span_key(item) for item in observations if item.copy_of_id}
-    runs = find_runs(build_tree(letta_v1.resolve([item for item in observations if span_key(item) not in copied])))
+    others = [item for item in observations if span_key(item) not in copied]
+    runs = find_runs(build_tree(pieces.resolve(letta_v1.resolve(others))))
     originals = {trajectory_id(run_id): run for run in runs for run_id in run.possible_ids}
     dropped: set[SpanKey] = set()
     for original_id, traces in copies.items():

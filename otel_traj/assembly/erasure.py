@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from otel_traj.assembly import letta_v1
+from otel_traj.assembly import letta_v1, pieces
 from otel_traj.assembly.duplicate_calls import duplicate_marks
 from otel_traj.assembly.runs import RunParts, find_runs
 from otel_traj.assembly.tree import Place, build_tree, span_key
@@ -23,7 +23,7 @@ ERASED = "erased"
 _INHERITED = ("agent_name", "conversation_id", "user_id")
 _SHAPE = (
     *("trace_id", "span_id", "parent_id", "parent_is_remote", "start_ns", "end_ns", "service"),
-    *("run_id", "run_is_inferred", "nested", "run_type", "scope", "response_id", "call_id", "sequence"),
+    *("run_id", "run_is_inferred", "nested", "run_type", "scope", "response_id", "call_id", "sequence", "part_of"),
 )
 
 
@@ -49,7 +49,7 @@ class TraceGroup:
 
     def __init__(self, observations: list[Observation], closed: Collection[str]) -> None:
         self._observations = observations
-        self._tree = build_tree(letta_v1.resolve(letta_v1.without_runs(observations, closed)))
+        self._tree = build_tree(pieces.resolve(letta_v1.resolve(letta_v1.without_runs(observations, closed))))
         self._runs = find_runs(self._tree)
         self._hosted = letta_v1.gather(observations)
 

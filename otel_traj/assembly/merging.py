@@ -9,7 +9,7 @@ from otel_traj.document import Message
 from otel_traj.observation import SAW_THE_WIRE, CallDetail, ModelCall
 
 # With one of these, the messages that we hold may not be all that the model saw and said.
-CONTENT_GAPS = frozenset({"dropped_attributes", "unreadable_content", "uploaded_content"})
+CONTENT_GAPS = frozenset({"dropped_attributes", "unreadable_content", "uploaded_content", "no_input", "no_output"})
 
 # Taken from the most trusted span that has them, and never added up.
 _FIRST_KNOWN = (

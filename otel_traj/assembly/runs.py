@@ -92,13 +92,14 @@ def join_keys(observations: list[Observation], *, of_each_call: bool = True) -> 
     """
     run_ids = {item.run_id for item in observations if item.run_id}
     keys = {hashlib.sha256(run_id.encode()).hexdigest()[:32] for run_id in run_ids}
+    keys |= {item.part_of.group for item in observations if item.part_of and item.part_of.group}
     if any(item.hosted for item in observations):
         keys |= letta_v1.join_keys(observations)
         observations = [item for item in observations if not item.hosted]
     spans = [item for item in observations if type(item) is ModelCall]
     if of_each_call:
         keys.update(*map(duplicate_keys, spans))
-    if any(span.parent_id is None for span in spans):
+    if any(span.parent_id is None and not span.part_of for span in spans):
         calls = find_calls(build_tree(observations).values())
         if is_bare(calls):
             keys |= loop_keys(calls[0])

@@ -35,6 +35,7 @@ def find_threads(calls: list[Call]) -> list[Thread]:
         by_path.setdefault(path[shared:], Thread([])).calls.append(call)
     for path, thread in by_path.items():
         thread.is_main = not path
+        thread.guessed = any(place.node.part_of and place.node.part_of.is_aside for place in path[-1:])
         above = next((size for size in reversed(range(len(path))) if path[:size] in by_path), None)
         if above is not None:
             thread.parent = by_path[path[:above]]

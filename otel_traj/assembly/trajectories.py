@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import msgspec
 
-from otel_traj.assembly import letta_v1
+from otel_traj.assembly import letta_v1, pieces
 from otel_traj.assembly.calls import Call
 from otel_traj.assembly.duplicate_runs import without_copies
 from otel_traj.assembly.evaluations import assign_evaluations, reward_among
@@ -100,7 +100,7 @@ class Assembly:
 def assemble(observations: list[Observation], busy_traces: Container[str] = ()) -> Assembly:
     """The result is the same for any order and repetition of spans. More are expected in `busy_traces` only."""
     observations = without_copies(observations)
-    tree = build_tree(letta_v1.resolve(observations))
+    tree = build_tree(pieces.resolve(letta_v1.resolve(observations)))
     runs = find_runs(tree)
     unclaimed = assign_evaluations([item for item in observations if type(item) is Evaluation], runs, tree)
     short = _short_of_spans(observations)

@@ -70,7 +70,7 @@ def build_tree(observations: Iterable[Observation]) -> dict[SpanKey, Place]:
         elif not isinstance(node, Evaluation):
             known = nodes.setdefault(span_key(node), node)
             if known is not node and known != node:
-                nodes[span_key(node)] = max(known, node, key=_fullness)
+                nodes[span_key(node)] = max(known, node, key=fullness)
     for key, its_details in details.items():
         if isinstance(call := nodes.get(key), ModelCall):
             nodes[key] = with_details(call, its_details)
@@ -85,7 +85,7 @@ def build_tree(observations: Iterable[Observation]) -> dict[SpanKey, Place]:
     return places
 
 
-def _fullness(node: Node) -> tuple[int, int, bytes]:
+def fullness(node: Node) -> tuple[int, int, bytes]:
     encoded = msgspec.json.encode(node)
     return node.end_ns, len(encoded), encoded
 

@@ -3,7 +3,7 @@
 import logging
 from typing import Protocol, runtime_checkable
 
-from otel_traj.dialects import evaluations, genai, letta, names, shapes, usage
+from otel_traj.dialects import coding_agents, evaluations, genai, letta, names, shapes, usage
 from otel_traj.dialects.genai_messages import Memo, Parsed
 from otel_traj.dialects.node import read_link
 from otel_traj.dialects.resolving import FindBases, resolve
@@ -107,6 +107,10 @@ def read_batch(batch: Batch, parsed: Parsed | None = None, find_bases: FindBases
 
 def _read_span(span: Span, memo: Memo, batch: Batch) -> list[Observation]:
     given = evaluations.in_span(span)
+    if agent := coding_agents.BY_SCOPE.get(span.scope):
+        piece = agent.read_span(span)
+        batch.counts[agent.NAME, _kind_of_piece(piece)] += 1
+        return [piece, *given]
     for dialect in DIALECTS:
         if (found := dialect.read(span, memo)) is not None:
             observations = found if isinstance(found, list) else [found]
@@ -123,6 +127,10 @@ def _read_log(record: LogRecord, piece: int, dialects: list[LogDialect], memo: M
     if found := evaluations.in_log(record):
         batch.counts[genai.NAME, "evaluations"] += 1
         return list(found)
+    if agent := coding_agents.agent_of(record):
+        pieces = agent.read_log(record)
+        batch.counts[agent.NAME, _kind_of_piece(pieces[0]) if pieces else "other_log_records"] += 1
+        return pieces
     details = (dialect.read_log(record, piece, memo) for dialect in dialects)
     if record.span_id and (detail := next(filter(None, details), None)):
         has_content = detail.input or detail.output
@@ -130,6 +138,22 @@ def _read_log(record: LogRecord, piece: int, dialects: list[LogDialect], memo: M
         return [detail]
     batch.counts[NO_DIALECT, "other_log_records"] += 1
     return []
+
+
+def _kind_of_piece(item: Observation) -> str:
+    """Finer than `_kind`, since a coding agent has a switch for each kind of content."""
+    if not (piece := item.part_of):
+        return "other_spans"
+    if isinstance(item, Run):
+        return "prompts" if item.task else "prompts_without_content"
+    if isinstance(item, ToolExecution):
+        has_content = item.result is not None if piece.is_span else item.arguments is not None
+        return ("tools" if piece.is_span else "logged_tools") + ("" if has_content else "_without_content")
+    if piece.kind == "call":
+        return "calls" if piece.is_span else "logged_calls"
+    if "unreadable_content" in item.gaps:
+        return "cut_bodies"
+    return {"request": "requests", "reply": "replies", "text": "replies"}[piece.kind]
 
 
 def _kind(observation: Observation) -> str:

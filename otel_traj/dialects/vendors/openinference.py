@@ -7,6 +7,7 @@ from otel_traj.dialects import mixed_messages, names, payloads, values
 from otel_traj.dialects.genai_messages import Memo, read_tool_definitions
 from otel_traj.dialects.node import node_fields
 from otel_traj.dialects.values import numbered
+from otel_traj.dialects.vendors import claude_agent_sdk
 from otel_traj.document import Media, Message, Part, Reasoning, Role, Text, ToolCall
 from otel_traj.observation import Link, ModelCall, Observation, Run
 from otel_traj.otlp import Span
@@ -40,7 +41,7 @@ _TEXT_FIELDS = ("message.content", "message_content.text")
 _AGENTS_SDK_NO_ID = "__fake_id__"
 
 
-def read(span: Span, memo: Memo) -> Observation | None:
+def read(span: Span, memo: Memo) -> Observation | list[Observation] | None:
     get = span.attributes.get
     kind = get("openinference.span.kind")
     # Processors also add these attributes to other dialects' spans, whose own say more.
@@ -60,6 +61,8 @@ def read(span: Span, memo: Memo) -> Observation | None:
             return payloads.read_tool(node, get("tool.name", span.name), call_id, _visible(get("input.value")), output)
         case "AGENT" if library == "openai_agents":
             return _read_agents_sdk_run(span, node)
+        case "AGENT" if library == claude_agent_sdk.LIBRARY:
+            return _read_claude_query(span, node)
         case "AGENT" | "CHAIN" as step:
             name = values.label(get("agent.name")) or span.name.removesuffix(".run")
             chain = payloads.read_chain(node, name, metadata, output, is_agent=step == "AGENT")
@@ -251,6 +254,18 @@ def _read_prompt(attributes: dict[str, Any]) -> list[Message] | None:
 def _is_cut(attributes: dict[str, Any], side: str, read: Request | Reply | None, raw: Any) -> bool:
     is_json = attributes.get(f"{side}.mime_type") == "application/json"
     return read is None and is_json and isinstance(raw, str) and raw[:1] in ("{", "[")
+
+
+def _read_claude_query(span: Span, node: dict[str, Any]) -> list[Observation]:
+    said = [
+        _read_message({"message.content": fields.get("message.content.0"), **fields, "message.role": "assistant"})
+        for fields in numbered(span.attributes, "llm.output_messages.").values()
+    ]
+    said = [message for message in said if message.content or message.tool_calls]
+    if not said and (answer := _text(span.attributes.get("output.value"))):
+        said = [Message("assistant", [Text(answer)])]
+    task = _text(span.attributes.get("input.value"))
+    return claude_agent_sdk.read_query(Run(**node), _read_attributes(span, node), task, said)
 
 
 def _read_agents_sdk_run(span: Span, node: dict[str, Any]) -> Run:
