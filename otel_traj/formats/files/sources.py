@@ -167,11 +167,15 @@ class Source:
             self._damage.append(Fault(f"{self.place}: {error}"))
 
 
+def is_remark(value: Any) -> bool:
+    return isinstance(value, Broken) and all(map(_REMARK.match, value.text.split("\n")))
+
+
 def placed_values(source: Source, *, brackets: bool = False) -> Iterator[tuple[str, Any]]:
     """Where several objects share a line, the place of all but the first has their number too."""
     last_line = number = 0
     for line, value in json_values(source.text(exact=True), brackets=brackets):
-        if isinstance(value, Broken) and all(map(_REMARK.match, value.text.split("\n"))):
+        if is_remark(value):
             continue
         if value is not BRACKET:
             last_line, number = line, number + 1 if line == last_line else 1

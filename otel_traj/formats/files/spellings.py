@@ -33,6 +33,13 @@ def count(value: Any, name: str) -> int | None:
     return None if found is None else int(found)
 
 
+def counts(value: Any) -> Any:
+    """A copy of an object of token counts, in which those written as text are numbers."""
+    if isinstance(value, dict):
+        return {key: counts(item) for key, item in value.items()}
+    return int(value) if isinstance(value, str) and re.fullmatch(r"\d{1,18}", value) else value
+
+
 def label(value: Any, name: str) -> str | None:
     """An id or a name, which may have been written as a number."""
     if isinstance(value, dict | list):

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from otel_traj.document import Failure, Message, Role, Text
+from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Source
 from otel_traj.formats.importers.building import content_id
 from otel_traj.formats.importers.protocol import Agent, Found, entries, folder_from
@@ -330,7 +331,8 @@ class _Thread:
             return
         self._step = None
         first, last = step.lines[0], step.lines[-1]
-        reply = read_reply(last["message"] | {"content": step.blocks})
+        usage = spellings.counts(last["message"].get("usage"))
+        reply = read_reply(last["message"] | {"content": step.blocks, "usage": usage})
         self._messages |= {str(line.get("uuid")): reply.choices for line in step.lines}
         for block in objects(step.blocks):
             self._session.note_call(block)

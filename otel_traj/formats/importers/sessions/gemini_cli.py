@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from otel_traj.document import Failure, Message, Reasoning, Text
+from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Source
 from otel_traj.formats.importers.protocol import Agent, Found, entries, folder_from
 from otel_traj.formats.importers.sessions.events import (
@@ -215,7 +216,7 @@ def _reply(record: Record) -> Reply:
         message.content[:0] = map(Reasoning, filter(None, thoughts))
     if calls := objects(record.get("toolCalls")):
         message.tool_calls[:] = [tool_call(call.get("id"), call.get("name"), call.get("args") or {}) for call in calls]
-    tokens = mapping(record.get("tokens"))
+    tokens = mapping(spellings.counts(record.get("tokens")))
     usage = gemini.read_usage({name: tokens.get(key) for key, name in _COUNTS.items()})
     return Reply(model=text(record.get("model")), choices=[message], usage=usage)
 
