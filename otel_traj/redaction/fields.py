@@ -81,6 +81,9 @@ class Fields:
         if isinstance(value, list | tuple):
             items = [self.redact(item, field, depth + 1) for item in value]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+        # One hint in a document must not cost a walk through all of it.
+        if field in ("turns", "messages", "tools") and not self._texts.may_matter(jsontext.dumps(value)):
+            return value
         return self._dict(value, depth) if isinstance(value, dict) else value
 
     def _string(self, text: str, field: str) -> str:

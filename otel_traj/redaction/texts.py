@@ -20,6 +20,7 @@ _MAX_ENCODINGS = 8
 # A mark makes a word boundary, which can uncover a neighbour.
 _MAX_PASSES = 8
 _LEAD_BYTES = 20
+_MOST_CLEAN_TEXTS = 20_000
 
 _Found = tuple[int, int, str]
 
@@ -30,6 +31,8 @@ class Texts:
     ) -> None:
         self.drops_media = drops_media
         self._rules = rules
+        # Hashes of texts that had a hint but no find. Source code often does, and a history repeats it.
+        self._clean: set[int] = set()
         self._spanning_rules = [rule for rule in rules if rule.spans_strings]
         self._finders = {rule.hint: _hint_finder({rule.hint: rule.cues}, with_re2) for rule in rules}
         self._own_patterns = [(pattern, pattern.groupindex.get("secret", 0)) for pattern in own_patterns]
@@ -45,6 +48,15 @@ class Texts:
         """Returns the same object if nothing is found, as the other methods do."""
         if not self.may_matter(encoded := text.encode("utf-8", "replace")):
             return text
+        if (key := hash((encoded, depth))) in self._clean:
+            return text
+        if (redacted := self._searched(text, encoded, depth)) is text:
+            if len(self._clean) >= _MOST_CLEAN_TEXTS:
+                self._clean.clear()
+            self._clean.add(key)
+        return redacted
+
+    def _searched(self, text: str, encoded: bytes, depth: int) -> str:
         if depth < _MAX_ENCODINGS and _is_json(text):
             return self._json(text, depth + 1)
         for _ in range(_MAX_PASSES):

@@ -64,9 +64,10 @@ def from_turns(
     _number_messages(turns)
     for turn in turns:
         _complete(turn)
-    metadata = _metadata(metadata or Metadata(), turns, tools)
+    transcript = Transcript(Data(turns=turns))
+    metadata = _metadata(metadata or Metadata(), transcript, tools)
     data = Data(tools=list(tools), metadata=metadata, turns=turns)
-    data.outcome = judge_outcome(metadata, Transcript(data))
+    data.outcome = judge_outcome(metadata, transcript)
     data.run_id = run_id or content_id([agent_id, task, reward, _as_hashed(data)])
     for turn in turns:
         _tie_results(turn)
@@ -145,6 +146,8 @@ def _with_hashed_call_ids(messages: list[Message]) -> Iterator[Message]:
 
 
 def _tie_results(turn: Turn) -> None:
+    if all(message.tool_call_id for message in turn.messages if message.role == "tool"):
+        return
     for position, (asker, index) in answered_calls(turn.messages).items():
         if not (result := turn.messages[position]).tool_call_id:
             turn.messages[position] = replace(result, tool_call_id=turn.messages[asker].tool_calls[index].id)
@@ -164,8 +167,8 @@ def _complete(turn: Turn) -> None:
         turn.duration_ns = _between(turn.start_time, turn.end_time)
 
 
-def _metadata(given: Metadata, turns: list[Turn], tools: Sequence[ToolDefinition]) -> Metadata:
-    metadata = with_totals(given, Transcript(Data(turns=turns)))
+def _metadata(given: Metadata, transcript: Transcript, tools: Sequence[ToolDefinition]) -> Metadata:
+    turns, metadata = transcript.data.turns, with_totals(given, transcript)
     if metadata.total_tokens is None:
         metadata.input_tokens, metadata.output_tokens = given.input_tokens, given.output_tokens
         summed = total([given.input_tokens, given.output_tokens])
