@@ -1,5 +1,6 @@
 """`otel-traj watch`: coding agents' sessions from the home folder to the service."""
 
+import gc
 import signal
 import sys
 import time
@@ -74,6 +75,8 @@ def watch(agents: tuple[str, ...], once: bool, url: str | None, state: Path, idl
         if once:
             raise SetupError(f"{absent} For files that are elsewhere, use `otel-traj import`.")
         click.echo(f"{absent} Waiting for the first.")
+    # A session is many objects and no cycles, so the usual collections would only cost time.
+    gc.set_threshold(50_000)
     with ExitStack() as stack:
         own_url = None if settings.named_service_url(url) else _serve_unless_running(stack)
         sender = stack.enter_context(closing(Sender.to_service(own_url or url, retries=RETRIES if once else 0)))

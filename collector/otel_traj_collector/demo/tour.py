@@ -164,6 +164,7 @@ def _program() -> str:
 
 
 def _point_onwards() -> None:
+    paragraph("To read and search the sessions of your coding agents, such as Claude Code, run `otel-traj watch`.")
     paragraph("To record your own agent, start `otel-traj serve` and add this line to it:")
     write(["", "  import otel_traj; otel_traj.instrument()", ""])
 
