@@ -107,7 +107,7 @@ def files_at(places: Iterable[Place]) -> list[File]:
     for place in places:
         for found in place.format.agent.discover(place.folder.absolute()) if place.format.agent else ():
             # It may have been deleted this moment.
-            with suppress(FileNotFoundError):
+            with suppress(OSError):
                 files.append(_file(place.format, found))
     return sorted(files, key=lambda file: -file.modified_s)
 

@@ -115,13 +115,15 @@ def merge_reports(connection: Connection, organization_id: str, ids: Collection[
 
 
 def _is_same_work(session: _Report, other: _Report) -> bool:
-    shared = session.responses & other.responses
-    if session.data.metadata.conversation_id != other.data.metadata.conversation_id:
-        return any(map(looks_random, shared))
-    if not (session.responses and other.responses):
+    # Some servers count their ids, so that they recur.
+    if any(map(looks_random, shared := session.responses & other.responses)):
         return True
+    ours, theirs = session.data.metadata, other.data.metadata
+    last_start = max(ours.start_time or "", theirs.start_time or "")
+    if ours.conversation_id != theirs.conversation_id or last_start > min(ours.end_time or "", theirs.end_time or ""):
+        return False
     # Telemetry may give the id of the request where the file has that of the reply.
-    return any(map(looks_random, shared)) or other.task in (None, session.task)
+    return bool(shared) or not (session.responses and other.responses) or other.task in (None, session.task)
 
 
 def _choices(sessions: list[_Report], other: _Report) -> list[tuple[_Report, _Report]]:
