@@ -13,7 +13,7 @@ from otel_traj.client.batches import RecordBatcher, send_batch, store_id
 from otel_traj.client.sender import Sender
 from otel_traj.document import trajectory_id
 from otel_traj.errors import SetupError
-from otel_traj.formats.files.sources import Fault, Record, Request, Source
+from otel_traj.formats.files.sources import Fault, Record, Request, Source, unpacked
 from otel_traj.formats.importers.protocol import Format, Found
 from otel_traj.formats.importers.sessions.events import Session
 from otel_traj.formats.importers.sessions.runs import runs_of
@@ -183,7 +183,8 @@ class Follower:
         try:
             with file.path.open("rb") as opened:
                 lines = iter(lambda: opened.readlines(_BLOCK_BYTES), [])
-                source = Source(str(file.path), map(_whole if file.path.suffix == ".jsonl" else b"".join, lines))
+                pieces = map(_whole if file.path.suffix == ".jsonl" else b"".join, lines)
+                source = Source(str(file.path), unpacked(pieces))
                 source.path = file.path
                 for item in source.with_damage(file.format.read(source)):
                     yield from self._runs(item, file, is_idle) if isinstance(item, Session) else [item]

@@ -105,7 +105,7 @@ _CALLS = {
     "tool_search_call": ("arguments",),
 }
 _RESULTS = frozenset({*(f"{kind}_output" for kind in _CALLS), "tool_search_output"})
-_FROM_THE_AGENT = frozenset({"mcp_approval_response", "additional_tools", "compaction_trigger"})
+_FROM_THE_AGENT = frozenset({"mcp_approval_response", "additional_tools", "compaction_trigger", "agent_message"})
 _PENDING = ("queued", "in_progress")
 _TEXTS = ("input_text", "output_text", "text")
 
@@ -225,6 +225,9 @@ def read_messages(given: Any) -> list[Message]:
         elif kind == "message" and role != "assistant":
             ours = _ROLES.get(role, "user")
             messages.append(Message(ours, _read_content(item.get("content")), sent_as=None if role == ours else role))
+        elif kind == "agent_message":
+            # In Codex, from another agent.
+            messages.append(Message("user", _read_content(item.get("content")), sent_as=kind))
         elif kind in _FROM_THE_AGENT:
             messages.append(Message("user", [other(kind, read_settings(item, ()))]))
         else:

@@ -88,11 +88,11 @@ class Source:
     @classmethod
     def of_file(cls, path: Path, on_read: Callable[[int], None] | None = None) -> "Source":
         """`on_read` is told the size of each piece of the file that has been dealt with."""
-        return cls(str(path), _unpacked(_file_pieces(path, on_read)))
+        return cls(str(path), unpacked(_file_pieces(path, on_read)))
 
     @classmethod
     def of_bytes(cls, place: str, data: bytes) -> "Source":
-        return cls(place, _unpacked(iter([data])))
+        return cls(place, unpacked(iter([data])))
 
     @cached_property
     def head_text(self) -> str:
@@ -203,7 +203,7 @@ def _file_pieces(path: Path, on_read: Callable[[int], None] | None) -> Iterator[
                 on_read(len(piece))
 
 
-def _unpacked(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def unpacked(pieces: Iterator[bytes]) -> Iterator[bytes]:
     first = next(pieces, b"")
     if encoding := compression_of(first):
         yield from decompressed(first, encoding, pieces)

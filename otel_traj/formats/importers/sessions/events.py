@@ -145,6 +145,15 @@ Event = (
 )
 
 
+def messages_of(event: Event) -> list[Message]:
+    """What the event adds to the history."""
+    if isinstance(event, Call):
+        return [] if event.is_aside else event.reply.choices[:1]
+    if isinstance(event, Prompt):
+        return event.messages
+    return [event.message] if isinstance(event, Context | Result) else []
+
+
 @dataclass(slots=True)
 class Session:
     """`agent` and `id` become the runs' agent and conversation. `events` is read once at most, before the next session.
