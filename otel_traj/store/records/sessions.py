@@ -25,10 +25,10 @@ _MIDDLE = "{0}.created_at + coalesce({0}.duration_ns, 0) / 2000 * interval '1 mi
 _DURING = _MIDDLE + " BETWEEN {1}.created_at AND {1}.created_at + {1}.duration_ns / 1000 * interval '1 microsecond'"
 
 # A session's run and another that have a response in common, or a conversation and their time.
+# OFFSET keeps the organisation out of the inner scan. Without statistics, Postgres would read all its runs.
 _PAIRS = f"""
 SELECT a.is_session, a.id, b.id FROM otel_traj.trajectories a CROSS JOIN LATERAL (
-    SELECT id, is_session, organization_id FROM otel_traj.trajectories t
-    WHERE a.responses <> '{{}}' AND t.responses && a.responses
+    (SELECT id, is_session, organization_id FROM otel_traj.trajectories t WHERE t.responses && a.responses OFFSET 0)
     UNION ALL SELECT id, is_session, organization_id FROM otel_traj.trajectories t
     WHERE (t.organization_id, t.conversation_id) = (a.organization_id, a.conversation_id)
         AND ({_DURING.format("a", "t")} OR {_DURING.format("t", "a")})

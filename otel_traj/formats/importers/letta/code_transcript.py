@@ -57,7 +57,8 @@ def _events(lines: Iterable[_Line]) -> Iterator[Event]:
             reply.append(line)
         elif kind == "user":
             # Lines that were written together have one time, and the same words may be among them twice.
-            seen[key] = seen.get(key := _digest(line), 0) + 1
+            key = _digest(line)
+            seen[key] = seen.get(key, 0) + 1
             messages = conventions.user_messages(Message("user", [Text(text)]))
             yield Prompt(f"{key}-{seen[key]}", line.get("captured_at"), messages)
         elif kind == "error":

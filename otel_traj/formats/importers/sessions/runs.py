@@ -146,7 +146,7 @@ class _Run:
             turn.tool_indexes = UNSET if keys == list(indexes) else [indexes[key] for key in keys]
         tools = list(self.tools.values())
         metadata = Metadata(
-            start_time=self.prompt and time_of(self.prompt.time),
+            start_time=time_of(self.prompt.time) if self.prompt else None,
             end_time=main.stopped_at,
             run_type=SESSION,
             conversation_id=self.session.id,
@@ -163,7 +163,7 @@ class _Run:
             self.gaps.add("no_final_reply")
         metadata.gaps = sorted(self.gaps)
         run_id = f"{self.session.agent}-{self.prompt.id if self.prompt else self.session.id}"
-        task = self.prompt and self.prompt.task
+        task = self.prompt.task if self.prompt else None
         yield from_turns(turns, run_id=run_id, agent_id=self.session.agent, tools=tools, metadata=metadata, task=task)
 
 
@@ -262,7 +262,7 @@ class _Thread:
                 fidelity="exact" if request else "reconstructed",
                 settings=request.settings if request else {},
             )
-            self._open_turn(request and request.messages, turn)
+            self._open_turn(request.messages if request else None, turn)
             self._offer(turn, request.tools or [] if request else self._history.tools)
             self.is_interrupted, self.error, self.stopped_at = False, None, None
         self._follow_reply(reply.choices[:1], time, call.id)
