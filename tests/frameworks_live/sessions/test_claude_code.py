@@ -8,10 +8,12 @@ import pytest
 from otel_traj.jsontext import dumps_sorted
 from support.llm import json_answer
 from support.llm_anthropic import USAGE, reply, text, thinking, tool_use
+from support.sessions import LONGEST_KEPT
 
 pytestmark = pytest.mark.npm("@anthropic-ai/claude-code@2.1.358")
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 JOB = {"description": "Count", "prompt": "Count the files.", "subagent_type": "general-purpose"}
+UNREAD = ("userType", "entrypoint", "promptId", "turnPosition", "permissionDecision", "toolLimits", "cacheControl")
 NUMBERS = itertools.count(1)
 
 
@@ -52,19 +54,20 @@ def is_unrecorded(call):
 
 def trim(line):
     """A line that a recording changes has another hash, so a blob stands in for it under the old one."""
+    line = {key: value for key, value in line.items() if key not in UNREAD}
+    if isinstance(result := line.get("toolUseResult"), dict):
+        line["toolUseResult"] = {"agentId": result.get("agentId")}
     if "shape" in line:
         tools = [{"name": tool["name"]} for tool in line["shape"]["tools"] if tool["name"] in ("Agent", "Bash", "Read")]
         return line | {"shape": {"system": "(left out)", "tools": tools}}
     if "attachment" in line:
         rendered = [{"content": "(left out)"} for _ in line.get("rendered", [])]
         return line | {"attachment": {"type": line["attachment"]["type"]}, "rendered": rendered}
-    if line.get("type") == "user" and re.search(
-        r'[^"]{160}|/project', (spelt := dumps_sorted(line["message"])).decode()
-    ):
+    if line.get("type") == "user" and len(spelt := dumps_sorted(line["message"])) > LONGEST_KEPT:
         blob = {"type": "api-request-blob", "hash": hashlib.sha256(spelt).hexdigest(), "message": line["message"]}
         return [line, blob]
     if line.get("type") == "api-request":
-        return line | {"params": {key: line["params"][key] for key in ("model", "max_tokens")}, "cacheControl": []}
+        return line | {"params": {key: line["params"][key] for key in ("model", "max_tokens")}}
     return [] if line.get("type") in ("cost-state", "last-prompt", "atis-latch", "tools-used") else line
 
 

@@ -207,7 +207,8 @@ def _task(record: Record, messages: list[Message]) -> str | None:
 
 
 def _reply(record: Record) -> Reply:
-    [message] = _messages(record.get("content"), "model") or [Message("assistant", [])]
+    said = (each for each in _messages(record.get("content"), "model") if each.role == "assistant")
+    message = next(said, Message("assistant", []))
     thoughts = [
         "\n".join(filter(None, [text(thought.get("subject")), text(thought.get("description"))]))
         for thought in objects(record.get("thoughts"))
