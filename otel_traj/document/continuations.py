@@ -7,8 +7,10 @@ every process.
 
 import hashlib
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from otel_traj.document import text_calls
@@ -23,6 +25,30 @@ _WORK_SO_FAR = re.compile("conversation|context|history|transcript|progress|so f
 _SUMMARY_LINES = 3
 _MIN_SUMMARY_LINE_CHARS = 24
 _NOT_A_WORD = re.compile(r"[\W_]+")
+# How many messages back a history that was hashed already is looked for.
+_MAX_NEW_MESSAGES = 8
+_MAX_HISTORIES = 20_000
+_LINES_LIMIT_BYTES = 2**24
+_ENTRY_BYTES = 200
+
+# Each call repeats the history, which is read once. The caches' keys are hashes, so no conversation stays in memory.
+_histories: dict[int, "hashlib._Hash"] = {}
+
+
+class _LineHashes(dict[int, Sequence[int]]):
+    size_bytes = 0
+
+    def of(self, text: str) -> Sequence[int]:
+        if (hashes := self.get(hash(text))) is None:
+            if self.size_bytes > _LINES_LIMIT_BYTES:
+                self.clear()
+                self.size_bytes = 0
+            hashes = self[hash(text)] = array("q", map(hash, map(str.strip, text.splitlines())))
+            self.size_bytes += 8 * len(hashes) + _ENTRY_BYTES
+        return hashes
+
+
+_line_hashes = _LineHashes()
 
 
 class Held(NamedTuple):
@@ -39,8 +65,8 @@ class OpenReply:
     keys: list[str]
     # Two replies with the same `whole` are interchangeable.
     whole: str
-    # Hashes of the lines of its prompt and its own, valid in this process.
-    lines: frozenset[int]
+    # For each message of its prompt and for itself, the hashes of the lines, valid in this process.
+    lines: list[Sequence[int]]
     calls: list[ToolCall]
 
 
@@ -79,8 +105,8 @@ def closest(replies: Sequence[OpenReply], prompt: Sequence[Message]) -> list[int
     """The indexes of the replies of whose history the prompt has kept the most. Empty if those differ."""
     if len({reply.whole for reply in replies}) <= 1:
         return list(range(len(replies)))
-    kept = _lines(prompt)
-    lost = [len(reply.lines - kept) for reply in replies]
+    kept = set(chain.from_iterable(_lines(prompt)))
+    lost = [len(set(chain.from_iterable(reply.lines)) - kept) for reply in replies]
     least = min(lost)
     best = [index for index, count in enumerate(lost) if count == least]
     return best if len({replies[index].whole for index in best}) == 1 else []
@@ -184,8 +210,25 @@ def _needed_by_resumption(prompt: Sequence[Message], held: Held) -> Iterator[str
 def _text_keys(history: Sequence[Message], last: str) -> list[str]:
     """For all that was said up to the end of `last`, however it is spaced and divided into messages."""
     system = "".join(message.text for message in history if message.role == "system")
-    said = _key("said", _squeezed("".join(message.text for message in history if message.role != "system") + last))
+    digest = _digest(tuple([message.text for message in history if message.role != "system"]))
+    digest.update(_squeezed(last).encode(errors="replace"))
+    said = digest.hexdigest()[:32]
     return [_key(said, system), said]
+
+
+def _digest(texts: tuple[str, ...]) -> "hashlib._Hash":
+    """The caller's own copy. It continues from that of a recent history which these texts begin with."""
+    digest, done = hashlib.sha256(b"said "), 0
+    for count in range(len(texts), max(len(texts) - _MAX_NEW_MESSAGES, 0), -1):
+        if known := _histories.get(hash(texts[:count])):
+            digest, done = known.copy(), count
+            break
+    for text in texts[done:]:
+        digest.update(_squeezed(text).encode(errors="replace"))
+    if len(_histories) >= _MAX_HISTORIES:
+        _histories.clear()
+    _histories[hash(texts)] = digest.copy()
+    return digest
 
 
 def _request_keys(prompt: Sequence[Message], reply: str, calls: list[ToolCall]) -> list[str]:
@@ -221,8 +264,8 @@ def _summary_keys(text: str) -> list[str]:
     return [_key("summary", line[-size:]) for line in lines if len(line) >= size]
 
 
-def _lines(messages: Sequence[Message]) -> frozenset[int]:
-    return frozenset(hash(line.strip()) for message in messages for line in message.text.splitlines())
+def _lines(messages: Sequence[Message]) -> list[Sequence[int]]:
+    return [_line_hashes.of(message.text) for message in messages]
 
 
 def _squeezed(text: str) -> str:
