@@ -23,7 +23,7 @@ from otel_traj import termination
 from otel_traj.capture import frameworks, recorder, settings
 from otel_traj.capture.command import Command
 from otel_traj.capture.export import spool
-from otel_traj.capture.export.delivery import Delivery
+from otel_traj.capture.export.delivery import EXIT_LIMIT_S, Delivery
 from otel_traj.capture.export.destinations import choose_destination
 from otel_traj.capture.guard import Guard, Patches, logger
 from otel_traj.capture.http import agent_servers, aiohttp_client, dspy_transport, httpx_client, urllib3_client
@@ -153,7 +153,7 @@ def instrument(
 
 
 def uninstrument() -> None:
-    """Stop recording, undo the patches and send what is left, waiting 5 seconds at most."""
+    """Stop recording, undo the patches and send what is left, for 30 seconds at most."""
     global _installed
     with _lock, Guard("stopping"):
         installed, _installed = _installed, None
@@ -166,7 +166,7 @@ def uninstrument() -> None:
         _patches.undo()
         if installed.turn_off_http_spans is not None:
             installed.turn_off_http_spans()
-        _shut_down(installed)
+        _shut_down(installed, EXIT_LIMIT_S)
         termination.unregister(_send_last_spans)
 
 
@@ -174,7 +174,8 @@ def _send_last_spans() -> None:
     """Other threads are still at work, so the patches stay: a run must not end without calls that it made."""
     with _lock, Guard("stopping"):
         if installed := _installed:
-            _shut_down(installed)
+            # The rest is for the line about what was lost, and for other last work.
+            _shut_down(installed, termination.LIMIT_S - 2)
             if installed.joined:
                 flush(_PROVIDER_WAIT_S)
 
@@ -184,7 +185,7 @@ def _flush_before_exec() -> None:
     flush(_PROVIDER_WAIT_S)
 
 
-def _shut_down(installed: _Installation) -> None:
+def _shut_down(installed: _Installation, limit_s: float) -> None:
     started = time.monotonic()
     agent_servers.stop()
     end_open_calls()
@@ -192,7 +193,7 @@ def _shut_down(installed: _Installation) -> None:
     unpatch_threads()
     for processor in installed.processors:
         if isinstance(processor, Delivery):
-            processor.shutdown(spent_s=time.monotonic() - started)
+            processor.shutdown(time.monotonic() - started, limit_s)
         else:
             processor.shutdown()
 

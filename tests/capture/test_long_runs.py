@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import random
+import time
 import weakref
 
 import httpx
@@ -17,6 +18,7 @@ from otel_traj.capture import prompts
 from otel_traj.capture.export import delivery, spool
 from otel_traj.dialects import genai_writer, names
 from otel_traj.dialects.references import Reference, expand
+from otel_traj.document import Message, Text, continuations
 from otel_traj.formats.importers import spool as spooled
 from otel_traj.otlp import answers, read_protobuf_traces
 from otel_traj.providers import http_calls, repeats
@@ -241,6 +243,35 @@ def test_only_other_receivers_get_less_and_images_give_way_to_text(otlp_sink, is
     first = messages[0]["parts"][0]
     assert (first["content"] == "", service.size_bytes < 4 * MIB) == (is_old, is_old)
     assert not is_old or (first["size_bytes"], len(first["sha256"])) == (MIB * 3 // 4, 64)
+
+
+@pytest.mark.parametrize("size", [MIB // 8, 2 * MIB], ids=["many requests", "one large request"])
+def test_the_exit_waits_for_a_service_that_is_working(otlp_sink, monkeypatch, size):
+    monkeypatch.setattr(delivery, "_EXIT_WAIT_S", 0.2)
+    monkeypatch.setattr(delivery, "BATCH_LIMIT_BYTES", 1)
+    service = Service(otlp_sink)
+    otlp_sink.default = lambda request: time.sleep(len(request.body) / MIB / 4) or service.answer(request)
+    otel_traj.instrument(endpoint=otlp_sink.url)
+    asked = [ask([])]
+    assert otel_traj.flush()
+    asked += [ask([{"role": "user", "content": f"{n % 10}" * size + f"{n}"}]) for n in range(2 * MIB // size)]
+    asked.append(ask([]))
+    otel_traj.uninstrument()
+    assert service.prompts == asked
+
+
+def test_a_plain_text_history_is_read_once_and_keeps_its_keys(monkeypatch):
+    read_chars, squeezed, held = [], continuations._squeezed, continuations.Held()
+    monkeypatch.setattr(continuations, "_squeezed", lambda text: read_chars.append(len(text)) or squeezed(text))
+    chance, history = random.Random(0), [Message("user", [Text("Go.")])]
+    for n in range(40):
+        reply = Message("assistant", [Text(f"Thought: Step {n}.\nAction: read\nAction Input: {n}")])
+        opened = continuations.open_reply(history, reply, None, held)
+        history += reply, Message("user", [Text(f"Observation: {words(chance)}")])
+        assert continuations.needed_keys(history, held)[0] == opened.whole
+    scratchpad = "\n".join(message.text for message in history)
+    assert sum(read_chars) < 2 * len(scratchpad)
+    assert opened.whole in continuations.needed_keys([Message("user", [Text(scratchpad)])], held)
 
 
 def test_a_secret_far_up_the_history_stays_out_of_every_call(otlp_sink):

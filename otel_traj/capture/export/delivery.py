@@ -7,6 +7,7 @@ the time limit of a flush.
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from opentelemetry.instrumentation.utils import suppress_instrumentation
@@ -22,13 +23,17 @@ from otel_traj.otlp.answers import BusyError, NoAnswerError, Rejection, backoff_
 
 QUEUE_LIMIT_BYTES = 128 * 2**20
 BATCH_LIMIT_BYTES = 2 * 2**20
+# The longest wait at exit, for a destination that keeps taking spans.
+EXIT_LIMIT_S = 30.0
 
 # Prompts are what fills a queue. So room beyond the limit is kept for calls without their prompts and for tools, and
 # beyond that for runs and rewards.
 _ROOM_FOR_STEPS = 1.25
 _ROOM_FOR_RUNS = 1.5
 _BATCH_DELAY_S = 0.5
+# How long the exit waits for an answer. An otel-traj service reads and redacts a request first, so it gets more.
 _EXIT_WAIT_S = 4.0
+_EXIT_WAIT_S_PER_MIB = 3.0
 # A program that ends this soon hears only at its exit that nobody answers, in one line with the count.
 _QUIET_S = 5.0
 
@@ -67,6 +72,8 @@ class Delivery(SpanProcessor):
         self._flushes = 0
         # The receiver has asked for no request before this time.
         self._retry_at = 0.0
+        self._settled_at = 0.0
+        self._is_failing = False
         self._unanswered_attempts = 0
         self._ever_answered = False
         # Why and since when an address has never answered, and how many spans the line about it named.
@@ -126,34 +133,38 @@ class Delivery(SpanProcessor):
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Whether every span that had ended was delivered. An address that has never answered is not waited for."""
-        if not (delivered := self._drain(timeout_millis / 1000)):
+        deadline = time.monotonic() + timeout_millis / 1000
+        if not (delivered := self._drain(lambda: deadline)):
             self._warn_of_silence()
         return delivered
 
-    def _drain(self, timeout_s: float) -> bool:
-        deadline = time.monotonic() + timeout_s
+    def _drain(self, deadline: Callable[[], float]) -> bool:
         with self._changed:
             target, lost, attempts = self._accepted, self._lost, self._unanswered_attempts
             self._flushes += 1
             self._hurry.set()
             try:
-                self._changed.wait_for(
-                    lambda: (
-                        self._settled >= target
-                        or self._closed
-                        or self._retry_at > deadline
-                        or (not self._ever_answered and self._unanswered_attempts > attempts)
-                    ),
-                    timeout_s,
-                )
+                while self._settled < target and not self._closed:
+                    until, now = deadline(), time.monotonic()
+                    is_silent = not self._ever_answered and self._unanswered_attempts > attempts
+                    if is_silent or now >= until or self._retry_at > until:
+                        break
+                    self._changed.wait(until - now)
             finally:
                 self._flushes -= 1
             return self._settled >= target and self._lost == lost
 
-    def shutdown(self, spent_s: float = 0.0) -> None:
-        """`spent_s` is how long the exit has waited for other things already."""
+    def shutdown(self, spent_s: float = 0.0, limit_s: float = EXIT_LIMIT_S) -> None:
+        """Waits while the destination works. `spent_s` is how long the exit has waited for other things already."""
         self._closing = True
-        self._drain(max(_EXIT_WAIT_S - spent_s, _EXIT_WAIT_S / 4))
+        started = time.monotonic() - min(spent_s, _EXIT_WAIT_S * 3 / 4)
+
+        def deadline() -> float:
+            is_reading = self._destination.takes_references and not self._is_failing
+            reading_s = _EXIT_WAIT_S_PER_MIB * self._sender.size_bytes / 2**20 if is_reading else 0
+            return min(max(started, self._settled_at) + _EXIT_WAIT_S + reading_s, started + limit_s)
+
+        self._drain(deadline)
         with self._changed:
             if self._closed:
                 return
@@ -247,10 +258,12 @@ class Delivery(SpanProcessor):
                 for _ in batch:
                     self._release(self._queue.popleft())
                 self._settled += len(batch)
+                self._settled_at = time.monotonic()
                 self._lost += min(rejection.spans, len(batch))
                 if not self._queue:
                     # gRPC has one status for a large message and a spent quota, and a quota comes back.
                     self._batch_limit_bytes = BATCH_LIMIT_BYTES
+            self._is_failing = not settled
             self._changed.notify_all()
         return settled
 
