@@ -14,6 +14,7 @@ from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.document import Failure, Message, Text
+from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Fault, Source
 from otel_traj.formats.importers.protocol import Agent, entries, folder_from
 from otel_traj.formats.importers.sessions import codex_files
@@ -357,7 +358,8 @@ def _request(item: Record) -> str | None:
     return "\n".join(filter(None, typed)) if typed else None
 
 
-def _usage(counts: Record) -> Usage:
+def _usage(given: Record) -> Usage:
+    counts = spellings.counts(given)
     return Usage(
         input_tokens=count(counts.get("input_tokens")),
         output_tokens=count(counts.get("output_tokens")),

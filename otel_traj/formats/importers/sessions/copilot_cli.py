@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from otel_traj.document import Failure, Media, Message, Part, Reasoning, Text
+from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Fault, Source
 from otel_traj.formats.importers.protocol import Agent, Found, entries, folder_from
 from otel_traj.formats.importers.sessions.events import (
@@ -221,7 +222,8 @@ def _files(given: Any) -> Iterator[Part]:
             yield Media.from_base64("image" if (mime_type or "").startswith("image/") else "document", mime_type, data)
 
 
-def _usage(counts: Record) -> Usage:
+def _usage(given: Record) -> Usage:
+    counts = spellings.counts(given)
     return Usage(
         input_tokens=count(counts.get("inputTokens")),
         output_tokens=count(counts.get("outputTokens")),

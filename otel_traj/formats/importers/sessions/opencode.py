@@ -14,7 +14,7 @@ from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.document import Failure, Media, Message, Part, Reasoning, Text
-from otel_traj.formats.files import databases
+from otel_traj.formats.files import databases, spellings
 from otel_traj.formats.files.sources import Source
 from otel_traj.formats.importers.protocol import Agent, Found, entries, folder_from
 from otel_traj.formats.importers.sessions.events import (
@@ -255,7 +255,7 @@ def _content(parts: list[Record]) -> list[Part]:
 
 def _usage(tokens: Any) -> Usage:
     """Input leaves out the cache. Output leaves out the reasoning, where the total shows it."""
-    tokens = mapping(tokens)
+    tokens = mapping(spellings.counts(tokens))
     given, output, reasoning, total = (count(tokens.get(key)) for key in ("input", "output", "reasoning", "total"))
     read, written = (count(mapping(tokens.get("cache")).get(key)) for key in ("read", "write"))
     if not known_sum(given, output, read, written):

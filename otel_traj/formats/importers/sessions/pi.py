@@ -5,11 +5,12 @@ Branches share the file. A fork is another file, which begins with copies that k
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from otel_traj.document import Failure, Media, Message, Part, Reasoning, Text
+from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Source
 from otel_traj.formats.importers.protocol import Agent, Found, entries, folder_from
 from otel_traj.formats.importers.sessions.events import (
@@ -33,6 +34,8 @@ Record = dict[str, Any]
 
 _FINISH_REASONS = {"toolUse": "tool_calls", "aborted": "cancelled"}
 _SKILL = re.compile(r'\A<skill name="([^"]+)"[^>]*>\n.*?\n</skill>\s*', re.S)
+# The length of a UUID. A shorter id may recur in another session.
+_UNIQUE_LENGTH = 36
 # Where a provider has no signature, pi notes the field that held the reasoning.
 _NOT_SIGNATURES = ("reasoning", "reasoning_content", "reasoning_text")
 
@@ -59,7 +62,16 @@ def is_header(entry: Record) -> bool:
 def read(source: Source) -> Iterator[Session]:
     records = entries(source)
     if is_header(header := next(records, {})):
-        yield Session(AGENT.name, str(header["id"]), Tree(header).events(records))
+        yield Session(AGENT.name, str(header["id"]), events(header, records, _task))
+
+
+def events(header: Record, records: Iterable[Record], task: Callable[[str], str]) -> Iterator[Event]:
+    """`task` gives what the person typed, from the text of their message."""
+    return _Tree(header, task).events(records)
+
+
+def _task(sent: str) -> str:
+    return _SKILL.sub(r"/skill:\1 ", sent)
 
 
 class _Node(NamedTuple):
@@ -69,9 +81,9 @@ class _Node(NamedTuple):
     event_id: str | None
 
 
-class Tree:
-    def __init__(self, header: Record) -> None:
-        self._header = header
+class _Tree:
+    def __init__(self, header: Record, task: Callable[[str], str]) -> None:
+        self._header, self._task = header, task
         is_fork = header.get("parentSession") or header.get("branchedFrom")
         self._forked_at = (is_fork and time_of(header.get("timestamp"))) or ""
         self._nodes: dict[str | None, _Node] = {}
@@ -99,15 +111,8 @@ class Tree:
             self._nodes[entry_id] = _Node(parent_id, messages, self._id(entry_id) if has_id else event_id)
             last_id, shown_id = entry_id, self._event_id(entry_id) if events else shown_id
 
-    def is_request(self, message: Record) -> bool:
-        """Whether a person wrote this user message."""
-        return True
-
-    def task(self, typed: str) -> str:
-        return _SKILL.sub(r"/skill:\1 ", typed).strip()
-
     def _id(self, entry_id: str) -> str:
-        return f"{self._header['id']}-{entry_id}"
+        return entry_id if len(entry_id) >= _UNIQUE_LENGTH else f"{self._header['id']}-{entry_id}"
 
     def _event_id(self, entry_id: str | None) -> str | None:
         return self._nodes[entry_id].event_id if entry_id else None
@@ -143,9 +148,9 @@ class Tree:
         busy_until, self._busy_until = self._busy_until, ""
         was_copy, self._is_copy = self._is_copy, bool(time and time < self._forked_at)
         is_steering = bool(began and began < busy_until)
-        if given.get("role") == "user" and self.is_request(given) and not is_steering:
+        if given.get("role") == "user" and not is_steering:
             message = Message("user", content)
-            yield Prompt(event_id, time, [message], self.task(message.text) or None, self._is_copy)
+            yield Prompt(event_id, time, [message], self._task(message.text).strip() or None, self._is_copy)
             return
         if was_copy != self._is_copy:
             yield Prompt(f"{event_id}-start", time, [], is_copy=self._is_copy)
@@ -205,7 +210,7 @@ def _content(given: Any) -> list[Part]:
 def _usage(counts: Any) -> Usage:
     """Input leaves out the cache. Zeros stand for a provider that reported nothing."""
     keys = ("input", "output", "cacheRead", "cacheWrite", "reasoning")
-    given, output, read, written, reasoning = (count(mapping(counts).get(key)) for key in keys)
+    given, output, read, written, reasoning = (count(spellings.counts(mapping(counts).get(key))) for key in keys)
     if not known_sum(given, output, read, written):
         return Usage()
     return Usage(
