@@ -38,8 +38,8 @@ def folder_from(variable: str, default: str) -> Path:
 
 
 def entries(source: Source) -> Iterator[dict[str, Any]]:
-    """The objects in a session's file. A broken line is named, unless it is the last and may be half written."""
-    broken = None
+    """The objects in a session's file. A broken line is named, unless it is still being written."""
+    broken, is_whole = None, False
     for line, value in json_values(source.text()):
         if is_remark(value):
             continue
@@ -48,5 +48,8 @@ def entries(source: Source) -> Iterator[dict[str, Any]]:
         broken = None
         if isinstance(value, Broken):
             broken = Fault(f"{source.place}:{line}: broken JSON ({value.reason}).", is_foreign=True)
+            is_whole = value.text.endswith("\n")
         else:
             yield value
+    if broken and is_whole:
+        source.report(broken)

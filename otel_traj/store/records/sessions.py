@@ -102,7 +102,11 @@ def merge_reports(connection: Connection, organization_id: str, ids: Collection[
     for other_id, session_ids in sorted(pairs.items()):
         entries = ledger.lock(connection, organization_id, dict.fromkeys([other_id, *session_ids]))
         rows = connection.execute(_REPORTS, (organization_id, list(entries))).fetchall()
-        reports = {row[0]: _Report(*row[:3], data) for row in rows if (data := read_data(read_document(row[3])))}
+        reports = {
+            key: _Report(key, task, may_go, data)
+            for key, task, may_go, stored in rows
+            if (data := read_data(read_document(stored)))
+        }
         if not (other := reports.pop(other_id, None)):
             continue
         sessions = [report for _, report in sorted(reports.items()) if _is_same_work(report, other)]

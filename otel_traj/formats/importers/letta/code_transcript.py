@@ -11,7 +11,7 @@ from otel_traj.dialects import values
 from otel_traj.dialects.letta import conventions
 from otel_traj.document import Failure, Function, Message, Part, Reasoning, Text, ToolCall
 from otel_traj.formats.files.sources import Source
-from otel_traj.formats.importers.letta.code_turns import word
+from otel_traj.formats.importers.letta.code_turns import time_ns, word
 from otel_traj.formats.importers.protocol import Agent, Found, entries, folder_from
 from otel_traj.formats.importers.sessions.events import Call, Event, Failed, Gap, Prompt, Result, Session
 from otel_traj.providers import Reply
@@ -98,5 +98,5 @@ def _call(lines: list[_Line]) -> Iterator[Event]:
 
 
 def _digest(line: _Line) -> str:
-    content = [line.get(key) for key in ("kind", "text", "captured_at", "source_line_id")]
+    content = [line.get("text"), time_ns(line.get("captured_at")), line.get("source_line_id")]
     return hashlib.sha256(jsontext.dumps(content)).hexdigest()[:32]
