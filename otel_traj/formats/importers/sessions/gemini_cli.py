@@ -70,7 +70,7 @@ def read(source: Source) -> Iterator[Session]:
         return
     cwd = None
     with suppress(OSError, ValueError):
-        cwd = path and (path.parent.parent / ".project_root").read_text().strip()
+        cwd = (path.parent.parent / ".project_root").read_text().strip() if path else None
     yield Session(AGENT.name, log.id, _with_folder(cwd, _events(log, path and path.parent)))
 
 
