@@ -22,6 +22,9 @@ _RENAMED = re.compile(r"(.+)~([0-9a-f]{16})(\.[0-9a-f]{8})?", re.DOTALL)
 CONTENT_ID = re.compile(r"import-[0-9a-f]{32}")
 # The `run_type` of a run from a coding agent's session. Its id names it, however far it has got.
 SESSION = "session"
+# The attribute that holds the digest of a log as it was written, where its reader restated the messages.
+GIVEN_DIGEST = "otel_traj.digest"
+_DIGEST = re.compile(r"[0-9a-f]{16}")
 # Leaves room for the ending within the longest id.
 _LONGEST_NAME = 470
 
@@ -53,6 +56,9 @@ def _texts_of(message: Message) -> list[str]:
 
 def digest(record: Trajectory) -> str:
     """A run made of spans is known by its first trace, however far it had got."""
+    attributes = _metadata(record).get("attributes")
+    if isinstance(attributes, dict) and _DIGEST.fullmatch(given := str(attributes.get(GIVEN_DIGEST))):
+        return given
     return hashlib.sha256(dumps_sorted(trace_ids(record)[:1] or outline(record))).hexdigest()[:16]
 
 

@@ -21,6 +21,8 @@ _NEXT_VALUE_OR_BRACKET = re.compile(r"[^\s,\ufeff\x1a\0]")
 _FIRST_KEY = re.compile(r'\{\s*("\w+")')
 # What `Source.text` leaves of bytes that are not UTF-8, if it is asked to be exact.
 _UNDECODED = re.compile("[\udc80-\udcff]")
+# Comments, and the fence around a block that was copied from Markdown.
+_REMARK = re.compile(r"\s*(#|//|```|$)")
 _DECODER = json.JSONDecoder(strict=False)
 # An error this near the end may be a literal, a number or an escape that the next block completes.
 _LONGEST_TOKEN = 16
@@ -58,7 +60,9 @@ def json_values(
     """
     window = _Window(iter(blocks), first_line)
     while window.skip_to(_NEXT_VALUE_OR_BRACKET if brackets else _NEXT_VALUE):
-        yield window.take(opening)
+        line, value = window.take(opening)
+        if not (isinstance(value, Broken) and all(map(_REMARK.match, value.text.split("\n")))):
+            yield line, value
 
 
 def is_cut_short(text: str, start: int) -> bool:

@@ -29,12 +29,9 @@ _HOLDS_FILES = re.compile(rb'"size_bytes"|;base64,')
 _SAMPLES = 50
 _TYPED_RECORD = r'\{\s*"type"'
 # OTLP is known by its first key, however long the request is.
-_OPENS_A_RUN = re.compile(r'[\s\[]*(?=\{(?!\s*"(resource|batches)))')
+_OPENS_A_RUN = re.compile(r'(?:[\s\[]|(?:#|//|```).*+)*+(?=\{(?!\s*"(resource|batches)))')
 
 _Read = TypeVar("_Read")
-
-# Comments, and the fence around a block that was copied from Markdown.
-_REMARK = re.compile(r"\s*(#|//|```|$)")
 
 
 class Fault(NamedTuple):
@@ -175,8 +172,6 @@ def placed_values(source: Source, *, brackets: bool = False) -> Iterator[tuple[s
     """Where several objects share a line, the place of all but the first has their number too."""
     last_line = number = 0
     for line, value in json_values(source.text(exact=True), brackets=brackets):
-        if is_remark(value):
-            continue
         if value is not BRACKET:
             last_line, number = line, number + 1 if line == last_line else 1
         yield f"{source.place}:{line}" + (f", record {number}" if number > 1 else ""), value

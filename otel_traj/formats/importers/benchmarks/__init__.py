@@ -1,0 +1,1 @@
+"""Reads what agent benchmarks and their agents write."""
