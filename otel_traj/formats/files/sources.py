@@ -164,10 +164,6 @@ class Source:
             self._damage.append(Fault(f"{self.place}: {error}"))
 
 
-def is_remark(value: Any) -> bool:
-    return isinstance(value, Broken) and all(map(_REMARK.match, value.text.split("\n")))
-
-
 def placed_values(source: Source, *, brackets: bool = False) -> Iterator[tuple[str, Any]]:
     """Where several objects share a line, the place of all but the first has their number too."""
     last_line = number = 0

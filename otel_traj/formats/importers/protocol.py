@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from otel_traj.formats.files.json_values import Broken, json_values
-from otel_traj.formats.files.sources import Fault, Item, Source, is_remark
+from otel_traj.formats.files.sources import Fault, Item, Source
 from otel_traj.formats.importers.sessions.events import Session
 
 
@@ -41,8 +41,6 @@ def entries(source: Source) -> Iterator[dict[str, Any]]:
     """The objects in a session's file. A broken line is named, unless it is still being written."""
     broken, is_whole = None, False
     for line, value in json_values(source.text()):
-        if is_remark(value):
-            continue
         if broken:
             source.report(broken)
         broken = None

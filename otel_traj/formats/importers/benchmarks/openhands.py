@@ -321,9 +321,9 @@ def _usage(spent: Any) -> Usage | None:
 def _thoughts(said: Json) -> list[Part]:
     blocks = objects(said.get("thinking_blocks"))
     signed = [Reasoning(text(b.get("thinking")) or "", text(b.get("signature") or b.get("data"))) for b in blocks]
-    summaries = items(at(said, "responses_reasoning_item", "summary"))
+    plain = items(at(said, "responses_reasoning_item", "summary")) or [said.get("reasoning_content")]
     return [*signed] or [
-        Reasoning(words) for each in summaries or [said.get("reasoning_content")] if (words := text(each))
+        Reasoning(words) for each in plain if (words := text(each))
     ]
 
 
