@@ -116,7 +116,9 @@ def _tiers(
     from genai_prices import Usage
 
     (seller, listed), at = found, _EPOCH + minute * _MINUTE
-    prices = listed.get_prices(at, dict(context))
+    # A seller that borrows another's models has none of that one's tiers.
+    is_own = any(listed is each for each in seller.models)
+    prices = listed.get_prices(at, dict(context) if is_own else None)
     rated = [_unit_of(key) for key, rate in vars(prices).items() if rate is not None and key.endswith(_RATE_ENDINGS)]
     # The calculator takes a missing rate as free, and an unlisted tier as the standard one.
     needed = ["input_tokens", *(unit for unit in used if unit in _SURCHARGES)]

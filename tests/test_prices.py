@@ -40,6 +40,7 @@ def test_a_call_is_priced_at_its_own_date():
         ("kimi-k2.5", (10, 10), {"provider": "anthropic"}),
         ("gpt-4o", (10, 10), {"provider": "hosted_vllm"}),
         ("gpt-4o", (10, 10), {"context": {"service_tier": "scale"}}),
+        ("gpt-5", (10, 10), {"provider": "azure", "context": {"service_tier": "flex"}}),
         ("gpt-3.5-turbo", (10, 10), {"units": {"web_searches": 1}}),
         ("gpt-4o", (10, 10), {"cache_write_tokens": 5, "units": {"cache_write_1h_tokens": 5}}),
         ("whisper-large-v3", (10, 10), {"provider": "groq"}),
