@@ -213,6 +213,30 @@ def test_what_cannot_be_right_is_left_out_and_counted():
     assert lines[2]["messages"][1]["content"] == [{"type": "image_url", "image_url": {"url": "s3://a/b"}}]
 
 
+@pytest.mark.parametrize("beside", [False, True])
+def test_a_tools_screenshot_follows_the_results_as_a_user_message(beside):
+    run, url = answered(group="g", reward=1), "https://example.com/shot.png"
+    messages = run.data["turns"][0]["messages"]
+    asks, result = messages[-2:]
+    if beside:
+        asks["tool_calls"].append(asks["tool_calls"][0] | {"id": "other"})
+        messages.append(result | {"tool_call_id": "other", "message_id": "other"})
+    result["content"] = [{"type": "media", "modality": "image", "uri": url}]
+    [line] = exported([run], "chat").lines
+    check_with_openai(line)
+    assert [message["role"] for message in line["messages"][3:]] == ["tool"] * (1 + beside) + ["user", "assistant"]
+    assert line["messages"][3]["content"] == "See the next user message."
+    label = [{"type": "text", "text": f"Result of {result['tool_call_id']}:"}] * beside
+    assert line["messages"][-2]["content"] == [*label, {"type": "image_url", "image_url": {"url": url}}]
+    assert not any("weight" in message for message in line["messages"])
+
+    [group] = exported([run, answered("Worse", group="g", reward=0)], "art").lines
+    items = group["trajectories"][0]["messages_and_choices"]
+    assert [item.get("message", item) for item in items] == line["messages"]
+    assert [index for index, item in enumerate(items) if "message" in item] == [2, len(items) - 1]
+    assert not exported([run], "trl-sft").lines
+
+
 @pytest.mark.parametrize("field", ["reward", "outcome_score", "judge_score", "rank_score"])
 def test_the_chosen_reward_is_used_and_never_filled_in(field):
     others = {"reward": 0.9, "outcome_score": 0.9, "judge_score": 0.9, "rank_score": 0.9}

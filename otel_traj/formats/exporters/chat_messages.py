@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any, TypeAlias
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ _COUNT = re.compile(r"(?:min|max)(?:Items|Length|Properties)")
 
 Json: TypeAlias = dict[str, Any]
 
+_SEE_BELOW = "See the next user message."
 _SOUND_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 
@@ -77,6 +79,24 @@ def with_call_ids(written: list[Json], originals: Iterable[Message]) -> list[Jso
             raise InvalidInputError("a tool result in it answers no call")
         complete.append(message)
     return complete
+
+
+def with_text_results(written: list[Json]) -> list[Json]:
+    """A `tool` message takes only text. Its media go in a user message after the last result of that reply."""
+    moved: list[Json] = []
+    for is_result, group in groupby(written, lambda message: message["role"] == "tool"):
+        messages = list(group)
+        shown: list[Json] = []
+        for message in messages:
+            parts = message["content"] if is_result and isinstance(message["content"], list) else []
+            if files := [part for part in parts if part["type"] != "text"]:
+                label = {"type": "text", "text": f"Result of {message['tool_call_id']}:"}
+                shown += [label, *files] if len(messages) > 1 else files
+                message = message | {"content": [part for part in parts if part["type"] == "text"] or _SEE_BELOW}
+            moved.append(message)
+        if shown:
+            moved.append({"role": "user", "content": shown})
+    return moved
 
 
 def without_call_ids(messages: Iterable[Json]) -> list[Json]:

@@ -8,7 +8,14 @@ from otel_traj import jsontext
 from otel_traj.document import NATURAL_ENDINGS, Data, Message, Turn
 from otel_traj.document.turn_prompts import growing_prompts
 from otel_traj.errors import InvalidInputError
-from otel_traj.formats.exporters.chat_messages import Json, with_call_ids, without_call_ids, write_messages, write_tools
+from otel_traj.formats.exporters.chat_messages import (
+    Json,
+    with_call_ids,
+    with_text_results,
+    without_call_ids,
+    write_messages,
+    write_tools,
+)
 
 
 @dataclass
@@ -71,7 +78,10 @@ def examples(data: Data, *, per_reply: bool = False) -> list[Example]:
             example.replies[len(example.messages)] = turn
             example.messages.append(piece)
     for example in found:
-        example.messages = with_call_ids(example.messages, example.originals)
+        before = _assistant_positions(example.messages)
+        example.messages = with_text_results(with_call_ids(example.messages, example.originals))
+        after = dict(zip(before, _assistant_positions(example.messages), strict=True))
+        example.replies = {after[position]: turn for position, turn in example.replies.items()}
     return sorted(found, key=lambda example: example.thread != "main")
 
 
@@ -123,6 +133,10 @@ def _replies(data: Data) -> Iterator[tuple[Turn, list[Message], int, Message]]:
                 yield turn, prompt, unchanged[turn.thread], reply
                 unchanged[turn.thread] = len(prompt)
         del prompt[size:]
+
+
+def _assistant_positions(messages: list[Json]) -> list[int]:
+    return [position for position, message in enumerate(messages) if message["role"] == "assistant"]
 
 
 def _reply_places(line: Json) -> list[Json]:
