@@ -10,6 +10,7 @@ import pytest
 from otel_traj import AsyncClient, Client, InvalidInputError, NotFoundError, SetupError, UnavailableError
 from otel_traj.client import Filters
 from otel_traj.store.records import filters
+from otel_traj_collector.http import replies
 from support.canned import canned_server, refusing_url
 
 
@@ -70,10 +71,13 @@ def test_a_record_goes_through_every_route(client):
     assert client.reward("trajectory-to-come", 2) == {"id": "trajectory-to-come", "reward": 2}
 
 
-def test_only_lists_and_search_results_leave_out_a_long_history(client):
-    earlier, own = {"role": "user", "content": "Hello " * 1000, "context": True}, {"role": "user", "content": "Teapot"}
-    whole = {"turns": [{"messages": [earlier, own]}]}
-    run = client.create("chat", whole)
+def test_a_list_is_whole_on_request_and_what_it_shortened_cannot_be_stored(client, monkeypatch):
+    # The whole list is then streamed, and the short one is not.
+    monkeypatch.setattr(replies, "_CHUNK_BYTES", 5000)
+    earlier = {"role": "user", "content": "Hello " * 1000, "context": True}
+    own = {"role": "user", "content": [{"type": "media", "data": "Zm9v" * 2000}]}
+    turn = {"messages": [earlier, own], "prompt_token_ids": list(range(2000))}
+    run = client.create("chat", {"task": "Teapot", "turns": [turn]})
     other = client.create("chat", {"task": "Teapot"})
     for record in (run, other):
         client.process(record["id"])
@@ -81,11 +85,19 @@ def test_only_lists_and_search_results_leave_out_a_long_history(client):
     def listed(**options):
         hits = [*client.search("Teapot", **options), *client.similar(other["id"], **options)]
         records = [*client.list(**options), *(hit["trajectory"] for hit in hits)]
-        return [(record.get("omitted_messages"), record["data"]) for record in records if record["id"] == run["id"]]
+        return [record["data"] for record in records if record["id"] == run["id"]]
 
-    assert listed() == [(1, {"turns": [{"messages": [own]}]})] * 3
-    assert listed(include_context=True) == [(None, whole)] * 3
-    assert list(client.iterate())[1]["data"] == list(client.export())[1]["data"] == whole
+    short, *others = listed()
+    assert (others, len(str(short)) < 500) == ([short] * 2, True)
+    assert short["omitted_from_list"] == {"messages": 1, "files": 1, "prompt_token_ids": 2000}
+    for store in (lambda: client.update(run["id"], data=short), lambda: client.create("chat", short)):
+        with pytest.raises(InvalidInputError, match="include_data=true"):
+            store()
+    [refused] = client.import_([run | {"id": "copy", "data": short}])["refused"]
+    assert "include_data=true" in refused["reason"]
+
+    assert listed(include_data=True) == [run["data"]] * 3
+    assert list(client.iterate())[1]["data"] == list(client.export())[1]["data"] == run["data"]
 
 
 def test_pages_and_filters(client):

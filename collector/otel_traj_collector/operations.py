@@ -73,15 +73,10 @@ class Operations:
     def file(self, trajectory_id: str, sha256: str) -> tuple[Any, bytes]:
         return self.records.file(self.organization_id, trajectory_id, sha256)
 
-    def newest(self, page: Page) -> list[Trajectory]:
+    def newest(self, page: Page) -> Iterator[Trajectory]:
         filters = page.filters(self.organization_id)
-        return self.records.newest(
-            filters,
-            limit=page.limit,
-            after=page.after,
-            after_time=page.position(),
-            include_data=page.include_data,
-            include_context=page.include_context,
+        return self.records.page(
+            filters, limit=page.limit, after=page.after, after_time=page.position(), include_data=page.include_data
         )
 
     def matching(self, filters: Filters) -> Iterator[Trajectory]:
@@ -97,28 +92,15 @@ class Operations:
     def stats(self, filters: Filters) -> Stats:
         return compute_stats(self.database, filters)
 
-    def search(
-        self, query: str, filters: Filters, *, limit: int, include_data: bool, include_context: bool = False
-    ) -> SearchResult:
+    def search(self, query: str, filters: Filters, *, limit: int, include_data: bool | None) -> SearchResult:
         """An empty result says why in its notice."""
-        found = self.searcher.search(
-            self._redacted(query), filters, limit=limit, include_data=include_data, include_context=include_context
-        )
+        found = self.searcher.search(self._redacted(query), filters, limit=limit, include_data=include_data)
         return self.searcher.explained(found, filters)
 
     def similar(
-        self,
-        run: Trajectory,
-        filters: Filters,
-        *,
-        limit: int,
-        include_data: bool,
-        include_context: bool = False,
-        explain: bool = True,
+        self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool | None, explain: bool = True
     ) -> SearchResult:
-        found = self.searcher.similar(
-            run, filters, limit=limit, include_data=include_data, include_context=include_context
-        )
+        found = self.searcher.similar(run, filters, limit=limit, include_data=include_data)
         return self.searcher.explained(found, filters, like=run.id) if explain else found
 
     def recall(self, query: str, filters: Filters, *, audience: str | None, limit: int, max_tokens: int) -> Recalled:

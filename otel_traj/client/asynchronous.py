@@ -33,22 +33,20 @@ class AsyncClient:
         *,
         limit: int = 50,
         after: str | None = None,
-        include_data: bool = True,
-        include_context: bool = False,
+        include_data: bool | None = None,
         **filters: Unpack[Filters],
     ) -> Records:
-        return cast(Records, await self._send(requests.page(limit, after, include_data, include_context, filters)))
+        return cast(Records, await self._send(requests.page(limit, after, include_data, filters)))
 
     async def iterate(
         self,
         *,
         page_size: int = 100,
         after: str | None = None,
-        include_data: bool = True,
-        include_context: bool = True,
+        include_data: bool | None = True,
         **filters: Unpack[Filters],
     ) -> AsyncIterator[Json]:
-        call: ApiRequest | None = requests.page(page_size, after, include_data, include_context, filters)
+        call: ApiRequest | None = requests.page(page_size, after, include_data, filters)
         while call:
             page = await self._send(call)
             call = requests.next_page(call, page, page_size)
@@ -104,26 +102,20 @@ class AsyncClient:
         query: str,
         *,
         limit: int = 10,
-        include_data: bool = True,
-        include_context: bool = False,
+        include_data: bool | None = None,
         **filters: Unpack[Filters],
     ) -> SearchResults:
-        return requests.search_results(
-            await self._send(requests.search(query, limit, include_data, include_context, filters))
-        )
+        return requests.search_results(await self._send(requests.search(query, limit, include_data, filters)))
 
     async def similar(
         self,
         trajectory_id: str,
         *,
         limit: int = 10,
-        include_data: bool = True,
-        include_context: bool = False,
+        include_data: bool | None = None,
         **filters: Unpack[Filters],
     ) -> SearchResults:
-        return requests.search_results(
-            await self._send(requests.similar(trajectory_id, limit, include_data, include_context, filters))
-        )
+        return requests.search_results(await self._send(requests.similar(trajectory_id, limit, include_data, filters)))
 
     async def recall(
         self,

@@ -38,24 +38,25 @@ class Client:
         *,
         limit: int = 50,
         after: str | None = None,
-        include_data: bool = True,
-        include_context: bool = False,
+        include_data: bool | None = None,
         **filters: Unpack[Filters],
     ) -> Records:
-        """One page of at most 1,000 records, newest first. `after` is the last id of the page before."""
-        return cast(Records, self._send(requests.page(limit, after, include_data, include_context, filters)))
+        """One page of at most 1,000 records, newest first. `after` is the last id of the page before.
+
+        `data` lacks long history, files and prompt token ids unless `include_data` is True. The same goes for a search.
+        """
+        return cast(Records, self._send(requests.page(limit, after, include_data, filters)))
 
     def iterate(
         self,
         *,
         page_size: int = 100,
         after: str | None = None,
-        include_data: bool = True,
-        include_context: bool = True,
+        include_data: bool | None = True,
         **filters: Unpack[Filters],
     ) -> Iterator[Json]:
         """Every matching record, newest first, fetched a page at a time."""
-        call: ApiRequest | None = requests.page(page_size, after, include_data, include_context, filters)
+        call: ApiRequest | None = requests.page(page_size, after, include_data, filters)
         while call:
             page = self._send(call)
             call = requests.next_page(call, page, page_size)
@@ -116,28 +117,22 @@ class Client:
         query: str,
         *,
         limit: int = 10,
-        include_data: bool = True,
-        include_context: bool = False,
+        include_data: bool | None = None,
         **filters: Unpack[Filters],
     ) -> SearchResults:
         """The trajectories nearest to `query`, best first."""
-        return requests.search_results(
-            self._send(requests.search(query, limit, include_data, include_context, filters))
-        )
+        return requests.search_results(self._send(requests.search(query, limit, include_data, filters)))
 
     def similar(
         self,
         trajectory_id: str,
         *,
         limit: int = 10,
-        include_data: bool = True,
-        include_context: bool = False,
+        include_data: bool | None = None,
         **filters: Unpack[Filters],
     ) -> SearchResults:
         """The other trajectories nearest to this one, best first."""
-        return requests.search_results(
-            self._send(requests.similar(trajectory_id, limit, include_data, include_context, filters))
-        )
+        return requests.search_results(self._send(requests.similar(trajectory_id, limit, include_data, filters)))
 
     def recall(
         self,

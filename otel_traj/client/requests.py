@@ -81,8 +81,8 @@ def create(agent_id: str, data: Mapping[str, Any]) -> ApiRequest:
     return ApiRequest("POST", ROOT, body=body)
 
 
-def page(limit: int, after: str | None, include_data: bool, include_context: bool, filters: Filters) -> ApiRequest:
-    query = {"limit": limit, "include_data": include_data, "include_context": include_context, **_filters(filters)}
+def page(limit: int, after: str | None, include_data: bool | None, filters: Filters) -> ApiRequest:
+    query = {"limit": limit, **_data(include_data), **_filters(filters)}
     return ApiRequest("GET", ROOT, query=query if after is None else {**query, "after": after}, answer=list)
 
 
@@ -163,19 +163,13 @@ def rank(group: str | None, ids: Sequence[str] | None, agent_id: str | None) -> 
     return ApiRequest("POST", f"{ROOT}rank", body={name: value for name, value in given.items() if value is not None})
 
 
-def search(query: str, limit: int, include_data: bool, include_context: bool, filters: Filters) -> ApiRequest:
-    body = {
-        "query": query,
-        "limit": limit,
-        "include_data": include_data,
-        "include_context": include_context,
-        **_filters(filters),
-    }
+def search(query: str, limit: int, include_data: bool | None, filters: Filters) -> ApiRequest:
+    body = {"query": query, "limit": limit, **_data(include_data), **_filters(filters)}
     return ApiRequest("POST", f"{ROOT}search", body=body)
 
 
-def similar(trajectory_id: str, limit: int, include_data: bool, include_context: bool, filters: Filters) -> ApiRequest:
-    query = {"limit": limit, "include_data": include_data, "include_context": include_context, **_filters(filters)}
+def similar(trajectory_id: str, limit: int, include_data: bool | None, filters: Filters) -> ApiRequest:
+    query = {"limit": limit, **_data(include_data), **_filters(filters)}
     return ApiRequest("GET", f"{_path(trajectory_id)}/similar", query=query)
 
 
@@ -217,6 +211,10 @@ def _path(trajectory_id: object) -> str:
     if not isinstance(trajectory_id, str) or trajectory_id in _NOT_IDS or "/" in trajectory_id:
         raise InvalidInputError(f"{trajectory_id!r} is not a trajectory id. Pass a record's `id`.")
     return ROOT + quote(trajectory_id, safe="", errors="replace")
+
+
+def _data(include_data: bool | None) -> Json:
+    return {} if include_data is None else {"include_data": include_data}
 
 
 def _filters(filters: Mapping[str, Any]) -> Json:

@@ -12,6 +12,8 @@ from otel_traj.document.data import Data
 from otel_traj.errors import InvalidInputError
 
 DEFAULT_ORGANIZATION = "default"
+# The key in a listed record's `data` that counts what the list left out.
+OMITTED = "omitted_from_list"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -54,8 +56,6 @@ class Trajectory(Struct, kw_only=True):
     processing: Processing = field(default_factory=Processing)
     created_at: str
     updated_at: str
-    # Only in lists and search results: how many messages of earlier history `data` lacks.
-    omitted_messages: int | UnsetType = UNSET
     data: dict[str, Any] | UnsetType = UNSET
 
 
@@ -102,3 +102,12 @@ def json_schema() -> dict[str, Any]:
     record = definitions.pop("Trajectory")
     record["properties"]["data"] = data
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **record, "$defs": definitions}
+
+
+def require_whole(data: dict[str, Any]) -> None:
+    """Data from a list would be stored without what the list left out."""
+    if OMITTED in data:
+        raise InvalidInputError(
+            f"data has `{OMITTED}`: it comes from a list or search that left out history, files or token ids. "
+            "Take it from `get` or `export`, or list with include_data=true."
+        )

@@ -52,8 +52,7 @@ class Searcher:
         filters: Filters,
         *,
         limit: int,
-        include_data: bool = True,
-        include_context: bool = False,
+        include_data: bool | None = None,
         without: str | None = None,
     ) -> SearchResult:
         """`without` is the id of a run to leave out."""
@@ -82,22 +81,20 @@ class Searcher:
         measure = scale.similarity if probe else scale.coverage
         standings = ((round(measure(c), 4), -1 if c.score is None else c.score, c.created_s, c.key) for c in candidates)
         ranked = sorted(standings, reverse=True)[:limit]
-        records = store.records([key for *_, key in ranked], include_data=include_data, include_context=include_context)
+        records = store.records([key for *_, key in ranked], include_data=include_data)
         hits = [Hit(records[key], similarity) for similarity, *_, key in ranked if key in records]
         if probe:
             return SearchResult(hits, "semantic", _REEMBEDDING if store.is_reembedding(probe.model) else None)
         return SearchResult(hits, "words", f"Matched by words, not by meaning. {problem}")
 
     def similar(
-        self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool = True, include_context: bool = False
+        self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool | None = None
     ) -> SearchResult:
         """The other runs that are nearest to what `run` was asked and what it did."""
         query = run.searchable_summary or run.task or ""
         if not query.strip():
             raise InvalidInputError(f"{run.id} has no task, and no summary yet. Try again once it is processed.")
-        return self.search(
-            query, filters, limit=limit, include_data=include_data, include_context=include_context, without=run.id
-        )
+        return self.search(query, filters, limit=limit, include_data=include_data, without=run.id)
 
     def explained(self, found: SearchResult, filters: Filters, *, like: str | None = None) -> SearchResult:
         """`found`, with the reason in its notice if it is empty. `like` is the run that the search left out."""

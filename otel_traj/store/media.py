@@ -6,7 +6,7 @@ uploader of those bytes is told, so naming a `sha256` gets nobody a file. Files 
 
 import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import zstandard
@@ -62,6 +62,13 @@ def restored(connection: Connection, organization_id: str, encoded: bytes) -> by
     return _map_placeholders(encoded, content)
 
 
+def count_files(encoded: bytes) -> int:
+    """How many placeholders it has."""
+    found: list[re.Match[bytes]] = []
+    _map_placeholders(encoded, found.append)
+    return len(found)
+
+
 def without_files(encoded: bytes) -> bytes:
     return _map_placeholders(encoded, lambda _: None)
 
@@ -84,16 +91,11 @@ def by_hash(encoded: bytes) -> dict[str, Object]:
     return files
 
 
-def encode_posted(data: dict[str, Any], held: Mapping[str, Object] | None = None) -> bytes:
-    """A document from outside, with its large files measured and in the form that `cut` finds.
-
-    `held` are the files of the document that it replaces. It keeps those that it names by hash, as a list gives them.
-    """
+def encode_posted(data: dict[str, Any]) -> bytes:
+    """A document from outside, with its large files measured and in the form that `cut` finds."""
 
     def measured(file: Object) -> Object:
         content = file.get("data")
-        if not content and held and (own := held.get(str(file.get("sha256")))):
-            return with_content(file, own["data"], own.get("size_bytes"), own.get("sha256"))
         if isinstance(content, str) and re.fullmatch(PLACEHOLDER, content):
             return with_content(file, content, file.get("size_bytes"), file.get("sha256"))
         if not isinstance(content, str) or len(content) <= _SMALL_LENGTH or decoded(content) is None:

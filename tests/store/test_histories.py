@@ -183,11 +183,12 @@ def test_a_chat_stores_its_history_once_and_lists_leave_it_out(store, tracing):
     assert read_revision(store.database, "default", last["id"]).data() == last["data"]
 
     def newest():
-        return msgspec.to_builtins(store.records.newest(Filters("default"), limit=1, include_context=False)[0])
+        return msgspec.to_builtins(store.records.newest(Filters("default"), limit=1, include_data=None)[0])
 
     listed, whole = newest(), last["data"]["turns"][0]["messages"]
-    assert (listed["omitted_messages"], listed["data"]["turns"][0]["messages"]) == (23, [whole[0], *whole[-2:]])
-    with pytest.raises(InvalidInputError, match="include_context"):
+    assert listed["data"]["omitted_from_list"] == {"messages": 23}
+    assert listed["data"]["turns"][0]["messages"] == [whole[0], *whole[-2:]]
+    with pytest.raises(InvalidInputError, match="include_data"):
         read_document(listed)
 
     # A row may also hold its whole history.
@@ -209,5 +210,5 @@ def test_posted_data_of_any_shape_reads_back_and_a_patch_takes_its_history_along
         {"turns": []},
     ):
         assert jsontext.dumps(store.records.update("default", run.id, data=data).data) == jsontext.dumps(data)
-        assert store.records.newest(Filters("default"), limit=1, include_context=False)[0].data.keys() == data.keys()
+        assert store.records.newest(Filters("default"), limit=1, include_data=None)[0].data.keys() >= data.keys()
     assert store.count("histories") == 0

@@ -86,7 +86,8 @@ def test_a_file_is_stored_once_comes_back_and_goes_with_its_last_run(store, trac
     assert {turn["fidelity"] for turn in ann["data"]["turns"]} == {"exact"}
     assert copies(store, shots) == [1, 1, 1, 1]
 
-    listed = [part for run in store.all() for part in parts_of(run["data"]) if part["type"] == "media"]
+    runs = store.records.newest(Filters("default"), limit=2, include_data=None)
+    listed = [part for run in runs for part in parts_of(run.data) if part["type"] == "media"]
     assert [sorted(part) for part in listed] == [["mime_type", "modality", "sha256", "size_bytes", "type"]] * 6
     for to in ("trajectory", "chat", "atif", "otlp"):
         text = exported(to, store.records.every(Filters("default"), 1))
@@ -135,7 +136,7 @@ def test_a_hash_gets_nobody_the_bytes(store, tracing):
     assert (store.get(held.id)["data"], copies(store, [shot])) == (held.data, [2])
 
 
-def test_a_patch_keeps_the_files_that_it_names_as_a_list_does(store):
+def test_a_patch_deletes_the_files_that_it_drops(store):
     shots = [image(0), image(1)]
     run = store.records.create("default", "a", posted(*(media(data=shot) for shot in shots)))
     kept, _ = parts_of(store.only()["data"])

@@ -30,7 +30,7 @@ from otel_traj_collector.http.inputs import (
     from_body,
     from_query,
 )
-from otel_traj_collector.http.replies import invalid, reply
+from otel_traj_collector.http.replies import invalid, reply, reply_array
 from otel_traj_collector.operations import Pruned
 
 PREFIX = "/v1/trajectories"
@@ -55,7 +55,7 @@ def create_trajectory(operations: CallerOperations, body: JsonBody) -> Response:
 @router.get("/", **operation({200: list[Trajectory]}, query=Page, errors=(404, 503)))
 def list_trajectories(operations: CallerOperations, request: Request) -> Response:
     """The trajectories that match every filter, newest first."""
-    return reply(operations.newest(from_query(request, Page)))
+    return reply_array(operations.newest(from_query(request, Page)))
 
 
 @router.post("/search", **operation({200: SearchResult}, body=Search, errors=(503,)))
@@ -63,15 +63,7 @@ def search_trajectories(operations: CallerOperations, body: JsonBody) -> Respons
     """The trajectories nearest in meaning to the query, among those that match every filter."""
     asked = from_body(body, Search)
     filters = asked.filters(operations.organization_id)
-    return reply(
-        operations.search(
-            asked.query,
-            filters,
-            limit=asked.limit,
-            include_data=asked.include_data,
-            include_context=asked.include_context,
-        )
-    )
+    return reply(operations.search(asked.query, filters, limit=asked.limit, include_data=asked.include_data))
 
 
 @router.get("/{id}/similar", **operation({200: SearchResult}, query=SimilarQuery, errors=(404, 503)))
@@ -79,11 +71,7 @@ def similar_trajectories(operations: CallerOperations, trajectory_id: Id, reques
     """The other trajectories nearest in meaning to this one, among those that match every filter."""
     asked = from_query(request, SimilarQuery)
     run, filters = operations.outline(trajectory_id), asked.filters(operations.organization_id)
-    return reply(
-        operations.similar(
-            run, filters, limit=asked.limit, include_data=asked.include_data, include_context=asked.include_context
-        )
-    )
+    return reply(operations.similar(run, filters, limit=asked.limit, include_data=asked.include_data))
 
 
 @router.post("/recall", **operation({200: Recalled}, body=Recall, errors=(503,)))

@@ -29,7 +29,9 @@ def list_trajectories(limit: int, after: str | None, as_json: bool, url: str | N
     """List trajectories, newest first."""
     with Client(url) as client:
         # One more than the limit tells whether the list goes on.
-        found = client.iterate(page_size=min(limit + 1, _PAGE_SIZE), after=after, include_context=as_json, **filters)
+        found = client.iterate(
+            page_size=min(limit + 1, _PAGE_SIZE), after=after, include_data=as_json or None, **filters
+        )
         records = list(islice(found, limit))
         if as_json:
             write_json(records)
@@ -77,9 +79,9 @@ def search(
         raise click.UsageError("Give either a QUERY or --like ID.")
     with Client(url) as client:
         if like is None:
-            results = client.search(" ".join(words), limit=limit, include_context=as_json, **filters)
+            results = client.search(" ".join(words), limit=limit, include_data=as_json or None, **filters)
         else:
-            results = client.similar(like, limit=limit, include_context=as_json, **filters)
+            results = client.similar(like, limit=limit, include_data=as_json or None, **filters)
         if results.notice:
             note(one_line(results.notice))
         if as_json:

@@ -27,7 +27,9 @@ MAX_QUERY_LENGTH = 100_000
 Label = Annotated[str, Meta(min_length=1, max_length=MAX_LABEL_LENGTH)]
 Score = Annotated[float, Meta(ge=0, le=1)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT)]
-IncludeContext = Annotated[bool, Meta(description="Keep long earlier history in `data`. See `omitted_messages`.")]
+IncludeData = Annotated[
+    bool | None, Meta(description="True: whole. False: none. By default without long history, files and token ids.")
+]
 TokenBudget = Annotated[int, Meta(ge=tool_schema.MIN_TOKENS, le=tool_schema.MAX_TOKENS)]
 Moment = Annotated[str, Meta(description="An ISO 8601 date or time, UTC by default.", examples=["2026-01-31T09:00Z"])]
 Id = Annotated[str, Path(alias="id", description="A trajectory's id. A superseded id stands for its successor.")]
@@ -73,8 +75,7 @@ class Page(Selection):
     limit: Limit = 50
     after: Annotated[Label, Meta(description="The last id of the page before.")] | None = None
     after_time: Annotated[str, Meta(description="That record's `created_at`, which late spans can move.")] | None = None
-    include_data: bool = True
-    include_context: IncludeContext = False
+    include_data: IncludeData = None
 
     def position(self) -> datetime | None:
         if self.after_time is not None and self.after is None:
@@ -94,16 +95,14 @@ class Search(_Query, kw_only=True):
     """What to search for, and among which trajectories."""
 
     limit: Limit = 10
-    include_data: bool = True
-    include_context: IncludeContext = False
+    include_data: IncludeData = None
 
 
 class SimilarQuery(Selection):
     """Among which trajectories to look for similar ones."""
 
     limit: Limit = 10
-    include_data: bool = True
-    include_context: IncludeContext = False
+    include_data: IncludeData = None
 
 
 class Recall(_Query, kw_only=True):

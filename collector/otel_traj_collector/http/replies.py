@@ -2,10 +2,11 @@
 
 import logging
 import traceback
-from collections.abc import AsyncIterator, Generator, Mapping
+from collections.abc import AsyncIterator, Generator, Iterable, Mapping
 from contextlib import closing
 
 from fastapi import Response
+from fastapi.responses import StreamingResponse
 from msgspec import Struct
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -16,6 +17,7 @@ from otel_traj.errors import Error, InvalidInputError, NotFoundError
 logger = logging.getLogger(__name__)
 
 RETRY_AFTER_S = 2
+_CHUNK_BYTES = 8 * 2**20
 
 
 class Problem(Struct):
@@ -74,6 +76,27 @@ def internal_error(request: str, error: Exception) -> Refusal:
 
 def reply(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(jsontext.dumps(value), status, headers, media_type="application/json")
+
+
+def reply_array(items: Iterable[object]) -> Response:
+    """A long array is streamed, so that it is never in memory as a whole."""
+    remaining = (b"," * bool(index) + jsontext.dumps(item) for index, item in enumerate(items))
+
+    def chunk() -> bytes:
+        pieces, size_bytes = [], 0
+        while size_bytes < _CHUNK_BYTES and (piece := next(remaining, b"")):
+            pieces.append(piece)
+            size_bytes += len(piece)
+        return b"".join(pieces)
+
+    def chunks() -> Generator[bytes, None, None]:
+        yield from (b"[", first)
+        yield from iter(chunk, b"")
+        yield b"]"
+
+    if len(first := chunk()) < _CHUNK_BYTES:
+        return Response(b"[%b]" % first, media_type="application/json")
+    return StreamingResponse(in_threads(chunks()), media_type="application/json")
 
 
 def refuse(refusal: Refusal) -> Response:

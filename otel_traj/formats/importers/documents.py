@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from otel_traj.document import SCHEMA_VERSION, Trajectory, format_time, read_data, trajectory_id
+from otel_traj.document.record import require_whole
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Fault, Record, Source, placed_values, record_at
@@ -33,12 +34,11 @@ def read(source: Source) -> Iterator[Record | Fault]:
 
 def read_document(value: dict[str, Any]) -> Trajectory:
     """A record comes out as it went in. What it lacks follows from its data."""
-    if value.get("omitted_messages"):
-        raise InvalidInputError("it lacks its earlier history. Use `otel-traj export`, or list with include_context.")
     if not isinstance(value.get("data"), dict):
         if not _is_data(value):
             raise InvalidInputError("not a trajectory, which has `data`, nor its data, which has `turns`.")
         value = {"data": value} | {key: value[key] for key in ("agent_id", "task", "reward") if key in value}
+    require_whole(value["data"])
     record = {key: item for key, item in value.items() if item is not None or key == "task"}
     for keys, reader in (
         (("id", "agent_id"), spellings.label),

@@ -1,6 +1,7 @@
 """A trajectory's record and its compressed document, as its row holds them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -8,6 +9,8 @@ from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.document import Judging, Processing, Trajectory, format_time
+from otel_traj.document.record import OMITTED
+from otel_traj.providers.values import items, objects
 from otel_traj.store import histories, media
 from otel_traj.store.histories import History, zstd
 from otel_traj.store.media import File
@@ -18,6 +21,9 @@ DOCUMENT = "ROW(t.packed_data, otel_traj.history_messages(t.histories))"
 StoredDocument = tuple[bytes, list[bytes] | None]
 # What becomes of the placeholders in a document's text.
 Files = Callable[[bytes], bytes]
+
+_TOKEN_IDS = "prompt_token_ids"
+_MOST_LISTED_TOKEN_IDS = 1000
 
 
 class Packed(NamedTuple):
@@ -75,13 +81,29 @@ _RECORD = f"""
 """
 
 
-def record_columns(*, include_data: bool = True, include_context: bool = True) -> str:
-    """The select list over `otel_traj.trajectories t` that `read_record` takes. More columns may follow it."""
-    return f"{_RECORD}, {'NULL' if not include_data else DOCUMENT if include_context else 'ROW(t.packed_data)'}"
+def record_columns(*, include_data: bool | None = True) -> str:
+    """The select list over `otel_traj.trajectories t` that `read_record` takes. More columns may follow it.
+
+    With None, the record's data lacks what can be far larger than the run's own messages.
+    """
+    return f"{_RECORD}, {'ROW(t.packed_data)' if include_data is None else DOCUMENT if include_data else 'NULL'}"
 
 
-def read_record(row: Sequence[Any], files: Files = media.without_files) -> Trajectory:
-    data, omitted = (UNSET, 0) if row[16] is None else _data(row[16], files)
+def read_listed(connect: Callable[[], AbstractContextManager[Connection]], row: Sequence[Any]) -> Trajectory:
+    """A whole document gets its files. A connection is taken only for those."""
+
+    def with_files(text: bytes) -> bytes:
+        if not media.count_files(text):
+            return text
+        with connect() as connection:
+            return media.restored(connection, row[2], text)
+
+    return read_record(row, with_files)
+
+
+def read_record(row: Sequence[Any], files: Files) -> Trajectory:
+    stored = row[16]
+    data = UNSET if stored is None else read_document(stored, files) if len(stored) == 2 else _abridged(stored[0])
     return Trajectory(
         id=row[0],
         agent_id=row[1],
@@ -99,17 +121,20 @@ def read_record(row: Sequence[Any], files: Files = media.without_files) -> Traje
         processing=_processing(*row[13]),
         created_at=format_time(row[14]),
         updated_at=format_time(row[15]),
-        omitted_messages=omitted or UNSET,
         data=data,
     )
 
 
-def _data(stored: StoredDocument | tuple[bytes], files: Files) -> tuple[dict[str, Any], int]:
-    """The document, and how many of its messages were left out."""
-    if len(stored) == 2:
-        return read_document(stored, files), 0
-    text, omitted = context.without_histories(unpack(stored[0]))
-    return jsontext.loads(files(text)), omitted
+def _abridged(packed_data: bytes) -> dict[str, Any]:
+    """The document without long history, files and prompt token ids, and with a count of each."""
+    text, messages = context.without_histories(unpack(packed_data))
+    data: dict[str, Any] = jsontext.loads(media.without_files(text))
+    turns = [turn for turn in objects(data.get("turns")) if len(items(turn.get(_TOKEN_IDS))) > _MOST_LISTED_TOKEN_IDS]
+    token_ids = sum(len(turn.pop(_TOKEN_IDS)) for turn in turns)
+    counts = {"messages": messages, "files": media.count_files(text), _TOKEN_IDS: token_ids}
+    if omitted := {name: count for name, count in counts.items() if count}:
+        data[OMITTED] = omitted
+    return data
 
 
 def _processing(state: Any, error: str | None, *of_judge: Any) -> Processing:

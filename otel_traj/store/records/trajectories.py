@@ -14,6 +14,7 @@ from psycopg import Connection
 from otel_traj import jsontext
 from otel_traj.document import Trajectory, read_data
 from otel_traj.document.media import decoded
+from otel_traj.document.record import require_whole
 from otel_traj.document.scores import RewardRange
 from otel_traj.errors import NotFoundError
 from otel_traj.store import histories, media
@@ -29,6 +30,7 @@ from otel_traj.store.records.rows import (
     Files,
     Packed,
     document_text,
+    read_listed,
     read_record,
     record_columns,
     save_histories,
@@ -65,7 +67,7 @@ class Records:
 
     def create(self, organization_id: str, agent_id: str, data: dict[str, Any]) -> Trajectory:
         new_id = f"trajectory-{uuid.uuid4()}"
-        values, calls, document = _derived(organization_id, data, media.encode_posted(data))
+        values, calls, document = _derived(organization_id, data)
         values |= {"organization_id": organization_id, "id": new_id, "agent_id": label(agent_id)}
         with self.database.transaction() as connection:
             connection.execute(
@@ -90,50 +92,48 @@ class Records:
     def file(self, organization_id: str, trajectory_id: str, sha256: str) -> tuple[Any, bytes]:
         """The stated type and the bytes of a file that this run holds."""
         with self.database.autocommit() as connection:
-            file = _files_of(connection, organization_id, trajectory_id).get(sha256, {})
+            [stored] = _row(connection, DOCUMENT, organization_id, trajectory_id)
+            file = media.by_hash(document_text(stored)).get(sha256, {})
             file = jsontext.loads(media.restored(connection, organization_id, jsontext.dumps(file)))
         if not (content := decoded(file.get("data", ""))):
             raise NotFoundError("This run holds no such file. Reload its page.")
         return file.get("mime_type"), content
 
-    def newest(
+    def page(
         self,
         filters: Filters,
         *,
         limit: int,
         after: str | None = None,
         after_time: datetime | None = None,
-        include_data: bool = True,
-        include_context: bool = True,
-    ) -> list[Trajectory]:
-        """`after_time` is where `after` stood when it was read. Late spans may have moved it since."""
-        columns = record_columns(include_data=include_data, include_context=include_context)
+        include_data: bool | None = True,
+    ) -> Iterator[Trajectory]:
+        """Newest first. The rows are read at once, and each run's files when its turn comes.
+
+        `after_time` is where `after` stood when it was read. Late spans may have moved it since.
+        """
+        columns = record_columns(include_data=include_data)
         rows = self.newest_rows(filters, columns=columns, limit=limit, after=after, after_time=after_time)
-        return list(map(read_record, rows))
+        return (read_listed(self.database.autocommit, row) for row in rows)
+
+    def newest(self, filters: Filters, **options: Any) -> list[Trajectory]:
+        return list(self.page(filters, **options))
 
     def every(self, filters: Filters, page_size: int) -> Iterator[Trajectory]:
-        """Whole runs, newest first. The first page is read at once, and each run's files when its turn comes.
+        """Whole runs. The first page is read at once, and no connection is held between pages."""
 
-        No connection is held in between, so a slow reader holds up nobody.
-        """
-
-        read_page = partial(self.newest_rows, filters, columns=record_columns(), limit=page_size)
-
-        def with_files(text: bytes) -> bytes:
-            if media.without_files(text) == text:
-                return text
-            with self.database.autocommit() as connection:
-                return media.restored(connection, filters.organization_id, text)
-
-        def runs(page: list[Sequence[Any]]) -> Iterator[Trajectory]:
-            while page:
-                for row in page:
-                    yield (last := read_record(row, with_files))
-                if len(page) < page_size:
+        def runs(page: Iterator[Trajectory]) -> Iterator[Trajectory]:
+            while True:
+                count = 0
+                for last in page:
+                    count += 1
+                    yield last
+                if count < page_size:
                     return
-                page = read_page(after=last.id, after_time=datetime.fromisoformat(last.created_at))
+                position = datetime.fromisoformat(last.created_at)
+                page = self.page(filters, limit=page_size, after=last.id, after_time=position)
 
-        return runs(read_page())
+        return runs(self.page(filters, limit=page_size))
 
     def newest_rows(
         self,
@@ -173,8 +173,7 @@ class Records:
         with self.database.transaction() as connection:
             entry = ledger.lock_current(connection, organization_id, trajectory_id)
             if data is not UNSET:
-                encoded = media.encode_posted(data, _files_of(connection, organization_id, entry.id))
-                values, calls, document = _derived(organization_id, data, encoded)
+                values, calls, document = _derived(organization_id, data)
                 entry.frozen, values["digest"] = True, None
                 save_histories(connection, [document])
             if reward is not UNSET:
@@ -223,9 +222,10 @@ def position_of(connection: Connection, organization_id: str, trajectory_id: str
     return row[0]
 
 
-def _derived(organization_id: str, data: dict[str, Any], encoded: bytes) -> tuple[dict[str, Any], RunCalls, Packed]:
+def _derived(organization_id: str, data: dict[str, Any]) -> tuple[dict[str, Any], RunCalls, Packed]:
     """The row's columns that follow from posted data, its calls, and its document."""
-    calls, document = RunCalls.of(read_data(data)), Packed.of(organization_id, encoded)
+    require_whole(data)
+    calls, document = RunCalls.of(read_data(data)), Packed.of(organization_id, media.encode_posted(data))
     columns = {**document.columns(), "task": task_in(data), "cost_usd": calls.cost_usd}
     return columns | data_columns(data), calls, document
 
@@ -245,10 +245,6 @@ def _change(connection: Connection, organization_id: str, entry: ledger.LedgerRo
 def _read(connection: Connection, organization_id: str, trajectory_id: str, files: Files | None = None) -> Trajectory:
     row = _row(connection, record_columns(), organization_id, trajectory_id)
     return read_record(row, files or partial(media.restored, connection, organization_id))
-
-
-def _files_of(connection: Connection, organization_id: str, trajectory_id: str) -> dict[str, dict[str, Any]]:
-    return media.by_hash(document_text(_row(connection, DOCUMENT, organization_id, trajectory_id)[0]))
 
 
 def _row(connection: Connection, columns: str, organization_id: str, trajectory_id: str) -> Sequence[Any]:

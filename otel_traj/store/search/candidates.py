@@ -14,7 +14,7 @@ from otel_traj.document import Trajectory
 from otel_traj.store.db.database import Database
 from otel_traj.store.db.timeouts import in_background
 from otel_traj.store.records.filters import Filters, Scope
-from otel_traj.store.records.rows import read_record, record_columns
+from otel_traj.store.records.rows import read_listed, record_columns
 from otel_traj.store.search.vectors import Embeddings, Probe
 from otel_traj.store.search.words import TASK_WORDS, UNPROCESSED, WordMatches, WordShares, find_words, holding, quoted
 
@@ -160,11 +160,12 @@ class SearchStore:
         with self.database.autocommit() as connection:
             return connection.execute(query, parameters).fetchone() is not None
 
-    def records(self, keys: list[int], *, include_data: bool, include_context: bool) -> dict[int, Trajectory]:
-        columns = record_columns(include_data=include_data, include_context=include_context)
+    def records(self, keys: list[int], *, include_data: bool | None) -> dict[int, Trajectory]:
+        columns = record_columns(include_data=include_data)
         query = f"SELECT {columns}, t.key FROM otel_traj.trajectories t WHERE t.key = ANY(%s::bigint[])"
         with self.database.autocommit() as connection:
-            return {row[-1]: read_record(row) for row in connection.execute(query, (keys,))}
+            rows = connection.execute(query, (keys,)).fetchall()
+        return {row[-1]: read_listed(self.database.autocommit, row) for row in rows}
 
 
 def _array(keys: set[int]) -> str:
