@@ -46,7 +46,7 @@ class Agent:
         self.live.runs = sorted(runs, key=lambda run: run.data["metadata"]["start_time"])
         sessions.compare(runs, calls, tasks)
         assert len(self._import().splitlines()) == len(runs)
-        if os.environ.get("RECORD_SESSIONS"):
+        if files and os.environ.get("RECORD_SESSIONS"):
             sessions.save(self.name, self.home, sorted(self.home.glob(files)), calls, tasks, trim)
         return self.live.runs
 

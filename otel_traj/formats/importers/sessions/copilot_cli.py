@@ -126,7 +126,8 @@ class _Thread:
             case "session.start" | "session.resume" | "session.context_changed":
                 context = mapping(data.get("context")) or data
                 self._model = text(data.get("selectedModel")) or self._model
-                yield Attributes(*map(text, (context.get("cwd"), context.get("branch"), data.get("copilotVersion"))))
+                version = text(data.get("copilotVersion"))
+                yield Attributes(text(context.get("cwd")), text(context.get("branch")), version)
             case "session.model_change":
                 self._model = text(data.get("newModel")) or self._model
             case "system.message" if words := text(data.get("content")):
