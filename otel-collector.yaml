@@ -165,6 +165,9 @@ processors:
             IsMatch(scope.name, "(?i)(^|[._/@-])(gen_?ai|openai|anthropic|openinference|openlit|traceloop|
             |lang(chain|graph|fuse|smith)|litellm|llama_?index|mlflow|pydantic.ai|strands|smolagents|crewai|autogen|
             |letta|google.adk|gcp\\.vertex|otel.traj)($|[._/-])|^ai$")
+          - >-
+            set(attributes["otel_traj.strip"], true) where IsMatch(attributes["event.name"], "^codex\\.") or
+            IsMatch(scope.name, "^(com\\.anthropic\\.claude_code|gemini-cli|codex|github\\.copilot)")
       - context: spanevent
         statements:
           - set(span.attributes["otel_traj.strip"], true) where IsMatch(spanevent.name, "^gen_ai\\.")
@@ -235,6 +238,17 @@ processors:
             |model|model_handle|usage|status|error_type|max_steps)|(input|output)\\.mime_type|tool\\.name|
             |embedding\\.model_name|metadata\\.(usage_object|\\w+_(usage|id|alias|spend))|exception\\.(type|escaped))$")
           - merge_maps(attributes, cache["kept"], "insert")
+          # Coding agents use no namespace for most of what they say, so only known metadata stays of all of it.
+          - >-
+            keep_matching_keys(attributes, "^(gen_ai\\..*|event\\.(name|kind|timestamp|sequence)|(session|conversation|prompt|
+            |message|user|organization|installation|thread|turn)\\.(id|uuid)|(prompt|request|tool_use|call|agent|turn)_id|
+            |(.*[._])?(tokens|token_count|ms|ns|length|size_bytes|status_code|model|cost|cost_usd|cost_usd_micros)|
+            |(tool|function)_name|(span|terminal|error)\\.type|error_type|app\\.version|success|decision|attempt|
+            |stop_reason|finish_reasons|query_source(_safe)?|server\\.(address|port))$")
+            where IsMatch(attributes["event.name"], "^codex\\.") or
+            IsMatch(scope.name, "^(com\\.anthropic\\.claude_code|gemini-cli|codex|github\\.copilot)")
+          # Gemini CLI's resource holds its command line, and so a prompt.
+          - delete_key(resource.attributes, "process.command_args") where scope.name == "gemini-cli"
           # Content under names that belong to no namespace.
           - >-
             delete_matching_keys(attributes, "^((request|response)(_data)?|

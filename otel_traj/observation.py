@@ -40,7 +40,7 @@ class Hosted(Struct, kw_only=True, omit_defaults=True):
     trace_ids: list[str] = field(default_factory=list)
 
 
-# The user's "prompt"; a "tool"; or a "call" with its usage, its whole "request", its whole "reply" or the reply's "text".
+# The user's "prompt"; a "tool"; or a "call" with its usage, its "request", its "reply" or its "text".
 PieceKind = Literal["prompt", "request", "call", "reply", "text", "tool"]
 
 

@@ -70,7 +70,8 @@ def _split_at_prompts(pieces: list[Observation]) -> list[list[Observation]]:
 def _as_ordinary(pieces: list[Observation]) -> list[Observation]:
     prompts = _of_kind(pieces, "prompt", Run)
     # The run's own span comes last, and the id should not change when it does.
-    first = min(pieces, key=lambda item: (not isinstance(item, Run) or _piece(item).is_span, item.end_ns))
+    logged = [prompt for prompt in prompts if not _piece(prompt).is_span]
+    first = (logged or _of_kind(pieces, "call", ModelCall) or pieces)[0]
     run_id = f"{first.trace_id}-{first.span_id}"
     labels = RunLabels(
         agent_id=next((prompt.agent_id for prompt in prompts), None),
@@ -82,7 +83,9 @@ def _as_ordinary(pieces: list[Observation]) -> list[Observation]:
     if root := _root(pieces, prompts, calls, run_id):
         made.append(root)
     keys = set(map(span_key, made))
-    made += [Link(**_place(item), gaps=item.gaps) for item in pieces if span_key(item) not in keys]
+    made += [
+        Link(**_place(item), gaps=item.gaps, part_of=item.part_of) for item in pieces if span_key(item) not in keys
+    ]
     for item in made:
         item.run_id = run_id
     made[0].run_labels = labels

@@ -57,6 +57,9 @@ class RunParts:
         """Every run id that a part of this run may have had while other spans were still missing."""
         places = [place for call in self.calls for place in call.places]
         ids = {run_id_from(place.node) for place in places} | {self.run_id} | self.hosted_ids
+        if any(place.node.part_of for place in places):
+            nodes = (place.node for place in self.places)
+            ids |= {run_id_from(node) for node in nodes if node.part_of and node.part_of.kind in ("prompt", "call")}
         return ids | {place.node.run_id for place in places if place.node.run_id}
 
 

@@ -4,11 +4,13 @@ import logging
 from typing import Protocol, runtime_checkable
 
 from otel_traj.dialects import coding_agents, evaluations, genai, letta, names, shapes, usage
+from otel_traj.dialects.coding_agents import codex
 from otel_traj.dialects.genai_messages import Memo, Parsed
 from otel_traj.dialects.node import read_link
 from otel_traj.dialects.resolving import FindBases, resolve
 from otel_traj.dialects.vendors import (
     anthropic_sdk,
+    copilot,
     google_adk,
     langfuse,
     langsmith,
@@ -63,6 +65,7 @@ DIALECTS: list[Dialect] = [
     litellm,
     openlit,
     openllmetry,
+    copilot,
     genai,
 ]
 
@@ -119,7 +122,8 @@ def _read_span(span: Span, memo: Memo, batch: Batch) -> list[Observation]:
                     usage.add_billing(observation, span.attributes)
             batch.counts[dialect.NAME, _kind(observations[0])] += 1
             return [*observations, *given]
-    batch.counts[(genai.NAME, "evaluations") if given else (NO_DIALECT, "other_spans")] += 1
+    producer = codex.NAME if span.scope.startswith(codex.SCOPE_PREFIX) else NO_DIALECT
+    batch.counts[(genai.NAME, "evaluations") if given else (producer, "other_spans")] += 1
     return [read_link(span), *given]
 
 

@@ -160,3 +160,17 @@ def test_a_producers_rarer_content_is_stripped_from_spans_events_and_logs(fork, 
     assert values(fork.ours.spans[0]) == content | {"tenant": "acme"}
     assert values(fork.backend.spans[0]) == {"tenant": "acme"}
     assert b"diagnosis" not in fork.backend.bytes
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "tests/recordings/coding-agents").iterdir()), ids=lambda path: path.stem
+)
+def test_a_coding_agents_words_are_stripped_and_its_usage_stays(fork, path):
+    lines = path.read_bytes().splitlines()
+    pass_through(fork, [("logs" if line.startswith(b'{"resourceLogs') else "traces", line) for line in lines])
+
+    words = rb"the build|the tests|Looking|Done\.|echo|exit 3|seq 6|Count|are 42|missing\.txt|/ada|Instr|run out"
+    assert re.search(words, fork.ours.bytes) or "no-content" in path.name
+    assert re.findall(rb"[ -~]{0,40}(?:%s)" % words, fork.backend.bytes) == []
+    usage = rb"input_tokens|input_token_count|token_count\.prompt"
+    assert len(re.findall(usage, fork.backend.bytes)) >= 2

@@ -1,6 +1,7 @@
 """`import` and `convert`: files to the service, or to another format with no service."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import count
@@ -12,6 +13,8 @@ import click
 from otel_traj import pipeline
 from otel_traj.client.batches import RecordBatcher, send_batch
 from otel_traj.client.sender import RETRIES, Sender
+from otel_traj.dialects import diagnosis
+from otel_traj.dialects.reading import read_batch
 from otel_traj.document import Trajectory
 from otel_traj.formats.exporters.registry import Options
 from otel_traj.formats.files.sources import Record, Request
@@ -26,6 +29,7 @@ from otel_traj_collector.terminal import one_line
 _paths_argument = click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
 
 _SPANS_A_REQUEST = 256
+_NOTHING = "These paths hold no spans, no log records and no runs. `otel-traj convert --help` lists the formats."
 _CLEAR_LINE = "\r\033[K"
 
 
@@ -96,6 +100,7 @@ def import_files(paths: tuple[Path, ...], url: str | None) -> None:
     """
     reader = _FileReader(paths, progress=True)
     traces: set[str] = set()
+    seen: Counter[tuple[str, str]] = Counter()
     late = refused = 0
     with closing(Sender.to_service(url, retries=RETRIES)) as sender:
         records = RecordBatcher(sender, reader.report)
@@ -104,6 +109,8 @@ def import_files(paths: tuple[Path, ...], url: str | None) -> None:
                 records.add(item.place, item.trajectory)
                 continue
             rejection = send_batch(sender, item.batch)
+            if not diagnosis.has_calls(seen):
+                read_batch(Batch(item.batch.spans, item.batch.logs, seen))
             traces.update(span.trace_id for span in item.batch.spans)
             late, refused = late + rejection.late, refused + rejection.lost
             if rejection.lost:
@@ -115,11 +122,13 @@ def import_files(paths: tuple[Path, ...], url: str | None) -> None:
         logs = f" and {counted(reader.log_count, 'log record')}" if reader.log_count else ""
         spans = f"{counted(reader.span_count, 'span')} of {counted(len(traces), 'trace')}"
         click.echo(f"Sent {spans}{logs} to {sender.name}." + (f" It refused {refused:,}." if refused else ""))
-    elif not (reader.fault_count or reader.record_count):
-        click.echo("These paths hold no spans and no runs, so nothing was sent.", err=True)
     if late:
         click.echo(f"{late:,} of them belong to runs that it stored before its revision window, and changed nothing.")
-    if reader.fault_count:
+    if why := diagnosis.why_no_run(seen) or (not (seen or reader.fault_count or reader.record_count) and _NOTHING):
+        click.echo(why, err=True)
+    # Rewards, tools and the like may complete runs that the service has.
+    is_in_vain = not reader.record_count and all(kind.startswith("other_") for _, kind in seen)
+    if reader.fault_count or is_in_vain:
         sys.exit(1)
 
 
@@ -131,7 +140,8 @@ def convert(paths: tuple[Path, ...], **given: Any) -> None:
 
     A path may be a folder, or - for standard input. Files hold trajectory documents, OTLP traces or logs, ATIF, Letta's
     formats or chat logs; plain, gzip or zstd. The spans of all PATHS are one pool. A file or line that cannot be read
-    is named, the rest are converted, and the exit status is 1. A folder's other files are skipped.
+    is named, the rest are converted, and the exit status is 1. So it is if they make no run at all.
+    A folder's other files are skipped.
     Secrets are removed, and whatever else OTEL_TRAJ_REDACT names.
     """
     output = Output.take(given)
@@ -142,9 +152,6 @@ def convert(paths: tuple[Path, ...], **given: Any) -> None:
         output.print_report(report)
     if reader.fault_count:
         sys.exit(1)
-    if not report.runs:
-        lack = "These spans hold no model call" if reader.span_count else "These paths hold no spans"
-        click.echo(f"{lack}, so they make no trajectory.", err=True)
 
 
 def _gathered(requests: Iterable[Request | Record]) -> Iterator[Request | Record]:
@@ -175,16 +182,20 @@ def _summary(counts: Mapping[str, int], url: str) -> str:
 def _converted(reader: _FileReader) -> Iterator[Trajectory]:
     """Whole records as they are read, then the runs that all the spans make together."""
     conversion = pipeline.Conversion()
+    seen: Counter[tuple[str, str]] = Counter()
     for item in reader:
         if isinstance(item, Record):
             yield conversion.record(item.trajectory)
         else:
             conversion.add(item.batch)
+            seen += item.batch.counts
     conversion.add_observed(reader.spooled or [])
     is_empty = not reader.record_count
     for trajectory in conversion.trajectories():
         is_empty = False
         yield trajectory
-    if is_empty and reader.fault_count:
+    if why := diagnosis.why_no_run(seen) or (is_empty and not reader.fault_count and _NOTHING):
+        click.echo(why, err=True)
+    if is_empty:
         # A mistyped path must not replace --output with an empty file.
         sys.exit(1)

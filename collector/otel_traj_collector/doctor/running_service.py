@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx
 
+from otel_traj.dialects import diagnosis
 from otel_traj.dialects.reading import NO_DIALECT
 from otel_traj_collector.doctor.findings import Finding, Level, is_listening, old_pgvector
 
@@ -102,22 +103,28 @@ def _judge(counts: Facts, *, is_named: bool) -> Iterator[Finding]:
 
 def _arrivals(address: httpx.URL, facts: Facts) -> Iterator[Finding]:
     signals, dialects = facts["received"]["signals"], facts["received"]["dialects"]
-    for signal, counts in signals.items():
-        if requests := counts["requests"]["count"]:
-            held = f"{_RECORDS[signal]}: {counts['records']['count']:,}" if signal in _RECORDS else "all discarded"
-            last = _ago(facts, counts["requests"]["last_at"])
+    for signal, its in signals.items():
+        if requests := its["requests"]["count"]:
+            held = f"{_RECORDS[signal]}: {its['records']['count']:,}" if signal in _RECORDS else "all discarded"
+            last = _ago(facts, its["requests"]["last_at"])
             yield Finding("arrivals", "ok", f"Requests of {signal}: {requests:,}, the last {last}; {held}.")
     for dialect, kinds in dialects.items():
         listed = ", ".join(f"{kind.replace('_', ' ')}: {t['count']:,}" for kind, t in kinds.items() if t["count"])
         last = _ago(facts, max((tally["last_at"] for tally in kinds.values()), key=datetime.fromisoformat))
         name = "In no dialect, and discarded unless part of a run" if dialect == NO_DIALECT else f"In dialect {dialect}"
         yield Finding("arrivals", "ok", f"{name}: {listed}; the last {last}.")
-    if not _count(signals, "traces", "records"):
+    counts = _counts(facts)
+    if diagnosis.has_calls(counts):
+        return
+    if not any(counts.values()):
         fix = f"Call otel_traj.instrument(), or export OTLP to {address}. Flush before the agent exits."
+        if "metrics" in signals:
+            fix += " Metrics make no run: set OTEL_TRACES_EXPORTER=otlp, and for Claude Code OTEL_LOGS_EXPORTER=otlp."
         yield Finding("arrivals", "warning", "No spans have arrived.", fix)
-    elif not any(kind.startswith("calls") for kinds in dialects.values() for kind in kinds):
-        fix = "Instrument the model's client: call otel_traj.instrument(), or add a GenAI instrumentation."
-        yield Finding("arrivals", "problem", "Spans arrive, but none is a model call, so they make no run.", fix)
+    else:
+        what = "Spans" if _count(signals, "traces", "records") else "Log records"
+        message = f"{what} arrive, but none is a model call, so they make no run."
+        yield Finding("arrivals", "problem", message, diagnosis.how_to_get_calls(counts))
 
 
 def _keys(facts: Facts) -> Iterator[Finding]:
@@ -156,6 +163,13 @@ def _content(facts: Facts) -> Iterator[Finding]:
             # If most calls have content, the rest may still be waiting for their log records.
             is_most = count >= _count(received["dialects"], dialect, "calls")
             yield Finding("content", _level(facts, tally) if is_most else "warning", message, fix)
+    for switch in diagnosis.needed_switches(_counts(facts)):
+        yield Finding("content", "warning", f"{switch.dialect} sends no {switch.lack}.", switch.fix)
+
+
+def _counts(facts: Facts) -> diagnosis.Counts:
+    dialects = facts["received"]["dialects"]
+    return {(dialect, kind): tally["count"] for dialect, kinds in dialects.items() for kind, tally in kinds.items()}
 
 
 def _count(groups: Facts, group: str, kind: str) -> int:

@@ -34,6 +34,9 @@ def _switches(settings: Mapping[str, str]) -> Iterator[Finding]:
         yield _finding("warning", f"OTEL_TRACES_SAMPLER={sampler} drops runs.", "Set it to always_on.")
     for name in filter(settings.get, _LENGTH_LIMITS):
         yield _finding("warning", f"{name} cuts long prompts short.", "Unset it.")
+    if "CLAUDE_CODE_ENABLE_TELEMETRY" in settings and "otlp" not in settings.get("OTEL_LOGS_EXPORTER", ""):
+        message = "Claude Code's telemetry is on, but it exports no log records unless it is told to."
+        yield _finding("warning", message, "Set OTEL_LOGS_EXPORTER=otlp.")
     if (content := settings.get(_CONTENT, "")).lower() in ("true", "1"):
         message = f"{_CONTENT}={content} means no content to instrumentation that follows the current conventions."
         yield _finding("warning", message, "Set it to SPAN_ONLY, unless your instrumentation's manual asks for true.")

@@ -1,5 +1,6 @@
 """Counts of what this process has received, from which `doctor` explains missing runs. Memory use is bounded."""
 
+import logging
 import os
 import socket
 import threading
@@ -10,10 +11,13 @@ from typing import TypeVar
 
 from msgspec import Struct, field
 
+from otel_traj.dialects import diagnosis
 from otel_traj.dialects.reading import read_batch
 from otel_traj.observation import CallDetail, ModelCall, Observation
 from otel_traj.otlp import Batch, Signal
 from otel_traj_collector.monitoring.counts import Counts
+
+logger = logging.getLogger(__name__)
 
 WITHOUT_CONTENT = "calls_without_content"
 REMEMBERED_SPANS = 10_000
@@ -62,6 +66,9 @@ class Received(Struct):
     signals: dict[str, SignalCounts] = field(default_factory=dict)
     dialects: dict[str, dict[str, Tally]] = field(default_factory=dict)
 
+    def counts(self) -> dict[tuple[str, str], int]:
+        return {(name, kind): tally.count for name, kinds in self.dialects.items() for kind, tally in kinds.items()}
+
     def include(self, other: "Received") -> None:
         for signal, counts in other.signals.items():
             own = self.signals.setdefault(signal, SignalCounts())
@@ -83,6 +90,9 @@ class Arrivals:
         # A call's content may come in log records, before its span or after it, and to another process.
         self._awaiting_content: OrderedDict[SpanKey, str] = OrderedDict()
         self._content_in_logs: OrderedDict[SpanKey, None] = OrderedDict()
+        # The organisations that have sent a call, and the advice that each of the others was given in the log.
+        self._with_calls: set[str] = set()
+        self._advised: set[tuple[str, str]] = set()
         self._newly_logged: deque[SpanKey] = deque(maxlen=REMEMBERED_SPANS)
 
     def of(self, organization_id: str) -> Received:
@@ -138,6 +148,18 @@ class Arrivals:
             for span_id in logged:
                 self._newly_logged.append((organization_id, span_id))
                 self._note_logged((organization_id, span_id))
+            if organization_id not in self._with_calls:
+                self._warn_of_no_calls(organization_id, received.counts())
+
+    def _warn_of_no_calls(self, organization_id: str, counts: diagnosis.Counts) -> None:
+        if diagnosis.has_calls(counts):
+            self._with_calls.add(organization_id)
+        elif (
+            any(counts.values()) and (key := (organization_id, diagnosis.how_to_get_calls(counts))) not in self._advised
+        ):
+            self._advised.add(key)
+            seen = diagnosis.what_was_seen(counts)
+            logger.warning("Telemetry arrives, but no model call so far, and so no run. Seen %s. %s", seen, key[1])
 
     def _note_logged(self, key: SpanKey) -> None:
         _remember(self._content_in_logs, key, None)

@@ -13,6 +13,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from starlette.types import Send
 
+from otel_traj.dialects.diagnosis import why_no_run
 from otel_traj.errors import Error
 from otel_traj.formats.exporters.exporting import Export
 from otel_traj.search.ranking import SearchResult
@@ -146,6 +147,7 @@ def _render(request: Request, backend: Backend, template: str) -> Response:
     found = _nearest(backend, listing, view) if view.q else _newest(request, listing, view)
     is_store_empty = not found.rows and not listing.count(Filters(view.filters.organization_id), up_to=1)
     address = f"{'https' if is_https(request) else 'http'}://{request.url.netloc}"
+    received = is_store_empty and request.app.state.monitor.totals().received.get(view.filters.organization_id)
     return page(
         request,
         template,
@@ -153,6 +155,7 @@ def _render(request: Request, backend: Backend, template: str) -> Response:
         found=found,
         count_limit=COUNT_LIMIT,
         is_store_empty=is_store_empty,
+        why_no_run=why_no_run(received.counts()) if received else None,
         address=address,
     )
 

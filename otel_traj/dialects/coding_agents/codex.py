@@ -7,6 +7,8 @@ from otel_traj.observation import ModelCall, Observation, Piece, PieceKind, Run,
 from otel_traj.otlp import LogRecord
 
 NAME = "codex"
+# Of its spans, which only time its own code.
+SCOPE_PREFIX = "codex"
 
 # The records name only their session. A trace for each minute of it lets a session outlast the revision window.
 _TRACE_NS = 60 * 10**9

@@ -20,7 +20,7 @@ def read_query(run: Run, whole: ModelCall, task: str | None, said: list[Message]
     for block in said:
         if replies and not (replies[-1].tool_calls and block.content):
             last = replies.pop()
-            block = Message("assistant", last.content + block.content, last.tool_calls + block.tool_calls)  # noqa: PLW2901
+            block = Message("assistant", last.content + block.content, last.tool_calls + block.tool_calls)
         replies.append(block)
     if not (replies or task or whole.response_model or whole.input_tokens):
         return [run]

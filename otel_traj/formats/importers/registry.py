@@ -53,19 +53,25 @@ def read_paths(
         if original := copies.original_of(source):
             yield Fault(f"{path}: the same file as {original}.", is_foreign=True)
             continue
-        record_count = 0
+        record_count, is_silent = 0, True
         for item in source.with_damage(_read(source)):
             if isinstance(item, Session):
                 for run in runs_of(item):
+                    is_silent = False
                     # A fork repeats the runs of its parent.
                     if run.id not in session_runs:
                         session_runs.add(run.id)
                         yield Record(source.place, run)
-            elif isinstance(item, Record):
+                continue
+            is_silent = False
+            if isinstance(item, Record):
                 record_count += 1
                 yield item._replace(trajectory=numbering.distinct(item.trajectory, source.place, has_id=item.has_id))
             else:
                 yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
+        if is_silent and path in named and not spool.detect(source):
+            known = next((f"is in a known format ({each.name})" for each in FORMATS if each.detect(source)), "is empty")
+            yield Fault(f"{source.place}: it {known}, and holds no model call of its own.", is_foreign=True)
         copies.note(source, record_count)
     if spooled is not None:
         spooled += file_set.observations
