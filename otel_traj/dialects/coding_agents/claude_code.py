@@ -37,8 +37,9 @@ _ARGUMENTS = {"full_command": "command", "file_path": "file_path"}
 
 def read_span(span: Span) -> Observation:
     attributes, get = span.attributes, span.attributes.get
+    node = node_fields(span)
     # In a sub-agent, gen_ai.conversation.id is the sub-agent's id.
-    node = node_fields(span) | {"conversation_id": values.label(get("session.id") or get(names.CONVERSATION_ID))}
+    node["conversation_id"] = values.label(get("session.id")) or node["conversation_id"]
     match span.name:
         case "claude_code.interaction":
             piece = _piece("prompt", attributes, is_span=True)

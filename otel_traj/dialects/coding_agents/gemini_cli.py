@@ -33,7 +33,9 @@ _LOG_KINDS: dict[str, PieceKind] = {
 
 def read_span(span: Span) -> Observation:
     get = span.attributes.get
-    node = node_fields(span) | {"agent_name": None}
+    node = node_fields(span)
+    # Every span has the product's name there, in a sub-agent too.
+    node["agent_name"] = None
     match get(names.OPERATION):
         case "llm_call":
             tools = gemini.read_tools(values.json_array(get(names.TOOL_DEFINITIONS)))
