@@ -11,7 +11,7 @@ from otel_traj.document import Message, Text
 from otel_traj.document.scores import RewardRange
 from otel_traj.formats.importers.sessions.events import Call, Context, Prompt, Session
 from otel_traj.formats.importers.sessions.runs import runs_of
-from otel_traj.providers import Reply, Request
+from otel_traj.providers import Reply, Request, Usage
 from otel_traj.redaction import Redactor
 from otel_traj.store.db.database import open_database
 from otel_traj.store.erasure.deletion import Eraser
@@ -36,11 +36,12 @@ def store(shared_database):
     return store
 
 
-def add(store, calls=2, ids=IDS, is_exact=False):
+def add(store, calls=2, ids=IDS, is_exact=False, usage=(None, None)):
     asked = Message("user", [Text("Fix it")])
     events = [Prompt("p1", START_S, [asked], "Fix it")]
     for number in range(calls):
         reply = Reply(id=ids and ids[number], choices=[Message("assistant", [Text(f"Step {number}")])])
+        reply.usage = Usage(input_tokens=usage[0], output_tokens=usage[1])
         request = Request(messages=[asked]) if is_exact else None
         events += [Call(reply=reply, time=START_S + 3 * number + 3, request=request), Context(asked)]
     runs = list(runs_of(Session("codex", "s1", events)))
@@ -72,6 +73,9 @@ def test_a_run_is_revised_only_by_a_fuller_one_and_keeps_its_reward_and_tags(sto
         ({}, {}, ["proxy"]),
         ({}, {"conversation": None}, ["proxy"]),
         ({"ids": None}, {}, ["proxy"]),
+        ({"ids": None, "usage": (100, 10)}, {"conversation": None}, ["proxy"]),
+        ({"ids": None, "usage": (100, 11)}, {"conversation": None}, ["codex", "proxy"]),
+        ({"ids": None, "usage": (100, 10)}, {"conversation": "s2"}, ["codex", "proxy"]),
         ({"is_exact": True}, {}, ["codex"]),
         ({}, {"calls": 1}, ["codex"]),
         ({}, {"has_content": False, "ids": None}, ["codex"]),

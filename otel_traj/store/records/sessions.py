@@ -7,7 +7,7 @@ is written, so their order does not matter.
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from psycopg import Connection
 
@@ -23,8 +23,11 @@ _ANY = "SELECT 1 FROM otel_traj.trajectories WHERE organization_id = %s AND is_s
 
 _MIDDLE = "{0}.created_at + coalesce({0}.duration_ns, 0) / 2000 * interval '1 microsecond'"
 _DURING = _MIDDLE + " BETWEEN {1}.created_at AND {1}.created_at + {1}.duration_ns / 1000 * interval '1 microsecond'"
+_SAME_START = """(t.organization_id, t.task) = (a.organization_id, a.task)
+        AND t.created_at BETWEEN a.created_at - interval '30 s' AND a.created_at + interval '30 s'"""
 
-# A session's run and another that have a response in common, or a conversation and their time.
+# A session's run and another that have a response in common, or a conversation and their time. Gemini CLI's file has
+# no response ids and its requests name no conversation, which leaves the task and the time.
 # OFFSET keeps the organisation out of the inner scan. Without statistics, Postgres would read all its runs.
 _PAIRS = f"""
 SELECT a.is_session, a.id, b.id FROM otel_traj.trajectories a CROSS JOIN LATERAL (
@@ -32,6 +35,10 @@ SELECT a.is_session, a.id, b.id FROM otel_traj.trajectories a CROSS JOIN LATERAL
     UNION ALL SELECT id, is_session, organization_id FROM otel_traj.trajectories t
     WHERE (t.organization_id, t.conversation_id) = (a.organization_id, a.conversation_id)
         AND ({_DURING.format("a", "t")} OR {_DURING.format("t", "a")})
+    UNION ALL SELECT id, is_session, organization_id FROM otel_traj.trajectories t
+    WHERE a.is_session AND a.responses = '{{}}' AND t.conversation_id IS NULL AND {_SAME_START}
+    UNION ALL SELECT id, is_session, organization_id FROM otel_traj.trajectories t
+    WHERE t.is_session AND t.responses = '{{}}' AND a.conversation_id IS NULL AND {_SAME_START}
 ) b WHERE a.organization_id = %s AND a.id = ANY(%s) AND b.organization_id = a.organization_id
     AND b.is_session <> a.is_session
 """
@@ -124,10 +131,22 @@ def _is_same_work(session: _Report, other: _Report) -> bool:
         return True
     ours, theirs = session.data.metadata, other.data.metadata
     last_start = max(ours.start_time or "", theirs.start_time or "")
-    if ours.conversation_id != theirs.conversation_id or last_start > min(ours.end_time or "", theirs.end_time or ""):
+    if last_start > min(ours.end_time or "", theirs.end_time or ""):
         return False
+    if ours.conversation_id != theirs.conversation_id:
+        is_unnamed = not (theirs.conversation_id or session.responses) and other.task == session.task
+        return is_unnamed and bool(replies := _replies(session)) and replies <= _replies(other)
     # Telemetry may give the id of the request where the file has that of the reply.
     return bool(shared) or not (session.responses and other.responses) or other.task in (None, session.task)
+
+
+def _replies(report: _Report) -> set[tuple[Any, ...]]:
+    """With their token counts, since parallel attempts at one task may well begin alike."""
+    return {
+        (turn.input_tokens, turn.output_tokens, reply.text.strip(), *(call.function.name for call in reply.tool_calls))
+        for turn in report.data.turns
+        if (reply := turn.reply)
+    }
 
 
 def _choices(sessions: list[_Report], other: _Report) -> list[tuple[_Report, _Report]]:
@@ -135,7 +154,7 @@ def _choices(sessions: list[_Report], other: _Report) -> list[tuple[_Report, _Re
     if not sessions:
         return []
     is_within = other.data.metadata.conversation_id == sessions[0].data.metadata.conversation_id or (
-        other.responses <= {response for session in sessions for response in session.responses}
+        bool(other.responses) and other.responses <= {each for session in sessions for each in session.responses}
     )
     covered = [session for session in sessions if _covers(other, session)]
     is_more_exact = _seen_prompts(other.data) and any(_seen_prompts(s.data) < len(s.data.turns) / 2 for s in covered)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from support.cli import PROGRAM, otel_traj
 from support.llm import json_answer, sse_answer
 from support.llm_gemini import USAGE, chunks, reply, response
 
@@ -19,12 +20,12 @@ def call(name, arguments):
     return {"functionCall": {"id": f"id_{name}", "name": name, "args": arguments}}
 
 
-def gemini(agent, task, *answers, options=(), status=0, **settings):
+def gemini(agent, task, *answers, options=(), under=()):
     (agent.home / ".gemini").mkdir(exist_ok=True)
-    (agent.home / ".gemini/settings.json").write_text(json.dumps(SETTINGS | settings))
+    (agent.home / ".gemini/settings.json").write_text(json.dumps(SETTINGS))
     agent.model.script(*answers)
     env = {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
-    agent.run("gemini", "--yolo", "--model", "gemini-2.5-pro", "-p", task, *options, env=env, status=status)
+    agent.run(*under, "gemini", "--yolo", "--model", "gemini-2.5-pro", "-p", task, *options, env=env)
 
 
 def trim(record):
@@ -76,6 +77,16 @@ def test_file_in_the_prompt_and_a_full_context(agent):
     gemini(agent, "Read @notes.txt", reply({"text": "It says milk."}))
     gemini(agent, "Fill it.", sse_answer(chunks(full)), summary, summary, reply({"text": "Emptied."}), options=RESUME)
     assert check(agent, ["Read @notes.txt", "Fill it."]) == ["completed"] * 2
+
+
+def test_the_proxy_and_the_file_give_one_run(agent, service):
+    """They have no id in common."""
+    answers = reply(call("list_directory", {"dir_path": "."})), reply({"text": "Done."})
+    gemini(agent, "Check the build.", *answers, under=[PROGRAM, "run", "--proxy", "--url", agent.url, "--"])
+    assert service.drain(60)
+    agent.run(PROGRAM, "watch", "--once", "--url", agent.url)
+    [run] = map(json.loads, otel_traj("export", "--url", agent.url).stdout.splitlines())
+    assert [turn["fidelity"] for turn in run["data"]["turns"]] == ["exact"] * 2
 
 
 @pytest.mark.npm("@google/gemini-cli@0.20.0")
