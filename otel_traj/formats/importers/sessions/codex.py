@@ -255,7 +255,8 @@ class _Thread:
         for thread_id in filter(None, map(text, thread_ids)):
             # A sub-agent may also write to its parent or to another sub-agent.
             call = next((call for call in self._step.output if call.get("call_id") == call_id), {})
-            if call_id and call and (call.get("name") == "spawn_agent" or self._is_parent_of(thread_id)):
+            is_child = call.get("name") == "spawn_agent" or self._is_parent_of(thread_id)
+            if call_id and call and is_child and not self._origin:
                 self.callers.setdefault(thread_id, call_id)
 
     def _is_parent_of(self, thread_id: str) -> bool:

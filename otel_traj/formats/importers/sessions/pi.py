@@ -33,6 +33,7 @@ from otel_traj.providers.values import count, known_sum, mapping, objects, other
 Record = dict[str, Any]
 
 _FINISH_REASONS = {"toolUse": "tool_calls", "aborted": "cancelled"}
+_LETTA_ID = re.compile(r"(local-)?conv-|default$")
 _SKILL = re.compile(r'\A<skill name="([^"]+)"[^>]*>\n.*?\n</skill>\s*', re.S)
 # The length of a UUID. A shorter id may recur in another session.
 _UNIQUE_LENGTH = 36
@@ -50,9 +51,10 @@ AGENT = Agent("pi", lambda: folder_from("PI_CODING_AGENT_DIR", ".pi/agent"), _di
 
 def detect(source: Source) -> bool:
     """Letta Code's store has the same shape, with its own `metadata` in each message."""
-    messages = [mapping(entry.get("message")) for entry in source.samples if entry.get("type") == "message"]
-    is_letta = Path(source.place).name == "messages.jsonl" or any("metadata" in m or "otid" in m for m in messages)
-    return bool(messages) and is_header(source.samples[0]) and not is_letta
+    if not any(map(is_header, source.samples[:1])) or Path(source.place).name == "messages.jsonl":
+        return False
+    messages = (mapping(entry.get("message")) for entry in source.samples)
+    return not (_LETTA_ID.match(str(source.samples[0]["id"])) or any("metadata" in message for message in messages))
 
 
 def is_header(entry: Record) -> bool:
