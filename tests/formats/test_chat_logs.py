@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from otel_traj.document import prompts, read_data, trajectory_id
+from otel_traj.document import identity, prompts, read_data, trajectory_id
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import sources, spellings
 from otel_traj.formats.files.sources import Fault
@@ -217,3 +217,70 @@ def test_every_prompt_of_tau_bench_is_rebuilt():
         expected = [given[:index] for index, message in enumerate(given) if message[0] == "assistant"]
         assert [[(m.role, m.text, m.tool_call_id) for m in prompt] for _, prompt in prompts(data)] == expected
         assert (data.metadata.message_count, data.metadata.gaps) == (len(given), ["no_usage"])
+
+
+ITEMS = [
+    {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Look it up."}]},
+    {"type": "function_call", "call_id": "c1", "name": "weather", "arguments": "{}"},
+    {"type": "function_call_output", "call_id": "c1", "output": "14 C"},
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "It is 14 C."}]},
+]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        [*MESSAGES[:2], *ITEMS],
+        {"instructions": "Be brief.", "input": [MESSAGES[1], *ITEMS]},
+        {"instructions": "Be brief.", "input": "Weather?", "output": ITEMS},
+        {"prompt": MESSAGES[:2], "completion": MESSAGES[2:]},
+        {"prompt": json.dumps(MESSAGES[:2]), "completion": json.dumps(MESSAGES[2:])},
+    ],
+)
+def test_items_and_completions_are_read_like_messages(read, row):
+    assert list(map(said, read(row))) == [SAID]
+
+
+def test_a_reply_in_a_prompt_is_context_and_ktos_label_is_the_reward(read):
+    [record] = read({"prompt": MESSAGES[:4], "completion": MESSAGES[4:], "label": False})
+    assert (len(said(record)), record.reward, record.task) == (1, 0, "Weather?")
+
+
+def chat(*texts):
+    return [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "Q", "chosen": "Yes", "rejected": "No"},
+        {"instruction": "Q", "input": "", "chosen": "Yes", "rejected": "No"},
+        {"prompt": "Q", "chosen": chat("Q", "Yes"), "rejected": chat("Q", "No")},
+        {"messages": chat("Hi", "Hello", "Q"), "chosen": chat("", "Yes")[1], "rejected": chat("", "No")[1]},
+        {"chosen": "\n\nHuman: Q\n\nAssistant: Yes", "rejected": "\n\nHuman: Q\n\nAssistant: No"},
+    ],
+)
+def test_a_preference_pair_is_two_runs_of_one_group(read, row):
+    records = read(row)
+    assert [(r.task, r.reward, r.tags, len(said(r)), said(r)[0][-1][1]) for r in records] == [
+        ("Q", 1, ["chosen"], 1, "Yes"),
+        ("Q", 0, ["rejected"], 1, "No"),
+    ]
+    assert len({r.data["metadata"]["group"] for r in records} - {None}) == 1
+
+
+def test_hermes_calls_become_calls_and_the_log_keeps_its_id_and_digest(read):
+    asks = '<tool_call>\n{"name": "weather", "arguments": {}}\n</tool_call>'
+    answer = '<tool_response>\n{"name": "weather", "content": "14 C"}\n</tool_response>'
+    turns = [
+        ("human", "Weather?"),
+        ("gpt", f"Wait.\n{asks}\n{asks}"),
+        ("tool", f"{answer}\n{answer}"),
+        ("gpt", "Mild."),
+    ]
+    [record] = read([{"from": who, "value": text} for who, text in turns])
+    assert said(record)[0][1:] == [("assistant", "Wait.", "weather", "weather"), ("tool", "14 C"), ("tool", "14 C")]
+    assert (record.id, identity.digest(record)) == ("", "")
+    # An example in a chat, or a call that a user's message answers, stays text.
+    [record] = read(chat("Weather?", asks, answer, "Mild."))
+    assert said(record)[0][1] == ("assistant", asks)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from otel_traj import jsontext
+from otel_traj.errors import InvalidInputError
 from otel_traj.formats.exporters import letta_trajectory
 from support.interchange import imported, reread, trajectory_of, transcript
 from support.needs import shared
@@ -55,3 +56,9 @@ def test_each_line_may_hold_a_run_and_a_broken_record_is_named(tmp_path):
     assert fault.startswith("runs.jsonl:2: role is 'narrator'")
     assert found[0].created_at == "2026-03-31T09:30:00.000000Z"
     assert ["unreadable_content" in run.data["metadata"]["gaps"] for run in found] == [False, True]
+
+
+def test_a_run_whose_replies_are_all_empty_is_not_written(tmp_path):
+    run = reread(tmp_path, [{"role": "user", "content": "hi"}, {"role": "assistant", "content": ""}])
+    with pytest.raises(InvalidInputError, match="said nothing"):
+        letta_trajectory.write(run)

@@ -104,7 +104,8 @@ def read_messages(given: list[Any]) -> Iterator[Message]:
         items = [item for _, item in numbered]
         if any(map(_is_item, items)):
             for is_context, alike in groupby(items, key=lambda item: item.get("weight") == 0):
-                for message in openai_responses.read_messages(list(alike)):
+                unweighted = [{key: value for key, value in item.items() if key != "weight"} for item in alike]
+                for message in openai_responses.read_messages(unweighted):
                     yield replace(message, context=is_context and message.role == "assistant")
         else:
             yield from (message for number, item in numbered for message in _read_message(item, number))

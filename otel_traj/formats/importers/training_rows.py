@@ -8,7 +8,7 @@ from typing import Any
 from otel_traj import jsontext
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.importers.building import content_id
-from otel_traj.providers.values import mapping
+from otel_traj.providers.values import mapping, objects
 
 _Json = dict[str, Any]
 
@@ -20,7 +20,7 @@ _SPEAKER = re.compile(r"\n\n(Human|Assistant): ?")
 
 
 def is_row(row: _Json) -> bool:
-    return is_pair(row) or bool(_completion_keys(row))
+    return is_pair(row) or bool(_completion_keys(row) or _items_key(row))
 
 
 def is_pair(row: _Json) -> bool:
@@ -36,8 +36,17 @@ def logs_in(row: _Json) -> Iterator[_Json]:
         if keys[0] == "input" and "instructions" in others:
             others["system"] = others.pop("instructions")
         yield {"reward": reward} | others | {"messages": _as_history(prompt) + completion}
+    elif key := not is_pair(row) and _items_key(row):
+        names = {key: "messages", "instructions": "system"}
+        yield {names.get(name, name): value for name, value in row.items()}
     else:
         yield from _sides(row)
+
+
+def _items_key(row: _Json) -> str | None:
+    """Where the row holds a whole conversation as the Responses API's items."""
+    lists = ((key, objects(row.get(key))) for key in ("input", "items"))
+    return next((key for key, found in lists if found and _speaker(found[-1]) == "assistant"), None)
 
 
 def _completion_keys(row: _Json) -> tuple[str, str] | None:

@@ -37,27 +37,38 @@ from otel_traj.providers import Reply, Usage, openai_chat
 from otel_traj.providers.values import count, items, mapping, objects, other, text, tool_call, tool_result
 
 _AGENT = "openhands"
-_KINDS = re.compile(r"[A-Z][A-Za-z]+Event|UserRejectObservation|Condensation(Request)?")
+_STATE = "base_state.json"
+_KINDS = re.compile(r"(SystemPrompt|Message|Action|Observation|AgentError|Conversation\w+|Pause)Event|Condensation")
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
 # Where an evaluation's row says whether the tests passed.
 _VERDICTS = (("report",), ("test_result", "report"), ("test_result",))
 
 
 def detect(source: Source) -> bool:
+    if source.path and _is_stored(source.path, source.file_set):
+        return True
     events = (event for sample in source.samples for event in _events_in(sample)[:5] or [sample])
     return any(map(_is_event, events)) or any(map(_is_evaluation, source.samples))
 
 
 def read(source: Source) -> Iterator[Session | Record | Fault]:
     path = source.path
-    if path and path.parent.name == "event_cache":
+    if path and (path.parent.name == "event_cache" or path.name == _STATE):
         return
     files = _event_files(source.file_set).get(path.parent, []) if path else []
     if path not in files:
         yield from _read(placed_values(source, brackets=True), {})
     elif path == files[0]:
-        state = next(_objects_in(path.parent.parent / "base_state.json"), {})
+        state = next(_objects_in(path.parent.parent / _STATE), {})
         yield from _read((each for file in files for each in placed_values(Source.of_file(file))), state)
+
+
+def _is_stored(path: Path, file_set: FileSet) -> bool:
+    """Whether it is part of a conversation's folder, whatever kind of event it holds."""
+    folder = path.parent / "events" if path.name == _STATE else path.parent
+    return (path.name == _STATE or path.name.startswith("event-")) and (
+        folder.name == "events" and folder in _event_files(file_set) and (folder.parent / _STATE).is_file()
+    )
 
 
 @lru_cache(maxsize=1)
@@ -104,7 +115,7 @@ def _is_event(value: Json) -> bool:
 
 
 def _is_evaluation(value: Json) -> bool:
-    return {"instance_id", "history", "test_result"} <= value.keys()
+    return {"instance_id", "history", "test_result"} <= value.keys() and "messages" not in value
 
 
 def _events_in(value: Json) -> list[Json]:
@@ -322,9 +333,7 @@ def _thoughts(said: Json) -> list[Part]:
     blocks = objects(said.get("thinking_blocks"))
     signed = [Reasoning(text(b.get("thinking")) or "", text(b.get("signature") or b.get("data"))) for b in blocks]
     plain = items(at(said, "responses_reasoning_item", "summary")) or [said.get("reasoning_content")]
-    return [*signed] or [
-        Reasoning(words) for each in plain if (words := text(each))
-    ]
+    return [*signed] or [Reasoning(words) for each in plain if (words := text(each))]
 
 
 def _parts(content: Any) -> list[Part]:

@@ -33,8 +33,13 @@ def read(source: Source) -> Iterator[Record | Fault]:
         if isinstance(value, Broken) or _is_simulation(value):
             yield record_at(place, value, partial(_read_alone, _results_above(source)))
             continue
+        if "messages" in value:
+            yield record_at(place, value, chat_logs.read_log)
+            continue
         if not (simulations := items(value.get("simulations"))):
-            yield Fault(f"{place}: no `simulations` in it. Import the folder `simulations` if it has one.", True)
+            yield Fault(
+                f"{place}: no `simulations` in it. Import the folder `simulations` if it has one.", is_foreign=True
+            )
         for number, simulation in enumerate(simulations, 1):
             yield record_at(f"{place}, simulation {number}", mapping(simulation), partial(_read_simulation, value))
 
