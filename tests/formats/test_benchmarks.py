@@ -158,3 +158,8 @@ def test_a_real_swe_agent_run_is_read_message_by_message():
         for entry in history
     ]
     assert (run.task.startswith("TimeDelta"), run.data["metadata"]["input_tokens"], faults) == (True, None, [])
+
+
+def test_terminus_task_is_its_description_alone():
+    [run], _ = imported(shared("public/atif-harbor-golden/harbor_terminus2_continuation.json"))
+    assert run.task == 'Create a file called hello.txt with "Hello, world!" as the content.'

@@ -32,6 +32,8 @@ _VERSION = re.compile(r"(?:ATIF[-_ ]?)?v?1(\.\d+)*", re.IGNORECASE)
 
 _NAMES_ATIF = re.compile(r'"schema_version"\s*:\s*"ATIF', re.IGNORECASE)
 _OPENS_STEPS = re.compile(r'"steps"\s*:\s*\[\s*\{')
+# Terminus puts the task behind pages of instructions, in one message.
+_TERMINUS_TASK = re.compile(r"\A(?>.*?\n\nTask Description:\n)(.+)\n\nCurrent terminal state:", re.DOTALL)
 _ID_KEYS = ("trajectory_id", "session_id")
 
 
@@ -91,6 +93,8 @@ def _read_document(document: Document, find: Finder) -> Trajectory:
     # Several runs may share a session, so its id alone would make them one.
     run_id = own.get("run_id") or root.get("trajectory_id") or content_id(_outline(session_id, main))
     task = own.get("task") or first_request([message for turn in main.turns for message in turn.messages])
+    if not own and task and (described := _TERMINUS_TASK.search(task)):
+        task = described[1]
     turns = run.ordered_turns()
     reasons = [turn.stop_reason for turn in turns]
     trajectory = from_turns(
