@@ -280,7 +280,10 @@ def test_hermes_calls_become_calls_and_the_log_keeps_its_id_and_digest(read):
     ]
     [record] = read([{"from": who, "value": text} for who, text in turns])
     assert said(record)[0][1:] == [("assistant", "Wait.", "weather", "weather"), ("tool", "14 C"), ("tool", "14 C")]
-    assert (record.id, identity.digest(record)) == ("", "")
+    assert (record.id, identity.digest(record)) == (
+        "trajectory-8f6f0755-2f23-5649-3cb6-452351acc42a",
+        "9f9531479bbf13f0",
+    )
     # An example in a chat, or a call that a user's message answers, stays text.
     [record] = read(chat("Weather?", asks, answer, "Mild."))
     assert said(record)[0][1] == ("assistant", asks)
