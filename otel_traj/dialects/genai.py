@@ -50,6 +50,8 @@ def read(span: Span, memo: Memo) -> Observation | None:
             return read_run(span)
         case None if _is_older_call(span.attributes):
             return read_any_call(span, memo)
+        case None if names.TOOL_NAME in span.attributes and names.TOOL_CALL_ID in span.attributes:
+            return _read_older_tool(span)
     return None
 
 
@@ -236,6 +238,14 @@ def _is_older_call(attributes: dict[str, Any]) -> bool:
     return "gen_ai.completion.0.finish_reason" in attributes or (
         names.REQUEST_MODEL in attributes and any(name in attributes for name in _SIGNS_OF_A_REPLY)
     )
+
+
+def _read_older_tool(span: Span) -> ToolExecution:
+    """As Koog writes it: with no operation, and the content under OpenInference's names."""
+    tool = read_tool(span)
+    tool.arguments = tool.arguments or values.text(span.attributes.get("input.value"))
+    tool.result = tool.result or values.text(span.attributes.get("output.value"))
+    return tool
 
 
 def _is_cut(instructions: Any) -> bool:

@@ -8,6 +8,7 @@ from otel_traj.dialects.values import numbered
 from otel_traj.document import Message, Text, ToolDefinition
 from otel_traj.observation import ModelCall
 from otel_traj.otlp import Span
+from otel_traj.providers.values import mapping
 
 CHOICE = "gen_ai.choice"
 ROLES = {f"gen_ai.{role}.message": role for role in ("system", "developer", "user", "assistant", "tool")}
@@ -70,14 +71,15 @@ def read_prompts(call: ModelCall, span: Span) -> None:
     if call.input is None:
         told = any(key in fields for fields in prompt.values() for key in ("content", "user"))
         found = _read_numbered(prompt, "user") if told else []
-        call.input = found or _read_whole(call, attributes.get(PROMPT), "user") or None
+        call.input = found or read_whole(call, attributes.get(PROMPT), "user") or None
     if call.output is None:
         reasons = [values.stop_reason(fields.get("finish_reason")) for fields in completions.values()]
         call.stop_reason = call.stop_reason or next(filter(None, reasons), None)
-        found = _read_numbered(completions, "assistant") or _read_whole(call, attributes.get(COMPLETION), "assistant")
-        mixed_messages.set_output(
-            call, [reply for reply in found if reply.role == "assistant"], each_finished=all(reasons)
-        )
+        found = _read_numbered(completions, "assistant") or read_whole(call, attributes.get(COMPLETION), "assistant")
+        # Koog gives each of a reply's calls a number and a finish reason of its own.
+        is_in_pieces = len(found) > 1 and any(_with_calls_from_content(f) is not f for f in completions.values())
+        replies = [reply for reply in found if reply.role == "assistant"]
+        mixed_messages.set_output(call, replies, each_finished=all(reasons) and not is_in_pieces)
     call.tools = call.tools or read_functions(attributes)
 
 
@@ -125,16 +127,28 @@ def _read_fields(fields: dict[str, Any], role: str) -> list[Message]:
         content = mixed_messages.unpacked(content)
     if calls and content == "null":
         content = None
-    return mixed_messages.read_message({"role": role} | fields | {"content": content, "tool_calls": calls})
+    fields = {"role": role} | fields | {"content": content, "tool_calls": calls}
+    return mixed_messages.read_message(_with_calls_from_content(fields))
 
 
-def _read_whole(call: ModelCall, given: Any, role: str) -> list[Message]:
+def _with_calls_from_content(fields: dict[str, Any]) -> dict[str, Any]:
+    """Koog writes a reply's calls as its content, and replays them under the role `tool`."""
+    is_replayed = fields.get("role") == "tool" and "tool_call_id" not in fields
+    if fields.get("tool_calls") or not (is_replayed or values.stop_reason(fields.get("finish_reason")) == "tool_calls"):
+        return fields
+    calls = values.json_array(fields.get("content"))
+    if calls and all("id" in mapping(call) and "name" in mapping(call.get("function")) for call in calls):
+        return fields | {"role": "assistant", "content": None, "tool_calls": calls}
+    return fields
+
+
+def read_whole(call: ModelCall, given: Any, role: str) -> list[Message]:
     if not given:
         return []
     found = values.literal(given)
     items = found.get("messages", [found]) if isinstance(found, dict) else found
     if isinstance(items, list) and all(isinstance(item, dict) and "role" in item for item in items):
-        return mixed_messages.read_messages(items)
+        return mixed_messages.read_messages([_with_calls_from_content(item) for item in items])
     if role == "user" and not isinstance(found, str) and (request := payloads.read_request(found)):
         return request.messages
     if role == "assistant" and (reply := payloads.read_reply(found)) and reply.choices:

@@ -26,7 +26,9 @@ def read_message(fields: dict[str, Any]) -> list[Message]:
         return [Message("assistant", [Reasoning(words)] if (words := values.text(content)) else [])]
     if isinstance(content, dict) and "parts" in content:
         return gemini.read_messages([{"role": "model" if role == "assistant" else "user"} | content])
-    calls = [_wrapped(call) for call in values.json_array(fields.get("tool_calls")) or [] if isinstance(call, dict)]
+    # An array attribute cannot hold objects, so each call may be JSON text.
+    asked = map(jsontext.parsed, values.json_array(fields.get("tool_calls")) or [])
+    calls = [_wrapped(call) for call in asked if isinstance(call, dict)]
     fields = fields | {"role": role, "tool_calls": calls}
     if role == "tool" or not _has_block(content, ANTHROPIC_BLOCKS):
         # A tool may return any JSON. In other messages, objects with a type are parts, if of an unknown kind.

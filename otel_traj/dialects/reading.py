@@ -10,6 +10,7 @@ from otel_traj.dialects.node import read_link
 from otel_traj.dialects.resolving import FindBases, resolve
 from otel_traj.dialects.vendors import (
     anthropic_sdk,
+    any_agent,
     copilot,
     google_adk,
     langfuse,
@@ -20,6 +21,7 @@ from otel_traj.dialects.vendors import (
     openinference,
     openlit,
     openllmetry,
+    pipecat,
     pydantic_ai,
     strands,
     vercel_ai,
@@ -66,6 +68,8 @@ DIALECTS: list[Dialect] = [
     openlit,
     openllmetry,
     copilot,
+    any_agent,
+    pipecat,
     genai,
 ]
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from otel_traj import jsontext
-from otel_traj.dialects import mixed_messages, names, payloads, values
+from otel_traj.dialects import mixed_messages, names, payloads, shapes, values
 from otel_traj.dialects.genai_messages import Memo, read_tool_definitions
 from otel_traj.dialects.node import node_fields
 from otel_traj.dialects.values import numbered
@@ -175,6 +175,8 @@ def _read_call(span: Span, node: dict[str, Any], library: str, metadata: dict[st
     if call.output is None and outputs and not hidden_output:
         pieces = [_read_message({**fields, "message.role": "assistant"}) for fields in outputs.values()]
         mixed_messages.set_output(call, pieces, each_finished=False)
+    elif call.output is None and not outputs and not span.dropped_attributes:
+        call.output = _read_completion(attributes)
     if _is_cut(attributes, "input", request, raw_input) or _is_cut(attributes, "output", reply, raw_output):
         # A limit on the length of values cuts the flattened text too, and without a trace.
         call.altered = True
@@ -249,6 +251,15 @@ def _read_prompt(attributes: dict[str, Any]) -> list[Message] | None:
     """A text completion's."""
     given = values.json_array(attributes.get("llm.prompts")) or [attributes.get("llm.prompts.0.prompt.text")]
     return [Message("user", [Text(text)])] if (text := values.text(_visible(given[0]))) else None
+
+
+def _read_completion(attributes: dict[str, Any]) -> Message | None:
+    """A reply that is only plain text, as LlamaIndex has a text completion's."""
+    text = _text(values.first(attributes, "llm.choices.0.completion.text", "output.value"))
+    is_json = attributes.get("output.mime_type") == "application/json"
+    if not text or (is_json and "llm.choices.0.completion.text" not in attributes):
+        return None
+    return None if shapes.is_serialised(text) or text.startswith("assistant: ") else Message("assistant", [Text(text)])
 
 
 def _is_cut(attributes: dict[str, Any], side: str, read: Request | Reply | None, raw: Any) -> bool:
