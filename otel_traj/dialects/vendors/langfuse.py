@@ -18,8 +18,8 @@ from otel_traj.providers.values import known_sum, mapping
 NAME = "langfuse"
 CONTENT_SWITCH = "LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true, and no mask function"
 
-_PREFIX = "langfuse.observation."
-_TYPE, _METADATA = _PREFIX + "type", _PREFIX + "metadata."
+PREFIX = "langfuse.observation."
+_TYPE, _METADATA = PREFIX + "type", PREFIX + "metadata."
 _PLACEHOLDERS = ("<fully masked due to failed mask function>", "<NoneType response returned from OpenAI>")
 # The OpenAI wrapper reports these for parameters that the request did not have.
 _ASSUMED_SETTINGS = {"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
@@ -30,7 +30,7 @@ _JSON_START = re.compile(r'\[*\{"')
 
 def read(span: Span, memo: Memo) -> Observation | None:
     kind = span.attributes.get(_TYPE)
-    if kind is None or (names.OPERATION in span.attributes and _PREFIX + "input" not in span.attributes):
+    if kind is None or (names.OPERATION in span.attributes and PREFIX + "input" not in span.attributes):
         return None
     node = _node(span)
     metadata = {key.removeprefix(_METADATA): _unquoted(v) for key, v in span.attributes.items() if _METADATA in key}
@@ -54,13 +54,13 @@ def _node(span: Span) -> dict[str, Any]:
     get, node = span.attributes.get, node_fields(span)
     node["conversation_id"] = node["conversation_id"] or values.label(get("langfuse.session.id"))
     node["user_id"] = node["user_id"] or values.label(get("langfuse.user.id"))
-    if get(_PREFIX + "level") == "ERROR" and not node["error"] and not node["cancelled"]:
-        node["error"] = Failure(None, values.text(get(_PREFIX + "status_message")))
+    if get(PREFIX + "level") == "ERROR" and not node["error"] and not node["cancelled"]:
+        node["error"] = Failure(None, values.text(get(PREFIX + "status_message")))
     return node
 
 
 def _content(span: Span, side: str) -> Any:
-    value = span.attributes.get(_PREFIX + side)
+    value = span.attributes.get(PREFIX + side)
     return None if value in _PLACEHOLDERS else value
 
 
@@ -76,21 +76,21 @@ def _read_call(span: Span, node: dict[str, Any], metadata: dict[str, Any]) -> Mo
         span_name=span.name,
         provider=values.label(metadata.get("ls_provider")),
         request_model=values.label(metadata.get("ls_model_name")),
-        settings=_settings(values.json_object(get(_PREFIX + "model.parameters"))),
+        settings=_settings(values.json_object(get(PREFIX + "model.parameters"))),
         stop_reason=values.stop_reason(metadata.get("finish_reason")),
     )
     call.agent_name = call.agent_name or values.label(metadata.get("lc_agent_name"))
     # The reported name overwrites the requested one.
     if call.error:
-        call.request_model = values.label(get(_PREFIX + "model.name"))
+        call.request_model = values.label(get(PREFIX + "model.name"))
     else:
-        call.response_model = values.label(get(_PREFIX + "model.name"))
+        call.response_model = values.label(get(PREFIX + "model.name"))
     given, output = _content(span, "input"), _content(span, "output")
     request, reply = _read_request(given), _read_reply(output)
     asked, answered = request.messages if request else None, reply.choices if reply else None
     if _is_unread(given, asked) or _is_unread(output, answered):
         call.gaps.append("unreadable_content")
-    payloads.fill_call(call, None, Reply(usage=_usage(values.json_object(get(_PREFIX + "usage_details")))))
+    payloads.fill_call(call, None, Reply(usage=read_usage(values.json_object(get(PREFIX + "usage_details")))))
     payloads.fill_call(call, request, reply)
     if call.input and "@@@langfuseMedia" in str(given):
         call.input = [replace(message, content=[_uploaded(p) for p in message.content]) for message in call.input]
@@ -136,7 +136,7 @@ def _read_reply(output: Any) -> Reply | None:
     return Reply(choices=[Message("assistant", [Text(text)])]) if text and not is_cut else None
 
 
-def _usage(usage: dict[str, Any]) -> Usage:
+def read_usage(usage: dict[str, Any]) -> Usage:
     if "prompt_tokens" in usage:
         return openai_chat.read_usage(usage)
     if "input_tokens" in usage and "cache_read_input_tokens" in usage:

@@ -9,6 +9,7 @@ from otel_traj.document.identity import Numbering
 from otel_traj.document.scores import RewardRange
 from otel_traj.formats.files.sources import Fault, FileSet, Item, Record, Source
 from otel_traj.formats.importers import atif, chat_logs, documents, otlp, spool
+from otel_traj.formats.importers.dumps import console, jaeger, langfuse, phoenix
 from otel_traj.formats.importers.letta import code_store, code_stream, code_transcript, trajectory_v1
 from otel_traj.formats.importers.protocol import Format
 from otel_traj.formats.importers.sessions import claude_code, gemini_cli
@@ -27,6 +28,11 @@ FORMATS = [
     Format("Gemini CLI's sessions", gemini_cli.detect, gemini_cli.read, gemini_cli.AGENT),
     Format("trajectory documents", documents.detect, documents.read),
     Format("ATIF", atif.detect, atif.read),
+    Format("Jaeger's JSON", jaeger.detect, jaeger.read),
+    Format("Langfuse's exports", langfuse.detect, langfuse.read),
+    Format("Phoenix's spans", phoenix.detect, phoenix.read),
+    Format("Python's console exporter", console.detect, console.read),
+    Format("JavaScript's console exporter", console.is_from_node, console.read_from_node),
     Format("Letta's trajectory v1", trajectory_v1.detect, trajectory_v1.read),
     Format("chat logs", chat_logs.detect, chat_logs.read),
     Format("OTLP in JSON", otlp.is_json, otlp.read_json_file),

@@ -1,0 +1,1 @@
+"""The files of other tracing tools, read back into spans, so that the dialects do the rest."""
