@@ -7,12 +7,16 @@ from datetime import UTC, datetime
 
 import msgspec
 import pytest
+from opentelemetry.sdk._logs import LoggerProvider
+from opentelemetry.sdk._logs.export import ConsoleLogRecordExporter, SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 
 from otel_traj import pipeline
 from otel_traj.formats.files.sources import Fault, Request
 from otel_traj.formats.importers.registry import read_paths
+from otel_traj.otlp import read_json
+from otel_traj.otlp.json_writing import write_json_traces
 from support.needs import shared
 from support.spans import said
 
@@ -161,7 +165,11 @@ def read(tmp_path):
 
 def converted(paths):
     items = list(read_paths(paths))
-    runs = pipeline.convert(item.batch for item in items if isinstance(item, Request))
+    batches = [item.batch for item in items if isinstance(item, Request)]
+    for batch in batches:
+        # As `import` sends them.
+        batch.spans = read_json(write_json_traces(batch.spans), "traces").spans
+    runs = pipeline.convert(batches)
     return msgspec.to_builtins(runs), [item.message for item in items if isinstance(item, Fault)]
 
 
@@ -313,6 +321,25 @@ def test_javascripts_console_is_read_and_what_node_cut_is_a_gap(read, cut):
         not cut,
         bool(cut),
     )
+
+
+def test_content_in_printed_log_records_joins_its_span(read):
+    tracing, logging, out = (
+        TracerProvider(shutdown_on_exit=False),
+        LoggerProvider(shutdown_on_exit=False),
+        io.StringIO(),
+    )
+    tracing.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(out=out)))
+    logging.add_log_record_processor(SimpleLogRecordProcessor(ConsoleLogRecordExporter(out=out)))
+    logger = logging.get_logger("shop")
+    logger.emit(body="Started")
+    with tracing.get_tracer("shop").start_as_current_span("chat", attributes={"gen_ai.operation.name": "chat"}):
+        logger.emit(event_name="gen_ai.user.message", body={"content": "Any tea?"})
+        logger.emit(event_name="gen_ai.choice", body={"index": 0, "message": {"content": "Yes."}})
+
+    [run], faults = read(out.getvalue())
+
+    assert (faults, said(run["data"]["turns"][0])) == ([], ["user: Any tea?", "assistant: Yes."])
 
 
 def test_a_chat_log_with_ids_of_a_trace_is_no_dump(tmp_path):

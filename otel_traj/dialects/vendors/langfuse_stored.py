@@ -11,14 +11,17 @@ from otel_traj.providers.values import mapping, objects
 
 Fields = dict[str, Any]
 
+_NOT_CALLS = ("span", "event", "agent", "tool", "chain", "retriever", "evaluator", "embedding", "guardrail")
 _ADK = "gcp.vertex.agent."
 
 
 def restore(span: Span, observation: Fields, metadata: Fields, *, has_children: bool) -> None:
     """`span` comes with the attributes that Langfuse kept, which may or may not include the content."""
-    kind, kept = str(observation.get("type")).lower(), span.attributes
+    kind, kept = str(observation.get("type")).strip().lower(), span.attributes
     given, output = values.text(observation.get("input")), values.text(observation.get("output"))
     model = values.first(observation, "model", "provided_model_name")
+    if model and kind not in _NOT_CALLS:
+        kind = "generation"
     usage = values.json_object(observation.get("usage_details")) or _older_usage(observation)
     if "ai.operationId" in kept:
         moved = _of_vercel(kept, given, output)

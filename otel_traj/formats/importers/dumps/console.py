@@ -15,17 +15,17 @@ from otel_traj.formats.importers.dumps.records import Fields
 from otel_traj.otlp import Event, LogRecord, Span
 from otel_traj.providers.values import mapping, objects
 
-_PRINTED_SPAN = re.compile(r'\{\n {4}"name": .*\n {4}"context": \{\n {8}"trace_id": "0x')
-_OPENING = r'\{\n {4}"(name|body)"'
+_PRINTED_SPAN = re.compile(r'\n {4}"context": \{\s*\n {8}"trace_id": "0x')
+_OPENING = r'\{\s*\n {4}"(name|body)"'
 
 _COLOUR = re.compile(r"\x1b\[\d+m")
-_NODE_OPENING = re.compile(r"^\{\n  (resource|traceId): ", re.MULTILINE)
+_NODE_OPENING = re.compile(r"^\{[ \t]*\n  (resource|traceId): ", re.MULTILINE)
 _NODE_IDS = re.compile(r"^  traceId: (\x1b\[\d+m)?'[0-9a-f]{32}'", re.MULTILINE)
 # Inside a record every line is indented, and no string holds a line break.
-_NODE_RECORD = re.compile(_NODE_OPENING.pattern + r".*\n(?:  .*\n)*+(?P<end>\})?", re.MULTILINE)
+_NODE_RECORD = re.compile(_NODE_OPENING.pattern + r".*\n(?:  .*\n)*+\}?", re.MULTILINE)
 _QUOTED = "|".join(rf"{mark}(?:[^{mark}\\\n]++|\\.)*+{mark}" for mark in "'\"`")
 _NODE_TOKEN = re.compile(
-    rf"""(?P<text>(?:{_QUOTED})(?:\s\+\s+(?:{_QUOTED}))*+)
+    rf"""(?P<text>(?:{_QUOTED})(?:\s+\+\s+(?:{_QUOTED}))*+)
     |(?P<cut>,?\s*\.{{3}}\ \d+\ more\ \w+)|(?P<hidden>\[(?:Object|Array)\])
     |\[Object:\ null\ prototype\]|\b[A-Z]\w*\ (?=\{{)|(?P<key>\b[A-Za-z_]\w*(?=:))|(?P<undefined>\bundefined\b)""",
     re.VERBOSE,
@@ -37,6 +37,7 @@ _NODE_KINDS = {1: "server", 4: "consumer"}
 
 def detect(source: Source) -> bool:
     rows = (row for sample in source.samples for row in objects(sample.get("spans"))[:1] or [sample])
+    # The first span may follow much other output.
     return any(map(_is_span, rows)) or bool(_PRINTED_SPAN.search(source.head_text))
 
 

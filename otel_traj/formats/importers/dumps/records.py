@@ -28,7 +28,7 @@ _MAX_CELL_CHARS = 2**31 - 1
 def columns(source: Source) -> list[str]:
     """The names in the first line, if the file may be a table."""
     header = _HEADER.match(source.head_text)
-    return re.split(r"[,;\t]", header[0].replace('"', "")) if header else []
+    return [name.strip('" ') for name in re.split(r"[,;\t]", header[0])] if header else []
 
 
 def records(source: Source) -> Iterator[tuple[str, Any]]:
@@ -39,11 +39,12 @@ def records(source: Source) -> Iterator[tuple[str, Any]]:
     csv.field_size_limit(_MAX_CELL_CHARS)
     delimiter = max(",;\t", key=source.head_text.partition("\n")[0].count)
     reader = csv.reader(_lines(source.text()), delimiter=delimiter)
-    names, line = next(reader), 2
+    names, line = [name.strip() for name in next(reader)], 2
     for cells in reader:
-        if len(cells) == len(names) and any(cells):
+        is_blank = not any(map(str.strip, cells))
+        if len(cells) == len(names) and not is_blank:
             yield f"{source.place}:{line}", {name: cell for name, cell in zip(names, cells, strict=True) if cell}
-        elif any(cells):
+        elif not is_blank:
             yield f"{source.place}:{line}", Fault(f"{len(cells)} cells, where the first line has {len(names)}.")
         line = reader.line_num + 1
 
