@@ -37,8 +37,9 @@ def records(source: Source) -> Iterator[tuple[str, Any]]:
         yield from placed_values(source)
         return
     csv.field_size_limit(_MAX_CELL_CHARS)
-    delimiter = max(",;\t", key=source.head_text.partition("\n")[0].count)
-    reader = csv.reader(_lines(source.text()), delimiter=delimiter)
+    header = source.head_text.partition("\n")[0]
+    delimiter = max(",;\t", key=header.count)
+    reader = csv.reader(_lines(source.text()), delimiter=delimiter, skipinitialspace=f"{delimiter} " in header)
     names, line = [name.strip() for name in next(reader)], 2
     for cells in reader:
         is_blank = not any(map(str.strip, cells))
