@@ -158,7 +158,7 @@ def read(tmp_path):
         for number, content in enumerate(contents):
             text = content if isinstance(content, str) else json.dumps(content)
             (tmp_path / f"dump{number}").write_bytes(text.encode())
-        return converted(sorted(tmp_path.iterdir()))
+        return converted([tmp_path])
 
     return read
 
