@@ -33,7 +33,7 @@ from otel_traj.formats.importers.sessions.events import (
 from otel_traj.formats.importers.sessions.runs import time_of
 from otel_traj.formats.importers.sessions.sub_agents import Child, nested
 from otel_traj.providers import Reply, Usage
-from otel_traj.providers.values import count, known_sum, mapping, objects, text, tool_call, tool_result
+from otel_traj.providers.values import count, known_sum, mapping, objects, other, text, tool_call, tool_result
 
 Record = dict[str, Any]
 
@@ -138,9 +138,7 @@ class _Thread:
 
     def _user(self, prompt_id: str, info: Record, parts: list[Record]) -> Iterator[Event]:
         time, parts = _time(info, "created"), [part for part in parts if not part.get("ignored")]
-        typed = [
-            part for part in parts if part.get("type") in ("text", "file", "subtask") and not part.get("synthetic")
-        ]
+        typed = [part for part in parts if _is_typed(part)]
         task = "\n".join(filter(None, (text(part.get("text") or part.get("prompt")) for part in typed)))
         messages = [Message("user", content)] if (content := _content(parts)) else []
         for part in parts:
@@ -180,6 +178,10 @@ class _Thread:
             yield Compaction([message for _, message in self._history], call.time)
         elif tools and not error:
             self._busy_until = _time(info, "completed") or ""
+
+
+def _is_typed(part: Record) -> bool:
+    return ("text" in part or part.get("type") in ("file", "subtask")) and not part.get("synthetic")
 
 
 def _steps(parts: list[Record]) -> list[list[Record]]:
@@ -247,6 +249,8 @@ def _content(parts: list[Record]) -> list[Part]:
         kind, words, mime_type = part.get("type"), text(part.get("text")), text(part.get("mime"))
         if words and kind in ("text", "reasoning"):
             content.append(Text(words) if kind == "text" else Reasoning(words))
+        elif words:
+            content.append(other(str(kind), {"text": words}))
         elif kind == "file" and mime_type not in _INLINED and (url := text(part.get("url"))):
             modality = (mime_type or "").partition("/")[0]
             content.append(Media.from_uri(modality if modality in ("image", "audio") else "document", mime_type, url))
