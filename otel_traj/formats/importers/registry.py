@@ -12,7 +12,7 @@ from otel_traj.formats.importers import atif, chat_logs, documents, otlp, spool
 from otel_traj.formats.importers.dumps import console, jaeger, langfuse, phoenix
 from otel_traj.formats.importers.letta import code_store, code_stream, code_transcript, trajectory_v1
 from otel_traj.formats.importers.protocol import Format
-from otel_traj.formats.importers.sessions import claude_code, gemini_cli
+from otel_traj.formats.importers.sessions import claude_code, codex, copilot_cli, gemini_cli, openclaw, opencode, pi
 from otel_traj.formats.importers.sessions.events import Session
 from otel_traj.formats.importers.sessions.runs import runs_of
 from otel_traj.observation import Observation
@@ -21,11 +21,17 @@ from otel_traj.observation import Observation
 FORMATS = [
     Format("OTLP in protobuf", otlp.is_protobuf, otlp.read_protobuf_file),
     Format("the Collector's file output", otlp.is_framed, otlp.read_frames),
+    # These three have one shape, and each is told from the next by its marks.
+    Format("OpenClaw's sessions", openclaw.detect, openclaw.read, openclaw.AGENT),
+    Format("pi's sessions", pi.detect, pi.read, pi.AGENT),
     code_store.FORMAT,
     Format("Letta Code's transcript.jsonl", code_transcript.detect, code_transcript.read, code_transcript.AGENT),
     Format("Letta Code's stream-json", code_stream.detect, code_stream.read),
     Format("Claude Code's sessions", claude_code.detect, claude_code.read, claude_code.AGENT),
     Format("Gemini CLI's sessions", gemini_cli.detect, gemini_cli.read, gemini_cli.AGENT),
+    Format("Codex's sessions", codex.detect, codex.read, codex.AGENT),
+    Format("OpenCode's sessions", opencode.detect, opencode.read, opencode.AGENT),
+    Format("Copilot CLI's sessions", copilot_cli.detect, copilot_cli.read, copilot_cli.AGENT),
     Format("trajectory documents", documents.detect, documents.read),
     Format("ATIF", atif.detect, atif.read),
     Format("Jaeger's JSON", jaeger.detect, jaeger.read),
