@@ -71,7 +71,7 @@ def _as_ordinary(pieces: list[Observation]) -> list[Observation]:
     prompts = _of_kind(pieces, "prompt", Run)
     # The run's own span comes last, and the id should not change when it does.
     logged = [prompt for prompt in prompts if not _piece(prompt).is_span]
-    first = (logged or _of_kind(pieces, "call", ModelCall) or pieces)[0]
+    first = [*logged, *(item for item in pieces if _piece(item).kind == "call"), pieces[0]][0]
     run_id = f"{first.trace_id}-{first.span_id}"
     labels = RunLabels(
         agent_id=next((prompt.agent_id for prompt in prompts), None),
@@ -108,8 +108,8 @@ def _root(pieces: list[Observation], prompts: list[Run], calls: list[ModelCall],
     last = next((call for call in reversed(calls) if not _piece(call).thread), calls[-1] if calls else None)
     if last is None or last.stop_reason == "tool_calls" or (last.output and last.output.tool_calls):
         return None
-    times = {"start_ns": min(item.start_ns for item in pieces), "end_ns": pieces[-1].end_ns}
-    return Run(**_new_place(prompts[0] if prompts else last, run_id) | times | {"parent_id": None}, gaps=gaps)
+    root = Run(**_new_place(prompts[0] if prompts else last, run_id), gaps=gaps)
+    return replace(root, parent_id=None, start_ns=min(item.start_ns for item in pieces), end_ns=pieces[-1].end_ns)
 
 
 def _calls(pieces: list[Observation]) -> list[ModelCall]:
