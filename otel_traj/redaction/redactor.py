@@ -17,6 +17,7 @@ from otel_traj.errors import SetupError
 from otel_traj.observation import ModelCall, Observation
 from otel_traj.redaction.fields import Fields
 from otel_traj.redaction.marks import holds_mark
+from otel_traj.redaction.patterns import Rule
 from otel_traj.redaction.rules import RULES
 from otel_traj.redaction.texts import Texts
 from otel_traj.settings import drops_media
@@ -25,6 +26,8 @@ from otel_traj.settings import drops_media
 _TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs")
 _NO_TOKENS: dict[str, Any] = dict.fromkeys(_TOKEN_FIELDS)
 _MEDIA = "media"
+# A file in posted data of another shape than ours, or within a text.
+_DATA_URI = Rule(_MEDIA, ";base64,", r"data:[\w.+/;=-]{0,200};base64,(?P<secret>[\w+/=-]{16,})")
 _MOST_CLEAN_MESSAGES = 50_000
 _ENTRY_BYTES = 500
 
@@ -184,7 +187,7 @@ class Redactor:
 @functools.lru_cache(maxsize=16)
 def _texts(redactor: Redactor) -> Texts:
     own = [_compile(each, "A pattern") if isinstance(each, str) else each for each in redactor.patterns]
-    rules = [rule for kind in redactor.kinds if kind != _MEDIA for rule in RULES[kind]]
+    rules = [rule for kind in redactor.kinds for rule in ([_DATA_URI] if kind == _MEDIA else RULES[kind])]
     return Texts(rules, own, redactor.with_re2, drops_media=_MEDIA in redactor.kinds)
 
 

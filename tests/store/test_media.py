@@ -182,6 +182,15 @@ def test_size_and_hash_remain_beyond_the_limit_and_with_the_switch(tracing, monk
     assert converted() == ([False, False], ["altered", "altered"])
 
 
+@pytest.mark.parametrize(
+    "shape", [lambda url: {"type": "image_url", "image_url": {"url": url}}, lambda url: json.dumps([f"![]({url})"])]
+)
+def test_the_switch_drops_a_data_uri_in_posted_data_of_any_shape(shape):
+    given = {"log": [shape(f"data:image/png;base64,{image(0)}")]}
+    assert Redactor().data(given) == given
+    assert Redactor().without_media().data(given) == {"log": [shape("data:image/png;base64,[REDACTED:media]")]}
+
+
 def test_each_spelling_of_a_file_is_one_file():
     shot = image(0)
     spellings = [shot, shot.replace("+", "-").replace("/", "_").rstrip("="), base64.encodebytes(base64.b64decode(shot))]
