@@ -193,16 +193,18 @@ def export_stream(
 ) -> Generator[bytes, None, None]:
     """JSON Lines, in chunks to send. With `with_report`, a last line has the counts, or the error."""
     pieces = _of_split(export, runs, split)
-    chunk, sent_at = bytearray(), time.monotonic()
+    chunk: list[bytes] = []
+    size_bytes, sent_at = 0, time.monotonic()
     with closing(_then_report(export, pieces) if with_report else pieces) as output:
         for piece in output:
-            chunk += piece
-            if len(chunk) >= _CHUNK_BYTES or time.monotonic() - sent_at > _MAX_SILENCE_S:
+            chunk += [piece] if piece else []
+            size_bytes += len(piece)
+            if size_bytes >= _CHUNK_BYTES or time.monotonic() - sent_at > _MAX_SILENCE_S:
                 # JSON ignores a space, and it keeps the reader and any proxy from timing out.
-                yield bytes(chunk) or b" "
-                chunk, sent_at = bytearray(), time.monotonic()
+                yield b"".join(chunk) or b" "
+                chunk, size_bytes, sent_at = [], 0, time.monotonic()
     if chunk:
-        yield bytes(chunk)
+        yield b"".join(chunk)
 
 
 def _of_split(export: Export, runs: Iterable[Trajectory], wanted: Split) -> Generator[bytes, None, None]:

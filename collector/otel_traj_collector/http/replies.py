@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 RETRY_AFTER_S = 2
 _CHUNK_BYTES = 8 * 2**20
+_WRITE_BYTES = 2**20
 
 
 class Problem(Struct):
@@ -107,4 +108,6 @@ async def in_threads(chunks: Generator[bytes, None, None]) -> AsyncIterator[byte
     """A streamed reply's body. Unlike Starlette's own wrapper, this closes the generator when the reader leaves."""
     with closing(chunks):
         while chunk := await run_in_threadpool(next, chunks, b""):
-            yield chunk
+            # The server copies what it is given twice, and one run with its files may be very large.
+            for start in range(0, len(chunk), _WRITE_BYTES):
+                yield chunk[start : start + _WRITE_BYTES]
