@@ -2,6 +2,7 @@
 
 import filecmp
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from otel_traj import pipeline
@@ -9,6 +10,7 @@ from otel_traj.document.identity import Numbering
 from otel_traj.document.scores import RewardRange
 from otel_traj.formats.files.sources import Fault, FileSet, Item, Record, Source
 from otel_traj.formats.importers import atif, chat_logs, documents, otlp, spool
+from otel_traj.formats.importers.benchmarks import mini_swe_agent, openhands, swe_agent, tau2
 from otel_traj.formats.importers.dumps import console, jaeger, langfuse, phoenix
 from otel_traj.formats.importers.letta import code_store, code_stream, code_transcript, trajectory_v1
 from otel_traj.formats.importers.protocol import Format
@@ -40,6 +42,10 @@ FORMATS = [
     Format("Python's console exporter", console.detect, console.read),
     Format("JavaScript's console exporter", console.is_from_node, console.read_from_node),
     Format("Letta's trajectory v1", trajectory_v1.detect, trajectory_v1.read),
+    Format("SWE-agent", swe_agent.detect, swe_agent.read),
+    Format("mini-swe-agent", mini_swe_agent.detect, mini_swe_agent.read),
+    Format("OpenHands", openhands.detect, openhands.read),
+    Format("tau2-bench", tau2.detect, tau2.read),
     Format("chat logs", chat_logs.detect, chat_logs.read),
     Format("OTLP in JSON", otlp.is_json, otlp.read_json_file),
 ]
@@ -132,5 +138,13 @@ def _read(source: Source) -> Iterator[Item | Session]:
     elif known := next((known for known in FORMATS if known.detect(source)), None):
         yield from known.read(source)
     elif source.head_text.strip() not in ("", "{}", "[]"):
-        tried = ", ".join(known.name for known in FORMATS)
-        yield Fault(f"{source.place}: not a known format. Tried {tried}.", is_foreign=True)
+        yield Fault(f"{source.place}: {_why_no_run(source)}", is_foreign=True)
+
+
+def _why_no_run(source: Source) -> str:
+    first = next(iter(source.samples), {})
+    if "$defs" in first or "json-schema.org" in str(first.get("$schema")) or {"type", "properties"} <= first.keys():
+        return "it is a JSON Schema, which describes data and holds no run."
+    keys = ", ".join(f"{key!r:.40}" for key in islice(first, 3)) + (" and more" if len(first) > 3 else "")
+    seen = f" Its JSON has the keys {keys}, and no messages or spans, so it holds no run." if first else ""
+    return f"not a known format. Tried {', '.join(known.name for known in FORMATS)}.{seen}"

@@ -78,7 +78,7 @@ def _read_run(log: Json) -> Trajectory:
 
 
 def _reply(body: Any) -> Reply:
-    return (openai_responses if at(body, "object") == "response" else openai_chat).read_reply(body)
+    return openai_responses.read_reply(body) if at(body, "object") == "response" else openai_chat.read_reply(body)
 
 
 def _end(rollout: Rollout, ending: Json | None, commands: list[Json]) -> None:
