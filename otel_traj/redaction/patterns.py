@@ -12,6 +12,7 @@ class Rule(NamedTuple):
     """Removes the match of `pattern`, or its group `secret`, if `accepts` agrees.
 
     `hint` is found in any text that the rule changes, however often that was encoded as JSON. `re` or RE2 reads it.
+    Unless the rule has `within`, the hint lies between 1,024 characters before a match's start and 8,192 after it.
     `cues`, if given, speed `re` up: see `texts._hint_finder`. With `within`, `pattern` is sought only in the matches of
     that, and may be made from each.
     JSON is read a string at a time, so a rule that needs the strings around the secret too says `spans_strings`.

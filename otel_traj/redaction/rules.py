@@ -61,7 +61,8 @@ _KEYS = (
     _token("npm_token", r"npm_[A-Za-z0-9]{36}", END),
     _token("pypi_token", r"pypi-AgE", r"[\w-]{50,}"),
     Rule("otel_traj_key", r"otraj_", r"otraj_[A-Za-z0-9]{40,}"),
-    Rule("jwt", r"\.eyJ", rf"{FIRM_START}eyJ[\w-]{{8,}}+\.eyJ[\w-]{{4,}}+\.[\w-]*"),
+    # A header with certificates puts the hint far from the start.
+    Rule("jwt", r"\.eyJ", rf"{FIRM_START}eyJ[\w-]{{8,}}+\.eyJ[\w-]{{4,}}+\.[\w-]*", within=r"eyJ[\w.-]*+"),
     # A key that was cut short has no last line.
     Rule(
         "private_key",

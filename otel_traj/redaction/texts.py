@@ -20,6 +20,10 @@ _MAX_ENCODINGS = 8
 # A mark makes a word boundary, which can uncover a neighbour.
 _MAX_PASSES = 8
 _LEAD_BYTES = 20
+# Python tries a pattern at every position, which is slow. So a match is sought only in the blocks near its hint.
+_BLOCK_CHARS = 2**12
+_HINT_BEFORE_CHARS = 2**10
+_HINT_AFTER_CHARS = 2**13
 _MOST_CLEAN_TEXTS = 20_000
 
 _Found = tuple[int, int, str]
@@ -106,8 +110,8 @@ class Texts:
 
     def _find_by(self, rules: Sequence[Rule], text: str, encoded: bytes) -> Iterator[_Found]:
         for rule in rules:
-            if self._finders[rule.hint](encoded):
-                for match in _matches(rule, text):
+            if (find_hint := self._finders[rule.hint])(encoded):
+                for match in _matches_within(rule, text) if rule.within else _matches(rule, text, find_hint):
                     if rule.accepts is None or rule.accepts(match):
                         yield *match.span(match.re.groupindex.get("secret", 0)), rule.kind
 
@@ -122,8 +126,26 @@ class Texts:
                     yield start, end, "custom"
 
 
-def _matches(rule: Rule, text: str) -> Iterator[re.Match[str]]:
-    for region in _compiled(rule.within or r"(?s:\A.*)").finditer(text):
+def _matches(rule: Rule, text: str, find_hint: Callable[[bytes], object]) -> Iterator[re.Match[str]]:
+    """Those that start near a hint. They may be of any length."""
+    assert isinstance(rule.pattern, str)
+    if len(text) <= _BLOCK_CHARS + _HINT_AFTER_CHARS:
+        yield from _compiled(rule.pattern).finditer(text)
+        return
+    # `search` with an end would cut a match short, and without one it would go on to the end of the text.
+    near, at = _compiled(rf"(?s:.{{0,{_BLOCK_CHARS}}}?)(?P<whole>{rule.pattern})"), 0
+    for start in range(0, len(text), _BLOCK_CHARS):
+        end, at = start + _BLOCK_CHARS, max(at, start)
+        around = text[max(start - _HINT_BEFORE_CHARS, 0) : end + _HINT_AFTER_CHARS]
+        if at < end and find_hint(around.encode("utf-8", "replace")):
+            while at < end and (found := near.match(text, at)):
+                if match := _compiled(rule.pattern).match(text, found.start("whole")):
+                    yield match
+                at = max(found.end(), at + 1)
+
+
+def _matches_within(rule: Rule, text: str) -> Iterator[re.Match[str]]:
+    for region in _compiled(rule.within).finditer(text):
         pattern = rule.pattern if isinstance(rule.pattern, str) else rule.pattern(region)
         yield from _compiled(pattern).finditer(text, *region.span())
 

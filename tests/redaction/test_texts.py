@@ -50,6 +50,17 @@ def test_a_shape_is_replaced_however_it_is_encoded(kind, before, secret, after):
     assert json.loads(redactor.data({"x": spelt_out})["x"]) == [expected]
 
 
+def test_a_long_text_loses_the_same_as_its_parts():
+    """Each secret lies far from the others, and starts near the end of a block."""
+    header, key = noise(20_000), "-----%s PRIVATE " + "KEY-----"
+    long = [f"ey{'J'}{header}.eyJ{noise(20)}.{noise(20)}", f"{key % 'BEGIN'}\n{header}\n{key % 'END'}"]
+    texts = ["".join(shape[1:]) for shape in SHAPES + PERSONAL]
+    expected = [*map(ALL.text, texts), "[REDACTED:jwt]", "[REDACTED:private_key]"]
+    for n, (text, redacted) in enumerate(zip(texts + long, expected, strict=True)):
+        before, after = "é" * (4 * 4096 - n % 30 - 1) + "\n", "\n(next)" + "é" * 4096
+        assert ALL.text(before + text + after) == before + redacted + after
+
+
 def test_without_re2_the_same_is_found():
     text = "\n(next) ".join("".join(shape[1:]) for shape in SHAPES + PERSONAL)
     assert Redactor(ALL.kinds, with_re2=False).text(text) == ALL.text(text) != text
