@@ -27,7 +27,7 @@ def said(role, content, **fields):
 
 
 def shown(run):
-    return [[message.text for message in prompt] for prompt in prompts(read_data(run.data))]
+    return [[message.text for message in prompt] for _, prompt in prompts(read_data(run.data))]
 
 
 def ending(run):
