@@ -98,7 +98,7 @@ def save(name, home, paths, calls, tasks, trim):
     files = {str(path.relative_to(home)): _contents(path, kept) for path in paths}
     calls = [{key: _shortened(call[key]) for key in ("prompt", "reply", "tokens")} for call in calls]
     text = json.dumps({"tasks": tasks, "calls": calls, "files": files}, separators=(",", ":"))
-    for path in (str(home), re.sub(r"[^a-zA-Z0-9]", "-", str(home))):
+    for path in (str(home), re.sub(r"[^a-zA-Z0-9]", "-", str(home)), str(home).replace("/", "-")):
         text = text.replace(path, "/home/user" if "/" in path else "-home-user")
     RECORDINGS.mkdir(exist_ok=True)
     (RECORDINGS / f"{name}.json").write_text(text + "\n")
