@@ -152,7 +152,8 @@ class Arrivals:
                 self._warn_of_no_calls(organization_id, received.counts())
 
     def _warn_of_no_calls(self, organization_id: str, counts: diagnosis.Counts) -> None:
-        if diagnosis.has_calls(counts):
+        # A coding agent reports its prompt a moment before its first call.
+        if diagnosis.has_calls(counts) or any(kind.startswith("prompts") for _, kind in counts):
             self._with_calls.add(organization_id)
         elif (
             any(counts.values()) and (key := (organization_id, diagnosis.how_to_get_calls(counts))) not in self._advised

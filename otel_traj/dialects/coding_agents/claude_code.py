@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from otel_traj import jsontext
 from otel_traj.dialects import names, payloads, values
-from otel_traj.dialects.coding_agents.pieces import digest, log_fields
+from otel_traj.dialects.coding_agents.pieces import digest, log_fields, trace_of_session
 from otel_traj.dialects.node import node_fields
 from otel_traj.document import Failure, Message, Reasoning, Text
 from otel_traj.observation import Link, ModelCall, Observation, Piece, PieceKind, Run, ToolExecution
@@ -82,7 +82,7 @@ def read_log(record: LogRecord) -> list[Observation]:
     piece, trace_id = _piece(kind, attributes), record.trace_id
     if not trace_id:
         piece.group = digest(NAME, get("session.id"), get("prompt.id"))
-        trace_id = piece.group
+        trace_id = piece.group if get("prompt.id") else trace_of_session(piece.group, record)
     node = log_fields(record, piece, trace_id, get("session.id"))
     # Times are whole milliseconds, and several records may share one.
     node["end_ns"] += (values.count(get("event.sequence")) or 0) % 10**6

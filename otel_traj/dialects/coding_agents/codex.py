@@ -1,7 +1,7 @@
 """Codex. Its log records have the prompts, the usage and the tools, but nothing that the model said."""
 
 from otel_traj.dialects import values
-from otel_traj.dialects.coding_agents.pieces import digest, log_fields
+from otel_traj.dialects.coding_agents.pieces import digest, log_fields, trace_of_session
 from otel_traj.document import Failure
 from otel_traj.observation import ModelCall, Observation, Piece, PieceKind, Run, ToolExecution
 from otel_traj.otlp import LogRecord
@@ -9,9 +9,6 @@ from otel_traj.otlp import LogRecord
 NAME = "codex"
 # Of its spans, which only time its own code.
 SCOPE_PREFIX = "codex"
-
-# The records name only their session. A trace for each minute of it lets a session outlast the revision window.
-_TRACE_NS = 60 * 10**9
 
 
 def event_of(record: LogRecord) -> str | None:
@@ -24,8 +21,8 @@ def read_log(record: LogRecord) -> list[Observation]:
     get = record.attributes.get
     if not (session := values.label(get("conversation.id"))) or not (kind := _kind(record)):
         return []
-    piece = Piece(kind=kind, group=digest(NAME, session))
-    node = log_fields(record, piece, digest(piece.group, record.time_ns // _TRACE_NS), session)
+    group = digest(NAME, session)
+    node = log_fields(record, Piece(kind=kind, group=group), trace_of_session(group, record), session)
     if kind == "prompt":
         return [Run(**node, agent_id=NAME, task=None if get("prompt") == "[REDACTED]" else values.text(get("prompt")))]
     if kind == "tool":
