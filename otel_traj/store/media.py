@@ -53,7 +53,7 @@ def cut(organization_id: str, encoded: bytes) -> tuple[bytes, list[File]]:
 def restored(connection: Connection, organization_id: str, encoded: bytes) -> bytes:
     """What `cut` was given. Size and hash alone remain of a file that has been deleted."""
     keys = [file.key for file in cut(organization_id, encoded)[1]]
-    bodies = dict(connection.execute(_LOAD, (keys,)).fetchall()) if keys else {}
+    bodies: dict[bytes, bytes] = dict(connection.execute(_LOAD, (keys,)).fetchall()) if keys else {}
 
     def content(found: re.Match[bytes]) -> bytes | None:
         body = bodies.get(_key(organization_id, found[1]))
