@@ -163,3 +163,15 @@ def test_a_real_swe_agent_run_is_read_message_by_message():
 def test_terminus_task_is_its_description_alone():
     [run], _ = imported(shared("public/atif-harbor-golden/harbor_terminus2_continuation.json"))
     assert run.task == 'Create a file called hello.txt with "Hello, world!" as the content.'
+
+
+@pytest.mark.parametrize(("name", "tokens"), [("mini-chat.traj.json", 600), ("openhands-output.jsonl", 2800)])
+def test_counts_may_be_text(tmp_path, name, tokens):
+    run = reread(tmp_path, json.loads((RECORDINGS / name).read_text(), parse_int=str))
+    assert (run.data["metadata"]["input_tokens"], shown(run)) == (tokens, shown(reread(tmp_path, recorded(name))))
+
+
+def test_an_unknown_openhands_event_that_the_model_may_have_seen_is_a_gap(tmp_path):
+    row = recorded("openhands-output.jsonl")
+    row["history"].append({"kind": "NewEvent", "id": "n", "llm_message": {}})
+    assert reread(tmp_path, row).data["metadata"]["gaps"] == ["unreadable_content"]

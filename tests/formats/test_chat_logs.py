@@ -287,3 +287,16 @@ def test_hermes_calls_become_calls_and_the_log_keeps_its_id_and_digest(read):
     # An example in a chat, or a call that a user's message answers, stays text.
     [record] = read(chat("Weather?", asks, answer, "Mild."))
     assert said(record)[0][1] == ("assistant", asks)
+
+
+@pytest.mark.parametrize("around", ["```json\n{}\n```\n", "// exported\n{}\n"])
+def test_every_format_may_stand_among_remarks(read, around):
+    steps = [{"step_id": 1, "source": "user", "message": "hi"}, {"step_id": 2, "source": "agent", "message": "ho"}]
+    atif = {"schema_version": "ATIF-v1.6", "agent": {"name": "a"}, "steps": steps}
+    for content in (atif, [{"role": "meta", "source": "a"}, *chat("hi", "ho")]):
+        assert list(map(said, read(around.format(json.dumps(content))))) == [[[("user", "hi"), ("assistant", "ho")]]]
+
+
+def test_json_that_holds_no_run_is_told_what_it_is(read):
+    assert "is a JSON Schema" in read({"$defs": {}, "type": "array"})[0]
+    assert "has the keys 'task-1', and no messages" in read({"task-1": [{"name": "book"}]})[0]

@@ -97,9 +97,11 @@ def known_as(written: Trajectory, restated: Trajectory) -> Trajectory:
     return replace(restated, id=written.id, data=data | {"metadata": data["metadata"] | {"attributes": attributes}})
 
 
-def read_messages(given: list[Any]) -> Iterator[Message]:
+def read_messages(given: list[Any], first_number: int = 1) -> Iterator[Message]:
     """The Responses API's items stand among the messages, and several of them make one reply."""
-    for _, group in groupby(enumerate(given, 1), key=lambda each: _is_item(each[1]) or _is_reply_item(each[1])):
+    for _, group in groupby(
+        enumerate(given, first_number), key=lambda each: _is_item(each[1]) or _is_reply_item(each[1])
+    ):
         numbered = list(group)
         items = [item for _, item in numbered]
         if any(map(_is_item, items)):

@@ -12,9 +12,9 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Fault, Record, Source
 from otel_traj.formats.importers import chat_logs
-from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, records, turn_of
+from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, records, turn_of, with_counts
 from otel_traj.providers import Reply, openai_chat, openai_responses
-from otel_traj.providers.values import items, objects, text
+from otel_traj.providers.values import items, mapping, objects, text
 
 _LIMITS = {"LimitsExceeded": "max_steps", "TimeExceeded": "timeout", "ContextWindowExceededError": "max_tokens"}
 _TASK = re.compile(r"\{\{\s*task\s*\}\}")
@@ -45,13 +45,13 @@ def _read_run(log: Json) -> Trajectory:
     rollout, info = Rollout(), log.get("info")
     model = text(at(info, "config", "model", "model_name"))
     commands: list[Json] = []
-    for entry in items(log.get("messages")):
+    for number, entry in enumerate(items(log.get("messages")), 1):
         if _is_exit(entry):
             continue
         is_response = at(entry, "object") == "response"
         reply = _reply(entry if is_response else at(entry, "extra", "response"))
         time = spellings.time(at(entry, "extra", "timestamp"), "timestamp")
-        for given in reply.choices if is_response else chat_logs.read_messages([entry]):
+        for given in reply.choices if is_response else chat_logs.read_messages([entry], number):
             message = replace(given, timestamp=time)
             if message.role == "assistant" and not message.context:
                 rollout.add_reply(message, turn_of(reply, model))
@@ -77,7 +77,8 @@ def _read_run(log: Json) -> Trajectory:
     return run
 
 
-def _reply(body: Any) -> Reply:
+def _reply(given: Any) -> Reply:
+    body = mapping(given) | {"usage": with_counts(at(given, "usage"))}
     return openai_responses.read_reply(body) if at(body, "object") == "response" else openai_chat.read_reply(body)
 
 

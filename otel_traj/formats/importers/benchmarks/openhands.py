@@ -15,7 +15,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import BRACKET, Broken
 from otel_traj.formats.files.sources import Fault, FileSet, Record, Source, placed_values, record_at
-from otel_traj.formats.importers.benchmarks.rollouts import Json, at
+from otel_traj.formats.importers.benchmarks.rollouts import Json, at, with_counts
 from otel_traj.formats.importers.building import content_id
 from otel_traj.formats.importers.sessions.events import (
     Attributes,
@@ -203,40 +203,42 @@ class _Reader:
         event = group[0]
         time, said = event.get("timestamp"), mapping(event.get("llm_message"))
         added = _parts(event.get("extended_content"))
-        match event["kind"]:
-            case "SystemPromptEvent":
+        match str(event["kind"]).strip().lower():
+            case "systempromptevent":
                 parts = _parts([event.get("system_prompt"), event.get("dynamic_context")])
                 tools = [{"name": tool.get("title")} | tool for tool in objects(event.get("tools"))]
                 named = [tool if "function" in tool else _described(tool) for tool in tools]
                 yield Instructions([Message("system", parts)], openai_chat.read_tools(named))
-            case "MessageEvent" if str(said.get("role")).lower() == "assistant":
+            case "messageevent" if str(said.get("role")).lower() == "assistant":
                 yield self._call(event, Message("assistant", _thoughts(said) + _parts(said.get("content"))))
-            case "MessageEvent":
+            case "messageevent":
                 yield self._asked(event, _parts(said.get("content")), added)
-            case "ActionEvent":
+            case "actionevent":
                 parts = _thoughts(event) + [part for each in group for part in _parts(each.get("thought"))]
                 calls = [self._tool_call(each) for each in group]
                 yield self._call(event, Message("assistant", parts, calls))
-            case "ObservationEvent":
+            case "observationevent":
                 failed = str(at(event, "observation", "is_error")).lower() == "true"
                 observation = mapping(event.get("observation"))
                 given = observation.get("content", observation.get("output", observation.get("message")))
                 yield self._result(event, _parts(given) + added, failed=failed)
-            case "UserRejectObservation":
+            case "userrejectobservation":
                 yield self._result(event, _parts(f"Action rejected: {event.get('rejection_reason')}"), failed=True)
-            case "AgentErrorEvent":
+            case "agenterrorevent":
                 yield self._result(event, _parts(event.get("error")), failed=True)
-            case "Condensation":
+            case "condensation":
                 if text(event.get("llm_response_id")) in self._usages:
                     call = self._call(event, Message("assistant", _parts(event.get("summary"))))
                     call.is_aside = True
                     yield call
                 yield self._condensed(event, event)
-            case "ConversationErrorEvent":
+            case "conversationerrorevent":
                 yield Failed(Failure(text(event.get("code")), text(event.get("detail"))), time)
-            case "PauseEvent" | "InterruptEvent":
+            case "pauseevent" | "interruptevent":
                 yield Interruption(time)
-            case "unreadable" | "ACPToolCallEvent":
+            case "unreadable" | "acptoolcallevent":
+                yield Gap("unreadable_content")
+            case _ if event.keys() & {"llm_message", "tool_call_id", "tool_call", "observation"}:
                 yield Gap("unreadable_content")
 
     def _from_version_0(self, event: Json) -> Iterator[Event]:
@@ -304,7 +306,8 @@ class _Reader:
         if isinstance(start, int) and isinstance(end, int):
             forgotten |= {key for key, _ in self._view if key.isdecimal() and start <= int(key) <= end}
         self._view = [each for each in self._view if each[0] not in forgotten]
-        if (summary := _parts(fields.get("summary"))) and isinstance(offset := fields.get("summary_offset"), int):
+        offset = count(with_counts(fields.get("summary_offset")))
+        if (summary := _parts(fields.get("summary"))) and offset is not None:
             self._view = [each for each in self._view if not each[0].endswith("-summary")]
             self._view.insert(min(offset, len(self._view)), (f"{event.get('id')}-summary", Message("user", summary)))
         return Compaction([message for _, message in self._view if message], event.get("timestamp"))
@@ -317,7 +320,7 @@ def _described(tool: Json) -> Json:
 
 def _usage(spent: Any) -> Usage | None:
     names = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
-    sent, made, read, written, thought = (count(at(spent, name)) for name in names)
+    sent, made, read, written, thought = (count(with_counts(at(spent, name))) for name in names)
     if not sent:
         return None
     return Usage(

@@ -37,7 +37,7 @@ def _read_attempt(attempt: Json) -> Trajectory:
     queries = {len(step["query"]): step["query"] for step in steps if items(step.get("query"))}
     rollout, notice, remaining = Rollout(), None, iter(steps)
     for index, entry in enumerate(history):
-        for message in _messages(entry):
+        for message in _messages(entry, index + 1):
             if message.role != "assistant" or message.context:
                 rollout.add(message)
             elif not message.tool_calls and index >= len(history) - 2 and _EXIT_NOTICE.match(message.text):
@@ -69,11 +69,11 @@ def _read_attempt(attempt: Json) -> Trajectory:
     return rollout.trajectory(agent_id="swe-agent", task=text(at(config, "problem_statement", "text")))
 
 
-def _messages(entry: Any) -> list[Message]:
+def _messages(entry: Any, number: int) -> list[Message]:
     if isinstance(entry, dict) and (call_ids := items(entry.get("tool_call_ids"))):
         entry = entry | {"tool_call_id": call_ids[0]}
     is_demo = str(at(entry, "is_demo")).lower() == "true"
-    return [replace(message, context=is_demo) for message in read_messages([entry])]
+    return [replace(message, context=is_demo) for message in read_messages([entry], number)]
 
 
 def _said(entries: list[Any]) -> list[tuple[Any, Any]]:

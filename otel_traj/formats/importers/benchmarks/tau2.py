@@ -14,7 +14,7 @@ from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import Broken
 from otel_traj.formats.files.sources import Fault, Record, Source, placed_values, record_at
 from otel_traj.formats.importers import chat_logs
-from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, turn_of
+from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, turn_of, with_counts
 from otel_traj.providers import openai_chat
 from otel_traj.providers.values import items, mapping, objects, text
 
@@ -70,8 +70,8 @@ def _read_simulation(results: Json, simulation: Json) -> Trajectory:
     if policy := text(simulation.get("policy")) or text(at(info, "environment_info", "policy")):
         rollout.add(Message("system", [Text(policy)]))
     entries = [each for entry in items(simulation.get("messages")) for each in at(entry, "tool_messages") or [entry]]
-    for index, entry in enumerate(entries):
-        _add(rollout, entry, text(at(info, "agent_info", "llm")), is_first=index == 0)
+    for number, entry in enumerate(entries, 1):
+        _add(rollout, entry, text(at(info, "agent_info", "llm")), number)
     metadata, reason = rollout.metadata, text(simulation.get("termination_reason"))
     if reason and reason not in ("user_stop", "agent_stop"):
         rollout.fail(reason, text(at(simulation, "info", "error")), _LIMITS.get(reason))
@@ -94,23 +94,24 @@ def _read_simulation(results: Json, simulation: Json) -> Trajectory:
     )
 
 
-def _add(rollout: Rollout, entry: Any, model: str | None, *, is_first: bool) -> None:
+def _add(rollout: Rollout, entry: Any, model: str | None, number: int) -> None:
     # The simulated user has tools too, whose use the agent never sees.
     if at(entry, "requestor") == "user" or (at(entry, "role") == "user" and entry.get("tool_calls")):
         return
-    for message in chat_logs.read_messages([entry]):
+    for message in chat_logs.read_messages([entry], number):
         if message.role == "tool":
             failed = str(entry.get("error")).lower() == "true"
             rollout.add(replace(message, tool_call_id=text(entry.get("id")), is_error=failed))
         elif message.role != "assistant" or message.context:
             rollout.add(message)
-        elif is_first and not (message.tool_calls or entry.get("usage")):
+        elif number == 1 and not (message.tool_calls or entry.get("usage")):
             # The benchmark opens with a fixed greeting in the agent's name.
             rollout.add(replace(message, context=True))
         else:
             # `raw_data` is the provider's whole response, or only its first choice.
             raw = mapping(entry.get("raw_data"))
             body = raw if "choices" in raw else {"choices": [raw]}
-            turn = turn_of(openai_chat.read_reply(body | {"usage": raw.get("usage") or entry.get("usage")}), model)
+            usage = with_counts(raw.get("usage") or entry.get("usage"))
+            turn = turn_of(openai_chat.read_reply(body | {"usage": usage}), model)
             turn.fidelity = "reconstructed"
             rollout.add_reply(message, turn)
