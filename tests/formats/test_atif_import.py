@@ -72,7 +72,7 @@ def test_harbor_files_together_are_two_runs():
         ("assistant", True),
         ("user", True),
     ]
-    assert continued.task == prompt[0].text
+    assert continued.task == 'Create a file called hello.txt with "Hello, world!" as the content.'
 
 
 def test_an_embedded_sub_agent_is_a_thread():

@@ -160,11 +160,6 @@ def test_a_real_swe_agent_run_is_read_message_by_message():
     assert (run.task.startswith("TimeDelta"), run.data["metadata"]["input_tokens"], faults) == (True, None, [])
 
 
-def test_terminus_task_is_its_description_alone():
-    [run], _ = imported(shared("public/atif-harbor-golden/harbor_terminus2_continuation.json"))
-    assert run.task == 'Create a file called hello.txt with "Hello, world!" as the content.'
-
-
 @pytest.mark.parametrize(("name", "tokens"), [("mini-chat.traj.json", 600), ("openhands-output.jsonl", 2800)])
 def test_counts_may_be_text(tmp_path, name, tokens):
     run = reread(tmp_path, json.loads((RECORDINGS / name).read_text(), parse_int=str))

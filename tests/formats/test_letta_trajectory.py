@@ -3,7 +3,6 @@ import json
 import pytest
 
 from otel_traj import jsontext
-from otel_traj.errors import InvalidInputError
 from otel_traj.formats.exporters import letta_trajectory
 from support.interchange import imported, reread, trajectory_of, transcript
 from support.needs import shared
@@ -58,7 +57,7 @@ def test_each_line_may_hold_a_run_and_a_broken_record_is_named(tmp_path):
     assert ["unreadable_content" in run.data["metadata"]["gaps"] for run in found] == [False, True]
 
 
-def test_a_run_whose_replies_are_all_empty_is_not_written(tmp_path):
+def test_a_run_whose_replies_are_all_empty_reads_back_as_incomplete(tmp_path):
     run = reread(tmp_path, [{"role": "user", "content": "hi"}, {"role": "assistant", "content": ""}])
-    with pytest.raises(InvalidInputError, match="said nothing"):
-        letta_trajectory.write(run)
+    back = reread(tmp_path, letta_trajectory.write(run))
+    assert (back.task, back.data["metadata"]["status"]) == ("hi", "incomplete")

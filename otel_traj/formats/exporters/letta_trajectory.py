@@ -37,8 +37,6 @@ def write(trajectory: Trajectory) -> Any:
         records += [record | {"timestamp": time} for record in written]
     if not records:
         raise InvalidInputError("its messages were not recorded")
-    if not any(record["role"] in ("assistant", "reasoning") for record in records):
-        raise InvalidInputError("the model said nothing in it, and the format has no place for an empty reply")
     return [meta, *records]
 
 

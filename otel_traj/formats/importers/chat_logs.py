@@ -92,7 +92,7 @@ def read_log(log: dict[str, Any]) -> Trajectory:
 
 def known_as(written: Trajectory, restated: Trajectory) -> Trajectory:
     """A log's id and digest follow from its messages as written, however much more a reader makes of them."""
-    data = mapping(restated.data) | {"run_id": identity.run_id_of(written)}
+    data: dict[str, Any] = mapping(restated.data) | {"run_id": identity.run_id_of(written)}
     attributes = data["metadata"]["attributes"] | {identity.GIVEN_DIGEST: identity.digest(written)}
     return replace(restated, id=written.id, data=data | {"metadata": data["metadata"] | {"attributes": attributes}})
 

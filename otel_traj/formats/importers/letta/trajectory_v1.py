@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_traj import jsontext
-from otel_traj.document import Function, Message, Metadata, Reasoning, Text, ToolCall, Trajectory
+from otel_traj.document import Function, Message, Metadata, Reasoning, Text, ToolCall, Trajectory, Turn
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import Broken, json_values
@@ -96,15 +96,20 @@ class _RunReader:
             yield record_at(self.place, self, _RunReader._trajectory)
 
     def _trajectory(self) -> Trajectory:
-        turns = turns_of(self.messages)
+        # The format has no record for an empty reply or a failed call.
+        is_unanswered = self.messages and all(message.role != "assistant" for message in self.messages)
+        turns = [Turn(messages=self.messages)] if is_unanswered else turns_of(self.messages)
         for turn in turns:
             # Letta's normaliser drops system prompts and cuts results, and its files don't say where.
             turn.model, turn.fidelity = spellings.label(self.meta.get("model"), "model"), "reconstructed"
         attributes: _Json = {key: self.meta[key] for key in ("cwd", "git_branch") if key in self.meta}
+        metadata = Metadata(attributes=attributes, gaps=self.gaps)
+        if is_unanswered:
+            metadata.status, metadata.gaps = "incomplete", [*self.gaps, "no_final_reply"]
         return from_turns(
             turns,
             agent_id=spellings.label(self.meta.get("source"), "source"),
-            metadata=Metadata(attributes=attributes, gaps=self.gaps),
+            metadata=metadata,
             task=first_request(self.messages),
         )
 
