@@ -97,7 +97,9 @@ def _fill(message: trace_pb2.Span, span: "ReadableSpan") -> None:
     message.dropped_attributes_count = span.dropped_attributes
     message.status.code = span.status.status_code.value  # type: ignore[assignment]
     message.status.message = valid_text(span.status.description or "")
-    _add_attributes(message.attributes, span.attributes)
+    # The SDK's mapping costs a Python call for each value that is read, and its copy is a dict.
+    attributes: Any = span.attributes
+    _add_attributes(message.attributes, attributes and attributes.copy())
     for event in span.events:
         added = message.events.add(name=valid_text(event.name), time_unix_nano=event.timestamp)
         _add_attributes(added.attributes, event.attributes)
