@@ -4,6 +4,8 @@ They wait beside the call's span, since each destination gets them in its own fo
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress, count
+from operator import is_not
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,7 +15,8 @@ from opentelemetry.trace import Span
 from otel_traj import jsontext
 from otel_traj.dialects import genai_writer, names
 from otel_traj.dialects.genai_writer import Attributes
-from otel_traj.document.fingerprints import Prompt, shared_length
+from otel_traj.document import Message
+from otel_traj.document.fingerprints import Prompt
 from otel_traj.providers import Request
 from otel_traj.providers.http_calls import HttpCall
 from otel_traj.providers.repeats import Reading
@@ -27,10 +30,9 @@ _POINTER_BYTES = 8
 class WrittenPrompt:
     """`new_bytes` is the memory that it adds to the prompt before it. Prompts of one `line` share the rest."""
 
-    def __init__(self, request: Request, before: "_Before | None", redact: Redact | None) -> None:
+    def __init__(self, request: Request, before: "_Before | None", kept: int, redact: Redact | None) -> None:
         earlier = before and before.written
         known, messages = before.request.messages if before and earlier else [], request.messages
-        kept = shared_length(known, messages)
         dropped = earlier._messages[kept : len(known)] if earlier else []
         self._redacted: frozenset[bytes] = earlier._redacted if earlier else frozenset()
         self.new_bytes = 0
@@ -80,10 +82,12 @@ class WrittenPrompt:
     def _write(self, values: Iterable[Any], redact: Redact | None) -> list[bytes]:
         texts = list(map(jsontext.dumps, values))
         if redact:
+            changed = []
             for at, plain in enumerate(map(jsontext.loads, texts)):
                 if (redacted := redact(plain)) is not plain:
                     texts[at] = jsontext.dumps(redacted)
-                    self._redacted |= {texts[at]}
+                    changed.append(texts[at])
+            self._redacted = self._redacted.union(changed) if changed else self._redacted
         self.new_bytes += sum(map(len, texts))
         return texts
 
@@ -117,11 +121,19 @@ def prompts_of(call: HttpCall, redact: Redact | None) -> tuple[Prompt, WrittenPr
     before = _of_reading.get(call.earlier) if call.earlier else None
     # A call may have been in flight while instrument() changed the settings.
     before = before if before and before.redact is redact else None
-    hashed = Prompt(call.request.messages, before and before.hashed)
-    written = WrittenPrompt(call.request, before, redact)
+    kept = _kept(before.request.messages, call.request.messages) if before else 0
+    hashed = Prompt(call.request.messages, before and before.hashed, kept)
+    written = WrittenPrompt(call.request, before, kept, redact)
     if call.reading:
         _of_reading[call.reading] = _Before(call.request, hashed, written, redact)
     return hashed, written
+
+
+def _kept(known: list[Message], messages: list[Message]) -> int:
+    """How many messages they begin with alike. Not by `==`, which takes 1 for true and ignores the order of keys."""
+    others = compress(count(), map(is_not, known, messages))
+    changed = (at for at in others if jsontext.dumps(known[at]) != jsontext.dumps(messages[at]))
+    return next(changed, min(len(known), len(messages)))
 
 
 def prompt_beside(span: ReadableSpan) -> WrittenPrompt | None:

@@ -5,7 +5,7 @@ process only.
 """
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from otel_traj import jsontext
 from otel_traj.document.messages import Message, Reasoning
@@ -33,27 +33,28 @@ def last_round(messages: Sequence[Message], end: int | None = None) -> tuple[int
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     """How many items two lists begin with alike. Slices are compared, since a loop in Python is far slower."""
-    low, high = 0, min(len(first), len(second))
-    middle = high
+    if len(first) > len(second):
+        first, second = second, first
+    if first == second[: len(first)]:
+        return len(first)
+    low, high = 0, len(first) - 1
     while low < high:
+        middle = (low + high + 1) // 2
         if first[low:middle] == second[low:middle]:
             low = middle
         else:
             high = middle - 1
-        middle = (low + high + 1) // 2
     return low
 
 
 class Prompt:
     """A call's messages, hashed once for two fingerprints: of the call's reply, and of the reply that they repeat."""
 
-    def __init__(self, messages: Sequence[Message], earlier: "Prompt | None" = None) -> None:
-        """What the messages share with the start of `earlier` is not hashed again."""
+    def __init__(self, messages: Sequence[Message], earlier: "Prompt | None" = None, kept: int = 0) -> None:
+        """The first `kept` messages are those of `earlier`, and are not hashed again."""
         self.messages = messages
         # For each number of leading messages, as far as any has been needed.
-        self._hashes: list[_Hashes] = [(0, 0)]
-        if earlier is not None:
-            self._hashes = earlier._hashes[: shared_length(earlier.messages, messages) + 1]
+        self._hashes: list[_Hashes] = earlier._hashes[: kept + 1] if earlier else [(0, 0)]
 
     def with_reply(self, reply: Message | None) -> "Fingerprint":
         return self._fingerprint(len(self.messages), [reply] if reply else [])
@@ -67,7 +68,7 @@ class Prompt:
         start = end
         while start and self.messages[start - 1].role == "assistant":
             start -= 1
-        return Fingerprint(self.messages[:start], self._hashes_of(start), [*self.messages[start:end], *(reply or ())])
+        return Fingerprint(self.messages, start, self._hashes_of(start), [*self.messages[start:end], *(reply or ())])
 
     def _hashes_of(self, count: int) -> _Hashes:
         known = self._hashes
@@ -90,16 +91,19 @@ class Prompt:
 class Fingerprint:
     """A reply with the history before it, of which only hashes are kept."""
 
-    def __init__(self, history: Sequence[Message], hashes: _Hashes, reply: Sequence[Message]) -> None:
+    def __init__(self, messages: Sequence[Message], length: int, hashes: _Hashes, reply: Sequence[Message]) -> None:
+        """The history is the first `length` of `messages`."""
         calls = [call for message in reply for call in message.tool_calls]
         self.ids = tuple(call.id for call in calls if call.id)
         self.calls = tuple((call.function.name, jsontext.canonical(call.function.arguments or "{}")) for call in calls)
         self.text = "".join(message.text for message in reply).strip()
         self.reasoning = "".join(p.text for m in reply for p in m.content if isinstance(p, Reasoning)).strip()
-        self.length = len(history)
+        self.length = length
         self.history, self.said = hashes
-        self.request = hash(next((message.text for message in history if message.role == "user"), None))
-        self.last = hash(_last_said(history))
+        self.request = hash(
+            next((message.text for message in islice(messages, length) if message.role == "user"), None)
+        )
+        self.last = hash(_last_said(messages[last_round(messages, length)[0] : length]))
         # Two replies with the same `whole` are interchangeable.
         self.whole = hash((self.history, self.calls, self.text, self.reasoning))
 
@@ -113,9 +117,8 @@ class Fingerprint:
         )
 
 
-def _last_said(history: Sequence[Message]) -> str | None:
+def _last_said(latest: Sequence[Message]) -> str | None:
     """The last round's result, else what the user said first in it. Reminders that follow either come and go."""
-    latest = history[last_round(history, len(history))[0] :]
     results = (message for message in reversed(latest) if message.role == "tool")
     return next((message.text for message in chain(results, latest) if message.role != "system"), None)
 

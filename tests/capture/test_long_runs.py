@@ -152,6 +152,14 @@ def test_an_odd_request_is_not_mistaken_for_an_earlier_one(body):
     assert read(path, odd, remember=True).request.messages == read(path, odd).request.messages
 
 
+def test_a_value_that_only_python_finds_equal_is_written_anew():
+    for value in (1, True, 1.0, {"a": 1, "b": 2}, {"b": 2, "a": 1}):
+        messages = [{"role": "user", "content": content} for content in ("x" * 20_000, [{"type": "odd", "v": value}])]
+        call = read("/chat/completions", json.dumps({"messages": messages}).encode(), remember=True)
+        written = prompts.prompts_of(call, None)[1].attributes()[names.INPUT_MESSAGES]
+        assert written == genai_writer.input_messages(call.request.messages)
+
+
 class Service:
     """Answers as ours does, or with `is_old` as any other receiver. Keeps the whole prompt of each call."""
 
