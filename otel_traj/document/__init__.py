@@ -30,6 +30,7 @@ from otel_traj.document.messages import (
 )
 from otel_traj.document.record import (
     DEFAULT_ORGANIZATION,
+    Feedback,
     Judging,
     Processing,
     Trajectory,
@@ -48,6 +49,7 @@ __all__ = [
     "Billing",
     "Data",
     "Failure",
+    "Feedback",
     "Fidelity",
     "Function",
     "Iteration",

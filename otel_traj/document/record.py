@@ -1,6 +1,7 @@
 """The trajectory record: a run's `data`, with its identity and what has been learnt about it."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, Literal
@@ -37,6 +38,17 @@ class Processing(Struct):
     judge: Judging | UnsetType = UNSET
 
 
+class Feedback(Struct, kw_only=True, frozen=True):
+    """What a person or an evaluator said of a run. With `conversation_id`, of the conversation up to that run."""
+
+    name: str
+    value: float | None = None
+    comment: str | None = None
+    response_id: str | None = None
+    conversation_id: str | None = None
+    created_at: str
+
+
 class Trajectory(Struct, kw_only=True):
     """One run of an agent. `data` is any JSON object when it was posted, and is left out on request."""
 
@@ -53,6 +65,7 @@ class Trajectory(Struct, kw_only=True):
     score_reasoning: str | None = None
     judge_score: float | None = None
     rank_score: float | None = None
+    feedback: list[Feedback] = field(default_factory=list)
     processing: Processing = field(default_factory=Processing)
     created_at: str
     updated_at: str
@@ -73,6 +86,19 @@ def standard_data(trajectory: Trajectory) -> Data:
     if data is None or not data.turns:
         raise InvalidInputError("its data has no turns in the standard form")
     return data
+
+
+def with_feedback(record: Trajectory, given: Iterable[Feedback]) -> Trajectory:
+    """Lists it oldest first, and what was said twice only once. Each name's latest value becomes a metric."""
+    ordered = sorted(given, key=lambda each: (each.created_at, each.name, each.value or 0, each.comment or ""))
+    last = {msgspec.structs.replace(each, created_at=""): at for at, each in enumerate(ordered)}
+    record.feedback = [ordered[at] for at in sorted(last.values())]
+    values = {each.name: each.value for each in record.feedback if each.value is not None}
+    if values and record.data and "schema_version" in record.data:
+        metadata = record.data.get("metadata")
+        if isinstance(metadata, dict) and isinstance(metrics := metadata.get("metrics", {}), dict):
+            metadata["metrics"] = metrics | values
+    return record
 
 
 def trajectory_id(run_id: str) -> str:

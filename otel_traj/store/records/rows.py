@@ -8,8 +8,8 @@ from msgspec import UNSET
 from psycopg import Connection
 
 from otel_traj import jsontext
-from otel_traj.document import Judging, Processing, Trajectory, format_time
-from otel_traj.document.record import OMITTED
+from otel_traj.document import Feedback, Judging, Processing, Trajectory, format_time
+from otel_traj.document.record import OMITTED, with_feedback
 from otel_traj.providers.values import items, objects
 from otel_traj.store import histories, media
 from otel_traj.store.histories import History, zstd
@@ -72,12 +72,17 @@ SCORE_SOURCE = """
          WHEN t.judge_score IS NOT NULL THEN 'judge' END
 """
 
+# The columns over `otel_traj.feedback f` that `read_feedback` takes.
+FEEDBACK = "f.name, f.value, f.comment, f.response_id, f.conversation_id, f.created_at"
+
 _RECORD = f"""
     t.id, t.agent_id, t.organization_id, t.task, t.searchable_summary, t.lessons, t.tags, t.reward, t.outcome_score,
     {SCORE_SOURCE}, t.score_reasoning, t.judge_score, t.rank_score,
     ROW(t.processing_state, t.processing_error, t.judge_state, t.judge_reason, t.judge_model,
         t.judge_input_tokens, t.judge_output_tokens, t.judge_cost_usd),
-    t.created_at, t.updated_at
+    t.created_at, t.updated_at, ARRAY(
+        SELECT ROW({FEEDBACK}) FROM otel_traj.feedback f
+        WHERE (f.organization_id, f.trajectory_id) = (t.organization_id, t.id))
 """
 
 
@@ -102,9 +107,9 @@ def read_listed(connect: Callable[[], AbstractContextManager[Connection]], row: 
 
 
 def read_record(row: Sequence[Any], files: Files) -> Trajectory:
-    stored = row[16]
+    stored = row[17]
     data = UNSET if stored is None else read_document(stored, files) if len(stored) == 2 else _abridged(stored[0])
-    return Trajectory(
+    record = Trajectory(
         id=row[0],
         agent_id=row[1],
         organization_id=row[2],
@@ -123,6 +128,13 @@ def read_record(row: Sequence[Any], files: Files) -> Trajectory:
         updated_at=format_time(row[15]),
         data=data,
     )
+    return with_feedback(record, map(read_feedback, row[16])) if row[16] else record
+
+
+def read_feedback(row: Sequence[Any]) -> Feedback:
+    name, value, comment, response_id, conversation_id, created_at = row
+    about = {"response_id": response_id, "conversation_id": conversation_id}
+    return Feedback(name=name, value=value, comment=comment, **about, created_at=format_time(created_at))
 
 
 def _abridged(packed_data: bytes) -> dict[str, Any]:
