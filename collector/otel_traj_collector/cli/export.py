@@ -5,11 +5,12 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, fields
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self, TypeAlias, get_args
+from typing import Any, BinaryIO, Self, cast, get_args
 
 import click
 import msgspec
@@ -24,21 +25,27 @@ from otel_traj_collector.cli.options import filter_options, together, url_option
 from otel_traj_collector.display import counted
 from otel_traj_collector.terminal import one_line
 
-_Write: TypeAlias = Callable[[bytes], object]
-
+# A folder of tables. The other formats are one stream, which the service can send too.
+_PARQUET = "parquet"
+_FORMATS = (*NAMES, _PARQUET)
 
 _FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True, readable=False)
 
 output_options = together(
     click.option(
         "--to",
-        type=click.Choice(NAMES),
+        type=click.Choice(_FORMATS),
         default=Options.to,
         show_default=True,
         metavar="FORMAT",
-        help=f"One of {', '.join(NAMES)}.",
+        help=f"One of {', '.join(_FORMATS)}.",
     ),
-    click.option("--output", "-o", type=_FILE, help="Write this file, with gzip if it ends in .gz."),
+    click.option(
+        "--output",
+        "-o",
+        type=click.Path(path_type=Path, allow_dash=True, readable=False),
+        help="Write this file, with gzip if it ends in .gz. For parquet, this folder.",
+    ),
     click.option("--endpoint", metavar="URL", help="With --to otlp: send the spans to this OTLP/HTTP address."),
     click.option("--header", "headers", multiple=True, metavar="NAME=VALUE", help="For --endpoint. May be repeated."),
     click.option(
@@ -72,6 +79,7 @@ output_options = together(
 
 @dataclass(frozen=True)
 class Output:
+    to: str
     options: Options
     path: Path | None
     validation_path: Path | None
@@ -81,11 +89,18 @@ class Output:
     @classmethod
     def take(cls, given: dict[str, Any]) -> Self:
         """Removes the values of `output_options` from `given`."""
+        to = given["to"]
+        if to == _PARQUET:
+            given["to"] = Options.to  # The tables are made from plain documents.
         options = Options(**{field.name: given.pop(field.name) for field in fields(Options)})
         paths = [None if (path := given.pop(name)) == Path("-") else path for name in ("output", "validation_output")]
-        return cls(options, paths[0], paths[1], given.pop("endpoint"), dict(map(_header, given.pop("headers"))))
+        return cls(to, options, paths[0], paths[1], given.pop("endpoint"), dict(map(_header, given.pop("headers"))))
 
     def __post_init__(self) -> None:
+        if self.to == _PARQUET:
+            self._check_parquet()
+        elif self.path and self.path.is_dir():
+            raise click.UsageError(f"--output {self.path} is a directory. Name a file, or add --to parquet.")
         if self.endpoint is not None and (self.options.to != "otlp" or self.path or self.options.validation_share):
             raise click.UsageError("--endpoint goes with --to otlp, and without --output or --validation-share.")
         if self.headers and self.endpoint is None:
@@ -95,6 +110,16 @@ class Output:
         if self.path and self.validation_path and self.path.resolve() == self.validation_path.resolve():
             raise click.UsageError("Give --output and --validation-output different files.")
 
+    def _check_parquet(self) -> None:
+        if not (self.path or self.options.dry_run):
+            raise click.UsageError("--to parquet writes five files, and needs --output FOLDER.")
+        if self.path and self.path.exists() and not self.path.is_dir():
+            raise click.UsageError(f"--to parquet writes into a folder, and {self.path} is a file.")
+        if self.options.validation_share or self.validation_path:
+            raise click.UsageError("--to parquet goes without --validation-share and --validation-output.")
+        if missing := next((name for name in ("pyarrow", "genai_prices") if find_spec(name) is None), None):
+            raise SetupError(f'--to parquet needs {missing}. Run: pip install "otel-traj[parquet]"')
+
     @property
     def shows_progress(self) -> bool:
         """On a terminal, unless the lines go there too."""
@@ -103,21 +128,24 @@ class Output:
 
     def write(self, trajectories: Iterable[Trajectory]) -> Report:
         export = Export(self.options)
-        if self.options.dry_run:
+        if self.to == _PARQUET:
+            _write_tables(export, trajectories, None if self.options.dry_run else self.path)
+        elif self.options.dry_run:
             _write_pieces(export, trajectories, [])
         elif self.endpoint is not None:
             self._send(export, trajectories, self.endpoint)
         else:
-            with _open_outputs(self.path, *([self.validation_path] if self.validation_path else [])) as writes:
-                _write_pieces(export, trajectories, writes)
+            with _open_outputs(self.path, *([self.validation_path] if self.validation_path else [])) as files:
+                _write_pieces(export, trajectories, files)
         return export.report
 
     def print_report(self, report: Report) -> None:
         verb = "Would export" if self.options.dry_run else "Exported"
         aside = f", {report.validation_lines:,} of them for validation" if self.options.validation_share else ""
+        form = "tables" if self.to == _PARQUET else counted(report.lines, "line")
         lines = [
-            f"{verb} {report.exported:,} of {counted(report.runs, 'run')} as {counted(report.lines, 'line')} "
-            f"of {self.options.to}{aside}. Left out {report.runs - report.exported:,}{':' if report.left_out else '.'}"
+            f"{verb} {report.exported:,} of {counted(report.runs, 'run')} as {form} "
+            f"of {self.to}{aside}. Left out {report.runs - report.exported:,}{':' if report.left_out else '.'}"
         ]
         by_count = sorted(report.left_out.items(), key=lambda item: -item[1])
         lines += [f"{count:>9,}  {one_line(reason)}" for reason, count in by_count]
@@ -148,7 +176,7 @@ def export(url: str | None, **given: Any) -> None:
     """Write trajectories as a backup, for another tool, or as training data.
 
     The output is JSON Lines, newest run first, on standard output or in --output, which gets its name only when it is
-    whole. A count of what was left out, and why, follows on standard error.
+    whole. A count of what was left out, and why, follows on standard error. --to parquet writes a folder of tables.
     """
     output = Output.take(given)
     hidden = not output.shows_progress
@@ -163,11 +191,36 @@ def export(url: str | None, **given: Any) -> None:
     output.print_report(report)
 
 
-def _write_pieces(export: Export, trajectories: Iterable[Trajectory], writes: list[_Write]) -> None:
+def _write_pieces(export: Export, trajectories: Iterable[Trajectory], files: list[BinaryIO]) -> None:
     with closing(export.pieces(trajectories)) as pieces:
         for split, piece in pieces:
             if piece:
-                writes[split == "validation"](piece)
+                files[split == "validation"].write(piece)
+
+
+def _write_tables(export: Export, trajectories: Iterable[Trajectory], folder: Path | None) -> None:
+    """Without a folder, the rows are only counted."""
+    from otel_traj.formats.exporters import tables
+
+    paths = [folder / f"{name}.parquet" if folder else Path(os.devnull) for name in tables.SCHEMAS]
+    with _output_folder(folder) if folder else nullcontext(), _open_outputs(*paths) as files:
+        tables.write(export.runs(trajectories), dict(zip(tables.SCHEMAS, files, strict=True)), export.report)
+
+
+@contextmanager
+def _output_folder(folder: Path) -> Iterator[None]:
+    """Makes the folder and its parents. Those that a failure leaves empty go again."""
+    missing: list[Path] = []
+    try:
+        missing += (each for each in (folder, *folder.parents) if not each.exists())
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise SetupError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    finally:
+        for each in missing:
+            with suppress(OSError):
+                each.rmdir()
 
 
 def _header(text: str) -> tuple[str, str]:
@@ -178,12 +231,12 @@ def _header(text: str) -> tuple[str, str]:
 
 
 @contextmanager
-def _open_outputs(*paths: Path | None) -> Iterator[list[_Write]]:
-    """A function for each path, where None is standard output. No file is replaced unless all were written."""
+def _open_outputs(*paths: Path | None) -> Iterator[list[BinaryIO]]:
+    """A file for each path, where None is standard output. No file is replaced unless all were written."""
     renames: dict[Path, Path] = {}
     try:
         with ExitStack() as files:
-            yield [_open(path, files, renames) if path else sys.stdout.buffer.write for path in paths]
+            yield [_open(path, files, renames) if path else sys.stdout.buffer for path in paths]
             sys.stdout.buffer.flush()
         for partial in renames:
             with partial.open("r+b") as file:
@@ -201,7 +254,7 @@ def _open_outputs(*paths: Path | None) -> Iterator[list[_Write]]:
                 partial.unlink()
 
 
-def _open(path: Path, files: ExitStack, renames: dict[Path, Path]) -> _Write:
+def _open(path: Path, files: ExitStack, renames: dict[Path, Path]) -> BinaryIO:
     if path.exists() and not path.is_file():
         # A pipe or a device must not be replaced.
         file = files.enter_context(path.open("wb"))
@@ -213,5 +266,5 @@ def _open(path: Path, files: ExitStack, renames: dict[Path, Path]) -> _Write:
         if final.exists():
             shutil.copymode(final, partial)
     if path.suffix == ".gz":
-        return files.enter_context(gzip.GzipFile(path.name, "wb", compresslevel=6, fileobj=file)).write
-    return file.write
+        return cast(BinaryIO, files.enter_context(gzip.GzipFile(path.name, "wb", compresslevel=6, fileobj=file)))
+    return file

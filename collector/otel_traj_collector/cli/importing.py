@@ -148,7 +148,7 @@ def convert(paths: tuple[Path, ...], **given: Any) -> None:
     reader = _FileReader(paths, progress=output.shows_progress, spooled=[])
     report = output.write(_converted(reader))
     # Plain documents leave nothing out, so there is nothing to count.
-    if output.options != Options():
+    if output.to != Options.to or output.options != Options():
         output.print_report(report)
     if reader.fault_count:
         sys.exit(1)

@@ -97,6 +97,19 @@ class Export:
                 self.report.lines += 1
                 yield spans
 
+    def runs(self, trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
+        """The runs to write, for a caller that makes tables of them. An id is their key, so it comes only once."""
+        ids: set[str] = set()
+
+        def with_new_id(trajectory: Trajectory) -> Trajectory:
+            if trajectory.id in ids:
+                raise InvalidInputError("an earlier run has its id")
+            ids.add(trajectory.id)
+            return trajectory
+
+        for trajectory in trajectories:
+            yield from self._take(trajectory, with_new_id, None)
+
     def _pieces(self, trajectories: Iterable[Trajectory]) -> Iterator[Piece]:
         with ExitStack() as resources:
             spool = resources.enter_context(spooling()) if self.options.to in ("art", "trl-dpo") else None

@@ -1,4 +1,7 @@
-"""A run's rows in the tables model_calls and tool_calls, which statistics and filters read in place of its document."""
+"""A run's rows in the tables model_calls and tool_calls, which statistics and filters read in place of its document.
+
+Parquet exports use these rows too, so the module needs no database driver.
+"""
 
 import math
 import re
@@ -6,15 +9,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import count
-from typing import NamedTuple, Self
-
-from psycopg import Connection
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from otel_traj import jsontext
 from otel_traj.document import Data, Turn
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.providers.usage import cost_of, usage_of
 from otel_traj.store.records.columns import label
+
+if TYPE_CHECKING:
+    from psycopg import Connection
 
 _MAX_PATTERN_LENGTH = 200
 _WORD = re.compile(r"\w(?:[\w.+@-]*\w)?")
@@ -79,13 +83,13 @@ class RunCalls(NamedTuple):
         return cls(list(_model_rows(data.turns, costs)), list(_tool_rows(transcript or Transcript(data))), total)
 
 
-def replace_calls(connection: Connection, organization_id: str, by_id: Mapping[str, RunCalls]) -> None:
+def replace_calls(connection: "Connection", organization_id: str, by_id: Mapping[str, RunCalls]) -> None:
     """Call it in the transaction that has written these runs' documents, and so holds their rows' locks."""
     runs = connection.execute(_CLEAR, (organization_id, list(by_id)))
     copy_calls(connection, [(key, organization_id, by_id[trajectory_id]) for key, trajectory_id in runs])
 
 
-def copy_calls(connection: Connection, runs: Sequence[tuple[int, str, RunCalls]]) -> None:
+def copy_calls(connection: "Connection", runs: Sequence[tuple[int, str, RunCalls]]) -> None:
     """Add the calls of runs that have none yet. Each run is its key, its organisation and its calls."""
     models = [(key, organization_id, *row) for key, organization_id, calls in runs for row in calls.models]
     tools = [(key, *row) for key, _, calls in runs for row in calls.tools]
@@ -123,24 +127,29 @@ def _model_rows(turns: list[Turn], costs: Sequence[float | None]) -> Iterator[Mo
         )
 
 
-def _tool_rows(transcript: Transcript) -> Iterator[ToolCallRow]:
+def numbered_uses(transcript: Transcript) -> Iterator[tuple[int, ToolUse]]:
+    """Each tool call with its `position`, one thread after another."""
     threads = defaultdict[str, list[ToolUse]](list)
     for use in transcript.uses:
         threads[use.thread].append(use)
     positions = count()
     for uses in threads.values():
-        for use in uses:
-            error = use.error and jsontext.plain_text(use.error)
-            yield ToolCallRow(
-                position=next(positions),
-                turn=use.turn_index,
-                tool=label(use.name),
-                duration_ns=_below(2**63, use.duration_ns),
-                failed=use.failed,
-                error=error,
-                error_pattern=error and error_pattern(error),
-            )
+        yield from ((next(positions), use) for use in uses)
         next(positions)  # The gap keeps a sequence of tools from crossing threads.
+
+
+def _tool_rows(transcript: Transcript) -> Iterator[ToolCallRow]:
+    for position, use in numbered_uses(transcript):
+        error = use.error and jsontext.plain_text(use.error)
+        yield ToolCallRow(
+            position=position,
+            turn=use.turn_index,
+            tool=label(use.name),
+            duration_ns=_below(2**63, use.duration_ns),
+            failed=use.failed,
+            error=error,
+            error_pattern=error and error_pattern(error),
+        )
 
 
 def _cost(turn: Turn) -> float | None:

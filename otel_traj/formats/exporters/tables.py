@@ -1,0 +1,258 @@
+"""Runs as five Parquet tables. docs/tables.md explains the columns, which the SQL views share.
+
+Only a Parquet export imports this module, since pyarrow is large and optional.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from msgspec.structs import asdict, replace
+
+from otel_traj import jsontext
+from otel_traj.document import Media, Other, Reasoning, Trajectory, read_data
+from otel_traj.document.failures import run_failed
+from otel_traj.document.transcript import ToolUse, Transcript
+from otel_traj.formats.exporters.exporting import Report
+from otel_traj.store.records.calls import RunCalls, numbered_uses
+from otel_traj.store.records.columns import data_columns
+
+Row = dict[str, Any]
+
+# Roughly how much memory a table's rows take before they are written as one row group.
+_ROW_GROUP_BYTES = 16 * 2**20
+_CELL_BYTES = 50
+
+_TEXT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+# Spark and most warehouses refuse nanoseconds.
+_TIME = pa.timestamp("us", "UTC")
+_TEXTS = pa.list_(_TEXT)
+
+
+def _schema(*groups: tuple[str, Any]) -> Any:
+    """Each group is column names and their type."""
+    return pa.schema([(name, kind) for names, kind in groups for name in names.split()])
+
+
+_OF_RUN = ("trajectory_id organization_id agent_id", _TEXT)
+
+# Users' queries depend on these names and types: add columns at the end, and change none.
+SCHEMAS = {
+    "runs": _schema(
+        _OF_RUN,
+        ("run_id conversation_id user_id group_id", _TEXT),
+        ("created_at updated_at", _TIME),
+        ("duration_ns", _COUNT),
+        ("task answer summary status outcome stop_reason error", _TEXT),
+        ("failed", _FLAG),
+        ("reward outcome_score judge_score rank_score", _NUMBER),
+        ("score_source", _TEXT),
+        ("step_count input_tokens output_tokens context_messages", _COUNT),
+        ("cost_usd", _NUMBER),
+        ("tags models tools lessons trace_ids gaps", _TEXTS),
+        ("attributes", pa.map_(_TEXT, _TEXT)),
+        ("metrics", pa.map_(_TEXT, _NUMBER)),
+        ("data", _TEXT),
+    ),
+    "turns": _schema(
+        _OF_RUN,
+        ("run_created_at", _TIME),
+        ("turn", _COUNT),
+        ("thread agent", _TEXT),
+        ("parent_position", _COUNT),
+        ("model request_model provider response_id", _TEXT),
+        ("start_time", _TIME),
+        ("duration_ns input_tokens output_tokens cache_read_tokens cache_write_tokens reasoning_tokens", _COUNT),
+        ("attempts", _COUNT),
+        ("cost_usd", _NUMBER),
+        ("failed", _FLAG),
+        ("error stop_reason fidelity settings", _TEXT),
+    ),
+    "messages": _schema(
+        _OF_RUN,
+        ("run_created_at", _TIME),
+        ("turn position", _COUNT),
+        ("thread role text reasoning other_parts", _TEXT),
+        ("is_tool_output", _FLAG),
+        ("call_position", _COUNT),
+        ("timestamp", _TIME),
+    ),
+    "tool_calls": _schema(
+        _OF_RUN,
+        ("run_created_at", _TIME),
+        ("turn position", _COUNT),
+        ("thread tool call_id arguments result", _TEXT),
+        ("start_time", _TIME),
+        ("duration_ns", _COUNT),
+        ("failed", _FLAG),
+        ("error error_pattern", _TEXT),
+    ),
+    "feedback": _schema(
+        _OF_RUN,
+        ("run_created_at created_at", _TIME),
+        ("name", _TEXT),
+        ("value", _NUMBER),
+        ("comment response_id conversation_id", _TEXT),
+        ("is_latest", _FLAG),
+    ),
+}
+
+
+def write(trajectories: Iterable[Trajectory], files: Mapping[str, IO[bytes]], report: Report) -> None:
+    """`files` has one for each of SCHEMAS. Each table's rows are counted in the report's notes."""
+    with ExitStack() as stack:
+        tables = {name: stack.enter_context(closing(_Table(files[name], schema))) for name, schema in SCHEMAS.items()}
+        for trajectory in trajectories:
+            common = {
+                "trajectory_id": trajectory.id,
+                "organization_id": trajectory.organization_id,
+                "agent_id": trajectory.agent_id,
+                "run_created_at": trajectory.created_at,
+            }
+            for name, row in _rows(trajectory):
+                tables[name].add(row | common)
+        for name, table in tables.items():
+            table.flush()
+            report.note(f"rows in {name}.parquet", table.count)
+
+
+class _Table:
+    def __init__(self, file: IO[bytes], schema: Any) -> None:
+        self.count = 0
+        self._schema = schema
+        self._writer = pq.ParquetWriter(file, schema, compression="zstd")
+        self._readers = [(column.name, _READERS.get(column.type, _same)) for column in schema]
+        self._rows: list[list[Any]] = []
+        self._size_bytes = 0
+
+    def add(self, row: Row) -> None:
+        """A column that the row lacks is null, and a key that is no column is ignored."""
+        cells = [None if (value := row.get(name)) is None else read(value) for name, read in self._readers]
+        self._rows.append(cells)
+        self.count += 1
+        self._size_bytes += sum(map(_size_bytes, cells))
+        if self._size_bytes >= _ROW_GROUP_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._rows:
+            self._writer.write_batch(pa.record_batch(list(zip(*self._rows, strict=True)), schema=self._schema))
+        self._rows, self._size_bytes = [], 0
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def _rows(trajectory: Trajectory) -> Iterator[tuple[str, Row]]:
+    raw = trajectory.data or {}
+    data = read_data(raw)
+    transcript = Transcript(data) if data else None
+    calls = RunCalls.of(data, transcript=transcript)
+    stored = data_columns(raw)
+    run = asdict(trajectory) | stored
+    run |= {
+        "summary": trajectory.searchable_summary,
+        "failed": run_failed(trajectory.outcome_score, stored["status"]),
+        "cost_usd": calls.cost_usd,
+        # Posted data may hold more than its turns.
+        "data": None if data and "schema_version" in raw else jsontext.as_text(raw),
+    }
+    yield "runs", run | (_run_details(transcript) if transcript else {})
+    if transcript:
+        yield from _transcript_rows(transcript, calls)
+    latest = {each.name: each for each in trajectory.feedback if each.value is not None}
+    for each in trajectory.feedback:
+        yield "feedback", asdict(each) | {"is_latest": latest.get(each.name) is each}
+
+
+def _run_details(transcript: Transcript) -> Row:
+    data, answer, failure = transcript.data, transcript.answer, transcript.failure
+    metadata = data.metadata
+    return {
+        "run_id": data.run_id,
+        "answer": answer.text if answer else None,
+        "stop_reason": metadata.stop_reason,
+        "error": failure.text if failure else None,
+        "context_messages": sum(message.context for turn in data.turns for message in turn.messages),
+        "trace_ids": metadata.trace_ids,
+        "gaps": metadata.gaps,
+        "attributes": {key: jsontext.as_text(value) for key, value in metadata.attributes.items() if value is not None},
+        "metrics": metadata.metrics,
+    }
+
+
+def _transcript_rows(transcript: Transcript, calls: RunCalls) -> Iterator[tuple[str, Row]]:
+    """The calls begin as the store's own rows, so that a file and a view agree."""
+    positions: dict[ToolUse | None, int] = {}
+    for (position, use), stored in zip(numbered_uses(transcript), calls.tools, strict=True):
+        positions[use] = position
+        details = {
+            "thread": use.thread,
+            "call_id": (use.call and use.call.id) or (use.run and use.run.tool_call_id),
+            "arguments": use.arguments,
+            "result": use.result.text if use.result else None,
+            "start_time": use.run.start_time if use.run and not use.run.inferred else None,
+        }
+        yield "tool_calls", stored._asdict() | details
+    number = 0
+    for read, model_call in zip(transcript.turns, calls.models, strict=True):
+        turn = read.turn
+        more = {"parent_position": positions.get(read.parent), "settings": jsontext.as_text(turn.settings)}
+        yield "turns", asdict(turn) | model_call._asdict() | more
+        for item in read.messages:
+            if (message := item.message).context:
+                continue
+            reasoning = [part.text for part in message.content if isinstance(part, Reasoning) and part.text]
+            others = [
+                replace(part, data=None) if isinstance(part, Media) else part
+                for part in message.content
+                if isinstance(part, Media | Other)
+            ]
+            row = {
+                "turn": read.index,
+                "position": number,
+                "thread": turn.thread,
+                "role": message.role,
+                "text": message.text,
+                "reasoning": "\n\n".join(reasoning) or None,
+                "other_parts": jsontext.as_text(others) if others else None,
+                "is_tool_output": message.role == "tool" or item.is_feedback,
+                "call_position": positions.get(item.answers),
+                "timestamp": message.timestamp,
+            }
+            yield "messages", row
+            number += 1
+
+
+def _time(text: str) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _same(value: object) -> object:
+    return value
+
+
+def _size_bytes(cell: object) -> int:
+    if isinstance(cell, str):
+        return _CELL_BYTES + len(cell)
+    if isinstance(cell, dict):
+        cell = [*cell, *cell.values()]
+    return _CELL_BYTES + (sum(map(_size_bytes, cell)) if isinstance(cell, list) else 0)
+
+
+# By a column's type. Imported and posted runs may hold values that the type cannot, and one must not end the export.
+_READERS: dict[Any, Any] = {
+    _TEXT: jsontext.valid_text,
+    _COUNT: lambda count: count if 0 <= count < 2**63 else None,
+    _TIME: _time,
+    _TEXTS: jsontext.valid_json,
+    pa.map_(_TEXT, _TEXT): jsontext.valid_json,
+    pa.map_(_TEXT, _NUMBER): jsontext.valid_json,
+}
