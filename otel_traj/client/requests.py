@@ -39,11 +39,16 @@ class Filters(TypedDict, total=False):
     user_id: str | None
     since: datetime | str | None
     until: datetime | str | None
+    # A run must have each of these values. A list asks for each of its items.
+    attributes: Mapping[str, Any] | None
+    # The hash that `stats(by="system_prompt")` gives.
+    system_prompt: str | None
 
 
 class ExportOptions(Filters, total=False):
     """The filters, and the options that docs/export.md explains."""
 
+    ids: Sequence[str] | None
     reward_from: str
     threshold: float
     allow_inexact: bool
@@ -204,6 +209,9 @@ def export(to: str, options: ExportOptions) -> ApiRequest:
     own = ExportOptions.__optional_keys__ - Filters.__optional_keys__
     filters = _filters({name: value for name, value in options.items() if name not in own})
     given = {name: value for name, value in options.items() if name in own and value is not None}
+    # A query string would drop an empty list, and so select every run.
+    if (ids := options.get("ids")) is not None and (isinstance(ids, str) or not ids):
+        raise InvalidInputError(f"ids must be a list of one or more ids, not {ids!r}.")
     return ApiRequest("GET", f"{ROOT}export", query=jsontext.valid_json({"to": to, **given, **filters}))
 
 
@@ -224,9 +232,30 @@ def _filters(filters: Mapping[str, Any]) -> Json:
             raise TypeError(f"{name!r} is not a filter. Choose from: {', '.join(Filters.__annotations__)}.")
         if isinstance(value, datetime):
             given[name] = format_time(value if value.tzinfo else value.replace(tzinfo=UTC))
+        elif name == "attributes" and value is not None:
+            given |= {"attribute": pairs} if (pairs := _attribute_pairs(value)) else {}
         elif value is not None:
             given[name] = _finite(name, value) if name.endswith("_score") else value
     return given
+
+
+def _attribute_pairs(attributes: object, prefix: str = "") -> list[str]:
+    if not isinstance(attributes, Mapping):
+        raise InvalidInputError(f'attributes must be a mapping such as {{"plan": "pro"}}, not {attributes!r}.')
+    pairs = []
+    for name, value in attributes.items():
+        if "=" in str(name):
+            raise InvalidInputError(f"The attribute {name!r} cannot be a filter, since its name has an equals sign.")
+        if isinstance(value, Mapping):
+            own = _attribute_pairs(value, f"{prefix}{name}.")
+        else:
+            items = value if isinstance(value, list | tuple) else [value]
+            own = [f"{prefix}{name}={jsontext.as_text(item)}" for item in items if item is not None]
+        # Leaving it out would select more runs than were asked for.
+        if not own:
+            raise InvalidInputError(f"The filter on the attribute {name!r} has no value. Give one, or leave it out.")
+        pairs += own
+    return pairs
 
 
 def _finite(name: str, value: Any) -> float:

@@ -57,7 +57,7 @@ def check_trajectory(trajectory):
     encoded = msgspec.json.encode(trajectory)
     decoded = msgspec.json.decode(encoded, type=Trajectory)
     assert msgspec.json.encode(decoded) == encoded, "a document changed when it was read again"
-    columns.data_columns(decoded.data)
+    columns.data_columns(decoded.data, read_data(decoded.data))
     # One output for each input keeps executions quick.
     export = Export(Options(to=_OUTPUTS[len(encoded) % len(_OUTPUTS)], allow_inexact=True))
     for line in b"".join(piece for _, piece in export.pieces([decoded])).splitlines():

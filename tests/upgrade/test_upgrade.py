@@ -12,6 +12,7 @@ import psycopg
 import pytest
 
 from otel_traj import jsontext, pipeline
+from otel_traj.document import read_data
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.judge.settings import JudgeSettings
 from otel_traj.otlp import read_protobuf_traces
@@ -20,6 +21,7 @@ from otel_traj.store.db.database import open_database
 from otel_traj.store.db.migrate import bundled_migrations
 from otel_traj.store.embedded.launcher import find_installation
 from otel_traj.store.records import calls
+from otel_traj.store.records.columns import data_columns
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats import compute_stats
 from otel_traj_collector.server.service import running
@@ -239,3 +241,14 @@ def test_serve_refuses_a_newer_schema_and_says_what_to_do(database_url):
         connection.execute("INSERT INTO otel_traj.migrations (version, name) VALUES (%s, 'later')", [latest + 1])
     line = error_line("serve", "--port=0", "--grpc-port=0", "--database-url", database_url)
     assert f"schema version {latest + 1}, from a newer otel-traj; this one knows up to {latest}: upgrade" in line
+
+
+def test_stored_runs_get_the_columns_that_a_new_run_gets(release, database_url):
+    names = ("attributes", "metrics", "system_prompt_hash", "system_prompt_start")
+    with open_database(database_url) as database, database.autocommit() as connection:
+        query = f"SELECT id, {', '.join(names)} FROM otel_traj.trajectories WHERE organization_id = 'default'"
+        stored = {row[0]: dict(zip(names, row[1:], strict=True)) for row in connection.execute(query)}
+    for old in release["records"]:
+        columns = data_columns(old["data"], read_data(old["data"]))
+        assert stored[old["id"]] == {name: columns[name] for name in names}
+    assert all(any(row[name] for row in stored.values()) for name in ("attributes", "system_prompt_hash"))

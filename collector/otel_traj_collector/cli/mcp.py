@@ -2,13 +2,14 @@
 
 import click
 
-from otel_traj_collector.cli.options import url_option
+from otel_traj_collector.cli.options import attribute_option, url_option
 
 
 @click.command()
 @url_option
 @click.option("--agent", "--agent-id", "agent_id", metavar="ID", help="Only this agent's runs.")
 @click.option("--user", "--user-id", "user_id", metavar="ID", help="Only this user's runs.")
+@attribute_option
 @click.option("--all", "all_runs", is_flag=True, help="Every agent's runs, as without --agent and --user.")
 @click.option("--all-users", is_flag=True, help="Quote every user's runs. Otherwise a user's runs need their --user.")
 @click.option(
@@ -20,7 +21,13 @@ from otel_traj_collector.cli.options import url_option
     help="The most that one search returns.",
 )
 def mcp(
-    url: str | None, agent_id: str | None, user_id: str | None, all_runs: bool, all_users: bool, max_tokens: int
+    url: str | None,
+    agent_id: str | None,
+    user_id: str | None,
+    attributes: dict[str, list[str]] | None,
+    all_runs: bool,
+    all_users: bool,
+    max_tokens: int,
 ) -> None:
     """Let an MCP client search past runs, on stdio.
 
@@ -44,8 +51,11 @@ def mcp(
             scope,
             tool_schema.audience(user_id=user_id, all_users=all_users),
             search=lambda asked: tool_schema.text_of(
-                client.recall(**asked._asdict(), max_tokens=max_tokens, all_users=all_users, **scope)
+                client.recall(
+                    **asked._asdict(), max_tokens=max_tokens, all_users=all_users, attributes=attributes, **scope
+                )
             ),
             fetch=lambda trajectory_id: msgspec.convert(client.get(trajectory_id), Trajectory),
+            attributes=[(name, value) for name, values in (attributes or {}).items() for value in values],
         )
         asyncio.run(serve_stdio(tools))

@@ -41,6 +41,24 @@ def _moment(_context: click.Context, _option: click.Parameter, text: str | None)
         raise click.BadParameter("give a time such as 2026-01-31T09:00, or an age such as 30m, 2h or 7d.") from None
 
 
+def _attributes(_context: click.Context, _option: click.Parameter, texts: list[str]) -> dict[str, list[str]] | None:
+    values: dict[str, list[str]] = {}
+    for name, equals, value in (text.partition("=") for text in texts):
+        if not (name and equals):
+            raise click.BadParameter("write it as NAME=VALUE, such as plan=pro.")
+        values.setdefault(name, []).append(value)
+    return values or None
+
+
+attribute_option = click.option(
+    "--attribute",
+    "attributes",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_attributes,
+    help="Only runs whose attribute has this value. May be repeated.",
+)
+
 url_option = click.option(
     "--url", metavar="URL", help=f"The service's address.  [default: OTEL_TRAJ_URL, else {DEFAULT_URL}]"
 )
@@ -66,6 +84,8 @@ filter_options = together(
     click.option("--group", metavar="NAME", help="Only this group's runs."),
     click.option("--conversation-id", metavar="ID", help="Only this conversation's runs."),
     click.option("--user-id", metavar="ID", help="Only this user's runs."),
+    attribute_option,
+    click.option("--system-prompt", metavar="HASH", help="Only this prompt's runs: see `stats --by system-prompt`."),
     since_option,
     click.option("--until", metavar="TIME", callback=_moment, help="Only runs from before this time."),
 )

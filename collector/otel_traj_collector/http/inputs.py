@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -15,7 +16,7 @@ from otel_traj.document import OutcomeType, Status
 from otel_traj.formats.exporters.registry import NAMES, Options, RewardField, Split
 from otel_traj.jsontext import MAX_DEPTH
 from otel_traj.recall import tool_schema
-from otel_traj.store.records.columns import MAX_LABEL_LENGTH
+from otel_traj.store.records.columns import MAX_LABEL_LENGTH, PROMPT_HASH_LENGTH
 from otel_traj.store.records.filters import Filters
 from otel_traj_collector.http.bodies import Body
 from otel_traj_collector.http.replies import Refusal, invalid
@@ -33,8 +34,13 @@ IncludeData = Annotated[
 TokenBudget = Annotated[int, Meta(ge=tool_schema.MIN_TOKENS, le=tool_schema.MAX_TOKENS)]
 Moment = Annotated[str, Meta(description="An ISO 8601 date or time, UTC by default.", examples=["2026-01-31T09:00Z"])]
 Id = Annotated[str, Path(alias="id", description="A trajectory's id. A superseded id stands for its successor.")]
+Attributes = Annotated[
+    list[str], Meta(min_length=1, max_length=50, description="Each is NAME=VALUE.", examples=[["plan=pro"]])
+]
+PromptHash = Annotated[str, Meta(pattern=f"^[0-9a-f]{{{PROMPT_HASH_LENGTH}}}$", description="A hash from stats.")]
 
-
+# The fields that a query string gives by repeating them.
+_LISTS = ("attribute", "ids")
 _CHOICES = {"status": get_args(Status), "outcome": get_args(OutcomeType)}
 _COMPLAINT = re.compile(r"(?P<reason>.*) - at `\$\.(?P<field>\w+)[^`]*`", re.DOTALL)
 
@@ -62,11 +68,14 @@ class Selection(Input):
     since: Moment | None = None
     until: Moment | None = None
     failed_tool: Annotated[Label, Meta(description="A tool with at least one failed call in the run.")] | None = None
+    attribute: Attributes | None = None
+    system_prompt: PromptHash | None = None
 
     def filters(self, organization_id: str) -> Filters:
         given = {name: getattr(self, name) for name in Selection.__struct_fields__}
         given |= {"since": _moment("since", self.since), "until": _moment("until", self.until)}
-        return Filters(organization_id, **given)
+        attributes = attribute_pairs(given.pop("attribute"))
+        return Filters(organization_id, **given, attributes=attributes)
 
 
 class Page(Selection):
@@ -181,6 +190,7 @@ class Erasure(Input):
 class ExportQuery(Selection):
     """Which trajectories to export, and how."""
 
+    ids: Annotated[list[Label], Meta(min_length=1, max_length=MAX_LIMIT, description="Whole ids.")] | None = None
     to: Annotated[str, Meta(extra_json_schema={"enum": list(NAMES)})] = Options.to
     reward_from: RewardField = Options.reward_from
     threshold: float = Options.threshold
@@ -198,21 +208,28 @@ class ExportQuery(Selection):
         if bool(self.split) != bool(self.validation_share) and not self.dry_run:
             raise invalid("split", "give it together with validation_share, or give neither")
 
+    def filters(self, organization_id: str) -> Filters:
+        return replace(super().filters(organization_id), ids=tuple(self.ids) if self.ids else None)
+
     def options(self) -> Options:
         return Options(**{name: getattr(self, name) for name in Options.__dataclass_fields__})
 
 
 def from_query(request: Request, kind: type[InputT]) -> InputT:
-    given: dict[str, str] = {}
+    given: dict[str, Any] = {}
     for name, value in request.query_params.multi_items():
-        if name in given:
+        if name in _LISTS:
+            given.setdefault(name, []).append(value)
+        elif name in given:
             raise invalid(name[:100], "give it only once")
-        given[name] = value
+        else:
+            given[name] = value
     return from_fields(given, kind)
 
 
 def from_fields(given: dict[str, Any], kind: type[InputT]) -> InputT:
-    return _convert(given, kind, strict=False)
+    lists = {name: [given[name]] for name in _LISTS if isinstance(given.get(name), str)}
+    return _convert(given | lists, kind, strict=False)
 
 
 def from_body(body: Body, kind: type[InputT]) -> InputT:
@@ -239,6 +256,13 @@ def whole_number(request: Request, name: str) -> int | None:
     if not re.fullmatch(r"[0-9]{1,9}", text):
         raise invalid(name, "expected a whole number, such as 12")
     return int(text)
+
+
+def attribute_pairs(texts: list[str] | None) -> tuple[tuple[str, str], ...] | None:
+    parts = [text.partition("=") for text in texts or ()]
+    if not all(name and equals for name, equals, _ in parts):
+        raise invalid("attribute", "expected NAME=VALUE, such as plan=pro")
+    return tuple((name, value) for name, _, value in parts) or None
 
 
 def _moment(field: str, text: str | None) -> datetime | None:
@@ -279,6 +303,8 @@ def _convert(given: dict[str, Any], kind: type[InputT], *, strict: bool) -> Inpu
             field, reason = complaint["field"], complaint["reason"]
             if field in _CHOICES:
                 reason = f"expected one of {', '.join(_CHOICES[field])}"
+            elif field == "system_prompt":
+                reason = f"expected the {PROMPT_HASH_LENGTH} hex digits that stats by system_prompt shows"
             raise invalid(field, reason[0].lower() + reason[1:]) from None
         missing = [field.name for field in msgspec.structs.fields(kind) if field.required and field.name not in given]
         raise (invalid(missing[0], "it is required") if missing else invalid("body", str(error))) from None

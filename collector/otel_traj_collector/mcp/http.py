@@ -12,7 +12,7 @@ from otel_traj.store.records.filters import Filters
 from otel_traj_collector.access.middleware import caller_of
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.bodies import read_body
-from otel_traj_collector.http.inputs import Input, Label, TokenBudget, from_query
+from otel_traj_collector.http.inputs import Attributes, Input, Label, TokenBudget, attribute_pairs, from_query
 from otel_traj_collector.http.replies import Refusal
 from otel_traj_collector.mcp.tools import Tools, require_sdk
 
@@ -23,6 +23,7 @@ _MOST_BODY_BYTES = 4 * 2**20
 class _Binding(Input):
     agent_id: Label | None = None
     user_id: Label | None = None
+    attribute: Attributes | None = None
     all_users: bool = False
     max_tokens: TokenBudget = tool_schema.DEFAULT_TOKENS
 
@@ -54,11 +55,12 @@ class Endpoint:
         except SetupError as error:
             raise Refusal(422, str(error)) from None
         audience = tool_schema.audience(user_id=bound.get("user_id"), all_users=binding.all_users)
+        attributes = attribute_pairs(binding.attribute)
 
         def search(asked: tool_schema.Question) -> str:
-            filters = Filters(operations.organization_id, min_score=asked.min_score, **bound)
+            filters = Filters(operations.organization_id, min_score=asked.min_score, attributes=attributes, **bound)
             return operations.recall(
                 asked.query, filters, audience=audience, limit=asked.limit, max_tokens=binding.max_tokens
             ).text
 
-        return Tools(bound, audience, search, operations.outline)
+        return Tools(bound, audience, search, operations.outline, attributes or ())

@@ -1,7 +1,7 @@
 """The two tools. They reach stored runs through the REST client on stdio, and through Operations at /mcp."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -13,6 +13,7 @@ from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError
 from otel_traj.recall import text, tool_schema
 from otel_traj.recall.digests import digest_of
 from otel_traj.redaction import pseudonym
+from otel_traj.store.records.columns import attributes_in, label
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ class Tools:
     audience: str | None
     search: Callable[[tool_schema.Question], str]
     fetch: Callable[[str], Trajectory]
+    # The part of the scope that is names and values of attributes.
+    attributes: Sequence[tuple[str, str]] = ()
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, bool]:
         """The text, and whether it tells of a failure. This blocks."""
@@ -66,9 +69,16 @@ class Tools:
         labels = {"agent_id": {digest.record.agent_id}, "user_id": digest.user_ids}
         if any(labels[name].isdisjoint((value, pseudonym(value))) for name, value in self.scope.items()):
             raise NotFoundError(_NO_SUCH_RUN)
+        if not all(_has_attribute(digest.record, name, value) for name, value in self.attributes):
+            raise NotFoundError(_NO_SUCH_RUN)
         if not digest.is_visible_to(self.audience):
             warn_once(tool_schema.RUNS_HIDDEN)
             raise NotFoundError(_NO_SUCH_RUN)
         if digest.running:
             return text.notice(Notice.RUNNING)
         return text.whole_run(digest, _GET_MAX_TOKENS)
+
+
+def _has_attribute(run: Trajectory, name: str, value: str) -> bool:
+    held = attributes_in(run.data or {}).get(label(name), [])
+    return not {label(value), pseudonym(value)}.isdisjoint([held] if isinstance(held, str) else held)

@@ -18,6 +18,7 @@ from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format, TransactionStatus
 from psycopg.rows import TupleRow
+from psycopg.types.json import JsonbBinaryDumper
 
 from otel_traj.errors import SetupError, UnavailableError
 from otel_traj.store.db import timeouts
@@ -167,6 +168,7 @@ class Pool:
         connection.adapters.register_loader("timestamptz", _UtcLoader)
         # The server infers the type from the query. `register_vector` would look it up on the search path, where the
         # extension may not be, and before the migration that installs it.
+        connection.adapters.register_dumper(dict, JsonbBinaryDumper)
         connection.adapters.register_dumper(HalfVector, HalfVectorBinaryDumper)
         return connection
 

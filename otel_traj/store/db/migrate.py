@@ -15,7 +15,8 @@ from otel_traj import jsontext
 from otel_traj.document import read_data
 from otel_traj.errors import SetupError
 from otel_traj.store.records.calls import RunCalls, copy_calls
-from otel_traj.store.records.rows import unpack
+from otel_traj.store.records.columns import DATA_COLUMNS, data_columns
+from otel_traj.store.records.rows import DOCUMENT, read_document, unpack
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,12 @@ _BATCH_SIZE = 50
 _MANY_RUNS = 10_000
 # The cost within each record of the column `model_calls`. NaN is unknown.
 _PACKED_COST = struct.Struct(">24xd1x")
+_SLICE_COLUMNS = ("attributes", "metrics", "system_prompt_hash", "system_prompt_start", "given_run_id")
+_FILL_SLICES = f"""
+UPDATE otel_traj.trajectories t SET {", ".join(f"{name} = given.{name}" for name in _SLICE_COLUMNS)}
+FROM json_to_recordset(%s::json) AS given (key bigint, {", ".join(f"{n} {DATA_COLUMNS[n]}" for n in _SLICE_COLUMNS)})
+WHERE t.key = given.key
+"""
 
 
 class Migration(NamedTuple):
@@ -83,6 +90,8 @@ def _apply(connection: psycopg.Connection[TupleRow], migrations: list[Migration]
         connection.execute(migration.script.replace("@vector@", _quoted(connection, vector_schema)).encode())
         if migration.name == "0019_call_tables.sql":
             _fill_call_tables(connection)
+        if migration.name.endswith("_slices.sql"):
+            _fill_slice_columns(connection)
         connection.execute(
             "INSERT INTO otel_traj.migrations (version, name) VALUES (%s, %s)", [migration.version, migration.name]
         )
@@ -99,6 +108,16 @@ def _fill_call_tables(connection: psycopg.Connection[TupleRow]) -> None:
         while batch := runs.fetchmany(_BATCH_SIZE):
             copy_calls(connection, [(key, org_id, _stored_calls(*packed)) for key, org_id, *packed in batch])
     connection.execute("ANALYZE otel_traj.model_calls, otel_traj.tool_calls")
+
+
+def _fill_slice_columns(connection: psycopg.Connection[TupleRow]) -> None:
+    with connection.cursor("runs", binary=True) as runs:
+        runs.execute(f"SELECT t.key, {DOCUMENT} FROM otel_traj.trajectories t")
+        while batch := runs.fetchmany(_BATCH_SIZE):
+            documents = ((key, read_document(stored)) for key, stored in batch)
+            rows = [{"key": key, **data_columns(data, read_data(data))} for key, data in documents]
+            connection.execute(_FILL_SLICES, [jsontext.dumps(rows).decode()])
+    connection.execute("ANALYZE otel_traj.trajectories")
 
 
 def _stored_calls(packed_calls: bytes, packed_data: bytes) -> RunCalls:

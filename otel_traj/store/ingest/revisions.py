@@ -162,7 +162,7 @@ class Revisions:
         summary = {"metadata": msgspec.structs.asdict(run.data.metadata), "outcome": {"type": run.data.outcome.type}}
         return {
             **self.rewards.columns(entry),
-            **data_columns(summary),
+            **data_columns(summary, run.data),
             "calls": calls,
             "cost_usd": calls.cost_usd,
             "agent_id": label(run.agent_id),

@@ -1,12 +1,20 @@
 """The values that a row copies from its `data`. `convert` uses them too, so they need only the base install."""
 
-from collections.abc import Iterable
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from otel_traj import jsontext
+from otel_traj.document import Data
+from otel_traj.document.recalled import without_recalled
+from otel_traj.document.transcript import main_or_all
 
 # At four bytes a character, this still fits in an index entry.
 MAX_LABEL_LENGTH = 512
+PROMPT_HASH_LENGTH = 12
+_PROMPT_START_LENGTH = 80
 
 # The columns that are copied from data, with their types.
 DATA_COLUMNS = {
@@ -22,6 +30,11 @@ DATA_COLUMNS = {
     "step_count": "bigint",
     "input_tokens": "bigint",
     "output_tokens": "bigint",
+    "attributes": "jsonb",
+    "metrics": "jsonb",
+    "system_prompt_hash": "text",
+    "system_prompt_start": "text",
+    "given_run_id": "text",
 }
 
 
@@ -34,8 +47,12 @@ def labels(texts: Iterable[object]) -> list[str]:
     return list(dict.fromkeys(label(text) for text in texts if isinstance(text, str)))
 
 
-def data_columns(data: dict[str, Any]) -> dict[str, Any]:
-    """Values for DATA_COLUMNS. Posted data may have any shape, so whatever does not fit is left out."""
+def data_columns(data: dict[str, Any], typed: Data | None) -> dict[str, Any]:
+    """Values for DATA_COLUMNS. Posted data may have any shape, so whatever does not fit is left out.
+
+    `typed` is the same data, if it has the standard form.
+    """
+    prompt = _system_prompt(typed) if typed else ""
     metadata = _of_type(dict, data.get("metadata")) or {}
     outcome = _of_type(dict, data.get("outcome")) or {}
     return {
@@ -51,7 +68,18 @@ def data_columns(data: dict[str, Any]) -> dict[str, Any]:
         "step_count": _count(metadata.get("step_count")),
         "input_tokens": _count(metadata.get("input_tokens")),
         "output_tokens": _count(metadata.get("output_tokens")),
+        "attributes": attributes_in(data) or None,
+        "metrics": _metrics(_of_type(dict, metadata.get("metrics")) or {}) or None,
+        "system_prompt_hash": hashlib.sha256(prompt.encode()).hexdigest()[:PROMPT_HASH_LENGTH] if prompt else None,
+        "system_prompt_start": prompt[:_PROMPT_START_LENGTH] or None,
+        "given_run_id": _label_or_none(data.get("run_id")),
     }
+
+
+def attributes_in(data: dict[str, Any]) -> dict[str, str | list[str]]:
+    """The run's attributes as a filter names them: each value is text, or a list of texts."""
+    metadata = _of_type(dict, data.get("metadata")) or {}
+    return dict(_flattened(_of_type(dict, metadata.get("attributes")) or {}, ""))
 
 
 def task_in(data: dict[str, Any]) -> str | None:
@@ -66,6 +94,32 @@ def task_in(data: dict[str, Any]) -> str | None:
                 if text := "".join(text for text in texts if isinstance(text, str)):
                     return jsontext.plain_text(text)
     return None
+
+
+def _flattened(attributes: dict[str, Any], prefix: str) -> Iterator[tuple[str, str | list[str]]]:
+    for name, value in attributes.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        elif isinstance(value, list | tuple):
+            yield label(f"{prefix}{name}"), labels(jsontext.as_text(item) for item in value if item is not None)
+        elif value is not None:
+            yield label(f"{prefix}{name}"), label(jsontext.as_text(value))
+
+
+def _metrics(given: dict[str, Any]) -> dict[str, float]:
+    numbers = ((name, value) for name, value in given.items() if isinstance(value, int | float))
+    return {label(name): float(value) for name, value in numbers if abs(value) <= sys.float_info.max}
+
+
+def _system_prompt(data: Data) -> str:
+    """The opening system messages of the first call.
+
+    Recalled runs differ from run to run, and so does the space that is put around them. Neither counts.
+    """
+    first = next((turn.messages for turn in main_or_all(data.turns) if turn.messages), [])
+    opening = takewhile(lambda each: each.role == "system", dropwhile(lambda each: each.role != "system", first))
+    text = " ".join(without_recalled(message.text, is_result=True) for message in opening)
+    return jsontext.plain_text(" ".join(text.split()))
 
 
 def _of_type(kind: type, value: object) -> Any:

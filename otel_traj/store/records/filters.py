@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Any
 
+from otel_traj import jsontext
 from otel_traj.redaction import pseudonym
 from otel_traj.store.records.columns import label
 
@@ -39,6 +40,15 @@ WITH aliases AS ({MODEL_ALIASES}), asked AS (
 SELECT model FROM asked UNION ALL SELECT alias FROM aliases JOIN asked USING (model)
 """
 
+# The ids, and those that superseded them.
+_CURRENT_IDS = """
+WITH RECURSIVE named (id) AS (
+    SELECT unnest(%(ids)s::text[]) COLLATE "C"
+    UNION SELECT successor_id FROM otel_traj.ledger JOIN named USING (id) WHERE organization_id = %(organization_id)s
+)
+SELECT id FROM named WHERE id IS NOT NULL
+"""
+
 _CONDITIONS = {
     "organization_id": "t.organization_id = %(organization_id)s",
     "agent_id": "t.agent_id IN (%(agent_id)s, %(agent_id_hashed)s)",
@@ -58,6 +68,8 @@ _CONDITIONS = {
     "until": "t.created_at < %(until)s",
     "failed_tool": """EXISTS (
         SELECT FROM otel_traj.tool_calls WHERE trajectory_key = t.key AND failed AND tool = %(failed_tool)s)""",
+    "system_prompt": "t.system_prompt_hash = %(system_prompt)s",
+    "ids": f"t.id = ANY(ARRAY({_CURRENT_IDS}))",
 }
 # Redaction may have put a hash in the place of these.
 _IDS = ("agent_id", "group", "conversation_id", "user_id", "tag", "visible_to", "hidden_from")
@@ -80,6 +92,11 @@ class Filters:
     since: datetime | None = None
     until: datetime | None = None
     failed_tool: str | None = None
+    # Names and values, all of which a run must have.
+    attributes: tuple[tuple[str, str], ...] | None = None
+    # Its hash.
+    system_prompt: str | None = None
+    ids: tuple[str, ...] | None = None
     # The runs of this user and those that have none, and all the others. "" is a caller who has no user.
     visible_to: str | None = None
     hidden_from: str | None = None
@@ -88,12 +105,24 @@ class Filters:
         """A condition on `otel_traj.trajectories t`, and its named parameters."""
         given = {f.name: _parameter(value) for f in fields(self) if (value := getattr(self, f.name)) is not None}
         hashed = {f"{name}_hashed": pseudonym(getattr(self, name)) for name in _IDS if name in given}
-        return " AND ".join(_CONDITIONS[name] for name in given), given | hashed
+        given.pop("attributes", None)
+        attributes = {f"attribute_{place}": _holding(*pair) for place, pair in enumerate(self.attributes or ())}
+        conditions = [_CONDITIONS[name] for name in given]
+        conditions += [f"t.attributes @> ANY(%({name})s::jsonb[])" for name in attributes]
+        return " AND ".join(conditions), given | hashed | attributes
+
+
+def _holding(name: str, value: str) -> list[str]:
+    """The ways in which the column `attributes` can hold a value: alone or in a list, as it is or as its hash."""
+    texts = (label(value), pseudonym(value))
+    return [jsontext.dumps({label(name): held}).decode() for text in texts for held in (text, [text])]
 
 
 def _parameter(value: object) -> object:
     if isinstance(value, datetime) and value.tzinfo is None:
         return value.replace(tzinfo=UTC)
+    if isinstance(value, tuple):
+        return [_parameter(item) for item in value]
     return label(value) if isinstance(value, str) else value
 
 

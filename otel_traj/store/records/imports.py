@@ -275,7 +275,7 @@ def _row(arrival: _Arrival) -> tuple[dict[str, Any], RunCalls]:
         "task": _text(record.task),
         "tags": labels(record.tags),
         "responses": [response_hash(turn.response_id) for turn in typed.turns if turn.response_id] if typed else [],
-        **data_columns(data),
+        **data_columns(data, typed),
         "cost_usd": calls.cost_usd,
         "is_session": arrival.is_session,
         **_judgement(record),

@@ -225,9 +225,10 @@ def position_of(connection: Connection, organization_id: str, trajectory_id: str
 def _derived(organization_id: str, data: dict[str, Any]) -> tuple[dict[str, Any], RunCalls, Packed]:
     """The row's columns that follow from posted data, its calls, and its document."""
     require_whole(data)
-    calls, document = RunCalls.of(read_data(data)), Packed.of(organization_id, media.encode_posted(data))
+    typed = read_data(data)
+    calls, document = RunCalls.of(typed), Packed.of(organization_id, media.encode_posted(data))
     columns = {**document.columns(), "task": task_in(data), "cost_usd": calls.cost_usd}
-    return columns | data_columns(data), calls, document
+    return columns | data_columns(data, typed), calls, document
 
 
 def _change(connection: Connection, organization_id: str, entry: ledger.LedgerRow, values: dict[str, Any]) -> bool:
