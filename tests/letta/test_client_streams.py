@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 import threading
+import time
 from collections import deque
 
 import httpx
@@ -141,7 +142,12 @@ def test_a_server_that_hangs_holds_up_neither_the_caller_nor_flush(captured, ser
 
 def test_at_exit_the_wait_for_letta_is_taken_from_the_wait_for_the_service(strict_capture, otlp_sink, monkeypatch):
     waits, drain, release = [], delivery.Delivery._drain, threading.Event()
-    monkeypatch.setattr(delivery.Delivery, "_drain", lambda self, wait_s: waits.append(wait_s) or drain(self, wait_s))
+
+    def note_wait(self, deadline):
+        waits.append(deadline() - time.monotonic())
+        return drain(self, deadline)
+
+    monkeypatch.setattr(delivery.Delivery, "_drain", note_wait)
     monkeypatch.setattr(completing, "EXIT_WAIT_S", 0.1)
     otel_traj.instrument(endpoint=otlp_sink.url)
     with LettaServer("stream_tokens") as server:
