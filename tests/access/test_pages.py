@@ -44,14 +44,15 @@ def test_every_page_refuses_no_session_an_ended_one_and_a_wrong_scope(service, a
     walked = routes(service)
     assert {"GET", "POST"} == {method for method, _ in walked}
     for method, url in walked:
+        is_change = method == "POST" or url.endswith("/delete")
         for headers in invalid:
             refused = api.request(method, url, headers=HTML | headers)
             assert (refused.status_code, refused.headers["location"][:8]) == (303, "/sign-in"), (method, url)
         assert api.request(method, url).status_code == (200 if url == "/" else 401)
         assert api.request(method, url, headers=HTML | ingest).status_code == 403
-        assert (api.request(method, url, headers=HTML | reader).status_code == 403) == (method == "POST")
+        assert (api.request(method, url, headers=HTML | reader).status_code == 403) == is_change
         own = api.request(method, url, params={"organization": "default"}, headers=HTML | good)
-        assert own.status_code in (200, 404, 422), (method, url)
+        assert own.status_code in (200, 404, 422, *[303] * is_change), (method, url)
 
 
 def test_a_copied_cookie_ends_with_its_session_on_every_replica(start, service, api):

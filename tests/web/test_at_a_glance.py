@@ -50,6 +50,8 @@ def test_only_a_run_that_came_to_its_end_has_a_final_answer(shelf):
     assert "<h2>Final answer</h2>" in shown(run_data("Go"))
     assert "<h2>Last reply</h2>" in shown(run_data("Go") | {"outcome": {"type": "partial_success"}})
     assert "<h2>Last reply</h2>" in shown(run_data("Go", status="cancelled"))
+    handed_over = shown(run_data("Go", [said("assistant", "One moment.")], used("transfer", {}, "ok"), answer=None))
+    assert re.search("<h2>Ended in a tool call: transfer</h2>.*before that:</b> <bdi>One moment", handed_over, re.S)
     assert "No token counts were recorded" in shown(run_data("Go", gaps=["no_usage"]))
     assert "the totals leave it out" in shown(run_data("Go", gaps=["no_usage"], total_tokens=5))
 

@@ -83,7 +83,9 @@ def test_markdown_links_only_to_the_web_and_to_mail(target):
     assert re.findall(r'href="([^"]*)"', html) == ["mailto:a@b.example"]
 
 
-@pytest.mark.parametrize("text", ["> " * 100 + "deep", "|a" * 200 + "\n" + "|-" * 200 + "\na" * 50])
+@pytest.mark.parametrize(
+    "text", ["> " * 100 + "deep", "|a" * 200 + "\n" + "|-" * 200 + "\na" * 50, "|a|\n|-|\n|b|lost|"]
+)
 def test_markdown_that_would_lose_text_or_swell_is_shown_as_written(text):
     assert Markdown()(text).unescape() == f'<p class="verbatim">{text}</p>'
 

@@ -39,6 +39,10 @@ def tasks(page):
     return page.locator("a.open")
 
 
+def listed(api, asked):
+    return re.findall(r'data-id="([^"]+)"', api.get("/rows", params=asked).text)
+
+
 def poll(page):
     """What coming back to the tab does."""
     with page.expect_response("**/rows*"):
@@ -80,6 +84,33 @@ def test_filters_are_suggested_kept_in_the_url_and_removable(site, page):
     expect(page.get_by_role("heading", name="No runs match")).to_be_visible()
     page.get_by_label("Remove the filter Status").click()
     expect(tasks(page)).to_have_text(["Book a flight"])
+
+    page.get_by_text("Filters").click()
+    page.get_by_label("Agent", exact=True).fill("support ")
+    page.get_by_label("Status").select_option("completed")
+    page.get_by_label("Since").fill("2020-01-31T19:30")
+    page.get_by_label("Before").fill("2020-01-31T20:30")
+    page.get_by_role("button", name="Apply").click()
+    expect(tasks(page)).to_have_text(["Find the parcel"])
+    expect(page.locator("#filter-since")).to_have_value("2020-01-31T19:30")
+    page.go_back()
+    page.get_by_role("searchbox").press("Enter")
+    expect(page).to_have_url(f"{site.url}/?agent_id=travel")
+
+
+def test_filters_are_read_as_they_were_meant(site, api):
+    padded, plain = add(site, "Task", "padded "), add(site, "Task")
+    site.backend.records.reward(ORG, plain, 0.25)
+    for asked, wanted in [
+        ({"agent_id": "padded "}, padded),
+        ({"agent_id": " support"}, plain),
+        ({"min_score": "0,2 "}, plain),
+    ]:
+        assert listed(api, asked) == [wanted]
+    assert (
+        'value="2020-01-31T08:00:05" type="datetime-local"'
+        in api.get("/?since=2020-01-31T09:00:05%2B01", headers=HTML).text
+    )
 
 
 def test_a_group_leads_to_comparing_two_of_its_runs_and_stays_text(site, page):
@@ -123,9 +154,11 @@ def test_runs_and_changes_arrive_without_disturbing_the_reader(site, api, page):
     page.get_by_role("button", name="1 new run").click()
     expect(tasks(page).first).to_have_text("The latest")
 
+    page.get_by_text("Task 39").focus()
     site.backend.records.delete(ORG, newest)
     poll(page)
     expect(page.get_by_text("Task 39")).to_have_count(0)
+    expect(page.get_by_text("Task 38")).to_be_focused()
 
 
 def test_a_hidden_tab_does_not_poll(site, page):
@@ -173,12 +206,13 @@ def test_every_format_is_the_rest_export_without_its_closing_line(site, api):
 
 
 def test_a_download_that_fails_midway_does_not_look_whole(site, api, monkeypatch):
-    def first_page_only(self, filters, page):
-        yield from page
+    def first_page_only(self, filters):
+        yield from matching(self, filters)
         raise UnavailableError("The database is gone.")
 
     add(site, "x" * 2**18)
-    monkeypatch.setattr(Operations, "_pages", first_page_only)
+    matching = Operations.matching
+    monkeypatch.setattr(Operations, "matching", first_page_only)
     with pytest.raises(httpx.RemoteProtocolError):
         api.get("/export")
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -52,15 +53,16 @@ def test_rewarding_tagging_downloading_and_deleting(shelf, page):
     run_id, secret = shelf.add(run_data("Refund order 7")), "sk-proj-" + "aB3dE6gH9" * 6
     page.goto(shelf.url(run_id, "?agent_id=support"))
     page.keyboard.press("r")
-    page.keyboard.type("0.25\n")
+    page.keyboard.type("0,25")
+    page.get_by_label("Tags", exact=True).fill(f"100%25 odd, {secret}")
+    page.keyboard.press("Enter")
     expect(page.locator(".verdict")).to_contain_text("0.25 reward")
-    page.get_by_label("Tags", exact=True).fill(f"good, 100%25 odd, {secret}")
-    page.get_by_role("button", name="Add").click()
+    page.get_by_label("Tags", exact=True).fill("good")
     page.get_by_label("Remove the tag 100%25 odd").click()
     expect(page.locator(".tag")).to_have_count(2)
     page.wait_for_load_state()
     stored = shelf.records.get(ORG, run_id)
-    assert stored.tags == shelf.http.patch(f"/v1/trajectories/{run_id}", json={"tags": ["good", secret]}).json()["tags"]
+    assert stored.tags == shelf.http.patch(f"/v1/trajectories/{run_id}", json={"tags": [secret, "good"]}).json()["tags"]
     assert (stored.reward, secret in stored.tags) == (0.25, False)
 
     page.get_by_text("Download", exact=True).click()
@@ -73,8 +75,9 @@ def test_rewarding_tagging_downloading_and_deleting(shelf, page):
     page.get_by_role("link", name="Delete").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Delete this run?")
     assert shelf.records.get(ORG, run_id)
-    page.get_by_role("button", name="Delete for good").click()
+    page.get_by_role("button", name="Delete for good").dblclick()
     page.wait_for_url("**/?agent_id=support")
+    assert shelf.http.post(shelf.url(run_id, "/delete")).headers["location"] == "/"
     assert shelf.http.get(shelf.url(run_id)).status_code == 404
 
 
@@ -92,12 +95,14 @@ def test_what_cannot_be_done_says_why_and_changes_nothing(shelf, tracing):
     altered = shelf.add({"turns": [run_data("Hi")["turns"][0] | {"fidelity": "altered"}]})
     assert "to=chat&amp;inexact=true" in download(altered, "chat").text
     assert download(altered, "chat&inexact=true").json()["messages"][0]["content"] == "Hi"
-    shelf.http.post(shelf.url(run_id, "/reward"), data={"reward": "1"})
+    shelf.http.post(shelf.url(run_id, "/labels"), data={"reward": "1"})
     assert [to for to in (*NAMES, "csv") if download(run_id, to).status_code != 200] == ["trl-dpo", "csv"]
-    for action, form in [("reward", {"reward": "nan"}), ("reward", {"other": ""}), ("tags", {"add": "x" * 513})]:
-        assert shelf.http.post(shelf.url(run_id, f"/{action}"), data=form).status_code == 422
+    for form in [*({"reward": text} for text in ("nan", "1e999", "1,000", "1_0")), {"reward": "2", "add": "x" * 513}]:
+        refused = shelf.http.post(shelf.url(run_id, "/labels"), data=form)
+        assert (refused.status_code, f'name="reward" value="{form["reward"]}"' in refused.text) == (422, True)
+    shelf.http.post(shelf.url(run_id, "/labels"), data={"reward": "0", "shown_reward": "0"})
     assert (shelf.records.get(ORG, run_id).reward, shelf.records.get(ORG, run_id).tags) == (1, [])
-    shelf.http.post(shelf.url(run_id, "/reward"), data={"reward": ""})
+    shelf.http.post(shelf.url(run_id, "/labels"), data={"reward": ""})
     assert shelf.records.get(ORG, run_id).reward is None
 
 
@@ -114,7 +119,7 @@ def test_keys_step_through_the_lists_filters_or_its_search(shelf, page):
     page.wait_for_url(shelf.url(newest, "?agent_id=support"))
 
     step = shelf.http.get(shelf.url(oldest, "/next?q=oldest+kettle"))
-    assert step.headers["location"] == f"/trajectories/{elsewhere}?q=oldest+kettle"
+    assert step.headers["location"] == f"/trajectories/{elsewhere}?q=oldest+kettle&rank=1"
 
 
 def test_a_running_run_refreshes_and_follows_its_successor(shelf, tracing, page):
@@ -180,6 +185,36 @@ def test_runs_of_any_shape_render(shelf, tracing):
     for words in ("<b>Context</b>", "image/png · 9,000 bytes", "looks like an error", "rewrote its", "RateLimit: Slow"):
         assert words in text
     assert "1 likely error" in shown(shelf.add({"turns": turns[:1]}))
+
+
+def test_a_failed_tool_that_ran_a_sub_agent_is_failed_everywhere(shelf, tracing):
+    for error, returned in (("Billing is down", "Try later."), ("Billing is down", None), (None, "Error: no funds")):
+        tracing.spans.clear()
+        asks = assistant(None, call("c1", "ask_billing"))
+        with tracing.agent():
+            tracing.chat([user("Refund")], asks)
+            with tracing.tool("c1", "ask_billing", error=error, result=returned), tracing.agent("billing"):
+                tracing.chat([user("Pay it back")], assistant("Trying."))
+            if returned:
+                tracing.chat([user("Refund"), asks, result("c1", returned)], assistant("Sorry."))
+        html = shelf.http.get(shelf.url(shelf.send(tracing.spans))).text
+        assert re.findall(r'<rect [^>]*class="(\w*)"', html.partition('<svg class="tools"')[2]) == ["failed"], returned
+        assert len(re.findall(r'class="entry \w+ failed"', html)) == 1, returned
+
+
+def test_what_was_typed_shows_as_typed_and_every_text_has_a_raw_view(shelf, page):
+    code = "Is 2*3*4 in __init__.py?\ndef f():\n    return  1\n\n  C:\\*.txt &amp; (a+b)*(c)*(d) src/**/*.py a/**/b"
+    asked = f"# {code} **now** `x`"
+    messages = [said("system", asked), said("user", asked), said("user", '{"a":  1}'), said("assistant", code)]
+    messages += [*used("look", {}, "plain"), said("assistant", "**`f`**: *fine*.\n\n3. three\n7. seven")]
+    page.goto(shelf.url(shelf.add({"turns": [{"messages": messages}]})))
+    talk = page.locator("#conversation")
+    assert talk.locator(".user .prose").all_inner_texts() == [asked, '{"a":  1}']
+    assert talk.locator("#e3 .prose").inner_text() == code
+    expect(talk.locator("strong, em")).to_have_text(["f", "fine"])
+    assert talk.locator("li").evaluate_all("all => all.map(each => each.value)") == [3, 7]
+    raw = [shelf.http.get(link.get_attribute("href")).text for link in talk.locator("a[href*='/text/']").all()]
+    assert raw[:-1] == [asked, asked, '{"a":  1}', code, "{}", "plain"]
 
 
 def test_steps_name_their_model_only_if_the_run_has_several(shelf):

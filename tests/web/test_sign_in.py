@@ -35,6 +35,18 @@ def test_signing_in_and_out(site, page, complaints):
     expect(page.locator("a.open")).to_have_text(["A task of acme"])
     expect(page.get_by_title("Organisation")).to_have_text("acme")
     assert page.evaluate("document.cookie") == ""
+
+    page.locator("a.open").click()
+    page.get_by_label("Reward", exact=True).fill("0.5")
+    page.context.clear_cookies()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("your change was not saved")
+    sign_in(page, key)
+    expect(page.get_by_role("alert")).to_contain_text("Your change was not saved")
+    expect(page.get_by_label("Reward", exact=True)).to_have_value("0.5")
+    page.get_by_label("Reward", exact=True).press("Enter")
+    expect(page.locator(".verdict")).to_contain_text("0.50 reward")
+
     page.get_by_role("button", name="Sign out").click()
     expect(page).to_have_url(f"{site.url}/sign-in")
     page.goto(site.url)

@@ -117,7 +117,9 @@ def _event_entries(event: Event, *, is_turn_empty: bool) -> list[Entry]:
     if event.kind == "start":
         return [Entry("rewrite", [], _rewrite_note(turn))] if turn.history_rewritten else []
     if event.kind == "call" and use:
-        return [Entry("call", [Piece("arguments", use.arguments)], use.name, is_context=use.context, use=use)]
+        # A result that reads as an error is marked where it stands. Else only the tool's span says that it failed.
+        is_error = use.failed and not (use.result and error_of(use.result) is not None)
+        return [Entry("call", [Piece("arguments", use.arguments)], use.name, is_error, use.context, use=use)]
     if message:
         return _message_entries(message, use.name if use else "") if message.content or not message.tool_calls else []
     if turn.error:
@@ -150,8 +152,9 @@ def _add_result(call: Entry, result: Message) -> None:
         files = [piece for piece in returned if piece.sha256][: _MAX_PIECES - 1]
         returned = [Piece("output", "\n".join(piece.text for piece in returned)), *files]
     call.pieces += returned
-    call.has_result, call.is_error = True, error_of(result) is not None
-    call.is_guess = call.is_error and not result.is_error
+    call.has_result = True
+    if error_of(result) is not None:
+        call.is_error, call.is_guess = True, not result.is_error
 
 
 def _pieces(message: Message) -> list[Piece]:
@@ -160,7 +163,9 @@ def _pieces(message: Message) -> list[Piece]:
 
 def _piece(part: Part, message: Message) -> Piece:
     if isinstance(part, Text):
-        return Piece("refusal" if part.refusal else "output" if message.role == "tool" else "prose", part.text)
+        if message.role == "tool":
+            return Piece("output", part.text)
+        return Piece("refusal" if part.refusal else "prose" if message.role == "assistant" else "typed", part.text)
     if isinstance(part, Reasoning):
         return Piece("reasoning", part.text or "The provider sent this reasoning encrypted.")
     if isinstance(part, Media):

@@ -1,6 +1,6 @@
 """A refusal as a page that says what to do."""
 
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Request, Response
 
@@ -8,7 +8,7 @@ from otel_traj_collector.access.middleware import wants_page
 from otel_traj_collector.access.routes import is_for_programs
 from otel_traj_collector.http.replies import NoSuchRoute, Refusal
 from otel_traj_collector.web.rendering import page, redirect
-from otel_traj_collector.web.selection import LABELS
+from otel_traj_collector.web.selection import LABELS, POSITION
 
 _TITLES = {
     403: "This is not allowed",
@@ -24,15 +24,23 @@ def is_from_reader(request: Request) -> bool:
     return wants_page(request) and not is_for_programs(request.scope["path"])
 
 
+def _sign_in_address(request: Request) -> str:
+    """A form posts to an address one step below its page. Both the sign-in and that page say that it was not saved."""
+    path, query = quote(request.scope["path"]), request.url.query
+    if request.method == "GET":
+        here = f"{path}?{query}" if query else path
+        return "/sign-in" if here == "/" else f"/sign-in?{urlencode({'next': here})}"
+    back = f"{path.rpartition('/')[0] or '/'}?{query}{'&' if query else ''}note=unsaved"
+    return f"/sign-in?{urlencode({'next': back})}"
+
+
 def refuse(request: Request, refusal: Refusal) -> Response:
     path, is_get = request.scope["path"], request.method == "GET"
-    here = f"{path}?{request.url.query}" if request.url.query else path
     if refusal.status == 401:
-        query = f"?{urlencode({'next': here})}" if is_get and here != "/" else ""
-        return redirect(f"/sign-in{query}")
+        return redirect(_sign_in_address(request))
     detail, mended = refusal.detail, None
-    if is_get and refusal.field in (*LABELS, "after", "after_time"):
-        dropped = (refusal.field, "after", "after_time")
+    if is_get and refusal.field in (*LABELS, *POSITION):
+        dropped = (refusal.field, *POSITION)
         mended = f"{path}?{urlencode([pair for pair in request.query_params.multi_items() if pair[0] not in dropped])}"
         if refusal.field in ("min_score", "max_score"):
             detail = f"{refusal.field} must be a number from 0 to 1."

@@ -1,4 +1,7 @@
-"""Untrusted Markdown as HTML: no raw HTML, no images, only web and mail links, and a bound on the time it takes."""
+"""Untrusted Markdown as HTML: no raw HTML, no images, only web and mail links, and a bound on the time it takes.
+
+Models write code and sums outside backticks too, so the rules that would drop their characters are off or narrowed.
+"""
 
 import re
 import time
@@ -6,6 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
+from markdown_it.rules_core import StateCore
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
@@ -19,6 +25,12 @@ _MAX_GROWTH = 20
 
 _ALLOWED_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _MARKUP = re.compile(r"[*_`#\[<>|~\\]|^\s*(?:[-+]|\d+[.)])\s", re.MULTILINE)
+# Underscores, and asterisks inside a sum or a path or after a backslash.
+_NO_EMPHASIS = re.compile(r"_+|(?<=[\w)\]])\*+(?=[\w(\[])|(?<=[/\\])\*+|\*+(?=/)", re.ASCII)
+
+
+class _LosesText(Exception):
+    pass
 
 
 class _OutOfTime(Exception):
@@ -53,7 +65,7 @@ class Markdown:
         except _OutOfTime:
             self._each_s = max(self._each_s / 4, _LEAST_TEXT_BUDGET_S)
             return None
-        except RecursionError:
+        except (RecursionError, _LosesText):
             return None
         finally:
             self._left_s -= time.thread_time() - start_s
@@ -66,6 +78,34 @@ def _check_limits(state: Any, *_: object) -> bool:
     if state.level >= state.md.options["maxNesting"] - 2:
         raise RecursionError
     return False
+
+
+def _literal_marks(state: StateInline, silent: bool) -> bool:
+    if not (marks := _NO_EMPHASIS.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.pending += marks[0]
+    state.pos = marks.end()
+    return True
+
+
+def _keep_layout(state: StateCore) -> None:
+    """Puts back indentation and the numbers of list items, and refuses a table that would drop cells."""
+    lines, width = state.src.split("\n"), 0
+    for index, token in enumerate(state.tokens):
+        token.hidden = False
+        source = "\n".join(lines[slice(*token.map)]) if token.map else ""
+        if token.type == "paragraph_open" and token.level == 0:
+            state.tokens[index + 1].content = source
+        elif token.type == "code_block" and token.level == 0:
+            token.content = source
+        elif token.type == "list_item_open" and token.info:
+            token.attrs["value"] = token.info
+        elif token.type == "tr_open":
+            cells = len(escapedSplit(source.strip("> \t").removeprefix("|").removesuffix("|")))
+            width = cells if state.tokens[index - 1].type == "thead_open" else width
+            if cells > width:
+                raise _LosesText
 
 
 def _opening(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
@@ -84,8 +124,12 @@ def _image(_renderer: Any, tokens: Sequence[Token], index: int, *_: object) -> s
 
 def _new_parser() -> MarkdownIt:
     # Link definitions would hide their text, and one long address could be repeated without end.
-    parser = _Parser("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+    parser = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"])
     parser.disable("reference")
+    # Backslashes, entities and line ends stay as they are. The style sheet shows a paragraph's white space.
+    parser.disable(["escape", "entity", "newline"])
+    parser.inline.ruler.before("emphasis", "literal_marks", _literal_marks)
+    parser.core.ruler.after("block", "keep_layout", _keep_layout)
     parser.block.ruler.before("table", "limits", _check_limits, {"alt": ["paragraph", "blockquote", "list"]})
     parser.inline.ruler.before("text", "limits", _check_limits)
     for rule in ("link_open", "th_open", "td_open"):

@@ -1,9 +1,10 @@
 """The page of one run, and what a reader can do with the run."""
 
 import base64
-import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 from urllib.parse import quote, unquote
@@ -12,21 +13,23 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 
 from otel_traj import jsontext
+from otel_traj.document import format_time
 from otel_traj.document.media import HEAD_LENGTH, raster_type
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
 from otel_traj.formats.exporters.exporting import Exclusion, Export
 from otel_traj.formats.exporters.registry import TRAINING_FORMATS, Options
 from otel_traj.search.ranking import SearchResult
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.records.listing import Brief, Briefs
+from otel_traj.store.records.listing import Brief, Briefs, Listing
+from otel_traj_collector.access.middleware import caller_of
 from otel_traj_collector.backend import CallerOperations
 from otel_traj_collector.http.inputs import Changes, Id, from_fields, whole_number
-from otel_traj_collector.http.replies import Refusal, invalid, reply
+from otel_traj_collector.http.replies import Refusal, reply
 from otel_traj_collector.operations import Operations
 from otel_traj_collector.web import runs
 from otel_traj_collector.web.entries import window
 from otel_traj_collector.web.rendering import HEADERS, Form, page, redirect
-from otel_traj_collector.web.selection import AskedView, View, run_path
+from otel_traj_collector.web.selection import PAGE_SIZE, AskedView, View, run_path, typed_number
 from otel_traj_collector.web.shown_run import ShownRun
 from otel_traj_collector.web.timeline import timeline
 
@@ -48,6 +51,8 @@ _SUFFIXES = {
 _NOTES = {
     "reward": "The reward is saved.",
     "tags": "The tags are saved.",
+    "reward,tags": "The reward and the tags are saved.",
+    "unchanged": "There was nothing new to save.",
     "next": "This is the last run in the list.",
     "previous": "This is the first run in the list.",
 }
@@ -117,43 +122,45 @@ def previous_run(operations: CallerOperations, view: AskedView, trajectory_id: I
     return _neighbour(operations, view, trajectory_id, "previous")
 
 
-@router.post("/trajectories/{id}/reward")
-def set_reward(
+@router.post("/trajectories/{id}/labels")
+def change_labels(
     request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id, form: Form
 ) -> Response:
-    """An empty field clears it."""
-    if (text := form.get("reward")) is None:
-        raise invalid("reward", "it is required")
+    """Sets `reward`, or clears it if that is empty, and changes the tags.
+
+    `add` is a list with commas. `remove` is percent-encoded once more, since a form alters line ends.
+    """
+    changes: dict[str, Any] = {}
     try:
-        reward = float(text) if text.strip() else None
-    except ValueError:
-        reward = math.nan
-    if reward is not None and not math.isfinite(reward):
-        return _refused(request, operations, view, trajectory_id, "The reward must be a number, such as 1 or 0.5.")
-    return _change(request, operations, view, trajectory_id, "reward", reward)
-
-
-@router.post("/trajectories/{id}/tags")
-def change_tags(
-    request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id, form: Form
-) -> Response:
-    """`add` is a list with commas. `remove` is percent-encoded once more, since a form alters line ends."""
-    stored = operations.outline(trajectory_id).tags
-    kept = [tag for tag in stored if "remove" not in form or tag != unquote(form["remove"])]
-    added = [tag.strip() for tag in form.get("add", "").split(",") if tag.strip()]
-    return _change(request, operations, view, trajectory_id, "tags", kept + added)
+        # A field that was left alone must not undo a reward that came after the page was shown.
+        if "reward" in form and (text := form["reward"].strip()) != form.get("shown_reward"):
+            changes["reward"] = typed_number(text)
+            if text and changes["reward"] is None:
+                raise Refusal(422, "The reward must be a number without thousands separators, such as 1 or 0.5.")
+        added = [tag.strip() for tag in form.get("add", "").split(",") if tag.strip()]
+        if added or "remove" in form:
+            stored = operations.outline(trajectory_id).tags
+            changes["tags"] = [tag for tag in stored if "remove" not in form or tag != unquote(form["remove"])] + added
+        if changes:
+            operations.update(trajectory_id, from_fields(changes, Changes))
+    except Refusal as refusal:
+        return _refused(request, operations, view, trajectory_id, refusal.detail, form)
+    return redirect(view.link(run_path(trajectory_id), note=",".join(changes) or "unchanged"))
 
 
 @router.get("/trajectories/{id}/delete")
 def confirm_deletion(request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id) -> Response:
+    caller_of(request).require(["write"])
     run = ShownRun.load(operations, trajectory_id)
     return page(request, "run_delete.html", run=run, view=view)
 
 
 @router.post("/trajectories/{id}/delete")
 def delete_run(operations: CallerOperations, view: AskedView, trajectory_id: Id) -> Response:
-    operations.delete(trajectory_id)
-    return redirect(view.link())
+    """A run that is gone already, as after a double click, is what the reader asked for."""
+    with suppress(NotFoundError):
+        operations.delete(trajectory_id)
+    return redirect(view.back)
 
 
 @router.get("/trajectories/{id}/download")
@@ -180,21 +187,37 @@ def download_run(request: Request, operations: CallerOperations, view: AskedView
 
 
 def _neighbour(operations: Operations, view: View, trajectory_id: str, direction: str) -> Response:
-    briefs, is_next = Briefs(operations.database), direction == "next"
-    run = briefs.get(view.filters.organization_id, trajectory_id)
-    if view.q:
-        ids = _beside_in_search(operations, view, run, is_next=is_next)
-    else:
-        ids = [other.id for other in briefs.beside(run, view.filters, older=is_next)]
-    return redirect(view.link(run_path(ids[0])) if ids else view.link(run_path(run.id), note=direction))
+    run = Briefs(operations.database).get(view.filters.organization_id, trajectory_id)
+    step = _step_in_search if view.q else _step_in_list
+    if not (found := step(operations, view, run, is_next=direction == "next")):
+        return redirect(view.link(run_path(run.id), note=direction))
+    return redirect(replace(view, position=found[1]).link(run_path(found[0])))
 
 
-def _beside_in_search(operations: Operations, view: View, run: Brief, *, is_next: bool) -> list[str]:
-    """From a run that is no longer among the results, either way leads to the best of them."""
+def _step_in_list(
+    operations: Operations, view: View, run: Brief, *, is_next: bool
+) -> tuple[str, dict[str, str]] | None:
+    """The neighbour's id, and the position of a page that lists it."""
+    briefs = Briefs(operations.database)
+    if not (beside := briefs.beside(run, view.filters, older=is_next)):
+        return None
+    [other] = beside
+    if any(row.id == other.id for row in runs.newest(Listing(operations.database), view).rows):
+        return other.id, view.position
+    above = [run] if is_next else briefs.beside(other, view.filters, older=False, limit=PAGE_SIZE)[PAGE_SIZE - 1 :]
+    return other.id, {"after": above[0].id, "after_time": format_time(above[0].created_at)} if above else {}
+
+
+def _step_in_search(
+    operations: Operations, view: View, run: Brief, *, is_next: bool
+) -> tuple[str, dict[str, str]] | None:
+    """A reward or a tag can take the run out of the matches. The next one then has its rank."""
     ids = [hit.trajectory.id for hit in runs.search(operations, view).results]
-    if run.id not in ids:
-        return ids
-    return ids[ids.index(run.id) + 1 :] if is_next else ids[: ids.index(run.id)][::-1]
+    if run.id in ids:
+        rank = ids.index(run.id) + (1 if is_next else -1)
+    else:
+        rank = view.rank if is_next else min(view.rank, len(ids)) - 1
+    return (ids[rank], {"rank": str(rank)}) if 0 <= rank < len(ids) else None
 
 
 def _run_page(
@@ -206,8 +229,12 @@ def _run_page(
     status: int = 200,
     problem: str | None = None,
     remedy: tuple[str, str] | None = None,
+    entered: dict[str, str] | None = None,
 ) -> HTMLResponse:
-    """`problem` says why what was asked for was not done, and `remedy` is a link's text and address."""
+    """`problem` says why what was asked for was not done, and `remedy` is a link's text and address.
+
+    `entered` is the form that was refused, which is shown again.
+    """
     start = _start(request, run)
     shown = window(run.entries[start:])
     return page(
@@ -226,6 +253,7 @@ def _run_page(
         note=_NOTES.get(request.query_params.get("note", "")),
         problem=problem,
         remedy=remedy,
+        entered=entered or {},
     )
 
 
@@ -261,16 +289,15 @@ def _traces(run: ShownRun, template: str | None) -> list[tuple[str, str | None]]
     ]
 
 
-def _change(
-    request: Request, operations: Operations, view: View, trajectory_id: str, name: str, value: Any
+def _refused(
+    request: Request,
+    operations: Operations,
+    view: View,
+    trajectory_id: str,
+    problem: str,
+    entered: dict[str, str] | None = None,
 ) -> Response:
-    try:
-        operations.update(trajectory_id, from_fields({name: value}, Changes))
-    except Refusal as refusal:
-        return _refused(request, operations, view, trajectory_id, refusal.detail)
-    return redirect(view.link(run_path(trajectory_id), note=name))
-
-
-def _refused(request: Request, operations: Operations, view: View, trajectory_id: str, problem: str) -> Response:
     run = ShownRun.load(operations, trajectory_id)
-    return _run_page(request, operations, view, run, status=422, problem=f"Nothing was changed. {problem}")
+    return _run_page(
+        request, operations, view, run, status=422, problem=f"Nothing was changed. {problem}", entered=entered
+    )

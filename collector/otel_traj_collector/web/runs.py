@@ -25,13 +25,12 @@ from otel_traj_collector.http.inputs import ExportQuery, Page, from_fields
 from otel_traj_collector.http.replies import Refusal, in_threads, internal_error, reply
 from otel_traj_collector.operations import Operations, export_stream
 from otel_traj_collector.web.rendering import HEADERS, is_https, page, redirect
-from otel_traj_collector.web.selection import AskedView, View, view_of
+from otel_traj_collector.web.selection import PAGE_SIZE, AskedView, View, view_of
 
 logger = logging.getLogger(__name__)
 
 router = APIRouter(include_in_schema=False)
 
-PAGE_SIZE = 50
 COUNT_LIMIT = 10_000
 
 _EXPORT_OPTIONS = ("to", "reward_from", "allow_inexact", "group_by_task", "drop_duplicates", "dry_run")
@@ -143,8 +142,8 @@ def search(operations: Operations, view: View) -> SearchResult:
 
 
 def _render(request: Request, backend: Backend, template: str) -> Response:
-    view, listing = view_of(request), Listing(backend.database)
-    found = _nearest(backend, listing, view) if view.q else _newest(request, listing, view)
+    view, listing = view_of(request, backend), Listing(backend.database)
+    found = _nearest(backend, listing, view) if view.q else newest(listing, view)
     is_store_empty = not found.rows and not listing.count(Filters(view.filters.organization_id), up_to=1)
     address = f"{'https' if is_https(request) else 'http'}://{request.url.netloc}"
     received = is_store_empty and request.app.state.monitor.totals().received.get(view.filters.organization_id)
@@ -160,9 +159,8 @@ def _render(request: Request, backend: Backend, template: str) -> Response:
     )
 
 
-def _newest(request: Request, listing: Listing, view: View) -> Found:
-    query = request.query_params
-    asked = from_fields({name: query[name] for name in ("after", "after_time") if query.get(name)}, Page)
+def newest(listing: Listing, view: View) -> Found:
+    asked = from_fields({name: value for name, value in view.position.items() if name != "rank"}, Page)
     found = listing.newest(view.filters, limit=PAGE_SIZE + 1, after=asked.after, after_time=asked.position())
     has_older, is_first_page = len(found) > PAGE_SIZE, asked.after is None
     count = len(found) if is_first_page and not has_older else listing.count(view.filters, up_to=COUNT_LIMIT + 1)

@@ -1,6 +1,8 @@
 """Which runs a page is about. All of it is in the URL, so that any view can be shared or reloaded."""
 
-from dataclasses import dataclass
+import math
+import re
+from dataclasses import dataclass, field
 from typing import Annotated, get_args
 from urllib.parse import quote, urlencode
 
@@ -8,8 +10,12 @@ from fastapi import Depends, Request
 
 from otel_traj.document import Status
 from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.listing import Listing
 from otel_traj_collector.access.middleware import ORGANIZATION, caller_of
-from otel_traj_collector.http.inputs import Selection, from_fields
+from otel_traj_collector.backend import AppBackend
+from otel_traj_collector.http.inputs import Selection, from_fields, whole_number
+
+PAGE_SIZE = 50
 
 # The REST list's filters, as the pages name them.
 LABELS = {
@@ -35,6 +41,12 @@ CHOICES = {
     "outcome": OUTCOMES | {"unknown": "Unknown"},
 }
 
+# Where in the list a reader is: past the run `after`, or at a `rank` among a search's matches, counted from 0.
+POSITION = ("after", "after_time", "rank")
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
 
 @dataclass(frozen=True)
 class View:
@@ -45,16 +57,31 @@ class View:
     filters: Filters
     # The organisation that is signed in, if the service has keys.
     organization: str | None = None
+    position: dict[str, str] = field(default_factory=dict)
 
     @property
     def fields(self) -> dict[str, str]:
         return {"q": self.q, **self.given} if self.q else self.given
 
     def link(self, path: str = "/", **changes: object) -> str:
-        """`path` with this search and these filters. A change of None removes a field; any other sets it."""
-        fields = {**self.fields, **changes}
+        """`path` with this search and these filters. A change of None removes a field; any other sets it.
+
+        A run's pages also keep the position in the list, for the way back.
+        """
+        fields = {**self.fields, **(self.position if path.startswith("/trajectories/") else {}), **changes}
         query = urlencode({name: value for name, value in fields.items() if value is not None and value != ""})
         return f"{path}?{query}" if query else path
+
+    @property
+    def rank(self) -> int:
+        return int(self.position.get("rank", 0))
+
+    @property
+    def back(self) -> str:
+        """The page of the list that the reader came from."""
+        if self.q:
+            return self.link(rank=self.rank // PAGE_SIZE * PAGE_SIZE or None)
+        return self.link("/", **self.position)
 
     def action(self, path: str, **changes: object) -> str:
         """A link that is refused once another organisation is signed in."""
@@ -65,17 +92,38 @@ def run_path(trajectory_id: str) -> str:
     return f"/trajectories/{quote(trajectory_id, safe='')}"
 
 
-def view_of(request: Request) -> View:
+def typed_number(text: str) -> float | None:
+    """With a decimal point or comma. None for anything else, and for 1,000, which could be one or a thousand.
+
+    Forms take numbers as text, since a browser's number field drops a comma and sends 0,5 as 5.
+    """
+    text = text.strip()
+    if not _NUMBER.fullmatch(text) or _MAY_BE_THOUSANDS.fullmatch(text):
+        return None
+    number = float(text.replace(",", "."))
+    return number if math.isfinite(number) else None
+
+
+def view_of(request: Request, backend: AppBackend) -> View:
     """Ignores empty fields, which every form sends, and fields that are no filters. Raises a Refusal of 422."""
-    query = request.query_params
-    given = {name: query[name] for name in LABELS if query.get(name)}
-    caller = caller_of(request)
-    filters = from_fields(given, Selection).filters(caller.organization_id)
-    return View(query.get("q", "").strip(), given, filters, caller.organization_id if caller.has_key else None)
+    query, caller = request.query_params, caller_of(request)
+
+    def filters(given: dict[str, str]) -> Filters:
+        return from_fields(given, Selection).filters(caller.organization_id)
+
+    def meant(name: str, text: str) -> str:
+        """Spaces around a value are a slip, unless a run has that very value."""
+        if name.endswith("_score") and (number := typed_number(text)) is not None:
+            return str(number).removesuffix(".0")
+        if text == text.strip() or name in (*CHOICES, "since", "until", "min_score", "max_score"):
+            return text.strip()
+        return text if Listing(backend.database).count(filters({name: text}), up_to=1) else text.strip()
+
+    given = {name: value for name in LABELS if (value := meant(name, query.get(name, "")))}
+    whole_number(request, "rank")
+    position = {name: query[name] for name in POSITION if query.get(name)}
+    organization = caller.organization_id if caller.has_key else None
+    return View(query.get("q", "").strip(), given, filters(given), organization, position)
 
 
-async def _view(request: Request) -> View:
-    return view_of(request)
-
-
-AskedView = Annotated[View, Depends(_view)]
+AskedView = Annotated[View, Depends(view_of)]

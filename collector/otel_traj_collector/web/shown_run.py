@@ -30,6 +30,8 @@ class Ending:
     pieces: list[Piece]
     entry: Entry | None = None
     is_error: bool = False
+    # The last reply of a run that went on to call a tool.
+    said_before: str = ""
 
 
 @dataclass
@@ -111,7 +113,6 @@ class ShownRun:
     def ending(self) -> Ending:
         own = [entry for entry in self.entries if not entry.is_context]
         main = [entry for entry in own if not entry.within] or own
-        last = next((entry for entry in reversed(main) if entry.kind not in ("note", "rewrite")), None)
         is_running = self.brief.status == "running"
         failure = self.transcript.failure if self.transcript else None
         # A run that is still going may yet retry a failed model call.
@@ -121,13 +122,13 @@ class ShownRun:
         final = self.transcript.final_use if self.transcript else None
         if final and answer_text(final.arguments) and (call := next((e for e in main if e.use is final), None)):
             return Ending("Last reply" if is_cut_short else "Final answer", call.pieces[:1], call)
-        for entry in reversed(main):
-            said = [piece for piece in entry.pieces if piece.kind != "reasoning" and piece.text.strip()]
-            if entry.kind == "assistant" and said:
-                is_final = not is_cut_short and all(e.kind != "call" for e in main if e.number > entry.number)
-                return Ending("Final answer" if is_final else "Last reply", self._resumed or said, entry)
-        if last and last.kind == "call":
-            return Ending(f"Last call: {texts.glimpse(last.name, 60)}", last.pieces[:1], last)
+        reply = next((entry for entry in reversed(main) if entry.kind == "assistant" and _said(entry)), None)
+        call = next((entry for entry in reversed(main) if entry.kind == "call"), None)
+        if call and not (reply and reply.number > call.number):
+            heading = f"{'Last call' if is_running else 'Ended in a tool call'}: {texts.glimpse(call.name, 60)}"
+            return Ending(heading, call.pieces[:1], call, said_before=_said(reply)[0].text if reply else "")
+        if reply:
+            return Ending("Last reply" if is_cut_short else "Final answer", self._resumed or _said(reply), reply)
         return Ending("No answer yet" if is_running else "No answer was recorded", [])
 
     @property
@@ -142,9 +143,13 @@ class ShownRun:
         if name == "ending":
             return next(iter(self.ending.pieces), None)
         if name == "task":
-            return Piece("prose", self.record.task) if self.record.task else None
+            return Piece("typed", self.record.task) if self.record.task else None
         if name == "data":
             value: Any = {k: v for k, v in self.raw.items() if not (self.data and k in Data.__struct_fields__)}
         else:
             value = self.raw.get(name) if name == "tools" else self.fact(name)
         return texts.of_value(value) if value else None
+
+
+def _said(entry: Entry) -> list[Piece]:
+    return [piece for piece in entry.pieces if piece.kind != "reasoning" and piece.text.strip()]

@@ -17,10 +17,11 @@ _MAX_FIELDS = 600
 _MAX_FIELD_DEPTH = 6
 _MAX_COLUMNS = 7
 _LINE_CHARS = 100
-_UNFOLDED_LINES = {"prose": 24, "output": 12}
+_UNFOLDED_LINES = {"prose": 24, "typed": 24, "output": 12}
 _BOLD = re.compile(r"(?<![\w*])\*\*(\w[^*]*)\*\*")
 
-Kind = Literal["prose", "output", "arguments", "reasoning", "refusal", "media"]
+# A model writes `prose`, which is read as Markdown. What it is told is `typed`, and shown letter for letter.
+Kind = Literal["prose", "typed", "output", "arguments", "reasoning", "refusal", "media"]
 
 
 @dataclass
@@ -55,7 +56,7 @@ class Piece:
     @cached_property
     def fields(self) -> dict[str, Any] | list[Any] | None:
         """The JSON that it spells, if that is small enough to lay out."""
-        if self.is_cut:
+        if self.is_cut or self.kind == "typed":
             return None
         value = jsontext.parsed(self.text)
         return value if isinstance(value, dict | list) and _fits(value) else None
@@ -63,7 +64,7 @@ class Piece:
     @property
     def is_long(self) -> bool:
         lines = _lines(self.shown if self.fields is None else self.fields)
-        return lines > _UNFOLDED_LINES["prose" if self.kind == "prose" else "output"]
+        return lines > _UNFOLDED_LINES.get(self.kind, _UNFOLDED_LINES["output"])
 
 
 def of_value(value: Any, label: str = "") -> Piece:

@@ -1,4 +1,4 @@
-// What every page gains from script: times in the reader's zone, menus that close, and suggestions for filters.
+// What every page gains from script: times in the reader's zone, menus that close, and forms that keep up.
 "use strict";
 
 function showLocalTimes(root) {
@@ -38,6 +38,34 @@ for (const form of document.querySelectorAll("form.filters")) {
     for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
   });
 }
+
+// A page that Back brings out of the browser's cache still holds what was entered to leave it.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) for (const form of document.querySelectorAll("form[autocomplete=off]")) form.reset();
+});
+
+// What a form sends is kept until the next page, so that it can be put back if the session had ended.
+const changeForms = () => [...document.querySelectorAll("main form[method=post]:not([action='/sign-in'])")];
+const pathOf = (form) => new URL(form.action).pathname;
+const entryFields = (form) => [...form.querySelectorAll("input:not([type=hidden]), select, textarea")];
+
+document.addEventListener("submit", ({ target }) => {
+  if (!changeForms().includes(target)) return;
+  const values = entryFields(target).map(({ value, checked }) => ({ value, checked }));
+  sessionStorage.setItem("sent", JSON.stringify({ path: pathOf(target), values }));
+});
+
+if (location.pathname !== "/sign-in") {
+  const sent = document.getElementById("unsaved") && JSON.parse(sessionStorage.getItem("sent"));
+  const form = changeForms().find((each) => pathOf(each) === sent?.path);
+  if (form) entryFields(form).forEach((field, index) => Object.assign(field, sent.values[index]));
+  sessionStorage.removeItem("sent");
+}
+
+// A double click sends a form once.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
+});
 
 document.addEventListener("click", ({ target }) => {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);

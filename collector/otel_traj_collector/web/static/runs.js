@@ -57,11 +57,18 @@
     if (focused >= 0) (controls()[focused] ?? controls()[0])?.focus({ preventScroll: true });
   }
 
+  // The focus goes on to the nearest row that stays.
+  function remove(gone) {
+    const rows = rowsOf(list);
+    const at = rows.findIndex((row) => gone.includes(row) && row.contains(document.activeElement));
+    for (const row of gone) row.remove();
+    const nearest = at < 0 ? [] : [...rows.slice(at), ...rows.slice(0, at).reverse()];
+    nearest.find((row) => row.isConnected)?.querySelector(".open").focus({ preventScroll: true });
+    allowComparing();
+  }
+
   function arrange(rows) {
     const body = list.querySelector("tbody");
-    for (const row of rowsOf(list)) {
-      if (!rows.includes(row) && !row.querySelector(":checked, :focus")) row.remove();
-    }
     const focused = document.activeElement;
     rows.forEach((row, index) => body.children[index] === row || body.insertBefore(row, body.children[index] ?? null));
     if (document.activeElement !== focused) focused.focus({ preventScroll: true });
@@ -88,7 +95,13 @@
     const isNew = rows.map((row) => !shown.has(row.dataset.id));
     // Those at the end have only moved up from the next page.
     const arrived = isNew.slice(0, isNew.lastIndexOf(false) + 1 || rows.length).filter(Boolean).length;
-    if (arrived && isScrolled()) {
+    const isHeld = arrived > 0 && isScrolled();
+    // New runs push the last rows to the next page. Any other row that is missing is deleted, or filtered out.
+    const before = rowsOf(list);
+    const end = fresh.querySelector("[rel=next]") ? before.findLastIndex((row) => rows.includes(row)) : before.length;
+    const stays = (row, index) => index > end && (isHeld || row.querySelector(":checked"));
+    remove(before.filter((row, index) => !rows.includes(row) && !stays(row, index)));
+    if (isHeld) {
       heldBack = fresh;
       waiting.textContent = `↑ ${arrived === rows.length ? "Many" : arrived} new ${arrived === 1 ? "run" : "runs"}`;
       waiting.hidden = false;
@@ -140,4 +153,7 @@
 
   document.addEventListener("visibilitychange", poll);
   allowComparing();
+  // Back from a run, the keys go on from its row.
+  const left = document.referrer && new URL(document.referrer).pathname;
+  [...list.querySelectorAll(".open")].find((link) => link.pathname === left)?.focus();
 })();
