@@ -49,7 +49,7 @@ SCHEMAS = {
         ("task answer summary status outcome stop_reason error", _TEXT),
         ("failed", _FLAG),
         ("reward outcome_score judge_score rank_score", _NUMBER),
-        ("score_source", _TEXT),
+        ("score_source system_prompt_hash", _TEXT),
         ("step_count input_tokens output_tokens context_messages", _COUNT),
         ("cost_usd", _NUMBER),
         ("tags models tools lessons trace_ids gaps", _TEXTS),
@@ -151,9 +151,13 @@ def _rows(trajectory: Trajectory) -> Iterator[tuple[str, Row]]:
     data = read_data(raw)
     transcript = Transcript(data) if data else None
     calls = RunCalls.of(data, transcript=transcript)
-    stored = data_columns(raw)
+    stored = data_columns(raw, data)
+    latest = {each.name: each for each in trajectory.feedback if each.value is not None}
     run = asdict(trajectory) | stored
     run |= {
+        "run_id": stored["given_run_id"],
+        "attributes": {name: jsontext.as_text(value) for name, value in (stored["attributes"] or {}).items()},
+        "metrics": (stored["metrics"] or {}) | {name: each.value for name, each in latest.items()},
         "summary": trajectory.searchable_summary,
         "failed": run_failed(trajectory.outcome_score, stored["status"]),
         "cost_usd": calls.cost_usd,
@@ -163,7 +167,6 @@ def _rows(trajectory: Trajectory) -> Iterator[tuple[str, Row]]:
     yield "runs", run | (_run_details(transcript) if transcript else {})
     if transcript:
         yield from _transcript_rows(transcript, calls)
-    latest = {each.name: each for each in trajectory.feedback if each.value is not None}
     for each in trajectory.feedback:
         yield "feedback", asdict(each) | {"is_latest": latest.get(each.name) is each}
 
@@ -172,15 +175,12 @@ def _run_details(transcript: Transcript) -> Row:
     data, answer, failure = transcript.data, transcript.answer, transcript.failure
     metadata = data.metadata
     return {
-        "run_id": data.run_id,
         "answer": answer.text if answer else None,
         "stop_reason": metadata.stop_reason,
         "error": failure.text if failure else None,
         "context_messages": sum(message.context for turn in data.turns for message in turn.messages),
         "trace_ids": metadata.trace_ids,
         "gaps": metadata.gaps,
-        "attributes": {key: jsontext.as_text(value) for key, value in metadata.attributes.items() if value is not None},
-        "metrics": metadata.metrics,
     }
 
 
@@ -253,6 +253,4 @@ _READERS: dict[Any, Any] = {
     _COUNT: lambda count: count if 0 <= count < 2**63 else None,
     _TIME: _time,
     _TEXTS: jsontext.valid_json,
-    pa.map_(_TEXT, _TEXT): jsontext.valid_json,
-    pa.map_(_TEXT, _NUMBER): jsontext.valid_json,
 }
