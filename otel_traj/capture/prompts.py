@@ -38,7 +38,7 @@ class WrittenPrompt:
         self.new_bytes = 0
         # After an edit, the messages further on are the earlier call's objects still.
         written = dict(zip(map(id, known[kept:]), dropped, strict=True))
-        new = [message for message in messages[kept:] if id(message) not in written]
+        new = [message for message in messages[kept:] if not written or id(message) not in written]
         added = self._write(map(genai_writer.written_message, new), redact)
         if len(new) < len(messages) - kept:
             written.update(zip(map(id, new), added, strict=True))

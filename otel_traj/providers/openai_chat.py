@@ -154,12 +154,13 @@ def _assistant_parts(message: dict[str, Any], content: list[Part], calls: list[d
         parts = _read_reasoning(message) + parts
     for holder in (message, *calls):
         # Gemini's thought signature, which it demands back with the call.
-        extra = holder.get("extra_content")
-        if extra and (signature := text(mapping(mapping(extra).get("google")).get("thought_signature"))):
-            parts.append(Reasoning("", signature))
-    if refusal := text(message.get("refusal")):
+        if "extra_content" in holder:
+            google = mapping(mapping(holder["extra_content"]).get("google"))
+            if signature := text(google.get("thought_signature")):
+                parts.append(Reasoning("", signature))
+    if "refusal" in message and (refusal := text(message["refusal"])):
         parts.append(Text(refusal, refusal=True))
-    if audio := mapping(message.get("audio")):
+    if "audio" in message and (audio := mapping(message["audio"])):
         if data := text(audio.get("data")):
             parts.append(Media.from_base64("audio", None, data))
         elif audio_id := text(audio.get("id")):

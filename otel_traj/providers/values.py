@@ -59,7 +59,9 @@ def joined(pieces: Iterable[str]) -> str:
 
 def objects(value: Any) -> list[dict[str, Any]]:
     """The objects in a list, or a lone object."""
-    return [value] if isinstance(value, dict) else [item for item in items(value) if isinstance(item, dict)]
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return [value] if isinstance(value, dict) else []
 
 
 def known_sum(*counts: int | None) -> int | None:
