@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from otel_traj.document import Billing, Failure, Message, ToolDefinition
+from otel_traj.document import Billing, Failure, Feedback, Message, ToolDefinition
 
 # Values of ModelCall.authority.
 PROVIDER_SDK = 1
@@ -191,7 +191,7 @@ class ToolExecution(Node, kw_only=True, tag="tool"):
 
 
 class Evaluation(Node, kw_only=True, tag="evaluation"):
-    """A reward or a named metric, given at `end_ns` to the run of `run_id`, `response_id` or `span_id`."""
+    """A reward, metric or feedback, given at `end_ns` to the run of `run_id`, a response, a conversation or `span_id`."""
 
     value: float
     metric: str | None = None
@@ -199,6 +199,13 @@ class Evaluation(Node, kw_only=True, tag="evaluation"):
     # a run with no other reward or evaluator.
     evaluator: str | None = None
     response_id: str | None = None
+    # With this it only adds to the run's list of feedback. The reward and the metric are observations of their own.
+    feedback: Feedback | None = None
+
+    @property
+    def is_direct(self) -> bool:
+        """The store needs no other spans to find its run, and so never stages it."""
+        return bool(self.conversation_id or (self.feedback and (self.run_id or self.response_id)))
 
 
 Observation = Link | Run | ModelCall | CallDetail | ToolExecution | Evaluation

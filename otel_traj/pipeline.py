@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from otel_traj.assembly import assemble
+from otel_traj.assembly.trajectories import give_by_conversation
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_messages import Parsed
 from otel_traj.dialects.reading import read_batch
@@ -82,7 +83,9 @@ class Conversion:
 
 
 def trajectories_of(observations: list[Observation], reward_range: RewardRange) -> Iterator[Trajectory]:
-    return (run.trajectory(reward_range) for run in assemble(observations).runs)
+    assembly = assemble(observations)
+    give_by_conversation(assembly)
+    return (run.trajectory(reward_range) for run in assembly.runs)
 
 
 def convert(batches: Iterable[Batch]) -> list[Trajectory]:

@@ -105,7 +105,7 @@ def test_an_evaluator_elsewhere_names_the_run_by_its_response(tracing, calls, st
     record = event(
         EVENT, evaluator if in_a_span else None, tracing.now, score(0.5, **{"gen_ai.response.id": "response-1"})
     )
-    expected = {"judged": (0.5, {}), "other": (None, {}), "evaluator": (None, {})}
+    expected = {"judged": (0.5, {"correctness": 0.5}), "other": (None, {}), "evaluator": (None, {})}
     assert converted(tracing, record) == expected
     store.assembler.start()
     try:

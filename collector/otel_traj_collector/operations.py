@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from otel_traj import jsontext
 from otel_traj.assembly.erasure import Subject
 from otel_traj.background import Processor
-from otel_traj.document import Trajectory
+from otel_traj.document import Feedback, Trajectory, format_time
 from otel_traj.errors import Error, NotFoundError
 from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, each_once
 from otel_traj.formats.exporters.registry import Split
@@ -27,11 +27,12 @@ from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
 from otel_traj.store.erasure.deletion import Erased, Eraser
 from otel_traj.store.records import uploads
+from otel_traj.store.records.feedback import FeedbackStore
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.imports import Fate, import_records, store_id
 from otel_traj.store.records.trajectories import Records
 from otel_traj.store.stats import Stats, compute_stats
-from otel_traj_collector.http.inputs import Changes, Erasure, Page, Pruning
+from otel_traj_collector.http.inputs import Changes, Erasure, NewFeedback, Page, Pruning
 from otel_traj_collector.http.replies import Refusal, internal_error
 from otel_traj_collector.settings.service import Settings
 
@@ -143,6 +144,23 @@ class Operations:
     def reward(self, trajectory_id: str, reward: float) -> Trajectory | None:
         """None if the run has not arrived. The reward is then kept for it."""
         return self.records.reward(self.organization_id, trajectory_id, reward)
+
+    def feedback(self, asked: NewFeedback) -> bool:
+        """False if its run has not arrived. The feedback is then kept for it."""
+        given = Feedback(
+            name=asked.name,
+            value=None if asked.value is None else float(asked.value),
+            comment=asked.comment or None,
+            response_id=asked.response_id,
+            conversation_id=asked.conversation_id,
+            created_at=format_time(time.time_ns()),
+        )
+        given = self.settings.redactor.field("", given)
+        with self.database.transaction() as connection:
+            store = FeedbackStore(connection, self.organization_id, self.settings.reward_range)
+            if (fate := store.give(given, asked.trajectory_id)) == "deleted":
+                raise NotFoundError("That run has been deleted, so the feedback was not kept.")
+        return fate == "attached"
 
     def process(self, trajectory_id: str) -> Trajectory:
         self.processor.process(self.organization_id, trajectory_id)

@@ -1,4 +1,4 @@
-"""Which run each reward or metric is for."""
+"""Which run each reward, metric or piece of feedback is for."""
 
 from collections import defaultdict
 
@@ -48,15 +48,17 @@ class _Index:
     def runs_for(self, evaluation: Evaluation) -> list[RunParts]:
         if evaluation.run_id:
             return [self.by_id[evaluation.run_id]] if evaluation.run_id in self.by_id else []
-        around = self._around(evaluation)
+        if evaluation.conversation_id:
+            return []
+        around = [] if evaluation.is_direct else self._around(evaluation)
         if not evaluation.response_id:
             return around
         # The span may be the evaluator's own, so a response id outranks it, unless its run has no ids to compare.
         holders = self.by_response[evaluation.response_id]
         if near := [run for run in around if run in holders or not any(call.facts.response_id for call in run.calls)]:
             return near
-        if evaluation.metric is not None:
-            # The service cannot add a metric to a run whose spans have expired, and `convert` must agree with it.
+        if evaluation.metric is not None and not evaluation.feedback:
+            # The service cannot revise a run whose spans have expired. The record shows the feedback's value instead.
             return []
         earlier = [run for run in holders if run.calls[0].start_ns <= evaluation.end_ns]
         return (earlier or holders)[-1:]

@@ -18,6 +18,7 @@ from otel_traj.document import (
     NATURAL_ENDINGS,
     Data,
     Failure,
+    Feedback,
     Metadata,
     Status,
     ToolDefinition,
@@ -30,6 +31,7 @@ from otel_traj.document.continuations import is_probably_last, is_unanswered_ste
 from otel_traj.document.endings import awaits_resumption, final_call
 from otel_traj.document.outcome import PENDING, judge_outcome, user_request, with_totals
 from otel_traj.document.recalled import recalled_ids, without_recalled
+from otel_traj.document.record import with_feedback
 from otel_traj.document.scores import RewardRange
 from otel_traj.document.transcript import Transcript, main_or_all
 from otel_traj.jsontext import plain_text
@@ -58,6 +60,7 @@ class Assembled:
     end_ns: int
     # The evaluations that may be its reward, oldest first.
     rewards: list[Evaluation]
+    feedback: list[Feedback]
 
     @property
     def reward(self) -> Evaluation | None:
@@ -76,7 +79,7 @@ class Assembled:
         return "no_root" in metadata.gaps or (metadata.run_type == "hosted" and "no_final_reply" in metadata.gaps)
 
     def trajectory(self, reward_range: RewardRange) -> Trajectory:
-        return Trajectory(
+        record = Trajectory(
             id=self.id,
             agent_id=self.agent_id,
             task=self.task,
@@ -88,6 +91,7 @@ class Assembled:
             updated_at=format_time(self.end_ns),
             data=msgspec.to_builtins(self.data),
         )
+        return with_feedback(record, self.feedback)
 
 
 @dataclass(slots=True)
@@ -109,6 +113,20 @@ def assemble(observations: list[Observation], busy_traces: Container[str] = ()) 
     for place in tree.values():
         place.outer_run = None
     return assembly
+
+
+def give_by_conversation(assembly: Assembly) -> None:
+    """Feedback on a conversation goes to the last of its runs that began before it, else to the first."""
+    by_conversation: dict[str | None, list[Assembled]] = defaultdict(list)
+    for run in sorted(assembly.runs, key=attrgetter("start_ns")):
+        by_conversation[run.data.metadata.conversation_id].append(run)
+    for given in assembly.unclaimed:
+        if given.conversation_id and (runs := by_conversation[given.conversation_id]):
+            run = next((run for run in reversed(runs) if run.start_ns <= given.end_ns), runs[0])
+            if given.feedback:
+                run.feedback.append(given.feedback)
+            elif given.metric is None:
+                run.rewards = sorted([*run.rewards, given], key=attrgetter("end_ns", "value"))
 
 
 def _short_of_spans(observations: list[Observation]) -> set[SpanKey]:
@@ -154,6 +172,7 @@ def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey
         start_ns=start_ns,
         end_ns=end_ns,
         rewards=[given for given in run.evaluations if given.metric is None],
+        feedback=[given.feedback for given in run.evaluations if given.feedback],
     )
 
 
@@ -174,7 +193,9 @@ def _metadata(run: RunParts, gaps: set[str]) -> Metadata:
         conversation_id=next((place.conversation_id for place in places if place.conversation_id), None),
         user_id=next((place.user_id for place in places if place.user_id), None),
         trace_ids=list(dict.fromkeys(trace_ids)),
-        metrics={given.metric: given.value for given in run.evaluations if given.metric is not None},
+        metrics={
+            given.metric: given.value for given in run.evaluations if given.metric is not None and not given.feedback
+        },
         gaps=sorted(gaps),
     )
     if others := run.user_ids - {metadata.user_id}:

@@ -25,6 +25,8 @@ from otel_traj.store.ingest import rounds, staging, trace_limits
 from otel_traj.store.ingest.packing import Packer, TooDeepError, is_shallow
 from otel_traj.store.ingest.rounds import LONGEST_SILENCE_S, assemble_due
 from otel_traj.store.limits import Limits
+from otel_traj.store.records import feedback
+from otel_traj.store.records.feedback import FeedbackStore
 from otel_traj.store.records.ledger import Rewards
 
 logger = logging.getLogger(__name__)
@@ -104,6 +106,8 @@ class Assembler(Job):
             with statement_timeout(_STATEMENT_TIMEOUT_S), self._database.transaction() as connection:
                 more_expired = staging.expire(connection, _EXPIRIES_A_ROUND) == _EXPIRIES_A_ROUND
                 staged.forget_old_erasures(connection)
+            with statement_timeout(_STATEMENT_TIMEOUT_S), self._database.autocommit() as connection:
+                feedback.sweep(connection, self._reward_range)
             histories.delete_unused(self._database)
             if not more_expired:
                 self._expire_at = time.monotonic() + min(30.0, self._windows.idle_s / 2, self._windows.revision_s / 2)
@@ -131,6 +135,11 @@ class Assembler(Job):
 
         `on_dropped` hears how many were past a limit, and which.
         """
+        # So a comment is in one place only, where erasure finds it.
+        if direct := [item for item in observations if isinstance(item, Evaluation) and item.is_direct]:
+            with self._database.transaction() as connection:
+                FeedbackStore(connection, organization_id, self._reward_range).give_observed(direct)
+            observations = [item for item in observations if not (isinstance(item, Evaluation) and item.is_direct)]
         if not (traces := by_trace(observations)):
             return 0
         try:
@@ -149,6 +158,7 @@ class Assembler(Job):
         if evaluations := [observation for observation in late if isinstance(observation, Evaluation)]:
             with self._database.transaction() as connection:
                 Rewards(connection, organization_id, self._reward_range).give_late(evaluations)
+                FeedbackStore(connection, organization_id, self._reward_range).give_late(evaluations)
         return len(late) - len(evaluations)
 
     def _stage_what_fits(

@@ -118,7 +118,7 @@ class Recorder:
             valid_text(name[:_NAME_LIMIT_CHARS]), context, kind, attributes, start_time=start_ns
         )
         # A reward is not numbered: it may come when the service no longer holds the run's other spans.
-        if not name.startswith((names.REWARD, names.METRIC_PREFIX)):
+        if not name.startswith((names.REWARD, names.METRIC_PREFIX, names.FEEDBACK)):
             run = parent.run_id or span.get_span_context().trace_id
             if parent.span is not None and parent.span.get_span_context().is_remote:
                 _sequence_of[parent.span] = _sequences.setdefault(run, _joining_sequence())

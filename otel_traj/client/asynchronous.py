@@ -89,6 +89,19 @@ class AsyncClient:
     async def reward(self, trajectory_id: str, reward: float) -> Json:
         return cast(Json, await self._send(requests.reward(trajectory_id, reward)))
 
+    async def feedback(
+        self,
+        name: str,
+        value: float | None = None,
+        comment: str | None = None,
+        *,
+        trajectory_id: str | None = None,
+        response_id: str | None = None,
+        conversation_id: str | None = None,
+    ) -> Json:
+        ids = {"trajectory_id": trajectory_id, "response_id": response_id, "conversation_id": conversation_id}
+        return cast(Json, await self._send(requests.feedback(name, value, comment, **ids)))
+
     async def process(self, trajectory_id: str) -> Json:
         return cast(Json, await self._send(requests.process(trajectory_id)))
 

@@ -104,6 +104,20 @@ class Client:
         """Set the reward. Returns the record, or only its `id` and `reward` if its spans have yet to arrive."""
         return cast(Json, self._send(requests.reward(trajectory_id, reward)))
 
+    def feedback(
+        self,
+        name: str,
+        value: float | None = None,
+        comment: str | None = None,
+        *,
+        trajectory_id: str | None = None,
+        response_id: str | None = None,
+        conversation_id: str | None = None,
+    ) -> Json:
+        """Add feedback to the run that one of the ids names. `attached` is false while it waits for that run."""
+        ids = {"trajectory_id": trajectory_id, "response_id": response_id, "conversation_id": conversation_id}
+        return cast(Json, self._send(requests.feedback(name, value, comment, **ids)))
+
     def process(self, trajectory_id: str) -> Json:
         """Make the summary, score and embedding now, and return the record."""
         return cast(Json, self._send(requests.process(trajectory_id)))

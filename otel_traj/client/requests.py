@@ -159,6 +159,11 @@ def reward(trajectory_id: str, value: float) -> ApiRequest:
     return ApiRequest("POST", f"{_path(trajectory_id)}/reward", body={"reward": _finite("reward", value)})
 
 
+def feedback(name: str, value: float | None, comment: str | None, **ids: str | None) -> ApiRequest:
+    given = {"name": name, "value": None if value is None else _finite("value", value), "comment": comment, **ids}
+    return ApiRequest("POST", "/v1/feedback", body={key: each for key, each in given.items() if each is not None})
+
+
 def process(trajectory_id: str) -> ApiRequest:
     return ApiRequest("POST", f"{_path(trajectory_id)}/process")
 

@@ -98,6 +98,11 @@ TOOL_INFERRED = "otel_traj.tool.inferred"
 # On any span, as numbers. They count from the span's end, for the run of RUN_ID, else the run that holds the span.
 REWARD = "otel_traj.reward"
 METRIC_PREFIX = "otel_traj.metric."
+# The name of a span of ours that holds the attributes of an evaluation event.
+FEEDBACK = "otel_traj.feedback"
+EVALUATION_NAME = "gen_ai.evaluation.name"
+EVALUATION_VALUE = "gen_ai.evaluation.score.value"
+EVALUATION_EXPLANATION = "gen_ai.evaluation.explanation"
 
 # A hosted run is one that Letta's V1 server performs and names, so several routes may report it. These are on its run,
 # call and tool spans. A call's input holds only the messages that were new to that step; results are on tool spans.

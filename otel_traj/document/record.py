@@ -48,6 +48,11 @@ class Feedback(Struct, kw_only=True, frozen=True):
     conversation_id: str | None = None
     created_at: str
 
+    @property
+    def time_ns(self) -> int:
+        since_1970 = datetime.fromisoformat(self.created_at) - _EPOCH
+        return min(max(0, since_1970 // timedelta(microseconds=1) * 1000), 2**62)
+
 
 class Trajectory(Struct, kw_only=True):
     """One run of an agent. `data` is any JSON object when it was posted, and is left out on request."""

@@ -30,7 +30,11 @@ WHERE key = %s AND revision = %s AND judged_at IS NOT DISTINCT FROM %s RETURNING
 """
 
 _SAVE_WORDS = """
-INSERT INTO otel_traj.search_words (trajectory_key, words) VALUES (%s, otel_traj.words(%s))
+INSERT INTO otel_traj.search_words (trajectory_key, words)
+SELECT t.key, otel_traj.words(%s) || otel_traj.words(coalesce((
+    SELECT left(string_agg(comment, ' ' ORDER BY created_at DESC), 50000) FROM otel_traj.feedback f
+    WHERE (f.organization_id, f.trajectory_id) = (t.organization_id, t.id)
+), '')) FROM otel_traj.trajectories t WHERE t.key = %s
 ON CONFLICT (trajectory_key) DO UPDATE SET words = excluded.words WHERE search_words.words <> excluded.words
 """
 
@@ -97,7 +101,7 @@ class Summaries:
         with self._database.transaction() as connection:
             if not _set_state(connection, run, state, error, summary.text):
                 return False
-            connection.execute(_SAVE_WORDS, (run.key, summary.words))
+            connection.execute(_SAVE_WORDS, (summary.words, run.key))
             Embeddings(self._database).replace(connection, run.key, summary.embedded)
             if summary.embedded:
                 self.queue.remove(connection, run.key)

@@ -25,6 +25,8 @@ DECLARED: dict[tuple[str, str], Scope | None] = {
         for prefix in ("", "/api/public/otel", "/otel")
         for signal in ("traces", "logs", "metrics")
     },
+    # Whoever may send an evaluation in a span may post one.
+    ("POST", "/v1/feedback"): "ingest",
     ("GET", "/v1/diagnostics"): "read",
     ("POST", "/mcp"): "read",
     ("GET", f"{_RUNS}/"): "read",

@@ -1,4 +1,4 @@
-"""The routes under /v1/trajectories. They are plain functions, which FastAPI runs off the event loop."""
+"""The routes under /v1/trajectories, and /v1/feedback: plain functions, which FastAPI runs off the event loop."""
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
@@ -19,6 +19,7 @@ from otel_traj_collector.http.inputs import (
     Comparison,
     Erasure,
     Id,
+    NewFeedback,
     NewReward,
     NewTrajectory,
     Page,
@@ -36,6 +37,7 @@ from otel_traj_collector.operations import Pruned
 PREFIX = "/v1/trajectories"
 
 router = APIRouter(prefix=PREFIX, tags=["trajectories"])
+feedback_router = APIRouter(tags=["trajectories"])
 
 
 class EarlyReward(Struct):
@@ -43,6 +45,12 @@ class EarlyReward(Struct):
 
     id: str
     reward: float
+
+
+class FeedbackReceipt(Struct):
+    """`attached` is false while the feedback waits for its run. A key that cannot read learns nothing more."""
+
+    attached: bool
 
 
 @router.post("/", **operation({200: Trajectory}, body=NewTrajectory, errors=(503,)))
@@ -136,6 +144,15 @@ def reward_trajectory(operations: CallerOperations, trajectory_id: Id, body: Jso
     reward = from_body(body, NewReward).reward
     record = operations.reward(trajectory_id, reward)
     return reply(EarlyReward(trajectory_id, reward), 202) if record is None else reply(record)
+
+
+@feedback_router.post(
+    "/v1/feedback", **operation({200: FeedbackReceipt, 202: FeedbackReceipt}, body=NewFeedback, errors=(404, 503))
+)
+def give_feedback(operations: CallerOperations, body: JsonBody) -> Response:
+    """Add feedback to a run, also before it is stored. The same feedback twice is listed once."""
+    attached = operations.feedback(from_body(body, NewFeedback))
+    return reply(FeedbackReceipt(attached), 200 if attached else 202)
 
 
 @router.post("/{id}/process", **operation({200: Trajectory}, errors=(404, 503)))

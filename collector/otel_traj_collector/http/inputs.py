@@ -23,6 +23,7 @@ from otel_traj_collector.http.replies import Refusal, invalid
 
 MAX_LIMIT = 1000
 MAX_TAGS = 1000
+MAX_COMMENT_LENGTH = 20_000
 MAX_QUERY_LENGTH = 100_000
 
 Label = Annotated[str, Meta(min_length=1, max_length=MAX_LABEL_LENGTH)]
@@ -145,6 +146,23 @@ class NewReward(Input):
     """Any finite number, on your own scale."""
 
     reward: float
+
+
+class NewFeedback(Input):
+    """A name with a value, a comment or both, about a trajectory, or else a response, or else a conversation."""
+
+    name: Label
+    value: float | bool | None = None
+    comment: Annotated[str, Meta(max_length=MAX_COMMENT_LENGTH)] | None = None
+    trajectory_id: Label | None = None
+    response_id: Annotated[str, Meta(min_length=1, max_length=MAX_COMMENT_LENGTH)] | None = None
+    conversation_id: Label | None = None
+
+    def __post_init__(self) -> None:
+        if sum(given is not None for given in (self.trajectory_id, self.response_id, self.conversation_id)) != 1:
+            raise invalid("trajectory_id", "give exactly one of trajectory_id, response_id and conversation_id")
+        if self.value is None and not self.comment:
+            raise invalid("value", "give a value, a comment or both")
 
 
 class Comparison(Input):

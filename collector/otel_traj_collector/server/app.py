@@ -37,6 +37,7 @@ def create_app(backend: Backend) -> FastAPI:
         # Before the routes with an {id}, which would also match /export.
         transfer.router,
         trajectories.router,
+        trajectories.feedback_router,
         status.router,
         runs.router,
         run.router,

@@ -303,5 +303,5 @@ def _own_bytes(queued: Queued) -> int:
 def _is_run_or_reward(span: ReadableSpan) -> bool:
     attributes = span.attributes or {}
     return attributes.get(names.OPERATION) == "invoke_agent" or any(
-        name.startswith((names.REWARD, names.METRIC_PREFIX)) for name in attributes
+        name.startswith((names.REWARD, names.METRIC_PREFIX, names.EVALUATION_NAME)) for name in attributes
     )

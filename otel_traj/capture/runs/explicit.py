@@ -90,6 +90,20 @@ class RunContext:
         """Record a named number for the run, inside its block or after it."""
         self._evaluate(f"{names.METRIC_PREFIX}{name}", value)
 
+    def feedback(self, name: str, value: float | None = None, comment: str | None = None) -> None:
+        """Record what someone thought of the run, inside its block or after it. It counts as an evaluation does."""
+        with Guard("recording feedback"):
+            number = None if value is None else _finite(value)
+            if not name or (number is None and (value is not None or not comment)):
+                logger.warning("Ignored feedback %r=%r. Give a name, and a finite number or a comment.", name, value)
+                return
+            # A comment is content.
+            said = comment if recorder.active and recorder.active.content else None
+            attributes = text_attributes({names.EVALUATION_NAME: name, names.EVALUATION_EXPLANATION: said})
+            self._record(
+                names.FEEDBACK, attributes if number is None else attributes | {names.EVALUATION_VALUE: number}
+            )
+
     def __enter__(self) -> Self:
         block = None
         with Guard("starting a run"):
@@ -150,11 +164,14 @@ class RunContext:
         with Guard("recording a reward or a metric"):
             if (number := _finite(value)) is None:
                 logger.warning("Ignored %s=%r. Give a finite number.", name, value)
-            elif (active := recorder.active) is not None and not self._opted_out:
-                block = self._blocks[-1] if self._blocks else None
-                parent = block.scope.parent if block else Parent(run_id=self._run_id)
-                name = valid_text(name)
-                active.end(active.start(name, {name: number}, parent, detached=block is None))
+            else:
+                self._record(valid_text(name), {valid_text(name): number})
+
+    def _record(self, span_name: str, attributes: Attributes) -> None:
+        if (active := recorder.active) is not None and not self._opted_out:
+            block = self._blocks[-1] if self._blocks else None
+            parent = block.scope.parent if block else Parent(run_id=self._run_id)
+            active.end(active.start(span_name, attributes, parent, detached=block is None))
 
 
 def run(

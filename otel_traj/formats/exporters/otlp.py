@@ -6,9 +6,9 @@ from datetime import datetime
 import msgspec
 
 from otel_traj import jsontext
-from otel_traj.dialects import genai_writer, names
+from otel_traj.dialects import evaluations, genai_writer, names
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
-from otel_traj.document import Failure, Message, Trajectory, Turn
+from otel_traj.document import Failure, Feedback, Message, Trajectory, Turn
 from otel_traj.document.record import standard_data
 from otel_traj.document.transcript import ToolUse, Transcript, TranscriptTurn
 from otel_traj.document.turn_prompts import prompts
@@ -16,7 +16,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.otlp import Span
 from otel_traj.otlp.json_writing import write_json_traces
-from otel_traj.otlp.span import MAX_TIME_NS
+from otel_traj.otlp.span import MAX_TIME_NS, Event
 from otel_traj.providers import Reply, Request
 from otel_traj.providers.usage import usage_of
 
@@ -96,7 +96,9 @@ class _Spans:
             attributes[names.RUN_NESTED] = True
         error = (metadata.error or Failure()) if metadata.status == "failed" else None
         end_ns = self.start_ns + (metadata.duration_ns or 0)
-        return self._span("invoke_agent", trajectory.agent_id, "run", None, self.start_ns, end_ns, attributes, error)
+        root = self._span("invoke_agent", trajectory.agent_id, "run", None, self.start_ns, end_ns, attributes, error)
+        root.events += map(_evaluation_event, trajectory.feedback)
+        return root
 
     def _agent(self, turn: Turn, started_by: ToolUse | None, start_ns: int) -> Span:
         if turn.thread not in self.agents:
@@ -189,6 +191,17 @@ class _Spans:
 
     def _id(self, key: str) -> str:
         return hashlib.sha256(f"{self.trajectory.id} {key}".encode()).hexdigest()
+
+
+def _evaluation_event(given: Feedback) -> Event:
+    texts = {
+        names.EVALUATION_NAME: given.name,
+        names.EVALUATION_EXPLANATION: given.comment,
+        names.RESPONSE_ID: given.response_id,
+        names.CONVERSATION_ID: given.conversation_id,
+    }
+    value = {} if given.value is None else {names.EVALUATION_VALUE: given.value}
+    return Event(evaluations.EVENT, given.time_ns, text_attributes(texts) | value)
 
 
 def _reply(turn: Turn) -> Reply:

@@ -1,5 +1,6 @@
 """Our own documents, and bare `data` objects."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
@@ -8,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from otel_traj.document import SCHEMA_VERSION, Trajectory, format_time, read_data, trajectory_id
+from otel_traj.document import SCHEMA_VERSION, Feedback, Trajectory, format_time, read_data, trajectory_id
 from otel_traj.document.record import require_whole
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
@@ -73,7 +74,15 @@ def _checked(record: Trajectory) -> Trajectory:
     for name in _SCORES:
         if (score := getattr(record, name)) is not None and not 0 <= score <= 1:
             raise InvalidInputError(f"{name} is {score:g}, not from 0 to 1. Give a number on another scale as reward.")
+    record.feedback = [_checked_feedback(each) for each in record.feedback]
     return record
+
+
+def _checked_feedback(given: Feedback) -> Feedback:
+    created_at = spellings.time(given.created_at, "feedback's created_at")
+    if not (given.name and created_at and math.isfinite(given.value or 0)):
+        raise InvalidInputError("feedback needs a name and a created_at, and its value must be a finite number.")
+    return msgspec.structs.replace(given, created_at=created_at)
 
 
 def _completed(record: dict[str, Any]) -> dict[str, Any]:

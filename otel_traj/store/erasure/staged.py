@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +17,7 @@ from otel_traj.assembly.erasure import ERASED, Subject, TraceGroup
 from otel_traj.assembly.groups import NEEDS, OFFERS, counterpart
 from otel_traj.assembly.loops import is_loop_key
 from otel_traj.document import trajectory_id
-from otel_traj.observation import Hosted, Observation, Run
+from otel_traj.observation import Hosted, ModelCall, Observation, Run
 from otel_traj.store.ingest import staging
 from otel_traj.store.ingest.staging import UNFINISHED_WINDOW
 from otel_traj.store.records import ledger
@@ -30,6 +31,15 @@ ON CONFLICT (organization_id, digest) DO UPDATE SET erased_at = now()
 _ERASED_AT = """
 SELECT digest, (extract(epoch FROM erased_at) * 1e9)::int8 FROM otel_traj.erased_subjects
 WHERE organization_id = %s AND digest = ANY(%b::bytea[])
+"""
+
+_FORGET_FEEDBACK = """
+DELETE FROM otel_traj.feedback WHERE organization_id = %s AND trajectory_id = '' AND pending_since IS NOT NULL
+    AND (response = ANY(%s::bigint[]) OR conversation_id = ANY(%s::text[]))
+"""
+_ERASED_RESPONSE = """
+SELECT 1 FROM otel_traj.ledger WHERE organization_id = %(organization_id)s AND last_response = %(hash)s
+UNION ALL SELECT 1 FROM otel_traj.erased_subjects WHERE organization_id = %(organization_id)s AND digest = %(digest)s
 """
 
 _TRACES_OF = """
@@ -73,6 +83,14 @@ class Ownership(NamedTuple):
 
 def remember_erasure(connection: Connection, organization_id: str, subject: Subject) -> None:
     connection.execute(_REMEMBER, (organization_id, [_digest(subject.field, form) for form in subject.forms]))
+    if subject.field == "conversation_id":
+        connection.execute(_FORGET_FEEDBACK, (organization_id, [], list(subject.forms)))
+
+
+def is_erased_response(connection: Connection, organization_id: str, response_id: str) -> bool:
+    """Whether it ended a deleted run, or was erased from staged spans."""
+    keys = {"hash": ledger.response_hash(response_id), "digest": _digest("response_id", response_id)}
+    return connection.execute(_ERASED_RESPONSE, {"organization_id": organization_id, **keys}).fetchone() is not None
 
 
 def begun_before_erasure(connection: Connection, organization_id: str, runs: Iterable[Ownership]) -> set[str]:
@@ -188,13 +206,28 @@ def _without_deleted(
     deleted = {ids[found] for found in ledger.deleted_among(connection, organization_id, ids)}
     restaged: dict[str, list[Observation]] = {}
     gone: list[set[str]] = []
+    responses: set[str] = set()
+    conversations: set[str] = set()
     for group, before, spans, run_ids in loaded:
         with _noting_failure(group, unreadable):
             left, runs = spans.without(deleted & run_ids, subject)
             after = by_trace(left)
             restaged |= {trace: _distinct(after[trace]) for trace in before if after[trace] != before[trace]}
             gone += runs
+            calls = (item for item in left if isinstance(item, ModelCall) and ERASED in item.gaps)
+            responses |= {call.response_id for call in calls if call.response_id}
+            conversations |= _conversations(chain(*before.values())) - _conversations(left)
+    # Feedback may wait for a run that was never stored, or may yet come for it.
+    if responses or conversations:
+        hashes = list(map(ledger.response_hash, responses))
+        connection.execute(_FORGET_FEEDBACK, (organization_id, hashes, list(conversations)))
+        connection.execute(_REMEMBER, (organization_id, sorted(_digest("response_id", each) for each in responses)))
     return restaged, gone, unreadable
+
+
+def _conversations(observations: Iterable[Observation]) -> set[str]:
+    holders = (holder for item in observations for holder in (item, item.run_labels) if holder)
+    return {holder.conversation_id for holder in holders if holder.conversation_id}
 
 
 @contextmanager

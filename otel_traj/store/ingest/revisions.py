@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.assembly import Assembled
-from otel_traj.document import format_time, trajectory_id
+from otel_traj.document import Feedback, format_time, trajectory_id
 from otel_traj.document.scores import RewardRange
 from otel_traj.observation import Evaluation
 from otel_traj.store.erasure import deletion, staged
@@ -19,6 +19,7 @@ from otel_traj.store.erasure.staged import Ownership
 from otel_traj.store.records import ledger, sessions
 from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import DATA_COLUMNS, data_columns, label, labels
+from otel_traj.store.records.feedback import FeedbackStore
 from otel_traj.store.records.ledger import Rewards, response_hash
 from otel_traj.store.records.rows import Packed, save_histories
 
@@ -85,7 +86,7 @@ class Revisions:
         self,
         runs: list[Assembled],
         earlier_ids: Collection[str],
-        evaluations: Iterable[Evaluation],
+        evaluations: Collection[Evaluation],
         closed_ids: Collection[str] = (),
         without_calls: Collection[Ownership] = (),
     ) -> set[str]:
@@ -122,8 +123,11 @@ class Revisions:
         late = staged.begun_before_erasure(self.connection, self.organization_id, owned)
         to_delete: dict[str, str | None] = {trajectory_id(run_id): run_id for run_id in late}
         revisable = set()
+        feedback: dict[str, list[Feedback]] = {key: [] for key in entries}
         for run in runs:
             survivor = _merge_entries(entries[run.id], parts[run.id], run.rewards)
+            if not survivor.deleted:
+                feedback.setdefault(survivor.successor_id or survivor.id, []).extend(run.feedback)
             if survivor.deleted or (run.id in erased and not survivor.frozen):
                 to_delete[run.id] = run.run_id
             elif not survivor.frozen and run.id not in to_delete:
@@ -138,6 +142,13 @@ class Revisions:
                 ledger.merge_rows(self.connection, self.organization_id, entry.id, entry.successor_id)
             elif entry.id in digests:
                 self.rewards.publish(entry)
+        # Feedback may name a run by the id of a part that was never stored.
+        named = {given.run_id: run for given in evaluations if given.run_id and (run := run_of.get(given.run_id))}
+        merged = {trajectory_id(key): run.id for key, run in named.items() if trajectory_id(key) not in entries}
+        ledger.move_feedback(self.connection, self.organization_id, merged)
+        store = FeedbackStore(self.connection, self.organization_id, self.reward_range)
+        store.assign(feedback, (given.feedback for given in evaluations if given.feedback))
+        store.attach([row["id"] for row in rows])
         sessions.merge_reports(self.connection, self.organization_id, [row["id"] for row in rows], self.reward_range)
         ledger.mark_deleted(self.connection, self.organization_id, to_delete)
         deleted = {entry.id for entry in entries.values() if entry.deleted}

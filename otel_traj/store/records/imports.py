@@ -23,6 +23,7 @@ from otel_traj.store.db.database import Database
 from otel_traj.store.records import ledger, sessions
 from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import DATA_COLUMNS, data_columns, label, labels
+from otel_traj.store.records.feedback import FeedbackStore
 from otel_traj.store.records.ledger import response_hash
 from otel_traj.store.records.rows import DOCUMENT, Packed, read_document, save_histories
 from otel_traj.store.records.trajectories import queue_for_processing
@@ -116,12 +117,14 @@ def import_records(
                 row, calls[key] = _row(each)
                 documents.append(Packed.of(organization_id, media.encode_posted(each.record.data or {})))
                 rows.append(row | documents[-1].columns() | {"organization_id": organization_id})
+            feedback = FeedbackStore(connection, organization_id, reward_range)
             for row in rows:
                 entry = entries[row["id"]]
                 # Spans may still finish a run that was going. A whole one is not replaced by a fragment.
                 entry.frozen = entry.frozen or not (row["status"] == "running" or row["is_session"])
                 entry.successor_id = None
                 row |= _scores(new[entry.id].record, entry, reward_range)
+                feedback.add(entry.id, new[entry.id].record.feedback)
             ledger.save(connection, organization_id, [entries[key] for key in new])
             columns = zip(*((key, *each.digests, each.reward_tag) for key, each in new.items()), strict=True)
             connection.execute(_SAVE_DIGESTS, (*map(list, columns), organization_id))
@@ -130,6 +133,7 @@ def import_records(
             _revise(connection, [row for row in rows if row["id"] in revised])
             replace_calls(connection, organization_id, calls)
             queue_for_processing(connection, organization_id, list(new))
+            feedback.attach(list(new))
             sessions.merge_reports(connection, organization_id, list(fuller), reward_range)
     return fates
 
@@ -304,7 +308,11 @@ def _judgement(record: Trajectory) -> dict[str, Any]:
 
 
 def _scores(record: Trajectory, entry: ledger.LedgerRow, reward_range: RewardRange) -> dict[str, Any]:
-    if record.reward is not None:
+    entry.offer_feedback(record.feedback)
+    # A reward that follows from the feedback is left to it, so that later feedback can change it.
+    from_feedback = ledger.LedgerRow(record.id, None, None, False, False, None, None, {})
+    from_feedback.offer_feedback(record.feedback)
+    if record.reward != from_feedback.reward:
         # Dated, so that replayed spans cannot undo a correction, and a later reward that waits here wins.
         updated_ns = int(datetime.fromisoformat(record.updated_at).timestamp() * 1e9)
         entry.offer_reward(record.reward, max(0, min(updated_ns, time.time_ns())))

@@ -8,7 +8,8 @@ from typing import Any
 from psycopg import Connection
 
 from otel_traj import jsontext
-from otel_traj.document import format_time, trajectory_id
+from otel_traj.dialects.evaluations import reward_of
+from otel_traj.document import Feedback, format_time, trajectory_id
 from otel_traj.document.scores import RewardRange
 from otel_traj.observation import Evaluation
 from otel_traj.store.records.columns import label
@@ -40,7 +41,15 @@ UPDATE otel_traj.ledger SET frozen = true WHERE organization_id = %(organization
 _DELETE = """
 WITH gone AS (
     DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
-    RETURNING key, id, created_at, responses[cardinality(responses)] AS last_response
+    RETURNING key, id, created_at, conversation_id, responses, responses[cardinality(responses)] AS last_response
+), feedback AS (
+    DELETE FROM otel_traj.feedback WHERE organization_id = %(organization_id)s AND trajectory_id = ANY(%(ids)s)
+), waiting_feedback AS (
+    DELETE FROM otel_traj.feedback
+    WHERE organization_id = %(organization_id)s AND trajectory_id = '' AND pending_since IS NOT NULL AND (
+        response = ANY(ARRAY(SELECT unnest(responses) FROM gone))
+        OR conversation_id = ANY(ARRAY(SELECT conversation_id FROM gone))
+    )
 ), dequeued AS (
     DELETE FROM otel_traj.reembedding_queue WHERE (model, trajectory_key) IN (
         SELECT model, trajectory_key FROM otel_traj.reembedding_queue
@@ -69,6 +78,18 @@ UPDATE otel_traj.trajectories t SET
     rank_score = coalesce(t.rank_score, gone.rank_score),
     score_reasoning = coalesce(t.score_reasoning, gone.score_reasoning)
 FROM gone WHERE t.organization_id = gone.organization_id AND t.id = %(new_id)s
+"""
+
+_MOVE_FEEDBACK = """
+WITH moved AS (
+    DELETE FROM otel_traj.feedback f USING unnest(%s::text[], %s::text[]) AS m (old_id, new_id)
+    WHERE f.organization_id = %s AND f.trajectory_id = m.old_id
+    RETURNING organization_id, new_id, name, value, comment, response_id, conversation_id, created_at, digest, response,
+        pending_since
+)
+INSERT INTO otel_traj.feedback (organization_id, trajectory_id, name, value, comment, response_id, conversation_id,
+    created_at, digest, response, pending_since)
+SELECT * FROM moved ON CONFLICT DO NOTHING
 """
 
 _PARTS = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND successor_id = ANY(%s)"
@@ -117,6 +138,10 @@ class LedgerRow:
         else:
             self._offer_evaluations({given.evaluator: [given.end_ns, given.value]})
 
+    def offer_feedback(self, given: Iterable[Feedback]) -> None:
+        for reward in filter(None, map(reward_of, given)):
+            self.offer(reward)
+
     def inherit(self, part: "LedgerRow") -> None:
         self.offer_reward(part.reward, part.reward_time_ns)
         self._offer_evaluations(part.evaluations)
@@ -145,10 +170,17 @@ def lock(connection: Connection, organization_id: str, run_ids: Mapping[str, str
     return {row[0]: LedgerRow(*row) for row in rows}
 
 
-def save(connection: Connection, organization_id: str, entries: Iterable[LedgerRow]) -> None:
+def save(connection: Connection, organization_id: str, entries: Collection[LedgerRow]) -> None:
     rows = ((*astuple(entry)[:-1], jsontext.dumps(entry.evaluations).decode()) for entry in entries)
     if columns := [list(column) for column in zip(*rows, strict=True)]:
         connection.execute(_SAVE, (*columns, organization_id))
+    move_feedback(connection, organization_id, {each.id: each.successor_id for each in entries if each.successor_id})
+
+
+def move_feedback(connection: Connection, organization_id: str, new_ids: Mapping[str, str]) -> None:
+    """`new_ids` has, by the id of a part, that of the run that it belongs to."""
+    if new_ids:
+        connection.execute(_MOVE_FEEDBACK, (list(new_ids), list(new_ids.values()), organization_id))
 
 
 def current_id(connection: Connection, organization_id: str, trajectory_id: str) -> str:
@@ -250,13 +282,16 @@ class Rewards:
         return waiting
 
     def give_late(self, evaluations: list[Evaluation]) -> None:
-        """For traces whose window has closed. Their trees are gone, so among several runs only a step can be told."""
+        """For traces whose window has closed."""
         unnamed = [given for given in evaluations if not (given.run_id or given.response_id or given.metric)]
         for reward in unnamed + self.give(evaluations):
-            rows = self.connection.execute(_IN_TRACE, (self.organization_id, reward.trace_id)).fetchall()
-            for rewarded_id, data in rows:
-                if len(rows) == 1 or f'"step_id":"{reward.span_id}"'.encode() in unpack(data):
-                    self._offer(rewarded_id, reward)
+            for rewarded_id in self.runs_around(reward):
+                self._offer(rewarded_id, reward)
+
+    def runs_around(self, late: Evaluation) -> list[str]:
+        """The tree of a closed trace is gone, so among several runs only a step can be told."""
+        rows = self.connection.execute(_IN_TRACE, (self.organization_id, late.trace_id)).fetchall()
+        return [key for key, data in rows if len(rows) == 1 or f'"step_id":"{late.span_id}"'.encode() in unpack(data)]
 
     def publish(self, entry: LedgerRow) -> None:
         """Copy the ledger's reward to the trajectory."""
