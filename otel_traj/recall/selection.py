@@ -13,7 +13,7 @@ from otel_traj.document.recalled import GO_ON, Notice, without_recalled
 from otel_traj.errors import NotFoundError
 from otel_traj.recall import text, tool_schema
 from otel_traj.recall.digests import Digest, digest_of, folded, task_of
-from otel_traj.search.ranking import Searcher, SearchResult, without_scores
+from otel_traj.search.ranking import MIN_SIMILARITY, Searcher, SearchResult, without_scores
 from otel_traj.store.media import without_files
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.trajectories import Records
@@ -22,8 +22,7 @@ _CANDIDATES = 100
 # Only so many candidates are read whole, since a run's data can be large.
 _MAX_READ = 30
 _MAX_READ_OF_ONE_TASK = 8
-# Below this similarity, or this far behind the best, a run is about something else.
-MIN_SIMILARITY = 0.3
+# This far behind the best, a run is about something else.
 _MAX_BEHIND = 0.4
 # How much similarity the whole range of scores is worth.
 _SCORE_WEIGHT = 0.3

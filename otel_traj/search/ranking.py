@@ -1,6 +1,7 @@
 """Ranks runs by one similarity out of meaning and words, and says why a search found nothing."""
 
 import math
+import string
 from dataclasses import fields, replace
 from typing import Literal
 
@@ -15,6 +16,9 @@ from otel_traj.store.records.filters import Filters, Scope
 from otel_traj.store.search.candidates import Candidate, SearchStore
 from otel_traj.store.search.vectors import Probe, cosine
 from otel_traj.store.search.words import WordMatches, is_code
+
+# Below this similarity a run is about something else.
+MIN_SIMILARITY = 0.3
 
 _MAX_QUERY_LENGTH = 4000
 _MAX_EMBEDDED_ON_THE_SPOT = 3
@@ -39,6 +43,25 @@ class SearchResult(Struct):
     notice: str | None = None
 
 
+class Match(Struct):
+    """A related run, and why: the query's `words` that it holds, as typed, and whether its meaning is close."""
+
+    id: str
+    similarity: float
+    words: list[str]
+    is_close: bool
+    # The query is its id.
+    is_named: bool = False
+
+
+class Matches(Struct):
+    """As a SearchResult, for a reader who wants every related run and no other."""
+
+    results: list[Match]
+    mode: Literal["semantic", "words"]
+    notice: str | None = None
+
+
 class Searcher:
     """Finds stored runs by meaning and by words, or by words alone while the embedding model is away."""
 
@@ -56,14 +79,38 @@ class Searcher:
         without: str | None = None,
     ) -> SearchResult:
         """`without` is the id of a run to leave out."""
-        store, model = self._store, self._model
-        query = jsontext.plain_text(query.strip()[:_MAX_QUERY_LENGTH])
+        weighed, found = self._weigh(query, Scope(filters, without), limit)
+        standings = ((near, -1 if c.score is None else c.score, c.created_s, c.key) for near, c in weighed)
+        ranked = sorted(standings, reverse=True)[:limit]
+        records = self._store.records([key for *_, key in ranked], include_data=include_data)
+        hits = [Hit(records[key], similarity) for similarity, *_, key in ranked if key in records]
+        return structs.replace(found, results=hits)
+
+    def matches(self, query: str, filters: Filters, *, limit: int) -> Matches:
+        """Ties go to the newer run, whatever its score, so that giving a reward does not reorder a list."""
+        weighed, found = self._weigh(query, Scope(filters, None), limit)
+        terms = self._store.terms_by_word(_usable(query))
+        # To the model one order number is much like another, so a query of codes alone asks for exactly those.
+        codes_alone = all(any(map(is_code, stems)) for stems in terms.values())
+        matches = []
+        for near, run in sorted(weighed, key=lambda each: (each[0], each[1].created_s, each[1].key), reverse=True):
+            words = [word.strip(string.punctuation) for word, stems in terms.items() if stems and stems <= run.terms]
+            is_close = (run.cosine or 0) >= MIN_SIMILARITY
+            if words if codes_alone or found.mode == "words" else near >= MIN_SIMILARITY and (words or is_close):
+                matches.append(Match(run.id, near, words, is_close))
+        if not matches and found.mode == "semantic" and weighed:
+            reason = "No run is close to this in meaning, or has enough of its words. Try others."
+            return Matches([], found.mode, f"{reason} {found.notice or ''}".strip())
+        return Matches(matches[:limit], found.mode, (found if matches else self.explained(found, filters)).notice)
+
+    def _weigh(self, query: str, scope: Scope, limit: int) -> tuple[list[tuple[float, Candidate]], SearchResult]:
+        """Each candidate with its similarity, and a result without hits that says how they were matched."""
+        store, model, query = self._store, self._model, _usable(query)
         if not query:
             raise InvalidInputError("query is empty. Describe the task, or give a word that the run contains.")
         if limit < 1:
             raise InvalidInputError("limit must be at least 1.")
         embedder, probe, problem = model.get(), None, model.problem or (_LOADING if model.loading else _DOWNLOADING)
-        scope = Scope(filters, without)
         lookup = store.look_up(query, scope, by_meaning=embedder is not None)
         if embedder:
             try:
@@ -79,13 +126,10 @@ class Searcher:
                     candidate.cosine = _above(model.baseline, candidate.cosine)
             _embed_best_waiting(model, probe, candidates, scale)
         measure = scale.similarity if probe else scale.coverage
-        standings = ((round(measure(c), 4), -1 if c.score is None else c.score, c.created_s, c.key) for c in candidates)
-        ranked = sorted(standings, reverse=True)[:limit]
-        records = store.records([key for *_, key in ranked], include_data=include_data)
-        hits = [Hit(records[key], similarity) for similarity, *_, key in ranked if key in records]
+        weighed = [(round(measure(candidate), 4), candidate) for candidate in candidates]
         if probe:
-            return SearchResult(hits, "semantic", _REEMBEDDING if store.is_reembedding(probe.model) else None)
-        return SearchResult(hits, "words", f"Matched by words, not by meaning. {problem}")
+            return weighed, SearchResult([], "semantic", _REEMBEDDING if store.is_reembedding(probe.model) else None)
+        return weighed, SearchResult([], "words", f"Matched by words, not by meaning. {problem}")
 
     def similar(
         self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool | None = None
@@ -109,6 +153,10 @@ class Searcher:
 
 def without_scores(filters: Filters) -> Filters:
     return replace(filters, min_score=None, max_score=None)
+
+
+def _usable(query: str) -> str:
+    return jsontext.plain_text(query.strip()[:_MAX_QUERY_LENGTH])
 
 
 class _Scale:

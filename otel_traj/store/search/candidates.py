@@ -16,7 +16,17 @@ from otel_traj.store.db.timeouts import in_background
 from otel_traj.store.records.filters import Filters, Scope
 from otel_traj.store.records.rows import read_listed, record_columns
 from otel_traj.store.search.vectors import Embeddings, Probe
-from otel_traj.store.search.words import TASK_WORDS, UNPROCESSED, WordMatches, WordShares, find_words, holding, quoted
+from otel_traj.store.search.words import (
+    MAX_POSTINGS,
+    TASK_WORDS,
+    UNPROCESSED,
+    WordMatches,
+    WordShares,
+    find_words,
+    holding,
+    holding_all,
+    quoted,
+)
 
 # HNSW misses most neighbours under a narrow filter. So runs are compared one by one if the filters
 # leave no more than this many, or no more than a twentieth of the store.
@@ -34,7 +44,7 @@ FROM (SELECT greatest(%(exact)s, reltuples / 20)::bigint AS bound
 """
 
 _EVIDENCE = f"""
-SELECT t.key, extract(epoch FROM t.created_at)::float8, t.outcome_score, 1 - {{distance}},
+SELECT t.key, t.id, extract(epoch FROM t.created_at)::float8, t.outcome_score, 1 - {{distance}},
     CASE WHEN e.model IS NULL THEN left(t.task, 2000) END, ARRAY[{{holds}}]::boolean[]
 FROM otel_traj.trajectories t
 LEFT JOIN otel_traj.search_words w ON w.trajectory_key = t.key
@@ -48,6 +58,7 @@ WHERE t.key = ANY(%(keys)s::bigint[])
 @dataclass
 class Candidate:
     key: int
+    id: str
     created_s: float
     score: float | None
     # None if this model has not embedded the run. Only then is `task` given.
@@ -93,6 +104,9 @@ class SearchStore:
         nearest = in_background(self._nearest, probe, scope, wanted)
         words = lookup.words.result()
         keys, found = words.best(wanted) | words.with_all, []
+        if len(words.with_all) >= MAX_POSTINGS and wanted > MAX_POSTINGS:
+            with self._transaction() as connection:
+                keys |= holding_all(connection, list(words.postings), scope, wanted)
         if not nearest.done():
             found = self._evidence(keys, probe, words)
         found += self._evidence((keys | nearest.result()) - {candidate.key for candidate in found}, probe, words)
@@ -119,8 +133,8 @@ class SearchStore:
         with self.database.autocommit() as connection:
             rows = connection.execute(query, parameters | {"keys": _array(keys)}).fetchall()
         return [
-            Candidate(key, created_s, score, cosine, task, {*compress(words.postings, held), *words.held_by(key)})
-            for key, created_s, score, cosine, task, held in rows
+            Candidate(key, id_, created_s, score, cosine, task, {*compress(words.postings, held), *words.held_by(key)})
+            for key, id_, created_s, score, cosine, task, held in rows
         ]
 
     @contextmanager
@@ -146,6 +160,12 @@ class SearchStore:
             self._wide.clear()
         self._wide[scope.filters] = time.monotonic() + _WIDE_FOR_S, count
         return count, scope
+
+    def terms_by_word(self, query: str) -> dict[str, set[str]]:
+        """The stems of each word of the query. One that is too common to search for has none."""
+        stems = "SELECT word, tsvector_to_array(otel_traj.words(word)) FROM unnest(%s::text[]) AS word"
+        with self.database.autocommit() as connection:
+            return {word: set(terms) for word, terms in connection.execute(stems, (query.split(),))}
 
     def any_match(self, filters: Filters, *, without: str | None = None) -> bool:
         where, parameters = Scope(filters, without).where()

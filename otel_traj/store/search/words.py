@@ -14,7 +14,7 @@ from otel_traj.store.records.rows import unpack
 
 _MAX_TERMS = 32
 # At most this many runs are listed for a word. A word that is in more runs counts as common.
-_MAX_POSTINGS = 200
+MAX_POSTINGS = 200
 _MAX_SCANNED = 200
 # Among so few runs, reading the words of each is quicker than looking common words up in the whole store's index.
 _MAX_READ_WHOLE = 2500
@@ -24,12 +24,12 @@ _STATISTICS_KEPT_S = 60
 UNPROCESSED = "t.processing_state <> 'done' AND t.status IS DISTINCT FROM 'running'"
 TASK_WORDS = "otel_traj.words(left(t.task, 500))"
 
-_IN_PROCESSED = f"""ARRAY(
+_IN_PROCESSED = """ARRAY(
     SELECT t.key FROM otel_traj.search_words w JOIN otel_traj.trajectories t ON t.key = w.trajectory_key
-    WHERE w.words @@ query::tsquery AND {{where}} LIMIT {_MAX_POSTINGS})"""
+    WHERE w.words @@ query::tsquery AND {where} LIMIT {limit})"""
 _IN_UNPROCESSED = f"""ARRAY(
     SELECT t.key FROM otel_traj.trajectories t
-    WHERE {TASK_WORDS} @@ query::tsquery AND {UNPROCESSED} AND {{where}} LIMIT {_MAX_POSTINGS})"""
+    WHERE {TASK_WORDS} @@ query::tsquery AND {UNPROCESSED} AND {{where}} LIMIT {{limit}})"""
 
 # strip() unpacks a long row once, not once for each word.
 _READ_WHOLE = """
@@ -65,9 +65,9 @@ class WordMatches:
     def rarity(self, keys: set[int], term: str | None = None) -> float:
         """From 1 for what one run has, down towards 0 for what all have."""
         runs = max(self.population, 2)
-        holders = _MAX_POSTINGS if term in self.common else max(len(keys), 1)
+        holders = MAX_POSTINGS if term in self.common else max(len(keys), 1)
         share = holders / runs
-        if holders >= _MAX_POSTINGS:
+        if holders >= MAX_POSTINGS:
             share = max(share, 0.25)
         return math.log(1 + 1 / share) / math.log(1 + runs)
 
@@ -96,7 +96,7 @@ class WordShares:
             runs, words, shares = connection.execute(_STATISTICS).fetchone() or (0, [], [])
             self._known, self._read_at = (runs, dict(zip(words, shares, strict=False))), time.monotonic()
         runs, known = self._known
-        return {term for term in terms if not is_code(term) and known.get(term, 0) * (among or runs) > _MAX_POSTINGS}
+        return {term for term in terms if not is_code(term) and known.get(term, 0) * (among or runs) > MAX_POSTINGS}
 
 
 def is_code(term: str) -> bool:
@@ -128,7 +128,9 @@ def find_words(
     common = shares.common(connection, terms, population if is_listed else None) if shares and not read_whole else set()
     all_terms = " & ".join(map(quoted, terms))
     queries = list({*(quoted(term) for term in terms if term not in common), all_terms})
-    postings = (_IN_UNPROCESSED if read_whole else f"{_IN_PROCESSED} || {_IN_UNPROCESSED}").format(where=where)
+    postings = (_IN_UNPROCESSED if read_whole else f"{_IN_PROCESSED} || {_IN_UNPROCESSED}").format(
+        where=where, limit=MAX_POSTINGS
+    )
     rows = connection.execute(
         f"SELECT query, {postings} FROM unnest(%(queries)s::text[]) AS query", parameters | {"queries": queries}
     )
@@ -149,6 +151,15 @@ def find_words(
     return matches
 
 
+def holding_all(connection: Connection, terms: list[str], scope: Scope, limit: int) -> set[int]:
+    """For a search that wants more runs than `find_words` lists."""
+    where, parameters = scope.where()
+    postings = f"{_IN_PROCESSED} || {_IN_UNPROCESSED}".format(where=where, limit=limit)
+    query = f"SELECT {postings} FROM (VALUES (%(query)s::text)) AS asked (query)"
+    [(keys,)] = connection.execute(query, parameters | {"query": " & ".join(map(quoted, terms))})
+    return set(keys)
+
+
 def _holds_code(data: bytes, code: bytes) -> bool:
     # In JSON text a line may begin after the letter n.
     whole_word = rb"%b(?![a-z0-9])(?:(?<![a-z0-9]%b)|(?<=\\[nrt]%b))" % (code, code, code)
@@ -157,6 +168,6 @@ def _holds_code(data: bytes, code: bytes) -> bool:
 
 def _read_whole(connection: Connection, queries: list[str], scope: Scope) -> tuple[list[int] | None, ...]:
     (keys, of_keys), (holds, parameters) = scope.keys(), holding("words", queries)
-    postings = ", ".join(f"(array_agg(key) FILTER (WHERE {held}))[:{_MAX_POSTINGS}]" for held in holds)
+    postings = ", ".join(f"(array_agg(key) FILTER (WHERE {held}))[:{MAX_POSTINGS}]" for held in holds)
     [row] = connection.execute(_READ_WHOLE.format(postings=postings, keys=keys), parameters | of_keys, binary=True)
     return row
