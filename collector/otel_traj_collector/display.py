@@ -40,6 +40,22 @@ def percent(share: Any) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
+def rate(found: Any) -> str:
+    """A rate of the statistics, with its interval and its count."""
+    if not found:
+        return ""
+    low, high = (f"{100 * end:.0f}" for end in found["interval"])
+    return f"{percent(found['rate'])} ({low}-{high}, n={found['count']:,})"
+
+
+def named_figure(found: Any) -> str:
+    """A metric or feedback: its rate if it has one, or else its mean."""
+    if found["rate"] or found["mean"] is None:
+        return rate(found["rate"])
+    mean = f"{found['mean']:,.0f}" if 100 <= abs(found["mean"]) < 1e15 else f"{found['mean']:.3g}"
+    return f"{mean} (n={found['count']:,})"
+
+
 def dollars(value: Any) -> str:
     if not _is_number(value):
         return ""

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from msgspec import Struct, structs
@@ -21,7 +21,7 @@ from otel_traj.judge.ranking import Ranking, group_members
 from otel_traj.judge.settings import NO_JUDGE
 from otel_traj.llm.chat import LlmError
 from otel_traj.recall.selection import Chooser, Recalled
-from otel_traj.search.ranking import Searcher, SearchResult
+from otel_traj.search.ranking import Hit, Searcher, SearchResult
 from otel_traj.store import media
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
@@ -30,6 +30,7 @@ from otel_traj.store.records import uploads
 from otel_traj.store.records.feedback import FeedbackStore
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.imports import Fate, import_records, store_id
+from otel_traj.store.records.prefixes import IdMatches, ids_named_by, match_ids
 from otel_traj.store.records.trajectories import Records
 from otel_traj.store.stats import Stats, compute_stats
 from otel_traj_collector.http.inputs import Changes, Erasure, NewFeedback, Page, Pruning
@@ -90,13 +91,19 @@ class Operations:
             with suppress(NotFoundError):
                 yield self.get(trajectory_id)
 
-    def stats(self, filters: Filters) -> Stats:
-        return compute_stats(self.database, filters)
+    def match_ids(self, prefix: str) -> IdMatches:
+        return match_ids(self.database, self.organization_id, prefix)
+
+    def stats(self, filters: Filters, by: str | None = None) -> Stats:
+        return compute_stats(self.database, filters, by)
 
     def search(self, query: str, filters: Filters, *, limit: int, include_data: bool | None) -> SearchResult:
-        """An empty result says why in its notice."""
+        """A run whose id or run id is the query comes first. An empty result says why in its notice."""
         found = self.searcher.search(self._redacted(query), filters, limit=limit, include_data=include_data)
-        return self.searcher.explained(found, filters)
+        by_id = replace(filters, ids=ids_named_by(self.database, self.organization_id, query))
+        named = {run.id: Hit(run, 1.0) for run in self.records.page(by_id, limit=limit, include_data=include_data)}
+        hits = [*named.values(), *(hit for hit in found.results if hit.trajectory.id not in named)]
+        return self.searcher.explained(structs.replace(found, results=hits[:limit]), filters)
 
     def similar(
         self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool | None, explain: bool = True

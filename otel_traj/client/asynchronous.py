@@ -142,8 +142,11 @@ class AsyncClient:
     ) -> Json:
         return cast(Json, await self._send(requests.recall(query, limit, max_tokens, for_user, all_users, filters)))
 
-    async def stats(self, **filters: Unpack[Filters]) -> Json:
-        return cast(Json, await self._send(requests.stats(filters)))
+    async def stats(self, *, by: str | None = None, **filters: Unpack[Filters]) -> Json:
+        return cast(Json, await self._send(requests.stats(by, filters)))
+
+    async def match_ids(self, prefix: str) -> Json:
+        return cast(Json, await self._send(requests.match_ids(prefix)))
 
     async def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
         return cast(Json, await self._send(requests.import_(trajectories)))

@@ -164,9 +164,16 @@ class Client:
         """
         return cast(Json, self._send(requests.recall(query, limit, max_tokens, for_user, all_users, filters)))
 
-    def stats(self, **filters: Unpack[Filters]) -> Json:
-        """The `count` of matching trajectories, and their aggregates."""
-        return cast(Json, self._send(requests.stats(filters)))
+    def stats(self, *, by: str | None = None, **filters: Unpack[Filters]) -> Json:
+        """The `count` of matching trajectories, and their aggregates.
+
+        `by` adds `slices`. It is "tag", "group", "system_prompt", "agent", "model", "user" or "attribute:NAME".
+        """
+        return cast(Json, self._send(requests.stats(by, filters)))
+
+    def match_ids(self, prefix: str) -> Json:
+        """As `matches`, up to ten runs whose id begins with `prefix`, which may lack "trajectory-"."""
+        return cast(Json, self._send(requests.match_ids(prefix)))
 
     def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
         """Add up to 1,000 records as `export` gives them. Returns `added`, `known`, `deleted` and `refused`."""

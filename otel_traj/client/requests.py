@@ -19,7 +19,7 @@ Records: TypeAlias = list[Json]
 ROOT = "/v1/trajectories/"
 
 # As the last part of a path, these would reach another route.
-_NOT_IDS = ("", ".", "..", "erase", "export", "import", "prune", "rank", "recall", "search", "stats")
+_NOT_IDS = ("", ".", "..", "erase", "export", "ids", "import", "prune", "rank", "recall", "search", "stats")
 
 
 class Filters(TypedDict, total=False):
@@ -196,8 +196,12 @@ def recall(
     return ApiRequest("POST", f"{ROOT}recall", body={"query": query, "limit": limit, **given, **_filters(filters)})
 
 
-def stats(filters: Filters) -> ApiRequest:
-    return ApiRequest("GET", f"{ROOT}stats", query=_filters(filters))
+def stats(by: str | None, filters: Filters) -> ApiRequest:
+    return ApiRequest("GET", f"{ROOT}stats", query=_filters(filters) | ({} if by is None else {"by": by}))
+
+
+def match_ids(prefix: str) -> ApiRequest:
+    return ApiRequest("GET", f"{ROOT}ids", query={"prefix": prefix})
 
 
 def import_(trajectories: Iterable[Mapping[str, Any]]) -> ApiRequest:

@@ -96,11 +96,11 @@ def test_the_tables_mark_what_is_unknown(ids):
     lines = [re.sub(" +", " ", line) for line in text.splitlines()]
     for expected in (
         "cost total $0.0177 · mean $0.0089 · median $0.0089 · p95 $0.0105 · known for 2 of 4 runs",
-        "support 3 100% 0.50 9,900 $0.0177+ 10.0 s 9.0 s 14.0 s",
-        "travel 1 100% - 220 - 5.0 s 5.0 s 5.0 s",
-        "gpt-4o 3 100% 0.50 4 0 6,600 $0.0210 1.0 s 1.0 s 1.0 s",
+        "support 3 100% (44-100, n=3) 0.50 9,900 $0.0177+ 10.0 s 9.0 s 14.0 s",
+        "travel 1 100% (21-100, n=1) - 220 - 5.0 s 5.0 s 5.0 s",
+        "gpt-4o 3 100% (44-100, n=3) 0.50 4 0 6,600 $0.0210 1.0 s 1.0 s 1.0 s",
         "… and 1 more. Raise --limit to see them.",
-        "lookup 4 100% 0.50 4 2 4.0 s 3.0 s 8.0 s",
+        "lookup 4 100% (51-100, n=4) 0.50 4 2 4.0 s 3.0 s 8.0 s",
         "lookup: No order #",
         f" 2 calls in 2 runs · such as {ids[1]}",
         "Too few scored runs to compare tool sequences: an agent needs 20, and the most is 3.",

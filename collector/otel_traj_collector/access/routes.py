@@ -31,6 +31,7 @@ DECLARED: dict[tuple[str, str], Scope | None] = {
     ("POST", "/mcp"): "read",
     ("GET", f"{_RUNS}/"): "read",
     ("GET", f"{_RUNS}/stats"): "read",
+    ("GET", f"{_RUNS}/ids"): "read",
     ("GET", f"{_RUNS}/export"): "read",
     ("POST", f"{_RUNS}/search"): "read",
     ("POST", f"{_RUNS}/recall"): "read",

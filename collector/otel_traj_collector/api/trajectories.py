@@ -10,6 +10,7 @@ from otel_traj.recall.selection import Recalled
 from otel_traj.search.ranking import SearchResult
 from otel_traj.store.erasure.deletion import Erased
 from otel_traj.store.records.columns import MAX_LABEL_LENGTH
+from otel_traj.store.records.prefixes import IdMatches
 from otel_traj.store.stats import Stats
 from otel_traj_collector.api.openapi import operation
 from otel_traj_collector.backend import CallerOperations
@@ -19,6 +20,7 @@ from otel_traj_collector.http.inputs import (
     Comparison,
     Erasure,
     Id,
+    IdPrefix,
     NewFeedback,
     NewReward,
     NewTrajectory,
@@ -26,8 +28,8 @@ from otel_traj_collector.http.inputs import (
     Pruning,
     Recall,
     Search,
-    Selection,
     SimilarQuery,
+    StatsQuery,
     from_body,
     from_query,
 )
@@ -92,10 +94,17 @@ def recall_trajectories(operations: CallerOperations, body: JsonBody) -> Respons
     return reply(found)
 
 
-@router.get("/stats", **operation({200: Stats}, query=Selection, errors=(503,)))
+@router.get("/stats", **operation({200: Stats}, query=StatsQuery, errors=(503,)))
 def trajectory_stats(operations: CallerOperations, request: Request) -> Response:
     """Counts and aggregates over the trajectories that match every filter."""
-    return reply(operations.stats(from_query(request, Selection).filters(operations.organization_id)))
+    asked = from_query(request, StatsQuery)
+    return reply(operations.stats(asked.filters(operations.organization_id), asked.by))
+
+
+@router.get("/ids", **operation({200: IdMatches}, query=IdPrefix, errors=(503,)))
+def match_trajectory_ids(operations: CallerOperations, request: Request) -> Response:
+    """The trajectories whose id begins with a prefix. Every other route takes only whole ids."""
+    return reply(operations.match_ids(from_query(request, IdPrefix).prefix))
 
 
 @router.post("/rank", **operation({200: Ranking}, body=Comparison, errors=(404, 409, 429, 502, 503)))

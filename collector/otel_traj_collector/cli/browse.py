@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from otel_traj.client import Client
-from otel_traj_collector.cli.options import any_given, filter_options, url_option
+from otel_traj_collector.cli.options import any_given, filter_options, url_option, whole_id
 from otel_traj_collector.terminal import (
     listing,
     note,
@@ -28,6 +28,7 @@ _PAGE_SIZE = 100
 def list_trajectories(limit: int, after: str | None, as_json: bool, url: str | None, **filters: Any) -> None:
     """List trajectories, newest first."""
     with Client(url) as client:
+        after = after and whole_id(client, after)
         # One more than the limit tells whether the list goes on.
         found = client.iterate(
             page_size=min(limit + 1, _PAGE_SIZE), after=after, include_data=as_json or None, **filters
@@ -51,10 +52,10 @@ def list_trajectories(limit: int, after: str | None, as_json: bool, url: str | N
 def show(trajectory_id: str, full: bool, as_json: bool, url: str | None) -> None:
     """Print one trajectory as a transcript.
 
-    ID is an id from `list` or `search`.
+    ID is an id from `list` or `search`, or its first few digits.
     """
     with Client(url) as client:
-        record = client.get(trajectory_id)
+        record = client.get(whole_id(client, trajectory_id))
     if as_json:
         write_json(record)
     else:
@@ -73,6 +74,7 @@ def search(
 ) -> None:
     """Find the trajectories nearest in meaning to QUERY, or to another run.
 
+    A run whose id or run id is QUERY comes first.
     A service that has no embedding model matches words instead, and the command says so.
     """
     if bool(words) == (like is not None):
@@ -81,7 +83,7 @@ def search(
         if like is None:
             results = client.search(" ".join(words), limit=limit, include_data=as_json or None, **filters)
         else:
-            results = client.similar(like, limit=limit, include_data=as_json or None, **filters)
+            results = client.similar(whole_id(client, like), limit=limit, include_data=as_json or None, **filters)
         if results.notice:
             note(one_line(results.notice))
         if as_json:

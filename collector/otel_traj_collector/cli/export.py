@@ -21,7 +21,7 @@ from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj.formats.exporters.exporting import Export, Report
 from otel_traj.formats.exporters.registry import NAMES, Options, RewardField
 from otel_traj.settings import fits_a_header, is_http_url
-from otel_traj_collector.cli.options import filter_options, together, url_option
+from otel_traj_collector.cli.options import any_given, filter_options, together, url_option, whole_id
 from otel_traj_collector.display import counted
 from otel_traj_collector.terminal import one_line
 
@@ -169,26 +169,38 @@ class Output:
 
 
 @click.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
 @output_options
 @filter_options
 @url_option
-def export(url: str | None, **given: Any) -> None:
+def export(ids: tuple[str, ...], url: str | None, **given: Any) -> None:
     """Write trajectories as a backup, for another tool, or as training data.
 
     The output is JSON Lines, newest run first, on standard output or in --output, which gets its name only when it is
     whole. A count of what was left out, and why, follows on standard error. --to parquet writes a folder of tables.
     """
     output = Output.take(given)
+    if ids and any_given(given):
+        raise click.UsageError("Give either ids or filters.")
     hidden = not output.shows_progress
     with Client(url) as client:
         # Plain documents leave the work of formatting to this process, and the service to its ingest.
-        records = client.export(**given)
-        count = None if hidden else client.stats(**given)["count"]
+        records = _named(client, ids) if ids else client.export(**given)
+        count = None if hidden else len(ids) or client.stats(**given)["count"]
         with click.progressbar(
             records, count, show_pos=True, file=sys.stderr, hidden=hidden, update_min_steps=(count or 0) // 1000 + 1
         ) as progress:
             report = output.write(msgspec.convert(record, Trajectory) for record in progress)
     output.print_report(report)
+
+
+def _named(client: Client, ids: tuple[str, ...]) -> Iterator[dict[str, Any]]:
+    """Each run once. An unknown id is an error, where a filter would pass over it."""
+    seen = set()
+    for record in map(client.get, [whole_id(client, given) for given in ids]):
+        if record["id"] not in seen:
+            seen.add(record["id"])
+            yield record
 
 
 def _write_pieces(export: Export, trajectories: Iterable[Trajectory], files: list[BinaryIO]) -> None:

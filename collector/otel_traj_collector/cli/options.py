@@ -1,17 +1,24 @@
-"""What commands share: the options that name a service and that filter runs."""
+"""What commands share: the options that name a service and that filter runs, and ids that are given in part."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar, get_args
 
 import click
 
+from otel_traj.client import Client
 from otel_traj.document import OutcomeType, Status
 from otel_traj.settings import DEFAULT_URL, seconds_with_unit
+from otel_traj_collector.display import local_time
+from otel_traj_collector.terminal import as_line, shortened
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 _SCORE = click.FloatRange(0, 1)
+# Whole ids need no lookup, so they work with a key that cannot read, and for a run that has yet to be assembled.
+_ID_PREFIX = re.compile(r"trajectory-([0-9a-f-]{1,35})|([0-9a-f-]{1,36})")
+_LEAST_DIGITS_TO_DELETE = 8
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -27,6 +34,31 @@ def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
 
 def any_given(filters: dict[str, Any]) -> bool:
     return any(value is not None for value in filters.values())
+
+
+def whole_id(client: Client, text: str, *, to_delete: bool = False) -> str:
+    """The one id that begins with `text`, or `text` itself if none does. Raises if several do.
+
+    A short prefix may be a slip, and one that a deleted run had may mean that run, so neither deletes anything.
+    """
+    if not (prefix := _ID_PREFIX.fullmatch(text)) or not (found := client.match_ids(text))["matches"]:
+        return text
+    matches = found["matches"]
+    if len(matches) > 1:
+        problem = f"{'More than ' * found['more']}{len(matches)} ids begin with {text}. Give more of one:"
+    elif not to_delete or matches[0]["id"] == text:
+        return str(matches[0]["id"])
+    elif found["deleted"]:
+        problem = f"The id of a deleted run began with {text} too. Give the whole id if you mean this one:"
+    elif len(prefix[1] or prefix[2]) < _LEAST_DIGITS_TO_DELETE:
+        problem = f"To delete a run, give at least {_LEAST_DIGITS_TO_DELETE} digits of its id. {text} begins this one:"
+    else:
+        return str(matches[0]["id"])
+    rows = (
+        [as_line(run["id"]), local_time(run["created_at"]), shortened(as_line(run["task"] or ""), 50)]
+        for run in matches
+    )
+    raise click.ClickException("\n  ".join([problem, *("  ".join(row).rstrip() for row in rows)]))
 
 
 def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> datetime | None:

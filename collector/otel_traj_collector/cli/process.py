@@ -11,7 +11,7 @@ from otel_traj.client import Client
 from otel_traj.client.requests import Json
 from otel_traj.errors import NotFoundError
 from otel_traj_collector.cli import agreement
-from otel_traj_collector.cli.options import any_given, filter_options, url_option
+from otel_traj_collector.cli.options import any_given, filter_options, url_option, whole_id
 from otel_traj_collector.terminal import note, one_line, write, write_json
 
 _AT_ONCE = 4
@@ -51,7 +51,8 @@ def process(
     # The service bounds the wait for its judge.
     with Client(url, timeout_s=None) as client:
         if chosen:
-            wanted = list(dict.fromkeys(ids)) or _matching(client, failed, unjudged, filters)
+            wanted = list(dict.fromkeys(whole_id(client, given) for given in ids))
+            wanted = wanted or _matching(client, failed, unjudged, filters)
             for record in _processed(client, wanted, named=bool(ids)):
                 records.append(record if as_json and not check else record | {"data": None})
                 if not as_json:
@@ -125,7 +126,7 @@ def rank(names: tuple[str, ...], group: str | None, agent_id: str | None, as_jso
         group, names = names[0], ()
     # The service bounds the wait for its judge.
     with Client(url, timeout_s=None) as client:
-        ranking = client.rank(group, ids=names or None, agent_id=agent_id)
+        ranking = client.rank(group, ids=[whole_id(client, name) for name in names] or None, agent_id=agent_id)
     if as_json:
         write_json(ranking)
         return

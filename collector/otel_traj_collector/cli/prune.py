@@ -7,7 +7,7 @@ import click
 
 from otel_traj.client import Client
 from otel_traj.settings import age_s
-from otel_traj_collector.cli.options import any_given, filter_options, url_option
+from otel_traj_collector.cli.options import any_given, filter_options, url_option, whole_id
 from otel_traj_collector.display import counted
 from otel_traj_collector.terminal import note, write, write_json
 
@@ -23,7 +23,7 @@ _ERASURES = "--erase-id, --erase-conversation or --erase-user"
 )
 @click.option("--dry-run", is_flag=True, help="Count what the rules would delete, and delete nothing.")
 @filter_options
-@click.option("--erase-id", metavar="ID", multiple=True, help="Erase this run. May be repeated.")
+@click.option("--erase-id", metavar="ID", multiple=True, help="Erase this run, by 8 or more digits. May be repeated.")
 @click.option("--erase-conversation", metavar="ID", multiple=True, help="Erase this conversation. May be repeated.")
 @click.option("--erase-user", metavar="ID", multiple=True, help="Erase every run of this user. May be repeated.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -60,6 +60,8 @@ def prune(
     age = None if older_than is None else timedelta(seconds=age_s(older_than, "--older-than"))
     with Client(url) as client:
         if erasures:
+            if erase_id:
+                erasures[0] = {"ids": [whole_id(client, given, to_delete=True) for given in erase_id]}
             answers = [client.erase(**given) for given in erasures]
             result = {name: sum(answer[name] for answer in answers) for name in ("erased", "staged_traces")}
             runs, traces = counted(result["erased"], "run"), counted(result["staged_traces"], "trace")

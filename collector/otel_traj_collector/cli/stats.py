@@ -1,6 +1,7 @@
 """`stats`: how the stored runs went, what they cost, and what goes with success."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -24,29 +25,38 @@ from otel_traj_collector.terminal import (
 
 _MAX_NAME_CELLS = 32
 _MAX_ERROR_CELLS = 100
+_NAMES_PER_TABLE = 4
 _RESULTS = ("RUNS", "SUCCESS", "SCORE")
 _LATENCY = ("MEAN", "MEDIAN", "P95")
+_RATE_NOTE = "After a rate come its 95% interval and the number of runs that it is over."
 
 
 @click.command()
 @click.option(
     "-n", "--limit", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="Rows in each table."
 )
+@click.option(
+    "--by",
+    metavar="LABEL",
+    help="Compare runs by tag, group, system-prompt, agent, model, user or attribute:NAME.",
+)
 @filter_options
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
 @url_option
-def stats(limit: int, as_json: bool, url: str | None, **filters: Any) -> None:
+def stats(limit: int, by: str | None, as_json: bool, url: str | None, **filters: Any) -> None:
     """Sum up outcomes, scores, tokens, cost and latency.
 
     They are broken down by agent, model, tool and day. The commonest tool errors follow, and the tool sequences that
     most separate high from low scores.
+
+    With --by, each value of that label gets a row instead, with its metrics and feedback.
     """
     with Client(url) as client:
-        found = client.stats(**filters)
+        found = client.stats(by="system_prompt" if by == "system-prompt" else by, **filters)
     if as_json:
         write_json(found)
     elif found["count"]:
-        write(_report(found, limit))
+        write(_slices(found, by, limit) if by else _report(found, limit))
     elif any_given(filters):
         note("No trajectory matches these filters.")
     else:
@@ -66,9 +76,51 @@ def _report(found: Json, limit: int) -> Iterator[str]:
     yield ""
     yield dim("Times are a run's by agent and day, and a call's by model and tool. - is unknown.")
     yield dim("SUCCESS is how runs ended, not how well they did. + marks a sum that lacks some runs or calls.")
+    yield dim(_RATE_NOTE)
     yield from (dim(one_line(notice)) for notice in found["notices"])
     yield from _errors(found["tool_errors"][:limit])
     yield from _sequences(found["tool_sequences"], limit)
+
+
+def _slices(found: Json, by: str, limit: int) -> Iterator[str]:
+    yield from _overview(found)
+    slices, heading = found["slices"], _name(by.removeprefix("attribute:")).upper()
+    prompts = [each for each in slices if each["first_words"] is not None]
+    # The newest version is the one that matters most, so the limit cuts the oldest.
+    slices = [*reversed(prompts), *slices[len(prompts) :]]
+    names = ["(none)" if each["value"] is None else _name(each["value"] or '""') for each in slices]
+
+    def table(headings: Sequence[str], cells: Callable[[Json], list[str]]) -> Iterator[str]:
+        return _table((heading, *headings), [[n, *cells(each)] for n, each in zip(names, slices, strict=True)], limit)
+
+    yield from table(("RUNS", "FAILED", "SCORE", "TOKENS/RUN", "COST/RUN", "MEDIAN", "P95"), _slice_cells)
+    named = [(kind, name) for kind in ("feedback", "metrics") for name in found[kind]]
+    for start in range(0, len(named), _NAMES_PER_TABLE):
+        shown = named[start : start + _NAMES_PER_TABLE]
+        yield from table([_name(name) for _, name in shown], partial(_named_cells, shown))
+    for each in slices[: min(limit, len(prompts))]:
+        first = f"first seen {display.local_time(each['first_seen'])} in {as_line(each['first_id'])}"
+        yield from ("", f"{bold(each['value'])}  {dim(first)}", f"  {as_line(each['first_words'])}")
+    yield ""
+    yield dim("FAILED is a score under 0.5, or a failed run without a score. - is unknown.")
+    yield dim(_RATE_NOTE)
+    yield from (dim(one_line(notice)) for notice in found["notices"])
+
+
+def _slice_cells(figures: Json) -> list[str]:
+    score = figures["outcome_score"]
+    return [
+        display.number(figures["count"]),
+        display.rate(figures["failure_rate"]),
+        f"{display.score(score['mean'])} (n={score['count']:,})" if score["count"] else "",
+        display.number(figures["total_tokens"]["mean"]),
+        display.dollars(figures["cost_usd"]["mean"]),
+        *_latency_cells(figures)[1:],
+    ]
+
+
+def _named_cells(shown: list[tuple[str, str]], figures: Json) -> list[str]:
+    return [display.named_figure(figures[kind][name]) for kind, name in shown]
 
 
 def _overview(found: Json) -> Iterator[str]:
@@ -87,11 +139,15 @@ def _overview(found: Json) -> Iterator[str]:
         figures = [f"{'total' if part == 'sum' else part} {shown(known[part])}" for part in parts]
         covered = f"known for {known['count']:,} of {display.counted(found['count'], 'run')}"
         yield f"{title:<9}" + (display.joined(*figures, dim(covered)) if known["count"] else "unknown")
+    if found["failure_rate"]:
+        yield f"{'failed':<9}{display.rate(found['failure_rate'])}"
+    for kind in ("feedback", "metrics"):
+        for place, (name, figure) in enumerate(found[kind].items()):
+            yield f"{'' if place else kind:<9}{_name(name)} {display.named_figure(figure)}"
 
 
 def _result_cells(figures: Json) -> list[str]:
-    ended = sum(figures["by_outcome"].values())
-    success = f"{figures['by_outcome'].get('success', 0) / ended:.0%}" if ended else ""
+    success = display.rate(figures["success_rate"])
     return [display.number(figures["count"]), success, display.score(figures["outcome_score"]["mean"])]
 
 

@@ -79,6 +79,20 @@ class Selection(Input):
         return Filters(organization_id, **given, attributes=attributes)
 
 
+class StatsQuery(Selection):
+    """Which trajectories to sum up, and by what to split them."""
+
+    by: (
+        Annotated[Label, Meta(description="tag, group, system_prompt, agent, model, user or attribute:NAME.")] | None
+    ) = None
+
+
+class IdPrefix(Input):
+    """The start of an id."""
+
+    prefix: Annotated[Label, Meta(description="With or without `trajectory-`.")]
+
+
 class Page(Selection):
     """One page of the list."""
 

@@ -1,6 +1,29 @@
 """What the statistics say."""
 
+import math
+from typing import Self
+
 from msgspec import Struct
+
+# 95% of a normal distribution lies within so many standard deviations.
+_Z = 1.959964
+
+
+class Rate(Struct):
+    """`hits` of `count` runs, with Wilson's 95% interval, which also holds for few runs and for rates near 0 or 1."""
+
+    rate: float
+    hits: int
+    count: int
+    interval: tuple[float, float]
+
+    @classmethod
+    def of(cls, hits: int, count: int) -> Self | None:
+        if not count:
+            return None
+        middle, spread = hits + _Z**2 / 2, _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4)
+        low, high = (round((middle + side * spread) / (count + _Z**2), 6) for side in (-1, 1))
+        return cls(hits / count, hits, count, (abs(low), high))
 
 
 class Aggregate(Struct):
@@ -15,13 +38,20 @@ class Aggregate(Struct):
     p95: float | None
 
 
+class NamedFigure(Aggregate):
+    """A metric, or feedback of one name. If its values are only 1, 0 or -1, `rate` is the share of 1."""
+
+    rate: Rate | None
+
+
 class Results(Struct):
-    """How a set of `count` runs went."""
+    """How a set of `count` runs went. `success_rate` is by outcome, among the runs that have one."""
 
     count: int
     by_status: dict[str, int]
     by_outcome: dict[str, int]
     outcome_score: Aggregate
+    success_rate: Rate | None
 
 
 class Figures(Results):
@@ -34,6 +64,26 @@ class Figures(Results):
     step_count: Aggregate
     duration_ns: Aggregate
     cost_usd: Aggregate
+
+
+class RatedFigures(Figures):
+    """`failure_rate` goes by the score, or else the status, and leaves out unscored runs that are still going."""
+
+    failure_rate: Rate | None
+    metrics: dict[str, NamedFigure]
+    feedback: dict[str, NamedFigure]
+
+
+class Slice(RatedFigures):
+    """The runs that have one `value`, or with null those that have none.
+
+    `first_id` and `first_seen` are of the earliest. `first_words` are a system prompt's, whose `value` is its hash.
+    """
+
+    value: str | None
+    first_id: str
+    first_seen: str
+    first_words: str | None
 
 
 class ModelFigures(Results):
@@ -91,13 +141,15 @@ class ToolSequences(Struct):
     notice: str | None
 
 
-class Stats(Figures):
+class Stats(RatedFigures):
     """The figures for all that was selected, and its breakdowns. `notices` say what these leave out."""
 
     by_agent: dict[str, Figures]
     by_model: dict[str, ModelFigures]
     by_tool: dict[str, ToolFigures]
     by_day: dict[str, Figures]
+    # Null unless `by` was given.
+    slices: list[Slice] | None
     tool_errors: list[ToolError]
     tool_sequences: ToolSequences
     notices: list[str]

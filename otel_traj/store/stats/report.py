@@ -4,14 +4,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from otel_traj.document import format_time
+from otel_traj.document.failures import GOOD_SCORE
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats.columns import (
     MEASURES,
     Array,
     Calls,
+    Columns,
     RunColumns,
     aggregate,
     distinct,
@@ -19,9 +22,10 @@ from otel_traj.store.stats.columns import (
     read_columns,
     total,
 )
-from otel_traj.store.stats.figures import Figures, ModelFigures, Stats, ToolError, ToolFigures
+from otel_traj.store.stats.figures import Figures, ModelFigures, NamedFigure, Rate, Slice, Stats, ToolError, ToolFigures
 from otel_traj.store.stats.selection import TOOL_ERRORS, Selection, select
 from otel_traj.store.stats.sequences import separating_sequences
+from otel_traj.store.stats.slices import MAX_NAMES, attribute_name, attribute_names, read_groups, read_named
 
 MAX_GROUPS = 100
 _MAX_DAYS = 366
@@ -33,29 +37,58 @@ ORDER BY calls DESC, tool, error_pattern LIMIT 10
 """
 
 
-def compute_stats(database: Database, filters: Filters) -> Stats:
+def compute_stats(database: Database, filters: Filters, by: str | None = None) -> Stats:
+    """`by` is the label or the attribute whose values make the `slices`."""
     with select(database, filters) as selection:
-        return _Report(selection, read_columns(selection)).stats()
+        columns = read_columns(selection)
+        metrics, feedback = read_named(selection, columns.runs["key"])
+        return _Report(selection, columns, _named(metrics), _named(feedback)).stats(by)
+
+
+@dataclass(frozen=True)
+class _Named:
+    """A metric, or feedback of one name. Whether it is a rate is decided once, so that slices can be compared."""
+
+    name: str
+    values: Array
+    is_rate: bool
+
+    def figure(self, runs: Array) -> NamedFigure:
+        known = aggregate(self.values, runs)
+        rate = Rate.of(int((self.values[runs] == 1).sum()), known.count) if self.is_rate else None
+        return NamedFigure(**structs.asdict(known), rate=rate)
+
+
+def _named(columns: Columns) -> list[_Named]:
+    return [
+        _Named(name, values, bool(np.isin(values[~np.isnan(values)], (-1, 0, 1)).all()))
+        for name, values in columns.items()
+    ]
 
 
 @dataclass(frozen=True)
 class _Report:
     selection: Selection
     columns: RunColumns
+    metrics: list[_Named]
+    feedback: list[_Named]
     notices: list[str] = field(default_factory=list)
 
-    def stats(self) -> Stats:
+    def stats(self, by: str | None) -> Stats:
+        if max(len(self.metrics), len(self.feedback)) > MAX_NAMES:
+            self.notices.append(f"Only the {MAX_NAMES} commonest names of metrics, and of feedback, are listed.")
         if self.selection.calls_after:
             self.notices.append(
                 "Models, tools, errors and sequences come from a sample: "
                 f"the runs after {format_time(self.selection.calls_after)}. Narrow the filters to see older ones."
             )
         return Stats(
-            **self._figures(np.arange(len(self.columns.runs["key"]))),
+            **self._rated(np.arange(len(self.columns.runs["key"]))),
             by_agent=self._by_agent(),
             by_model={calls.name: self._model(calls) for calls in self._busiest(self.columns.models, "models")},
             by_tool={calls.name: self._tool(calls) for calls in self._busiest(self.columns.tools, "tools")},
             by_day=self._by_day(),
+            slices=None if by is None else self._slices(by),
             tool_errors=[ToolError(*row) for row in self.selection.query(_COMMONEST_ERRORS)],
             tool_sequences=separating_sequences(self.selection, self.columns),
             notices=self.notices,
@@ -82,11 +115,43 @@ class _Report:
             self.notices.append(f"Only the latest {_MAX_DAYS} of {_MAX_DAYS + left_out:,} days are listed.")
         return {str(np.datetime64(day, "D")): Figures(**self._figures(days[day])) for day in sorted(days)}
 
+    def _slices(self, by: str) -> list[Slice]:
+        found, count = read_groups(self.selection, self.columns.runs, by, MAX_GROUPS)
+        self._note_limit(count, "values")
+        if found and not count and (name := attribute_name(by)):
+            others = ", ".join(attribute_names(self.selection))
+            advice = (
+                f"They have {others}." if others else "Give runs attributes, or split by tag, group or system_prompt."
+            )
+            self.notices.append(f"None of these runs has the attribute {name}. {advice}")
+        return [
+            Slice(
+                **self._rated(group.runs),
+                value=group.value,
+                first_id=group.first_id,
+                first_seen=group.first_seen,
+                first_words=group.first_words,
+            )
+            for group in found
+        ]
+
+    def _rated(self, runs: Array) -> dict[str, Any]:
+        scores = self.columns.runs["outcome_score"][runs]
+        unscored = self._tally("status", runs[np.isnan(scores)])
+        failed = int((scores < GOOD_SCORE).sum()) + unscored.get("failed", 0)
+        return self._figures(runs) | {
+            "failure_rate": Rate.of(failed, len(runs) - unscored.get("running", 0)),
+            "metrics": {each.name: each.figure(runs) for each in self.metrics[:MAX_NAMES]},
+            "feedback": {each.name: each.figure(runs) for each in self.feedback[:MAX_NAMES]},
+        }
+
     def _results(self, runs: Array) -> dict[str, Any]:
+        outcomes = self._tally("outcome", runs)
         return {
             "count": len(runs),
             "by_status": self._tally("status", runs),
-            "by_outcome": self._tally("outcome", runs),
+            "by_outcome": outcomes,
+            "success_rate": Rate.of(outcomes.get("success", 0), sum(outcomes.values())),
             "outcome_score": aggregate(self.columns.runs["outcome_score"], runs),
         }
 
