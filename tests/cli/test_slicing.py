@@ -8,9 +8,11 @@ import pytest
 
 from otel_traj import Client
 from otel_traj.errors import InvalidInputError
+from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.prefixes import ids_named_by, match_ids
 from support.cli_in_process import otel_traj
 from support.spans import Tracing, assistant, otlp, user
-from support.stored_runs import run_data, said
+from support.stored_runs import ORG, records, run_data, said, store
 from support.waiting import wait_for
 
 
@@ -130,8 +132,8 @@ def test_a_system_prompt_is_one_version_whatever_recall_added_to_it(client):
 def with_ids(client, *digits):
     ids = [f"trajectory-{start}{'00000000-0000-0000-0000-000000000000'[len(start) :]}" for start in digits]
     times = {"created_at": "2026-01-01T00:00:00Z", "updated_at": "2026-01-01T00:00:00Z"}
-    records = [{"id": each, "agent_id": "bot", "task": f"Task {each}", "data": run_data(each), **times} for each in ids]
-    assert client.import_(records)["added"] == len(ids)
+    given = [{"id": each, "agent_id": "bot", "task": f"Task {each}", "data": run_data(each), **times} for each in ids]
+    assert client.import_(given)["added"] == len(ids)
     return ids
 
 
@@ -180,3 +182,18 @@ def test_search_finds_a_run_by_its_id_or_run_id(client):
         assert first(query) == [traced["id"]]
         assert first(query, agent_id="other") == []
     assert first("ticket 7") == [posted]
+
+
+def test_a_prefix_keeps_to_the_organisation_and_follows_a_merge(database):
+    ours = store(database, "Help").id
+    records(database).create("another", "bot", run_data("Help") | {"run_id": "theirs"})
+    with database.autocommit() as connection:
+        connection.execute(
+            "INSERT INTO otel_traj.ledger (organization_id, id, successor_id) VALUES (%s, 'trajectory-old', %s)",
+            (ORG, ours),
+        )
+    for prefix in ("trajectory-", "ol", "trajectory-old"):
+        assert [match.id for match in match_ids(database, ORG, prefix).matches] == [ours]
+    for query, expected in (("trajectory-old", [ours]), ("theirs", [])):
+        named = Filters(ORG, ids=ids_named_by(database, ORG, query))
+        assert [run.id for run in records(database).newest(named, limit=9)] == expected

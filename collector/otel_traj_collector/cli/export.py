@@ -178,6 +178,8 @@ def export(ids: tuple[str, ...], url: str | None, **given: Any) -> None:
 
     The output is JSON Lines, newest run first, on standard output or in --output, which gets its name only when it is
     whole. A count of what was left out, and why, follows on standard error. --to parquet writes a folder of tables.
+
+    With IDs, or their first few digits, only those runs are written, in that order.
     """
     output = Output.take(given)
     if ids and any_given(given):
