@@ -40,6 +40,11 @@ def percent(share: Any) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
+def significant(value: float) -> str:
+    """A number of any scale, with at least three digits."""
+    return number(value) if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
 def rate(found: Any) -> str:
     """A rate of the statistics, with its interval and its count."""
     if not found:
@@ -52,8 +57,7 @@ def named_figure(found: Any) -> str:
     """A metric or feedback: its rate if it has one, or else its mean."""
     if found["rate"] or found["mean"] is None:
         return rate(found["rate"])
-    mean = f"{found['mean']:,.0f}" if 100 <= abs(found["mean"]) < 1e15 else f"{found['mean']:.3g}"
-    return f"{mean} (n={found['count']:,})"
+    return f"{significant(found['mean'])} (n={found['count']:,})"
 
 
 def dollars(value: Any) -> str:

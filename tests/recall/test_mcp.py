@@ -56,6 +56,13 @@ def test_the_official_client_searches_and_reads_within_the_scope(service, client
     assert "No run has this id" in text
 
 
+def test_an_attribute_narrows_both_tools(service, keep):
+    pro, free = keep(TASK, attributes={"plan": "pro"}), keep(f"{TASK}, please", attributes={"plan": "free"})
+    reads = [("get_trajectory", {"id": wanted}) for wanted in (pro, free)]
+    found, read, refused = ask(f"{service.url}/mcp?attribute=plan=pro", SEARCH, *reads)
+    assert (pro in found[0], free in found[0], read[1], refused[1]) == (True, False, False, True)
+
+
 def test_without_a_scope_every_run_is_searched(service, keep):
     kept = [keep(f"{TASK}, {agent}", agent_id=agent) for agent in ("support", "travel")]
     for server in (f"{service.url}/mcp", on_stdio(service.url, "--all")):

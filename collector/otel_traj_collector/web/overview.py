@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from otel_traj.store.stats import compute_overview
+from otel_traj.store.stats import Stats, compute_overview
+from otel_traj.store.stats.figures import Slice
 from otel_traj.store.stats.overview import Overview, Totals
-from otel_traj_collector.backend import AppBackend
+from otel_traj.store.stats.slices import attribute_name
+from otel_traj_collector.backend import AppBackend, CallerOperations
+from otel_traj_collector.http.inputs import StatsQuery, from_fields
 from otel_traj_collector.web import charts
 from otel_traj_collector.web.rendering import page
 from otel_traj_collector.web.selection import OUTCOMES, AskedView, View
@@ -42,12 +45,35 @@ class Range(NamedTuple):
     is_current: bool
 
 
+class Label(NamedTuple):
+    heading: str
+    filter: str
+
+
+_LABELS = {
+    "system_prompt": Label("System prompt", "system_prompt"),
+    "tag": Label("Tag", "tag"),
+    "group": Label("Group", "group"),
+    "agent": Label("Agent", "agent_id"),
+    "model": Label("Model", "model"),
+    "user": Label("User", "user_id"),
+}
+
+
 @router.get("/overview")
-def overview(request: Request, view: AskedView, backend: AppBackend) -> HTMLResponse:
+def overview(request: Request, view: AskedView, backend: AppBackend, operations: CallerOperations) -> HTMLResponse:
     # A search ranks runs and selects none, so the links must not carry one.
     view = replace(view, q="")
     found = compute_overview(backend.database, view.filters)
     drawn = _drawn(view, found) if found else {}
+    by = request.query_params.get("by", "").strip()
+    sliced = operations.stats(view.filters, from_fields({"by": by}, StatsQuery).by) if by and found else None
+    drawn |= {
+        "by": by,
+        "sliced": sliced,
+        "slice_labels": _LABELS,
+        "slice_rows": sliced and _slice_rows(view, by, sliced),
+    }
     return page(request, "overview.html", view=view, overview=found, ranges=_ranges(view), **drawn)
 
 
@@ -63,6 +89,18 @@ def _drawn(view: View, found: Overview) -> dict[str, Any]:
         "outcome_parts": lambda totals: [(share.outcome, share.runs) for share in _shares(totals)],
         "charts": charts,
     }
+
+
+def _slice_rows(view: View, by: str, found: Stats) -> list[tuple[str | None, Slice]]:
+    """A row has no link if that would replace a filter, and so lead to other runs."""
+    name, opening = (_LABELS[by].filter, "") if by in _LABELS else ("attribute", f"{attribute_name(by)}=")
+
+    def link(value: str | None) -> str | None:
+        if not value or view.given.get(name, opening + value) != opening + value:
+            return None
+        return view.link("/", **{name: opening + value})
+
+    return [(link(each.value), each) for each in found.slices or ()]
 
 
 def _columns(view: View, found: Overview) -> list[Column]:

@@ -125,6 +125,7 @@ def _templates() -> Environment:
     for name in ("glimpse", "scalar", "columns", "without_bold"):
         templates.filters[name] = getattr(texts, name)
     templates.filters["counted"] = lambda count, noun: display.counted(count, noun) or f"{UNKNOWN} {noun}s"
+    templates.filters["significant"] = display.significant
     templates.filters["with_code"] = _with_code
     templates.tests["brief"] = texts.is_brief
     return templates
