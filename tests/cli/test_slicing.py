@@ -188,7 +188,7 @@ def test_search_finds_a_run_by_its_id_or_run_id(client):
 
 
 def test_a_prefix_keeps_to_the_organisation_and_follows_a_merge(database):
-    ours = store(database, "Help").id
+    ours = store(database, "Help")
     records(database).create("another", "bot", run_data("Help") | {"run_id": "theirs"})
     with database.autocommit() as connection:
         connection.execute(
