@@ -88,6 +88,9 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     agent_name: str | None = None
     conversation_id: str | None = None
     user_id: str | None = None
+    # What a call's request says. It counts where neither the span nor one above it names any.
+    request_conversation_id: str | None = None
+    request_user_id: str | None = None
     gaps: list[str] = field(default_factory=list)
     # Its number, from 1, in the order in which the spans of its run ended. Without a run id, those of its trace.
     sequence: int | None = None

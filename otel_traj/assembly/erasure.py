@@ -41,7 +41,8 @@ class Subject:
 
     def owns(self, holder: Node | Place) -> bool:
         labels = holder.run_labels if isinstance(holder, Node) else None
-        return getattr(holder, self.field) in self.forms or getattr(labels, self.field, None) in self.forms
+        named = getattr(holder, self.field), getattr(labels, self.field, None)
+        return any(each in self.forms for each in (*named, getattr(holder, f"request_{self.field}", None)))
 
 
 class TraceGroup:

@@ -82,6 +82,9 @@ def build_tree(observations: Iterable[Observation]) -> dict[SpanKey, Place]:
         for unsettled in reversed(_unsettled_line(place, settled)):
             _inherit(unsettled)
             settled.add(unsettled)
+    for place in places.values():
+        place.conversation_id = place.conversation_id or place.node.request_conversation_id
+        place.user_id = place.user_id or place.node.request_user_id
     return places
 
 

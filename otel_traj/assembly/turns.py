@@ -75,6 +75,8 @@ def _thread_turns(steps: list[Step]) -> Iterator[tuple[Step, Turn]]:
         if prompt is None or step.pieced_together or step.lacks_earlier_history or (differs and facts.input_is_lossy):
             fidelity = "reconstructed"
         turn.fidelity = fidelity
+        if facts.previous_response_id and step is steps[0]:
+            turn.previous_response_id = facts.previous_response_id
         history += step.added
         elided = elided or (any_altered and _is_altered(step.added))
         yield step, turn

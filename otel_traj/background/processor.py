@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from otel_traj.background.judging import JudgeJob
+from otel_traj.background.linking import Linking
 from otel_traj.background.loop import Job
 from otel_traj.background.reembedding import ModelRenewal, Reembedding
 from otel_traj.background.summarizing import Summarizing
@@ -34,10 +35,12 @@ class Processor:
         self._judge = LimitedJudge(database, judge.model, judge) if judge.model else None
         self._judging = JudgeJob(database, self._judge, on_judged=self.wake) if self._judge else None
         self._summarizing = Summarizing(database, self.model, on_run=self._plan_judging)
+        self._linking = Linking(database)
         self._renewal = ModelRenewal(database, self.model, on_renewed=self._wake_all)
         # A new job is added here.
         self._jobs: list[Job] = [
             self._summarizing,
+            self._linking,
             Reembedding(database, self.model),
             *([self._judging] if self._judging else []),
         ]
@@ -62,6 +65,7 @@ class Processor:
     def wake(self) -> None:
         """Say that a run was queued. Without this it is found at the next poll."""
         self._summarizing.wake()
+        self._linking.wake()
 
     def stop(self) -> None:
         """What is not done yet stays queued."""

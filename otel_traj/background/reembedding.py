@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 
 from otel_traj.background.loop import Job, QueueJob, loggable
-from otel_traj.document.recalled import without_recalled
 from otel_traj.errors import UnavailableError
 from otel_traj.search.embedder import Embedder, ModelLoader
 from otel_traj.search.run_vectors import embed_runs
+from otel_traj.search.summary import task_with_topic
 from otel_traj.store.db.database import Database
 from otel_traj.store.search.reembedding import ModelBacklog, Texts
 from otel_traj.store.search.vectors import VectorIndexes
@@ -95,4 +95,5 @@ class Reembedding(QueueJob):
 
 def _texts(run: Texts) -> tuple[str, str]:
     """The task and the summary, as `Summarizing` embeds them."""
-    return without_recalled(run.task or ""), " ".join([run.summary, *(run.lessons or [])]) if run.summary else ""
+    task = task_with_topic(run.task, run.summary)
+    return task, " ".join([run.summary, *(run.lessons or [])]) if run.summary else ""

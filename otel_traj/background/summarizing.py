@@ -6,11 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from otel_traj.background.loop import QueueJob
-from otel_traj.document.recalled import without_recalled
 from otel_traj.errors import Error, UnavailableError
 from otel_traj.search.embedder import Embedder, ModelLoader, describe
 from otel_traj.search.run_vectors import embed_runs
-from otel_traj.search.summary import summarise
+from otel_traj.search.summary import summarise, task_with_topic
 from otel_traj.store.db.database import Database
 from otel_traj.store.processing import RunRevision, Summaries, Summary
 from otel_traj.store.queue import OUTAGES, Lease
@@ -75,7 +74,7 @@ class Summarizing(QueueJob):
 
     def _summarise(self, run: RunRevision, embedder: Embedder | None) -> Summary:
         judged = " ".join([run.judge_summary, *run.lessons]) if run.judge_summary else ""
-        extracted, words = summarise(run.agent_id, run.task, run.data(), judged)
+        extracted, words = summarise(run.agent_id, run.task, run.data(), judged, run.earlier_tasks)
         summary = run.judge_summary or extracted
         if not embedder:
             return Summary(summary, words, None)
@@ -86,7 +85,7 @@ class Summarizing(QueueJob):
         return Summary(summary, words, embedded)
 
     def _embed(self, embedder: Embedder, run: RunRevision, summary: str) -> Embedded | None:
-        task = without_recalled(run.task or "")
+        task = task_with_topic(run.task, summary)
         task_hash = hash_task(run.organization_id, task) if task.strip() else None
         stored = self._embeddings.of_task(embedder.name, task_hash) if task_hash else None
         try:

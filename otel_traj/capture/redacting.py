@@ -23,6 +23,7 @@ _FIELDS = {
     ),
     **dict.fromkeys((names.AGENT_ID, names.AGENT_NAME, names.USER_ID, names.CONVERSATION_ID, names.GROUP), "id"),
     **dict.fromkeys((names.RUN_AGENT_ID, names.RUN_CONVERSATION_ID, names.RUN_NESTED_USER_ID), "id"),
+    **dict.fromkeys((names.REQUEST_USER_ID, names.REQUEST_CONVERSATION_ID), "id"),
     **dict.fromkeys((names.TAGS, names.TOOL_NAME, names.TOOL_CALL_ID, names.HOSTED_RESUMES), "id"),
     names.EVALUATION_NAME: "name",
     **dict.fromkeys((names.RESPONSE_ID, names.PREVIOUS_RESPONSE_ID, names.REQUEST_MODEL, names.RESPONSE_MODEL), "id"),

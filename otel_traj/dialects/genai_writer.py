@@ -11,6 +11,7 @@ from otel_traj.dialects import names
 from otel_traj.document import Media, Message, Part, Reasoning, Text, ToolDefinition
 from otel_traj.jsontext import dumps, valid_text
 from otel_traj.providers import Reply, Request
+from otel_traj.providers.owners import owner_of
 
 Attributes = dict[str, str | bool | int | float | Sequence[str]]
 
@@ -38,6 +39,8 @@ def request_attributes(request: Request, *, content: bool = True, prompt: bool =
         {names.REQUEST_MODEL: request.model, names.PREVIOUS_RESPONSE_ID: request.previous_response_id}
     )
     settings = request.settings
+    user_id, conversation_id = owner_of(settings)
+    attributes |= text_attributes({names.REQUEST_USER_ID: user_id, names.REQUEST_CONVERSATION_ID: conversation_id})
     for key, value in settings.items():
         if key in _STANDARD_SETTINGS and type(value) in (int, float) and abs(value) < 2**63:
             name, convert = _STANDARD_SETTINGS[key]

@@ -69,6 +69,9 @@ RUN_AGENT_ID = "otel_traj.run.agent_id"
 RUN_CONVERSATION_ID = "otel_traj.run.conversation_id"
 # Beside them: the user of a nested run, where that is another than the outermost run's.
 RUN_NESTED_USER_ID = "otel_traj.run.nested_user_id"
+# On a call: whom the request's own fields name. They are sent apart, since settings are redacted as text or left out.
+REQUEST_USER_ID = "otel_traj.request.user_id"
+REQUEST_CONVERSATION_ID = "otel_traj.request.conversation_id"
 # An array of codes for the document's `gaps`.
 GAPS = "otel_traj.gaps"
 

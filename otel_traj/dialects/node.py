@@ -4,12 +4,15 @@ from typing import Any
 
 from otel_traj.dialects import names, values
 from otel_traj.document import Failure
-from otel_traj.observation import Hosted, Link, RunLabels
+from otel_traj.observation import Hosted, Link, ModelCall, RunLabels
 from otel_traj.otlp import Span
+from otel_traj.providers.owners import owner_of
 
 # Traceloop stamps its ids on every span, whoever made it.
 _CONVERSATION_IDS = (names.CONVERSATION_ID, "session.id", "traceloop.association.properties.session_id")
 _USER_IDS = (names.USER_ID, "enduser.id", "traceloop.association.properties.user_id")
+_REQUEST_USERS = ("gen_ai.request.user", "gen_ai.openai.request.user", "openai.request.user", "llm.user")
+_PARAMETERS = ("llm.invocation_parameters", "langfuse.observation.model.parameters")
 _RUN_LABELS = (
     names.RUN_AGENT_ID,
     names.RUN_CONVERSATION_ID,
@@ -86,6 +89,21 @@ def _hosted(attributes: dict[str, Any]) -> Hosted | None:
         agent_id=values.label(attributes.get(names.AGENT_ID)),
         resumes=values.labels(attributes.get(names.HOSTED_RESUMES)),
         started_runs=values.labels(attributes.get(names.HOSTED_STARTED_RUNS)),
+    )
+
+
+def add_request_owner(call: ModelCall, attributes: dict[str, Any]) -> None:
+    """For a call of any dialect. Most producers keep a request's `user` and `metadata` out of its settings."""
+    get = attributes.get
+    owners = [
+        (get(names.REQUEST_USER_ID), get(names.REQUEST_CONVERSATION_ID)),
+        (call.request_user_id, call.request_conversation_id),
+        owner_of(call.settings),
+        owner_of(values.json_object(values.first(attributes, *_PARAMETERS))),
+        owner_of({"user": values.first(attributes, *_REQUEST_USERS)}),
+    ]
+    call.request_user_id, call.request_conversation_id = (
+        next(filter(None, map(values.label, given)), None) for given in zip(*owners, strict=True)
     )
 
 

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 from otel_traj.dialects import coding_agents, evaluations, genai, letta, names, shapes, usage
 from otel_traj.dialects.coding_agents import codex
 from otel_traj.dialects.genai_messages import Memo, Parsed
-from otel_traj.dialects.node import read_link
+from otel_traj.dialects.node import add_request_owner, read_link
 from otel_traj.dialects.resolving import FindBases, resolve
 from otel_traj.dialects.vendors import (
     anthropic_sdk,
@@ -124,6 +124,7 @@ def _read_span(span: Span, memo: Memo, batch: Batch) -> list[Observation]:
             for observation in observations:
                 if isinstance(observation, ModelCall):
                     usage.add_billing(observation, span.attributes)
+                    add_request_owner(observation, span.attributes)
             batch.counts[dialect.NAME, _kind(observations[0])] += 1
             return [*observations, *given]
     producer = codex.NAME if span.scope.startswith(codex.SCOPE_PREFIX) else NO_DIALECT

@@ -139,6 +139,8 @@ class Turn(Struct, kw_only=True):
     tool_runs: list[ToolRun] = field(default_factory=list)
     history_rewritten: bool = False
     # The fields below are left out unless they apply.
+    # The response of another run that this call continues.
+    previous_response_id: str | UnsetType = UNSET
     prompt_message_ids: list[str] | UnsetType = UNSET
     replayed_without: dict[str, list[str]] | UnsetType = UNSET
     tool_indexes: list[int] | UnsetType = UNSET

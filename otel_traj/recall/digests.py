@@ -10,6 +10,7 @@ from otel_traj.document.recalled import holds_recalled, without_recalled
 from otel_traj.document.text_calls import final_answer
 from otel_traj.document.transcript import Transcript, TranscriptTurn
 from otel_traj.redaction import pseudonym
+from otel_traj.search.summary import task_with_topic
 
 _OWN_TOOLS = ("search_trajectories", "get_trajectory")
 _BAD_ENDINGS = {"failed": "It failed", "cancelled": "It was cancelled"}
@@ -80,7 +81,7 @@ def folded(text: str) -> str:
 
 
 def task_of(record: Trajectory) -> str:
-    return without_recalled(record.task or "").strip()
+    return task_with_topic(record.task, record.searchable_summary).strip()
 
 
 def digest_of(record: Trajectory) -> Digest:

@@ -1,7 +1,7 @@
 """What a run was about, in its own words: a summary to read, and the text that search indexes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from otel_traj import jsontext
 from otel_traj.document import Message, Text, Trajectory, read_data
+from otel_traj.document.conversations import earlier_messages
 from otel_traj.document.failures import error_of
 from otel_traj.document.recalled import OPENING, without_recalled, without_recalled_in
 from otel_traj.document.transcript import ToolUse, Transcript
@@ -21,9 +22,17 @@ _MAX_ARGUMENTS = 3
 _MAX_PROSE_WORDS = 200
 _MAX_CODES = 150
 _MAX_PIECE = 20_000
+# A longer request says by itself what it is about.
+_MAX_FOLLOW_UP_WORDS = 15
+# A shorter one is a greeting, a number or another follow-up.
+_MIN_TOPIC_CHARS = 25
 
 _STRUCTURAL_KEYS = frozenset({"role", "type", "schema_version", "message_id", "tool_call_id", "step_id", "timestamp"})
 _WORD = re.compile(r"[^\W_]+")
+_ABOUT = re.compile(
+    r"Request: .{1,205}? About: (.+?[.!?…。])"
+    r"(?: (?:Follow-up:|Did:|Answer:|Last reply:|Completed|Failed|Cancelled|Never finished|Stopped at a limit)|$)"
+)
 _ENDINGS = {"completed": "Completed", "failed": "Failed", "cancelled": "Cancelled", "incomplete": "Never finished"}
 
 
@@ -41,17 +50,28 @@ class Action:
 class Section:
     """A part of a summary. Only "Did" has `actions`, which its text lists."""
 
-    label: Literal["Request", "Follow-up", "Did", "Answer", "Last reply", "Ending", ""]
+    label: Literal["Request", "About", "Follow-up", "Did", "Answer", "Last reply", "Ending", ""]
     text: str
     actions: tuple[Action, ...] = ()
 
 
-def summarise(agent_id: str, task: str | None, raw: dict[str, Any], judged: str = "") -> tuple[str, str]:
-    """The summary, and the words by which the run is found. `judged` is what a judge wrote about it."""
-    sections, pieces = _read(agent_id, task, raw)
+def summarise(
+    agent_id: str, task: str | None, raw: dict[str, Any], judged: str = "", earlier_tasks: Sequence[str] = ()
+) -> tuple[str, str]:
+    """The summary, and the words by which the run is found. `judged` is what a judge wrote about it.
+
+    `earlier_tasks` stand in for a history that the run does not hold.
+    """
+    sections, pieces = _read(agent_id, task, raw, earlier_tasks)
     summary = _prose(sections)
     words = _words(chain([summary], pieces))
     return summary, f"{words} {_words([judged])}" if judged else words
+
+
+def task_with_topic(task: str | None, summary: str | None) -> str:
+    """The task, after what it is about if the summary shows it to be a follow-up."""
+    task, found = without_recalled(task or ""), _ABOUT.match(summary or "")
+    return f"{found[1]} {task}" if found else task
 
 
 def summary_sections(record: Trajectory) -> list[Section]:
@@ -63,7 +83,9 @@ def summary_sections(record: Trajectory) -> list[Section]:
     return sections if is_stored and all(section.label for section in sections) else []
 
 
-def _read(agent_id: str, task: str | None, raw: dict[str, Any]) -> tuple[list[Section], Iterator[str]]:
+def _read(
+    agent_id: str, task: str | None, raw: dict[str, Any], earlier_tasks: Sequence[str] = ()
+) -> tuple[list[Section], Iterator[str]]:
     """The summary's sections, and the run's texts."""
     # What a run was told of other runs would make it a match for their tasks.
     data, task = read_data(raw), without_recalled(task or "")
@@ -74,13 +96,33 @@ def _read(agent_id: str, task: str | None, raw: dict[str, Any]) -> tuple[list[Se
         transcript = Transcript(data)
         # Earlier history belongs to other runs, and a system prompt is the same in all of an agent's.
         messages = [m for turn in data.turns for m in turn.messages if not m.context and m.role != "system"]
-        sections += _story(agent_id, transcript, messages, has_task=bool(sections))
+        story = list(_story(agent_id, transcript, messages, has_task=bool(sections)))
+        if sections and (topic := _topic(task, transcript, earlier_tasks)):
+            sections.append(Section("About", topic))
+        sections += story
         return sections, chain([task], _pieces(transcript, messages))
     own = ((key, text) for key, text in leaves(without_recalled_in(raw)) if key not in _STRUCTURAL_KEYS)
     held = [(key, text) for key, text in own if text and text != task]
     sections += [Section("", sentence) for sentence in _free_form(held)]
     empty = Section("", f"A run of {shorten(agent_id, 60)} that holds no text.")
     return sections or [empty], chain([task], (text for _, text in held))
+
+
+def _topic(task: str, transcript: Transcript, earlier_tasks: Sequence[str]) -> str:
+    """What a short request in a chat is about: the last request that says something, and the reply that it answers."""
+    history = earlier_messages(transcript.data)
+    if len(_WORD.findall(task[:_MAX_PIECE])) > _MAX_FOLLOW_UP_WORDS or len(task) > 200:
+        return ""
+    # In a group's chat, others' words are not this user's topic.
+    speaker = transcript.requests[0].name if transcript.requests else None
+    own = (message.text for message in history if message.role == "user" and message.name == speaker)
+    asked = [text for text in map(without_recalled, [*earlier_tasks, *own]) if text.strip()]
+    if not asked:
+        return ""
+    request = next((text for text in reversed(asked) if len(text) >= _MIN_TOPIC_CHARS), max(asked, key=len))
+    is_shared = any(message.role == "user" and message.name != speaker for message in history)
+    said = [shorten(request, 160), shorten(history[-1].text, 120) if history and not is_shared else ""]
+    return " ".join(_sentence(text) for text in said if text.strip())
 
 
 def _prose(sections: list[Section]) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from psycopg import Connection
+from psycopg import Connection, Rollback
 
 from otel_traj import jsontext
 from otel_traj.store.db.database import Database
@@ -19,7 +19,8 @@ AWAITS_MODEL = "Summarised. The embedding follows when the embedding model is av
 SELECT_REVISION = f"""
 SELECT t.key, t.id, t.revision, t.status IS NOT DISTINCT FROM 'running', t.agent_id, t.task, {DOCUMENT},
     t.processing_state = 'pending' AND t.processing_error IS NULL AND t.judge_state IS NULL AND t.judged_at IS NULL,
-    t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons, t.organization_id
+    t.judged_at, CASE WHEN t.judged_at IS NOT NULL THEN t.searchable_summary END, t.lessons, t.organization_id,
+    otel_traj.earlier_tasks(t.key)
 FROM otel_traj.trajectories t
 """
 
@@ -28,6 +29,8 @@ UPDATE otel_traj.trajectories
 SET processing_state = %s, processing_error = %s, searchable_summary = coalesce(%s, searchable_summary)
 WHERE key = %s AND revision = %s AND judged_at IS NOT DISTINCT FROM %s RETURNING {SKIP_FLUSH}
 """
+
+_EARLIER_TASKS = "SELECT otel_traj.earlier_tasks(%s)"
 
 _SAVE_WORDS = """
 INSERT INTO otel_traj.search_words (trajectory_key, words)
@@ -56,6 +59,8 @@ class RunRevision:
     judge_summary: str | None
     lessons: list[str] = field(compare=False)
     organization_id: str
+    # Of the runs before it, where the provider kept its history.
+    earlier_tasks: list[str] = field(compare=False, default_factory=list)
 
     def data(self) -> dict[str, Any]:
         return read_document(self.stored_data)
@@ -101,13 +106,17 @@ class Summaries:
         with self._database.transaction() as connection:
             if not _set_state(connection, run, state, error, summary.text):
                 return False
+            # Asked once the row is locked, so that a quoted run's deletion is either seen here or follows this.
+            if connection.execute(_EARLIER_TASKS, (run.key,)).fetchone() != (run.earlier_tasks,):
+                raise Rollback
             connection.execute(_SAVE_WORDS, (summary.words, run.key))
             Embeddings(self._database).replace(connection, run.key, summary.embedded)
             if summary.embedded:
                 self.queue.remove(connection, run.key)
             else:
                 self.queue.put(connection, run.key, run.revision, delay=None)
-        return True
+            return True
+        return False
 
     def fail(self, run: RunRevision, error: str) -> bool:
         """Returns False, like `save`, if the run has changed."""

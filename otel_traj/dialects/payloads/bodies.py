@@ -9,6 +9,7 @@ from otel_traj.dialects.mixed_messages import ANTHROPIC_BLOCKS
 from otel_traj.dialects.payloads import langchain
 from otel_traj.observation import ModelCall
 from otel_traj.providers import Reply, Request, anthropic_messages, exchange, gemini, openai_chat, openai_responses
+from otel_traj.providers.owners import owner_of
 from otel_traj.providers.values import items, mapping, objects, text
 
 _RESPONSES_PARTS = ("input_text", "output_text", "input_image", "input_file")
@@ -87,6 +88,7 @@ def fill_call(call: ModelCall, request: Request | None, reply: Reply | None) -> 
         call.request_model = values.label(request.model) or call.request_model
         call.previous_response_id = values.label(request.previous_response_id)
         call.carried_over = request.carried_over
+        call.request_user_id, call.request_conversation_id = owner_of(request.settings)
     if reply is None:
         return
     if reply.choices:

@@ -114,6 +114,7 @@ class _Spans:
             tools = [tools[index] for index in turn.tool_indexes if 0 <= index < len(tools)]
         model = turn.request_model or turn.model
         request = Request(model=model, messages=prompt, tools=tools or None, settings=turn.settings)
+        request.previous_response_id = turn.previous_response_id or None
         request.partial = bool(prompt) and turn.fidelity == "reconstructed"
         attributes = genai_writer.request_attributes(request) | genai_writer.reply_attributes(_reply(turn))
         attributes |= text_attributes({names.PROVIDER: turn.provider, names.AGENT_NAME: turn.agent})

@@ -21,7 +21,7 @@ from otel_traj.store import histories
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import staged
 from otel_traj.store.ingest.packing import Unpacker
-from otel_traj.store.records import ledger
+from otel_traj.store.records import ledger, linking
 from otel_traj.store.records.columns import label
 from otel_traj.store.records.filters import Filters
 
@@ -30,6 +30,7 @@ _Result = TypeVar("_Result")
 # Small, since ingest waits for a trace that is being erased.
 BATCH = 100
 _ATTEMPTS = 10
+_LINKING_POLL_S = 0.05
 # The value of `resume` once the staged spans have all been searched. Before that it is the next trace's id.
 _SEARCHED = "0"
 
@@ -164,7 +165,14 @@ class Eraser:
         if resume is None:
             with self.database.autocommit() as connection:
                 staged.remember_erasure(connection, self.organization_id, subject)
+        queued = linking.last_queued(self.database)
         total = Erased() if resume == _SEARCHED else self._search("true", subject.owns, subject, resume, deadline)
+        # Runs that wait for linking do not show their conversation or, if a request named it, their user yet.
+        while not (total.resume or linking.is_queue_empty(self.database, up_to=queued)):
+            if not linking.link_queued(self.database):
+                time.sleep(_LINKING_POLL_S)
+            if time.monotonic() > deadline:
+                total.resume = _SEARCHED
         forms = [label(form) for form in subject.forms]
         owned = (forms, subject.field == "user_id", forms, BATCH)
         while not total.resume and (rows := self._fetch(_OWNED.format(subject.field), *owned)):

@@ -21,6 +21,7 @@ from otel_traj.store.records.calls import RunCalls, replace_calls
 from otel_traj.store.records.columns import DATA_COLUMNS, data_columns, label, labels
 from otel_traj.store.records.feedback import FeedbackStore
 from otel_traj.store.records.ledger import Rewards, response_hash
+from otel_traj.store.records.linking import INFERRED
 from otel_traj.store.records.rows import Packed, save_histories
 
 # These travel as one JSON array, which costs far less on both sides than a parameter for each value.
@@ -53,7 +54,8 @@ WITH written AS (
         {", ".join(["unnest(%b::bytea[])"] * len(_BINARY))}
     )
     ON CONFLICT (organization_id, id) DO UPDATE SET
-        {", ".join(f"{name} = excluded.{name}" for name in [*_REVISED, *_BINARY])},
+        {", ".join(f"{name} = excluded.{name}" for name in [*_REVISED, *_BINARY] if name != "conversation_id")},
+        conversation_id = coalesce(excluded.conversation_id, substring(t.conversation_id FROM '^{INFERRED}.*')),
         tags = t.tags || ARRAY(SELECT tag FROM unnest(excluded.run_tags) tag WHERE tag <> ALL(t.tags || t.run_tags)),
         revision = t.revision + 1, updated_at = now(), processing_state = 'pending', processing_error = NULL
     RETURNING key, revision, status

@@ -82,7 +82,7 @@ _RECORD = f"""
         t.judge_input_tokens, t.judge_output_tokens, t.judge_cost_usd),
     t.created_at, t.updated_at, ARRAY(
         SELECT ROW({FEEDBACK}) FROM otel_traj.feedback f
-        WHERE (f.organization_id, f.trajectory_id) = (t.organization_id, t.id))
+        WHERE (f.organization_id, f.trajectory_id) = (t.organization_id, t.id)), t.user_id, t.conversation_id
 """
 
 
@@ -107,8 +107,12 @@ def read_listed(connect: Callable[[], AbstractContextManager[Connection]], row: 
 
 
 def read_record(row: Sequence[Any], files: Files) -> Trajectory:
-    stored = row[17]
+    stored = row[19]
     data = UNSET if stored is None else read_document(stored, files) if len(stored) == 2 else _abridged(stored[0])
+    # Linking may have found these after the document was stored.
+    if isinstance(data, dict) and isinstance(metadata := data.get("metadata"), dict):
+        owners = {"user_id": row[17], "conversation_id": row[18]}
+        metadata |= {name: value for name, value in owners.items() if value and not metadata.get(name)}
     record = Trajectory(
         id=row[0],
         agent_id=row[1],
