@@ -1,0 +1,101 @@
+"""What the analysis keeps of a run. Its size has a limit, however long the run was."""
+
+import re
+import sys
+from array import array
+from datetime import UTC, datetime
+from itertools import islice
+
+from msgspec import Struct
+
+from otel_traj import jsontext
+from otel_traj.document import Trajectory
+from otel_traj.document.failures import run_failed
+from otel_traj.document.outcome import typed_text
+from otel_traj.document.recalled import without_recalled
+from otel_traj.document.transcript import Transcript
+from otel_traj.learning.evidence import Mark, marks_of, recovered_errors
+from otel_traj.learning.steps import Step, checksum, steps_of
+
+_MAX_STEPS = 300
+_MAX_WORDS = 120
+_READ_CHARS = 4000
+_TASK_CHARS = 200
+_WORD = re.compile(r"\w+")
+
+
+class Digest(Struct, kw_only=True, eq=False):
+    id: str
+    agent_id: str
+    group: str | None
+    task: str | None
+    # A hash of all that the user asked, and hashes of its first words.
+    request: int | None
+    words: "array[int]"
+    time: datetime
+    # If not, `time` is when the run was stored.
+    is_dated: bool
+    failed: bool
+    is_scored: bool
+    # It has a score, or it completed or failed. Other runs are neither failures nor successes.
+    is_decided: bool
+    last_turn: int | None
+    # Of a long run, the calls that may change state, and the first call of each other operation.
+    steps: list[Step]
+    # Its turns were recorded, and `steps` has every call that may change state.
+    is_comparable: bool
+    marks: list[Mark]
+    notes: list[str]
+    cost_usd: float | None
+    tokens: int | None
+
+
+def digest(run: Trajectory, cost_usd: float | None = None) -> Digest:
+    transcript = Transcript.of(run.data)
+    metadata = transcript.data.metadata if transcript else None
+    given = run.data.get("metadata") if isinstance(run.data, dict) else None
+    status = metadata.status if metadata else given.get("status") if isinstance(given, dict) else None
+    score = run.reward if run.outcome_score is None else run.outcome_score
+    steps = steps_of(transcript) if transcript else []
+    marks, kept = marks_of(run, transcript, steps), _thinned(steps)
+    said = [without_recalled(typed_text(message)) or "" for message in transcript.requests] if transcript else []
+    request = " ".join(" ".join([run.task or "", *said]).lower().split())
+    words = islice(dict.fromkeys(_WORD.findall(request[:_READ_CHARS])), _MAX_WORDS)
+    began = _time(metadata.start_time) if metadata else None
+    return Digest(
+        id=run.id,
+        agent_id=sys.intern(run.agent_id),
+        group=metadata.group if metadata else None,
+        task=run.task and jsontext.shorten(run.task, _TASK_CHARS),
+        request=checksum(request) << 32 | checksum(request[::-1]) if request else None,
+        words=array("I", map(checksum, words)),
+        time=began or _time(run.created_at) or datetime.fromtimestamp(0, UTC),
+        is_dated=began is not None,
+        failed=run_failed(score, status),
+        is_scored=score is not None,
+        is_decided=score is not None or status in ("completed", "failed"),
+        last_turn=len(transcript.turns) - 1 if transcript and transcript.turns else None,
+        steps=kept[:_MAX_STEPS],
+        is_comparable=bool(transcript and any(turn.messages or turn.uses for turn in transcript.turns))
+        and len(kept) <= _MAX_STEPS,
+        marks=marks,
+        notes=recovered_errors(steps, marks),
+        cost_usd=cost_usd,
+        tokens=metadata.total_tokens if metadata else None,
+    )
+
+
+def _thinned(steps: list[Step]) -> list[Step]:
+    if len(steps) <= _MAX_STEPS:
+        return steps
+    first = {step.operation: step for step in reversed(steps) if step.error is None}
+    return [step for step in steps if step.effect in ("write", "unknown") or first.get(step.operation) is step]
+
+
+def _time(text: str | None) -> datetime | None:
+    """Posted data may hold any text as its time."""
+    try:
+        time = datetime.fromisoformat(text or "")
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None

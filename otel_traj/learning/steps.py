@@ -1,0 +1,104 @@
+"""A run's tool calls in a form that is small and quick to compare: names and hashes."""
+
+import re
+import sys
+import zlib
+from typing import Any
+
+from msgspec import Struct
+
+from otel_traj import jsontext
+from otel_traj.document import ToolDefinition
+from otel_traj.document.transcript import ToolUse, Transcript
+from otel_traj.learning.effects import Effect, effect_of
+
+_MAX_ARGUMENTS = 24
+_MAX_NAME_CHARS = 120
+_MAX_ERROR_CHARS = 160
+_PROSE_SPACES = 3
+# Arguments that two equally good runs word differently, however short they are.
+_PROSE_NAME = re.compile(
+    r"body|cmd|code|comment|content|description|explanation|input|message|notes?|query"
+    r"|subject|summary|text|thought|title"
+)
+
+
+class Argument(Struct, frozen=True, gc=False):
+    name: str
+    value: int
+    is_prose: bool
+
+
+class Step(Struct, frozen=True, gc=False):
+    """One tool call. `call` is a hash of its arguments, and `result` of the text that came back."""
+
+    index: int
+    turn: int
+    tool: str
+    # The tool's name, with what it was asked to do if it does several things: "bash (git push)".
+    operation: str
+    effect: Effect
+    call: int
+    arguments: tuple[Argument, ...]
+    result: int | None
+    error: str | None
+
+    @property
+    def thinking(self) -> bool:
+        return self.effect == "thought"
+
+
+def steps_of(transcript: Transcript) -> list[Step]:
+    """One for each of `transcript.uses`."""
+    tools = {tool.name: tool for tool in transcript.data.tools}
+    return [_step(index, use, tools.get(use.name)) for index, use in enumerate(transcript.uses)]
+
+
+def checksum(text: str) -> int:
+    """Unlike `hash`, the same in every process."""
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def _step(index: int, use: ToolUse, definition: ToolDefinition | None) -> Step:
+    value = jsontext.parsed(use.arguments.strip() or "{}")
+    given = value if isinstance(value, dict) else {"input": value}
+    effect, operation = effect_of(use.name, given, definition)
+    tool = _name(use.name)
+    arguments = [_argument(name, value) for name, value in given.items() if value is not None]
+    return Step(
+        index=index,
+        turn=use.turn_index,
+        tool=tool,
+        operation=sys.intern(f"{tool} ({operation})") if operation else tool,
+        effect=effect,
+        call=zlib.crc32(jsontext.dumps_sorted(given)),
+        arguments=tuple(arguments[:_MAX_ARGUMENTS]),
+        result=_result(use),
+        error=use.error and jsontext.shorten(use.error, _MAX_ERROR_CHARS),
+    )
+
+
+def _result(use: ToolUse) -> int | None:
+    if use.result is None:
+        return None
+    # Two screenshots have the same text: none.
+    return zlib.crc32(jsontext.dumps(use.result.content))
+
+
+def _name(name: str) -> str:
+    return sys.intern(jsontext.plain_text(name[:_MAX_NAME_CHARS]))
+
+
+def _argument(name: str, value: Any) -> Argument:
+    text = value if isinstance(value, str) else ""
+    is_prose = bool(text and _PROSE_NAME.fullmatch(name)) or "\n" in text or text.count(" ") >= _PROSE_SPACES
+    return Argument(_name(name), zlib.crc32(jsontext.dumps_sorted(_meaning(value))), is_prose)
+
+
+def _meaning(value: Any) -> Any:
+    """Without what seldom matters to a tool: 5.0 for 5, null for a key left out, the order of a list of ids."""
+    if isinstance(value, dict):
+        return {key: _meaning(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return sorted(value) if all(isinstance(item, str) for item in value) else [_meaning(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
