@@ -7,11 +7,12 @@ import pytest
 from fixtures.database import new_database
 from fixtures.store import Store
 from otel_traj.assembly.erasure import Subject
-from otel_traj.document import Message, Text
+from otel_traj.document import Message, Reasoning, Text
 from otel_traj.document.scores import RewardRange
-from otel_traj.formats.importers.sessions.events import Call, Context, Prompt, Session
+from otel_traj.formats.importers.sessions.events import Call, Context, Interruption, Prompt, Session
 from otel_traj.formats.importers.sessions.runs import runs_of
 from otel_traj.providers import Reply, Request, Usage
+from otel_traj.providers.values import tool_call
 from otel_traj.redaction import Redactor
 from otel_traj.store.db.database import open_database
 from otel_traj.store.erasure.deletion import Eraser
@@ -44,6 +45,10 @@ def add(store, calls=2, ids=IDS, is_exact=False, usage=(None, None)):
         reply.usage = Usage(input_tokens=usage[0], output_tokens=usage[1])
         request = Request(messages=[asked]) if is_exact else None
         events += [Call(reply=reply, time=START_S + 3 * number + 3, request=request), Context(asked)]
+    return imported(store, events)
+
+
+def imported(store, events):
     runs = list(runs_of(Session("codex", "s1", events)))
     return +import_records(store.database, store.organization_id, runs, RewardRange(), Redactor())
 
@@ -64,6 +69,24 @@ def test_a_run_is_revised_only_by_a_fuller_one_and_keeps_its_reward_and_tags(sto
     assert (len(run["data"]["turns"]), run["reward"], run["tags"]) == (2, 1.0, ["kept"])
     store.records.update(store.organization_id, run["id"], data={"edited": True})
     assert add(store, is_exact=True) == {"known": 1}
+
+
+def test_a_reply_that_is_written_a_block_at_a_time_is_stored_whole(store):
+    def state(parts, calls=(), after=()):
+        reply = Reply(choices=[Message("assistant", parts, list(calls))])
+        asked = Prompt("p1", START_S, [Message("user", [Text("Fix it")])])
+        return [asked, Call(reply=reply, time=START_S + 1), *after]
+
+    thought = Reasoning("Hm.")
+    states = [
+        state([thought]),
+        state([thought, Text("I will")]),
+        state([thought, Text("I will look.")]),
+        state([thought, Text("I will look.")], after=[Interruption()]),
+        state([thought, Text("I will look.")], [tool_call("c1", "ls", {})]),
+    ]
+    assert [imported(store, each) for each in states] == [{"added": 1}, *[{"revised": 1}] * 4]
+    assert [imported(store, each) for each in states] == [{"known": 1}] * 5
 
 
 @pytest.mark.parametrize("file_first", [True, False])

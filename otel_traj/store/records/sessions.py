@@ -69,12 +69,16 @@ class _Report(NamedTuple):
 
 
 def extent(data: Data | None) -> tuple[int, ...]:
-    """Greater for a later state of a run, and for the original beside a fork's copy."""
+    """Greater for a later state of a run, and for the original beside a fork's copy.
+
+    A reply is written a block at a time, so a run may look completed and then go on within its last message.
+    """
     if data is None:
         return ()
-    said = sum(not m.context and m.role != "system" for turn in data.turns for m in turn.messages)
-    ending = {"running": 0, "incomplete": 1}.get(data.metadata.status, 2)
-    return len(data.turns), _seen_prompts(data), said, ending, data.metadata.total_tokens or 0
+    said = [m for turn in data.turns for m in turn.messages if not m.context and m.role != "system"]
+    parts, characters = sum(len(m.content) + len(m.tool_calls) for m in said), sum(len(m.text) for m in said)
+    ending = {"running": 0, "incomplete": 1, "completed": 2}.get(data.metadata.status, 3)
+    return len(data.turns), _seen_prompts(data), len(said), parts, ending, data.metadata.total_tokens or 0, characters
 
 
 def lock(connection: Connection, organization_id: str, *, for_import: bool) -> None:
