@@ -211,7 +211,7 @@ def test_every_dump_gives_the_same_run(read, name):
     assert name in ("console", "numbered ids") or run["id"] == read(jaeger())[0][0]["id"]
 
 
-def test_langfuses_traces_and_scores_join_their_observations_from_other_files(read):
+def test_langfuses_traces_and_scores_join_their_observations_from_other_files(read, tmp_path):
     trace = {
         "id": TRACE,
         "timestamp": at(0),
@@ -232,6 +232,7 @@ def test_langfuses_traces_and_scores_join_their_observations_from_other_files(re
     metadata = run["data"]["metadata"]
     assert (faults, run["reward"], metadata["metrics"]) == ([], None, {"toxicity": 0.9})
     assert (metadata["conversation_id"], metadata["user_id"], run["tags"]) == ("s1", "u1", ["eu"])
+    assert converted(sorted(tmp_path.glob("dump*"))) == ([run], [])
 
 
 def test_a_langfuse_download_without_content_keeps_its_task_and_counts_no_wrapper(read):

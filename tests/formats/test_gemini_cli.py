@@ -55,3 +55,9 @@ def test_an_edit_changes_later_prompts_and_no_usage(tmp_path, edit):
 def test_how_a_run_ends(tmp_path, ending, status):
     [run] = runs_of(tmp_path, user("a", "Review this.", displayContent=[{"text": "/review"}]), *ending)
     assert (run.task, run.data["metadata"]["status"]) == ("/review", status)
+
+
+@pytest.mark.parametrize(("kind", "is_gap"), [("warning", False), ("whisper", True)])
+def test_a_message_of_an_unknown_type_is_a_gap(tmp_path, kind, is_gap):
+    [run] = runs_of(tmp_path, user("a", "One."), {"id": "b", "type": kind, "content": "Psst."}, reply("c", "1"))
+    assert ("unreadable_content" in run.data["metadata"]["gaps"]) == is_gap

@@ -18,7 +18,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files.sources import Fault, FileSet, Request, Source
 from otel_traj.formats.importers.dumps import records
 from otel_traj.formats.importers.dumps.records import Fields
-from otel_traj.otlp import Span
+from otel_traj.otlp import Batch, Span
 from otel_traj.providers.values import mapping, objects
 
 _CAPITAL = re.compile("[A-Z]")
@@ -44,7 +44,10 @@ def detect(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Request | Fault]:
-    return records.requests(records.records(source), partial(_rows, source.file_set), _read_span)
+    yield from records.requests(records.records(source), partial(_rows, source.file_set), _read_span)
+    # A file of traces or scores alone is not in vain, since the other files' observations take them in.
+    if len(source.file_set.files) > 1:
+        yield Request(source.place, Batch())
 
 
 def _named(record: Fields) -> Fields:

@@ -22,6 +22,7 @@ from otel_traj.formats.importers.sessions.events import (
     Context,
     Event,
     Failed,
+    Gap,
     Interruption,
     Prompt,
     Result,
@@ -45,6 +46,8 @@ _INJECTED = re.compile(
     r"|--- Content from referenced files ---.*|\A(System: )?Please continue\.\Z",
     re.S,
 )
+# These are shown to the person, and never sent to the model.
+_NOTICES = ("info", "warning", "error")
 _FILE_NAME = re.compile(r"[\w-]+")
 # The length of a UUID without its hyphens. A shorter id may recur in another session.
 _UNIQUE_LENGTH = 32
@@ -182,6 +185,8 @@ def _events(log: _Log, folder: Path | None) -> Iterator[Event]:
             yield Failed(Failure(message=said), time)
         elif is_open and said.startswith("Request cancelled"):
             yield Interruption(time)
+        elif kind not in _NOTICES:
+            yield Gap("unreadable_content")
 
 
 def _messages(content: Any, role: str) -> list[Message]:
