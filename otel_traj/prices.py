@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -113,9 +114,29 @@ def _tiers(
     """
     if (found := _listed(model, provider)) is None:
         return []
+    listed, at = found[1], _EPOCH + minute * _MINUTE
+    dated = [*(listed.prices if isinstance(listed.prices, list) else ()), *(listed.price_variants or ())]
+    period = _Period(tuple(each.constraint.active(at) for each in dated if each.constraint), at)
+    return _tiers_during(model, provider, used, context, period)
+
+
+@dataclass(frozen=True)
+class _Period:
+    """Equal for all times at which the same prices hold, since an import's calls are spread over many minutes."""
+
+    active: tuple[bool, ...]
+    at: datetime = field(compare=False)
+
+
+@lru_cache(maxsize=1024)
+def _tiers_during(
+    model: str, provider: str, used: tuple[str, ...], context: tuple[tuple[str, str], ...], period: _Period
+) -> list[_Rates]:
     from genai_prices import Usage
 
-    (seller, listed), at = found, _EPOCH + minute * _MINUTE
+    found = _listed(model, provider)
+    assert found
+    (seller, listed), at = found, period.at
     # A seller that borrows another's models has none of that one's tiers.
     is_own = any(listed is each for each in seller.models)
     prices = listed.get_prices(at, dict(context) if is_own else None)

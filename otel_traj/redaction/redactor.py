@@ -227,6 +227,8 @@ def _with_altered_turns(data: dict[str, Any], before: dict[str, Any]) -> dict[st
     turns = data.get("turns")
     if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
         return data
+    if data is before and not holds_mark([data]):
+        return data
     in_tools = holds_mark([data.get("tools")])
     marked_threads: set[str] = set()
     marked_ids: set[str] = set()

@@ -25,7 +25,7 @@ from otel_traj_collector.terminal import one_line
 
 _AGENTS = sorted({known.agent.name for known in FORMATS if known.agent})
 _POLL_S = 0.5
-_LONGEST_POLL_S = 10
+_LONGEST_POLL_S = 60
 # Of the time spent following, so that large sessions cost the agent's machine little.
 _BUSY_SHARE = 0.1
 _CHECK_STORE_EVERY_S = 60

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -372,6 +373,12 @@ class _Thread:
 
 
 def time_of(given: Any) -> str | None:
+    return None if given is None else _read_time(str(given))
+
+
+# An event's time is often that of the one before, or is asked for again.
+@lru_cache(maxsize=64)
+def _read_time(text: str) -> str | None:
     with suppress(InvalidInputError):
-        return spellings.time(given, "time")
+        return spellings.time(text, "time")
     return None
