@@ -21,7 +21,7 @@ from otel_traj.judge.ranking import Ranking, group_members
 from otel_traj.judge.settings import NO_JUDGE
 from otel_traj.llm.chat import LlmError
 from otel_traj.recall.selection import Chooser, Recalled
-from otel_traj.search.ranking import Hit, Searcher, SearchResult
+from otel_traj.search.ranking import Hit, Match, Matches, Searcher, SearchResult
 from otel_traj.store import media
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
@@ -30,6 +30,7 @@ from otel_traj.store.records import uploads
 from otel_traj.store.records.feedback import FeedbackStore
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.imports import Fate, import_records, store_id
+from otel_traj.store.records.listing import Listing
 from otel_traj.store.records.prefixes import IdMatches, ids_named_by, match_ids
 from otel_traj.store.records.trajectories import Records
 from otel_traj.store.stats import Stats, compute_stats
@@ -104,6 +105,16 @@ class Operations:
         named = {run.id: Hit(run, 1.0) for run in self.records.page(by_id, limit=limit, include_data=include_data)}
         hits = [*named.values(), *(hit for hit in found.results if hit.trajectory.id not in named)]
         return self.searcher.explained(structs.replace(found, results=hits[:limit]), filters)
+
+    def matches(self, query: str, filters: Filters, *, limit: int) -> Matches:
+        """Like `search`, with only the related runs, and why each is."""
+        found = self.searcher.matches(self._redacted(query), filters, limit=limit)
+        by_id = replace(filters, ids=ids_named_by(self.database, self.organization_id, query))
+        runs = Listing(self.database).newest(by_id, limit=limit)
+        if not (named := {run.id: Match(run.id, 1.0, [], is_close=False, is_named=True) for run in runs}):
+            return found
+        others = [match for match in found.results if match.id not in named]
+        return Matches([*named.values(), *others][:limit], found.mode, found.notice if others else None)
 
     def similar(
         self, run: Trajectory, filters: Filters, *, limit: int, include_data: bool | None, explain: bool = True

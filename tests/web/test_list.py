@@ -1,5 +1,6 @@
 import json
 import re
+from html import unescape
 
 import httpx
 import pytest
@@ -52,23 +53,41 @@ def poll(page):
 def test_search_finds_by_meaning_and_opens_by_keyboard(embedder, service, page):
     wanted = add(service, "My parcel arrived broken and I want my money back")
     add(service, "Book a flight to Lisbon")
-    wait_for(lambda: rows(service.backend.database, "SELECT count(*) FROM otel_traj.embeddings") == [(2,)])
+    add(service, "Send a refund for the lamp")
+    wait_for(lambda: rows(service.backend.database, "SELECT count(*) FROM otel_traj.embeddings") == [(3,)])
     page.goto(service.url)
     page.keyboard.press("/")
     page.keyboard.type("refund for junk, damaged package")
     page.keyboard.press("Enter")
     expect(page).to_have_url(f"{service.url}/?q=refund+for+junk%2C+damaged+package")
-    expect(tasks(page)).to_contain_text(["My parcel", "Lisbon"])
+    expect(tasks(page)).to_have_text([re.compile("My parcel"), re.compile("the lamp")])
+    expect(page.locator(".reason")).to_have_text(["Close in meaning", "Close in meaning, and has the word refund"])
     page.wait_for_load_state()
     best, worst = map(float, page.locator("td.match").all_inner_texts())
     assert 1 >= best > worst
     for key in ("j", "j", "k", "Enter"):
         page.keyboard.press(key)
     expect(page).to_have_url(re.compile(f"/trajectories/{wanted}[?]q=refund"))
+    page.wait_for_load_state()
+    page.keyboard.press("u")
+    expect(tasks(page).first).to_be_focused()
+    with http_client(service) as api:
+        assert "No run is close to this in meaning" in api.get("/?q=zzzxqy", headers=HTML).text
+        assert "Nothing to export" in api.get("/export?q=zzzxqy").text
+        assert api.get("/export?q=plane+ticket").json()["task"] == "Book a flight to Lisbon"
+        assert len(api.post("/v1/trajectories/search", json={"query": "zzzxqy"}).json()["results"]) == 3
 
 
 def test_filters_are_suggested_kept_in_the_url_and_removable(site, page):
-    add(site, "Find the parcel", tools_used=["track"], step_count=3, input_tokens=1200, output_tokens=300)
+    add(
+        site,
+        "Find the parcel",
+        attributes={"plan": "pro"},
+        tools_used=["track"],
+        step_count=3,
+        input_tokens=1200,
+        output_tokens=300,
+    )
     add(site, "Book a flight", "travel", status="failed")
     rows(site.backend.database, "UPDATE otel_traj.trajectories SET created_at = '2020-01-31T20:00Z' WHERE key = 1")
     page.goto(site.url)
@@ -77,6 +96,7 @@ def test_filters_are_suggested_kept_in_the_url_and_removable(site, page):
     page.get_by_text("Filters").click()
     expect(page.locator("#known-agent_id option")).to_have_count(2)
     expect(page.locator("#known-tool option")).to_have_attribute("value", "track")
+    expect(page.locator("#known-attribute option")).to_have_attribute("value", "plan=pro")
     page.get_by_label("Agent").fill("travel")
     page.get_by_label("Status").select_option("completed")
     page.get_by_role("button", name="Apply").click()
@@ -89,6 +109,7 @@ def test_filters_are_suggested_kept_in_the_url_and_removable(site, page):
     page.get_by_label("Agent", exact=True).fill("support ")
     page.get_by_label("Status").select_option("completed")
     page.get_by_label("Since").fill("2020-01-31T19:30")
+    page.get_by_label("Attribute", exact=True).fill("plan = pro")
     page.get_by_label("Before").fill("2020-01-31T20:30")
     page.get_by_role("button", name="Apply").click()
     expect(tasks(page)).to_have_text(["Find the parcel"])
@@ -99,7 +120,7 @@ def test_filters_are_suggested_kept_in_the_url_and_removable(site, page):
 
 
 def test_filters_are_read_as_they_were_meant(site, api):
-    padded, plain = add(site, "Task", "padded "), add(site, "Task")
+    padded, plain = add(site, "Task", "padded ", attributes={"a": 1}), add(site, "Task", attributes={"a": 1, "b": "x"})
     site.backend.records.reward(ORG, plain, 0.25)
     for asked, wanted in [
         ({"agent_id": "padded "}, padded),
@@ -107,6 +128,9 @@ def test_filters_are_read_as_they_were_meant(site, api):
         ({"min_score": "0,2 "}, plain),
     ]:
         assert listed(api, asked) == [wanted]
+    both = api.get("/?attribute=a%3D1&attribute=b%3Dx", headers=HTML).text
+    assert re.findall(r'data-id="([^"]+)"', both) == [plain]
+    assert 'href="/?attribute=a%3D1" aria-label="Remove the filter Attribute b=x"' in both
     assert (
         'value="2020-01-31T08:00:05" type="datetime-local"'
         in api.get("/?since=2020-01-31T09:00:05%2B01", headers=HTML).text
@@ -176,19 +200,22 @@ def test_a_hidden_tab_does_not_poll(site, page):
 def test_export_downloads_what_the_filters_show(site, page):
     add(site, "Find the parcel")
     add(site, "Book a flight", "travel")
+    add(site, "Book a hotel", "travel", status="running")
     page.goto(f"{site.url}/?agent_id=travel")
     page.get_by_text("Export").click()
     page.get_by_label("Format").select_option("trl-kto")
     page.get_by_label("Allow inexact runs").check()
     page.get_by_role("button", name="Download").click()
-    expect(page.get_by_role("heading")).to_have_text("Nothing to export")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Nothing to export")
     expect(page.get_by_text("1 left out: it has no reward")).to_be_visible()
-    page.get_by_label("Format").select_option("chat")
+    page.get_by_role("link", name="chat").click()
+    expect(page.get_by_role("heading")).to_have_text("1 of 2 runs fit chat")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download").click()
     [line] = download.value.path().read_text().splitlines()
     assert json.loads(line)["messages"][0] == {"role": "user", "content": "Book a flight"}
     assert download.value.suggested_filename.endswith(".chat.jsonl")
+    expect(page.get_by_role("status")).to_contain_text("It leaves out 1 run.")
 
 
 def test_every_format_is_the_rest_export_without_its_closing_line(site, api):
@@ -202,7 +229,18 @@ def test_every_format_is_the_rest_export_without_its_closing_line(site, api):
         download = api.get("/export", params=asked)
         assert download.text.splitlines() == lines if lines else "Nothing to export" in download.text, name
     assert api.get("/export?q=flight").json()["task"] == "Book a flight"
+    assert "attachment" in api.get("/export?to=atif&report=true").headers["content-disposition"]
     assert "3 of 3 runs fit" in api.get("/export?dry_run=true").text
+
+
+def test_an_empty_export_of_pairs_offers_what_would_work(site, api):
+    for reward in (0, 1):
+        site.backend.records.reward(ORG, add(site, "Find the parcel", answer=f"Answer {reward}"), reward)
+    offered = re.findall(
+        r'<li><a href="(/export[^"]+)">([^<]+)', api.get("/export?to=trl-dpo&allow_inexact=true&report=true").text
+    )
+    assert [text for _, text in offered] == ["trl-dpo, grouped by task", "trl-kto", "chat", "trajectory"]
+    assert all("2 of 2 runs fit" in api.get(unescape(link)).text for link, _ in offered)
 
 
 def test_a_download_that_fails_midway_does_not_look_whole(site, api, monkeypatch):
@@ -225,10 +263,42 @@ def test_paging_meets_every_run_once_and_an_unchanged_list_is_not_sent_again(sit
     second = api.get(older, headers=HTML).text
     assert re.findall(r'data-id="([^"]+)"', first + second) == ids[::-1]
     assert ("52 runs" in first, 'rel="next"' in second) == (True, False)
+
+    def link(html, attribute):
+        return unescape(re.search(f"<a [^>]*{attribute}[^>]*>", html)[0].partition('href="')[2].partition('"')[0])
+
+    def press(key, html):
+        return api.get(link(html, f'data-key="{key}"'), headers=HTML, follow_redirects=True).text
+
+    def shown(html):
+        return re.findall(r'data-id="([^"]+)"', html)
+
+    searched = api.get("/?agent_id=support&q=task&rank=50", headers=HTML).text
+    assert shown(api.get(link(searched, 'rel="prev"'), headers=HTML).text) + shown(searched) == ids[::-1]
+    assert len(api.get("/export?agent_id=support&q=task").text.splitlines()) == 52
+    for last_page in (second, searched):
+        run = api.get(link(last_page, 'class="open"')).text
+        assert shown(press("u", run)) == shown(press("u", press("j", press("k", run)))) == ids[1::-1]
+        assert shown(press("u", press("k", run))) == ids[:1:-1]
+
     known = {"if-none-match": api.get("/rows").headers["etag"]}
     assert api.get("/rows", headers=known).status_code == 304
     site.backend.records.reward(ORG, ids[-1], 1)
     assert api.get("/rows", headers=known).status_code == 200
+
+
+def test_a_search_goes_on_from_a_run_whatever_its_reward(site, api, monkeypatch):
+    monkeypatch.setattr("otel_traj.store.search.words.MAX_POSTINGS", 2)
+    monkeypatch.setattr("otel_traj.store.search.candidates.MAX_POSTINGS", 2)
+    *_, third, second, first = ids = [add(site, "Find the parcel") for _ in range(4)]
+    for each in ids:
+        site.backend.records.reward(ORG, each, 0)
+    api.post(f"/trajectories/{second}/labels", data={"reward": "1"})
+    assert listed(api, {"q": "parcel"}) == ids[::-1]
+    assert (listed(api, {"q": third}), "Has this id" in api.get(f"/rows?q={third}").text) == ([third], True)
+    for filters in ("", "&max_score=0.5"):
+        for way, wanted in (("next", third), ("previous", first)):
+            assert wanted in api.get(f"/trajectories/{second}/{way}?q=parcel&rank=1{filters}").headers["location"]
 
 
 @pytest.mark.parametrize("accept", ["*/*", "text/plain", "application/json, text/html;q=0"])

@@ -212,7 +212,7 @@ def _step_in_search(
     operations: Operations, view: View, run: Brief, *, is_next: bool
 ) -> tuple[str, dict[str, str]] | None:
     """A reward or a tag can take the run out of the matches. The next one then has its rank."""
-    ids = [hit.trajectory.id for hit in runs.search(operations, view).results]
+    ids = [match.id for match in runs.search(operations, view).results]
     if run.id in ids:
         rank = ids.index(run.id) + (1 if is_next else -1)
     else:

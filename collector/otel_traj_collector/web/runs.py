@@ -1,39 +1,30 @@
-"""The list of runs, and its download."""
+"""The list of runs, and its search."""
 
 import hashlib
-import logging
-from collections.abc import Generator
-from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import cached_property
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse, StreamingResponse
-from starlette.types import Send
+from fastapi.responses import PlainTextResponse
 
 from otel_traj.dialects.diagnosis import why_no_run
-from otel_traj.errors import Error
-from otel_traj.formats.exporters.exporting import Export
-from otel_traj.search.ranking import SearchResult
+from otel_traj.search.ranking import Match, Matches
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Listing, Row
 from otel_traj_collector.access.middleware import wants_page
-from otel_traj_collector.backend import AppBackend, Backend, CallerOperations, Organization
-from otel_traj_collector.http.inputs import ExportQuery, Page, from_fields
-from otel_traj_collector.http.replies import Refusal, in_threads, internal_error, reply
-from otel_traj_collector.operations import Operations, export_stream
+from otel_traj_collector.backend import AppBackend, Backend, Organization
+from otel_traj_collector.http.inputs import Page, from_fields
+from otel_traj_collector.http.replies import Refusal, reply
+from otel_traj_collector.operations import Operations
 from otel_traj_collector.web.rendering import HEADERS, is_https, page, redirect
-from otel_traj_collector.web.selection import PAGE_SIZE, AskedView, View, view_of
-
-logger = logging.getLogger(__name__)
+from otel_traj_collector.web.selection import PAGE_SIZE, View, view_of
 
 router = APIRouter(include_in_schema=False)
 
 COUNT_LIMIT = 10_000
+MATCH_LIMIT = 500
 
-_EXPORT_OPTIONS = ("to", "reward_from", "allow_inexact", "group_by_task", "drop_duplicates", "dry_run")
 _POINTERS = """\
 otel-traj is running. Open this address in a browser to read its runs.
 
@@ -52,32 +43,17 @@ GET  /openapi.json            every route
 @dataclass
 class Found:
     rows: list[Row]
-    # Counting stops one past COUNT_LIMIT.
+    # Counting stops one past COUNT_LIMIT, or in a search at MATCH_LIMIT.
     count: int
-    has_older: bool = False
+    has_more: bool = False
     is_first_page: bool = True
-    similarities: dict[str, float] = field(default_factory=dict)
-    by_words: bool = False
+    matches: dict[str, Match] = field(default_factory=dict)
     notice: str | None = None
 
     @cached_property
     def common_tags(self) -> set[str]:
         """These tell no row from another, so the rows leave them out."""
         return set.intersection(*(set(row.tags) for row in self.rows)) if len(self.rows) > 1 else set()
-
-
-class _Download(StreamingResponse):
-    """The file has no closing line, which a trainer would trip over. So a failure must break the download."""
-
-    async def stream_response(self, send: Send) -> None:
-        try:
-            await super().stream_response(send)
-        except Error as error:
-            logger.warning("A download was cut off. %s", error)
-        except OSError:
-            raise
-        except Exception as error:
-            internal_error("A download", error)
 
 
 @router.get("/")
@@ -114,36 +90,14 @@ async def compare_chosen(request: Request) -> Response:
     return redirect(f"/compare?{urlencode({'a': chosen[0], 'b': chosen[1]})}")
 
 
-@router.get("/export")
-def export_runs(request: Request, operations: CallerOperations, view: AskedView) -> Response:
-    """JSON Lines. A dry run, or an export that would be empty, gives a page with the counts instead."""
-    query = request.query_params
-    options = from_fields({name: query[name] for name in _EXPORT_OPTIONS if query.get(name)}, ExportQuery).options()
-    if view.q:
-        runs = operations.existing(hit.trajectory.id for hit in search(operations, view).results)
-    else:
-        runs = operations.matching(view.filters)
-    export = Export(options)
-    chunks = export_stream(export, runs)
-    # Read before the reply begins, so that an outage still gets its status.
-    first = next(chunks, None)
-    if first is None or options.dry_run:
-        for _ in chunks:
-            pass
-        return page(request, "export.html", view=view, export=export)
-    name = f"otel-traj-{datetime.now(UTC):%Y%m%d-%H%M%S}.{options.to}.jsonl"
-    headers = HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
-    return _Download(in_threads(_rejoined(first, chunks)), headers=headers, media_type="application/x-ndjson")
-
-
-def search(operations: Operations, view: View) -> SearchResult:
-    """The hits that the list shows, without their data."""
-    return operations.search(view.q, view.filters, limit=PAGE_SIZE, include_data=False)
+def search(operations: Operations, view: View) -> Matches:
+    """Those of every page. Asking for more would bring other candidates, and shift the pages against each other."""
+    return operations.matches(view.q, view.filters, limit=MATCH_LIMIT)
 
 
 def _render(request: Request, backend: Backend, template: str) -> Response:
     view, listing = view_of(request, backend), Listing(backend.database)
-    found = _nearest(backend, listing, view) if view.q else newest(listing, view)
+    found = _matching(backend, listing, view) if view.q else newest(listing, view)
     is_store_empty = not found.rows and not listing.count(Filters(view.filters.organization_id), up_to=1)
     address = f"{'https' if is_https(request) else 'http'}://{request.url.netloc}"
     received = is_store_empty and request.app.state.monitor.totals().received.get(view.filters.organization_id)
@@ -153,6 +107,8 @@ def _render(request: Request, backend: Backend, template: str) -> Response:
         view=view,
         found=found,
         count_limit=COUNT_LIMIT,
+        match_limit=MATCH_LIMIT,
+        page_size=PAGE_SIZE,
         is_store_empty=is_store_empty,
         why_no_run=why_no_run(received.counts()) if received else None,
         address=address,
@@ -167,14 +123,8 @@ def newest(listing: Listing, view: View) -> Found:
     return Found(found[:PAGE_SIZE], count, has_older, is_first_page)
 
 
-def _nearest(backend: Backend, listing: Listing, view: View) -> Found:
-    result = search(backend.operations(view.filters.organization_id), view)
-    similarities = {hit.trajectory.id: hit.similarity for hit in result.results}
-    found = listing.named(view.filters.organization_id, list(similarities))
-    return Found(found, len(found), similarities=similarities, by_words=result.mode == "words", notice=result.notice)
-
-
-def _rejoined(first: bytes, rest: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
-    with closing(rest):
-        yield first
-        yield from rest
+def _matching(backend: Backend, listing: Listing, view: View) -> Found:
+    result, end = search(backend.operations(view.filters.organization_id), view), view.rank + PAGE_SIZE
+    matches = {match.id: match for match in result.results[view.rank : end]}
+    found = listing.named(view.filters.organization_id, list(matches))
+    return Found(found, len(result.results), len(result.results) > end, not view.rank, matches, result.notice)

@@ -29,6 +29,8 @@ LABELS = {
     "group": "Group",
     "conversation_id": "Conversation",
     "user_id": "User",
+    "attribute": "Attribute",
+    "system_prompt": "System prompt",
     "min_score": "Score from",
     "max_score": "Score up to",
     "since": "Since",
@@ -50,17 +52,20 @@ _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 @dataclass(frozen=True)
 class View:
-    """`q` is the search, or empty. `given` has the filters that are set, as they were typed."""
+    """`q` is the search, or empty. `given` has the filters that are set, as they were typed.
+
+    Of these, `attribute` is a list.
+    """
 
     q: str
-    given: dict[str, str]
+    given: dict[str, str | list[str]]
     filters: Filters
     # The organisation that is signed in, if the service has keys.
     organization: str | None = None
     position: dict[str, str] = field(default_factory=dict)
 
     @property
-    def fields(self) -> dict[str, str]:
+    def fields(self) -> dict[str, str | list[str]]:
         return {"q": self.q, **self.given} if self.q else self.given
 
     def link(self, path: str = "/", **changes: object) -> str:
@@ -69,7 +74,7 @@ class View:
         A run's pages also keep the position in the list, for the way back.
         """
         fields = {**self.fields, **(self.position if path.startswith("/trajectories/") else {}), **changes}
-        query = urlencode({name: value for name, value in fields.items() if value is not None and value != ""})
+        query = urlencode({name: value for name, value in fields.items() if value not in (None, "")}, doseq=True)
         return f"{path}?{query}" if query else path
 
     @property
@@ -108,18 +113,21 @@ def view_of(request: Request, backend: AppBackend) -> View:
     """Ignores empty fields, which every form sends, and fields that are no filters. Raises a Refusal of 422."""
     query, caller = request.query_params, caller_of(request)
 
-    def filters(given: dict[str, str]) -> Filters:
+    def filters(given: dict[str, str | list[str]]) -> Filters:
         return from_fields(given, Selection).filters(caller.organization_id)
 
     def meant(name: str, text: str) -> str:
         """Spaces around a value are a slip, unless a run has that very value."""
         if name.endswith("_score") and (number := typed_number(text)) is not None:
             return str(number).removesuffix(".0")
-        if text == text.strip() or name in (*CHOICES, "since", "until", "min_score", "max_score"):
-            return text.strip()
-        return text if Listing(backend.database).count(filters({name: text}), up_to=1) else text.strip()
+        bare = "=".join(part.strip() for part in text.split("=", 1)) if name == "attribute" else text.strip()
+        if text == bare or not bare or name in (*CHOICES, "since", "until", "min_score", "max_score", "system_prompt"):
+            return bare
+        return text if Listing(backend.database).count(filters({name: text}), up_to=1) else bare
 
-    given = {name: value for name in LABELS if (value := meant(name, query.get(name, "")))}
+    attributes = [value for text in query.getlist("attribute") if (value := meant("attribute", text))]
+    asked = {name: attributes if name == "attribute" else meant(name, query.get(name, "")) for name in LABELS}
+    given = {name: value for name, value in asked.items() if value}
     whole_number(request, "rank")
     position = {name: query[name] for name in POSITION if query.get(name)}
     organization = caller.organization_id if caller.has_key else None

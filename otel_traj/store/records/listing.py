@@ -29,13 +29,17 @@ _MAX_SUGGESTIONS = 200
 
 _SUGGESTIONS = f"""
 WITH recent AS MATERIALIZED (
-    SELECT tools, models, tags, group_id, conversation_id, user_id FROM otel_traj.trajectories
+    SELECT tools, models, tags, group_id, conversation_id, user_id, attributes, system_prompt_hash
+    FROM otel_traj.trajectories
     WHERE organization_id = %(organization_id)s ORDER BY created_at DESC LIMIT {_SUGGESTED_FROM_RUNS}
 )
 SELECT name, (array_agg(value ORDER BY runs DESC, value))[:{_MAX_SUGGESTIONS}] FROM (
     SELECT name, value, count(*) AS runs FROM recent, LATERAL (
         SELECT 'tool', unnest(tools) UNION ALL SELECT 'model', unnest(models) UNION ALL SELECT 'tag', unnest(tags)
-        UNION ALL VALUES ('group', group_id), ('conversation_id', conversation_id), ('user_id', user_id)
+        UNION ALL VALUES ('group', group_id), ('conversation_id', conversation_id), ('user_id', user_id),
+            ('system_prompt', system_prompt_hash)
+        UNION ALL SELECT 'attribute', key || '=' || (item #>> '{{}}')
+        FROM jsonb_each(attributes), jsonb_path_query(value, '$[*]') item
     ) pairs (name, value) WHERE value <> '' GROUP BY name, value
 ) counted GROUP BY name
 """

@@ -35,7 +35,9 @@ showLocalTimes(document);
 for (const form of document.querySelectorAll("form.filters")) {
   form.querySelector("details").addEventListener("toggle", (event) => event.target.open && suggest(form));
   form.addEventListener("formdata", ({ formData }) => {
-    for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+    const entries = [...formData];
+    for (const [name] of entries) formData.delete(name);
+    for (const [name, value] of entries) if (value !== "") formData.append(name, value);
   });
 }
 
