@@ -194,7 +194,7 @@ class ToolExecution(Node, kw_only=True, tag="tool"):
 
 
 class Evaluation(Node, kw_only=True, tag="evaluation"):
-    """A reward, metric or feedback, given at `end_ns` to the run of `run_id`, a response, a conversation or `span_id`."""
+    """A reward, a metric or feedback, given at `end_ns` to the run that its ids name."""
 
     value: float
     metric: str | None = None

@@ -87,6 +87,11 @@ def transcript(record: dict[str, Any], *, full: bool = False) -> list[str]:
     return page.lines
 
 
+def feedback_line(given: dict[str, Any]) -> str:
+    value = "" if given["value"] is None else f" {given['value']:g}"
+    return joined(as_line(given["name"]) + value, as_line(given["comment"]))
+
+
 def _header(page: _Page, record: dict[str, Any]) -> None:
     metadata = section(record, "metadata")
     reward, processing = record["reward"], record["processing"]
@@ -116,6 +121,7 @@ def _header(page: _Page, record: dict[str, Any]) -> None:
         "Unjudged": _why_unjudged(processing),
         "Lessons": "\n".join(record["lessons"]),
         "Metrics": as_line(metadata.get("metrics") or None),
+        "Feedback": "\n".join(map(feedback_line, record.get("feedback", ()))),
         "Gaps": _gaps(metadata.get("gaps")),
         "Error": named("Processing failed:", processing["error"]) if processing["state"] == "failed" else "",
     }

@@ -23,7 +23,7 @@ from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Brief, Briefs, Listing
 from otel_traj_collector.access.middleware import caller_of
 from otel_traj_collector.backend import CallerOperations
-from otel_traj_collector.http.inputs import Changes, Id, from_fields, whole_number
+from otel_traj_collector.http.inputs import Changes, Id, NewFeedback, from_fields, whole_number
 from otel_traj_collector.http.replies import Refusal, reply
 from otel_traj_collector.operations import Operations
 from otel_traj_collector.web import runs
@@ -49,6 +49,7 @@ _SUFFIXES = {
     "audio/mpeg": ".mp3",
 }
 _NOTES = {
+    "feedback": "The feedback is saved.",
     "reward": "The reward is saved.",
     "tags": "The tags are saved.",
     "reward,tags": "The reward and the tags are saved.",
@@ -146,6 +147,21 @@ def change_labels(
     except Refusal as refusal:
         return _refused(request, operations, view, trajectory_id, refusal.detail, form)
     return redirect(view.link(run_path(trajectory_id), note=",".join(changes) or "unchanged"))
+
+
+@router.post("/trajectories/{id}/feedback")
+def add_feedback(
+    request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id, form: Form
+) -> Response:
+    name, text, comment = (form.get(field, "").strip() for field in ("name", "value", "comment"))
+    try:
+        if (value := typed_number(text)) is None and text:
+            raise Refusal(422, "The value must be a number without thousands separators, such as 1 or 0.5.")
+        given = {"name": name, "value": value, "comment": comment.replace("\r\n", "\n")}
+        operations.feedback(from_fields(given | {"trajectory_id": operations.outline(trajectory_id).id}, NewFeedback))
+    except Refusal as refusal:
+        return _refused(request, operations, view, trajectory_id, refusal.detail, form)
+    return redirect(view.link(run_path(trajectory_id), note="feedback"))
 
 
 @router.get("/trajectories/{id}/delete")

@@ -39,7 +39,7 @@ SELECT trace_id, arrival, format, body FROM otel_traj.staged s
 WHERE organization_id = %s AND (trace_id, arrival) > (%s, %s) AND {} ORDER BY trace_id, arrival LIMIT 50
 """
 _OWNED = """
-SELECT id FROM otel_traj.trajectories
+SELECT id, conversation_id FROM otel_traj.trajectories
 WHERE organization_id = %s AND ({} = ANY(%s) OR (%s AND other_user_ids IS NOT NULL AND other_user_ids && %s::text[]))
 LIMIT %s
 """
@@ -176,6 +176,8 @@ class Eraser:
         forms = [label(form) for form in subject.forms]
         owned = (forms, subject.field == "user_id", forms, BATCH)
         while not total.resume and (rows := self._fetch(_OWNED.format(subject.field), *owned)):
+            with self.database.autocommit() as connection:
+                staged.forget_feedback(connection, self.organization_id, (), {row[1] for row in rows if row[1]})
             total.add(self._delete([row[0] for row in rows]))
             if time.monotonic() > deadline:
                 total.resume = _SEARCHED

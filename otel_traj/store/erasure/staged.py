@@ -37,7 +37,7 @@ _FORGET_FEEDBACK = """
 DELETE FROM otel_traj.feedback WHERE organization_id = %s AND trajectory_id = '' AND pending_since IS NOT NULL
     AND (response = ANY(%s::bigint[]) OR conversation_id = ANY(%s::text[]))
 """
-_ERASED_RESPONSE = """
+_FORGOTTEN = """
 SELECT 1 FROM otel_traj.ledger WHERE organization_id = %(organization_id)s AND last_response = %(hash)s
 UNION ALL SELECT 1 FROM otel_traj.erased_subjects WHERE organization_id = %(organization_id)s AND digest = %(digest)s
 """
@@ -84,13 +84,23 @@ class Ownership(NamedTuple):
 def remember_erasure(connection: Connection, organization_id: str, subject: Subject) -> None:
     connection.execute(_REMEMBER, (organization_id, [_digest(subject.field, form) for form in subject.forms]))
     if subject.field == "conversation_id":
-        connection.execute(_FORGET_FEEDBACK, (organization_id, [], list(subject.forms)))
+        forget_feedback(connection, organization_id, (), subject.forms)
 
 
-def is_erased_response(connection: Connection, organization_id: str, response_id: str) -> bool:
-    """Whether it ended a deleted run, or was erased from staged spans."""
-    keys = {"hash": ledger.response_hash(response_id), "digest": _digest("response_id", response_id)}
-    return connection.execute(_ERASED_RESPONSE, {"organization_id": organization_id, **keys}).fetchone() is not None
+def forget_feedback(
+    connection: Connection, organization_id: str, responses: Collection[str], conversations: Collection[str]
+) -> None:
+    """Delete the feedback that waits for these erased responses and conversations, and turn away what comes later."""
+    if digests := sorted(_digest("feedback", each) for each in {*responses, *conversations}):
+        hashes = list(map(ledger.response_hash, responses))
+        connection.execute(_FORGET_FEEDBACK, (organization_id, hashes, list(conversations)))
+        connection.execute(_REMEMBER, (organization_id, digests))
+
+
+def is_forgotten(connection: Connection, organization_id: str, its_id: str) -> bool:
+    """Whether this response or conversation was erased."""
+    keys = {"hash": ledger.response_hash(its_id), "digest": _digest("feedback", its_id)}
+    return connection.execute(_FORGOTTEN, {"organization_id": organization_id, **keys}).fetchone() is not None
 
 
 def begun_before_erasure(connection: Connection, organization_id: str, runs: Iterable[Ownership]) -> set[str]:
@@ -217,11 +227,7 @@ def _without_deleted(
             calls = (item for item in left if isinstance(item, ModelCall) and ERASED in item.gaps)
             responses |= {call.response_id for call in calls if call.response_id}
             conversations |= _conversations(chain(*before.values())) - _conversations(left)
-    # Feedback may wait for a run that was never stored, or may yet come for it.
-    if responses or conversations:
-        hashes = list(map(ledger.response_hash, responses))
-        connection.execute(_FORGET_FEEDBACK, (organization_id, hashes, list(conversations)))
-        connection.execute(_REMEMBER, (organization_id, sorted(_digest("response_id", each) for each in responses)))
+    forget_feedback(connection, organization_id, responses, conversations)
     return restaged, gone, unreadable
 
 

@@ -212,13 +212,11 @@ class FeedbackStore:
         return self.connection.execute(query, (self.organization_id, trajectory_id)).fetchone() is not None
 
     def _was_erased(self, given: Feedback) -> bool:
-        if not given.response_id:
-            about = staged.Ownership("", given.time_ns, None, given.conversation_id)
-            return bool(staged.begun_before_erasure(self.connection, self.organization_id, [about]))
         # Some servers count their ids, so that they recur.
-        return looks_random(given.response_id) and staged.is_erased_response(
-            self.connection, self.organization_id, given.response_id
-        )
+        if given.response_id and not looks_random(given.response_id):
+            return False
+        its_id = given.response_id or given.conversation_id or ""
+        return staged.is_forgotten(self.connection, self.organization_id, its_id)
 
 
 def sweep(connection: Connection, reward_range: RewardRange) -> None:
