@@ -80,7 +80,8 @@ def test_feedback_finds_its_run_once_and_as_convert_does(tracing, store, by, whe
     record = store.only()
     [(name, value, comment)] = said(record)
     assert (name, value, record["reward"], record["data"]["metadata"]["metrics"]) == ("thumbs", 0, 0, {"thumbs": 0})
-    assert comment.startswith("wrong parcel [") and KEY not in comment
+    assert comment.startswith("wrong parcel [")
+    assert KEY not in comment
     assert scored(record) == scored(*documents(run, given, given))
 
 
@@ -120,8 +121,6 @@ def test_feedback_on_a_conversation_moves_to_a_turn_that_was_still_on_its_way(tr
         store.send(spans)
     assert [record["reward"] for record in store.all()] == [None, 0, 1, 1]
     assert list(map(scored, store.all()[::-1])) == list(map(scored, tracing.documents()))
-        each["id"]: scored(each) for each in tracing.documents()
-    }
 
 
 @by_each_id
