@@ -1,7 +1,6 @@
 """Finds runs by what people have at hand: the start of an id, or a run id."""
 
 import re
-from typing import Any
 
 from msgspec import Struct
 
@@ -22,8 +21,8 @@ WITH RECURSIVE whole AS (
     SELECT id, successor_id, deleted FROM otel_traj.ledger WHERE organization_id = %(org)s AND id = %(prefix)s
 ), named AS (
     SELECT * FROM whole
-    UNION SELECT id, successor_id, deleted FROM otel_traj.ledger, unnest(%(starts)s::text[]) start
-    WHERE organization_id = %(org)s AND id >= start AND id < start || chr(1114111) AND NOT EXISTS (SELECT FROM whole)
+    UNION SELECT id, successor_id, deleted FROM otel_traj.ledger
+    WHERE organization_id = %(org)s AND (id ^@ %(prefix)s OR id ^@ %(completed)s) AND NOT EXISTS (SELECT FROM whole)
     UNION SELECT l.id, l.successor_id, l.deleted FROM named
     JOIN otel_traj.ledger l ON (l.organization_id, l.id) = (%(org)s, named.successor_id)
 )
@@ -59,7 +58,7 @@ class IdMatches(Struct):
 def match_ids(database: Database, organization_id: str, prefix: str) -> IdMatches:
     """`prefix` may lack "trajectory-". A superseded id stands for its successor."""
     prefix = label(prefix)
-    parameters: dict[str, Any] = {"org": organization_id, "prefix": prefix, "starts": [prefix, _OPENING + prefix]}
+    parameters = {"org": organization_id, "prefix": prefix, "completed": _OPENING + prefix}
     with database.autocommit() as connection:
         [(deleted, rows)] = connection.execute(_MATCHES, parameters)
     matches = [IdMatch(found, task, format_time(created_at)) for found, task, created_at in rows]
