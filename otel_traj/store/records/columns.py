@@ -71,7 +71,7 @@ def data_columns(data: dict[str, Any], typed: Data | None) -> dict[str, Any]:
         "attributes": attributes_in(data) or None,
         "metrics": _metrics(_of_type(dict, metadata.get("metrics")) or {}) or None,
         "system_prompt_hash": hashlib.sha256(prompt.encode()).hexdigest()[:PROMPT_HASH_LENGTH] if prompt else None,
-        "system_prompt_start": prompt[:_PROMPT_START_LENGTH] or None,
+        "system_prompt_start": prompt[:_PROMPT_START_LENGTH] + "…" * (len(prompt) > _PROMPT_START_LENGTH) or None,
         "given_run_id": _label_or_none(data.get("run_id")),
     }
 
