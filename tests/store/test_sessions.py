@@ -21,6 +21,7 @@ from support.spans import assistant, user
 from support.tables import tables_holding
 
 START_S = 1_790_000_000
+SESSION_ID = "5b8aa5a2-d2c8-72e8-321c-f37308d69df2"
 IDS = ["msg_01AbCdEf12345678", "msg_02AbCdEf12345678"]
 
 
@@ -49,11 +50,11 @@ def add(store, calls=2, ids=IDS, is_exact=False, usage=(None, None)):
 
 
 def imported(store, events):
-    runs = list(runs_of(Session("codex", "s1", events)))
+    runs = list(runs_of(Session("codex", SESSION_ID, events)))
     return +import_records(store.database, store.organization_id, runs, RewardRange(), Redactor())
 
 
-def spans(tracing, calls=2, ids=IDS, conversation="s1", has_content=True, asked="Fix it"):
+def spans(tracing, calls=2, ids=IDS, conversation=SESSION_ID, has_content=True, asked="Fix it"):
     with tracing.agent("proxy", **{"gen_ai.conversation.id": conversation}):
         for number in range(calls):
             content = ([user(asked)], assistant(f"Step {number}")) if has_content else (None, None)
@@ -131,5 +132,27 @@ def test_the_superseded_id_resolves_and_its_spans_go_with_the_run(store, tracing
 def test_a_file_does_not_bring_back_what_was_deleted_as_spans(store, tracing, by_id):
     store.send(spans(tracing, ids=IDS if by_id else None))
     eraser = Eraser(store.database, store.organization_id)
-    eraser.by_ids([store.only()["id"]]) if by_id else eraser.by_subject(Subject("conversation_id", "s1"))
+    eraser.by_ids([store.only()["id"]]) if by_id else eraser.by_subject(Subject("conversation_id", SESSION_ID))
     assert (add(store), store.all()) == ({"deleted": 1}, [])
+
+
+@pytest.mark.parametrize("file_first", [True, False])
+@pytest.mark.parametrize(
+    ("in_spans", "left"),
+    [
+        ({"conversation": None}, 0),
+        ({"has_content": False, "ids": ["req_1", "req_2"]}, 0),
+        ({"ids": None}, 0),
+        ({"ids": None, "conversation": SESSION_ID[::-1]}, 1),
+    ],
+)
+def test_a_run_deleted_before_its_other_report_comes_stays_deleted(store, tracing, file_first, in_spans, left):
+    sent = spans(tracing, asked=(wish := f"a wish of {uuid.uuid4()}"), **in_spans)
+    first, second = [lambda: add(store), lambda: store.send(sent)][:: 1 if file_first else -1]
+    first()
+    deleted_id = store.only()["id"]
+    for _ in range(2):
+        Eraser(store.database, store.organization_id).by_ids([deleted_id])
+    second()
+    assert len(store.all()) == left
+    assert left or not tables_holding(store.database, wish)

@@ -121,6 +121,8 @@ class Revisions:
                 parts[run.id].append(entry)
         rows = []
         erased = staged.erased_among(self.connection, self.organization_id, runs)
+        unseen = {run.id: run.data for run in runs if run.id not in digests}
+        erased |= sessions.deleted_as_sessions(self.connection, self.organization_id, unseen)
         owned = [*without_calls, *(owner for run in runs for owner in _ownerships(run))]
         late = staged.begun_before_erasure(self.connection, self.organization_id, owned)
         to_delete: dict[str, str | None] = {trajectory_id(run_id): run_id for run_id in late}

@@ -80,15 +80,16 @@ class _Arrival:
         self.record = redactor.record(given)
         origin = identity.origin(given)
         self.is_renamed = origin is not None
-        own = self.record.id, identity.digest(given), identity.reward_tag(given)
+        self.data = read_data(self.record.data)
+        self.is_session = bool(self.data and self.data.metadata.run_type == identity.SESSION and not origin)
+        # A session's run is known by its id alone.
+        own = self.record.id, "" if self.is_session else identity.digest(given), identity.reward_tag(given)
         self.wanted_id, digest, self.reward_tag = origin or own
-        self.digests = (digest, digest if self.record == given else identity.digest(self.record))
+        self.digests = (digest, digest if self.is_session or self.record == given else identity.digest(self.record))
         self.run_id = identity.run_id_of(given)
         self._renamed = given if origin else identity.renamed(given, digest)
         self.other_id = redactor.record(replace(self._renamed, data={})).id
         self._redactor = redactor
-        self.data = read_data(self.record.data)
-        self.is_session = bool(self.data and self.data.metadata.run_type == identity.SESSION and not origin)
 
     def rename(self) -> None:
         self.record = self.record if self.is_renamed else self._redactor.record(self._renamed)

@@ -6,7 +6,7 @@ is written, so their order does not matter.
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from psycopg import Connection
@@ -16,6 +16,7 @@ from otel_traj.document import Data, read_data
 from otel_traj.document.scores import RewardRange
 from otel_traj.store.erasure import staged
 from otel_traj.store.records import ledger
+from otel_traj.store.records.columns import label
 from otel_traj.store.records.rows import DOCUMENT, read_document
 
 _LOCK = "SELECT pg_advisory_xact_lock{}(hashtextextended('otel_traj.sessions ' || %s, 0))"
@@ -54,7 +55,16 @@ FROM otel_traj.trajectories t JOIN otel_traj.ledger l USING (organization_id, id
 WHERE organization_id = %s AND id = ANY(%s)
 """
 
-_DELETED = "SELECT last_response FROM otel_traj.ledger WHERE organization_id = %s AND last_response = ANY(%s)"
+_ANY_DELETED = "SELECT 1 FROM otel_traj.ledger WHERE organization_id = %s AND was_session LIMIT 1"
+_DELETED_BY_RESPONSE = """
+SELECT last_response FROM otel_traj.ledger
+WHERE organization_id = %s AND last_response = ANY(%s) AND (%s OR was_session)
+"""
+_DELETED_BY_TIME = """
+SELECT r.id FROM unnest(%s::text[], %s::text[], %s::timestamptz[]) AS r (id, conversation_id, middle)
+JOIN otel_traj.ledger l ON l.conversation = hashtextextended(r.conversation_id, 0)
+WHERE l.organization_id = %s AND l.was_session <> %s AND r.middle BETWEEN l.listed_at AND l.ended_at
+"""
 
 
 class _Report(NamedTuple):
@@ -87,20 +97,46 @@ def lock(connection: Connection, organization_id: str, *, for_import: bool) -> N
 
 
 def deleted_as_others(connection: Connection, organization_id: str, runs: Mapping[str, Data]) -> set[str]:
-    """The ids of the runs whose other report has been deleted, by its id or with its conversation."""
+    """The ids of the sessions' runs whose other report has been deleted, by its id or with its conversation."""
+    owned = [
+        staged.Ownership(key, int(datetime.fromisoformat(start).timestamp() * 1e9), None, data.metadata.conversation_id)
+        for key, data in runs.items()
+        if (start := data.metadata.start_time)
+    ]
+    erased = staged.begun_before_erasure(connection, organization_id, owned)
+    return erased | _with_deleted_report(connection, organization_id, runs, are_sessions=True)
+
+
+def deleted_as_sessions(connection: Connection, organization_id: str, runs: Mapping[str, Data]) -> set[str]:
+    """The ids of the runs of spans whose session's run was deleted before they came."""
+    if not runs or not connection.execute(_ANY_DELETED, (organization_id,)).fetchone():
+        return set()
+    return _with_deleted_report(connection, organization_id, runs, are_sessions=False)
+
+
+def _with_deleted_report(
+    connection: Connection, organization_id: str, runs: Mapping[str, Data], *, are_sessions: bool
+) -> set[str]:
     responses = {
         ledger.response_hash(turn.response_id): key
         for key, data in runs.items()
         for turn in data.turns
         if turn.response_id and looks_random(turn.response_id)
     }
-    owned = [
-        staged.Ownership(key, int(datetime.fromisoformat(start).timestamp() * 1e9), None, data.metadata.conversation_id)
+    rows = connection.execute(_DELETED_BY_RESPONSE, (organization_id, list(responses), are_sessions))
+    found = {responses[row[0]] for row in rows}
+    timed = [
+        (key, label(about.conversation_id), _middle(about.start_time, about.duration_ns))
         for key, data in runs.items()
-        if (start := data.metadata.start_time)
+        if (about := data.metadata).conversation_id and about.start_time
     ]
-    found = {responses[row[0]] for row in connection.execute(_DELETED, (organization_id, list(responses)))}
-    return found.union(staged.begun_before_erasure(connection, organization_id, owned))
+    if columns := [list(column) for column in zip(*timed, strict=True)]:
+        found.update(row[0] for row in connection.execute(_DELETED_BY_TIME, (*columns, organization_id, are_sessions)))
+    return found
+
+
+def _middle(start_time: str, duration_ns: int | None) -> datetime:
+    return datetime.fromisoformat(start_time) + timedelta(microseconds=(duration_ns or 0) // 2000)
 
 
 def merge_reports(connection: Connection, organization_id: str, ids: Collection[str], scale: RewardRange) -> None:
