@@ -9,7 +9,7 @@ To add one, write a program in programs/ as a user would, and a test file:
         live.run("the_framework_agent.py", "an argument")
         live.check(task="...", turns=2, tools=["lookup"], tool_errors=1, tokens=36)
 
-The first package names the environment and the summary's line. The mark's keywords go to `with_pip`.
+The first package names the environment and the summary's line. The mark's keywords go to `with_pip` or `with_npm`.
 `pytest --setup-only` only installs, into FRAMEWORKS_DIR or else .venv-frameworks.
 
 A file's first case imports its framework under capture. The others are forks (forking.py), in which capture finds the
@@ -214,7 +214,7 @@ def live(request, tmp_path, interpreters):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "pip(*packages, python): the Python environment of the `live` fixture")
-    config.addinivalue_line("markers", "npm(*packages): the Node packages of the `live` fixture")
+    config.addinivalue_line("markers", "npm(*packages, node): the Node packages of the `live` fixture")
 
 
 def pytest_itemcollected(item):

@@ -29,8 +29,10 @@ def with_pip(name, *packages, python=_PYTHON):
     )
 
 
-def with_npm(name, *packages):
-    return _installed(name, ["npm", "install", "--prefix", ".", "--no-audit", "--no-fund", *packages])
+def with_npm(name, *packages, node=None):
+    """`node` is a version to use instead of the machine's. It comes first, since install scripts may check it."""
+    install = ["npm", "install", "--prefix", ".", "--no-audit", "--no-fund"]
+    return _installed(name, *([[*install, f"node@{node}"]] if node else []), [*install, *packages])
 
 
 def _installed(name, *commands):

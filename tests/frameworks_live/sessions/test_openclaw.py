@@ -1,16 +1,10 @@
 import json
-import shutil
-import subprocess
 
 import pytest
 
 from support.llm_openai import reply, tool_call
 
-NODE = shutil.which("node") and subprocess.check_output(["node", "--version"], text=True)
-pytestmark = [
-    pytest.mark.npm("openclaw@2026.9.6"),
-    pytest.mark.skipif(not NODE or NODE < "v24", reason="OpenClaw needs Node 24.16 or later"),
-]
+pytestmark = pytest.mark.npm("openclaw@2026.9.6", node="24.16.0")
 USAGE = {"prompt_tokens": 30, "completion_tokens": 9, "prompt_tokens_details": {"cached_tokens": 20}}
 
 
