@@ -8,6 +8,8 @@ from typing import Any
 
 from otel_traj.document import Failure
 
+TASK_STATES = {"always_failing": "always failing", "flaky": "flaky", "solved": "solved"}
+
 
 def number(value: Any) -> str:
     return f"{value:,.0f}" if _is_number(value) else ""
@@ -19,6 +21,17 @@ def counted(value: Any, noun: str) -> str:
 
 def failure_text(failure: Failure) -> str:
     return failure.text or "No reason was recorded."
+
+
+def strength(marked: dict[str, Any] | None, base: dict[str, Any] | None, significant: bool) -> str:
+    """How well a failure mode is supported, from the rates in its JSON."""
+    if not (marked and base):
+        return "The judge's opinion, not checked against successes."
+    return (
+        f"{marked['failed']:,} of {counted(marked['runs'], 'run')} with this failed ({percent(marked['rate'])}), "
+        f"against {base['failed']:,} of {base['runs']:,} overall ({percent(base['rate'])}). "
+        + ("That is unlikely to be chance." if significant else "That may be chance.")
+    )
 
 
 def compact(value: Any) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from otel_traj.background.explaining import Explaining
 from otel_traj.background.judging import JudgeJob
 from otel_traj.background.linking import Linking
 from otel_traj.background.loop import Job
@@ -14,6 +15,7 @@ from otel_traj.errors import SetupError
 from otel_traj.judge import ranking
 from otel_traj.judge.limits import LimitedJudge
 from otel_traj.judge.settings import NO_JUDGE, JudgeSettings
+from otel_traj.redaction import Redactor
 from otel_traj.search.embedder import LoadableEmbedder, ModelLoader, configured_embedder
 from otel_traj.store.db.database import Database
 from otel_traj.store.processing import RunRevision, read_revision
@@ -26,9 +28,14 @@ class Processor:
     """Summarises, embeds and judges stored trajectories. Any number may share one database."""
 
     def __init__(
-        self, database: Database, *, embedder: LoadableEmbedder | None = None, judge: JudgeSettings | None = None
+        self,
+        database: Database,
+        *,
+        embedder: LoadableEmbedder | None = None,
+        judge: JudgeSettings | None = None,
+        redactor: Redactor | None = None,
     ) -> None:
-        """The embedder and the judge default to what the environment names."""
+        """The embedder, the judge and the redactor default to what the environment names."""
         judge = judge or JudgeSettings.read()
         self.database = database
         self.model = ModelLoader(embedder or configured_embedder(), on_ready=self._wake_all)
@@ -44,6 +51,8 @@ class Processor:
             Reembedding(database, self.model),
             *([self._judging] if self._judging else []),
         ]
+        if self._judge:
+            self._jobs.append(Explaining(database, self._judge, self.model, redactor or Redactor.from_environment()))
 
     @property
     def has_judge(self) -> bool:

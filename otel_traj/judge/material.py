@@ -58,10 +58,10 @@ def has_content(raw: dict[str, Any]) -> bool:
     return any(key not in _NOT_CONTENT for key, _ in leaves(_ungraded(raw)))
 
 
-def passages_of(task: str | None, raw: dict[str, Any]) -> list[Passage]:
-    """The task comes first, and the ending last."""
+def passages_of(task: str | None, raw: dict[str, Any], *, numbered: bool = False) -> list[Passage]:
+    """The task comes first, and the ending last. With `numbered`, each turn begins with its step's number."""
     data = read_data(raw)
-    found = _standard(data) if data and _has_messages(data) else _free_form(raw, task)
+    found = _standard(data, numbered) if data and _has_messages(data) else _free_form(raw, task)
     cleaned = (
         Passage(passage.kind, _STATED_REWARD.sub(r"\1(withheld)", passage.text))
         for passage in (Passage("task", without_recalled(task or "")), *found)
@@ -116,10 +116,12 @@ def _has_messages(data: Data) -> bool:
     )
 
 
-def _standard(data: Data) -> Iterator[Passage]:
+def _standard(data: Data, numbered: bool) -> Iterator[Passage]:
     yield Passage("tools offered", ", ".join(tool.name for tool in data.tools))
     for read in Transcript(data).turns:
         turn = read.turn
+        if numbered:
+            yield Passage("step", str(read.index + 1))
         where = f" (sub-agent {turn.agent or turn.thread})" if turn.thread != "main" or turn.parent_tool_call_id else ""
         for item in read.messages:
             message = item.message

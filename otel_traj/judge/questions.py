@@ -1,5 +1,6 @@
 """What the judge is asked about one run or a group, and what counts as an answer."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -10,6 +11,7 @@ from otel_traj.jsontext import shorten
 from otel_traj.judge.material import Passage, fitted
 from otel_traj.judge.settings import JudgeSettings
 from otel_traj.llm.chat import Answer, LlmError, Question, estimate_tokens
+from otel_traj.store.failures import Cause
 from otel_traj.store.judge import Judgement
 
 NO_CONTENT = "The run has no recorded content to judge. `otel-traj doctor` says how to switch content on."
@@ -59,6 +61,22 @@ Answer with one JSON object and nothing else. Its key "scores" is a list with on
 "reasoning": a sentence or two on how it compares.
 "score": a number from 0 to 1."""
 
+_EXPLAIN = """\
+You are given the record of a run of an AI agent that failed, and what automatic checks found. Say why it failed.
+{quoted}
+The same holds for <evidence>. In the record, a line with the key "step" begins each step.
+
+The standard that the run did not meet:
+{rubric}
+
+Answer with one JSON object and nothing else, with these keys:
+"reasoning": what the task needed and where the run left that path, in a few sentences.
+"step": the number of the first step with a mistake that was never put right, or null.
+"tool": the tool whose call in that step was wrong, or which should have been called there, or null.
+"cause": one sentence on what went wrong in that step. Leave out personal data.
+"title": the kind of mistake in at most ten words, so general that other runs with it would get the same words: no \
+names, ids or amounts. If the record does not show the cause, give null: do not guess."""
+
 _Score = Annotated[float, Meta(ge=0, le=1)]
 _Prose = Annotated[str, Meta(pattern=r"\S")]
 
@@ -69,6 +87,13 @@ class _Verdict(Struct):
     score: _Score
     tags: list[str] | None = None
     lessons: list[str] | None = None
+
+
+class _Explanation(Struct):
+    title: str | None
+    cause: str | None = None
+    step: int | None = None
+    tool: str | None = None
 
 
 class _Place(Struct):
@@ -89,6 +114,10 @@ def _object(**properties: dict[str, Any]) -> dict[str, Any]:
 _TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
 _TEXTS = {"type": "array", "items": _TEXT}
 _VERDICT = _object(summary=_TEXT, reasoning=_TEXT, score=_NUMBER, tags=_TEXTS, lessons=_TEXTS)
+_TEXT_OR_NULL = {"type": ["string", "null"]}
+_EXPLANATION = _object(
+    reasoning=_TEXT, step={"type": ["integer", "null"]}, tool=_TEXT_OR_NULL, cause=_TEXT, title=_TEXT_OR_NULL
+)
 _PLACES = _object(scores={"type": "array", "items": _object(run={"type": "integer"}, reasoning=_TEXT, score=_NUMBER)})
 
 
@@ -108,6 +137,24 @@ def judgement_in(answer: Answer) -> Judgement:
         tags=_distinct([tag.lower() for tag in verdict.tags or []], 64)[:MAX_TAGS],
         lessons=_distinct(verdict.lessons or [], 500)[:MAX_LESSONS],
     )
+
+
+def about_failure(passages: list[Passage], evidence: list[str], settings: JudgeSettings) -> Question:
+    instructions, room = _instructions(_EXPLAIN, settings)
+    found = fitted([Passage("finding", line) for line in evidence], max(room // 8, 100))
+    record = fitted(passages, max(room - estimate_tokens(found) - 10, _FEWEST_TOKENS))
+    return Question("cause", instructions, f"<evidence>\n{found}\n</evidence>\n<run>\n{record}\n</run>", _EXPLANATION)
+
+
+def cause_in(answer: Answer, tools: list[list[str]], redact: Callable[[str], str]) -> Cause:
+    """`tools` are those called in each of the run's turns. A step or a tool that the run lacks is not believed."""
+    said = answer.read(_Explanation)
+    if not (said.title and said.title.strip()):
+        return Cause()
+    turn = said.step - 1 if said.step is not None and 1 <= said.step <= len(tools) else None
+    tool = said.tool if said.tool and any(said.tool in called for called in tools) else None
+    title, detail = _line(redact(said.title), 120).rstrip("."), _line(redact(said.cause or ""), 500)
+    return Cause(title, detail, turn, tool and jsontext.plain_text(tool))
 
 
 def about_group(runs: list[list[Passage]], settings: JudgeSettings) -> Question:

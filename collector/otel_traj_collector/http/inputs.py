@@ -22,6 +22,7 @@ from otel_traj_collector.http.bodies import Body
 from otel_traj_collector.http.replies import Refusal, invalid
 
 MAX_LIMIT = 1000
+DEFAULT_SAMPLE = 10_000
 MAX_TAGS = 1000
 MAX_COMMENT_LENGTH = 20_000
 MAX_QUERY_LENGTH = 100_000
@@ -105,6 +106,17 @@ class Page(Selection):
         if self.after_time is not None and self.after is None:
             raise invalid("after_time", "give it together with after")
         return _moment("after_time", self.after_time)
+
+
+class FailureQuery(Selection):
+    """Among which trajectories to look for failure modes, and how."""
+
+    sample: Annotated[int, Meta(ge=1, le=100_000, description="About how many runs to read.")] = DEFAULT_SAMPLE
+    state_tools: Annotated[
+        str, Meta(max_length=4000, description="Tools that change state, or with ! don't.", examples=["book_*,!note"])
+    ] = ""
+    # Not None, which the word "null" in a query string would give.
+    for_user: Annotated[str, Meta(description="Read only this user's runs, and those without one.")] | UnsetType = UNSET
 
 
 class _Query(Selection, kw_only=True):

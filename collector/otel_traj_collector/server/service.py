@@ -83,7 +83,7 @@ def running(settings: Settings, *, link: Link | None = None, assemble_last: bool
         stack.callback(database.close)
         gate = Gate(database, settings.access, is_loopback=ip_address(address).is_loopback)
 
-        processor = Processor(database, embedder=embedder, judge=settings.judge)
+        processor = Processor(database, embedder=embedder, judge=settings.judge, redactor=settings.redactor)
 
         assembler = Assembler(
             database,
