@@ -149,7 +149,7 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
                 assert (method, path) in bodies, "Add a body for this route to requests_about."
                 answers = [theirs.request(method, url, json=body) for body in bodies[method, path]]
             else:
-                answers = [theirs.request(method, url)]
+                answers = [theirs.request(method, url, params={"prefix": known[:16]} if path == ALL + "ids" else None)]
             for answer in answers:
                 expected = (404, 202) if "{id}" in path else (404, 422) if path.endswith("rank") else (200,)
                 assert answer.status_code in expected, (method, path, answer.text)

@@ -98,8 +98,9 @@ def test_slices_have_metrics_feedback_and_intervals(client):
     assert "pro 50% (9-91, n=2) 80% (49-94, n=10) 4.5 (n=10)" in shown
     assert "\x1b" not in "".join(shown)
     assert "None of these runs has the attribute plna. They have plan, tag." in table_lines("--by", "plna")
-    page = re.sub(r"\s+", " ", httpx.get(f"{client.url}/overview?by=plan").text)
-    assert 'href="/?attribute=plan%3Dpro">pro</a>' in page
+    page = re.sub(r"\s+", " ", httpx.get(f"{client.url}/overview?by=plan&attribute=tag=x").text)
+    assert 'href="/?attribute=tag%3Dx&amp;attribute=plan%3Dpro">pro</a>' in page
+    assert 'type="hidden" name="attribute" value="tag=x"' in page
     assert "8 of 10 · 49% to 94%" in page
     assert "attribute:plan" in otel_traj("stats", "--by", "attribute", exit_code=1).stderr
 

@@ -20,6 +20,7 @@ def test_the_document_is_valid_and_has_every_route(api):
         "/v1/logs": {"post"},
         "/v1/metrics": {"post"},
         "/v1/diagnostics": {"get"},
+        "/v1/feedback": {"post"},
         ALL: {"get", "post"},
         ALL + "search": {"post"},
         ALL + "recall": {"post"},
@@ -27,6 +28,7 @@ def test_the_document_is_valid_and_has_every_route(api):
         ALL + "prune": {"post"},
         ALL + "erase": {"post"},
         ALL + "stats": {"get"},
+        ALL + "ids": {"get"},
         ALL + "export": {"get"},
         ALL + "import": {"post"},
         ALL + "import/files": {"post"},
@@ -40,7 +42,7 @@ def test_the_document_is_valid_and_has_every_route(api):
     }
     parameters = {parameter["name"]: parameter["schema"] for parameter in document["paths"][ALL]["get"]["parameters"]}
     assert parameters["limit"] == {"type": "integer", "minimum": 1, "maximum": 1000, "default": 50}
-    assert len(parameters) == 18
+    assert len(parameters) == 20
 
 
 def test_replies_match_their_schemas(api, create):

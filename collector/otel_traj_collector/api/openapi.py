@@ -91,8 +91,10 @@ def _content(kind: Any) -> dict[str, Any]:
 
 def _parameters(query: type[Input]) -> list[dict[str, Any]]:
     _, components = msgspec.json.schema_components([query])
+    described = components[query.__name__]
     # A query string has no null: an optional parameter is left out.
     return [
         {"name": name, "in": "query", "schema": next(s for s in schema.get("anyOf", [schema]) if s != {"type": "null"})}
-        for name, schema in components[query.__name__]["properties"].items()
+        | ({"required": True} if name in described["required"] else {})
+        for name, schema in described["properties"].items()
     ]

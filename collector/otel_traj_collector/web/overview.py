@@ -93,14 +93,15 @@ def _drawn(view: View, found: Overview) -> dict[str, Any]:
 
 def _slice_rows(view: View, by: str, found: Stats) -> list[tuple[str | None, Slice]]:
     """A row has no link if that would replace a filter, and so lead to other runs."""
-    name, opening = (_LABELS[by].filter, "") if by in _LABELS else ("attribute", f"{attribute_name(by)}=")
 
-    def link(value: str | None) -> str | None:
-        if not value or view.given.get(name, opening + value) != opening + value:
-            return None
-        return view.link("/", **{name: opening + value})
+    def link(value: str) -> str | None:
+        if by not in _LABELS:
+            wanted = [*view.given.get("attribute", ()), f"{attribute_name(by)}={value}"]
+            return view.link("/", attribute=list(dict.fromkeys(wanted)))
+        name = _LABELS[by].filter
+        return view.link("/", **{name: value}) if view.given.get(name, value) == value else None
 
-    return [(link(each.value), each) for each in found.slices or ()]
+    return [(link(each.value) if each.value else None, each) for each in found.slices or ()]
 
 
 def _columns(view: View, found: Overview) -> list[Column]:
