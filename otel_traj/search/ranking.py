@@ -19,6 +19,10 @@ from otel_traj.store.search.words import WordMatches, is_code
 
 # Below this similarity a run is about something else.
 MIN_SIMILARITY = 0.3
+# Short texts lie near each other whatever they say: "order" is at 0.38 from "hi". So the least cosine that counts
+# as close rises with each short side, a query's or a task's.
+_SHORT_QUERY_BYTES, _SHORT_TASK_BYTES = 25, 16
+_CLOSE_IF_SHORT_QUERY, _CLOSE_IF_BOTH_SHORT = 0.33, 0.5
 
 _MAX_QUERY_LENGTH = 4000
 _MAX_EMBEDDED_ON_THE_SPOT = 3
@@ -95,7 +99,7 @@ class Searcher:
         matches = []
         for near, run in sorted(weighed, key=lambda each: (each[0], each[1].created_s, each[1].key), reverse=True):
             words = [word.strip(string.punctuation) for word, stems in terms.items() if stems and stems <= run.terms]
-            is_close = (run.cosine or 0) >= MIN_SIMILARITY
+            is_close = (run.cosine or 0) >= _least_close(query, run)
             if words if codes_alone or found.mode == "words" else near >= MIN_SIMILARITY and (words or is_close):
                 matches.append(Match(run.id, near, words, is_close))
         if not matches and found.mode == "semantic" and weighed:
@@ -153,6 +157,12 @@ class Searcher:
 
 def without_scores(filters: Filters) -> Filters:
     return replace(filters, min_score=None, max_score=None)
+
+
+def _least_close(query: str, run: Candidate) -> float:
+    if len(query.encode(errors="replace")) >= _SHORT_QUERY_BYTES:
+        return MIN_SIMILARITY
+    return _CLOSE_IF_BOTH_SHORT if run.task_bytes < _SHORT_TASK_BYTES else _CLOSE_IF_SHORT_QUERY
 
 
 def _usable(query: str) -> str:

@@ -54,7 +54,9 @@ def test_search_finds_by_meaning_and_opens_by_keyboard(embedder, service, page):
     wanted = add(service, "My parcel arrived broken and I want my money back")
     add(service, "Book a flight to Lisbon")
     add(service, "Send a refund for the lamp")
-    wait_for(lambda: rows(service.backend.database, "SELECT count(*) FROM otel_traj.embeddings") == [(3,)])
+    for task in ("x", "hi", "Where is ORD-48213?", "Where is ORD-48214?"):
+        add(service, task)
+    wait_for(lambda: rows(service.backend.database, "SELECT count(*) FROM otel_traj.embeddings") == [(7,)])
     page.goto(service.url)
     page.keyboard.press("/")
     page.keyboard.type("refund for junk, damaged package")
@@ -74,8 +76,9 @@ def test_search_finds_by_meaning_and_opens_by_keyboard(embedder, service, page):
     with http_client(service) as api:
         assert "No run is close to this in meaning" in api.get("/?q=zzzxqy", headers=HTML).text
         assert "Nothing to export" in api.get("/export?q=zzzxqy").text
+        assert api.get("/export?q=ORD-48213").json()["task"] == "Where is ORD-48213?"
         assert api.get("/export?q=plane+ticket").json()["task"] == "Book a flight to Lisbon"
-        assert len(api.post("/v1/trajectories/search", json={"query": "zzzxqy"}).json()["results"]) == 3
+        assert len(api.post("/v1/trajectories/search", json={"query": "zzzxqy"}).json()["results"]) == 7
 
 
 def test_filters_are_suggested_kept_in_the_url_and_removable(site, page):

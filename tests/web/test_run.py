@@ -52,6 +52,9 @@ def test_a_run_reads_from_its_task_to_its_sub_agent(shelf, tracing, page):
 def test_rewarding_tagging_downloading_and_deleting(shelf, page):
     run_id, secret = shelf.add(run_data("Refund order 7")), "sk-proj-" + "aB3dE6gH9" * 6
     page.goto(shelf.url(run_id, "?agent_id=support"))
+    page.get_by_text("Add feedback").click()
+    page.get_by_label("Comment").fill("Half a tho")
+    page.keyboard.press("Escape")
     page.keyboard.press("r")
     page.keyboard.type("0,25")
     page.get_by_label("Tags", exact=True).fill(f"100%25 odd, {secret}")
@@ -61,6 +64,8 @@ def test_rewarding_tagging_downloading_and_deleting(shelf, page):
     page.get_by_label("Remove the tag 100%25 odd").click()
     expect(page.locator(".tag")).to_have_count(2)
     page.wait_for_load_state()
+    expect(page.get_by_role("textbox", name="Comment")).to_have_value("Half a tho")
+    expect(page.get_by_label("Tags", exact=True)).to_have_value("")
     stored = shelf.records.get(ORG, run_id)
     assert stored.tags == shelf.http.patch(f"/v1/trajectories/{run_id}", json={"tags": [secret, "good"]}).json()["tags"]
     assert (stored.reward, secret in stored.tags) == (0.25, False)

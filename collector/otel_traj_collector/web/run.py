@@ -18,7 +18,7 @@ from otel_traj.document.media import HEAD_LENGTH, raster_type
 from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
 from otel_traj.formats.exporters.exporting import Exclusion, Export
 from otel_traj.formats.exporters.registry import TRAINING_FORMATS, Options
-from otel_traj.search.ranking import SearchResult
+from otel_traj.search.ranking import MIN_SIMILARITY, SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Brief, Briefs, Listing
 from otel_traj_collector.access.middleware import caller_of
@@ -110,6 +110,8 @@ def similar_runs(request: Request, operations: CallerOperations, trajectory_id: 
         found = SearchResult([], "words", "This run has no task or summary to compare yet.")
     except UnavailableError as error:
         found = SearchResult([], "words", str(error))
+    if found.mode == "semantic":
+        found.results = [hit for hit in found.results if hit.similarity >= MIN_SIMILARITY]
     return page(request, "run_similar.html", record=record, found=found)
 
 

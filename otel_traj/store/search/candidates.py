@@ -44,8 +44,8 @@ FROM (SELECT greatest(%(exact)s, reltuples / 20)::bigint AS bound
 """
 
 _EVIDENCE = f"""
-SELECT t.key, t.id, extract(epoch FROM t.created_at)::float8, t.outcome_score, 1 - {{distance}},
-    CASE WHEN e.model IS NULL THEN left(t.task, 2000) END, ARRAY[{{holds}}]::boolean[]
+SELECT t.key, t.id, coalesce(octet_length(t.task), 0), extract(epoch FROM t.created_at)::float8, t.outcome_score,
+    1 - {{distance}}, CASE WHEN e.model IS NULL THEN left(t.task, 2000) END, ARRAY[{{holds}}]::boolean[]
 FROM otel_traj.trajectories t
 LEFT JOIN otel_traj.search_words w ON w.trajectory_key = t.key
 LEFT JOIN otel_traj.embeddings e ON e.trajectory_key = t.key AND e.model = %(embedding_model)s,
@@ -59,6 +59,7 @@ WHERE t.key = ANY(%(keys)s::bigint[])
 class Candidate:
     key: int
     id: str
+    task_bytes: int
     created_s: float
     score: float | None
     # None if this model has not embedded the run. Only then is `task` given.
@@ -132,10 +133,11 @@ class SearchStore:
         query = _EVIDENCE.format(distance=distance, holds=", ".join(holds))
         with self.database.autocommit() as connection:
             rows = connection.execute(query, parameters | {"keys": _array(keys)}).fetchall()
-        return [
-            Candidate(key, id_, created_s, score, cosine, task, {*compress(words.postings, held), *words.held_by(key)})
-            for key, id_, created_s, score, cosine, task, held in rows
-        ]
+        found = []
+        for key, id_, task_bytes, created_s, score, cosine, task, held in rows:
+            terms = {*compress(words.postings, held), *words.held_by(key)}
+            found.append(Candidate(key, id_, task_bytes, created_s, score, cosine, task, terms))
+        return found
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:

@@ -46,22 +46,32 @@ addEventListener("pageshow", ({ persisted }) => {
   if (persisted) for (const form of document.querySelectorAll("form[autocomplete=off]")) form.reset();
 });
 
-// What a form sends is kept until the next page, so that it can be put back if the session had ended.
+// What was entered is kept until the next page, and put back in each form that was not saved: in the page's other
+// forms, and in the one that was sent if the session had ended.
 const changeForms = () => [...document.querySelectorAll("main form[method=post]:not([action='/sign-in'])")];
 const pathOf = (form) => new URL(form.action).pathname;
 const entryFields = (form) => [...form.querySelectorAll("input:not([type=hidden]), select, textarea")];
+const edited = new WeakSet();
 
+document.addEventListener("input", ({ target }) => edited.add(target));
 document.addEventListener("submit", ({ target }) => {
   if (!changeForms().includes(target)) return;
-  const values = entryFields(target).map(({ value, checked }) => ({ value, checked }));
-  sessionStorage.setItem("sent", JSON.stringify({ path: pathOf(target), values }));
+  const entryOf = (field) => (edited.has(field) ? { value: field.value, checked: field.checked } : null);
+  const forms = changeForms().map((form) => [pathOf(form), entryFields(form).map(entryOf), form === target]);
+  sessionStorage.setItem("entered", JSON.stringify(forms));
 });
 
 if (location.pathname !== "/sign-in") {
-  const sent = document.getElementById("unsaved") && JSON.parse(sessionStorage.getItem("sent"));
-  const form = changeForms().find((each) => pathOf(each) === sent?.path);
-  if (form) entryFields(form).forEach((field, index) => Object.assign(field, sent.values[index]));
-  sessionStorage.removeItem("sent");
+  const forms = changeForms();
+  JSON.parse(sessionStorage.getItem("entered"))?.forEach(([path, entries, wasSent], place) => {
+    if (!forms[place] || pathOf(forms[place]) !== path || (wasSent && !document.getElementById("unsaved"))) return;
+    entryFields(forms[place]).forEach((field, index) => {
+      if (!entries[index]) return;
+      edited.add(Object.assign(field, entries[index]));
+      field.closest("details")?.toggleAttribute("open", true);
+    });
+  });
+  sessionStorage.removeItem("entered");
 }
 
 // A double click sends a form once.
