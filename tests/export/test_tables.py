@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 from datetime import UTC, datetime
+from signal import SIGTERM, raise_signal
 
 import httpx
 import msgspec
@@ -372,13 +373,13 @@ def test_rows_are_written_before_the_last_run_is_read(tmp_path, monkeypatch):
     assert len(read(folder, "messages")) == 20 * 5
 
 
-@pytest.mark.parametrize(
-    "error", [UnavailableError("The stream was cut off."), OSError(28, "No space left"), KeyboardInterrupt()]
-)
+@pytest.mark.parametrize("error", [UnavailableError("Cut off."), OSError(28, "Full"), KeyboardInterrupt(), SIGTERM])
 def test_a_failure_leaves_an_earlier_export_whole_and_no_new_folder(tmp_path, monkeypatch, error):
     def cut_off(_):
         yield answered("Another answer.")
-        raise error
+        if isinstance(error, BaseException):
+            raise error
+        raise_signal(error)
 
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}

@@ -4,6 +4,7 @@ import gzip
 import os
 import secrets
 import shutil
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
@@ -248,6 +249,8 @@ def _header(text: str) -> tuple[str, str]:
 def _open_outputs(*paths: Path | None) -> Iterator[list[BinaryIO]]:
     """A file for each path, where None is standard output. No file is replaced unless all were written."""
     renames: dict[Path, Path] = {}
+    # A scheduler's timeout must remove the partial files, as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with ExitStack() as files:
             yield [_open(path, files, renames) if path else sys.stdout.buffer for path in paths]
@@ -266,6 +269,7 @@ def _open_outputs(*paths: Path | None) -> Iterator[list[BinaryIO]]:
         for partial in renames:
             with suppress(OSError):
                 partial.unlink()
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _open(path: Path, files: ExitStack, renames: dict[Path, Path]) -> BinaryIO:
