@@ -27,6 +27,7 @@ from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import deletion
 from otel_traj.store.erasure.deletion import Erased, Eraser
 from otel_traj.store.records import uploads
+from otel_traj.store.records.conversations import Conversation, Conversations, ListedConversation
 from otel_traj.store.records.feedback import FeedbackStore
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.imports import Fate, import_records, store_id
@@ -75,6 +76,13 @@ class Operations:
 
     def file(self, trajectory_id: str, sha256: str) -> tuple[Any, bytes]:
         return self.records.file(self.organization_id, trajectory_id, sha256)
+
+    def conversations(self, filters: Filters, *, limit: int, after: str | None) -> list[ListedConversation]:
+        return Conversations(self.database).newest(filters, limit=limit, after=after)
+
+    def conversation(self, conversation_id: str, *, limit: int, offset: int, around: str | None = None) -> Conversation:
+        conversations = Conversations(self.database)
+        return conversations.get(self.organization_id, conversation_id, limit=limit, offset=offset, around=around)
 
     def newest(self, page: Page) -> Iterator[Trajectory]:
         filters = page.filters(self.organization_id)

@@ -56,6 +56,12 @@ class AsyncClient:
     async def get(self, trajectory_id: str) -> Json:
         return cast(Json, await self._send(requests.get(trajectory_id)))
 
+    async def conversations(self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]) -> Records:
+        return cast(Records, await self._send(requests.conversations(limit, after, filters)))
+
+    async def conversation(self, conversation_id: str, *, limit: int = 1000, offset: int = 0) -> Json:
+        return cast(Json, await self._send(requests.conversation(conversation_id, limit, offset)))
+
     async def update(
         self,
         trajectory_id: str,

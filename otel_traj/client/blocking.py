@@ -66,6 +66,14 @@ class Client:
         """One record. An id that a merge superseded gives the record that replaced it."""
         return cast(Json, self._send(requests.get(trajectory_id)))
 
+    def conversations(self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]) -> Records:
+        """The totals of conversations that have a matching run, most recent first. `after` is a `last_run_id`."""
+        return cast(Records, self._send(requests.conversations(limit, after, filters)))
+
+    def conversation(self, conversation_id: str, *, limit: int = 1000, offset: int = 0) -> Json:
+        """Its totals, and up to `limit` of its `runs`, oldest first and without the history that each repeats."""
+        return cast(Json, self._send(requests.conversation(conversation_id, limit, offset)))
+
     def update(
         self,
         trajectory_id: str,

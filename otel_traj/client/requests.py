@@ -17,6 +17,7 @@ Json: TypeAlias = dict[str, Any]
 Records: TypeAlias = list[Json]
 
 ROOT = "/v1/trajectories/"
+_CONVERSATIONS = "/v1/conversations"
 
 # As the last part of a path, these would reach another route.
 _NOT_IDS = ("", ".", "..", "erase", "export", "ids", "import", "prune", "rank", "recall", "search", "stats")
@@ -101,6 +102,18 @@ def next_page(call: ApiRequest, records: Records, page_size: int) -> ApiRequest 
 
 def get(trajectory_id: str) -> ApiRequest:
     return ApiRequest("GET", _path(trajectory_id))
+
+
+def conversations(limit: int, after: str | None, filters: Filters) -> ApiRequest:
+    query = {"limit": limit, **_filters(filters)}
+    return ApiRequest("GET", _CONVERSATIONS, query=query if after is None else {**query, "after": after}, answer=list)
+
+
+def conversation(conversation_id: str, limit: int, offset: int) -> ApiRequest:
+    if not isinstance(conversation_id, str) or conversation_id in ("", ".", ".."):
+        raise InvalidInputError(f"{conversation_id!r} is not a conversation id. Pass a run's `conversation_id`.")
+    path = f"{_CONVERSATIONS}/{quote(conversation_id, safe='', errors='replace')}"
+    return ApiRequest("GET", path, query={"limit": limit, "offset": offset})
 
 
 def update(

@@ -5,7 +5,18 @@ from otel_traj_collector.settings.access import SCOPES, Scope
 _RUNS = "/v1/trajectories"
 
 # The first segments of the pages' routes. Only these take a session cookie in the place of a key.
-_PAGES = ("", "rows", "suggestions", "export", "overview", "compare", "trajectories", "sign-in", "sign-out")
+_PAGES = (
+    "",
+    "rows",
+    "suggestions",
+    "export",
+    "overview",
+    "compare",
+    "trajectories",
+    "conversations",
+    "sign-in",
+    "sign-out",
+)
 _PAGE_SCOPES: dict[str, Scope] = {"GET": "read", "POST": "write"}
 
 # None is a route that anyone may call. It must say nothing about any organisation.
@@ -28,6 +39,8 @@ DECLARED: dict[tuple[str, str], Scope | None] = {
     # Whoever may send an evaluation in a span may post one.
     ("POST", "/v1/feedback"): "ingest",
     ("GET", "/v1/diagnostics"): "read",
+    ("GET", "/v1/conversations"): "read",
+    ("GET", "/v1/conversations/{id}"): "read",
     ("POST", "/mcp"): "read",
     ("GET", f"{_RUNS}/"): "read",
     ("GET", f"{_RUNS}/stats"): "read",
@@ -61,7 +74,7 @@ def is_for_programs(path: str) -> bool:
 
 def scopes_of(method: str, path: str) -> tuple[Scope, ...]:
     """Empty for a public route. One that is not declared asks for every scope. `path` is the route's template."""
-    route = ("GET" if method == "HEAD" else method, path)
+    route = ("GET" if method == "HEAD" else method, path.replace(":path}", "}"))
     if route not in DECLARED:
         return (_PAGE_SCOPES[route[0]],) if is_page(path) and route[0] in _PAGE_SCOPES else SCOPES
     return (scope,) if (scope := DECLARED[route]) else ()

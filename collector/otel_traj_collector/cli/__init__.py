@@ -22,6 +22,7 @@ from otel_traj_collector.terminal import one_line
 # Command name: "module:function" in this package. `--help` imports them all, also on a base install,
 # so a module imports the [server] extra's packages inside its function, after `require_server()`.
 COMMANDS = {
+    "conversations": "browse:conversations",
     "convert": "importing:convert",
     "demo": "demo:demo",
     "doctor": "doctor:doctor",

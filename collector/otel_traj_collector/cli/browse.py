@@ -1,11 +1,13 @@
-"""`list`, `show` and `search`: read what a service has stored."""
+"""`list`, `conversations`, `show` and `search`: read what a service has stored."""
 
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import click
 
 from otel_traj.client import Client
+from otel_traj.errors import InvalidInputError, NotFoundError
 from otel_traj_collector.cli.options import any_given, filter_options, url_option, whole_id
 from otel_traj_collector.terminal import (
     listing,
@@ -14,9 +16,10 @@ from otel_traj_collector.terminal import (
     write,
     write_json,
 )
-from otel_traj_collector.terminal.transcript import transcript
+from otel_traj_collector.terminal.transcript import chat, transcript
 
 _PAGE_SIZE = 100
+_INFERRED = "conversation-"
 
 
 @click.command("list")
@@ -50,16 +53,61 @@ def list_trajectories(limit: int, after: str | None, as_json: bool, url: str | N
 @click.option("--json", "as_json", is_flag=True, help="Print the whole record as JSON.")
 @url_option
 def show(trajectory_id: str, full: bool, as_json: bool, url: str | None) -> None:
-    """Print one trajectory as a transcript.
+    """Print one trajectory or conversation as a transcript.
 
-    ID is an id from `list` or `search`, or its first few digits.
+    ID is an id from `list`, `search` or `conversations`, or its first few digits.
     """
     with Client(url) as client:
-        record = client.get(whole_id(client, trajectory_id))
+        try:
+            record, as_lines = client.get(whole_id(client, trajectory_id)), transcript
+        except (NotFoundError, InvalidInputError):
+            if not (record := _conversation(client, trajectory_id)):
+                raise
+            as_lines = chat
     if as_json:
         write_json(record)
     else:
-        write(transcript(record, full=full))
+        write(as_lines(record, full=full))
+
+
+def _conversation(client: Client, given: str) -> dict[str, Any]:
+    """With all its runs. Empty if there is none."""
+    with suppress(NotFoundError, InvalidInputError):
+        try:
+            found = client.conversation(given)
+        except NotFoundError:
+            if not given.startswith(_INFERRED):
+                raise
+            first_run = whole_id(client, given.replace(_INFERRED, "trajectory-", 1))
+            found = client.conversation(first_run.replace("trajectory-", _INFERRED, 1))
+        while len(runs := found["runs"]) < found["run_count"] and (
+            more := client.conversation(found["id"], offset=len(runs))["runs"]
+        ):
+            runs += more
+        return found
+    return {}
+
+
+@click.command()
+@click.option(
+    "-n", "--limit", type=click.IntRange(1, 1000), default=20, show_default=True, metavar="N", help="How many."
+)
+@click.option("--after", metavar="ID", help="Go on after the conversation whose last run this is.")
+@filter_options
+@click.option("--json", "as_json", is_flag=True, help="Print their totals, as a JSON array.")
+@url_option
+def conversations(limit: int, after: str | None, as_json: bool, url: str | None, **filters: Any) -> None:
+    """List conversations that have a matching run, most recent first."""
+    with Client(url) as client:
+        found = client.conversations(limit=limit, after=after and whole_id(client, after), **filters)
+    if as_json:
+        write_json(found)
+    elif not found:
+        note("No conversation matches. A run is in one when it continues an earlier run, or has a conversation_id.")
+    else:
+        write(listing.conversations(found))
+        if len(found) == limit:
+            note(f"There may be more. Raise --limit, or add --after {found[-1]['last_run_id']}")
 
 
 @click.command()

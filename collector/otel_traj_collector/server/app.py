@@ -8,13 +8,14 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from otel_traj_collector.access.middleware import AccessCheck
-from otel_traj_collector.api import openapi, status, trajectories, transfer
+from otel_traj_collector.api import conversations, openapi, status, trajectories, transfer
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.backpressure import RequestLimits
 from otel_traj_collector.http.replies import EXPECTED_ERRORS, internal_error, refusal_of, refuse
 from otel_traj_collector.mcp import http as mcp_http
 from otel_traj_collector.receiver import http as otlp_http
 from otel_traj_collector.web import compare, export, overview, rendering, run, runs, sign_in
+from otel_traj_collector.web import conversations as conversation_pages
 from otel_traj_collector.web import errors as error_pages
 
 
@@ -38,10 +39,12 @@ def create_app(backend: Backend) -> FastAPI:
         transfer.router,
         trajectories.router,
         trajectories.feedback_router,
+        conversations.router,
         status.router,
         runs.router,
         export.router,
         run.router,
+        conversation_pages.router,
         compare.router,
         overview.router,
         sign_in.router,

@@ -42,6 +42,27 @@ def trajectories(records: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield "  ".join([dim(id_), time, agent, _in_status_colour(status), score, steps, task])
 
 
+def conversations(found: Sequence[dict[str, Any]]) -> Iterator[str]:
+    room = (terminal.width() or _TASK_CELLS_IN_A_PIPE) - 2
+    for each in found:
+        yield bold(shortened(as_line(each["task"]) or "No task was recorded", room))
+        yield "  " + shortened(totals(each), room)
+        yield "  " + dim(as_line(each["id"]))
+
+
+def totals(conversation: dict[str, Any]) -> str:
+    return display.joined(
+        display.local_time(conversation["last_run_at"]),
+        display.counted(conversation["run_count"], "run"),
+        named("failed", conversation["failed_count"] or None),
+        named("score", display.score(conversation["score"])),
+        named("feedback", conversation["feedback_count"] or None),
+        display.counted(conversation["total_tokens"], "token"),
+        display.dollars(conversation["cost_usd"]),
+        named("user", conversation["user_ids"]),
+    )
+
+
 def matches(results: Sequence[dict[str, Any]]) -> Iterator[str]:
     for number, result in enumerate(results):
         if number:

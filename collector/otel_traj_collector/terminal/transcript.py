@@ -14,6 +14,7 @@ from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj_collector import display, terminal
 from otel_traj_collector.display import counted, failure_text, joined
 from otel_traj_collector.terminal import as_line, bold, dim, named, printable, section
+from otel_traj_collector.terminal.listing import totals
 
 _LABEL_WIDTH = 10
 _MIN_TEXT_WIDTH = 30
@@ -90,6 +91,32 @@ def transcript(record: dict[str, Any], *, full: bool = False) -> list[str]:
 def feedback_line(given: dict[str, Any]) -> str:
     value = "" if given["value"] is None else f" {given['value']:g}"
     return joined(as_line(given["name"]) + value, as_line(given["comment"]))
+
+
+def chat(conversation: dict[str, Any], *, full: bool = False) -> list[str]:
+    """A conversation's runs one after another. A system prompt is shown when it changes."""
+    page = _Page(full, [bold(as_line(conversation["id"]))])
+    page.add("Agent", as_line(conversation["agent_ids"]))
+    page.add("Totals", totals(conversation))
+    prompts: list[str] = []
+    for record in conversation["runs"]:
+        page.gap()
+        page.lines.append(dim(joined(as_line(record["id"]), display.local_time(record["created_at"]))))
+        if run := Transcript.of(record["data"]):
+            for turn in run.data.turns[:1]:
+                former, prompts = prompts, [message.text for message in turn.messages if message.role == "system"]
+                turn.messages = [message for message in turn.messages if message.role != "system" or prompts != former]
+            _conversation(page, Transcript(run.data))
+        elif record["task"]:
+            page.add("user", record["task"])
+        if record["outcome_score"] is not None:
+            page.add("score", display.score(record["outcome_score"]), aside=as_line(record["score_source"]))
+        for given in record["feedback"]:
+            page.add("feedback", feedback_line(given))
+    if page.folded:
+        page.gap()
+        page.lines.append(dim("Long text is folded; --full prints all of it."))
+    return page.lines
 
 
 def _header(page: _Page, record: dict[str, Any]) -> None:

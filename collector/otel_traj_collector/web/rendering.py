@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import PurePosixPath
 from typing import Annotated, Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -115,6 +115,7 @@ def _templates() -> Environment:
     templates.globals.update(
         asset_url=asset_url,
         run_path=selection.run_path,
+        conversation_path=lambda given: f"/conversations/{quote(str(given)[:512], safe='', errors='replace')}",
         folded=folded,
         export_formats={name: _FORMATS.get(name, "") for name in NAMES},
         filter_labels=selection.LABELS,
