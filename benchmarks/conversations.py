@@ -19,11 +19,11 @@ from pathlib import Path
 
 import httpx
 from playwright.sync_api import Page, sync_playwright
-from web import PAINTED, ROUNDS
 
 from otel_traj.store.records.linking import link_queued
 from otel_traj_collector.server.service import Service, running
 from otel_traj_collector.settings.service import Settings
+from web import PAINTED, ROUNDS
 
 spans = import_module("support.spans")
 

@@ -21,6 +21,8 @@ def test_the_document_is_valid_and_has_every_route(api):
         "/v1/metrics": {"post"},
         "/v1/diagnostics": {"get"},
         "/v1/feedback": {"post"},
+        "/v1/conversations": {"get"},
+        "/v1/conversations/{id}": {"get"},
         ALL: {"get", "post"},
         ALL + "search": {"post"},
         ALL + "recall": {"post"},
