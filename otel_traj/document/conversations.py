@@ -18,6 +18,8 @@ _COMPARED_MESSAGES = 8
 _COMPARED_REPLIES = 3
 # Without what the user said, shorter replies could be anyone's.
 _MIN_REPLIES_CHARS = 80
+# A shorter request is a greeting, a number or a follow-up.
+MIN_TOPIC_CHARS = 25
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
 
@@ -42,6 +44,9 @@ def keys_of(data: Data, organization_id: str, user_id: str | None) -> Keys:
         offers += [_messages_key(whole[-size:]) for size in range(2, _COMPARED_MESSAGES + 1)]
         offers += [_replies_key(_replies(whole)[-size:]) for size in range(1, _COMPARED_REPLIES + 1)]
     needs = [_key("response", turn.previous_response_id) for turn in turns[:1] if turn.previous_response_id]
+    if is_held(data):
+        offers.append(held := _key("conversation", data.metadata.conversation_id or ""))
+        needs.append(held)
     if len(earlier) > 1:
         needs.append(_messages_key(earlier[-_COMPARED_MESSAGES:]))
     # A chat may keep the user's words in another form than it sent them, as one that adds retrieved text does.
@@ -53,6 +58,19 @@ def keys_of(data: Data, organization_id: str, user_id: str | None) -> Keys:
     owner = hashlib.sha256(jsontext.dumps([organization_id, user_id])).hexdigest()
     offers, needs = ([_key(owner, str(key)) for key in dict.fromkeys(keys)] for keys in (offers, needs))
     return Keys(offers, needs, request)
+
+
+def lacks_topic(data: Data) -> bool:
+    """Whether the run goes on from a history that the provider kept, or of which it holds no telling request."""
+    history = earlier_messages(data)
+    is_follow_up = history or is_held(data) or any(turn.previous_response_id for turn in data.turns)
+    return bool(is_follow_up) and not any(m.role == "user" and len(m.text) >= MIN_TOPIC_CHARS for m in history)
+
+
+def is_held(data: Data) -> bool:
+    """Whether the provider keeps the history under the id of the run's conversation."""
+    is_partial = "no_earlier_history" in data.metadata.gaps and not any(t.previous_response_id for t in data.turns)
+    return is_partial and bool(data.metadata.conversation_id)
 
 
 def earlier_messages(data: Data) -> list[Message]:

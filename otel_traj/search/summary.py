@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from otel_traj import jsontext
 from otel_traj.document import Message, Text, Trajectory, read_data
-from otel_traj.document.conversations import earlier_messages
+from otel_traj.document.conversations import MIN_TOPIC_CHARS, earlier_messages
 from otel_traj.document.failures import error_of
 from otel_traj.document.recalled import OPENING, without_recalled, without_recalled_in
 from otel_traj.document.transcript import ToolUse, Transcript
@@ -24,8 +24,6 @@ _MAX_CODES = 150
 _MAX_PIECE = 20_000
 # A longer request says by itself what it is about.
 _MAX_FOLLOW_UP_WORDS = 15
-# A shorter one is a greeting, a number or another follow-up.
-_MIN_TOPIC_CHARS = 25
 
 _STRUCTURAL_KEYS = frozenset({"role", "type", "schema_version", "message_id", "tool_call_id", "step_id", "timestamp"})
 _WORD = re.compile(r"[^\W_]+")
@@ -119,7 +117,7 @@ def _topic(task: str, transcript: Transcript, earlier_tasks: Sequence[str]) -> s
     asked = [text for text in map(without_recalled, [*earlier_tasks, *own]) if text.strip()]
     if not asked:
         return ""
-    request = next((text for text in reversed(asked) if len(text) >= _MIN_TOPIC_CHARS), max(asked, key=len))
+    request = next((text for text in reversed(asked) if len(text) >= MIN_TOPIC_CHARS), max(asked, key=len))
     is_shared = any(message.role == "user" and message.name != speaker for message in history)
     said = [shorten(request, 160), shorten(history[-1].text, 120) if history and not is_shared else ""]
     return " ".join(_sentence(text) for text in said if text.strip())

@@ -59,7 +59,7 @@ class RunRevision:
     judge_summary: str | None
     lessons: list[str] = field(compare=False)
     organization_id: str
-    # Of the runs before it, where the provider kept its history.
+    # Of the runs before it, where its own history does not show what it is about.
     earlier_tasks: list[str] = field(compare=False, default_factory=list)
 
     def data(self) -> dict[str, Any]:

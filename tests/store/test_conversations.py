@@ -6,14 +6,19 @@ import uuid
 
 import pytest
 
+import otel_traj
+from fixtures.capture import Captured
 from fixtures.database import new_database
 from fixtures.store import Store
 from otel_traj.assembly.erasure import Subject
+from otel_traj.dialects import names
+from otel_traj.redaction import pseudonym
 from otel_traj.search.summary import summarise
 from otel_traj.store.db.database import open_database
 from otel_traj.store.erasure.deletion import Eraser
 from otel_traj.store.processing import Summaries, Summary, read_revision
 from otel_traj.store.records.linking import link_queued
+from support import llm_openai
 from support.spans import assistant, documents, system, user
 from support.tables import tables_holding
 
@@ -32,10 +37,10 @@ def new_store(database):
     return store
 
 
-def say(tracing, name, *texts, who=None, after=None, settings=None):
+def say(tracing, name, *texts, who=None, after=None, settings=None, **attributes):
     """One run, whose last text is the reply. Returns its spans."""
     *prompt, reply = [(assistant if at % 2 == 0 else user)(text) for at, text in enumerate(reversed(texts))][::-1]
-    attributes = {"gen_ai.response.id": name, "gen_ai.request.previous_response.id": after}
+    attributes |= {"gen_ai.response.id": name, "gen_ai.request.previous_response.id": after}
     attributes["otel_traj.request.settings"] = json.dumps(settings or {"user": who})
     tracing.chat([system(f"It is {name}"), *prompt], reply, **attributes)
     return tracing.spans[-1:]
@@ -93,7 +98,7 @@ def test_runs_are_linked_by_their_history_in_any_order_and_never_across_people(s
             send(store, each)
         found.append(conversations(store))
     expected = ["a1 a2 a3 a4", "b1 b2", "c2 c3", "f1 f2", "p1 p2", "u1 u2", "v1 v2"]
-    assert [" ".join(names) for names in found[0].values()] == expected
+    assert [" ".join(its) for its in found[0].values()] == expected
     assert found[0] == found[1] == found[2]
 
 
@@ -126,10 +131,15 @@ def test_the_request_names_user_and_conversation_unless_the_run_does(tracing, se
     assert not any("other_user_ids" in each for each in found)
 
 
-def test_a_follow_up_is_about_an_earlier_run_only_until_that_is_erased(shared_database, tracing):
+@pytest.mark.parametrize("history", ["by response", "by conversation", "trimmed"])
+def test_a_follow_up_is_about_an_earlier_run_only_until_that_is_erased(shared_database, tracing, history):
     store, summaries = new_store(shared_database), Summaries(shared_database)
     asked = "My xylophone came with a broken bar"
-    send(store, say(tracing, "1", asked, "Replace it?", who="x") + say(tracing, "2", "yes", "OK", after="1", who="x"))
+    held = {names.PARTIAL_INPUT: True, names.CONVERSATION_ID: "conv_1"} if history == "by conversation" else {}
+    kept = ["Replace it?"] if history == "trimmed" else []
+    say(tracing, "1", asked, "Replace it?", who="x", **held)
+    say(tracing, "2", *kept, "yes", "OK", after="1" if history == "by response" else None, who="x", **held)
+    send(store, tracing.spans)
 
     def summarised():
         run = read_revision(store.database, store.organization_id, by_name(store)["2"]["id"])
@@ -137,9 +147,22 @@ def test_a_follow_up_is_about_an_earlier_run_only_until_that_is_erased(shared_da
 
     stale = summarised()
     assert summaries.save(*stale)
-    assert by_name(store)["2"]["searchable_summary"] == f"Request: yes. About: {asked}. Answer: OK."
+    assert by_name(store)["2"]["searchable_summary"] == " ".join(
+        [f"Request: yes. About: {asked}.", *kept, "Answer: OK."]
+    )
     store.records.delete(store.organization_id, by_name(store)["1"]["id"])
     assert not summaries.save(*stale)
     assert not tables_holding(store.database, "xylophone")
     assert summarised()[1].text == "Request: yes. Answer: OK."
     assert Eraser(store.database, store.organization_id).by_subject(Subject("user_id", "x")).erased == 1
+
+
+def test_users_whose_names_are_redacted_in_the_agent_stay_apart(strict_capture, llm, openai_client):
+    captured = Captured()
+    otel_traj.instrument(tracer_provider=captured.provider, redact=["email"])
+    for who in ("ann@example.com", "bob@example.com"):
+        llm.script(llm_openai.reply("Hello"))
+        openai_client.chat.completions.create(model="m", messages=[{"role": "user", "content": "hi"}], user=who)
+    assert "example.com" not in str([dict(span.attributes) for span in captured.spans])
+    found = {run["data"]["metadata"]["user_id"] for run in documents(captured.spans)}
+    assert found == {pseudonym("ann@example.com"), pseudonym("bob@example.com")}

@@ -10,7 +10,7 @@ CREATE TABLE otel_traj.conversation_links (
     offers bigint[] NOT NULL,
     needs bigint[] NOT NULL,
     has_user boolean NOT NULL,
-    -- The provider kept its history, so its summary quotes the tasks of earlier runs.
+    -- Its own history does not show what it is about, so its summary quotes the tasks of earlier runs.
     quotes_earlier boolean NOT NULL,
     -- The conversation that the run itself names.
     given_id text

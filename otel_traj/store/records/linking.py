@@ -10,7 +10,7 @@ from typing import Any
 from psycopg import Connection, errors
 
 from otel_traj.document import Data, read_data
-from otel_traj.document.conversations import keys_of
+from otel_traj.document.conversations import is_held, keys_of, lacks_topic
 from otel_traj.errors import UnavailableError
 from otel_traj.providers.owners import Owner, owner_of
 from otel_traj.store.db.database import Database
@@ -154,10 +154,11 @@ def _link_row(connection: Connection, row: Sequence[Any]) -> tuple[Any, ...] | N
         connection.execute(_NAME_OWNER, (*(given and label(given) for given in owner), key))
     given_id = label(owner.conversation_id) if owner.conversation_id else None
     offers, needs, request = keys_of(data, organization_id, owner.user_id)
-    quotes_earlier = any(turn.previous_response_id for turn in data.turns)
+    quotes_earlier = lacks_topic(data)
     # A run that names its conversation needs a parent only for its summary.
     needs = needs if quotes_earlier or not given_id else []
-    return key, started_at, bool(owner.user_id), quotes_earlier, given_id, offers, needs, request
+    # All runs of a conversation that the provider keeps are one person's.
+    return key, started_at, bool(owner.user_id) or is_held(data), quotes_earlier, given_id, offers, needs, request
 
 
 def _owner(data: Data) -> Owner:
