@@ -146,8 +146,10 @@ class Successes:
                 self._making.update({*effects, *lookups, *(call[0] for call in (*effects, *lookups))})
                 self._most_repeats |= Counter((s.operation, s.call) for s in run.steps if s.error is None)
                 alike[frozenset(effects)].append(run)
-        # Two of a kind, since a success is not its own twin.
         kinds = sorted(alike.values(), key=len, reverse=True)[:_MAX_TWINS]
+        # A lucky exception is no twin, or it would excuse every failure that is like it.
+        kinds = [kind for kind in kinds if len(kind) > len(self._members) // _EXCEPTIONS] or kinds
+        # Two of a kind, since a success is not its own twin.
         self._twins = [(run, *self._calls(run)) for kind in kinds for run in kind[:2]]
 
     def _calls(self, run: Digest) -> tuple[Calls, Calls]:

@@ -4,7 +4,6 @@ import re
 import sys
 from array import array
 from datetime import UTC, datetime
-from itertools import islice
 
 from msgspec import Struct
 
@@ -22,6 +21,8 @@ _MAX_WORDS = 120
 _READ_CHARS = 4000
 _TASK_CHARS = 200
 _WORD = re.compile(r"\w+")
+_DIGIT = re.compile(r"\d")
+_ID_CHARS = 5
 
 
 class Digest(Struct, kw_only=True, eq=False):
@@ -32,6 +33,9 @@ class Digest(Struct, kw_only=True, eq=False):
     # A hash of all that the user asked, and hashes of its first words.
     request: int | None
     words: "array[int]"
+    # Of those, the words with a digit, and the ones long enough to name something, such as an order.
+    numbers: "array[int]"
+    ids: "array[int]"
     time: datetime
     # If not, `time` is when the run was stored.
     is_dated: bool
@@ -60,7 +64,8 @@ def digest(run: Trajectory, cost_usd: float | None = None) -> Digest:
     marks, kept = marks_of(run, transcript, steps), _thinned(steps)
     said = [without_recalled(typed_text(message)) or "" for message in transcript.requests] if transcript else []
     request = " ".join(" ".join([run.task or "", *said]).lower().split())
-    words = islice(dict.fromkeys(_WORD.findall(request[:_READ_CHARS])), _MAX_WORDS)
+    words = list(dict.fromkeys(_WORD.findall(request[:_READ_CHARS])))[:_MAX_WORDS]
+    numbers = list(filter(_DIGIT.search, words))
     began = _time(metadata.start_time) if metadata else None
     return Digest(
         id=run.id,
@@ -69,6 +74,8 @@ def digest(run: Trajectory, cost_usd: float | None = None) -> Digest:
         task=run.task and jsontext.shorten(run.task, _TASK_CHARS),
         request=checksum(request) << 32 | checksum(request[::-1]) if request else None,
         words=array("I", map(checksum, words)),
+        numbers=array("I", map(checksum, numbers)),
+        ids=array("I", (checksum(word) for word in numbers if len(word) >= _ID_CHARS)),
         time=began or _time(run.created_at) or datetime.fromtimestamp(0, UTC),
         is_dated=began is not None,
         failed=run_failed(score, status),

@@ -15,7 +15,7 @@ from otel_traj.learning.digests import Digest
 from otel_traj.learning.effects import StateTools
 from otel_traj.learning.evidence import Kind, Mark
 from otel_traj.learning.significance import Key, Rate, Test
-from otel_traj.learning.tasks import Task, known_outcomes, mean_pass_k, near_tasks, short_key, task_row, tries_by_task
+from otel_traj.learning.tasks import Task, mean_pass_k, short_key, task_row, tasks_of
 
 Trend = Literal["rising", "falling", "steady"]
 
@@ -25,7 +25,6 @@ _TREND_Z = 2.58
 # Runs without times of their own that were stored within a day may be one import, whose order is no trend.
 _MIN_UNDATED_SPAN_S = 86_400
 _NAMED_ARGUMENTS = 3
-_CONTRAST = ("extra_call", "missing_call", "other_argument")
 
 
 class Blame(Struct, kw_only=True):
@@ -41,8 +40,8 @@ class Blame(Struct, kw_only=True):
 class Mode(Struct, kw_only=True):
     """One way in which an agent fails.
 
-    `marked` is of all runs that show this evidence, and `base` of those that could have. `p_value` is of this mode
-    alone, and `significant` allows for all that were tested. `periods` divide the time of the agent's runs evenly.
+    `marked` is of all runs that show this evidence, and `base` of all the agent's. `p_value` is of this mode alone, and
+    `significant` allows for all that were tested. `periods` divide the time of the agent's runs evenly.
     """
 
     key: str
@@ -71,6 +70,8 @@ class Report(Struct, kw_only=True):
     runs: int
     failed: int
     unexplained: int
+    # Those among them for which no successful run of the task was there to compare with.
+    unexplained_without_twin: int
     modes: list[Mode]
     unexplained_runs: list[str]
     tasks: list[Task]
@@ -85,24 +86,25 @@ def analyse(digests: Iterable[Digest], state_tools: StateTools | None = None) ->
     by_agent: dict[str, list[Digest]] = defaultdict(list)
     for run in runs:
         by_agent[run.agent_id].append(run)
-    agents = [_Agent(its_runs, state_tools or StateTools()) for its_runs in by_agent.values()]
-    modes = [mode for agent in agents for mode in agent.modes()]
-    threshold = significance.threshold(test for agent in agents for test in agent.tests.values())
+    agents = {name: _Agent(its_runs, state_tools or StateTools()) for name, its_runs in by_agent.items()}
+    modes = [mode for agent in agents.values() for mode in agent.modes()]
+    threshold = significance.threshold(test for agent in agents.values() for test in agent.tests.values())
     for mode in modes:
         mode.significant = mode.p_value <= threshold and mode.marked.rate > mode.base.rate
     explained = {blame.id for mode in modes for blame in mode.runs}
-    unexplained = [run.id for run in reversed(runs) if run.failed and run.id not in explained]
-    tasks = [task_row(tries) for agent in agents for tries in agent.tasks]
+    unexplained = [run for run in reversed(runs) if run.failed and run.id not in explained]
+    tasks = [task_row(tries) for agent in agents.values() for tries in agent.tasks]
     return Report(
         runs=len(runs),
         failed=sum(run.failed for run in runs),
         unexplained=len(unexplained),
+        unexplained_without_twin=sum(not agents[run.agent_id].has_twin(run) for run in unexplained),
         modes=sorted(modes, key=lambda mode: (-mode.count, mode.p_value, mode.title, mode.agent_id)),
-        unexplained_runs=unexplained,
+        unexplained_runs=[run.id for run in unexplained],
         tasks=sorted(tasks, key=lambda task: (task.pass_rate, -task.tries, task.agent_id, task.group or "", task.key)),
         all_tasks=len(tasks),
         pass_k=mean_pass_k(tasks),
-        state_tools=sorted({name for agent in agents for name in agent.agreement.state_operations}),
+        state_tools=sorted({name for agent in agents.values() for name in agent.agreement.state_operations}),
     )
 
 
@@ -110,12 +112,10 @@ class _Agent:
     """The evidence in one agent's runs, which are oldest first."""
 
     def __init__(self, runs: list[Digest], state_tools: StateTools) -> None:
-        self.tasks = tries_by_task(runs)
+        self.tasks, near = tasks_of(runs)
         self._task_of = {run: index for index, tries in enumerate(self.tasks) for run in tries}
         self._runs = [run for run in runs if run in self._task_of]
         self.agreement = Agreement(self.tasks, state_tools)
-        ungrouped = [tries for tries in self.tasks if not tries[0].group]
-        near = [known_outcomes([run for tries in alike for run in tries]) for alike in near_tasks(ungrouped)]
         # Only for the runs that have a twin.
         self._departures: dict[Digest, list[Departure]] = {}
         for tries in self.tasks:
@@ -139,6 +139,9 @@ class _Agent:
             if run not in self._departures and successes.has_twin_for(run):
                 self._departures[run] = successes.departures(run)
 
+    def has_twin(self, run: Digest) -> bool:
+        return run in self._departures
+
     def _rate(self, runs: Iterable[Digest]) -> Rate:
         return significance.rate_of([(self._task_of[run], run.failed) for run in runs], self._likeness)
 
@@ -146,7 +149,6 @@ class _Agent:
         if not any(run.failed for run in self._runs):
             return
         base = self._rate(self._runs)
-        twinned = self._rate(self._departures) if self._departures else base
         rates = {key: self._rate(runs) for key, runs in self._marked.items()}
         # A mark with which runs fail no more than without it explains nothing.
         telling = {key for key, marked in rates.items() if marked.rate > base.rate or marked.rate == 1}
@@ -176,7 +178,7 @@ class _Agent:
                     for run, its, left in found_in
                 ],
                 marked=rates[key],
-                base=twinned if mark.kind in _CONTRAST else base,
+                base=base,
                 p_value=self.tests.get(key, Test()).p_value,
                 tasks=len({self._task_of[run] for run in runs}),
                 first_seen=format_time(runs[-1].time),

@@ -16,7 +16,7 @@ _MAX_ARGUMENTS = 24
 _MAX_NAME_CHARS = 120
 _MAX_ERROR_CHARS = 160
 _PROSE_SPACES = 3
-# Arguments that two equally good runs word differently, however short they are.
+# Arguments that two equally good runs word differently, even if they are two words long.
 _PROSE_NAME = re.compile(
     r"body|cmd|code|comment|content|description|explanation|input|message|notes?|query"
     r"|subject|summary|text|thought|title"
@@ -91,7 +91,7 @@ def _name(name: str) -> str:
 
 def _argument(name: str, value: Any) -> Argument:
     text = value if isinstance(value, str) else ""
-    is_prose = bool(text and _PROSE_NAME.fullmatch(name)) or "\n" in text or text.count(" ") >= _PROSE_SPACES
+    is_prose = bool(" " in text and _PROSE_NAME.fullmatch(name)) or "\n" in text or text.count(" ") >= _PROSE_SPACES
     return Argument(_name(name), zlib.crc32(jsontext.dumps_sorted(_meaning(value))), is_prose)
 
 

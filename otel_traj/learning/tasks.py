@@ -11,8 +11,10 @@ from msgspec import Struct
 from otel_traj.learning.digests import Digest
 
 _MAX_K = 8
-# The cosine between two requests' words, weighted by rarity, from which they are near.
-_NEAR = 0.6
+# The cosine between two requests' words, weighted by rarity, from which they are near. One word can turn a short
+# request into another task, while two wordings of a long one share few.
+_NEAR_IF_SHORT, _NEAR_IF_LONG = 0.75, 0.35
+_LONG_WORDS = 50
 # A request is compared with the latest few that share one of its rarest words, which keeps the time linear.
 _RARE_WORDS = 6
 _CANDIDATES_A_WORD = 8
@@ -38,16 +40,33 @@ def short_key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-def tries_by_task(runs: Iterable[Digest]) -> list[list[Digest]]:
-    """One agent's runs by group, else by request. Beside scored tries, one that merely completed is no success."""
-    tasks: dict[object, list[Digest]] = defaultdict(list)
+def tasks_of(runs: Iterable[Digest]) -> tuple[list[list[Digest]], list[list[Digest]]]:
+    """One agent's runs as the tries of each task, and those without a group also as sets of near tasks.
+
+    A task is a group, else a request, also in other words if those name the same things.
+    """
+    exact: dict[object, list[Digest]] = defaultdict(list)
     for run in runs:
         if run.is_decided:
-            tasks[_identity(run)].append(run)
-    return [known_outcomes(tries) for tries in tasks.values()]
+            exact[_identity(run)].append(run)
+    tasks = [tries for tries in exact.values() if tries[0].group]
+    near = _near_tasks([tries for tries in exact.values() if not tries[0].group])
+    naming = Counter(name for tries in exact.values() for name in tries[0].ids)
+    for alike in near:
+        by_ids: dict[object, list[Digest]] = defaultdict(list)
+        for tries in alike:
+            # An id that most requests hold is part of their template.
+            names_one = any(2 * naming[name] <= len(exact) for name in tries[0].ids)
+            by_ids[frozenset(tries[0].numbers) if names_one else tries[0].id] += tries
+        tasks += [sorted(tries, key=lambda run: (run.time, run.id)) for tries in by_ids.values()]
+    tasks = [_known_outcomes(tries) for tries in tasks]
+    known = {run for tries in tasks for run in tries}
+    sets = ([run for tries in alike for run in tries if run in known] for alike in near if len(alike) > 1)
+    return tasks, [_known_outcomes(runs) for runs in sets]
 
 
-def known_outcomes(runs: list[Digest]) -> list[Digest]:
+def _known_outcomes(runs: list[Digest]) -> list[Digest]:
+    """Beside scored runs, one that merely completed is no success."""
     return [run for run in runs if run.is_scored or run.failed] if any(run.is_scored for run in runs) else runs
 
 
@@ -55,13 +74,12 @@ def _identity(run: Digest) -> tuple[str, object]:
     return ("group", run.group) if run.group else ("request", run.request) if run.request else ("run", run.id)
 
 
-def near_tasks(tasks: Sequence[list[Digest]]) -> list[list[list[Digest]]]:
+def _near_tasks(tasks: Sequence[list[Digest]]) -> list[list[list[Digest]]]:
     """Sets of tasks whose requests are alike. Outcomes play no part."""
     counts = Counter(word for tries in tasks for word in tries[0].words)
     weights = {word: math.log(1 + len(tasks) / count) ** 2 for word, count in counts.items()}
-    # A word of one request alone, such as an id, is not rare for long, and would set every task apart.
-    common = math.log(2) ** 2
-    weights.update((word, common) for word, count in counts.items() if count == 1)
+    # A number that one request alone has would set every task apart, so it weighs as much as a word that all have.
+    weights.update((word, math.log(2) ** 2) for tries in tasks for word in tries[0].numbers if counts[word] == 1)
     sets: list[tuple[frozenset[int], float, list[list[Digest]]]] = []
     having: dict[int, deque[int]] = defaultdict(lambda: deque(maxlen=_CANDIDATES_A_WORD))
     for tries in tasks:
@@ -71,7 +89,7 @@ def near_tasks(tasks: Sequence[list[Digest]]) -> list[list[list[Digest]]]:
         candidates = {index for word in rare for index in having[word]}
         cosines = ((sum(weights[word] for word in words & sets[i][0]) / (norm * sets[i][1]), i) for i in candidates)
         cosine, nearest = max(cosines, default=(0.0, 0))
-        if cosine >= _NEAR:
+        if cosine >= _NEAR_IF_SHORT - (_NEAR_IF_SHORT - _NEAR_IF_LONG) * min(1, len(words) / _LONG_WORDS):
             sets[nearest][2].append(tries)
             continue
         for word in rare:
