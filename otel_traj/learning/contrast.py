@@ -101,6 +101,11 @@ class Agreement:
             self._changes[key] = inferred if said is None else said
         return self._changes[key]
 
+    def can_compare(self, run: Digest) -> bool:
+        """Not if a long run's digest has dropped calls that only the setting shows to change state."""
+        reads = (step for step in run.steps if step.effect not in _PRIORS)
+        return run.is_comparable and (run.has_all_steps or not any(map(self.changes_state, reads)))
+
     @property
     def state_operations(self) -> set[str]:
         """Among those that `calls` has met."""
@@ -140,7 +145,7 @@ class Successes:
         self._most_repeats: Counter[tuple[str, int]] = Counter()
         alike: dict[frozenset[Call], list[Digest]] = defaultdict(list)
         for run in runs:
-            if not run.failed and run.is_comparable:
+            if not run.failed and agreement.can_compare(run):
                 effects, lookups = self._calls(run)
                 self._members.add(run)
                 self._making.update({*effects, *lookups, *(call[0] for call in (*effects, *lookups))})
@@ -156,7 +161,7 @@ class Successes:
         return self._agreement.calls(run, with_arguments=self._with_arguments)
 
     def has_twin_for(self, run: Digest) -> bool:
-        return run.is_comparable and len(self._members) > (run in self._members)
+        return self._agreement.can_compare(run) and len(self._members) > (run in self._members)
 
     def departures(self, run: Digest) -> list[Departure]:
         """Surest first, then earliest. A success is compared with the others, which shows how often a mark misleads."""
@@ -217,7 +222,7 @@ class Successes:
 
     def _of_lookups(self, run: Digest, ours: Calls, twin: Digest, theirs: Calls) -> Iterator[Departure]:
         """Lookups vary freely, so it takes several successes that all agree."""
-        if len(self._members) - (run in self._members) < 2:
+        if len(self._members) - (run in self._members) < 2 or not run.has_all_steps:
             return
         extra = [call for call in ours if self._is_rare(call, run)]
         lacking = [call for call in theirs if call not in ours and self._is_usual(call, run)]

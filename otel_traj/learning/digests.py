@@ -16,6 +16,7 @@ from otel_traj.document.transcript import Transcript
 from otel_traj.learning.evidence import Mark, marks_of, recovered_errors
 from otel_traj.learning.steps import Step, checksum, steps_of
 
+_WHOLE_STEPS = 100
 _MAX_STEPS = 300
 _MAX_WORDS = 120
 _READ_CHARS = 4000
@@ -46,6 +47,7 @@ class Digest(Struct, kw_only=True, eq=False):
     last_turn: int | None
     # Of a long run, the calls that may change state, and the first call of each other operation.
     steps: list[Step]
+    has_all_steps: bool
     # Its turns were recorded, and `steps` has every call that may change state.
     is_comparable: bool
     marks: list[Mark]
@@ -83,6 +85,7 @@ def digest(run: Trajectory, cost_usd: float | None = None) -> Digest:
         is_decided=score is not None or status in ("completed", "failed"),
         last_turn=len(transcript.turns) - 1 if transcript and transcript.turns else None,
         steps=kept[:_MAX_STEPS],
+        has_all_steps=len(steps) <= _WHOLE_STEPS,
         is_comparable=bool(transcript and any(turn.messages or turn.uses for turn in transcript.turns))
         and len(kept) <= _MAX_STEPS,
         marks=marks,
@@ -93,7 +96,7 @@ def digest(run: Trajectory, cost_usd: float | None = None) -> Digest:
 
 
 def _thinned(steps: list[Step]) -> list[Step]:
-    if len(steps) <= _MAX_STEPS:
+    if len(steps) <= _WHOLE_STEPS:
         return steps
     first = {step.operation: step for step in reversed(steps) if step.error is None}
     return [step for step in steps if step.effect in ("write", "unknown") or first.get(step.operation) is step]

@@ -133,7 +133,7 @@ def contrast_tests(strata: Iterable[tuple[Sequence[Digest], bool]], agreement: A
     """A stratum is the tries of a task or, with False, runs of near tasks, whose arguments are not compared."""
     tests: dict[Key, Test] = defaultdict(Test)
     for runs, with_arguments in strata:
-        ordered = sorted((run for run in runs if run.is_comparable), key=lambda run: run.id)
+        ordered = sorted((run for run in runs if agreement.can_compare(run)), key=lambda run: run.id)
         for start in range(0, len(ordered), _BLOCK):
             block = ordered[start : start + _BLOCK]
             passed = _bits(i for i, run in enumerate(block) if not run.failed)

@@ -184,6 +184,8 @@ def test_a_long_run_keeps_its_changes_in_a_small_digest():
     long = run(0, *(call("get_page", "x" * 100, n=n) for n in range(400)), CANCEL)
     assert len(digest(long).steps) == 2
     assert blamed(long, run(1)) == ("extra_call", "cancel_order", 400)
+    assert blamed(long, *(run(1, call("get_page", n=7), CANCEL) for _ in range(2))) is None
+    assert blamed(long, run(1, call("get_page", n=7), CANCEL), state_tools=StateTools.parse("get_page")) is None
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)
