@@ -215,7 +215,11 @@ class _Delivery:
         self._sender, self._log = sender, log
         self._outcomes: list[Sent | Fault] = []
         self._versions: dict[str, str] = {}
-        self._records = RecordBatcher(sender, lambda message: self._outcomes.append(Fault(message)))
+        self._records = RecordBatcher(sender, self._note_refusal)
+        # The runs and the files read, by their names in the log, that wait for the service's answer.
+        self._held: dict[str, tuple[Sent, File]] = {}
+        self._read: list[tuple[_Read, File]] = []
+        self._with_refusals: set[Path] = set()
         self._began_at = time.monotonic()
 
     @property
@@ -226,9 +230,9 @@ class _Delivery:
         """Whether the file must be read again, even if it does not change."""
         if isinstance(item, Record):
             run = item.trajectory
-            if self._is_new(f"{file.path.as_uri()} {run.id}", run):
-                self._records.add(item.place, run)
-                self._outcomes.append(Sent(run.id, run.agent_id, run.task, _is_running(item)))
+            if self._is_new(name := f"{file.path.as_uri()} {run.id}", run):
+                self._held[name] = Sent(run.id, run.agent_id, run.task, _is_running(item)), file
+                self._records.add(name, run)
             return _is_running(item)
         if isinstance(item, Request):
             if self._is_new(item.batch.spans[0].trace_id, item.batch.spans):
@@ -239,16 +243,24 @@ class _Delivery:
                 agent = file.format.agent.name if file.format.agent else file.format.name
                 self._outcomes += [Sent(trajectory_id(item.run_id), agent)] if item.run_id else []
         elif isinstance(item, _Read):
-            self._versions[item.name] = item.version
+            self._read.append((item, file))
         else:
             self._outcomes.append(item if isinstance(item, Fault) else Fault(item.message))
         return isinstance(item, _Unreadable)
 
     def finish(self) -> list[Sent | Fault]:
         self._records.flush()
-        self._log.note(self._versions)
-        outcomes, self._outcomes, self._versions, self._began_at = self._outcomes, [], {}, time.monotonic()
+        self._log.note(self._versions | dict(read for read, file in self._read if file.path not in self._with_refusals))
+        outcomes = [*self._outcomes, *(sent for name, (sent, _) in self._held.items() if name in self._versions)]
+        self._outcomes, self._versions, self._held, self._read, self._began_at = [], {}, {}, [], time.monotonic()
         return outcomes
+
+    def _note_refusal(self, name: str, reason: str) -> None:
+        """The run is sent again at the next start, when a limit on size may have been raised."""
+        sent, file = self._held[name]
+        self._versions.pop(name, None)
+        self._with_refusals.add(file.path)
+        self._outcomes.append(Fault(f"{file.path}, {sent.id}: {reason}"))
 
     def _is_new(self, name: str, content: object) -> bool:
         version = hashlib.sha256(jsontext.dumps(content)).hexdigest()[:16]

@@ -74,7 +74,8 @@ def send_to_backend(sender: Sender, runs: Iterable[list[Span]]) -> Rejection:
 class RecordBatcher:
     """Gathers records into requests. Call `flush` after the last."""
 
-    def __init__(self, sender: Sender, on_refusal: Callable[[str], None]) -> None:
+    def __init__(self, sender: Sender, on_refusal: Callable[[str, str], None]) -> None:
+        """`on_refusal` is given a record's place and the reason."""
         self._sender, self._on_refusal = sender, on_refusal
         self._held: list[tuple[str, bytes]] = []
         self._held_bytes = 0
@@ -93,7 +94,7 @@ class RecordBatcher:
         try:
             self._held.append((place, jsontext.dumps(self._with_uploaded_files(trajectory, upload_id))))
         except InvalidInputError as error:
-            self._on_refusal(f"{place}: {error}")
+            self._on_refusal(place, str(error))
         self.flush(upload_id)
 
     def _with_uploaded_files(self, trajectory: Trajectory, upload_id: str) -> Trajectory:
@@ -122,12 +123,12 @@ class RecordBatcher:
         write = partial(_write_records, upload_id=upload_id)
         for records, answer in _post_in_parts(self._sender, _IMPORT_PATH, self._held, write):
             if isinstance(answer, InvalidInputError):
-                self._on_refusal(f"{records[0][0]}: {answer}")
+                self._on_refusal(records[0][0], str(answer))
                 continue
             fates = jsontext.loads(answer.content)
             self.counts.update({fate: fates.get(fate, 0) for fate in ("added", "revised", "known", "deleted")})
             for refusal in fates.get("refused", []):
-                self._on_refusal(f"{records[refusal['index']][0]}: the service refused it. {refusal['reason']}")
+                self._on_refusal(records[refusal["index"]][0], f"the service refused it. {refusal['reason']}")
         self._held, self._held_bytes = [], 0
 
 

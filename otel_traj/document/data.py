@@ -19,7 +19,7 @@ GAPS = {
     "no_output": "The reply of a model call was not recorded.",
     "no_usage": "A model call reported no token counts, so the totals leave it out and the cost is unknown.",
     "no_tool_result": "The result of a tool call was not recorded.",
-    "no_earlier_history": "The provider holds part of a prompt, such as earlier history, which was not recorded.",
+    "no_earlier_history": "The run lacks part of a prompt, such as history that the provider or earlier runs hold.",
     "no_subagent": "The file of a sub-agent was not found on import.",
     "no_root": "The span that ends the run has not arrived.",
     "no_final_reply": "The run broke off before a final reply.",

@@ -31,7 +31,7 @@ def test_an_empty_home_says_where_it_looked(home):
     assert "~/.letta/transcripts" in error_line("watch", "letta-code", "--once")
 
 
-def test_runs_arrive_grow_stay_deleted_and_return_to_an_emptied_service(home, database_url, database):
+def test_runs_arrive_grow_stay_deleted_and_return_to_an_emptied_service(home, database_url, database, monkeypatch):
     (path := home / ".letta/transcripts/agent-1/conv-1/transcript.jsonl").parent.mkdir(parents=True)
     with (
         running(Settings(port=0, database_url=database_url, processing=False)) as service,
@@ -65,4 +65,9 @@ def test_runs_arrive_grow_stay_deleted_and_return_to_an_emptied_service(home, da
 
         with database.autocommit() as connection:
             connection.execute("TRUNCATE otel_traj.ledger, otel_traj.trajectories CASCADE")
+        with monkeypatch.context() as patched:
+            patched.setattr("otel_traj_collector.http.inputs.MAX_DEPTH", 4)
+            refused = otel_traj("watch", "letta-code", "--once", "--url", service.url, exit_code=1)
+        assert f"transcript.jsonl, {run['id']}: " in refused.stderr
+        assert "No run was stored" in refused.stdout
         assert len(watch("")[1]) == 2

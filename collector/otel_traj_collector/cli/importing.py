@@ -103,7 +103,7 @@ def import_files(paths: tuple[Path, ...], url: str | None) -> None:
     seen: Counter[tuple[str, str]] = Counter()
     late = refused = 0
     with closing(Sender.to_service(url, retries=RETRIES)) as sender:
-        records = RecordBatcher(sender, reader.report)
+        records = RecordBatcher(sender, lambda place, reason: reader.report(f"{place}: {reason}"))
         for item in _gathered(reader):
             if isinstance(item, Record):
                 records.add(item.place, item.trajectory)

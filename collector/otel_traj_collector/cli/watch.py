@@ -186,6 +186,8 @@ def _catch_up(follower: Follower, files: list[File], url: str) -> bool:
         is_clean = report_sent(follower.send(changed, bar.update), lambda sent: ids.add(sent.id))
     if ids:
         click.echo(f"Sent {counted(len(ids), 'run')} to {url}.")
+    elif not is_clean:
+        click.echo("No run was stored.")
     elif changed:
         click.echo(f"Read {counted(len(changed), 'file')}, and found no new request that a model has answered.")
     else:
