@@ -13,7 +13,7 @@ from otel_traj.document import format_time
 from otel_traj.document.outcome import total
 from otel_traj.judge.causes import grouped
 from otel_traj.learning import Blame, Digest, Mode, Rate, StateTools, Task, analyse, digest
-from otel_traj.learning.tasks import mean_pass_k, short_key, tries_by_task
+from otel_traj.learning.tasks import mean_pass_k, short_key, tasks_of
 from otel_traj.store.db.database import Database
 from otel_traj.store.failures import Cause, Causes, Inquiry, choose_sample, read_sample
 from otel_traj.store.records.filters import Filters
@@ -111,7 +111,7 @@ class Analysis:
         by_agent: dict[str, list[Digest]] = defaultdict(list)
         for run in self._runs.values():
             by_agent[run.digest.agent_id].append(run.digest)
-        tasks = (tries for runs in by_agent.values() for tries in tries_by_task(runs))
+        tasks = (tries for runs in by_agent.values() for tries in tasks_of(runs)[0])
         return [tries for tries in tasks if any(run.id in self._matching for run in tries)]
 
     @cached_property

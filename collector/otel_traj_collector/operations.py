@@ -7,18 +7,19 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import UNSET, Struct, structs
 
 from otel_traj import jsontext
 from otel_traj.assembly.erasure import Subject
 from otel_traj.background import Processor
 from otel_traj.document import Feedback, Trajectory, format_time
-from otel_traj.errors import Error, NotFoundError
+from otel_traj.errors import Error, NotFoundError, SetupError
 from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, each_once
 from otel_traj.formats.exporters.registry import Split
 from otel_traj.judge.limits import CapReachedError
 from otel_traj.judge.ranking import Ranking, group_members
 from otel_traj.judge.settings import NO_JUDGE
+from otel_traj.learning import StateTools
 from otel_traj.llm.chat import LlmError
 from otel_traj.recall.selection import Chooser, Recalled
 from otel_traj.search.ranking import Hit, Match, Matches, Searcher, SearchResult
@@ -35,8 +36,9 @@ from otel_traj.store.records.listing import Listing
 from otel_traj.store.records.prefixes import IdMatches, ids_named_by, match_ids
 from otel_traj.store.records.trajectories import Records
 from otel_traj.store.stats import Stats, compute_stats
-from otel_traj_collector.http.inputs import Changes, Erasure, NewFeedback, Page, Pruning
-from otel_traj_collector.http.replies import Refusal, internal_error
+from otel_traj_collector.failures import Analysis, Failures, Queued
+from otel_traj_collector.http.inputs import Changes, Erasure, FailureQuery, NewFeedback, Page, Pruning
+from otel_traj_collector.http.replies import Refusal, internal_error, invalid
 from otel_traj_collector.settings.service import Settings
 
 # Pruning and erasing start no new batch after this long, to stay within proxies' time-outs and a shutdown's grace.
@@ -105,6 +107,16 @@ class Operations:
 
     def stats(self, filters: Filters, by: str | None = None) -> Stats:
         return compute_stats(self.database, filters, by)
+
+    def failures(self, filters: Filters, asked: FailureQuery) -> Failures:
+        """The filters in `asked` are not read."""
+        return self._analysis(filters, asked).failures(self.processor)
+
+    def explain_failures(self, filters: Filters, asked: FailureQuery) -> Queued:
+        """Has the judge work through the unexplained runs in the background."""
+        if not self.processor.has_judge:
+            raise Refusal(409, NO_JUDGE)
+        return self._analysis(filters, asked).ask_judge()
 
     def search(self, query: str, filters: Filters, *, limit: int, include_data: bool | None) -> SearchResult:
         """A run whose id or run id is the query comes first. An empty result says why in its notice."""
@@ -227,6 +239,14 @@ class Operations:
         if asked.user_id:
             return eraser.by_subject(Subject("user_id", asked.user_id), asked.resume, deadline)
         return eraser.by_subject(Subject("conversation_id", asked.conversation_id or ""), asked.resume, deadline)
+
+    def _analysis(self, filters: Filters, asked: FailureQuery) -> Analysis:
+        try:
+            state_tools = StateTools.from_environment().patterns + StateTools.parse(asked.state_tools).patterns
+        except SetupError as error:
+            raise invalid("state_tools", str(error).rstrip(".")) from None
+        filters = filters if asked.for_user is UNSET else replace(filters, visible_to=asked.for_user)
+        return Analysis(self.database, filters, asked.sample, StateTools(state_tools))
 
     def _redacted(self, query: str) -> str:
         return self.settings.redactor.text(jsontext.plain_text(query))

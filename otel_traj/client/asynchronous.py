@@ -154,6 +154,21 @@ class AsyncClient:
     async def match_ids(self, prefix: str) -> Json:
         return cast(Json, await self._send(requests.match_ids(prefix)))
 
+    async def failures(
+        self,
+        *,
+        state_tools: str | None = None,
+        sample: int | None = None,
+        for_user: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Json:
+        return cast(Json, await self._send(requests.failures(state_tools, sample, for_user, filters)))
+
+    async def explain_failures(
+        self, *, state_tools: str | None = None, sample: int | None = None, **filters: Unpack[Filters]
+    ) -> Json:
+        return cast(Json, await self._send(requests.explain_failures(state_tools, sample, filters)))
+
     async def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
         return cast(Json, await self._send(requests.import_(trajectories)))
 

@@ -183,6 +183,23 @@ class Client:
         """As `matches`, up to ten runs whose id begins with `prefix`, which may lack "trajectory-"."""
         return cast(Json, self._send(requests.match_ids(prefix)))
 
+    def failures(
+        self,
+        *,
+        state_tools: str | None = None,
+        sample: int | None = None,
+        for_user: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Json:
+        """How many runs `failed`, their `modes` with the step that decided each run, and the table of `tasks`."""
+        return cast(Json, self._send(requests.failures(state_tools, sample, for_user, filters)))
+
+    def explain_failures(
+        self, *, state_tools: str | None = None, sample: int | None = None, **filters: Unpack[Filters]
+    ) -> Json:
+        """Queue the unexplained failures for the judge. `failures` has its causes once it has answered."""
+        return cast(Json, self._send(requests.explain_failures(state_tools, sample, filters)))
+
     def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
         """Add up to 1,000 records as `export` gives them. Returns `added`, `known`, `deleted` and `refused`."""
         return cast(Json, self._send(requests.import_(trajectories)))

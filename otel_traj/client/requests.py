@@ -217,6 +217,16 @@ def match_ids(prefix: str) -> ApiRequest:
     return ApiRequest("GET", f"{ROOT}ids", query={"prefix": prefix})
 
 
+def failures(state_tools: str | None, sample: int | None, for_user: str | None, filters: Filters) -> ApiRequest:
+    options = {"state_tools": state_tools, "sample": sample, "for_user": for_user}
+    given = {name: value for name, value in options.items() if value is not None}
+    return ApiRequest("GET", f"{ROOT}failures", query=given | _filters(filters))
+
+
+def explain_failures(state_tools: str | None, sample: int | None, filters: Filters) -> ApiRequest:
+    return ApiRequest("POST", f"{ROOT}failures/explain", body=failures(state_tools, sample, None, filters).query)
+
+
 def import_(trajectories: Iterable[Mapping[str, Any]]) -> ApiRequest:
     if isinstance(trajectories, str | bytes | Mapping):
         raise InvalidInputError("Pass a list of records. For a file, run `otel-traj import`.")

@@ -26,6 +26,7 @@ def ask(server, *calls, **options):
             assert [tool.name for tool in (await client.list_tools()).tools] == [
                 "search_trajectories",
                 "get_trajectory",
+                "list_failure_modes",
             ]
             return [await client.call_tool(*call) for call in calls]
 

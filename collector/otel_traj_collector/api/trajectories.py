@@ -14,11 +14,13 @@ from otel_traj.store.records.prefixes import IdMatches
 from otel_traj.store.stats import Stats
 from otel_traj_collector.api.openapi import operation
 from otel_traj_collector.backend import CallerOperations
+from otel_traj_collector.failures import Failures, Queued
 from otel_traj_collector.http.bodies import JsonBody
 from otel_traj_collector.http.inputs import (
     Changes,
     Comparison,
     Erasure,
+    FailureQuery,
     Id,
     IdPrefix,
     NewFeedback,
@@ -105,6 +107,20 @@ def trajectory_stats(operations: CallerOperations, request: Request) -> Response
 def match_trajectory_ids(operations: CallerOperations, request: Request) -> Response:
     """The trajectories whose id begins with a prefix. Every other route takes only whole ids."""
     return reply(operations.match_ids(from_query(request, IdPrefix).prefix))
+
+
+@router.get("/failures", **operation({200: Failures}, query=FailureQuery, errors=(503,)))
+def failure_modes(operations: CallerOperations, request: Request) -> Response:
+    """The ways in which the matching trajectories fail, with the step that decided each, and the table of tasks."""
+    asked = from_query(request, FailureQuery)
+    return reply(operations.failures(asked.filters(operations.organization_id), asked))
+
+
+@router.post("/failures/explain", **operation({202: Queued}, body=FailureQuery, errors=(409, 503)))
+def explain_failures(operations: CallerOperations, body: JsonBody) -> Response:
+    """Queue unexplained failures for the judge. Its causes become modes of later answers."""
+    asked = from_body(body, FailureQuery)
+    return reply(operations.explain_failures(asked.filters(operations.organization_id), asked), 202)
 
 
 @router.post("/rank", **operation({200: Ranking}, body=Comparison, errors=(404, 409, 429, 502, 503)))

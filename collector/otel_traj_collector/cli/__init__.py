@@ -27,6 +27,7 @@ COMMANDS = {
     "demo": "demo:demo",
     "doctor": "doctor:doctor",
     "export": "export:export",
+    "failures": "failures:failures",
     "keys": "keys:keys",
     "letta": "letta:letta",
     "import": "importing:import_files",

@@ -31,7 +31,7 @@ def mcp(
 ) -> None:
     """Let an MCP client search past runs, on stdio.
 
-    The tools are search_trajectories and get_trajectory. The model cannot change their scope.
+    The tools are search_trajectories, get_trajectory and list_failure_modes. The model cannot change their scope.
     """
     import asyncio
 
@@ -40,22 +40,27 @@ def mcp(
     from otel_traj.client import Client
     from otel_traj.document import Trajectory
     from otel_traj.recall import tool_schema
-    from otel_traj_collector.mcp.tools import Tools, require_sdk
+    from otel_traj_collector.mcp.tools import FAILURES_SAMPLE, Tools, require_sdk
 
     scope = tool_schema.scope_filters(agent_id, user_id, all_runs)
     require_sdk()
     from otel_traj_collector.mcp.server import serve_stdio
 
-    with Client(url, timeout_s=tool_schema.TIMEOUT_S) as client:
+    audience = tool_schema.audience(user_id=user_id, all_users=all_users)
+    # Finding failure modes may take longer than a search is allowed to.
+    with Client(url, timeout_s=tool_schema.TIMEOUT_S) as client, Client(url) as patient:
         tools = Tools(
             scope,
-            tool_schema.audience(user_id=user_id, all_users=all_users),
+            audience,
             search=lambda asked: tool_schema.text_of(
                 client.recall(
                     **asked._asdict(), max_tokens=max_tokens, all_users=all_users, attributes=attributes, **scope
                 )
             ),
             fetch=lambda trajectory_id: msgspec.convert(client.get(trajectory_id), Trajectory),
+            failures=lambda: patient.failures(
+                sample=FAILURES_SAMPLE, for_user=audience, attributes=attributes, **scope
+            ),
             attributes=[(name, value) for name, values in (attributes or {}).items() for value in values],
         )
         asyncio.run(serve_stdio(tools))

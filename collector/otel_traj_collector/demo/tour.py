@@ -24,7 +24,7 @@ from otel_traj_collector.demo.task import Attempt
 from otel_traj_collector.demo.tasks import TASKS
 from otel_traj_collector.server.service import Service, running
 from otel_traj_collector.settings.service import Settings
-from otel_traj_collector.terminal import dim, listing, one_line, paragraph, write
+from otel_traj_collector.terminal import dim, failures, listing, one_line, paragraph, write
 from otel_traj_collector.terminal.transcript import transcript
 
 PARAPHRASE = "money back for a broken kettle"
@@ -47,7 +47,8 @@ def tour(model_name: str | None) -> None:
             _heading("2. Read one trajectory")
             write(transcript(client.get(attempts[0].trajectory_id)))
             _search(client)
-            _heading("4. Your turn")
+            _failures(client)
+            _heading("5. Your turn")
             if sys.stdin.isatty() and sys.stdout.isatty():
                 _stay_up(service.url, attempts[1].trajectory_id)
             else:
@@ -136,11 +137,23 @@ def _search(client: Client) -> None:
     write(listing.matches(results))
 
 
+def _failures(client: Client) -> None:
+    found = client.failures()
+    _heading("4. Why the agents fail")
+    # Modes come largest first, so this keeps the first of each agent.
+    agents = dict.fromkeys(mode["agent_id"] for mode in found["modes"])
+    top = [next(mode for mode in found["modes"] if mode["agent_id"] == agent) for agent in agents]
+    write([failures.headline(found)])
+    if top:
+        write(["Each agent's top failure mode, found with no LLM:", *failures.modes(top, examples=1)])
+
+
 def _stay_up(url: str, trajectory_id: str) -> None:
     program = _program()
     paragraph(f"The service stays up. Read the runs in a browser at {url}/ or try these in another terminal:")
     commands = [
         f"export OTEL_TRAJ_URL={url}",
+        f"{program} failures",
         f"{program} list --status failed",
         f"{program} show {trajectory_id}",
         f'{program} search "the website is sluggish" --min-score 0.5',

@@ -2,8 +2,10 @@
 
 import asyncio
 from importlib import import_module
+from typing import Any
 
 from fastapi import Request
+from msgspec import to_builtins
 from starlette.types import Message, Receive, Scope, Send
 
 from otel_traj.errors import SetupError
@@ -12,9 +14,17 @@ from otel_traj.store.records.filters import Filters
 from otel_traj_collector.access.middleware import caller_of
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.bodies import read_body
-from otel_traj_collector.http.inputs import Attributes, Input, Label, TokenBudget, attribute_pairs, from_query
+from otel_traj_collector.http.inputs import (
+    Attributes,
+    FailureQuery,
+    Input,
+    Label,
+    TokenBudget,
+    attribute_pairs,
+    from_query,
+)
 from otel_traj_collector.http.replies import Refusal
-from otel_traj_collector.mcp.tools import Tools, require_sdk
+from otel_traj_collector.mcp.tools import FAILURES_SAMPLE, Tools, require_sdk
 
 # The SDK takes no more.
 _MOST_BODY_BYTES = 4 * 2**20
@@ -63,4 +73,8 @@ class Endpoint:
                 asked.query, filters, audience=audience, limit=asked.limit, max_tokens=binding.max_tokens
             ).text
 
-        return Tools(bound, audience, search, operations.outline, attributes or ())
+        def failures() -> Any:
+            filters = Filters(operations.organization_id, attributes=attributes, visible_to=audience, **bound)
+            return to_builtins(operations.failures(filters, FailureQuery(sample=FAILURES_SAMPLE)))
+
+        return Tools(bound, audience, search, operations.outline, failures, attributes or ())

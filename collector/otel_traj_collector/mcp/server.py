@@ -12,7 +12,15 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
 from otel_traj.recall import tool_schema
-from otel_traj_collector.mcp.tools import GET_DESCRIPTION, GET_NAME, GET_PARAMETERS, Tools
+from otel_traj_collector.mcp.tools import (
+    FAILURES_DESCRIPTION,
+    FAILURES_NAME,
+    FAILURES_PARAMETERS,
+    GET_DESCRIPTION,
+    GET_NAME,
+    GET_PARAMETERS,
+    Tools,
+)
 
 _VERSION = version("otel-traj")
 _READ_ONLY = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -21,6 +29,7 @@ _TOOLS = [
     for name, description, schema in (
         (tool_schema.NAME, tool_schema.DESCRIPTION, tool_schema.parameters()),
         (GET_NAME, GET_DESCRIPTION, GET_PARAMETERS),
+        (FAILURES_NAME, FAILURES_DESCRIPTION, FAILURES_PARAMETERS),
     )
 ]
 # Only pages from this machine may call. The service's own name is not known, so Host is not checked.
@@ -49,8 +58,8 @@ def _server(tools: Tools) -> Server[Any]:
         return types.ListToolsResult(tools=_TOOLS)
 
     async def call_tool(_context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if params.name not in (tool_schema.NAME, GET_NAME):
-            raise MCPError(types.INVALID_PARAMS, f"There is no such tool. Use {tool_schema.NAME} or {GET_NAME}.")
+        if params.name not in (names := [tool.name for tool in _TOOLS]):
+            raise MCPError(types.INVALID_PARAMS, f"There is no such tool. Use one of {', '.join(names)}.")
         text, failed = await asyncio.to_thread(tools.call, params.name, params.arguments or {})
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 

@@ -1,19 +1,20 @@
-"""The two tools. They reach stored runs through the REST client on stdio, and through Operations at /mcp."""
+"""The tools. They reach stored runs through the REST client on stdio, and through Operations at /mcp."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
 from otel_traj.capture.guard import warn_once
 from otel_traj.document import Trajectory
-from otel_traj.document.recalled import Notice
+from otel_traj.document.recalled import PREAMBLE, Notice
 from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError
 from otel_traj.recall import text, tool_schema
 from otel_traj.recall.digests import digest_of
 from otel_traj.redaction import pseudonym
 from otel_traj.store.records.columns import attributes_in, label
+from otel_traj_collector import display
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +27,13 @@ GET_PARAMETERS = {
     "additionalProperties": False,
 }
 
+FAILURES_NAME = "list_failure_modes"
+FAILURES_DESCRIPTION = "List the commonest ways in which earlier runs failed, with the step that decided each run."
+FAILURES_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
+# As many runs as can be read while an agent waits.
+FAILURES_SAMPLE = 1000
+
+_MODES_SHOWN, _RUNS_SHOWN = 8, 2
 _GET_MAX_TOKENS = 4000
 _MAX_ID_LENGTH = 100
 # Also the answer for a run outside the scope, so that the model cannot learn that the run exists.
@@ -40,18 +48,23 @@ def require_sdk() -> None:
 
 @dataclass(frozen=True)
 class Tools:
-    """`search` already keeps to the scope and the audience. `fetch` does not, so what it gives is checked here."""
+    """`search` and `failures` keep to the scope and the audience. `fetch` does not, so its runs are checked here."""
 
     scope: Mapping[str, str]
     audience: str | None
     search: Callable[[tool_schema.Question], str]
     fetch: Callable[[str], Trajectory]
+    failures: Callable[[], Mapping[str, Any]]
     # The part of the scope that is names and values of attributes.
     attributes: Sequence[tuple[str, str]] = ()
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, bool]:
         """The text, and whether it tells of a failure. This blocks."""
         try:
+            if name == FAILURES_NAME:
+                if arguments:
+                    raise InvalidInputError("This tool takes no arguments.")
+                return "\n".join(_failure_lines(self.failures())), False
             return self._get(arguments) if name == GET_NAME else self.search(tool_schema.question(arguments)), False
         except Error as error:
             if not tool_schema.is_callers_fault(error):
@@ -77,6 +90,22 @@ class Tools:
         if digest.running:
             return text.notice(Notice.RUNNING)
         return text.whole_run(digest, _GET_MAX_TOKENS)
+
+
+def _failure_lines(found: Mapping[str, Any]) -> Iterator[str]:
+    yield PREAMBLE
+    yield f"{found['failed']} of {found['runs']} runs failed, and {found['unexplained']} of those are unexplained."
+    if found["notice"]:
+        yield found["notice"]
+    for mode in found["modes"][:_MODES_SHOWN]:
+        runs = f"{display.counted(mode['count'], 'run')} of {text.name(mode['agent_id'], 64)}"
+        yield f"\n{runs}: {text.quoted(mode['title'], 200)}"
+        yield display.strength(mode["marked"], mode["base"], mode["significant"])
+        for run in mode["runs"][:_RUNS_SHOWN]:
+            step = "" if run["turn"] is None else f", step {run['turn'] + 1}"
+            yield f"- {text.name(run['id'], _MAX_ID_LENGTH)}{step}: {text.quoted(run['detail'], 240)}"
+    if (more := len(found["modes"]) - _MODES_SHOWN) > 0:
+        yield f"\nAnd {display.counted(more, 'smaller mode')}."
 
 
 def _has_attribute(run: Trajectory, name: str, value: str) -> bool:
