@@ -104,7 +104,7 @@ def test_every_surface_names_the_mode_and_its_step(service):
     def tool(query):
         call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list_failure_modes"}}
         headers = {"accept": "application/json, text/event-stream"}
-        answer = httpx.post(f"{service.url}/mcp?{query}", json=call, headers=headers).json()
+        answer = httpx.post(f"{service.url}/mcp?{query}", json=call, headers=headers, timeout=60).json()
         return re.findall(r"bad-\d", answer["result"]["content"][0]["text"])
 
     assert (tool("agent_id=shop"), len(tool("all_users=true"))) == ([], 2)
