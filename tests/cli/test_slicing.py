@@ -11,7 +11,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.prefixes import ids_named_by, match_ids
 from support.cli_in_process import otel_traj
-from support.spans import Tracing, assistant, otlp, user
+from support.spans import Tracing, assistant, otlp, system, user
 from support.stored_runs import ORG, records, run_data, said, store
 from support.waiting import wait_for
 
@@ -171,11 +171,12 @@ def test_a_prefix_never_deletes_more_than_was_meant(client):
 
 def test_search_finds_a_run_by_its_id_or_run_id(client):
     tracing = Tracing()
-    with tracing.agent("bot"):
-        tracing.chat([user("Where is my parcel?")], assistant("Here."))
+    with tracing.agent("bot", **{"otel_traj.run.attributes": '{"plan": "pro"}'}):
+        tracing.chat([system("You help."), user("Where is my parcel?")], assistant("Here."))
     headers = {"content-type": "application/x-protobuf"}
     httpx.post(f"{client.url}/v1/traces", content=otlp(tracing.spans), headers=headers).raise_for_status()
     [traced] = wait_for(lambda: client.list(status="completed"))
+    assert client.stats(by="system_prompt", attributes={"plan": "pro"})["slices"][0]["first_words"] == "You help."
     posted = client.create("other", run_data("Cancel it") | {"run_id": "ticket 7"})["id"]
     client.create("other", run_data("What about ticket 7?"))
 
