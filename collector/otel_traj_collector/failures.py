@@ -12,7 +12,7 @@ from otel_traj.background import Processor
 from otel_traj.document import format_time
 from otel_traj.document.outcome import total
 from otel_traj.judge.causes import grouped
-from otel_traj.learning import Blame, Digest, Mode, Rate, StateTools, Task, analyse, digest
+from otel_traj.learning import Blame, Digest, FailureRate, Mode, StateTools, Task, analyse, digest
 from otel_traj.learning.tasks import mean_pass_k, short_key, tasks_of
 from otel_traj.store.db.database import Database
 from otel_traj.store.failures import Cause, Causes, Inquiry, choose_sample, read_sample
@@ -35,8 +35,8 @@ class FailureMode(Struct, kw_only=True):
     tool: str | None = None
     count: int
     runs: list[Blame]
-    marked: Rate | None = None
-    base: Rate | None = None
+    marked: FailureRate | None = None
+    base: FailureRate | None = None
     p_value: float | None = None
     significant: bool = False
     tasks: int | None = None

@@ -5,7 +5,7 @@ from otel_traj.learning.contrast import Departure, departure
 from otel_traj.learning.digests import Digest, digest
 from otel_traj.learning.effects import StateTools
 from otel_traj.learning.modes import Blame, Mode, Report, analyse
-from otel_traj.learning.significance import Rate
+from otel_traj.learning.significance import FailureRate
 from otel_traj.learning.steps import Step, steps_of
 from otel_traj.learning.tasks import Task
 
@@ -13,9 +13,9 @@ __all__ = [
     "Blame",
     "Departure",
     "Digest",
+    "FailureRate",
     "Mode",
     "Pair",
-    "Rate",
     "Report",
     "StateTools",
     "Step",

@@ -14,7 +14,7 @@ from otel_traj.learning.contrast import LOOKUP, Agreement, Departure, Successes
 from otel_traj.learning.digests import Digest
 from otel_traj.learning.effects import StateTools
 from otel_traj.learning.evidence import Kind, Mark
-from otel_traj.learning.significance import Key, Rate, Test
+from otel_traj.learning.significance import FailureRate, Key, Test
 from otel_traj.learning.tasks import Task, mean_pass_k, short_key, task_row, tasks_of
 
 Trend = Literal["rising", "falling", "steady"]
@@ -51,8 +51,8 @@ class Mode(Struct, kw_only=True):
     tool: str | None
     count: int
     runs: list[Blame]
-    marked: Rate
-    base: Rate
+    marked: FailureRate
+    base: FailureRate
     p_value: float
     significant: bool = False
     tasks: int
@@ -142,7 +142,7 @@ class _Agent:
     def has_twin(self, run: Digest) -> bool:
         return run in self._departures
 
-    def _rate(self, runs: Iterable[Digest]) -> Rate:
+    def _rate(self, runs: Iterable[Digest]) -> FailureRate:
         return significance.rate_of([(self._task_of[run], run.failed) for run in runs], self._likeness)
 
     def modes(self) -> Iterator[Mode]:

@@ -32,7 +32,7 @@ _NORMAL_VARIANCE = 25
 _NEGLIGIBLE = 1e-15
 
 
-class Rate(Struct, frozen=True):
+class FailureRate(Struct, frozen=True):
     """A failure rate with its 95% interval."""
 
     failed: int
@@ -56,14 +56,14 @@ def correlation(tasks: Sequence[Sequence[Digest]]) -> float:
     return min(1.0, max(0.0, products / pairs / (rate * (1 - rate))))
 
 
-def rate_of(outcomes: Sequence[tuple[int, bool]], likeness: float) -> Rate:
+def rate_of(outcomes: Sequence[tuple[int, bool]], likeness: float) -> FailureRate:
     """From each run's task and whether it failed: Wilson's interval, for as many independent runs as they are worth."""
     runs, failed = len(outcomes), sum(failed for _, failed in outcomes)
     size = sum(count**2 for count in Counter(task for task, _ in outcomes).values()) / runs
     n, rate = runs / (1 + (size - 1) * likeness), failed / runs
     middle = (rate + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
     half = _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
-    return Rate(failed, runs, rate, max(0.0, min(rate, middle - half)), min(1.0, max(rate, middle + half)))
+    return FailureRate(failed, runs, rate, max(0.0, min(rate, middle - half)), min(1.0, max(rate, middle + half)))
 
 
 class Test:

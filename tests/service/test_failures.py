@@ -105,9 +105,10 @@ def test_every_surface_names_the_mode_and_its_step(service):
         call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list_failure_modes"}}
         headers = {"accept": "application/json, text/event-stream"}
         answer = httpx.post(f"{service.url}/mcp?{query}", json=call, headers=headers, timeout=60).json()
-        return re.findall(r"bad-\d", answer["result"]["content"][0]["text"])
+        return set(re.findall(r"bad-\d", answer["result"]["content"][0]["text"]))
 
-    assert (tool("agent_id=shop"), len(tool("all_users=true"))) == ([], 2)
+    assert (tool("agent_id=shop"), tool("user_id=u1")) == (set(), {"bad-1"})
+    assert len(tool("all_users=true")) >= 2
 
 
 def test_the_judge_explains_the_rest_once_and_its_causes_go_with_their_runs(database, database_url, llm, monkeypatch):

@@ -29,11 +29,11 @@ GET_PARAMETERS = {
 
 FAILURES_NAME = "list_failure_modes"
 FAILURES_DESCRIPTION = "List the commonest ways in which earlier runs failed, with the step that decided each run."
-FAILURES_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
+FAILURES_PARAMETERS = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
 # As many runs as can be read while an agent waits.
 FAILURES_SAMPLE = 1000
 
-_MODES_SHOWN, _RUNS_SHOWN = 8, 2
+_MODES_SHOWN, _RUNS_SHOWN, _TASKS_SHOWN = 8, 2, 5
 _GET_MAX_TOKENS = 4000
 _MAX_ID_LENGTH = 100
 # Also the answer for a run outside the scope, so that the model cannot learn that the run exists.
@@ -64,7 +64,7 @@ class Tools:
             if name == FAILURES_NAME:
                 if arguments:
                     raise InvalidInputError("This tool takes no arguments.")
-                return "\n".join(_failure_lines(self.failures())), False
+                return "\n".join(_failure_lines(self.failures(), all_users=self.audience is None)), False
             return self._get(arguments) if name == GET_NAME else self.search(tool_schema.question(arguments)), False
         except Error as error:
             if not tool_schema.is_callers_fault(error):
@@ -92,9 +92,11 @@ class Tools:
         return text.whole_run(digest, _GET_MAX_TOKENS)
 
 
-def _failure_lines(found: Mapping[str, Any]) -> Iterator[str]:
+def _failure_lines(found: Mapping[str, Any], *, all_users: bool) -> Iterator[str]:
     yield PREAMBLE
     yield f"{found['failed']} of {found['runs']} runs failed, and {found['unexplained']} of those are unexplained."
+    if not all_users:
+        yield "Runs of other users are left out."
     if found["notice"]:
         yield found["notice"]
     for mode in found["modes"][:_MODES_SHOWN]:
@@ -106,6 +108,12 @@ def _failure_lines(found: Mapping[str, Any]) -> Iterator[str]:
             yield f"- {text.name(run['id'], _MAX_ID_LENGTH)}{step}: {text.quoted(run['detail'], 240)}"
     if (more := len(found["modes"]) - _MODES_SHOWN) > 0:
         yield f"\nAnd {display.counted(more, 'smaller mode')}."
+    if worst := [task for task in found["tasks"] if task["failed_id"]][:_TASKS_SHOWN]:
+        yield "\nTasks that fail most:"
+    for task in worst:
+        asked = text.quoted(task["task"] or task["group"] or "", 120)
+        failed = text.name(task["failed_id"], _MAX_ID_LENGTH)
+        yield f"- {asked}: {task['passed']} of {task['tries']} tries passed. One that failed: {failed}"
 
 
 def _has_attribute(run: Trajectory, name: str, value: str) -> bool:
