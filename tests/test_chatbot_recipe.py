@@ -92,7 +92,7 @@ def test_the_recipe(code, llm, database_url, no_model, tmp_path, monkeypatch):
 
         for user, rewards in zip(USERS, ([None, 0, 0], [None, None, 0], [None] * 3), strict=True):
             [conversation] = {run["data"]["metadata"]["conversation_id"] for run in client.list(user_id=user)}
-            runs = client.list(conversation_id=conversation)[::-1]
+            runs = client.conversation(conversation)["runs"]
             assert [(run["task"], run["reward"]) for run in runs] == list(zip(QUESTIONS, rewards, strict=True))
             comments = [[given["comment"] for given in run["feedback"]] for run in runs]
             assert comments == [[] if reward is None else ["wrong parcel"] for reward in rewards]

@@ -143,7 +143,11 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
         bodies = requests_about(records[0], other)
         for method, path, scopes, described in operations(theirs):
             url = path.format(id=known)
-            if scopes == ["ingest"]:
+            if path == "/v1/feedback":
+                for about in ({"trajectory_id": known}, {"conversation_id": "c"}):
+                    assert theirs.post(url, json={"name": "thumbs", "value": 0, **about}).status_code == 202
+                answers = []
+            elif scopes == ["ingest"]:
                 answers = [theirs.post(url, content=a_run() if "traces" in url else b"", headers=PROTOBUF)]
             elif "requestBody" in described:
                 assert (method, path) in bodies, "Add a body for this route to requests_about."
