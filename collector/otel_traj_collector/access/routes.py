@@ -41,6 +41,8 @@ DECLARED: dict[tuple[str, str], Scope | None] = {
     ("POST", "/v1/feedback"): "ingest",
     ("GET", "/v1/diagnostics"): "read",
     ("GET", "/v1/conversations"): "read",
+    # As the router spells it, since the id may hold a slash, and as OpenAPI does.
+    ("GET", "/v1/conversations/{id:path}"): "read",
     ("GET", "/v1/conversations/{id}"): "read",
     ("POST", "/mcp"): "read",
     ("GET", f"{_RUNS}/"): "read",
@@ -77,7 +79,7 @@ def is_for_programs(path: str) -> bool:
 
 def scopes_of(method: str, path: str) -> tuple[Scope, ...]:
     """Empty for a public route. One that is not declared asks for every scope. `path` is the route's template."""
-    route = ("GET" if method == "HEAD" else method, path.replace(":path}", "}"))
+    route = ("GET" if method == "HEAD" else method, path)
     if route not in DECLARED:
         return (_PAGE_SCOPES[route[0]],) if is_page(path) and route[0] in _PAGE_SCOPES else SCOPES
     return (scope,) if (scope := DECLARED[route]) else ()
