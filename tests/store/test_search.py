@@ -12,7 +12,7 @@ from otel_traj.store.records.filters import Filters, Scope
 from otel_traj.store.records.rows import pack
 from otel_traj.store.search import candidates as search
 from otel_traj.store.search.vectors import Embedded, Embeddings, Probe, VectorIndexes, cosine
-from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, searcher, store, used
+from support.stored_runs import EVERYTHING, ORG, found, records, rows, run_data, said, searcher, store, used
 from support.waiting import wait_for
 
 INDEX_SCANS = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname ~ '^embeddings_blend'"
@@ -101,6 +101,8 @@ def test_every_filter_applies(database, make_processor, processed, embedder, sta
     labels = {"group": "g", "conversation_id": "c", "user_id": "u", "status": "failed"}
     data = run_data("Cancel a flight", used("t", {}, "No.", is_error=True), tools_used=["t"], models=["m"], **labels)
     data |= {"outcome": {"type": "failure"}}
+    data["metadata"]["attributes"] = {"plan": "pro"}
+    data["turns"][0]["messages"].insert(0, said("system", "Be brief."))
     wanted = records(database).create(ORG, "a", data).id
     records(database).update(ORG, wanted, outcome_score=0.9, tags=["x"])
     between = datetime.now(UTC)
@@ -112,6 +114,8 @@ def test_every_filter_applies(database, make_processor, processed, embedder, sta
         monkeypatch.setattr(search, "EXACT_SCAN_LIMIT", 0)
     to_wanted = {"agent_id": "a", "min_score": 0.5, "outcome": "failure", "tool": "t", "model": "m", "tag": "x"}
     to_wanted |= {"until": between, "failed_tool": "t", **labels}
+    [(prompt,)] = rows(database, "SELECT max(system_prompt_hash) FROM otel_traj.trajectories")
+    to_wanted |= {"attributes": (("plan", "pro"),), "system_prompt": prompt, "ids": (wanted, foreign)}
     to_other = {"max_score": 0.5, "since": between}
     assert {*to_wanted, *to_other, "organization_id", "visible_to", "hidden_from"} == {
         field.name for field in fields(Filters)
