@@ -8,7 +8,8 @@ import numpy as np
 from otel_traj.store.failures import Cause
 
 # How far from the cosine of unrelated texts towards 1 two titles must be, to name the same cause.
-_SAME_CAUSE = 0.6
+# With the local model, rewordings are mostly above this, and different mistakes on one subject just below.
+_SAME_CAUSE = 0.53
 
 
 def grouped(causes: Mapping[str, Cause], baseline: float) -> dict[str, list[str]]:

@@ -111,6 +111,7 @@ def requests_about(record, other_id):
                                                       "organization_id": "acme", "created_at": record["created_at"],
                                                       "updated_at": record["updated_at"]}]}],
         ("post", ALL + "import/files"): [{"upload_id": "0" * 32, "files": ["AAAA" * 2000]}],
+        ("post", ALL + "failures/explain"): [{}, {"group": "g"}],
         ("post", ALL + "prune"): [{"keep": 0}],
         ("post", ALL + "erase"): [{"ids": [known]}, {"user_id": "ann"}, {"conversation_id": "c"}],
     }  # fmt: skip
@@ -122,6 +123,7 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
         data = run_data(f"{TASK} to {SECRET}", group="g", user_id="ann", conversation_id="c")
         records = [ours.post(ALL, json={"agent_id": SECRET, "data": data}).json() for _ in range(2)]
         known, other = (ours.post(f"{ALL}{record['id']}/process").json()["id"] for record in records)
+        ours.post(f"{ALL}{other}/reward", json={"reward": 0}).raise_for_status()
         ours.post("/v1/traces", content=a_run(SECRET), headers=PROTOBUF).raise_for_status()
         assert full_service.drain()
 
@@ -156,6 +158,7 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
                 answers = [theirs.request(method, url, params={"prefix": known[:16]} if path == ALL + "ids" else None)]
             for answer in answers:
                 expected = (404, 202) if "{id}" in path else (404, 422) if path.endswith("rank") else (200,)
+                expected = (202,) if path.endswith("explain") else expected
                 assert answer.status_code in expected, (method, path, answer.text)
                 assert [word for word in (SECRET, "acme") if word in answer.text] == [], (method, path)
             assert our_view() == before, (method, path)

@@ -50,6 +50,7 @@ def test_in_a_pipe_it_ends_by_itself_and_ignores_the_users_settings(scratch, tmp
     by_words = shown.partition("3. Search by words")[2]
     assert "OTEL_TRAJ_EMBEDDING_MODEL_DIR" in by_words
     assert re.search(r"\d\.\d\d  The teapot", by_words)
+    assert re.search(r"\d+  travel: \w+ was .*\n.* failed", shown.partition("4. Why the agents fail")[2])
 
 
 @pytest.mark.slow
