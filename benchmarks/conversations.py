@@ -66,7 +66,7 @@ def compare(name: str, measure: Callable[[str], float], addresses: list[str]) ->
     rounds = [[measure(address) for address in addresses] for _ in range(1 + ROUNDS)]
     short, long = (statistics.median(each) for each in zip(*rounds[1:], strict=True))
     print(f"{name:18} {TURNS[0]} turns {short:5.0f} ms   {TURNS[1]} turns {long:5.0f} ms   {long / short:.1f} times")
-    return long / short
+    return float(long / short)
 
 
 def main(data_dir: Path) -> bool:

@@ -2,18 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Request, Response
 from msgspec import Meta
 
 from otel_traj.store.records.conversations import Conversation, ListedConversation
 from otel_traj_collector.api.openapi import operation
 from otel_traj_collector.backend import CallerOperations
-from otel_traj_collector.http.inputs import MAX_LIMIT, Input, Label, Limit, Selection, from_query
+from otel_traj_collector.http.inputs import MAX_LIMIT, ConversationId, Input, Label, Limit, Selection, from_query
 from otel_traj_collector.http.replies import reply
 
 router = APIRouter(prefix="/v1/conversations", tags=["conversations"])
-
-ConversationId = Annotated[str, Path(alias="id", description="A run's `data.metadata.conversation_id`.")]
 
 
 class ConversationPage(Selection):

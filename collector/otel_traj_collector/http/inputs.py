@@ -35,6 +35,7 @@ IncludeData = Annotated[
 ]
 TokenBudget = Annotated[int, Meta(ge=tool_schema.MIN_TOKENS, le=tool_schema.MAX_TOKENS)]
 Moment = Annotated[str, Meta(description="An ISO 8601 date or time, UTC by default.", examples=["2026-01-31T09:00Z"])]
+ConversationId = Annotated[str, Path(alias="id", description="A run's `data.metadata.conversation_id`.")]
 Id = Annotated[str, Path(alias="id", description="A trajectory's id. A superseded id stands for its successor.")]
 Attributes = Annotated[
     list[str], Meta(min_length=1, max_length=50, description="Each is NAME=VALUE.", examples=[["plan=pro"]])

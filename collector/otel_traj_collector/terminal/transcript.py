@@ -72,7 +72,7 @@ class _Page:
         return kept, len(text) - len(kept)
 
 
-def transcript(record: dict[str, Any], *, full: bool = False) -> list[str]:
+def transcript(record: dict[str, Any], /, *, full: bool = False) -> list[str]:
     page = _Page(full, [bold(as_line(record["id"]))])
     _header(page, record)
     rest = record["data"]
@@ -93,7 +93,7 @@ def feedback_line(given: dict[str, Any]) -> str:
     return joined(as_line(given["name"]) + value, as_line(given["comment"]))
 
 
-def chat(conversation: dict[str, Any], *, full: bool = False) -> list[str]:
+def chat(conversation: dict[str, Any], /, *, full: bool = False) -> list[str]:
     """A conversation's runs one after another. A system prompt is shown when it changes."""
     page = _Page(full, [bold(as_line(conversation["id"]))])
     page.add("Agent", as_line(conversation["agent_ids"]))

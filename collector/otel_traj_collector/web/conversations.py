@@ -9,10 +9,9 @@ from msgspec import Meta
 from otel_traj.document import Media, Message, Trajectory
 from otel_traj.document.conversations import earlier_messages
 from otel_traj.document.transcript import ToolUse, Transcript
-from otel_traj_collector.api.conversations import ConversationId
 from otel_traj_collector.backend import CallerOperations
 from otel_traj_collector.display import failure_text
-from otel_traj_collector.http.inputs import Input, from_fields
+from otel_traj_collector.http.inputs import ConversationId, Input, from_fields
 from otel_traj_collector.web.rendering import page
 from otel_traj_collector.web.selection import AskedView
 
