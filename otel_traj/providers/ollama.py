@@ -95,7 +95,8 @@ def read_messages(messages: Any) -> list[Message]:
 
 def _read_message(fields: dict[str, Any]) -> Message:
     """OpenAI's layout, with the thinking, the images and a tool's name under keys of their own."""
-    message = openai_chat.read_message(fields | {"name": fields.get("tool_name") or fields.get("name")})
+    name = fields.get("tool_name") or fields.get("name")
+    message = openai_chat.read_message(fields | {"name": name, "images": None})
     thinking: list[Part] = [Reasoning(fields["thinking"])] if text(fields.get("thinking")) else []
     return replace(message, content=[*thinking, *message.content, *_read_images(fields.get("images"))])
 
