@@ -11,6 +11,7 @@ from msgspec import UNSET, UnsetType
 
 from otel_traj import jsontext
 from otel_traj.document import OutcomeType, Status, format_time
+from otel_traj.document.failures import RunResult
 from otel_traj.errors import InvalidInputError
 
 Json: TypeAlias = dict[str, Any]
@@ -29,6 +30,8 @@ class Filters(TypedDict, total=False):
     agent_id: str | None
     min_score: float | None
     max_score: float | None
+    # By the score, or without one by the status.
+    result: RunResult | None
     status: Status | None
     outcome: OutcomeType | None
     tool: str | None

@@ -6,13 +6,15 @@ begins, how it ends and the top level of its JSON are read: a file or a report t
 
 import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from otel_traj import jsontext
 from otel_traj.document.messages import Message
 
 # A score under this is a failure.
 GOOD_SCORE = 0.5
+
+RunResult = Literal["failed", "passed", "undecided"]
 
 _MAX_ERROR_CHARS = 300
 _MAX_WRAPPERS = 3
@@ -58,6 +60,13 @@ _WRAPPER_KEYS = frozenset({"result", "output", "response", "content", "text"})
 def run_failed(score: float | None, status: object) -> bool:
     """The score decides. Only a run without one goes by its status."""
     return status == "failed" if score is None else score < GOOD_SCORE
+
+
+def run_result(score: float | None, status: object) -> RunResult:
+    """An unscored run that neither completed nor failed, such as a cancelled one, counts in no failure rate."""
+    if run_failed(score, status):
+        return "failed"
+    return "undecided" if score is None and status != "completed" else "passed"
 
 
 def error_of(result: Message) -> str | None:

@@ -5,6 +5,7 @@ import pytest
 
 from otel_traj.store.stats import selection
 from otel_traj_collector.settings.service import Settings
+from otel_traj_collector.web import tables
 from otel_traj_collector.web.rendering import UNKNOWN
 from support.stored_runs import ORG, records, run_data, used
 
@@ -24,6 +25,7 @@ def add(database, at, agent="support", *, models=("gpt-4o",), outcome="success",
     usage = {"input_tokens": 1000, "output_tokens": 100} if tokens else {}
     totals = {name: count * len(models) for name, count in usage.items()}
     data = run_data("Help", *steps, models=list(models), duration_ns=10**9 + at.day, **totals)
+    data["metadata"]["status"] = "incomplete" if outcome == "unknown" else "completed"
     data["turns"] = [(data["turns"][0] if not n else {}) | usage | {"model": name} for n, name in enumerate(models)]
     created = records(database).create(ORG, agent, data | {"outcome": {"type": outcome}}).id
     with database.autocommit() as connection:
@@ -53,7 +55,8 @@ def claims(page):
     """Each link to the list, with the number of runs that the page gives for it."""
     return page.locator("main :is(.headline, section, .periods) a[href^='/?']").evaluate_all("""all => all.map(a => {
         const bar = `[aria-labelledby=outcomes] .column[href="${a.getAttribute('href')}"] .tip > span`;
-        const said = a.closest('tr')?.querySelector('.count') ?? a.closest('.legend a')?.querySelector('i') ??
+        if (a.matches('.failed-runs')) return [a.search, parseInt(a.title)];
+        const said = a.closest('tr')?.querySelector('td') ?? a.closest('.legend a')?.querySelector('i') ??
             a.closest('.headline a') ?? document.querySelector(bar);
         return [a.search, parseInt(said.textContent)];
     })""")
@@ -69,16 +72,16 @@ def assert_links_agree(page, url):
 
 def test_the_figures_are_right_and_unknown_is_not_zero(url, runs, page):
     page.goto(f"{url}/overview")
-    assert texts(page, ".headline dt + dd") == ["5", "20%", "0.33", "5.5k", "$0.0142", "1.0 s"]
+    assert texts(page, ".headline dt + dd") == ["5", "50%", "0.33", "5.5k", "$0.0142", "1.0 s"]
     assert "known for 4 of 5 runs" in texts(page, ".headline dd")
     assert texts(page, "[aria-labelledby=agents] tbody tr") == [
-        "support 2 50% 0.50 2.2k $0.0070",
-        "travel 2 0% 0.00* 3.3k $0.0072",
+        "support 2 50% 1 of 2 0.50 2.2k $0.0070",
+        "travel 2 50% 1 of 2 0.00* 3.3k $0.0072",
         "local 1 - - - -",
     ]
     assert texts(page, "[aria-labelledby=models] tbody tr") == [
-        "gpt-4o 4 25% 0.33* 4.4k $0.0140",
-        "gpt-4o-mini 1 0% - 1.1k $0.0002",
+        "gpt-4o 4 50% 2 of 4 0.33* 4.4k $0.0140",
+        "gpt-4o-mini 1 0% 0 of 1 - 1.1k $0.0002",
         "homemade 1 - - - -",
     ]
     assert texts(page, ".tools tbody tr") == ["refund 2 50% 3 of 6 calls No order 7", "find 2 100% 2 of 2 calls Gone"]
@@ -91,7 +94,16 @@ def test_the_figures_are_right_and_unknown_is_not_zero(url, runs, page):
 
 def test_every_link_leads_to_exactly_its_runs(url, runs, page, monkeypatch):
     cut_short = "since=2024-03-01T00:00:00.5Z&until=2024-03-30T05:00%2B09:00"
-    for query in ("", cut_short, "model=gpt-4o-mini", "failed_tool=find", "tool=&agent_id=travel&q=x", "max_score=0"):
+    for query in (
+        "",
+        cut_short,
+        "model=gpt-4o-mini",
+        "failed_tool=find",
+        "tool=&agent_id=travel&q=x",
+        "max_score=0",
+        "result=passed",
+        "by=agent",
+    ):
         page.goto(f"{url}/overview?{query}")
         assert_links_agree(page, url)
     page.goto(f"{url}/overview")
@@ -103,6 +115,29 @@ def test_every_link_leads_to_exactly_its_runs(url, runs, page, monkeypatch):
     assert texts(page, ".tools .count") == ["1"]
     assert "too many runs" in page.locator("[aria-labelledby=tools]").inner_text()
     assert_links_agree(page, url)
+
+
+def test_a_quiet_agent_that_always_fails_is_seen(url, database, page, monkeypatch):
+    monkeypatch.setattr(tables, "_FIRST_ROWS", 2)
+    quiet = "a-quiet-agent-whose-name-is-far-longer-than-the-width-of-a-phone"
+    for agent, score in [("busy", 1), ("busy", 0), ("busy", 1), ("steady", 1), ("steady", 1), (quiet, 0)]:
+        add(database, START, agent, score=score)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{url}/overview")
+    agents, names = page.locator("[aria-labelledby=agents]"), "[aria-labelledby=agents] tbody th"
+    assert texts(page, names) == ["busy", "steady"]
+    assert texts(page, ".worst") == [f"Further down, {quiet} fails more often than any of these: 100% of 1 run."]
+    agents.get_by_role("link", name="Failed", exact=True).click()
+    page.wait_for_url("**/overview?agents_sort=-failed#agents")
+    assert (texts(page, names), texts(page, ".worst")) == ([quiet, "busy"], [])
+    assert page.locator(names).first.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
+    agents.get_by_role("link", name="Show more").click()
+    page.wait_for_url("**agents_rows=*")
+    assert texts(page, names) == [quiet, "busy", "steady"]
+    agents.get_by_role("link", name="33%").click()
+    page.wait_for_url(f"{url}/?result=failed&agent_id=busy")
+    assert texts(page, "td.ending") == ["failed"]
+    assert httpx.get(f"{url}/overview?agents_sort=colour", timeout=60).status_code == 422
 
 
 def test_values_show_on_hover_and_focus_and_keys_move_along_the_bars(url, runs, page):

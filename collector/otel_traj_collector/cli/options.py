@@ -9,6 +9,7 @@ import click
 
 from otel_traj.client import Client
 from otel_traj.document import OutcomeType, Status
+from otel_traj.document.failures import RunResult
 from otel_traj.settings import DEFAULT_URL, seconds_with_unit
 from otel_traj_collector.display import local_time
 from otel_traj_collector.terminal import as_line, shortened
@@ -107,6 +108,11 @@ filter_options = together(
     click.option("--agent-id", "--agent", "agent_id", metavar="ID", help="Only this agent's runs."),
     click.option("--min-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at least this."),
     click.option("--max-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at most this."),
+    click.option(
+        "--result",
+        type=click.Choice(get_args(RunResult)),
+        help="A run has failed if it scored under 0.5, or has no score and the status failed.",
+    ),
     click.option("--status", type=click.Choice(get_args(Status)), help="Only runs with this status."),
     click.option("--outcome", type=click.Choice(get_args(OutcomeType)), help="Only runs that ended this way."),
     click.option("--tool", metavar="NAME", help="Only runs that called this tool."),

@@ -26,8 +26,9 @@ from otel_traj_collector.terminal import (
 _MAX_NAME_CELLS = 32
 _MAX_ERROR_CELLS = 100
 _NAMES_PER_TABLE = 4
-_RESULTS = ("RUNS", "SUCCESS", "SCORE")
+_RESULTS = ("RUNS", "FAILED", "SCORE")
 _LATENCY = ("MEAN", "MEDIAN", "P95")
+_FAILED_NOTE = "FAILED is a score under 0.5, or a failed run without a score."
 _RATE_NOTE = "After a rate come its 95% interval and the number of runs that it is over."
 
 
@@ -44,7 +45,7 @@ _RATE_NOTE = "After a rate come its 95% interval and the number of runs that it 
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
 @url_option
 def stats(limit: int, by: str | None, as_json: bool, url: str | None, **filters: Any) -> None:
-    """Sum up outcomes, scores, tokens, cost and latency.
+    """Sum up failures, scores, tokens, cost and latency.
 
     They are broken down by agent, model, tool and day. The commonest tool errors follow, and the tool sequences that
     most separate high from low scores.
@@ -70,12 +71,14 @@ def _report(found: Json, limit: int) -> Iterator[str]:
     tools = [[_name(name), *_tool_cells(figures)] for name, figures in found["by_tool"].items()]
     days = [[_name(day), *_run_cells(figures)] for day, figures in reversed(found["by_day"].items())]
     yield from _table(("AGENT", *_RESULTS, "TOKENS", "COST", *_LATENCY), agents, limit)
+    yield from _worst_left_out(found["by_agent"], limit)
     yield from _table(("MODEL", *_RESULTS, "CALLS", "ERRORS", "TOKENS", "COST", *_LATENCY), models, limit)
+    yield from _worst_left_out(found["by_model"], limit)
     yield from _table(("TOOL", *_RESULTS, "CALLS", "ERRORS", *_LATENCY), tools, limit)
     yield from _table(("DAY (UTC)", *_RESULTS, "TOKENS", "COST", *_LATENCY), days, limit)
     yield ""
     yield dim("Times are a run's by agent and day, and a call's by model and tool. - is unknown.")
-    yield dim("SUCCESS is how runs ended, not how well they did. + marks a sum that lacks some runs or calls.")
+    yield dim(f"{_FAILED_NOTE} + marks a sum that lacks some runs or calls.")
     yield dim(_RATE_NOTE)
     yield from (dim(one_line(notice)) for notice in found["notices"])
     yield from _errors(found["tool_errors"][:limit])
@@ -102,7 +105,7 @@ def _slices(found: Json, by: str, limit: int) -> Iterator[str]:
         first = f"first seen {display.local_time(each['first_seen'])} in {as_line(each['first_id'])}"
         yield from ("", f"{bold(each['value'])}  {dim(first)}", f"  {as_line(each['first_words'])}")
     yield ""
-    yield dim("FAILED is a score under 0.5, or a failed run without a score. - is unknown.")
+    yield dim(f"{_FAILED_NOTE} - is unknown.")
     yield dim(_RATE_NOTE)
     yield from (dim(one_line(notice)) for notice in found["notices"])
 
@@ -125,9 +128,13 @@ def _named_cells(shown: list[tuple[str, str]], figures: Json) -> list[str]:
 
 def _overview(found: Json) -> Iterator[str]:
     yield bold(display.counted(found["count"], "run"))
-    for title, counts in (("status", found["by_status"]), ("outcome", found["by_outcome"])):
-        if counts:
-            yield f"{title:<9}" + display.joined(*(f"{count:,} {_name(name)}" for name, count in counts.items()))
+    if rate := found["failure_rate"]:
+        yield f"{'failed':<9}{display.counted(rate['hits'], 'run')}, {display.rate(rate)}"
+    endings = [f"{count:,} {_name(name)}" for name, count in found["by_status"].items()]
+    if limited := found["by_outcome"].get("partial_success"):
+        endings.append(f"{limited:,} hit a limit")
+    if endings:
+        yield f"{'status':<9}{display.joined(*endings)}"
     for title, measure, shown in (
         ("score", "outcome_score", display.score),
         ("tokens", "total_tokens", display.number),
@@ -139,16 +146,14 @@ def _overview(found: Json) -> Iterator[str]:
         figures = [f"{'total' if part == 'sum' else part} {shown(known[part])}" for part in parts]
         covered = f"known for {known['count']:,} of {display.counted(found['count'], 'run')}"
         yield f"{title:<9}" + (display.joined(*figures, dim(covered)) if known["count"] else "unknown")
-    if found["failure_rate"]:
-        yield f"{'failed':<9}{display.rate(found['failure_rate'])}"
     for kind in ("feedback", "metrics"):
         for place, (name, figure) in enumerate(found[kind].items()):
             yield f"{'' if place else kind:<9}{_name(name)} {display.named_figure(figure)}"
 
 
 def _result_cells(figures: Json) -> list[str]:
-    success = display.rate(figures["success_rate"])
-    return [display.number(figures["count"]), success, display.score(figures["outcome_score"]["mean"])]
+    failed = display.rate(figures["failure_rate"])
+    return [display.number(figures["count"]), failed, display.score(figures["outcome_score"]["mean"])]
 
 
 def _usage_cells(figures: Json, count: int) -> list[str]:
@@ -190,6 +195,13 @@ def _table(headings: Sequence[str], rows: list[list[str]], limit: int) -> Iterat
         yield line if number else bold(line)
     if len(rows) > limit:
         yield dim(f"… and {len(rows) - limit:,} more. Raise --limit to see them.")
+
+
+def _worst_left_out(groups: Json, limit: int) -> Iterator[str]:
+    """Tables are busiest first, which would hide a quiet agent that always fails."""
+    rates = {name: (figures["failure_rate"] or {"rate": 0})["rate"] for name, figures in groups.items()}
+    if rates and (worst := max(rates, key=rates.__getitem__)) not in list(groups)[:limit]:
+        yield f"Of those, {_name(worst)} fails most often: {display.rate(groups[worst]['failure_rate'])}"
 
 
 def _errors(errors: list[Json]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from otel_traj import jsontext
 from otel_traj.document import OutcomeType, Status
+from otel_traj.document.failures import RunResult
 from otel_traj.formats.exporters.registry import NAMES, Options, RewardField, Split
 from otel_traj.jsontext import MAX_DEPTH
 from otel_traj.recall import tool_schema
@@ -44,7 +45,7 @@ PromptHash = Annotated[str, Meta(pattern=f"^[0-9a-f]{{{PROMPT_HASH_LENGTH}}}$", 
 
 # The fields that a query string gives by repeating them.
 _LISTS = ("attribute", "ids")
-_CHOICES = {"status": get_args(Status), "outcome": get_args(OutcomeType)}
+_CHOICES = {"result": get_args(RunResult), "status": get_args(Status), "outcome": get_args(OutcomeType)}
 _COMPLAINT = re.compile(r"(?P<reason>.*) - at `\$\.(?P<field>\w+)[^`]*`", re.DOTALL)
 
 InputT = TypeVar("InputT", bound="Input")
@@ -60,6 +61,7 @@ class Selection(Input):
     agent_id: Label | None = None
     min_score: Score | None = None
     max_score: Score | None = None
+    result: Annotated[RunResult, Meta(description="By the score, or without one by the status.")] | None = None
     status: Status | None = None
     outcome: OutcomeType | None = None
     tool: Label | None = None

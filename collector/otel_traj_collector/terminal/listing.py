@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from otel_traj.document.failures import run_failed
 from otel_traj.document.transcript import Transcript
 from otel_traj_collector import display, terminal
 from otel_traj_collector.terminal import (
@@ -18,7 +19,7 @@ from otel_traj_collector.terminal import (
     shortened,
 )
 
-_HEADINGS = ("ID", "TIME", "AGENT", "STATUS", "SCORE", "STEPS")
+_HEADINGS = ("ID", "TIME", "AGENT", "RESULT", "SCORE", "STEPS")
 _STATUS_COLOURS = {"completed": "green", "failed": "red", "cancelled": "yellow", "incomplete": "yellow"}
 _MAX_CELL = 24
 _MIN_TASK_CELLS = 30
@@ -81,7 +82,7 @@ def _entry(record: dict[str, Any], lead: str, ending: str = "") -> Iterator[str]
         yield indent + shortened(ending, room)
     yield indent + display.joined(
         _cell(record["agent_id"]),
-        _in_status_colour(_cell(metadata["status"])) if metadata.get("status") else "",
+        _in_status_colour(_cell(result)) if (result := _result(record)) else "",
         named("score", display.score(record["outcome_score"])),
         display.counted(metadata.get("step_count"), "step"),
         display.local_time(record["created_at"]),
@@ -104,10 +105,18 @@ def _row(record: dict[str, Any]) -> list[str]:
         as_line(record["id"]),
         display.local_time(record["created_at"])[:16],
         _cell(record["agent_id"]),
-        _cell(metadata.get("status")),
+        _cell(_result(record)),
         _cell(display.score(record["outcome_score"])),
         _cell(metadata.get("step_count")),
     ]
+
+
+def _result(record: dict[str, Any]) -> Any:
+    """The status, unless the score overrules it."""
+    status = section(record, "metadata").get("status")
+    if run_failed(record["outcome_score"], status):
+        return "failed"
+    return "passed" if status == "failed" else status
 
 
 def _task(record: dict[str, Any]) -> str:

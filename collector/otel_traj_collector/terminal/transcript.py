@@ -9,7 +9,7 @@ import msgspec
 
 from otel_traj import jsontext
 from otel_traj.document import GAPS, Data, Media, Message, Other, Reasoning, Text, Turn
-from otel_traj.document.failures import error_of
+from otel_traj.document.failures import error_of, run_failed
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj_collector import display, terminal
 from otel_traj_collector.display import counted, failure_text, joined
@@ -119,6 +119,14 @@ def chat(conversation: dict[str, Any], /, *, full: bool = False) -> list[str]:
     return page.lines
 
 
+def _how_it_ended(record: dict[str, Any]) -> list[str]:
+    status, outcome = section(record, "metadata").get("status"), section(record, "outcome").get("type")
+    if status == "failed" or not run_failed(record["outcome_score"], status):
+        return [as_line(status), named("outcome", outcome)]
+    # The outcome is about the ending alone, and its word "success" would contradict the score.
+    return ["failed", named("status", status), "hit a limit" if outcome == "partial_success" else ""]
+
+
 def _header(page: _Page, record: dict[str, Any]) -> None:
     metadata = section(record, "metadata")
     reward, processing = record["reward"], record["processing"]
@@ -139,8 +147,7 @@ def _header(page: _Page, record: dict[str, Any]) -> None:
             counted(metadata.get("total_tokens"), "token"),
         ),
         "Result": joined(
-            as_line(metadata.get("status")),
-            named("outcome", section(record, "outcome").get("type")),
+            *_how_it_ended(record),
             "" if reward is None else f"reward {reward:g}",
             named("score", display.score(record["outcome_score"])),
         ),

@@ -14,6 +14,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from otel_traj.document.failures import run_failed
 from otel_traj.errors import NotFoundError
 from otel_traj.formats.exporters.registry import NAMES
 from otel_traj.jsontext import plain_text
@@ -117,6 +118,7 @@ def _templates() -> Environment:
         run_path=selection.run_path,
         conversation_path=lambda given: f"/conversations/{quote(str(given)[:512], safe='', errors='replace')}",
         folded=folded,
+        run_failed=run_failed,
         export_formats={name: _FORMATS.get(name, "") for name in NAMES},
         filter_labels=selection.LABELS,
         filter_choices=selection.CHOICES,

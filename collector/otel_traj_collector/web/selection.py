@@ -20,8 +20,9 @@ PAGE_SIZE = 50
 # The REST list's filters, as the pages name them.
 LABELS = {
     "agent_id": "Agent",
+    "result": "Result",
     "status": "Status",
-    "outcome": "Outcome",
+    "outcome": "Ending",
     "tool": "Tool",
     "failed_tool": "Failed tool",
     "model": "Model",
@@ -37,8 +38,10 @@ LABELS = {
     "until": "Before",
 }
 # "success" is only a rule of thumb about the ending, so the pages word it as one.
-OUTCOMES = {"success": "Completed", "partial_success": "Hit a limit", "failure": "Failed or cancelled"}
+OUTCOMES = {"success": "Completed", "partial_success": "Hit a limit", "failure": "Error or cancelled"}
+RESULTS = {"failed": "Failed", "passed": "Passed or completed", "undecided": "Undecided"}
 CHOICES = {
+    "result": RESULTS,
     "status": {status: status.capitalize() for status in get_args(Status)},
     "outcome": OUTCOMES | {"unknown": "Unknown"},
 }

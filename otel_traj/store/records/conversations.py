@@ -14,12 +14,11 @@ from otel_traj.redaction import pseudonym
 from otel_traj.store import media
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.columns import label
-from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.filters import RESULT, Filters
 from otel_traj.store.records.linking import INFERRED
 from otel_traj.store.records.rows import read_record, record_columns
 from otel_traj.store.records.trajectories import position_of
 
-_FAILED = "coalesce(t.outcome_score < 0.5, t.status = 'failed')"
 _IN_ORDER = "ORDER BY t.created_at, t.id"
 _ITS_RUNS = "otel_traj.trajectories t WHERE t.organization_id = %(organization_id)s AND t.conversation_id = named.id"
 
@@ -27,7 +26,7 @@ _ITS_RUNS = "otel_traj.trajectories t WHERE t.organization_id = %(organization_i
 _TOTALS = f"""
 SELECT named.id, (SELECT left(t.task, 300) FROM {_ITS_RUNS} {_IN_ORDER} LIMIT 1), totals.*
 FROM unnest(%(ids)s::text[]) WITH ORDINALITY AS named (id, position), LATERAL (
-    SELECT count(*) AS runs, count(*) FILTER (WHERE {_FAILED}), count(t.outcome_score), avg(t.outcome_score),
+    SELECT count(*) AS runs, count(*) FILTER (WHERE {RESULT} = 'failed'), count(t.outcome_score), avg(t.outcome_score),
         sum((SELECT count(*) FROM otel_traj.feedback f
             WHERE (f.organization_id, f.trajectory_id) = (t.organization_id, t.id)))::bigint,
         sum(t.step_count)::float8, sum(t.input_tokens)::float8, sum(t.output_tokens)::float8,

@@ -5,8 +5,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from otel_traj import jsontext
+from otel_traj.document.failures import GOOD_SCORE
 from otel_traj.redaction import pseudonym
 from otel_traj.store.records.columns import label
+
+# `run_result` in SQL.
+RESULT = f"""CASE WHEN coalesce(t.outcome_score < {GOOD_SCORE}, t.status = 'failed') THEN 'failed'
+    WHEN t.outcome_score IS NOT NULL OR t.status = 'completed' THEN 'passed' ELSE 'undecided' END"""
 
 # The condition of the index model_calls_names.
 _ANSWERED = "organization_id = %(organization_id)s AND NOT failed AND octet_length(model || request_model) <= 1000"
@@ -56,6 +61,7 @@ _CONDITIONS = {
     "max_score": "t.outcome_score <= %(max_score)s",
     "status": "t.status = %(status)s",
     "outcome": "t.outcome = %(outcome)s",
+    "result": f"{RESULT} = %(result)s",
     "tool": "t.tools @> ARRAY[%(tool)s::text]",
     "model": f"t.models && ARRAY({_NAMES_OF_MODEL})",
     "tag": "t.tags && ARRAY[%(tag)s::text, %(tag_hashed)s::text]",
@@ -92,6 +98,7 @@ class Filters:
     since: datetime | None = None
     until: datetime | None = None
     failed_tool: str | None = None
+    result: str | None = None
     # Names and values, all of which a run must have.
     attributes: tuple[tuple[str, str], ...] | None = None
     # Its hash.

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from otel_traj.store.records.filters import RESULT
 from otel_traj.store.stats.figures import Aggregate
 from otel_traj.store.stats.selection import Selection
 
 MEASURES = ("outcome_score", "reward", "input_tokens", "output_tokens", "step_count", "duration_ns", "cost_usd")
 
-_LABELS = ("agent_id", "status", "outcome")
 # The SQL of each column.
+_LABELS = {"agent_id": "t.agent_id", "status": "t.status", "outcome": "t.outcome", "result": RESULT}
 _NUMBER = "coalesce({}::float8, 'NaN')".format
 _OF_RUNS = {"key": "t.key::float8", "created_s": "date_part('epoch', t.created_at)"}
 _OF_RUNS |= {name: _NUMBER(f"t.{name}") for name in MEASURES}
@@ -51,7 +52,7 @@ class RunColumns:
 
 
 def read_columns(selection: Selection) -> RunColumns:
-    names = ", ".join(_LABELS)
+    names = ", ".join(_LABELS.values())
     rows = selection.query(f"SELECT {names}, {_arrays(_OF_RUNS)} FROM {{runs}} GROUP BY {names}")
     runs = _joined(rows, _OF_RUNS)
     labels, sizes = {}, np.array([len(row[-1]) for row in rows], dtype=np.intp)

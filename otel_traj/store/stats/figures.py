@@ -45,13 +45,14 @@ class NamedFigure(Aggregate):
 
 
 class Results(Struct):
-    """How a set of `count` runs went. `success_rate` is by outcome, among the runs that have one."""
+    """How a set of `count` runs went. `failure_rate` is among those that failed or passed."""
 
     count: int
+    by_result: dict[str, int]
     by_status: dict[str, int]
     by_outcome: dict[str, int]
     outcome_score: Aggregate
-    success_rate: Rate | None
+    failure_rate: Rate | None
 
 
 class Figures(Results):
@@ -67,9 +68,8 @@ class Figures(Results):
 
 
 class RatedFigures(Figures):
-    """`failure_rate` goes by the score, or else the status, and leaves out unscored runs that are still going."""
+    """With the figures that the user names."""
 
-    failure_rate: Rate | None
     metrics: dict[str, NamedFigure]
     feedback: dict[str, NamedFigure]
 

@@ -11,12 +11,11 @@ from psycopg.types.json import Jsonb
 
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.columns import label
-from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.filters import RESULT, Filters
 from otel_traj.store.stats.periods import Width, cut, microseconds, moment
 from otel_traj.store.stats.selection import TOOL_ERRORS, Selection, select
 
-MAX_ROWS = 20
-_MAX_TOOLS = 10
+_MAX_TOOLS = 200
 # Runs that lie closer together still get an axis with some periods.
 _LEAST_SPAN_US = 11 * 10**6
 
@@ -36,9 +35,9 @@ _SPENDING = ", ".join(
 )
 
 _CELLS = f"""
-SELECT width_bucket(t.created_at, %(starts)s::timestamptz[]) - 1, t.agent_id, t.models, t.outcome, count(*),
-    sum(t.outcome_score), count(t.outcome_score), {_SPENDING}
-FROM {{runs}} GROUP BY 1, 2, 3, 4
+SELECT width_bucket(t.created_at, %(starts)s::timestamptz[]) - 1, t.agent_id, t.models, {RESULT},
+    t.outcome = 'partial_success', count(*), sum(t.outcome_score), count(t.outcome_score), {_SPENDING}
+FROM {{runs}} GROUP BY 1, 2, 3, 4, 5
 """
 
 # Of a run that used several models, each model has only its own calls.
@@ -74,12 +73,21 @@ class Sum:
 @dataclass(frozen=True)
 class Totals:
     runs: int
-    outcomes: dict[str | None, int]
+    results: Counter[str]
+    hit_a_limit: int
     scores: Sum
     input_tokens: Sum
     output_tokens: Sum
     tokens: Sum
     cost_usd: Sum
+
+    @property
+    def decided(self) -> int:
+        return self.runs - self.results["undecided"]
+
+    @property
+    def failure_rate(self) -> float | None:
+        return self.results["failed"] / self.decided if self.decided else None
 
     @property
     def mean_score(self) -> float | None:
@@ -110,9 +118,7 @@ class Overview:
     width: Width
     periods: list[Period]
     agents: dict[str, Totals]
-    agent_count: int
     models: dict[str, Totals]
-    model_count: int
     tools: list[FailingTool]
     failing_tool_count: int
     # Set if there were too many runs to read the calls of older ones.
@@ -120,12 +126,13 @@ class Overview:
 
 
 class _Cell(NamedTuple):
-    """The runs that agree in the first four fields. `scores` and `spending` alternate sums and counts."""
+    """The runs that agree in the first five fields. `scores` and `spending` alternate sums and counts."""
 
     period: int
     agent_id: str
     models: list[str]
-    outcome: str | None
+    result: str
+    hit_a_limit: bool | None
     runs: int
     scores: tuple[Any, ...]
     spending: tuple[Any, ...]
@@ -138,8 +145,8 @@ def compute_overview(database: Database, filters: Filters) -> Overview | None:
         if first is None:
             return None
         width, edges = _edges(microseconds(first), microseconds(last), filters)
-        cells = [_Cell._make((*row[:5], row[5:7], row[7:])) for row in selection.query(_CELLS, starts=edges[:-1])]
-        models, model_count = _models(selection, cells, filters.model)
+        cells = [_Cell._make((*row[:6], row[6:8], row[8:])) for row in selection.query(_CELLS, starts=edges[:-1])]
+        models = _models(selection, cells, filters.model)
         tools = selection.query(_FAILING_TOOLS, only=filters.failed_tool and label(filters.failed_tool))
     by_period, by_agent = defaultdict[int, list[_Cell]](list), defaultdict[str, list[_Cell]](list)
     for cell in cells:
@@ -150,10 +157,8 @@ def compute_overview(database: Database, filters: Filters) -> Overview | None:
         median_duration_ns=None if median is None else round(median),
         width=width,
         periods=[Period(start, end, _totals(by_period[place])) for place, (start, end) in enumerate(pairwise(edges))],
-        agents={name: _totals(by_agent[name]) for name in _busiest(by_agent)},
-        agent_count=len(by_agent),
+        agents={name: _totals(own) for name, own in by_agent.items()},
         models=models,
-        model_count=model_count,
         tools=[FailingTool(*row[1:]) for row in tools],
         failing_tool_count=tools[0][0] if tools else 0,
         calls_since=moment(microseconds(selection.calls_after) + 1) if selection.calls_after else None,
@@ -171,7 +176,7 @@ def _edges(first_us: int, last_us: int, filters: Filters) -> tuple[Width, list[d
     return width, [moment(edge) for edge in edges.tolist()]
 
 
-def _models(selection: Selection, cells: list[_Cell], only: str | None) -> tuple[dict[str, Totals], int]:
+def _models(selection: Selection, cells: list[_Cell], only: str | None) -> dict[str, Totals]:
     """One filter cannot ask for two models, so the others are left out where it asks for `only`."""
     aliases, by_model = selection.aliases, defaultdict[str, list[_Cell]](list)
     only = only and aliases.get(label(only), label(only))
@@ -179,24 +184,21 @@ def _models(selection: Selection, cells: list[_Cell], only: str | None) -> tuple
         for name in {aliases.get(name, name) for name in cell.models if name}:
             if only in (None, name):
                 by_model[name].append(cell)
-    shares, rows = selection.query(_SHARED_SPENDING, aliases=Jsonb(aliases)), {}
-    for name in _busiest(by_model):
-        alone = [cell.spending for cell in by_model[name] if len(cell.models) == 1]
-        rows[name] = _totals(by_model[name], alone + [row[1:] for row in shares if row[0] == name])
-    return rows, len(by_model)
-
-
-def _busiest(groups: dict[str, list[_Cell]]) -> list[str]:
-    return sorted(groups, key=lambda name: (-sum(cell.runs for cell in groups[name]), name))[:MAX_ROWS]
+    shares, rows = {row[0]: [row[1:]] for row in selection.query(_SHARED_SPENDING, aliases=Jsonb(aliases))}, {}
+    for name, own in by_model.items():
+        alone = [cell.spending for cell in own if len(cell.models) == 1]
+        rows[name] = _totals(own, alone + shares.get(name, []))
+    return rows
 
 
 def _totals(cells: list[_Cell], spending: list[tuple[Any, ...]] | None = None) -> Totals:
-    outcomes = Counter[str | None]()
+    results = Counter[str]()
     for cell in cells:
-        outcomes[cell.outcome] += cell.runs
+        results[cell.result] += cell.runs
+    hit_a_limit = sum(cell.runs for cell in cells if cell.hit_a_limit)
     spending = [cell.spending for cell in cells] if spending is None else spending
     sums = (_sum(spending, place) for place in range(0, 8, 2))
-    return Totals(outcomes.total(), dict(outcomes), _sum([cell.scores for cell in cells], 0), *sums)
+    return Totals(results.total(), results, hit_a_limit, _sum([cell.scores for cell in cells], 0), *sums)
 
 
 def _sum(rows: list[tuple[Any, ...]], place: int) -> Sum:

@@ -7,7 +7,6 @@ import numpy as np
 from msgspec import structs
 
 from otel_traj.document import format_time
-from otel_traj.document.failures import GOOD_SCORE
 from otel_traj.store.db.database import Database
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.stats.columns import (
@@ -136,22 +135,19 @@ class _Report:
         ]
 
     def _rated(self, runs: Array) -> dict[str, Any]:
-        scores = self.columns.runs["outcome_score"][runs]
-        unscored = self._tally("status", runs[np.isnan(scores)])
-        failed = int((scores < GOOD_SCORE).sum()) + unscored.get("failed", 0)
         return self._figures(runs) | {
-            "failure_rate": Rate.of(failed, len(runs) - unscored.get("running", 0)),
             "metrics": {each.name: each.figure(runs) for each in self.metrics[:MAX_NAMES]},
             "feedback": {each.name: each.figure(runs) for each in self.feedback[:MAX_NAMES]},
         }
 
     def _results(self, runs: Array) -> dict[str, Any]:
-        outcomes = self._tally("outcome", runs)
+        results = self._tally("result", runs)
         return {
             "count": len(runs),
+            "by_result": results,
             "by_status": self._tally("status", runs),
-            "by_outcome": outcomes,
-            "success_rate": Rate.of(outcomes.get("success", 0), sum(outcomes.values())),
+            "by_outcome": self._tally("outcome", runs),
+            "failure_rate": Rate.of(results.get("failed", 0), len(runs) - results.get("undecided", 0)),
             "outcome_score": aggregate(self.columns.runs["outcome_score"], runs),
         }
 
