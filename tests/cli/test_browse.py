@@ -39,7 +39,7 @@ def test_an_id_from_the_list_can_be_shown_in_any_locale(client):
     ascii_only = {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
 
     heading, first, second = cli.otel_traj("list", env=ascii_only).stdout.splitlines()
-    assert heading.split() == ["ID", "TIME", "AGENT", "STATUS", "SCORE", "STEPS", "TASK"]
+    assert heading.split() == ["ID", "TIME", "AGENT", "RESULT", "SCORE", "STEPS", "TASK"]
     assert re.fullmatch(rf"{newer}  \S+ \S+  support  failed +0.50 +1 +Refund my teapot", first)
     assert second.split()[0] == older
     assert "user      Fly me to 東京\nassistant It is done.\n" in cli.otel_traj("show", older, env=ascii_only).stdout

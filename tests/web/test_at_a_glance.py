@@ -25,11 +25,11 @@ def test_a_comparison_marks_and_unfolds_the_fields_that_differ(shelf, page):
     page.goto(shelf.comparison(a, b))
     page.get_by_role("link", name="Go to the call").click()
     expect(page.locator(".differs + dd")).to_have_text(["visa", "gift"])
-    expect(page.locator("#pivot:target .long > details[open]")).to_have_count(2)
+    expect(page.locator(".pivot:target .long > details[open]")).to_have_count(2)
 
     a, b = (shelf.add(run_data("Go", used("get", {}, f'{{"id": 7, "left": {n}}}'), answer=str(n))) for n in (1, 2))
     page.goto(shelf.comparison(a, b))
-    expect(page.locator("#pivot .returned .differs + dd")).to_have_text(["1", "2"])
+    expect(page.locator(".pivot .returned .differs + dd")).to_have_text(["1", "2"])
     expect(page.get_by_role("link", name="Go to the call")).to_have_count(0)
 
 

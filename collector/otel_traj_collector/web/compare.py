@@ -1,20 +1,22 @@
 """Two runs side by side, and the point at which they diverge.
 
-Two samples of a model hardly ever use the same words, so wording alone does not count. Runs diverge at the first tool
-call that differs, or that fails in only one of them. If the results just before that call differ, they diverge at those
-results. Once neither run calls another tool, they diverge at the first message that differs.
+Tool calls are paired by the alignment that failure modes use. Two samples of a model hardly ever use the same words, so
+wording and thoughts do not count: runs diverge at the first call or result that differs. Once neither run calls another
+tool, they diverge at the first message that differs.
 """
 
 import json
-import re
-from dataclasses import dataclass, field
-from difflib import SequenceMatcher
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
 
 from fastapi import APIRouter, Request, Response
 
 from otel_traj import jsontext
+from otel_traj.document.fingerprints import shared_length
+from otel_traj.document.transcript import Transcript
+from otel_traj.learning import Step, align, steps_of
 from otel_traj_collector.backend import CallerOperations
 from otel_traj_collector.http.inputs import whole_number
 from otel_traj_collector.http.replies import invalid
@@ -22,60 +24,94 @@ from otel_traj_collector.web.entries import Entry, window
 from otel_traj_collector.web.rendering import page
 from otel_traj_collector.web.shown_run import ShownRun
 from otel_traj_collector.web.texts import Piece
+from otel_traj_collector.web.twins import contrast
 
 router = APIRouter(include_in_schema=False)
 
-# Finding where runs meet again takes quadratic time or worse, so longer ones are paired in order.
-_MAX_REALIGNED = 150
-_IDS_AND_TIMES = re.compile(
-    r"\b(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?)"
-)
+_EXCERPT_CHARS = 40
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Row:
+    """`kind` is that of the alignment's pair, or `talk` for all but the runs' own tool calls."""
+
     a: Entry | None
     b: Entry | None
-    # This row holds the tool calls at which the runs diverge.
+    kind: str = "talk"
+    # Of a moved call, the same call in the other run.
+    counterpart: Entry | None = None
+    # A link leads to this row, and its differences are unfolded.
     is_pivot: bool = False
 
     @property
+    def entries(self) -> list[Entry]:
+        return [entry for entry in (self.a, self.b) if entry]
+
+    @property
     def weight(self) -> int:
-        return sum(entry.weight for entry in (self.a, self.b) if entry)
+        return sum(entry.weight for entry in self.entries)
 
     @cached_property
     def is_same(self) -> bool:
         return self.a is not None and self.b is not None and _is_same(self.a, self.b)
 
     @cached_property
-    def is_same_call(self) -> bool:
-        return bool(self.a and self.b and self.a.kind == self.b.kind == "call" and _asks_same(self.a, self.b))
+    def results(self) -> tuple[Entry, Entry] | None:
+        """A's and B's, if the same call had different results."""
+        a, b = self.a or self.counterpart, self.b or self.counterpart
+        if not (a and b) or _is_same(a, b):
+            return None
+        if self.kind == "thought":
+            return (a, b) if a.is_error != b.is_error else None
+        is_one_call = self.kind in ("same", "result", "moved") or a.kind == b.kind == "result"
+        return (a, b) if is_one_call else None
+
+    @cached_property
+    def differs(self) -> bool:
+        """In more than wording."""
+        if self.kind == "talk":
+            is_model_failure = any(entry.kind == "failure" for entry in self.entries) and len(self.entries) == 1
+            return is_model_failure or (not self.is_same and any(e.kind in ("call", "result") for e in self.entries))
+        return self.kind in ("arguments", "only") or self.results is not None
+
+    @property
+    def excerpts(self) -> list[str]:
+        """Where the two results first differ, which is hard to see in long ones."""
+        texts = [_result_text(entry) for entry in self.results or ()]
+        if not texts or texts[0] == texts[1]:
+            return []
+        at = shared_length(texts[0], texts[1])
+        start, end = max(at - _EXCERPT_CHARS, 0), at + _EXCERPT_CHARS
+        return ["…" * (start > 0) + text[start:end] + "…" * (end < len(text)) for text in texts]
 
     def differing(self, piece: int) -> list[str]:
         """The fields in which two calls of one tool differ: in their arguments (0), or else in their results (1)."""
         a, b = self.a, self.b
-        if not (a and b and a.kind == b.kind == "call" and a.name == b.name) or self.is_same:
-            return []
-        if piece != int(self.is_same_call) or piece >= min(len(a.pieces), len(b.pieces)):
+        wanted = {"arguments": 0, "result": 1}.get(self.kind)
+        if not (a and b) or piece != wanted or piece >= min(len(a.pieces), len(b.pieces)):
             return []
         return _differing_fields(a.pieces[piece], b.pieces[piece])
 
 
 @dataclass(frozen=True)
+class Finding:
+    row: Row
+    text: str
+
+
+@dataclass(frozen=True)
 class Comparison:
-    """`diverged` is empty, and there is no `reason`, if the runs never diverge."""
+    """`diverged` is empty, and there is no `first` difference, if the runs never diverge."""
 
     shared: list[Row]
     diverged: list[Row]
-    reason: str | None
+    first: Finding | None
+    # The first call that differs, if only results differ before it.
+    first_call: Finding | None
 
-
-@dataclass
-class _Move:
-    """A tool call with all that was said before it. A run's last move has no call."""
-
-    talk: list[Entry] = field(default_factory=list)
-    call: Entry | None = None
+    @property
+    def rows(self) -> list[Row]:
+        return self.shared + self.diverged
 
 
 @router.get("/compare")
@@ -85,93 +121,136 @@ def compare_runs(request: Request, operations: CallerOperations) -> Response:
         if not request.query_params.get(name):
             raise invalid(name, "give the ids of two runs as a and b, or choose Compare on the page of a run")
     a, b = (ShownRun.load(operations, request.query_params[name]) for name in "ab")
-    comparison = compare(a.entries, b.entries)
+    comparison = compare(a.transcript, a.entries, b.transcript, b.entries)
+    decisive = _decisive(comparison, a, b)
+    for finding in filter(None, (comparison.first, comparison.first_call, decisive)):
+        finding.row.is_pivot = True
     starts = {name: whole_number(request, name) or 0 for name in ("shared", "diverged")}
     shown = {name: window(getattr(comparison, name)[start:]) for name, start in starts.items()}
-    return page(request, "compare.html", a=a, b=b, comparison=comparison, starts=starts, shown=shown)
+    return page(request, "compare.html", a=a, b=b, comparison=comparison, decisive=decisive, starts=starts, shown=shown)
 
 
-def compare(a: list[Entry], b: list[Entry]) -> Comparison:
-    ours, theirs = _moves(a), _moves(b)
-    at = 0
-    while ours[at].call and _agree(ours[at], theirs, at):
-        at += 1
-    one, other = ours[at], theirs[at]
-    ends_alike = not one.call and not other.call and all(row.is_same for row in _rows(one, other))
-    if at and not ends_alike and not Row(ours[at - 1].call, theirs[at - 1].call).is_same:
-        at -= 1
-        one, other = ours[at], theirs[at]
-    shared = [row for pair in zip(ours[:at], theirs[:at], strict=True) for row in _rows(*pair)]
-    rows = _rows(one, other)
-    if one.call or other.call:
-        rows[-1] = Row(one.call, other.call, is_pivot=True)
-    kept = next((count for count, row in enumerate(rows) if _diverges(row, one, other)), len(rows))
-    diverged = rows[kept:] + _realigned(ours[at + 1 :], theirs[at + 1 :])
-    return Comparison(shared + rows[:kept], diverged, _reason(one, other, rows[kept:], at) if diverged else None)
+def compare(a: Transcript | None, ours: list[Entry], b: Transcript | None, theirs: list[Entry]) -> Comparison:
+    """Each transcript comes with its entries."""
+    rows = list(_rows(ours, _steps(a, ours), theirs, _steps(b, theirs)))
+    differences = [at for at, row in enumerate(rows) if row.differs]
+    if differences:
+        pivot = start = differences[0]
+        while start and _leads_to(rows[start - 1], rows[pivot], [*ours[-1:], *theirs[-1:]]):
+            start -= 1
+        first = Finding(rows[pivot], _reason(rows, pivot))
+        call = next((at for at in differences if rows[at].kind in ("arguments", "only")), pivot)
+        first_call = Finding(rows[call], _reason(rows, call)) if call != pivot else None
+        return Comparison(rows[:start], rows[start:], first, first_call)
+    end = max((at + 1 for at, row in enumerate(rows) if row.kind not in ("talk", "thought")), default=0)
+    for at in range(end, len(rows)):
+        if rows[at].kind == "talk" and not rows[at].is_same:
+            text = "They make the same tool calls, and differ in what is said next." if end else "Their words differ."
+            return Comparison(rows[:at], rows[at:], Finding(rows[at], text), None)
+    return Comparison(rows, [], None, None)
 
 
-def _moves(entries: list[Entry]) -> list[_Move]:
-    moves = [_Move()]
-    for entry in entries:
-        if entry.kind == "call" and not entry.is_context:
-            moves[-1].call = entry
-            moves.append(_Move())
+def _decisive(comparison: Comparison, a: ShownRun, b: ShownRun) -> Finding | None:
+    """If one run failed and the other passed, the difference that failure modes would blame."""
+    for name, failed, passed in (("A", a, b), ("B", b, a)):
+        if (failed.result, passed.result) == ("failed", "passed"):
+            found = contrast(failed, [passed])
+            if found and found.departure and (entry := found.twin_entry or found.entry):
+                rows = (row for row in comparison.rows if row.a is entry or row.b is entry)
+                return Finding(next(rows), f"In {name}, which failed, {found.in_short}.")
+    return None
+
+
+def _steps(transcript: Transcript | None, entries: list[Entry]) -> dict[int, Step]:
+    """The run's own calls, by the numbers of their entries."""
+    by_use = dict(zip(map(id, transcript.uses), steps_of(transcript), strict=True)) if transcript else {}
+    calls = (entry for entry in entries if entry.kind == "call" and not entry.is_context)
+    return {entry.number: by_use[id(entry.use)] for entry in calls if id(entry.use) in by_use}
+
+
+def _rows(ours: list[Entry], left: dict[int, Step], theirs: list[Entry], right: dict[int, Step]) -> Iterator[Row]:
+    pairs = align(list(left.values()), list(right.values()))
+    calls_a, calls_b = [ours[number] for number in left], [theirs[number] for number in right]
+    alone: dict[int, Row] = {}
+    paired = []
+    moved: dict[tuple[str, int, bool], deque[Row]] = defaultdict(deque)
+    for pair in pairs:
+        a = None if pair.left is None else calls_a[pair.left]
+        b = None if pair.right is None else calls_b[pair.right]
+        row = Row(a, b, pair.kind)
+        if a and b:
+            paired.append((a.number, b.number, row))
+            continue
+        [entry] = row.entries
+        alone[id(entry)] = row
+        if pair.kind == "moved":
+            step = (left if a else right)[entry.number]
+            if waiting := moved[step.tool, step.call, not a]:
+                other = waiting.popleft()
+                row.counterpart, other.counterpart = other.entries[0], entry
+            else:
+                moved[step.tool, step.call, bool(a)].append(row)
+    i = j = 0
+    for end_a, end_b, row in paired:
+        yield from _between(deque(ours[i:end_a]), deque(theirs[j:end_b]), alone)
+        yield row
+        i, j = end_a + 1, end_b + 1
+    yield from _between(deque(ours[i:]), deque(theirs[j:]), alone)
+
+
+def _between(ours: deque[Entry], theirs: deque[Entry], alone: dict[int, Row]) -> Iterator[Row]:
+    """What lies between two pairs of calls: messages, which are paired in order, and the calls that are `alone`."""
+    while ours or theirs:
+        a, b = (side[0] if side else None for side in (ours, theirs))
+        call_a, call_b = alone.get(id(a)), alone.get(id(b))
+        if call_a and call_b and call_a.kind == call_b.kind == "only":
+            row = Row(a, b, "only")
+        elif call := call_a or call_b:
+            row = call_b if call_b and call_b.kind != "only" else call
+        elif a and b and a.kind == b.kind:
+            row = Row(a, b)
         else:
-            moves[-1].talk.append(entry)
-    return moves
+            row = Row(a, None) if len(ours) >= len(theirs) else Row(None, b)
+        for entry, side in ((row.a, ours), (row.b, theirs)):
+            if entry:
+                side.popleft()
+        yield row
 
 
-def _agree(move: _Move, theirs: list[_Move], at: int) -> bool:
-    """Calls of one step run side by side, so the other run's are reordered to match."""
-    here = theirs[at]
-    for index in range(at, len(theirs)):
-        other = theirs[index]
-        if not (move.call and here.call and other.call and other.call.step == here.call.step):
-            break
-        if _asks_same(other.call, move.call) and other.call.is_error == move.call.is_error:
-            here.call, other.call = other.call, here.call
-            return True
-    return False
-
-
-def _rows(one: _Move, other: _Move) -> list[Row]:
-    rows = [Row(*pair) for pair in zip_longest(one.talk, other.talk)]
-    return [*rows, Row(one.call, other.call)] if one.call or other.call else rows
-
-
-def _diverges(row: Row, one: _Move, other: _Move) -> bool:
-    if not (row.a and row.b) or row.a is one.call or row.a.kind != row.b.kind:
-        return True
-    if row.is_same:
+def _leads_to(row: Row, pivot: Row, last_entries: list[Entry]) -> bool:
+    """Words that belong to the difference after them: said with that call, in one run only, or as a run's answer."""
+    if row.kind != "talk" or row.is_same:
         return False
-    if not (one.call and other.call):
-        # A run's last words are its answer, and so part of what differs.
-        is_last = any(not move.call and move.talk[-1] is entry for move, entry in ((one, row.a), (other, row.b)))
-        return is_last or not (one.call or other.call)
-    return row.a.kind == "assistant" and (row.a.step == one.call.step or row.b.step == other.call.step)
+    if not (row.a and row.b) or any(entry is last for entry in row.entries for last in last_entries):
+        return True
+    sides = ((row.a, pivot.a), (row.b, pivot.b))
+    return row.a.kind == "assistant" and any(call and call.step == said.step for said, call in sides)
 
 
-def _reason(one: _Move, other: _Move, rows: list[Row], calls_before: int) -> str:
-    a, b = one.call, other.call
+def _reason(rows: list[Row], at: int) -> str:
+    row = rows[at]
+    a, b, name = row.a, row.b, row.entries[0].name[:80] or "a tool"
+    one, other = "AB" if a else "BA"
+    if row.results:
+        ours, theirs = row.results
+        if ours.is_error != theirs.is_error:
+            return f"The same call of {name} fails only in {'A' if ours.is_error else 'B'}."
+        return f"The same call of {name} returns different results{_named(row.differing(1))}."
+    if row.kind == "talk":
+        if row.entries[0].kind == "failure":
+            return f"A model call fails only in {one}."
+        return f"The history of {name} differs." if a and b else f"Only {one} has this result of {name}."
+    if row.kind == "arguments":
+        return f"Both call {name}, with different arguments{_named(row.differing(0))}."
     if a and b:
-        if a.name != b.name:
-            return f"A calls {a.name[:80]}, and B calls {b.name[:80]}."
-        if not _asks_same(a, b):
-            return f"Both call {a.name[:80]}, with different {_differing(a, b)}."
-        if a.is_error != b.is_error:
-            return f"The same call of {a.name[:80]} fails only in {'A' if a.is_error else 'B'}."
-        return f"The same call of {a.name[:80]} returns different results."
-    if call := a or b:
-        return f"{'A' if a else 'B'} calls {call.name[:80]}, and {'B' if a else 'A'} calls no further tool."
-    fails = [any(entry.kind == "failure" for entry in move.talk) for move in (one, other)]
-    if fails[0] != fails[1]:
-        return f"A model call fails only in {'A' if fails[0] else 'B'}."
-    return "They make the same tool calls, and differ in what is said next." if calls_before else "Their words differ."
+        return f"A calls {name}, and B calls {b.name[:80]}."
+    if any((later.b if a else later.a) for later in rows[at:] if later.kind not in ("talk", "thought")):
+        return f"{one} calls {name}, which {other} does not call here."
+    return f"{one} calls {name}, and {other} calls no further tool."
 
 
-def _differing(a: Entry, b: Entry) -> str:
-    names = [name[:40] for name in _differing_fields(a.pieces[0], b.pieces[0])]
-    return "arguments" + (f": {', '.join(names[:5])}" if names else "")
+def _named(fields: list[str]) -> str:
+    return f": {', '.join(name[:40] for name in fields[:5])}" if fields else ""
 
 
 def _differing_fields(a: Piece, b: Piece) -> list[str]:
@@ -181,35 +260,19 @@ def _differing_fields(a: Piece, b: Piece) -> list[str]:
     return [name for name in ours | theirs if ours.get(name, ...) != theirs.get(name, ...)]
 
 
-def _realigned(ours: list[_Move], theirs: list[_Move]) -> list[Row]:
-    spans = [(0, len(ours), 0, len(theirs))]
-    if max(len(ours), len(theirs)) <= _MAX_REALIGNED:
-        names = [[move.call and move.call.name for move in moves] for moves in (ours, theirs)]
-        spans = [code[1:] for code in SequenceMatcher(None, names[0], names[1], autojunk=False).get_opcodes()]
-    pairs = (pair for i, j, k, m in spans for pair in zip_longest(ours[i:j], theirs[k:m], fillvalue=_Move()))
-    return [row for pair in pairs for row in _rows(*pair)]
-
-
-def _asks_same(a: Entry, b: Entry) -> bool:
-    ours, theirs = a.pieces[0].text, b.pieces[0].text
-    return a.name == b.name and (ours == theirs or _canonical(ours) == _canonical(theirs))
-
-
 def _is_same(a: Entry, b: Entry) -> bool:
     if (a.kind, a.name, a.is_error, len(a.pieces)) != (b.kind, b.name, b.is_error, len(b.pieces)):
         return False
-    for ours, theirs in zip(a.pieces, b.pieces, strict=True):
-        if ours.sha256 != theirs.sha256:
-            return False
-        if ours.text != theirs.text:
-            texts = [_canonical(ours.text), _canonical(theirs.text)]
-            if ours.kind == "output":
-                texts = [_IDS_AND_TIMES.sub("", text) for text in texts]
-            if texts[0] != texts[1]:
-                return False
-    return True
+    return all(
+        ours.sha256 == theirs.sha256 and (ours.text == theirs.text or _canonical(ours) == _canonical(theirs))
+        for ours, theirs in zip(a.pieces, b.pieces, strict=True)
+    )
 
 
-def _canonical(text: str) -> str:
-    value = jsontext.parsed(text)
-    return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True)
+def _result_text(entry: Entry) -> str:
+    return "\n".join(map(_canonical, entry.pieces[entry.kind == "call" :]))
+
+
+def _canonical(piece: Piece) -> str:
+    value = jsontext.parsed(piece.text.strip() or "{}" if piece.kind == "arguments" else piece.text)
+    return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)

@@ -32,6 +32,7 @@ from otel_traj_collector.web.rendering import HEADERS, Form, page, redirect
 from otel_traj_collector.web.selection import PAGE_SIZE, AskedView, View, run_path, typed_number
 from otel_traj_collector.web.shown_run import ShownRun
 from otel_traj_collector.web.timeline import timeline
+from otel_traj_collector.web.twins import stored_contrast
 
 router = APIRouter(include_in_schema=False)
 
@@ -266,6 +267,7 @@ def _run_page(
         end=start + len(shown),
         earlier=start - len(window(run.entries[:start][::-1])),
         timeline=timeline(run.transcript, run.entries) if run.transcript else None,
+        contrast=stored_contrast(operations, run),
         siblings=_siblings(operations, run),
         traces=_traces(run, operations.settings.trace_url),
         note=_NOTES.get(request.query_params.get("note", "")),

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from otel_traj import jsontext
 from otel_traj.document import GAPS, Data, Trajectory
 from otel_traj.document.endings import answer_text
+from otel_traj.document.failures import RunResult, run_result
 from otel_traj.document.transcript import Transcript
 from otel_traj.search.summary import Section, summary_sections
 from otel_traj.store.records.listing import Brief, Briefs
@@ -48,6 +49,10 @@ class ShownRun:
     @property
     def path(self) -> str:
         return run_path(self.record.id)
+
+    @property
+    def result(self) -> RunResult:
+        return run_result(self.brief.score, self.brief.status)
 
     def file_path(self, sha256: str) -> str:
         return f"{self.path}/media/{quote(jsontext.plain_text(sha256[:64]), safe='')}"

@@ -10,7 +10,7 @@ from otel_traj.document import format_time
 from otel_traj.store.db.database import Database
 from otel_traj.store.records import ledger
 from otel_traj.store.records.columns import label
-from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.filters import RESULT, Filters
 from otel_traj.store.records.rows import SCORE_SOURCE
 from otel_traj.store.records.trajectories import not_found, position_of
 
@@ -23,6 +23,9 @@ _BRIEF = """
 SELECT t.id, t.created_at, t.updated_at, t.status, t.outcome, t.outcome_score, t.step_count, t.cost_usd, t.group_id
 FROM otel_traj.trajectories t
 """
+
+# No index finds a task's text, so a run without a group is looked for among so many of its agent's latest.
+_TWINS_FROM_RUNS = 20_000
 
 _SUGGESTED_FROM_RUNS = 5000
 _MAX_SUGGESTIONS = 200
@@ -166,6 +169,26 @@ class Briefs:
         )
         with self.database.autocommit() as connection:
             parameters |= {"at": run.created_at, "id": run.id, "limit": limit}
+            return [Brief(*row) for row in connection.execute(query, parameters)]
+
+    def twins(self, organization_id: str, run: Brief, *, limit: int) -> list[Brief]:
+        """The agent's runs that passed at the same task: its group, or else its text. Scored, then newest, first."""
+        own = "(SELECT {} FROM otel_traj.trajectories WHERE organization_id = %(org)s AND id = %(id)s)".format
+        of_agent = f"t.organization_id = %(org)s AND t.agent_id = {own('agent_id')}"
+        same_task = "t.group_id = %(group)s"
+        if not run.group:
+            oldest = (
+                f"SELECT t.created_at FROM otel_traj.trajectories t WHERE {of_agent} "
+                f"ORDER BY t.created_at DESC OFFSET {_TWINS_FROM_RUNS} LIMIT 1"
+            )
+            same_task = f"t.created_at >= coalesce(({oldest}), '-infinity') AND t.group_id IS NULL"
+            same_task += f" AND t.task = {own('task')}"
+        query = (
+            f"{_BRIEF} WHERE {of_agent} AND {same_task} AND {RESULT} = 'passed' "
+            f"ORDER BY t.outcome_score IS NULL, t.created_at DESC, t.id LIMIT {limit:d}"
+        )
+        with self.database.autocommit() as connection:
+            parameters = {"org": organization_id, "id": run.id, "group": run.group}
             return [Brief(*row) for row in connection.execute(query, parameters)]
 
 
