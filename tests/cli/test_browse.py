@@ -40,7 +40,7 @@ def test_an_id_from_the_list_can_be_shown_in_any_locale(client):
 
     heading, first, second = cli.otel_traj("list", env=ascii_only).stdout.splitlines()
     assert heading.split() == ["ID", "TIME", "AGENT", "RESULT", "SCORE", "STEPS", "TASK"]
-    assert re.fullmatch(rf"{newer}  \S+ \S+  support  failed +0.50 +1 +Refund my teapot", first)
+    assert re.fullmatch(rf"{newer}  \S+ \S+  support  passed +0.50 +1 +Refund my teapot", first)
     assert second.split()[0] == older
     assert "user      Fly me to 東京\nassistant It is done.\n" in cli.otel_traj("show", older, env=ascii_only).stdout
     assert json.loads(otel_traj("show", older, "--json").stdout)["data"] == run_data("Fly me to 東京")

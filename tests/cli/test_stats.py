@@ -95,18 +95,39 @@ def test_the_tables_mark_what_is_unknown(ids):
     text = otel_traj("stats", "--limit", 3).stdout
     lines = [re.sub(" +", " ", line) for line in text.splitlines()]
     for expected in (
+        "failed 1 run, 25% (5-70, n=4)",
         "cost total $0.0177 · mean $0.0089 · median $0.0089 · p95 $0.0105 · known for 2 of 4 runs",
-        "support 3 100% (44-100, n=3) 0.50 9,900 $0.0177+ 10.0 s 9.0 s 14.0 s",
-        "travel 1 100% (21-100, n=1) - 220 - 5.0 s 5.0 s 5.0 s",
-        "gpt-4o 3 100% (44-100, n=3) 0.50 4 0 6,600 $0.0210 1.0 s 1.0 s 1.0 s",
+        "support 3 33% (6-79, n=3) 0.50 9,900 $0.0177+ 10.0 s 9.0 s 14.0 s",
+        "travel 1 0% (0-79, n=1) - 220 - 5.0 s 5.0 s 5.0 s",
+        "gpt-4o 3 33% (6-79, n=3) 0.50 4 0 6,600 $0.0210 1.0 s 1.0 s 1.0 s",
         "… and 1 more. Raise --limit to see them.",
-        "lookup 4 100% (51-100, n=4) 0.50 4 2 4.0 s 3.0 s 8.0 s",
+        "lookup 4 25% (5-70, n=4) 0.50 4 2 4.0 s 3.0 s 8.0 s",
         "lookup: No order #",
         f" 2 calls in 2 runs · such as {ids[1]}",
         "Too few scored runs to compare tool sequences: an agent needs 20, and the most is 3.",
     ):
         assert expected in lines, text
     assert otel_traj("stats", "--agent", "travel").stdout.startswith("1 run\n")
+
+
+def test_the_score_decides_what_has_failed_and_else_the_status(client):
+    def add(agent, status, reward=None):
+        run_id = client.create(agent, {"metadata": {"status": status}, "outcome": {"type": "success"}})["id"]
+        return run_id if reward is None else client.reward(run_id, reward)["id"]
+
+    expected = {
+        "failed": [add("quiet", "completed", 0), add("busy", "failed")],
+        "passed": [add("busy", "completed"), add("busy", "failed", 0.5)],
+        "undecided": [add("busy", "running"), add("busy", "cancelled"), add("busy", None)],
+    }
+    assert {name: [run["id"] for run in client.list(result=name)][::-1] for name in expected} == expected
+    found = client.stats()
+    assert (found["by_result"], found["failure_rate"]["rate"]) == ({"failed": 2, "passed": 2, "undecided": 3}, 0.5)
+    texts = [otel_traj(*words).stdout for words in (["stats", "-n", 1], ["list"], ["show", expected["failed"][0]])]
+    assert "Of those, quiet fails most often: 100% (21-100, n=1)" in texts[0]
+    assert re.search(r"quiet +failed +0.00", texts[1])
+    assert "failed · status completed · reward 0" in texts[2]
+    assert "success" not in "".join(texts).lower()
 
 
 def test_every_filter_is_an_option_and_nothing_found_is_explained(client):

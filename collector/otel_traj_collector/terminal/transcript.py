@@ -121,10 +121,12 @@ def chat(conversation: dict[str, Any], /, *, full: bool = False) -> list[str]:
 
 def _how_it_ended(record: dict[str, Any]) -> list[str]:
     status, outcome = section(record, "metadata").get("status"), section(record, "outcome").get("type")
-    if status == "failed" or not run_failed(record["outcome_score"], status):
+    has_failed = run_failed(record["outcome_score"], status)
+    if has_failed == (status == "failed"):
         return [as_line(status), named("outcome", outcome)]
-    # The outcome is about the ending alone, and its word "success" would contradict the score.
-    return ["failed", named("status", status), "hit a limit" if outcome == "partial_success" else ""]
+    # The outcome is about the ending alone, and its words would contradict the score.
+    limit = "hit a limit" if outcome == "partial_success" else ""
+    return ["failed" if has_failed else "passed", named("status", status), limit]
 
 
 def _header(page: _Page, record: dict[str, Any]) -> None:
