@@ -74,14 +74,18 @@ def test_without_a_scope_every_run_is_searched(service, keep):
 
 @pytest.mark.parametrize("all_users", [False, True])
 @pytest.mark.parametrize("transport", ["stdio", "http"])
-def test_neither_tool_shows_a_users_run_to_a_caller_without_one(service, keep, transport, all_users):
+def test_no_tool_shows_a_users_run_to_a_caller_without_one(service, keep, transport, all_users):
     anns, nobodys = keep(f"{TASK}, please", user_id="ann"), keep(TASK)
     server = {
         "stdio": on_stdio(service.url, *["--all-users"] * all_users),
         "http": f"{service.url}/mcp?all_users={str(all_users).lower()}",
     }[transport]
     widened = [(SEARCH[0], SEARCH[1] | {"all_users": True}), ("get_trajectory", {"id": anns, "user_id": "ann"})]
-    found, read, *refused = ask(server, SEARCH, ("get_trajectory", {"id": anns}), *widened)
+    for each in (anns, nobodys):
+        service.backend.operations("default").reward(each, 0)
+    calls = [SEARCH, ("get_trajectory", {"id": anns}), ("list_failure_modes", {})]
+    found, read, failures, *refused = ask(server, *calls, *widened)
+    assert (f"of {1 + all_users} runs failed" in failures[0], "please" in failures[0]) == (True, all_users)
     assert (nobodys in found[0], anns in found[0], "please" in read[0]) == (True, all_users, all_users)
     assert all(is_error and "only argument" in text for text, is_error in refused)
 

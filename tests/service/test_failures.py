@@ -130,7 +130,8 @@ def test_the_judge_explains_the_rest_once_and_its_causes_go_with_their_runs(data
         ):
             client.import_(RUNS[-4:])
             assert "Ask the judge about 4 runs" in httpx.get(f"{service.url}/failures").text
-            assert client.explain_failures() == {"queued": 4, "left": 0}
+            assert client.explain_failures(group="hard0") == {"queued": 1, "left": 0}
+            assert httpx.post(f"{service.url}/failures/explain", headers={"origin": service.url}).status_code == 303
             service.drain(30)
             found = client.failures()
             assert [(mode["kind"], {run["id"]: run["turn"] for run in mode["runs"]}) for mode in found["modes"]] == [

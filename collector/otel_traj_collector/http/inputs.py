@@ -114,7 +114,7 @@ class Page(Selection):
 class FailureQuery(Selection):
     """Among which trajectories to look for failure modes, and how."""
 
-    sample: Annotated[int, Meta(ge=1, le=100_000, description="About how many runs to read.")] = DEFAULT_SAMPLE
+    sample: Annotated[int, Meta(ge=1, le=50_000, description="About how many runs to read.")] = DEFAULT_SAMPLE
     state_tools: Annotated[
         str, Meta(max_length=4000, description="Tools that change state, or with ! don't.", examples=["book_*,!note"])
     ] = ""
