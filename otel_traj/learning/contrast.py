@@ -139,6 +139,7 @@ class Successes:
 
     def __init__(self, runs: Iterable[Digest], agreement: Agreement, *, with_arguments: bool = True) -> None:
         self._agreement, self._with_arguments = agreement, with_arguments
+        self._whose = f"successful runs of {'the task' if with_arguments else 'similar tasks'}"
         self._members: set[Digest] = set()
         # How many successes make each call, and use each operation.
         self._making: Counter[object] = Counter()
@@ -203,13 +204,13 @@ class Successes:
                 is_sure = self._is_usual(other, run) and step.result != theirs[other].result
                 yield _other_argument(step, theirs[other], call, other, twin, _OTHER_CALL if is_sure else _DOUBTFUL)
             else:
-                yield _extra(step, twin, _NEW_OPERATION if self._is_rare(call[0], run) else _OTHER_CALL)
+                yield _extra(step, twin, self._whose, _NEW_OPERATION if self._is_rare(call[0], run) else _OTHER_CALL)
         used, paired = {call[0] for call in ours}, set(pairs.values())
         for index, call in enumerate(lacking):
             if call[0] not in used and self._is_usual(call[0], run):
-                yield _missing(run, theirs[call], twin, _ABSENT_OPERATION)
+                yield _missing(run, theirs[call], twin, self._whose, _ABSENT_OPERATION)
             elif index not in paired and self._is_usual(call, run):
-                yield _missing(run, theirs[call], twin, _ABSENT_CALL)
+                yield _missing(run, theirs[call], twin, self._whose, _ABSENT_CALL)
 
     def _of_repeats(self, run: Digest, twin: Digest) -> Iterator[Departure]:
         """A change made more often than any success makes it. A second payment matters, a second update may not."""
@@ -218,7 +219,7 @@ class Successes:
             if step.error is None and self._agreement.changes_state(step):
                 made[call := (step.operation, step.call)] += 1
                 if made[call] - 1 == self._most_repeats[call] > 0:
-                    yield _extra(step, twin, _DOUBTFUL)
+                    yield _extra(step, twin, self._whose, _DOUBTFUL)
 
     def _of_lookups(self, run: Digest, ours: Calls, twin: Digest, theirs: Calls) -> Iterator[Departure]:
         """Lookups vary freely, so it takes several successes that all agree."""
@@ -229,13 +230,13 @@ class Successes:
         pairs = dict(similar_calls([theirs[call] for call in lacking], [ours[call] for call in extra]))
         for call in extra:
             if ours[call].effect == "handoff" and self._is_rare(call[0], run):
-                yield _extra(ours[call], twin, LOOKUP)
+                yield _extra(ours[call], twin, self._whose, LOOKUP)
         for index, call in enumerate(lacking):
             if index in pairs:
                 own = extra[pairs[index]]
                 yield _other_argument(ours[own], theirs[call], own, call, twin, LOOKUP)
             else:
-                yield _missing(run, theirs[call], twin, LOOKUP)
+                yield _missing(run, theirs[call], twin, self._whose, LOOKUP)
 
 
 def departure(run: Digest, successes: Sequence[Digest], state_tools: StateTools | None = None) -> Departure | None:
@@ -244,10 +245,10 @@ def departure(run: Digest, successes: Sequence[Digest], state_tools: StateTools 
     return next(iter(Successes(successes, agreement).departures(run)), None)
 
 
-def _extra(step: Step, twin: Digest, rank: int) -> Departure:
-    how = "which successful runs of the task don't call"
+def _extra(step: Step, twin: Digest, whose: str, rank: int) -> Departure:
+    how = f"which {whose} don't call"
     if rank in (_OTHER_CALL, _DOUBTFUL):
-        how = "beyond the calls that successful runs of the task make"
+        how = f"beyond the calls that {whose} make"
     return Departure(
         kind="extra_call",
         operation=step.operation,
@@ -262,10 +263,10 @@ def _extra(step: Step, twin: Digest, rank: int) -> Departure:
     )
 
 
-def _missing(run: Digest, theirs: Step, twin: Digest, rank: int) -> Departure:
+def _missing(run: Digest, theirs: Step, twin: Digest, whose: str, rank: int) -> Departure:
     tries = [step for step in run.steps if step.operation == theirs.operation]
     refused = tries[-1] if tries and tries[-1].error is not None else None
-    detail = f"It ended without a call of {theirs.operation} that successful runs of the task make."
+    detail = f"It ended without a call of {theirs.operation} that {whose} make."
     return Departure(
         kind="missing_call",
         operation=theirs.operation,

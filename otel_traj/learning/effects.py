@@ -20,15 +20,26 @@ _READS = """analyse analyze browse calc calculate cat check compare compute coun
     wait"""
 _WRITES = """accept activate add append apply approve archive assign block book buy cancel change charge clear close
     commit copy create deactivate delete deploy destroy disable drop edit enable exchange forward grant insert install
-    invite kill merge modify move notify overwrite patch pay place post publish purchase push put refund register reject
-    remove rename replace reply reschedule reserve reset restart restore resume return revert revoke save schedule sell
-    send set share start stop store submit subscribe suspend toggle transfer undo unsubscribe update upload upsert
-    withdraw write"""
+    invite kill mark merge modify move notify overwrite patch pay place post publish purchase push put refund register
+    reject remove rename replace reply reschedule reserve reset restart restore resume return revert revoke save
+    schedule sell send set share start stop store submit subscribe suspend toggle transfer undo unsubscribe update
+    upload upsert withdraw write"""
 _VERBS: dict[str, Effect] = {**dict.fromkeys(_READS.split(), "read"), **dict.fromkeys(_WRITES.split(), "write")}
 # Also nouns, as in `book_search`, so another verb in the name outranks them.
 _NOUNS = re.compile(r"archive|block|book|change|charge|commit|exchange|post|refund|schedule|store|transfer")
+# Nouns unless they begin the name, as in `shopping_list_add`.
+_LATER_NOUNS = re.compile(r"check|count|list|query|scan|search|view")
+# Names in which a verb of reading misleads.
+_WRITING_PHRASE = re.compile(
+    r"(?:search|find) replace\b|check (?:in|out)\b(?! stock)"
+    r"|open (?:an? |new )?(?:account|case|claim|dispute|issue|position|pr|pull request|ticket)$"
+)
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# Some agents write a name of two words as one: `webfetch`, `todowrite`.
+_WORD = re.compile(
+    r"(?<![A-Za-z])(?:code|multi|sequential|todo|web)(?=edit|fetch|read|search|thinking|write)"
+    r"|[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
+)
 _THOUGHT = re.compile(
     r"(sequential |deep )?(think|thinking|thought|reason|reasoning|reflect|reflection|scratchpad)( tool)?"
     r"|todo (write|read)|write todos|(update )?plan"
@@ -40,12 +51,15 @@ _OPERATION_KEYS = ("command", "action", "operation", "method")
 
 _MAX_COMMAND_CHARS = 2000
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_HERE_DOCUMENT = re.compile(r"""<<-? ?['"]?(\w+)['"]?([^\n]*)\n.*?(?:\n\s{0,8}\1\b|\Z)""", re.DOTALL)
 _CHANGING_COMMAND = re.compile(
     r"(?:^|[;&|\n]) {0,8}(?:sudo )?(rm|mv|chmod|chown|kill|git (?:commit|push|reset|revert|merge|rebase|clean)"
     r"|(?:pip|npm|apt|apt-get|cargo) (?:install|uninstall|remove|publish)"
     r"|(?:kubectl|docker|terraform|helm|systemctl) (?:apply|create|delete|destroy|rm|restart|stop))(?![\w-])"
 )
-_FILE_WRITE = re.compile(r"\bsed -i|\btee |\b(?:apply_patch|git apply|patch -)|(?<![\d>=-])>>? ?(?!/dev/|&)[\w./~]")
+_FILE_WRITE = re.compile(
+    r"\bsed -i|\btee |\b(?:apply_patch|git apply|patch -)|(?<![\d>=-])>>? ?(?!/dev/|/tmp/|&)[\w./~]"
+)
 
 
 @dataclass(frozen=True)
@@ -111,18 +125,23 @@ def _read_name(name: str) -> tuple[str, Effect]:
     if _HANDOFF.fullmatch(text):
         return text, "handoff"
     verbs = [word for word in words if word in _VERBS]
+    if verbs and _WRITING_PHRASE.match(" ".join(words[words.index(verbs[0]) :])):
+        return text, "write"
     if not verbs or words[-1] == "editor":
         return text, "unknown"
     if {"and", "or"} & set(words) and any(_VERBS[verb] == "write" for verb in verbs):
         return text, "write"
-    return text, _VERBS[next((verb for verb in verbs if not _NOUNS.fullmatch(verb)), verbs[0])]
+    plain = [verb for verb in verbs if not _NOUNS.fullmatch(verb)]
+    sure = [verb for verb in plain if verb == words[0] or not _LATER_NOUNS.fullmatch(verb)]
+    return text, _VERBS[(sure or plain or verbs)[0]]
 
 
 def _command_effect(arguments: dict[str, Any]) -> tuple[Effect, str | None]:
     given = arguments.get("command") or arguments.get("cmd") or next(iter(arguments.values()), "")
     # As a list, a command may be ["bash", "-lc", "rm x"].
     pieces = [str(piece) for piece in given] if isinstance(given, list) else [str(given)]
-    command = _QUOTED.sub("''", f"{' '.join(pieces)}\n{pieces[-1] if pieces else ''}"[:_MAX_COMMAND_CHARS])
+    command = f"{' '.join(pieces)}\n{pieces[-1] if pieces else ''}"[:_MAX_COMMAND_CHARS]
+    command = _QUOTED.sub("''", _HERE_DOCUMENT.sub(r"\2", command))
     if _FILE_WRITE.search(command):
         return "write", "write a file"
     found = _CHANGING_COMMAND.search(command)

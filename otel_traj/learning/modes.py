@@ -25,6 +25,8 @@ _TREND_Z = 2.58
 # Runs without times of their own that were stored within a day may be one import, whose order is no trend.
 _MIN_UNDATED_SPAN_S = 86_400
 _NAMED_ARGUMENTS = 3
+# Two successes that differ each show a departure from the other, which says nothing of the rest.
+_MIN_USUAL = 3
 
 
 class Blame(Struct, kw_only=True):
@@ -145,6 +147,18 @@ class _Agent:
     def _rate(self, runs: Iterable[Digest]) -> FailureRate:
         return significance.rate_of([(self._task_of[run], run.failed) for run in runs], self._likeness)
 
+    def _usual_departures(self) -> set[Key]:
+        """Those that successes show as often as failures do, as when every try names its scratch file anew."""
+        runs = Counter(run.failed for run in self._departures)
+        showing = Counter(
+            (key, run.failed) for run, its in self._departures.items() for key in {each.mark.key for each in its}
+        )
+        return {
+            key
+            for (key, failed), count in showing.items()
+            if not failed and count >= _MIN_USUAL and count * runs[True] >= showing[key, True] * runs[False]
+        }
+
     def modes(self) -> Iterator[Mode]:
         if not any(run.failed for run in self._runs):
             return
@@ -152,6 +166,7 @@ class _Agent:
         rates = {key: self._rate(runs) for key, runs in self._marked.items()}
         # A mark with which runs fail no more than without it explains nothing.
         telling = {key for key, marked in rates.items() if marked.rate > base.rate or marked.rate == 1}
+        usual = self._usual_departures()
         decided: dict[Key, list[tuple[Digest, Mark, Departure | None]]] = defaultdict(list)
         for tries in self.tasks:
             successes = [run for run in tries if not run.failed]
@@ -159,7 +174,8 @@ class _Agent:
             harmless = {key for key, count in shared.items() if 2 * count > len(successes)}
             for run in (run for run in tries if run.failed):
                 own = [mark for mark in run.marks if mark.key in telling and mark.key not in harmless]
-                if found := _strongest(run, own, self._departures.get(run, [])):
+                departures = [each for each in self._departures.get(run, []) if each.mark.key not in usual]
+                if found := _strongest(run, own, departures):
                     decided[found[0].key].append((run, *found))
         timeline = _Timeline(self._runs)
         for key, found_in in decided.items():

@@ -3,6 +3,7 @@
 import re
 import sys
 import zlib
+from collections import defaultdict
 from typing import Any
 
 from msgspec import Struct
@@ -18,8 +19,9 @@ _MAX_ERROR_CHARS = 160
 _PROSE_SPACES = 3
 # Arguments that two equally good runs word differently, even if they are two words long.
 _PROSE_NAME = re.compile(
-    r"body|cmd|code|comment|content|description|explanation|input|message|notes?|query"
-    r"|subject|summary|text|thought|title"
+    r"(?:body|cmd|code|comment|contents?|description|explanation|input|memo|message|notes?|prompt|query"
+    r"|str|string|subject|summary|text|thought|title)$",
+    re.IGNORECASE,
 )
 
 
@@ -64,7 +66,7 @@ def _step(index: int, use: ToolUse, definition: ToolDefinition | None) -> Step:
     given = value if isinstance(value, dict) else {"input": value}
     effect, operation = effect_of(use.name, given, definition)
     tool = _name(use.name)
-    arguments = [_argument(name, value) for name, value in given.items() if value is not None]
+    arguments = [_argument(name, value) for name, value in _in_order(_stated(given, definition)).items()]
     return Step(
         index=index,
         turn=use.turn_index,
@@ -89,9 +91,39 @@ def _name(name: str) -> str:
     return sys.intern(jsontext.plain_text(name[:_MAX_NAME_CHARS]))
 
 
+def _stated(given: dict[str, Any], definition: ToolDefinition | None) -> dict[str, Any]:
+    """Without the arguments that one model spells out and another omits: empty ones, and the schema's defaults."""
+    schema = definition.parameters if definition else None
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    described = properties.items() if isinstance(properties, dict) else ()
+    defaults = {name: its["default"] for name, its in described if isinstance(its, dict) and "default" in its}
+    return {
+        name: value
+        for name, value in given.items()
+        if value not in (None, defaults.get(name)) and (defaults.get(name) or value not in ("", [], {}))
+    }
+
+
+def _in_order(given: dict[str, Any]) -> dict[str, Any]:
+    """Lists of ids, sorted. Two of one length may be pairs, such as old and new items, so they are sorted as one."""
+    by_length: dict[int, list[str]] = defaultdict(list)
+    for name in sorted(given):
+        if _is_id_list(given[name]):
+            by_length[len(given[name])].append(name)
+    ordered = dict(given)
+    for names in by_length.values():
+        rows = sorted(zip(*(given[name] for name in names), strict=True))
+        ordered.update({name: tuple(row[n] for row in rows) for n, name in enumerate(names)})
+    return ordered
+
+
+def _is_id_list(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
 def _argument(name: str, value: Any) -> Argument:
     text = value if isinstance(value, str) else ""
-    is_prose = bool(" " in text and _PROSE_NAME.fullmatch(name)) or "\n" in text or text.count(" ") >= _PROSE_SPACES
+    is_prose = bool(" " in text and _PROSE_NAME.search(name)) or "\n" in text or text.count(" ") >= _PROSE_SPACES
     return Argument(_name(name), zlib.crc32(jsontext.dumps_sorted(_meaning(value))), is_prose)
 
 
@@ -100,5 +132,5 @@ def _meaning(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _meaning(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return sorted(value) if all(isinstance(item, str) for item in value) else [_meaning(item) for item in value]
+        return sorted(value) if _is_id_list(value) else [_meaning(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -18,6 +18,7 @@ _LONG_WORDS = 50
 # A request is compared with the latest few that share one of its rarest words, which keeps the time linear.
 _RARE_WORDS = 6
 _CANDIDATES_A_WORD = 8
+_MIN_NEAR_GROUPS = 2
 
 
 class Task(Struct, kw_only=True):
@@ -41,7 +42,7 @@ def short_key(*parts: object) -> str:
 
 
 def tasks_of(runs: Iterable[Digest]) -> tuple[list[list[Digest]], list[list[Digest]]]:
-    """One agent's runs as the tries of each task, and those without a group also as sets of near tasks.
+    """One agent's runs as the tries of each task, and as sets of near tasks.
 
     A task is a group, else a request, also in other words if those name the same things.
     """
@@ -51,6 +52,8 @@ def tasks_of(runs: Iterable[Digest]) -> tuple[list[list[Digest]], list[list[Dige
             exact[_identity(run)].append(run)
     tasks = [tries for tries in exact.values() if tries[0].group]
     near = _near_tasks([tries for tries in exact.values() if not tries[0].group])
+    # Two groups are known to be two tasks, so what one other's successes do says too little.
+    near_groups = [alike for alike in _near_tasks(tasks) if sum(map(_has_success, alike)) >= _MIN_NEAR_GROUPS]
     naming = Counter(name for tries in exact.values() for name in tries[0].ids)
     for alike in near:
         by_ids: dict[object, list[Digest]] = defaultdict(list)
@@ -61,8 +64,12 @@ def tasks_of(runs: Iterable[Digest]) -> tuple[list[list[Digest]], list[list[Dige
         tasks += [sorted(tries, key=lambda run: (run.time, run.id)) for tries in by_ids.values()]
     tasks = [_known_outcomes(tries) for tries in tasks]
     known = {run for tries in tasks for run in tries}
-    sets = ([run for tries in alike for run in tries if run in known] for alike in near if len(alike) > 1)
+    sets = ([run for tries in alike for run in tries if run in known] for alike in near + near_groups if len(alike) > 1)
     return tasks, [_known_outcomes(runs) for runs in sets]
+
+
+def _has_success(tries: list[Digest]) -> bool:
+    return not all(run.failed for run in _known_outcomes(tries))
 
 
 def _known_outcomes(runs: list[Digest]) -> list[Digest]:

@@ -91,6 +91,74 @@ def test_without_a_group_near_tasks_are_compared_by_their_tools_alone():
     assert blamed(run(0, group=None, ask="What are your opening hours?"), *others) is None
 
 
+def test_a_group_without_a_success_is_compared_with_two_near_groups_or_more():
+    def cancel(reward, order, *calls):
+        ask = f"Please cancel my order {order}"
+        return run(reward, call("cancel_order", id=order), *calls, group=f"order-{order}", ask=ask)
+
+    failed, others = cancel(0, 1), [cancel(1, 2, REFUND), cancel(1, 3, REFUND)]
+    (mode,) = analyse(map(digest, [failed, *others])).modes
+    assert (mode.kind, mode.tool, mode.count) == ("missing_call", "send_refund", 1)
+    assert "similar tasks" in mode.runs[0].detail
+    assert blamed(failed, others[0]) is None
+    assert blamed(failed, *others, cancel(1, 4)) is None
+    assert blamed(failed, *others, cancel(1, 1)) is None
+
+
+@pytest.mark.parametrize(
+    ("effect", "names"),
+    [
+        ("write", "exchange_delivered_order_items modify_user_address send_money schedule_transaction post_webpage"),
+        ("write", "mcp__search__createIndex search_replace mark_as_read openTicket github_open_pull_request multiedit"),
+        ("write", "checkInPassenger shopping_list_add_item MultiEdit"),
+        ("read", "find_user_id_by_name_zip calculate get_scheduled_transactions check_opening_hours get_open_ticket"),
+        ("read", "webfetch websearch WebFetch open_file check_in_stock github_list_commit_comments getCheckInTime"),
+        ("thought", "mcp__thinking__sequentialthinking todowrite TodoWrite update_plan"),
+        ("handoff", "transfer_to_human_agents transferToBilling"),
+    ],
+)
+def test_what_a_name_says(effect, names):
+    steps = digest(run(1, *map(call, names.split()))).steps
+    assert {step.tool: step.effect for step in steps} == dict.fromkeys(names.split(), effect)
+
+
+@pytest.mark.parametrize(
+    ("command", "effect"),
+    [
+        ("python - <<'EOF'\nif a > b:\n  rm = 1\nEOF", "read"),
+        ("cat <<EOF > a.py\nx = 1\nEOF", "write"),
+        ("python - <<EOF\nprint(1)\nEOF\ngit commit -a", "write"),
+        ("pytest > /tmp/out.txt", "read"),
+    ],
+)
+def test_what_a_command_says(command, effect):
+    assert digest(run(1, call("bash", command=command))).steps[0].effect == effect
+
+
+def test_arguments_are_compared_by_their_meaning():
+    def differs(ours, theirs):
+        properties = {"urgent": {"default": False}, "tags": {"default": ["new"]}}
+        tools = [{"name": "send", "input_schema": {"properties": properties}}]
+        return bool(blamed(run(0, call("send", **ours), tools=tools), run(1, call("send", **theirs), tools=tools)))
+
+    assert not differs({"cc": [], "urgent": False, "commitMessage": "Fix it"}, {"commitMessage": "Mend it"})
+    assert differs({"tags": []}, {})
+    assert differs({"amount": 0}, {})
+    swap = {"old": ["a", "b"], "new": ["x", "y"]}
+    assert not differs({"new": ["y", "x"], "old": ["b", "a"]}, swap)
+    assert differs({"old": ["a", "b"], "new": ["y", "x"]}, swap)
+
+
+def test_a_difference_that_successes_show_as_often_explains_nothing():
+    def task(n, reward, *scratch):
+        return run(reward, *(call("write_file", path=path) for path in ("a.py", *scratch)), group=f"t{n}")
+
+    others = [task(n, 1, *scratch) for n in range(3) for scratch in (["try.py"], [], [], [], [], [])]
+    failed = task(0, 0, "check.py")
+    assert blamed(failed, *others) == ("extra_call", "write_file", 1)
+    assert blamed(task(0, 0, "try.py", "check.py"), *others, *(task(n % 3, 0) for n in range(9))) is None
+
+
 def test_an_annotation_outranks_a_name_and_a_setting_outranks_both():
     def tools(name, hint):
         return [{"name": name, "input_schema": {}, "annotations": {"readOnlyHint": hint}}]
