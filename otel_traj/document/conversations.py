@@ -60,6 +60,14 @@ def keys_of(data: Data, organization_id: str, user_id: str | None) -> Keys:
     return Keys(offers, needs, request)
 
 
+def repeats_request(data: Data, earlier: Data) -> bool:
+    """Whether the last request in this run's history is one that `earlier` was asked, alone or within other text."""
+    kept = ["".join(text.split()) for role, text in _said(earlier_messages(data)) if role == "user"][-1:]
+    messages = (message for turn in earlier.turns for message in turn.messages if not message.context)
+    asked = ["".join(text.split()) for each in messages if each.role == "user" for _, text in _said([each])]
+    return all(any(text in other or other in text for other in asked) for text in kept)
+
+
 def lacks_topic(data: Data) -> bool:
     """Whether the run goes on from a history that the provider kept, or of which it holds no telling request."""
     history = earlier_messages(data)

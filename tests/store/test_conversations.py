@@ -84,6 +84,9 @@ def test_runs_are_linked_by_their_history_in_any_order_and_never_across_people(s
         # The history keeps the question without the retrieved text.
         ("f1", "Sources: FAQ. Question: How long?", LONG),
         ("f2", "How long?", LONG, "Sources: none. Question: Why?", "Distance."),
+        # A cache gave one person's reply to another, who had asked something else.
+        ("g1", "Is my medicine on its way?", LONG.upper()),
+        ("h2", "When do you ship?", LONG.upper(), "Thanks", "Welcome!"),
     ]
     spans = [say(tracing, *run) for run in runs]
     spans += [say(tracing, f"{who}1", "hi", "Hello", who=who) for who in "uv"]
@@ -100,6 +103,14 @@ def test_runs_are_linked_by_their_history_in_any_order_and_never_across_people(s
     expected = ["a1 a2 a3 a4", "b1 b2", "c2 c3", "f1 f2", "p1 p2", "u1 u2", "v1 v2"]
     assert [" ".join(its) for its in found[0].values()] == expected
     assert found[0] == found[1] == found[2]
+
+
+def test_a_summary_quotes_no_run_that_names_another_conversation(shared_database, tracing):
+    store = new_store(shared_database)
+    say(tracing, "1", "My kettle came with a broken lid", "Sure?", who="app", **{names.CONVERSATION_ID: "one"})
+    say(tracing, "2", "Sure?", "yes", "OK", who="app", **{names.CONVERSATION_ID: "two"})
+    send(store, tracing.spans)
+    assert read_revision(store.database, store.organization_id, by_name(store)["2"]["id"]).earlier_tasks == []
 
 
 def test_a_conversation_outlives_its_first_run_and_is_erased_whole(shared_database, tracing):

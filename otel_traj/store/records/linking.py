@@ -10,7 +10,7 @@ from typing import Any
 from psycopg import Connection, errors
 
 from otel_traj.document import Data, read_data
-from otel_traj.document.conversations import is_held, keys_of, lacks_topic
+from otel_traj.document.conversations import is_held, keys_of, lacks_topic, repeats_request
 from otel_traj.errors import UnavailableError
 from otel_traj.providers.owners import Owner, owner_of
 from otel_traj.store.db.database import Database
@@ -66,10 +66,15 @@ SELECT trajectory_key FROM (
 ) found ORDER BY started_at
 """
 _OWN = """
-SELECT needs, has_user, request, parent_key, started_at FROM otel_traj.conversation_links WHERE trajectory_key = %s
+SELECT needs, has_user, request, parent_key, started_at, given_id
+FROM otel_traj.conversation_links WHERE trajectory_key = %s
 """
 _OFFERING = "(SELECT * FROM otel_traj.conversation_links WHERE offers @> ARRAY[%(need)s::bigint] OFFSET 0) offering"
-_CANDIDATES = f"SELECT trajectory_key FROM {_OFFERING} WHERE started_at < %(at)s {{order}} LIMIT 2"
+# A run that names its conversation continues none that names another.
+_CANDIDATES = f"""
+SELECT trajectory_key FROM {_OFFERING}
+WHERE started_at < %(at)s AND (given_id <> %(given_id)s) IS NOT TRUE {{order}} LIMIT 2
+"""
 # Another run that has no candidate but this parent, and asks something else.
 _RIVAL = f"""
 SELECT 1 FROM (SELECT * FROM otel_traj.conversation_links WHERE needs @> ARRAY[%(need)s::bigint] OFFSET 0) rival
@@ -171,18 +176,21 @@ def _choose_parent(connection: Connection, key: int) -> list[int]:
     """Returns the runs whose choice of a parent this one may have put in doubt."""
     if not (own := connection.execute(_OWN, (key,)).fetchone()):
         return []
-    needs, has_user, request, former, started_at = own
+    needs, has_user, request, former, started_at, given_id = own
     # Of one user's equal runs, the latest is meant.
     query = _CANDIDATES.format(order="ORDER BY started_at DESC, trajectory_key" if has_user else "")
     parent, doubted, still_needed = None, [], needs
     for rank, need in enumerate(needs):
-        values = {"need": need, "at": started_at, "request": request, "is_weak": rank > 0}
+        values = {"need": need, "at": started_at, "request": request, "is_weak": rank > 0, "given_id": given_id}
         if not (found := connection.execute(query, values).fetchall()):
             continue
         # Less sure keys no longer matter. Nor does an ambiguous one, even if a candidate is deleted later.
         is_ambiguous = len(found) > 1 and not has_user
         still_needed = needs[: rank if is_ambiguous else rank + 1]
         parent = None if is_ambiguous else found[0][0]
+        # A stock or cached reply is also shown to people who asked something else.
+        if parent and rank and not has_user and not _repeats_request(connection, key, parent):
+            parent = None
         if parent and request is not None:
             doubted = [child for (child,) in connection.execute(_CHILDREN, ([parent],)) if child != key]
             # One exchange that goes on in different ways may be a cached reply, or an example in a prompt.
@@ -196,6 +204,12 @@ def _choose_parent(connection: Connection, key: int) -> list[int]:
     for each in dict.fromkeys(filter(None, (former, parent, key))):
         _name(connection, each)
     return doubted
+
+
+def _repeats_request(connection: Connection, key: int, parent: int) -> bool:
+    found = {row[0]: read_data(read_document(row[-1])) for row in connection.execute(_READ, ([key, parent],))}
+    own, earlier = found.get(key), found.get(parent)
+    return bool(own and earlier and repeats_request(own, earlier))
 
 
 def _name(connection: Connection, key: int) -> None:
