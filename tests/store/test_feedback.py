@@ -123,6 +123,15 @@ def test_feedback_on_a_conversation_moves_to_a_turn_that_was_still_on_its_way(tr
     assert list(map(scored, store.all()[::-1])) == list(map(scored, tracing.documents()))
 
 
+def test_early_feedback_leaves_an_older_run_whose_response_had_the_same_short_id(tracing, store):
+    older, own = chat(tracing, "run-1", "chatcmpl-417"), chat(tracing, "run-2", "chatcmpl-417")
+    with tracing.span("POST /rate") as span:
+        evaluate(tracing, span, 0.0, "mine", **{"gen_ai.response.id": "chatcmpl-417"})
+    for spans in (older, tracing.spans[-1:], own):
+        store.send(spans)
+    assert [(said(run), run["reward"]) for run in store.all()] == [([("thumbs", 0, "mine")], 0), ([], None)]
+
+
 @by_each_id
 @pytest.mark.parametrize("run_is", ["stored", "staged", "on its way"])
 def test_erasing_a_user_takes_the_feedback_along(tracing, store, by, run_is):

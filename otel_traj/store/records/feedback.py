@@ -118,7 +118,7 @@ class FeedbackStore:
             if entry.deleted:
                 return "deleted"
             if not self._repeats(entry.id, given):
-                self._give_to(entry, given, is_pending=given.response_id is None)
+                self._give_to(entry, given, is_pending=_may_move(given))
                 return "attached"
         elif self._was_erased(given):
             return "deleted"
@@ -174,7 +174,7 @@ class FeedbackStore:
             if given.comment:
                 self.connection.execute(_SUMMARISE_AGAIN, (self.organization_id, old.id))
         if not entries[new_id].deleted:
-            self._give_to(entries[new_id], given, is_pending=given.response_id is None)
+            self._give_to(entries[new_id], given, is_pending=_may_move(given))
 
     def _give_to(self, entry: ledger.LedgerRow, given: Feedback, *, is_pending: bool) -> None:
         if self._add(entry.id, given, is_pending=is_pending):
@@ -226,6 +226,11 @@ def sweep(connection: Connection, reward_range: RewardRange) -> None:
         with connection.transaction():
             FeedbackStore(connection, organization_id, reward_range).move(key, old_id, new_id, read_feedback(row))
     connection.execute(_EXPIRE, (UNFINISHED_WINDOW,))
+
+
+def _may_move(given: Feedback) -> bool:
+    """Whether a run that is still on its way may be the one meant. Short response ids, such as Ollama's, recur."""
+    return not looks_random(given.response_id)
 
 
 def _response_hash(given: Feedback) -> int | None:
