@@ -80,9 +80,18 @@ class Trajectory(Struct, kw_only=True):
 def read_data(data: dict[str, Any] | UnsetType) -> Data | None:
     """`data` in its typed form, or None if it is free-form."""
     try:
-        return msgspec.convert(data, Data)
+        return msgspec.convert(_with_numeric_metrics(data) if data else data, Data)
     except msgspec.ValidationError:
         return None
+
+
+def _with_numeric_metrics(data: dict[str, Any]) -> dict[str, Any]:
+    """Posted metrics may be true, false or null, which is also how NaN is read."""
+    metrics = metadata.get("metrics") if isinstance(metadata := data.get("metadata"), dict) else None
+    if not (isinstance(metadata, dict) and isinstance(metrics, dict) and metrics):
+        return data
+    given = {name: float(each) if type(each) is bool else each for name, each in metrics.items() if each is not None}
+    return data | {"metadata": metadata | {"metrics": given}}
 
 
 def standard_data(trajectory: Trajectory) -> Data:

@@ -77,7 +77,7 @@ ONLY_IN_FILES = {
         "text": f"{OF_RUN} thread role text reasoning other_parts",
         "timestamptz": "run_created_at timestamp",
         "int8": "turn position call_position",
-        "bool": "is_tool_output",
+        "bool": "is_tool_output context",
     },
     "tool_calls": {"text": "thread call_id arguments result", "timestamptz": "start_time"},
 }
@@ -323,6 +323,33 @@ def test_a_conversation_has_each_message_once(tmp_path):
     assert sorted(texts) == [f"{what} {number}" for what in ("answer", "found", "question") for number in range(4)]
     assert sorted(read(folder, "tool_calls", "call_id")) == [("c0",), ("c1",), ("c2",), ("c3",)]
     assert sorted(read(folder, "runs", "context_messages")) == [(0,), (4,), (8,), (12,)]
+
+
+def test_history_that_no_exported_run_produced_is_there_once(tmp_path):
+    tracing, history = Tracing(), []
+    for number in range(5):
+        with tracing.agent(**{"gen_ai.conversation.id": "chat"}):
+            tracing.chat(history := [*history, user("yes")], reply := assistant(f"answer {number}"))
+        history.append(reply)
+    _, _, third, _, fifth = tracing.documents()
+    rows = sorted(read(converted(tmp_path, fifth, third), "messages", "run_created_at", "position", "text", "context"))
+    assert [text for _, _, text, _ in rows] == [text for number in range(5) for text in ("yes", f"answer {number}")]
+    assert [context for *_, context in rows[::2]] == [True, True, False, True, False]
+
+
+def test_an_opening_run_outside_the_conversation_is_not_repeated(tmp_path):
+    tracing = Tracing()
+    tracing.chat([user("hi")], assistant("Hello"))
+    tracing.chat([user("hi"), assistant("Hello"), user("Bill")], assistant("Paid"), **{"gen_ai.conversation.id": "c"})
+    texts = read(converted(tmp_path, *tracing.documents()), "messages", "text")
+    assert sorted(texts) == [("Bill",), ("Hello",), ("Paid",), ("hi",)]
+
+
+def test_a_posted_run_whose_metrics_are_true_or_null_keeps_its_turns(tmp_path):
+    data = {"metadata": {"metrics": {"solved": True, "cost": None}}, "turns": [{"messages": [said("user", "Where?")]}]}
+    folder = converted(tmp_path, record({"schema_version": 1} | data))
+    assert read(folder, "runs", "metrics", "data") == [({"solved": 1}, None)]
+    assert read(folder, "messages", "text") == [("Where?",)]
 
 
 def test_a_call_written_as_text_is_a_row(tmp_path):

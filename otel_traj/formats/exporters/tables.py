@@ -3,6 +3,9 @@
 Only a Parquet export imports this module, since pyarrow is large and optional.
 """
 
+import hashlib
+import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
@@ -13,7 +16,7 @@ import pyarrow.parquet as pq
 from msgspec.structs import asdict, replace
 
 from otel_traj import jsontext
-from otel_traj.document import Media, Other, Reasoning, Trajectory, read_data
+from otel_traj.document import Media, Message, Metadata, Other, Reasoning, Trajectory, read_data
 from otel_traj.document.failures import run_failed
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.formats.exporters.exporting import Report
@@ -79,6 +82,7 @@ SCHEMAS = {
         ("is_tool_output", _FLAG),
         ("call_position", _COUNT),
         ("timestamp", _TIME),
+        ("context", _FLAG),
     ),
     "tool_calls": _schema(
         _OF_RUN,
@@ -101,10 +105,36 @@ SCHEMAS = {
 }
 
 
+_HISTORY = """
+CREATE TABLE messages (digest BLOB PRIMARY KEY, most_in_a_thread INTEGER, produced INTEGER) WITHOUT ROWID;
+CREATE TABLE produced (prefix BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE context (
+    digest BLOB, occurrence INTEGER, run_created_at TEXT, prefix BLOB, row BLOB, PRIMARY KEY (digest, occurrence)
+);
+"""
+_COUNT_MESSAGE = """
+INSERT INTO messages VALUES (?, ?, ?) ON CONFLICT (digest) DO UPDATE
+SET most_in_a_thread = max(most_in_a_thread, excluded.most_in_a_thread), produced = produced + excluded.produced
+"""
+_HOLD_CONTEXT = """
+INSERT INTO context VALUES (?, ?, ?, ?, ?) ON CONFLICT (digest, occurrence) DO UPDATE
+SET run_created_at = excluded.run_created_at, prefix = excluded.prefix, row = excluded.row
+WHERE excluded.run_created_at < run_created_at
+"""
+# Counts find the copies in a trimmed history. Prefixes find those of an opening run that is in no conversation.
+_UNPRODUCED = """
+SELECT row FROM (
+    SELECT digest, row, rowid AS arrival, row_number() OVER (PARTITION BY digest ORDER BY occurrence) AS place
+    FROM context WHERE prefix NOT IN (SELECT prefix FROM produced)
+) JOIN messages USING (digest) WHERE place <= most_in_a_thread - produced ORDER BY arrival
+"""
+
+
 def write(trajectories: Iterable[Trajectory], files: Mapping[str, IO[bytes]], report: Report) -> None:
     """`files` has one for each of SCHEMAS. Each table's rows are counted in the report's notes."""
     with ExitStack() as stack:
         tables = {name: stack.enter_context(closing(_Table(files[name], schema))) for name, schema in SCHEMAS.items()}
+        history = stack.enter_context(closing(_History()))
         for trajectory in trajectories:
             common = {
                 "trajectory_id": trajectory.id,
@@ -113,7 +143,11 @@ def write(trajectories: Iterable[Trajectory], files: Mapping[str, IO[bytes]], re
                 "run_created_at": trajectory.created_at,
             }
             for name, row in _rows(trajectory):
-                tables[name].add(row | common)
+                whole = row | common
+                if name != "messages" or history.is_new(whole):
+                    tables[name].add(whole)
+        for row in history.unproduced():
+            tables["messages"].add(row)
         for name, table in tables.items():
             table.flush()
             report.note(f"rows in {name}.parquet", table.count)
@@ -146,6 +180,60 @@ class _Table:
         self._writer.close()
 
 
+class _History:
+    """Holds context back on disk until the end, since the run that produced it may be exported later."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.executescript(_HISTORY)
+
+    def is_new(self, row: Row) -> bool:
+        digest, occurrence, prefix = row.pop("identity")
+        self._database.execute(_COUNT_MESSAGE, (digest, occurrence, not row["context"]))
+        if row["context"]:
+            held = digest, occurrence, row["run_created_at"], prefix, jsontext.dumps(row)
+            self._database.execute(_HOLD_CONTEXT, held)
+        else:
+            self._database.execute("INSERT OR IGNORE INTO produced VALUES (?)", (prefix,))
+        return not row["context"]
+
+    def unproduced(self) -> Iterator[Row]:
+        """Each under the oldest run that was shown it."""
+        return (jsontext.loads(row) for (row,) in self._database.execute(_UNPRODUCED))
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class _Identities:
+    """Names a run's messages in order, so that they can be found in other runs' histories."""
+
+    def __init__(self, organization_id: str, metadata: Metadata) -> None:
+        self._user = jsontext.dumps([organization_id, metadata.user_id])
+        self._conversation = self._user + jsontext.dumps(metadata.conversation_id)
+        self._occurrences = Counter[tuple[str, bytes]]()
+        self._prefixes: dict[str, bytes] = {}
+
+    def next(self, thread: str, message: Message) -> tuple[bytes, int, bytes]:
+        """Its hash within its conversation, how often its thread has had it, and a hash of the chat up to it."""
+        digest = _digest(self._conversation, message)
+        self._occurrences[thread, digest] += 1
+        prefix = _digest(self._prefixes.get(thread, self._user), message)
+        # A history may leave the other messages out.
+        if message.role in ("user", "assistant") and not message.tool_calls:
+            self._prefixes[thread] = prefix
+        return digest, self._occurrences[thread, digest], prefix
+
+
+def _digest(scope: bytes, message: Message) -> bytes:
+    """Equal for a message and its copies, which may lack thinking and spaces."""
+    said = "".join(message.text.split()) or [
+        *(call.id or call.function.name for call in message.tool_calls),
+        *(part.sha256 or part.uri for part in message.content if isinstance(part, Media)),
+    ]
+    return hashlib.sha256(scope + jsontext.dumps([message.role, said])).digest()[:16]
+
+
 def _rows(trajectory: Trajectory) -> Iterator[tuple[str, Row]]:
     raw = trajectory.data or {}
     data = read_data(raw)
@@ -166,7 +254,7 @@ def _rows(trajectory: Trajectory) -> Iterator[tuple[str, Row]]:
     }
     yield "runs", run | (_run_details(transcript) if transcript else {})
     if transcript:
-        yield from _transcript_rows(transcript, calls)
+        yield from _transcript_rows(trajectory.organization_id, transcript, calls)
     for each in trajectory.feedback:
         yield "feedback", asdict(each) | {"is_latest": latest.get(each.name) is each}
 
@@ -184,7 +272,7 @@ def _run_details(transcript: Transcript) -> Row:
     }
 
 
-def _transcript_rows(transcript: Transcript, calls: RunCalls) -> Iterator[tuple[str, Row]]:
+def _transcript_rows(organization_id: str, transcript: Transcript, calls: RunCalls) -> Iterator[tuple[str, Row]]:
     """The calls begin as the store's own rows, so that a file and a view agree."""
     positions: dict[ToolUse | None, int] = {}
     for (position, use), stored in zip(numbered_uses(transcript), calls.tools, strict=True):
@@ -197,14 +285,13 @@ def _transcript_rows(transcript: Transcript, calls: RunCalls) -> Iterator[tuple[
             "start_time": use.run.start_time if use.run and not use.run.inferred else None,
         }
         yield "tool_calls", stored._asdict() | details
-    number = 0
+    number, identities = 0, _Identities(organization_id, transcript.data.metadata)
     for read, model_call in zip(transcript.turns, calls.models, strict=True):
         turn = read.turn
         more = {"parent_position": positions.get(read.parent), "settings": jsontext.as_text(turn.settings)}
         yield "turns", asdict(turn) | model_call._asdict() | more
         for item in read.messages:
-            if (message := item.message).context:
-                continue
+            message = item.message
             reasoning = [part.text for part in message.content if isinstance(part, Reasoning) and part.text]
             others = [
                 replace(part, data=None) if isinstance(part, Media) else part
@@ -222,6 +309,8 @@ def _transcript_rows(transcript: Transcript, calls: RunCalls) -> Iterator[tuple[
                 "is_tool_output": message.role == "tool" or item.is_feedback,
                 "call_position": positions.get(item.answers),
                 "timestamp": message.timestamp,
+                "context": message.context,
+                "identity": identities.next(turn.thread, message),
             }
             yield "messages", row
             number += 1
