@@ -102,7 +102,7 @@ def _fill_call_tables(connection: psycopg.Connection[TupleRow]) -> None:
     """SQL cannot read the compressed documents. Each call keeps its stored cost, whatever today's prices are."""
     [(count,)] = connection.execute("SELECT count(*) FROM otel_traj.trajectories")
     if count >= _MANY_RUNS:
-        logger.warning("Upgrading %s stored runs, about a minute for each 100,000. Let it finish.", f"{count:,}")
+        logger.warning("Upgrading %s stored runs, two minutes or so for each 100,000. Let it finish.", f"{count:,}")
     with connection.cursor("runs", binary=True) as runs:
         runs.execute("SELECT key, organization_id, model_calls, packed_data FROM otel_traj.trajectories")
         while batch := runs.fetchmany(_BATCH_SIZE):
