@@ -112,7 +112,7 @@ def test_the_tables_mark_what_is_unknown(ids):
 
 def test_the_score_decides_what_has_failed_and_else_the_status(client):
     def add(agent, status, reward=None):
-        run_id = client.create(agent, {"metadata": {"status": status}, "outcome": {"type": "success"}})["id"]
+        run_id = client.create(agent, run_data("Go", status=status) | {"outcome": {"type": "success"}})["id"]
         return run_id if reward is None else client.reward(run_id, reward)["id"]
 
     expected = {

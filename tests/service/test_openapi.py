@@ -46,7 +46,7 @@ def test_the_document_is_valid_and_has_every_route(api):
     }
     parameters = {parameter["name"]: parameter["schema"] for parameter in document["paths"][ALL]["get"]["parameters"]}
     assert parameters["limit"] == {"type": "integer", "minimum": 1, "maximum": 1000, "default": 50}
-    assert len(parameters) == 20
+    assert len(parameters) == 21
 
 
 def test_replies_match_their_schemas(api, create):

@@ -16,6 +16,7 @@ from typing import Any
 import click
 
 from otel_traj.client import Client
+from otel_traj.document.failures import run_result
 from otel_traj.errors import Error
 from otel_traj.search.local_model import FOLDER_VARIABLE
 from otel_traj_collector.demo.agent import Model
@@ -114,12 +115,12 @@ def _run_agents(model: Model, service: Service) -> list[Attempt]:
 
 def _report(records: list[dict[str, Any]]) -> None:
     write([f"Stored all {len(records)} runs as trajectories.", ""])
-    write([dim(f"{'AGENT':<10}{'RUNS':>4}{'COMPLETED':>11}{'FAILED':>8}{'MEAN REWARD':>13}")])
+    write([dim(f"{'AGENT':<10}{'RUNS':>4}{'PASSED':>8}{'FAILED':>8}{'MEAN REWARD':>13}")])
     for agent in sorted({record["agent_id"] for record in records}):
         own = [record for record in records if record["agent_id"] == agent]
-        statuses = Counter(record["data"]["metadata"]["status"] for record in own)
+        results = Counter(run_result(run["outcome_score"], run["data"]["metadata"]["status"]) for run in own)
         mean = sum(record["reward"] for record in own) / len(own)
-        write([f"{agent:<10}{len(own):>4}{statuses['completed']:>11}{statuses['failed']:>8}{mean:>13.2f}"])
+        write([f"{agent:<10}{len(own):>4}{results['passed']:>8}{results['failed']:>8}{mean:>13.2f}"])
 
 
 def _search(client: Client) -> None:
@@ -154,7 +155,7 @@ def _stay_up(url: str, trajectory_id: str) -> None:
     commands = [
         f"export OTEL_TRAJ_URL={url}",
         f"{program} failures",
-        f"{program} list --status failed",
+        f"{program} list --result failed",
         f"{program} show {trajectory_id}",
         f'{program} search "the website is sluggish" --min-score 0.5',
         f"curl {url}/v1/trajectories/stats",
