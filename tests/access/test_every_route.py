@@ -127,9 +127,12 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
         ours.post("/v1/traces", content=a_run(SECRET), headers=PROTOBUF).raise_for_status()
         assert full_service.drain()
 
+        about_many = (ALL + "failures", "/v1/conversations", "/v1/conversations/c")
+
         def our_view():
             diagnostics = ours.get("/v1/diagnostics").json()
-            return ours.get(ALL).json(), ours.get(ALL + "stats").json(), diagnostics["received"], diagnostics["backlog"]
+            views = [ours.get(path).json() for path in (ALL, ALL + "stats", ALL + known, *about_many)]
+            return *views, diagnostics["received"], diagnostics["backlog"]
 
         before = our_view()
         assert len(before[0]) == 3
@@ -137,6 +140,17 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
         diagnostics = theirs.get("/v1/diagnostics").json()
         assert (diagnostics["received"]["signals"], diagnostics["backlog"]["trajectories"]) == ({}, 0)
         assert theirs.get(ALL, params={"after": known}).status_code == 404
+        assert [SECRET in ours.get(path).text for path in about_many] == [True] * 3
+        assert (ours.get(ALL + "failures").json()["judge"]["unasked"], theirs.get(ALL + "failures").json()["runs"]) == (
+            1,
+            0,
+        )
+        assert theirs.post(ALL + "failures/explain", json={}).json() == {"queued": 0, "left": 0}
+        assert theirs.get("/v1/conversations/c").status_code == 404
+        # Before the walk, in which they erase this id in their own organisation.
+        for about in ({"trajectory_id": known}, {"conversation_id": "c"}):
+            assert theirs.post("/v1/feedback", json={"name": "thumbs", "value": 0, **about}).status_code == 202
+        assert our_view() == before
         for call in tool_calls(ours, None, known):
             assert SECRET in ask_mcp(ours, None, "tools/call", **call).text
             answer = ask_mcp(theirs, None, "tools/call", **call)
@@ -146,10 +160,8 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
         for method, path, scopes, described in operations(theirs):
             url = path.format(id=known)
             if path == "/v1/feedback":
-                for about in ({"trajectory_id": known}, {"conversation_id": "c"}):
-                    assert theirs.post(url, json={"name": "thumbs", "value": 0, **about}).status_code == 202
-                answers = []
-            elif scopes == ["ingest"]:
+                continue
+            if scopes == ["ingest"]:
                 answers = [theirs.post(url, content=a_run() if "traces" in url else b"", headers=PROTOBUF)]
             elif "requestBody" in described:
                 assert (method, path) in bodies, "Add a body for this route to requests_about."

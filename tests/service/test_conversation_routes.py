@@ -53,10 +53,10 @@ def test_a_captured_chat_is_one_conversation_everywhere(shelf, captured, llm, op
 
 def test_a_long_conversation_with_any_id_comes_in_pages(shelf, tracing):
     for number in range(41):
-        tracing.chat([user(f"Question {number}.")], assistant("Answer"), **{"gen_ai.conversation.id": "a/b?c"})
+        tracing.chat([user(f"Question {number}.")], assistant("Answer"), **{"gen_ai.conversation.id": "a/b?c/"})
     last = shelf.send(tracing.spans)
-    path = "/conversations/a%2Fb%3Fc"
-    assert len(shelf.http.get(f"/v1{path}").json()["runs"]) == 41
+    path = "/conversations/a%2Fb%3Fc%2F"
+    assert [len(shelf.http.get(f"/v1{path}{slash}").json()["runs"]) for slash in ("", "/")] == [41, 41]
     pages = [shelf.http.get(path + query).text for query in ("", "?page=2", f"?run={last}", "?page=9")]
     assert [text.count("<article") for text in pages] == [40, 1, 1, 0]
     assert shelf.http.get(f"{path}?page=0").status_code == 422

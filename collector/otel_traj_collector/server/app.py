@@ -81,7 +81,8 @@ class _OptionalSlash:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            bare = scope["path"].removesuffix("/")
+            # A slash that was sent as %2F ends an id.
+            bare = scope["path"].removesuffix("/") if scope["raw_path"].endswith(b"/") else scope["path"]
             scope = {**scope, "path": bare + "/" if bare in ("", trajectories.PREFIX) else bare}
         await self.app(scope, receive, send)
 
