@@ -61,7 +61,7 @@ def test_on_a_terminal_it_stays_up_with_varied_runs_and_commands_that_work(scrat
         assert screen.process.poll() is None, shown
         url = re.search(r"export OTEL_TRAJ_URL=(\S+)", shown)[1]
         commands = re.findall(r"^  \S*otel-traj (.+)$", shown, re.MULTILINE)
-        assert len(commands) == 3
+        assert len(commands) == 4
         for command in commands:
             assert "trajectory-" in otel_traj(*shlex.split(command), env={"OTEL_TRAJ_URL": url}).stdout
         with Client(url) as client:
