@@ -28,8 +28,9 @@ def strength(marked: dict[str, Any] | None, base: dict[str, Any] | None, signifi
     if not (marked and base):
         return "The judge's opinion, not checked against successes."
     return (
-        f"{marked['failed']:,} of {counted(marked['runs'], 'run')} with this failed ({percent(marked['rate'])}), "
-        f"against {base['failed']:,} of {base['runs']:,} overall ({percent(base['rate'])}). "
+        f"Of {counted(marked['runs'], 'run')} where this happened, {marked['failed']:,} failed "
+        f"({percent(marked['rate'])}), against {base['failed']:,} of {base['runs']:,} overall "
+        f"({percent(base['rate'])}). "
         + ("That is unlikely to be chance." if significant else "That may be chance.")
     )
 

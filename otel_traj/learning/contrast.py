@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from otel_traj.learning.alignment import similar_calls
 from otel_traj.learning.digests import Digest
@@ -30,6 +30,8 @@ _EXCEPTIONS = 10
 _PRIORS = {"write": 1.0, "unknown": 0.6, "value": 0.9, "prose": 0.1}
 _PRIOR_TASKS = 2
 _PROSE_SHARE = 0.25
+# Where successes agree less than this, a difference from them is often chance.
+_FIRM = 0.8
 
 
 class Departure(Struct, frozen=True, kw_only=True):
@@ -92,6 +94,14 @@ class Agreement:
     def _agree(self, subject: object, prior: str) -> bool:
         agreed = self._agreed.get(subject, 0) + _PRIORS[prior] * _PRIOR_TASKS
         return agreed >= (self._seen.get(subject, 0) + _PRIOR_TASKS) / 2
+
+    def is_firm(self, departure: Departure) -> bool:
+        """Whether successes seldom differ in this way from each other."""
+        subjects = [(departure.operation, name) for name in departure.arguments] or [departure.operation]
+        return any(
+            self._agreed.get(subject, 0) + _PRIOR_TASKS >= _FIRM * (self._seen.get(subject, 0) + _PRIOR_TASKS)
+            for subject in subjects
+        )
 
     def changes_state(self, step: Step) -> bool:
         key = step.operation, step.effect
@@ -178,6 +188,11 @@ class Successes:
             *self._of_repeats(run, twin),
             *self._of_lookups(run, lookups, twin, its_lookups),
         ]
+        found = [
+            each if is_firm else structs.replace(each, rank=_DOUBTFUL)
+            for each in found
+            if (is_firm := self._agreement.is_firm(each)) or each.rank < LOOKUP
+        ]
         if any(mark.kind in ("model_error", "limit") for mark in run.marks):
             # A run that was cut off had no chance to make the call.
             found = [each for each in found if each.kind != "missing_call"]
@@ -246,15 +261,18 @@ def departure(run: Digest, successes: Sequence[Digest], state_tools: StateTools 
 
 
 def _extra(step: Step, twin: Digest, whose: str, rank: int) -> Departure:
-    how = f"which {whose} don't call"
-    if rank in (_OTHER_CALL, _DOUBTFUL):
-        how = f"beyond the calls that {whose} make"
+    theirs = [its for its in twin.steps if its.operation == step.operation]
+    detail = f"It called {step.operation}, which {whose} don't call."
+    if theirs and all(its.error is not None for its in theirs):
+        detail = f"Its call of {step.operation} went through, where the successful run's was refused."
+    elif rank in (_OTHER_CALL, _DOUBTFUL):
+        detail = f"It called {step.operation}, beyond the calls that {whose} make."
     return Departure(
         kind="extra_call",
         operation=step.operation,
         tool=step.tool,
         title=f"{step.operation} was called where successful runs don't call it",
-        detail=f"It called {step.operation}, {how}.",
+        detail=detail,
         turn=step.turn,
         step=step.index,
         twin=twin.id,
@@ -289,7 +307,7 @@ def _other_argument(step: Step, theirs: Step, call: Call, their_call: Call, twin
         operation=step.operation,
         tool=step.tool,
         title=f"{step.operation} was called with other arguments than in successful runs",
-        detail=f"Its call of {step.operation} differs from the successful run's in {', '.join(names)}.",
+        detail=f"It gave {step.operation} another value than the successful run did for: {', '.join(names)}.",
         turn=step.turn,
         step=step.index,
         twin=twin.id,

@@ -182,6 +182,22 @@ def test_tools_and_arguments_on_which_successes_disagree_do_not_count():
     assert blamed(failed, twin, *others) is None
 
 
+def test_what_successes_often_disagree_on_is_weak_evidence():
+    def task(n, *calls):
+        return run(1, *calls, group=f"t{n}")
+
+    draft, by_mail = call("save_draft"), call("find_user_by_mail")
+    others = [task(n, *calls) for n in range(6) for calls in ([draft, by_mail], [draft, by_mail] * (n % 2))]
+    assert blamed(run(0, draft), run(1, CANCEL)) == ("extra_call", "save_draft", 0)
+    assert blamed(run(0, draft), run(1, CANCEL), *others) == ("missing_call", "cancel_order", 1)
+    assert blamed(run(0), run(1, by_mail), run(1, by_mail), *others) is None
+
+
+def test_a_call_that_the_twin_tried_is_not_said_to_be_absent_there():
+    found = departure(digest(run(0, CANCEL)), [digest(run(1, call("cancel_order", "Error: too late", id=1)))])
+    assert (found.kind, "was refused" in found.detail) == ("extra_call", True)
+
+
 def test_a_departure_names_the_twin_and_the_argument():
     twin = run(1, LOOK, REFUND)
     found = departure(digest(run(0, call("send_refund", id=1, amount=9))), [digest(twin)])
