@@ -30,8 +30,7 @@ def strength(marked: dict[str, Any] | None, base: dict[str, Any] | None, signifi
     return (
         f"Of {counted(marked['runs'], 'run')} where this happened, {marked['failed']:,} failed "
         f"({percent(marked['rate'])}), against {base['failed']:,} of {base['runs']:,} overall "
-        f"({percent(base['rate'])}). "
-        + ("That is unlikely to be chance." if significant else "That may be chance.")
+        f"({percent(base['rate'])}). " + ("That is unlikely to be chance." if significant else "That may be chance.")
     )
 
 

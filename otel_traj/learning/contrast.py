@@ -97,10 +97,10 @@ class Agreement:
 
     def is_firm(self, departure: Departure) -> bool:
         """Whether successes seldom differ in this way from each other."""
-        subjects = [(departure.operation, name) for name in departure.arguments] or [departure.operation]
+        subjects: list[object] = [(departure.operation, name) for name in departure.arguments]
         return any(
             self._agreed.get(subject, 0) + _PRIOR_TASKS >= _FIRM * (self._seen.get(subject, 0) + _PRIOR_TASKS)
-            for subject in subjects
+            for subject in subjects or [departure.operation]
         )
 
     def changes_state(self, step: Step) -> bool:
