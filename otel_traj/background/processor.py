@@ -1,5 +1,6 @@
 """The jobs that work on stored runs, started and stopped together."""
 
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,7 +8,6 @@ from functools import partial
 
 from otel_traj.background.explaining import Explaining
 from otel_traj.background.judging import JudgeJob
-from otel_traj.background.linking import Linking
 from otel_traj.background.loop import Job
 from otel_traj.background.reembedding import ModelRenewal, Reembedding
 from otel_traj.background.summarizing import Summarizing
@@ -20,8 +20,26 @@ from otel_traj.search.embedder import LoadableEmbedder, ModelLoader, configured_
 from otel_traj.store.db.database import Database
 from otel_traj.store.processing import RunRevision, read_revision
 from otel_traj.store.queue import OUTAGES
+from otel_traj.store.records import linking
 
 _DRAIN_POLL_S = 0.05
+
+
+class Linking(Job):
+    """Links finished runs into conversations."""
+
+    name = "Linking"
+    logs_outages = False
+
+    def __init__(self, database: Database) -> None:
+        super().__init__()
+        self._database = database
+
+    def step(self, stopping: threading.Event) -> bool:
+        return linking.link_queued(self._database)
+
+    def is_done(self) -> bool:
+        return linking.is_queue_empty(self._database)
 
 
 class Processor:

@@ -9,7 +9,7 @@ import msgspec
 from otel_traj import jsontext
 from otel_traj.dialects import mixed_messages, shapes, values
 from otel_traj.document import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
-from otel_traj.document.sizes import LONG_PROMPT_BYTES
+from otel_traj.document.messages import LONG_PROMPT_BYTES
 
 _ROLES: dict[str, Role] = {
     "system": "system",

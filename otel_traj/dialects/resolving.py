@@ -10,7 +10,7 @@ from otel_traj.dialects import names
 from otel_traj.dialects.genai_messages import Memo, read_messages
 from otel_traj.dialects.references import Reference, expand
 from otel_traj.document import Message
-from otel_traj.document.sizes import exceeds
+from otel_traj.document.messages import exceeds
 from otel_traj.observation import ModelCall, Observation
 from otel_traj.otlp import Span
 from otel_traj.settings import MIB

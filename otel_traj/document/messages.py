@@ -3,6 +3,7 @@
 import base64
 import binascii
 import hashlib
+from collections.abc import Iterable, Sized
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -13,6 +14,13 @@ Role = Literal["system", "user", "assistant", "tool"]
 MAX_MEDIA_BYTES = 20 * 2**20
 # A file up to this size stays within its document at rest, and so in lists.
 SMALL_MEDIA_BYTES = 4096
+
+# From about this size, it pays to remember a prompt for the calls that will repeat it, and to store it apart.
+LONG_PROMPT_BYTES = 16_384
+# Rough sizes, so that a prompt need not be encoded to be measured.
+_MESSAGE_BYTES = 64
+_TOOL_BYTES = 512
+_OTHER_PART_BYTES = 1024
 
 # The stop reasons of a reply that the model itself ended. Chat logs and some producers give none.
 NATURAL_ENDINGS = ("end_turn", "tool_calls", None)
@@ -131,3 +139,23 @@ class Message(Struct, frozen=True, omit_defaults=True):
             if isinstance(part, Text):
                 pieces.append(f"\n\n{part.text}" if part.phase and pieces else part.text)
         return "".join(pieces)
+
+
+def is_long_prompt(messages: Iterable[Message], tools: Sized | None) -> bool:
+    return exceeds(messages, LONG_PROMPT_BYTES - _TOOL_BYTES * len(tools or ()))
+
+
+def exceeds(messages: Iterable[Message], size_bytes: int) -> bool:
+    """Whether the messages take more than about that many bytes. It looks no further than it must."""
+    for message in messages:
+        size_bytes -= _MESSAGE_BYTES
+        for part in message.content:
+            if type(part) is Text or type(part) is Reasoning:
+                size_bytes -= len(part.text)
+            else:
+                size_bytes -= len(part.data or part.uri or "") if isinstance(part, Media) else _OTHER_PART_BYTES
+        for call in message.tool_calls:
+            size_bytes -= len(call.function.arguments)
+        if size_bytes < 0:
+            return True
+    return False

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from otel_traj import jsontext
 from otel_traj.document import Message, Trajectory
-from otel_traj.document.sizes import is_long_prompt
+from otel_traj.document.messages import is_long_prompt
 from otel_traj.errors import SetupError
 from otel_traj.observation import ModelCall, Observation
 from otel_traj.redaction.fields import Fields

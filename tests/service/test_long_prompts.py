@@ -12,8 +12,8 @@ from otel_traj.assembly.erasure import Subject
 from otel_traj.background import recent
 from otel_traj.background.assembly import Assembler
 from otel_traj.dialects import genai_messages, names
+from otel_traj.document.messages import LONG_PROMPT_BYTES
 from otel_traj.document.scores import RewardRange
-from otel_traj.document.sizes import LONG_PROMPT_BYTES
 from otel_traj.observation import ModelCall
 from otel_traj.otlp import read_protobuf_traces
 from otel_traj.redaction import Redactor

@@ -12,7 +12,7 @@ from psycopg import Connection
 
 from otel_traj import jsontext
 from otel_traj.document import Message, ToolDefinition
-from otel_traj.document.sizes import is_long_prompt
+from otel_traj.document.messages import is_long_prompt
 from otel_traj.errors import SetupError
 from otel_traj.observation import ModelCall, Observation
 from otel_traj.store import histories, media
