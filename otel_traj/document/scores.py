@@ -1,4 +1,4 @@
-"""How a reward on the user's own scale becomes an `outcome_score` from 0 to 1."""
+"""How a reward on the user's own scale becomes an `outcome_score` from 0 to 1, and how sure a rate is."""
 
 import logging
 import math
@@ -11,6 +11,8 @@ from otel_traj.errors import SetupError
 logger = logging.getLogger(__name__)
 
 RANGE_VARIABLE = "OTEL_TRAJ_REWARD_RANGE"
+# 95% of a normal distribution lies within so many standard deviations.
+Z_95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -46,3 +48,12 @@ def _warn_once_of_clamping(declared: RewardRange) -> None:
         declared.high,
         RANGE_VARIABLE,
     )
+
+
+def wilson_interval(rate: float, count: float) -> tuple[float, float]:
+    """The 95% interval of a rate among `count` runs. It also holds for few runs, and for rates near 0 or 1."""
+    middle = rate * count + Z_95**2 / 2
+    spread = Z_95 * math.sqrt(rate * (1 - rate) * count + Z_95**2 / 4)
+    low, high = (middle - spread) / (count + Z_95**2), (middle + spread) / (count + Z_95**2)
+    # Rounding must not put the rate outside its own interval.
+    return max(0.0, min(rate, low)), min(1.0, max(rate, high))

@@ -14,6 +14,7 @@ from statistics import NormalDist
 
 from msgspec import Struct
 
+from otel_traj.document.scores import wilson_interval
 from otel_traj.learning.contrast import Agreement
 from otel_traj.learning.digests import Digest
 from otel_traj.learning.evidence import Kind
@@ -24,7 +25,6 @@ Distribution = tuple[tuple[int, float], ...]
 
 # The chance that a report calls any mode significant when none is: one side of a 95% interval.
 _LEVEL = 0.025
-_Z = 1.96
 # Larger tasks are tested in blocks, so that every permutation can be counted.
 _BLOCK = 8
 # From this variance on, a sum is close enough to normal.
@@ -61,9 +61,7 @@ def rate_of(outcomes: Sequence[tuple[int, bool]], likeness: float) -> FailureRat
     runs, failed = len(outcomes), sum(failed for _, failed in outcomes)
     size = sum(count**2 for count in Counter(task for task, _ in outcomes).values()) / runs
     n, rate = runs / (1 + (size - 1) * likeness), failed / runs
-    middle = (rate + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
-    half = _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
-    return FailureRate(failed, runs, rate, max(0.0, min(rate, middle - half)), min(1.0, max(rate, middle + half)))
+    return FailureRate(failed, runs, rate, *wilson_interval(rate, n))
 
 
 class Test:

@@ -3,14 +3,13 @@ import time
 
 import pytest
 
-from otel_traj import Client
 from otel_traj.client import batches
 from otel_traj.client.sender import Sender
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 from support import cli_in_process
 from support.cli import error_line, otel_traj
-from support.letta_code import RECORDINGS, converted
+from support.letta_code import RECORDINGS, wait_until_stored
 from support.llm import Answer
 from support.needs import ROOT
 from support.otlp_files import read_file
@@ -18,13 +17,6 @@ from support.waiting import wait_for
 
 WITH_LOGS = ROOT / "tests/recordings/otlp/google-adk--weather"
 MESSAGES = RECORDINGS / "two_turns/messages.jsonl"
-
-
-def wait_until_stored(url, *paths):
-    expected = {document["id"]: document["data"] for document in converted(*paths)[0]}
-    assert expected
-    with Client(url) as client:
-        wait_for(lambda: {record["id"]: record["data"] for record in client.list()} == expected)
 
 
 def test_spans_and_logs_go_in_as_convert_reads_them_and_only_once(service):

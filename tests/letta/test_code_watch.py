@@ -3,7 +3,6 @@ from contextlib import closing
 
 import pytest
 
-from otel_traj import Client
 from otel_traj.client.sender import Sender
 from otel_traj.follower import Follower, Place, SentLog, files_at
 from otel_traj.formats.files.sources import Fault
@@ -12,9 +11,8 @@ from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 from support.cli import started
 from support.cli_in_process import error_line, otel_traj
-from support.letta_code import RECORDINGS, assistant, call, converted, header, lines, result, user
+from support.letta_code import RECORDINGS, assistant, call, converted, header, lines, result, user, wait_until_stored
 from support.ports import free_port
-from support.waiting import wait_for
 
 FIRST = [header(), user(1, "One"), assistant(2, call("a")), result(3, "a", "Ü"), assistant(4, "Done")]
 SECOND = [user(10, "Two"), assistant(11, "Yes")]
@@ -47,12 +45,6 @@ def start(plain_service, tmp_path):
 def append(path, text):
     with path.open("ab") as file:
         file.write(text if isinstance(text, bytes) else lines(text).encode())
-
-
-def wait_until_stored(url, *paths):
-    expected = {document["id"]: document["data"] for document in converted(*paths)[0]}
-    with Client(url) as client:
-        wait_for(lambda: {record["id"]: record["data"] for record in client.list()} == expected)
 
 
 def test_each_turn_is_sent_once_wherever_the_writing_pauses(plain_service, start, path):

@@ -3,10 +3,11 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from otel_traj import jsontext, pipeline
+from otel_traj import Client, jsontext, pipeline
 from otel_traj.formats.files.sources import Fault
 from otel_traj.formats.importers.registry import read_paths
 from support.needs import ROOT
+from support.waiting import wait_for
 
 RECORDINGS = ROOT / "tests/recordings/letta-code"
 SURFACES = sorted(
@@ -60,6 +61,13 @@ def converted(*paths):
     documents = pipeline.convert(item.batch for item in items if not isinstance(item, Fault))
     faults = [item.message.removeprefix(f"{paths[0].parent}/") for item in items if isinstance(item, Fault)]
     return json.loads(jsontext.dumps(documents)), faults
+
+
+def wait_until_stored(url, *paths):
+    expected = {document["id"]: document["data"] for document in converted(*paths)[0]}
+    assert expected
+    with Client(url) as client:
+        wait_for(lambda: {record["id"]: record["data"] for record in client.list()} == expected)
 
 
 def said(document, *, context=False):

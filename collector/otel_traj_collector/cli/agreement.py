@@ -1,6 +1,5 @@
 """How well the judge's scores tell the runs that earned a good reward from those that did not."""
 
-import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,11 +8,10 @@ from msgspec import Struct
 
 from otel_traj.client import Client
 from otel_traj.document.failures import GOOD_SCORE
+from otel_traj.document.scores import Z_95, wilson_interval
 
 # With fewer successes or failures than this, an interval spans most of the scale.
 ENOUGH_OF_EACH = 10
-
-_Z = 1.959964  # 95%
 
 
 class Estimate(Struct):
@@ -79,19 +77,14 @@ def auc(scored: Sequence[tuple[float, bool]]) -> Estimate | None:
 
     def is_plausible(area: float) -> bool:
         variance = area * (1 - area) * (1 + (half - 1) * ((1 - area) / (2 - area) + area / (1 + area))) / pairs
-        return (value - area) ** 2 <= _Z**2 * variance
+        return (value - area) ** 2 <= Z_95**2 * variance
 
     plausible = [value, *filter(is_plausible, (step / 1000 for step in range(1001)))]
     return Estimate(value, min(plausible), max(plausible))
 
 
 def share(count: int, total: int) -> Estimate | None:
-    """With Wilson's interval."""
-    if not total:
-        return None
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    spread = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    return Estimate(count / total, max(centre - spread, 0), min(centre + spread, 1))
+    return Estimate(count / total, *wilson_interval(count / total, total)) if total else None
 
 
 def lines(found: Agreement) -> Iterator[str]:

@@ -37,7 +37,11 @@ def counts(value: Any) -> Any:
     """A copy of an object of token counts, in which those written as text are numbers."""
     if isinstance(value, dict):
         return {key: counts(item) for key, item in value.items()}
-    return int(value) if isinstance(value, str) and re.fullmatch(r"\d{1,18}", value) else value
+    if isinstance(value, str):
+        with suppress(InvalidInputError):
+            if (found := count(value, "a count")) is not None:
+                return found
+    return value
 
 
 def label(value: Any, name: str) -> str | None:

@@ -1,16 +1,14 @@
 """What the statistics say."""
 
-import math
 from typing import Self
 
 from msgspec import Struct
 
-# 95% of a normal distribution lies within so many standard deviations.
-_Z = 1.959964
+from otel_traj.document.scores import wilson_interval
 
 
 class Rate(Struct):
-    """`hits` of `count` runs, with Wilson's 95% interval, which also holds for few runs and for rates near 0 or 1."""
+    """`hits` of `count` runs, with Wilson's 95% interval."""
 
     rate: float
     hits: int
@@ -21,9 +19,8 @@ class Rate(Struct):
     def of(cls, hits: int, count: int) -> Self | None:
         if not count:
             return None
-        middle, spread = hits + _Z**2 / 2, _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4)
-        low, high = (round((middle + side * spread) / (count + _Z**2), 6) for side in (-1, 1))
-        return cls(hits / count, hits, count, (abs(low), high))
+        low, high = wilson_interval(hits / count, count)
+        return cls(hits / count, hits, count, (round(low, 6), round(high, 6)))
 
 
 class Aggregate(Struct):

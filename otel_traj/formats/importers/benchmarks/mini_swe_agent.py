@@ -12,7 +12,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Fault, Record, Source
 from otel_traj.formats.importers import chat_logs
-from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, records, turn_of, with_counts
+from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, records, turn_of
 from otel_traj.providers import Reply, openai_chat, openai_responses
 from otel_traj.providers.values import items, mapping, objects, text
 
@@ -78,7 +78,7 @@ def _read_run(log: Json) -> Trajectory:
 
 
 def _reply(given: Any) -> Reply:
-    body = mapping(given) | {"usage": with_counts(at(given, "usage"))}
+    body = mapping(given) | {"usage": spellings.counts(at(given, "usage"))}
     return openai_responses.read_reply(body) if at(body, "object") == "response" else openai_chat.read_reply(body)
 
 

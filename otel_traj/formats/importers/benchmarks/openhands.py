@@ -15,7 +15,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import BRACKET, Broken
 from otel_traj.formats.files.sources import Fault, FileSet, Record, Source, placed_values, record_at
-from otel_traj.formats.importers.benchmarks.rollouts import Json, at, with_counts
+from otel_traj.formats.importers.benchmarks.rollouts import Json, at
 from otel_traj.formats.importers.building import content_id
 from otel_traj.formats.importers.sessions.events import (
     Attributes,
@@ -306,7 +306,7 @@ class _Reader:
         if isinstance(start, int) and isinstance(end, int):
             forgotten |= {key for key, _ in self._view if key.isdecimal() and start <= int(key) <= end}
         self._view = [each for each in self._view if each[0] not in forgotten]
-        offset = count(with_counts(fields.get("summary_offset")))
+        offset = count(spellings.counts(fields.get("summary_offset")))
         if (summary := _parts(fields.get("summary"))) and offset is not None:
             self._view = [each for each in self._view if not each[0].endswith("-summary")]
             self._view.insert(min(offset, len(self._view)), (f"{event.get('id')}-summary", Message("user", summary)))
@@ -320,7 +320,7 @@ def _described(tool: Json) -> Json:
 
 def _usage(spent: Any) -> Usage | None:
     names = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
-    sent, made, read, written, thought = (count(with_counts(at(spent, name))) for name in names)
+    sent, made, read, written, thought = (count(spellings.counts(at(spent, name))) for name in names)
     if not sent:
         return None
     return Usage(

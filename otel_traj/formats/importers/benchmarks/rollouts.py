@@ -1,7 +1,6 @@
 """One attempt at a benchmark's task, gathered message by message."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from msgspec import UNSET
@@ -9,7 +8,6 @@ from msgspec.structs import replace
 
 from otel_traj.dialects import values
 from otel_traj.document import Failure, Message, Metadata, ToolRun, Trajectory, Turn
-from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import Broken
 from otel_traj.formats.files.sources import Fault, Record, Source, placed_values, record_at
@@ -93,15 +91,6 @@ def records(source: Source, read: Callable[[Json], Trajectory], within: str = ""
         inner = None if isinstance(value, Broken) else value.get(within)
         for each in inner if isinstance(inner, list) else [value]:
             yield record_at(place, each if isinstance(each, dict | Broken) else {}, read)
-
-
-def with_counts(usage: Any) -> Any:
-    """Usage whose counts are whole numbers, however the file spells them."""
-    if isinstance(usage, dict):
-        return {key: with_counts(value) for key, value in usage.items()}
-    with suppress(InvalidInputError):
-        return spellings.count(usage, "a count")
-    return usage
 
 
 def at(value: Any, *keys: str) -> Any:

@@ -14,7 +14,7 @@ from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import Broken
 from otel_traj.formats.files.sources import Fault, Record, Source, placed_values, record_at
 from otel_traj.formats.importers import chat_logs
-from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, turn_of, with_counts
+from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, turn_of
 from otel_traj.providers import openai_chat
 from otel_traj.providers.values import items, mapping, objects, text
 
@@ -111,7 +111,7 @@ def _add(rollout: Rollout, entry: Any, model: str | None, number: int) -> None:
             # `raw_data` is the provider's whole response, or only its first choice.
             raw = mapping(entry.get("raw_data"))
             body = raw if "choices" in raw else {"choices": [raw]}
-            usage = with_counts(raw.get("usage") or entry.get("usage"))
+            usage = spellings.counts(raw.get("usage") or entry.get("usage"))
             turn = turn_of(openai_chat.read_reply(body | {"usage": usage}), model)
             turn.fidelity = "reconstructed"
             rollout.add_reply(message, turn)
