@@ -82,11 +82,11 @@ class Processor:
         return {"processing": self._summarizing.failures, "judge": self._judging.failures if self._judging else 0}
 
     def start(self, *, work: bool = True) -> None:
-        """Load the model in the background, and with `work`, run the jobs. Returns at once."""
+        """Load the model and link conversations in the background, and with `work`, run all jobs. Returns at once."""
         self.model.start()
         if self._judge:
             self._judge.stopped.clear()
-        for job in [self._renewal, *(self._jobs if work else [])]:
+        for job in [self._renewal, *(self._jobs if work else [self._linking])]:
             job.start()
 
     def wake(self) -> None:
