@@ -95,7 +95,8 @@ def test_an_age_that_could_mean_months_deletes_nothing(service, api, age):
 
 def test_an_erasure_that_finds_nothing_says_where_to_look(service, api):
     stored = api.post("/v1/trajectories/", json={"agent_id": "a", "data": {}}).json()["id"]
-    assert "whole ids" in otel_traj("prune", "--erase-id", stored[:19], "--url", service.url).stderr
+    unknown = "trajectory-00000000-0000-0000-0000-000000000000"
+    assert "own organisation" in otel_traj("prune", "--erase-id", unknown, "--url", service.url).stderr
     assert not otel_traj("prune", "--erase-id", stored, "--url", service.url).stderr
 
 

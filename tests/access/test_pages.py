@@ -52,7 +52,9 @@ def test_every_page_refuses_no_session_an_ended_one_and_a_wrong_scope(service, a
         assert api.request(method, url, headers=HTML | ingest).status_code == 403
         assert (api.request(method, url, headers=HTML | reader).status_code == 403) == is_change
         own = api.request(method, url, params={"organization": "default"}, headers=HTML | good)
-        assert own.status_code in (200, 404, 422, *[303] * is_change), (method, url)
+        # This service has no judge to ask for causes.
+        allowed = (409,) if url == "/failures/explain" else (200, 404, 422, *[303] * is_change)
+        assert own.status_code in allowed, (method, url)
 
 
 def test_a_copied_cookie_ends_with_its_session_on_every_replica(start, service, api):

@@ -45,7 +45,7 @@ def test_process_works_at_once_and_follows_a_superseded_id(database, make_proces
     processor = make_processor(embedder)
     processor.process(ORG, "old")
     assert records(database).get(ORG, run).processing.state == "done"
-    assert processor.drain(0)
+    assert not rows(database, "SELECT FROM otel_traj.processing_queue")
     for organization, unknown in [(ORG, "nothing\0"), ("other", run)]:
         with pytest.raises(NotFoundError):
             processor.process(organization, unknown)

@@ -70,6 +70,7 @@ def random_record(rng, number):
         "score_reasoning": maybe(words()),
         "judge_score": judge_score,
         "rank_score": maybe(rng.random()),
+        "feedback": [],
         "processing": {"state": "done", "error": None} | ({} if judge_score is None else {"judge": judging}),
         "created_at": format_time(rng.randrange(10**18, 17 * 10**17)),
         "updated_at": format_time(rng.randrange(10**18, 17 * 10**17)),

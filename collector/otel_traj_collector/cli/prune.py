@@ -74,4 +74,4 @@ def prune(
     else:
         write([line])
     if erasures and not any(result.values()):
-        note("Nothing matched. Give whole ids, and if the service has keys, one of the runs' own organisation.")
+        note("Nothing matched. Check the ids, and if the service has keys, give one of the runs' own organisation.")
