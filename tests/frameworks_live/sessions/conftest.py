@@ -50,6 +50,12 @@ class Agent:
             sessions.save(self.name, self.home, sorted(self.home.glob(files)), calls, tasks, trim)
         return self.live.runs
 
+    def stored(self):
+        """The service's runs, which the summary shows too."""
+        lines = otel_traj("export", "--url", self.url).stdout.splitlines()
+        self.live.runs = [msgspec.json.decode(line, type=Trajectory) for line in lines]
+        return self.live.runs
+
     def _import(self):
         self.live.execute(PROGRAM, "watch", "--once", "--url", self.url)
         return otel_traj("export", "--url", self.url).stdout

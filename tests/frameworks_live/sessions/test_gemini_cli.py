@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from support.cli import PROGRAM, otel_traj
+from support.cli import PROGRAM
 from support.llm import json_answer, sse_answer
 from support.llm_gemini import USAGE, chunks, reply, response
 
@@ -85,8 +85,8 @@ def test_the_proxy_and_the_file_give_one_run(agent, service):
     gemini(agent, "Check the build.", *answers, under=[PROGRAM, "run", "--proxy", "--url", agent.url, "--"])
     assert service.drain(60)
     agent.run(PROGRAM, "watch", "--once", "--url", agent.url)
-    [run] = map(json.loads, otel_traj("export", "--url", agent.url).stdout.splitlines())
-    assert [turn["fidelity"] for turn in run["data"]["turns"]] == ["exact"] * 2
+    [run] = agent.stored()
+    assert [turn["fidelity"] for turn in run.data["turns"]] == ["exact"] * 2
 
 
 @pytest.mark.npm("@google/gemini-cli@0.20.0")

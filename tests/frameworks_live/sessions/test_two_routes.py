@@ -1,10 +1,8 @@
 """A session that the proxy has recorded, and whose file `watch` then reads."""
 
-import json
-
 import pytest
 
-from support.cli import PROGRAM, otel_traj
+from support.cli import PROGRAM
 from support.llm_anthropic import reply, text, tool_use
 
 pytestmark = pytest.mark.npm("@anthropic-ai/claude-code@2.1.358")
@@ -13,8 +11,7 @@ pytestmark = pytest.mark.npm("@anthropic-ai/claude-code@2.1.358")
 def test_the_proxy_and_the_file_give_one_run(agent, service):
     def stored():
         assert service.drain(60)
-        runs = map(json.loads, otel_traj("export", "--url", agent.url).stdout.splitlines())
-        return [(run["task"], len(run["data"]["turns"]), run["data"]["metadata"]["run_type"]) for run in runs]
+        return [(run.task, len(run.data["turns"]), run.data["metadata"]["run_type"]) for run in agent.stored()]
 
     agent.model.script(
         reply(tool_use("t1", "Bash", {"command": "echo one"}), id="msg_1"), reply(text("Done."), id="msg_2")
