@@ -40,6 +40,9 @@ class Release(Service):
         super().__init__(folder, *options)
         self._source = source
 
+    def is_busy(self) -> bool:
+        return self.is_assembling()
+
     def command(self) -> list[str]:
         return [sys.executable, "-c", "from otel_traj_collector.cli import main; main()", *super().command()[1:]]
 

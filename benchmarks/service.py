@@ -73,10 +73,10 @@ class Service(Server):
         return self.database.execute(query, parameters or None).fetchall()[0][0]
 
     def is_busy(self) -> bool:
-        waiting = (
-            "SELECT (SELECT min(due_at) FROM otel_traj.traces) IS NOT NULL OR EXISTS (TABLE otel_traj.linking_queue)"
-        )
-        return bool(self.value(waiting))
+        return self.is_assembling() or self.value("SELECT EXISTS (TABLE otel_traj.linking_queue)")
+
+    def is_assembling(self) -> bool:
+        return self.value("SELECT min(due_at) FROM otel_traj.traces") is not None
 
     def stored_runs(self) -> int:
         # The sum of tokens shows that no model call is missing.
