@@ -11,7 +11,6 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -20,7 +19,6 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import Page, sync_playwright
 
-from otel_traj.store.records.linking import link_queued
 from otel_traj_collector.server.service import Service, running
 from otel_traj_collector.settings.service import Settings
 from web import PAINTED, ROUNDS
@@ -42,10 +40,6 @@ def chat(service: Service, http: httpx.Client, turns: int) -> str:
         body = spans.otlp(tracing.spans[start : start + 30])
         http.post("/v1/traces", content=body, headers={"content-type": "application/x-protobuf"}).raise_for_status()
     service.drain(300)
-    before_s = time.perf_counter()
-    while link_queued(service.backend.database):
-        pass
-    print(f"{turns:3} turns: linked in {1000 * (time.perf_counter() - before_s) / turns:.1f} ms a run")
     [found] = [each for each in http.get("/v1/conversations").json() if each["run_count"] == turns]
     return str(found["id"])
 

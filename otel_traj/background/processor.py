@@ -86,7 +86,9 @@ class Processor:
         self.model.start()
         if self._judge:
             self._judge.stopped.clear()
-        for job in [self._renewal, *(self._jobs if work else [self._linking])]:
+        if not work:
+            self._jobs = [self._linking]
+        for job in [self._renewal, *self._jobs]:
             job.start()
 
     def wake(self) -> None:

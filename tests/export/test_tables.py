@@ -11,7 +11,6 @@ from psycopg.rows import dict_row
 
 from fixtures.database import new_database
 from otel_traj.jsontext import as_text
-from otel_traj.store.records.linking import link_queued
 from otel_traj_collector.settings.service import Settings
 from support.cli_in_process import otel_traj
 from support.needs import ROOT
@@ -136,8 +135,6 @@ def shop(postgres, migrated_template, tmp_path_factory):
                 with httpx.Client(base_url=service.url, headers=headers, trust_env=False, timeout=60) as api:
                     fill(api, tracing.spans)
             assert service.drain()
-            while link_queued(service.backend.database):
-                pass
             env = {"OTEL_TRAJ_URL": service.url, "OTEL_TRAJ_API_KEY": keys[1]}
             otel_traj("export", "--to=parquet", "-o", folder / "tables", env=env)
             otel_traj("export", "--to=parquet", "-o", folder / "new/empty", "--agent=nobody", env=env)

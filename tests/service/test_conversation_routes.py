@@ -3,7 +3,6 @@
 import pytest
 
 from otel_traj import Client, NotFoundError
-from otel_traj.store.records.linking import link_queued
 from support import llm_openai
 from support.cli_in_process import otel_traj
 from support.spans import assistant, user
@@ -21,8 +20,7 @@ def test_a_captured_chat_is_one_conversation_everywhere(shelf, captured, llm, op
             text = "".join(chunk.choices[0].delta.content or "" for chunk in stream if chunk.choices)
             history.append({"role": "assistant", "content": text})
     shelf.send(captured.spans)
-    while link_queued(shelf.service.backend.database):
-        pass
+    assert shelf.service.drain()
     with Client(shelf.service.url) as client:
         bobs, anns = client.conversations()
         assert client.conversations(after=bobs["last_run_id"]) == client.conversations(user_id="ann") == [anns]
