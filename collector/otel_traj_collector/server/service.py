@@ -52,7 +52,7 @@ class Service:
         return self._http.is_serving
 
     def drain(self, timeout_s: float = 60) -> bool:
-        """Wait until all that was received is assembled, linked and, with processing, processed. False on a time-out."""
+        """Wait until all that was received is assembled, linked and, if that is on, processed. False on a time-out."""
         deadline = time.monotonic() + timeout_s
         if not self.backend.assembler.drain(timeout_s):
             return False
