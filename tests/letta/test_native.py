@@ -15,6 +15,7 @@ from otel_traj.document import json_schema
 from otel_traj.observation import Link
 from otel_traj.otlp import Batch, Event
 from otel_traj.store.ingest.staging import is_relevant
+from otel_traj.store.records.linking import INFERRED
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 from support import cli
@@ -77,6 +78,11 @@ def test_over_grpc_in_any_order(database_url):
                 assert index % 10 or service.drain(60)
         assert service.drain(60)
         stored = {document["id"]: document["data"] for document in otel_traj.Client(service.url).iterate()}
+    # Only the store links runs into conversations, and three of these are one.
+    linked = [data for data in stored.values() if (data["metadata"]["conversation_id"] or "").startswith(INFERRED)]
+    assert (len(linked), len({data["metadata"]["conversation_id"] for data in linked})) == (3, 1)
+    for data in linked:
+        data["metadata"]["conversation_id"] = None
     assert stored == {document["id"]: document["data"] for document in documents(*map(native, SCENARIOS))}
 
 
