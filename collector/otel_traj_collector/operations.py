@@ -166,6 +166,9 @@ class Operations:
         """Holds files for a record that is yet to be added. Returns what stands for each as its `data`."""
         return uploads.add(self.database, self.organization_id, upload_id, files, self.settings.redactor)
 
+    def check_upload(self, upload_id: str, record: Trajectory) -> None:
+        uploads.check(self.database, self.organization_id, upload_id, record.data or {})
+
     def end_upload(self, upload_id: str) -> None:
         uploads.release(self.database, self.organization_id, upload_id)
 

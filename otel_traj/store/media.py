@@ -13,7 +13,7 @@ import zstandard
 from psycopg import Connection
 
 from otel_traj import jsontext
-from otel_traj.document.media import HEAD_LENGTH, PLACEHOLDER, Object, decoded, map_files, with_content
+from otel_traj.document.media import HEAD_LENGTH, LEFT_OUT, PLACEHOLDER, Object, decoded, map_files, with_content
 from otel_traj.document.messages import SMALL_MEDIA_BYTES, Media
 
 _BEFORE, _AFTER = b'"data":"', b'","size_bytes":'
@@ -22,6 +22,7 @@ _PLACEHOLDER = re.compile(PLACEHOLDER.encode())
 _HEAD = re.compile(rb"[A-Za-z0-9+/]{0,%d}" % HEAD_LENGTH)
 _MAY_HOLD_FILES = re.compile(rb'"sha256":|"data":"[^"]{%d}' % _SMALL_LENGTH)
 
+_FIND = "SELECT key FROM otel_traj.histories WHERE key = ANY(%b::bytea[])"
 _LOAD = "SELECT key, body FROM otel_traj.histories WHERE key = ANY(%b::bytea[])"
 
 
@@ -67,6 +68,12 @@ def count_files(encoded: bytes) -> int:
     found: list[re.Match[bytes]] = []
     _map_placeholders(encoded, found.append)
     return len(found)
+
+
+def count_missing(connection: Connection, organization_id: str, encoded: bytes) -> int:
+    """How many of its placeholders stand for a file that is not stored."""
+    named = {file.key for file in cut(organization_id, encoded.replace(LEFT_OUT.encode(), b""))[1] if not file.data}
+    return len(named) - len(connection.execute(_FIND, (list(named),)).fetchall())
 
 
 def without_files(encoded: bytes) -> bytes:

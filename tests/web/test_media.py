@@ -83,3 +83,23 @@ def test_a_large_record_is_imported_with_its_files_sent_ahead(shelf, tracing, tm
     for run_id in (record["id"], "leaky"):
         shelf.http.delete(f"/v1/trajectories/{run_id}").raise_for_status()
     assert not tables_holding(shelf.records.database, blob(png(90), "")["content"])
+
+
+def test_a_record_whose_upload_is_gone_is_refused_until_its_files_are_sent_again(shelf, tracing):
+    [record] = documents(record_run(tracing, blob(png(100), "image/png")))
+    whole, upload_id = json.loads(json.dumps(record["data"])), "a" * 32
+    file = record["data"]["turns"][0]["messages"][0]["content"][1]
+    upload = {"upload_id": upload_id, "files": [file["data"]]}
+
+    def post(path, body):
+        return shelf.http.post(f"/v1/trajectories/{path}", json=body).json()
+
+    [file["data"]] = post("import/files", upload)["placeholders"]
+    post("import", {"trajectories": [], "upload_id": upload_id})
+    late = post("import", {"trajectories": [record], "upload_id": upload_id})
+    assert late["added"] == 0
+    assert "import it again" in late["refused"][0]["reason"]
+
+    post("import/files", upload)
+    assert post("import", {"trajectories": [record], "upload_id": upload_id})["added"] == 1
+    assert shelf.http.get(f"/v1/trajectories/{record['id']}").json()["data"] == whole

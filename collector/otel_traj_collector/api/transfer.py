@@ -93,6 +93,8 @@ def import_trajectories(operations: CallerOperations, body: JsonBody) -> Respons
             if has_nan_reward(given):
                 raise InvalidInputError("reward is NaN. Write a number such as 0.5, or null.")
             record = read_document(given)
+            if asked.upload_id:
+                operations.check_upload(asked.upload_id, record)
             records.append(record if given.get("id") else numbering.distinct(record))
         except InvalidInputError as error:
             refused.append(RefusedRecord(index, str(error)))
