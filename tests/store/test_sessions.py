@@ -38,14 +38,14 @@ def store(shared_database):
     return store
 
 
-def add(store, calls=2, ids=IDS, is_exact=False, usage=(None, None)):
+def add(store, calls=2, ids=IDS, is_exact=False, usage=(None, None), start_s=START_S):
     asked = Message("user", [Text("Fix it")])
-    events = [Prompt("p1", START_S, [asked], "Fix it")]
+    events = [Prompt("p1", start_s, [asked], "Fix it")]
     for number in range(calls):
         reply = Reply(id=ids and ids[number], choices=[Message("assistant", [Text(f"Step {number}")])])
         reply.usage = Usage(input_tokens=usage[0], output_tokens=usage[1])
         request = Request(messages=[asked]) if is_exact else None
-        events += [Call(reply=reply, time=START_S + 3 * number + 3, request=request), Context(asked)]
+        events += [Call(reply=reply, time=start_s + 3 * number + 3, request=request), Context(asked)]
     return imported(store, events)
 
 
@@ -138,17 +138,27 @@ def test_a_file_does_not_bring_back_what_was_deleted_as_spans(store, tracing, by
 
 @pytest.mark.parametrize("file_first", [True, False])
 @pytest.mark.parametrize(
-    ("in_spans", "left"),
+    ("in_file", "in_spans", "left"),
     [
-        ({"conversation": None}, 0),
-        ({"has_content": False, "ids": ["req_1", "req_2"]}, 0),
-        ({"ids": None}, 0),
-        ({"ids": None, "conversation": SESSION_ID[::-1]}, 1),
+        ({}, {"conversation": None}, 0),
+        ({}, {"has_content": False, "ids": ["req_1", "req_2"]}, 0),
+        ({}, {"ids": None}, 0),
+        ({}, {"ids": None, "conversation": SESSION_ID[::-1]}, 1),
+        # Gemini CLI and OpenCode, whose files have no response ids, through the proxy.
+        ({"ids": None, "usage": (100, 10)}, {"conversation": None}, 0),
+        ({"ids": None, "usage": (100, 11)}, {"conversation": None}, 1),
+        ({"ids": None, "usage": (100, 10)}, {"conversation": "s2"}, 1),
+        ({"ids": None, "usage": (100, 10), "start_s": START_S - 60}, {"conversation": None}, 1),
+        # One report goes on beyond the other.
+        ({"calls": 1}, {"conversation": None}, 0),
+        ({"calls": 1}, {"calls": 9, "ids": None}, 0),
+        # Another attempt, which cost the same.
+        ({"usage": (100, 10)}, {"conversation": None, "ids": [each[::-1] for each in IDS]}, 1),
     ],
 )
-def test_a_run_deleted_before_its_other_report_comes_stays_deleted(store, tracing, file_first, in_spans, left):
+def test_a_run_deleted_before_its_other_report_comes_stays_deleted(store, tracing, file_first, in_file, in_spans, left):
     sent = spans(tracing, asked=(wish := f"a wish of {uuid.uuid4()}"), **in_spans)
-    first, second = [lambda: add(store), lambda: store.send(sent)][:: 1 if file_first else -1]
+    first, second = [lambda: add(store, **in_file), lambda: store.send(sent)][:: 1 if file_first else -1]
     first()
     deleted_id = store.only()["id"]
     for _ in range(2):

@@ -39,13 +39,19 @@ UPDATE otel_traj.ledger SET frozen = true WHERE organization_id = %(organization
 
 # Foreign keys take the embeddings, the words and the other queues along.
 # A conversation's hash stays for ever, so it is kept only of a generated id, as sessions have, which nobody can guess.
+# `calls` is as `sessions._calls` has it.
 _DELETE = """
 WITH gone AS (
-    DELETE FROM otel_traj.trajectories WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
+    DELETE FROM otel_traj.trajectories t WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
     RETURNING key, id, created_at, conversation_id, responses, responses[cardinality(responses)] AS last_response,
         is_session, created_at + duration_ns / 1000 * interval '1 microsecond' AS ended_at,
         CASE WHEN conversation_id ~ '[0-9a-f-]{36}|[0-9A-Za-z]{24}'
-            THEN hashtextextended(conversation_id, 0) END AS conversation
+            THEN hashtextextended(conversation_id, 0) END AS conversation,
+        CASE WHEN is_session AND responses <> '{}' THEN responses
+            WHEN is_session OR conversation_id IS NULL THEN nullif(responses || ARRAY(
+                SELECT (input_tokens::bigint << 32) + output_tokens FROM otel_traj.model_calls
+                WHERE trajectory_key = t.key AND input_tokens > 0 AND output_tokens > 0 ORDER BY turn
+            ), '{}') END AS calls
 ), feedback AS (
     DELETE FROM otel_traj.feedback WHERE organization_id = %(organization_id)s AND trajectory_id = ANY(%(ids)s)
 ), waiting_feedback AS (
@@ -63,9 +69,10 @@ WITH gone AS (
 ), tombstones AS (
     UPDATE otel_traj.ledger l SET frozen = true, deleted = true, reward = NULL, reward_time_ns = NULL,
         evaluations = NULL, listed_at = coalesce((SELECT created_at FROM gone WHERE gone.id = l.id), l.listed_at),
-        (last_response, was_session, conversation, ended_at) = (
-            SELECT last_response, is_session, conversation, ended_at FROM gone WHERE gone.id = l.id
-            UNION ALL SELECT l.last_response, l.was_session, l.conversation, l.ended_at WHERE l.deleted LIMIT 1
+        (last_response, was_session, conversation, ended_at, calls) = (
+            SELECT last_response, is_session, conversation, ended_at, calls FROM gone WHERE gone.id = l.id
+            UNION ALL SELECT l.last_response, l.was_session, l.conversation, l.ended_at, l.calls
+            WHERE l.deleted LIMIT 1
         )
     WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s)
 )

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from psycopg import Connection
 
 from otel_traj.assembly.replays import looks_random
-from otel_traj.document import Data, read_data
+from otel_traj.document import Data, Metadata, read_data
 from otel_traj.document.scores import RewardRange
 from otel_traj.store.erasure import staged
 from otel_traj.store.records import ledger
@@ -60,10 +60,19 @@ _DELETED_BY_RESPONSE = """
 SELECT last_response FROM otel_traj.ledger
 WHERE organization_id = %s AND last_response = ANY(%s) AND (%s OR was_session)
 """
+# Parallel attempts at one task may well begin alike, so it is the last call of either that the other must have.
 _DELETED_BY_TIME = """
-SELECT r.id FROM unnest(%s::text[], %s::text[], %s::timestamptz[]) AS r (id, conversation_id, middle)
-JOIN otel_traj.ledger l ON l.conversation = hashtextextended(r.conversation_id, 0)
-WHERE l.organization_id = %s AND l.was_session <> %s AND r.middle BETWEEN l.listed_at AND l.ended_at
+SELECT r.id FROM unnest(%s::text[], %s::text[], %s::timestamptz[], %s::timestamptz[], %s::text[])
+    AS r (id, conversation_id, began, ended, given), LATERAL (SELECT given::bigint[] AS calls) c, LATERAL (
+    SELECT organization_id, was_session, listed_at, ended_at FROM otel_traj.ledger
+    WHERE organization_id = %s AND conversation = hashtextextended(r.conversation_id, 0) AND (
+        r.began + (r.ended - r.began) / 2 BETWEEN listed_at AND ended_at
+        OR listed_at + (ended_at - listed_at) / 2 BETWEEN r.began AND r.ended
+    )
+    UNION ALL SELECT organization_id, was_session, listed_at, ended_at FROM otel_traj.ledger
+    WHERE calls && c.calls AND (calls[cardinality(calls)] = ANY(c.calls) OR c.calls[cardinality(c.calls)] = ANY(calls))
+    OFFSET 0
+) l WHERE l.organization_id = %s AND l.was_session <> %s AND r.began <= l.ended_at AND l.listed_at <= r.ended
 """
 
 
@@ -126,17 +135,34 @@ def _with_deleted_report(
     rows = connection.execute(_DELETED_BY_RESPONSE, (organization_id, list(responses), are_sessions))
     found = {responses[row[0]] for row in rows}
     timed = [
-        (key, label(about.conversation_id), _middle(about.start_time, about.duration_ns))
+        (key, about.conversation_id and label(about.conversation_id), *_times(about), _calls(data, are_sessions))
         for key, data in runs.items()
-        if (about := data.metadata).conversation_id and about.start_time
+        if (about := data.metadata).start_time
     ]
     if columns := [list(column) for column in zip(*timed, strict=True)]:
-        found.update(row[0] for row in connection.execute(_DELETED_BY_TIME, (*columns, organization_id, are_sessions)))
+        rows = connection.execute(_DELETED_BY_TIME, (*columns, organization_id, organization_id, are_sessions))
+        found.update(row[0] for row in rows)
     return found
 
 
-def _middle(start_time: str, duration_ns: int | None) -> datetime:
-    return datetime.fromisoformat(start_time) + timedelta(microseconds=(duration_ns or 0) // 2000)
+def _times(about: Metadata) -> tuple[datetime, datetime]:
+    start = datetime.fromisoformat(about.start_time or "")
+    return start, start + timedelta(microseconds=(about.duration_ns or 0) // 1000)
+
+
+def _calls(data: Data, is_session: bool) -> str | None:
+    """What stands for a run's calls once it is deleted, as an array's text. Nothing in it follows from what was said.
+
+    A session's run goes by its responses, or without ids by its token counts. A run in no conversation goes by both.
+    """
+    if not is_session and data.metadata.conversation_id:
+        return None
+    ids = [turn.response_id for turn in data.turns if turn.response_id]
+    numbers = [ledger.response_hash(each) for each in ids if looks_random(each)]
+    if not (is_session and ids):
+        counts = ((turn.input_tokens or 0, turn.output_tokens or 0) for turn in data.turns)
+        numbers += [(sent << 32) + made for sent, made in counts if 0 < sent < 2**31 and 0 < made < 2**31]
+    return f"{{{','.join(map(str, numbers))}}}" if numbers else None
 
 
 def merge_reports(connection: Connection, organization_id: str, ids: Collection[str], scale: RewardRange) -> None:
