@@ -70,6 +70,15 @@ class RunLabels(Struct, kw_only=True, omit_defaults=True):
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
+class PlaybookUse(Struct, kw_only=True, omit_defaults=True):
+    """The version of a playbook that a run was given. Without `agent_id`, the playbook is that of the run's agent."""
+
+    version: int
+    agent_id: str | None = None
+    trial: str | None = None
+    unit: str | None = None
+
+
 class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     """A place in the span tree. Ids are lower-case hex."""
 
@@ -97,6 +106,7 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     hosted: Hosted | None = None
     part_of: Piece | None = None
     run_labels: RunLabels | None = None
+    playbook: PlaybookUse | None = None
     # This is a second report on the trajectory of that id, as the spans of an export are.
     copy_of_id: str | None = None
 

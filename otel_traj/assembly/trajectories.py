@@ -35,7 +35,7 @@ from otel_traj.document.record import with_feedback
 from otel_traj.document.scores import RewardRange
 from otel_traj.document.transcript import Transcript, main_or_all
 from otel_traj.jsontext import plain_text
-from otel_traj.observation import SEQUENCE_BLOCK, Evaluation, Observation, Run, RunLabels, ToolExecution
+from otel_traj.observation import SEQUENCE_BLOCK, Evaluation, Observation, PlaybookUse, Run, RunLabels, ToolExecution
 
 _LABELS = ("agent_id", "task", "group", "tags", "attributes")
 _OF_ANY_SPAN = ("unreadable_span", "dropped_spans")
@@ -157,14 +157,15 @@ def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey
     _set_ending(metadata, run, turns, tools, idle=not any(trace_id in busy_traces for trace_id in metadata.trace_ids))
     data.outcome = judge_outcome(metadata, transcript)
     labels = _labels(run, root)
-    metadata.group, metadata.attributes = labels.group, labels.attributes
+    agent_id = labels.agent_id or _agent_id(run, root, turns)
+    metadata.group, metadata.attributes = labels.group, labels.attributes | _playbook_attributes(run, agent_id)
     metadata.recalled_ids = recalled_ids(turns)
     task = without_recalled(labels.task) if labels.task else user_request(turns)
     return Assembled(
         run_id=run.run_id,
         possible_ids=run.possible_ids,
         hosted_ids=run.hosted_ids,
-        agent_id=labels.agent_id or _agent_id(run, root, turns),
+        agent_id=agent_id,
         task=plain_text(task) if task else None,
         tags=list(dict.fromkeys(labels.tags)),
         data=data,
@@ -182,6 +183,21 @@ def _labels(run: RunParts, root: Run | None) -> RunLabels:
     found = [root or RunLabels(), *(place.node.run_labels for place in repeating)]
     given = {name: value for each in reversed(found) for name in _LABELS if (value := getattr(each, name))}
     return RunLabels(**given)
+
+
+def _playbook_attributes(run: RunParts, agent_id: str) -> dict[str, str | int]:
+    """Of each agent's playbook, the first version that the run was given."""
+    uses: dict[str, PlaybookUse] = {}
+    for place in sorted((p for p in run.places if p.node.playbook), key=lambda p: (p.start_ns, span_key(p.node))):
+        if use := place.node.playbook:
+            is_own = use.agent_id in (None, agent_id)
+            uses.setdefault("otel_traj.playbook" if is_own else f"otel_traj.playbook.{use.agent_id}", use)
+    return {
+        f"{prefix}.{name}": value
+        for prefix, use in uses.items()
+        for name in ("version", "trial", "unit")
+        if (value := getattr(use, name)) is not None
+    }
 
 
 def _metadata(run: RunParts, gaps: set[str]) -> Metadata:

@@ -107,6 +107,15 @@ EVALUATION_NAME = "gen_ai.evaluation.name"
 EVALUATION_VALUE = "gen_ai.evaluation.score.value"
 EVALUATION_EXPLANATION = "gen_ai.evaluation.explanation"
 
+# On any span of a run, or its resource: the playbook's version that the run was given, 0 for none. In a trial also its
+# id, and for a conversation a hash that its runs share. The document has them among its attributes, by these names.
+PLAYBOOK = "otel_traj.playbook"
+PLAYBOOK_VERSION = "otel_traj.playbook.version"
+PLAYBOOK_TRIAL = "otel_traj.playbook.trial"
+PLAYBOOK_UNIT = "otel_traj.playbook.unit"
+# Whose playbook it is. If that is not the run's agent, its id follows PLAYBOOK in the document's names.
+PLAYBOOK_AGENT_ID = "otel_traj.playbook.agent_id"
+
 # A hosted run is one that Letta's V1 server performs and names, so several routes may report it. These are on its run,
 # call and tool spans. A call's input holds only the messages that were new to that step; results are on tool spans.
 HOSTED_RUN_ID = "otel_traj.hosted.run_id"

@@ -1,10 +1,11 @@
 """What any span says, in whatever dialect: its place, its times and how it ended."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from otel_traj.dialects import names, values
 from otel_traj.document import Failure
-from otel_traj.observation import Hosted, Link, ModelCall, RunLabels
+from otel_traj.observation import Hosted, Link, ModelCall, PlaybookUse, RunLabels
 from otel_traj.otlp import Span
 from otel_traj.providers.owners import owner_of
 
@@ -61,7 +62,20 @@ def node_fields(span: Span) -> dict[str, Any]:
         "copy_of_id": values.label(attributes.get(names.COPY_OF)),
         "hosted": _hosted(attributes) if names.HOSTED_RUN_ID in attributes else None,
         "run_labels": None if attributes.keys().isdisjoint(_RUN_LABELS) else _run_labels(attributes),
+        "playbook": _playbook(attributes if names.PLAYBOOK_VERSION in attributes else span.resource),
     }
+
+
+def _playbook(attributes: Mapping[str, Any]) -> PlaybookUse | None:
+    get = attributes.get
+    if names.PLAYBOOK_VERSION not in attributes or (version := values.count(get(names.PLAYBOOK_VERSION))) is None:
+        return None
+    return PlaybookUse(
+        version=version,
+        agent_id=values.label(get(names.PLAYBOOK_AGENT_ID)),
+        trial=values.label(get(names.PLAYBOOK_TRIAL)),
+        unit=values.label(get(names.PLAYBOOK_UNIT)),
+    )
 
 
 def _run_labels(attributes: dict[str, Any]) -> RunLabels | None:
