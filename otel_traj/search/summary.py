@@ -12,7 +12,7 @@ from otel_traj import jsontext
 from otel_traj.document import Message, Text, Trajectory, read_data
 from otel_traj.document.conversations import MIN_TOPIC_CHARS, earlier_messages
 from otel_traj.document.failures import error_of
-from otel_traj.document.recalled import OPENING, without_recalled, without_recalled_in
+from otel_traj.document.recalled import has_opening, without_recalled, without_recalled_in
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.jsontext import leaves, shorten
 
@@ -129,7 +129,7 @@ def _prose(sections: list[Section]) -> str:
 
 
 def _own_words(message: Message) -> Message:
-    if message.role == "assistant" or OPENING not in message.text:
+    if message.role == "assistant" or not has_opening(message.text):
         return message
     return replace(message, content=[Text(without_recalled(message.text, is_result=message.role == "tool"))])
 
