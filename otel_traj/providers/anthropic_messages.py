@@ -8,6 +8,7 @@ from otel_traj.document import Failure, Media, Message, Part, Reasoning, Role, T
 from otel_traj.jsontext import as_text, parsed
 from otel_traj.providers import usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
+from otel_traj.providers.outlines import STREAM
 from otel_traj.providers.values import (
     already_read,
     count,
@@ -26,6 +27,8 @@ def merge_events(events: Iterable[Any]) -> tuple[dict[str, Any], bool]:
     """The body, and whether `message_stop` was seen."""
     body: dict[str, Any] = {}
     usage: dict[str, Any] = {}
+    opening: dict[str, Any] = {}
+    closing: dict[str, Any] = {}
     blocks: defaultdict[int, _Block] = defaultdict(_Block)
     stopped = False
     for event in events:
@@ -38,16 +41,23 @@ def merge_events(events: Iterable[Any]) -> tuple[dict[str, Any], bool]:
         elif kind == "message_start":
             body |= mapping(event.get("message"))
             # The output count that a stream opens with is a placeholder.
-            usage |= {**mapping(body.get("usage")), "output_tokens": None, "output_tokens_details": None}
+            opening = mapping(body.get("usage"))
+            usage |= {key: None if key.startswith("output_tokens") else value for key, value in opening.items()}
         elif kind == "message_delta":
             body |= mapping(event.get("delta"))
-            usage |= {key: value for key, value in mapping(event.get("usage")).items() if value is not None}
+            closing |= {key: value for key, value in mapping(event.get("usage")).items() if value is not None}
+            if edits := event.get("context_management"):
+                body["context_management"] = edits
         elif kind == "message_stop":
             stopped = True
         elif error := event.get("error"):
             body["error"] = error
     content = objects(body.get("content")) + [blocks[index].whole() for index in sorted(blocks)]
-    return {**body, "content": content, "usage": usage}, stopped
+    usage |= closing
+    # SDKs and frameworks differ in which of the two events they take a count from.
+    differing = {key: opening.get(key) for key, value in usage.items() if opening.get(key) != value}
+    layout = {"opening": differing, "closing": list(closing)}
+    return {**body, "content": content, "usage": usage, STREAM: layout}, stopped
 
 
 class _Block:
@@ -114,6 +124,7 @@ def read_reply(body: Any) -> Reply:
         finish_reasons=[reason] if answered else [],
         usage=read_usage(body.get("usage"), body),
         error=read_error(body),
+        body=body,
     )
 
 

@@ -10,20 +10,25 @@ from otel_traj.providers import (
     Reply,
     Request,
     anthropic_messages,
+    anthropic_writer,
     bedrock_converse,
     cohere_chat,
     gemini,
     gemini_interactions,
+    gemini_writer,
     hosts,
     ollama,
     openai_chat,
     openai_chat_chunks,
+    openai_chat_writer,
     openai_completions,
     openai_responses,
+    openai_responses_writer,
     streams,
 )
 from otel_traj.providers.openai_responses import is_whole
 from otel_traj.providers.repeats import History
+from otel_traj.providers.writing import Writer
 
 _ANTHROPIC_IN_A_CLOUD = re.compile(
     r"/publishers/anthropic/models/(?!count-tokens:)(?P<vertex>[^/]+):(?:rawPredict|streamRawPredict)$"
@@ -46,6 +51,7 @@ class WireFormat:
     history: History | None = None
     # Where web apps have the same path and request: from a reply's status and body, and whether that is whole.
     is_foreign_reply: Callable[[int, bytes, bool], bool] | None = None
+    writer: Writer | None = None
 
     def provider(self, host: str) -> str:
         """A host that is not known gets the name of the format's maker."""
@@ -135,6 +141,7 @@ FORMATS = (
         read_stream=lambda body: openai_chat.read_stream(openai_chat_chunks.read_events(body)),
         read_error=openai_chat.read_error,
         history=History("messages", openai_chat.read_messages),
+        writer=openai_chat_writer.WRITER,
     ),
     WireFormat(
         operation="chat",
@@ -145,6 +152,7 @@ FORMATS = (
         read_stream=_read_responses_stream,
         read_error=openai_responses.read_error,
         history=History("input", openai_responses.read_messages, openai_responses.take_group),
+        writer=openai_responses_writer.WRITER,
     ),
     WireFormat(
         operation="chat",
@@ -155,6 +163,7 @@ FORMATS = (
         read_stream=_read_anthropic_stream,
         read_error=anthropic_messages.read_error,
         history=History("messages", anthropic_messages.read_messages),
+        writer=anthropic_writer.WRITER,
     ),
     WireFormat(
         operation="generate_content",
@@ -165,6 +174,7 @@ FORMATS = (
         read_stream=lambda body: gemini.read_stream(streams.read_google_stream(body)),
         read_error=gemini.read_error,
         history=History("contents", gemini.read_messages, gemini.take_group),
+        writer=gemini_writer.WRITER,
     ),
     WireFormat(
         operation="chat",

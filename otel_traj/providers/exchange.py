@@ -1,5 +1,6 @@
 """A request and its reply in the same form for every provider, and which of a request's settings may be kept."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Container
@@ -37,14 +38,18 @@ class Usage(Struct, frozen=True, kw_only=True):
     billing: Billing | None = None
 
 
-class Reply(Struct, kw_only=True):
+_NO_USAGE = Usage()
+
+
+@dataclasses.dataclass(kw_only=True, slots=True)
+class Reply:
     """`finish_reasons` has the provider's own word for each choice. Token ids and logprobs are the first choice's."""
 
     id: str | None = None
     model: str | None = None
-    choices: list[Message] = field(default_factory=list)
-    finish_reasons: list[str | None] = field(default_factory=list)
-    usage: Usage = Usage()
+    choices: list[Message] = dataclasses.field(default_factory=list)
+    finish_reasons: list[str | None] = dataclasses.field(default_factory=list)
+    usage: Usage = _NO_USAGE
     prompt_token_ids: list[int] | None = None
     completion_token_ids: list[int] | None = None
     logprobs: list[float | None] | None = None
@@ -56,6 +61,10 @@ class Reply(Struct, kw_only=True):
     error: Failure | None = None
     # False for a stream that stopped before its end.
     complete: bool = True
+    # In the formats that have a writer: what it was read from. For a stream, the plain body that says the same.
+    body: Any = dataclasses.field(default=None, compare=False, repr=False)
+    # In seconds since 1970. For a writer, where there is no body.
+    created: int = 0
 
 
 # Keys are compared in lower case and without separators.

@@ -48,8 +48,8 @@ def read_request(body: Any) -> Request:
     )
 
 
-def read_reply(body: Any) -> Reply:
-    body = fields_of(body)
+def read_reply(given: Any) -> Reply:
+    body = fields_of(given)
     candidates = [fields_of(candidate) for candidate in objects(body.get("candidates"))]
     candidates.sort(key=lambda candidate: count(candidate.get("index")) or 0)
     if not candidates and (blocked := fields_of(body.get("prompt_feedback")).get("block_reason")):
@@ -65,6 +65,7 @@ def read_reply(body: Any) -> Reply:
         # Protobuf's JSON leaves a zero out.
         logprobs=[logprob(fields_of(token).get("log_probability", 0)) for token in chosen] or None,
         error=read_error(body),
+        body=mapping(given),
     )
 
 

@@ -6,7 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from otel_traj.providers.outlines import STREAM
 from otel_traj.providers.values import count, items, joined, mapping, objects, text
+
+# Of a part in a chunk: the index of the whole part, the length of its text, and whether it has the signature.
+Piece = tuple[int, int, bool]
 
 _TEXT_KEYS = frozenset({"text", "thought", "thought_signature"})
 _PATH_STEP = re.compile(r"\[(\d{1,9})\]|\[['\"](.*?)['\"]\]|\.([^.\[]+)")
@@ -23,10 +27,20 @@ def _snake_case(key: str) -> str:
     return re.sub(r"(?<=[a-z0-9])([A-Z])", r"_\1", key).lower()
 
 
+@functools.lru_cache(maxsize=1024)
+def camel_case(key: str) -> str:
+    return re.sub(r"_([a-z])", lambda found: found[1].upper(), key)
+
+
+def _as_sent(fields: dict[str, Any]) -> dict[str, Any]:
+    return {camel_case(key): value for key, value in fields.items()}
+
+
 def merge_chunks(chunks: Iterable[Any]) -> dict[str, Any]:
     body: dict[str, Any] = {}
     candidates: defaultdict[int, dict[str, Any]] = defaultdict(dict)
-    parts: defaultdict[int, list[Any]] = defaultdict(list)
+    # For each candidate, its parts in each chunk.
+    parts: defaultdict[int, list[list[dict[str, Any]]]] = defaultdict(list)
     chosen: defaultdict[int, list[Any]] = defaultdict(list)
     sources: defaultdict[int, dict[str, list[Any]]] = defaultdict(dict)
     for chunk in map(fields_of, chunks):
@@ -34,27 +48,48 @@ def merge_chunks(chunks: Iterable[Any]) -> dict[str, Any]:
         for candidate in map(fields_of, objects(chunk.get("candidates"))):
             index = count(candidate.get("index")) or 0
             candidates[index] |= candidate
-            parts[index] += items(mapping(candidate.get("content")).get("parts"))
+            parts[index].append(list(map(fields_of, objects(mapping(candidate.get("content")).get("parts")))))
             if result := candidate.get("logprobs_result"):
                 chosen[index] += items(fields_of(result).get("chosen_candidates"))
             for key, cited in mapping(candidate.get("citation_metadata")).items():
                 sources[index].setdefault(key, []).extend(items(cited))
     for index, candidate in candidates.items():
-        candidate["content"] = {"parts": parts[index]}
-        candidate["logprobs_result"] = {"chosen_candidates": chosen[index]}
-        candidate["citation_metadata"] = sources[index]
-    return {**body, "candidates": list(candidates.values())}
+        groups = _groups([part for chunk in parts[index] for part in chunk])
+        if groups:
+            whole = [_as_sent(_whole(group)) for group in groups]
+            candidate["content"] = {"role": "model", **mapping(candidate.get("content")), "parts": whole}
+        if chosen[index]:
+            candidate["logprobs_result"] = {"chosenCandidates": chosen[index]}
+        if sources[index]:
+            candidate["citation_metadata"] = sources[index]
+        if len(candidates) == 1:
+            body[STREAM] = _layout(parts[index], groups)
+    return _as_sent(body | ({"candidates": list(map(_as_sent, candidates.values()))} if candidates else {}))
+
+
+def _layout(chunks: list[list[dict[str, Any]]], groups: list[list[dict[str, Any]]]) -> list[list[Piece]]:
+    """A call that came in pieces counts where it began."""
+    pieces = {
+        id(part): (index, len(text(part.get("text")) or ""), "thought_signature" in part or "function_call" in part)
+        for index, group in enumerate(groups)
+        for part in (group[:1] if "function_call" in group[0] else group)
+    }
+    return [[pieces[id(part)] for part in chunk if id(part) in pieces] for chunk in chunks]
 
 
 def whole_parts(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A model's parts, with the pieces of each text, thought and function call joined."""
+    return list(map(_whole, _groups(parts)))
+
+
+def _groups(parts: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
     groups: list[list[dict[str, Any]]] = []
     for part in parts:
         if groups and _continues(groups[-1], part):
             groups[-1].append(part)
         else:
             groups.append([part])
-    return [_whole(group) for group in groups]
+    return groups
 
 
 def _continues(group: list[dict[str, Any]], part: dict[str, Any]) -> bool:
@@ -91,7 +126,7 @@ def _whole_call(pieces: list[dict[str, Any]]) -> dict[str, Any]:
     for path, value in values.items():
         steps = [int(index) if index else quoted or key for index, quoted, key in _PATH_STEP.findall(path)]
         call["args"] = _with_value(call.get("args"), steps[:_MAX_PATH_STEPS], value)
-    return call
+    return {key: value for key, value in call.items() if key not in ("partial_args", "will_continue")}
 
 
 def _with_value(holder: Any, steps: list[Any], value: Any) -> Any:

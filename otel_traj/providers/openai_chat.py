@@ -79,6 +79,7 @@ def read_reply(body: Any) -> Reply:
         completion_token_ids=token_ids(first.get("token_ids")),
         logprobs=[logprob(mapping(entry).get("logprob")) for entry in logprobs] or None,
         error=read_error(body) or read_error(first),
+        body=body,
     )
 
 

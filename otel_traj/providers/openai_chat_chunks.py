@@ -11,10 +11,12 @@ from msgspec import Struct
 
 from otel_traj.jsontext import as_text
 from otel_traj.providers import streams
+from otel_traj.providers.outlines import STREAM
 from otel_traj.providers.values import count, items, joined, mapping, text
 
 _TEXT_FIELDS = frozenset({"content", "refusal", "reasoning_content", "reasoning"})
-_BODY_FIELDS = ("id", "model", "usage", "service_tier", "prompt_token_ids", "error")
+_LIST_FIELDS = frozenset({"images", "annotations", "reasoning_details"})
+_OF_ONE_CHUNK = frozenset({"choices", "object", "obfuscation"})
 
 
 # A chunk that adds text and nothing else. Any other fails to decode as these types.
@@ -89,16 +91,18 @@ def read_events(body: bytes) -> list[Any]:
 
 def merge_chunks(events: Iterable[Any]) -> tuple[dict[str, Any], bool]:
     """The body, and whether `[DONE]` was seen."""
-    body: dict[str, Any] = {}
+    body: dict[str, Any] = {"object": "chat.completion"}
     choices: defaultdict[int, _StreamedChoice] = defaultdict(_StreamedChoice)
     done = False
     for chunk in events:
         if not isinstance(chunk, dict):
             done = done or (isinstance(chunk, str) and chunk.startswith("[DONE]"))
             continue
-        for key in _BODY_FIELDS:
-            if value := chunk.get(key):
+        for key, value in chunk.items():
+            if key not in _OF_ONE_CHUNK and (value or (value is not None and key not in body)):
                 body[key] = value
+        if chunk.get("usage"):
+            body[STREAM] = {"usage": "beside" if chunk.get("choices") else "apart"}
         if chunk.get("object") == "error":
             body["error"] = chunk
         for choice in items(chunk.get("choices")):
@@ -114,7 +118,9 @@ class _StreamedToolCall:
         self.id: str | None = None
         self.name = ""
         self.arguments: list[str] = []
-        self.extra_content: Any = None
+        self.kind = "function"
+        # Such as Gemini's `extra_content`.
+        self.further: dict[str, Any] = {}
 
     def add(self, function: dict[str, Any]) -> None:
         # Some servers send a name in pieces, and others repeat it whole.
@@ -124,8 +130,8 @@ class _StreamedToolCall:
             self.arguments.append(piece if isinstance(piece, str) else as_text(piece))
 
     def whole(self) -> dict[str, Any]:
-        function = {"name": self.name, "arguments": joined(self.arguments)}
-        return {"id": self.id, "function": function, "extra_content": self.extra_content}
+        function = {"name": self.name, "input" if self.kind == "custom" else "arguments": joined(self.arguments)}
+        return {**self.further, "id": self.id, self.kind: function}
 
 
 class _StreamedChoice:
@@ -135,20 +141,21 @@ class _StreamedChoice:
         self.calls: list[_StreamedToolCall] = []
         self.calls_by_index: dict[int | None, _StreamedToolCall] = {}
         self.audio: list[dict[str, Any]] = []
-        self.images: list[Any] = []
-        self.annotations: list[Any] = []
-        self.reasoning_details: list[Any] = []
-        self.extra_content: Any = None
+        self.lists: defaultdict[str, list[Any]] = defaultdict(list)
+        self.is_legacy_call = False
+        # The other fields of the message, and those of the choice, each as it last was.
+        self.message: dict[str, Any] = {}
+        self.choice: dict[str, Any] = {}
         self.logprobs: list[Any] = []
         self.token_ids: list[Any] = []
-        self.finish_reason: Any = None
-        self.error: Any = None
 
     def add(self, choice: dict[str, Any]) -> None:
         for key, value in mapping(choice.get("delta")).items():
             if not value:
-                continue
-            if key in _TEXT_FIELDS and isinstance(value, str):
+                # An SDK gives a program the empty text that it was sent, and null if it was sent none.
+                if value == "" and key in _TEXT_FIELDS:
+                    self.message[key] = value
+            elif key in _TEXT_FIELDS and isinstance(value, str):
                 self.texts[key].append(value)
             elif key == "content":
                 self._end_text_part()
@@ -157,43 +164,39 @@ class _StreamedChoice:
                 for call in items(value):
                     self._add_call(mapping(call))
             elif key == "function_call":
+                self.is_legacy_call = True
                 self._add_call({"function": value})
             elif key == "audio":
                 self.audio.append(mapping(value))
-            elif key == "images":
-                self.images += items(value)
-            elif key == "annotations":
-                self.annotations += items(value)
-            elif key == "reasoning_details":
-                self.reasoning_details += items(value)
+            elif key in _LIST_FIELDS:
+                self.lists[key] += items(value)
             elif key == "extra_content":
-                self.extra_content = value
+                self.message[key] = value
         if logprobs := choice.get("logprobs"):
             self.logprobs += items(mapping(logprobs).get("content"))
         if token_ids := choice.get("token_ids"):
             self.token_ids += items(token_ids)
-        self.finish_reason = choice.get("finish_reason") or self.finish_reason
-        self.error = choice.get("error") or self.error
+        for key, value in choice.items():
+            if value and key not in ("delta", "logprobs", "token_ids"):
+                self.choice[key] = value
 
     def whole(self, index: int) -> dict[str, Any]:
         self._end_text_part()
-        message: dict[str, Any] = {key: joined(pieces) for key, pieces in self.texts.items()}
-        message["content"] = self.parts
-        message["tool_calls"] = [call.whole() for call in self.calls]
-        message["images"] = self.images
-        message["annotations"] = self.annotations
-        message["reasoning_details"] = self.reasoning_details
-        message["extra_content"] = self.extra_content
+        message = {"role": "assistant", "content": None, **self.message, **self.lists}
+        message |= {key: joined(pieces) for key, pieces in self.texts.items()}
+        if self.parts:
+            is_one_text = len(self.parts) == 1 and isinstance(self.parts[0], str)
+            message["content"] = self.parts[0] if is_one_text else self.parts
+        if self.is_legacy_call and len(self.calls) == 1 and self.calls[0].id is None:
+            message["function_call"] = self.calls[0].whole().get("function")
+        elif self.calls:
+            message["tool_calls"] = [call.whole() for call in self.calls]
         if self.audio:
             message["audio"] = _whole_audio(self.audio)
-        return {
-            "index": index,
-            "message": message,
-            "finish_reason": self.finish_reason,
-            "logprobs": {"content": self.logprobs},
-            "token_ids": self.token_ids,
-            "error": self.error,
-        }
+        choice = {"finish_reason": None, **self.choice, "index": index, "message": message}
+        if self.logprobs:
+            choice["logprobs"] = {"content": self.logprobs}
+        return choice | {"token_ids": self.token_ids} if self.token_ids else choice
 
     def _end_text_part(self) -> None:
         if pieces := self.texts.pop("content", None):
@@ -208,7 +211,10 @@ class _StreamedChoice:
             call = self.calls_by_index[index] = _StreamedToolCall()
             self.calls.append(call)
         call.id = call.id or call_id
-        call.extra_content = delta.get("extra_content") or call.extra_content
+        call.kind = "custom" if delta.get("custom") else call.kind
+        for key, value in delta.items():
+            if value and key not in ("index", "function", "custom"):
+                call.further[key] = value
         call.add(function)
 
 

@@ -10,6 +10,7 @@ from otel_traj.document.messages import SMALL_MEDIA_BYTES
 from otel_traj.jsontext import as_text
 from otel_traj.providers import openai_chat, usage
 from otel_traj.providers.exchange import Reply, Request, read_settings
+from otel_traj.providers.outlines import REQUESTED
 from otel_traj.providers.values import (
     already_read,
     count,
@@ -106,6 +107,8 @@ _CALLS = {
 }
 _RESULTS = frozenset({*(f"{kind}_output" for kind in _CALLS), "tool_search_output"})
 _FROM_THE_AGENT = frozenset({"mcp_approval_response", "additional_tools", "compaction_trigger", "agent_message"})
+# A reply repeats these from its request. They may be long, and a tool may hold a key.
+_REPEATED = ("instructions", "tools", "prompt", "metadata")
 _PENDING = ("queued", "in_progress")
 _TEXTS = ("input_text", "output_text", "text")
 
@@ -165,7 +168,12 @@ def read_reply(body: Any) -> Reply:
         usage=read_usage(body.get("usage"), body),
         logprobs=[logprob(entry.get("logprob")) for entry in entries] or None,
         error=read_error(body) or (Failure("failed", None) if status == "failed" else None),
+        body=body | {key: REQUESTED for key in _REPEATED if body.get(key)} | _with_format_requested(body),
     )
+
+
+def _with_format_requested(body: dict[str, Any]) -> dict[str, Any]:
+    return {"text": REQUESTED} if "schema" in mapping(mapping(body.get("text")).get("format")) else {}
 
 
 def read_stream(events: Iterable[Any]) -> Reply:
