@@ -52,6 +52,8 @@ class LlmError(Error):
     def __init__(self, message: str, *, retry_after_s: float | None = None, billed_tokens: int = 0) -> None:
         super().__init__(message)
         self.retry_after_s, self.billed_tokens = retry_after_s, billed_tokens
+        # The HTTP status with which the endpoint refused, if it did.
+        self.status: int | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Wording:
     api_key: str = "the API key"
     timeout: str = "the timeout"
     max_input_tokens: str = "the limit on input tokens"
+    # The advice for a request that the server calls bad, where lowering `max_input_tokens` is not it.
+    bad_request: str | None = None
 
 
 @dataclass(frozen=True)
@@ -155,7 +159,9 @@ class ChatModel:
             return self._complete(messages, options)
         except RequestError as error:
             expected_tokens = estimate_tokens(jsontext.as_text(messages)) + _ANSWER_TOKENS
-            raise self._explained(error, expected_tokens) from None
+            explained = self._explained(error, expected_tokens)
+            explained.status = error.status
+            raise explained from None
 
     def ask(self, question: Question) -> Answer:
         """Ask for a JSON object, in the most exact format that the server takes."""
@@ -230,7 +236,7 @@ class ChatModel:
         elif error.status in (401, 403):
             advice = f"Check {wording.api_key}."
         elif error.status in (400, 413, 422):
-            advice = f"If the run is too long for it, lower {wording.max_input_tokens}."
+            advice = wording.bad_request or f"If the run is too long for it, lower {wording.max_input_tokens}."
         else:
             advice = f"Check {wording.model} and {wording.base_url}."
         return LlmError(f"{message} {advice}")

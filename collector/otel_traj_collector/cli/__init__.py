@@ -41,6 +41,7 @@ COMMANDS = {
     "search": "browse:search",
     "serve": "serve:serve",
     "show": "browse:show",
+    "simulate": "simulate:simulate",
     "watch": "watch:watch",
     "worker": "serve:worker",
     "stats": "stats:stats",

@@ -154,6 +154,11 @@ def convert(paths: tuple[Path, ...], **given: Any) -> None:
         sys.exit(1)
 
 
+def runs_in(paths: Sequence[Path]) -> list[Trajectory]:
+    """What `convert` makes of the files. It names what it cannot read, and exits if there is no run."""
+    return list(_converted(_FileReader(paths, progress=False, spooled=[])))
+
+
 def _gathered(requests: Iterable[Request | Record]) -> Iterator[Request | Record]:
     """Small requests joined, since each costs the service a commit."""
     places: list[str] = []

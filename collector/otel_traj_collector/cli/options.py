@@ -103,27 +103,34 @@ since_option = click.option(
     help="Only runs from this time on: 2026-01-31T09:00 (local, unless it has a zone), or an age such as 2h or 7d.",
 )
 
-# Each is passed on under the name of the client's filter.
-filter_options = together(
-    click.option("--agent-id", "--agent", "agent_id", metavar="ID", help="Only this agent's runs."),
-    click.option("--min-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at least this."),
-    click.option("--max-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at most this."),
-    click.option(
-        "--result",
-        type=click.Choice(get_args(RunResult)),
-        help="A run has failed if it scored under 0.5, or has no score and the status failed.",
-    ),
-    click.option("--status", type=click.Choice(get_args(Status)), help="Only runs with this status."),
-    click.option("--outcome", type=click.Choice(get_args(OutcomeType)), help="Only runs that ended this way."),
-    click.option("--tool", metavar="NAME", help="Only runs that called this tool."),
-    click.option("--failed-tool", metavar="NAME", help="Only runs in which a call of this tool failed."),
-    click.option("--model", metavar="NAME", help="Only runs that used this model."),
-    click.option("--tag", metavar="TAG", help="Only runs with this tag."),
-    click.option("--group", metavar="NAME", help="Only this group's runs."),
-    click.option("--conversation-id", metavar="ID", help="Only this conversation's runs."),
-    click.option("--user-id", metavar="ID", help="Only this user's runs."),
-    attribute_option,
-    click.option("--system-prompt", metavar="HASH", help="Only this prompt's runs: see `stats --by system-prompt`."),
-    since_option,
-    click.option("--until", metavar="TIME", callback=_moment, help="Only runs from before this time."),
-)
+
+def filters_with(model_flag: str) -> Callable[[_Command], _Command]:
+    """Each is passed on under the name of the client's filter. A command may need --model for a model to ask."""
+    return together(
+        click.option("--agent-id", "--agent", "agent_id", metavar="ID", help="Only this agent's runs."),
+        click.option("--min-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at least this."),
+        click.option("--max-score", type=_SCORE, metavar="SCORE", help="Only runs that scored at most this."),
+        click.option(
+            "--result",
+            type=click.Choice(get_args(RunResult)),
+            help="A run has failed if it scored under 0.5, or has no score and the status failed.",
+        ),
+        click.option("--status", type=click.Choice(get_args(Status)), help="Only runs with this status."),
+        click.option("--outcome", type=click.Choice(get_args(OutcomeType)), help="Only runs that ended this way."),
+        click.option("--tool", metavar="NAME", help="Only runs that called this tool."),
+        click.option("--failed-tool", metavar="NAME", help="Only runs in which a call of this tool failed."),
+        click.option(model_flag, "model", metavar="NAME", help="Only runs that used this model."),
+        click.option("--tag", metavar="TAG", help="Only runs with this tag."),
+        click.option("--group", metavar="NAME", help="Only this group's runs."),
+        click.option("--conversation-id", metavar="ID", help="Only this conversation's runs."),
+        click.option("--user-id", metavar="ID", help="Only this user's runs."),
+        attribute_option,
+        click.option(
+            "--system-prompt", metavar="HASH", help="Only this prompt's runs: see `stats --by system-prompt`."
+        ),
+        since_option,
+        click.option("--until", metavar="TIME", callback=_moment, help="Only runs from before this time."),
+    )
+
+
+filter_options = filters_with(model_flag="--model")

@@ -1,0 +1,211 @@
+"""What is simulated of each run: from which step, with which requests, and which other runs may answer its calls."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from otel_traj.document import Message, Reasoning, ToolDefinition, Trajectory
+from otel_traj.errors import InvalidInputError
+from otel_traj.formats.exporters.chat_messages import (
+    Json,
+    with_call_ids,
+    with_text_results,
+    write_messages,
+    write_tools,
+)
+from otel_traj.learning import Blame, Digest, StateTools, Step, analyse, digest
+from otel_traj.learning.contrast import Agreement, Successes
+from otel_traj.learning.tasks import tasks_of
+from otel_traj.providers.values import mapping
+from otel_traj.simulation.recordings import Recording, inferred_tools
+
+# What the program would also send to another model. A `seed` would make all tries one.
+_KEPT_SETTINGS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "stop", "response_format")
+
+
+@dataclass(frozen=True)
+class Change:
+    """What differs from the record, beside the model. `start` counts from 1, as `show` does."""
+
+    system: str | None = None
+    tools: list[ToolDefinition] | None = None
+    # Fields of the request. None leaves a recorded one out.
+    settings: dict[str, Any] = field(default_factory=dict)
+    start: int | Literal["deciding"] = 1
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a run failed, and the successes that show what is right, if there are any."""
+
+    kind: str
+    blame: Blame
+    run: Digest
+    successes: Successes | None
+
+
+class Skipped(Struct):
+    id: str
+    reason: str
+
+
+@dataclass
+class Case:
+    """`start` and other positions are places in `recording.steps`. `sources` begin with the run itself."""
+
+    recording: Recording
+    change: Change
+    task: str
+    start: int
+    sources: list[Recording]
+    failed: bool
+    fault: Fault | None
+    inferred_tools: list[ToolDefinition]
+
+    @property
+    def tools(self) -> list[ToolDefinition]:
+        return self.change.tools or self.recording.data.tools or self.inferred_tools
+
+    def history(self, position: int) -> list[Json]:
+        return chat_messages(self.recording.steps[position].history)
+
+    def request(self, position: int, history: list[Json]) -> Json:
+        """With the system prompt, the tools and the settings of that step."""
+        turn, first = self.recording.steps[position].turn, self.recording.steps[0]
+        system = chat_messages(self.recording.steps[position].system)
+        # An agent that was handed the run keeps its own instructions.
+        if self.change.system is not None and turn.agent == first.turn.agent:
+            system = [{"role": system[0]["role"] if system else "system", "content": self.change.system}]
+        tools = self.tools
+        if tools is self.recording.data.tools and isinstance(turn.tool_indexes, list):
+            tools = [tool for index, tool in enumerate(tools) if index in turn.tool_indexes]
+        request = {name: turn.settings.get(name) for name in _KEPT_SETTINGS}
+        if tools:
+            request["tools"] = [written for tool in tools for written in write_tools(tool)]
+            request["tool_choice"] = _tool_choice(turn.settings.get("tool_choice"))
+            request["parallel_tool_calls"] = turn.settings.get("parallel_tool_calls")
+        request |= self.change.settings | {"messages": system + history}
+        return {name: value for name, value in request.items() if value is not None}
+
+
+def chat_messages(messages: Sequence[Message]) -> list[Json]:
+    """Without recorded reasoning, which is another model's, and which many servers refuse."""
+    bare = [replace(m, content=[part for part in m.content if not isinstance(part, Reasoning)]) for m in messages]
+    return with_text_results(with_call_ids([piece for message in bare for piece in write_messages(message)], bare))
+
+
+def _tool_choice(given: Any) -> Any:
+    """From the spelling of Chat Completions, Responses or Anthropic."""
+    choice = mapping(given)
+    if name := choice.get("name") or mapping(choice.get("function")).get("name"):
+        return {"type": "function", "function": {"name": name}}
+    return {"any": "required", "required": "required", "none": "none"}.get(str(choice.get("type", given)))
+
+
+def cases_of(
+    chosen: Sequence[Trajectory],
+    others: Sequence[Trajectory],
+    change: Change,
+    state_tools: StateTools,
+    *,
+    allow_inexact: bool = False,
+) -> tuple[list[Case], list[Skipped]]:
+    """`others` are not simulated. They answer calls, and show what the successes of a task do."""
+    by_agent: dict[tuple[str, str], dict[str, Trajectory]] = defaultdict(dict)
+    for run in (*others, *chosen):
+        by_agent[run.organization_id, run.agent_id][run.id] = run
+    agents = {key: _Agent(list(runs.values()), state_tools, allow_inexact) for key, runs in by_agent.items()}
+    cases, skipped = [], []
+    for run in chosen:
+        try:
+            cases.append(agents[run.organization_id, run.agent_id].case(run.id, change))
+        except InvalidInputError as error:
+            skipped.append(Skipped(run.id, str(error)))
+    return cases, skipped
+
+
+class _Agent:
+    def __init__(self, runs: list[Trajectory], state_tools: StateTools, allow_inexact: bool) -> None:
+        self._digests = {run.id: digest(run) for run in sorted(runs, key=lambda run: run.id)}
+        tasks, _ = tasks_of(self._digests.values())
+        self._agreement = Agreement(tasks, state_tools)
+        self._tries = {run.id: tries for tries in tasks for run in tries}
+        modes = analyse(self._digests.values(), state_tools).modes
+        self._blames = {blame.id: (mode.kind, blame) for mode in modes for blame in mode.runs}
+        self._recordings: dict[str, Recording] = {}
+        self._refusals: dict[str, str] = {}
+        self._by_task: dict[str, list[Recording]] = defaultdict(list)
+        changes_state = partial(_changes_state, state_tools, self._agreement)
+        # By id, so that a resumed simulation takes each result from the same run.
+        for run in sorted(runs, key=lambda run: run.id):
+            try:
+                self._recordings[run.id] = recording = Recording(run, changes_state, allow_inexact=allow_inexact)
+                self._by_task[self._task(run.id)].append(recording)
+            except InvalidInputError as error:
+                self._refusals[run.id] = str(error)
+        self._inferred_tools = cache(self._infer_tools)
+
+    def case(self, run_id: str, change: Change) -> Case:
+        if run_id in self._refusals:
+            raise InvalidInputError(self._refusals[run_id])
+        recording, task, fault = self._recordings[run_id], self._task(run_id), self._fault(run_id)
+        tries = (other for other in self._by_task[task] if other is not recording and other.may_answer_for(recording))
+        failed = self._digests[run_id].failed
+        # A log leaves out the tools that were offered, whether or not the model called any.
+        is_logged = recording.data.metadata.run_type == "imported" or any(step.calls for step in recording.steps)
+        lacks_tools = is_logged and not (change.tools or recording.data.tools)
+        inferred = self._inferred_tools(recording.users) if lacks_tools else []
+        start = _start(recording, change, failed, fault)
+        case = Case(recording, change, task, start, [recording, *tries], failed, fault, inferred)
+        # What Chat Completions cannot hold is found before any call is paid for.
+        for position in _whole_prompts(recording, start):
+            case.request(position, case.history(position))
+        return case
+
+    def _task(self, run_id: str) -> str:
+        run = self._digests[run_id]
+        return repr((run.agent_id, run.group, None if run.group else self._tries.get(run_id, [run])[0].id))
+
+    def _fault(self, run_id: str) -> Fault | None:
+        if run_id not in self._blames:
+            return None
+        kind, blame = self._blames[run_id]
+        successes = None
+        if blame.twin:
+            tries, twin = self._tries[run_id], self._digests[blame.twin]
+            successes = Successes(tries if twin in tries else [twin], self._agreement, with_arguments=twin in tries)
+        return Fault(kind, blame, self._digests[run_id], successes)
+
+    def _infer_tools(self, users: frozenset[str]) -> list[ToolDefinition]:
+        # The keys of an argument may be a user's text.
+        return inferred_tools(each for each in self._recordings.values() if each.users <= users)
+
+
+def _changes_state(state_tools: StateTools, agreement: Agreement, step: Step) -> bool:
+    """More than for failure modes: a change on which successes disagree still alters what a later read returns."""
+    said = state_tools.says(step.tool)
+    return step.effect in ("write", "handoff") or agreement.changes_state(step) if said is None else said
+
+
+def _start(recording: Recording, change: Change, failed: bool, fault: Fault | None) -> int:
+    if change.start != "deciding":
+        turn = change.start - 1
+    elif fault and fault.blame.turn is not None:
+        turn = fault.blame.turn
+    else:
+        raise InvalidInputError("no step is known to have decided it" if failed else "it did not fail")
+    if turn >= len(recording.data.turns):
+        raise InvalidInputError(f"it has no step {change.start}")
+    # For a sub-agent's step, the step that started the sub-agent.
+    return max((position for position, step in enumerate(recording.steps) if step.index <= turn), default=0)
+
+
+def _whole_prompts(recording: Recording, start: int) -> Iterator[int]:
+    """The steps whose prompts, between them, hold every message from `start` on."""
+    steps = recording.steps
+    return (at for at in range(start, len(steps)) if at + 1 == len(steps) or steps[at + 1].added is None)

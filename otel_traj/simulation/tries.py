@@ -1,0 +1,305 @@
+"""One try at a run: the model is asked, and the record answers it for as long as it can."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from otel_traj import jsontext
+from otel_traj.document import Data, Failure, Function, Message, ToolCall, Turn
+from otel_traj.document.endings import answer_call
+from otel_traj.document.transcript import Transcript
+from otel_traj.errors import InvalidInputError
+from otel_traj.formats.exporters.chat_messages import with_text_results, write_messages
+from otel_traj.learning import Digest, digest
+from otel_traj.llm.chat import LlmError
+from otel_traj.providers.openai_chat import read_message
+from otel_traj.providers.values import objects
+from otel_traj.simulation.asking import Asker, Reply, StoppedError
+from otel_traj.simulation.cases import Case, Fault, chat_messages
+from otel_traj.simulation.recordings import Call, Key, calls_of
+
+# A try that ended in an `error` of the endpoint, or is `unfinished`, counts in no rate.
+Outcome = Literal["same", "different", "left", "error", "unfinished"]
+Verdict = Literal["right", "wrong", "unknown"]
+
+_SPARE_CALLS = 5
+_SHOWN_CHARS = 160
+# Some servers must be sent these again with the reply.
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+# Short words say little. Chinese and Japanese have no spaces, so there each character is a word.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{4,}|\d+")
+_STEM_CHARS = 6
+_ASKS = re.compile(r"[?\uff1f\u061f]|\bplease\b", re.IGNORECASE)
+_ALIKE = 0.4
+
+
+class Used(Struct, frozen=True):
+    """What model calls took in all. A sum is unknown if one of its parts is."""
+
+    calls: int
+    input_tokens: float | None
+    output_tokens: float | None
+    cost_usd: float | None
+    duration_ns: float | None
+
+
+class Try(Struct, kw_only=True):
+    """`extra` and `missing` are changes of state against the record. `answer` is the model's last text."""
+
+    outcome: Outcome
+    detail: str
+    reached_end: bool
+    extra: list[str]
+    missing: list[str]
+    deciding_step: Verdict | None
+    answer: str | None
+    used: Used
+
+
+def whole_sum(values: Iterable[float | None]) -> float | None:
+    given = list(values)
+    return None if None in given else sum(filter(None, given))
+
+
+def most_calls(case: Case) -> int:
+    return 2 * (len(case.recording.steps) - case.start) + _SPARE_CALLS
+
+
+class _LeftError(Exception):
+    """The record has no answer to what the model did."""
+
+
+def simulate(case: Case, number: int, asker: Asker) -> Try:
+    return _Simulation(case).run(number, asker)
+
+
+class _Simulation:
+    def __init__(self, case: Case) -> None:
+        self._case, self._recording, self._steps = case, case.recording, case.recording.steps
+        # The recorded step that the next call stands for.
+        self._at = case.start
+        self._history = case.history(case.start)
+        self._world = case.recording.world_before(case.start)
+        # Every reply so far was the recorded one, but for the words beside its calls.
+        self._is_repeat = True
+        self._replies: list[Reply] = []
+        self._turns: list[Turn] = []
+
+    def run(self, number: int, asker: Asker) -> Try:
+        try:
+            while self._step(number, asker):
+                if len(self._replies) >= most_calls(self._case):
+                    raise _LeftError(f"It had not ended after {len(self._replies)} calls.")
+        except StoppedError:
+            return self._ended("unfinished", "")
+        except LlmError as error:
+            if not (self._is_repeat and (failure := self._steps[self._at].turn.error)):
+                return self._ended("error", str(error))
+            self._turns.append(Turn(error=Failure(failure.type, str(error))))
+            return self._ended("same", "The call failed, as it did in the record.")
+        except (_LeftError, InvalidInputError) as reason:
+            return self._ended("left", str(reason))
+        return self._ended("same", "")
+
+    def _step(self, number: int, asker: Asker) -> bool:
+        """Whether the run goes on."""
+        step, request = self._steps[self._at], self._case.request(self._at, self._history)
+        draw = self._recording.run.id, number, len(self._replies)
+        reply = asker.ask(request, draw, failed_before=step.turn.error is not None)
+        message = self._add_reply(reply)
+        alone = Transcript(Data(tools=self._case.tools, turns=[replace(self._turns[-1], messages=[message])]))
+        calls = list(calls_of(alone, self._recording.changes_state).values())
+        recorded = step.turn.reply
+        self._is_repeat &= bool(recorded) and _keys(calls) == _keys(step.calls)
+        self._is_repeat &= bool(calls) or bool(recorded and message.text.strip() == recorded.text.strip())
+        if self._is_repeat:
+            return self._repeat(message, calls)
+        if reply.cut_short and step.turn.stop_reason != "max_tokens":
+            raise _LeftError("Its reply was cut off at the token limit.")
+        return self._use_tools(message, calls) if calls else self._hear_user(message)
+
+    def _add_reply(self, reply: Reply) -> Message:
+        """The reply joins the history as it came, since servers put signatures in it."""
+        message = read_message(reply.message | {"role": "assistant"})
+        calls = [
+            replace(call, id=call.id or f"sim{len(self._replies):03}{index:03}")
+            for index, call in enumerate(message.tool_calls)
+        ]
+        [sent] = chat_messages([Message("assistant", [], calls)])
+        for written, given in zip(sent.get("tool_calls", ()), objects(reply.message.get("tool_calls")), strict=False):
+            written |= {name: given[name] for name in ("extra_content",) if name in given}
+        sent |= {name: reply.message[name] for name in _REASONING_FIELDS if reply.message.get(name)}
+        self._history.append(sent | {"content": message.text or sent["content"]})
+        self._replies.append(reply)
+        message = replace(message, tool_calls=[self._as_recorded(call) for call in calls])
+        self._turns.append(Turn(messages=[message], stop_reason="max_tokens" if reply.cut_short else None))
+        return message
+
+    def _as_recorded(self, call: ToolCall) -> ToolCall:
+        """The model is offered a namespace's tools under joined names."""
+        namespace, _, name = call.function.name.rpartition("__")
+        if any(tool.type == "namespace" and tool.name == namespace for tool in self._case.tools):
+            return replace(call, function=Function(name, call.function.arguments, namespace))
+        return call
+
+    def _repeat(self, message: Message, calls: list[Call]) -> bool:
+        """The program would have gone on exactly as it did, even where it built the next prompt anew."""
+        recorded = self._steps[self._at].calls
+        for call in recorded:
+            self._world.apply(call, recorded)
+        self._add_results(message, recorded)
+        if self._at + 1 == len(self._steps):
+            return False
+        self._at += 1
+        added = self._steps[self._at].added
+        is_whole = added is not None and all(call.result for call in recorded)
+        self._history = self._history + chat_messages(added or []) if is_whole else self._case.history(self._at)
+        return True
+
+    def _use_tools(self, message: Message, calls: list[Call]) -> bool:
+        last, reached = self._steps[-1], self._next_pause()
+        may_end = reached + 1 == len(self._steps) and _tools(calls) == _tools(last.calls)
+        is_answer = may_end and answer_call(message, last.turn.settings, self._case.tools, [])
+        if is_answer and self._recording.transcript.final_use:
+            # Its arguments are the answer, whose words are not compared.
+            for call in last.calls:
+                self._world.apply(call, last.calls)
+            return False
+        ends_run = may_end and _keys(calls) == _keys(last.calls)
+        found: list[Call] = []
+        for index, call in enumerate(calls):
+            # A run may end before its last calls have results.
+            if not (answered := self._result(call, calls) or (last.calls[index] if ends_run else None)):
+                self._add_results(message, found)
+                raise _LeftError(f"No recorded result fits {_shown(call.key)}.")
+            self._world.apply(answered, calls)
+            found.append(answered)
+        self._add_results(message, found)
+        is_done = Counter(self._world.changes) >= self._recording.effects
+        if ends_run and (is_done or any(call.is_handoff or not call.result for call in found)):
+            return False
+        alike = (at for at in range(self._at, reached + 1) if _tools(self._steps[at].calls) == _tools(calls))
+        if (at := next(alike, None)) is not None and at + 1 < len(self._steps):
+            self._at = at + 1
+            if _keys(self._steps[at].calls) == _keys(calls):
+                self._history += chat_messages(self._steps[self._at].added or [])
+        return True
+
+    def _result(self, call: Call, batch: list[Call]) -> Call | None:
+        sources, world = self._case.sources, self._world
+        exact = (source.result(call, batch, world) for source in sources)
+        reordered = (source.reordered_change(call, world) for source in sources)
+        return next(filter(None, exact), None) or next(filter(None, reordered), None)
+
+    def _add_results(self, message: Message, found: Sequence[Call]) -> None:
+        pairs = zip(message.tool_calls, found, strict=False)
+        results = [replace(call.result, tool_call_id=asked.id) for asked, call in pairs if call.result]
+        self._turns[-1].messages += results
+        self._history += with_text_results([piece for result in results for piece in write_messages(result)])
+
+    def _next_pause(self) -> int:
+        """The next recorded step that called no tool, or else the last."""
+        return next((at for at in range(self._at, len(self._steps)) if not self._steps[at].calls), len(self._steps) - 1)
+
+    def _hear_user(self, message: Message) -> bool:
+        """The user's next message fits if as much has been done as then, and the model says about the same."""
+        self._at = at = self._next_pause()
+        if at + 1 == len(self._steps):
+            return False
+        recorded, added = self._steps[at].turn.reply, self._steps[at + 1].added
+        if not added:
+            raise _LeftError("Only the agent's program knows which prompt follows this reply.")
+        if Counter(self._world.changes) != Counter(self._recording.world_before(at).changes):
+            raise _LeftError("The user's next message followed other changes than these.")
+        if not (recorded and says_the_same(message.text, recorded.text)):
+            raise _LeftError(f"The user's next message does not answer: {jsontext.shorten(message.text, _SHOWN_CHARS)}")
+        self._at += 1
+        self._history += chat_messages(added)
+        return True
+
+    def _ended(self, outcome: Outcome, detail: str) -> Try:
+        made, recorded = Counter(self._world.changes), self._recording.effects
+        is_whole, counts = outcome == "same", outcome in ("same", "left")
+        extra = [_shown(key) for key in (made - recorded).elements()]
+        missing = [_shown(key) for key in (recorded - made).elements()] if is_whole else []
+        if is_whole and (extra or missing):
+            outcome = "different"
+            detail = " ".join([*(f"Extra: {call}." for call in extra), *(f"Missing: {call}." for call in missing)])
+        elif counts and extra:
+            # Whatever would have followed, a change that the record lacks has been made.
+            outcome, detail = "different", " ".join([*(f"Extra: {call}." for call in extra), detail])
+        verdict: Verdict | None = None
+        if counts and self._case.failed:
+            verdict = self._verdict(self._case.fault, is_whole) if self._case.fault else "unknown"
+        names = Used.__struct_fields__[1:]
+        sums = (whole_sum(getattr(reply, name) for reply in self._replies) for name in names)
+        texts = (turn.reply.text for turn in reversed(self._turns) if turn.reply)
+        return Try(
+            outcome=outcome,
+            detail=detail,
+            reached_end=is_whole,
+            extra=extra,
+            missing=missing,
+            deciding_step=verdict,
+            answer=next(filter(None, texts), None),
+            used=Used(len(self._replies), *sums),
+        )
+
+    def _verdict(self, fault: Fault, is_whole: bool) -> Verdict:
+        """The try is searched for the evidence on which `failures` blamed the step."""
+        turn, tool = fault.blame.turn, fault.blame.tool
+        if turn is None or turn < self._steps[self._case.start].index:
+            return "unknown"
+        if self._is_repeat and is_whole:
+            return "wrong"
+        run = self._as_run()
+        worked = any(step.tool == tool and step.error is None for step in run.steps)
+        before = fault.successes.departures(fault.run) if fault.successes else []
+        if fault.successes and (blamed := next((each for each in before if each.tool == tool), None)):
+            now = fault.successes.departures(run)
+            if kinds := {each.kind for each in now if each.tool == tool}:
+                return "wrong" if is_whole or kinds != {"missing_call"} else "unknown"
+            if blamed.kind != "extra_call":
+                return "right" if worked else "wrong" if is_whole else "unknown"
+            if {each.tool for each in now if each.kind == "extra_call"} - {each.tool for each in before}:
+                return "wrong"
+            has_passed = self._steps[self._at].index >= turn and not self._turns[-1].messages[0].tool_calls
+            return "right" if is_whole or has_passed else "unknown"
+        if fault.kind != "feedback" and any(mark.kind == fault.kind and mark.tool == tool for mark in run.marks):
+            return "wrong"
+        if fault.kind in ("tool_error", "bad_arguments"):
+            has_result = any(step.tool == tool and step.error is None and step.result is not None for step in run.steps)
+            return "right" if has_result and is_whole else "unknown"
+        return "right" if is_whole and fault.kind in ("loop", "model_error", "limit") else "unknown"
+
+    def _as_run(self) -> Digest:
+        earlier = self._recording.data.turns[: self._steps[self._case.start].index]
+        data = Data(tools=self._case.tools, turns=earlier + self._turns)
+        return digest(replace(self._recording.run, data=msgspec.to_builtins(data)))
+
+
+def says_the_same(one: str, other: str) -> bool:
+    """Whether one message could follow both: they share much of their words, or neither asks for anything."""
+    if not one.strip():
+        return not other.strip()
+    if one.strip() == other.strip() or not (_ASKS.search(one) or _ASKS.search(other)):
+        return True
+    ours, theirs = ({word[:_STEM_CHARS] for word in _WORD.findall(text.lower())} for text in (one, other))
+    return bool(ours & theirs) and 2 * len(ours & theirs) >= _ALIKE * (len(ours) + len(theirs))
+
+
+def _keys(calls: Sequence[Call]) -> list[Key]:
+    return [call.key for call in calls]
+
+
+def _tools(calls: Sequence[Call]) -> set[str]:
+    return {call.key.tool for call in calls}
+
+
+def _shown(key: Key) -> str:
+    return jsontext.shorten(f"{key.tool} {key.arguments}", _SHOWN_CHARS)
