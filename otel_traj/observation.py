@@ -170,6 +170,7 @@ class ModelCall(Node, kw_only=True, tag="call"):
     prompt_token_ids: list[int] | None = None
     completion_token_ids: list[int] | None = None
     logprobs: list[float | None] | None = None
+    reply_outline: str | None = None
     # Above 0, this repeats a request that had just failed.
     resend_count: int = 0
     # The producer retries without saying so: this repeats a failed sibling if its request is the same.

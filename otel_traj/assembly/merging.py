@@ -56,7 +56,7 @@ def merge(sources: list[ModelCall]) -> ModelCall:
             sources, key=lambda source: (_fullness([source.output] if source.output else None), not source.gaps)
         )
         merged.output, merged.other_choices = answered.output, answered.other_choices
-        merged.output_items = answered.output_items
+        merged.output_items, merged.reply_outline = answered.output_items, answered.reply_outline
     # A span that holds no reply knows the model only by the name that was asked for.
     names = (source.response_model for source in sources if source.response_model not in (None, merged.request_model))
     merged.response_model = next(names, merged.response_model)

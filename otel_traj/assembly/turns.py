@@ -120,6 +120,7 @@ def _turn(step: Step) -> Turn:
         completion_token_ids=facts.completion_token_ids or UNSET,
         logprobs=facts.logprobs or UNSET,
         billing=facts.billing or UNSET,
+        reply_outline=facts.reply_outline or UNSET,
     )
 
 

@@ -79,7 +79,7 @@ class _SpanRedactor:
         return f"{before}{prefix}{self.redactor.field('metric', metric)}" if metric else key
 
     def _value(self, key: str, value: Any) -> Any:
-        if key in TOKEN_ATTRIBUTES or not self.redactor.may_matter(value):
+        if (key in TOKEN_ATTRIBUTES and key != names.REPLY_OUTLINE) or not self.redactor.may_matter(value):
             return value
         if key not in (*_MESSAGES, names.UNSENT_MESSAGES):
             return self.redactor.field(_FIELDS.get(key, ""), value)

@@ -120,6 +120,7 @@ def read_call(span: Span, memo: Memo) -> ModelCall:
         prompt_token_ids=values.typed(get(names.PROMPT_TOKEN_IDS), list[int]),
         completion_token_ids=values.typed(get(names.COMPLETION_TOKEN_IDS), list[int]),
         logprobs=values.typed(get(names.LOGPROBS), list[float | None]),
+        reply_outline=values.text(get(names.REPLY_OUTLINE)),
         resend_count=values.count(get(names.RESEND_COUNT)) or 0,
         altered=values.flag(get(names.ALTERED)),
     )

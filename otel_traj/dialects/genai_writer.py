@@ -11,6 +11,7 @@ from otel_traj.dialects import names
 from otel_traj.document import Media, Message, Part, Reasoning, Text, ToolDefinition
 from otel_traj.jsontext import dumps, valid_text
 from otel_traj.providers import Reply, Request
+from otel_traj.providers.outlines import outline_of
 from otel_traj.providers.owners import owner_of
 
 Attributes = dict[str, str | bool | int | float | Sequence[str]]
@@ -91,6 +92,8 @@ def reply_attributes(reply: Reply, *, content: bool = True) -> Attributes:
     ):
         if numbers is not None:
             attributes[name] = _json(numbers)
+    if outline := outline_of(reply):
+        attributes[names.REPLY_OUTLINE] = outline
     return attributes
 
 

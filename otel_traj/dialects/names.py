@@ -89,6 +89,8 @@ PARTIAL_INPUT = "otel_traj.request.partial"
 CARRIED_OVER = "otel_traj.request.carried_over"
 # On a model call, as JSON text. For each id of an item of the reply, its positions among the reply's parts.
 OUTPUT_ITEMS = "otel_traj.response.items"
+# On a model call: the turn's `reply_outline`.
+REPLY_OUTLINE = "otel_traj.response.outline"
 # On a model call, in place of its input: a `references.Reference` as JSON text, and the messages that it counts as new.
 INPUT_REFERENCE = "otel_traj.input.reference"
 NEW_MESSAGES = "otel_traj.input.new_messages"

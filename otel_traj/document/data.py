@@ -149,6 +149,8 @@ class Turn(Struct, kw_only=True):
     completion_token_ids: list[int] | UnsetType = UNSET
     logprobs: list[float | None] | UnsetType = UNSET
     billing: Billing | UnsetType = UNSET
+    # The reply's body as JSON text, with references in place of what the messages hold. See `providers.outlines`.
+    reply_outline: str | UnsetType = UNSET
 
     @property
     def reply(self) -> Message | None:

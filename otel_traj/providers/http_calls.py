@@ -111,8 +111,9 @@ def read_response(wire: WireFormat, status_code: int, body: bytes, *, drained: b
     """`body` is decompressed. `drained` says that it is all that the server sent."""
     if not 200 <= status_code < 300:
         text = body.decode("utf-8", "replace").strip()
-        reported = wire.read_error(jsontext.parsed(text))
-        return Outcome(None, Failure(str(status_code), (reported.message if reported else text) or None))
+        reported = wire.read_error(sent := jsontext.parsed(text))
+        failure = Failure(str(status_code), (reported.message if reported else text) or None)
+        return Outcome(Reply(error=failure, body=sent) if reported and wire.writer else None, failure)
     reply = read_reply(wire, body)
     if reply.error is not None or not drained or (reply.complete and (reply.choices or reply.id)):
         return Outcome(reply, reply.error)

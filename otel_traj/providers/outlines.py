@@ -4,6 +4,7 @@ It keeps what a message has no place for and a program may act on: the order of 
 and finish reason in the provider's words. A reference such as `{"$text": 1}` names a kind of text and counts from 0.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -24,6 +25,7 @@ _SHORTEST = 12
 # The turn has these itself.
 _TOKEN_IDS = frozenset({"prompt_token_ids", "token_ids", "prompt_logprobs"})
 _LOGPROBS = frozenset({"logprobs", "logprobsResult"})
+_CODE = re.compile(r"[\w./-]{0,64}")
 _ARGUMENTS = frozenset({"input", "args", "action", "actions", "operation", "arguments"})
 
 
@@ -31,6 +33,7 @@ def outline_of(reply: Reply) -> str | None:
     """None if the reply has no body, or if too much of that is not in its messages."""
     if reply.body is None:
         return None
+    body = _codes_only(reply.body, reply.error.message, 0) if reply.error and not reply.choices else reply.body
     references = {
         value: {kind: index}
         for kind, values in _texts(reply).items()
@@ -39,7 +42,7 @@ def outline_of(reply: Reply) -> str | None:
     }
     # The tokens of a short reply, as a classifier asks for them, are worth their room.
     for left_out in (_TOKEN_IDS, _TOKEN_IDS | _LOGPROBS)[len(reply.logprobs or ()) > _MOST_BYTES // 64 :]:
-        if len(outline := jsontext.dumps(_outlined(reply.body, references, left_out, 0))) <= _MOST_BYTES:
+        if len(outline := jsontext.dumps(_outlined(body, references, left_out, 0))) <= _MOST_BYTES:
             return outline.decode()
     return None
 
@@ -81,6 +84,17 @@ def _strings(value: Any, depth: int) -> Iterator[str]:
     elif isinstance(value, dict | list) and depth < _MAX_DEPTH:
         for item in value if isinstance(value, list) else map(value.get, sorted(value)):
             yield from _strings(item, depth + 1)
+
+
+def _codes_only(value: Any, message: str | None, depth: int) -> Any:
+    """An error may quote the request and its key. Programs act on its codes."""
+    if isinstance(value, str):
+        return value if value == message or _CODE.fullmatch(value) else ""
+    if not isinstance(value, dict | list) or depth > _MAX_DEPTH:
+        return value
+    if isinstance(value, list):
+        return [_codes_only(item, message, depth + 1) for item in value]
+    return {key: _codes_only(item, message, depth + 1) for key, item in value.items()}
 
 
 def _outlined(value: Any, references: dict[str, dict[str, int]], left_out: frozenset[str], depth: int) -> Any:

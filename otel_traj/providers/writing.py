@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from otel_traj import jsontext
 from otel_traj.document import Failure, Message, Turn
 from otel_traj.providers import outlines
@@ -91,7 +93,7 @@ def reply_of(turn: Turn) -> Reply:
         id=turn.response_id,
         model=None if turn.error and turn.model == turn.request_model else turn.model,
         # Without what assembly adds to a message.
-        choices=[Message("assistant", choice.content, choice.tool_calls, name=choice.name) for choice in choices],
+        choices=[replace(choice, message_id=None, timestamp=None) for choice in choices],
         finish_reasons=[reason],
         usage=usage_of(turn),
         prompt_token_ids=turn.prompt_token_ids or None,

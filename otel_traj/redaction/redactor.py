@@ -23,8 +23,8 @@ from otel_traj.redaction.texts import Texts
 from otel_traj.settings import drops_media
 
 # These would still spell a text that was redacted.
-_TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs")
-_NO_TOKENS: dict[str, Any] = dict.fromkeys(_TOKEN_FIELDS)
+_TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs", "reply_outline")
+NO_TOKENS: dict[str, Any] = dict.fromkeys(_TOKEN_FIELDS)
 _MEDIA = "media"
 # A file in posted data of another shape than ours, or within a text.
 _DATA_URI = Rule(_MEDIA, ";base64,", r"data:[\w.+/;=-]{0,200};base64,(?P<secret>[\w+/=-]{16,})")
@@ -121,7 +121,7 @@ class Redactor:
             known = recent.by_id.get
             messages = [known(id(message)) or self._message(message, recent) for message in prompt]
             altered = recent.marked and not recent.marked.isdisjoint(map(id, messages))
-            redacted[at] = replace(redacted[at], input=messages, **({"altered": True, **_NO_TOKENS} if altered else {}))
+            redacted[at] = replace(redacted[at], input=messages, **({"altered": True, **NO_TOKENS} if altered else {}))
         return redacted
 
     def _message(self, message: Message, recent: Redacted) -> Message:
@@ -181,7 +181,7 @@ class Redactor:
         altered = not marked.isdisjoint(map(id, item.input or ())) or (
             matters and (new.output is not item.output or holds_mark([new.output, new.other_choices, new.tools]))
         )
-        return replace(new, altered=True, **_NO_TOKENS) if altered else new
+        return replace(new, altered=True, **NO_TOKENS) if altered else new
 
 
 @functools.lru_cache(maxsize=16)

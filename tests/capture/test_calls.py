@@ -44,6 +44,7 @@ def test_a_call_becomes_a_chat_span(llm, openai_client, captured):
         "gen_ai.usage.input_tokens": 11,
         "gen_ai.usage.output_tokens": 7,
         "otel_traj.request.settings": '{"temperature":0}',
+        "otel_traj.response.outline": span.attributes[names.REPLY_OUTLINE],
         "otel_traj.run.id": span.attributes[names.RUN_ID],
         "otel_traj.run.inferred": True,
         "server.address": "127.0.0.1",

@@ -138,7 +138,7 @@ CONTENT = {
         langfuse.observation.status_message langfuse.trace.output langfuse.trace.metadata
         langfuse.trace.metadata.note""",
     "otel_traj": """otel_traj.run.task otel_traj.run.attributes otel_traj.request.settings otel_traj.prompt_token_ids
-        otel_traj.completion_token_ids otel_traj.logprobs""",
+        otel_traj.completion_token_ids otel_traj.logprobs otel_traj.response.outline""",
 }
 
 

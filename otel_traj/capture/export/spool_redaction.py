@@ -21,6 +21,7 @@ from otel_traj.observation import ModelCall, Observation
 from otel_traj.otlp import read_sdk_spans
 from otel_traj.redaction import Redactor
 from otel_traj.redaction.marks import holds_mark
+from otel_traj.redaction.redactor import NO_TOKENS
 
 
 def settings_to_pass_on() -> str:
@@ -83,7 +84,7 @@ class LineWriter:
             self._marked.update([hash(text) for text, read in pairs if holds_mark([read])])
         if self._marked and not self._marked.isdisjoint(map(hash, [*prompt.messages, prompt.tools])):
             # Token ids would spell what was removed from an earlier line.
-            return replace(call, altered=True, prompt_token_ids=None, completion_token_ids=None, logprobs=None)
+            return replace(call, altered=True, **NO_TOKENS)
         return call
 
     def _observe(self, span: ReadableSpan) -> list[Observation]:

@@ -193,7 +193,7 @@ class CapturedCall:
         if reply is None:
             return None, failure
         attributes = self._reply_attributes(reply)
-        if self._is_stream and self.received.times_ns:
+        if self._is_stream and self.received.times_ns and self._status_code < 300:
             attributes[names.TIME_TO_FIRST_CHUNK] = (self.received.times_ns[0] - self._start_ns) / 1e9
         self.span.set_attributes(attributes)
         if failure is None or failure.type != http_calls.UNREADABLE_REPLY:

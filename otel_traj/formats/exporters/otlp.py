@@ -18,7 +18,7 @@ from otel_traj.otlp import Span
 from otel_traj.otlp.json_writing import write_json_traces
 from otel_traj.otlp.span import MAX_TIME_NS, Event
 from otel_traj.providers import Reply, Request
-from otel_traj.providers.usage import usage_of
+from otel_traj.providers.writing import reply_of
 
 _INTERNAL, _CLIENT = 1, 3
 _FINISH_REASONS = {"end_turn": "stop", "max_tokens": "length"}
@@ -206,17 +206,9 @@ def _evaluation_event(given: Feedback) -> Event:
 
 
 def _reply(turn: Turn) -> Reply:
-    reason = None if turn.error or turn.stop_reason == "cancelled" else turn.stop_reason
-    return Reply(
-        id=turn.response_id,
-        model=None if turn.error and turn.model == turn.request_model else turn.model,
-        choices=[turn.reply, *(turn.other_choices or [])] if turn.reply else [],
-        finish_reasons=[_FINISH_REASONS.get(reason or "", reason)],
-        usage=usage_of(turn),
-        prompt_token_ids=turn.prompt_token_ids or None,
-        completion_token_ids=turn.completion_token_ids or None,
-        logprobs=turn.logprobs or None,
-    )
+    reply = reply_of(turn)
+    reply.finish_reasons = [_FINISH_REASONS.get(reason or "", reason) for reason in reply.finish_reasons]
+    return reply
 
 
 def _ns(time: str | None) -> int | None:
