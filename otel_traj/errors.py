@@ -29,6 +29,10 @@ class UnavailableError(Error):
     """The service, the database or a model cannot be reached now. Trying again later may work."""
 
 
+class ReplayError(Error, AssertionError):
+    """The program did not do what the recorded run did. The message has several lines, with the difference."""
+
+
 def why_unreached(place: str, error: Exception, fix: str) -> str:
     """The message for a request that got no answer."""
     if "CERTIFICATE_VERIFY_FAILED" in str(error):

@@ -187,6 +187,9 @@ class ModelCall(Node, kw_only=True, tag="call"):
     closes_stream: bool = False
     # Of an erased call: the hashes by which another instrumentation's span of it is still recognised.
     duplicate_marks: list[str] | None = None
+    # As in `Metadata` and `Turn`.
+    fork_of: str | None = None
+    replayed: bool = False
 
 
 class CallDetail(ModelCall, kw_only=True, tag="detail"):
@@ -201,6 +204,7 @@ class ToolExecution(Node, kw_only=True, tag="tool"):
     call_id: str | None = None
     arguments: str | None = None
     result: str | None = None
+    result_type: str | None = None
     inferred: bool = False
 
 

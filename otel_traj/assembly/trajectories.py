@@ -216,6 +216,9 @@ def _metadata(run: RunParts, gaps: set[str]) -> Metadata:
     )
     if others := run.user_ids - {metadata.user_id}:
         metadata.other_user_ids = sorted(others)
+    if origin := next((call.facts.fork_of for call in run.calls if call.facts.fork_of), None):
+        # The program names its origin's conversation again, which would gain this run and give it its feedback.
+        metadata.fork_of, metadata.conversation_id = origin, None
     return metadata
 
 

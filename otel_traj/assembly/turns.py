@@ -3,19 +3,20 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from otel_traj.assembly.calls import fold_retries
 from otel_traj.assembly.history import HistoryMessage, Step, align
 from otel_traj.assembly.merging import CONTENT_GAPS
+from otel_traj.assembly.replays import same_arguments
 from otel_traj.assembly.runs import RunParts
 from otel_traj.assembly.threads import Thread, find_threads
 from otel_traj.assembly.tools import Ask, execution, match_executions
 from otel_traj.assembly.tree import Place
-from otel_traj.document import Fidelity, Media, Message, ToolDefinition, ToolRun, Turn, format_time
+from otel_traj.document import Fidelity, Media, Message, Returned, ToolDefinition, ToolRun, Turn, format_time
 from otel_traj.document.outcome import gaps_in
-from otel_traj.jsontext import dumps_sorted
+from otel_traj.jsontext import as_text, dumps_sorted, parsed
 from otel_traj.redaction import holds_mark
 
 
@@ -120,6 +121,7 @@ def _turn(step: Step) -> Turn:
         completion_token_ids=facts.completion_token_ids or UNSET,
         logprobs=facts.logprobs or UNSET,
         billing=facts.billing or UNSET,
+        replayed=facts.replayed or UNSET,
         reply_outline=facts.reply_outline or UNSET,
     )
 
@@ -144,8 +146,31 @@ def _message(entry: HistoryMessage) -> Message:
 
 
 def _tool_runs(step: Step) -> list[ToolRun]:
-    asked = [(step.tool_calls[index], places[0]) for index, places in sorted(step.executions.items())]
-    return [_tool_run(place, call.id, call.function.name) for call, place in asked]
+    runs = []
+    for index, places in sorted(step.executions.items()):
+        call = step.tool_calls[index]
+        runs.append(run := _tool_run(places[0], call.id, call.function.name))
+        if functions := [place for place in places if execution(place).result_type]:
+            shown = step.results[index].message.text if index in step.results else None
+            # If the program tried again, the last try counts.
+            run.returned = _returned(max(functions, key=lambda p: p.end_ns), call.function.arguments, shown)
+    return runs
+
+
+def _returned(place: Place, asked_with: str | None, shown: str | None) -> Returned | UnsetType:
+    """A program may change the model's arguments, and word the function's value in its own way."""
+    tool = execution(place)
+    if not tool.result_type:
+        return UNSET
+    text = (tool.error.message or "") if tool.error else tool.result
+    is_shown = text == shown or (tool.result_type != "str" and not tool.error and text == as_text(parsed(shown)))
+    is_as_asked = same_arguments(tool.arguments or "", asked_with or "")
+    return Returned(
+        type=tool.result_type,
+        raised=tool.error is not None,
+        text=None if is_shown else text,
+        arguments=None if is_as_asked else tool.arguments,
+    )
 
 
 def _loose_tool_run(place: Place, call_id: str | None) -> ToolRun:
@@ -156,6 +181,7 @@ def _loose_tool_run(place: Place, call_id: str | None) -> ToolRun:
         arguments=UNSET if tool.arguments is None else tool.arguments,
         result=UNSET if tool.result is None else tool.result,
         error=tool.error or UNSET,
+        returned=_returned(place, tool.arguments, tool.error.message if tool.error else tool.result),
     )
 
 

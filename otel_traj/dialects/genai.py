@@ -123,6 +123,8 @@ def read_call(span: Span, memo: Memo) -> ModelCall:
         reply_outline=values.text(get(names.REPLY_OUTLINE)),
         resend_count=values.count(get(names.RESEND_COUNT)) or 0,
         altered=values.flag(get(names.ALTERED)),
+        fork_of=values.label(get(names.FORK_OF)),
+        replayed=values.flag(get(names.REPLAYED)),
     )
     read_content(call, with_details(span), memo)
     return call
@@ -171,6 +173,7 @@ def read_tool(span: Span) -> ToolExecution:
         call_id=values.label(get(names.TOOL_CALL_ID)),
         arguments=values.text(get(names.TOOL_ARGUMENTS)),
         result=values.text(get(names.TOOL_RESULT)),
+        result_type=values.label(get(names.TOOL_RESULT_TYPE)),
         inferred=values.flag(get(names.TOOL_INFERRED)),
     )
 

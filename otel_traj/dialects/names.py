@@ -51,6 +51,9 @@ ALTERED = "otel_traj.content.altered"
 CAPTURE = "otel_traj.capture"
 # On any span: the id of a trajectory that has spans of its own, of which this span is a second report.
 COPY_OF = "otel_traj.copy_of"
+# On each model call of a fork: the origin's trajectory id, and whether the call was answered from its record.
+FORK_OF = "otel_traj.fork_of"
+REPLAYED = "otel_traj.replayed"
 
 # On a run's span. Tags are an array of strings, attributes a JSON object as text.
 RUN_NESTED = "otel_traj.run.nested"
@@ -99,6 +102,8 @@ UNSENT_MESSAGES = "otel_traj.unsent.messages"
 
 # On a tool's span: true if it was worked out from a call and its result, not seen running.
 TOOL_INFERRED = "otel_traj.tool.inferred"
+# The class of what a `@tool` function returned or raised.
+TOOL_RESULT_TYPE = "otel_traj.tool.result_type"
 
 # On any span, as numbers. They count from the span's end, for the run of RUN_ID, else the run that holds the span.
 REWARD = "otel_traj.reward"

@@ -55,6 +55,18 @@ class ToolDefinition(Struct, frozen=True, omit_defaults=True):
     options: dict[str, Any] = field(default_factory=dict)
 
 
+class Returned(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a `@tool` function gave its caller: a value of the class `type`, or with `raised` an exception.
+
+    `text` and `arguments` are left out where the call and its result hold the same.
+    """
+
+    type: str
+    raised: bool = False
+    text: str | None = None
+    arguments: str | None = None
+
+
 class ToolRun(Struct, kw_only=True):
     """When a tool call ran. `inferred` times are only the gap between two model calls."""
 
@@ -67,6 +79,7 @@ class ToolRun(Struct, kw_only=True):
     arguments: str | UnsetType = UNSET
     result: str | UnsetType = UNSET
     error: Failure | UnsetType = UNSET
+    returned: Returned | UnsetType = UNSET
 
 
 class Iteration(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -149,6 +162,8 @@ class Turn(Struct, kw_only=True):
     completion_token_ids: list[int] | UnsetType = UNSET
     logprobs: list[float | None] | UnsetType = UNSET
     billing: Billing | UnsetType = UNSET
+    # In a fork: the call was answered from the origin's record, and no model was asked.
+    replayed: bool | UnsetType = UNSET
     # The reply's body as JSON text, with references in place of what the messages hold. See `providers.outlines`.
     reply_outline: str | UnsetType = UNSET
 
@@ -185,6 +200,8 @@ class Metadata(Struct, kw_only=True):
     user_id: str | None = None
     # Left out unless parts of the run name further users.
     other_user_ids: list[str] | UnsetType = UNSET
+    # Left out unless the run began as a replay of the trajectory with this id.
+    fork_of: str | UnsetType = UNSET
     group: str | None = None
     trace_ids: list[str] = field(default_factory=list)
     recalled_ids: list[str] = field(default_factory=list)

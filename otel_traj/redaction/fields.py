@@ -29,7 +29,7 @@ _KEPT = {
     field: shape
     for shape, fields in {
         _MADE_UP_ID: "trace_id trace_ids span_id parent_id run_id run_ids started_runs step_id message_id "
-        "prompt_message_ids recalled_ids copy_of_id sha256",
+        "prompt_message_ids recalled_ids copy_of_id fork_of sha256",
         re.compile(r"main|sub-\d+"): "thread",
         _TIME: "start_time end_time timestamp created_at updated_at",
         _WORD: "role sent_as type status fidelity run_type source part gaps stop_reason finish_reason modality state "

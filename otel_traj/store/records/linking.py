@@ -151,7 +151,8 @@ def _link_row(connection: Connection, row: Sequence[Any]) -> tuple[Any, ...] | N
     key, organization_id, started_at, stored = row
     data = read_data(read_document(stored))
     # A log or posted data has no sure time, and is known by its content when it is imported again.
-    if not (data and data.turns and data.metadata.trace_ids):
+    # A fork repeats its origin, whose place in a conversation it would take.
+    if not (data and data.turns and data.metadata.trace_ids) or data.metadata.fork_of:
         connection.execute(_UNLINK, (key,))
         return None
     metadata, owner = data.metadata, _owner(data)
