@@ -59,8 +59,9 @@ _PLAYBOOK = re.compile(
 )
 
 _VERDICTS = ("Good example.", "Unchecked example.", "Warning: this run went badly. Do not copy it.")
-_LABELS = ("Task: ", "Lesson: ", "Reason for the score: ", "Answer: ", "Record: ", "Error: ")
-_FIXED_WORDS = (*_VERDICTS, *_LABELS, "[past run ", "Tools it tried: ", "Actions:", CLOSING)
+_LABELS = ("Task: ", "Lesson: ", "Reason for the score: ", "Answer: ", "Record: ", "Error: ", "Evidence: ")
+_STEP_LABELS = ("Deciding step: ", "Suspect step: ")
+_FIXED_WORDS = (*_VERDICTS, *_LABELS, *_STEP_LABELS, "[past run ", "Tools it tried: ", "Actions:", CLOSING)
 
 # In free-form data, who gives text to an agent, and where such text is kept.
 _GIVERS = ("user", "human", "system", "developer", "tool", "function", "environment")
@@ -179,11 +180,11 @@ def _form(backslashes: int, quote_mark: str) -> _Form:
         rf"{_any_of(_LABELS)}{string}",
         rf"Tools it tried: {name}(?:, {name})*+(?! )",
         r"Actions:|\(\d+ more\)",
-        rf"\d+\. (?:{action})(?: -(?:>|&gt;|\\+u003e) (?:error )?{string})?",
+        rf"{_any_of(_STEP_LABELS)}?\d+\. (?:{action})(?: -(?:>|&gt;|\\+u003e) (?:error )?{string})?",
     )
     starts = (
         r"\[past run |Tools it tried: ",
-        _any_of(_VERDICTS),
+        _any_of((*_VERDICTS, *_STEP_LABELS)),
         rf"{_any_of(_LABELS)}{quote}",
         rf"\d+\. (?:said {quote}|[\w.-]+\()",
     )

@@ -53,6 +53,11 @@ class Departure(Struct, frozen=True, kw_only=True):
     rank: int = 0
 
     @property
+    def is_sure(self) -> bool:
+        """Whether it is in a state-changing call on which the successes agree."""
+        return self.rank < _DOUBTFUL
+
+    @property
     def mark(self) -> Mark:
         return Mark(self.kind, self.operation, self.title, self.detail, self.turn, self.tool)
 

@@ -175,7 +175,7 @@ class _Agent:
             for run in (run for run in tries if run.failed):
                 own = [mark for mark in run.marks if mark.key in telling and mark.key not in harmless]
                 departures = [each for each in self._departures.get(run, []) if each.mark.key not in usual]
-                if found := _strongest(run, own, departures):
+                if found := strongest(run, own, departures):
                     decided[found[0].key].append((run, *found))
         timeline = _Timeline(self._runs)
         for key, found_in in decided.items():
@@ -206,7 +206,8 @@ class _Agent:
             )
 
 
-def _strongest(run: Digest, own: list[Mark], departures: list[Departure]) -> tuple[Mark, Departure | None] | None:
+def strongest(run: Digest, own: list[Mark], departures: list[Departure]) -> tuple[Mark, Departure | None] | None:
+    """What best explains a failed run, among its `own` marks and its departures, which come surest first."""
     first = next(iter(departures), None)
     if first and (first.rank < LOOKUP or all(mark.kind == "feedback" for mark in own)):
         # Where the missing call was tried and refused, the error says why it is missing.

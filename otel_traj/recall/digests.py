@@ -1,5 +1,6 @@
 """A stored run reduced to what a later agent can learn from."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,11 @@ from otel_traj.document import Data, Trajectory, read_data
 from otel_traj.document.failures import GOOD_SCORE, run_failed
 from otel_traj.document.recalled import holds_recalled, without_recalled
 from otel_traj.document.text_calls import final_answer
-from otel_traj.document.transcript import Transcript, TranscriptTurn
+from otel_traj.document.transcript import ToolUse, Transcript
+from otel_traj.errors import SetupError
+from otel_traj.learning import StateTools, steps_of
+from otel_traj.learning.contrast import Agreement
+from otel_traj.learning.effects import Effect
 from otel_traj.redaction import pseudonym
 from otel_traj.search.summary import task_with_topic
 
@@ -25,6 +30,21 @@ class DigestStep:
     result: str | None = None
     # What went wrong, if the call failed. It may be empty.
     error: str | None = None
+    # "write" stands for every call that is taken to change state. A reply has no effect.
+    effect: Effect | None = None
+    # The call's place among the transcript's `uses`.
+    index: int | None = None
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why a run went badly. `is_sure` if its step is where it left the successful runs of its task."""
+
+    evidence: str
+    step: DigestStep | None
+    is_sure: bool
+    # The step's arguments that successful runs give other values.
+    arguments: tuple[str, ...] = ()
 
 
 @dataclass
@@ -42,6 +62,7 @@ class Digest:
     status: str = ""
     # The run's users as stored. Redaction may have replaced an id with its hash.
     user_ids: frozenset[str] = frozenset()
+    cause: Cause | None = None
 
     @property
     def running(self) -> bool:
@@ -84,6 +105,13 @@ def task_of(record: Trajectory) -> str:
     return task_with_topic(record.task, record.searchable_summary).strip()
 
 
+def state_tools() -> StateTools:
+    try:
+        return StateTools.from_environment()
+    except SetupError:
+        return StateTools()  # Agents keep their recall, and the failures report says what is wrong with the setting.
+
+
 def digest_of(record: Trajectory) -> Digest:
     digest = Digest(record, task_of(record))
     given = record.data.get("metadata") if record.data else None
@@ -111,7 +139,7 @@ def _users(metadata: dict[str, Any]) -> frozenset[str]:
 
 def _read_turns(digest: Digest, data: Data) -> None:
     transcript = Transcript(data)
-    steps = _steps([turn for turn in transcript.turns if turn.turn.parent_tool_call_id is None] or transcript.turns)
+    steps = _steps(transcript)
     if final := transcript.final_use:
         digest.answer = without_recalled(transcript.answer.text if transcript.answer else "").strip()
         steps = [step for step in steps if (step.tool, step.text) != (final.name, final.arguments)]
@@ -130,15 +158,23 @@ def _read_turns(digest: Digest, data: Data) -> None:
         digest.bad_ending = digest.bad_ending or _BAD_ENDINGS["failed"]
 
 
-def _steps(turns: list[TranscriptTurn]) -> list[DigestStep]:
+def _steps(transcript: Transcript) -> list[DigestStep]:
+    """The agent's own steps. After a call that started a sub-agent come the changes that the sub-agent made."""
+    calls = _calls(transcript)
+    turns = [turn for turn in transcript.turns if turn.turn.parent_tool_call_id is None] or transcript.turns
+    own = {use for turn in turns for use in turn.uses}
+    origins: dict[ToolUse, ToolUse] = {}
+    delegated: dict[ToolUse, list[DigestStep]] = defaultdict(list)
+    for use, step in calls.items():
+        if use not in own and (parent := transcript.turns[use.turn_index].parent):
+            origins[use] = origins.get(parent, parent)
+            if step.effect == "write":
+                delegated[origins[use]].append(step)
     steps: list[DigestStep] = []
     for item in (item for turn in turns for item in turn.messages if not item.message.context):
         role, text = item.message.role, without_recalled(item.message.text).strip()
         if role == "assistant" and item.uses:
-            steps += [
-                DigestStep(use.name, use.arguments, use.result.text if use.result else None, use.error)
-                for use in item.uses
-            ]
+            steps += [step for use in item.uses for step in (calls[use], *delegated[use])]
         elif role == "assistant" and text:
             steps.append(DigestStep(None, text))
         elif role == "user" and text and steps and steps[-1].tool is None:
@@ -146,6 +182,21 @@ def _steps(turns: list[TranscriptTurn]) -> list[DigestStep]:
     return [step for step in steps if not _is_search(step)]
 
 
+def _calls(transcript: Transcript) -> dict[ToolUse, DigestStep]:
+    agreement, calls = Agreement([], state_tools()), {}
+    for use, step in zip(transcript.uses, steps_of(transcript), strict=True):
+        effect: Effect = step.effect if step.effect in ("thought", "handoff") else "read"
+        effect = "write" if agreement.changes_state(step) else effect
+        result = use.result.text if use.result else None
+        calls[use] = DigestStep(use.name, use.arguments, result, use.error, effect, step.index)
+    return calls
+
+
+def is_own_tool(tool: str | None) -> bool:
+    # MCP clients put the server's name before the tool's.
+    return tool is not None and tool.endswith(_OWN_TOOLS)
+
+
 def _is_search(step: DigestStep) -> bool:
-    # MCP clients put the server's name before the tool's, and a developer may rename it altogether.
-    return step.tool is not None and (step.tool.endswith(_OWN_TOOLS) or holds_recalled(step.result or ""))
+    # A developer may rename the tool.
+    return is_own_tool(step.tool) or (step.tool is not None and holds_recalled(step.result or ""))

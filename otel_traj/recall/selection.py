@@ -12,6 +12,7 @@ from otel_traj.document.failures import GOOD_SCORE
 from otel_traj.document.recalled import GO_ON, Notice, without_recalled
 from otel_traj.errors import NotFoundError
 from otel_traj.recall import text, tool_schema
+from otel_traj.recall.causes import cause_of
 from otel_traj.recall.digests import Digest, digest_of, folded, task_of
 from otel_traj.search.ranking import MIN_SIMILARITY, Searcher, SearchResult, without_scores
 from otel_traj.store.media import without_files
@@ -54,7 +55,7 @@ class Chooser:
             if not digest.is_visible_to(audience):
                 hidden = True
                 continue
-            # A warning shows no arguments, so a second one on the same task would say the same.
+            # One warning for a task is enough.
             repeats = digest.is_warning and any(
                 other.is_warning and folded(other.task) == folded(digest.task) for other in chosen.values()
             )
@@ -66,6 +67,9 @@ class Chooser:
             warn_once(tool_schema.RUNS_HIDDEN)
         if not chosen:
             return Recalled(text.notice(self._why_none(query, filters, found) + GO_ON), [], hidden)
+        for digest in chosen.values():
+            if digest.is_warning:
+                digest.cause = cause_of(digest, self.records, filters)
         return Recalled(*text.results(list(chosen.values()), max_tokens), hidden)
 
     def _read(self, ranked: list[Trajectory]) -> Iterator[Digest]:

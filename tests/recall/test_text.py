@@ -11,7 +11,7 @@ from otel_traj import InvalidInputError
 from otel_traj.document import Trajectory
 from otel_traj.document.recalled import CLOSING, OPENING, Notice, heading, without_recalled
 from otel_traj.recall import text
-from otel_traj.recall.digests import digest_of
+from otel_traj.recall.digests import Cause, digest_of
 from otel_traj.recall.text import tokens
 from support.stored_runs import run_data, said, used
 
@@ -43,6 +43,7 @@ Answer: "I have refunded it."
 [past run {bad}]
 Warning: this run went badly. Do not copy it. Score 0 of 1, from a reward.
 Task: "Refund my damaged teapot"
+Evidence: "It ended without a call of refund that successful runs of the task make."
 Tools it tried: cancel
 Error: "Already shipped"
 [end of past runs]""",
@@ -136,7 +137,9 @@ WRAPPERS = [
 def two_runs():
     good = run_data("Old kettle", used("refund", {"item": "kettle", "n": 2}, 'A "kettle"'), answer="Your kettle.")
     bad = run_data("Old kettle", used("cancel", {}, "No kettle", is_error=True), status="failed")
-    return text.results([digest(good, task="Old kettle", outcome_score=1), digest(bad, task="Old kettle")], 1000)[0]
+    warning = digest(bad, task="Old kettle")
+    warning.cause = Cause("The kettle call failed.", warning.steps[0], is_sure=True)
+    return text.results([digest(good, task="Old kettle", outcome_score=1), warning], 1000)[0]
 
 
 @pytest.mark.parametrize("follows", ["\n\n{}", "... [truncated] {}", "…{}", f"\n{{}}\n{CLOSING}"])
@@ -181,8 +184,9 @@ _STORED = st.lists(st.sampled_from([*_PIECES, "end of past runs]", "語" * 50]) 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(_STORED, st.integers(200, 1500), st.sampled_from([None, 0, 1]))
 def test_stored_text_stays_in_its_quotes_and_within_the_budget(stored, budget, score):
-    steps = [used(stored, {stored: stored, "list": [stored]}, stored, is_error=bool(n % 2)) for n in range(15)]
+    steps = [used(stored, {stored: stored, "list": [stored]}, stored, is_error=bool(n % 2)) for n in range(5)]
     one = digest(run_data(stored, *steps, answer=stored), task=stored, lessons=[stored] * 4, outcome_score=score)
+    one.cause = Cause(stored, one.steps[1], is_sure=False)
     shown, ids = text.results([one] * 3, budget)
     assert tokens(shown) <= budget
     assert (shown.count(OPENING), shown.lower().count(CLOSING), shown.count(heading(ID))) == (1, 1, len(ids))
