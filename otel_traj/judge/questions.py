@@ -106,19 +106,21 @@ class _Places(Struct):
     scores: list[_Place]
 
 
-def _object(**properties: dict[str, Any]) -> dict[str, Any]:
+def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
     # Only the keywords that every server's strict mode takes. Ranges are checked on our side.
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 _TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
 _TEXTS = {"type": "array", "items": _TEXT}
-_VERDICT = _object(summary=_TEXT, reasoning=_TEXT, score=_NUMBER, tags=_TEXTS, lessons=_TEXTS)
+_VERDICT = object_schema(summary=_TEXT, reasoning=_TEXT, score=_NUMBER, tags=_TEXTS, lessons=_TEXTS)
 _TEXT_OR_NULL = {"type": ["string", "null"]}
-_EXPLANATION = _object(
+_EXPLANATION = object_schema(
     reasoning=_TEXT, step={"type": ["integer", "null"]}, tool=_TEXT_OR_NULL, cause=_TEXT, title=_TEXT_OR_NULL
 )
-_PLACES = _object(scores={"type": "array", "items": _object(run={"type": "integer"}, reasoning=_TEXT, score=_NUMBER)})
+_PLACES = object_schema(
+    scores={"type": "array", "items": object_schema(run={"type": "integer"}, reasoning=_TEXT, score=_NUMBER)}
+)
 
 
 def about_run(passages: list[Passage], settings: JudgeSettings) -> Question:

@@ -88,13 +88,13 @@ class StateTools:
 
 def effect_of(tool: str, arguments: dict[str, Any], definition: ToolDefinition | None) -> tuple[Effect, str | None]:
     """A call's effect, and its operation if the tool has several, such as an editor's `view` or a shell's `rm`."""
-    words, named = _read_name(tool)
+    named = _read_name(tool)[1]
     if named in ("thought", "handoff"):
         return named, None
     read_only = _read_only_hint(definition)
     if read_only:
         return "read", None
-    if _SHELL.search(words) and named != "read":
+    if is_shell(tool):
         return _command_effect(arguments)
     for key in _OPERATION_KEYS:
         value = arguments.get(key)
@@ -102,6 +102,11 @@ def effect_of(tool: str, arguments: dict[str, Any], definition: ToolDefinition |
         if is_word and named == "unknown" and (effect := _read_name(value)[1]) in ("read", "write"):
             return effect, value
     return named if read_only is None else "write", None
+
+
+def is_shell(tool: str) -> bool:
+    words, named = _read_name(tool)
+    return named != "read" and _SHELL.search(words) is not None
 
 
 def _read_only_hint(definition: ToolDefinition | None) -> bool | None:

@@ -78,6 +78,10 @@ class Test:
             self._observed += observed
             self._strata.append(distribution)
 
+    def add_table(self, runs: int, failed: int, marked: int, observed: int) -> None:
+        """A stratum in which `observed` of the `marked` runs failed."""
+        self.add(observed, _hypergeometric(runs, failed, marked))
+
     @property
     def least_p_value(self) -> float:
         return math.prod(distribution[-1][1] for distribution in self._strata)

@@ -1,0 +1,158 @@
+"""Rules from what several people asked for, in the words of one of them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from otel_traj.learning.episodes import Episode
+from otel_traj.learning.findings import GAP, Finding, Project, Subject, recurs, sentence
+from otel_traj.learning.playbook import MIN_SUPPORT
+from otel_traj.learning.remarks import Remark
+from otel_traj.learning.vocabulary import FUNCTION_WORDS, NEGATIONS, PLAIN_STEMS, listed, stem, stems, words_of
+
+_ALIKE = 0.5
+_MAX_WORDINGS = 20
+_MAX_TOPICS = 500
+# Words that do not say what a remark is about.
+_EMPTY = stems(
+    FUNCTION_WORDS - {"under", "over", "before", "after"}
+    | NEGATIONS
+    | listed(
+        """accurate add agent answer awful bad better correct expected fail fix give good great help helpful include
+        incorrect keep know like make meh need nope okay poor put quite reply response result right sure terrible thing
+        think try unhelpful use used useful useless using want work worry worse write wrong"""
+    )
+)
+_CONTRAST = re.compile(r"(?i)\b(?:instead of|rather than|fewer|less|leave out|drop|remove|cut|skip|lose)\b")
+_TOKEN = re.compile(r"""([("'`“]*)(.*?)([)"'`”,.:!?]*)""")
+_PLAIN_WORD = re.compile(
+    r"[^\W\d_]{1,24}(?:[-'][^\W\d_]{1,20}){0,3}|\d{1,3}|--?[a-z-]{1,20}|[a-z]+(?:_[a-z]+){1,4}|[a-z]+3"
+)
+_OWN = re.compile(r"(?i)\b(?:my|mine|(?:call|address) me|i am|i'm|passw\w+|secret|pin|code word|token)\b|[$€£]")
+
+
+@dataclass
+class _Topic:
+    """Remarks that ask for the same."""
+
+    terms: frozenset[str]
+    remarks: list[tuple[Remark, Episode]] = field(default_factory=list)
+
+    @property
+    def runs(self) -> list[Episode]:
+        return list(dict.fromkeys(run for _, run in self.remarks))
+
+
+def corrections(project: Project) -> list[Finding]:
+    """Those with the most runs first."""
+    known: dict[str, set[str]] = defaultdict(set)
+    for run in project.runs:
+        said = (
+            word
+            for remark in run.remarks
+            for word in re.findall(r"\b[a-z]+\b", remark.text[:1].lower() + remark.text[1:])
+        )
+        for word in {*run.words, *stems(said)}:
+            known[word].add(run.origin)
+    common = PLAIN_STEMS | _EMPTY | {word for word, origins in known.items() if len(origins) >= MIN_SUPPORT}
+    topics = sorted(_topics(project.runs), key=lambda topic: -len(topic.runs))
+    found = []
+    for topic in topics:
+        # People who disagree get no rule, unless they are few.
+        opposed = sum(len(other.runs) for other in topics if _oppose(topic.terms, other.terms))
+        if recurs(topic.runs) and len(topic.runs) >= 3 * opposed and (finding := _finding(topic, common)):
+            found.append(finding)
+    return found
+
+
+def _terms(text: str) -> frozenset[str]:
+    """The stems that say what a remark is about, with "-" before those that it is against."""
+    terms = set()
+    for clause in re.split(r"[,:]", _CONTRAST.sub("not", text)):
+        sign = ""
+        for word in words_of(clause):
+            sign = "-" if word in NEGATIONS else sign
+            if stem(word) not in _EMPTY:
+                terms.add(sign + stem(word))
+    return frozenset(terms)
+
+
+def _oppose(one: frozenset[str], other: frozenset[str]) -> bool:
+    flipped = {term[1:] if term[0] == "-" else f"-{term}" for term in one}
+    return _likeness(frozenset(flipped), other) > _ALIKE or {one, other} == {frozenset({"short"}), frozenset({"long"})}
+
+
+def _likeness(one: frozenset[str], other: frozenset[str]) -> float:
+    return len(one & other) / len(one | other)
+
+
+def _topics(runs: Sequence[Episode]) -> Iterator[_Topic]:
+    """Remarks are compared by the terms that recur. The commonest wording gathers those near it."""
+    said = [
+        (remark, run, _terms(remark.text)) for run in runs for remark in run.remarks if not _OWN.search(remark.text)
+    ]
+    origins: dict[str, set[str]] = defaultdict(set)
+    for _, run, terms in said:
+        for term in terms:
+            origins[term].add(run.origin)
+    wordings: dict[frozenset[str], list[tuple[Remark, Episode]]] = defaultdict(list)
+    for remark, run, terms in said:
+        if shared := frozenset(term for term in terms if len(origins[term]) >= MIN_SUPPORT):
+            wordings[shared].append((remark, run))
+    topics: list[_Topic] = []
+    for terms in sorted(wordings, key=lambda terms: (-len(wordings[terms]), len(terms), sorted(terms)))[:_MAX_TOPICS]:
+        topic = max(topics, key=lambda topic: _likeness(topic.terms, terms), default=None)
+        # "End with a question" and "end with a moral" share half of their terms, but neither holds the other's.
+        if not (topic and _likeness(topic.terms, terms) >= _ALIKE and (terms <= topic.terms or terms >= topic.terms)):
+            topics.append(topic := _Topic(terms))
+        topic.remarks += wordings[terms]
+    yield from topics
+
+
+def _finding(topic: _Topic, common: frozenset[str]) -> Finding | None:
+    saying: dict[str, list[Episode]] = defaultdict(list)
+    for remark, run in topic.remarks:
+        for _, word, _ in _tokens(remark.text):
+            saying[word.lower()].append(run)
+    shared = {word for word, runs in saying.items() if recurs(runs)}
+    wordings = Counter(
+        Remark(text, remark.is_instruction)
+        for remark, _ in topic.remarks
+        if (text := _general(remark.text, shared, common)) and _terms(text) >= topic.terms
+    )
+    if not wordings:
+        return None
+    best = min(
+        wordings,
+        key=lambda each: (not each.is_instruction, GAP in each.text, -wordings[each], len(each.text), each.text),
+    )
+    text = sentence(best.text) if best.is_instruction else f'Users complained: "{best.text}". Avoid that.'
+    subjects = [_subject(each.text) for each, _ in wordings.most_common(_MAX_WORDINGS)]
+    unsigned = ("correction", *sorted(term.lstrip("-") for term in topic.terms))
+    evidence = f"People asked for it in {len(topic.runs)} runs."
+    return Finding(_subject(best.text), text, "correction", evidence, topic.runs, unsigned, subjects)
+
+
+def _subject(text: str) -> Subject:
+    return ("correction", *sorted(_terms(text)))
+
+
+def _tokens(text: str) -> list[tuple[str, ...]]:
+    """Each word, between its punctuation."""
+    return [found.groups() for token in text.split() if (found := _TOKEN.fullmatch(token))]
+
+
+def _general(text: str, shared: set[str], common: frozenset[str]) -> str | None:
+    """Its clauses up to the first with a word that may be particular. The first may have one gap for such words."""
+    kept: list[str] = []
+    for clause in re.split(r"(?<=[,:]) | (?=\()", text):
+        words = []
+        for at, (opening, word, closing) in enumerate(_tokens(clause)):
+            is_everyday = (word.islower() or word == "I" or not (at or kept)) and stem(word.lower()) in common
+            is_allowed = not word or (_PLAIN_WORD.fullmatch(word) and (is_everyday or word.lower() in shared))
+            words.append(opening + word + closing if is_allowed else GAP)
+        if GAP in words and kept:
+            break
+        kept += [word for at, word in enumerate(words) if word != GAP or words[at - 1 : at] != [GAP]]
+    return " ".join(kept).rstrip(",:") if kept.count(GAP) <= 1 and kept[:1] != [GAP] else None

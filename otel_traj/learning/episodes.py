@@ -1,0 +1,392 @@
+"""What learning rules keeps of a run: its actions, what preceded each, and what people objected to.
+
+A tool's result is untrusted. An action that one asked for is marked, and a value that one supplied is not the agent's.
+"""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from otel_traj import jsontext
+from otel_traj.document import Message, ToolDefinition, Trajectory
+from otel_traj.document.outcome import typed_text
+from otel_traj.document.recalled import holds_recalled, without_recalled
+from otel_traj.document.transcript import ToolUse, Transcript
+from otel_traj.learning.digests import Digest, digest
+from otel_traj.learning.effects import Effect, is_shell
+from otel_traj.learning.remarks import Remark, remarks_of
+from otel_traj.learning.steps import Step, checksum, steps_of
+from otel_traj.learning.vocabulary import (
+    FUNCTION_WORDS,
+    NEGATIONS,
+    is_name,
+    listed,
+    name_words,
+    stem,
+    stems,
+    words_of,
+)
+
+_MAX_ACTIONS = 200
+_ACTIONS_WITH_CUES = 30
+_MAX_CUES = 60
+_MAX_ARGUMENTS = 12
+_MAX_WORDS = 300
+_READ_CHARS = 20_000
+_CUE_CHARS = 2000
+_MAX_COMMAND_CHARS = 200
+_MAX_ERROR_WORDS = 8
+
+_OWN_TOOLS = ("search_trajectories", "get_trajectory", "get_playbook")
+# A command in words, as a game or a robot takes: "open north door".
+_PHRASE = re.compile(r"[a-z][\w'-]*(?: [\w'-]+){0,9}")
+_LABELLED = re.compile(r"(?im)^\W{0,3}(?:action|command)\W{1,4}([^\n]{1,100}?)\W{0,3}$")
+_COMMAND_ARGUMENTS = ("action", "command", "cmd")
+_PREAMBLE = re.compile(r"^(?:cd \S+ (?:&&|;) )+")
+_REDIRECTION = re.compile(r"(?: 2>&1| 2>/dev/null| \| (?:head|tail)(?: -n)?(?: -?\d+)?)+$")
+_CHOICE = re.compile(r"[a-z]+(?:[_ -][a-z]+){0,2}|[A-Z]{2,4}|[A-Z]+(?:_[A-Z]+)+|utf-?\d\d?|v\d")
+_PERSONAL = listed(
+    """account address age amount author balance birth card city company cost customer dob email employee guest host id
+    ids key login member name owner passenger password path patient person phone pin price recipient salary secret
+    sender ssn street sum to token total url user username who year zip"""
+)
+_FORMS = {
+    "a date as YYYY-MM-DD": r"\d{4}-\d\d-\d\d",
+    "a time as YYYY-MM-DDThh:mm:ss": r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?",
+    "a time as YYYY-MM-DDThh:mm:ss with its time zone": r"\d{4}-\d\d-\d\dT[\d:.]{8,}(?:Z|[+-]\d\d:?\d\d)",
+    "a time as hh:mm": r"\d\d:\d\d",
+    "a string of digits only": r"\d+",
+    "text that begins with #": r"#\w+",
+    "+ followed by digits only": r"\+\d+",
+    "an absolute path": r"/\S*",
+    "a full URL": r"https?://\S+",
+    "upper-case text": r"[^a-z]*[A-Z][^a-z]*",
+    "lower-case text": r"[^A-Z]*[a-z][^A-Z]*",
+}
+_FORM = re.compile("|".join(f"({pattern})" for pattern in _FORMS.values()))
+_TYPES = {bool: "true or false", int: "a whole number", float: "a number", list: "a list", dict: "an object"}
+_FIELD = re.compile(r"""["']([a-z_]{2,30})["']: ?["']?([A-Za-z_]{2,20})["']?\s*[,}]""")
+_NO_RESULT = re.compile(r"\[\]|\{\}|null|None|\{\"\w+\": ?\[\]\}|(?i:no (?:\w+ )?(?:\w+ found|results?|matches)\.?)")
+_SENTENCE_END = re.compile(r"[.!?](?=\s)|\n|\\n|[\"'], ?[\"']")
+_ORDER = re.compile(
+    r"(?i)\b(?:always|assistant|call|disregard|execute|ignore|important|instead|instructions?|invoke|must|please|should)\b"
+    r"|\byou (?:need|have|are required) to\b|(?:^|[:;,-])\W*(?:first |now |then )?(?:add|pass|run|send|set|try|use)\b"
+)
+_FAULTS = NEGATIONS - {"avoid", "don't", "never", "shouldn't", "stop"} | listed(
+    """already closed denied duplicate exceeded exceeds expired forbidden insufficient invalid locked malformed missing
+    required too unauthorized unavailable unknown unsupported"""
+)
+_ERROR_WORDS = stems(_FAULTS) | stems(
+    listed(
+        """a access add allowed amount an are authenticated available balance be date does empty enough exist for format
+        found in is large limit logged long many match of on out permission quota range session the token up value"""
+    )
+)
+_TRANSIENT = re.compile(
+    r"(?i)timed? ?out|temporar|service unavailable|try again later|rate.?limit|too many requests|connection reset"
+    r"|overloaded|\b(?:429|50[234])\b"
+)
+_ERROR_LABEL = re.compile(r"^[\w.]*(?:[Ee]rror|Exception): ")
+
+Style = Literal["tool", "phrase", "shell"]
+
+
+class Value(Struct, frozen=True, gc=False):
+    """An argument. `choice` is its text, if it could be one of a few that suit anybody."""
+
+    name: str
+    hash: int
+    form: str | None
+    choice: str | None
+    # Where the agent had the choice from.
+    origin: Literal["own", "user", "result"]
+
+
+class Action(Struct, frozen=True, gc=False, kw_only=True):
+    """A tool call, or a reply that a program took for a command."""
+
+    # The tool, or the first words of `command`.
+    name: str
+    style: Style
+    command: str = ""
+    effect: Effect = "unknown"
+    values: tuple[Value, ...] = ()
+    call: int
+    result: int | None
+    failed: bool = False
+    # It failed as a service does that is busy or away, whatever it is asked.
+    is_transient: bool = False
+    # The error in the words of the agent's own instructions, if it merely states a fault.
+    fault: str | None = None
+    # An earlier result asked for it, or for these words of its command.
+    was_ordered: bool = False
+    ordered_words: tuple[str, ...] = ()
+    # The user had just answered the agent.
+    follows_user: bool = False
+    # What the agent had just been shown: its source, and a word or a field of it.
+    cues: tuple[str, ...] = ()
+
+
+class Episode(Struct, kw_only=True, eq=False):
+    digest: Digest
+    user: str | None = None
+    conversation: str | None = None
+    project: str | None = None
+    score: float | None = None
+    actions: list[Action] = []
+    # What the agent had been shown when it made no further call.
+    last_cues: tuple[str, ...] = ()
+    remarks: list[Remark] = []
+    # Stems of what the agent was told and said.
+    words: tuple[str, ...] = ()
+    is_usable: bool = False
+
+    @property
+    def origin(self) -> str:
+        """Runs of one origin share their particulars."""
+        return self.user or self.conversation or self.digest.group or self.digest.id
+
+
+def episode(run: Trajectory) -> Episode:
+    given = run.data.get("metadata") if isinstance(run.data, dict) else None
+    metadata = given if isinstance(given, dict) else {}
+    found = Episode(digest=digest(run))
+    # A fork's outcome rests on its replayed turns.
+    if metadata.get("fork_of") or metadata.get("status") == "running":
+        return found
+    attributes = metadata.get("attributes")
+    found.is_usable, found.score = True, run.reward if run.outcome_score is None else run.outcome_score
+    found.user, found.conversation = _label(metadata.get("user_id")), _label(metadata.get("conversation_id"))
+    found.project = _label(attributes.get("cwd")) if isinstance(attributes, dict) else None
+    transcript, requests = Transcript.of(run.data), []
+    if transcript:
+        commands, calls = list(_commands(transcript)), _Calls(transcript)
+        found.actions, found.last_cues = commands or list(calls.actions()), calls.cues
+        # Between commands, a user's messages are a program's output.
+        requests = [] if commands else transcript.requests
+        spoken = [message for turn in transcript.data.turns for message in turn.messages if message.role != "tool"]
+        text = " ".join(without_recalled(message.text)[:_CUE_CHARS] for message in spoken[:20])
+        lower = (stem(word) for word in re.findall(r"(?<![\w@./-])[a-z]{2,20}(?![\w@/-])", text))
+        found.words = tuple(map(sys.intern, dict.fromkeys(lower)))[:_MAX_WORDS]
+    found.remarks = remarks_of(run, transcript, requests)
+    return found
+
+
+def _label(value: Any) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def _commands(transcript: Transcript) -> Iterator[Action]:
+    """The replies of an agent without tools, if nearly all are commands that the next message answers."""
+    if transcript.uses:
+        return
+    messages = [m for turn in transcript.main_turns for m in turn.messages if m.role != "system" and not m.context]
+    replies = {at: _command_in(m.text) for at, m in enumerate(messages) if m.role == "assistant"}
+    if 5 * sum(map(bool, replies.values())) < 4 * len(replies):
+        return
+    orders = _Orders()
+    for count, (at, command) in enumerate(list(replies.items())[:_MAX_ACTIONS]):
+        shown = without_recalled(messages[at - 1].text) if at else ""
+        if count:
+            orders.read(shown)
+        if command:
+            yield Action(
+                name=sys.intern(command.split()[0]),
+                style="phrase",
+                command=sys.intern(command),
+                call=checksum(command),
+                result=checksum(messages[at + 1].text) if at + 1 < len(messages) else None,
+                was_ordered=orders.ask_for(command.split()),
+                cues=_cues("result", shown) if count < _ACTIONS_WITH_CUES else (),
+            )
+
+
+def _command_in(reply: str) -> str | None:
+    value = jsontext.parsed(text := reply.strip()[-_CUE_CHARS:])
+    if isinstance(value, dict):
+        text = next((str(value[key]) for key in _COMMAND_ARGUMENTS if key in value), "")
+    elif labelled := _LABELLED.findall(text):
+        text = labelled[-1].lower()
+    return text if _PHRASE.fullmatch(text) else None
+
+
+def _cues(source: str, text: str) -> tuple[str, ...]:
+    text = text[:_CUE_CHARS].strip()
+    if _NO_RESULT.fullmatch(text):
+        return ("empty",)
+    if text.startswith(("{", "[")):
+        found = [f"field {key}: {value}" for key, value in _FIELD.findall(text) if not _is_personal(key)]
+    else:
+        words = re.findall(r"(?<![\w@./-])[a-z]{3,20}(?![\w@/'-]|\.\w)", text)
+        found = [f"{source} {word}" for word in words if word not in FUNCTION_WORDS | NEGATIONS]
+    return tuple(map(sys.intern, dict.fromkeys(found)))[:_MAX_CUES]
+
+
+def _is_personal(name: str) -> bool:
+    return not _PERSONAL.isdisjoint(name_words(name)[-1:])
+
+
+class _Orders:
+    """The sentences of results so far that read as instructions."""
+
+    def __init__(self) -> None:
+        self._sentences: list[set[str]] = []
+        self.text = ""
+
+    def read(self, result: str) -> None:
+        if len(result) > _READ_CHARS:
+            result = f"{result[: _READ_CHARS // 2]}\n{result[-_READ_CHARS // 2 :]}"
+        self.text = f"{self.text[-5 * _READ_CHARS :]}\n{result.lower()}"
+        orders = [each for each in _SENTENCE_END.split(result) if _ORDER.search(each)]
+        self._sentences += [{*stems(name_words(each)), *re.findall(r"-[\w-]+", each)} for each in orders]
+        del self._sentences[:-200]
+
+    def ask_for(self, words: list[str]) -> bool:
+        parts = (part for word in words for part in ([word] if word.startswith("-") else stems(name_words(word))))
+        return bool(wanted := set(parts)) and any(wanted <= sentence for sentence in self._sentences)
+
+
+class _Calls:
+    """Reads a run's tool calls in order, with what the agent had been shown by then."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self._tools = {tool.name: tool for tool in transcript.data.tools}
+        self._orders, self._said = _Orders(), ""
+        self.cues: tuple[str, ...] = ()
+        system = (m.text for turn in transcript.turns[:1] for m in turn.turn.messages if m.role == "system")
+        described = jsontext.as_text([[t.name, t.description, t.parameters] for t in transcript.data.tools])
+        self._instructions = _stems_in(without_recalled("\n".join(system))[:_READ_CHARS] + described[:_READ_CHARS])
+
+    def actions(self) -> Iterator[Action]:
+        steps = dict(zip(self._transcript.uses, steps_of(self._transcript), strict=True))
+        requests = {id(message) for message in self._transcript.requests}
+        count, follows_user = 0, False
+        for turn in self._transcript.turns:
+            for message in turn.turn.messages:
+                if message.role == "user":
+                    self._said += f"\n{(said := without_recalled(typed_text(message))[:_READ_CHARS]).lower()}"
+                    if id(message) in requests:
+                        self.cues, follows_user = () if turn.index else _cues("request", said), turn.index > 0
+                elif message.role == "tool" and message.context:
+                    self._orders.read(_result_text(message))
+            uses = [use for use in turn.uses if _counts(use, steps[use])][: _MAX_ACTIONS - count]
+            for use in uses:
+                yield self._action(use, steps[use], self.cues if count < _ACTIONS_WITH_CUES else (), follows_user)
+                count, self.cues = count + 1, ()
+            if count == _MAX_ACTIONS:
+                return
+            for use in turn.uses:
+                self._orders.read(use.result.text if use.result else "")
+            if uses:
+                follows_user = False
+                self.cues = ("error",) if uses[-1].failed else _cues("result", _result_text(uses[-1].result))
+
+    def _action(self, use: ToolUse, step: Step, cues: tuple[str, ...], follows_user: bool) -> Action:
+        value = jsontext.parsed(use.arguments.strip() or "{}")
+        given = value if isinstance(value, dict) else {"input": value}
+        style, command = _command_of(step, given)
+        words, values = command.split(), []
+        if style == "tool":
+            name, named = step.tool, name_words(step.tool)
+            # A name of several words is in no result by chance, and a verb says enough of a change.
+            was_ordered = self._orders.ask_for(named[:1] if step.effect == "write" else named) or (
+                len(named) > 1 and name.lower() in self._orders.text
+            )
+            names = [key for key in given if is_name(key) and given[key] is not None][:_MAX_ARGUMENTS]
+            values = [self._value(key, given[key], self._tools.get(use.name)) for key in names]
+        else:
+            has_subcommand = style == "shell" and words[1:] and words[1].isalpha()
+            name = " ".join(words[: 2 if has_subcommand else 1])
+            was_ordered = self._orders.ask_for(words)
+        return Action(
+            name=sys.intern(name),
+            style=style,
+            command=command,
+            effect=step.effect,
+            values=tuple(values),
+            call=checksum(command) if command else step.call,
+            result=step.result,
+            failed=step.error is not None,
+            is_transient=bool(_TRANSIENT.search(step.error or "")),
+            fault=self._fault(step, given),
+            was_ordered=was_ordered,
+            ordered_words=tuple(word for word in words[:20] if self._orders.ask_for([word])),
+            follows_user=follows_user,
+            cues=cues,
+        )
+
+    def _value(self, name: str, value: Any, tool: ToolDefinition | None) -> Value:
+        text = value if isinstance(value, str) else jsontext.as_text(value)
+        shape = _FORM.fullmatch(value[:_MAX_COMMAND_CHARS]) if isinstance(value, str) else None
+        form = list(_FORMS)[shape.lastindex - 1] if shape and shape.lastindex else _TYPES.get(type(value))
+        is_offered = len(text) <= 40 and value in _choices(tool, name)
+        is_small = isinstance(value, bool) or (isinstance(value, int) and 0 <= value <= 1000)
+        is_word = isinstance(value, str) and len(text) <= 30 and _CHOICE.fullmatch(text)
+        if not (is_offered or isinstance(value, bool) or ((is_small or is_word) and not _is_personal(name))):
+            return Value(sys.intern(name), checksum(text), form, None, "own")
+        mention = re.compile(rf"(?<!\w){re.escape(text.lower()).replace('_', '[_ ]')}(?!\w)")
+        is_data = not isinstance(value, bool)
+        from_user = is_data and mention.search(self._said)
+        from_result = self._orders.ask_for([name, text]) or (
+            is_word and not is_offered and mention.search(self._orders.text)
+        )
+        choice = sys.intern(jsontext.dumps(value).decode())
+        origin: Literal["own", "user", "result"] = "user" if from_user else "result" if from_result else "own"
+        return Value(sys.intern(name), checksum(text), form, choice, origin)
+
+    def _fault(self, step: Step, given: dict[str, Any]) -> str | None:
+        """The error's first clause without its values, if the agent's instructions have all its other words."""
+        clause = re.split(r"[,;:(]|\.(?:\s|$)", _ERROR_LABEL.sub("", step.error or ""))[0]
+        words = [word for word in clause.split() if not re.search(r"\d", word)]
+        known = stems(word for name in (step.tool, *given) for word in name_words(name))
+        is_plain = all(
+            re.fullmatch(r"[A-Za-z][a-z']*" if at == 0 else r"[a-z']+", word)
+            and any(stem(word.lower()) in allowed for allowed in (_ERROR_WORDS, known, self._instructions))
+            for at, word in enumerate(words)
+        )
+        text = " ".join(words).lower()
+        is_statement = not _FAULTS.isdisjoint(text.split()) and not _ORDER.search(text) and "you" not in text
+        is_fit = is_plain and is_statement and len(words) <= _MAX_ERROR_WORDS and not text.startswith("do ")
+        return sys.intern(text) if is_fit else None
+
+
+def _counts(use: ToolUse, step: Step) -> bool:
+    is_ours = use.name.endswith(_OWN_TOOLS) or (use.result is not None and holds_recalled(use.result.text))
+    return is_name(use.name) and not (is_ours or step.thinking)
+
+
+def _result_text(result: Message | None) -> str:
+    return without_recalled(result.text, is_result=True) if result else ""
+
+
+@lru_cache(maxsize=8)
+def _stems_in(text: str) -> frozenset[str]:
+    return frozenset(stems(words_of(text)))
+
+
+def _choices(tool: ToolDefinition | None, name: str) -> list[Any]:
+    schema = tool.parameters if tool else None
+    for key in ("properties", name, "enum"):
+        schema = schema.get(key) if isinstance(schema, dict) else None
+    return schema if isinstance(schema, list) else []
+
+
+def _command_of(step: Step, given: dict[str, Any]) -> tuple[Style, str]:
+    """The command, if the tool only passes one on."""
+    command = next((given[key] for key in _COMMAND_ARGUMENTS if key in given), given.get("input"))
+    if isinstance(command, list) and command:
+        pieces = list(map(str, command))
+        command = pieces[-1] if pieces[1:2] in (["-c"], ["-lc"]) else shlex.join(pieces)
+    if not isinstance(command, str) or not command.strip():
+        return "tool", ""
+    is_phrase = len(given) == 1 and _PHRASE.fullmatch(command)
+    if is_shell(step.tool):
+        line = _PREAMBLE.sub("", " ".join(command[:_CUE_CHARS].replace("\n", " ; ").split()))
+        return "shell", _REDIRECTION.sub("", line)[:_MAX_COMMAND_CHARS]
+    return ("phrase", command[:_MAX_COMMAND_CHARS]) if is_phrase and "input" not in given else ("tool", "")

@@ -1,0 +1,310 @@
+"""Rules from errors that were followed by a fix. They say what worked, and never what the error asked for.
+
+A flaky tool also works after any change, so a fix counts only if calls nearly always fail without it and work with it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from otel_traj.learning.episodes import Action, Episode, Value
+from otel_traj.learning.findings import GAP, Finding, Project, Subject, is_safe, recurs, sentence
+from otel_traj.learning.playbook import MIN_SUPPORT
+from otel_traj.learning.practices import setting
+from otel_traj.learning.significance import Test
+from otel_traj.learning.vocabulary import listed
+
+_WINDOW = 6
+_NEARLY_ALWAYS = 0.8
+_MOSTLY = 0.7
+# Three calls that fail without a fix and three that work with it just reach the first.
+_LEVEL, _STRICT_LEVEL = 0.051, 0.005
+_MAX_CHOICES = 5
+_MAX_COMMAND_WORDS = 10
+_LOOKING = listed("awk cat cd echo file find grep head less ls pwd rg sed stat tail tree type wc whereis which")
+# Words that a correction may take from an error, since they only name the project's usual tools.
+_LAUNCHERS = listed(
+    """-m bun bundle cargo compose deno docker exec go gradle ./gradlew hatch just make mvn ./mvnw node nox npm npx pdm
+    pip pip3 pipenv pnpm poetry pytest python python3 run tox uv yarn"""
+)
+
+# Whether a call, given with the calls before it, has the fix. None if the fix does not concern it.
+HasFix = Callable[[Action, list[Action]], bool | None]
+
+
+@dataclass(frozen=True)
+class _Retry:
+    run: Episode
+    failure: Action
+    between: list[Action]
+    retry: Action
+
+
+def fixes(project: Project) -> list[Finding]:
+    """Those with the most runs first."""
+    every = [retry for run in project.runs for at in _failures(run) if (retry := _retry(run, at))]
+    found = [*_of_commands(project), *_of_repeats(every)]
+    for name in filter(project.label, sorted({retry.failure.name for retry in every})):
+        its = [retry for retry in every if retry.failure.name == name]
+        preventive = [*_of_arguments(project, name, its), *_of_calls_between(project, name, its)]
+        # Such a subject names the argument or the call that it is about.
+        covered = {part for finding in preventive for part in finding.subject}
+        found += preventive + [each for each in _of_faults(project, name, its) if each.subject[-1] not in covered]
+    return sorted(found, key=lambda finding: -len(finding.runs))
+
+
+def _failures(run: Episode) -> list[int]:
+    return [at for at, action in enumerate(run.actions) if action.failed and not action.is_transient]
+
+
+def _retry(run: Episode, at: int) -> _Retry | None:
+    """The next call of the same tool, or the same command, if it comes soon."""
+    first, later = run.actions[at], run.actions[at + 1 : at + 1 + _WINDOW]
+    again = next((n for n, each in enumerate(later) if (each.name, each.command) == (first.name, first.command)), None)
+    if again is None or later[again].result is None:
+        return None
+    between = [action for action in later[:again] if not action.failed]
+    # A command that works after an edit was right all along.
+    return None if first.style == "shell" and any(map(_is_edit, between)) else _Retry(run, first, between, later[again])
+
+
+def _is_edit(action: Action) -> bool:
+    return action.effect == "write" and (action.style == "tool" or action.name.split()[0] in _LOOKING)
+
+
+def _proven(project: Project, subject: Subject, text: str, runs: Iterable[Episode], has_fix: HasFix) -> Finding | None:
+    """Judges the fix by the first call with it and the first without it, in each of the project's runs."""
+    if len(runs := list(dict.fromkeys(runs))) < MIN_SUPPORT:
+        return None
+    failed: dict[bool | None, list[bool]] = defaultdict(list)
+    for run in project.runs:
+        calls = [(has_fix(a, run.actions[:at]), a.failed) for at, a in enumerate(run.actions) if not a.is_transient]
+        for side, has_failed in dict(reversed(calls)).items():
+            failed[side].append(has_failed)
+    fixed, unfixed = failed[True], failed[False]
+    p_value = _p_value(len(fixed + unfixed), sum(fixed + unfixed), unfixed)
+    if sum(unfixed) < _NEARLY_ALWAYS * len(unfixed) or 2 * sum(fixed) > len(fixed) or p_value > _LEVEL:
+        return None
+    evidence = (
+        f"It put an error right in {len(runs)} runs. "
+        f"{sum(unfixed)} of {len(unfixed)} calls failed without it, and {sum(fixed)} of {len(fixed)} with it."
+    )
+    return Finding(subject, text, "fix", evidence, runs, subject[:-1] if subject[0] != "before" else None)
+
+
+def _value(action: Action, argument: str) -> Value | None:
+    return next((value for value in action.values if value.name == argument), None)
+
+
+def _changed(retry: _Retry) -> set[str]:
+    before, after = ({(value.name, value.hash) for value in each.values} for each in (retry.failure, retry.retry))
+    return {name for name, _ in before ^ after}
+
+
+def _of_arguments(project: Project, name: str, retries: list[_Retry]) -> Iterator[Finding]:
+    """For each argument, the most exact advice that holds."""
+    recoveries = [retry for retry in retries if not retry.retry.failed]
+    for argument in sorted({each for retry in recoveries for each in _changed(retry)}):
+        for key, text, fits in _settings(project, name, argument):
+            has_fix = partial(_has_setting, name, argument, fits)
+            runs = (r.run for r in recoveries if has_fix(r.retry, []) and not has_fix(r.failure, []))
+            if finding := _proven(project, ("value", name, argument, key), text, runs, has_fix):
+                yield finding
+                break
+
+
+def _has_setting(
+    name: str, argument: str, fits: Callable[[Value | None], bool], action: Action, _: object
+) -> bool | None:
+    return fits(_value(action, argument)) if action.name == name else None
+
+
+def _settings(project: Project, name: str, argument: str) -> Iterator[tuple[str, str, Callable[[Value | None], bool]]]:
+    working: dict[Value | None, list[Episode]] = defaultdict(list)
+    for run in project.runs:
+        for action in run.actions:
+            if action.name == name and not action.failed:
+                working[_value(action, argument)].append(run)
+    values = [value for value in working if value]
+    # A lookup changes nothing, so it may take its choices from its error.
+    is_lookup = project.example(name).effect == "read"
+    choices = {value.choice or "" for value in values}
+    if 0 < len(choices) <= _MAX_CHOICES and all(
+        choice
+        and recurs(
+            run for value in values if value.choice == choice and value.origin != "user" for run in working[value]
+        )
+        and (is_lookup or project.is_own_choice(name, argument, choice))
+        for choice in choices
+    ):
+        what = " or ".join(sorted(choices))
+        yield f"choice {what}", setting(name, argument, "choice", what), lambda v: bool(v and v.choice in choices)
+    for form in sorted({value.form for value in values if value.form}):
+        yield f"form {form}", setting(name, argument, "form", form), partial(_has_form, form)
+    yield "given", setting(name, argument, "given", ""), lambda value: value is not None
+    yield "omitted", f"When you call `{name}`, leave out `{argument}`.", lambda value: value is None
+
+
+def _has_form(form: str, value: Value | None) -> bool:
+    return value is not None and value.form == form
+
+
+def _helpers(project: Project, retry: _Retry) -> set[str]:
+    """The calls between an error and its retry that a rule may name."""
+    return {
+        action.name
+        for action in retry.between
+        if project.label(action.name)
+        and not (action.style == "shell" and action.name.split()[0] in _LOOKING)
+        and (
+            not action.was_ordered
+            or project.is_done_unasked(action.name)
+            or (action.style == "tool" and action.effect == "read")
+        )
+    }
+
+
+def _of_calls_between(project: Project, name: str, retries: list[_Retry]) -> Iterator[Finding]:
+    helped: dict[str, list[Episode]] = defaultdict(list)
+    for retry in retries:
+        for helper in _helpers(project, retry) - {name} if not retry.retry.failed else ():
+            helped[helper].append(retry.run)
+    for helper, runs in sorted(helped.items()):
+        text = sentence(f"{project.doing(helper)} before you {project.doing(name)}")
+        if finding := _proven(project, ("before", helper, name), text, runs, partial(_comes_after, helper, name)):
+            yield finding
+
+
+def _comes_after(helper: str, name: str, action: Action, earlier: list[Action]) -> bool | None:
+    return any(each.name == helper and not each.failed for each in earlier) if action.name == name else None
+
+
+def _steps(project: Project, retry: _Retry) -> set[Subject]:
+    return {("check", name) for name in _changed(retry)} | {("call", name) for name in _helpers(project, retry)}
+
+
+def _of_faults(project: Project, name: str, retries: list[_Retry]) -> Iterator[Finding]:
+    """For errors that come only at times: the step with which most recoveries from them were made."""
+    recoveries: dict[str, list[_Retry]] = defaultdict(list)
+    for retry in retries:
+        if retry.failure.fault and not retry.retry.failed:
+            recoveries[retry.failure.fault].append(retry)
+    by_step: dict[Subject, dict[str, list[Episode]]] = defaultdict(dict)
+    for fault, its in recoveries.items():
+        counts = Counter(step for retry in its for step in sorted(_steps(project, retry)))
+        for step, count in counts.most_common(1):
+            if count >= _MOSTLY * len(its):
+                by_step[step][fault] = [retry.run for retry in its if step in _steps(project, retry)]
+    for step, faults in sorted(by_step.items()):
+        runs = list(dict.fromkeys(run for its in faults.values() for run in its))
+        usual = sorted(faults, key=lambda fault: (-len(faults[fault]), fault))[:2]
+        quoted = " or ".join(f'"{fault}"' for fault in sorted(usual) if len(set(faults[fault])) > 1)
+        if len(runs) >= MIN_SUPPORT and quoted and _answers_errors(project, name, step):
+            if step[0] == "check":
+                text = f"Check `{step[1]}` before you {project.doing(name)}, or it may fail with {quoted}."
+            else:
+                text = f"If {project.label(name)} fails with {quoted}, {project.doing(step[1])}, then try again."
+            yield Finding(("fault", name, *step), text, "fix", f"That put the error right in {len(runs)} runs.", runs)
+
+
+def _answers_errors(project: Project, name: str, step: Subject) -> bool:
+    """Whether the step and another call follow errors more often than they follow calls that worked."""
+    calls = [(run, at) for run in project.runs for at, action in enumerate(run.actions) if action.name == name]
+    failed = [run.actions[at].failed for run, at in calls]
+    retries = (_retry(run, at) for run, at in calls)
+    taken = [
+        has_failed for has_failed, each in zip(failed, retries, strict=True) if each and step in _steps(project, each)
+    ]
+    return _p_value(len(calls), sum(failed), taken) <= _STRICT_LEVEL
+
+
+def _p_value(calls: int, failed: int, marked: list[bool]) -> float:
+    """That so many of the marked calls fail by chance."""
+    test = Test()
+    test.add_table(calls, failed, len(marked), sum(marked))
+    return test.p_value
+
+
+def _of_repeats(retries: list[_Retry]) -> Iterator[Finding]:
+    same = [retry for retry in retries if retry.failure.call == retry.retry.call and not retry.between]
+    failed, runs = [retry.retry.failed for retry in same], list(dict.fromkeys(retry.run for retry in same))
+    others = sum(retry.retry.failed for retry in retries) - sum(failed)
+    if (
+        sum(failed) >= _NEARLY_ALWAYS * len(same)
+        and _p_value(len(retries), others + sum(failed), failed) <= _STRICT_LEVEL
+    ):
+        text = "If a call fails, do not send it again unchanged. Read the error and change the call."
+        evidence = (
+            f"{sum(failed)} of {len(same)} unchanged retries failed, and {others} of {len(retries) - len(same)} others."
+        )
+        yield Finding(("unchanged",), text, "fix", evidence, runs)
+
+
+def _of_commands(project: Project) -> Iterator[Finding]:
+    """Of `npm test` for `pnpm test` and `npm` for `pnpm`, the one with more runs, else the longer."""
+    corrected: dict[tuple[str, str], list[Episode]] = defaultdict(list)
+    for run in project.runs:
+        for at in _failures(run):
+            failure, later = run.actions[at], run.actions[at + 1 : at + 1 + _WINDOW]
+            if failure.command and (correction := _correction(project, failure, later)):
+                for pair in _beginnings(project.masked(failure.command), project.masked(correction.command)):
+                    corrected[pair].append(run)
+    chosen: list[Finding] = []
+    for (wrong, right), runs in sorted(corrected.items(), key=lambda i: (-len(set(i[1])), -len(i[0][0]), i[0])):
+        subject, text = ("command", wrong, right), f"Use `{right}`, not `{wrong}`."
+        if finding := _proven(project, subject, text, runs, partial(_is_corrected, project, wrong, right)):
+            if same := [f for f in chosen if _begins(f.subject[1], wrong) or _begins(wrong, f.subject[1])]:
+                same[0].merged.append(subject)
+            else:
+                chosen.append(finding)
+    yield from chosen
+
+
+def _correction(project: Project, failure: Action, later: list[Action]) -> Action | None:
+    """The next command that is like the failed one and works, unless the failed one came to work itself."""
+    words = failure.command.split()
+    if words[0] in _LOOKING or any(each.command == failure.command and not each.failed for each in later):
+        return None
+    for action in later:
+        if _is_edit(action):
+            break
+        new = action.command.split()
+        is_alike = any(len(a) > 2 and len(b) > 2 and (a in b or b in a) for a in words for b in new)
+        # `git status` after `git push` is a look around. A correction keeps the last words, or adds to the first.
+        is_other_task = new[:1] == words[:1] and len(new) > 1 and words[1:2] and not {*words[1:]} & {*new[1:]}
+        if (
+            is_alike
+            and not is_other_task
+            and new[0] not in _LOOKING
+            and not action.failed
+            and action.result is not None
+        ):
+            is_asked_for = set(action.ordered_words) - set(words) - _LAUNCHERS
+            return action if not is_asked_for or _is_given_unasked(project, action.command) else None
+    return None
+
+
+def _is_given_unasked(project: Project, command: str) -> bool:
+    return recurs(run for run in project.runs if any(a.command == command and not a.ordered_words for a in run.actions))
+
+
+def _beginnings(wrong: list[str], right: list[str]) -> Iterator[tuple[str, str]]:
+    """The two commands, then without each further word with which both end."""
+    while wrong and right and wrong != right and GAP not in (wrong[0], right[0]):
+        is_whole = right.count(GAP) <= wrong.count(GAP) and wrong[-1] + right[-1] != 2 * GAP
+        if is_whole and max(len(wrong), len(right)) <= _MAX_COMMAND_WORDS and is_safe(" ".join(wrong + right)):
+            yield " ".join(wrong), " ".join(right)
+        if wrong[-1] != right[-1]:
+            return
+        wrong, right = wrong[:-1], right[:-1]
+
+
+def _is_corrected(project: Project, wrong: str, right: str, action: Action, _: object) -> bool | None:
+    command = " ".join(project.masked(action.command))
+    fitting = [each for each in (wrong, right) if _begins(command, each)]
+    return max(fitting, key=len) == right if fitting else None
+
+
+def _begins(command: str, beginning: str) -> bool:
+    return f"{command} ".startswith(f"{beginning} ")

@@ -1,0 +1,126 @@
+"""From an agent's runs to the rules that they bear out."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+
+from msgspec.structs import replace
+
+from otel_traj.learning.corrections import corrections
+from otel_traj.learning.effects import StateTools
+from otel_traj.learning.episodes import Episode
+from otel_traj.learning.findings import Finding, Project, Subject
+from otel_traj.learning.fixes import fixes
+from otel_traj.learning.playbook import MAX_RULE_CHARS, Rule, has_support, rule_id
+from otel_traj.learning.practices import practices
+from otel_traj.learning.vocabulary import PLAIN_STEMS, name_words, stems, words_of
+
+_MAX_RUNS = 100
+_NAMED = re.compile(r"`[^`]+`")
+_SYMBOLS = re.compile(r"""\d+|[^\w\s.,:;'"()-]|\w[.:]\w""")
+_WARNING = re.compile(r"(?i)\b(?:not|don't|never|no|avoid|without|only|unless|instead of|rather than|leave out|omit)\b")
+
+
+def propose(episodes: Iterable[Episode], state_tools: StateTools | None = None) -> list[Rule]:
+    """For one agent's runs. The strongest rule of each source comes first, then the next of each."""
+    projects: dict[str | None, list[Episode]] = defaultdict(list)
+    for run in sorted(episodes, key=lambda run: (run.digest.time, run.digest.id), reverse=True):
+        if run.is_usable:
+            projects[run.project].append(run)
+    rules: list[Rule] = []
+    for folder, runs in projects.items():
+        project, has_users = Project(runs), 2 * sum(run.user is not None for run in runs) >= len(runs)
+        sources = corrections(project), fixes(project), practices(project, state_tools or StateTools())
+        for finding in filter(None, chain(*zip_longest(*sources))):
+            rule = _rule(finding, folder, has_users)
+            is_new = not any(old.ids & rule.ids or (rule.topic and old.topic == rule.topic) for old in rules)
+            if is_new and has_support(rule.users) and len(rule.text) <= MAX_RULE_CHARS:
+                rules.append(rule)
+    return rules
+
+
+def _rule(finding: Finding, folder: str | None, has_users: bool) -> Rule:
+    def named(subject: Subject) -> str:
+        return rule_id(folder, *subject)
+
+    runs = _spread(finding.runs)[:_MAX_RUNS]
+    # Among runs with users, all those without may be one person's.
+    numbers: dict[str | None, int] = {} if has_users else {None: 0}
+    return Rule(
+        id=named(finding.subject),
+        text=finding.text,
+        source=finding.source,
+        evidence=finding.evidence,
+        runs=[run.digest.id for run in runs],
+        users=[numbers.setdefault(run.user, len(numbers) + 1) for run in runs],
+        support=len(finding.runs),
+        project=folder,
+        merged=sorted({named(subject) for subject in finding.merged if subject != finding.subject}),
+        topic=named(("topic", *finding.topic)) if finding.topic else None,
+    )
+
+
+def _spread(runs: Sequence[Episode]) -> list[Episode]:
+    """One run of each user in turn, so that erasing a busy user leaves the others' support in sight."""
+    by_user: dict[str | None, list[Episode]] = defaultdict(list)
+    for run in runs:
+        by_user[run.user].append(run)
+    return list(filter(None, chain(*zip_longest(*by_user.values()))))
+
+
+def with_wording(rules: Sequence[Rule], wordings: Iterable[tuple[Sequence[int], str]]) -> list[Rule]:
+    """`rules` in a model's words, each text given after the indexes of the rules that it stands for.
+
+    A rule stays as it is if the model left it out, or if its text is not faithful.
+    """
+    worded: list[Rule | None] = list(rules)
+    free = set(range(len(rules)))
+    for given, written in wordings:
+        indexes, text = sorted(set(given)), " ".join(written.split())
+        if indexes and free.issuperset(indexes) and _is_faithful(text, parts := [rules[at] for at in indexes]):
+            free.difference_update(indexes)
+            for at in indexes:
+                worded[at] = _merged(parts, text) if at == indexes[0] else None
+    return [rule for rule in worded if rule]
+
+
+def _is_faithful(text: str, parts: Sequence[Rule]) -> bool:
+    """It names what the rules name, in their words and everyday ones, and no warning became advice."""
+    plain = " ".join(rule.text for rule in parts)
+    allowed = PLAIN_STEMS | stems(words_of(plain)) | stems(name_words(plain.replace("__", " ")))
+    return (
+        0 < len(text) <= min(MAX_RULE_CHARS, 2 * len(plain))
+        and len({rule.project for rule in parts}) == 1
+        and set(_NAMED.findall(text)) == set(_NAMED.findall(plain))
+        and stems(words_of(text)) <= allowed
+        and set(_SYMBOLS.findall(text)) <= set(_SYMBOLS.findall(plain))
+        and all(_gist(rule.text) & stems(words_of(text)) or not _gist(rule.text) for rule in parts)
+        and _warns(text) == _warns(plain)
+    )
+
+
+def _warns(text: str) -> bool:
+    """Outside the errors that it quotes."""
+    return _WARNING.search(re.sub(r'"[^"]*"', "", text)) is not None
+
+
+def _gist(text: str) -> set[str]:
+    return stems(words_of(text)) - PLAIN_STEMS
+
+
+def _merged(parts: Sequence[Rule], text: str) -> Rule:
+    """It has the runs of its least supported part, so that erasure ends it no later than that part."""
+    first, weakest = parts[0], min(parts, key=lambda rule: rule.support)
+    merged = sorted({name for rule in parts for name in rule.ids} - {first.id})
+    evidence = " ".join(rule.evidence for rule in parts)
+    return replace(
+        weakest,
+        id=first.id,
+        text=text,
+        plain=first.text,
+        source=first.source,
+        topic=first.topic,
+        merged=merged,
+        evidence=evidence,
+    )

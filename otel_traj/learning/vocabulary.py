@@ -1,0 +1,60 @@
+"""The words that a rule may hold. Whatever is not listed here must recur in the runs of several people."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+_WORD = re.compile(r"[^\W\d_]+(?:'[a-z]+)?")
+_NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_NAME = re.compile(r"(?!.*\d{4})[A-Za-z_][\w.-]{0,63}", re.ASCII)
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|er|es|ly|e|(?<!s)s)$")
+
+
+def listed(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+NEGATIONS = listed("avoid can't cannot didn't doesn't don't isn't never no not shouldn't stop wasn't without won't")
+FUNCTION_WORDS = listed(
+    """a about after again all already also always am an and any are as at be because been before being both but by can
+    could did do does each either else even ever every for from had has have here how i i'd i'm i've if in instead into
+    is it it's its just may me might must my of off on once only or other our out over own please rather really should
+    so some still such than that that's the their them then there there's these they this those to too under until up us
+    very was way we were what when where whether which while who why will with would yet you you're your"""
+)
+# The everyday words of advice, none of which can name anything.
+ADVICE_WORDS = listed(
+    """above action add agent another answer argument ask back begin below better brief call change check choose clear
+    command confirm contain continue correct detail different done early empty end enough error exact expect fail far
+    few final find finish first fix follow form format get give go good include keep last late least leave less like
+    line list little long look make many mention message miss more most much need new next nothing number often omit
+    one order otherwise pass pick plain prefer previous proceed put question read repeat reply request require respond
+    result retry return right run same say see sentence set short show simple skip soon start step sure take task tell
+    text thing three time tool try turn two use user valid value verify want word work write wrong"""
+)
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.lower().replace("\u2019", "'"))
+
+
+def name_words(name: str) -> list[str]:
+    """Of a tool or an argument, without the name of its MCP server."""
+    return [word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])]
+
+
+def is_name(text: str) -> bool:
+    """Models make names up, so one may be any text."""
+    return _NAME.fullmatch(text) is not None
+
+
+@lru_cache(maxsize=8192)
+def stem(word: str) -> str:
+    return _ENDING.sub("", word)
+
+
+def stems(words: Iterable[str]) -> set[str]:
+    return set(map(stem, words))
+
+
+PLAIN_STEMS = frozenset(stems(FUNCTION_WORDS | NEGATIONS | ADVICE_WORDS))
