@@ -185,7 +185,7 @@ class Follower:
                 lines = iter(lambda: opened.readlines(_BLOCK_BYTES), [])
                 pieces = map(_whole if file.path.suffix == ".jsonl" else b"".join, lines)
                 source = Source(str(file.path), unpacked(pieces))
-                source.path = file.path
+                source.path, source.is_followed = file.path, True
                 for item in source.with_damage(file.format.read(source)):
                     yield from self._runs(item, file, is_idle) if isinstance(item, Session) else [item]
         except FileNotFoundError:

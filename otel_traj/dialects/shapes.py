@@ -24,6 +24,7 @@ _USERS_ROLES = (None, "tool-response")
 # Parts that providers define, and that the document has no type for.
 _PROVIDERS_PARTS = re.compile(
     r"""annotations|citations|document_notes|stop_details|prompt_variables|item_reference|search_result|compaction
+    |encrypted_content|additional_tools|compaction_trigger
     |container_upload|tool_reference|executable_code|code_execution_result|\w+_metadata|(server|mcp)_\w+|\w+_tool_result
     |(?!tool_call|function_call)\w+_call(_output)?""",
     re.VERBOSE,

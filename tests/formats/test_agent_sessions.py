@@ -251,3 +251,11 @@ def test_an_openclaw_database_has_compressed_entries_and_sub_agents(tmp_path):
     [run] = read(path)
     turns = [(turn.reply.text, turn.parent_tool_call_id) for turn in read_data(run.data).turns]
     assert turns == [("", None), ("3", "c1"), ("Three.", None)]
+
+
+@pytest.mark.parametrize("part", [{"type": "words", "text": "Look."}, {"type": "text"}, {"type": "use", "callID": "c"}])
+def test_an_opencode_part_that_is_not_understood_is_a_gap(part, tmp_path):
+    reply = {"info": {"role": "assistant"}, "parts": [{"type": "text", "text": "Done."}]}
+    export = {"info": {"id": "s"}, "messages": [{"info": {"role": "user"}, "parts": [part]}, reply]}
+    [run] = read(write(tmp_path / "export.json", export))
+    assert "unreadable_content" in run.data["metadata"]["gaps"]

@@ -166,6 +166,13 @@ def test_counts_may_be_text(tmp_path, name, tokens):
     assert (run.data["metadata"]["input_tokens"], shown(run)) == (tokens, shown(reread(tmp_path, recorded(name))))
 
 
+def test_an_openhands_evaluation_whose_task_cannot_be_read_keeps_its_calls(tmp_path):
+    row = recorded("openhands-output.jsonl")
+    next(event for event in row["history"] if event["kind"] == "MessageEvent")["kind"] = "NewEvent"
+    metadata = reread(tmp_path, row).data["metadata"]
+    assert (metadata["input_tokens"], metadata["gaps"]) == (2800, ["unreadable_content"])
+
+
 def test_an_unknown_openhands_event_that_the_model_may_have_seen_is_a_gap(tmp_path):
     row = recorded("openhands-output.jsonl")
     row["history"].append({"kind": "NewEvent", "id": "n", "llm_message": {}})

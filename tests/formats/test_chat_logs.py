@@ -196,7 +196,19 @@ def test_a_compressed_array_is_not_held_whole(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "spelt",
-    [1769851800, "1769851800000", "2026-01-31 09:30", "2026/1/31 9:30", "1/31/2026 9:30 AM", "31.01.2026 09:30 UTC"],
+    [
+        1769851800,
+        "1769851800000",
+        "2026-01-31 09:30",
+        "2026/1/31 9:30",
+        "1/31/2026 9:30 AM",
+        "31.01.2026 09:30 UTC",
+        "31 Jan 2026 09:30:00.000000",
+        "January 31, 2026, 9:30 AM",
+        "Sat, 31 Jan 2026 10:30:00 +0100",
+        "Sat, 31 Jan 2026 04:30:00 EST",
+        "31-Jan-2026 2:30 PM +05:00",
+    ],
 )
 def test_times_are_read_in_any_clear_spelling(spelt):
     assert spellings.time(spelt, "start") == "2026-01-31T09:30:00.000000Z"

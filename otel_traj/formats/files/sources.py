@@ -35,10 +35,14 @@ _Read = TypeVar("_Read")
 
 
 class Fault(NamedTuple):
-    """What could not be read, and where. `is_foreign` if the whole file seems to be about something else."""
+    """What could not be read, and where. `is_foreign` if the whole file seems to be about something else.
+
+    `is_unfinished` for the last line of a session, which its agent may still be writing.
+    """
 
     message: str
     is_foreign: bool = False
+    is_unfinished: bool = False
 
 
 class Request(NamedTuple):
@@ -77,6 +81,8 @@ class Source:
         self.place = place
         self.path: Path | None = None
         self.file_set = FileSet()
+        # Whether it will be read again when it grows.
+        self.is_followed = False
         self._damage: list[Fault] = []
         self._pieces = self._until_damaged(pieces)
         self.head = b""

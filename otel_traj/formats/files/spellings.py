@@ -12,6 +12,11 @@ from otel_traj.errors import InvalidInputError
 
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(.*)")
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+# With or without the weekday, and with the day before or after the month.
+_MONTH_NAMED = re.compile(
+    rf"(?:[A-Z]+,? )??(?:(\d\d?)[-. ]+)?({'|'.join(_MONTHS)})[A-Z]*[-., ]+(?(1)|(\d\d?)[-, ]+)(\d{{4}})(.*)"
+)
 _CLOCK = re.compile(r"[T_ ,]*(\d\d?)(:[\d:.,]+) *([AP]M)? *(?:UTC|GMT)?(.*)")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NO_VALUE = ("", "null", "none", "nan", "n/a")
@@ -58,7 +63,7 @@ def time(value: Any, name: str) -> str | None:
     text = "" if value is None else str(value).strip()
     if text.lower() in _NO_VALUE:
         return None
-    for read in (_since_1970, _in_figures, parsedate_to_datetime):
+    for read in (_since_1970, _as_written, parsedate_to_datetime):
         with suppress(ValueError, OverflowError, OSError):
             moment = read(text)
             return format_time(moment if isinstance(moment, int) or moment.tzinfo else moment.replace(tzinfo=UTC))
@@ -79,7 +84,7 @@ def _since_1970(text: str) -> int:
     return int(found[1] + (found[2] or "").ljust(digits, "0")[:digits])
 
 
-def _in_figures(text: str) -> datetime:
+def _as_written(text: str) -> datetime:
     text = text.upper()
     with suppress(ValueError):
         return datetime.fromisoformat(text)
@@ -91,6 +96,8 @@ def _in_figures(text: str) -> datetime:
             if int(month) <= 12:
                 raise ValueError("either number may be the month")
             day, month = month, day
+    elif found := _MONTH_NAMED.fullmatch(text):
+        day, month, year, rest = found[1] or found[3], _MONTHS.index(found[2]) + 1, found[4], found[5]
     else:
         raise ValueError(text)
     if clock := _CLOCK.fullmatch(rest):

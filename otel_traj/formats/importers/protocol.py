@@ -9,6 +9,8 @@ from otel_traj.formats.files.json_values import Broken, json_values
 from otel_traj.formats.files.sources import Fault, Item, Source
 from otel_traj.formats.importers.sessions.events import Session
 
+_UNFINISHED = "It is the last line: if the agent is still writing, read the file again later."
+
 
 class Found(NamedTuple):
     """A file to read. It is read again when it or one of `others` changes, such as a sub-agent's file."""
@@ -38,16 +40,29 @@ def folder_from(variable: str, default: str) -> Path:
 
 
 def entries(source: Source) -> Iterator[dict[str, Any]]:
-    """The objects in a session's file. A broken line is named, unless it is still being written."""
-    broken, is_whole = None, False
+    """The objects in a session's file. A broken line is named, unless it is unfinished and will be read again."""
+    broken, unfinished = None, None
     for line, value in json_values(source.text()):
         if broken:
             source.report(broken)
-        broken = None
+        broken = unfinished = None
         if isinstance(value, Broken):
             broken = Fault(f"{source.place}:{line}: broken JSON ({value.reason}).", is_foreign=True)
-            is_whole = value.text.endswith("\n")
+            unfinished = None if value.text.endswith("\n") else f"{broken.message} {_UNFINISHED}"
         else:
             yield value
-    if broken and is_whole:
+    if broken and not unfinished:
         source.report(broken)
+    elif unfinished and not source.is_followed:
+        source.report(Fault(unfinished, is_foreign=True, is_unfinished=True))
+
+
+def entries_beside(main: Source, path: Path) -> Iterator[dict[str, Any]]:
+    """Those of a file that belongs to the session, such as a sub-agent's. Its faults are reported with `main`'s."""
+    other = Source.of_file(path)
+    other.is_followed = main.is_followed
+    for item in other.with_damage(entries(other)):
+        if isinstance(item, Fault):
+            main.report(item)
+        else:
+            yield item

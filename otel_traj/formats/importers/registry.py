@@ -8,6 +8,7 @@ from pathlib import Path
 from otel_traj import pipeline
 from otel_traj.document.identity import Numbering
 from otel_traj.document.scores import RewardRange
+from otel_traj.formats.files.json_values import Broken, is_cut_short, json_values
 from otel_traj.formats.files.sources import Fault, FileSet, Item, Record, Source
 from otel_traj.formats.importers import atif, chat_logs, documents, otlp, spool
 from otel_traj.formats.importers.benchmarks import mini_swe_agent, openhands, swe_agent, tau2
@@ -86,7 +87,7 @@ def read_paths(
                 record_count += 1
                 yield item._replace(trajectory=numbering.distinct(item.trajectory, source.place, has_id=item.has_id))
             else:
-                yield Fault(item.message) if is_meant and isinstance(item, Fault) else item
+                yield Fault(item.message) if is_meant and isinstance(item, Fault) and not item.is_unfinished else item
         if is_silent and path in named and not spool.detect(source):
             known = next((f"is in a known format ({each.name})" for each in FORMATS if each.detect(source)), "is empty")
             yield Fault(f"{source.place}: it {known}, and holds no model call of its own.", is_foreign=True)
@@ -138,13 +139,24 @@ def _read(source: Source) -> Iterator[Item | Session]:
     elif known := next((known for known in FORMATS if known.detect(source)), None):
         yield from known.read(source)
     elif source.head_text.strip() not in ("", "{}", "[]"):
-        yield Fault(f"{source.place}: {_why_no_run(source)}", is_foreign=True)
+        yield Fault(_broken_start(source) or f"{source.place}: {_why_no_run(source)}", is_foreign=True)
+
+
+def _broken_start(source: Source) -> str | None:
+    line, first = next(json_values([source.head_text]), (0, None))
+    if not (isinstance(first, Broken) and first.text.startswith("{")):
+        return None
+    if len(source.head) >= _START_BYTES and is_cut_short(first.text, 0):
+        return None
+    return f"{source.place}:{line}: broken JSON ({first.reason}), so it is not a known format."
 
 
 def _why_no_run(source: Source) -> str:
     first = next(iter(source.samples), {})
     if "$defs" in first or "json-schema.org" in str(first.get("$schema")) or {"type", "properties"} <= first.keys():
         return "it is a JSON Schema, which describes data and holds no run."
+    if source.path and source.path.suffix.lower() in (".csv", ".tsv"):
+        return "not a known format. A table's first line must name its columns as Langfuse or Phoenix exports them."
     keys = ", ".join(f"{key!r:.40}" for key in islice(first, 3)) + (" and more" if len(first) > 3 else "")
     seen = f" Its JSON has the keys {keys}, and no messages or spans, so it holds no run." if first else ""
     return f"not a known format. Tried {', '.join(known.name for known in FORMATS)}.{seen}"

@@ -32,13 +32,18 @@ from otel_traj.formats.importers.sessions.events import (
     Rewind,
     Session,
 )
-from otel_traj.formats.importers.sessions.runs import runs_of
+from otel_traj.formats.importers.sessions.runs import runs_of, time_of
 from otel_traj.providers import Reply, Usage, openai_chat
 from otel_traj.providers.values import count, items, mapping, objects, other, text, tool_call, tool_result
 
 _AGENT = "openhands"
 _STATE = "base_state.json"
 _KINDS = re.compile(r"(SystemPrompt|Message|Action|Observation|AgentError|Conversation\w+|Pause)Event|Condensation")
+# An event of an unknown kind that has one of these may have changed what the model saw.
+_CONTENT_KEYS = {
+    *("llm_message", "system_prompt", "forgotten_event_ids"),
+    *("tool_call_id", "tool_call", "action_id", "observation"),
+}
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
 # Where an evaluation's row says whether the tests passed.
 _VERDICTS = (("report",), ("test_result", "report"), ("test_result",))
@@ -127,7 +132,7 @@ def _events_in(value: Json) -> list[Json]:
 def _id_of(event: Json) -> str:
     """An event's own id may be a mere counter."""
     said = at(event, "llm_message", "content") or at(event, "args", "content")
-    return content_id([str(event.get("id")), event.get("timestamp"), said]).removeprefix("import-")
+    return content_id([str(event.get("id")), time_of(event.get("timestamp")), said]).removeprefix("import-")
 
 
 def _read_evaluation(row: Json) -> Trajectory:
@@ -183,6 +188,7 @@ class _Reader:
                 yield Rewind(self._last_id)
             for event in self._from_sdk(group) if "kind" in first else self._from_version_0(first):
                 self._note(event, str(first.get("id")))
+                self._has_task |= isinstance(event, Call)
                 yield event
             self._views |= {str(each.get("id")): (self._view, len(self._view), self._last_id) for each in group}
             # Offsets into the view count events.
@@ -211,7 +217,7 @@ class _Reader:
                 yield Instructions([Message("system", parts)], openai_chat.read_tools(named))
             case "messageevent" if str(said.get("role")).lower() == "assistant":
                 yield self._call(event, Message("assistant", _thoughts(said) + _parts(said.get("content"))))
-            case "messageevent":
+            case "messageevent" if str(said.get("role")).lower() in ("user", "system"):
                 yield self._asked(event, _parts(said.get("content")), added)
             case "actionevent":
                 parts = _thoughts(event) + [part for each in group for part in _parts(each.get("thought"))]
@@ -238,7 +244,7 @@ class _Reader:
                 yield Interruption(time)
             case "unreadable" | "acptoolcallevent":
                 yield Gap("unreadable_content")
-            case _ if event.keys() & {"llm_message", "tool_call_id", "tool_call", "observation"}:
+            case _ if event.keys() & _CONTENT_KEYS:
                 yield Gap("unreadable_content")
 
     def _from_version_0(self, event: Json) -> Iterator[Event]:

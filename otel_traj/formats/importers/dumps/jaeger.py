@@ -42,7 +42,9 @@ def _spans(record: Fields) -> Iterator[Fields]:
 def _read_span(span: Fields) -> Span:
     tags, process = _tags(span.get("tags")), span["process"]
     # OpenTelemetry's links are references too, of the other type.
-    parents = [found.get("spanID") for found in objects(span.get("references")) if found.get("refType") == "CHILD_OF"]
+    parents = [
+        found.get("spanID") for found in objects(span.get("references")) if found.get("refType") != "FOLLOWS_FROM"
+    ]
     parent_id = records.parent_id(parents[0] if parents else span.get("parentSpanID"))
     start_ns = records.start_ns(span.get("startTime"), "startTime")
     duration_us = spellings.number(span.get("duration"), "duration") or 0

@@ -12,6 +12,19 @@ from otel_traj.otlp import Span
 from otel_traj.providers.values import items, mapping, objects
 
 _SPAN_ID, _TRACE_ID, _KIND = "context.span_id", "context.trace_id", "openinference.span.kind"
+_KINDS = (
+    "LLM",
+    "AGENT",
+    "CHAIN",
+    "TOOL",
+    "RETRIEVER",
+    "RERANKER",
+    "EMBEDDING",
+    "GUARDRAIL",
+    "EVALUATOR",
+    "PROMPT",
+    "UNKNOWN",
+)
 # Phoenix nests attributes by the dots in their names. These were JSON text, and are objects in their own right.
 _OBJECTS = ("document.metadata", "invocation_parameters", "json_schema", "tool.parameters", "prompt_template.variables")
 # In a table, these are text even where they read like a Python object.
@@ -60,6 +73,9 @@ def _read_span(row: Fields) -> Span:
     attributes = {f"metadata.{key}": item for key, item in mapping(attributes.get("metadata")).items()} | attributes
     if row.get("span_kind") not in (None, "UNKNOWN"):
         attributes.setdefault(_KIND, row["span_kind"])
+    kind = str(attributes.get(_KIND, "UNKNOWN"))
+    if kind.upper() not in _KINDS and any(name.startswith("llm.output_messages") for name in attributes):
+        raise InvalidInputError(f"a span with a model's reply has the kind {kind!r:.40}. Write LLM.")
     context = row.get("context") or {"trace_id": row.get(_TRACE_ID), "span_id": row.get(_SPAN_ID)}
     return console.read_span(row | {"context": context, "attributes": attributes})
 

@@ -17,7 +17,7 @@ from otel_traj.document import Failure, Message, Role, Text
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Source
 from otel_traj.formats.importers.building import content_id
-from otel_traj.formats.importers.protocol import Agent, Found, entries, folder_from
+from otel_traj.formats.importers.protocol import Agent, Found, entries, entries_beside, folder_from
 from otel_traj.formats.importers.sessions.claude_requests import Requests
 from otel_traj.formats.importers.sessions.events import (
     Attributes,
@@ -89,7 +89,7 @@ def read(source: Source) -> Iterator[Session]:
             return
     # A resumed session may begin with lines that have the id of the one before.
     session_id = path.stem if path and _UUID.fullmatch(path.stem) else named or str(first.get("uuid"))
-    session = _Session(session_id, path, _restamped_lines(source))
+    session = _Session(session_id, source, _restamped_lines(source))
     lines = entries(source) if is_sub_agent else session.main_lines(entries(source))
     yield Session(AGENT.name, session_id, _Thread(session, is_main=True).events(lines))
 
@@ -124,8 +124,8 @@ class _Child:
 class _Session:
     """What the main agent and its sub-agents share."""
 
-    def __init__(self, session_id: str, path: Path | None, copied: set[Any]) -> None:
-        self.id, self._path, self._copied = session_id, path, copied
+    def __init__(self, session_id: str, source: Source, copied: set[Any]) -> None:
+        self.id, self._source, self._path, self._copied = session_id, source, source.path, copied
         self.seen: set[str] = set()
         self.provider = "anthropic"
         self._waiting: list[_Child] = []
@@ -133,7 +133,7 @@ class _Session:
         # The arguments of the tool calls that start a sub-agent, until it is found. Those calls by its id.
         self._jobs: dict[str, Line] = {}
         self._call_ids: dict[str, str] = {}
-        for file in _sub_agent_files(path) if path else ():
+        for file in _sub_agent_files(source.path) if source.path else ():
             self._add_file(file)
 
     def main_lines(self, lines: Iterable[Line]) -> Iterator[Line]:
@@ -183,7 +183,7 @@ class _Session:
         call_id = text(about.get("toolUseId")) or self._call_ids.get(str(child.first.get("agentId")))
         call_id = call_id or next((key for key, job in self._jobs.items() if job.get("prompt") == asked), None)
         job = self._jobs.pop(call_id or "", {})
-        lines = _lines_of(child.path) if child.path else iter(child.lines)
+        lines = entries_beside(self._source, child.path) if child.path else iter(child.lines)
         if child.first.get("type") == "assistant" and job.get("prompt"):
             # Some versions leave the prompt out of the sub-agent's file.
             lines = chain([{"type": "user", "message": {"content": job["prompt"]}}], lines)
@@ -271,6 +271,8 @@ class _Thread:
                 self._add(Instructions(shape.messages, shape.tools))
             case "api-request-route", _:
                 self._session.provider = _PROVIDERS.get(str(line.get("provider")), "anthropic")
+            case kind, _ if kind in ("user", "assistant") or "role" in mapping(line.get("message")):
+                self._add(Gap("unreadable_content"))
 
     def _add(self, event: Event) -> None:
         (self._step.after if self._step else self._held).append(event)

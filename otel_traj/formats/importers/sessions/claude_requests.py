@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from otel_traj.document import Message
+from otel_traj.formats.files import spellings
 from otel_traj.jsontext import dumps_sorted
 from otel_traj.providers import Request, anthropic_messages
 from otel_traj.providers.values import count, items, mapping, text
@@ -37,7 +38,8 @@ class Requests:
         return shape
 
     def add_blob(self, line: dict[str, Any]) -> None:
-        self._messages[str(line.get("hash"))] = anthropic_messages.read_message(mapping(line.get("message")))
+        if (message := mapping(line.get("message"))).get("role") in ("system", "user", "assistant"):
+            self._messages[str(line.get("hash"))] = anthropic_messages.read_message(message)
 
     def add_reply(self, content: Any, read: list[Message]) -> None:
         self._add("assistant", content, read)
@@ -61,7 +63,7 @@ class Requests:
         self._messages.setdefault(digest.hexdigest(), read)
 
     def add_request(self, line: dict[str, Any]) -> None:
-        keep, base = count(line.get("keep")), self._recent.get(str(line.get("base")))
+        keep, base = count(spellings.counts(line.get("keep"))), self._recent.get(str(line.get("base")))
         kept = (base.hashes or [])[:keep] if base else []
         is_whole = len(kept) == keep and isinstance(line.get("tail"), list)
         hashes = [*kept, *map(str, items(line.get("tail")))] if is_whole else None

@@ -16,7 +16,7 @@ from otel_traj import jsontext
 from otel_traj.document import Failure, Message, Text
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Fault, Source
-from otel_traj.formats.importers.protocol import Agent, entries, folder_from
+from otel_traj.formats.importers.protocol import Agent, entries, entries_beside, folder_from
 from otel_traj.formats.importers.sessions import codex_files
 from otel_traj.formats.importers.sessions.codex_files import Rollout, Rollouts
 from otel_traj.formats.importers.sessions.events import (
@@ -84,18 +84,9 @@ def _events(meta: Record, records: Iterable[Record], rollouts: Rollouts, source:
 
 
 def _child_events(rollout: Rollout, rollouts: Rollouts, source: Source) -> Iterator[Event]:
-    records = _records(rollout, source)
+    records = entries_beside(source, rollout.path)
     if text((meta := mapping(next(records, {}).get("payload"))).get("id")):
         yield from _events(meta, records, rollouts, source)
-
-
-def _records(rollout: Rollout, main: Source) -> Iterator[Record]:
-    other = Source.of_file(rollout.path)
-    for item in other.with_damage(entries(other)):
-        if isinstance(item, Fault):
-            main.report(item)
-        else:
-            yield item
 
 
 @dataclass
@@ -159,7 +150,7 @@ class _Thread:
         base = mapping(meta.get("history_base"))
         rollout_id, end = text(base.get("thread_id")) or "", count(base.get("end_ordinal_exclusive")) or 0
         if rollout_id not in seen and (rollout := self._rollouts.by_id.get(rollout_id)):
-            records = _records(rollout, self._source)
+            records = entries_beside(self._source, rollout.path)
             yield from self._base_records(mapping(next(records, {}).get("payload")), seen | {rollout_id})
             yield from takewhile(lambda record: (count(record.get("ordinal")) or 0) < end, records)
 
@@ -181,7 +172,7 @@ class _Thread:
             self._origin_requests = Counter(
                 asked
                 for rollout in self._rollouts.of_thread.get(self._origin or "", ())
-                for line in _records(rollout, self._source)
+                for line in entries_beside(self._source, rollout.path)
                 if str(line.get("timestamp")) <= began and (asked := _request(mapping(line.get("payload")))) is not None
             )
         self._origin_requests[request] -= 1
@@ -216,6 +207,8 @@ class _Thread:
                 yield from self._compaction(payload, time)
             case "event_msg":
                 yield from self._event(payload, time)
+            case _ if payload.keys() & {"role", "call_id", "replacement_history"}:
+                yield Gap("unreadable_content")
 
     def _event(self, event: Record, time: Any) -> Iterator[Event]:
         item = mapping(event.get("item")) if event.get("type") == "item_completed" else event
@@ -245,6 +238,8 @@ class _Thread:
                 self._count(info)
             case "agent_reasoning" if thought := text(event.get("text")):
                 self._thoughts.append(thought)
+            case _ if "last_agent_message" in event:
+                yield Gap("unreadable_content")
         call_id = text(item.get("call_id")) or text(item.get("id"))
         if item.get("status") in ("failed", "declined"):
             self._failed_calls.add(call_id)
@@ -273,6 +268,8 @@ class _Thread:
                 self._early_usage = last
 
     def _item(self, item: Record, time: Any) -> Iterator[Event]:
+        if not item:
+            yield Gap("unreadable_content")
         for message in _messages([item]):
             if message.role == "tool":
                 self._result(message, time)
@@ -303,7 +300,7 @@ class _Thread:
     def _result(self, message: Message, time: Any) -> None:
         call_id, fields = message.tool_call_id, mapping(jsontext.parsed(message.text))
         self._note_callers([fields.get("agent_id")], call_id)
-        exit_code = mapping(fields.get("metadata")).get("exit_code")
+        exit_code = spellings.counts(mapping(fields.get("metadata")).get("exit_code"))
         failed = bool(message.is_error or call_id in self._failed_calls or exit_code or _FAILED.match(message.text))
         self._failed_calls.discard(call_id)
         self._step.results.append(Result(tool_result(call_id, message.content, failed=failed), time))

@@ -19,6 +19,7 @@ from otel_traj.formats.importers.sessions.events import (
     Context,
     Event,
     Failed,
+    Gap,
     Instructions,
     Interruption,
     Prompt,
@@ -37,6 +38,16 @@ _ENDS_A_STEP = (
     *("user.message", "assistant.turn_start", "abort"),
     *("session.resume", "session.error", "session.compaction_complete"),
 )
+_WITH_CONTENT = (
+    *("user.message", "system.message", "assistant.message"),
+    *("tool.execution_complete", "session.compaction_complete", "session.error"),
+)
+# The keys by which a record of an unknown type is told to be one of those.
+_CONTENT_MARKS = (
+    *({"transformedContent"}, {"role", "content"}, {"messageId", "content"}),
+    *({"toolCallId", "success"}, {"summaryContent"}, {"errorType"}),
+)
+_UNPLACED = "unplaced"
 # The length of a UUID. A shorter id may recur in another session.
 _UNIQUE_LENGTH = 36
 
@@ -68,6 +79,7 @@ class _Log:
         self.by_agent: dict[str | None, list[Record]] = defaultdict(list)
         self._children: dict[str | None, list[Child]] = defaultdict(list)
         started_by: dict[str | None, str | None] = {}
+        started: set[str] = set()
         owners: dict[str | None, str | None] = {}
         for record in records:
             kind, data = str(record.get("type")), mapping(record.get("data"))
@@ -79,8 +91,12 @@ class _Log:
                 name, read = text(data.get("agentName")), partial(self.events, call_id)
                 self._children[owners.get(call_id)].append(Child(call_id, name, record.get("timestamp"), read))
                 self.by_agent[call_id] = []
+                started.add(call_id)
             elif not kind.startswith("model."):
                 agent = started_by.get(agent_id) or text(data.get("parentToolCallId"))
+                if kind == "assistant.message" and (agent or agent_id) and agent not in started:
+                    # Nothing tells which tool call started this sub-agent.
+                    self.by_agent[None].append({"type": _UNPLACED})
                 owners |= {text(call.get("toolCallId")): agent for call in objects(data.get("toolRequests"))}
                 self.by_agent[agent].append(record)
 
@@ -120,6 +136,8 @@ class _Thread:
         yield from self._end_step()
 
     def _add(self, kind: Any, data: Record, time: Any, event_id: str) -> Iterator[Event]:
+        if kind in _WITH_CONTENT and not data:
+            yield Gap("unreadable_content")
         if kind in _ENDS_A_STEP:
             yield from self._end_step()
         match kind:
@@ -167,6 +185,10 @@ class _Thread:
                 yield Interruption(time)
             case "session.error":
                 yield Failed(Failure(text(data.get("errorType")), text(data.get("message"))), time)
+            case _ if kind == _UNPLACED or (
+                kind not in _WITH_CONTENT and any(map(set(data).issuperset, _CONTENT_MARKS))
+            ):
+                yield Gap("unreadable_content")
 
     def _user(self, data: Record, time: Any, event_id: str) -> Event:
         typed, self._submitted = text(data.get("content")), None
@@ -211,7 +233,8 @@ class _Thread:
 def _result(data: Record) -> Message:
     result, error = mapping(data.get("result")), data.get("error")
     said = result.get("content") or mapping(error).get("message") or error or ""
-    failed = data.get("success") is False or bool(mapping(data.get("shellExecution")).get("exitCode"))
+    exit_code = spellings.counts(mapping(data.get("shellExecution")).get("exitCode"))
+    failed = data.get("success") is False or bool(exit_code)
     content = [Text(as_text(said)), *_files(result.get("binaryResultsForLlm"))]
     return tool_result(data.get("toolCallId"), content, failed=failed)
 

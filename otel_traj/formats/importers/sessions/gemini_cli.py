@@ -14,7 +14,7 @@ from typing import Any
 from otel_traj.document import Failure, Message, Reasoning, Text
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Source
-from otel_traj.formats.importers.protocol import Agent, Found, entries, folder_from
+from otel_traj.formats.importers.protocol import Agent, Found, entries, entries_beside, folder_from
 from otel_traj.formats.importers.sessions.events import (
     Attributes,
     Call,
@@ -74,7 +74,7 @@ def read(source: Source) -> Iterator[Session]:
     cwd = None
     with suppress(OSError, ValueError):
         cwd = (path.parent.parent / ".project_root").read_text().strip() if path else None
-    yield Session(AGENT.name, log.id, _with_folder(cwd, _events(log, path and path.parent)))
+    yield Session(AGENT.name, log.id, _with_folder(cwd, _events(log, source)))
 
 
 def _with_folder(cwd: str | None, events: Iterator[Event]) -> Iterator[Event]:
@@ -148,8 +148,7 @@ def _is_call(record: Record) -> bool:
     return record.get("type") == "gemini" and not is_own
 
 
-def _events(log: _Log, folder: Path | None) -> Iterator[Event]:
-    """`folder` holds a folder of sub-agents for each session that has some."""
+def _events(log: _Log, source: Source) -> Iterator[Event]:
     # The last call's results that have been told, and those of them that the history holds.
     is_open, answered, held = False, set[str | None](), set[str | None]()
     for step, following in pairwise([*log.steps, {}]):
@@ -160,12 +159,14 @@ def _events(log: _Log, folder: Path | None) -> Iterator[Event]:
         time, kind, following = step.get("timestamp"), step.get("type"), mapping(following)
         messages = _messages(step.get("content"), "model" if kind == "gemini" else "user")
         said = "".join(message.text for message in messages)
+        if kind == "user" and not all(_has_text_or_more(part) for part in objects(step.get("content"))):
+            yield Gap("unreadable_content")
         if _is_call(step):
             reply, results = _reply(step), _results(step, following)
             yield Call(reply=reply, time=time, request_model=reply.model, provider="gcp.gen_ai")
             yield from results
             calls = objects(step.get("toolCalls"))
-            yield from (_sub_agent(log, call, folder) for call in calls if call.get("agentId"))
+            yield from (_sub_agent(log, call, source) for call in calls if call.get("agentId"))
             is_open = bool(reply.choices[0].tool_calls)
             answered = held = {each.message.tool_call_id for each in results}
             if calls and all(call.get("status") == "cancelled" for call in calls):
@@ -187,6 +188,10 @@ def _events(log: _Log, folder: Path | None) -> Iterator[Event]:
             yield Interruption(time)
         elif kind not in _NOTICES:
             yield Gap("unreadable_content")
+
+
+def _has_text_or_more(part: Record) -> bool:
+    return isinstance(part.get("text"), str) or bool(part.keys() - {"text"})
 
 
 def _messages(content: Any, role: str) -> list[Message]:
@@ -258,11 +263,12 @@ def _history(records: list[Record]) -> list[Message]:
     return messages
 
 
-def _sub_agent(parent: _Log, call: Record, folder: Path | None) -> SubAgent:
+def _sub_agent(parent: _Log, call: Record, source: Source) -> SubAgent:
     name = text(mapping(call.get("args")).get("agent_name")) or text(call.get("name"))
     agent_id, events = str(call["agentId"]), None
-    if folder and _FILE_NAME.fullmatch(parent.id + agent_id):
-        with suppress(OSError):
-            log = _Log(entries(Source.of_file(folder / parent.id / f"{agent_id}.jsonl")))
-            events = _events(log, folder) if log.steps and log.id != parent.id else None
+    if source.path and _FILE_NAME.fullmatch(parent.id + agent_id):
+        path = source.path.parent / parent.id / f"{agent_id}.jsonl"
+        if path.is_file():
+            log = _Log(entries_beside(source, path))
+            events = _events(log, source) if log.steps and log.id != parent.id else None
     return SubAgent(events, text(call.get("id")), name)

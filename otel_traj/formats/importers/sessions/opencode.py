@@ -43,6 +43,7 @@ _SESSIONS = """
     ) as progress from session order by time_updated desc
 """
 _REFUSED = re.compile(r"(Error: )?The user (rejected permission|dismissed this question)")
+_TOOL_STATES = ("pending", "running", "completed", "error")
 # The text of these files is in a part of its own.
 _INLINED = ("text/plain", "application/x-directory")
 
@@ -135,6 +136,8 @@ class _Thread:
             for event in events:
                 self._history += [(info.get("id"), shown) for shown in messages_of(event)]
                 yield event
+            if not _is_understood(message):
+                yield Gap("unreadable_content")
 
     def _user(self, prompt_id: str, info: Record, parts: list[Record]) -> Iterator[Event]:
         time, parts = _time(info, "created"), [part for part in parts if not part.get("ignored")]
@@ -178,6 +181,21 @@ class _Thread:
             yield Compaction([message for _, message in self._history], call.time)
         elif tools and not error:
             self._busy_until = _time(info, "completed") or ""
+
+
+def _is_understood(message: Record) -> bool:
+    info = mapping(message.get("info"))
+    if not isinstance(message.get("parts"), list) or (
+        mapping(info.get("time")).get("created") and not _time(info, "created")
+    ):
+        return False
+    for part in objects(message["parts"]):
+        if part.get("type") in ("text", "reasoning") and not isinstance(part.get("text"), str):
+            return False
+        is_tool = part.get("type") == "tool" and mapping(part.get("state")).get("status") in _TOOL_STATES
+        if "callID" in part and not is_tool:
+            return False
+    return True
 
 
 def _is_typed(part: Record) -> bool:
@@ -238,7 +256,7 @@ def _result(tool: Record) -> Result | None:
         return None
     output = state.get("output" if status == "completed" else "error")
     content = [Text(jsontext.as_text(output or "")), *_content(objects(state.get("attachments")))]
-    failed = status == "error" or bool(mapping(state.get("metadata")).get("exit"))
+    failed = status == "error" or bool(spellings.counts(mapping(state.get("metadata")).get("exit")))
     message = tool_result(tool.get("callID"), content, failed=failed, name=tool.get("tool"))
     return Result(message, _time(state, "end"), _time(state, "start"))
 
@@ -266,7 +284,7 @@ def _usage(tokens: Any) -> Usage:
         return Usage()
     is_apart = total == known_sum(given, read, written, output, reasoning) or (reasoning or 0) > (output or 0)
     return Usage(
-        input_tokens=known_sum(given, read, written),
+        input_tokens=None if given is None else known_sum(given, read, written),
         output_tokens=known_sum(output, reasoning) if is_apart else output,
         cache_read_tokens=read,
         cache_write_tokens=written,

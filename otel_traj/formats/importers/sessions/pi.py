@@ -131,6 +131,8 @@ class _Tree:
                 yield Context(summary[0], time, event_id)
             case "compaction" | "reset":
                 yield Compaction(summary + self._kept(parent_id, entry.get("firstKeptEntryId")), time, event_id)
+            case kind if kind != "custom" and entry.keys() & {"message", "firstKeptEntryId"}:
+                yield Gap("unreadable_content")
         if summary and (usage := _usage(entry.get("usage"))) != Usage():
             reply = Reply(choices=[Message("assistant", summary[0].content)], usage=usage)
             yield Call(reply=reply, time=time, start_time=time, is_aside=True)
@@ -193,10 +195,10 @@ def _call(given: Record, content: list[Part], time: str | None, start_time: str 
 
 def _content(given: Any) -> list[Part]:
     parts: list[Part] = []
-    for block in [{"type": "text", "text": given}] if isinstance(given, str) else objects(given):
+    for block in objects(given) if isinstance(given, list | None) else [{"type": "text", "text": given}]:
         match block.get("type"):
-            case "text":
-                parts += [Text(words)] if (words := text(block.get("text"))) else []
+            case "text" if isinstance(words := block.get("text"), str):
+                parts += [Text(words)] if words else []
             case "thinking":
                 signature = text(block.get("thinkingSignature"))
                 parts.append(
@@ -216,7 +218,7 @@ def _usage(counts: Any) -> Usage:
     if not known_sum(given, output, read, written):
         return Usage()
     return Usage(
-        input_tokens=known_sum(given, read, written),
+        input_tokens=None if given is None else known_sum(given, read, written),
         output_tokens=output,
         cache_read_tokens=read,
         cache_write_tokens=written,

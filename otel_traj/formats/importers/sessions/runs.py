@@ -12,7 +12,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from otel_traj import jsontext
-from otel_traj.dialects import values
+from otel_traj.dialects import shapes, values
 from otel_traj.document import Failure, Message, Metadata, ToolDefinition, ToolRun, Trajectory, Turn
 from otel_traj.document.endings import final_call
 from otel_traj.document.identity import SESSION
@@ -38,6 +38,8 @@ from otel_traj.formats.importers.sessions.events import (
 
 # A run without exact prompts repeats this much of the runs before it at most, so a session's size stays linear.
 CONTEXT_BYTES = 32_768
+# Besides the user, the environment and other agents write to a model in that role.
+_SENDERS = ("observation", "agent_message")
 
 
 def runs_of(session: Session, *, is_growing: bool = False) -> Iterator[Trajectory]:
@@ -48,7 +50,9 @@ def runs_of(session: Session, *, is_growing: bool = False) -> Iterator[Trajector
         if isinstance(event, Prompt):
             yield from run.finished()
             history.told = history.told or history.compacted
-            run = _Run(session, event, history, attributes)
+            # What could not be read before any reply is missing from the next run's prompt.
+            gaps = set() if run.is_copy or run.main.turns else run.gaps & {shapes.GAP}
+            run = _Run(session, event, history, attributes, gaps=gaps)
         run.main.add(event)
     yield from run.finished(is_growing=is_growing)
 
@@ -188,7 +192,9 @@ class _Thread:
         run.threads.append(self)
 
     def add(self, event: Event) -> None:
-        run, history, time = self._run, self._history, time_of(getattr(event, "time", None))
+        run, history, given = self._run, self._history, getattr(event, "time", None)
+        if not (time := time_of(given)) and given:
+            run.gaps.add(shapes.GAP)
         match event:
             case Prompt():
                 history.add(event.messages, time, event.id)
@@ -326,6 +332,8 @@ class _Thread:
         return [ids.pop() if (ids := known.get(jsontext.dumps(message))) else "" for message in prompt]
 
     def _store(self, turn: Turn, message: Message, time: str | None, *, is_context: bool = False) -> str:
+        if not shapes.is_understood(replace(message, sent_as=None) if message.sent_as in _SENDERS else message):
+            self._run.gaps.add(shapes.GAP)
         self._run.message_count += 1
         message_id = f"message-{self._run.message_count}"
         timestamp = None if is_context else time
