@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from otel_traj.capture import flush, instrument, run, tool, uninstrument
     from otel_traj.client import AsyncClient, Client
-    from otel_traj.errors import Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
+    from otel_traj.errors import Error, InvalidInputError, NotFoundError, ReplayError, SetupError, UnavailableError
     from otel_traj.formats.exporters.art import art_groups
     from otel_traj.recall.tool import Recall, search_trajectories
+    from otel_traj.replay import replay
     from otel_traj.span_processor import JsonlSink, TrajectorySpanProcessor
     from otel_traj.span_processor.writer import TrajectoryWriter
 
@@ -20,6 +21,7 @@ __all__ = [
     "JsonlSink",
     "NotFoundError",
     "Recall",
+    "ReplayError",
     "SetupError",
     "TrajectorySpanProcessor",
     "TrajectoryWriter",
@@ -27,6 +29,7 @@ __all__ = [
     "art_groups",
     "flush",
     "instrument",
+    "replay",
     "run",
     "search_trajectories",
     "tool",
@@ -37,10 +40,11 @@ __all__ = [
 _MODULES = {
     "capture": ("flush", "instrument", "run", "tool", "uninstrument"),
     "client": ("AsyncClient", "Client"),
-    "errors": ("Error", "InvalidInputError", "NotFoundError", "SetupError", "UnavailableError"),
+    "errors": ("Error", "InvalidInputError", "NotFoundError", "ReplayError", "SetupError", "UnavailableError"),
     "formats.exporters.art": ("art_groups",),
     "span_processor": ("JsonlSink", "TrajectorySpanProcessor"),
     "recall.tool": ("Recall", "search_trajectories"),
+    "replay": ("replay",),
     "span_processor.writer": ("TrajectoryWriter",),
 }
 

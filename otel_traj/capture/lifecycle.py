@@ -1,6 +1,7 @@
 """Turns capture on and off."""
 
 import atexit
+import dataclasses
 import functools
 import importlib
 import os
@@ -8,8 +9,8 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 
 from otel_traj import termination
-from otel_traj.capture import frameworks, recorder, settings
+from otel_traj.capture import frameworks, recorder, replaying, settings
 from otel_traj.capture.command import Command
 from otel_traj.capture.export import spool
 from otel_traj.capture.export.delivery import EXIT_LIMIT_S, Delivery
@@ -75,6 +76,7 @@ class _Installation:
     # Those that we added. The export of a provider that we joined is left to the application.
     processors: list[SpanProcessor]
     turn_off_http_spans: Callable[[], None] | None
+    recorder: recorder.Recorder
 
 
 _installed: _Installation | None = None
@@ -141,10 +143,10 @@ def instrument(
                 tracer_provider.add_span_processor(processor)
         uninstrument()
         turn_off_http_spans = _turn_on_http_spans(tracer_provider) if http_spans else None
-        _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans)
-        recorder.active = recorder.Recorder(tracer, joined, capture_content, command, redact_prompt)
+        new = recorder.Recorder(tracer, joined, capture_content, command, redact_prompt)
+        _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans, new)
         opt_out.joined = tracer_provider if joined else None
-        _patch_libraries()
+        _activate()
         with Guard("preparing for the end of the process"):
             # First, since it ends spans that a span processor has yet to write.
             termination.register(_send_last_spans, before_exec=_flush_before_exec, first=True)
@@ -163,11 +165,58 @@ def uninstrument() -> None:
         atexit.unregister(uninstrument)
         streaming.unpatch()
         frameworks.unpatch()
-        _patches.undo()
+        if not replaying.open_replays:
+            _patches.undo()
         if installed.turn_off_http_spans is not None:
             installed.turn_off_http_spans()
         _shut_down(installed, EXIT_LIMIT_S)
         termination.unregister(_send_last_spans)
+
+
+@contextmanager
+def replaying_with(replay: replaying.Replay) -> Iterator[None]:
+    """The hooks ask `replay` before they send a request, whether or not capture is on."""
+    with _lock:
+        before = _installed
+        if replay.may_go_live:
+            if before is None:
+                instrument()
+            # An inferred run that is still open would take a replayed call for its next.
+            open_runs.end_all()
+        ours = _installed if before is None else None
+        replaying.open_replays = [*replaying.open_replays, replay]
+        _activate()
+    token = replaying.own_replay.set(replay)
+    try:
+        yield
+    finally:
+        # A fixture's block may end in another context than it began in.
+        with suppress(ValueError):
+            replaying.own_replay.reset(token)
+        with _lock:
+            if replay.may_go_live:
+                end_failed_run()
+                open_runs.end_all()
+            replaying.open_replays = [other for other in replaying.open_replays if other is not replay]
+            if ours and ours is _installed and not replaying.open_replays:
+                uninstrument()
+            _activate()
+
+
+def _activate() -> None:
+    """Nothing is recorded during a replay, unless it may become a fork."""
+    active, replays = _installed and _installed.recorder, replaying.open_replays
+    if active and replays:
+        may_fork = any(replay.may_go_live for replay in replays)
+        active = dataclasses.replace(active, tracer=replaying.ForkTracer(active.tracer)) if may_fork else None
+    recorder.active = active
+    if active:
+        streaming.patch()
+        frameworks.patch()
+    if active or replays:
+        _patch_libraries()
+    else:
+        _patches.undo()
 
 
 def _send_last_spans() -> None:
@@ -246,8 +295,6 @@ def _processors(endpoint: str | None, exports: bool) -> list[SpanProcessor]:
 
 
 def _patch_libraries() -> None:
-    streaming.patch()
-    frameworks.patch()
     for name in _WRAPPERS:
         with Guard(f"patching {name}"), suppress(ImportError):
             if name in sys.modules:
@@ -259,7 +306,7 @@ def _patch_libraries() -> None:
 
 
 def _patch_library(name: str, library: Any) -> None:
-    if recorder.active is None:
+    if recorder.active is None and not replaying.open_replays:
         return
     with Guard(f"patching {name}"):
         for class_name, method, wrapper in _WRAPPERS[name]:

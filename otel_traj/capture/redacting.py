@@ -26,6 +26,7 @@ _FIELDS = {
     **dict.fromkeys((names.REQUEST_USER_ID, names.REQUEST_CONVERSATION_ID), "id"),
     **dict.fromkeys((names.TAGS, names.TOOL_NAME, names.TOOL_CALL_ID, names.HOSTED_RESUMES), "id"),
     names.EVALUATION_NAME: "name",
+    names.FORK_OF: "fork_of",
     **dict.fromkeys((names.RESPONSE_ID, names.PREVIOUS_RESPONSE_ID, names.REQUEST_MODEL, names.RESPONSE_MODEL), "id"),
 }
 

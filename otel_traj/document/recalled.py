@@ -114,6 +114,11 @@ def has_opening(text: str) -> bool:
     return OPENING in text or PLAYBOOK_OPENING in text
 
 
+def playbook_in(text: str) -> str:
+    """The first playbook in `text`, with its marks. Empty if there is none."""
+    return found[0] if PLAYBOOK_OPENING in text and (found := _PLAYBOOK.search(text)) else ""
+
+
 def holds_recalled(text: str) -> bool:
     return any(_frames(text))
 

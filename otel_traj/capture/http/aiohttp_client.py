@@ -5,13 +5,15 @@ from collections.abc import Awaitable, Callable
 from importlib import import_module
 from typing import Any
 
-from otel_traj.capture import recorder
+from otel_traj.capture import recorder, replaying
 from otel_traj.capture.guard import Guard
-from otel_traj.capture.http import calls, httpx_client
+from otel_traj.capture.http import calls, httpx_client, replayed
 from otel_traj.capture.http.streams import Sending, Stream, WatchedCall
 
 
 async def request(library: Any, original: Callable[..., Any], session: Any, args: Any, kwargs: Any) -> Any:
+    if replaying.open_replays:
+        original = functools.partial(replayed.aiohttp_request, library, session, _read_body, original)
     if (call := _start_call(session, args, kwargs)) is None:
         return await original(*args, **kwargs)
     try:

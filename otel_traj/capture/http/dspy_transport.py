@@ -1,16 +1,19 @@
 """Model calls through lm15, the HTTP client on bare sockets that DSPy carries with it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
-from otel_traj.capture import recorder
+from otel_traj.capture import recorder, replaying
 from otel_traj.capture.guard import Guard
-from otel_traj.capture.http import calls
+from otel_traj.capture.http import calls, replayed
 from otel_traj.capture.http.streams import AsyncStream, Sending, SyncStream, WatchedCall
 from otel_traj.providers.http_calls import SplitUrl
 
 
 def stream(library: Any, original: Callable[..., Any], transport: Any, args: Any, kwargs: Any) -> Any:
+    if replaying.open_replays:
+        original = functools.partial(replayed.lm15_stream, library, original)
     if (call := _start_call(args, kwargs)) is None:
         return original(*args, **kwargs)
     try:
@@ -24,6 +27,8 @@ def stream(library: Any, original: Callable[..., Any], transport: Any, args: Any
 
 
 async def stream_async(library: Any, original: Callable[..., Any], transport: Any, args: Any, kwargs: Any) -> Any:
+    if replaying.open_replays:
+        original = functools.partial(replayed.lm15_stream_async, library, original)
     if (call := _start_call(args, kwargs)) is None:
         return await original(*args, **kwargs)
     try:

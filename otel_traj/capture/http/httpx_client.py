@@ -5,13 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from otel_traj.capture import recorder
+from otel_traj.capture import recorder, replaying
 from otel_traj.capture.guard import Guard
-from otel_traj.capture.http import agent_servers, calls
+from otel_traj.capture.http import agent_servers, calls, replayed
 from otel_traj.capture.http.streams import AsyncStream, Sending, SyncStream, WatchedCall, may_start_call
 
 
 def send(library: Any, original: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
+    if replaying.open_replays:
+        original = functools.partial(replayed.httpx_send, library, client, original)
     if (call := _start_call(library, client, args, kwargs)) is None:
         return original(*args, **kwargs)
     try:
@@ -25,6 +27,8 @@ def send(library: Any, original: Callable[..., Any], client: Any, args: Any, kwa
 
 
 async def send_async(library: Any, original: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
+    if replaying.open_replays:
+        original = functools.partial(replayed.httpx_send_async, library, client, _read_body, original)
     if (call := _start_call(library, client, args, kwargs)) is None:
         return await original(*args, **kwargs)
     try:

@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from otel_traj.capture import recorder
+from otel_traj.capture import recorder, replaying
 from otel_traj.capture.guard import Guard
-from otel_traj.capture.http import calls
+from otel_traj.capture.http import calls, replayed
 from otel_traj.capture.http.streams import Sending, WatchedCall
 from otel_traj.providers.http_calls import SplitUrl
 
@@ -74,6 +74,9 @@ def send(requests: Any, original: Callable[..., Any], session: Any, args: Any, k
 
 
 def urlopen(urllib3: Any, original: Callable[..., Any], pool: Any, args: Any, kwargs: Any) -> Any:
+    if replaying.open_replays and isinstance(pool, urllib3.HTTPConnectionPool):
+        request = dict(zip(_POOL_PARAMETERS, args, strict=False), **kwargs)
+        original = functools.partial(replayed.urlopen, urllib3, pool, request, _as_bytes, original)
     call = None
     added: dict[str, str] = {}
     with Guard("reading a request"):

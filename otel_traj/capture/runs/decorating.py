@@ -29,6 +29,8 @@ class Work:
         self._yielded: list[Any] = []
         # Whether a generator's consumer stopped reading. An event loop that shuts down cancels what it would close.
         self.is_abandoned = False
+        # What a replay calls in the function's place.
+        self.stand_in: Callable[..., Any] | None = None
 
     def __enter__(self) -> "Work":
         return self
@@ -102,15 +104,15 @@ def continued(lazy: Any, work: Work) -> Any:
 def _wrappers(function: Callable[..., Any], begin: Begin) -> list[Callable[..., Any]]:
     def call(*args: Any, **kwargs: Any) -> Any:
         with begin(args, kwargs) as work:
-            return work.returned(function(*args, **kwargs))
+            return work.returned((work.stand_in or function)(*args, **kwargs))
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         with begin(args, kwargs) as work:
-            return work.returned(await function(*args, **kwargs))
+            return work.returned(await (work.stand_in or function)(*args, **kwargs))
 
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         with begin(args, kwargs) as work:
-            inner = function(*args, **kwargs)
+            inner = (work.stand_in or function)(*args, **kwargs)
             advance, given = inner.send, None
             while True:
                 try:
@@ -128,7 +130,7 @@ def _wrappers(function: Callable[..., Any], begin: Begin) -> list[Callable[..., 
 
     async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         with begin(args, kwargs) as work:
-            inner = function(*args, **kwargs)
+            inner = (work.stand_in or function)(*args, **kwargs)
             advancing = _first_step(inner)
             while True:
                 try:

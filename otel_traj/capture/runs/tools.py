@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, overload
 
-from otel_traj.capture import limits, recorder
+from otel_traj.capture import limits, recorder, replaying
 from otel_traj.capture.guard import Guard
-from otel_traj.capture.runs.decorating import F, in_block
+from otel_traj.capture.runs.decorating import F, Work, as_work
 from otel_traj.capture.runs.inference import waiting_in
 from otel_traj.capture.runs.pending import InferredRun, WaitingSteps
 from otel_traj.capture.scope import Block, Scope, current_scope, scope_now
@@ -27,17 +27,35 @@ def tool(function: F | None = None, /, *, name: str | None = None) -> F | Callab
         return lambda function: tool(function, name=name)
     if not callable(function):
         raise TypeError("Write @otel_traj.tool or @otel_traj.tool(name=...).")
-    return in_block(function, _Tool(function, name).start, keep_result)
+    return as_work(function, _Tool(function, name).begin)
+
+
+class _ToolWork(Work):
+    """Also records the class of the value or the exception, which a replay gives back."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self.block and self._keep_result and isinstance(error, Exception):
+            self.block.span.set_attribute(names.TOOL_RESULT_TYPE, type_name(type(error)))
+        super().__exit__(kind, error, traceback)
 
 
 class _Tool:
     def __init__(self, function: Callable[..., Any], name: str | None) -> None:
+        self._function = function
         self._name = name or str(getattr(function, "__name__", type(function).__name__))
         self._signature: inspect.Signature | None = None
         with suppress(TypeError, ValueError):
             self._signature = inspect.signature(function)
 
-    def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Block | None:
+    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
+        # Not guarded, since the function must not run if this fails.
+        replay = replaying.replay_now() if replaying.open_replays else None
+        stand_in = replay and replay.stand_in(self._name, self._by_name(args, kwargs), self._function)
+        work = _ToolWork(self._start(args, kwargs), _keep_typed_result)
+        work.stand_in = stand_in
+        return work
+
+    def _start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Block | None:
         if recorder.active is not None and not (scope := scope_now()).opted_out:
             with Guard("starting a tool"):
                 if not (scope.block and scope.block.hooked and scope.block.tool_name == self._name):
@@ -95,15 +113,27 @@ def _keep_open(run: InferredRun, block: Block) -> None:
     block.on_end = release
 
 
-def keep_result(block: Block, result: Any) -> None:
+def type_name(kind: type) -> str:
+    return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}:{kind.__qualname__}"
+
+
+def _keep_typed_result(block: Block, result: Any) -> None:
+    keep_result(block, result, type_name(str if isinstance(result, str) else type(result)))
+
+
+def keep_result(block: Block, result: Any, result_type: str | None = None) -> None:
     with Guard("recording a tool's result"):
-        attributes = text_attributes({names.TOOL_RESULT: _written(_dumped(result))})
+        attributes = text_attributes(
+            {names.TOOL_RESULT: _written(_dumped(result)), names.TOOL_RESULT_TYPE: result_type}
+        )
         block.recorder.fit(attributes, limits.TOOL_TEXT_LIMIT_BYTES)
         block.span.set_attributes(attributes)
 
 
 def _dumped(value: Any) -> Any:
-    """A pydantic model as its fields. Other values stay as they are."""
+    """A pydantic model, or each in a list of them, as its fields. Other values stay as they are."""
+    if type(value) is list and value and hasattr(type(value[0]), "model_dump"):
+        return [item if type(item) is list else _dumped(item) for item in value]
     if hasattr(type(value), "model_dump"):
         with suppress(Exception):
             return value.model_dump(mode="json")

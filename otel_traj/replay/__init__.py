@@ -1,0 +1,44 @@
+"""Runs the application's own code against a recorded run. docs/replay.md is the manual."""
+
+import sys
+from collections.abc import Collection
+from types import ModuleType
+
+from otel_traj.recall.tool import service_url
+from otel_traj.replay.block import ReplayBlock
+from otel_traj.replay.recording import Recording, Replayable
+from otel_traj.replay.replayer import Live, Replayer
+
+__all__ = ["replay"]
+
+
+def replay(
+    run: Replayable,
+    *,
+    live: Live = None,
+    run_tools: bool | Collection[str] = False,
+    live_tools: bool = False,
+    ignore: Collection[str] = (),
+    allow: Collection[str] = (),
+) -> ReplayBlock:
+    """Answer the model calls and `@tool` calls of a `with` block from `run`: a file, an id, a record, or a list.
+
+    No request reaches a model, and nothing is stored. Other tools are the application's own code, and do run.
+    `live` is the number of a turn, or "difference": from there on the model is asked, and the run is stored as a fork.
+    `run_tools` names `@tool` functions that do run, or is True for all. With `live_tools` all run in a fork.
+    `ignore` lists what may differ: "model", "system", "tools", "settings", or a setting such as "temperature".
+    `allow` lists the ends of paths that may be reached, such as "/embeddings".
+
+    Raises InvalidInputError for a run that is not exact. The block raises ReplayError if the program differs from it.
+    """
+    replayer = Replayer(Recording.load(run, url=service_url()), live=live, ignore=ignore, allow=allow)
+    return ReplayBlock(replayer, run_tools, live_tools)
+
+
+class _Callable(ModuleType):
+    """Importing this package binds `otel_traj.replay` to it, so it has to stand for the function."""
+
+    __call__ = staticmethod(replay)
+
+
+sys.modules[__name__].__class__ = _Callable

@@ -1,0 +1,125 @@
+"""Finds the recorded call that a request repeats, at a cost that follows the request's size alone."""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+
+from otel_traj.redaction.marks import MARK, OPENING
+from otel_traj.replay.comparing import Item, redacted_pattern
+from otel_traj.replay.recording import RecordedCall
+
+_WORD = re.compile(r"\w+")
+# A word that touches a mark is longer in the request.
+_MARK_IN_WORDS = re.compile(rf'(?<!\w)\w*+"?(?:{MARK.pattern}"?\w*+)+|"?(?:{MARK.pattern}"?\w*+)+')
+_COMPARED_CHARS = 2000
+_MOST_COMPARED = 50
+
+
+@dataclass(eq=False, slots=True)
+class _Node:
+    """The recorded requests that begin with the same items."""
+
+    key: str = ""
+    parent: "_Node | None" = None
+    children: dict[str, "_Node"] = field(default_factory=dict)
+    # Those that end here, in recorded order: all under None, and each under the hash of its text with ids and times.
+    calls: dict[int | None, deque[RecordedCall]] = field(default_factory=dict)
+
+
+class Index:
+    def __init__(self, requests: Iterable[tuple[RecordedCall, list[Item]]]) -> None:
+        self._root = _Node()
+        self._ends: dict[RecordedCall, _Node] = {}
+        # In recorded order.
+        self.unused: dict[RecordedCall, None] = {}
+        redacted: dict[str, set[str]] = {}
+        for call, items in requests:
+            node = self._root
+            for key in (item.key for item in items):
+                if key not in node.children:
+                    node.children[key] = _Node(key, node)
+                    if OPENING in key and key not in redacted:
+                        redacted[key] = set(_WORD.findall(_MARK_IN_WORDS.sub(" ", key)))
+                node = node.children[key]
+            for group in (None, hash(tuple(items))):
+                node.calls.setdefault(group, deque()).append(call)
+            self._ends[call], self.unused[call] = node, None
+        # A redacted text cannot be found by its hash, so it is filed under its rarest word. Its label has one.
+        counts = Counter(word for words in redacted.values() for word in words)
+        self._redacted: dict[str, list[str]] = defaultdict(list)
+        for key, words in redacted.items():
+            self._redacted[min(words, key=counts.__getitem__, default="")].append(key)
+
+    def find(self, items: list[Item]) -> tuple[RecordedCall | None, object]:
+        """The first unused call with these items, and a value that is equal for every request with them.
+
+        Among calls that differ only in ids and times, one that has the request's own comes first.
+        """
+        nodes = [self._root]
+        for item in items:
+            keys = self._keys(item)
+            nodes = [node.children[key] for node in nodes for key in keys if key in node.children]
+        nodes = [node for node in nodes if node.calls]
+        for group in (hash(tuple(items)), None):
+            if found := [call for node in nodes if (call := self._first_unused(node.calls.get(group)))]:
+                return min(found, key=lambda call: call.position), frozenset(nodes)
+        return None, frozenset(nodes)
+
+    def nearest(self, items: list[Item]) -> tuple[RecordedCall, list[str], list[str]]:
+        """For a request that was not found: a call, its keys, and the request's, redacted as that call's are."""
+        given = [self._keys(item) for item in items]
+        known = {key for keys in given for key in keys}
+
+        def compared(call: RecordedCall) -> tuple[RecordedCall, list[str], list[str]]:
+            recorded = self._keys_of(call)
+            held = set(recorded)
+            return call, recorded, [next((key for key in keys if key in held), keys[0]) for keys in given]
+
+        def distance(call: RecordedCall) -> tuple[int, bool]:
+            recorded = self._keys_of(call)
+            shared = sum(key in known for key in recorded)
+            apart = len(recorded) - shared + abs(len(items) - shared)
+            # A used call is the nearest only to its own repetition, or if none is left.
+            return apart, call not in self.unused
+
+        distances = {call: distance(call) for call in self._ends}
+        left = {call: apart for call, apart in distances.items() if call in self.unused or not apart[0]} or distances
+        least = min(left.values())
+        closest = [compared(call) for call, apart in left.items() if apart == least][:_MOST_COMPARED]
+        return max(closest, key=lambda each: _likeness(each[1], each[2]))
+
+    def last_key(self, call: RecordedCall) -> str:
+        """That of the last message in its prompt."""
+        messages = (
+            key for key in reversed(self._keys_of(call)) if not key.startswith(("definition", "model", "setting"))
+        )
+        return next(messages, "")
+
+    def _keys(self, item: Item) -> list[str]:
+        """Its own key, and the redacted ones that it fits."""
+        key = item.key
+        if not self._redacted:
+            return [key]
+        filed = (other for word in {"", *_WORD.findall(key)} for other in self._redacted.get(word, ()))
+        return [key, *(other for other in filed if other != key and redacted_pattern(other).match(key))]
+
+    def _keys_of(self, call: RecordedCall) -> list[str]:
+        node, keys = self._ends[call], []
+        while node.parent:
+            keys.append(node.key)
+            node = node.parent
+        return keys[::-1]
+
+    def _first_unused(self, calls: deque[RecordedCall] | None) -> RecordedCall | None:
+        while calls and calls[0] not in self.unused:
+            calls.popleft()
+        return calls[0] if calls else None
+
+
+def _likeness(recorded: list[str], given: list[str]) -> float:
+    old, new = (
+        next((a for a, b in zip(*pair, strict=False) if a != b), "") for pair in ((recorded, given), (given, recorded))
+    )
+    return SequenceMatcher(None, old[:_COMPARED_CHARS], new[:_COMPARED_CHARS]).ratio()

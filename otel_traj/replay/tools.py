@@ -1,0 +1,182 @@
+"""What a `@tool` function returned or raised, rebuilt from the record."""
+
+import ast
+import collections.abc
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from otel_traj import jsontext
+from otel_traj.capture.runs.tools import type_name
+from otel_traj.document import Returned, ToolRun
+from otel_traj.document.transcript import pair, pair_results
+from otel_traj.replay.comparing import as_lines, is_same, without_ids_and_times
+from otel_traj.replay.recording import RecordedCall
+
+_PLAIN = (str, int, float, bool, type(None))
+
+
+@dataclass(eq=False, slots=True)
+class RecordedTool:
+    """A tool call that followed a recorded reply."""
+
+    after: RecordedCall
+    call_id: str | None
+    name: str
+    arguments: Any
+    text: str | None
+    # Set if it is known to have been a `@tool` function's.
+    returned: Returned | None
+    failed: bool
+    is_asked_for: bool = True
+
+    def fits(self, given: Mapping[str, Any], *, exactly: bool) -> bool:
+        recorded, written = self.compared(given)
+        if exactly:
+            return recorded == written
+        return is_same(without_ids_and_times(recorded), without_ids_and_times(written))
+
+    def compared(self, given: Mapping[str, Any]) -> tuple[str, str]:
+        """The recorded arguments and the given ones, without the program's own objects, such as a connection."""
+        recorded = self.arguments if isinstance(self.arguments, dict) else {}
+        if self.returned:
+            names = (recorded.keys() | given.keys()) - {name for name, value in given.items() if not _is_data(value)}
+        else:
+            # Only the model's arguments are known, which a framework renames, converts and adds to.
+            names = {name for name in recorded.keys() & given.keys() if isinstance(given[name], _PLAIN)}
+        old, new = (
+            jsontext.valid_json({name: _whole(each[name]) for name in names if name in each})
+            for each in (recorded, given)
+        )
+        return as_lines(old), as_lines(new)
+
+    def outcome(self, function: Callable[..., Any]) -> Any:
+        """Returns the value, or raises the exception."""
+        text = self.text or ""
+        if self.returned.raised if self.returned else self.failed:
+            raise _exception(self.returned.type if self.returned else "RuntimeError", text)
+        return _value(text, self.returned and self.returned.type, _return_hint(function))
+
+
+def tools_after(call: RecordedCall) -> Iterator[RecordedTool]:
+    turn = call.turn
+    _, reply, following = turn.split()
+    asked = reply.tool_calls if reply else []
+    messages = [message for message in following if message.role == "tool"]
+    results = dict(zip(pair_results(asked, messages), messages, strict=True))
+    runs: dict[int, ToolRun] = {}
+    for run, at in zip(turn.tool_runs, pair(asked, [(r.tool_call_id, r.name) for r in turn.tool_runs]), strict=True):
+        if at is not None and run.arguments is msgspec.UNSET:
+            runs[at] = run
+        elif not run.inferred:
+            text = run.error.message if run.error else run.result or ""
+            tool = _tool(call, run.tool_call_id, run.name, run.arguments or "", text, run, bool(run.error))
+            tool.is_asked_for = not tool.returned
+            yield tool
+    for at, each in enumerate(asked):
+        result, function = results.get(at), each.function
+        failed = bool(result and result.is_error)
+        yield _tool(call, each.id, function.name, function.arguments, result and result.text, runs.get(at), failed)
+
+
+def _tool(
+    after: RecordedCall,
+    call_id: str | None,
+    name: str,
+    arguments: str,
+    text: str | None,
+    run: ToolRun | None,
+    failed: bool,
+) -> RecordedTool:
+    if returned := (run and run.returned) or None:
+        arguments, text = returned.arguments or arguments, text if returned.text is None else returned.text
+    return RecordedTool(after, call_id, name, jsontext.parsed(arguments or "{}"), text, returned, failed)
+
+
+def _whole(value: Any) -> Any:
+    """A function may be given 20.0 for the model's 20."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _is_data(value: Any) -> bool:
+    """False for an object that the record holds only as its `str()`, or as a struct that may be a framework's state."""
+    if isinstance(value, dict):
+        return all(map(_is_data, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_data, value))
+    return isinstance(value, _PLAIN) or type(value).__module__ in ("decimal", "datetime", "uuid")
+
+
+def _return_hint(function: Callable[..., Any]) -> Any:
+    with suppress(Exception):
+        hint = typing.get_type_hints(inspect.unwrap(function)).get("return")
+        # What a generator yielded is recorded as one text or list.
+        return None if getattr(typing.get_origin(hint), "__module__", "") == collections.abc.__name__ else hint
+    return None
+
+
+def _value(text: str, recorded_type: str | None, hint: Any) -> Any:
+    if recorded_type == "str" or (recorded_type is None and hint is str):
+        return text
+    if recorded_type is None and hint is None:
+        return jsontext.parsed(text)
+    try:
+        value = jsontext.loads(text)
+    except ValueError:
+        return text
+    if recorded_type in ("int", "float", "bool", "NoneType"):
+        return value
+    # An annotation also tells the types within a list or a dict.
+    for kind in filter(None, (hint, recorded_type and _class_named(recorded_type, object))):
+        with suppress(Exception):
+            converted = msgspec.convert(value, kind, dec_hook=_validated)
+            if recorded_type in (None, type_name(type(converted))):
+                return converted
+    return value
+
+
+def _validated(kind: Any, value: Any) -> Any:
+    """For pydantic's models."""
+    return kind.model_validate(value)
+
+
+def _exception(name: str, message: str) -> Exception:
+    """Of the recorded class, and with the recorded `str()`, though its constructor may need what the record lacks."""
+    kind = _class_named(name, Exception) or Exception
+    if issubclass(kind, KeyError):
+        with suppress(Exception):
+            return typing.cast(Exception, kind(ast.literal_eval(message)))
+    with suppress(Exception):
+        if type_name(kind) == name and str(error := kind(message)) == message:
+            return typing.cast(Exception, error)
+    module, _, qualified = name.rpartition(":")
+    members = {"__str__": lambda _: message, "__module__": module or "builtins", "__qualname__": qualified}
+    try:
+        stand_in = type(qualified.rpartition(".")[2], (kind,), members)
+        return typing.cast(Exception, kind.__new__(stand_in, message))
+    except TypeError:
+        return typing.cast(Exception, type(qualified.rpartition(".")[2], (Exception,), members)(message))
+
+
+def _class_named(name: str, base: type) -> Any:
+    """Among the classes that the program has loaded. A record never makes us import anything."""
+    module, _, qualified = name.rpartition(":")
+    found = getattr(sys.modules.get(module or "builtins"), "__dict__", {}).get(qualified)
+    if isinstance(found, type) and issubclass(found, base):
+        return found
+    # It is defined in a function or a class, or the script that ran as `__main__` is now imported.
+    waiting, seen, candidates = [base], set(), []
+    while waiting:
+        for kind in type.__subclasses__(waiting.pop()):
+            if id(kind) not in seen:
+                seen.add(id(kind))
+                waiting.append(kind)
+                if kind.__qualname__ == qualified and module in ("__main__", kind.__module__):
+                    candidates.append(kind)
+    return candidates[-1] if candidates else None
