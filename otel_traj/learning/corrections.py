@@ -71,7 +71,7 @@ def _terms(text: str) -> frozenset[str]:
     terms = set()
     for clause in re.split(r"[,:]", _CONTRAST.sub("not", text)):
         sign = ""
-        for word in words_of(clause):
+        for word in words_of(" ".join(word for _, word, _ in _tokens(clause) if _PLAIN_WORD.fullmatch(word))):
             sign = "-" if word in NEGATIONS else sign
             if stem(word) not in _EMPTY:
                 terms.add(sign + stem(word))
@@ -119,7 +119,8 @@ def _finding(topic: _Topic, common: frozenset[str]) -> Finding | None:
     wordings = Counter(
         Remark(text, remark.is_instruction)
         for remark, _ in topic.remarks
-        if (text := _general(remark.text, shared, common)) and _terms(text) >= topic.terms
+        if (text := _general(remark.text, shared, common))
+        and _likeness(_terms(text) & topic.terms, topic.terms) >= _ALIKE
     )
     if not wordings:
         return None
@@ -146,7 +147,7 @@ def _tokens(text: str) -> list[tuple[str, ...]]:
 def _general(text: str, shared: set[str], common: frozenset[str]) -> str | None:
     """Its clauses up to the first with a word that may be particular. The first may have one gap for such words."""
     kept: list[str] = []
-    for clause in re.split(r"(?<=[,:]) | (?=\()", text):
+    for clause in re.split(r"(?<=[,:]) ", text):
         words = []
         for at, (opening, word, closing) in enumerate(_tokens(clause)):
             is_everyday = (word.islower() or word == "I" or not (at or kept)) and stem(word.lower()) in common

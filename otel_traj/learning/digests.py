@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from otel_traj import jsontext
-from otel_traj.document import Trajectory
+from otel_traj.document import Message, Trajectory
 from otel_traj.document.failures import run_failed
 from otel_traj.document.outcome import typed_text
 from otel_traj.document.recalled import without_recalled
@@ -58,13 +58,24 @@ class Digest(Struct, kw_only=True, eq=False):
 
 def digest(run: Trajectory, cost_usd: float | None = None) -> Digest:
     transcript = Transcript.of(run.data)
+    steps, requests = (steps_of(transcript), transcript.requests) if transcript else ([], [])
+    return digest_of(run, transcript, steps, requests, cost_usd)
+
+
+def digest_of(
+    run: Trajectory,
+    transcript: Transcript | None,
+    steps: list[Step],
+    requests: list[Message],
+    cost_usd: float | None = None,
+) -> Digest:
+    """For a caller that has read the run. `requests` tell its task from others."""
     metadata = transcript.data.metadata if transcript else None
     given = run.data.get("metadata") if isinstance(run.data, dict) else None
     status = metadata.status if metadata else given.get("status") if isinstance(given, dict) else None
     score = run.reward if run.outcome_score is None else run.outcome_score
-    steps = steps_of(transcript) if transcript else []
     marks, kept = marks_of(run, transcript, steps), _thinned(steps)
-    said = [without_recalled(typed_text(message)) or "" for message in transcript.requests] if transcript else []
+    said = [without_recalled(typed_text(message)) or "" for message in requests]
     request = " ".join(" ".join([run.task or "", *said]).lower().split())
     words = list(dict.fromkeys(_WORD.findall(request[:_READ_CHARS])))[:_MAX_WORDS]
     numbers = list(filter(_DIGIT.search, words))

@@ -17,7 +17,7 @@ from otel_traj.document import Message, ToolDefinition, Trajectory
 from otel_traj.document.outcome import typed_text
 from otel_traj.document.recalled import holds_recalled, without_recalled
 from otel_traj.document.transcript import ToolUse, Transcript
-from otel_traj.learning.digests import Digest, digest
+from otel_traj.learning.digests import Digest, digest_of
 from otel_traj.learning.effects import Effect, is_shell
 from otel_traj.learning.remarks import Remark, remarks_of
 from otel_traj.learning.steps import Step, checksum, steps_of
@@ -45,6 +45,8 @@ _MAX_ERROR_WORDS = 8
 _OWN_TOOLS = ("search_trajectories", "get_trajectory", "get_playbook")
 # A command in words, as a game or a robot takes: "open north door".
 _PHRASE = re.compile(r"[a-z][\w'-]*(?: [\w'-]+){0,9}")
+_PARTS = re.compile(r"(?P<object>.*?)(?:(?:^| )(?P<preposition>at|from|in|into|on|to|with) (?P<rest>.+))?")
+_WORDS = re.compile(r"[a-z]+(?:[ -][a-z]+){0,4}")
 _LABELLED = re.compile(r"(?im)^\W{0,3}(?:action|command)\W{1,4}([^\n]{1,100}?)\W{0,3}$")
 _COMMAND_ARGUMENTS = ("action", "command", "cmd")
 _PREAMBLE = re.compile(r"^(?:cd \S+ (?:&&|;) )+")
@@ -155,7 +157,10 @@ class Episode(Struct, kw_only=True, eq=False):
 def episode(run: Trajectory) -> Episode:
     given = run.data.get("metadata") if isinstance(run.data, dict) else None
     metadata = given if isinstance(given, dict) else {}
-    found = Episode(digest=digest(run))
+    transcript = Transcript.of(run.data)
+    steps, requests = (steps_of(transcript), transcript.requests) if transcript else ([], [])
+    # Later messages answer the agent, so they would sort runs by what it did and not by their task.
+    found = Episode(digest=digest_of(run, transcript, steps, requests[:1]))
     # A fork's outcome rests on its replayed turns.
     if metadata.get("fork_of") or metadata.get("status") == "running":
         return found
@@ -163,12 +168,11 @@ def episode(run: Trajectory) -> Episode:
     found.is_usable, found.score = True, run.reward if run.outcome_score is None else run.outcome_score
     found.user, found.conversation = _label(metadata.get("user_id")), _label(metadata.get("conversation_id"))
     found.project = _label(attributes.get("cwd")) if isinstance(attributes, dict) else None
-    transcript, requests = Transcript.of(run.data), []
     if transcript:
         commands, calls = list(_commands(transcript)), _Calls(transcript)
-        found.actions, found.last_cues = commands or list(calls.actions()), calls.cues
+        found.actions, found.last_cues = commands or list(calls.actions(steps)), calls.cues
         # Between commands, a user's messages are a program's output.
-        requests = [] if commands else transcript.requests
+        requests = [] if commands else requests
         spoken = [message for turn in transcript.data.turns for message in turn.messages if message.role != "tool"]
         text = " ".join(without_recalled(message.text)[:_CUE_CHARS] for message in spoken[:20])
         lower = (stem(word) for word in re.findall(r"(?<![\w@./-])[a-z]{2,20}(?![\w@/-])", text))
@@ -199,6 +203,7 @@ def _commands(transcript: Transcript) -> Iterator[Action]:
                 name=sys.intern(command.split()[0]),
                 style="phrase",
                 command=sys.intern(command),
+                values=_parts(command),
                 call=checksum(command),
                 result=checksum(messages[at + 1].text) if at + 1 < len(messages) else None,
                 was_ordered=orders.ask_for(command.split()),
@@ -206,8 +211,19 @@ def _commands(transcript: Transcript) -> Iterator[Action]:
             )
 
 
+def _parts(command: str) -> tuple[Value, ...]:
+    """What a command acts on, and what follows its preposition, which names that part."""
+    found = _PARTS.fullmatch(command.partition(" ")[2])
+    parts = {"": found["object"], found["preposition"]: found["rest"]} if found else {}
+    return tuple(
+        Value(name, checksum(text), None, sys.intern(text) if _WORDS.fullmatch(text) else None, "own")
+        for name, text in parts.items()
+        if text
+    )
+
+
 def _command_in(reply: str) -> str | None:
-    value = jsontext.parsed(text := reply.strip()[-_CUE_CHARS:])
+    value = jsontext.parsed(text := reply.strip().lstrip("> ")[-_CUE_CHARS:])
     if isinstance(value, dict):
         text = next((str(value[key]) for key in _COMMAND_ARGUMENTS if key in value), "")
     elif labelled := _LABELLED.findall(text):
@@ -263,8 +279,8 @@ class _Calls:
         described = jsontext.as_text([[t.name, t.description, t.parameters] for t in transcript.data.tools])
         self._instructions = _stems_in(without_recalled("\n".join(system))[:_READ_CHARS] + described[:_READ_CHARS])
 
-    def actions(self) -> Iterator[Action]:
-        steps = dict(zip(self._transcript.uses, steps_of(self._transcript), strict=True))
+    def actions(self, in_order: list[Step]) -> Iterator[Action]:
+        steps = dict(zip(self._transcript.uses, in_order, strict=True))
         requests = {id(message) for message in self._transcript.requests}
         count, follows_user = 0, False
         for turn in self._transcript.turns:
@@ -303,7 +319,7 @@ class _Calls:
         else:
             has_subcommand = style == "shell" and words[1:] and words[1].isalpha()
             name = " ".join(words[: 2 if has_subcommand else 1])
-            was_ordered = self._orders.ask_for(words)
+            was_ordered, values = self._orders.ask_for(words), list(_parts(command)) if style == "phrase" else []
         return Action(
             name=sys.intern(name),
             style=style,

@@ -109,4 +109,4 @@ def _with_single_gaps(words: Iterable[str]) -> list[str]:
 
 
 def sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}."
+    return text[0].upper() + text[1:] + ("" if text.endswith(GAP) else ".")

@@ -11,15 +11,16 @@ from functools import partial
 from otel_traj.learning.episodes import Action, Episode, Value
 from otel_traj.learning.findings import GAP, Finding, Project, Subject, is_safe, recurs, sentence
 from otel_traj.learning.playbook import MIN_SUPPORT
-from otel_traj.learning.practices import setting
 from otel_traj.learning.significance import Test
-from otel_traj.learning.vocabulary import listed
+from otel_traj.learning.values import setting
+from otel_traj.learning.vocabulary import listed, name_words, stems, words_of
 
 _WINDOW = 6
 _NEARLY_ALWAYS = 0.8
-_MOSTLY = 0.7
 # Three calls that fail without a fix and three that work with it just reach the first.
-_LEVEL, _STRICT_LEVEL = 0.051, 0.005
+_LEVEL, _STRICT_LEVEL = 0.051, 0.01
+# For a fix that is one of many which could have been tried.
+_SEARCH_LEVEL = 0.0005
 _MAX_CHOICES = 5
 _MAX_COMMAND_WORDS = 10
 _LOOKING = listed("awk cat cd echo file find grep head less ls pwd rg sed stat tail tree type wc whereis which")
@@ -84,7 +85,9 @@ def _proven(project: Project, subject: Subject, text: str, runs: Iterable[Episod
             failed[side].append(has_failed)
     fixed, unfixed = failed[True], failed[False]
     p_value = _p_value(len(fixed + unfixed), sum(fixed + unfixed), unfixed)
-    if sum(unfixed) < _NEARLY_ALWAYS * len(unfixed) or 2 * sum(fixed) > len(fixed) or p_value > _LEVEL:
+    # Tests also fail when they are run in the right way.
+    level = _LEVEL if sum(fixed) <= (1 - _NEARLY_ALWAYS) * len(fixed) else _SEARCH_LEVEL
+    if sum(unfixed) < _NEARLY_ALWAYS * len(unfixed) or p_value > level:
         return None
     evidence = (
         f"It put an error right in {len(runs)} runs. "
@@ -98,6 +101,8 @@ def _value(action: Action, argument: str) -> Value | None:
 
 
 def _changed(retry: _Retry) -> set[str]:
+    if retry.failure.style != "tool":
+        return set()
     before, after = ({(value.name, value.hash) for value in each.values} for each in (retry.failure, retry.retry))
     return {name for name, _ in before ^ after}
 
@@ -193,14 +198,16 @@ def _of_faults(project: Project, name: str, retries: list[_Retry]) -> Iterator[F
     by_step: dict[Subject, dict[str, list[Episode]]] = defaultdict(dict)
     for fault, its in recoveries.items():
         counts = Counter(step for retry in its for step in sorted(_steps(project, retry)))
-        for step, count in counts.most_common(1):
-            if count >= _MOSTLY * len(its):
+        for step, count in counts.items():
+            if count == max(counts.values()) and 2 * count >= len(its):
                 by_step[step][fault] = [retry.run for retry in its if step in _steps(project, retry)]
     for step, faults in sorted(by_step.items()):
         runs = list(dict.fromkeys(run for its in faults.values() for run in its))
         usual = sorted(faults, key=lambda fault: (-len(faults[fault]), fault))[:2]
         quoted = " or ".join(f'"{fault}"' for fault in sorted(usual) if len(set(faults[fault])) > 1)
-        if len(runs) >= MIN_SUPPORT and quoted and _answers_errors(project, name, step):
+        is_named = not stems(words_of(quoted)).isdisjoint(stems(name_words(step[1])))
+        level = _STRICT_LEVEL if is_named else _SEARCH_LEVEL
+        if len(runs) >= MIN_SUPPORT and quoted and _answers_errors(project, name, step) <= level:
             if step[0] == "check":
                 text = f"Check `{step[1]}` before you {project.doing(name)}, or it may fail with {quoted}."
             else:
@@ -208,15 +215,15 @@ def _of_faults(project: Project, name: str, retries: list[_Retry]) -> Iterator[F
             yield Finding(("fault", name, *step), text, "fix", f"That put the error right in {len(runs)} runs.", runs)
 
 
-def _answers_errors(project: Project, name: str, step: Subject) -> bool:
-    """Whether the step and another call follow errors more often than they follow calls that worked."""
+def _answers_errors(project: Project, name: str, step: Subject) -> float:
+    """The p-value of the step and another call following errors more often than calls that worked."""
     calls = [(run, at) for run in project.runs for at, action in enumerate(run.actions) if action.name == name]
     failed = [run.actions[at].failed for run, at in calls]
     retries = (_retry(run, at) for run, at in calls)
     taken = [
         has_failed for has_failed, each in zip(failed, retries, strict=True) if each and step in _steps(project, each)
     ]
-    return _p_value(len(calls), sum(failed), taken) <= _STRICT_LEVEL
+    return _p_value(len(calls), sum(failed), taken)
 
 
 def _p_value(calls: int, failed: int, marked: list[bool]) -> float:

@@ -17,6 +17,7 @@ _MAX_WORDS = 25
 _READ_CHARS = 2000
 _RESULT_CHARS = 20_000
 
+_ASIDE = re.compile(r" ?\([^()]*\)")
 # Code and quoted lines are someone else's words.
 _PASTED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|[;\n]|\s[-\u2013\u2014]+\s|\u2014|,? but ")
@@ -123,7 +124,7 @@ def _is_about_data(text: str, results: str) -> bool:
 
 def _sentences(text: str) -> Iterator[str]:
     text = _PASTED.sub("\n", without_recalled(text)[:_READ_CHARS]).replace("\u2019", "'")
-    for piece in _SENTENCE_END.split(text):
+    for piece in _SENTENCE_END.split(_ASIDE.sub("", text)):
         sentence = _TAIL.sub("", _LEAD.sub("", " ".join(piece.split())))
         if 0 < len(sentence.split()) <= _MAX_WORDS:
             yield sentence
