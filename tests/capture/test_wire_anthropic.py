@@ -6,7 +6,7 @@ import pytest
 import otel_traj
 from otel_traj.document import Failure, Other, Reasoning, Text
 from support.llm import json_answer, named_sse_answer
-from support.llm_anthropic import events, message, reply, text, thinking, tool_use
+from support.llm_anthropic import by_hand, events, message, text, thinking, tool_use
 from support.llm_loop import (
     ANSWER,
     CITY,
@@ -59,8 +59,8 @@ def ask(request, llm, client):
 
 def run_loop(llm, ask, gzipped=False):
     blocks = [thinking(THOUGHT, SIGNATURE), {"type": "redacted_thinking", "data": "opaque"}, SEARCH, FOUND]
-    first = reply(*blocks, tool_use("c1", "weather", CITY), tool_use("c2", "clock", {}))
-    script(llm, [first, reply(text(ANSWER), id="msg_2")], gzipped)
+    first = by_hand(*blocks, tool_use("c1", "weather", CITY), tool_use("c2", "clock", {}))
+    script(llm, [first, by_hand(text(ANSWER), id="msg_2")], gzipped)
     history = [{"role": "user", "content": QUESTION}]
     arguments = {**HI, "system": SYSTEM, "tools": [{"name": "weather", "input_schema": SCHEMA}], "messages": history}
     results = [
@@ -88,7 +88,7 @@ def test_messages_fit_the_conventions(llm, captured, client):
 
 
 def test_vertex_names_the_model_in_the_path(llm, captured):
-    llm.script(reply(text(ANSWER)))
+    llm.script(by_hand(text(ANSWER)))
     vertex = anthropic.AnthropicVertex(base_url=llm.url, region="r", project_id="p", access_token="t")
     with vertex, vertex.messages.stream(**{**HI, "model": "claude@1"}) as stream:
         stream.until_done()

@@ -9,7 +9,7 @@ from google.genai import errors, types
 import otel_traj
 from otel_traj.document import Failure, Media, Reasoning, Text
 from support.llm import json_answer, sse_answer
-from support.llm_gemini import chunks, function_call, reply, response
+from support.llm_gemini import by_hand, chunks, function_call, response
 from support.llm_loop import (
     ANSWER,
     CALLS,
@@ -39,8 +39,8 @@ def client(llm, request):
 
 def run_loop(llm, client, way="plain", gzipped=False):
     calls = [function_call("weather", CITY, thoughtSignature=SIGNATURE), function_call("clock")]
-    last = reply({"text": ANSWER, "thoughtSignature": "bGFzdA=="})
-    script(llm, [reply({"text": THOUGHT, "thought": True}, *calls), last], gzipped)
+    last = by_hand({"text": ANSWER, "thoughtSignature": "bGFzdA=="})
+    script(llm, [by_hand({"text": THOUGHT, "thought": True}, *calls), last], gzipped)
     tool = types.Tool(function_declarations=[{"name": "weather", "parameters_json_schema": SCHEMA}])
     chat = {"model": "m", "config": {"system_instruction": SYSTEM, "tools": [tool], "temperature": 0.5}}
     # Out of order, and with no ids: only their names tell them apart.
@@ -95,7 +95,7 @@ def test_a_bare_loop_of_the_clients_own_function_calling_is_one_run(llm, capture
         return "14 C"
 
     picture = {"inlineData": {"mimeType": "image/png", "data": "+/+/"}}
-    llm.script(reply(picture, function_call("weather", CITY)), reply({"text": ANSWER}))
+    llm.script(by_hand(picture, function_call("weather", CITY)), by_hand({"text": ANSWER}))
     client.chats.create(model="m", config={"tools": [weather]}).send_message(QUESTION)
     first, second = document(captured).turns
     assert [message.text for message in first.messages] == [QUESTION, "", '{"result": "14 C"}']

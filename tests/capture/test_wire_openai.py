@@ -32,11 +32,11 @@ FUNCTION = {"name": "weather", "parameters": SCHEMA, "strict": True}
 ASK = {"model": "m", "instructions": SYSTEM, "tools": [{"type": "function", **FUNCTION}]}
 OUTPUTS = [{"type": "function_call_output", "call_id": m.tool_call_id, "output": m.text} for m in RESULTS]
 REPLIES = [
-    responses.reply(
+    responses.by_hand(
         responses.reasoning(THOUGHT, SIGNATURE),
         *(responses.function_call(c.id, c.function.name, c.function.arguments) for c in CALLS),
     ),
-    responses.reply(responses.message(ANSWER), id="resp_2"),
+    responses.by_hand(responses.message(ANSWER), id="resp_2"),
 ]
 
 
@@ -94,7 +94,10 @@ def test_a_chat_loop(llm, captured, ask, gzipped):
         "completion_tokens": 9,
         "completion_tokens_details": {"reasoning_tokens": 4},
     }
-    replies = [chat.reply(tool_calls=calls, reasoning_content=THOUGHT, usage=usage), chat.reply(ANSWER, usage=usage)]
+    replies = [
+        chat.by_hand(tool_calls=calls, reasoning_content=THOUGHT, usage=usage),
+        chat.by_hand(ANSWER, usage=usage),
+    ]
     script(llm, replies, gzipped)
     history = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": QUESTION}]
     arguments = {"model": "m", "tools": [{"type": "function", "function": FUNCTION}], "messages": history}
@@ -110,7 +113,7 @@ def test_azure_with_its_content_filter_chunks(llm, captured):
     opening = {**blank, "choices": [], "prompt_filter_results": [{"prompt_index": 0}]}
     verdict = {**blank, "choices": [{"index": 0, "finish_reason": None, "content_filter_results": {}}]}
     *events, done = chat.chunks(chat.completion(ANSWER))
-    llm.script(sse_answer([opening, *events, verdict, done]), responses.reply(responses.message(ANSWER)))
+    llm.script(sse_answer([opening, *events, verdict, done]), responses.by_hand(responses.message(ANSWER)))
     with otel_traj.run(), openai.AzureOpenAI(azure_endpoint=llm.url, api_key="k", api_version="1") as client:
         list(client.chat.completions.create(model="mine", messages=[{"role": "user", "content": "Hi"}], stream=True))
         client.responses.create(model="mine", input="Ho")

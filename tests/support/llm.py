@@ -1,4 +1,7 @@
-"""A scripted LLM on a loopback port. It knows no wire format: modules such as llm_openai.py build its answers."""
+"""A scripted LLM on a loopback port. It knows no wire format: modules such as llm_openai.py build its answers.
+
+There, `reply` is streamed by our own writers. `by_hand` is for tests of the readers, which must not rest on those.
+"""
 
 import gzip
 import json
@@ -6,6 +9,8 @@ import threading
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from otel_traj.providers import Request
 
 # In place of a chunk: close the connection in the middle of the body.
 HANG_UP = object()
@@ -41,6 +46,18 @@ def sse_answer(events):
         return f"data: {data}\n\n".encode()
 
     return Answer([encode(event) for event in events], headers={"content-type": "text/event-stream"})
+
+
+def written(writer, body):
+    """Plain or streamed, as the request asks."""
+
+    def answer(request):
+        is_google = ":streamGenerateContent" in request.path
+        asked = Request(stream=is_google or bool(request.json.get("stream")))
+        response = writer.write_body(body, asked, sse=not is_google or "alt=sse" in request.path)
+        return Answer(response.chunks, response.status, response.headers)
+
+    return answer
 
 
 class ScriptedServer:

@@ -3,8 +3,9 @@
 import base64
 import json
 
+from otel_traj.providers.anthropic_writer import WRITER
 from support import llm_bedrock
-from support.llm import Answer, json_answer, named_sse_answer, pieces
+from support.llm import Answer, json_answer, named_sse_answer, pieces, written
 
 USAGE = {
     "input_tokens": 7,
@@ -42,7 +43,8 @@ def events(body):
         found += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in _deltas(block)]
         found.append({"type": "content_block_stop", "index": index})
     usage = {"input_tokens": None, **{key: value for key, value in body["usage"].items() if key.startswith("output")}}
-    found.append({"type": "message_delta", "delta": {"stop_reason": body["stop_reason"]}, "usage": usage})
+    ending = {key: body[key] for key in ("stop_reason", "stop_sequence") if key in body}
+    found.append({"type": "message_delta", "delta": ending, "usage": usage})
     return [*found, {"type": "message_stop"}]
 
 
@@ -62,6 +64,9 @@ def bedrock_answer(stream):
 
 
 def reply(*content, **fields):
-    """Streamed if the request asks for that."""
+    return written(WRITER, message(*content, **fields))
+
+
+def by_hand(*content, **fields):
     body = message(*content, **fields)
     return lambda request: named_sse_answer(events(body)) if request.json.get("stream") else json_answer(body)

@@ -2,7 +2,8 @@
 
 import json
 
-from support.llm import Answer, json_answer, pieces, sse_answer
+from otel_traj.providers.gemini_writer import WRITER
+from support.llm import Answer, json_answer, pieces, sse_answer, written
 
 USAGE = {"promptTokenCount": 30, "cachedContentTokenCount": 20, "candidatesTokenCount": 5, "thoughtsTokenCount": 4}
 
@@ -39,7 +40,10 @@ def array_answer(stream):
 
 
 def reply(*parts, **fields):
-    """In the form that the request's path asks for."""
+    return written(WRITER, response(*parts, **fields))
+
+
+def by_hand(*parts, **fields):
     body = response(*parts, **fields)
 
     def answer(request):

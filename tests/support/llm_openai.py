@@ -1,6 +1,8 @@
 """Answers in OpenAI's Chat Completions format."""
 
-from support.llm import json_answer, sse_answer
+from otel_traj.providers.openai_chat_writer import WRITER
+from otel_traj.providers.outlines import STREAM
+from support.llm import json_answer, sse_answer, written
 
 USAGE = {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18}
 
@@ -44,7 +46,11 @@ def _deltas(message, size):
 
 
 def reply(content=None, **fields):
-    """Streamed if the request asks for that."""
+    """A stream ends with the usage, also unasked."""
+    return written(WRITER, completion(content, **fields) | {STREAM: {"usage": "apart"}})
+
+
+def by_hand(content=None, **fields):
     body = completion(content, **fields)
     return lambda request: sse_answer(chunks(body)) if request.json.get("stream") else json_answer(body)
 

@@ -1,6 +1,7 @@
 """Answers in OpenAI's Responses format."""
 
-from support.llm import json_answer, named_sse_answer, pieces
+from otel_traj.providers.openai_responses_writer import WRITER
+from support.llm import json_answer, named_sse_answer, pieces, written
 
 USAGE = {
     "input_tokens": 30,
@@ -54,7 +55,10 @@ def _item_events(item):
 
 
 def reply(*output, **fields):
-    """Streamed if the request asks for that."""
+    return written(WRITER, response(*output, **fields))
+
+
+def by_hand(*output, **fields):
     body = response(*output, **fields)
     return lambda request: named_sse_answer(events(body)) if request.json.get("stream") else json_answer(body)
 

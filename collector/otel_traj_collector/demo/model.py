@@ -1,7 +1,6 @@
 """A scripted stand-in for a model, on loopback. A script has one reply for each model call of a run."""
 
 import json
-import re
 import threading
 import time
 import uuid
@@ -11,6 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+
+from otel_traj import jsontext, providers
+from otel_traj.document import Message, Text
+from otel_traj.providers import openai_chat
+from otel_traj.providers.openai_chat_writer import WRITER
+from otel_traj.providers.values import tool_call
 
 
 @dataclass(frozen=True)
@@ -74,80 +79,43 @@ class _Handler(BaseHTTPRequestHandler):
             super().__init__(*connection)
 
     def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        messages = request["messages"]
-        asked = next(message["content"] for message in messages if message["role"] == "user")
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = openai_chat.read_request(body)
+        asked = next(message.text for message in request.messages if message.role == "user")
         script = self._scripts[asked, int(self.headers.get(ROLLOUT_HEADER, 0))]
-        step = script[sum(message["role"] == "assistant" for message in messages)]
+        step = script[sum(message.role == "assistant" for message in request.messages)]
         is_retry = self.headers.get("X-Stainless-Retry-Count", "0") != "0"
         if step.error and not (is_retry and (step.text or step.calls)):
-            status, reason = step.error
-            self._send(status, "application/json", json.dumps({"error": {"message": reason, "type": "scripted"}}))
-        elif request.get("stream"):
-            events = [*map(json.dumps, _chunks(_completion(step, request))), "[DONE]"]
-            self._send(200, "text/event-stream", "".join(f"data: {event}\n\n" for event in events))
+            response = WRITER.write_error(*step.error)
         else:
-            self._send(200, "application/json", json.dumps(_completion(step, request)))
+            response = WRITER.write(_reply(step, _tokens([body["messages"], body.get("tools")])), request)
+        self.send_response(response.status)
+        self.send_header("Content-Type", response.content_type)
+        self.send_header("Content-Length", str(len(response.body)))
+        if response.status != 200:
+            self.send_header("Retry-After-Ms", "10")
+        self.end_headers()
+        self.wfile.write(response.body)
 
     def log_message(self, *_: Any) -> None:
         pass
 
-    def _send(self, status: int, content_type: str, body: str) -> None:
-        content = body.encode()
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(content)))
-        if status != 200:
-            self.send_header("Retry-After-Ms", "10")
-        self.end_headers()
-        self.wfile.write(content)
 
-
-def _completion(step: Reply, request: dict[str, Any]) -> dict[str, Any]:
-    message: dict[str, Any] = {"role": "assistant", "content": step.text}
-    if step.calls:
-        message["tool_calls"] = [
-            {
-                "id": f"call_{uuid.uuid4().hex[:12]}",
-                "type": "function",
-                "function": {"name": name, "arguments": json.dumps(arguments, ensure_ascii=False)},
-            }
-            for name, arguments in step.calls
-        ]
-    finish_reason = "tool_calls" if step.calls else "length" if step.cut_off else "stop"
-    read, written = _tokens([request["messages"], request.get("tools")]), _tokens(message)
-    return {
-        "id": f"scripted-{uuid.uuid4().hex}",
-        "object": "chat.completion",
-        "created": int(time.time()),
-        "model": MODEL_NAME,
-        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
-        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
-    }
-
-
-def _chunks(completion: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    (choice,) = completion["choices"]
-    envelope = completion | {"object": "chat.completion.chunk", "usage": None}
-    for delta in _deltas(choice["message"]):
-        yield envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-    yield envelope | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
-    yield envelope | {"choices": [], "usage": completion["usage"]}
-
-
-def _deltas(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield {"role": "assistant"}
-    for word in _words(message["content"] or ""):
-        yield {"content": word}
-    for index, call in enumerate(message.get("tool_calls", [])):
-        yield {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
-        for word in _words(call["function"]["arguments"]):
-            yield {"tool_calls": [{"index": index, "function": {"arguments": word}}]}
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"\s*\S+|\s+", text)
+def _reply(step: Reply, input_tokens: int) -> providers.Reply:
+    calls = [
+        tool_call(f"call_{uuid.uuid4().hex[:12]}", name, json.dumps(arguments, ensure_ascii=False))
+        for name, arguments in step.calls
+    ]
+    message = Message("assistant", [Text(step.text)] if step.text else [], calls)
+    return providers.Reply(
+        id=f"scripted-{uuid.uuid4().hex}",
+        model=MODEL_NAME,
+        created=int(time.time()),
+        choices=[message],
+        finish_reasons=["max_tokens" if step.cut_off else None],
+        usage=providers.Usage(input_tokens=input_tokens, output_tokens=_tokens(message)),
+    )
 
 
 def _tokens(value: Any) -> int:
-    return len(json.dumps(value)) // _CHARACTERS_PER_TOKEN
+    return len(jsontext.dumps(value)) // _CHARACTERS_PER_TOKEN
