@@ -46,7 +46,7 @@ class Fault:
     kind: str
     blame: Blame
     run: Digest
-    successes: Successes | None
+    successes: Successes
 
 
 class Skipped(Struct):
@@ -175,10 +175,9 @@ class _Agent:
         if run_id not in self._blames:
             return None
         kind, blame = self._blames[run_id]
-        successes = None
-        if blame.twin:
-            tries, twin = self._tries[run_id], self._digests[blame.twin]
-            successes = Successes(tries if twin in tries else [twin], self._agreement, with_arguments=twin in tries)
+        tries, twin = self._tries[run_id], self._digests[blame.twin or run_id]
+        # The twin is of a similar task if this one has no success.
+        successes = Successes(tries if twin in tries else [twin], self._agreement, with_arguments=twin in tries)
         return Fault(kind, blame, self._digests[run_id], successes)
 
     def _infer_tools(self, users: frozenset[str]) -> list[ToolDefinition]:

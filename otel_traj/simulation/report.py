@@ -147,8 +147,8 @@ def run_tries(
                 found[index % len(cases)].append(future.result())
                 on_try()
         except BaseException:
-            # Calls under way are paid for, so the pool waits until their replies are saved.
-            asker.stop("It was interrupted.")
+            # Else the other tries would go on spending.
+            asker.stop("A try failed.")
             pool.shutdown(cancel_futures=True)
             raise
     return found
@@ -160,7 +160,7 @@ def report(cases: Sequence[Case], found: Sequence[list[Try]], skipped: list[Skip
     judged = [(task, each.outcome) for task, _, each in tries if each.outcome in _JUDGED]
     verdicts = [(task, each.deciding_step) for task, run, each in tries if run.deciding_step and each.deciding_step]
     # A try that stopped early would look cheap.
-    whole = [(task, run.original, each.used) for task, run, each in tries if each.reached_end]
+    whole = [(task, run.original, each.used) for task, run, each in tries if each.reached_end and run.original.calls]
     calls = (call for case in cases for source in case.sources for step in source.steps for call in step.calls)
     counts = Counter(each.outcome for _, _, each in tries)
     return Report(

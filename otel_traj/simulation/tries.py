@@ -16,6 +16,7 @@ from otel_traj.document.transcript import Transcript
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.exporters.chat_messages import with_text_results, write_messages
 from otel_traj.learning import Digest, digest
+from otel_traj.learning.contrast import LOOKUP
 from otel_traj.llm.chat import LlmError
 from otel_traj.providers.openai_chat import read_message
 from otel_traj.providers.values import objects
@@ -33,6 +34,8 @@ _SHOWN_CHARS = 160
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 # Short words say little. Chinese and Japanese have no spaces, so there each character is a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{4,}|\d+")
+_NUMBER = re.compile(r"\b[A-Za-z]*\d\w*", re.ASCII)
+_LIST_MARK = re.compile(r"^ *\d+[.)] ", re.MULTILINE)
 _STEM_CHARS = 6
 _ASKS = re.compile(r"[?\uff1f\u061f]|\bplease\b", re.IGNORECASE)
 _ALIKE = 0.4
@@ -170,7 +173,11 @@ class _Simulation:
             for call in last.calls:
                 self._world.apply(call, last.calls)
             return False
-        ends_run = may_end and _keys(calls) == _keys(last.calls)
+        # The recorded step that this reply stands for: the next with these calls, or else with these tools.
+        ahead = range(self._at, reached + 1)
+        equal = next((at for at in ahead if _keys(self._steps[at].calls) == _keys(calls)), None)
+        alike = next((at for at in ahead if _tools(self._steps[at].calls) == _tools(calls)), None)
+        ends_run = equal == len(self._steps) - 1
         found: list[Call] = []
         for index, call in enumerate(calls):
             # A run may end before its last calls have results.
@@ -183,10 +190,9 @@ class _Simulation:
         is_done = Counter(self._world.changes) >= self._recording.effects
         if ends_run and (is_done or any(call.is_handoff or not call.result for call in found)):
             return False
-        alike = (at for at in range(self._at, reached + 1) if _tools(self._steps[at].calls) == _tools(calls))
-        if (at := next(alike, None)) is not None and at + 1 < len(self._steps):
+        if (at := alike if equal is None else equal) is not None and at + 1 < len(self._steps):
             self._at = at + 1
-            if _keys(self._steps[at].calls) == _keys(calls):
+            if at == equal:
                 self._history += chat_messages(self._steps[self._at].added or [])
         return True
 
@@ -259,23 +265,23 @@ class _Simulation:
             return "wrong"
         run = self._as_run()
         worked = any(step.tool == tool and step.error is None for step in run.steps)
-        before = fault.successes.departures(fault.run) if fault.successes else []
-        if fault.successes and (blamed := next((each for each in before if each.tool == tool), None)):
-            now = fault.successes.departures(run)
+        before, now = fault.successes.departures(fault.run), fault.successes.departures(run)
+        # A model that does nothing makes none of the mistakes either.
+        lacks_a_change = any(each.kind == "missing_call" and each.rank < LOOKUP for each in now)
+        if fault.blame.twin and (blamed := next((each for each in before if each.tool == tool), None)):
             if kinds := {each.kind for each in now if each.tool == tool}:
                 return "wrong" if is_whole or kinds != {"missing_call"} else "unknown"
             if blamed.kind != "extra_call":
                 return "right" if worked else "wrong" if is_whole else "unknown"
             if {each.tool for each in now if each.kind == "extra_call"} - {each.tool for each in before}:
                 return "wrong"
-            has_passed = self._steps[self._at].index >= turn and not self._turns[-1].messages[0].tool_calls
-            return "right" if is_whole or has_passed else "unknown"
+            last = self._turns[-1].reply
+            turned_to_user = self._steps[self._at].index >= turn and last and not last.tool_calls
+            return "right" if not lacks_a_change and (is_whole or turned_to_user) else "unknown"
         if fault.kind != "feedback" and any(mark.kind == fault.kind and mark.tool == tool for mark in run.marks):
             return "wrong"
-        if fault.kind in ("tool_error", "bad_arguments"):
-            has_result = any(step.tool == tool and step.error is None and step.result is not None for step in run.steps)
-            return "right" if has_result and is_whole else "unknown"
-        return "right" if is_whole and fault.kind in ("loop", "model_error", "limit") else "unknown"
+        is_mended = worked if tool else fault.kind != "feedback"
+        return "right" if is_whole and is_mended and not lacks_a_change else "unknown"
 
     def _as_run(self) -> Digest:
         earlier = self._recording.data.turns[: self._steps[self._case.start].index]
@@ -289,6 +295,10 @@ def says_the_same(one: str, other: str) -> bool:
         return not other.strip()
     if one.strip() == other.strip() or not (_ASKS.search(one) or _ASKS.search(other)):
         return True
+    # A yes to one order or price is no yes to another.
+    ours, theirs = (set(_NUMBER.findall(_LIST_MARK.sub("", text))) for text in (one, other))
+    if not (ours <= theirs or theirs <= ours):
+        return False
     ours, theirs = ({word[:_STEM_CHARS] for word in _WORD.findall(text.lower())} for text in (one, other))
     return bool(ours & theirs) and 2 * len(ours & theirs) >= _ALIKE * (len(ours) + len(theirs))
 

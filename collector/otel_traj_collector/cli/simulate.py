@@ -1,8 +1,10 @@
 """`simulate`: recorded steps, asked again of another model or with another prompt."""
 
 import math
+import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -218,7 +220,8 @@ def simulate(
         wording = Wording("The model", "--model", "--base-url", _KEY_VARIABLE, "--timeout", bad_request=advice)
         model = ChatModel(endpoint, name, timeout_s=timeout_s, wording=wording)
         asker = Asker(target, model, saved, max_calls=max_calls, max_cost_usd=max_cost, fresh=fresh)
-        with click.progressbar(length=len(cases) * tries, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        bar: Any = click.progressbar(length=len(cases) * tries, file=sys.stderr, hidden=not sys.stderr.isatty())
+        with bar, _stopping_on_interrupt(asker.stop):
             found = report.run_tries(cases, tries, asker, concurrency, lambda: bar.update(1))
     summed = report.report(cases, found, skipped, asker)
     if as_json:
@@ -230,6 +233,22 @@ def simulate(
         raise click.ClickException(one_line(f"Stopped early. {summed.stopped} {again} to go on from here."))
     if not summed.tasks:
         raise click.ClickException(one_line(f"Every try failed. {found[0][0].detail}"))
+
+
+@contextmanager
+def _stopping_on_interrupt(stop: Callable[[str], object]) -> Iterator[None]:
+    """The first Ctrl-C waits for the replies that are paid for already."""
+
+    def interrupted(*_: object) -> None:
+        stop("It was interrupted.")
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        note("\nWaiting for the calls under way. Ctrl-C again gives them up.")
+
+    previous = signal.signal(signal.SIGINT, interrupted)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def _endpoint(given: str | None) -> "Endpoint | None":

@@ -94,7 +94,7 @@ def _tally(words: list[str]) -> str:
 
 def _against_original(run: RunReport, name: str) -> str:
     values, show = [getattr(each.used, name) for each in run.tries if each.reached_end], _FIGURES[name][1]
-    if not values or (total := whole_sum(values)) is None:
+    if not (values and run.original.calls) or (total := whole_sum(values)) is None:
         return "-"
     return f"{show(total / len(values))} ({show(getattr(run.original, name)) or 'unknown'})"
 
@@ -110,7 +110,7 @@ def totals(found: Report) -> Iterator[str]:
         yield from _rates(found.deciding_steps, _VERDICTS)
     if count := found.against_original["calls"].tries:
         yield bold(f"Mean of the {_tries(count)} that reached the end, against the original")
-        rows = [_compared(found.against_original[name], *figure) for name, figure in _FIGURES.items()]
+        rows = [_compared(found.against_original[name], count, *figure) for name, figure in _FIGURES.items()]
         yield from (f"  {line}" for line in _table(rows))
     if same:
         yield dim("Intervals are 95%, and count each task once, since its tries are not independent.")
@@ -132,9 +132,10 @@ def _rates(rates: dict[str, Rate | None], names: dict[str, str]) -> Iterator[str
             yield f"  {names[key]:<18} {rate.count:>5,}  {display.percent(rate.rate):>4} ({low}-{high}%)"
 
 
-def _compared(found: Comparison, name: str, show: Callable[[Any], str]) -> list[str]:
+def _compared(found: Comparison, tries: int, name: str, show: Callable[[Any], str]) -> list[str]:
     ratio = "" if found.ratio is None else f"{found.ratio:.2f} times"
     interval = " ({:.2f}-{:.2f})".format(*found.interval) if found.interval else ""
+    interval += f", known for {_tries(found.tries)}" if found.tries < tries else ""
     return [name, show(found.simulated) or "unknown", f"was {show(found.original) or 'unknown'}", ratio + interval]
 
 
