@@ -37,6 +37,7 @@ COPILOT, GEMINI, PI = "copilot-cli-sub-agent-and-resume", "gemini-cli-sub-agent-
         *((CLAUDE, "type", value) for value in ("user", "assistant", "tool_use")),
         *((CODEX, "type", value) for value in ("response_item", "input_text", "compacted", "task_complete")),
         *((COPILOT, "type", value) for value in ("user.message", "system.message", "subagent.started")),
+        (COPILOT, "type", "session.error"),
         (GEMINI, "type", "user"),
         *((PI, "type", value) for value in ("message", "text", "toolCall")),
         (GEMINI, "timestamp", "2026-"),

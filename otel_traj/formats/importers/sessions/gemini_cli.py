@@ -159,8 +159,6 @@ def _events(log: _Log, source: Source) -> Iterator[Event]:
         time, kind, following = step.get("timestamp"), step.get("type"), mapping(following)
         messages = _messages(step.get("content"), "model" if kind == "gemini" else "user")
         said = "".join(message.text for message in messages)
-        if kind == "user" and not all(_has_text_or_more(part) for part in objects(step.get("content"))):
-            yield Gap("unreadable_content")
         if _is_call(step):
             reply, results = _reply(step), _results(step, following)
             yield Call(reply=reply, time=time, request_model=reply.model, provider="gcp.gen_ai")
@@ -187,6 +185,8 @@ def _events(log: _Log, source: Source) -> Iterator[Event]:
         elif is_open and said.startswith("Request cancelled"):
             yield Interruption(time)
         elif kind not in _NOTICES:
+            yield Gap("unreadable_content")
+        if kind == "user" and not all(_has_text_or_more(part) for part in objects(step.get("content"))):
             yield Gap("unreadable_content")
 
 

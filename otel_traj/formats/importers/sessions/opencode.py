@@ -242,7 +242,7 @@ def _call(info: Record, step: list[Record], tools: list[Record], start_time: str
     times = [_time(part, "end") or _time(mapping(part.get("state")), "start") or "" for part in step]
     return Call(
         reply=reply,
-        time=max(times, default=None) or _time(whole, "completed") or start_time,
+        time=max(times, default=None) or _time(whole, "completed"),
         start_time=start_time,
         request_model=text(info.get("modelID")),
         provider=text(info.get("providerID")),

@@ -50,7 +50,7 @@ def runs_of(session: Session, *, is_growing: bool = False) -> Iterator[Trajector
         if isinstance(event, Prompt):
             yield from run.finished()
             history.told = history.told or history.compacted
-            # What could not be read before any reply is missing from the next run's prompt.
+            # What could not be read before the first request is missing from its prompt.
             gaps = set() if run.is_copy or run.main.turns else run.gaps & {shapes.GAP}
             run = _Run(session, event, history, attributes, gaps=gaps)
         run.main.add(event)
@@ -139,6 +139,9 @@ class _Run:
         return bool(self.prompt and self.prompt.is_copy)
 
     def finished(self, *, is_growing: bool = False) -> Iterator[Trajectory]:
+        if shapes.GAP in self.gaps:
+            # What could not be read may have been the reply.
+            self.main.keep_unanswered(Turn(fidelity="reconstructed"))
         main, threads = self.main, [thread for thread in self.threads if thread.turns]
         if not threads:
             return
@@ -212,13 +215,11 @@ class _Thread:
             case Result():
                 self._result(event, time)
             case Interruption():
-                if not self.turns and run.prompt and self is run.main and not run.is_copy:
-                    self._open_turn(None, Turn(stop_reason="cancelled", fidelity="reconstructed"))
+                self.keep_unanswered(Turn(stop_reason="cancelled", fidelity="reconstructed"))
                 self._follow_reply([event.message] if event.message else [], time, event.id)
                 self.is_interrupted, self.stopped_at = True, time
             case Failed():
-                if not self.turns and run.prompt and self is run.main and not run.is_copy:
-                    self._open_turn(None, Turn(error=event.error, fidelity="reconstructed"))
+                self.keep_unanswered(Turn(error=event.error, fidelity="reconstructed"))
                 self.error, self.stopped_at = event.error, time
             case Compaction():
                 # A request that has had no reply yet stays the run's own.
@@ -244,6 +245,11 @@ class _Thread:
                 run.gaps.add(event.code)
         self._latest_time = time or self._latest_time
         self._is_copying = event.is_copy if isinstance(event, Prompt) else self._is_copying
+
+    def keep_unanswered(self, turn: Turn) -> None:
+        """Gives a request that has had no model call this turn, without which it would make no run."""
+        if not self.turns and self._run.prompt and self is self._run.main and not self._run.is_copy:
+            self._open_turn(None, turn)
 
     def _call(self, call: Call, time: str | None) -> None:
         reply, usage, request = call.reply, call.reply.usage, call.request
