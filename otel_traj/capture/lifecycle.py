@@ -205,7 +205,7 @@ def replaying_with(replay: replaying.Replay) -> Iterator[None]:
 
 def _activate() -> None:
     """Nothing is recorded during a replay, unless it may become a fork."""
-    active, replays = _installed and _installed.recorder, replaying.open_replays
+    active, replays = _installed.recorder if _installed else None, replaying.open_replays
     if active and replays:
         may_fork = any(replay.may_go_live for replay in replays)
         active = dataclasses.replace(active, tracer=replaying.ForkTracer(active.tracer)) if may_fork else None

@@ -73,11 +73,11 @@ class ReplayBlock:
 
     def stand_in(self, name: str, arguments: Mapping[str, Any], function: Callable[..., Any]) -> Any:
         named = self._run_tools if isinstance(self._run_tools, bool) else name in self._run_tools
-        runs = named or (self._live_tools and self._replayer.is_live)
         try:
-            tool = self._replayer.take_tool(name, arguments, runs=runs)
+            tool = self._replayer.take_tool(name, arguments, runs=named, runs_if_live=self._live_tools)
         except ReplayError as error:
             return _of_its_kind(function, error)
+        self._end_held_spans()
         return tool and _of_its_kind(function, tool)
 
     def mark(self, attributes: MutableMapping[str, Any], *, replayed: bool) -> None:

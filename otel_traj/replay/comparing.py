@@ -44,7 +44,8 @@ _CLOCK = (
 )
 _DATE = (
     rf"{_YEAR}-[01]\d-[0-3]\d|{_YEAR}/[01]?\d/[0-3]?\d|[0-3]?\d/[0-3]?\d/{_YEAR}|[0-3]?\d\.[01]?\d\.{_YEAR}"
-    rf"|{_MONTH}  ?{_DAY}(?: {_CLOCK})?,? {_YEAR}|{_DAY} {_MONTH},? {_YEAR}|{_MONTH} {_YEAR}"
+    rf"|{_MONTH}  ?{_DAY}(?: {_CLOCK}(?: [A-Z]{{3,4}})?)?,? {_YEAR}|{_DAY} {_MONTH},? {_YEAR}|{_MONTH} {_YEAR}"
+    rf"|{_MONTH} {_DAY}|{_YEAR}[01]\d[0-3]\dT\d{{6}}Z?"
 )
 # A date within a longer name, such as INV-2026-01-15 or 2026-01-15-7, is that name's.
 _TIME = re.compile(
@@ -61,6 +62,7 @@ _DIGIT = re.compile(r"\d")
 
 # Redaction puts a number's mark in quotes.
 _QUOTED_MARK = re.compile(rf'"?({MARK.pattern})"?')
+_NUMBER = r"[\d ().+-]{1,30}?"
 _DIFF_LINES = 12
 _LINE_CHARS = 160
 _CONTEXT_CHARS = 50
@@ -181,12 +183,14 @@ def without_ids_and_times(text: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def redacted_pattern(recorded: str) -> re.Pattern[str]:
-    """Matches the texts that redaction could have turned into `recorded`. It never backtracks past a mark."""
+    """Matches the texts that redaction could have turned into `recorded`."""
     first, *rest = _QUOTED_MARK.split(recorded)
     pattern = re.escape(first)
     for at, (mark, following) in enumerate(zip(rest[::2], rest[1::2], strict=True), 1):
         end = r"\Z" if 2 * at == len(rest) else ""
-        pattern += rf'(?>"?(?:{re.escape(mark)}|{_removed(mark)})"?{re.escape(following)}{end})'
+        # Backtracking past a mark could take for ever. A few numbers may, since they hold the spaces that follow them.
+        group = "?:" if _removed(mark) == _NUMBER and len(rest) <= 8 else "?>"
+        pattern += rf'({group}"?(?:{re.escape(mark)}|{_removed(mark)})"?{re.escape(following)}{end})'
     return re.compile(pattern + r"\Z")
 
 
@@ -195,7 +199,7 @@ def _removed(mark: str) -> str:
     if kind == "private_key":
         return r'[^"]+?'
     if kind in ("card", "phone"):
-        return r"[\d ().+-]+?"
+        return _NUMBER
     is_one_word = kind in ("email", "jwt") or kind.endswith(("_key", "_token"))
     return r'[^\s"]+?' if is_one_word else r'(?:\\"|[^\n"])+?'
 

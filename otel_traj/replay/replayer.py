@@ -121,6 +121,7 @@ class Replayer:
         self._failures: dict[object, RecordedCall] = {}
         # By name, those that the replies so far have asked for and that no `@tool` has taken.
         self._open_tools: dict[str, dict[RecordedTool, None]] = defaultdict(dict)
+        self._failed_tools: dict[str, RecordedTool] = {}
         self._uses: dict[object, ToolUse] = {}
         self._sub_agents: dict[tuple[str, str], list[RecordedCall]] = defaultdict(list)
         for call in recording.calls:
@@ -170,8 +171,10 @@ class Replayer:
         except Exception as error:
             return self._refuse(f"otel-traj failed while answering {place}, which was not sent: {error!r}")
 
-    def take_tool(self, name: str, arguments: Mapping[str, Any], *, runs: bool) -> RecordedTool | None:
-        """Notes a call of a `@tool`. Unless it `runs`, raises ReplayError if the record has no result for it."""
+    def take_tool(
+        self, name: str, arguments: Mapping[str, Any], *, runs: bool, runs_if_live: bool
+    ) -> RecordedTool | None:
+        """Notes a call of a `@tool`. None if it is to run. Raises ReplayError if it may not, and has no result."""
         with self._lock:
             waiting = self._open_tools[name]
             fitting = (tool for exactly in (True, False) for tool in waiting if tool.fits(arguments, exactly=exactly))
@@ -179,9 +182,16 @@ class Replayer:
             self._uses[tool or object()] = ToolUse(name, dict(arguments))
             if tool:
                 del waiting[tool]
-            if runs:
+            elif (failed := self._failed_tools.get(name)) and failed.fits(arguments, exactly=False):
+                # The record has the program's retries as one call.
+                tool = failed
+            if runs_if_live and not (tool or runs) and self.live == "difference":
+                self._go_live()
+            if runs or (runs_if_live and self.is_live):
                 return None
             if tool and tool.text is not None:
+                if tool.raises:
+                    self._failed_tools[name] = tool
                 self._skip_sub_agents(tool)
                 return tool
             advice = f'To run it: run_tools=["{name}"]' + (", or live_tools=True." if self.is_live else ".")
@@ -241,7 +251,7 @@ class Replayer:
         if (failed := self._failures.get(sameness)) and (call.resends or not recorded):
             return _written(call, failed)
         if self._goes_live(recorded):
-            self.is_live = True
+            self._go_live()
             if not self.replayed_count:
                 self._origin = (recorded or self._index.nearest(items)[0]).trajectory_id
             return None
@@ -270,6 +280,13 @@ class Replayer:
             return recorded.position >= self.live
         due = next(iter(self._index.unused), None)
         return self.is_live or due is None or due.position >= self.live
+
+    def _go_live(self) -> None:
+        """The model may ask for any call that the rest of the record has a result for."""
+        if not self.is_live:
+            self.is_live = True
+            for tool in (tool for call in self._index.unused for tool in tools_after(call)):
+                self._open_tools[tool.name][tool] = None
 
     def _skip_sub_agents(self, tool: RecordedTool) -> None:
         """A function that is not run makes none of the model calls that it made."""

@@ -36,6 +36,10 @@ class RecordedTool:
     failed: bool
     is_asked_for: bool = True
 
+    @property
+    def raises(self) -> bool:
+        return self.returned.raised if self.returned else self.failed
+
     def fits(self, given: Mapping[str, Any], *, exactly: bool) -> bool:
         recorded, written = self.compared(given)
         if exactly:
@@ -59,9 +63,9 @@ class RecordedTool:
     def outcome(self, function: Callable[..., Any]) -> Any:
         """Returns the value, or raises the exception."""
         text = self.text or ""
-        if self.returned.raised if self.returned else self.failed:
+        if self.raises:
             raise _exception(self.returned.type if self.returned else "RuntimeError", text)
-        return _value(text, self.returned and self.returned.type, _return_hint(function))
+        return _value(text, self.returned.type if self.returned else None, _return_hint(function))
 
 
 def tools_after(call: RecordedCall) -> Iterator[RecordedTool]:
@@ -81,8 +85,8 @@ def tools_after(call: RecordedCall) -> Iterator[RecordedTool]:
             yield tool
     for at, each in enumerate(asked):
         result, function = results.get(at), each.function
-        failed = bool(result and result.is_error)
-        yield _tool(call, each.id, function.name, function.arguments, result and result.text, runs.get(at), failed)
+        text, failed = (result.text, bool(result.is_error)) if result else (None, False)
+        yield _tool(call, each.id, function.name, function.arguments, text, runs.get(at), failed)
 
 
 def _tool(
@@ -171,9 +175,12 @@ def _class_named(name: str, base: type) -> Any:
     if isinstance(found, type) and issubclass(found, base):
         return found
     # It is defined in a function or a class, or the script that ran as `__main__` is now imported.
-    waiting, seen, candidates = [base], set(), []
+    waiting: list[type] = [base]
+    seen: set[int] = set()
+    candidates: list[type] = []
     while waiting:
-        for kind in type.__subclasses__(waiting.pop()):
+        subclasses: list[type] = type.__subclasses__(waiting.pop())
+        for kind in subclasses:
             if id(kind) not in seen:
                 seen.add(id(kind))
                 waiting.append(kind)

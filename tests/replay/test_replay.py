@@ -31,6 +31,7 @@ from otel_traj.redaction import Redactor
 from otel_traj.store.records.linking import link_queued
 from support import llm_anthropic, llm_gemini, llm_openai, llm_responses
 from support.agent_loop import calling
+from support.canned import canned_server
 from support.llm import HANG_UP, Answer, json_answer
 from support.llm_openai import reply
 
@@ -255,6 +256,8 @@ PLAYBOOK = f"{recalled.PLAYBOOK_OPENING}\n{recalled.PLAYBOOK_PREAMBLE}\n- Look f
         ('{"log": "up\\n2026-01-02 10:00"}', '{"log": "up\\n2026-03-04 11:30"}', True),
         ("Mail ann@example.com 20 euros", "Mail bob@example.org 20 euros", True),
         ('{"to": "ann@example.com", "sum": 20}', '{"to": "bob@example.org", "sum": 20}', True),
+        ("Call +44 20 7946 0958 ann@example.com", "Call +44 20 7946 0958 ann@example.com", True),
+        ("Thu Dec 31 15:10:13 UTC 2026", "Fri Jan  1 09:00:00 UTC 2027", True),
         (f"Be brief.\n\n{PAST_RUNS}", "Be brief.\n\n", True),
         (f"Be brief.\n\n{PLAYBOOK}", f"Be brief.\n\n{PLAYBOOK.replace('Look', 'Ask')}", True),
         ("Mail ann@example.com 20 euros", "Mail ann@example.com 21 euros", False),
@@ -267,7 +270,7 @@ PLAYBOOK = f"{recalled.PLAYBOOK_OPENING}\n{recalled.PLAYBOOK_PREAMBLE}\n- Look f
 )
 def test_what_counts_as_a_difference(record, ask, recorded, given, is_same):
     [run] = record(lambda: ask(recorded), reply("Yes"))
-    run = Redactor(("secrets", "email")).record(run)
+    run = Redactor(("secrets", "email", "phone")).record(run)
     if is_same:
         with otel_traj.replay(run):
             assert ask(given) == "Yes"
@@ -473,6 +476,32 @@ def test_a_tool_runs_when_asked_and_other_arguments_fail(record, shop):
     assert shop.ran == 2
 
 
+def test_a_fork_runs_a_tool_only_when_asked(llm, record, shop):
+    runs = record(shop.run, *shop.script)
+    llm.script(*shop.script)
+    with otel_traj.replay(runs, live=1):
+        shop.run()
+    shop.amount = 30
+    llm.script(shop.script[0])
+    assert "live_tools=True" in failure(runs, shop.run, live=1)
+    assert shop.ran == 1
+    llm.script(reply("Anew."))
+    with otel_traj.replay(runs, live="difference", live_tools=True):
+        assert shop.run() == "Anew."
+    assert shop.ran == 2
+    llm.requests.clear()
+
+
+def test_a_run_that_was_redacted_in_the_process_is_fetched_by_its_id(record, captured, ask, monkeypatch):
+    otel_traj.instrument(tracer_provider=captured.provider, redact=["email"])
+    [run] = record(lambda: ask("I am ann@example.com."), reply("Hello."))
+    with canned_server(200, msgspec.json.encode(run)) as service:
+        monkeypatch.setenv("OTEL_TRAJ_URL", service.url)
+        block = otel_traj.replay(run.id)
+    with block:
+        assert ask("I am ann@example.com.") == "Hello."
+
+
 def test_async_and_generator_tools_keep_their_kind(record, ask):
     ran = []
 
@@ -511,7 +540,7 @@ def test_a_fork_is_a_new_run_that_leaves_its_origin_alone(llm, record, captured,
 
     shop.system = "Be brief."
     llm.script(json_answer(llm_openai.completion("Done!") | {"id": "chatcmpl-2"}))
-    with otel_traj.replay(origin, live=live):
+    with otel_traj.replay(before, live=live):
         assert shop.run(**settings) == "Done!"
     assert (len(llm.requests), shop.ran) == (1, 1)
     llm.requests.clear()

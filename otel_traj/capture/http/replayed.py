@@ -125,7 +125,8 @@ async def aiohttp_request(aiohttp: Any, session: Any, read_body: Any, send: Any,
         is_timeout = "timeout" in (failure.type or "").lower()
         raise (aiohttp.ServerTimeoutError if is_timeout else aiohttp.ClientConnectionError)(failure.message or "")
     multidict, loop = import_module("multidict"), asyncio.get_running_loop()
-    parts = dict.fromkeys(("writer", "continue100", "timer")) | {
+    parts: dict[str, Any] = {
+        **dict.fromkeys(("writer", "continue100", "timer")),
         "request_info": aiohttp.RequestInfo(url, given["method"], multidict.CIMultiDictProxy(sent), url),
         "traces": [],
         "loop": loop,

@@ -50,7 +50,7 @@ class _Tool:
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
         # Not guarded, since the function must not run if this fails.
         replay = replaying.replay_now() if replaying.open_replays else None
-        stand_in = replay and replay.stand_in(self._name, self._by_name(args, kwargs), self._function)
+        stand_in = replay.stand_in(self._name, self._by_name(args, kwargs), self._function) if replay else None
         work = _ToolWork(self._start(args, kwargs), _keep_typed_result)
         work.stand_in = stand_in
         return work
