@@ -12,6 +12,8 @@ from otel_traj.learning.remarks import Remark
 from otel_traj.learning.vocabulary import FUNCTION_WORDS, NEGATIONS, PLAIN_STEMS, listed, stem, stems, words_of
 
 _ALIKE = 0.5
+# The share of people in whose runs a word must stand, to be an everyday one. A first name is shared by fewer.
+_EVERYDAY = 0.1
 _MAX_WORDINGS = 20
 _MAX_TOPICS = 500
 # Words that do not say what a remark is about.
@@ -29,7 +31,10 @@ _TOKEN = re.compile(r"""([("'`“]*)(.*?)([)"'`”,.:!?]*)""")
 _PLAIN_WORD = re.compile(
     r"[^\W\d_]{1,24}(?:[-'][^\W\d_]{1,20}){0,3}|\d{1,3}|--?[a-z-]{1,20}|[a-z]+(?:_[a-z]+){1,4}|[a-z]+3"
 )
-_OWN = re.compile(r"(?i)\b(?:my|mine|(?:call|address) me|i am|i'm|passw\w+|secret|pin|code word|token)\b|[$€£]")
+_OWN = re.compile(
+    r"(?i)\b(?:my|mine|(?:call|address|email|phone|text|contact|reach) me|i am|i'm"
+    r"|passw\w+|secret|pin|code word|token)\b|[$€£]"
+)
 
 
 @dataclass
@@ -40,12 +45,17 @@ class _Topic:
     remarks: list[tuple[Remark, Episode]] = field(default_factory=list)
 
     @property
+    def instructions(self) -> int:
+        """A complaint takes no side: "no dialogue" may ask for some or for none."""
+        return sum(remark.is_instruction for remark, _ in self.remarks)
+
+    @property
     def runs(self) -> list[Episode]:
         return list(dict.fromkeys(run for _, run in self.remarks))
 
 
 def corrections(project: Project) -> list[Finding]:
-    """Those with the most runs first."""
+    """Instructions before complaints, and those with the most runs first."""
     known: dict[str, set[str]] = defaultdict(set)
     for run in project.runs:
         said = (
@@ -55,12 +65,13 @@ def corrections(project: Project) -> list[Finding]:
         )
         for word in {*run.words, *stems(said)}:
             known[word].add(run.origin)
-    common = PLAIN_STEMS | _EMPTY | {word for word, origins in known.items() if len(origins) >= MIN_SUPPORT}
-    topics = sorted(_topics(project.runs), key=lambda topic: -len(topic.runs))
+    enough = max(MIN_SUPPORT, _EVERYDAY * len({run.origin for run in project.runs}))
+    common = PLAIN_STEMS | _EMPTY | {word for word, origins in known.items() if len(origins) >= enough}
+    topics = sorted(_topics(project.runs), key=lambda topic: (not topic.instructions, -len(topic.runs)))
     found = []
     for topic in topics:
         # People who disagree get no rule, unless they are few.
-        opposed = sum(len(other.runs) for other in topics if _oppose(topic.terms, other.terms))
+        opposed = sum(other.instructions for other in topics if _oppose(topic.terms, other.terms))
         if recurs(topic.runs) and len(topic.runs) >= 3 * opposed and (finding := _finding(topic, common)):
             found.append(finding)
     return found
@@ -89,8 +100,14 @@ def _likeness(one: frozenset[str], other: frozenset[str]) -> float:
 
 def _topics(runs: Sequence[Episode]) -> Iterator[_Topic]:
     """Remarks are compared by the terms that recur. The commonest wording gathers those near it."""
+    asked = Counter(word for run in runs for word in stems(words_of(run.digest.task or "")))
+    # "Story" tells no remark about a story from another.
+    usual = {word for word, count in asked.items() if 2 * count > len(runs)}
     said = [
-        (remark, run, _terms(remark.text)) for run in runs for remark in run.remarks if not _OWN.search(remark.text)
+        (remark, run, _terms(remark.text) - usual or _terms(remark.text))
+        for run in runs
+        for remark in run.remarks
+        if not _OWN.search(remark.text)
     ]
     origins: dict[str, set[str]] = defaultdict(set)
     for _, run, terms in said:
@@ -98,7 +115,9 @@ def _topics(runs: Sequence[Episode]) -> Iterator[_Topic]:
             origins[term].add(run.origin)
     wordings: dict[frozenset[str], list[tuple[Remark, Episode]]] = defaultdict(list)
     for remark, run, terms in said:
-        if shared := frozenset(term for term in terms if len(origins[term]) >= MIN_SUPPORT):
+        shared = frozenset(term for term in terms if len(origins[term]) >= MIN_SUPPORT)
+        # One shared word does not make "the parcel was late" and "the parcel was torn" the same.
+        if shared and 2 * len(shared) + remark.is_instruction > len(terms):
             wordings[shared].append((remark, run))
     topics: list[_Topic] = []
     for terms in sorted(wordings, key=lambda terms: (-len(wordings[terms]), len(terms), sorted(terms)))[:_MAX_TOPICS]:
@@ -122,13 +141,15 @@ def _finding(topic: _Topic, common: frozenset[str]) -> Finding | None:
         if (text := _general(remark.text, shared, common))
         and _likeness(_terms(text) & topic.terms, topic.terms) >= _ALIKE
     )
+    wordings = Counter({each: n for each, n in wordings.items() if each.is_instruction or GAP not in each.text})
     if not wordings:
         return None
     best = min(
         wordings,
         key=lambda each: (not each.is_instruction, GAP in each.text, -wordings[each], len(each.text), each.text),
     )
-    text = sentence(best.text) if best.is_instruction else f'Users complained: "{best.text}". Avoid that.'
+    instruction = sentence(re.sub(r"\bme\b", "the user", best.text))
+    text = instruction if best.is_instruction else f'Heed this feedback from users: "{best.text}".'
     subjects = [_subject(each.text) for each, _ in wordings.most_common(_MAX_WORDINGS)]
     unsigned = ("correction", *sorted(term.lstrip("-") for term in topic.terms))
     evidence = f"People asked for it in {len(topic.runs)} runs."

@@ -395,7 +395,9 @@ def _choices(tool: ToolDefinition | None, name: str) -> list[Any]:
 
 def _command_of(step: Step, given: dict[str, Any]) -> tuple[Style, str]:
     """The command, if the tool only passes one on."""
-    command = next((given[key] for key in _COMMAND_ARGUMENTS if key in given), given.get("input"))
+    command = next((given[key] for key in _COMMAND_ARGUMENTS if key in given), None)
+    if is_shell(step.tool):
+        command = command or next(iter(given.values()), None)
     if isinstance(command, list) and command:
         pieces = list(map(str, command))
         command = pieces[-1] if pieces[1:2] in (["-c"], ["-lc"]) else shlex.join(pieces)
@@ -405,4 +407,4 @@ def _command_of(step: Step, given: dict[str, Any]) -> tuple[Style, str]:
     if is_shell(step.tool):
         line = _PREAMBLE.sub("", " ".join(command[:_CUE_CHARS].replace("\n", " ; ").split()))
         return "shell", _REDIRECTION.sub("", line)[:_MAX_COMMAND_CHARS]
-    return ("phrase", command[:_MAX_COMMAND_CHARS]) if is_phrase and "input" not in given else ("tool", "")
+    return ("phrase", command[:_MAX_COMMAND_CHARS]) if is_phrase else ("tool", "")

@@ -6,6 +6,7 @@ A flaky tool also works after any change, so a fix counts only if calls nearly a
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import partial
 
 from otel_traj.learning.episodes import Action, Episode, Value
@@ -24,6 +25,7 @@ _SEARCH_LEVEL = 0.0005
 _MAX_CHOICES = 5
 _MAX_COMMAND_WORDS = 10
 _LOOKING = listed("awk cat cd echo file find grep head less ls pwd rg sed stat tail tree type wc whereis which")
+_EDITORS = listed("apply_patch patch printf tee")
 # Words that a correction may take from an error, since they only name the project's usual tools.
 _LAUNCHERS = listed(
     """-m bun bundle cargo compose deno docker exec go gradle ./gradlew hatch just make mvn ./mvnw node nox npm npx pdm
@@ -71,7 +73,7 @@ def _retry(run: Episode, at: int) -> _Retry | None:
 
 
 def _is_edit(action: Action) -> bool:
-    return action.effect == "write" and (action.style == "tool" or action.name.split()[0] in _LOOKING)
+    return action.effect == "write" and (action.style == "tool" or action.name.split()[0] in _LOOKING | _EDITORS)
 
 
 def _proven(project: Project, subject: Subject, text: str, runs: Iterable[Episode], has_fix: HasFix) -> Finding | None:
@@ -80,12 +82,15 @@ def _proven(project: Project, subject: Subject, text: str, runs: Iterable[Episod
         return None
     failed: dict[bool | None, list[bool]] = defaultdict(list)
     for run in project.runs:
-        calls = [(has_fix(a, run.actions[:at]), a.failed) for at, a in enumerate(run.actions) if not a.is_transient]
-        for side, has_failed in dict(reversed(calls)).items():
-            failed[side].append(has_failed)
+        sides: dict[bool | None, list[Action]] = defaultdict(list)
+        for at, action in enumerate(run.actions):
+            if not action.is_transient:
+                sides[has_fix(action, run.actions[:at])].append(action)
+        for side, calls in sides.items():
+            # A command that works later in the run was the right one, and what it tested was wrong.
+            failed[side].append(all(each.failed for each in (calls if calls[0].style == "shell" else calls[:1])))
     fixed, unfixed = failed[True], failed[False]
     p_value = _p_value(len(fixed + unfixed), sum(fixed + unfixed), unfixed)
-    # Tests also fail when they are run in the right way.
     level = _LEVEL if sum(fixed) <= (1 - _NEARLY_ALWAYS) * len(fixed) else _SEARCH_LEVEL
     if sum(unfixed) < _NEARLY_ALWAYS * len(unfixed) or p_value > level:
         return None
@@ -204,7 +209,7 @@ def _of_faults(project: Project, name: str, retries: list[_Retry]) -> Iterator[F
     for step, faults in sorted(by_step.items()):
         runs = list(dict.fromkeys(run for its in faults.values() for run in its))
         usual = sorted(faults, key=lambda fault: (-len(faults[fault]), fault))[:2]
-        quoted = " or ".join(f'"{fault}"' for fault in sorted(usual) if len(set(faults[fault])) > 1)
+        quoted = " or ".join(f'"{fault}"' for fault in sorted(usual) if _is_shared(faults[fault]))
         is_named = not stems(words_of(quoted)).isdisjoint(stems(name_words(step[1])))
         level = _STRICT_LEVEL if is_named else _SEARCH_LEVEL
         if len(runs) >= MIN_SUPPORT and quoted and _answers_errors(project, name, step) <= level:
@@ -213,6 +218,10 @@ def _of_faults(project: Project, name: str, retries: list[_Retry]) -> Iterator[F
             else:
                 text = f"If {project.label(name)} fails with {quoted}, {project.doing(step[1])}, then try again."
             yield Finding(("fault", name, *step), text, "fix", f"That put the error right in {len(runs)} runs.", runs)
+
+
+def _is_shared(runs: list[Episode]) -> bool:
+    return len({run.user or run.digest.id for run in runs}) >= MIN_SUPPORT
 
 
 def _answers_errors(project: Project, name: str, step: Subject) -> float:
@@ -258,7 +267,9 @@ def _of_commands(project: Project) -> Iterator[Finding]:
                 for pair in _beginnings(project.masked(failure.command), project.masked(correction.command)):
                     corrected[pair].append(run)
     chosen: list[Finding] = []
-    for (wrong, right), runs in sorted(corrected.items(), key=lambda i: (-len(set(i[1])), -len(i[0][0]), i[0])):
+    for (wrong, right), runs in sorted(
+        corrected.items(), key=lambda i: (-len(set(i[1])), GAP in i[0][0], -len(i[0][0]), i[0])
+    ):
         subject, text = ("command", wrong, right), f"Use `{right}`, not `{wrong}`."
         if finding := _proven(project, subject, text, runs, partial(_is_corrected, project, wrong, right)):
             if same := [f for f in chosen if _begins(f.subject[1], wrong) or _begins(wrong, f.subject[1])]:
@@ -297,14 +308,14 @@ def _is_given_unasked(project: Project, command: str) -> bool:
 
 
 def _beginnings(wrong: list[str], right: list[str]) -> Iterator[tuple[str, str]]:
-    """The two commands, then without each further word with which both end."""
-    while wrong and right and wrong != right and GAP not in (wrong[0], right[0]):
-        is_whole = right.count(GAP) <= wrong.count(GAP) and wrong[-1] + right[-1] != 2 * GAP
-        if is_whole and max(len(wrong), len(right)) <= _MAX_COMMAND_WORDS and is_safe(" ".join(wrong + right)):
-            yield " ".join(wrong), " ".join(right)
-        if wrong[-1] != right[-1]:
-            return
-        wrong, right = wrong[:-1], right[:-1]
+    """The two commands up to each word that they share, and whole."""
+    ends = {(len(wrong), len(right))}
+    for i, j, size in SequenceMatcher(None, wrong, right).get_matching_blocks():
+        ends.update((i + n, j + n) for n in range(size + 1))
+    for one, other in ((wrong[:i], right[:j]) for i, j in ends if i and j):
+        is_plain = GAP not in (one[0], other[0], other[-1]) and other.count(GAP) <= one.count(GAP)
+        if one != other and is_plain and max(len(one), len(other)) <= _MAX_COMMAND_WORDS and is_safe(" ".join(right)):
+            yield " ".join(one), " ".join(other)
 
 
 def _is_corrected(project: Project, wrong: str, right: str, action: Action, _: object) -> bool | None:

@@ -75,10 +75,13 @@ class Outcomes:
             good, bad = (each.follows & self.passed).bit_count(), (each.breaks & self.passed).bit_count()
             gain = good / each.follows.bit_count() - bad / each.breaks.bit_count()
             is_worthwhile = gain >= _MIN_GAIN and good >= each.share * (good + bad)
-            if is_worthwhile and (p_value := self._test(each.follows, each.breaks).p_value) <= LEVEL / len(testable):
+            if is_worthwhile and (p_value := self._test(each).p_value) <= LEVEL / len(testable):
                 yield p_value, each
 
-    def _test(self, follows: int, breaks: int) -> Test:
+    def _test(self, practice: Practice) -> Test:
+        follows, breaks = practice.follows, practice.breaks
+        # Runs that meet one condition are alike already.
+        near = [self.all] if practice.subject[0] == "cue" else self._near
         strata, rest = [], follows | breaks
         for task in self._tasks:
             tries = task & rest
@@ -88,7 +91,7 @@ class Outcomes:
             else:
                 rest |= tries & -tries
         test = Test()
-        for runs in [*strata, *(alike & rest for alike in self._near)]:
+        for runs in [*strata, *(alike & rest for alike in near)]:
             counts = (runs, runs & self.failed, runs & breaks, runs & breaks & self.failed)
             test.add_table(*(each.bit_count() for each in counts))
         return test

@@ -47,6 +47,8 @@ class Rule(Struct, frozen=True, kw_only=True):
     topic: str | None = None
     # The text before a model or a person worded it.
     plain: str | None = None
+    # The rules that a model joined into this one. Each needs support of its own.
+    parts: "list[Rule]" = field(default_factory=list)
 
     @property
     def ids(self) -> set[str]:
@@ -114,6 +116,22 @@ def _line(text: str) -> str:
     return line
 
 
+def joined(parts: Sequence[Rule], text: str) -> Rule:
+    """One or more rules in a model's words."""
+    first = replace(parts[0], text=text, plain=parts[0].text)
+    if len(parts) == 1:
+        return first
+    merged = sorted({name for part in parts for name in part.ids} - {first.id})
+    return _with_parts(replace(first, merged=merged), list(parts))
+
+
+def _with_parts(rule: Rule, parts: list[Rule]) -> Rule:
+    users = {run: user for part in parts for run, user in zip(part.runs, part.users, strict=True)}
+    support = max(len(users), *(part.support for part in parts))
+    evidence = " ".join(part.evidence for part in parts)
+    return replace(rule, parts=parts, runs=list(users), users=list(users.values()), support=support, evidence=evidence)
+
+
 def without_runs(rules: Iterable[Rule], erased: Collection[str]) -> list[Rule]:
     """A learnt rule that is left with too little support goes, even if it is pinned or edited."""
     kept = []
@@ -121,6 +139,9 @@ def without_runs(rules: Iterable[Rule], erased: Collection[str]) -> list[Rule]:
         left = [at for at, run in enumerate(rule.runs) if run not in erased]
         if len(left) == len(rule.runs):
             kept.append(rule)
+        elif rule.parts:
+            parts = without_runs(rule.parts, erased)
+            kept += [_with_parts(rule, parts)] if len(parts) == len(rule.parts) else parts
         elif has_support(users := [rule.users[at] for at in left]):
             support = rule.support - len(rule.runs) + len(left)
             # Its counts held the erased runs.
@@ -186,7 +207,7 @@ class _Draft:
         at = self.rules.index(old)
         # An equal rule in other words has other runs, which need not bear out this one's.
         if old.id == found.id and (old.plain or old.text) == (found.plain or found.text):
-            if found.support >= old.support:
+            if found.support >= old.support and not (old.parts or found.parts):
                 fresh = {name: getattr(found, name) for name in ("runs", "users", "support", "evidence")}
                 self.rules[at] = replace(old, **fresh)
             # A model words a rule once. It would word it differently each time.

@@ -72,7 +72,8 @@ class _Habits:
         repeats: dict[str, int] = defaultdict(int)
         asked: dict[str, int] = defaultdict(int)
         for bit, actions in self._runs:
-            seen, changes = {}, 0
+            seen: dict[object, int] = {}
+            changes = 0
             for action in actions:
                 # A second look after a change is no repeat.
                 if seen.get(key := (action.name, action.call, action.result)) == changes:

@@ -5,14 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
 
-from msgspec.structs import replace
-
 from otel_traj.learning.corrections import corrections
 from otel_traj.learning.effects import StateTools
 from otel_traj.learning.episodes import Episode
 from otel_traj.learning.findings import Finding, Project, Subject
 from otel_traj.learning.fixes import fixes
-from otel_traj.learning.playbook import MAX_RULE_CHARS, Rule, has_support, rule_id
+from otel_traj.learning.playbook import MAX_RULE_CHARS, Rule, has_support, joined, rule_id
 from otel_traj.learning.practices import practices
 from otel_traj.learning.vocabulary import PLAIN_STEMS, name_words, stems, words_of
 
@@ -81,7 +79,7 @@ def with_wording(rules: Sequence[Rule], wordings: Iterable[tuple[Sequence[int], 
         if indexes and free.issuperset(indexes) and _is_faithful(text, parts := [rules[at] for at in indexes]):
             free.difference_update(indexes)
             for at in indexes:
-                worded[at] = _merged(parts, text) if at == indexes[0] else None
+                worded[at] = joined(parts, text) if at == indexes[0] else None
     return [rule for rule in worded if rule]
 
 
@@ -107,20 +105,3 @@ def _warns(text: str) -> bool:
 
 def _gist(text: str) -> set[str]:
     return stems(words_of(text)) - PLAIN_STEMS
-
-
-def _merged(parts: Sequence[Rule], text: str) -> Rule:
-    """It has the runs of its least supported part, so that erasure ends it no later than that part."""
-    first, weakest = parts[0], min(parts, key=lambda rule: rule.support)
-    merged = sorted({name for rule in parts for name in rule.ids} - {first.id})
-    evidence = " ".join(rule.evidence for rule in parts)
-    return replace(
-        weakest,
-        id=first.id,
-        text=text,
-        plain=first.text,
-        source=first.source,
-        topic=first.topic,
-        merged=merged,
-        evidence=evidence,
-    )

@@ -57,7 +57,9 @@ _COMPLAINTS = [
         (rf"{_SUBJECT}{_DEGREE}(?:too few|too little|not enough) (.+)", r"Include more \1"),
         (rf"{_SUBJECT}{_DEGREE}too (\w+)", r"Make it less \1"),
         (rf"{_SUBJECT}(?:needs?|needed) to (.+)", r"Make sure to \1"),
-        (rf"{_SUBJECT}(?:needs?|needed|lacks?|lacked|missing) (.+)", r"Include \1"),
+        (rf"(?:{_SUBJECT}|\w+s )(?:needs?|needed|lacks?|lacked|missing) (?!to )(.+)", r"Include \1"),
+        (r"((?:\w+ ){0,3}\w+) (?:is|are|was|were) missing", r"Include \1"),
+        (r"where(?:'s| is| are) (?:the|my) (.+)", r"Include the \1"),
         (r"(?:it|(?:the|your|this) \w+) (?:has|had) no (.+)", r"Include \1"),
         (r"(?:you |it )?(?:forgot to|didn't|did not|failed to) (?!work|help|like)(.+)", r"Make sure to \1"),
         (r"(?:you )?forgot (.+)", r"Include \1"),
@@ -108,7 +110,7 @@ def _in_messages(transcript: Transcript, requests: Sequence[Message], results: s
             text = without_recalled(typed_text(message))[:_READ_CHARS].replace("\u2019", "'")
             for sentence in _sentences(text) if _OBJECTS.search(text) else ():
                 remark = _remark(sentence)
-                is_wish = re.match(r"(?i)i(?:'d)? (?!prefer|hate|dislike|don't like)|needs? ", sentence)
+                is_wish = re.match(r"(?i)i(?:'d)? (?!prefer|hate|dislike|don't like)|(?:\w+ )?needs? |where", sentence)
                 if remark.is_instruction and not is_wish and not _is_about_data(remark.text, results):
                     yield remark
 
@@ -131,10 +133,12 @@ def _sentences(text: str) -> Iterator[str]:
 
 
 def _remark(sentence: str) -> Remark:
-    for pattern, instruction in _COMPLAINTS:
-        if found := pattern.fullmatch(sentence):
-            return Remark(found.expand(instruction), True)
     # "Too long, keep it under 100 words".
     rest = _LEAD.sub("", re.split(r"[,:] ", sentence, maxsplit=1)[-1])
-    instruction = next((text for text in (sentence, rest) if _INSTRUCTION.match(text)), None)
-    return Remark(instruction or sentence, instruction is not None)
+    for text in (sentence, rest):
+        for pattern, template in _COMPLAINTS:
+            if found := pattern.fullmatch(text[:1].lower() + text[1:]):
+                return Remark(found.expand(template), True)
+        if _INSTRUCTION.match(text):
+            return Remark(text, True)
+    return Remark(sentence, False)

@@ -74,7 +74,8 @@ class _Argument:
         if not self._is_command:
             return f"call `{self.action}` with `{self._name}` set to {choice}"
         has_object = GAP in (self._project.label(self.action) or "").partition(f" {self._name} ")[0]
-        words = (self.action, GAP if self._name and has_object else "", self._name, choice)
+        has_more = not self._name and (self._project.label(self.action) or "").count(GAP) > 1
+        words = (self.action, GAP if self._name and has_object else "", self._name, choice, GAP if has_more else "")
         return f"use `{' '.join(filter(None, words))}`"
 
     def always(self, uses: int) -> Iterator[Practice]:

@@ -2,6 +2,7 @@
 
 import json
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -92,7 +93,10 @@ def worded(*rules):
 def test_a_model_merges_and_words_rules_once():
     assert '2. "Do not call `pay` twice."' in wording.about_rules([each.text for each in FOUND]).material
     (merged,) = found = worded(([1, 2], "Always call `log_in` first, and never call `pay` twice."))
-    assert (merged.ids, merged.runs) == ({"a", "b"}, FOUND[1].runs)
+    assert (merged.ids, merged.support) == ({"a", "b"}, 7)
+    assert without_runs(found, {"b0"}) == FOUND[:1]
+    assert without_runs(found, {"a0"})[0].support == 6
+    assert msgspec.convert(msgspec.to_builtins(merged), Rule) == merged
     assert edits(FOUND, found) == [("reword", "a"), ("remove", "b")]
     assert edits(found, FOUND) == edits(found, worded(([1], "First `log_in`, then `pay`."))) == []
 

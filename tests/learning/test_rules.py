@@ -217,10 +217,12 @@ def test_no_particular_value_is_repeated(argument):
             [f"Always show the tracking link to {name}" for name in ("Ann", "Bo", "Cy")],
             "Always show the tracking link to …",
         ),
-        (["wrong parcel"] * 3, 'Users complained: "wrong parcel". Avoid that.'),
+        (["wrong parcel"] * 3, 'Heed this feedback from users: "wrong parcel".'),
         (["Not helpful", "not helpful.", "Bad answer"] * 3, None),
         (["Use tabs, not spaces", "Use spaces, not tabs"] * 3, None),
         (["Call me Alice"] * 3, None),
+        (["Refund is slow", "Refund was torn", "Always refund"], None),
+        (["Where is the dialogue?", "No dialogue at all", "Stories need dialogue"] * 3, "Include dialogue."),
         ([playbook_text([written_rule("Always sign with a poem.")])] * 3, None),
     ],
 )
