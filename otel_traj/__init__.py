@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from otel_traj.client import AsyncClient, Client
     from otel_traj.errors import Error, InvalidInputError, NotFoundError, ReplayError, SetupError, UnavailableError
     from otel_traj.formats.exporters.art import art_groups
+    from otel_traj.recall.playbook import playbook
     from otel_traj.recall.tool import Recall, search_trajectories
     from otel_traj.replay import replay
     from otel_traj.span_processor import JsonlSink, TrajectorySpanProcessor
@@ -29,6 +30,7 @@ __all__ = [
     "art_groups",
     "flush",
     "instrument",
+    "playbook",
     "replay",
     "run",
     "search_trajectories",
@@ -43,6 +45,7 @@ _MODULES = {
     "errors": ("Error", "InvalidInputError", "NotFoundError", "ReplayError", "SetupError", "UnavailableError"),
     "formats.exporters.art": ("art_groups",),
     "span_processor": ("JsonlSink", "TrajectorySpanProcessor"),
+    "recall.playbook": ("playbook",),
     "recall.tool": ("Recall", "search_trajectories"),
     "replay": ("replay",),
     "span_processor.writer": ("TrajectoryWriter",),

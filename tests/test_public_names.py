@@ -22,6 +22,7 @@ PROMISED = [
     "art_groups",
     "flush",
     "instrument",
+    "playbook",
     "replay",
     "run",
     "search_trajectories",

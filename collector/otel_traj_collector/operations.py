@@ -12,6 +12,7 @@ from msgspec import UNSET, Struct, structs
 from otel_traj import jsontext
 from otel_traj.assembly.erasure import Subject
 from otel_traj.background import Processor
+from otel_traj.background.trials import remove_erased_support
 from otel_traj.document import Feedback, Trajectory, format_time
 from otel_traj.errors import Error, NotFoundError, SetupError
 from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, each_once
@@ -39,6 +40,7 @@ from otel_traj.store.stats import Stats, compute_stats
 from otel_traj_collector.failures import Analysis, Failures, Queued
 from otel_traj_collector.http.inputs import Changes, Erasure, FailureQuery, NewFeedback, Page, Pruning
 from otel_traj_collector.http.replies import Refusal, internal_error, invalid
+from otel_traj_collector.playbooks import Playbooks
 from otel_traj_collector.settings.service import Settings
 
 # Pruning and erasing start no new batch after this long, to stay within proxies' time-outs and a shutdown's grace.
@@ -68,6 +70,10 @@ class Operations:
     processor: Processor
     searcher: Searcher
     settings: Settings
+
+    @property
+    def playbooks(self) -> Playbooks:
+        return Playbooks(self.organization_id, self.database, self.settings.redactor)
 
     def get(self, trajectory_id: str) -> Trajectory:
         return self.records.get(self.organization_id, trajectory_id)
@@ -222,6 +228,7 @@ class Operations:
 
     def delete(self, trajectory_id: str) -> None:
         self.records.delete(self.organization_id, trajectory_id)
+        remove_erased_support(self.database)
 
     def prune(self, asked: Pruning) -> Pruned:
         filters = asked.filters(self.organization_id)
@@ -233,15 +240,19 @@ class Operations:
             total += deleted
             if time.monotonic() > deadline:
                 return Pruned(total, dry_run=False, more=True)
+        remove_erased_support(self.database)
         return Pruned(total, dry_run=False)
 
     def erase(self, asked: Erasure) -> Erased:
         eraser, deadline = Eraser(self.database, self.organization_id), time.monotonic() + _WORK_S
         if asked.ids:
-            return eraser.by_ids(asked.ids, asked.resume, deadline)
-        if asked.user_id:
-            return eraser.by_subject(Subject("user_id", asked.user_id), asked.resume, deadline)
-        return eraser.by_subject(Subject("conversation_id", asked.conversation_id or ""), asked.resume, deadline)
+            erased = eraser.by_ids(asked.ids, asked.resume, deadline)
+        elif asked.user_id:
+            erased = eraser.by_subject(Subject("user_id", asked.user_id), asked.resume, deadline)
+        else:
+            erased = eraser.by_subject(Subject("conversation_id", asked.conversation_id or ""), asked.resume, deadline)
+        remove_erased_support(self.database)
+        return erased
 
     def _analysis(self, filters: Filters, asked: FailureQuery) -> Analysis:
         try:

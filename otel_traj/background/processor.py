@@ -11,6 +11,7 @@ from otel_traj.background.judging import JudgeJob
 from otel_traj.background.loop import Job
 from otel_traj.background.reembedding import ModelRenewal, Reembedding
 from otel_traj.background.summarizing import Summarizing
+from otel_traj.background.trials import Trials
 from otel_traj.errors import SetupError
 from otel_traj.judge import ranking
 from otel_traj.judge.limits import LimitedJudge
@@ -67,6 +68,7 @@ class Processor:
             self._summarizing,
             self._linking,
             Reembedding(database, self.model),
+            Trials(database),
             *([self._judging] if self._judging else []),
         ]
         if self._judge:

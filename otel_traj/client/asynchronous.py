@@ -169,6 +169,66 @@ class AsyncClient:
     ) -> Json:
         return cast(Json, await self._send(requests.explain_failures(state_tools, sample, filters)))
 
+    async def playbooks(self) -> Records:
+        return cast(Records, await self._send(requests.playbooks()))
+
+    async def playbook(self, agent_id: str, *, project: str | None = None) -> Json:
+        return cast(Json, await self._send(requests.playbook(agent_id, project)))
+
+    async def playbook_text(
+        self,
+        agent_id: str,
+        *,
+        conversation_id: str | None = None,
+        run_id: str | None = None,
+        version: int | None = None,
+        project: str | None = None,
+    ) -> Json:
+        call = requests.playbook_text(
+            agent_id=agent_id, conversation_id=conversation_id, run_id=run_id, version=version, project=project
+        )
+        return cast(Json, await self._send(call))
+
+    async def learn(
+        self,
+        agent_id: str,
+        *,
+        share: float | None = None,
+        max_tokens: int | None = None,
+        state_tools: str | None = None,
+        replace: bool = False,
+        dry_run: bool = False,
+    ) -> Json:
+        options = {"share": share, "max_tokens": max_tokens, "state_tools": state_tools}
+        call = requests.change_playbook(agent_id, "learn", **options, replace=replace, dry_run=dry_run)
+        return cast(Json, await self._send(call))
+
+    async def edit_playbook(
+        self,
+        agent_id: str,
+        *,
+        add: Sequence[str] | None = None,
+        reword: Mapping[str, str] | None = None,
+        remove: Sequence[str] | None = None,
+        pin: Sequence[str] | None = None,
+        unpin: Sequence[str] | None = None,
+        project: str | None = None,
+        share: float | None = None,
+        promote: bool | None = None,
+    ) -> Json:
+        changes = {"add": add, "reword": reword, "remove": remove, "pin": pin, "unpin": unpin}
+        call = requests.change_playbook(agent_id, "edit", **changes, project=project, share=share, promote=promote)
+        return cast(Json, await self._send(call))
+
+    async def promote_playbook(self, agent_id: str, version: int | None = None) -> Json:
+        return cast(Json, await self._send(requests.change_playbook(agent_id, "promote", version=version)))
+
+    async def stop_trial(self, agent_id: str) -> Json:
+        return cast(Json, await self._send(requests.change_playbook(agent_id, "stop")))
+
+    async def roll_back_playbook(self, agent_id: str, version: int | None = None) -> Json:
+        return cast(Json, await self._send(requests.change_playbook(agent_id, "rollback", version=version)))
+
     async def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
         return cast(Json, await self._send(requests.import_(trajectories)))
 

@@ -200,6 +200,77 @@ class Client:
         """Queue the unexplained failures for the judge. `failures` has its causes once it has answered."""
         return cast(Json, self._send(requests.explain_failures(state_tools, sample, filters)))
 
+    def playbooks(self) -> Records:
+        """The agents that have a playbook, with the numbers of the `current` version and the one `on_trial`."""
+        return cast(Records, self._send(requests.playbooks()))
+
+    def playbook(self, agent_id: str, *, project: str | None = None) -> Json:
+        """Its `versions`, oldest first, each with its `text`, `rules` and `trial`."""
+        return cast(Json, self._send(requests.playbook(agent_id, project)))
+
+    def playbook_text(
+        self,
+        agent_id: str,
+        *,
+        conversation_id: str | None = None,
+        run_id: str | None = None,
+        version: int | None = None,
+        project: str | None = None,
+    ) -> Json:
+        """The `text` for one run, and the span `attributes` that record it. With neither id, it is in no trial."""
+        call = requests.playbook_text(
+            agent_id=agent_id, conversation_id=conversation_id, run_id=run_id, version=version, project=project
+        )
+        return cast(Json, self._send(call))
+
+    def learn(
+        self,
+        agent_id: str,
+        *,
+        share: float | None = None,
+        max_tokens: int | None = None,
+        state_tools: str | None = None,
+        replace: bool = False,
+        dry_run: bool = False,
+    ) -> Json:
+        """Make the next `version` of the agent's playbook, and give it to a `share` of runs. `notice` says what it did.
+
+        While a trial is under way it does nothing, unless it is to `replace` that trial.
+        """
+        options = {"share": share, "max_tokens": max_tokens, "state_tools": state_tools}
+        call = requests.change_playbook(agent_id, "learn", **options, replace=replace, dry_run=dry_run)
+        return cast(Json, self._send(call))
+
+    def edit_playbook(
+        self,
+        agent_id: str,
+        *,
+        add: Sequence[str] | None = None,
+        reword: Mapping[str, str] | None = None,
+        remove: Sequence[str] | None = None,
+        pin: Sequence[str] | None = None,
+        unpin: Sequence[str] | None = None,
+        project: str | None = None,
+        share: float | None = None,
+        promote: bool | None = None,
+    ) -> Json:
+        """Add texts, and change rules by id. Unless `promote` says, removals apply at once and the rest is tried."""
+        changes = {"add": add, "reword": reword, "remove": remove, "pin": pin, "unpin": unpin}
+        call = requests.change_playbook(agent_id, "edit", **changes, project=project, share=share, promote=promote)
+        return cast(Json, self._send(call))
+
+    def promote_playbook(self, agent_id: str, version: int | None = None) -> Json:
+        """Give a version to every run: by default the one on trial."""
+        return cast(Json, self._send(requests.change_playbook(agent_id, "promote", version=version)))
+
+    def stop_trial(self, agent_id: str) -> Json:
+        """End the playbook's trial with no verdict. The current version stays."""
+        return cast(Json, self._send(requests.change_playbook(agent_id, "stop")))
+
+    def roll_back_playbook(self, agent_id: str, version: int | None = None) -> Json:
+        """Withdraw the current version for another: by default the one that it replaced. 0 is no playbook."""
+        return cast(Json, self._send(requests.change_playbook(agent_id, "rollback", version=version)))
+
     def import_(self, trajectories: Iterable[Mapping[str, Any]]) -> Json:
         """Add up to 1,000 records as `export` gives them. Returns `added`, `known`, `deleted` and `refused`."""
         return cast(Json, self._send(requests.import_(trajectories)))

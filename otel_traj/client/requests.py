@@ -19,6 +19,7 @@ Records: TypeAlias = list[Json]
 
 ROOT = "/v1/trajectories/"
 _CONVERSATIONS = "/v1/conversations"
+_PLAYBOOKS = "/v1/playbooks"
 
 # As the last part of a path, these would reach another route.
 _NOT_IDS = ("", ".", "..", "erase", "export", "ids", "import", "prune", "rank", "recall", "search", "stats")
@@ -221,13 +222,38 @@ def match_ids(prefix: str) -> ApiRequest:
 
 
 def failures(state_tools: str | None, sample: int | None, for_user: str | None, filters: Filters) -> ApiRequest:
-    options = {"state_tools": state_tools, "sample": sample, "for_user": for_user}
-    given = {name: value for name, value in options.items() if value is not None}
+    given = _given(state_tools=state_tools, sample=sample, for_user=for_user)
     return ApiRequest("GET", f"{ROOT}failures", query=given | _filters(filters))
 
 
 def explain_failures(state_tools: str | None, sample: int | None, filters: Filters) -> ApiRequest:
     return ApiRequest("POST", f"{ROOT}failures/explain", body=failures(state_tools, sample, None, filters).query)
+
+
+def playbooks() -> ApiRequest:
+    return ApiRequest("GET", _PLAYBOOKS, answer=list)
+
+
+def playbook(agent_id: str, project: str | None) -> ApiRequest:
+    return ApiRequest("GET", _playbook_path(agent_id), query=_given(project=project))
+
+
+def playbook_text(**asked: object) -> ApiRequest:
+    return ApiRequest("GET", "/v1/playbook", query=_given(**asked))
+
+
+def change_playbook(agent_id: str, change: str, **asked: object) -> ApiRequest:
+    return ApiRequest("POST", f"{_playbook_path(agent_id)}/{change}", body=_given(**asked))
+
+
+def _playbook_path(agent_id: object) -> str:
+    if not isinstance(agent_id, str) or agent_id in ("", ".", ".."):
+        raise InvalidInputError(f"{agent_id!r} is not an agent's id. Pass a run's `agent_id`.")
+    return f"{_PLAYBOOKS}/{quote(agent_id, safe='', errors='replace')}"
+
+
+def _given(**options: object) -> Json:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def import_(trajectories: Iterable[Mapping[str, Any]]) -> ApiRequest:

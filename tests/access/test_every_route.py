@@ -13,6 +13,7 @@ from support.llm import ScriptedServer
 from support.stored_runs import run_data
 
 ALL = "/v1/trajectories/"
+PLAYBOOK = "/v1/playbooks/{id}"
 PUBLIC = {"/healthz", "/readyz", "/metrics"}
 SECRET = "zanzibar"
 TASK = "Refund the damaged parcel"
@@ -35,12 +36,11 @@ def ask_mcp(api, key, method, **params):
 
 def tool_calls(api, key, trajectory_id):
     values = {"query": TASK, "id": trajectory_id}
+    optional = {"get_playbook": {"agent_id": trajectory_id}}
     tools = ask_mcp(api, key, "tools/list").json()["result"]["tools"]
     assert len(tools) >= 2
-    return [
-        {"name": tool["name"], "arguments": {name: values[name] for name in tool["inputSchema"]["required"]}}
-        for tool in tools
-    ]
+    required = {tool["name"]: {name: values[name] for name in tool["inputSchema"]["required"]} for tool in tools}
+    return [{"name": name, "arguments": arguments} for name, arguments in (required | optional).items()]
 
 
 def test_every_route_declares_its_scope(service):
@@ -63,15 +63,17 @@ def test_every_route_refuses_no_key_a_revoked_key_and_a_wrong_scope(service, api
             assert (scopes, api.request(method, url).status_code) == ([], 200)
             continue
         [scope] = scopes
+        # An agent that may only send gets its playbook's text too.
+        lacking = only["write"] if path == "/v1/playbook" else all_but[scope]
         assert {"401", "403", "503"} <= set(described["responses"])
         for spelling in (url.rstrip("/"), url.rstrip("/") + "/"):
             for key in invalid:
                 refused = api.request(method, spelling, headers=bearer(key))
                 assert (refused.status_code, refused.headers["www-authenticate"][:6]) == (401, "Bearer"), (method, url)
-            assert api.request(method, spelling, headers=bearer(all_but[scope])).status_code == 403, (method, url)
+            assert api.request(method, spelling, headers=bearer(lacking)).status_code == 403, (method, url)
         assert api.request(method, url, headers=bearer(only[scope])).status_code not in (401, 403), (method, url)
         reads = method == "get" or path in (ALL + "search", ALL + "recall")
-        assert scope == ("read" if reads else "write" if path.startswith(ALL) else "ingest"), (method, url)
+        assert scope == ("read" if reads else "write" if path.startswith((ALL, PLAYBOOK)) else "ingest"), (method, url)
 
     for prefix in ("/otel", "/api/public/otel"):
         statuses = [
@@ -114,6 +116,10 @@ def requests_about(record, other_id):
         ("post", ALL + "failures/explain"): [{}, {"group": "g"}],
         ("post", ALL + "prune"): [{"keep": 0}],
         ("post", ALL + "erase"): [{"ids": [known]}, {"user_id": "ann"}, {"conversation_id": "c"}],
+        ("post", PLAYBOOK + "/learn"): [{}],
+        ("post", PLAYBOOK + "/edit"): [{"add": ["Be brief."]}],
+        ("post", PLAYBOOK + "/promote"): [{"version": 1}],
+        ("post", PLAYBOOK + "/rollback"): [{"version": 0}],
     }  # fmt: skip
 
 
@@ -126,8 +132,11 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
         ours.post(f"{ALL}{other}/reward", json={"reward": 0}).raise_for_status()
         ours.post("/v1/traces", content=a_run(SECRET), headers=PROTOBUF).raise_for_status()
         assert full_service.drain()
+        # The walk puts this id in every path.
+        playbook = PLAYBOOK.format(id=known)
+        ours.post(f"{playbook}/edit", json={"add": [SECRET], "promote": True}).raise_for_status()
 
-        about_many = (ALL + "failures", "/v1/conversations", "/v1/conversations/c")
+        about_many = (ALL + "failures", "/v1/conversations", "/v1/conversations/c", playbook)
 
         def our_view():
             diagnostics = ours.get("/v1/diagnostics").json()
@@ -140,7 +149,7 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
         diagnostics = theirs.get("/v1/diagnostics").json()
         assert (diagnostics["received"]["signals"], diagnostics["backlog"]["trajectories"]) == ({}, 0)
         assert theirs.get(ALL, params={"after": known}).status_code == 404
-        assert [SECRET in ours.get(path).text for path in about_many] == [True] * 3
+        assert [SECRET in ours.get(path).text for path in about_many] == [True] * 4
         assert (ours.get(ALL + "failures").json()["judge"]["unasked"], theirs.get(ALL + "failures").json()["runs"]) == (
             1,
             0,
@@ -167,10 +176,12 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
                 assert (method, path) in bodies, "Add a body for this route to requests_about."
                 answers = [theirs.request(method, url, json=body) for body in bodies[method, path]]
             else:
-                answers = [theirs.request(method, url, params={"prefix": known[:16]} if path == ALL + "ids" else None)]
+                queries = {ALL + "ids": {"prefix": known[:16]}, "/v1/playbook": {"agent_id": known}}
+                answers = [theirs.request(method, url, params=queries.get(path))]
             for answer in answers:
                 expected = (404, 202) if "{id}" in path else (404, 422) if path.endswith("rank") else (200,)
                 expected = (202,) if path.endswith("explain") else expected
+                expected = (200, 404, 409) if path.startswith(PLAYBOOK) else expected
                 assert answer.status_code in expected, (method, path, answer.text)
                 assert [word for word in (SECRET, "acme") if word in answer.text] == [], (method, path)
             assert our_view() == before, (method, path)

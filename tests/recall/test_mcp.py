@@ -27,6 +27,7 @@ def ask(server, *calls, **options):
                 "search_trajectories",
                 "get_trajectory",
                 "list_failure_modes",
+                "get_playbook",
             ]
             return [await client.call_tool(*call) for call in calls]
 

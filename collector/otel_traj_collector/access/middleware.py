@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute
 
 from otel_traj.errors import UnavailableError
 from otel_traj_collector.access.gate import Caller, Gate, basic_password, bearer_token
-from otel_traj_collector.access.routes import is_for_programs, is_page, scopes_of
+from otel_traj_collector.access.routes import ALTERNATIVES, is_for_programs, is_page, scopes_of
 from otel_traj_collector.http.bodies import CALLER
 from otel_traj_collector.http.replies import EXPECTED_ERRORS, Refusal, invalid
 from otel_traj_collector.settings.access import Hosts, Scope
@@ -124,7 +124,8 @@ class AccessCheck:
         if objection and not caller.has_key:
             raise Refusal(403, objection)
         request.scope[CALLER] = caller
-        caller.require(needed or ())
+        if ALTERNATIVES.get(path) not in caller.scopes:
+            caller.require(needed or ())
         if token and needed and caller.has_key:
             refuse_stale_pages(request, caller.organization_id, must_be_named=is_change)
 

@@ -3,6 +3,7 @@
 from otel_traj_collector.settings.access import SCOPES, Scope
 
 _RUNS = "/v1/trajectories"
+_PLAYBOOK = ("/v1/playbooks/{id:path}", "/v1/playbooks/{id}")
 
 # The first segments of the pages' routes. Only these take a session cookie in the place of a key.
 _PAGES = (
@@ -44,6 +45,14 @@ DECLARED: dict[tuple[str, str], Scope | None] = {
     # As the router spells it, since the id may hold a slash, and as OpenAPI does.
     ("GET", "/v1/conversations/{id:path}"): "read",
     ("GET", "/v1/conversations/{id}"): "read",
+    ("GET", "/v1/playbook"): "read",
+    ("GET", "/v1/playbooks"): "read",
+    **{("GET", path): "read" for path in _PLAYBOOK},
+    **{
+        ("POST", f"{path}/{change}"): "write"
+        for path in _PLAYBOOK
+        for change in ("learn", "edit", "promote", "stop", "rollback")
+    },
     ("POST", "/mcp"): "read",
     ("GET", f"{_RUNS}/"): "read",
     ("GET", f"{_RUNS}/stats"): "read",
@@ -67,6 +76,9 @@ DECLARED: dict[tuple[str, str], Scope | None] = {
     ("POST", f"{_RUNS}/{{id}}/reward"): "write",
     ("POST", f"{_RUNS}/{{id}}/process"): "write",
 }
+
+# A second scope that will do. An agent that may only send spans still gets its playbook's text.
+ALTERNATIVES: dict[str, Scope] = {"/v1/playbook": "ingest"}
 
 
 def is_page(path: str) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 from fastapi import FastAPI, Response
 
 from otel_traj.document import Data
-from otel_traj_collector.access.routes import scopes_of
+from otel_traj_collector.access.routes import ALTERNATIVES, scopes_of
 from otel_traj_collector.http.inputs import Input
 from otel_traj_collector.http.replies import Problem
 
@@ -76,7 +76,8 @@ def _secured(described: dict[str, Any], method: str, path: str) -> dict[str, Any
     # OTLP has an error body of its own.
     error = responses.get("503") or _content(Problem)
     refusals = {status: error | {"description": text} for status, text in _REFUSALS.items() if status not in responses}
-    return described | {"security": [{"key": list(scopes)}], "responses": responses | refusals}
+    other = [{"key": [ALTERNATIVES[path]]}] if path in ALTERNATIVES else []
+    return described | {"security": [{"key": list(scopes)}, *other], "responses": responses | refusals}
 
 
 def _schema(kind: Any) -> dict[str, Any]:

@@ -31,7 +31,8 @@ def mcp(
 ) -> None:
     """Let an MCP client search past runs, on stdio.
 
-    The tools are search_trajectories, get_trajectory and list_failure_modes. The model cannot change their scope.
+    The tools are search_trajectories, get_trajectory, list_failure_modes and get_playbook. The model cannot change
+    their scope.
     """
     import asyncio
 
@@ -60,6 +61,9 @@ def mcp(
             fetch=lambda trajectory_id: msgspec.convert(client.get(trajectory_id), Trajectory),
             failures=lambda: patient.failures(
                 sample=FAILURES_SAMPLE, for_user=audience, attributes=attributes, **scope
+            ),
+            playbook=lambda asked: client.playbook_text(
+                asked["agent_id"], conversation_id=asked.get("conversation_id"), project=asked.get("project")
             ),
             attributes=[(name, value) for name, values in (attributes or {}).items() for value in values],
         )

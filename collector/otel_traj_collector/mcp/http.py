@@ -5,10 +5,10 @@ from importlib import import_module
 from typing import Any
 
 from fastapi import Request
-from msgspec import to_builtins
+from msgspec import ValidationError, convert, to_builtins
 from starlette.types import Message, Receive, Scope, Send
 
-from otel_traj.errors import SetupError
+from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj.recall import tool_schema
 from otel_traj.store.records.filters import Filters
 from otel_traj_collector.access.middleware import caller_of
@@ -25,6 +25,7 @@ from otel_traj_collector.http.inputs import (
 )
 from otel_traj_collector.http.replies import Refusal
 from otel_traj_collector.mcp.tools import FAILURES_SAMPLE, Tools, require_sdk
+from otel_traj_collector.playbooks import TextQuery
 
 # The SDK takes no more.
 _MOST_BODY_BYTES = 4 * 2**20
@@ -77,4 +78,10 @@ class Endpoint:
             filters = Filters(operations.organization_id, attributes=attributes, visible_to=audience, **bound)
             return to_builtins(operations.failures(filters, FailureQuery(sample=FAILURES_SAMPLE)))
 
-        return Tools(bound, audience, search, operations.outline, failures, attributes or ())
+        def playbook(asked: dict[str, str]) -> Any:
+            try:
+                return to_builtins(operations.playbooks.give(convert(asked, TextQuery)))
+            except ValidationError as error:
+                raise InvalidInputError(str(error)) from None
+
+        return Tools(bound, audience, search, operations.outline, failures, playbook, attributes or ())

@@ -19,6 +19,9 @@ from otel_traj_collector.mcp.tools import (
     GET_DESCRIPTION,
     GET_NAME,
     GET_PARAMETERS,
+    PLAYBOOK_DESCRIPTION,
+    PLAYBOOK_NAME,
+    PLAYBOOK_PARAMETERS,
     Tools,
 )
 
@@ -30,6 +33,7 @@ _TOOLS = [
         (tool_schema.NAME, tool_schema.DESCRIPTION, tool_schema.parameters()),
         (GET_NAME, GET_DESCRIPTION, GET_PARAMETERS),
         (FAILURES_NAME, FAILURES_DESCRIPTION, FAILURES_PARAMETERS),
+        (PLAYBOOK_NAME, PLAYBOOK_DESCRIPTION, PLAYBOOK_PARAMETERS),
     )
 ]
 # Only pages from this machine may call. The service's own name is not known, so Host is not checked.
@@ -60,8 +64,9 @@ def _server(tools: Tools) -> Server[Any]:
     async def call_tool(_context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name not in (names := [tool.name for tool in _TOOLS]):
             raise MCPError(types.INVALID_PARAMS, f"There is no such tool. Use one of {', '.join(names)}.")
-        text, failed = await asyncio.to_thread(tools.call, params.name, params.arguments or {})
-        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
+        text, failed, attributes = await asyncio.to_thread(tools.call, params.name, params.arguments or {})
+        content = types.TextContent(type="text", text=text)
+        return types.CallToolResult(content=[content], is_error=failed, _meta=attributes)
 
     server: Server[Any] = Server("otel-traj", version=_VERSION, on_list_tools=list_tools, on_call_tool=call_tool)
     # The SDK traces each request. Under a global tracer provider, that would make spans for us to receive.

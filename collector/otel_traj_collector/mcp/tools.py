@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 from otel_traj.capture.guard import warn_once
 from otel_traj.document import Trajectory
@@ -33,6 +33,20 @@ FAILURES_PARAMETERS = {"type": "object", "properties": {}, "required": [], "addi
 # As many runs as can be read while an agent waits.
 FAILURES_SAMPLE = 1000
 
+PLAYBOOK_NAME = "get_playbook"
+PLAYBOOK_DESCRIPTION = "Get the rules that were learnt from an agent's earlier runs. Use it before you start."
+_PLAYBOOK_ARGUMENTS = {
+    "agent_id": "Whose rules. Leave it out if the server is bound to an agent.",
+    "project": "The absolute path of your working folder, if you have one.",
+    "conversation_id": "Only for a program that records the result's _meta on its spans. It may then join a trial.",
+}
+PLAYBOOK_PARAMETERS = {
+    "type": "object",
+    "properties": {name: {"type": "string", "description": about} for name, about in _PLAYBOOK_ARGUMENTS.items()},
+    "required": [],
+    "additionalProperties": False,
+}
+
 _MODES_SHOWN, _RUNS_SHOWN, _TASKS_SHOWN = 8, 2, 5
 _GET_MAX_TOKENS = 4000
 _MAX_ID_LENGTH = 100
@@ -46,6 +60,14 @@ def require_sdk() -> None:
         raise SetupError('The MCP server needs the [mcp] extra. Run: pip install "otel-traj[mcp]"')
 
 
+class Answer(NamedTuple):
+    """`attributes` are for the caller's spans, and not for its model."""
+
+    text: str
+    failed: bool = False
+    attributes: dict[str, Any] | None = None
+
+
 @dataclass(frozen=True)
 class Tools:
     """`search` and `failures` keep to the scope and the audience. `fetch` does not, so its runs are checked here."""
@@ -55,21 +77,33 @@ class Tools:
     search: Callable[[tool_schema.Question], str]
     fetch: Callable[[str], Trajectory]
     failures: Callable[[], Mapping[str, Any]]
+    playbook: Callable[[dict[str, str]], Mapping[str, Any]]
     # The part of the scope that is names and values of attributes.
     attributes: Sequence[tuple[str, str]] = ()
 
-    def call(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, bool]:
-        """The text, and whether it tells of a failure. This blocks."""
+    def call(self, name: str, arguments: Mapping[str, Any]) -> Answer:
+        """This blocks."""
         try:
+            if name == PLAYBOOK_NAME:
+                return self._playbook(arguments)
             if name == FAILURES_NAME:
                 if arguments:
                     raise InvalidInputError("This tool takes no arguments.")
-                return "\n".join(_failure_lines(self.failures(), all_users=self.audience is None)), False
-            return self._get(arguments) if name == GET_NAME else self.search(tool_schema.question(arguments)), False
+                return Answer("\n".join(_failure_lines(self.failures(), all_users=self.audience is None)))
+            return Answer(self._get(arguments) if name == GET_NAME else self.search(tool_schema.question(arguments)))
         except Error as error:
             if not tool_schema.is_callers_fault(error):
                 logger.warning("%s has no results to give. %s", name, error)
-            return tool_schema.error_notice(error), True
+            return Answer(tool_schema.error_notice(error), failed=True)
+
+    def _playbook(self, arguments: Mapping[str, Any]) -> Answer:
+        asked = {name: value for name, value in arguments.items() if value not in (None, "")}
+        if asked.keys() - _PLAYBOOK_ARGUMENTS or not all(isinstance(value, str) for value in asked.values()):
+            raise InvalidInputError("The only arguments are agent_id, project and conversation_id, which are text.")
+        if not (agent_id := self.scope.get("agent_id") or asked.get("agent_id")):
+            raise InvalidInputError("Give agent_id, since this server is bound to no agent.")
+        given = self.playbook(asked | {"agent_id": agent_id})
+        return Answer(given["text"] or "There are no rules.", attributes=given["attributes"])
 
     def _get(self, arguments: Mapping[str, Any]) -> str:
         wanted = arguments.get("id")

@@ -8,7 +8,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from otel_traj_collector.access.middleware import AccessCheck
-from otel_traj_collector.api import conversations, openapi, status, trajectories, transfer
+from otel_traj_collector.api import conversations, openapi, playbooks, status, trajectories, transfer
 from otel_traj_collector.backend import Backend
 from otel_traj_collector.http.backpressure import RequestLimits
 from otel_traj_collector.http.replies import EXPECTED_ERRORS, internal_error, refusal_of, refuse
@@ -40,6 +40,7 @@ def create_app(backend: Backend) -> FastAPI:
         trajectories.router,
         trajectories.feedback_router,
         conversations.router,
+        playbooks.router,
         status.router,
         runs.router,
         export.router,

@@ -43,6 +43,11 @@ class Labels:
         """Whether any agent of the whole run has called a model."""
         return (self._outermost or self)._has_calls
 
+    @property
+    def conversation_id(self) -> str | None:
+        """That of the outermost run that names one."""
+        return str(self._all.get(names.RUN_CONVERSATION_ID, "")) or None
+
     def complete(self, of_run: Attributes) -> None:
         """For labels that the run gets after its start."""
         self._keep({name: of_run[own] for own, name in _NAMES.items() if own in of_run} | self._all)

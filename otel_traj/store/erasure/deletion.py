@@ -17,7 +17,7 @@ from otel_traj.assembly.runs import run_id_from
 from otel_traj.document import trajectory_id
 from otel_traj.errors import UnavailableError
 from otel_traj.observation import Observation
-from otel_traj.store import histories
+from otel_traj.store import histories, playbooks
 from otel_traj.store.db.database import Database
 from otel_traj.store.erasure import staged
 from otel_traj.store.ingest.packing import Unpacker
@@ -153,6 +153,8 @@ class Eraser:
 
     def by_ids(self, ids: list[str], resume: str | None = None, deadline: float = math.inf) -> Erased:
         total, ids = Erased(), [label(given) for given in ids]
+        with self.database.autocommit() as connection:
+            playbooks.withdraw_runs(connection, self.organization_id, ids)
         for start in range(0, 0 if resume else len(ids), BATCH):
             total.add(self._delete(ids[start : start + BATCH]))
         query = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND listed_at IS NULL"
@@ -165,6 +167,7 @@ class Eraser:
         if resume is None:
             with self.database.autocommit() as connection:
                 staged.remember_erasure(connection, self.organization_id, subject)
+                playbooks.withdraw_subject(connection, self.organization_id, subject.field, subject.forms)
         queued = linking.last_queued(self.database)
         total = Erased() if resume == _SEARCHED else self._search("true", subject.owns, subject, resume, deadline)
         # Runs that wait for linking do not show their conversation or, if a request named it, their user yet.
@@ -234,8 +237,14 @@ def prune(database: Database, filters: Filters, rules: RetentionRules, *, give_w
     """Yields how many runs each transaction deleted, so that the caller can stop between any two.
 
     With `give_way`, this stops if another process is pruning the organisation with `give_way` too.
+
+    Pruned runs go on supporting a playbook's rules, since a rule that works is never learnt again. To keep no run at
+    all is an erasure, which withdraws their support.
     """
+    is_erasure = rules.keep == 0
     with database.autocommit() as connection:
+        if is_erasure:
+            playbooks.withdraw_pruned(connection, filters)
         where, parameters = _prunable(connection, filters, rules)
     select = f"SELECT t.id, t.created_at FROM otel_traj.trajectories t WHERE {where}"
 
@@ -243,7 +252,10 @@ def prune(database: Database, filters: Filters, rules: RetentionRules, *, give_w
         def confirm(locked: list[str]) -> list[str]:
             # A score or a tag may have changed since the run was chosen.
             query = f"{select} AND t.id = ANY(%(ids)s) ORDER BY t.id FOR UPDATE"
-            return [row[0] for row in connection.execute(query, parameters | {"ids": locked})]
+            going = [row[0] for row in connection.execute(query, parameters | {"ids": locked})]
+            if not is_erasure:
+                playbooks.keep_support(connection, filters.organization_id, going)
+            return going
 
         if give_way and connection.execute(_TRY_LOCK, (filters.organization_id,)).fetchone() != (True,):
             return None

@@ -1,0 +1,183 @@
+"""Playbooks' versions, the runs that support their rules, and the runs of their trials."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from psycopg import Connection
+
+from otel_traj import jsontext
+from otel_traj.dialects import names
+from otel_traj.store.db.database import Database
+from otel_traj.store.records.columns import label
+from otel_traj.store.records.filters import Filters
+
+_OWN = "organization_id = %(organization_id)s AND agent_id = %(agent_id)s"
+
+_LOCK = """
+SELECT pg_advisory_xact_lock(hashtextextended('otel_traj.playbook ' || %(organization_id)s || ' ' || %(agent_id)s, 0))
+"""
+
+_SAVE = """
+INSERT INTO otel_traj.playbook_versions (organization_id, agent_id, version, body)
+VALUES (%(organization_id)s, %(agent_id)s, %(version)s, %(body)s::jsonb)
+ON CONFLICT (organization_id, agent_id, version) DO UPDATE SET body = excluded.body
+"""
+
+# The lock on the ledger makes a deletion either show here, or wait and then find these rows.
+_ADD_SUPPORT = """
+WITH entries AS (
+    SELECT id, successor_id, deleted FROM otel_traj.ledger
+    WHERE organization_id = %(organization_id)s AND id = ANY(%(ids)s) ORDER BY id FOR SHARE
+)
+INSERT INTO otel_traj.playbook_support (organization_id, trajectory_id, agent_id, subjects, withdrawn)
+SELECT %(organization_id)s, l.id, %(agent_id)s, ARRAY(
+    SELECT hashtextextended('user_id ' || each, 0) FROM unnest(t.other_user_ids || t.user_id) each
+    UNION SELECT hashtextextended('conversation_id ' || t.conversation_id, 0)
+), l.deleted
+FROM entries l LEFT JOIN otel_traj.trajectories t
+    ON t.organization_id = %(organization_id)s AND t.id = coalesce(l.successor_id, l.id)
+ON CONFLICT DO NOTHING
+"""
+
+_WITHDRAW = "UPDATE otel_traj.playbook_support SET withdrawn = true WHERE organization_id = %s AND "
+
+_TRIAL_RUNS = """
+SELECT coalesce(t.attributes ->> (prefix || '.unit'), t.id), t.attributes ->> (prefix || '.version'), t.created_at,
+    t.status, t.outcome_score, t.input_tokens::float8 + t.output_tokens, t.cost_usd,
+    CASE WHEN t.direct_score IS NULL THEN t.reward END
+FROM unnest(%(prefixes)s::text[]) prefix
+JOIN otel_traj.trajectories t ON t.attributes @> jsonb_build_object(prefix || '.trial', %(trial)s::text)
+WHERE t.organization_id = %(organization_id)s AND t.attributes IS NOT NULL ORDER BY t.created_at, t.id
+"""
+
+_LEASE = """
+UPDATE otel_traj.playbook_versions SET due_at = now() + make_interval(secs => %s)
+WHERE (organization_id, agent_id, version) = (
+    SELECT organization_id, agent_id, version FROM otel_traj.playbook_versions
+    WHERE state = 'on_trial' AND due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED
+)
+RETURNING organization_id, agent_id
+"""
+
+_LISTED = """
+SELECT agent_id, coalesce(max(version) FILTER (WHERE state = 'current'), 0),
+    max(version) FILTER (WHERE state = 'on_trial'), count(*)
+FROM otel_traj.playbook_versions WHERE organization_id = %s GROUP BY agent_id ORDER BY agent_id
+"""
+
+
+class TrialRun(NamedTuple):
+    """`unit` is shared by the runs of a conversation. `reward` is given only if the score comes from it."""
+
+    unit: str
+    version: str | None
+    created_at: datetime
+    status: str | None
+    score: float | None
+    tokens: float | None
+    cost_usd: float | None
+    reward: float | None
+
+
+@dataclass(frozen=True)
+class PlaybookRows:
+    """One agent's. Versions go in and out as JSON."""
+
+    connection: Connection
+    organization_id: str
+    agent_id: str
+
+    @property
+    def _own(self) -> dict[str, object]:
+        return {"organization_id": self.organization_id, "agent_id": self.agent_id}
+
+    def lock(self) -> None:
+        """Until the transaction ends. Whoever changes a version holds it."""
+        self.connection.execute(_LOCK, self._own)
+
+    def versions(self, *, served_only: bool = False, also: int | None = None) -> list[str]:
+        """Oldest first. `served_only` keeps to the current version, the one on trial and `also`."""
+        served = "AND (state IN ('current', 'on_trial') OR version = %(also)s)" * served_only
+        query = f"SELECT body::text FROM otel_traj.playbook_versions WHERE {_OWN} {served} ORDER BY version"
+        return [body for (body,) in self.connection.execute(query, self._own | {"also": also})]
+
+    def save(self, version: int, body: bytes) -> None:
+        self.connection.execute(_SAVE, self._own | {"version": version, "body": body.decode()})
+
+    def add_support(self, ids: Collection[str]) -> None:
+        if ids:
+            self.connection.execute(_ADD_SUPPORT, self._own | {"ids": list(ids)})
+
+    def has_withdrawn(self) -> bool:
+        query = f"SELECT FROM otel_traj.playbook_support WHERE {_OWN} AND withdrawn LIMIT 1"
+        return bool(self.connection.execute(query, self._own).rowcount)
+
+    def take_withdrawn(self) -> set[str]:
+        """The erased runs, which the caller must take out of every version in this transaction."""
+        query = f"DELETE FROM otel_traj.playbook_support WHERE {_OWN} AND withdrawn RETURNING trajectory_id"
+        return {run_id for (run_id,) in self.connection.execute(query, self._own)}
+
+    def trial_runs(self, trial_id: str) -> list[TrialRun]:
+        """Oldest first. They include other agents' runs in which this one was a sub-agent."""
+        prefixes = [names.PLAYBOOK, jsontext.plain_text(f"{names.PLAYBOOK}.{self.agent_id}")]
+        parameters = self._own | {"trial": trial_id, "prefixes": prefixes}
+        return [TrialRun(*row) for row in self.connection.execute(_TRIAL_RUNS, parameters, binary=True)]
+
+    def look_again_in(self, seconds: float) -> None:
+        self.connection.execute(
+            "UPDATE otel_traj.playbook_versions SET due_at = now() + make_interval(secs => %(seconds)s) "
+            f"WHERE {_OWN} AND state = 'on_trial'",
+            self._own | {"seconds": seconds},
+        )
+
+
+def listed(database: Database, organization_id: str) -> list[tuple[str, int, int | None, int]]:
+    """Each agent that has a playbook, its current version, the one on trial, and how many it has."""
+    with database.autocommit() as connection:
+        return connection.execute(_LISTED, (organization_id,)).fetchall()
+
+
+def newest_keys(database: Database, filters: Filters, limit: int) -> list[int]:
+    where, parameters = filters.where()
+    query = f"SELECT t.key FROM otel_traj.trajectories t WHERE {where} ORDER BY t.created_at DESC, t.id LIMIT {limit}"
+    with database.autocommit() as connection:
+        return sorted(key for (key,) in connection.execute(query, parameters))
+
+
+def lease_due_trial(database: Database, lease_s: float) -> tuple[str, str] | None:
+    """The organisation and agent of a trial that is due for a look."""
+    with database.autocommit() as connection:
+        return connection.execute(_LEASE, (lease_s,)).fetchone()
+
+
+def with_withdrawn_support(database: Database) -> list[tuple[str, str]]:
+    """The organisation and agent of each playbook that still names an erased run."""
+    query = "SELECT DISTINCT organization_id, agent_id FROM otel_traj.playbook_support WHERE withdrawn"
+    with database.autocommit() as connection:
+        return connection.execute(query).fetchall()
+
+
+def keep_support(connection: Connection, organization_id: str, ids: list[str]) -> None:
+    """For runs that are about to be pruned. Any other deletion withdraws a run's support, by a trigger."""
+    query = "UPDATE otel_traj.playbook_support SET pruned = true WHERE organization_id = %s AND trajectory_id = ANY(%s)"
+    connection.execute(query, (organization_id, ids))
+
+
+def withdraw_runs(connection: Connection, organization_id: str, ids: Collection[str]) -> None:
+    """This and the next two also reach runs that were pruned earlier."""
+    connection.execute(f"{_WITHDRAW} trajectory_id = ANY(%s)", (organization_id, list(ids)))
+
+
+def withdraw_subject(connection: Connection, organization_id: str, field: str, values: Collection[str]) -> None:
+    query = f"{_WITHDRAW} subjects && ARRAY(SELECT hashtextextended(each, 0) FROM unnest(%s::text[]) each)"
+    connection.execute(query, (organization_id, [f"{field} {label(value)}" for value in values]))
+
+
+def withdraw_pruned(connection: Connection, filters: Filters) -> None:
+    """For a deletion of everything, or of all that an agent has. Other filters cannot be applied to a pruned run."""
+    if filters == Filters(filters.organization_id, agent_id=filters.agent_id):
+        where, parameters = filters.where()
+        query = f"UPDATE otel_traj.playbook_support t SET withdrawn = true WHERE pruned AND {where}"
+        connection.execute(query, parameters)
