@@ -29,6 +29,7 @@ COMMANDS = {
     "export": "export:export",
     "failures": "failures:failures",
     "keys": "keys:keys",
+    "learn": "learn:learn",
     "letta": "letta:letta",
     "import": "importing:import_files",
     "list": "browse:list_trajectories",
