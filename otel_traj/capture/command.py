@@ -19,6 +19,10 @@ TASK_VARIABLE = "OTEL_TRAJ_RUN_TASK"
 RUN_VARIABLE = "OTEL_TRAJ_RUN_PARENT"
 # An empty file for each `otel-traj run` above this process. The first model call removes them.
 NO_CALL_VARIABLE = "OTEL_TRAJ_RUN_NO_CALL"
+# Under `otel-traj replay`, in JSON. The startup file spells both out. The first says how to reach the command.
+REPLAY_VARIABLE = "OTEL_TRAJ_RUN_REPLAY"
+# Without --proxy: for each variable that leads to the proxy, its value and the one to put back where hooks answer.
+OWN_ADDRESSES_VARIABLE = "OTEL_TRAJ_RUN_OWN_ADDRESSES"
 
 _RUN = re.compile(r"([0-9a-f]{32})-([0-9a-f]{32})-([0-9a-f]{16})")
 

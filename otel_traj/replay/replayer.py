@@ -147,7 +147,7 @@ class Replayer:
         """None if the request may be sent. A fault of our own is an answer too, so that nothing slips through."""
         place = f"{method} {url.host}{url.path}"
         try:
-            if self._allow and url.path.rstrip("/").endswith(self._allow):
+            if self.allows(url.path):
                 return None
             call = None
             if http_calls.may_be_call(method, url.path):
@@ -170,6 +170,9 @@ class Replayer:
             return self._refuse(f"{place} cannot be answered. {error}")
         except Exception as error:
             return self._refuse(f"otel-traj failed while answering {place}, which was not sent: {error!r}")
+
+    def allows(self, path: str) -> bool:
+        return path.rstrip("/").endswith(self._allow)
 
     def take_tool(
         self, name: str, arguments: Mapping[str, Any], *, runs: bool, runs_if_live: bool

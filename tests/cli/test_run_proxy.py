@@ -82,11 +82,47 @@ def test_an_address_in_any_file_that_loaders_find_is_left_alone(tmp_path, file):
     assert str(tmp_path / file) in note
 
 
+GATEWAY = "https://gateway.example/v1"
+OPENAI, ANTHROPIC, GEMINI = PROVIDERS
+
+
+@pytest.mark.parametrize(
+    ("program", "file", "text", "left"),
+    [
+        ("node", "app/config.json", json.dumps({"model": "gpt-5", "baseURL": GATEWAY}), [OPENAI]),
+        ("node", "app/config/agent.yaml", f"llm:\n  api_base: {GATEWAY}", [OPENAI, ANTHROPIC, GEMINI]),
+        ("node", "app/src/agent.toml", f"anthropic_base_url = '{GATEWAY}'", [ANTHROPIC]),
+        ("node", "app/.env", f"OPENAI_API_KEY=k\nLLM_GATEWAY_URL={GATEWAY}", [OPENAI]),
+        ("node", "home/.config/anthropic/configs/default.json", json.dumps({"base_url": GATEWAY}), [ANTHROPIC]),
+        ("aider", "home/.aider.conf.yml", f"openai-api-base: {GATEWAY}", [OPENAI]),
+        ("claude", ".claude/settings.local.json", json.dumps({"env": {ANTHROPIC: GATEWAY}}), [ANTHROPIC]),
+        ("codex", "home/.codex/config.toml", f'openai_base_url = "{GATEWAY}"', [OPENAI]),
+        ("opencode", "home/.config/opencode/opencode.jsonc", f'{{"openai": {{"baseURL": "{GATEWAY}"}}}}', [OPENAI]),
+        ("node", "home/.codex/config.toml", f'openai_base_url = "{GATEWAY}"', []),
+        ("node", "app/cypress.json", json.dumps({"baseUrl": GATEWAY}), []),
+        ("node", "app/config.yaml", f"model: gpt-5\n# base_url: {GATEWAY}\nbase_url: {PROVIDERS[OPENAI]}", []),
+        ("node", "app/.env", f"OPENAI_API_KEY=k\nBASE_URL={GATEWAY}\nLANGFUSE_BASE_URL={GATEWAY}", []),
+    ],
+)
+def test_a_gateway_in_a_config_file_is_left_alone(tmp_path, program, file, text, left):
+    for path in (tmp_path / "app/src/main.js", tmp_path / file):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    given = {"HOME": str(tmp_path / "home")}, tmp_path / "app", [program, "src/main.js"]
+    found, notes = upstreams(*given)
+    assert [name for name in PROVIDERS if name not in found] == left
+    assert [str(tmp_path / file) in note for note in notes] == [True] * len(left)
+    # A replay answers for them all, and knows nowhere to forward these.
+    found, notes = base_urls.upstreams(*given, every_provider=True)
+    assert ([name for name in PROVIDERS if found[name].own_keys is None], notes) == (left, [])
+
+
 @pytest.mark.parametrize(
     ("variable", "sent", "is_forwarded"),
     [
         ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer sk-proj-1"}}, True),
-        ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer exported"}}, True),
+        ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer exported"}}, False),
+        ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer sk-proj-1", "Helicone-Auth": "Bearer 2"}}, False),
         ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer sk-or-v1-1"}}, False),
         ("OPENAI_BASE_URL", {}, False),
         ("ANTHROPIC_BASE_URL", {"headers": {"Authorization": "Bearer sk-ant-oat01-1"}}, True),

@@ -86,6 +86,9 @@ class ScriptedServer:
         return self
 
     def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
         for gate in self._gates:
             gate.set()
         self._server.shutdown()

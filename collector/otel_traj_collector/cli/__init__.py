@@ -38,6 +38,7 @@ COMMANDS = {
     "proxy": "proxy:proxy",
     "prune": "prune:prune",
     "rank": "process:rank",
+    "replay": "replay:replay",
     "run": "run:run",
     "search": "browse:search",
     "serve": "serve:serve",

@@ -18,6 +18,7 @@ from otel_traj.errors import SetupError
 if TYPE_CHECKING:
     from otel_traj.capture.scope import End
     from otel_traj.pipeline import Conversion
+    from otel_traj.replay.replayer import Replayer
 
 _FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
@@ -77,16 +78,16 @@ def run(
 
     if settings.is_switched_off():
         click.echo("Capture is off: see ENABLE_TRAJECTORY_CAPTURE and OTEL_SDK_DISABLED.", err=True)
-        _exit_as(_replace_us(command))
-    _turn_capture_on(output, url, agent, task)
-    with _to_file(output) if output else nullcontext(), _NoCallNotice(proxy) as notice:
+        exit_as(_replace_us(command))
+    turn_capture_on(output, url, agent, task)
+    with to_file(output) if output else nullcontext(), _NoCallNotice(proxy) as notice:
         if proxy or one_run:
             status = _record(command, proxy=proxy, one_run=one_run)
         elif output:
-            status = _supervise(command)
+            status = supervise(command)
         else:
             status = _replace_us(command, before=notice.outlive_us)
-    _exit_as(status)
+    exit_as(status)
 
 
 class _CannotStartError(click.ClickException):
@@ -102,7 +103,7 @@ def _cannot_start(program: str, error: OSError) -> _CannotStartError:
     return kind(f"Cannot start {program}: {error.strerror}. Check the command after `--`.")
 
 
-def _turn_capture_on(output: Path | None, url: str | None, agent: str | None, task: str | None) -> None:
+def turn_capture_on(output: Path | None, url: str | None, agent: str | None, task: str | None) -> None:
     """In our own environment, which the command inherits and from which the proxy takes its settings."""
     from otel_traj.capture import command, settings
     from otel_traj.capture.export import spool
@@ -176,7 +177,7 @@ class _NoCallNotice:
 def _replace_us(command: tuple[str, ...], before: Callable[[], None] = lambda: None) -> int:
     """The program keeps our process id, so signals and service managers reach it directly. Windows cannot do that."""
     if os.name != "posix":
-        return _supervise(command)
+        return supervise(command)
     before()
     # Python ignores these for itself, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -202,23 +203,23 @@ def _record(command: tuple[str, ...], *, proxy: bool, one_run: bool) -> int:
         scope = current_scope.get()
         variables = {RUN_VARIABLE: write_run(scope.run_id, scope.span)} if scope.run_id and scope.span else {}
         if proxy:
-            variables |= stack.enter_context(_proxy(command))
-        status = _supervise(command, variables)
+            variables |= stack.enter_context(proxied(command))
+        status = supervise(command, variables)
         if scope.block:
             scope.block.noted = _ending(status)
     return status
 
 
 @contextmanager
-def _proxy(command: tuple[str, ...]) -> Iterator[dict[str, str]]:
+def proxied(command: tuple[str, ...], replayer: "Replayer | None" = None) -> Iterator[dict[str, str]]:
     """Yields the variables that lead a program to the proxy."""
     from otel_traj_collector.cli import base_urls
     from otel_traj_collector.proxy import Proxy
 
-    upstreams, notes = base_urls.upstreams(os.environ, Path(), command)
+    upstreams, notes = base_urls.upstreams(os.environ, Path(), command, every_provider=replayer is not None)
     for note in notes:
         click.echo(note, err=True)
-    with Proxy(list(upstreams.values())) as proxy:
+    with Proxy(list(upstreams.values()), replayer=replayer) as proxy:
         yield base_urls.redirected(os.environ, upstreams, proxy.urls) | proxy.environment(os.environ)
 
 
@@ -236,7 +237,7 @@ def _ending(status: int) -> "End":
 
 
 @contextmanager
-def _to_file(output: Path) -> Iterator[None]:
+def to_file(output: Path) -> Iterator[None]:
     import msgspec
 
     from otel_traj import pipeline
@@ -287,7 +288,7 @@ def _spool_folder(output: Path) -> Path:
     return Path(tempfile.mkdtemp(prefix="otel-traj-spans-"))
 
 
-def _supervise(command: tuple[str, ...], variables: dict[str, str] | None = None) -> int:
+def supervise(command: tuple[str, ...], variables: dict[str, str] | None = None) -> int:
     process: subprocess.Popen[bytes] | None = None
     early: list[int] = []
 
@@ -321,7 +322,7 @@ def _is_in_foreground() -> bool:
         return False
 
 
-def _exit_as(status: int) -> NoReturn:
+def exit_as(status: int) -> NoReturn:
     if status < 0:
         with suppress(OSError):  # SIGKILL has no handler to remove.
             signal.signal(-status, signal.SIG_DFL)

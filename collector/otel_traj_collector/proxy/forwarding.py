@@ -1,10 +1,13 @@
 """One client's connection: each request goes to the upstream, and its reply comes back as it arrives."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from http import HTTPStatus
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import h11
 import httpcore
@@ -12,9 +15,13 @@ import msgspec
 
 from otel_traj.capture.guard import warn_once
 from otel_traj.capture.recorder import safe_message
-from otel_traj_collector.proxy.recording import BODY_LIMIT_BYTES, Exchange, Recording, header_text
+from otel_traj.providers.http_calls import SplitUrl
+from otel_traj_collector.proxy.recording import BODY_LIMIT_BYTES, Exchange, Recording, decompressed, header_text
 from otel_traj_collector.proxy.upstream import Upstream, end_to_end
 from otel_traj_collector.settings.access import Hosts
+
+if TYPE_CHECKING:
+    from otel_traj.replay.replayer import Replayer
 
 logger = logging.getLogger("otel_traj")
 
@@ -61,12 +68,21 @@ class Connection:
     """It has its own connection to the upstream, which therefore is reused and closed as the client's is."""
 
     def __init__(
-        self, reader: Reader, writer: asyncio.StreamWriter, upstream: Upstream, hosts: Hosts, recording: Recording
+        self,
+        reader: Reader,
+        writer: asyncio.StreamWriter,
+        upstream: Upstream,
+        hosts: Hosts,
+        recording: Recording,
+        replayer: "Replayer | None",
     ) -> None:
         self._reader, self._writer = reader, writer
         self._upstream, self._hosts, self._recording = upstream, hosts, recording
         self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=_HEAD_LIMIT_BYTES)
         self._pool = upstream.pool()
+        self._replayer = replayer
+        # What is yet to be forwarded of a body that was read for the replayer. None stands for its end.
+        self._read_ahead: list[bytes | None] = []
 
     @property
     def is_busy(self) -> bool:
@@ -114,13 +130,20 @@ class Connection:
             await self._refuse(
                 400, "Only paths under the upstream are forwarded. Use the proxy as a base URL, not as HTTP_PROXY."
             )
+        elif is_websocket and headers.get("originator", "").startswith("codex"):
+            # On this status Codex goes on over HTTP at once, and so is recorded.
+            await self._refuse(426, "WebSockets are not recorded. Use HTTP.")
+        elif self._replayer and (replayed := await self._replayed(self._replayer, request, url, headers)):
+            outgoing = httpcore.Request(request.method, url, headers=sent)
+            if exchange := self._recording.exchange_for(self._upstream, outgoing, headers):
+                exchange.is_replayed = True
+            async for _ in await self._request_body(exchange):
+                pass
+            await self._relay(replayed, exchange)
         elif reason := self._upstream.misdirected(request.target, sent, has_body=request.method not in _WITHOUT_BODY):
             # The program may hide its errors.
             warn_once(f"otel-traj proxy: {reason}")
             await self._refuse(400, reason)
-        elif is_websocket and headers.get("originator", "").startswith("codex"):
-            # On this status Codex goes on over HTTP at once, and so is recorded.
-            await self._refuse(426, "WebSockets are not recorded. Use HTTP.")
         else:
             forwarded = self._upstream.headers_for(sent)
             if is_websocket:
@@ -129,6 +152,29 @@ class Connection:
                 forwarded.append((b"Transfer-Encoding", b"chunked"))
             outgoing = httpcore.Request(request.method, url, headers=forwarded, extensions=_EXTENSIONS)
             await self._forward(outgoing, self._recording.exchange_for(self._upstream, outgoing, headers))
+
+    async def _replayed(
+        self, replayer: "Replayer", request: h11.Request, url: httpcore.URL, headers: dict[str, str]
+    ) -> httpcore.Response | None:
+        """None if the request is to be forwarded. Its body is then still there to be read."""
+        body = b"".join([chunk async for chunk in await self._request_body(None)])
+        self._read_ahead = [body, None]
+        path, _, query = url.target.decode("latin-1").partition("?")
+        place = SplitUrl(self._upstream.scheme, self._upstream.host, self._upstream.port, unquote(path))
+        read_body = functools.partial(decompressed, body, headers.get("content-encoding", ""))
+        has_body = request.method not in _WITHOUT_BODY
+        if answer := replayer.answer(
+            request.method.decode(), place, headers, read_body, query=query, to_model=has_body
+        ):
+            status, reply_headers, content = answer.status, answer.headers, answer.body
+        elif replayer.is_live or replayer.allows(place.path):
+            return None
+        else:
+            # Coding agents ask for a list of models or check their connection, and do without an answer.
+            status, reply_headers, content = 404, {}, b""
+        framed = {**reply_headers, "content-length": str(len(content))}
+        sent = b"" if request.method == b"HEAD" else content
+        return httpcore.Response(status, headers=framed, content=sent, extensions={"reason_phrase": b""})
 
     async def _forward(self, request: httpcore.Request, exchange: Exchange | None) -> None:
         try:
@@ -228,6 +274,8 @@ class Connection:
             await self._send(h11.EndOfMessage())
 
     async def _next_chunk(self) -> bytes | None:
+        if self._read_ahead:
+            return self._read_ahead.pop(0)
         event = await self._next_event()
         return event.data if isinstance(event, h11.Data) else None
 

@@ -25,6 +25,7 @@ from otel_traj.capture.http.calls import CapturedCall, Poll
 from otel_traj.capture.http.proxies import CAPTURED_HEADER
 from otel_traj.capture.http.streams import Received
 from otel_traj.capture.recorder import Parent, Recorder
+from otel_traj.capture.replaying import ForkSpan
 from otel_traj.capture.runs import inference
 from otel_traj.capture.runs.labels import Labels
 from otel_traj.capture.runs.pending import WaitingSteps
@@ -73,6 +74,7 @@ class Exchange:
         self.body: bytes | None = None
         self.start_ns = time.time_ns()
         self.status_code: int | None = None
+        self.is_replayed = False
         self.received = Received()
         self._recording = recording
         self._sent = (request.url.target, request.headers)
@@ -115,7 +117,7 @@ class Exchange:
         keys = [] if has_succeeded else [key for key in keys_in(*self._sent) if len(key) >= _SHORTEST_KEY]
 
         def decode(body: bytes) -> bytes:
-            body = _decompressed(body, header_text(encodings))
+            body = decompressed(body, header_text(encodings))
             for key in keys:
                 body = body.replace(key, b"[key]")
             return body
@@ -223,7 +225,7 @@ class Recording:
             poll.received = exchange.received
             self._open[exchange] = _OpenCall(poll)
             return
-        body, exchange.body = _decompressed(exchange.body or b"", headers.get("content-encoding", "")), None
+        body, exchange.body = decompressed(exchange.body or b"", headers.get("content-encoding", "")), None
         try:
             call = http_calls.read_call(exchange.method, exchange.url, headers, body, remember=active.content)
         except ValueError:
@@ -251,6 +253,8 @@ class Recording:
         client = inference.Client(caller, labels, begin_run)
         captured = CapturedCall(active, call, path, body, client, exchange.start_ns)
         captured.received = exchange.received
+        if isinstance(captured.span, ForkSpan):
+            captured.span.note_answer(replayed=exchange.is_replayed)
         self._open[exchange] = _OpenCall(captured, call.request, waiting, run, (key, caller))
         self.calls += 1
 
@@ -318,7 +322,7 @@ def _may_follow(earlier: Request, later: Request) -> bool:
     return 0 < count < len(later.messages) and earlier.messages[-1].text == later.messages[count - 1].text
 
 
-def _decompressed(body: bytes, encodings: str) -> bytes:
+def decompressed(body: bytes, encodings: str) -> bytes:
     """As much as can be made of a body that may be cut short, up to the limit."""
     for encoding in reversed(encodings.lower().split(",")):
         if codec := _CODECS.get(encoding.strip()):

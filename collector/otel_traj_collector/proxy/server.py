@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from otel_traj.capture.guard import Guard
 from otel_traj.capture.http.proxies import PROXY_VARIABLE
@@ -21,6 +21,9 @@ from otel_traj_collector.proxy.recording import Recording
 from otel_traj_collector.proxy.upstream import Guess, Upstream
 from otel_traj_collector.settings.access import Hosts
 
+if TYPE_CHECKING:
+    from otel_traj.replay.replayer import Replayer
+
 _BACKLOG = 1024
 _POLL_S = 0.02
 # Forwarding waits this long for the interpreter after each system call, while a call is recorded. The default is 5 ms.
@@ -31,7 +34,8 @@ class Proxy:
     """Serves inside a `with` block, and records through whatever `instrument()` has set up.
 
     The upstreams get the ports from `port` on, or free ones. Calls join the `run()` in which the proxy is made, if
-    there is one. When the block ends, requests in flight get `grace_s` to finish.
+    there is one. When the block ends, requests in flight get `grace_s` to finish. With a `replayer`, only what
+    that lets pass is forwarded.
     """
 
     def __init__(
@@ -43,10 +47,12 @@ class Proxy:
         allowed_hosts: Collection[str] = (),
         agent_id: str | None = None,
         grace_s: float = 0.0,
+        replayer: "Replayer | None" = None,
     ) -> None:
         self.upstreams = [Upstream(url) for url in upstreams]
         self._host, self._port, self._allowed_hosts, self._grace_s = host, port, allowed_hosts, grace_s
         self._recording = Recording(agent_id)
+        self._replayer = replayer
         self._addresses: list[str] = []
         self._connections: dict[asyncio.Task[Any], Connection] = {}
 
@@ -128,7 +134,7 @@ class Proxy:
             # Clients on a network may use the address that they reached, which no web page can make its own.
             names = [*self._allowed_hosts, writer.get_extra_info("sockname")[0]]
             hosts = Hosts(names, self._host, is_loopback=True)
-            connection = Connection(reader, writer, upstream, hosts, self._recording)
+            connection = Connection(reader, writer, upstream, hosts, self._recording, self._replayer)
             task = asyncio.create_task(connection.serve())
             self._connections[task] = connection
             task.add_done_callback(functools.partial(self._closed, writer))

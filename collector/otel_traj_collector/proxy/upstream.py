@@ -29,6 +29,8 @@ _AUTHORITY_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BU
 # Some servers take a backslash for a slash, and ignore what follows a semicolon in a segment.
 _PARENT_SEGMENT = re.compile(rb"[/\\]\.\.(?:[/\\;?#\s\0]|$)")
 _KEY_NAME = re.compile(rb"auth|key|token|secret|cookie|sig", re.IGNORECASE)
+# These gateways take the provider's own key, and their own settings beside it.
+_GATEWAY_HEADER = re.compile(rb"helicone-|cf-aig-|x-(?:portkey|litellm|bt|bf)-|ocp-apim-", re.IGNORECASE)
 # A browser's WebSocket can set no header but this one.
 _KEY_AS_PROTOCOL = re.compile(rb"api-key\.([^\s,]+)")
 
@@ -38,8 +40,8 @@ class Guess(NamedTuple):
 
     url: str
     variable: str
-    # Matches the keys that are known to be this provider's.
-    own_keys: re.Pattern[bytes]
+    # Matches the keys that this provider issues. None if a file names another address, so that nothing is forwarded.
+    own_keys: re.Pattern[bytes] | None
 
 
 class Upstream:
@@ -88,11 +90,15 @@ class Upstream:
         """Why a request seems meant for another server, whose keys and prompts the provider must not get."""
         if self._guess is None:
             return None
-        keys = keys_in(target, headers)
-        if any(map(self._guess.own_keys.match, keys)) or not (keys or has_body):
+        keys, own_keys = keys_in(target, headers), self._guess.own_keys
+        if own_keys is None or any(_GATEWAY_HEADER.match(name) for name, _ in headers):
+            reason = f"may be meant for a gateway and not for {self.host}"
+        elif any(map(own_keys.match, keys)) or not (keys or has_body):
             return None
+        else:
+            reason = f"has no key of {self.host}"
         return (
-            f"This request has no key of {self.host}, so it was not sent there. "
+            f"This request {reason}, so it was not sent there. "
             f"Export {self._guess.variable} with the address that the program should reach, such as {self.name}."
         )
 

@@ -83,12 +83,30 @@ def _say(line: str) -> None:
         print(line, file=sys.stderr)
 
 
+def _join_the_replay() -> None:
+    """At once, and not with the first import. A process that cannot join ends, since it would reach its model."""
+    try:
+        own = importlib.import_module("json").loads(os.environ.pop("OTEL_TRAJ_RUN_OWN_ADDRESSES", "{}"))
+        # Libraries choose their settings by whether a base URL is set.
+        for name, (ours, value) in own.items():
+            if os.environ.get(name) == ours:
+                del os.environ[name]
+                os.environ.update({} if value is None else {name: value})
+        importlib.import_module("otel_traj.replay.remote").join()
+    except Exception as error:
+        _say("otel-traj cannot replay in " + sys.executable + ": " + str(error) + ". Install this version there.")
+        os._exit(1)
+
+
 def _watch() -> None:
     if importlib.util.find_spec("otel_traj") is None:
-        if not os.environ.get("OTEL_TRAJ_RUN_PROXY"):
+        if not os.environ.get("OTEL_TRAJ_RUN_PROXY") or os.environ.get("OTEL_TRAJ_RUN_OWN_ADDRESSES"):
             _say(
                 "otel-traj is not installed for " + sys.executable + ". To capture it, install it there or use --proxy."
             )
+        return
+    if os.environ.get("OTEL_TRAJ_RUN_REPLAY"):
+        _join_the_replay()
         return
     watcher = _Watcher()
     sys.meta_path.insert(0, watcher)
