@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 import msgspec
+from click.decorators import FC
 
 from otel_traj import jsontext, settings
 from otel_traj.client import Client
@@ -95,7 +96,7 @@ def _price(_context: click.Context, _option: click.Parameter, text: str | None) 
     return _dollars(read), _dollars(written)
 
 
-def _count_option(*names: str, default: int, help: str, low: int = 1, high: int = 10**9) -> Any:
+def _count_option(*names: str, default: int, help: str, low: int = 1, high: int = 10**9) -> Callable[[FC], FC]:
     return click.option(
         *names, type=click.IntRange(low, high), default=default, metavar="N", help=f"{help}  [default: {default}]"
     )
