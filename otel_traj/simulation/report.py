@@ -77,6 +77,7 @@ class RunReport(Struct, kw_only=True):
     outcome: Outcome | Literal["mixed"]
     same: Rate | None
     changes_state: bool
+    calls_tools: bool
     deciding_step: DecidingStep | None
     original: Used
     tries: list[Try]
@@ -199,6 +200,7 @@ def _run_report(case: Case, tries: list[Try]) -> RunReport:
         # Given the run, its tries are independent draws.
         same=_rate(list(enumerate(judged)), "same"),
         changes_state=any(call.is_effect for step in steps for call in step.calls),
+        calls_tools=any(step.calls for step in steps),
         deciding_step=DecidingStep(blame.turn, blame.tool, blame.detail) if blame else None,
         original=Used(
             len(turns),

@@ -60,6 +60,7 @@ class Try(Struct, kw_only=True):
     extra: list[str]
     missing: list[str]
     deciding_step: Verdict | None
+    tool_calls: int
     answer: str | None
     used: Used
 
@@ -252,6 +253,7 @@ class _Simulation:
             extra=extra,
             missing=missing,
             deciding_step=verdict,
+            tool_calls=sum(len(turn.reply.tool_calls) for turn in self._turns if turn.reply),
             answer=next(filter(None, texts), None),
             used=Used(len(self._replies), *sums),
         )

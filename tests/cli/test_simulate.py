@@ -248,6 +248,13 @@ def test_cost_latency_and_intervals(llm, simulate, file_of):
         assert words in shown
 
 
+def test_a_server_that_ignores_tools_is_pointed_out(llm, file_of):
+    command = "simulate", file_of(run(1, LOOK)), "--model", "small", "--base-url", llm.url, "--fresh"
+    for model, is_said in ((plays(), True), (plays(LOOK), False)):
+        llm.default = model
+        assert ("never called a tool" in otel_traj(*command).stdout) == is_said
+
+
 def test_a_dry_run_sends_nothing_and_a_capped_one_resumes(llm, simulate, file_of, tmp_path):
     llm.default, path = plays(LOOK, REFUND), file_of(run(1, LOOK, REFUND))
     expected = simulate(path, "--dry-run", "--tries", 2, "--price", "1000000,0")

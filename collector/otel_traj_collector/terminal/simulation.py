@@ -117,6 +117,10 @@ def totals(found: Report) -> Iterator[str]:
         yield dim(f"Taken to change state: {as_line(found.state_tools) or 'no tool'}. --state-tools corrects that.")
     if count := sum(run.outcome == "same" and not run.changes_state for run in found.runs):
         yield f"In {display.counted(count, 'run')} with the same effects, neither side changed anything."
+    called = any(each.tool_calls for run in found.runs for each in run.tries)
+    if not called and any(run.calls_tools and run.same for run in found.runs):
+        # llama.cpp drops them without a word if the model's chat template has no place for them.
+        yield "The model never called a tool. Check that its server and its chat template support tools."
     for outcome, what in (("error", "failed at the endpoint"), ("unfinished", "not finished")):
         if count := found.outcomes[outcome]:
             yield f"Counted in no rate: {_tries(count)} {what}."
