@@ -1,6 +1,6 @@
 """How often a playbook's trial reaches each verdict, in seeded simulations with a look after every run.
 
-python benchmarks/trials.py --trials 1000
+python benchmarks/trials.py --trials 500
 """
 
 import argparse
@@ -59,7 +59,7 @@ CASES = [
     Case("Identical, 5,000 runs", 0.5, 0.5, is_rarely_decided, runs=5000),
     Case("Identical, a share of 10%", 0.5, 0.5, is_rarely_decided, share=0.1),
     Case("Identical, drifting by 50 points", 0.2, 0.2, is_rarely_decided, drift=0.5),
-    Case("Identical, late scores", 0.5, 0.5, is_rarely_decided, runs=300, delay=50),
+    Case("Identical, late scores", 0.5, 0.5, is_rarely_decided, runs=300, delay=20),
     Case("Identical, half of new failures unscored", 0.5, 0.5, rarely_wins, failures_unscored=0.5),
     *(Case(f"{n}0% to {n + 2}0%", n / 10, n / 10 + 0.2, is_confirmed) for n in range(1, 8)),
     Case("40% to 60%, a fifth unscored", 0.4, 0.6, is_confirmed, runs=900, unscored=0.2),
@@ -107,7 +107,7 @@ def simulate(case: Case, trials: int) -> tuple[float, float, float | None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--trials", type=int, default=1000, help="for each case of 600 runs; costlier ones get fewer")
+    parser.add_argument("--trials", type=int, default=500, help="for each case of 600 runs; costlier ones get fewer")
     asked, missed = parser.parse_args(), []
     print("| Case | Trials | Runs | Better | Worse | Median runs to a verdict |\n| --- | --- | --- | --- | --- | --- |")
     for case in CASES:

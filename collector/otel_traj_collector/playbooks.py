@@ -284,7 +284,8 @@ class Playbooks:
         return Revision(edited, edits)
 
     def _redacted(self, rule: Rule) -> Rule:
-        return structs.replace(rule, text=self._text(rule.text), evidence=self._text(rule.evidence))
+        texts = {name: text for name in ("text", "evidence", "project", "topic") if (text := getattr(rule, name))}
+        return structs.replace(rule, **{name: self._text(text) for name, text in texts.items()})
 
     def _project(self, project: str | None) -> str | None:
         return project and self._text(project)

@@ -117,6 +117,9 @@ def _evaluate(tried: Version, runs: list[TrialRun]) -> Result:
     result = evaluate([_unit(its, is_new) for (_, is_new), its in by_unit.items()], tried.trial.share)
     if any(len({run.reward for run in runs if run.score == end} - {None}) > 1 for end in (0, 1)):
         result.notices.append(f"Some rewards lie outside their range and count as its ends. Set {RANGE_VARIABLE}.")
+    seen = {(run.conversation_id, run.version) for run in runs if run.conversation_id}
+    if len(seen) > len({conversation_id for conversation_id, _ in seen}):
+        result.notices.append("Some conversations have runs on both sides. Pass conversation_id to run().")
     return result
 
 

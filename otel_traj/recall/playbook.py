@@ -139,8 +139,6 @@ def playbook(
     It never raises. The first call waits up to a second for the service, and later ones use a cache.
     """
     with Guard("getting the playbook"):
-        if version is None and (replay := replay_now()):
-            return replay.playbook()
         scope = scope_now()
         question = _Question(agent_id or current_agent(), version, str(Path(project).resolve()) if project else None)
         root = scope.outermost.span if scope.outermost else scope.span
@@ -152,6 +150,8 @@ def playbook(
 
 
 def _choose(question: _Question, scope: Scope) -> str:
+    if question.version is None and (replay := replay_now()):
+        return replay.playbook()
     url = service_url()
     try:
         offer = (_offers.get(url) or _offers.setdefault(url, _Offers(url))).get(question)

@@ -68,7 +68,7 @@ class ReplayBlock:
         return answer
 
     def playbook(self) -> str:
-        messages = (message for call in self._replayer.recording.calls for message in call.turn.messages)
+        messages = (message for call in self._replayer.calls_of_next_run for message in call.turn.messages)
         return next(filter(None, (playbook_in(m.text) for m in messages if m.role != "assistant")), "")
 
     def stand_in(self, name: str, arguments: Mapping[str, Any], function: Callable[..., Any]) -> Any:

@@ -129,6 +129,13 @@ class Replayer:
                 self._sub_agents[call.trajectory_id, call.turn.parent_tool_call_id].append(call)
 
     @property
+    def calls_of_next_run(self) -> list[RecordedCall]:
+        """Those of the first run that has a call left, else of the last run."""
+        with self._lock:
+            following = next(iter(self._index.unused), self.recording.calls[-1])
+        return [call for call in self.recording.calls if call.trajectory_id == following.trajectory_id]
+
+    @property
     def tool_calls(self) -> list[ToolUse]:
         """What the replayed replies asked for, and every call of a `@tool`, with the arguments that it was given."""
         with self._lock:

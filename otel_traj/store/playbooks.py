@@ -46,7 +46,7 @@ _WITHDRAW = "UPDATE otel_traj.playbook_support SET withdrawn = true WHERE organi
 _TRIAL_RUNS = """
 SELECT coalesce(t.attributes ->> (prefix || '.unit'), t.id), t.attributes ->> (prefix || '.version'), t.created_at,
     t.status, t.outcome_score, t.input_tokens::float8 + t.output_tokens, t.cost_usd,
-    CASE WHEN t.direct_score IS NULL THEN t.reward END
+    CASE WHEN t.direct_score IS NULL THEN t.reward END, t.conversation_id
 FROM unnest(%(prefixes)s::text[]) prefix
 JOIN otel_traj.trajectories t ON t.attributes @> jsonb_build_object(prefix || '.trial', %(trial)s::text)
 WHERE t.organization_id = %(organization_id)s AND t.attributes IS NOT NULL ORDER BY t.created_at, t.id
@@ -69,7 +69,7 @@ FROM otel_traj.playbook_versions WHERE organization_id = %s GROUP BY agent_id OR
 
 
 class TrialRun(NamedTuple):
-    """`unit` is shared by the runs of a conversation. `reward` is given only if the score comes from it."""
+    """Runs that got their side as a conversation share a `unit`. `reward` is given only if it sets the score."""
 
     unit: str
     version: str | None
@@ -79,6 +79,7 @@ class TrialRun(NamedTuple):
     tokens: float | None
     cost_usd: float | None
     reward: float | None
+    conversation_id: str | None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import otel_traj
+from otel_traj.learning import playbook_text, written_rule
+from otel_traj.pipeline import convert_spans
 from otel_traj.recall import playbook
 from support.agent_loop import Conversation, documents
 from support.canned import refusing_url
@@ -53,6 +55,21 @@ def test_only_a_recorded_run_that_asks_is_in_the_trial(offers, captured, llm, op
     own = {VERSION: 2, TRIAL: "t1"}
     helper = {"otel_traj.playbook.helper.version": 2, "otel_traj.playbook.helper.trial": "t1"}
     assert [data.metadata.attributes for data in documents(captured)] == [{}, own, own | helper]
+
+
+def test_a_replay_gives_each_run_its_recorded_text_with_no_service(offers, captured, llm, openai_client):
+    def agent(agent_id):
+        with otel_traj.run(agent_id=agent_id):
+            messages = [{"role": "system", "content": f"Help.\n{otel_traj.playbook()}"}]
+            openai_client.chat.completions.create(model="m", messages=[*messages, {"role": "user", "content": "Go."}])
+            return otel_traj.playbook()
+
+    text, llm.default = playbook_text([written_rule("Be brief.")]), reply("Done.")
+    offers.script(offering("", share=0), offering(text, share=0))
+    assert [agent("shop"), agent("travel")] == ["", text]
+    with otel_traj.replay(list(convert_spans(captured.spans))):
+        assert [agent("other"), agent("other")] == ["", text]
+    assert not any("other" in request.path for request in offers.requests)
 
 
 def test_a_dead_or_misnamed_service_gives_nothing_and_no_trial(captured, monkeypatch):

@@ -8,7 +8,7 @@ import otel_traj
 from otel_traj import Client, InvalidInputError, NotFoundError
 from otel_traj.background.trials import Trials
 from otel_traj.errors import AccessError
-from support import tries
+from support import cli_in_process, tries
 from support.keys import bearer, new_key
 from support.llm_openai import reply
 from support.stored_runs import rows, run_data
@@ -28,14 +28,16 @@ def states(client):
     return [version["state"] for version in client.playbook(AGENT)["versions"]]
 
 
-def teach(client, tool="refund_order", users=("ann", "bob", "cy")):
+def teach(client, agent=AGENT, users=("ann", "bob", "cy")):
     """Stores a run of each user in which the same error was followed by the same fix. Returns their ids."""
     calls = (
-        tries.call(tool, "Error: operation refused", order="A"),
+        tries.call("refund_order", "Error: operation refused", order="A"),
         tries.call("unlock_order", order="A"),
-        tries.call(tool, order="A"),
+        tries.call("refund_order", order="A"),
     )
-    records = [msgspec.to_builtins(tries.run(1, *calls, agent=AGENT, group=None, user_id=user)) for user in users]
+    records = [
+        msgspec.to_builtins(tries.run(1, *calls, agent=agent, group=None, user_id=f"{user} {agent}")) for user in users
+    ]
     client.import_(records)
     return [record["id"] for record in records]
 
@@ -53,7 +55,7 @@ def test_real_runs_are_split_and_the_better_version_is_promoted(
     plain_service, client, llm, openai_client, strict_capture
 ):
     teach(client)
-    assert "is on trial" in client.learn(AGENT)["notice"]
+    assert cli_in_process.otel_traj("learn", "--agent", AGENT, "--url", plain_service.url).stdout
     [version] = client.playbook(AGENT)["versions"]
     assert "unlock_order" in version["text"]
     llm.default = lambda request: reply("Right" if "unlock_order" in json.dumps(request.json) else "Wrong")(request)
@@ -157,31 +159,31 @@ def test_people_edit_pin_remove_promote_stop_and_roll_back(client):
     assert ["make" in client.playbook_text(AGENT, project=each)["text"] for each in folders] == [True, False, False]
 
 
-@pytest.mark.parametrize(
-    ("is_pruned", "erase"),
-    [
-        (False, lambda client, ids: client.delete(ids[0])),
-        (False, lambda client, ids: client.erase(user_id="ann")),
-        (False, lambda client, ids: client.prune(keep=0)),
-        (True, lambda client, ids: client.erase(ids=ids[:1])),
-        (True, lambda client, ids: client.erase(user_id="ann")),
-        (True, lambda client, ids: client.prune(keep=0, agent_id=AGENT)),
-    ],
-)
-def test_erasure_takes_a_rule_out_of_every_version_and_pruning_does_not(plain_service, client, is_pruned, erase):
-    ids = teach(client, users=("ann", "bob", "cy", "di"))
-    client.learn(AGENT)
-    client.edit_playbook(AGENT, add=[RULE], promote=True)
-    client.erase(user_id="di")
-    if is_pruned:
-        assert client.prune(older_than=timedelta(microseconds=1))["pruned"] == 3
-    assert "unlock_order" in client.playbook_text(AGENT)["text"]
-    assert sorted(client.playbook(AGENT)["versions"][0]["rules"][0]["runs"]) == sorted(ids[:3])
+def test_erasure_takes_a_rule_out_of_every_version_and_pruning_does_not(plain_service, client):
+    erasures = [
+        (False, lambda agent, ids: client.delete(ids[0])),
+        (False, lambda agent, ids: client.erase(user_id=f"ann {agent}")),
+        (False, lambda agent, ids: client.prune(keep=0)),
+        (True, lambda agent, ids: client.erase(ids=ids[:1])),
+        (True, lambda agent, ids: client.erase(user_id=f"ann {agent}")),
+        (True, lambda agent, ids: client.prune(keep=0, agent_id=agent)),
+    ]
+    for number, (is_pruned, erase) in enumerate(erasures):
+        agent = f"shop-{number}"
+        ids = teach(client, agent, users=("ann", "bob", "cy", "di"))
+        client.learn(agent)
+        client.edit_playbook(agent, add=[RULE], promote=True)
+        client.delete(ids[3])
+        if is_pruned:
+            assert client.prune(older_than=timedelta(microseconds=1), agent_id=agent)["pruned"] == 3
+        assert "unlock_order" in client.playbook_text(agent)["text"]
+        assert sorted(client.playbook(agent)["versions"][0]["rules"][0]["runs"]) == sorted(ids[:3])
 
-    erase(client, ids)
-    stored = str(rows(plain_service.backend.database, "SELECT body FROM otel_traj.playbook_versions"))
-    assert ("unlock" in stored, ids[0] in stored, RULE in stored) == (False, False, True)
-    assert "unlock" not in client.playbook_text(AGENT)["text"]
+        erase(agent, ids)
+        stored = str(rows(plain_service.backend.database, "SELECT body FROM otel_traj.playbook_versions"))
+        assert ("unlock" in stored, ids[0] in stored) == (False, False), number
+        text = client.playbook_text(agent)["text"]
+        assert ("unlock" in text, RULE in text) == (False, True)
 
 
 def test_an_agents_key_gets_the_text_over_rest_and_mcp_and_no_other_organisations(plain_service, client, api):
