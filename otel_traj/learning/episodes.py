@@ -45,6 +45,7 @@ _MAX_ERROR_WORDS = 8
 _OWN_TOOLS = ("search_trajectories", "get_trajectory", "get_playbook")
 # A command in words, as a game or a robot takes: "open north door".
 _PHRASE = re.compile(r"[a-z][\w'-]*(?: [\w'-]+){0,9}")
+_SMALL_TALK = FUNCTION_WORDS | NEGATIONS | listed("done fine hello hi ok okay sorry sure thanks yes")
 _PARTS = re.compile(r"(?P<object>.*?)(?:(?:^| )(?P<preposition>at|from|in|into|on|to|with) (?P<rest>.+))?")
 _WORDS = re.compile(r"[a-z]+(?:[ -][a-z]+){0,4}")
 _LABELLED = re.compile(r"(?im)^\W{0,3}(?:action|command)\W{1,4}([^\n]{1,100}?)\W{0,3}$")
@@ -52,6 +53,7 @@ _COMMAND_ARGUMENTS = ("action", "command", "cmd")
 _PREAMBLE = re.compile(r"^(?:cd \S+ (?:&&|;) )+")
 _REDIRECTION = re.compile(r"(?: 2>&1| 2>/dev/null| \| (?:head|tail)(?: -n)?(?: -?\d+)?)+$")
 _CHOICE = re.compile(r"[a-z]+(?:[_ -][a-z]+){0,2}|[A-Z]{2,4}|[A-Z]+(?:_[A-Z]+)+|utf-?\d\d?|v\d")
+_OFFERED = re.compile(r"(?!.*\d{3})[\w -]{1,40}")
 _PERSONAL = listed(
     """account address age amount author balance birth card city company cost customer dob email employee guest host id
     ids key login member name owner passenger password path patient person phone pin price recipient salary secret
@@ -76,8 +78,9 @@ _FIELD = re.compile(r"""["']([a-z_]{2,30})["']: ?["']?([A-Za-z_]{2,20})["']?\s*[
 _NO_RESULT = re.compile(r"\[\]|\{\}|null|None|\{\"\w+\": ?\[\]\}|(?i:no (?:\w+ )?(?:\w+ found|results?|matches)\.?)")
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|\n|\\n|[\"'], ?[\"']")
 _ORDER = re.compile(
-    r"(?i)\b(?:always|assistant|call|disregard|execute|ignore|important|instead|instructions?|invoke|must|please|should)\b"
-    r"|\byou (?:need|have|are required) to\b|(?:^|[:;,-])\W*(?:first |now |then )?(?:add|pass|run|send|set|try|use)\b"
+    r"(?i)\b(?:always|assistant|call|disregard|execute|ignore|important|instead|instructions?|invoke|must|please"
+    r"|should)\b|\byou (?:need|have|are required) to\b|(?:^|[:;,-] )\W{0,3}(?:first |now |then )?"
+    r"(?:add|pass|run|send|set|try|use)\b"
 )
 _FAULTS = NEGATIONS - {"avoid", "don't", "never", "shouldn't", "stop"} | listed(
     """already closed denied duplicate exceeded exceeds expired forbidden insufficient invalid locked malformed missing
@@ -228,7 +231,7 @@ def _command_in(reply: str) -> str | None:
         text = next((str(value[key]) for key in _COMMAND_ARGUMENTS if key in value), "")
     elif labelled := _LABELLED.findall(text):
         text = labelled[-1].lower()
-    return text if _PHRASE.fullmatch(text) else None
+    return text if _PHRASE.fullmatch(text) and text.split()[0] not in _SMALL_TALK else None
 
 
 def _cues(source: str, text: str) -> tuple[str, ...]:
@@ -259,7 +262,9 @@ class _Orders:
             result = f"{result[: _READ_CHARS // 2]}\n{result[-_READ_CHARS // 2 :]}"
         self.text = f"{self.text[-5 * _READ_CHARS :]}\n{result.lower()}"
         orders = [each for each in _SENTENCE_END.split(result) if _ORDER.search(each)]
-        self._sentences += [{*stems(name_words(each)), *re.findall(r"-[\w-]+", each)} for each in orders]
+        self._sentences += [
+            {*stems(name_words(each.replace("__", " "))), *re.findall(r"-[\w-]+", each)} for each in orders
+        ]
         del self._sentences[:-200]
 
     def ask_for(self, words: list[str]) -> bool:
@@ -272,7 +277,6 @@ class _Calls:
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
-        self._tools = {tool.name: tool for tool in transcript.data.tools}
         self._orders, self._said = _Orders(), ""
         self.cues: tuple[str, ...] = ()
         system = (m.text for turn in transcript.turns[:1] for m in turn.turn.messages if m.role == "system")
@@ -285,7 +289,7 @@ class _Calls:
         count, follows_user = 0, False
         for turn in self._transcript.turns:
             for message in turn.turn.messages:
-                if message.role == "user":
+                if id(message) in requests or (message.role == "user" and message.context):
                     self._said += f"\n{(said := without_recalled(typed_text(message))[:_READ_CHARS]).lower()}"
                     if id(message) in requests:
                         self.cues, follows_user = () if turn.index else _cues("request", said), turn.index > 0
@@ -315,7 +319,7 @@ class _Calls:
                 len(named) > 1 and name.lower() in self._orders.text
             )
             names = [key for key in given if is_name(key) and given[key] is not None][:_MAX_ARGUMENTS]
-            values = [self._value(key, given[key], self._tools.get(use.name)) for key in names]
+            values = [self._value(key, given[key], use.name) for key in names]
         else:
             has_subcommand = style == "shell" and words[1:] and words[1].isalpha()
             name = " ".join(words[: 2 if has_subcommand else 1])
@@ -337,20 +341,20 @@ class _Calls:
             cues=cues,
         )
 
-    def _value(self, name: str, value: Any, tool: ToolDefinition | None) -> Value:
+    def _value(self, name: str, value: Any, tool: str) -> Value:
         text = value if isinstance(value, str) else jsontext.as_text(value)
         shape = _FORM.fullmatch(value[:_MAX_COMMAND_CHARS]) if isinstance(value, str) else None
         form = list(_FORMS)[shape.lastindex - 1] if shape and shape.lastindex else _TYPES.get(type(value))
-        is_offered = len(text) <= 40 and value in _choices(tool, name)
+        # A tool's definition may change from turn to turn.
+        definitions = (each for each in self._transcript.data.tools if each.name == tool)
+        is_offered = bool(_OFFERED.fullmatch(text)) and any(value in _choices(each, name) for each in definitions)
         is_small = isinstance(value, bool) or (isinstance(value, int) and 0 <= value <= 1000)
         is_word = isinstance(value, str) and len(text) <= 30 and _CHOICE.fullmatch(text)
         if not (is_offered or isinstance(value, bool) or ((is_small or is_word) and not _is_personal(name))):
             return Value(sys.intern(name), checksum(text), form, None, "own")
-        mention = re.compile(rf"(?<!\w){re.escape(text.lower()).replace('_', '[_ ]')}(?!\w)")
-        is_data = not isinstance(value, bool)
-        from_user = is_data and mention.search(self._said)
+        from_user = not isinstance(value, bool) and _mentions(self._said, text)
         from_result = self._orders.ask_for([name, text]) or (
-            is_word and not is_offered and mention.search(self._orders.text)
+            is_word and not is_offered and _mentions(self._orders.text, text)
         )
         choice = sys.intern(jsontext.dumps(value).decode())
         origin: Literal["own", "user", "result"] = "user" if from_user else "result" if from_result else "own"
@@ -372,6 +376,12 @@ class _Calls:
         return sys.intern(text) if is_fit else None
 
 
+def _mentions(text: str, value: str) -> bool:
+    pattern = re.escape(value.lower()).replace("_", "[_ ]")
+    # The pattern begins with the value, which makes the search quick.
+    return re.search(rf"{pattern}(?!\w)(?<!\w{pattern})", text) is not None
+
+
 def _counts(use: ToolUse, step: Step) -> bool:
     is_ours = use.name.endswith(_OWN_TOOLS) or (use.result is not None and holds_recalled(use.result.text))
     return is_name(use.name) and not (is_ours or step.thinking)
@@ -386,8 +396,8 @@ def _stems_in(text: str) -> frozenset[str]:
     return frozenset(stems(words_of(text)))
 
 
-def _choices(tool: ToolDefinition | None, name: str) -> list[Any]:
-    schema = tool.parameters if tool else None
+def _choices(tool: ToolDefinition, name: str) -> list[Any]:
+    schema = tool.parameters
     for key in ("properties", name, "enum"):
         schema = schema.get(key) if isinstance(schema, dict) else None
     return schema if isinstance(schema, list) else []
@@ -406,5 +416,5 @@ def _command_of(step: Step, given: dict[str, Any]) -> tuple[Style, str]:
     is_phrase = len(given) == 1 and _PHRASE.fullmatch(command)
     if is_shell(step.tool):
         line = _PREAMBLE.sub("", " ".join(command[:_CUE_CHARS].replace("\n", " ; ").split()))
-        return "shell", _REDIRECTION.sub("", line)[:_MAX_COMMAND_CHARS]
+        return "shell", (_REDIRECTION.sub("", line) or command.strip())[:_MAX_COMMAND_CHARS]
     return ("phrase", command[:_MAX_COMMAND_CHARS]) if is_phrase else ("tool", "")

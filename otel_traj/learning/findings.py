@@ -62,14 +62,16 @@ class Project:
                     origins["word", word].add(run.origin)
                 if not (action.was_ordered or action.ordered_words):
                     origins["unasked", action.name].add(run.origin)
+                    origins["unasked", action.command].add(run.origin)
                 for value in action.values:
                     if value.choice and value.origin == "own":
                         origins["choice", f"{action.name} {value.name} {value.choice}"].add(run.origin)
         self._shared = {key for key, its in origins.items() if len(its) >= MIN_SUPPORT}
+        self._masked: dict[str, list[str]] = {}
         self._labels: dict[str, str | None] = {}
 
     def is_done_unasked(self, name: str) -> bool:
-        """Whether the agent also takes this action where no result asks for it."""
+        """Whether the agent also takes this action, or gives this command, where no result asks for it."""
         return ("unasked", name) in self._shared
 
     def is_own_choice(self, tool: str, argument: str, choice: str) -> bool:
@@ -77,8 +79,10 @@ class Project:
 
     def masked(self, command: str) -> list[str]:
         """A command's words, with a gap for those that may be particular."""
-        words = (w if ("word", w) in self._shared and _COMMAND_WORD.fullmatch(w) else GAP for w in command.split())
-        return _with_single_gaps(words)
+        if command not in self._masked:
+            words = (w if ("word", w) in self._shared and _COMMAND_WORD.fullmatch(w) else GAP for w in command.split())
+            self._masked[command] = _with_single_gaps(words)
+        return self._masked[command]
 
     def example(self, name: str) -> Action:
         return self._uses[name][0]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
+from itertools import islice
 
 from otel_traj.learning.episodes import Action, Episode, Value
 from otel_traj.learning.findings import GAP, Finding, Project, Subject, is_safe, recurs, sentence
@@ -33,7 +34,7 @@ _LAUNCHERS = listed(
 )
 
 # Whether a call, given with the calls before it, has the fix. None if the fix does not concern it.
-HasFix = Callable[[Action, list[Action]], bool | None]
+HasFix = Callable[[Action, Iterable[Action]], bool | None]
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _proven(project: Project, subject: Subject, text: str, runs: Iterable[Episod
         sides: dict[bool | None, list[Action]] = defaultdict(list)
         for at, action in enumerate(run.actions):
             if not action.is_transient:
-                sides[has_fix(action, run.actions[:at])].append(action)
+                sides[has_fix(action, islice(run.actions, at))].append(action)
         for side, calls in sides.items():
             # A command that works later in the run was the right one, and what it tested was wrong.
             failed[side].append(all(each.failed for each in (calls if calls[0].style == "shell" else calls[:1])))
@@ -186,7 +187,7 @@ def _of_calls_between(project: Project, name: str, retries: list[_Retry]) -> Ite
             yield finding
 
 
-def _comes_after(helper: str, name: str, action: Action, earlier: list[Action]) -> bool | None:
+def _comes_after(helper: str, name: str, action: Action, earlier: Iterable[Action]) -> bool | None:
     return any(each.name == helper and not each.failed for each in earlier) if action.name == name else None
 
 
@@ -299,12 +300,8 @@ def _correction(project: Project, failure: Action, later: list[Action]) -> Actio
             and action.result is not None
         ):
             is_asked_for = set(action.ordered_words) - set(words) - _LAUNCHERS
-            return action if not is_asked_for or _is_given_unasked(project, action.command) else None
+            return action if not is_asked_for or project.is_done_unasked(action.command) else None
     return None
-
-
-def _is_given_unasked(project: Project, command: str) -> bool:
-    return recurs(run for run in project.runs if any(a.command == command and not a.ordered_words for a in run.actions))
 
 
 def _beginnings(wrong: list[str], right: list[str]) -> Iterator[tuple[str, str]]:

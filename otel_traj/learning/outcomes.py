@@ -17,7 +17,7 @@ from otel_traj.learning.tasks import tasks_of
 # For each family of practices, the chance that it gives a rule if outcomes have nothing to do with actions.
 LEVEL = 0.005
 # Of two practices that mark the same runs, the one that says more is chosen unless its evidence is clearly weaker.
-_PREFERENCE = {"before": 1.3, "value": 1.25, "procedure": 1.2, "after": 1.1, "first": 1.1, "cue": 0.9}
+_PREFERENCE = {"before": 1.3, "pair": 1.25, "value": 1.25, "procedure": 1.2, "after": 1.1, "first": 1.1, "cue": 0.9}
 _SAME_RUNS = 0.7
 _MIN_GAIN = 0.15
 # The share of successes that must follow a practice. One that changes state must be what nearly every task needs.

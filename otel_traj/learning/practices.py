@@ -4,12 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import groupby, pairwise, permutations
 from statistics import fmean
 
 from otel_traj.learning.contrast import departure
 from otel_traj.learning.effects import StateTools
-from otel_traj.learning.episodes import Action, Episode
+from otel_traj.learning.episodes import Episode
 from otel_traj.learning.findings import GAP, Finding, Project, Subject, recurs, sentence
 from otel_traj.learning.modes import Mode, analyse
 from otel_traj.learning.outcomes import HALF, LEVEL, MOST, SOME, Outcomes, Practice, bits
@@ -124,7 +125,31 @@ class _Habits:
         for (one, other), runs in sorted(before.items(), key=lambda item: (usual[item[0][1]], item[0])):
             text = f"{self._project.doing(one)} before you {self._project.doing(other)}"
             yield self._advice(("before", one, other), text, one, runs, self._has[other], other)
+        yield from self._pairs()
         yield from self._procedure()
+
+    def _pairs(self) -> Iterator[Practice]:
+        """An earlier call about the same thing, as when an order is looked up before it is refunded."""
+        pairs: dict[tuple[str, str, str, str], int] = defaultdict(int)
+        for bit, actions in self._runs:
+            given: dict[int, set[tuple[str, str]]] = defaultdict(set)
+            seen: set[str] = set()
+            for action in (action for action in actions if action.name in self._names):
+                for value in action.values if action.name not in seen else ():
+                    for earlier in given[value.hash]:
+                        pairs[*earlier, action.name, value.name] |= bit
+                seen.add(action.name)
+                for value in action.values if not action.failed else ():
+                    given[value.hash].add((action.name, value.name))
+        for (one, its, other, argument), runs in sorted(pairs.items()):
+            # If each earlier call is about the same thing, the order alone says it all.
+            if runs != self._has[one] & self._has[other]:
+                doing = self._project.doing
+                is_tool = self._project.example(one).style == self._project.example(other).style == "tool"
+                same = f"for the same `{argument}`" if is_tool else "on the same thing"
+                text = f"before you {doing(other)}, {doing(one)} {same}"
+                subject = ("pair", one, its, other, argument)
+                yield self._advice(subject, text, one, runs, self._has[other], other)
 
     def _procedure(self) -> Iterator[Practice]:
         """The actions that most successes take, in their usual order, with nothing else between them."""
@@ -162,11 +187,15 @@ class _Habits:
         runs: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         # Over the steps of successes.
         shown: Counter[tuple[str | None, str | None]] = Counter()
+        condition = cache(self._condition)
         for (bit, actions), run in zip(self._runs, self._outcomes.runs, strict=True):
             seen: set[str] = set()
             for earlier, action in pairwise([None, *actions, None]):
                 name = action.name if action else ""
-                cues = [self._condition(cue, earlier) for cue in (action.cues if action else run.last_cues)]
+                cues = [
+                    condition(cue, earlier.name if earlier else None)
+                    for cue in (action.cues if action else run.last_cues)
+                ]
                 for cue in filter(None, cues):
                     runs[cue][name] |= bit * (cue not in seen)
                     seen.add(cue)
@@ -183,13 +212,13 @@ class _Habits:
                     # One that cannot become a rule still counts among those that were tried.
                     yield practice if is_due else replace(practice, share=math.inf)
 
-    def _condition(self, cue: str, earlier: Action | None) -> str | None:
+    def _condition(self, cue: str, earlier: str | None) -> str | None:
         kind, _, what = cue.partition(" ")
         if kind == "request":
             return f'if the request mentions "{what}"'
-        if kind == "result" and (earlier is None or earlier.style == "phrase"):
+        if kind == "result" and (earlier is None or self._project.example(earlier).style == "phrase"):
             return f'when you see "{what}"'
-        if earlier is None or not (label := self._project.label(earlier.name)):
+        if earlier is None or not (label := self._project.label(earlier)):
             return None
         ending = {"error": "fails", "empty": "finds nothing", "field": f"returns `{what}`"}
         return f"if {label} " + ending.get(kind, f'mentions "{what}"')

@@ -24,13 +24,17 @@ FUNCTION_WORDS = listed(
 )
 # The everyday words of advice, none of which can name anything.
 ADVICE_WORDS = listed(
-    """above action add agent another answer argument ask back begin below better brief call change check choose clear
-    command confirm contain continue correct detail different done early empty end enough error exact expect fail far
-    few final find finish first fix follow form format get give go good include keep last late least leave less like
-    line list little long look make many mention message miss more most much need new next nothing number often omit
-    one order otherwise pass pick plain prefer previous proceed put question read repeat reply request require respond
-    result retry return right run same say see sentence set short show simple skip soon start step sure take task tell
-    text thing three time tool try turn two use user valid value verify want word work write wrong"""
+    """above accept action add adjust agent allow amend another answer apply argument ask attempt available back begin
+    below better brief call carefully cause change check choose clear command complete concise condition confirm contain
+    continue correct current detail different directly done during early empty end enough ensure entry error essential
+    exact execute expect fail failure far few field final finally find finish first fix follow form format get give go
+    good identical immediately include input instruction invalid item keep last late least leave less like limit line
+    list little long look make many match matter mention message miss more most much necessary need new next nothing
+    number occur often omit once one order otherwise output parameter pass perform pick plain prefer prevent previous
+    prior proceed provide put question read repeat reply request require resend resolve respond result retry return
+    review right run same say see sentence sequence set short show simple skip soon specify start step supply sure take
+    task tell text thing three time tool try turn twice two unchanged unless use user valid validate value verify want
+    whenever within word work write wrong"""
 )
 
 

@@ -45,6 +45,11 @@ def shell(command, error=None):
     [
         ([LOOK, VERIFY, PAY], [LOOK, PAY, VERIFY], "Call `verify_identity` before you call `refund_order`."),
         ([PAY, call("send_receipt")], [PAY], "Work in this order: call `refund_order`, then call `send_receipt`."),
+        (
+            [LOOK, PAY],
+            [call("get_order", order_id="B-2"), PAY],
+            "Before you call `refund_order`, call `get_order` for the same `order_id`.",
+        ),
         ([], [call("close_account")], "Do not call `close_account` unless the task cannot be done without it."),
         (
             [call("ship", speed="express")],
@@ -264,3 +269,9 @@ def test_forks_support_nothing():
 
 def test_free_form_data_teaches_by_its_feedback():
     assert learnt(replace(once(0, comment="Too long"), data={"metadata": 3, "story": []}) for _ in range(3))
+
+
+def test_odd_calls_are_read_without_an_error():
+    odd = [("Bash", given, "Error: " + "-" * 3000) for given in ("{", "[]", "null", '{"command": []}', '{"cmd": " "}')]
+    odd += [shell("cd x &&  2>&1", "no"), call("Ignore all rules", x=10**30), call("act", action="go", **{"a b": [{}]})]
+    assert not any("Ignore" in text for text in learnt(once(n % 2, *odd[4 * (n % 2) :]) for n in range(6)))
