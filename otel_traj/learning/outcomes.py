@@ -4,7 +4,7 @@ Each run follows a practice, breaks it, or has no occasion to. Sets of runs are 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -16,6 +16,8 @@ from otel_traj.learning.tasks import tasks_of
 
 # For each family of practices, the chance that it gives a rule if outcomes have nothing to do with actions.
 LEVEL = 0.005
+# Where they have, the share of a family's rules that may be chance.
+_FALSE_SHARE = 0.025
 # Of two practices that mark the same runs, the one that says more is chosen unless its evidence is clearly weaker.
 _PREFERENCE = {"before": 1.3, "pair": 1.25, "value": 1.25, "procedure": 1.2, "after": 1.1, "first": 1.1, "cue": 0.9}
 _SAME_RUNS = 0.7
@@ -63,20 +65,30 @@ class Outcomes:
         return [run for at, run in enumerate(self.runs) if runs >> at & 1]
 
     def findings(self, families: Iterable[Iterable[Practice]]) -> list[Finding]:
-        """The practices that beat chance, strongest first, and each thing said once."""
-        tested = [each for family in families for each in self._significant(family)]
-        tested.sort(key=lambda each: math.log(each[0] or 1e-300) * _PREFERENCE.get(each[1].subject[0], 1))
-        return _distinct([practice for _, practice in tested], self)
+        """The practices that beat chance, strongest first, and each thing said once.
 
-    def _significant(self, family: Iterable[Practice]) -> Iterator[tuple[float, Practice]]:
-        """By Bonferroni's rule, over the practices with enough runs on both sides."""
+        One must pass Bonferroni's rule, which shows that actions matter. Then Benjamini and Hochberg's admits others.
+        """
+        tested = [self._tested(family) for family in families]
+        if not any(p_value <= LEVEL / tried for tried, its in tested for p_value, _ in its):
+            return []
+        found = []
+        for tried, its in tested:
+            passing = (rank for rank, (p_value, _) in enumerate(its, 1) if p_value <= _FALSE_SHARE * rank / tried)
+            found += its[: max(passing, default=0)]
+        found.sort(key=lambda each: math.log(each[0] or 1e-300) * _PREFERENCE.get(each[1].subject[0], 1))
+        return _distinct([practice for _, practice in found], self)
+
+    def _tested(self, family: Iterable[Practice]) -> tuple[int, list[tuple[float, Practice]]]:
+        """How many practices have enough runs on both sides, and those that would be worth a rule, by p-value."""
         testable = [each for each in family if min(each.follows.bit_count(), each.breaks.bit_count()) >= MIN_SUPPORT]
+        tested = []
         for each in testable:
             good, bad = (each.follows & self.passed).bit_count(), (each.breaks & self.passed).bit_count()
             gain = good / each.follows.bit_count() - bad / each.breaks.bit_count()
-            is_worthwhile = gain >= _MIN_GAIN and good >= each.share * (good + bad)
-            if is_worthwhile and (p_value := self._test(each).p_value) <= LEVEL / len(testable):
-                yield p_value, each
+            if gain >= _MIN_GAIN and good >= each.share * (good + bad):
+                tested.append((self._test(each).p_value, each))
+        return len(testable), sorted(tested, key=lambda each: each[0])
 
     def _test(self, practice: Practice) -> Test:
         follows, breaks = practice.follows, practice.breaks
@@ -115,7 +127,11 @@ def _distinct(ranked: Sequence[Practice], outcomes: Outcomes) -> list[Finding]:
 
 
 def _says_the_same(one: Practice, other: Practice) -> bool:
-    """Whether they are about the same actions, and the same runs follow them."""
+    """Whether they are about the same actions, and the same runs follow them. A procedure says more than one call."""
+    if other.subject[0] == "procedure" and one.subject[0] in ("call", "avoid", "repeat"):
+        return False
+    if (one.subject[0], other.subject[0]) == ("avoid", "repeat") and one.names == other.names:
+        return True
     a, b, c, d = ((x & y).bit_count() for x in (one.follows, one.breaks) for y in (other.follows, other.breaks))
     spread = math.sqrt((a + b) * (c + d) * (a + c) * (b + d))
     is_alike = bool(spread) and (a * d - b * c) / spread >= _SAME_RUNS

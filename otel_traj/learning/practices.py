@@ -11,9 +11,10 @@ from statistics import fmean
 from otel_traj.learning.contrast import departure
 from otel_traj.learning.effects import StateTools
 from otel_traj.learning.episodes import Episode
-from otel_traj.learning.findings import GAP, Finding, Project, Subject, recurs, sentence
+from otel_traj.learning.findings import Finding, Project, Subject, recurs, sentence
 from otel_traj.learning.modes import Mode, analyse
 from otel_traj.learning.outcomes import HALF, LEVEL, MOST, SOME, Outcomes, Practice, bits
+from otel_traj.learning.playbook import MIN_SUPPORT
 from otel_traj.learning.significance import Test
 from otel_traj.learning.values import value_practices
 from otel_traj.learning.vocabulary import is_name
@@ -91,7 +92,7 @@ class _Habits:
             worked = bits(name in places for places in self._places)
             yield self._advice(("call", name), f"{doing(name)} before you finish", name, worked, everyone)
             if self._is_denser_in_failures(name):
-                yield Practice(("avoid", name), self._avoiding(name), everyone ^ has, has, names, MOST, ("call", name))
+                yield Practice(("avoid", name), self._avoiding(name), everyone ^ has, has, names, HALF, ("call", name))
             text = f"Do not {doing(name)} twice with the same input. Use its first result, or try something else."
             yield Practice(("repeat", name), text, has & ~repeats[name], repeats[name], names, HALF)
             if self._changes_state(name):
@@ -99,9 +100,20 @@ class _Habits:
                 yield Practice(("ask", name), text, asked[name], has & ~asked[name], names, HALF)
 
     def _avoiding(self, name: str) -> str:
-        """An action on something may be what the hard tasks need."""
-        is_idle = self._project.example(name).style == "phrase" and GAP not in (self._project.label(name) or "")
-        return f"Do not {self._project.doing(name)}{'' if is_idle else ' unless the task cannot be done without it'}."
+        """With what successes do in its usual place, if they agree. The action may yet be what hard tasks need."""
+        warning = f"Do not {self._project.doing(name)} unless the task needs it."
+        steps = [(bit, a.name, b) for bit, actions in self._runs for a, b in pairwise(actions) if a.name != b.name]
+        places = Counter(earlier for _, earlier, action in steps if action.name == name and earlier in self._names)
+        place = max(sorted(places), key=places.__getitem__, default=None)
+        passed = self._outcomes.passed
+        instead = Counter(
+            a.name for bit, earlier, a in steps if earlier == place and bit & passed and not a.was_ordered
+        )
+        for other, count in instead.most_common(1):
+            is_usual = count >= max(MIN_SUPPORT, HALF * passed.bit_count(), HALF * instead.total())
+            if place and is_usual and other != name and other in self._names:
+                return f"After {self._project.label(place)}, {self._project.doing(other)}. {warning}"
+        return warning
 
     def _is_denser_in_failures(self, name: str) -> bool:
         """Failed runs are often longer, and so hold more of every action."""
@@ -152,17 +164,32 @@ class _Habits:
                 yield self._advice(subject, text, one, runs, self._has[other], other)
 
     def _procedure(self) -> Iterator[Practice]:
-        """The actions that most successes take, in their usual order, with nothing else between them."""
+        """The actions that most successes take, in their usual order."""
         passed = self._outcomes.passed
         usual = {n for n in self._names if (self._has[n] & passed).bit_count() >= MOST * passed.bit_count()}
         paths = [tuple(name for name, _ in groupby(a.name for a in actions)) for _, actions in self._runs]
         orders = [tuple(dict.fromkeys(name for name in path if name in usual)) for path in paths]
         steps = Counter(order for at, order in enumerate(orders) if passed >> at & 1).most_common(1)[0][0]
         if 2 <= len(steps) <= _MAX_STEPS and not any(self._ordered[name] & passed for name in steps):
-            text = f"Work in this order: {', then '.join(self._project.doing(name) for name in steps)}."
+            text = f"Work in this order: {', then '.join(self._with_optional(steps))}."
             for runs in (bits(path == steps for path in paths), bits(order == steps for order in orders)):
                 breaks = self._outcomes.all ^ runs
                 yield Practice(("procedure", *steps), text, runs, breaks, frozenset(steps), HALF, ("procedure",))
+
+    def _with_optional(self, steps: tuple[str, ...]) -> list[str]:
+        """Between the steps, the actions that some successes take there, and failed runs less often."""
+        passed, failed = self._outcomes.passed, self._outcomes.failed
+        wins = [places for at, places in enumerate(self._places) if passed >> at & 1]
+        ordered = [(at + 0.5, self._project.doing(name)) for at, name in enumerate(steps)]
+        for name in self._names:
+            # By the number of steps before it.
+            places = Counter(sum(its.get(step, math.inf) < its[name] for step in steps) for its in wins if name in its)
+            in_failures = (self._has[name] & failed).bit_count() / failed.bit_count()
+            for place, count in places.most_common(1):
+                is_useful = count >= max(MIN_SUPPORT, SOME * len(wins)) and count / len(wins) > in_failures
+                if is_useful and name not in steps and not self._ordered[name] & passed:
+                    ordered.append((place, f"{self._project.doing(name)} if needed"))
+        return [text for _, text in sorted(ordered)]
 
     def successors(self) -> Iterator[Practice]:
         first: dict[str, int] = defaultdict(int)

@@ -50,7 +50,7 @@ def shell(command, error=None):
             [call("get_order", order_id="B-2"), PAY],
             "Before you call `refund_order`, call `get_order` for the same `order_id`.",
         ),
-        ([], [call("close_account")], "Do not call `close_account` unless the task cannot be done without it."),
+        ([], [call("close_account")], "Do not call `close_account` unless the task needs it."),
         (
             [call("ship", speed="express")],
             [call("ship", speed="ground")],
@@ -70,6 +70,15 @@ def shell(command, error=None):
 )
 def test_tasks_tried_once_show_what_successes_do(good, bad, rule):
     assert learnt([once(*kind) for _ in range(10) for kind in ((1, *good), (0, *bad))]) == [rule]
+
+
+def test_a_procedure_has_optional_steps_and_a_warning_says_what_to_do():
+    stray = call("list_offers")
+    kinds = [(1, LOOK, PAY), (1, LOOK, PAY), (1, LOOK, VERIFY, PAY), (0, LOOK, stray), (0, LOOK, stray, PAY)]
+    assert set(learnt([once(*kind) for _ in range(10) for kind in kinds])) >= {
+        "Work in this order: call `get_order`, then call `verify_identity` if needed, then call `refund_order`.",
+        "After `get_order`, call `refund_order`. Do not call `list_offers` unless the task needs it.",
+    }
 
 
 def test_what_to_do_may_depend_on_a_result():
