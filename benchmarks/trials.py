@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 
-from otel_traj.learning.trials import Candidate, Comparison, Offer, Unit, Verdict
+from otel_traj.client.offers import Candidate, Offer
+from otel_traj.learning.trials import Comparison, Unit, Verdict
 
 MAX_FALSE_VERDICTS = 0.05
 MIN_POWER = 0.8

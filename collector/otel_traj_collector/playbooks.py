@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, field, structs
 
 from otel_traj import jsontext
 from otel_traj.background.trials import StoredPlaybook
+from otel_traj.client.offers import Offer
 from otel_traj.dialects import names
 from otel_traj.errors import NotFoundError, SetupError
 from otel_traj.learning import (
@@ -26,7 +27,7 @@ from otel_traj.learning import (
     reworded,
     written_rule,
 )
-from otel_traj.learning.trials import DEFAULT_SHARE, Offer
+from otel_traj.learning.trials import DEFAULT_SHARE
 from otel_traj.learning.versions import History, Version
 from otel_traj.redaction import Redactor
 from otel_traj.store import playbooks

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import msgspec
 
 from otel_traj.background.loop import Job
+from otel_traj.client.offers import Offer
 from otel_traj.document import format_time
 from otel_traj.document.failures import run_failed
 from otel_traj.document.scores import RANGE_VARIABLE
-from otel_traj.learning.trials import Offer, Result, Unit, evaluate
+from otel_traj.learning.trials import Result, Unit, evaluate
 from otel_traj.learning.versions import History, Version
 from otel_traj.store import playbooks
 from otel_traj.store.db.database import Database

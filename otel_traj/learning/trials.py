@@ -1,4 +1,4 @@
-"""A playbook's trial: which runs get the new version, and an interval for its gain that holds at every look.
+"""A playbook's trial: an interval for the new version's gain that holds at every look, and the verdict.
 
 The interval is a confidence sequence by betting (Waudby-Smith and Ramdas, "Estimating means of bounded random
 variables by betting", 2024). The bets are on each unit's centred score, weighted by the chance of its side, as in
@@ -6,14 +6,11 @@ Waudby-Smith, Wu, Ramdas, Karampatziakis and Mineiro, "Anytime-valid off-policy 
 2024. It rests on the random assignment alone, so tasks and scores may drift during a trial.
 """
 
-import hashlib
 import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
-
-from otel_traj.dialects import names
 
 Verdict = Literal["better", "worse", "undecided"]
 
@@ -27,42 +24,6 @@ _STAKES = tuple(0.9 * 0.6**step for step in range(10))
 _MAX_LOOKS = 60
 # The forecast assumes a gain of at least this, since none at all is never decided.
 _SMALLEST_GAIN = 0.05
-
-
-class VersionText(Struct):
-    """Version 0 is no playbook."""
-
-    version: int = 0
-    text: str = ""
-
-
-class Candidate(Struct):
-    """The version on trial, which `share` of the runs get."""
-
-    version: int
-    text: str
-    trial: str
-    share: float
-
-
-class Offer(Struct):
-    """All that an agent needs to choose each run's text by itself."""
-
-    current: VersionText = field(default_factory=VersionText)
-    candidate: Candidate | None = None
-
-    def assign(self, conversation_id: str | None, run_id: str | None) -> tuple[VersionText, dict[str, str | int]]:
-        """The version for a run, and the span attributes that record it. With neither id, the run is in no trial."""
-        given, attributes = self.current, dict[str, str | int]()
-        if (candidate := self.candidate) and (unit := conversation_id or run_id):
-            # The trial's id is random, so the side says nothing of the unit, nor of its side in another trial.
-            digest = hashlib.sha256(f"{candidate.trial} {unit}".encode(errors="replace")).digest()
-            if int.from_bytes(digest[:8]) < candidate.share * 2**64:
-                given = VersionText(candidate.version, candidate.text)
-            attributes[names.PLAYBOOK_TRIAL] = candidate.trial
-            if conversation_id:
-                attributes[names.PLAYBOOK_UNIT] = f"c{digest[8:14].hex()}"
-        return given, {names.PLAYBOOK_VERSION: given.version, **attributes}
 
 
 class Unit(NamedTuple):

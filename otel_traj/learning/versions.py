@@ -7,10 +7,11 @@ from typing import Literal
 
 from msgspec import Struct, field, structs
 
+from otel_traj.client.offers import Candidate, Offer, VersionText
 from otel_traj.document import format_time
 from otel_traj.errors import NotFoundError
 from otel_traj.learning.playbook import Edit, Revision, Rule, playbook_text, without_runs
-from otel_traj.learning.trials import Candidate, Offer, Result, VersionText, evaluate
+from otel_traj.learning.trials import Result, evaluate
 
 State = Literal["on_trial", "current", "retired", "withdrawn", "stopped"]
 Author = Literal["learn", "person"]

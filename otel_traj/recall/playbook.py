@@ -16,10 +16,10 @@ from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.replaying import replay_now
 from otel_traj.capture.scope import Scope, scope_now
 from otel_traj.client import Client
+from otel_traj.client.offers import Offer
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import text_attributes
 from otel_traj.errors import Error, UnavailableError
-from otel_traj.learning.trials import Offer
 from otel_traj.recall.tool import current_agent, service_url
 
 _FIRST_WAIT_S = 1.0

@@ -43,13 +43,14 @@ ON CONFLICT DO NOTHING
 
 _WITHDRAW = "UPDATE otel_traj.playbook_support SET withdrawn = true WHERE organization_id = %s AND "
 
+# `marks` repeats the join's condition as constants, for which the planner takes the index of attributes.
 _TRIAL_RUNS = """
 SELECT coalesce(t.attributes ->> (prefix || '.unit'), t.id), t.attributes ->> (prefix || '.version'), t.created_at,
     t.status, t.outcome_score, t.input_tokens::float8 + t.output_tokens, t.cost_usd,
     CASE WHEN t.direct_score IS NULL THEN t.reward END, t.conversation_id
 FROM unnest(%(prefixes)s::text[]) prefix
 JOIN otel_traj.trajectories t ON t.attributes @> jsonb_build_object(prefix || '.trial', %(trial)s::text)
-WHERE t.organization_id = %(organization_id)s AND t.attributes IS NOT NULL ORDER BY t.created_at, t.id
+WHERE t.organization_id = %(organization_id)s AND t.attributes @> ANY(%(marks)s::jsonb[]) ORDER BY t.created_at, t.id
 """
 
 _LEASE = """
@@ -123,7 +124,8 @@ class PlaybookRows:
     def trial_runs(self, trial_id: str) -> list[TrialRun]:
         """Oldest first. They include other agents' runs in which this one was a sub-agent."""
         prefixes = [names.PLAYBOOK, jsontext.plain_text(f"{names.PLAYBOOK}.{self.agent_id}")]
-        parameters = self._own | {"trial": trial_id, "prefixes": prefixes}
+        marks = [jsontext.dumps({f"{prefix}.trial": trial_id}).decode() for prefix in prefixes]
+        parameters = self._own | {"trial": trial_id, "prefixes": prefixes, "marks": marks}
         return [TrialRun(*row) for row in self.connection.execute(_TRIAL_RUNS, parameters, binary=True)]
 
     def look_again_in(self, seconds: float) -> None:

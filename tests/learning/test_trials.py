@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from otel_traj.learning.trials import Candidate, Comparison, Offer, Unit, evaluate
+from otel_traj.client.offers import Candidate, Offer
+from otel_traj.learning.trials import Comparison, Unit, evaluate
 
 
 def units(chance, control, new, runs=600, change=lambda unit, chance: unit):

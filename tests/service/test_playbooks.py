@@ -126,12 +126,12 @@ def test_a_conversation_is_one_unit_and_late_or_changed_rewards_count(client):
     assert "outside their range" in trial()["notices"][0]
 
 
-def test_people_edit_pin_remove_promote_stop_and_roll_back(client):
+def test_people_edit_pin_remove_promote_stop_and_roll_back(client, api):
     assert client.playbook(AGENT)["versions"] == []
     secret = "ghp_" + "a1B2" * 9
     [one, two] = client.edit_playbook(AGENT, add=[RULE, f"Use {secret}."])["version"]["rules"]
     assert secret not in two["text"]
-    client.promote_playbook(AGENT)
+    assert api.post(f"/v1/playbooks/{AGENT}/promote").json()["current"] == 1
     assert client.edit_playbook(AGENT, pin=[one["id"]])["version"]["rules"][0]["pinned"]
     client.edit_playbook(AGENT, reword={one["id"]: "Be brief."})
     assert states(client) == ["current", "on_trial"]

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Path, Request, Response
 
 from otel_traj_collector.api.openapi import operation
 from otel_traj_collector.backend import CallerOperations
-from otel_traj_collector.http.bodies import JsonBody
-from otel_traj_collector.http.inputs import from_body, from_query
+from otel_traj_collector.http.bodies import Body, JsonBody
+from otel_traj_collector.http.inputs import InputT, from_body, from_query
 from otel_traj_collector.http.replies import reply
 from otel_traj_collector.playbooks import (
     Editing,
@@ -49,7 +49,7 @@ def get_playbook(operations: CallerOperations, agent_id: AgentId, request: Reque
 @router.post(f"{_ONE}/learn", **operation({200: Revised}, body=Learning, errors=(404, 503)))
 def learn_playbook(operations: CallerOperations, agent_id: AgentId, body: JsonBody) -> Response:
     """Make a version from the agent's newest runs, and start its trial."""
-    return reply(operations.playbooks.learn(agent_id, from_body(body, Learning)))
+    return reply(operations.playbooks.learn(agent_id, _options(body, Learning)))
 
 
 @router.post(f"{_ONE}/edit", **operation({200: Revised}, body=Editing, errors=(404, 503)))
@@ -61,7 +61,7 @@ def edit_playbook(operations: CallerOperations, agent_id: AgentId, body: JsonBod
 @router.post(f"{_ONE}/promote", **operation({200: Playbook}, body=VersionChoice, errors=(404, 409, 503)))
 def promote_playbook(operations: CallerOperations, agent_id: AgentId, body: JsonBody) -> Response:
     """Give a version to every run: by default the one on trial."""
-    return reply(operations.playbooks.promote(agent_id, from_body(body, VersionChoice).version))
+    return reply(operations.playbooks.promote(agent_id, _options(body, VersionChoice).version))
 
 
 @router.post(f"{_ONE}/stop", **operation({200: Playbook}, errors=(409, 503)))
@@ -73,4 +73,9 @@ def stop_trial(operations: CallerOperations, agent_id: AgentId) -> Response:
 @router.post(f"{_ONE}/rollback", **operation({200: Playbook}, body=VersionChoice, errors=(404, 409, 503)))
 def roll_back_playbook(operations: CallerOperations, agent_id: AgentId, body: JsonBody) -> Response:
     """Withdraw the current version for another: by default the one that it replaced."""
-    return reply(operations.playbooks.roll_back(agent_id, from_body(body, VersionChoice).version))
+    return reply(operations.playbooks.roll_back(agent_id, _options(body, VersionChoice).version))
+
+
+def _options(body: Body, kind: type[InputT]) -> InputT:
+    """Every field has a default, so the body may be left out."""
+    return from_body(body, kind) if body.sent else kind()
