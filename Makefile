@@ -19,8 +19,6 @@ BENCH ?= capture_cpu long_runs proxy ingest storage search scale backlog embeddi
 LETTA := .venv-letta
 FORMATS := .venv-formats
 FORMATS_PYTHON ?= 3.12
-# Installed without their dependencies: TRL's would bring PyTorch.
-FORMAT_PACKAGES := harbor==0.26.0 trl==1.20.0
 OFFLINE := HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 LITELLM_LOCAL_MODEL_COST_MAP=True WANDB_MODE=disabled DO_NOT_TRACK=1
 
 .PHONY: help bench soak collector demo fuzz test test-all test-coding-agents test-faults test-formats test-frameworks test-letta lint format constraints
@@ -30,7 +28,7 @@ help:
 	@echo "make test         run the tests, but for the few marked slow (PYTEST_ARGS=... chooses which)"
 	@echo "make test-all     run the slow ones too, as make test does in CI"
 	@echo "make test-faults  send 10,000 runs to three replicas while killing them and Postgres"
-	@echo "make test-formats check exports with the formats' own code (installs 1 GB, with Python 3.12)"
+	@echo "make test-formats check exports with the formats' own code, and train on one (installs 7 GB, with Python 3.12)"
 	@echo "make test-frameworks run real agent frameworks (installs several GB; FRAMEWORKS_ARGS='-k crewai' chooses)"
 	@echo "make test-coding-agents run real coding agents, and read their sessions (installs 2 GB, needs Node)"
 	@echo "make test-letta   test against the real Letta server and Letta Code (installs 1 GB)"
@@ -59,7 +57,9 @@ fuzz: $(VENV)/.installed-dev
 	FUZZ_API_SECONDS=$(FUZZ_SECONDS) $(BIN)/python -m pytest tests/fuzz/test_api.py --quiet
 
 test-formats: $(FORMATS)/.installed
-	$(OFFLINE) $(FORMATS)/bin/python -m pytest tests/formats_live --confcutdir tests/formats_live --quiet
+	@HF_HUB_DISABLE_TELEMETRY=1 $(FORMATS)/bin/hf download --quiet HuggingFaceTB/SmolLM2-135M-Instruct \
+		--include '*.json' --include '*.txt' --include model.safetensors > /dev/null
+	$(OFFLINE) $(FORMATS)/bin/python -m pytest tests/formats_live --confcutdir tests/formats_live --quiet -rP
 
 test-frameworks: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest tests/frameworks_live --ignore tests/frameworks_live/sessions --quiet $(FRAMEWORKS_ARGS)
@@ -152,11 +152,12 @@ $(LETTA)/%/.installed: | $(BIN)/uv
 	@$(BIN)/uv pip install --quiet --python $(@D) $(LETTA_PACKAGE)
 	@touch $@
 
+# Only Harbor's models are used, so it comes without its dependencies.
 $(FORMATS)/.installed: Makefile | $(BIN)/uv
 	@echo "Installing the formats' own packages into $(@D)"
 	@$(BIN)/uv venv --quiet --allow-existing --no-project --python $(FORMATS_PYTHON) $(@D)
-	@$(BIN)/uv pip install --quiet --python $(@D) --editable . openpipe-art==0.5.23 datasets transformers jinja2 pytest-timeout
-	@$(BIN)/uv pip install --quiet --python $(@D) --no-deps $(FORMAT_PACKAGES)
+	@$(BIN)/uv pip install --quiet --python $(@D) --editable ".[server]" openpipe-art==0.5.23 trl==1.20.0 pytest-timeout
+	@$(BIN)/uv pip install --quiet --python $(@D) --no-deps harbor==0.26.0
 	@touch $@
 
 $(BIN)/uv: | $(VENV)/.created
