@@ -22,6 +22,8 @@ from otel_traj.learning.vocabulary import is_name
 _MAX_NAMES = 30
 _MAX_STEPS = 6
 _MAX_FINDINGS = 8
+# The share of successes that must take a step, for a procedure to list it as optional.
+_OPTIONAL = 0.2
 # The share of runs in which a word must be shown, to be a condition.
 _COMMON_CUE = 0.1
 
@@ -93,7 +95,8 @@ class _Habits:
             yield self._advice(("call", name), f"{doing(name)} before you finish", name, worked, everyone)
             if self._is_denser_in_failures(name):
                 yield Practice(("avoid", name), self._avoiding(name), everyone ^ has, has, names, HALF, ("call", name))
-            text = f"Do not {doing(name)} twice with the same input. Use its first result, or try something else."
+            same = " with the same input" if self._project.example(name).values else ""
+            text = f"Do not {doing(name)} twice{same}. Use its first result, and go on to the next step."
             yield Practice(("repeat", name), text, has & ~repeats[name], repeats[name], names, HALF)
             if self._changes_state(name):
                 text = f"Say what you will do and wait for the user's answer before you {doing(name)}."
@@ -177,17 +180,21 @@ class _Habits:
                 yield Practice(("procedure", *steps), text, runs, breaks, frozenset(steps), HALF, ("procedure",))
 
     def _with_optional(self, steps: tuple[str, ...]) -> list[str]:
-        """Between the steps, the actions that some successes take there, and failed runs less often."""
-        passed, failed = self._outcomes.passed, self._outcomes.failed
-        wins = [places for at, places in enumerate(self._places) if passed >> at & 1]
+        """Between the steps, what some successes do there to the thing that a later step acts on."""
+        wins = self._outcomes.members(self._outcomes.passed)
+        # By the number of steps before it.
+        places: dict[str, Counter[int]] = defaultdict(Counter)
+        for run in wins:
+            firsts = list({action.name: action for action in reversed(run.actions) if not action.failed}.values())
+            firsts.sort(key=run.actions.index)
+            for at, action in enumerate(firsts):
+                later = {value.hash for each in firsts[at + 1 :] if each.name in steps for value in each.values}
+                if not action.was_ordered and any(value.hash in later for value in action.values):
+                    places[action.name][sum(each.name in steps for each in firsts[:at])] += 1
         ordered = [(at + 0.5, self._project.doing(name)) for at, name in enumerate(steps)]
-        for name in self._names:
-            # By the number of steps before it.
-            places = Counter(sum(its.get(step, math.inf) < its[name] for step in steps) for its in wins if name in its)
-            in_failures = (self._has[name] & failed).bit_count() / failed.bit_count()
-            for place, count in places.most_common(1):
-                is_useful = count >= max(MIN_SUPPORT, SOME * len(wins)) and count / len(wins) > in_failures
-                if is_useful and name not in steps and not self._ordered[name] & passed:
+        for name in set(self._names).difference(steps):
+            for place, count in places[name].most_common(1):
+                if count >= max(MIN_SUPPORT, _OPTIONAL * len(wins)) and not self._is_denser_in_failures(name):
                     ordered.append((place, f"{self._project.doing(name)} if needed"))
         return [text for _, text in sorted(ordered)]
 

@@ -64,7 +64,7 @@ def shell(command, error=None):
         (
             [LOOK],
             [LOOK, LOOK],
-            "Do not call `get_order` twice with the same input. Use its first result, or try something else.",
+            "Do not call `get_order` twice with the same input. Use its first result, and go on to the next step.",
         ),
     ],
 )
@@ -73,10 +73,10 @@ def test_tasks_tried_once_show_what_successes_do(good, bad, rule):
 
 
 def test_a_procedure_has_optional_steps_and_a_warning_says_what_to_do():
-    stray = call("list_offers")
-    kinds = [(1, LOOK, PAY), (1, LOOK, PAY), (1, LOOK, VERIFY, PAY), (0, LOOK, stray), (0, LOOK, stray, PAY)]
+    stray, unlock = call("list_offers"), call("unlock", order_id="A-1001")
+    kinds = [(1, LOOK, PAY), (1, LOOK, PAY), (1, LOOK, unlock, PAY), (0, LOOK, stray), (0, LOOK, stray, PAY)]
     assert set(learnt([once(*kind) for _ in range(10) for kind in kinds])) >= {
-        "Work in this order: call `get_order`, then call `verify_identity` if needed, then call `refund_order`.",
+        "Work in this order: call `get_order`, then call `unlock` if needed, then call `refund_order`.",
         "After `get_order`, call `refund_order`. Do not call `list_offers` unless the task needs it.",
     }
 
