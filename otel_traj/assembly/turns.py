@@ -17,6 +17,7 @@ from otel_traj.assembly.tree import Place
 from otel_traj.document import Fidelity, Media, Message, Returned, ToolDefinition, ToolRun, Turn, format_time
 from otel_traj.document.outcome import gaps_in
 from otel_traj.jsontext import as_text, dumps_sorted, parsed
+from otel_traj.observation import ToolExecution
 from otel_traj.redaction import holds_mark
 
 
@@ -44,6 +45,7 @@ def build_turns(run: RunParts) -> tuple[list[Turn], list[ToolDefinition], set[st
             turn.parent_tool_call_id = parent_call_id
             turn.tool_runs += [_loose_tool_run(place, call_ids[place]) for place in step.loose_executions]
             turns[step] = turn
+    _keep_unasked(run.places, steps, turns, {*asks, *call_ids})
     tools = _index_tools(steps, turns)
     # Without these cycles a run's memory is free at once. Left to the garbage collector, it costs a tenth of ingest.
     for step in steps:
@@ -183,6 +185,17 @@ def _loose_tool_run(place: Place, call_id: str | None) -> ToolRun:
         error=tool.error or UNSET,
         returned=_returned(place, tool.arguments, tool.error.message if tool.error else tool.result),
     )
+
+
+def _keep_unasked(places: list[Place], steps: list[Step], turns: dict[Step, Turn], placed: set[Place | None]) -> None:
+    """The program's own calls of a `@tool`, such as a search before the first prompt. Only a replay needs them."""
+    functions = [p for p in places if type(p.node) is ToolExecution and p.node.result_type and p not in placed]
+    for place in sorted(functions, key=lambda p: (p.start_ns, p.node.span_id)):
+        if not (place.holder and isinstance(place.holder.node, ToolExecution)):
+            following = bisect_left(steps, place.start_ns, key=lambda step: step.call.start_ns)
+            turn = turns[steps[min(following, len(steps) - 1)]]
+            turn.unasked_tool_runs = turn.unasked_tool_runs or []
+            turn.unasked_tool_runs.append(_loose_tool_run(place, execution(place).call_id))
 
 
 def _tool_run(place: Place, call_id: str | None, name: str) -> ToolRun:

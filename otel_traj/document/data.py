@@ -162,6 +162,8 @@ class Turn(Struct, kw_only=True):
     completion_token_ids: list[int] | UnsetType = UNSET
     logprobs: list[float | None] | UnsetType = UNSET
     billing: Billing | UnsetType = UNSET
+    # The `@tool` calls that no reply asked for, since the turn before. The last turn also has those after it.
+    unasked_tool_runs: list[ToolRun] | UnsetType = UNSET
     # In a fork: the call was answered from the origin's record, and no model was asked.
     replayed: bool | UnsetType = UNSET
     # The reply's body as JSON text, with references in place of what the messages hold. See `providers.outlines`.

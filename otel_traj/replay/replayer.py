@@ -20,7 +20,7 @@ from otel_traj.providers.http_calls import HttpCall, Url
 from otel_traj.replay.comparing import Item, diff, items_of
 from otel_traj.replay.index import Index
 from otel_traj.replay.recording import RecordedCall, Recording, continuing, without_instructions
-from otel_traj.replay.tools import RecordedTool, tools_after
+from otel_traj.replay.tools import RecordedTool, tools_after, unasked_tools
 
 Live = int | Literal["difference"] | None
 
@@ -63,24 +63,34 @@ class ToolUse(NamedTuple):
 class _Held:
     """What the provider would keep of the replies so far, for requests that refer to them."""
 
-    histories: dict[str, list[Message]] = field(default_factory=dict)
+    # The responses that another recorded run continues. Its record lacks what they carry over besides messages.
+    continued: set[object]
+    # By a response's id: its request, with the whole prompt and then the reply as messages.
+    requests: dict[str, Request] = field(default_factory=dict)
     answers: dict[str, Answer] = field(default_factory=dict)
     items: dict[str, list[Part | ToolCall]] = field(default_factory=dict)
 
-    def keep(self, call: HttpCall, prompt: list[Message], answer: Answer) -> None:
+    def keep(self, call: HttpCall, whole: Request, answer: Answer) -> None:
         reply = http_calls.read_reply(call.wire, answer.body)
         if reply.id and reply.choices:
-            self.histories[reply.id] = [*without_instructions(prompt), reply.choices[0]]
+            self.requests[reply.id] = replace(whole, messages=[*whole.messages, reply.choices[0]])
             self.answers[reply.id] = answer
             pieces: list[Part | ToolCall] = [*reply.choices[0].content, *reply.choices[0].tool_calls]
             self.items |= {item: [pieces[at] for at in places] for item, places in (reply.output_items or {}).items()}
 
     def whole(self, request: Request) -> Request:
         messages = [self._resolved(message) for message in request.messages] if self.items else request.messages
-        if earlier := request.previous_response_id:
-            unknown = [Message("user", [Other("previous_response_id", earlier)])]
-            messages = continuing(self.histories.get(earlier, unknown), messages)
-        return replace(request, messages=messages)
+        if not (earlier_id := request.previous_response_id):
+            return replace(request, messages=messages)
+        unknown = Request(messages=[Message("user", [Other("previous_response_id", earlier_id)])])
+        earlier = self.requests.get(earlier_id, unknown)
+        carried = () if earlier_id in self.continued else earlier.carried_over or ()
+        if "system" in carried:
+            messages = earlier.messages + messages
+        else:
+            messages = continuing(without_instructions(earlier.messages), messages)
+        tools = earlier.tools if request.tools is None and "tools" in carried else request.tools
+        return replace(request, messages=messages, tools=tools)
 
     def _resolved(self, message: Message) -> Message:
         pieces: list[Part | ToolCall] = []
@@ -113,7 +123,8 @@ class Replayer:
         self._allow = (allow,) if isinstance(allow, str) else tuple(allow)
         self._index = Index((call, items_of(request, self._ignore)) for call, request in recording.requests())
         self._lock = threading.RLock()
-        self._held = _Held()
+        turns = (call.turn for call in recording.calls)
+        self._held = _Held({turn.previous_response_id for turn in turns if turn.fidelity == "reconstructed"})
         self._origin = recording.calls[0].trajectory_id
         self._id_prefix = f"replay-{secrets.token_hex(6)}-"
         self._replayed_ids: set[str | None] = set()
@@ -125,6 +136,8 @@ class Replayer:
         self._uses: dict[object, ToolUse] = {}
         self._sub_agents: dict[tuple[str, str], list[RecordedCall]] = defaultdict(list)
         for call in recording.calls:
+            for tool in unasked_tools(call):
+                self._open_tools[tool.name][tool] = None
             if call.turn.parent_tool_call_id:
                 self._sub_agents[call.trajectory_id, call.turn.parent_tool_call_id].append(call)
 
@@ -208,7 +221,7 @@ class Replayer:
             if not tool and waiting and not self.is_live:
                 near = next(iter(waiting))
                 self.differences.append(
-                    f"The tool {name} was called with other arguments than after {self.recording.name(near.after)} "
+                    f"The tool {name} was called with other arguments than at {self.recording.name(near.after)} "
                     f"(- recorded, + now):\n{diff(*near.compared(arguments))}"
                 )
             else:
@@ -231,7 +244,9 @@ class Replayer:
                     f"model calls. It never made {self.recording.name(missing[0])}, whose prompt ends with the "
                     f"{label}:\n  {jsontext.shorten(text, 200)}"
                 )
-            waiting = (tool for by_name in self._open_tools.values() for tool in by_name if tool.returned)
+            waiting = (
+                tool for by_name in self._open_tools.values() for tool in by_name if tool.returned and tool.is_due
+            )
             if tools and (tool := next(waiting, None)):
                 shown = jsontext.shorten(jsontext.as_text(tool.arguments), 200)
                 after = self.recording.name(tool.after)
@@ -276,7 +291,7 @@ class Replayer:
         else:
             self._failures.pop(sameness, None)
         if request.carried_over is not None and answer.status == 200:
-            self._held.keep(call, request.messages, answer)
+            self._held.keep(call, request, answer)
         for tool in tools_after(recorded):
             self._open_tools[tool.name][tool] = None
             if tool.is_asked_for:

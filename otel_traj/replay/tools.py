@@ -2,29 +2,32 @@
 
 import ast
 import collections.abc
+import dataclasses
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from otel_traj import jsontext
+from otel_traj.capture.recorder import safe_message
 from otel_traj.capture.runs.tools import type_name
 from otel_traj.document import Returned, ToolRun
 from otel_traj.document.transcript import pair, pair_results
 from otel_traj.replay.comparing import as_lines, is_same, without_ids_and_times
 from otel_traj.replay.recording import RecordedCall
 
+_URL = re.compile(r"https?://[^\s'\"]+")
 _PLAIN = (str, int, float, bool, type(None))
 
 
-@dataclass(eq=False, slots=True)
+@dataclasses.dataclass(eq=False, slots=True)
 class RecordedTool:
-    """A tool call that followed a recorded reply."""
+    """A tool call of the record. One that `is_due` followed the reply of `after`, and must be made again."""
 
     after: RecordedCall
     call_id: str | None
@@ -35,6 +38,7 @@ class RecordedTool:
     returned: Returned | None
     failed: bool
     is_asked_for: bool = True
+    is_due: bool = True
 
     @property
     def raises(self) -> bool:
@@ -79,14 +83,22 @@ def tools_after(call: RecordedCall) -> Iterator[RecordedTool]:
         if at is not None and run.arguments is msgspec.UNSET:
             runs[at] = run
         elif not run.inferred:
-            text = run.error.message if run.error else run.result or ""
-            tool = _tool(call, run.tool_call_id, run.name, run.arguments or "", text, run, bool(run.error))
-            tool.is_asked_for = not tool.returned
-            yield tool
+            yield _without_call(call, run)
     for at, each in enumerate(asked):
         result, function = results.get(at), each.function
         text, failed = (result.text, bool(result.is_error)) if result else (None, False)
         yield _tool(call, each.id, function.name, function.arguments, text, runs.get(at), failed)
+
+
+def unasked_tools(call: RecordedCall) -> Iterator[RecordedTool]:
+    for run in call.turn.unasked_tool_runs or ():
+        yield dataclasses.replace(_without_call(call, run), is_due=False)
+
+
+def _without_call(call: RecordedCall, run: ToolRun) -> RecordedTool:
+    text = run.error.message if run.error else run.result or ""
+    tool = _tool(call, run.tool_call_id, run.name, run.arguments or "", text, run, bool(run.error))
+    return dataclasses.replace(tool, is_asked_for=not tool.returned)
 
 
 def _tool(
@@ -99,7 +111,12 @@ def _tool(
     failed: bool,
 ) -> RecordedTool:
     if returned := (run and run.returned) or None:
-        arguments, text = returned.arguments or arguments, text if returned.text is None else returned.text
+        shown, arguments = text or "", returned.arguments or arguments
+        text = text if returned.text is None else returned.text
+        if returned.raised and text:
+            # An error's message is recorded without the queries of its URLs, which the model was shown.
+            whole = {safe_message(url): url for url in _URL.findall(shown)}
+            text = _URL.sub(lambda url: whole.get(url[0], url[0]), text)
     return RecordedTool(after, call_id, name, jsontext.parsed(arguments or "{}"), text, returned, failed)
 
 

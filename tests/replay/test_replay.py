@@ -326,6 +326,22 @@ def test_a_history_that_the_server_keeps_is_followed_across_runs(llm, record):
         otel_traj.replay(runs[1])
 
 
+def test_anthropics_tool_runner_leaves_its_system_prompt_and_tools_with_the_server(llm, record):
+    @anthropic.beta_tool
+    @otel_traj.tool
+    def look(order: int) -> str:
+        """Looks an order up."""
+        return uuid.uuid4().hex[:6]
+
+    def program():
+        request = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Refund 1234."}]}
+        with anthropic.Anthropic(base_url=llm.url) as client:
+            return client.beta.messages.tool_runner(system="Be kind.", tools=[look], **request).until_done()
+
+    with otel_traj.replay(record(program, *SCRIPTS["with_anthropic"])):
+        assert program().content[0].text == "Done."
+
+
 def test_errors_come_back_and_retries_are_one_call(llm, record):
     def program():
         seen = []
@@ -448,7 +464,7 @@ def shop(ask):
         Order(number=1),
         Parcel((1, 2)),
         KeyError("x"),
-        DeclinedError(5, "no"),
+        DeclinedError(5, "see https://shop.test/why?code=5"),
     ],
     ids=lambda outcome: type(outcome).__name__,
 )
@@ -517,8 +533,10 @@ def test_async_and_generator_tools_keep_their_kind(record, ask):
 
     def program(last=lines):
         with otel_traj.run():
+            # Before the first model call, so that no reply has asked for it.
+            assert asyncio.run(orders()) == [Order(number=1)]
             ask("Go.")
-            assert (asyncio.run(orders()), list(last())) == ([Order(number=1)], [1, 2])
+            assert list(last()) == [1, 2]
 
     runs = record(program, reply("Went."))
     with otel_traj.replay(runs):
