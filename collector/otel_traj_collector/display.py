@@ -34,6 +34,35 @@ def strength(marked: dict[str, Any] | None, base: dict[str, Any] | None, signifi
     )
 
 
+def points(difference: float) -> str:
+    """A difference of scores, which run from 0 to 1."""
+    return f"{100 * difference:+.1f}".removesuffix(".0")
+
+
+def version_name(version: int) -> str:
+    return f"version {version}" if version else "no playbook"
+
+
+def standing(trial: dict[str, Any]) -> str:
+    """What is known of a playbook's version. It has no counts, so a file that holds it changes only with a verdict."""
+    against = version_name(trial["against"])
+    if trial["verdict"] == "undecided":
+        return "untested: no trial has shown that it helps"
+    return f"tested: it did {trial['verdict']} than {against}"
+
+
+def trial_result(trial: dict[str, Any]) -> str:
+    said = [f"{trial['verdict'].capitalize()}."]
+    if trial["difference"] is not None:
+        low, high = map(points, trial["interval"])
+        said.append(f"The score differs by {points(trial['difference'])} points (95% interval {low} to {high}).")
+    elif not trial["new"]["runs"] + trial["control"]["runs"]:
+        said = ["No run took part." if trial["ended_at"] else "No run has taken part yet."]
+    if trial["runs_needed"]:
+        said.append(f"It needs about {trial['runs_needed']:,} more runs.")
+    return " ".join(said)
+
+
 def compact(value: Any) -> str:
     if not _is_number(value):
         return ""
