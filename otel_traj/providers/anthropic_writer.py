@@ -84,7 +84,7 @@ def _usage(usage: Usage) -> Object:
 def write_events(body: Object, _: Request, complete: bool) -> Iterator[Object]:
     layout, usage = mapping(body.get(STREAM)), mapping(body.get("usage"))
     closing = {key: body[key] for key in _CLOSING if key in body}
-    opening = without(body, "error", "context_management", STREAM) | dict.fromkeys(closing) | {"content": []}
+    opening: Object = without(body, "error", "context_management", STREAM) | dict.fromkeys(closing) | {"content": []}
     if body.get("id") or body.get("content"):
         opening_usage = usage | mapping(layout.get("opening", {"output_tokens": 1}))
         yield {"type": "message_start", "message": opening | {"usage": opening_usage}}

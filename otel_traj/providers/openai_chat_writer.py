@@ -86,7 +86,9 @@ def _with_tokens(body: Object, reply: Reply, _: Request) -> Object:
         return body
     first = choices[0] | known(token_ids=reply.completion_token_ids)
     if reply.logprobs and not first.get("logprobs"):
-        entries = [{"token": "", "logprob": each, "bytes": None, "top_logprobs": []} for each in reply.logprobs]
+        entries: list[Object] = [
+            {"token": "", "logprob": each, "bytes": None, "top_logprobs": []} for each in reply.logprobs
+        ]
         first["logprobs"] = {"content": entries}
     return body | known(choices=[first, *choices[1:]], prompt_token_ids=reply.prompt_token_ids)
 

@@ -130,7 +130,13 @@ def write_events(body: Object, _: Request, complete: bool) -> Iterator[Object]:
 
 
 def _events(body: Object, complete: bool) -> Iterator[Object]:
-    opening = body | {"status": "in_progress", "output": [], "usage": None, "error": None, "incomplete_details": None}
+    opening: Object = body | {
+        "status": "in_progress",
+        "output": [],
+        "usage": None,
+        "error": None,
+        "incomplete_details": None,
+    }
     yield {"type": "response.created", "response": opening}
     yield {"type": "response.in_progress", "response": opening}
     for index, item in enumerate(objects(body.get("output"))):

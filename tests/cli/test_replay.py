@@ -16,8 +16,6 @@ from support.cli import error_line, otel_traj
 from support.llm import ScriptedServer
 from support.llm_openai import reply, tool_call
 
-pytestmark = pytest.mark.usefixtures("scratch_home")
-
 # Capture does not know urllib, so with `-I` this stands for a program in another language.
 PROGRAM = """
 import json, os, subprocess, sys, urllib.request
@@ -56,12 +54,6 @@ ASKS = reply(tool_calls=[tool_call("c1", "lookup", '{"order": "A1"}')])
 TASKS = ["Where is my parcel?", "Is it late?"]
 
 
-@pytest.fixture
-def scratch_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     """Two runs in one file, each from a process of its own."""
@@ -79,6 +71,7 @@ def recorded(tmp_path_factory):
 def replay(recorded, llm):
     def run(*tasks, options=(), foreign=False, **env):
         command = [sys.executable, *["-I"] * foreign, recorded / "app.py", "parent", *tasks]
+        env["HOME"] = recorded
         env |= dict.fromkeys(["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"], llm.url)
         return otel_traj("replay", recorded / "runs.jsonl", *options, "--", *command, env=env, check=False)
 
@@ -117,6 +110,27 @@ def test_going_live_stores_a_fork(replay, llm, recorded, tmp_path, foreign):
     origins = {run["task"]: run["id"] for run in map(json.loads, (recorded / "runs.jsonl").read_text().splitlines())}
     assert (fork["agent_id"], fork["data"]["metadata"]["fork_of"]) == ("support", origins[TASKS[0]])
     assert [turn.get("replayed", False) for turn in fork["data"]["turns"]] == [True, False]
+
+
+@pytest.mark.slow
+def test_a_stored_run_is_named_by_its_first_digits(recorded, service, llm):
+    otel_traj("import", recorded / "runs.jsonl", "--url", service.url)
+    run = json.loads((recorded / "runs.jsonl").read_text().splitlines()[0])
+    prefix, command = (
+        run["id"].removeprefix("trajectory-")[:8],
+        [sys.executable, recorded / "app.py", run["task"]],
+    )
+    done = otel_traj(
+        "replay",
+        prefix,
+        "--url",
+        service.url,
+        "--proxy",
+        "--",
+        *command,
+        env={"OPENAI_BASE_URL": llm.url, "HOME": recorded},
+    )
+    assert (done.stdout.splitlines()[-1] in ("It has shipped.", "No."), done.stderr, llm.requests) == (True, "", [])
 
 
 @pytest.mark.slow

@@ -172,7 +172,7 @@ class Connection:
         else:
             # Coding agents ask for a list of models or check their connection, and do without an answer.
             status, reply_headers, content = 404, {}, b""
-        framed = {**reply_headers, "content-length": str(len(content))}
+        framed = [*reply_headers.items(), ("content-length", str(len(content)))]
         sent = b"" if request.method == b"HEAD" else content
         return httpcore.Response(status, headers=framed, content=sent, extensions={"reason_phrase": b""})
 
