@@ -59,9 +59,8 @@ def _blocks(message: Message) -> list[Object]:
         if isinstance(part, Text):
             blocks.append({"type": "text", "text": part.text})
         elif isinstance(part, Reasoning):
-            # A message does not say whether thinking without words was redacted or only not shown.
-            thinking = {"type": "thinking", "thinking": part.text, "signature": part.signature or ""}
-            blocks.append(thinking if part.text else {"type": "redacted_thinking", "data": part.signature})
+            # A message does not tell redacted thinking from thinking that is only not shown, which is more common.
+            blocks.append({"type": "thinking", "thinking": part.text, "signature": part.signature or ""})
         elif isinstance(part, Other) and part.kind == "citations" and blocks:
             blocks[-1]["citations"] = part.value
         elif isinstance(part, Other) and mapping(part.value).get("type") == part.kind:
