@@ -157,7 +157,7 @@ class Playbooks:
 
     def get(self, agent_id: str, project: str | None = None) -> Playbook:
         history, project = self._stored(agent_id).look(), self._project(project)
-        current, on_trial = (each and each.version for each in (history.current, history.on_trial))
+        current, on_trial = (each.version if each else None for each in (history.current, history.on_trial))
         return Playbook(agent_id, current or 0, on_trial, [_shown(each, project) for each in history.versions])
 
     def give(self, asked: TextQuery) -> Given:
@@ -193,7 +193,8 @@ class Playbooks:
                 if last and not asked.dry_run:
                     last.rules = revision.rules
                 notice = f"Found no {'new ' * bool(last)}rule that enough runs support, so there is no new version."
-                return Revised(result="unchanged", notice=notice, runs=len(episodes), version=last and _shown(last))
+                latest = _shown(last) if last else None
+                return Revised(result="unchanged", notice=notice, runs=len(episodes), version=latest)
             added = (deepcopy(history) if asked.dry_run else history).add(last, revision, "learn", asked.share)
         if asked.dry_run:
             notice = f"This would be version {added.version}. Nothing was stored."
@@ -210,7 +211,8 @@ class Playbooks:
                 if last:
                     last.rules = revision.rules
                 notice = "The text is the same, so there is no new version."
-                return Revised(result="unchanged", notice=notice, version=last and _shown(last))
+                latest = _shown(last) if last else None
+                return Revised(result="unchanged", notice=notice, version=latest)
             at_once = asked.promote or (asked.promote is None and last is current and _only_removes(revision))
             in_use = [rule.id for rule in current.rules if rule.id in asked.remove] if current else []
             if current and in_use and asked.promote is None and not at_once:

@@ -5,6 +5,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_traj
 from otel_traj.learning import playbook_text, written_rule
@@ -55,6 +59,14 @@ def test_only_a_recorded_run_that_asks_is_in_the_trial(offers, captured, llm, op
     own = {VERSION: 2, TRIAL: "t1"}
     helper = {"otel_traj.playbook.helper.version": 2, "otel_traj.playbook.helper.trial": "t1"}
     assert [data.metadata.attributes for data in documents(captured)] == [{}, own, own | helper]
+
+
+def test_another_program_may_record_its_version_on_its_resource():
+    provider, exporter = TracerProvider(resource=Resource({VERSION: "2", TRIAL: "t1"})), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    provider.get_tracer("app").start_span("chat", attributes={"gen_ai.operation.name": "chat"}).end()
+    [record] = convert_spans(exporter.get_finished_spans())
+    assert record.data["metadata"]["attributes"] == {VERSION: 2, TRIAL: "t1"}
 
 
 def test_a_replay_gives_each_run_its_recorded_text_with_no_service(offers, captured, llm, openai_client):
