@@ -1,4 +1,7 @@
-"""Turn OpenTelemetry spans into trajectories: what an agent was asked, what it did and how it ended."""
+"""Turn OpenTelemetry spans into trajectories: what an agent was asked, what it did and how it ended.
+
+PYTEST_DONT_REWRITE: pytest would otherwise warn if this was imported before it, since we have a plugin.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

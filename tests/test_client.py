@@ -143,7 +143,7 @@ def test_input_that_would_mean_something_else_is_never_sent(connect):
 
 
 def test_the_client_has_every_filter_of_the_store():
-    assert {*Filters.__annotations__, "organization_id", "visible_to", "hidden_from", "ids"} == {
+    assert {*Filters.__annotations__, "organization_id", "visible_to", "hidden_from", "ids", "without_forks"} == {
         f.name for f in dataclasses.fields(filters.Filters)
     }
 

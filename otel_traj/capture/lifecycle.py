@@ -68,7 +68,7 @@ _patches = Patches()
 _awaited: set[str] = set()
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Installation:
     arguments: tuple[object, ...]
     provider: trace.TracerProvider
@@ -77,9 +77,13 @@ class _Installation:
     processors: list[SpanProcessor]
     turn_off_http_spans: Callable[[], None] | None
     recorder: recorder.Recorder
+    # Repeats the call of instrument() that made it.
+    repeat: Callable[[], None]
 
 
 _installed: _Installation | None = None
+# While a test is recorded, it gets all spans.
+_recording: TracerProvider | None = None
 _lock = threading.RLock()
 
 
@@ -109,6 +113,16 @@ def instrument(
         raise SetupError("Give instrument() endpoint= or tracer_provider=, not both: a provider has its own exporters.")
     if settings.is_switched_off():
         return
+    redact = list(redact) if isinstance(redact, Iterator) else redact
+    repeat = functools.partial(
+        instrument,
+        endpoint=endpoint,
+        tracer_provider=tracer_provider,
+        capture_content=capture_content,
+        http_spans=http_spans,
+        redact=redact,
+    )
+    tracer_provider = _recording or tracer_provider
     exports = tracer_provider is None and _exports(endpoint)
     if capture_content is None:
         is_standard = exports and settings.standard_endpoint(endpoint) is not None
@@ -126,6 +140,7 @@ def instrument(
     arguments = (endpoint, tracer_provider, capture_content, http_spans, redactor, settings.snapshot())
     with _lock:
         if _installed is not None and _installed.arguments == arguments:
+            _installed.repeat = repeat
             return
         joined = tracer_provider is not None
         processors = _processors(endpoint, exports)
@@ -144,7 +159,7 @@ def instrument(
         uninstrument()
         turn_off_http_spans = _turn_on_http_spans(tracer_provider) if http_spans else None
         new = recorder.Recorder(tracer, joined, capture_content, command, redact_prompt)
-        _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans, new)
+        _installed = _Installation(arguments, tracer_provider, joined, processors, turn_off_http_spans, new, repeat)
         opt_out.joined = tracer_provider if joined else None
         _activate()
         with Guard("preparing for the end of the process"):
@@ -201,6 +216,27 @@ def replaying_with(replay: replaying.Replay) -> Iterator[None]:
             if ours and ours is _installed and not replaying.open_replays:
                 uninstrument()
             _activate()
+
+
+@contextmanager
+def recording_to(processor: SpanProcessor) -> Iterator[None]:
+    """Capture's spans go to `processor` alone. An `instrument()` call before or within the block holds after it."""
+    global _recording
+    try:
+        with _lock:
+            before, _recording = _installed, _own_provider()
+            _recording.add_span_processor(processor)
+            (before.repeat if before else instrument)()
+            if _installed and not before:
+                _installed.repeat = lambda: None
+        yield
+    finally:
+        with _lock:
+            last, _recording = _installed, None
+            end_failed_run()
+            uninstrument()
+            if last:
+                last.repeat()
 
 
 def _activate() -> None:

@@ -29,8 +29,8 @@ _INJECTED_CLOSING = re.compile(rf"</({_INJECTED})>\s*\Z")
 
 def with_totals(metadata: Metadata, transcript: Transcript) -> Metadata:
     turns, tools_used = transcript.data.turns, {use.name for use in transcript.uses}
-    input_tokens = total(turn.input_tokens for turn in turns)
-    output_tokens = total(turn.output_tokens for turn in turns)
+    input_tokens = total(turn.input_tokens for turn in turns if not turn.replayed)
+    output_tokens = total(turn.output_tokens for turn in turns if not turn.replayed)
     # A failed call knows only the name that was asked for, which is another name of the same model.
     reported = {turn.request_model for turn in turns if turn.model != turn.request_model}
     models = {turn.model for turn in turns if turn.model and not (turn.error and turn.model in reported)}

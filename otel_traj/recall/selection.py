@@ -45,7 +45,7 @@ class Chooser:
 
     def recall(self, query: str, filters: Filters, *, audience: str | None, limit: int, max_tokens: int) -> Recalled:
         """`audience` is what `tool_schema.audience` gives."""
-        query = without_recalled(query) or query
+        query, filters = without_recalled(query) or query, filters.as_evidence()
         hidden = audience is not None and self.searcher.any_match(replace(filters, hidden_from=audience))
         filters = replace(filters, visible_to=audience)
         found = self.searcher.search(query, filters, limit=_CANDIDATES, include_data=False)

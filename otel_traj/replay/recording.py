@@ -49,10 +49,13 @@ class Recording:
         self.records = sorted({record.id: record for record in records}.values(), key=lambda record: record.created_at)
         self._runs: list[tuple[Data, list[RecordedCall]]] = []
         self.calls: list[RecordedCall] = []
+        # By the run's id.
+        self.user_ids: dict[str, str | None] = {}
         for record in self.records:
             data = read_data(record.data)
             if data is None or not data.turns:
                 raise InvalidInputError(f"Cannot replay {record.id}: it has no turns in the standard form. {_ADVICE}")
+            self.user_ids[record.id] = data.metadata.user_id or next(iter(data.metadata.other_user_ids or ()), None)
             before = len(self.calls)
             self.calls += [RecordedCall(turn, record.id, n, before + n) for n, turn in enumerate(data.turns, 1)]
             self._runs.append((data, self.calls[before:]))

@@ -255,6 +255,9 @@ class Replayer:
     def fork_attributes(self, attributes: MutableMapping[str, Any], *, replayed: bool) -> None:
         """Marks attributes of a model call's span as a fork's. The origin's response ids would join the two runs."""
         attributes[names.FORK_OF] = self._origin
+        # The fork holds this user's text, whoever the program names, so erasure must find it after its origin has gone.
+        if user_id := self.recording.user_ids[self._origin]:
+            attributes[names.RUN_NESTED_USER_ID] = user_id
         if attributes.get(names.PREVIOUS_RESPONSE_ID, "") in self._replayed_ids:
             attributes[names.PREVIOUS_RESPONSE_ID] = self._id_prefix + attributes[names.PREVIOUS_RESPONSE_ID]
         response_id = attributes.get(names.RESPONSE_ID)

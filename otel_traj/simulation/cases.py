@@ -118,15 +118,23 @@ def cases_of(
     """`others` are not simulated. They answer calls, and show what the successes of a task do."""
     by_agent: dict[tuple[str, str], dict[str, Trajectory]] = defaultdict(dict)
     for run in (*others, *chosen):
-        by_agent[run.organization_id, run.agent_id][run.id] = run
+        if not _is_fork(run):
+            by_agent[run.organization_id, run.agent_id][run.id] = run
     agents = {key: _Agent(list(runs.values()), state_tools, allow_inexact) for key, runs in by_agent.items()}
     cases, skipped = [], []
     for run in chosen:
         try:
+            if _is_fork(run):
+                raise InvalidInputError("it is a fork, whose first steps are another run's")
             cases.append(agents[run.organization_id, run.agent_id].case(run.id, change))
         except InvalidInputError as error:
             skipped.append(Skipped(run.id, str(error)))
     return cases, skipped
+
+
+def _is_fork(run: Trajectory) -> bool:
+    metadata = (run.data or {}).get("metadata")
+    return isinstance(metadata, dict) and bool(metadata.get("fork_of"))
 
 
 class _Agent:

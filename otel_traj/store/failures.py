@@ -83,7 +83,7 @@ class SampledRun(NamedTuple):
 def choose_sample(database: Database, filters: Filters, size: int) -> Sample:
     """About `size` runs: those that match, and others of the same agents to compare them with."""
     matches, parameters = filters.where()
-    owned = Filters(filters.organization_id, **{name: getattr(filters, name) for name in _OWNER})
+    owned = Filters(filters.organization_id, **{name: getattr(filters, name) for name in _OWNER}).as_evidence()
     alike = replace(owned, **{name: getattr(filters, name) for name in _CONDITIONS})
     with database.transaction() as connection:
         connection.execute("SET LOCAL jit = off; SET LOCAL work_mem = '32MB'")

@@ -185,7 +185,7 @@ class Ranks:
 
     def members(self, filters: Filters, limit: int) -> tuple[list[str], int]:
         """Up to `limit` ids, oldest first, and how many runs match in all."""
-        where, parameters = filters.where()
+        where, parameters = filters.as_evidence().where()
         with self.database.autocommit() as connection:
             rows = connection.execute(
                 f"SELECT t.id, count(*) OVER () FROM otel_traj.trajectories t WHERE {where} "

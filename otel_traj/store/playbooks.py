@@ -50,7 +50,8 @@ SELECT coalesce(t.attributes ->> (prefix || '.unit'), t.id), t.attributes ->> (p
     CASE WHEN t.direct_score IS NULL THEN t.reward END, t.conversation_id
 FROM unnest(%(prefixes)s::text[]) prefix
 JOIN otel_traj.trajectories t ON t.attributes @> jsonb_build_object(prefix || '.trial', %(trial)s::text)
-WHERE t.organization_id = %(organization_id)s AND t.attributes @> ANY(%(marks)s::jsonb[]) ORDER BY t.created_at, t.id
+WHERE t.organization_id = %(organization_id)s AND t.attributes @> ANY(%(marks)s::jsonb[]) AND t.fork_of IS NULL
+ORDER BY t.created_at, t.id
 """
 
 _LEASE = """
@@ -143,7 +144,7 @@ def listed(database: Database, organization_id: str) -> list[tuple[str, int, int
 
 
 def newest_keys(database: Database, filters: Filters, limit: int) -> list[int]:
-    where, parameters = filters.where()
+    where, parameters = filters.as_evidence().where()
     query = f"SELECT t.key FROM otel_traj.trajectories t WHERE {where} ORDER BY t.created_at DESC, t.id LIMIT {limit}"
     with database.autocommit() as connection:
         return sorted(key for (key,) in connection.execute(query, parameters))

@@ -27,7 +27,7 @@ OF_RUN = "trajectory_id organization_id agent_id"
 SHARED = {
     "runs": {
         "text": f"{OF_RUN} run_id conversation_id user_id group_id task summary status outcome score_source "
-        "system_prompt_hash",
+        "system_prompt_hash fork_of",
         "timestamptz": "created_at updated_at",
         "int8": "duration_ns step_count input_tokens output_tokens",
         "float8": "reward outcome_score judge_score rank_score cost_usd",

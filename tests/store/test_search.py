@@ -117,7 +117,7 @@ def test_every_filter_applies(database, make_processor, processed, embedder, sta
     [(prompt,)] = rows(database, "SELECT max(system_prompt_hash) FROM otel_traj.trajectories")
     to_wanted |= {"attributes": (("plan", "pro"),), "system_prompt": prompt, "ids": (wanted, foreign)}
     to_other = {"result": "failed", "max_score": 0.5, "since": between}
-    assert {*to_wanted, *to_other, "organization_id", "visible_to", "hidden_from"} == {
+    assert {*to_wanted, *to_other, "organization_id", "visible_to", "hidden_from", "without_forks"} == {
         field.name for field in fields(Filters)
     }
     for name, value in (to_wanted | to_other).items():

@@ -40,6 +40,7 @@ COMMANDS = {
     "rank": "process:rank",
     "replay": "replay:replay",
     "run": "run:run",
+    "save-test": "save_test:save_test",
     "search": "browse:search",
     "serve": "serve:serve",
     "show": "browse:show",

@@ -148,6 +148,7 @@ def _header(page: _Page, record: dict[str, Any]) -> None:
             counted(metadata.get("step_count"), "step"),
             counted(metadata.get("total_tokens"), "token"),
         ),
+        "Fork of": as_line(metadata.get("fork_of")),
         "Result": joined(
             *_how_it_ended(record),
             "" if reward is None else f"reward {reward:g}",
@@ -187,6 +188,8 @@ def _conversation(page: _Page, run: Transcript) -> None:
         if event.kind == "start":
             if depth and turn.thread != last_thread:
                 page.add("sub-agent", turn.agent or turn.thread, depth=depth)
+            if turn.replayed:
+                page.add("replayed", "This step is from the origin's record.", depth=depth, quiet=True)
             if turn.history_rewritten:
                 page.add("note", "The agent rewrote its history here.", depth=depth, quiet=True)
         elif event.kind == "end":

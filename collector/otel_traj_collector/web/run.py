@@ -1,7 +1,10 @@
 """The page of one run, and what a reader can do with the run."""
 
 import base64
+import io
 import re
+import time
+import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -15,9 +18,11 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 from otel_traj import jsontext
 from otel_traj.document import format_time
 from otel_traj.document.media import HEAD_LENGTH, raster_type
-from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
+from otel_traj.errors import InvalidInputError, NotFoundError, SetupError, UnavailableError
 from otel_traj.formats.exporters.exporting import Exclusion, Export
 from otel_traj.formats.exporters.registry import TRAINING_FORMATS, Options
+from otel_traj.replay.recording import Recording
+from otel_traj.replay.saving import files_for_test
 from otel_traj.search.ranking import MIN_SIMILARITY, SearchResult
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Brief, Briefs, Listing
@@ -39,6 +44,7 @@ router = APIRouter(include_in_schema=False)
 _SIMILAR_RUNS = 5
 _SIBLINGS_EACH_SIDE = 8
 _MAX_TRACES = 10
+_MAX_FORKS = 10
 # A link into a long run leaves this many entries above its target in view.
 _LEAD_IN = 3
 # None of these names a file that runs when it is opened, as a page, an SVG image or a program would.
@@ -205,6 +211,21 @@ def download_run(request: Request, operations: CallerOperations, view: AskedView
     return _run_page(request, operations, view, run, status=422, problem=problem, remedy=remedy)
 
 
+@router.get("/trajectories/{id}/test")
+def download_test(request: Request, operations: CallerOperations, view: AskedView, trajectory_id: Id) -> Response:
+    run = ShownRun.load(operations, trajectory_id)
+    try:
+        files = files_for_test(Recording.load(operations.get(run.record.id)))
+    except (InvalidInputError, SetupError) as error:
+        problem = f"This run cannot be saved as a test. {error}"
+        return _run_page(request, operations, view, run, status=422, problem=problem)
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, text in files.items():
+            archive.writestr(zipfile.ZipInfo(name, time.localtime()[:6]), text, zipfile.ZIP_DEFLATED)
+    headers = {**HEADERS, "Content-Disposition": f'attachment; filename="{name.partition(".")[0]}.zip"'}
+    return Response(content.getvalue(), headers=headers, media_type="application/zip")
+
+
 def _neighbour(operations: Operations, view: View, trajectory_id: str, direction: str) -> Response:
     run = Briefs(operations.database).get(view.filters.organization_id, trajectory_id)
     step = _step_in_search if view.q else _step_in_list
@@ -269,6 +290,8 @@ def _run_page(
         timeline=timeline(run.transcript, run.entries) if run.transcript else None,
         contrast=stored_contrast(operations, run),
         siblings=_siblings(operations, run),
+        origin=_origin(operations, run),
+        forks=Briefs(operations.database).forks(operations.organization_id, run.brief, limit=_MAX_FORKS),
         traces=_traces(run, operations.settings.trace_url),
         note=_NOTES.get(request.query_params.get("note", "")),
         problem=problem,
@@ -297,6 +320,13 @@ def _siblings(operations: Operations, run: ShownRun) -> list[Brief]:
     briefs, group = Briefs(operations.database), Filters(run.record.organization_id, group=run.brief.group)
     older, newer = (briefs.beside(run.brief, group, older=side, limit=_SIBLINGS_EACH_SIDE) for side in (True, False))
     return [*reversed(older), run.brief, *newer] if older or newer else []
+
+
+def _origin(operations: Operations, run: ShownRun) -> Brief | None:
+    """A fork may have been made from a file, or outlive its origin."""
+    with suppress(NotFoundError):
+        return Briefs(operations.database).get(operations.organization_id, run.fork_of) if run.fork_of else None
+    return None
 
 
 def _traces(run: ShownRun, template: str | None) -> list[tuple[str, str | None]]:

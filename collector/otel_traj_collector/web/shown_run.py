@@ -101,8 +101,17 @@ class ShownRun:
         return metadata.get(name) if isinstance(metadata, dict) else None
 
     def turn_total(self, name: str) -> int | None:
-        counts = [count for turn in (self.data.turns if self.data else ()) if (count := getattr(turn, name))]
+        turns = self.data.turns if self.data else ()
+        counts = [count for turn in turns if not turn.replayed and (count := getattr(turn, name))]
         return sum(counts) if counts else None
+
+    @property
+    def fork_of(self) -> str | None:
+        return (self.data and self.data.metadata.fork_of) or None
+
+    @property
+    def replayed_count(self) -> int:
+        return sum(turn.replayed is True for turn in self.data.turns) if self.data else 0
 
     @property
     def step_count(self) -> int | None:

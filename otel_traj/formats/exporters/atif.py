@@ -119,6 +119,7 @@ class _Writer:
             reasoning_effort=effort if isinstance(effort, str) else None,
             llm_call_count=1,
             metrics=metrics,
+            is_copied_context=turn.replayed or None,
         )
         steps += [step, *rest]
         return step
@@ -129,7 +130,7 @@ class _Writer:
     def _document(self, thread: str) -> Object:
         turns = self.turns[thread]
         name = self.trajectory.agent_id if thread == "main" else turns[0].agent or thread
-        counted = self._turns_under(thread)
+        counted = [turn for turn in self._turns_under(thread) if not turn.replayed]
         return known(
             schema_version=self.version,
             session_id=self.data.run_id,

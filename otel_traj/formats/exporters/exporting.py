@@ -165,6 +165,8 @@ class Export:
             self.report.note("runs labelled false", not label)
         if count := sum(map(is_cut_off, data.turns)):
             self.report.note("failed or cut-off calls that are not trained on", count)
+        if count := sum(turn.replayed is True for turn in data.turns):
+            self.report.note("replayed calls of forks that are not trained on", count)
         if not data.tools and any(message.tool_calls for turn in data.turns for message in turn.messages):
             self.report.note("runs that call tools whose definitions were not recorded")
         return lines
@@ -190,6 +192,8 @@ class Export:
         return reward
 
     def _keep(self, trajectory: Trajectory, data: Data, found: list[Example], spool: Spool) -> None:
+        if data.metadata.fork_of:
+            raise InvalidInputError("it is a fork, and so no try of its own to compare with its group")
         reward, split = self._reward(trajectory), split_of(trajectory, self.options)
         if not (group := group_of(trajectory, self.options)):
             if self.options.group_by_task:

@@ -75,7 +75,9 @@ def split_of(trajectory: Trajectory, options: Options) -> Split:
     if not options.validation_share:
         return "train"
     # A conversation's later runs hold its earlier ones as context.
-    together = group_of(trajectory, options) or _label(trajectory, "conversation_id") or trajectory.id
+    # A fork holds its origin's turns in the same way.
+    earlier = _label(trajectory, "conversation_id") or _label(trajectory, "fork_of")
+    together = group_of(trajectory, options) or earlier or trajectory.id
     return "validation" if int.from_bytes(digest(together)) < options.validation_share * 2**128 else "train"
 
 
@@ -90,7 +92,10 @@ def fingerprint(trajectory: Trajectory) -> bytes:
         for message in turn.messages
     ]
     # Runs whose content was not recorded only look alike.
-    return digest((data.tools, said) if any(content for _, _, _, content, _ in said) else trajectory.id)
+    if not any(content for _, _, _, content, _ in said):
+        return digest(trajectory.id)
+    # A fork must not take the place of its origin, whose turns are all trained on.
+    return digest((data.tools, said, sum(turn.replayed is True for turn in data.turns)))
 
 
 def _label(trajectory: Trajectory, name: str) -> str | None:

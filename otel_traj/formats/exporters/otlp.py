@@ -120,6 +120,9 @@ class _Spans:
         attributes |= text_attributes({names.PROVIDER: turn.provider, names.AGENT_NAME: turn.agent})
         if not prompt:
             del attributes[names.INPUT_MESSAGES]
+        attributes |= text_attributes({names.FORK_OF: self.data.metadata.fork_of or None})
+        if turn.replayed:
+            attributes[names.REPLAYED] = True
         if turn.fidelity == "altered":
             attributes[names.ALTERED] = True
         if turn.stop_reason == "cancelled":

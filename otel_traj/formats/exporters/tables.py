@@ -58,7 +58,7 @@ SCHEMAS = {
         ("tags models tools lessons trace_ids gaps", _TEXTS),
         ("attributes", pa.map_(_TEXT, _TEXT)),
         ("metrics", pa.map_(_TEXT, _NUMBER)),
-        ("data", _TEXT),
+        ("data fork_of", _TEXT),
     ),
     "turns": _schema(
         _OF_RUN,
@@ -274,9 +274,10 @@ def _run_details(transcript: Transcript) -> Row:
 
 def _transcript_rows(organization_id: str, transcript: Transcript, calls: RunCalls) -> Iterator[tuple[str, Row]]:
     """The calls begin as the store's own rows, so that a file and a view agree."""
-    positions: dict[ToolUse | None, int] = {}
-    for (position, use), stored in zip(numbered_uses(transcript), calls.tools, strict=True):
-        positions[use] = position
+    uses = dict(numbered_uses(transcript))
+    positions: dict[ToolUse | None, int] = {use: position for position, use in uses.items()}
+    for stored in calls.tools:
+        use = uses[stored.position]
         details = {
             "thread": use.thread,
             "call_id": (use.call and use.call.id) or (use.run and use.run.tool_call_id),
@@ -286,10 +287,12 @@ def _transcript_rows(organization_id: str, transcript: Transcript, calls: RunCal
         }
         yield "tool_calls", stored._asdict() | details
     number, identities = 0, _Identities(organization_id, transcript.data.metadata)
-    for read, model_call in zip(transcript.turns, calls.models, strict=True):
+    model_calls = {row.turn: row for row in calls.models}
+    for read in transcript.turns:
         turn = read.turn
         more = {"parent_position": positions.get(read.parent), "settings": jsontext.as_text(turn.settings)}
-        yield "turns", asdict(turn) | model_call._asdict() | more
+        if model_call := model_calls.get(read.index):
+            yield "turns", asdict(turn) | model_call._asdict() | more
         for item in read.messages:
             message = item.message
             reasoning = [part.text for part in message.content if isinstance(part, Reasoning) and part.text]
@@ -309,7 +312,7 @@ def _transcript_rows(organization_id: str, transcript: Transcript, calls: RunCal
                 "is_tool_output": message.role == "tool" or item.is_feedback,
                 "call_position": positions.get(item.answers),
                 "timestamp": message.timestamp,
-                "context": message.context,
+                "context": message.context or turn.replayed is True,
                 "identity": identities.next(turn.thread, message),
             }
             yield "messages", row

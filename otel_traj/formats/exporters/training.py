@@ -126,7 +126,7 @@ def _replies(data: Data) -> Iterator[tuple[Turn, list[Message], int, Message]]:
         unchanged[turn.thread] = min(kept, unchanged.get(turn.thread, 0))
         own = [i for i, message in enumerate(turn.messages) if message.role == "assistant" and not message.context]
         size = len(prompt)
-        for index in [] if is_cut_off(turn) else own:
+        for index in [] if turn.replayed or is_cut_off(turn) else own:
             prompt += turn.messages[own[0] + len(prompt) - size : index]
             reply = turn.messages[index]
             if prompt and (reply.text or reply.tool_calls):

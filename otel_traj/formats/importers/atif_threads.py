@@ -53,6 +53,8 @@ class Thread:
         if role is None:
             raise InvalidInputError(f"source is {step.get('source')!r:.60}. Write system, user or agent.")
         copied, own = flag(step.get("is_copied_context")), ours(step)
+        # Our export marks a fork's replayed turn so for other readers, which must not train on it.
+        copied = copied and not an_object(own.get("turn"), "extra.otel_traj.turn").get("replayed")
         observation = step.get("observation")
         results = objects(observation.get("results") if isinstance(observation, dict) else observation, "observation")
         call_count = spellings.count(step.get("llm_call_count"), "llm_call_count")

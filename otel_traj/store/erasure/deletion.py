@@ -43,6 +43,22 @@ SELECT id, conversation_id FROM otel_traj.trajectories
 WHERE organization_id = %s AND ({} = ANY(%s) OR (%s AND other_user_ids IS NOT NULL AND other_user_ids && %s::text[]))
 LIMIT %s
 """
+# A fork repeats its origin's text, but is in no conversation, and a posted one may name no user.
+_FORKS = """
+WITH RECURSIVE forks (id) AS (
+    SELECT fork.id FROM otel_traj.trajectories fork LEFT JOIN otel_traj.trajectories origin
+        ON (origin.organization_id, origin.id) = (fork.organization_id, fork.fork_of)
+    WHERE fork.organization_id = %(organization_id)s AND fork.fork_of IS NOT NULL AND ({})
+    UNION SELECT t.id FROM otel_traj.trajectories t JOIN forks ON t.fork_of = forks.id
+    WHERE t.organization_id = %(organization_id)s
+)
+SELECT id FROM forks
+"""
+_FORKED_FROM = {
+    "id": "fork.fork_of = ANY(%(given)s)",
+    "conversation_id": "origin.conversation_id = ANY(%(given)s)",
+    "user_id": "origin.user_id = ANY(%(given)s) OR origin.other_user_ids && %(given)s::text[]",
+}
 _UNASSEMBLED = """(
     SELECT changed OR error IS NOT NULL OR trajectory_ids = '{}' FROM otel_traj.traces t
     WHERE (t.organization_id, t.trace_id) = (s.organization_id, s.trace_id)
@@ -152,7 +168,8 @@ class Eraser:
     organization_id: str
 
     def by_ids(self, ids: list[str], resume: str | None = None, deadline: float = math.inf) -> Erased:
-        total, ids = Erased(), [label(given) for given in ids]
+        ids = [label(given) for given in ids]
+        total = self._delete_forks("id", ids)
         with self.database.autocommit() as connection:
             playbooks.withdraw_runs(connection, self.organization_id, ids)
         for start in range(0, 0 if resume else len(ids), BATCH):
@@ -169,14 +186,17 @@ class Eraser:
                 staged.remember_erasure(connection, self.organization_id, subject)
                 playbooks.withdraw_subject(connection, self.organization_id, subject.field, subject.forms)
         queued = linking.last_queued(self.database)
-        total = Erased() if resume == _SEARCHED else self._search("true", subject.owns, subject, resume, deadline)
+        forms = [label(form) for form in subject.forms]
+        # While their origins are still there to be found.
+        total = self._delete_forks(subject.field, forms)
+        if resume != _SEARCHED:
+            total.add(self._search("true", subject.owns, subject, resume, deadline))
         # Runs that wait for linking do not show their conversation or, if a request named it, their user yet.
         while not (total.resume or linking.is_queue_empty(self.database, up_to=queued)):
             if not linking.link_queued(self.database):
                 time.sleep(_LINKING_POLL_S)
             if time.monotonic() > deadline:
                 total.resume = _SEARCHED
-        forms = [label(form) for form in subject.forms]
         owned = (forms, subject.field == "user_id", forms, BATCH)
         while not total.resume and (rows := self._fetch(_OWNED.format(subject.field), *owned)):
             with self.database.autocommit() as connection:
@@ -211,6 +231,16 @@ class Eraser:
 
     def _delete(self, ids: list[str]) -> Erased:
         return in_transaction(self.database, lambda connection: delete(connection, self.organization_id, ids))
+
+    def _delete_forks(self, field: str, given: list[str]) -> Erased:
+        """Those of the runs that have one of these values, and theirs in turn."""
+        with self.database.autocommit() as connection:
+            parameters = {"organization_id": self.organization_id, "given": given}
+            ids = [row[0] for row in connection.execute(_FORKS.format(_FORKED_FROM[field]), parameters)]
+        total = Erased()
+        for start in range(0, len(ids), BATCH):
+            total.add(self._delete(ids[start : start + BATCH]))
+        return total
 
     def _erase_staged(self, trace_ids: set[str], subject: Subject | None) -> Erased:
         def work(connection: Connection) -> Erased:

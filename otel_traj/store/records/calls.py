@@ -68,7 +68,10 @@ class RunCalls(NamedTuple):
     def of(
         cls, data: Data | None, stored_costs: Sequence[float | None] = (), *, transcript: Transcript | None = None
     ) -> Self:
-        """Free-form data has no calls. Calls are priced now, unless there is a stored cost for each turn."""
+        """Free-form data has no calls. Calls are priced now, unless there is a stored cost for each turn.
+
+        A fork's replayed turns, and the tool calls after them, are its origin's: they have no row and no cost.
+        """
         if data is None:
             return cls([], [], None)
         costs = stored_costs if len(stored_costs) == len(data.turns) else [_cost(turn) for turn in data.turns]
@@ -76,11 +79,13 @@ class RunCalls(NamedTuple):
         billed = [
             cost
             for turn, cost in zip(data.turns, costs, strict=True)
-            if not turn.error or turn.input_tokens or turn.output_tokens
+            if not turn.replayed and (not turn.error or turn.input_tokens or turn.output_tokens)
         ]
         known = [cost for cost in billed if cost is not None]
         total = math.fsum(known) if known and len(known) == len(billed) else None
-        return cls(list(_model_rows(data.turns, costs)), list(_tool_rows(transcript or Transcript(data))), total)
+        models = [row for row in _model_rows(data.turns, costs) if not data.turns[row.turn].replayed]
+        tools = [row for row in _tool_rows(transcript or Transcript(data)) if not data.turns[row.turn].replayed]
+        return cls(models, tools, total)
 
 
 def replace_calls(connection: "Connection", organization_id: str, by_id: Mapping[str, RunCalls]) -> None:

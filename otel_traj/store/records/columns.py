@@ -35,6 +35,7 @@ DATA_COLUMNS = {
     "system_prompt_hash": "text",
     "system_prompt_start": "text",
     "given_run_id": "text",
+    "fork_of": "text",
 }
 
 
@@ -73,6 +74,7 @@ def data_columns(data: dict[str, Any], typed: Data | None) -> dict[str, Any]:
         "system_prompt_hash": hashlib.sha256(prompt.encode()).hexdigest()[:PROMPT_HASH_LENGTH] if prompt else None,
         "system_prompt_start": prompt[:_PROMPT_START_LENGTH] + "…" * (len(prompt) > _PROMPT_START_LENGTH) or None,
         "given_run_id": _label_or_none(data.get("run_id")),
+        "fork_of": _label_or_none(metadata.get("fork_of") or None),
     }
 
 

@@ -1,8 +1,8 @@
 """Which trajectories a list, search or statistic covers."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal, Self
 
 from otel_traj import jsontext
 from otel_traj.document.failures import GOOD_SCORE
@@ -75,6 +75,7 @@ _CONDITIONS = {
     "failed_tool": """EXISTS (
         SELECT FROM otel_traj.tool_calls WHERE trajectory_key = t.key AND failed AND tool = %(failed_tool)s)""",
     "system_prompt": "t.system_prompt_hash = %(system_prompt)s",
+    "without_forks": "t.fork_of IS NULL",
     "ids": f"t.id = ANY(ARRAY({_CURRENT_IDS}))",
 }
 # Redaction may have put a hash in the place of these.
@@ -107,6 +108,11 @@ class Filters:
     # The runs of this user and those that have none, and all the others. "" is a caller who has no user.
     visible_to: str | None = None
     hidden_from: str | None = None
+    without_forks: Literal[True] | None = None
+
+    def as_evidence(self) -> Self:
+        """For whatever counts, ranks or learns from runs. A fork's steps, time and outcome are partly another run's."""
+        return replace(self, without_forks=True)
 
     def where(self) -> tuple[str, dict[str, Any]]:
         """A condition on `otel_traj.trajectories t`, and its named parameters."""

@@ -16,7 +16,7 @@ from otel_traj.store.records.trajectories import not_found, position_of
 
 _ROW = f"""
     t.id, left(t.task, 300), t.agent_id, t.group_id, t.tags, t.status, t.outcome, t.outcome_score, {SCORE_SOURCE},
-    t.step_count, t.tools, t.input_tokens, t.output_tokens, t.cost_usd, t.duration_ns, t.created_at
+    t.step_count, t.tools, t.input_tokens, t.output_tokens, t.cost_usd, t.duration_ns, t.fork_of, t.created_at
 """
 
 _BRIEF = """
@@ -78,6 +78,7 @@ class Row(Struct):
     output_tokens: int | None
     cost_usd: float | None
     duration_ns: int | None
+    fork_of: str | None
     created_at: str
 
     @property
@@ -171,6 +172,12 @@ class Briefs:
             parameters |= {"at": run.created_at, "id": run.id, "limit": limit}
             return [Brief(*row) for row in connection.execute(query, parameters)]
 
+    def forks(self, organization_id: str, run: Brief, *, limit: int) -> list[Brief]:
+        """Newest first."""
+        query = f"{_BRIEF} WHERE t.organization_id = %s AND t.fork_of = %s ORDER BY t.created_at DESC, t.id LIMIT %s"
+        with self.database.autocommit() as connection:
+            return [Brief(*row) for row in connection.execute(query, (organization_id, run.id, limit))]
+
     def twins(self, organization_id: str, run: Brief, *, limit: int) -> list[Brief]:
         """The agent's runs that passed at the same task: its group, or else its text. Scored, then newest, first."""
         own = "(SELECT {} FROM otel_traj.trajectories WHERE organization_id = %(org)s AND id = %(id)s)".format
@@ -184,7 +191,7 @@ class Briefs:
             same_task = f"t.created_at >= coalesce(({oldest}), '-infinity') AND t.group_id IS NULL"
             same_task += f" AND t.task = {own('task')}"
         query = (
-            f"{_BRIEF} WHERE {of_agent} AND {same_task} AND {RESULT} = 'passed' "
+            f"{_BRIEF} WHERE {of_agent} AND {same_task} AND {RESULT} = 'passed' AND t.fork_of IS NULL "
             f"ORDER BY t.outcome_score IS NULL, t.created_at DESC, t.id LIMIT {limit:d}"
         )
         with self.database.autocommit() as connection:

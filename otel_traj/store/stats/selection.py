@@ -87,7 +87,7 @@ class Selection:
 
 @contextmanager
 def select(database: Database, filters: Filters) -> Iterator[Selection]:
-    where, parameters = filters.where()
+    where, parameters = filters.as_evidence().where()
     with database.transaction() as connection:
         connection.execute(_SETTINGS)
         aliases = {row[0]: row[1] for row in connection.execute(MODEL_ALIASES, parameters)}

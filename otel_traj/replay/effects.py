@@ -1,0 +1,139 @@
+"""Assertions on the tool calls of a test: which were made, which were not, and that nothing else changed state."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, NoReturn
+
+from otel_traj import jsontext
+from otel_traj.document import Trajectory
+from otel_traj.document.record import standard_data
+from otel_traj.learning.effects import StateTools, effect_of
+from otel_traj.replay.comparing import as_lines, is_same
+from otel_traj.replay.recording import RecordedCall
+from otel_traj.replay.replayer import ToolUse
+from otel_traj.replay.tools import RecordedTool, tools_after, unasked_tools
+
+_SHOWN_CHARS = 200
+
+
+class _Expected(NamedTuple):
+    name: str
+    arguments: Mapping[str, Any]
+    is_whole: bool = False
+
+    def fits(self, call: ToolUse) -> bool:
+        given = arguments_of(call.arguments)
+        if call.name != self.name or (self.is_whole and given.keys() != self.arguments.keys()):
+            return False
+        return all(name in given and _is_equal(value, given[name]) for name, value in self.arguments.items())
+
+
+class ToolEffects:
+    """What the fixture `tool_effects` gives. The order of calls never counts."""
+
+    def __init__(self, calls: Callable[[], list[ToolUse]]) -> None:
+        self._calls = calls
+        self._state_tools = StateTools.from_environment()
+        self._expected: list[_Expected] = []
+
+    @property
+    def calls(self) -> list[ToolUse]:
+        """Each call so far that a reply asked for, or that a `@tool` function got: its `name` and `arguments`."""
+        return self._calls()
+
+    def assert_called(self, name: str, /, **arguments: Any) -> None:
+        """The tool was called with at least these arguments."""
+        __tracebackhide__ = True
+        self._expect(_Expected(name, arguments))
+
+    def assert_called_with(self, name: str, /, **arguments: Any) -> None:
+        """The tool was called with these arguments and no others."""
+        __tracebackhide__ = True
+        self._expect(_Expected(name, arguments, is_whole=True))
+
+    def assert_not_called(self, name: str, /, **arguments: Any) -> None:
+        """No call of the tool had these arguments. Without any, it was never called."""
+        __tracebackhide__ = True
+        calls = self.calls
+        if found := next(filter(_Expected(name, arguments).fits, calls), None):
+            _fail(f"This call should not have been made: {_shown(*found)}", calls)
+
+    def assert_no_other_changes(self) -> None:
+        """Each call that may change state has an `assert_called` or `assert_called_with` of its own before this."""
+        __tracebackhide__ = True
+        calls = self.calls
+        changes = [call for call in calls if may_change_state(call.name, call.arguments, self._state_tools)]
+        if others := _unmatched(changes, self._expected):
+            listed = "".join(f"\n  {_shown(*call)}" for call in others)
+            advice = f"If a tool only reads, say so: OTEL_TRAJ_STATE_TOOLS='!{others[0].name}'"
+            _fail(f"These calls may change state, and no assertion expects them:{listed}\n{advice}", calls)
+
+    def _expect(self, expected: _Expected) -> None:
+        __tracebackhide__ = True
+        calls = self.calls
+        if not any(map(expected.fits, calls)):
+            whole = ", with no other arguments" if expected.is_whole else ""
+            _fail(f"This call was not made{whole}: {_shown(expected.name, dict(expected.arguments))}", calls)
+        self._expected.append(expected)
+
+
+def arguments_of(given: Any) -> dict[str, Any]:
+    """A tool that takes free text has it as `input`."""
+    return given if isinstance(given, dict) else {"input": given}
+
+
+def may_change_state(name: str, arguments: Any, state_tools: StateTools) -> bool:
+    """A tool whose name says nothing counts, so that a test errs on the side of failing."""
+    said = state_tools.says(name)
+    return effect_of(name, arguments_of(arguments), None)[0] not in ("read", "thought") if said is None else said
+
+
+def recorded_uses(records: Iterable[Trajectory], run_tools: bool | Collection[str] = False) -> Iterator[RecordedTool]:
+    """The calls that a replay of these runs has. It lacks those of a sub-agent within a `@tool` that is not run."""
+    named = [run_tools] if isinstance(run_tools, str) else run_tools
+    for record in records:
+        skipped: set[str] = set()
+        for number, turn in enumerate(standard_data(record).turns, 1):
+            is_skipped = turn.parent_tool_call_id in skipped
+            call = RecordedCall(turn, record.id, number, number)
+            for tool in (*unasked_tools(call), *tools_after(call)):
+                runs = not tool.returned or (named if isinstance(named, bool) else tool.name in named)
+                if tool.call_id and (is_skipped or not runs):
+                    skipped.add(tool.call_id)
+                if not is_skipped:
+                    yield tool
+
+
+def _is_equal(expected: Any, given: Any) -> bool:
+    """A record holds a date or a tuple as JSON does, and a mark in the place of a secret."""
+    if expected == given:
+        return True
+    ours, theirs = (as_lines(jsontext.valid_json(value)) for value in (expected, given))
+    return is_same(ours, theirs) or is_same(theirs, ours)
+
+
+def _unmatched(calls: list[ToolUse], expected: list[_Expected]) -> list[ToolUse]:
+    """A maximum matching, since a loose assertion must leave a call to the stricter one that fits nothing else."""
+    fitting = [[at for at, each in enumerate(expected) if each.fits(call)] for call in calls]
+    taken_by: dict[int, int] = {}
+
+    def assign(call: int, tried: set[int]) -> bool:
+        for at in sorted(fitting[call], key=taken_by.__contains__):
+            if at not in tried:
+                tried.add(at)
+                if at not in taken_by or assign(taken_by[at], tried):
+                    taken_by[at] = call
+                    return True
+        return False
+
+    return [call for index, call in enumerate(calls) if not assign(index, set())]
+
+
+def _shown(name: str, arguments: Any) -> str:
+    given = arguments_of(arguments).items()
+    return f"{name}({', '.join(f'{key}={jsontext.shorten(repr(value), _SHOWN_CHARS)}' for key, value in given)})"
+
+
+def _fail(problem: str, calls: list[ToolUse]) -> NoReturn:
+    __tracebackhide__ = True
+    listed = "".join(f"\n  {_shown(*call)}" for call in calls)
+    raise AssertionError(f"{problem}\n" + (f"The calls that were made:{listed}" if calls else "No tool was called."))
