@@ -39,6 +39,8 @@ class _Question(NamedTuple):
 @dataclass
 class _Entry:
     offer: Offer | None = None
+    # Why the last fetch failed.
+    failure: str | None = None
     asked_at: float = field(default_factory=time.monotonic)
     fetched_at: float | None = None
     first_wait_ends: float = field(default_factory=lambda: time.monotonic() + _FIRST_WAIT_S)
@@ -82,22 +84,25 @@ class _Offers:
             ):
                 self._is_away = True
                 warn_once("The service is slow to answer, so runs go without their playbook until it does.")
+            # Logged when a run asks: a service that stops after the agent's last run is no trouble.
+            if entry.failure:
+                warn_once("playbook() has nothing new to give. %s", entry.failure)
             return entry.offer
 
     def _refresh(self, client: Client) -> None:
         with client:
             while due := self._next_due():
                 question, entry = due
-                offer, is_away = entry.offer, True
+                offer, failure, is_away = entry.offer, None, True
                 with Guard("fetching a playbook"):
                     try:
                         found = client.playbook_text(**question._asdict())
                         offer, is_away = msgspec.convert(found["offer"], Offer), False
                     except Error as error:
-                        warn_once("playbook() has nothing new to give. %s", error)
-                        is_away = isinstance(error, UnavailableError)
+                        failure, is_away = str(error), isinstance(error, UnavailableError)
                 with self._changed:
-                    entry.offer, entry.fetched_at, self._is_away = offer, time.monotonic(), is_away
+                    entry.offer, entry.failure, entry.fetched_at = offer, failure, time.monotonic()
+                    self._is_away = is_away
                     self._changed.notify_all()
 
     def _next_due(self) -> tuple[_Question, _Entry] | None:

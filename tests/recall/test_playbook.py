@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_traj
+from otel_traj.capture import guard
 from otel_traj.learning import playbook_text, written_rule
 from otel_traj.pipeline import convert_spans
 from otel_traj.recall import playbook
@@ -91,6 +92,17 @@ def test_a_dead_or_misnamed_service_gives_nothing_and_no_trial(captured, monkeyp
             with otel_traj.run(agent_id="shop"):
                 assert otel_traj.playbook() == ""
     assert captured.named("otel_traj.playbook") == []
+
+
+def test_an_outage_is_logged_only_once_a_run_asks(offers, caplog, monkeypatch):
+    monkeypatch.setattr(guard, "_logged", set())
+    monkeypatch.setattr(playbook, "_IDLE_REFRESH_S", 0.01)
+    assert otel_traj.playbook("shop") == "old"
+    offers.default, before = json_answer({}, 503), len(offers.requests)
+    wait_for(lambda: len(offers.requests) > before + 2)
+    assert "nothing new" not in caplog.text
+    assert otel_traj.playbook("shop") == "old"
+    assert "nothing new" in caplog.text
 
 
 def test_a_hanging_service_is_waited_for_once_and_the_cache_outlasts_an_outage(offers, strict_capture, monkeypatch):
