@@ -1,8 +1,13 @@
 import json
+import os
+import subprocess
 import sys
 
 import pytest
 
+from otel_traj import Client
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support import llm_openai, llm_responses
 from support.cli import otel_traj
 from support.needs import ROOT
@@ -53,3 +58,24 @@ def test_an_unchanged_agent_gives_its_trajectory(llm, tmp_path, name, refuses):
     metadata = run["data"]["metadata"]
     assert (metadata["status"], metadata["tools_used"]) == ("completed", ["get_weather"])
     assert run["task"] == "What is the weather in Paris?"
+
+
+def test_the_story_writer_learns_its_editors_tastes_and_wins_the_trial(database_url, no_model):
+    with running(Settings(port=0, database_url=database_url, processing=False)) as service:
+        done = subprocess.run(
+            [sys.executable, ROOT / "examples" / "story" / "story.py"],
+            env=os.environ | {"OTEL_TRAJ_URL": service.url, "MODEL": ""},
+            capture_output=True,
+            text=True,
+            timeout=150,
+        )
+        assert done.returncode == 0, done.stderr
+        with Client(service.url) as client:
+            [version] = client.playbook("story-writer")["versions"]
+    assert all(words in done.stdout for words in ("STAND-IN", "negative feedback: title", "The verdict: better"))
+    assert {rule["text"] for rule in version["rules"]} == {
+        "Include a title.",
+        "Include the dialogue.",
+        "Keep it under 80 words.",
+    }
+    assert (version["state"], version["trial"]["new"]["score"]) == ("current", 1)
