@@ -146,10 +146,18 @@ class Answer:
 class ChatModel:
     """Raises LlmError for whatever goes wrong. Threads may share one."""
 
-    def __init__(self, endpoint: Endpoint, name: str, *, timeout_s: float, wording: Wording | None = None) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        name: str,
+        *,
+        timeout_s: float,
+        wording: Wording | None = None,
+        retries: int = _RETRIES,
+    ) -> None:
         self._endpoint = endpoint
         self._name = name
-        self._timeout_s = timeout_s
+        self._timeout_s, self._retries = timeout_s, retries
         self._wording = wording or Wording()
         self._first_format = 0
 
@@ -197,7 +205,7 @@ class ChatModel:
 
     def _complete(self, messages: list[dict[str, Any]], options: dict[str, Any]) -> Answer:
         request, wording = {"model": self._name, "messages": messages, **options}, self._wording
-        body = self._endpoint.post("/chat/completions", request, timeout_s=self._timeout_s, retries=_RETRIES)
+        body = self._endpoint.post("/chat/completions", request, timeout_s=self._timeout_s, retries=self._retries)
         try:
             completion = msgspec.convert(reply := jsontext.loads(body), _Completion)
         except ValueError:
@@ -223,7 +231,9 @@ class ChatModel:
         if error.timed_out:
             # The server may have answered, and billed, each try.
             advice = f"If it is that slow, raise {wording.timeout}."
-            return LlmError(f"{message}. {advice}", retry_after_s=0, billed_tokens=expected_tokens * (_RETRIES + 1))
+            return LlmError(
+                f"{message}. {advice}", retry_after_s=0, billed_tokens=expected_tokens * (self._retries + 1)
+            )
         if error.status is None:
             return LlmError(f"{message}. Check {wording.base_url}.", retry_after_s=0)
         message += f": {shorten(error.said, 200).rstrip('.')}."

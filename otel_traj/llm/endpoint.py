@@ -47,11 +47,15 @@ class RequestError(Error):
 class Endpoint:
     """Threads may share one. Its requests are never captured as an agent's."""
 
-    def __init__(self, own_url: str | None, key: str | None) -> None:
+    def __init__(self, own_url: str | None, key: str | None, *, follow_redirects: bool = True) -> None:
         """Without `own_url` the address is OPENAI_BASE_URL, or else OpenAI's. `key_for` gives the key to use."""
         self.url = url_for(own_url)
         self._is_own = bool(own_url)
-        self._key = key
+        self._key, self._follow_redirects = key, follow_redirects
+
+    def prepare(self) -> None:
+        """Loads the SDK, which would otherwise take a second of the first request's time."""
+        _ = self._client
 
     def post(self, path: str, body: dict[str, Any], *, timeout_s: float, retries: int) -> bytes:
         """The reply's body, unparsed: the SDK checks no types, and compatible servers leave much out.
@@ -90,7 +94,7 @@ class Endpoint:
             names = ["OpenAI-Organization", "OpenAI-Project", *(line.partition(":")[0].strip() for line in custom)]
             headers = {name: openai.Omit() for name in names if name.lower() not in ("", "authorization")}
             headers["Authorization"] = f"Bearer {key}"
-        http = openai.DefaultHttpxClient(event_hooks={"response": [_classify]})
+        http = openai.DefaultHttpxClient(event_hooks={"response": [_classify]}, follow_redirects=self._follow_redirects)
         return openai.OpenAI(base_url=self.url, api_key=key, default_headers=headers, http_client=http)
 
     def _refusal(self, error: "openai.APIStatusError") -> RequestError:

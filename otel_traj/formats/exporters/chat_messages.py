@@ -36,7 +36,7 @@ def write_tools(tool: ToolDefinition) -> list[dict[str, Any]]:
         tool = replace(tool, parameters={"type": "object", "properties": {}, "additionalProperties": True}, options={})
     elif tool.type != "function":
         raise InvalidInputError("it was offered a tool that is not a function, such as a provider's web search")
-    schema = _json_schema(tool.parameters)
+    schema = json_schema(tool.parameters)
     given = {"description": tool.description, "parameters": schema, "strict": tool.options.get("strict")}
     return [{"type": "function", "function": {"name": tool.name} | {k: v for k, v in given.items() if v is not None}}]
 
@@ -117,7 +117,7 @@ def _in_namespace(member: ToolDefinition, namespace: ToolDefinition) -> ToolDefi
     return replace(member, name=_full_name(namespace.name, member.name), description=description)
 
 
-def _json_schema(schema: Any, is_geminis: bool = False) -> Any:
+def json_schema(schema: Any, is_geminis: bool = False) -> Any:
     """Gemini's own schema, known by its types in capitals, as JSON Schema. Any other stays as the model saw it."""
     if not isinstance(schema, dict):
         return schema
@@ -127,11 +127,11 @@ def _json_schema(schema: Any, is_geminis: bool = False) -> Any:
         if is_geminis:
             key = _GEMINI_KEYS.get(key) or re.sub("_([a-z])", lambda found: found[1].upper(), key)
         if key in ("properties", "$defs") and isinstance(value, dict):
-            value = {name: _json_schema(member, is_geminis) for name, member in value.items()}
+            value = {name: json_schema(member, is_geminis) for name, member in value.items()}
         elif key == "anyOf" and isinstance(value, list):
-            value = [_json_schema(member, is_geminis) for member in value]
+            value = [json_schema(member, is_geminis) for member in value]
         elif key in ("items", "additionalProperties"):
-            value = _json_schema(value, is_geminis)
+            value = json_schema(value, is_geminis)
         written[key] = value
     return _standard_keywords(written) if is_geminis else written
 
