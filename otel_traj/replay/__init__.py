@@ -26,7 +26,7 @@ def replay(
     No request reaches a model, and nothing is stored. Other tools are the application's own code, and do run.
     `live` is the number of a turn, or "difference": from there on the model is asked, and the run is stored as a fork.
     `run_tools` names `@tool` functions that do run, or is True for all. With `live_tools` all run in a fork.
-    `ignore` lists what may differ: "model", "system", "tools", "settings", or a setting such as "temperature".
+    `ignore` lists what may differ: "model", "system", "tools", "times", "ids", "settings", or one setting.
     `allow` lists the ends of paths that may be reached, such as "/embeddings".
 
     Raises InvalidInputError for a run that is not exact. The block raises ReplayError if the program differs from it.

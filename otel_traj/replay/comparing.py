@@ -16,6 +16,7 @@ from otel_traj.document.recalled import without_recalled
 from otel_traj.document.transcript import answered_calls
 from otel_traj.providers import Request
 from otel_traj.redaction.marks import MARK, OPENING
+from otel_traj.replay.ids_and_times import without_ids_and_times
 
 # Settings that change how a reply travels or is filed, and not what it says.
 _BOOKKEEPING = frozenset(
@@ -23,42 +24,6 @@ _BOOKKEEPING = frozenset(
     | {"user", "safety_identifier", "metadata", "labels", "session_id", "prompt_cache_key", "prompt_cache_retention"}
     | {"previous_response_id"}
 )
-
-# In JSON text, a line break is a backslash and a letter.
-_START = r"(?:(?<![^\W_])|(?<=\\[nrt]))"
-_ID = re.compile(
-    rf"{_START}(?:(?i:[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}})"
-    r"|(?=\d*[a-f])[0-9a-f]{32}"
-    r"|(?:call|toolu|srvtoolu|tooluse|fc|rs|ws|msg|resp|req|chatcmpl)[_-](?=[\w-]{0,40}[\dA-Z])[\w-]{16,}"
-    r"|(?<= at )0x[0-9a-f]{6,16})(?![^\W_])"
-)
-_MONTH = (
-    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?"
-    r"|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)\.?"
-)
-_WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
-_YEAR, _DAY = r"(?:19|20)\d\d", r"[0-3]?\d(?:st|nd|rd|th)?"
-_CLOCK = (
-    r"(?:[0-2]\d:[0-5]\d|\d:[0-5]\d(?=:[0-5]\d| ?[AaPp][Mm]\b))(?::[0-6]\d(?:\.\d{1,9})?)?"
-    r"(?: ?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\d)?"
-)
-_DATE = (
-    rf"{_YEAR}-[01]\d-[0-3]\d|{_YEAR}/[01]?\d/[0-3]?\d|[0-3]?\d/[0-3]?\d/{_YEAR}|[0-3]?\d\.[01]?\d\.{_YEAR}"
-    rf"|{_MONTH}  ?{_DAY}(?: {_CLOCK}(?: [A-Z]{{3,4}})?)?,? {_YEAR}|{_DAY} {_MONTH},? {_YEAR}|{_MONTH} {_YEAR}"
-    rf"|{_MONTH} {_DAY}|{_YEAR}[01]\d[0-3]\dT\d{{6}}Z?"
-)
-# A date within a longer name, such as INV-2026-01-15 or 2026-01-15-7, is that name's.
-_TIME = re.compile(
-    rf"{_START}(?<!\w[-_/])(?:(?:{_WEEKDAY},? )?(?:{_DATE})(?:[T ]{_CLOCK})?(?:,? \(?{_WEEKDAY}\b\)?)?|{_CLOCK}"
-    rf"|1[5-9]\d{{8}}\.\d{{3,9}}|datetime\.date(?:time)?\([\d, ]*\d)(?!\w|-\d)"
-)
-# A bare number is a time only by its name.
-_NAMED_TIME = re.compile(
-    r"""((?:(?i:time|timestamp|created|updated|_at|\bts|\bnow)|At)\\*["']? ?[:=] ?)1[5-9]\d{8}(?:\d{3}){0,3}\b"""
-    r"""|((?i:elapsed|latency)\w{0,8}\\*["']? ?[:=] ?)\d[\d.e-]*"""
-)
-# Lines without a digit are spared the patterns above, which are slow.
-_DIGIT = re.compile(r"\d")
 
 # Redaction puts a number's mark in quotes.
 _QUOTED_MARK = re.compile(rf'"?({MARK.pattern})"?')
@@ -170,15 +135,6 @@ def _canonical(text: str) -> str:
 def as_lines(value: Any) -> str:
     """JSON with sorted keys and a line for each value, which a diff can show."""
     return msgspec.json.format(jsontext.dumps_sorted(value), indent=1).decode()
-
-
-@functools.lru_cache(maxsize=8192)
-def without_ids_and_times(text: str) -> str:
-    def masked(line: str) -> str:
-        line = _TIME.sub("<time>", _ID.sub("<id>", line))
-        return _NAMED_TIME.sub(lambda found: f"{found[1] or found[2]}<time>", line)
-
-    return "\n".join(masked(line) if _DIGIT.search(line) else line for line in text.split("\n"))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 
 from otel_traj.redaction.marks import MARK, OPENING
 from otel_traj.replay.comparing import Item, redacted_pattern
+from otel_traj.replay.ids_and_times import Judge
 from otel_traj.replay.recording import RecordedCall
 
 _WORD = re.compile(r"\w+")
@@ -26,18 +27,26 @@ class _Node:
     children: dict[str, "_Node"] = field(default_factory=dict)
     # Those that end here, in recorded order: all under None, and each under the hash of its text with ids and times.
     calls: dict[int | None, deque[RecordedCall]] = field(default_factory=dict)
+    # All of them, also when used.
+    ended: list[RecordedCall] = field(default_factory=list)
 
 
 class Index:
-    def __init__(self, requests: Iterable[tuple[RecordedCall, list[Item]]]) -> None:
+    def __init__(self, requests: Iterable[tuple[RecordedCall, list[Item]]], judge: Judge) -> None:
+        self._judge = judge
+        self._items: dict[RecordedCall, list[Item]] = {}
         self._root = _Node()
         self._ends: dict[RecordedCall, _Node] = {}
         # In recorded order.
         self.unused: dict[RecordedCall, None] = {}
         redacted: dict[str, set[str]] = {}
-        for call, items in requests:
-            node = self._root
-            for key in (item.key for item in items):
+        # Each prompt repeats the items of the one before.
+        known: dict[Item, tuple[Item, str]] = {}
+        for call, given in requests:
+            node, items = self._root, self._items.setdefault(call, [])
+            for each in given:
+                item, key = known.get(each) or known.setdefault(each, (each, each.key))
+                items.append(item)
                 if key not in node.children:
                     node.children[key] = _Node(key, node)
                     if OPENING in key and key not in redacted:
@@ -45,6 +54,7 @@ class Index:
                 node = node.children[key]
             for group in (None, hash(tuple(items))):
                 node.calls.setdefault(group, deque()).append(call)
+            node.ended.append(call)
             self._ends[call], self.unused[call] = node, None
         # A redacted text cannot be found by its hash, so it is filed under its rarest word. Its label has one.
         counts = Counter(word for words in redacted.values() for word in words)
@@ -63,9 +73,11 @@ class Index:
             nodes = [node.children[key] for node in nodes for key in keys if key in node.children]
         nodes = [node for node in nodes if node.calls]
         for group in (hash(tuple(items)), None):
-            if found := [call for node in nodes if (call := self._first_unused(node.calls.get(group)))]:
+            if found := [call for node in nodes if (call := self._first_unused(node.calls.get(group), items))]:
                 return min(found, key=lambda call: call.position), frozenset(nodes)
-        return None, frozenset(nodes)
+        # A request with other data is no retry of these.
+        is_repeated = any(not self._changes(call, items) for node in nodes for call in node.ended)
+        return None, frozenset(nodes if is_repeated else ())
 
     def nearest(self, items: list[Item]) -> tuple[RecordedCall, list[str], list[str]]:
         """For a request that was not found: a call, its keys, and the request's, redacted as that call's are."""
@@ -75,12 +87,22 @@ class Index:
         def compared(call: RecordedCall) -> tuple[RecordedCall, list[str], list[str]]:
             recorded = self._keys_of(call)
             held = set(recorded)
-            return call, recorded, [next((key for key in keys if key in held), keys[0]) for keys in given]
+            own = [next((key for key in keys if key in held), keys[0]) for keys in given]
+            if own == recorded and (changes := self._changes(call, items)):
+                at, pairs = changes
+                label, old = self._items[call][at]
+                new = old
+                for before, after in pairs:
+                    new = new.replace(before, after)
+                recorded[at], own[at] = f"{label}\n{old}", f"{label}\n{new}"
+            return call, recorded, own
 
         def distance(call: RecordedCall) -> tuple[int, bool]:
             recorded = self._keys_of(call)
             shared = sum(key in known for key in recorded)
             apart = len(recorded) - shared + abs(len(items) - shared)
+            if not apart and len(recorded) == len(items) and self._changes(call, items):
+                apart = 1
             # A used call is the nearest only to its own repetition, or if none is left.
             return apart, call not in self.unused
 
@@ -112,10 +134,18 @@ class Index:
             node = node.parent
         return keys[::-1]
 
-    def _first_unused(self, calls: deque[RecordedCall] | None) -> RecordedCall | None:
+    def _changes(self, call: RecordedCall, items: list[Item]) -> tuple[int, list[tuple[str, str]]] | None:
+        """For a request with the call's keys: the first item in which ids or times count as changed, and those."""
+        for at, (old, new) in enumerate(zip(self._items[call], items, strict=True)):
+            is_request = old.label.startswith(("user", "call of"))
+            if old != new and (pairs := self._judge.changes(call, old.text, new.text, is_request=is_request)):
+                return at, pairs
+        return None
+
+    def _first_unused(self, calls: deque[RecordedCall] | None, items: list[Item]) -> RecordedCall | None:
         while calls and calls[0] not in self.unused:
             calls.popleft()
-        return calls[0] if calls else None
+        return next((call for call in calls or () if call in self.unused and not self._changes(call, items)), None)
 
 
 def _likeness(recorded: list[str], given: list[str]) -> float:

@@ -18,6 +18,7 @@ from otel_traj.errors import InvalidInputError, ReplayError
 from otel_traj.providers import Request, hosts, http_calls
 from otel_traj.providers.http_calls import HttpCall, Url
 from otel_traj.replay.comparing import Item, diff, items_of
+from otel_traj.replay.ids_and_times import Judge, without_ids_and_times
 from otel_traj.replay.index import Index
 from otel_traj.replay.recording import RecordedCall, Recording, continuing, without_instructions
 from otel_traj.replay.tools import RecordedTool, tools_after, unasked_tools
@@ -121,7 +122,9 @@ class Replayer:
             # Trying another model from a turn on is the commonest reason to name one.
             self._ignore |= {"model", "settings"}
         self._allow = (allow,) if isinstance(allow, str) else tuple(allow)
-        self._index = Index((call, items_of(request, self._ignore)) for call, request in recording.requests())
+        self._judge = Judge(recording.calls, self._ignore)
+        requests = ((call, items_of(request, self._ignore)) for call, request in recording.requests())
+        self._index = Index(requests, self._judge)
         self._lock = threading.RLock()
         turns = (call.turn for call in recording.calls)
         self._held = _Held({turn.previous_response_id for turn in turns if turn.fidelity == "reconstructed"})
@@ -133,6 +136,7 @@ class Replayer:
         # By name, those that the replies so far have asked for and that no `@tool` has taken.
         self._open_tools: dict[str, dict[RecordedTool, None]] = defaultdict(dict)
         self._failed_tools: dict[str, RecordedTool] = {}
+        self._has_skipped = False
         self._uses: dict[object, ToolUse] = {}
         self._sub_agents: dict[tuple[str, str], list[RecordedCall]] = defaultdict(list)
         for call in recording.calls:
@@ -200,12 +204,12 @@ class Replayer:
         """Notes a call of a `@tool`. None if it is to run. Raises ReplayError if it may not, and has no result."""
         with self._lock:
             waiting = self._open_tools[name]
-            fitting = (tool for exactly in (True, False) for tool in waiting if tool.fits(arguments, exactly=exactly))
+            fitting = (tool for judge in (None, self._judge) for tool in waiting if tool.fits(arguments, judge))
             tool = next(fitting, None)
             self._uses[tool or object()] = ToolUse(name, dict(arguments))
             if tool:
                 del waiting[tool]
-            elif (failed := self._failed_tools.get(name)) and failed.fits(arguments, exactly=False):
+            elif (failed := self._failed_tools.get(name)) and failed.fits(arguments, self._judge):
                 # The record has the program's retries as one call.
                 tool = failed
             if runs_if_live and not (tool or runs) and self.live == "difference":
@@ -244,13 +248,13 @@ class Replayer:
                     f"model calls. It never made {self.recording.name(missing[0])}, whose prompt ends with the "
                     f"{label}:\n  {jsontext.shorten(text, 200)}"
                 )
-            waiting = (
-                tool for by_name in self._open_tools.values() for tool in by_name if tool.returned and tool.is_due
-            )
+            # The record does not say which of the calls that no reply asked for were a skipped sub-agent's.
+            left = (tool for by_name in self._open_tools.values() for tool in by_name if tool.returned)
+            waiting = (tool for tool in left if tool.follows_reply or not self._has_skipped)
             if tools and (tool := next(waiting, None)):
                 shown = jsontext.shorten(jsontext.as_text(tool.arguments), 200)
-                after = self.recording.name(tool.after)
-                raise ReplayError(f"The program never called the tool {tool.name}({shown}), as it did after {after}.")
+                when = f"{'after' if tool.follows_reply else 'around'} {self.recording.name(tool.after)}"
+                raise ReplayError(f"The program never called the tool {tool.name}({shown}), as it did {when}.")
 
     def fork_attributes(self, attributes: MutableMapping[str, Any], *, replayed: bool) -> None:
         """Marks attributes of a model call's span as a fork's. The origin's response ids would join the two runs."""
@@ -321,6 +325,7 @@ class Replayer:
         for call in self._sub_agents.get((tool.after.trajectory_id, tool.call_id or ""), ()):
             if call.position > tool.after.position and call in self._index.unused:
                 del self._index.unused[call]
+                self._has_skipped = True
                 for inner in tools_after(call):
                     self._skip_sub_agents(inner)
 
@@ -340,6 +345,8 @@ class Replayer:
             label, what = "", f"has a {new[0]} where {name} has a {old[0]}:\n{diff(old[2], new[2])}"
         kind, _, subject = label.partition(" ")
         word = {"model": "model", "setting": subject, "system": "system", "definition": "tools"}.get(kind)
+        if old[2] != new[2] and (masked := without_ids_and_times(old[2])) == without_ids_and_times(new[2]):
+            word = "times" if "<time>" in masked else "ids"
         advice = f'\nIf that is intended, record the run again, or pass ignore=["{word}"].' if word else ""
         beyond = "" if self._index.unused else "All recorded calls have been made. "
         return f"{beyond}A request {what}{advice}"

@@ -3,6 +3,7 @@
 import ast
 import collections.abc
 import dataclasses
+import enum
 import inspect
 import re
 import sys
@@ -18,7 +19,8 @@ from otel_traj.capture.recorder import safe_message
 from otel_traj.capture.runs.tools import type_name
 from otel_traj.document import Returned, ToolRun
 from otel_traj.document.transcript import pair, pair_results
-from otel_traj.replay.comparing import as_lines, is_same, without_ids_and_times
+from otel_traj.replay.comparing import as_lines, is_same
+from otel_traj.replay.ids_and_times import Judge, without_ids_and_times
 from otel_traj.replay.recording import RecordedCall
 
 _URL = re.compile(r"https?://[^\s'\"]+")
@@ -27,7 +29,7 @@ _PLAIN = (str, int, float, bool, type(None))
 
 @dataclasses.dataclass(eq=False, slots=True)
 class RecordedTool:
-    """A tool call of the record. One that `is_due` followed the reply of `after`, and must be made again."""
+    """A tool call of the record. With `follows_reply`, it is known to have come after the reply of `after`."""
 
     after: RecordedCall
     call_id: str | None
@@ -38,23 +40,25 @@ class RecordedTool:
     returned: Returned | None
     failed: bool
     is_asked_for: bool = True
-    is_due: bool = True
+    follows_reply: bool = True
 
     @property
     def raises(self) -> bool:
         return self.returned.raised if self.returned else self.failed
 
-    def fits(self, given: Mapping[str, Any], *, exactly: bool) -> bool:
+    def fits(self, given: Mapping[str, Any], judge: Judge | None) -> bool:
+        """Without `judge`, ids and times must be equal too."""
         recorded, written = self.compared(given)
-        if exactly:
+        if judge is None:
             return recorded == written
-        return is_same(without_ids_and_times(recorded), without_ids_and_times(written))
+        is_alike = is_same(without_ids_and_times(recorded), without_ids_and_times(written))
+        return is_alike and not judge.changes(self.after, recorded, written, is_request=True)
 
     def compared(self, given: Mapping[str, Any]) -> tuple[str, str]:
         """The recorded arguments and the given ones, without the program's own objects, such as a connection."""
         recorded = self.arguments if isinstance(self.arguments, dict) else {}
         if self.returned:
-            names = (recorded.keys() | given.keys()) - {name for name, value in given.items() if not _is_data(value)}
+            names = (recorded.keys() | given.keys()) - {name for name, value in given.items() if not is_data(value)}
         else:
             # Only the model's arguments are known, which a framework renames, converts and adds to.
             names = {name for name in recorded.keys() & given.keys() if isinstance(given[name], _PLAIN)}
@@ -92,7 +96,7 @@ def tools_after(call: RecordedCall) -> Iterator[RecordedTool]:
 
 def unasked_tools(call: RecordedCall) -> Iterator[RecordedTool]:
     for run in call.turn.unasked_tool_runs or ():
-        yield dataclasses.replace(_without_call(call, run), is_due=False)
+        yield dataclasses.replace(_without_call(call, run), follows_reply=False)
 
 
 def _without_call(call: RecordedCall, run: ToolRun) -> RecordedTool:
@@ -125,13 +129,21 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _is_data(value: Any) -> bool:
+def is_data(value: Any) -> bool:
     """False for an object that the record holds only as its `str()`, or as a struct that may be a framework's state."""
     if isinstance(value, dict):
-        return all(map(_is_data, value.values()))
+        return all(map(is_data, value.values()))
     if isinstance(value, list | tuple):
-        return all(map(_is_data, value))
+        return all(map(is_data, value))
+    if isinstance(value, enum.Enum):
+        return is_data(value.value)
+    if dataclasses.is_dataclass(value) and _is_the_programs(type(value)):
+        return all(is_data(getattr(value, field.name, None)) for field in dataclasses.fields(value))
     return isinstance(value, _PLAIN) or type(value).__module__ in ("decimal", "datetime", "uuid")
+
+
+def _is_the_programs(kind: type) -> bool:
+    return "site-packages" not in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
 
 
 def _return_hint(function: Callable[..., Any]) -> Any:

@@ -2,10 +2,12 @@
 
 import asyncio
 import dataclasses
+import enum
 import json
 import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import aiohttp
@@ -253,11 +255,11 @@ PLAYBOOK = f"{recalled.PLAYBOOK_OPENING}\n{recalled.PLAYBOOK_PREAMBLE}\n- Look f
         ("Now: 2026-01-02T03:04:05.678+00:00.", "Now: 2027-11-12T13:14:15+00:00.", True),
         ("Today is Friday, January 2, 2026, 9:05 AM", "Today is Monday, May 31, 2027, 11:15 PM", True),
         ('{"a": 1, "created_at": 1767225600}', '{"created_at":1800000000,"a":1}', True),
-        ('{"log": "up\\n2026-01-02 10:00"}', '{"log": "up\\n2026-03-04 11:30"}', True),
+        ('{"log": "up\\n2026-01-02 10:00:07"}', '{"log": "up\\n2026-03-04 11:30:00"}', True),
         ("Mail ann@example.com 20 euros", "Mail bob@example.org 20 euros", True),
         ('{"to": "ann@example.com", "sum": 20}', '{"to": "bob@example.org", "sum": 20}', True),
         ("Call +44 20 7946 0958 ann@example.com", "Call +44 20 7946 0958 ann@example.com", True),
-        ("Thu Dec 31 15:10:13 UTC 2026", "Fri Jan  1 09:00:00 UTC 2027", True),
+        ("Wed Dec 31 15:10:13 UTC 2025", "Fri Jan  1 09:00:00 UTC 2027", True),
         (f"Be brief.\n\n{PAST_RUNS}", "Be brief.\n\n", True),
         (f"Be brief.\n\n{PLAYBOOK}", f"Be brief.\n\n{PLAYBOOK.replace('Look', 'Ask')}", True),
         ("Mail ann@example.com 20 euros", "Mail ann@example.com 21 euros", False),
@@ -265,6 +267,12 @@ PLAYBOOK = f"{recalled.PLAYBOOK_OPENING}\n{recalled.PLAYBOOK_PREAMBLE}\n- Look f
         ('{"order": 1767225600}', '{"order": 1767225601}', False),
         ("Invoice INV-2026-01-15", "Invoice INV-2026-01-16", False),
         ("Charge ch_3MqAb3dE6gH9jK2mN5pQ8sT1", "Charge ch_3MqAb3dE6gH9jK2mN5pQ8sT2", False),
+        ("Today's date is 2024-05-15. Fly on May 20.", "Today's date is 2024-06-01. Fly on May 20.", True),
+        ("Today's date is 2024-05-15. Fly on May 20.", "Today's date is 2024-05-15. Fly on May 21.", False),
+        ("The flight is now 2024-05-20", "The flight is now 2024-05-21", False),
+        ('{"departs": "2024-05-20T10:00:00"}', '{"departs": "2024-05-20T11:00:00"}', False),
+        ('{"departs": "2099-05-20T10:00:00Z"}', '{"departs": "2099-05-21T10:00:00Z"}', False),
+        ("A table at 7:30 PM", "A table at 8:30 PM", False),
         ("Pay 12.30", "Pay 12.31", False),
     ],
 )
@@ -276,6 +284,39 @@ def test_what_counts_as_a_difference(record, ask, recorded, given, is_same):
             assert ask(given) == "Yes"
     else:
         assert "user message" in failure(run, lambda: ask(given))
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d/%m/%Y", "%A, %B %d, %Y", "%b %d", "%Y-%m-%d %H:%M", "%m/%d/%Y %I:%M %p"]
+)
+@pytest.mark.parametrize("age", [timedelta(), timedelta(days=40, hours=5)], ids=["new", "old"])
+def test_a_time_may_move_as_the_clock_has_and_no_further(record, ask, form, age):
+    def question(now, days=3):
+        return f"[{now:{form}}] Deliver by {now + timedelta(days):{form}}, as agreed on 2020-02-03."
+
+    now = datetime.now(UTC)
+    [run] = record(lambda: ask(question(now - age)), reply("Yes"))
+    run.data["turns"][0] |= dict.fromkeys(("start_time", "end_time"), (now - age).isoformat())
+    with otel_traj.replay(run):
+        ask(question(now))
+    shown = failure(run, lambda: ask(question(now, days=6)))
+    assert f"by {now + timedelta(6):{form}}" in shown
+    assert 'ignore=["times"]' in shown
+    with otel_traj.replay(run, ignore=["times"]):
+        ask(question(now, days=6))
+
+
+def test_an_id_counts_if_the_model_acted_on_it_or_it_is_another_of_the_record(record, ask):
+    order, other, session, fresh = (f"{digit}bcdef01-2345-4678-89ab-cdef01234567" for digit in "abcd")
+
+    def program(order=order, session=session):
+        ask({"role": "system", "content": f"Session {session}. Also open: {other}"}, f"Refund {order}.")
+
+    runs = record(program, calling("call_1", "refund", json.dumps({"order": order})))
+    with otel_traj.replay(runs):
+        program(session=fresh)
+    assert f"- Refund {order}.\n+ Refund {fresh}." in failure(runs, lambda: program(order=fresh))
+    assert 'ignore=["ids"]' in failure(runs, lambda: program(session=other))
 
 
 def test_model_settings_and_tools_count_unless_ignored(record, ask):
@@ -418,6 +459,11 @@ class Parcel:
     size: tuple[int, int]
 
 
+class Speed(enum.Enum):
+    SLOW = 1
+    FAST = 2
+
+
 class DeclinedError(Exception):
     def __init__(self, code, reason):
         super().__init__(f"{code}: {reason}")
@@ -492,6 +538,18 @@ def test_a_tool_runs_when_asked_and_other_arguments_fail(record, shop):
     assert shop.ran == 2
 
 
+@pytest.mark.parametrize(
+    ("recorded", "given"), [("2024-05-20", "2024-05-21"), (Parcel((1, 2)), Parcel((1, 3))), (Speed.SLOW, Speed.FAST)]
+)
+def test_dates_and_the_programs_own_values_count_in_a_tools_arguments(record, shop, recorded, given):
+    shop.amount = recorded
+    runs = record(shop.run, *shop.script)
+    with otel_traj.replay(runs):
+        shop.run()
+    shop.amount = given
+    assert "other arguments" in failure(runs, shop.run)
+
+
 def test_a_fork_runs_a_tool_only_when_asked(llm, record, shop):
     runs = record(shop.run, *shop.script)
     llm.script(*shop.script)
@@ -543,6 +601,7 @@ def test_async_and_generator_tools_keep_their_kind(record, ask):
         program()
     assert ran == ["orders", "lines"]
     assert "never called the tool lines" in failure(runs, lambda: program(lambda: [1, 2]))
+    assert "never called the tool orders" in failure(runs, lambda: (ask("Go."), list(lines())))
 
 
 @pytest.mark.parametrize(("live", "settings"), [("difference", {}), (2, {"model": "cheap"})])
