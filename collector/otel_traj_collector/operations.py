@@ -73,7 +73,7 @@ class Operations:
 
     @property
     def playbooks(self) -> Playbooks:
-        return Playbooks(self.organization_id, self.database, self.settings.redactor)
+        return Playbooks(self.organization_id, self.database, self.settings.redactor, self.processor.judge)
 
     def get(self, trajectory_id: str) -> Trajectory:
         return self.records.get(self.organization_id, trajectory_id)

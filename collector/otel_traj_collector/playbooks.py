@@ -12,7 +12,9 @@ from otel_traj import jsontext
 from otel_traj.background.trials import StoredPlaybook
 from otel_traj.client.offers import Offer
 from otel_traj.dialects import names
-from otel_traj.errors import NotFoundError, SetupError
+from otel_traj.errors import NotFoundError, SetupError, UnavailableError
+from otel_traj.judge import wording
+from otel_traj.judge.limits import CapReachedError, LimitedJudge
 from otel_traj.learning import (
     MAX_PLAYBOOK_TOKENS,
     Edit,
@@ -25,10 +27,12 @@ from otel_traj.learning import (
     propose,
     revise,
     reworded,
+    with_wording,
     written_rule,
 )
 from otel_traj.learning.trials import DEFAULT_SHARE
 from otel_traj.learning.versions import History, Version
+from otel_traj.llm.chat import LlmError
 from otel_traj.redaction import Redactor
 from otel_traj.store import playbooks
 from otel_traj.store.db.database import Database
@@ -151,6 +155,7 @@ class Playbooks:
     organization_id: str
     database: Database
     redactor: Redactor
+    judge: LimitedJudge | None
 
     def listed(self) -> list[ListedPlaybook]:
         return [ListedPlaybook(*row) for row in playbooks.listed(self.database, self.organization_id)]
@@ -178,6 +183,7 @@ class Playbooks:
         if not episodes:
             raise NotFoundError("This agent has no stored run to learn from. `otel-traj stats --by agent` lists them.")
         found = [self._redacted(rule) for rule in propose(episodes, state_tools=StateTools(state_tools))]
+        found, caveat = self._worded(found)
         with stored.changing() as history:
             if waiting := _waiting(history, asked):
                 return waiting
@@ -201,7 +207,8 @@ class Playbooks:
             return Revised(
                 result="dry_run", notice=notice, runs=len(episodes), edits=added.edits, version=_shown(added)
             )
-        return _created(added, len(episodes))
+        created = _created(added, len(episodes))
+        return structs.replace(created, notice=created.notice + caveat)
 
     def edit(self, agent_id: str, asked: Editing) -> Revised:
         with self._changing(agent_id) as history:
@@ -285,6 +292,16 @@ class Playbooks:
         if count_tokens(playbook_text(edited, self._project(asked.project))) > _MOST_TOKENS:
             raise invalid("add", f"the playbook would have over {_MOST_TOKENS:,} tokens; remove a rule first")
         return Revision(edited, edits)
+
+    def _worded(self, rules: list[Rule]) -> tuple[list[Rule], str]:
+        """In the judge's words, or as they are with a sentence that says why."""
+        if not (self.judge and rules):
+            return rules, ""
+        try:
+            answer = self.judge.ask(wording.about_rules([rule.text for rule in rules]))
+            return with_wording(rules, wording.wordings_in(answer)), ""
+        except (LlmError, CapReachedError, UnavailableError) as error:
+            return rules, f" The judge did not word its rules: {error}"
 
     def _redacted(self, rule: Rule) -> Rule:
         texts = {name: text for name in ("text", "evidence", "project", "topic") if (text := getattr(rule, name))}

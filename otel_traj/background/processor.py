@@ -75,6 +75,10 @@ class Processor:
             self._jobs.append(Explaining(database, self._judge, self.model, redactor or Redactor.from_environment()))
 
     @property
+    def judge(self) -> LimitedJudge | None:
+        return self._judge
+
+    @property
     def has_judge(self) -> bool:
         return self._judge is not None
 

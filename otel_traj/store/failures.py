@@ -16,7 +16,7 @@ from otel_traj.store.records.rows import read_record, record_columns
 _RUNS_A_PAGE = 50
 _TRIES_TOGETHER = 32
 # A run counts towards a sample's size once for each so many compressed bytes, since large runs take longer to read.
-_BYTES_A_RUN = 2**15
+BYTES_A_RUN = 2**15
 
 # These filters say whose runs may be read at all. The next say under which conditions runs were made.
 # All others select by what happened in a run, and so would hide the successes.
@@ -29,7 +29,7 @@ _SAMPLE = f"""
 WITH runs AS MATERIALIZED (
     SELECT t.key, t.agent_id, coalesce({{matches}}, false) AS matches,
         hashtextextended(coalesce(t.group_id, left(t.task, 1000), t.id), 0) AS task, hashtextextended(t.id, 0) AS place,
-        greatest(1, pg_column_size(t.packed_data) / {_BYTES_A_RUN}) AS weight
+        greatest(1, pg_column_size(t.packed_data) / {BYTES_A_RUN}) AS weight
     FROM otel_traj.trajectories t WHERE {{around}}
 ), tries AS (
     SELECT *, (row_number() OVER (PARTITION BY agent_id, task, matches ORDER BY place) - 1) / {_TRIES_TOGETHER} AS round

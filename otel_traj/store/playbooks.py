@@ -10,6 +10,7 @@ from psycopg import Connection
 from otel_traj import jsontext
 from otel_traj.dialects import names
 from otel_traj.store.db.database import Database
+from otel_traj.store.failures import BYTES_A_RUN
 from otel_traj.store.records.columns import label
 from otel_traj.store.records.filters import Filters
 
@@ -17,6 +18,14 @@ _OWN = "organization_id = %(organization_id)s AND agent_id = %(agent_id)s"
 
 _LOCK = """
 SELECT pg_advisory_xact_lock(hashtextextended('otel_traj.playbook ' || %(organization_id)s || ' ' || %(agent_id)s, 0))
+"""
+
+_NEWEST = f"""
+WITH newest AS (
+    SELECT t.key, t.created_at, t.id, greatest(1, pg_column_size(t.packed_data) / {BYTES_A_RUN}) AS weight
+    FROM otel_traj.trajectories t WHERE {{where}} ORDER BY t.created_at DESC, t.id LIMIT %(size)s
+), weighed AS (SELECT key, sum(weight) OVER (ORDER BY created_at DESC, id) - weight AS before FROM newest)
+SELECT key FROM weighed WHERE before < %(size)s
 """
 
 _SAVE = """
@@ -143,11 +152,11 @@ def listed(database: Database, organization_id: str) -> list[tuple[str, int, int
         return connection.execute(_LISTED, (organization_id,)).fetchall()
 
 
-def newest_keys(database: Database, filters: Filters, limit: int) -> list[int]:
+def newest_keys(database: Database, filters: Filters, size: int) -> list[int]:
+    """Up to `size` runs. A large one counts as several."""
     where, parameters = filters.as_evidence().where()
-    query = f"SELECT t.key FROM otel_traj.trajectories t WHERE {where} ORDER BY t.created_at DESC, t.id LIMIT {limit}"
     with database.autocommit() as connection:
-        return sorted(key for (key,) in connection.execute(query, parameters))
+        return sorted(key for (key,) in connection.execute(_NEWEST.format(where=where), parameters | {"size": size}))
 
 
 def lease_due_trial(database: Database, lease_s: float) -> tuple[str, str] | None:

@@ -8,7 +8,11 @@ import otel_traj
 from otel_traj import Client, InvalidInputError, NotFoundError
 from otel_traj.background.trials import Trials
 from otel_traj.errors import AccessError
+from otel_traj.judge.settings import JudgeSettings
+from otel_traj_collector.server.service import running
+from otel_traj_collector.settings.service import Settings
 from support import cli_in_process, tries
+from support.judge import says
 from support.keys import bearer, new_key
 from support.llm_openai import reply
 from support.stored_runs import rows, run_data
@@ -205,3 +209,17 @@ def test_an_agents_key_gets_the_text_over_rest_and_mcp_and_no_other_organisation
     assert result["content"][0]["text"] == expected["text"]
     assert result["_meta"].items() >= expected["attributes"].items()
     assert over_mcp(new_key(plain_service, "rival"))["content"][0]["text"] == "There are no rules."
+
+
+def test_the_judge_words_the_rules_and_learning_does_without_it(database, database_url, llm):
+    worded = "Always call `unlock_order` first, then `refund_order`."
+    judge = JudgeSettings("judge", f"{llm.url}/v1", "sk-scripted", sample_rate=0)
+    with running(Settings(port=0, database_url=database_url, judge=judge)) as service, Client(service.url) as client:
+        teach(client)
+        llm.default = lambda request: says("No JSON")
+        plain = client.learn(AGENT)
+        assert "did not word" in plain["notice"]
+        assert "- Call `unlock_order` before you call `refund_order`." in plain["version"]["text"]
+        llm.default = lambda request: says(json.dumps({"rules": [{"numbers": [1], "text": worded}]}))
+        assert [(edit["kind"], edit["text"]) for edit in client.learn(AGENT)["edits"]] == [("reword", worded)]
+        assert client.learn(AGENT)["result"] == "unchanged"
