@@ -9,6 +9,10 @@ from typing import Any
 from otel_traj.document import Failure
 
 TASK_STATES = {"always_failing": "always failing", "flaky": "flaky", "solved": "solved"}
+WHAT_RULES_NEED = (
+    "A rule needs three runs, of three users if runs have users, with the same error and fix or the same correction in "
+    "their feedback. Or it needs about eight successes and eight failures that differ in one way."
+)
 
 
 def number(value: Any) -> str:

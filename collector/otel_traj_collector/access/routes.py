@@ -13,6 +13,7 @@ _PAGES = (
     "export",
     "overview",
     "failures",
+    "playbook",
     "compare",
     "trajectories",
     "conversations",

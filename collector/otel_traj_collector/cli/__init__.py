@@ -34,6 +34,7 @@ COMMANDS = {
     "import": "importing:import_files",
     "list": "browse:list_trajectories",
     "mcp": "mcp:mcp",
+    "playbook": "learn:playbook",
     "process": "process:process",
     "proxy": "proxy:proxy",
     "prune": "prune:prune",

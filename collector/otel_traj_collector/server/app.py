@@ -14,7 +14,7 @@ from otel_traj_collector.http.backpressure import RequestLimits
 from otel_traj_collector.http.replies import EXPECTED_ERRORS, internal_error, refusal_of, refuse
 from otel_traj_collector.mcp import http as mcp_http
 from otel_traj_collector.receiver import http as otlp_http
-from otel_traj_collector.web import compare, export, failures, overview, rendering, run, runs, sign_in
+from otel_traj_collector.web import compare, export, failures, overview, playbook, rendering, run, runs, sign_in
 from otel_traj_collector.web import conversations as conversation_pages
 from otel_traj_collector.web import errors as error_pages
 
@@ -49,6 +49,7 @@ def create_app(backend: Backend) -> FastAPI:
         compare.router,
         overview.router,
         failures.router,
+        playbook.router,
         sign_in.router,
         rendering.router,
     ):

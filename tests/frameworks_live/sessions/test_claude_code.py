@@ -6,6 +6,7 @@ import re
 import pytest
 
 from otel_traj.jsontext import dumps_sorted
+from support.cli import PROGRAM
 from support.llm import json_answer
 from support.llm_anthropic import USAGE, reply, text, thinking, tool_use
 from support.sessions import LONGEST_KEPT
@@ -161,3 +162,17 @@ def test_sub_agent_beside_the_session(agent):
 @pytest.mark.npm("@anthropic-ai/claude-code@1.0.100")
 def test_sub_agent_inline(agent):
     session_without_requests(agent)
+
+
+def test_a_corrected_command_is_learnt_and_reaches_the_next_session(agent):
+    (script := agent.project / "check.sh").write_text("echo passed\n")
+    script.chmod(0o644)
+    for n in range(3):
+        calls = (says(bash(f"a{n}", "./check.sh --fast")), says(bash(f"b{n}", "bash ./check.sh --fast")))
+        claude(agent, f"Check change {n}.", *calls)
+    for command in (("watch", "--once"), ("learn",), ("playbook", "--write", "CLAUDE.md")):
+        agent.run(PROGRAM, *command, "--url", agent.url)
+    claude(agent, "Check another change.")
+    request, _ = agent.model.exchanges[-1]
+    assert "Use `bash ./check.sh --fast`, not `./check.sh --fast`." in request.body.decode()
+    assert len(agent.stored()) == 3

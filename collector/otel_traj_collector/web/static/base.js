@@ -49,7 +49,8 @@ addEventListener("pageshow", ({ persisted }) => {
 // What was entered is kept until the next page, and put back in each form that was not saved: in the page's other
 // forms, and in the one that was sent if the session had ended.
 const changeForms = () => [...document.querySelectorAll("main form[method=post]:not([action='/sign-in'])")];
-const pathOf = (form) => new URL(form.action).pathname;
+// Several forms may post to one address, and a change may move them.
+const nameOf = (form) => `${new URL(form.action).pathname}#${form.id}`;
 const entryFields = (form) => [...form.querySelectorAll("input:not([type=hidden]), select, textarea")];
 const edited = new WeakSet();
 
@@ -57,14 +58,14 @@ document.addEventListener("input", ({ target }) => edited.add(target));
 document.addEventListener("submit", ({ target }) => {
   if (!changeForms().includes(target)) return;
   const entryOf = (field) => (edited.has(field) ? { value: field.value, checked: field.checked } : null);
-  const forms = changeForms().map((form) => [pathOf(form), entryFields(form).map(entryOf), form === target]);
+  const forms = changeForms().map((form) => [nameOf(form), entryFields(form).map(entryOf), form === target]);
   sessionStorage.setItem("entered", JSON.stringify(forms));
 });
 
 if (location.pathname !== "/sign-in") {
   const forms = changeForms();
-  JSON.parse(sessionStorage.getItem("entered"))?.forEach(([path, entries, wasSent], place) => {
-    if (!forms[place] || pathOf(forms[place]) !== path || (wasSent && !document.getElementById("unsaved"))) return;
+  JSON.parse(sessionStorage.getItem("entered"))?.forEach(([name, entries, wasSent], place) => {
+    if (!forms[place] || nameOf(forms[place]) !== name || (wasSent && !document.getElementById("unsaved"))) return;
     entryFields(forms[place]).forEach((field, index) => {
       if (!entries[index]) return;
       edited.add(Object.assign(field, entries[index]));
