@@ -11,12 +11,10 @@ from otel_traj.store.db.database import Database
 from otel_traj.store.processing import SELECT_REVISION, RunRevision
 from otel_traj.store.queue import Lease, Queue
 from otel_traj.store.records.filters import Filters
-from otel_traj.store.records.rows import read_record, record_columns
+from otel_traj.store.records.rows import BYTES_A_RUN, read_record, record_columns
 
 _RUNS_A_PAGE = 50
 _TRIES_TOGETHER = 32
-# A run counts towards a sample's size once for each so many compressed bytes, since large runs take longer to read.
-BYTES_A_RUN = 2**15
 
 # These filters say whose runs may be read at all. The next say under which conditions runs were made.
 # All others select by what happened in a run, and so would hide the successes.

@@ -10,9 +10,9 @@ from psycopg import Connection
 from otel_traj import jsontext
 from otel_traj.dialects import names
 from otel_traj.store.db.database import Database
-from otel_traj.store.failures import BYTES_A_RUN
 from otel_traj.store.records.columns import label
 from otel_traj.store.records.filters import Filters
+from otel_traj.store.records.rows import BYTES_A_RUN
 
 _OWN = "organization_id = %(organization_id)s AND agent_id = %(agent_id)s"
 

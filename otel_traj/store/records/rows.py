@@ -16,6 +16,8 @@ from otel_traj.store.histories import History, zstd
 from otel_traj.store.media import File
 from otel_traj.store.records import context
 
+# A run counts towards a sample's size once for each so many compressed bytes, since large runs take longer to read.
+BYTES_A_RUN = 2**15
 # A run's whole document, as one column over `otel_traj.trajectories t`. `read_document` takes its value.
 DOCUMENT = "ROW(t.packed_data, otel_traj.history_messages(t.histories))"
 StoredDocument = tuple[bytes, list[bytes] | None]
