@@ -10,6 +10,7 @@ OPENING = "[REDACTED:"
 MARK = re.compile(r"\[REDACTED:(?:id:[0-9a-f]{24}|[a-z_]{1,24})\]")
 
 _ENCODED_OPENING = OPENING.encode()
+_CUT = re.compile(rb"\[cut from \d+ characters\]")
 
 
 def mark(kind: str) -> str:
@@ -23,3 +24,8 @@ def pseudonym(name: str) -> str:
 
 def holds_mark(values: Iterable[object]) -> bool:
     return any(_ENCODED_OPENING in jsontext.dumps(value) for value in values)
+
+
+def holds_cut(value: object) -> bool:
+    """Whether capture shortened a text in it."""
+    return _CUT.search(jsontext.dumps(value)) is not None

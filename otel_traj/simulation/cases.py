@@ -9,10 +9,11 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from otel_traj.document import Message, Reasoning, ToolDefinition, Trajectory
+from otel_traj.document import Message, Reasoning, ToolDefinition, Trajectory, Turn
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.exporters.chat_messages import (
     Json,
+    json_schema,
     with_call_ids,
     with_text_results,
     write_messages,
@@ -21,17 +22,25 @@ from otel_traj.formats.exporters.chat_messages import (
 from otel_traj.learning import Blame, Digest, StateTools, Step, analyse, digest
 from otel_traj.learning.contrast import Agreement, Successes
 from otel_traj.learning.tasks import tasks_of
-from otel_traj.providers.values import mapping
+from otel_traj.providers.values import items, mapping
+from otel_traj.simulation.asking import TOKEN_LIMITS
 from otel_traj.simulation.recordings import Recording, inferred_tools
 
-# What the program would also send to another model. A `seed` would make all tries one.
-_KEPT_SETTINGS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "stop", "response_format")
+# What the program would also send to another model, and other APIs' names for it. A `seed` would make all tries one.
+_KEPT_SETTINGS = {
+    "temperature": (),
+    "top_p": (),
+    "stop": ("stop_sequences",),
+    "max_tokens": ("max_output_tokens",),
+    "max_completion_tokens": (),
+}
 
 
 @dataclass(frozen=True)
 class Change:
-    """What differs from the record, beside the model. `start` counts from 1, as `show` does."""
+    """What differs from the record. `start` counts from 1, as `show` does."""
 
+    model: str
     system: str | None = None
     tools: list[ToolDefinition] | None = None
     # Fields of the request. None leaves a recorded one out.
@@ -84,10 +93,10 @@ class Case:
         tools = self.tools
         if tools is self.recording.data.tools and isinstance(turn.tool_indexes, list):
             tools = [tool for index, tool in enumerate(tools) if index in turn.tool_indexes]
-        request = {name: turn.settings.get(name) for name in _KEPT_SETTINGS}
+        request = _settings(turn, self.change)
         if tools:
             request["tools"] = [written for tool in tools for written in write_tools(tool)]
-            request["tool_choice"] = _tool_choice(turn.settings.get("tool_choice"))
+            request["tool_choice"] = _tool_choice(turn.settings)
             request["parallel_tool_calls"] = turn.settings.get("parallel_tool_calls")
         request |= self.change.settings | {"messages": system + history}
         return {name: value for name, value in request.items() if value is not None}
@@ -99,8 +108,41 @@ def chat_messages(messages: Sequence[Message]) -> list[Json]:
     return with_text_results(with_call_ids([piece for message in bare for piece in write_messages(message)], bare))
 
 
-def _tool_choice(given: Any) -> Any:
-    """From the spelling of Chat Completions, Responses or Anthropic."""
+def _settings(turn: Turn, change: Change) -> Json:
+    """The recorded ones, as Chat Completions spells them."""
+    given = turn.settings
+    request = {
+        name: next((given[each] for each in (name, *others) if each in given), None)
+        for name, others in _KEPT_SETTINGS.items()
+        if not (name in TOKEN_LIMITS and change.settings.keys() & TOKEN_LIMITS)
+    }
+    # Other models have other levels, or refuse the field.
+    if change.model in (turn.request_model, turn.model):
+        request["reasoning_effort"] = given.get("reasoning_effort") or mapping(given.get("reasoning")).get("effort")
+    return request | {"response_format": _response_format(given)}
+
+
+def _response_format(given: Json) -> Json | None:
+    if "type" in (chat := mapping(given.get("response_format"))):
+        return chat
+    # Responses has it in `text`, and Anthropic in `output_config`.
+    found = mapping(
+        mapping(given.get("text") or given.get("output_config")).get("format") or given.get("output_format")
+    )
+    if schema := found.get("schema") or given.get("response_json_schema") or given.get("response_schema"):
+        named = {"name": "answer"} | {key: found[key] for key in ("name", "description", "strict") if key in found}
+        return {"type": "json_schema", "json_schema": named | {"schema": json_schema(schema)}}
+    is_json = found.get("type") == "json_object" or given.get("response_mime_type") == "application/json"
+    return {"type": "json_object"} if is_json else None
+
+
+def _tool_choice(settings: Json) -> Any:
+    """From the spelling of Chat Completions, Responses, Anthropic or Gemini."""
+    given, config = settings.get("tool_choice"), mapping(settings.get("tool_config"))
+    if gemini := mapping(config.get("functionCallingConfig") or config.get("function_calling_config")):
+        names = items(gemini.get("allowedFunctionNames") or gemini.get("allowed_function_names"))
+        mode = str(gemini.get("mode")).lower()
+        given = {"name": names[0]} if mode == "any" and len(names) == 1 else mode
     choice = mapping(given)
     if name := choice.get("name") or mapping(choice.get("function")).get("name"):
         return {"type": "function", "function": {"name": name}}

@@ -7,10 +7,11 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from otel_traj import jsontext
-from otel_traj.document import Message, ToolDefinition, Trajectory, Turn, prompts
+from otel_traj.document import Data, Message, ToolDefinition, Trajectory, Turn, prompts
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.errors import InvalidInputError
 from otel_traj.learning import Step, steps_of
+from otel_traj.redaction.marks import holds_cut, holds_mark
 
 _CONTENT_GAPS = frozenset({"no_content", "no_input", "no_output"})
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
@@ -169,12 +170,22 @@ def _usable(run: Trajectory, allow_inexact: bool) -> Transcript:
     lacks_reply = any(turn.reply is None and turn.error is None for turn in turns)
     if not any(turn.messages for turn in turns) or (lacks_reply and _CONTENT_GAPS.intersection(metadata.gaps)):
         raise InvalidInputError("its messages were not recorded")
-    if not allow_inexact and any(turn.fidelity != "exact" for turn in turns):
+    if not allow_inexact and not _is_exact(transcript.data, turns):
         raise InvalidInputError("its prompts are not exactly what the model saw (--allow-inexact takes it)")
     items = (item for turn in transcript.turns if turn.turn.thread == turns[0].thread for item in turn.messages)
     if any(item.is_feedback or any(use.call and not use.native for use in item.uses) for item in items):
         raise InvalidInputError("its tools were called in text, which only its own program can read")
     return transcript
+
+
+def _is_exact(data: Data, turns: Sequence[Turn]) -> bool:
+    """But for redacted text, which makes every later turn `altered`. The model is sent its marks."""
+    inexact = [turn for turn in turns if turn.fidelity != "exact"]
+    if not inexact:
+        return True
+    if any(turn.fidelity != "altered" for turn in inexact) or holds_cut([turn.messages for turn in turns]):
+        return False
+    return holds_mark([data.tools, *(turn.messages for turn in turns[: turns.index(inexact[0]) + 1])])
 
 
 def _steps(transcript: Transcript, calls: dict[ToolUse, Call]) -> list[RecordedStep]:

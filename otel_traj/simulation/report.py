@@ -13,7 +13,8 @@ from otel_traj import jsontext
 from otel_traj.document.scores import wilson_interval
 from otel_traj.llm.chat import estimate_tokens
 from otel_traj.providers.usage import cost_of, usage_of
-from otel_traj.simulation.asking import Asker
+from otel_traj.redaction import holds_mark
+from otel_traj.simulation.asking import Asker, request_tokens
 from otel_traj.simulation.cases import Case, Skipped
 from otel_traj.simulation.tries import Outcome, Try, Used, Verdict, most_calls, simulate, whole_sum
 
@@ -78,6 +79,7 @@ class RunReport(Struct, kw_only=True):
     same: Rate | None
     changes_state: bool
     calls_tools: bool
+    redacted: bool
     deciding_step: DecidingStep | None
     original: Used
     tries: list[Try]
@@ -95,6 +97,8 @@ class Report(Struct, kw_only=True):
     tasks: int
     outcomes: dict[str, int]
     rates: dict[str, Rate | None]
+    # Of the runs that changed state. Any answer has the effects of a run that did not.
+    same_changes: Rate | None
     deciding_steps: dict[str, Rate | None]
     against_original: dict[str, Comparison]
     state_tools: list[str]
@@ -131,7 +135,7 @@ def _expected_tokens(case: Case) -> list[tuple[int, int]]:
     tokens = []
     for position, step in list(enumerate(case.recording.steps))[case.start :]:
         read = step.turn.input_tokens if is_as_recorded else None
-        read = read or estimate_tokens(jsontext.as_text(case.request(position, case.history(position))))
+        read = read or request_tokens(case.request(position, case.history(position)))
         tokens.append((read, step.turn.output_tokens or estimate_tokens(jsontext.as_text(step.turn.reply))))
     return tokens
 
@@ -159,6 +163,7 @@ def report(cases: Sequence[Case], found: Sequence[list[Try]], skipped: list[Skip
     runs = [_run_report(case, tries) for case, tries in zip(cases, found, strict=True)]
     tries = [(case.task, run, each) for case, run in zip(cases, runs, strict=True) for each in run.tries]
     judged = [(task, each.outcome) for task, _, each in tries if each.outcome in _JUDGED]
+    changing = [(task, each.outcome) for task, run, each in tries if run.changes_state and each.outcome in _JUDGED]
     verdicts = [(task, each.deciding_step) for task, run, each in tries if run.deciding_step and each.deciding_step]
     # A try that stopped early would look cheap.
     whole = [(task, run.original, each.used) for task, run, each in tries if each.reached_end and run.original.calls]
@@ -173,6 +178,7 @@ def report(cases: Sequence[Case], found: Sequence[list[Try]], skipped: list[Skip
         tasks=len({task for task, _ in judged}),
         outcomes={outcome: counts[outcome] for outcome in get_args(Outcome)},
         rates={outcome: _rate(judged, outcome) for outcome in _JUDGED},
+        same_changes=_rate(changing, "same"),
         deciding_steps={verdict: _rate(verdicts, verdict) for verdict in get_args(Verdict)},
         against_original={
             name: _comparison([(task, getattr(old, name), getattr(new, name)) for task, old, new in whole])
@@ -201,6 +207,7 @@ def _run_report(case: Case, tries: list[Try]) -> RunReport:
         same=_rate(list(enumerate(judged)), "same"),
         changes_state=any(call.is_effect for step in steps for call in step.calls),
         calls_tools=any(step.calls for step in steps),
+        redacted=holds_mark(step.turn.messages for step in case.recording.steps),
         deciding_step=DecidingStep(blame.turn, blame.tool, blame.detail) if blame else None,
         original=Used(
             len(turns),

@@ -52,7 +52,10 @@ class Used(Struct, frozen=True):
 
 
 class Try(Struct, kw_only=True):
-    """`extra` and `missing` are changes of state against the record. `answer` is the model's last text."""
+    """`extra` and `missing` are changes of state against the record. `answer` is the model's last text.
+
+    `assumed_messages` counts the user's messages that were played after a reply in other words than the recorded one.
+    """
 
     outcome: Outcome
     detail: str
@@ -61,6 +64,7 @@ class Try(Struct, kw_only=True):
     missing: list[str]
     deciding_step: Verdict | None
     tool_calls: int
+    assumed_messages: int
     answer: str | None
     used: Used
 
@@ -91,6 +95,8 @@ class _Simulation:
         self._world = case.recording.world_before(case.start)
         # Every reply so far was the recorded one, but for the words beside its calls.
         self._is_repeat = True
+        self._assumed_messages = 0
+        self._changes_told = len(self._world.changes)
         self._replies: list[Reply] = []
         self._turns: list[Turn] = []
 
@@ -157,6 +163,8 @@ class _Simulation:
         for call in recorded:
             self._world.apply(call, recorded)
         self._add_results(message, recorded)
+        if not recorded:
+            self._changes_told = len(self._world.changes)
         if self._at + 1 == len(self._steps):
             return False
         self._at += 1
@@ -223,8 +231,10 @@ class _Simulation:
             raise _LeftError("Only the agent's program knows which prompt follows this reply.")
         if Counter(self._world.changes) != Counter(self._recording.world_before(at).changes):
             raise _LeftError("The user's next message followed other changes than these.")
-        if not (recorded and says_the_same(message.text, recorded.text)):
+        tells_of_changes, self._changes_told = len(self._world.changes) > self._changes_told, len(self._world.changes)
+        if not (recorded and says_the_same(message.text, recorded.text, after_changes=tells_of_changes)):
             raise _LeftError(f"The user's next message does not answer: {jsontext.shorten(message.text, _SHOWN_CHARS)}")
+        self._assumed_messages += message.text.strip() != recorded.text.strip()
         self._at += 1
         self._history += chat_messages(added)
         return True
@@ -240,6 +250,8 @@ class _Simulation:
         elif counts and extra:
             # Whatever would have followed, a change that the record lacks has been made.
             outcome, detail = "different", " ".join([*(f"Extra: {call}." for call in extra), detail])
+        elif is_whole and self._turns[-1].reply and not self._is_repeat:
+            outcome, detail = self._by_answer(self._turns[-1].reply)
         verdict: Verdict | None = None
         if counts and self._case.failed:
             verdict = self._verdict(self._case.fault, is_whole) if self._case.fault else "unknown"
@@ -254,9 +266,21 @@ class _Simulation:
             missing=missing,
             deciding_step=verdict,
             tool_calls=sum(len(turn.reply.tool_calls) for turn in self._turns if turn.reply),
+            assumed_messages=self._assumed_messages,
             answer=next(filter(None, texts), None),
             used=Used(len(self._replies), *sums),
         )
+
+    def _by_answer(self, reply: Message) -> tuple[Outcome, str]:
+        """For a try with the run's effects. If it has none, the answers are all that a reader can compare."""
+        recorded = self._steps[-1].turn.reply
+        ours, theirs = reply.text.strip(), recorded.text.strip() if recorded else ""
+        if theirs and not ours and not reply.tool_calls:
+            return "different", "It ended without an answer."
+        if ours == theirs or not ours or self._recording.effects:
+            return "same", ""
+        ours, theirs = (jsontext.shorten(text, _SHOWN_CHARS // 2) for text in (ours, theirs))
+        return "same", f"It answered: {ours} Recorded: {theirs or 'no text'}"
 
     def _verdict(self, fault: Fault, is_whole: bool) -> Verdict:
         """The try is searched for the evidence on which `failures` blamed the step."""
@@ -291,11 +315,11 @@ class _Simulation:
         return digest(replace(self._recording.run, data=msgspec.to_builtins(data)))
 
 
-def says_the_same(one: str, other: str) -> bool:
-    """Whether one message could follow both: they share much of their words, or neither asks for anything."""
-    if not one.strip():
-        return not other.strip()
-    if one.strip() == other.strip() or not (_ASKS.search(one) or _ASKS.search(other)):
+def says_the_same(one: str, other: str, *, after_changes: bool) -> bool:
+    """Whether one message could follow both: they share much of their words, or only tell of the same changes."""
+    if not one.strip() or one.strip() == other.strip():
+        return one.strip() == other.strip()
+    if after_changes and not (_ASKS.search(one) or _ASKS.search(other)):
         return True
     # A yes to one order or price is no yes to another.
     ours, theirs = (set(_NUMBER.findall(_LIST_MARK.sub("", text))) for text in (one, other))

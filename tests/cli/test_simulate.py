@@ -15,7 +15,7 @@ from otel_traj_collector.demo.rollouts import ROLLOUTS, _attempt, open_model
 from support import needs
 from support.cli import started
 from support.cli_in_process import error_line, otel_traj
-from support.llm import Answer, json_answer
+from support.llm import Answer, ScriptedServer, json_answer
 from support.llm_openai import completion, error, reply, tool_call
 from support.tries import call, run
 from support.waiting import wait_for
@@ -263,18 +263,112 @@ def test_a_dry_run_sends_nothing_and_a_capped_one_resumes(llm, simulate, file_of
     assert ([each["outcome"] for each in capped["runs"][0]["tries"]], len(llm.requests)) == (["same", "unfinished"], 4)
     assert (capped["rates"]["same"]["tries"], "--max-calls" in capped["stopped"]) == (1, True)
     assert simulate(path, "--dry-run", "--tries", 2)["calls"] == 2
+    assert b"get_order" in (saved := tmp_path / "state/otel-traj/simulate.sqlite").read_bytes()
     assert (simulate(path, "--tries", 2)["outcomes"]["same"], len(llm.requests)) == (2, 6)
+    assert b"get_order" not in saved.read_bytes()
+    kept = "--replies", tmp_path / "kept"
+    assert [simulate(path, *kept)["calls"] for _ in range(2)] == [3, 0]
     (prompt := tmp_path / "system.txt").write_text("Be brief.")
     for change in (["--fresh"], ["--set", "temperature=0"], ["--system-file", prompt]):
-        assert simulate(path, *change)["calls"] == 3
+        assert simulate(path, *kept, *change)["calls"] == 3
     assert llm.requests[-1].json["messages"][0] == {"role": "system", "content": "Be brief."}
-    assert simulate(path, model="another")["calls"] == 3
+    assert simulate(path, *kept, model="another")["calls"] == 3
 
 
 def test_the_default_cap_on_money_stops_it(llm, simulate, file_of):
     llm.default = json_answer(completion("Fine", usage={"prompt_tokens": 1_100_000, "completion_tokens": 0}))
     report = simulate(file_of(run(1)), "--tries", 5, model="gpt-4o", exit_code=1)
     assert (len(llm.requests), "--max-cost" in report["stopped"]) == (2, True)
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_a_model_that_writes_all_that_it_may_stays_within_the_cap(llm, simulate, file_of, concurrency):
+    def endless(request):
+        body = completion("On and on", usage={"prompt_tokens": 5, "completion_tokens": request.json["max_tokens"]})
+        body["choices"][0]["finish_reason"] = "length"
+        return json_answer(body)
+
+    llm.default = endless
+    options = "--tries", 9, "--price", "1,10", "--max-cost", 0.4, "--concurrency", concurrency
+    report = simulate(file_of(run(1)), *options, exit_code=1)
+    assert 0.16 < report["cost_usd"] <= 0.4
+    assert (report["outcomes"]["unfinished"], "--max-cost" in report["stopped"]) == (9, True)
+
+
+def test_rate_limits_are_waited_out_and_each_request_counts_against_the_cap(llm, simulate, file_of):
+    llm.script(*[json_answer({"error": {"message": "Slow down."}}, 429, {"retry-after": "0.01"})] * 6)
+    llm.default, path = reply("Done"), file_of(run(1))
+    assert (simulate(path, "--max-calls", 2, exit_code=1)["calls"], len(llm.requests)) == (2, 2)
+    report = simulate(path)
+    assert (report["calls"], first_try(report)["outcome"]) == (5, "same")
+
+
+def test_a_request_that_hangs_ends_only_its_try(llm, simulate, file_of):
+    llm.script(Answer([llm.gate()]), reply("Done"))
+    report = simulate(file_of(run(1), run(1)), "--timeout", "1s")
+    assert [each["outcome"] for each in report["runs"]] == ["error", "same"]
+
+
+def test_a_redirect_is_not_followed(llm, simulate, file_of):
+    with ScriptedServer(reply("Done")) as elsewhere:
+        llm.default = Answer([], 307, {"location": f"{elsewhere.url}/chat/completions"})
+        assert ("307" in simulate(file_of(run(1)), exit_code=1)["stopped"], elsewhere.requests) == (True, [])
+
+
+def test_the_report_shows_the_answers_of_runs_that_change_nothing(llm, file_of):
+    llm.script(reply("Berlin"), reply(""), reply("No"))
+    path = file_of(run(1), run(1), run(1, REFUND, group="refund"))
+    shown = " ".join(otel_traj("simulate", path, "--model", "small", "--base-url", llm.url).stdout.split())
+    for words in ("same effects (none)", "It answered: Berlin Recorded: Done", "It ended without an answer"):
+        assert words in shown
+    assert "changed state, in 1 try same effects 0 " in shown
+
+
+@pytest.mark.parametrize(("calls", "outcome"), [([REFUND], "same"), ([LOOK], "left")])
+def test_a_statement_in_other_words_fits_only_after_a_change(llm, simulate, file_of, calls, outcome):
+    llm.default = plays(*calls, answer="All settled")
+    found = first_try(simulate(file_of(run(1, *calls, said=["Order seven is seen to"]))))
+    assert (found["outcome"], found["assumed_messages"]) == (outcome, int(outcome == "same"))
+
+
+SCHEMA = {"type": "object"}
+FORMAT = {"response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": SCHEMA}}}
+
+
+@pytest.mark.parametrize(
+    ("recorded", "options", "sent"),
+    [
+        ({"max_output_tokens": 300, "stop_sequences": ["END"], "seed": 1}, [], {"max_tokens": 300, "stop": ["END"]}),
+        ({"max_tokens": 300}, ["--set", "max_completion_tokens=9"], {"max_completion_tokens": 9}),
+        ({"reasoning": {"effort": "low"}}, [], {"reasoning_effort": "low"}),
+        ({"text": {"format": {"type": "json_schema", "schema": SCHEMA}}}, [], FORMAT),
+        ({"output_config": {"format": {"type": "json_schema", "schema": SCHEMA}}}, [], FORMAT),
+        ({"response_mime_type": "application/json", "response_schema": {"type": "OBJECT"}}, [], FORMAT),
+        ({"tool_config": {"functionCallingConfig": {"mode": "ANY"}}}, [], {"tool_choice": "required"}),
+    ],
+)
+def test_the_settings_of_every_api_are_kept(llm, simulate, file_of, recorded, options, sent):
+    llm.default, logged = reply("Done"), run(1, LOOK)
+    logged.data["turns"][0].update(settings=recorded, model="small")
+    simulate(file_of(logged), *options)
+    assert {
+        key: value for key, value in llm.requests[0].json.items() if key not in ("model", "messages", "tools")
+    } == sent
+
+
+def test_an_image_is_not_priced_by_the_length_of_its_base64(simulate, file_of):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 300_000}}
+    assert 1000 < simulate(file_of(run(1, ask=[image])), "--dry-run")["input_tokens"] < 2000
+
+
+@pytest.mark.parametrize(
+    ("result", "runs"), [("Paid by [REDACTED:card]", 2), ("[REDACTED:card] [cut from 99 characters]", 1)]
+)
+def test_redacted_text_is_no_reason_to_leave_a_run_out(llm, simulate, file_of, result, runs):
+    llm.default, altered = plays(LOOK), run(1, call("get_order", result, id=7))
+    altered.data["turns"][1]["fidelity"] = "altered"
+    report = simulate(file_of(altered, run(1, LOOK)))
+    assert (report["outcomes"]["same"], report["runs"][0]["redacted"]) == (runs, runs == 2)
 
 
 @pytest.mark.slow

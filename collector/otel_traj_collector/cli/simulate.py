@@ -137,12 +137,12 @@ def _count_option(*names: str, default: int, help: str, low: int = 1, high: int 
 @click.option(
     "--replies",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Where replies are saved.  [default: ~/.local/state/otel-traj/simulate.sqlite]",
+    help="Save replies here, for seven days.  [default: ~/.local/state/otel-traj/simulate.sqlite, until the end]",
 )
 @click.option("--fresh", is_flag=True, help="Ask again where a reply is saved.")
 @_count_option("--concurrency", default=1, high=64, help="Calls at once.")
 @click.option("--timeout", default="5m", metavar="TIME", help="For one call.  [default: 5m]")
-@click.option("--allow-inexact", is_flag=True, help="Also take runs whose fidelity is not exact.")
+@click.option("--allow-inexact", is_flag=True, help="Also take runs with cut or reconstructed prompts.")
 @click.option(
     "--state-tools",
     metavar="NAMES",
@@ -202,7 +202,7 @@ def simulate(
         raise SetupError(_NO_ENDPOINT)
     target = Target(name, endpoint.url.rstrip("/") if endpoint else None, price)
     chosen, others = _runs(named, filters, limit, url)
-    change = Change(system, tools, fields, start)
+    change = Change(name, system, tools, fields, start)
     cases, skipped = cases_of(chosen, others, change, changing, allow_inexact=allow_inexact)
     if not cases:
         raise InvalidInputError(f"No run can be simulated. {'; '.join(shown.reasons(skipped))}.")
@@ -219,11 +219,14 @@ def simulate(
         note("\n".join(plan))
         advice = "If it refuses a recorded setting, drop that with --set NAME=null."
         wording = Wording("The model", "--model", "--base-url", _KEY_VARIABLE, "--timeout", bad_request=advice)
-        model = ChatModel(endpoint, name, timeout_s=timeout_s, wording=wording)
+        model = ChatModel(endpoint, name, timeout_s=timeout_s, wording=wording, retries=0)
+        endpoint.prepare()
         asker = Asker(target, model, saved, max_calls=max_calls, max_cost_usd=max_cost, fresh=fresh)
         bar: Any = click.progressbar(length=len(cases) * tries, file=sys.stderr, hidden=not sys.stderr.isatty())
         with bar, _stopping_on_interrupt(asker.stop):
             found = report.run_tries(cases, tries, asker, concurrency, lambda: bar.update(1))
+        if not (replies or asker.may_resume):
+            asker.delete_replies()
     summed = report.report(cases, found, skipped, asker)
     if as_json:
         write_json(summed)
@@ -234,6 +237,8 @@ def simulate(
         raise click.ClickException(one_line(f"Stopped early. {summed.stopped} {again} to go on from here."))
     if not summed.tasks:
         raise click.ClickException(one_line(f"Every try failed. {found[0][0].detail}"))
+    if asker.may_resume:
+        note("Some tries failed at the endpoint. The replies stay saved, so the same command asks only those again.")
 
 
 @contextmanager
@@ -263,7 +268,9 @@ def _endpoint(given: str | None) -> "Endpoint | None":
         raise SetupError(f"--base-url, {_URL_VARIABLE} or OPENAI_BASE_URL must look like http://127.0.0.1:8000/v1.")
     own_url = None if url.rstrip("/") == url_for(None).rstrip("/") else url
     key = key_for(own_url, settings.text(_KEY_VARIABLE) if ours.rstrip("/") in ("", url.rstrip("/")) else None)
-    return Endpoint(own_url, key and settings.key(key, f"{_KEY_VARIABLE}, else OPENAI_API_KEY,"))
+    return Endpoint(
+        own_url, key and settings.key(key, f"{_KEY_VARIABLE}, else OPENAI_API_KEY,"), follow_redirects=False
+    )
 
 
 def _runs(

@@ -31,13 +31,14 @@ def estimate(found: Estimate, target: Target, max_calls: int, max_cost_usd: floa
     place = f" at {without_secrets(target.url)}" if target.url else ""
     yield one_line(f"{display.counted(found.runs, 'run')}, {_tries(found.tries)} each, with {target.model}{place}.")
     cost = f"about {display.dollars(found.cost_usd)}" if found.cost_usd is not None else "cost unknown"
+    cost, cap = cost.replace("about <", "under "), display.counted(max_calls, "call")
     tokens = f"{display.compact(found.input_tokens)} tokens in and {display.compact(found.output_tokens)} out"
     saved = f" {found.saved_calls:,} more are saved already." if found.saved_calls else ""
     yield f"About {display.counted(found.calls, 'call')} (at most {found.most_calls:,}), {tokens}, {cost}.{saved}"
     if found.cost_usd is None:
-        yield f"The cap is {max_calls:,} calls. The model has no list price, so --max-cost needs --price."
+        yield f"The cap is {cap}. The model has no list price, so --max-cost needs --price."
     else:
-        yield f"The caps are {max_calls:,} calls and ${max_cost_usd:g}."
+        yield f"The caps are {cap} and ${max_cost_usd:g}."
     if found.calls > max_calls or (found.cost_usd or 0) > max_cost_usd:
         yield "A cap is likely to stop it. --max-calls and --max-cost raise them."
 
@@ -82,7 +83,9 @@ def _row(run: RunReport) -> list[str]:
         as_line(run.id).removeprefix("trajectory-")[:_ID_DIGITS],
         shortened(as_line(run.agent_id), 24),
         str(run.from_turn + 1),
-        _tally([_OUTCOMES.get(each.outcome, each.outcome) for each in run.tries]),
+        _tally([_OUTCOMES.get(each.outcome, each.outcome) for each in run.tries]).replace(
+            _OUTCOMES["same"], _OUTCOMES["same"] + ("" if run.changes_state else " (none)")
+        ),
         deciding,
         *(_against_original(run, name) for name in ("cost_usd", "duration_ns")),
     ]
@@ -105,6 +108,9 @@ def totals(found: Report) -> Iterator[str]:
         scope = f"{_tries(same.tries)} of {display.counted(count, 'run')} of {display.counted(found.tasks, 'task')}"
         yield bold(f"{as_line(found.model)}: {scope}")
         yield from _rates(found.rates, _OUTCOMES)
+        if (changing := found.same_changes) and changing.tries < same.tries:
+            yield bold(f"Only the runs that changed state, in {_tries(changing.tries)}")
+            yield from _rates({"same": changing}, _OUTCOMES)
     if right := found.deciding_steps["right"]:
         yield bold(f"The deciding step of failed runs, in {_tries(right.tries)}")
         yield from _rates(found.deciding_steps, _VERDICTS)
@@ -116,7 +122,11 @@ def totals(found: Report) -> Iterator[str]:
         yield dim("Intervals are 95%, and count each task once, since its tries are not independent.")
         yield dim(f"Taken to change state: {as_line(found.state_tools) or 'no tool'}. --state-tools corrects that.")
     if count := sum(run.outcome == "same" and not run.changes_state for run in found.runs):
-        yield f"In {display.counted(count, 'run')} with the same effects, neither side changed anything."
+        yield f"In {display.counted(count, 'run')}, neither side changed anything, so any answer counts as the same."
+    if count := sum(bool(each.assumed_messages) for run in found.runs for each in run.tries):
+        yield f"In {_tries(count)}, the user's recorded message was taken to fit a reply in other words."
+    if count := sum(run.redacted for run in found.runs if run.same):
+        yield f"In {display.counted(count, 'run')}, the model saw marks in place of redacted text."
     called = any(each.tool_calls for run in found.runs for each in run.tries)
     if not called and any(run.calls_tools and run.same for run in found.runs):
         # llama.cpp drops them without a word if the model's chat template has no place for them.
