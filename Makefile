@@ -24,7 +24,7 @@ OFFLINE := HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 LITELLM_LOCAL_MODEL_COST_
 .PHONY: help bench soak collector demo fuzz test test-all test-coding-agents test-faults test-formats test-frameworks test-letta lint format constraints
 
 help:
-	@echo "make demo         capture, store and search a few dozen agent runs"
+	@echo "make demo         capture and search agent runs, learn a rule and decide its trial"
 	@echo "make test         run the tests, but for the few marked slow (PYTEST_ARGS=... chooses which)"
 	@echo "make test-all     run the slow ones too, as make test does in CI"
 	@echo "make test-faults  send 10,000 runs to three replicas while killing them and Postgres"

@@ -5,13 +5,15 @@ import uuid
 from collections import defaultdict
 
 import click
+import httpx
 import pytest
 
 from otel_traj import Client, Error
 from otel_traj_collector.demo import tour
-from otel_traj_collector.demo.model import scripted_model
+from otel_traj_collector.demo.model import ADVICE, scripted_model
 from otel_traj_collector.demo.rollouts import ROLLOUTS, SCRIPTS
 from otel_traj_collector.demo.task import Attempt
+from otel_traj_collector.demo.tasks.support import TRIAL_TASKS
 from support import llm_responses
 from support.canned import canned_server
 from support.cli import error_line, otel_traj
@@ -51,6 +53,12 @@ def test_in_a_pipe_it_ends_by_itself_and_ignores_the_users_settings(scratch, tmp
     assert "OTEL_TRAJ_EMBEDDING_MODEL_DIR" in by_words
     assert re.search(r"\d\.\d\d  The teapot", by_words)
     assert re.search(r"\d+  travel: \w+ was .*\n.* failed", shown.partition("4. Why the agents fail")[2])
+    trial = shown.partition("5. Learn a rule")[2]
+    assert all(words in trial for words in (ADVICE, "SCRIPTED", "Better", "gives the rule to every run"))
+    assert re.findall(r"^(version 1|no playbook) +\d+ +0 +(\S+)", trial, re.MULTILINE) == [
+        ("version 1", "1.00"),
+        ("no playbook", "0.00"),
+    ]
 
 
 @pytest.mark.slow
@@ -61,11 +69,16 @@ def test_on_a_terminal_it_stays_up_with_varied_runs_and_commands_that_work(scrat
         assert screen.process.poll() is None, shown
         url = re.search(r"export OTEL_TRAJ_URL=(\S+)", shown)[1]
         commands = re.findall(r"^  \S*otel-traj (.+)$", shown, re.MULTILINE)
-        assert len(commands) == 4
+        assert len(commands) == 5
         for command in commands:
             assert "trajectory-" in otel_traj(*shlex.split(command), env={"OTEL_TRAJ_URL": url}).stdout
+        runs_page, playbook_page = re.findall(r"^  (http\S+)", shown, re.MULTILINE)
+        with httpx.Client(headers={"Accept": "text/html"}, trust_env=False, timeout=60) as browser:
+            listed = browser.get(runs_page).text
+            assert ("teapot" in listed, TRIAL_TASKS[0].request in listed) == (True, False)
+            assert ADVICE in browser.get(playbook_page).text
         with Client(url) as client:
-            records = list(client.iterate())
+            records = list(client.iterate(tag="demo"))
     assert screen.process.returncode == 0
     assert "3. Search by meaning" in shown
     assert re.findall(r"^\d\.\d\d  (The teapot|.*)", shown, re.MULTILINE) == ["The teapot"] * 3
@@ -90,7 +103,8 @@ def test_model_and_base_url_swap_in_another_model(scratch, no_model):
     with scripted_model(SCRIPTS) as url:
         shown = otel_traj("demo", "--model", "mine", env={"OPENAI_BASE_URL": url}).stdout
     assert "SCRIPTED" not in shown
-    assert re.findall(r"^\S+ +9 +9 +0 +(\S+)$", shown, re.MULTILINE) == ["1.00"] * 4
+    assert ("Found no rule" in shown, "Trial against" in shown) == (True, False)
+    assert re.findall(r"^\S+ +\d+ +\d+ +0 +(\S+)$", shown, re.MULTILINE) == ["1.00"] * 4
 
 
 def follow_the_first_script(request):
@@ -109,7 +123,7 @@ def follow_the_first_script(request):
 def test_a_model_that_refuses_tools_on_chat_completions_gets_them_on_responses(scratch, llm, no_model):
     llm.default = llm_responses.only(follow_the_first_script)
     shown = otel_traj("demo", "--model", "mine", env={"OPENAI_BASE_URL": f"{llm.url}/v1"}).stdout
-    assert re.findall(r"^\S+ +9 +9 +0 +(\S+)$", shown, re.MULTILINE) == ["1.00"] * 4
+    assert re.findall(r"^\S+ +\d+ +\d+ +0 +(\S+)$", shown, re.MULTILINE) == ["1.00"] * 4
     assert [request.path for request in llm.requests].count("/v1/chat/completions") == 1
     assert any(request.json.get("stream") for request in llm.requests)
 

@@ -14,9 +14,9 @@ from otel_traj_collector.settings.options import require_server
 def demo(model: str | None) -> None:
     """See the whole product work, with no key.
 
-    Example agents make a few dozen runs against a scripted model. Their spans travel over OTLP into a scratch
-    database, which is removed at the end; your own data is not touched. The demo prints one trajectory and the answer
-    to a search. On a terminal it then stays up for browsing.
+    Example agents make about 60 runs against a scripted model. Their spans travel over OTLP into a scratch database,
+    which is removed at the end; your own data is not touched. The demo prints one trajectory, a search and why runs
+    fail, then learns a rule and puts it on trial. On a terminal it stays up for browsing.
     """
     require_server()
     from otel_traj_collector.demo.tour import tour

@@ -57,6 +57,8 @@ def after_rate_limit(reply: Reply) -> Reply:
 MODEL_NAME = "scripted-demo-model"
 # Rollouts of one task send the same prompt. This header picks the script, where a real model would sample.
 ROLLOUT_HEADER = "X-Demo-Rollout"
+# The one instruction that the model heeds. With it in the system prompt, every rollout follows the first script.
+ADVICE = "Check the policy before you pay a refund."
 
 _CHARACTERS_PER_TOKEN = 4
 
@@ -82,7 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = openai_chat.read_request(body)
         asked = next(message.text for message in request.messages if message.role == "user")
-        script = self._scripts[asked, int(self.headers.get(ROLLOUT_HEADER, 0))]
+        is_advised = any(ADVICE in message.text for message in request.messages if message.role == "system")
+        script = self._scripts[asked, 0 if is_advised else int(self.headers.get(ROLLOUT_HEADER, 0))]
         step = script[sum(message.role == "assistant" for message in request.messages)]
         is_retry = self.headers.get("X-Stainless-Retry-Count", "0") != "0"
         if step.error and not (is_retry and (step.text or step.calls)):

@@ -14,11 +14,13 @@ from otel_traj_collector.demo.agent import Model, with_working_api
 from otel_traj_collector.demo.model import MODEL_NAME, ROLLOUT_HEADER, scripted_model
 from otel_traj_collector.demo.task import Attempt, Task, attempt
 from otel_traj_collector.demo.tasks import TASKS
+from otel_traj_collector.demo.tasks.support import TRIAL_TASKS
 
 ROLLOUTS = [(task, number) for task in TASKS for number in range(len(task.scripts))]
 SCRIPTS = {
     (request, number): script
-    for task, number in ROLLOUTS
+    for task in (*TASKS, *TRIAL_TASKS)
+    for number in range(len(task.scripts))
     for request, script in {task.request: task.scripts[number], **task.sub_agent_scripts}.items()
 }
 
@@ -46,9 +48,7 @@ def open_model(name: str | None) -> Iterator[Model]:
 
 def run_all(model: Model, service_url: str) -> Generator[Attempt, None, None]:
     """Yields the attempts in the order of ROLLOUTS. When it ends, their spans have been sent."""
-    otel_traj.instrument(endpoint=service_url)
-    pool = ThreadPoolExecutor(_AT_ONCE)
-    try:
+    with _recording(service_url) as pool:
         # The first goes alone, so that a model that cannot finish a run costs one and not all.
         first = _attempt(model, *ROLLOUTS[0])
         if first.error:
@@ -56,6 +56,26 @@ def run_all(model: Model, service_url: str) -> Generator[Attempt, None, None]:
         yield first
         yield from pool.map(lambda rollout: _attempt(model, *rollout), ROLLOUTS[1:])
         otel_traj.flush(_FLUSH_TIMEOUT_S)
+
+
+def run_trial(model: Model, service_url: str) -> Generator[None, None, None]:
+    """Yields after every few of TRIAL_TASKS, once their spans have been sent.
+
+    Every run asks for the script that skips the policy, so only its prompt can make it do better.
+    """
+    with _recording(service_url) as pool:
+        for start in range(0, len(TRIAL_TASKS), _AT_ONCE):
+            list(pool.map(lambda task: _attempt(model, task, 1, "trial"), TRIAL_TASKS[start : start + _AT_ONCE]))
+            otel_traj.flush(_FLUSH_TIMEOUT_S)
+            yield
+
+
+@contextmanager
+def _recording(service_url: str) -> Iterator[ThreadPoolExecutor]:
+    otel_traj.instrument(endpoint=service_url)
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        yield pool
     finally:
         pool.shutdown(cancel_futures=True)
         otel_traj.uninstrument()
@@ -76,7 +96,7 @@ def _unusable(model: Model, error: openai.APIError) -> SetupError:
     )
 
 
-def _attempt(model: Model, task: Task, number: int) -> Attempt:
+def _attempt(model: Model, task: Task, number: int, tag: str = "demo") -> Attempt:
     if model.name != MODEL_NAME:
-        return attempt(task, model, ["demo"])
-    return attempt(task, replace(model, headers={ROLLOUT_HEADER: str(number)}), ["demo", "scripted"])
+        return attempt(task, model, [tag])
+    return attempt(task, replace(model, headers={ROLLOUT_HEADER: str(number)}), [tag, "scripted"])

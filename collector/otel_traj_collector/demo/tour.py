@@ -20,16 +20,19 @@ from otel_traj.document.failures import run_result
 from otel_traj.errors import Error
 from otel_traj.search.local_model import FOLDER_VARIABLE
 from otel_traj_collector.demo.agent import Model
-from otel_traj_collector.demo.rollouts import ROLLOUTS, open_model, run_all
+from otel_traj_collector.demo.model import MODEL_NAME
+from otel_traj_collector.demo.rollouts import ROLLOUTS, open_model, run_all, run_trial
 from otel_traj_collector.demo.task import Attempt
 from otel_traj_collector.demo.tasks import TASKS
+from otel_traj_collector.demo.tasks.support import TRIAL_TASKS
 from otel_traj_collector.server.service import Service, running
 from otel_traj_collector.settings.service import Settings
-from otel_traj_collector.terminal import dim, failures, listing, one_line, paragraph, write
+from otel_traj_collector.terminal import dim, failures, listing, one_line, paragraph, playbook, write
 from otel_traj_collector.terminal.transcript import transcript
 
 PARAPHRASE = "money back for a broken kettle"
 WORDS = "refund for a teapot"
+LEARNER = TRIAL_TASKS[0].agent_id
 
 # The first start also downloads the embedding model.
 _DRAIN_TIMEOUT_S = 180
@@ -49,7 +52,8 @@ def tour(model_name: str | None) -> None:
             write(transcript(client.get(attempts[0].trajectory_id)))
             _search(client)
             _failures(client)
-            _heading("5. Your turn")
+            _learn(model, service, client)
+            _heading("6. Your turn")
             if sys.stdin.isatty() and sys.stdout.isatty():
                 _stay_up(service.url, attempts[1].trajectory_id)
             else:
@@ -94,11 +98,14 @@ def _introduce(model_name: str | None) -> None:
     if model_name is None:
         paragraph(
             "The model in this demo is SCRIPTED: its replies are fixed, and its token counts are estimates. "
-            "The rest is real: the openai client, the tools, the checks behind the rewards, OTLP, PostgreSQL "
-            "and search. For a real model, set OPENAI_BASE_URL and pass --model."
+            "The rest is real: the openai client, the tools, the checks behind the rewards, OTLP, PostgreSQL, "
+            "search, the learner and the trial. For a real model, set OPENAI_BASE_URL and pass --model."
         )
     else:
-        paragraph(f"This demo makes {len(ROLLOUTS)} runs with the model {one_line(model_name)}, a few calls each.")
+        paragraph(
+            f"This demo makes {len(ROLLOUTS)} runs with the model {one_line(model_name)}, a few calls each, "
+            f"and up to {len(TRIAL_TASKS)} more if it learns a rule to try."
+        )
     agents = len({task.agent_id for task in TASKS})
     _heading(f"1. Run {agents} agents on {len(TASKS)} tasks, {len(ROLLOUTS)} runs in all")
 
@@ -149,13 +156,41 @@ def _failures(client: Client) -> None:
         write(["Each agent's top failure mode, found with no LLM:", *failures.modes(top, examples=1)])
 
 
+def _learn(model: Model, service: Service, client: Client) -> None:
+    _heading(f"5. Learn a rule for {LEARNER}, and put it on trial")
+    paragraph("A supervisor, played by code, commented on each refund that was paid without a look at the policy.")
+    learnt = client.learn(LEARNER)
+    write(["", *playbook.revised(learnt), ""])
+    if learnt["result"] != "created":
+        return
+    paragraph("More customers ask for refunds until there is a verdict. Chance decides which runs get the playbook.")
+    if model.name == MODEL_NAME:
+        paragraph(
+            "Here the SCRIPTED model skips the policy unless that rule's text is in its prompt, so it gains far more "
+            "than a real model would."
+        )
+    with closing(run_trial(model, service.url)) as batches:
+        for _ in batches:
+            service.backend.assembler.drain(_DRAIN_TIMEOUT_S)
+            version = client.playbook(LEARNER)["versions"][-1]
+            if version["trial"]["verdict"] != "undecided":
+                break
+    write(["", *playbook.trial(version), ""])
+    if version["state"] == "current":
+        paragraph("From here on, otel_traj.playbook() gives the rule to every run.")
+    paragraph(f"`otel-traj playbook --agent {LEARNER}` and the Playbook page show the evidence and the trial.")
+
+
 def _stay_up(url: str, trajectory_id: str) -> None:
     program = _program()
-    paragraph(f"The service stays up. Read the runs in a browser at {url}/ or try these in another terminal:")
+    paragraph("The service stays up. Open it in a browser:")
+    write(["", f"  {url}/?tag=demo    the runs of step 1", f"  {url}/playbook?agent_id={LEARNER}", ""])
+    paragraph("Or try these in another terminal:")
     commands = [
         f"export OTEL_TRAJ_URL={url}",
-        f"{program} failures",
-        f"{program} list --result failed",
+        f"{program} failures --tag demo",
+        f"{program} playbook --agent {LEARNER}",
+        f"{program} list --tag demo --result failed",
         f"{program} show {trajectory_id}",
         f'{program} search "the website is sluggish" --min-score 0.5',
         f"curl {url}/v1/trajectories/stats",
