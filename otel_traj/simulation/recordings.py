@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, NamedTuple
+
+import msgspec
 
 from otel_traj import jsontext
 from otel_traj.document import Data, Message, ToolDefinition, Trajectory, Turn, prompts
@@ -59,7 +61,9 @@ def calls_of(transcript: Transcript, changes_state: Callable[[Step], bool]) -> d
     calls: dict[ToolUse, Call] = {}
     for use, step in reversed(list(zip(transcript.uses, steps_of(transcript), strict=True))):
         inner = (calls[each] for turn in use.delegated for each in turn.uses if each in calls)
-        changes = changes_state(step) or any(call.is_effect for call in inner)
+        # What the sub-agent did says more than a name that suggests neither a read nor a change.
+        own = msgspec.structs.replace(step, effect="read") if use.delegated and step.effect == "unknown" else step
+        changes = changes_state(own) or any(call.is_effect for call in inner)
         calls[use] = Call(_key(use, step), changes, step.thinking, step.effect == "handoff", use.result, use.failed)
     return {use: calls[use] for use in transcript.uses if use.native}
 
@@ -123,6 +127,7 @@ class Recording:
         self._earlier = tuple(Key(call.name, jsontext.canonical(call.arguments)) for call in calls)
         self._results: dict[object, list[Call]] = defaultdict(list)
         self._changes: dict[Key, list[Call]] = defaultdict(list)
+        self._changing = {call.key: call.changes_state for step in self.steps for call in step.calls}
         world = World(self._earlier)
         for step in self.steps:
             for call in step.calls:
@@ -132,6 +137,11 @@ class Recording:
                     self._changes[call.key].append(call)
                 world.apply(call, step.calls)
         self.effects = Counter(world.changes)
+
+    def new_calls(self, reply: Transcript) -> list[Call]:
+        """Only the record shows whether a call to a sub-agent changes state."""
+        calls = calls_of(reply, self.changes_state).values()
+        return [replace(call, changes_state=self._changing.get(call.key, call.changes_state)) for call in calls]
 
     def world_before(self, position: int) -> World:
         world = World(self._earlier)

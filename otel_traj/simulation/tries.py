@@ -22,7 +22,7 @@ from otel_traj.providers.openai_chat import read_message
 from otel_traj.providers.values import objects
 from otel_traj.simulation.asking import Asker, Reply, StoppedError
 from otel_traj.simulation.cases import Case, Fault, chat_messages
-from otel_traj.simulation.recordings import Call, Key, calls_of
+from otel_traj.simulation.recordings import Call, Key
 
 # A try that ended in an `error` of the endpoint, or is `unfinished`, counts in no rate.
 Outcome = Literal["same", "different", "left", "error", "unfinished"]
@@ -123,7 +123,7 @@ class _Simulation:
         reply = asker.ask(request, draw, failed_before=step.turn.error is not None)
         message = self._add_reply(reply)
         alone = Transcript(Data(tools=self._case.tools, turns=[replace(self._turns[-1], messages=[message])]))
-        calls = list(calls_of(alone, self._recording.changes_state).values())
+        calls = self._recording.new_calls(alone)
         recorded = step.turn.reply
         self._is_repeat &= bool(recorded) and _keys(calls) == _keys(step.calls)
         self._is_repeat &= bool(calls) or bool(recorded and message.text.strip() == recorded.text.strip())
@@ -274,10 +274,10 @@ class _Simulation:
     def _by_answer(self, reply: Message) -> tuple[Outcome, str]:
         """For a try with the run's effects. If it has none, the answers are all that a reader can compare."""
         recorded = self._steps[-1].turn.reply
-        ours, theirs = reply.text.strip(), recorded.text.strip() if recorded else ""
-        if theirs and not ours and not reply.tool_calls:
+        ours, theirs = _words(reply), _words(recorded) if recorded else ""
+        if theirs and not ours:
             return "different", "It ended without an answer."
-        if ours == theirs or not ours or self._recording.effects:
+        if ours == theirs or self._recording.effects:
             return "same", ""
         ours, theirs = (jsontext.shorten(text, _SHOWN_CHARS // 2) for text in (ours, theirs))
         return "same", f"It answered: {ours} Recorded: {theirs or 'no text'}"
@@ -327,6 +327,11 @@ def says_the_same(one: str, other: str, *, after_changes: bool) -> bool:
         return False
     ours, theirs = ({word[:_STEM_CHARS] for word in _WORD.findall(text.lower())} for text in (one, other))
     return bool(ours & theirs) and 2 * len(ours & theirs) >= _ALIKE * (len(ours) + len(theirs))
+
+
+def _words(reply: Message) -> str:
+    """An answer may be a call's arguments."""
+    return reply.text.strip() or " ".join(call.function.arguments for call in reply.tool_calls)
 
 
 def _keys(calls: Sequence[Call]) -> list[Key]:

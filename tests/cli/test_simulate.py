@@ -199,6 +199,13 @@ def test_doing_nothing_does_not_mend_a_wrong_call(llm, simulate, file_of, calls,
     assert first_try(simulate(file_of(run(0, CANCEL), run(1, REFUND)), "-n", 1))["deciding_step"] == verdict
 
 
+@pytest.mark.parametrize(("inner", "outcome"), [(LOOK, "same"), (REFUND, "different")])
+def test_a_call_to_a_sub_agent_is_a_change_only_if_the_sub_agent_made_one(llm, simulate, file_of, inner, outcome):
+    llm.default, outer, sub = plays(MAIL), run(1, call("ask_clerk", question="Order 7"), MAIL), run(1, inner)
+    outer.data["turns"][1:1] = [turn | {"thread": "sub-1", "parent_tool_call_id": "c0"} for turn in sub.data["turns"]]
+    assert first_try(simulate(file_of(outer)))["outcome"] == outcome
+
+
 def test_a_run_that_ends_on_a_call_is_not_ended_by_an_earlier_one_like_it(llm, simulate, file_of):
     looping = run(0, LOOK, LOOK, LOOK)
     del looping.data["turns"][-1]
