@@ -1,40 +1,69 @@
-"""The agent: a loop on the `openai` client with plain-text actions. It never sees the house rules."""
+"""The agent: a plain loop of tool calls. Its arms differ only in the text that follows its instructions."""
 
-from collections.abc import Sequence
+import json
+import re
+import zlib
 from dataclasses import dataclass
 
-import openai
-from helpdesk import ACTIONS, Task, action_in
-from openai.types.chat import ChatCompletionMessageParam
+import httpx
+from game import TOOLS, Game, Task
+from model import Json, LlamaCpp, command_of
 
-STEPS = 2
+import otel_traj
+
+STEPS = 4
+TEMPERATURE = 0.7
+# The second sentence is the game's own statement of the task.
+INSTRUCTIONS = (
+    "You play a text game. "
+    "Your task is to pick up objects, then place them in their usual locations in the environment. "
+    "Commands: take OBJECT, open CONTAINER, close CONTAINER, put OBJECT in PLACE, look around, inventory. "
+    f"You have {STEPS} commands, and the game ends when you put the object somewhere."
+)
 
 
 @dataclass(frozen=True)
 class Agent:
-    client: openai.OpenAI
-    model: str
-    max_tokens: int
+    game: Game
+    model: LlamaCpp
 
-    def work(self, task: Task, past_run: str = "", menu: Sequence[str] = ACTIONS, temperature: float = 0) -> list[str]:
-        """Its replies. The first that names an action settles the task, so that trying them all gains nothing."""
-        # A tiny model ignores a past run unless asked about it, and is confused by that question without one.
-        question = "What answer worked for a task like this?" if past_run else "Answer:"
-        choice = f"one word: {', '.join(menu)}."
-        messages: list[ChatCompletionMessageParam] = [
-            {"role": "system", "content": f"You work at a help desk. Answer each task with {choice}"},
-            {"role": "user", "content": f'{past_run}\n\nTask: "{task.text}"\n{question}'.lstrip()},
+    def play(self, task: Task, memory: str = "") -> tuple[bool, list[str]]:
+        """Whether it won, and its commands. A task's step has the same seed in every arm."""
+        client, commands = httpx.Client(transport=self.model, base_url="http://127.0.0.1"), []
+        messages: list[Json] = [
+            {"role": "system", "content": f"{INSTRUCTIONS}\n\n{memory}".strip()},
+            {"role": "user", "content": self.game.start(task.fold, task.seed)},
         ]
-        replies: list[str] = []
-        for _ in range(STEPS):
-            answer = self.client.chat.completions.create(
-                model=self.model, messages=messages, max_tokens=self.max_tokens, temperature=temperature
-            )
-            replies.append(reply := answer.choices[0].message.content or "")
-            if action_in(reply):
+        for step in range(STEPS):
+            request = {"model": "llama.cpp", "messages": messages, "tools": _tools(self.game.commands)}
+            request |= {"temperature": TEMPERATURE, "seed": zlib.crc32(f"{task.id} {step}".encode())}
+            reply = client.post("/v1/chat/completions", json=request).json()["choices"][0]["message"]
+            (call,) = reply["tool_calls"]
+            commands.append(command_of(call["function"]))
+            result = self._call(call["function"])
+            messages += [reply, {"role": "tool", "tool_call_id": call["id"], "content": result}]
+            # One placement only, or trying every place would win.
+            if call["function"]["name"] == "put":
                 break
-            messages += [
-                {"role": "assistant", "content": reply},
-                {"role": "user", "content": f"That is no action. Choose {choice}"},
-            ]
-        return replies
+        return self.game.is_won, commands
+
+    def _call(self, call: Json) -> str:
+        """As a tool, so that the run also holds the last result, which no model call carries."""
+
+        @otel_traj.tool(name=call["name"])
+        def tool(**_: str) -> str:
+            return self.game.step(command_of(call))
+
+        return tool(**json.loads(call["arguments"]))
+
+
+def _tools(commands: list[str]) -> list[Json]:
+    """Those that have a valid command, with the valid values of their arguments."""
+    tools = []
+    for name, (command, arguments) in TOOLS.items():
+        pattern = command.format(**{argument: f"(?P<{argument}>.+)" for argument in arguments})
+        if valid := [found for each in commands if (found := re.fullmatch(pattern, each))]:
+            values = {each: {"type": "string", "enum": sorted({found[each] for found in valid})} for each in arguments}
+            parameters = {"type": "object", "properties": values, "required": arguments}
+            tools.append({"type": "function", "function": {"name": name, "parameters": parameters}})
+    return tools

@@ -1,107 +1,88 @@
-"""Does an agent do better when it can search its own past runs? README.md has the method and a result."""
+"""Does an agent do better with what it learnt from its own runs? README.md has the method and a result."""
 
+import csv
 import json
-import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
-import helpdesk
+import httpx
 import memory
-import openai
 from agent import Agent
-from helpdesk import Task, action_in
-from report import CONDITIONS, Row, read_rows, report
+from game import Game, Task, draw_tasks
+from model import LlamaCpp
+from report import ARMS, COLUMNS, read_rows, report
 
 import otel_traj
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
+# Cut to as many tokens as the playbook has.
+FILLER = (
+    "The river rises in the northern hills and reaches the sea after some two hundred miles. Its upper valley is "
+    "narrow and wooded, while the lower one is wide and mostly farmland. Rain falls in every month, and the water is "
+    "highest in early spring. The first bridge was built of stone in the twelfth century. A canal joined the river "
+    "to the coast much later, and carried grain and timber until the railway came. Herons and otters live along its "
+    "banks, and salmon return each autumn. "
+)
 
 
-@click.command(context_settings={"show_default": True})
-@click.option("--base-url", envvar="OPENAI_BASE_URL", required=True, help="Its key, if any, is OPENAI_API_KEY.")
-@click.option("--model", required=True)
-@click.option("--output", type=_FOLDER, required=True, help="A folder for memory and results. Name it again to resume.")
-@click.option("--split", type=click.Choice(["test", "dev"]), default="test", help="Try changes on dev.")
-@click.option("--seed", default=1, help="Draws the house rules, the items and the random successes.")
-@click.option("--training-tasks", type=click.IntRange(1, 30), default=30)
-@click.option("--tasks", type=click.IntRange(1, 100), default=100, help="The most tasks to evaluate.")
-@click.option("--max-tokens", type=click.IntRange(1), default=6, help="Of a reply. A reasoning model needs more.")
-def main(base_url: str, output: Path, **settings: Any) -> None:
-    """Train an agent's memory, then test it with no memory, a random success, and search."""
-    _keep_settings(output, settings)
-    client = openai.OpenAI(base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY") or "none")
-    agent = Agent(client, settings["model"], settings["max_tokens"])
-    training = helpdesk.tasks("train", settings["seed"])[: settings["training_tasks"]]
-    tasks = helpdesk.tasks(settings["split"], settings["seed"])[: settings["tasks"]]
-    try:
-        if not (output / "shown.json").exists():
-            _prepare(agent, training, tasks, settings["seed"], output)
-        rows = _evaluate(agent, tasks, output)
-    except (openai.OpenAIError, otel_traj.Error) as error:
-        raise click.ClickException(f"{str(error).rstrip('.')}. Mend that and run the same command again.") from error
-    click.echo(report(rows))
-
-
-def _keep_settings(output: Path, settings: dict[str, Any]) -> None:
+@click.command()
+@click.option("--url", default="http://127.0.0.1:8080", show_default=True, help="Of llama-server.")
+@click.option(
+    "--output", type=click.Path(file_okay=False, path_type=Path), required=True, help="Name it again to resume."
+)
+@click.option("--split", type=click.Choice(["final", "pilot"]), default="final", help="Try changes on pilot.")
+@click.option("--arm", "arms", type=click.Choice(list(ARMS)), multiple=True, default=list(ARMS), help="Only this one.")
+def main(url: str, output: Path, split: str, arms: Sequence[str]) -> None:
+    """Record an agent's runs, learn from them, and play unseen tasks with each kind of memory."""
     output.mkdir(parents=True, exist_ok=True)
-    if not (path := output / "settings.json").exists():
-        _write(path, json.dumps(settings, sort_keys=True) + "\n")
-    elif json.loads(path.read_text()) != settings:
-        raise click.ClickException(f"This run began with other settings: see {path}, or give another --output.")
+    agent = Agent(Game(), LlamaCpp(url))
+    tasks = draw_tasks(agent.game)
+    try:
+        if not (path := output / f"{split}.json").exists():
+            with memory.scratch_service(output / "service") as service:
+                shown = prepare(agent, tasks["training"], tasks[split], service)
+            path.write_text(json.dumps(shown, indent=1) + "\n")
+        evaluate(agent, tasks[split], json.loads(path.read_text()), arms, results := output / f"{split}.csv")
+    except (httpx.HTTPError, otel_traj.Error) as error:
+        raise click.ClickException(f"{error}. Check that llama-server is at {url}, and run this again.") from error
+    click.echo(report(read_rows(results)))
 
 
-def _prepare(agent: Agent, training: list[Task], tasks: list[Task], seed: int, output: Path) -> None:
-    """Every search is made here and the service then stops, so evaluation cannot add to memory."""
-    with memory.scratch_service(output / "service") as url, otel_traj.Client(url) as client:
-        runs = memory.train(agent, training, url, client)
-        if not (successes := [run for run in runs if run["reward"] == 1]):
-            raise click.ClickException("No training task was solved. Try a higher --max-tokens, or another model.")
-        shown = {task.id: memory.recall(client, task, successes, seed) for task in tasks}
-    click.echo(f"Memory holds {len(runs)} runs, of which {len(successes)} succeeded.", err=True)
-    labels = {task.id: {"task": task.id, "kind": task.kind, "action": task.action} for task in training}
-    sources = {run["id"]: labels[memory.task_id(run)] for run in successes}
-    _write(output / "memory.jsonl", "".join(json.dumps(run) + "\n" for run in runs))
-    _write(output / "shown.json", json.dumps({"runs": sources, "tasks": shown}))
+def prepare(agent: Agent, training: list[Task], tasks: list[Task], service: str) -> dict[str, Any]:
+    """All that any arm will be shown. The service then stops, so evaluation cannot add to memory."""
+    with otel_traj.Client(service) as client:
+        memory.train(agent, sorted(training, key=lambda task: task.room), service, client)
+        playbook = memory.learn(client)
+        found = {task.id: memory.recall(client, task) for task in tasks}
+    texts = sorted(set(found.values()))
+    return {
+        "playbook": playbook,
+        "filler": agent.model.text(agent.model.tokens(FILLER * 10)[: len(agent.model.tokens(playbook))]),
+        "recalled": texts,
+        "tasks": {task: texts.index(text) for task, text in found.items()},
+    }
 
 
-def _evaluate(agent: Agent, tasks: list[Task], output: Path) -> list[Row]:
-    shown = json.loads((output / "shown.json").read_text())
-    rows = read_rows(path := output / "results.jsonl")
-    _write(path, "".join(json.dumps(row) + "\n" for row in rows))
-    done = {(row["task"], row["condition"]) for row in rows}
-    waiting = [
-        (task, condition, shown["tasks"][task.id][condition])
-        for task in tasks
-        for condition in CONDITIONS
-        if (task.id, condition) not in done
-    ]
+def evaluate(agent: Agent, tasks: list[Task], shown: dict[str, Any], arms: Sequence[str], path: Path) -> None:
+    """Adds a row to `path` for each task and arm that has none."""
+
+    def text(task: Task, arm: str) -> str:
+        return shown["recalled"][shown["tasks"][task.id]] if arm == "recall" else shown.get(arm, "")
+
+    done = {(row["task"], row["arm"]) for row in read_rows(path)}
+    waiting = [(task, arm) for task in tasks for arm in arms if (task.id, arm) not in done]
     # Prompts that begin alike follow one another, for the server's prompt cache.
-    for task, condition, past in sorted(waiting, key=lambda episode: episode[2]["text"]):
-        replies = agent.work(task, past["text"])
-        row = {
-            "task": task.id,
-            "kind": task.kind,
-            "condition": condition,
-            "shown": [shown["runs"][run_id] for run_id in past["ids"]],
-            "replies": replies,
-            "action": action_in(replies[-1]),
-            "solved": task.accepts(replies[-1]),
-        }
-        rows.append(row)
-        with path.open("a") as file:
-            file.write(json.dumps(row) + "\n")
-        if len(rows) % 10 == 0:
-            print(f"Evaluated {len(rows)} of {len(tasks) * len(CONDITIONS)}", file=sys.stderr)
-    return rows
-
-
-def _write(path: Path, text: str) -> None:
-    """Whole or not at all."""
-    draft = path.with_suffix(".draft")
-    draft.write_text(text)
-    draft.replace(path)
+    waiting.sort(key=lambda game: (game[0].room, text(*game)))
+    with path.open("a", newline="", buffering=1) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        if not file.tell():
+            writer.writerow(COLUMNS)
+        for count, (task, arm) in enumerate(waiting, 1):
+            won, commands = agent.play(task, text(task, arm))
+            writer.writerow([task.id, task.room, arm, int(won), "; ".join(commands)])
+            print(f"Played {count} of {len(waiting)}", file=sys.stderr)
 
 
 if __name__ == "__main__":

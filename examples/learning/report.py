@@ -1,19 +1,26 @@
-"""Success rates and paired differences with 95% intervals. `python report.py results.jsonl` prints them again."""
+"""Success rates and paired differences with 95% intervals. `python report.py final.csv` prints them again."""
 
-import json
+import csv
 import math
 import random
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-Row = dict[str, Any]
+Row = dict[str, str]
 
-CONDITIONS = {"none": "No memory", "random": "A random success", "search": "Search"}
+COLUMNS = ["task", "room", "arm", "won", "commands"]
+ARMS = {"none": "No memory", "filler": "Filler", "recall": "Recall", "playbook": "Playbook"}
 
-_PAIRS = [("search", "none"), ("search", "random"), ("random", "none")]
+_PAIRS = [
+    ("playbook", "filler"),
+    ("playbook", "none"),
+    ("recall", "filler"),
+    ("recall", "none"),
+    ("playbook", "recall"),
+    ("filler", "none"),
+]
 _Z = 1.959964
 _RESAMPLES = 10_000
 
@@ -33,56 +40,47 @@ def bootstrap(groups: list[list[int]]) -> tuple[float, float]:
 
 
 def report(rows: list[Row]) -> str:
-    """Markdown, over the tasks that have been run under every condition."""
+    """Markdown, over the tasks that have been played in every arm."""
     by_task: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in rows:
-        by_task[row["task"]][row["condition"]] = row
-    tasks = [task for _, task in sorted(by_task.items()) if len(task) == len(CONDITIONS)]
+        by_task[row["task"]][row["arm"]] = row
+    tasks = [task for _, task in sorted(by_task.items()) if len(task) == len(ARMS)]
     if not tasks:
-        return "No task has been run under every condition yet."
+        return "No task has been played in every arm yet."
     return "\n".join([*_rates(tasks), "", *_differences(tasks)])
 
 
 def read_rows(path: Path) -> list[Row]:
-    """A last line that was cut short by a kill is no result."""
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n")[:-1]] if path.exists() else []
+    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines())) if path.exists() else []
 
 
 def _rates(tasks: list[dict[str, Row]]) -> Iterator[str]:
-    def rate(successes: int) -> str:
-        low, high = wilson(successes, len(tasks))
-        return f"{successes / len(tasks):.0%} ({low * 100:.0f} to {high * 100:.0f})"
-
-    yield f"| {len(tasks)} tasks | Solved | Shown a run | One of the same kind | Took its action | Named no action |"
-    yield "| --- | --- | --- | --- | --- | --- |"
-    for condition, label in CONDITIONS.items():
-        rows = [task[condition] for task in tasks]
-        shown = [(row, run) for row in rows for run in row["shown"]]
-        counts = [
-            len(shown),
-            sum(row["kind"] == run["kind"] for row, run in shown),
-            sum(row["action"] == run["action"] for row, run in shown),
-            sum(row["action"] is None for row in rows),
-        ]
-        yield f"| {label} | {rate(sum(row['solved'] for row in rows))} | {' | '.join(map(str, counts))} |"
+    yield f"| {len(tasks)} tasks | Won | Chose a wrong place | Ran out of commands |"
+    yield "| --- | --- | --- | --- |"
+    for arm, label in ARMS.items():
+        won = sum(int(task[arm]["won"]) for task in tasks)
+        placed = sum("; put " in task[arm]["commands"] for task in tasks)
+        low, high = wilson(won, len(tasks))
+        rate = f"{won / len(tasks):.0%} ({low * 100:.0f} to {high * 100:.0f})"
+        yield f"| {label} | {rate} | {placed - won} | {len(tasks) - placed} |"
 
 
 def _differences(tasks: list[dict[str, Row]]) -> Iterator[str]:
     def points(interval: tuple[float, float]) -> str:
         return " to ".join(f"{round(end * 100):+}" for end in interval)
 
-    yield "| Paired difference in solved | Points | Resampling tasks | Resampling kinds | Tasks won / lost |"
+    yield "| Paired difference | Points | Resampling tasks | Resampling rooms | Tasks gained / lost |"
     yield "| --- | --- | --- | --- | --- |"
     for one, other in _PAIRS:
-        by_kind: dict[str, list[int]] = defaultdict(list)
+        by_room: dict[str, list[int]] = defaultdict(list)
         for task in tasks:
-            by_kind[task[one]["kind"]].append(task[one]["solved"] - task[other]["solved"])
-        gains = [gain for kind in by_kind.values() for gain in kind]
+            by_room[task[one]["room"]].append(int(task[one]["won"]) - int(task[other]["won"]))
+        gains = [gain for room in by_room.values() for gain in room]
         cells = [
-            f"{CONDITIONS[one]} against {CONDITIONS[other].lower()}",
+            f"{ARMS[one]} against {ARMS[other].lower()}",
             f"{round(100 * sum(gains) / len(gains)):+}",
             points(bootstrap([[gain] for gain in gains])),
-            points(bootstrap(list(by_kind.values()))),
+            points(bootstrap(list(by_room.values()))),
             f"{gains.count(1)} / {gains.count(-1)}",
         ]
         yield f"| {' | '.join(cells)} |"
@@ -90,5 +88,5 @@ def _differences(tasks: list[dict[str, Row]]) -> Iterator[str]:
 
 if __name__ == "__main__":
     if len(sys.argv) != 2 or not Path(sys.argv[1]).is_file():
-        sys.exit("Name a results.jsonl that experiment.py wrote.")
+        sys.exit("Name a final.csv that experiment.py wrote.")
     print(report(read_rows(Path(sys.argv[1]))))
