@@ -12,7 +12,6 @@ from model import Json, LlamaCpp, command_of
 import otel_traj
 
 STEPS = 4
-TEMPERATURE = 0.7
 # The second sentence is the game's own statement of the task.
 INSTRUCTIONS = (
     "You play a text game. "
@@ -26,9 +25,10 @@ INSTRUCTIONS = (
 class Agent:
     game: Game
     model: LlamaCpp
+    temperature: float = 0
 
     def play(self, task: Task, memory: str = "") -> tuple[bool, list[str]]:
-        """Whether it won, and its commands. A task's step has the same seed in every arm."""
+        """Whether it won, and its commands."""
         client, commands = httpx.Client(transport=self.model, base_url="http://127.0.0.1"), []
         messages: list[Json] = [
             {"role": "system", "content": f"{INSTRUCTIONS}\n\n{memory}".strip()},
@@ -36,7 +36,7 @@ class Agent:
         ]
         for step in range(STEPS):
             request = {"model": "llama.cpp", "messages": messages, "tools": _tools(self.game.commands)}
-            request |= {"temperature": TEMPERATURE, "seed": zlib.crc32(f"{task.id} {step}".encode())}
+            request |= {"temperature": self.temperature, "seed": zlib.crc32(f"{task.id} {step}".encode())}
             reply = client.post("/v1/chat/completions", json=request).json()["choices"][0]["message"]
             (call,) = reply["tool_calls"]
             commands.append(command_of(call["function"]))

@@ -53,7 +53,8 @@ def main(url: str, output: Path, split: str, arms: Sequence[str]) -> None:
 def prepare(agent: Agent, training: list[Task], tasks: list[Task], service: str) -> dict[str, Any]:
     """All that any arm will be shown. The service then stops, so evaluation cannot add to memory."""
     with otel_traj.Client(service) as client:
-        memory.train(agent, sorted(training, key=lambda task: task.room), service, client)
+        trainee = Agent(agent.game, LlamaCpp(agent.model.url, one_turn=True), temperature=0.7)
+        memory.train(trainee, sorted(training, key=lambda task: task.room), service, client)
         playbook = memory.learn(client)
         found = {task.id: memory.recall(client, task) for task in tasks}
     texts = sorted(set(found.values()))
@@ -74,7 +75,7 @@ def evaluate(agent: Agent, tasks: list[Task], shown: dict[str, Any], arms: Seque
     done = {(row["task"], row["arm"]) for row in read_rows(path)}
     waiting = [(task, arm) for task in tasks for arm in arms if (task.id, arm) not in done]
     # Prompts that begin alike follow one another, for the server's prompt cache.
-    waiting.sort(key=lambda game: (game[0].room, text(*game)))
+    waiting.sort(key=lambda game: (game[1] == "recall", text(*game), game[0].room))
     with path.open("a", newline="", buffering=1) as file:
         writer = csv.writer(file, lineterminator="\n")
         if not file.tell():

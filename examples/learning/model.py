@@ -1,7 +1,7 @@
 """Chat completions with tool calls, from a llama.cpp server that has to be spared every token.
 
-The model reads a plain transcript of commands and results, and may write only a valid command. Its own tool-call
-format would take five times the tokens.
+The model reads and writes the game's plain commands, which are far shorter than its own tool-call format, and may
+write only a valid one.
 """
 
 import itertools
@@ -9,6 +9,7 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import httpx
@@ -16,17 +17,28 @@ from game import TOOLS
 
 Json = dict[str, Any]
 
+_REPLY = "<|im_start|>assistant\n"
+
 
 class LlamaCpp(httpx.BaseTransport):
     """For an `httpx.Client` that posts chat completions. Each argument of each tool must list its valid values."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, one_turn: bool = False) -> None:
+        """`one_turn` lays the game out as one long reply. That is cheaper, but the model then ignores its memory."""
+        self.url, self._one_turn = url, one_turn
         self._server = httpx.Client(base_url=url, timeout=600)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         body = json.loads(request.read())
-        calls = _valid_calls(body["tools"])
-        call = calls[self._choose(_prompt(body["messages"]), list(calls), body["temperature"], body["seed"])]
+        calls, steps = _valid_calls(body["tools"]), _steps(body["messages"])
+        prompt = "".join(_turn(message["role"], message["content"]) for message in body["messages"][:2])
+        if self._one_turn:
+            prompt += _REPLY + "".join(f"> {command}\n{result}\n" for command, result in steps) + ">"
+            replies = [f" {command}\n" for command in calls]
+        else:
+            prompt += "".join(_turn("assistant", command) + _turn("user", result) for command, result in steps) + _REPLY
+            replies = list(calls)
+        call = calls[self._choose(prompt, replies, body["temperature"], body["seed"]).strip()]
         tool_call = {"id": f"call_{len(body['messages'])}", "type": "function", "function": call}
         message = {"role": "assistant", "content": None, "tool_calls": [tool_call]}
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
@@ -38,24 +50,27 @@ class LlamaCpp(httpx.BaseTransport):
     def text(self, tokens: list[int]) -> str:
         return self._post("/detokenize", tokens=tokens)["content"]
 
-    def _choose(self, prompt: str, commands: list[str], temperature: float, seed: int) -> str:
-        """Samples a token only where the commands differ. Words that they share are read in one batch."""
-        left, written = [f" {command}\n" for command in commands], ""
-        while len(left) > 1:
-            shared = os.path.commonprefix(left)  # noqa: RUF071
+    def _choose(self, prompt: str, replies: list[str], temperature: float, seed: int) -> str:
+        """Samples a token only where the replies differ. Words that they share are read in one batch."""
+        written = ""
+        while len(replies) > 1:
+            shared = os.path.commonprefix(replies)  # noqa: RUF071
             written = max(written, shared.rpartition(" ")[0], key=len)
-            grammar = "root ::= " + " | ".join(json.dumps(command[len(written) :]) for command in left)
-            written += self._post(
+            token = self._post(
                 "/completion",
                 prompt=prompt + written,
-                grammar=grammar,
+                grammar="root ::= " + " | ".join(json.dumps(reply[len(written) :]) for reply in replies),
                 n_predict=1,
                 samplers=["temperature"],
                 temperature=temperature,
                 seed=zlib.crc32(f"{seed}{written}".encode()),
             )["content"]
-            left = [command for command in left if command.startswith(written)]
-        return left[0].strip()
+            if not token:
+                # The model ended its turn, as after "desk" where "desk chair" is valid too.
+                return written
+            written += token
+            replies = [reply for reply in replies if reply.startswith(written)]
+        return replies[0]
 
     def _post(self, path: str, **body: Any) -> Json:
         return self._server.post(path, json=body).raise_for_status().json()
@@ -75,15 +90,17 @@ def _valid_calls(tools: list[Json]) -> dict[str, Json]:
     return {command_of(call): call for call in calls}
 
 
-def _prompt(messages: list[Json]) -> str:
-    """In ChatML. Of a second look at the room, only the sentences that are new are shown."""
-    system, room, *steps = messages
-    prompt = "".join(f"<|im_start|>{each['role']}\n{each['content']}<|im_end|>\n" for each in (system, room))
-    transcript = ""
-    for asked, answered in zip(steps[::2], steps[1::2], strict=True):
+def _steps(messages: list[Json]) -> Iterator[tuple[str, str]]:
+    """Each command and its result. Of a second look at the room, only the sentences that are new are kept."""
+    seen = messages[1]["content"]
+    for asked, answered in zip(messages[2::2], messages[3::2], strict=True):
         call, result = asked["tool_calls"][0]["function"], answered["content"]
         if call["name"] == "look_around":
-            new = [each for each in re.split(r"(?<=\.) ", result) if each not in room["content"] + transcript]
+            new = [each for each in re.split(r"(?<=\.) ", result) if each not in seen]
             result = " ".join(new) or "You see nothing new."
-        transcript += f"> {command_of(call)}\n{result}\n"
-    return f"{prompt}<|im_start|>assistant\n{transcript}>"
+        seen += result
+        yield command_of(call), result
+
+
+def _turn(role: str, content: str) -> str:
+    return f"<|im_start|>{role}\n{content}<|im_end|>\n"
