@@ -21,7 +21,7 @@ FORMATS := .venv-formats
 FORMATS_PYTHON ?= 3.12
 OFFLINE := HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 LITELLM_LOCAL_MODEL_COST_MAP=True WANDB_MODE=disabled DO_NOT_TRACK=1
 
-.PHONY: help bench soak collector demo fuzz test test-all test-coding-agents test-faults test-formats test-frameworks test-letta lint format constraints
+.PHONY: help bench soak collector demo experiment fuzz test test-all test-coding-agents test-faults test-formats test-frameworks test-letta lint format constraints
 
 help:
 	@echo "make demo         capture and search agent runs, learn a rule and decide its trial"
@@ -35,6 +35,7 @@ help:
 	@echo "make fuzz         fuzz each parser, then the REST API, for ten minutes"
 	@echo "make bench        measure speed and size beside peers (BENCH=ingest chooses one, BENCH_ARGS=... its options)"
 	@echo "make soak         send a steady load for 20 minutes, and see that memory and staging level off"
+	@echo "make experiment   test a playbook and recall with a small model (needs Java and llama-server: see examples/learning)"
 	@echo "make lint         check style, types and layers"
 	@echo "make format       fix what ruff can fix"
 	@echo "make collector    build the OpenTelemetry Collector, which needs Go, as build/otelcol-traj"
@@ -100,6 +101,10 @@ bench-long_runs: .venv-bench-mlflow/.installed
 	@touch $@
 
 soak: bench-soak
+
+experiment: $(VENV)/.installed-server
+	@$(PIP_INSTALL) textworld-express==1.1.0
+	$(BIN)/python examples/learning/experiment.py --output build/experiment $(EXPERIMENT_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

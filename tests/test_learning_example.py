@@ -51,9 +51,10 @@ def llama_cpp(request):
     liked = ["take", "wardrobe"] if opens else ["take", "look"]
     options = [json.loads(option) for option in body["grammar"].removeprefix("root ::= ").split(" | ")]
     chosen = next(option for word in liked for option in options if word in option)
-    return json_answer({"content": re.match(r" \S+", chosen)[0]})
+    return json_answer({"content": re.match(r" ?\S+", chosen)[0]})
 
 
+@pytest.mark.slow
 def test_the_experiment_learns_from_its_runs_and_resumes(example, service, embedder, llm, tmp_path):
     experiment, report = example("experiment"), example("report")
     llm.default = llama_cpp
