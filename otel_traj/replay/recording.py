@@ -18,7 +18,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files.json_values import Broken
 from otel_traj.formats.files.sources import Fault, Source, placed_values
 from otel_traj.providers import Request
-from otel_traj.redaction import holds_mark
+from otel_traj.redaction.marks import holds_cut, holds_mark
 
 _One: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Trajectory
 Replayable: TypeAlias = "_One | Sequence[_One] | Recording"
@@ -28,7 +28,6 @@ _MISSING = (
     *("no_content", "no_input", "no_output", "dropped_spans"),
     *("dropped_attributes", "unreadable_content", "uploaded_content"),
 )
-_CUT = re.compile(rb"\[cut from \d+ characters\]")
 _ADVICE = "Record it again with otel_traj.instrument() or `otel-traj run`, with content capture on."
 
 
@@ -167,7 +166,7 @@ def _why_inexact(data: Data, response_ids: set[str | None]) -> str | None:
         is_explained = (
             is_explained or holds_mark([turn.messages, turn.other_choices or None]) or _lacks_media(turn.messages)
         )
-        if turn.fidelity == "altered" and (not is_explained or _CUT.search(jsontext.dumps(turn.messages))):
+        if turn.fidelity == "altered" and (not is_explained or holds_cut(turn.messages)):
             return f"turn {number} is not exact: its content was altered, by a cut or by its producer. {_ADVICE}"
     try:
         for turn, _, _ in growing_prompts(data):
