@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 
@@ -24,6 +25,8 @@ _LEASE_S = 60.0
 # A look reads all of a trial's runs, so a large trial is looked at less often.
 _LEAST_PAUSE_S = 2.0
 _PAUSE_PER_SECOND_OF_WORK = 50
+# A run is stored once its first model call has ended, for which the providers' SDKs wait this long.
+_ARRIVES_WITHIN = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class StoredPlaybook:
             rows = PlaybookRows(connection, self.organization_id, self.agent_id)
             rows.lock()
             history = _history(rows.versions())
+            tried = history.on_trial
             before = {each.version: msgspec.json.encode(each) for each in history.versions}
             if erased := rows.take_withdrawn():
                 history.withdraw_support(erased)
@@ -74,6 +78,8 @@ class StoredPlaybook:
             for each in history.versions:
                 if (body := msgspec.json.encode(each)) != before.get(each.version):
                     rows.save(each.version, body)
+            if history.on_trial is not tried:
+                rows.forget_pruned_runs()
 
 
 def remove_erased_support(database: Database) -> None:
@@ -115,7 +121,8 @@ def _evaluate(tried: Version, runs: list[TrialRun]) -> Result:
     for run in runs:
         if run.version in sides:
             by_unit[run.unit, sides[run.version]].append(run)
-    result = evaluate([_unit(its, is_new) for (_, is_new), its in by_unit.items()], tried.trial.share)
+    since = datetime.now(UTC) - _ARRIVES_WITHIN
+    result = evaluate([_unit(its, is_new, since) for (_, is_new), its in by_unit.items()], tried.trial.share)
     if any(len({run.reward for run in runs if run.score == end} - {None}) > 1 for end in (0, 1)):
         result.notices.append(f"Some rewards lie outside their range and count as its ends. Set {RANGE_VARIABLE}.")
     seen = {(run.conversation_id, run.version) for run in runs if run.conversation_id}
@@ -124,12 +131,13 @@ def _evaluate(tried: Version, runs: list[TrialRun]) -> Result:
     return result
 
 
-def _unit(runs: list[TrialRun], is_new: bool) -> Unit:
+def _unit(runs: list[TrialRun], is_new: bool, recent_since: datetime) -> Unit:
     return Unit(
         is_new,
         score=_mean(0.0 if run.score is None and run_failed(None, run.status) else run.score for run in runs),
         time=format_time(runs[0].created_at),
         runs=len(runs),
+        is_recent=runs[0].created_at > recent_since,
         is_running=any(run.status == "running" for run in runs),
         broke_off=any(run.status == "incomplete" for run in runs),
         tokens=_mean(run.tokens for run in runs),

@@ -19,6 +19,8 @@ DEFAULT_SHARE = 0.5
 _SCORE_ERROR = 0.024
 _UNSCORED_ERROR = 0.05
 _LOSS_ERROR = 0.002
+# Far weaker evidence of lost runs is enough to put a promotion off, since they may be the new version's failures.
+_DOUBT_ERROR = 0.8
 # Capital is spread over these shares of the largest safe bet. They suit gains from 90 points to under one.
 _STAKES = tuple(0.9 * 0.6**step for step in range(10))
 _MAX_LOOKS = 60
@@ -34,6 +36,8 @@ class Unit(NamedTuple):
     time: str = ""
     runs: int = 1
     is_running: bool = False
+    # Others that began with it may not be stored yet.
+    is_recent: bool = False
     # A run of it never reported its end.
     broke_off: bool = False
     # Means over its runs.
@@ -165,18 +169,29 @@ class Comparison:
     def __init__(self, share: float) -> None:
         self._share = share
         self.scores = _Gain(share)
-        # With every missing score as 0. A version cannot win here by leaving its failures unscored.
-        self._pessimistic = _Gain(share)
-        # Bets that the new version has less than its share of the runs that reach their end.
-        self._losses = _Bets(max(share, 1 - share))
+        # A verdict must hold however the running units end, since failures may take longer than successes, or less.
+        # The first also has every missing score as 0, so a version cannot win by leaving its failures unscored.
+        self._pessimistic, self._optimistic = _Gain(share), _Gain(share)
+        # Bets that the new version has less than its share of the runs that reach their end. The second leaves out
+        # recent units, among which a slower version is short too.
+        self._shortfall, self._losses = (_Bets(max(share, 1 - share)) for _ in range(2))
 
     def add(self, unit: Unit) -> None:
         if unit.score is not None:
-            self.scores.add(unit.is_new, unit.score)
-        if unit.score is not None or not unit.is_running:
-            self._pessimistic.add(unit.is_new, unit.score or 0)
+            for gain in (self.scores, self._pessimistic, self._optimistic):
+                gain.add(unit.is_new, unit.score)
+        elif unit.is_running:
+            self._pessimistic.add(unit.is_new, not unit.is_new)
+            self._optimistic.add(unit.is_new, unit.is_new)
+        else:
+            self._pessimistic.add(unit.is_new, 0)
         if unit.score is not None or not unit.broke_off:
-            self._losses.add(self._share - unit.is_new)
+            self._shortfall.add(self._share - unit.is_new)
+            if not unit.is_recent:
+                self._losses.add(self._share - unit.is_new)
+
+    def is_short_of_runs(self, error: float) -> bool:
+        return self._shortfall.rules_out(0, error)
 
     @property
     def loses_runs(self) -> bool:
@@ -187,10 +202,19 @@ class Comparison:
         return self.scores.above.rules_out(0, _SCORE_ERROR)
 
     @property
+    def wins_at_worst(self) -> bool:
+        return self._pessimistic.above.rules_out(0, _UNSCORED_ERROR)
+
+    @property
+    def scores_lower(self) -> bool:
+        return self.scores.below.rules_out(0, _SCORE_ERROR)
+
+    @property
     def verdict(self) -> Verdict:
-        if self.loses_runs or self.scores.below.rules_out(0, _SCORE_ERROR):
+        if self.loses_runs or (self.scores_lower and self._optimistic.below.rules_out(0, _UNSCORED_ERROR)):
             return "worse"
-        return "better" if self.scores_higher and self._pessimistic.above.rules_out(0, _UNSCORED_ERROR) else "undecided"
+        wins = self.scores_higher and self.wins_at_worst
+        return "better" if wins and not self.is_short_of_runs(_DOUBT_ERROR) else "undecided"
 
     def units_needed(self) -> float:
         """If the difference is as it seems. That of a few units is mostly noise, so it is drawn towards 20 points."""
@@ -227,6 +251,8 @@ def evaluate(units: list[Unit], share: float) -> Result:
 def _notices(comparison: Comparison, new: TrialSide, control: TrialSide) -> Iterable[str]:
     if comparison.loses_runs:
         yield "Too few of the new version's runs reached their end. It seems to make the agent crash or hang."
+    elif comparison.is_short_of_runs(_DOUBT_ERROR if comparison.scores_higher else _LOSS_ERROR):
+        yield "The new version has less than its share of the runs. Some may be slow, lost or deleted."
     if not (new.scored or control.scored):
         if new.missing or control.missing:
             yield "No run has a score. Give runs a reward or feedback, or name a judge."
@@ -235,8 +261,10 @@ def _notices(comparison: Comparison, new: TrialSide, control: TrialSide) -> Iter
             f"Scores are missing for {new.missing:,} of {new.units:,} with the new version, "
             f"and for {control.missing:,} of {control.units:,} without it."
         )
-    if comparison.scores_higher and comparison.verdict == "undecided":
+    if comparison.scores_higher and not comparison.wins_at_worst:
         yield "The new version scores higher, but missing scores could explain it. It must also win with those as 0."
+    if comparison.scores_lower and comparison.verdict == "undecided":
+        yield "The new version scores lower, but runs that have not ended could change that."
 
 
 def _side(units: list[Unit]) -> TrialSide:

@@ -168,6 +168,8 @@ def _choose(question: _Question, scope: Scope) -> str:
     active = recorder.active
     if active is None or scope.opted_out or scope.run_id is None:
         # An untested version goes only to runs that are measured.
+        if offer.candidate and not scope.opted_out:
+            warn_once("A playbook's trial needs instrument(), and playbook() inside run(). This call takes no part.")
         return offer.current.text
     chosen, attributes = offer.assign(scope.labels.conversation_id if scope.labels else None, scope.run_id)
     # A span of its own is sent at once, so a run that is killed still counts.

@@ -52,15 +52,33 @@ ON CONFLICT DO NOTHING
 
 _WITHDRAW = "UPDATE otel_traj.playbook_support SET withdrawn = true WHERE organization_id = %s AND "
 
+_FIGURES = """
+t.id, coalesce(t.attributes ->> (prefix || '.unit'), t.id), t.attributes ->> (prefix || '.version'), t.created_at,
+t.status, t.outcome_score, t.input_tokens::float8 + t.output_tokens, t.cost_usd
+"""
+_IS_IN_TRIAL = "t.attributes @> jsonb_build_object(prefix || '.trial', {}) AND t.fork_of IS NULL"
+
 # `marks` repeats the join's condition as constants, for which the planner takes the index of attributes.
-_TRIAL_RUNS = """
-SELECT coalesce(t.attributes ->> (prefix || '.unit'), t.id), t.attributes ->> (prefix || '.version'), t.created_at,
-    t.status, t.outcome_score, t.input_tokens::float8 + t.output_tokens, t.cost_usd,
-    CASE WHEN t.direct_score IS NULL THEN t.reward END, t.conversation_id
-FROM unnest(%(prefixes)s::text[]) prefix
-JOIN otel_traj.trajectories t ON t.attributes @> jsonb_build_object(prefix || '.trial', %(trial)s::text)
-WHERE t.organization_id = %(organization_id)s AND t.attributes @> ANY(%(marks)s::jsonb[]) AND t.fork_of IS NULL
-ORDER BY t.created_at, t.id
+_TRIAL_RUNS = f"""
+SELECT {_FIGURES}, CASE WHEN t.direct_score IS NULL THEN t.reward END, t.conversation_id
+FROM unnest(%(prefixes)s::text[]) prefix JOIN otel_traj.trajectories t ON {_IS_IN_TRIAL.format("%(trial)s::text")}
+WHERE t.organization_id = %(organization_id)s AND t.attributes @> ANY(%(marks)s::jsonb[])
+UNION ALL SELECT trajectory_id, unit, version, created_at, nullif(status, 'running'), score, tokens, cost_usd, NULL, NULL
+FROM otel_traj.pruned_trial_runs WHERE {_OWN} AND trial = %(trial)s
+ORDER BY created_at, id
+"""
+
+_KEEP_FIGURES = f"""
+WITH trials AS MATERIALIZED (
+    SELECT organization_id, agent_id, body #>> '{{trial,id}}' AS trial,
+        unnest(ARRAY['{names.PLAYBOOK}', '{names.PLAYBOOK}.' || agent_id]) AS prefix
+    FROM otel_traj.playbook_versions WHERE organization_id = %(organization_id)s AND state = 'on_trial'
+)
+INSERT INTO otel_traj.pruned_trial_runs
+SELECT trials.organization_id, trials.agent_id, trial, {_FIGURES}
+FROM trials JOIN otel_traj.trajectories t ON {_IS_IN_TRIAL.format("trial")}
+WHERE t.organization_id = %(organization_id)s AND t.id = ANY(%(ids)s)
+ON CONFLICT DO NOTHING
 """
 
 _LEASE = """
@@ -82,6 +100,7 @@ FROM otel_traj.playbook_versions WHERE organization_id = %s GROUP BY agent_id OR
 class TrialRun(NamedTuple):
     """Runs that got their side as a conversation share a `unit`. `reward` is given only if it sets the score."""
 
+    id: str
     unit: str
     version: str | None
     created_at: datetime
@@ -138,6 +157,10 @@ class PlaybookRows:
         parameters = self._own | {"trial": trial_id, "prefixes": prefixes, "marks": marks}
         return [TrialRun(*row) for row in self.connection.execute(_TRIAL_RUNS, parameters, binary=True)]
 
+    def forget_pruned_runs(self) -> None:
+        """When a trial ends."""
+        self.connection.execute(f"DELETE FROM otel_traj.pruned_trial_runs WHERE {_OWN}", self._own)
+
     def look_again_in(self, seconds: float) -> None:
         self.connection.execute(
             "UPDATE otel_traj.playbook_versions SET due_at = now() + make_interval(secs => %(seconds)s) "
@@ -172,15 +195,20 @@ def with_withdrawn_support(database: Database) -> list[tuple[str, str]]:
         return connection.execute(query).fetchall()
 
 
-def keep_support(connection: Connection, organization_id: str, ids: list[str]) -> None:
-    """For runs that are about to be pruned. Any other deletion withdraws a run's support, by a trigger."""
+def keep_evidence(connection: Connection, organization_id: str, ids: list[str]) -> None:
+    """Runs that are about to be pruned go on counting, for their rules and in a running trial.
+
+    Any other deletion withdraws a run's support, by a trigger.
+    """
+    connection.execute(_KEEP_FIGURES, {"organization_id": organization_id, "ids": ids})
     query = "UPDATE otel_traj.playbook_support SET pruned = true WHERE organization_id = %s AND trajectory_id = ANY(%s)"
     connection.execute(query, (organization_id, ids))
 
 
 def withdraw_runs(connection: Connection, organization_id: str, ids: Collection[str]) -> None:
     """This and the next two also reach runs that were pruned earlier."""
-    connection.execute(f"{_WITHDRAW} trajectory_id = ANY(%s)", (organization_id, list(ids)))
+    for start in (_WITHDRAW, "DELETE FROM otel_traj.pruned_trial_runs WHERE organization_id = %s AND "):
+        connection.execute(f"{start} trajectory_id = ANY(%s)", (organization_id, list(ids)))
 
 
 def withdraw_subject(connection: Connection, organization_id: str, field: str, values: Collection[str]) -> None:
@@ -194,3 +222,4 @@ def withdraw_pruned(connection: Connection, filters: Filters) -> None:
         where, parameters = filters.where()
         query = f"UPDATE otel_traj.playbook_support t SET withdrawn = true WHERE pruned AND {where}"
         connection.execute(query, parameters)
+        connection.execute(f"DELETE FROM otel_traj.pruned_trial_runs t WHERE {where}", parameters)

@@ -59,6 +59,26 @@ def test_a_version_that_makes_runs_crash_is_withdrawn(crashed):
     assert verdicts(5, 0.5, 0.5, change=crash) == {"worse": 5}
 
 
+@pytest.mark.parametrize("slow_score", [0, 1])
+def test_no_verdict_comes_from_which_runs_end_first(slow_score):
+    def delay(unit, chance):
+        return Unit(True, None, is_running=True) if unit.is_new and unit.score == slow_score else unit
+
+    assert verdicts(3, 0.5, 0.5, runs=300, change=delay) == {"undecided": 3}
+
+
+def test_a_slower_version_is_not_taken_for_one_that_crashes():
+    result = evaluate([Unit(False, 1, is_recent=True)] * 32, 0.5)
+    assert (result.verdict, "less than its share" in result.notices[0]) == ("undecided", True)
+
+
+def test_higher_scores_wait_while_the_new_version_is_short_of_runs():
+    tried = [Unit(True, 1), Unit(False, 1), Unit(False, 0)] * 40
+    result = evaluate([unit._replace(is_recent=True) for unit in tried], 0.5)
+    assert (result.verdict, result.interval[0] > 0) == ("undecided", True)
+    assert "less than its share" in result.notices[0]
+
+
 def test_the_interval_narrows_around_the_gain_and_the_forecast_is_near():
     seen = list(units(random.Random(3), 0.4, 0.5, runs=4000))
     early, late = evaluate(seen[:100], 0.5), evaluate(seen, 0.5)

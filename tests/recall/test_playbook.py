@@ -48,9 +48,10 @@ def test_a_run_and_a_conversation_keep_their_text_with_one_request(offers, captu
     assert (len(offers.requests) < 4, len(captured.named("otel_traj.playbook"))) == (True, 36)
 
 
-def test_only_a_recorded_run_that_asks_is_in_the_trial(offers, captured, llm, openai_client):
+def test_only_a_recorded_run_that_asks_is_in_the_trial(offers, captured, llm, openai_client, caplog):
     offers.default, llm.default = offering(share=1), reply("Done.")
     assert otel_traj.playbook("shop") == "old"
+    assert "inside run()" in caplog.text
     with otel_traj.run(agent_id="shop", capture=False):
         assert otel_traj.playbook() == "old"
     for asked in ([], [None], ["shop", "helper"]):

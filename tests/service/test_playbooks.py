@@ -130,6 +130,22 @@ def test_a_conversation_is_one_unit_and_late_or_changed_rewards_count(client):
     assert "outside their range" in trial()["notices"][0]
 
 
+def test_pruning_by_score_leaves_a_running_trial_as_it_was(plain_service, client):
+    client.edit_playbook(AGENT, add=[RULE])
+    ids = [post_run(client, reward=number % 2, conversation_id=f"c{number // 3}")[1] for number in range(9)]
+
+    def trial():
+        return client.playbook(AGENT)["versions"][0]["trial"]
+
+    before = trial()
+    assert client.prune(below_score=0.5)["pruned"] == 5
+    assert trial() == before
+    client.erase(ids=ids[:1])
+    assert trial()["history"][-1]["runs"] == 8
+    client.stop_trial(AGENT)
+    assert rows(plain_service.backend.database, "SELECT * FROM otel_traj.pruned_trial_runs") == []
+
+
 def test_people_edit_pin_remove_promote_stop_and_roll_back(client, api):
     assert client.playbook(AGENT)["versions"] == []
     secret = "ghp_" + "a1B2" * 9

@@ -268,8 +268,8 @@ def prune(database: Database, filters: Filters, rules: RetentionRules, *, give_w
 
     With `give_way`, this stops if another process is pruning the organisation with `give_way` too.
 
-    Pruned runs go on supporting a playbook's rules, since a rule that works is never learnt again. To keep no run at
-    all is an erasure, which withdraws their support.
+    Pruned runs go on supporting a playbook's rules, since a rule that works is never learnt again, and they go on
+    counting in a running trial. To keep no run at all is an erasure, which ends both.
     """
     is_erasure = rules.keep == 0
     with database.autocommit() as connection:
@@ -284,7 +284,7 @@ def prune(database: Database, filters: Filters, rules: RetentionRules, *, give_w
             query = f"{select} AND t.id = ANY(%(ids)s) ORDER BY t.id FOR UPDATE"
             going = [row[0] for row in connection.execute(query, parameters | {"ids": locked})]
             if not is_erasure:
-                playbooks.keep_support(connection, filters.organization_id, going)
+                playbooks.keep_evidence(connection, filters.organization_id, going)
             return going
 
         if give_way and connection.execute(_TRY_LOCK, (filters.organization_id,)).fetchone() != (True,):
