@@ -161,7 +161,7 @@ class Playbooks:
         return [ListedPlaybook(*row) for row in playbooks.listed(self.database, self.organization_id)]
 
     def get(self, agent_id: str, project: str | None = None) -> Playbook:
-        history, project = self._stored(agent_id).look(), self._project(project)
+        history, project = self._stored(agent_id).look(only_if_small=True), self._project(project)
         current, on_trial = (each.version if each else None for each in (history.current, history.on_trial))
         return Playbook(agent_id, current or 0, on_trial, [_shown(each, project) for each in history.versions])
 

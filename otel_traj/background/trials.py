@@ -25,6 +25,7 @@ _LEASE_S = 60.0
 # A look reads all of a trial's runs, so a large trial is looked at less often.
 _LEAST_PAUSE_S = 2.0
 _PAUSE_PER_SECOND_OF_WORK = 50
+_SMALL_TRIAL_RUNS = 5000
 # A run is stored once its first model call has ended, for which the providers' SDKs wait this long.
 _ARRIVES_WITHIN = timedelta(minutes=10)
 
@@ -43,11 +44,14 @@ class StoredPlaybook:
         with self.changing() as history:
             return history.offer(project, fixed)
 
-    def look(self) -> History:
-        """With the running trial's figures up to date. A verdict is acted on, so that whoever saw it sees it again."""
+    def look(self, *, only_if_small: bool = False) -> History:
+        """With the running trial's figures up to date. A verdict is acted on, so that whoever saw it sees it again.
+
+        With `only_if_small`, a large trial has the figures of the job's last look.
+        """
         with self.changing() as history:
             tried = history.on_trial
-        if tried is None:
+        if tried is None or (only_if_small and tried.trial.new.runs + tried.trial.control.runs > _SMALL_TRIAL_RUNS):
             return history
         with self.database.autocommit() as connection:
             runs = PlaybookRows(connection, self.organization_id, self.agent_id).trial_runs(tried.trial.id)

@@ -63,7 +63,8 @@ _TRIAL_RUNS = f"""
 SELECT {_FIGURES}, CASE WHEN t.direct_score IS NULL THEN t.reward END, t.conversation_id
 FROM unnest(%(prefixes)s::text[]) prefix JOIN otel_traj.trajectories t ON {_IS_IN_TRIAL.format("%(trial)s::text")}
 WHERE t.organization_id = %(organization_id)s AND t.attributes @> ANY(%(marks)s::jsonb[])
-UNION ALL SELECT trajectory_id, unit, version, created_at, nullif(status, 'running'), score, tokens, cost_usd, NULL, NULL
+UNION ALL
+SELECT trajectory_id, unit, version, created_at, nullif(status, 'running'), score, tokens, cost_usd, NULL, NULL
 FROM otel_traj.pruned_trial_runs WHERE {_OWN} AND trial = %(trial)s
 ORDER BY created_at, id
 """

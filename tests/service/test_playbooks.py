@@ -146,6 +146,15 @@ def test_pruning_by_score_leaves_a_running_trial_as_it_was(plain_service, client
     assert rows(plain_service.backend.database, "SELECT * FROM otel_traj.pruned_trial_runs") == []
 
 
+def test_reading_a_large_trial_leaves_the_look_to_the_job(client, monkeypatch):
+    monkeypatch.setattr("otel_traj.background.trials._SMALL_TRIAL_RUNS", 0)
+    client.edit_playbook(AGENT, add=[RULE])
+    for run_id in "ab":
+        post_run(client, run_id=run_id)
+        assert client.playbook(AGENT)["versions"][0]["trial"]["history"][-1]["runs"] == 1
+    assert client.stop_trial(AGENT)["versions"][0]["trial"]["history"][-1]["runs"] == 2
+
+
 def test_people_edit_pin_remove_promote_stop_and_roll_back(client, api):
     assert client.playbook(AGENT)["versions"] == []
     secret = "ghp_" + "a1B2" * 9
