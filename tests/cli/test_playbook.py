@@ -186,6 +186,7 @@ def test_rules_are_shown_and_changed_and_the_trial_is_reported(run, shelf, tmp_p
             data = run_data(
                 "Help", attributes=given["attributes"], input_tokens=1134 * given["version"], output_tokens=100
             )
+            data["turns"][0] |= {"model": "gpt-4o", "input_tokens": 10_000, "output_tokens": 0}
             stored = client.create("shop", data)
             if number:
                 client.reward(stored["id"], given["version"])
@@ -193,7 +194,9 @@ def test_rules_are_shown_and_changed_and_the_trial_is_reported(run, shelf, tmp_p
                 assert "more runs" in run("playbook")
                 assert "Learn again after its verdict" in run("learn")
         shown = run("playbook")
-        assert all(part in shown for part in ("(current)", "+100 points", "1,234", "Scores are missing", "\\u001b"))
+        assert all(
+            part in shown for part in ("(current)", "+100 points", "1,234", "$0.0250", "Scores are missing", "\\u001b")
+        )
         one, two = (rule["id"] for rule in json.loads(run("playbook", "--json"))["versions"][0]["rules"])
         assert "Version 2 is on trial" in run("playbook", "--edit", one, "Be short.", "--pin", two)
         assert all(part in run("playbook") for part in ("pinned", f"~ {one}  Be short."))

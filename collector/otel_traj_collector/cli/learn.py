@@ -130,7 +130,7 @@ def playbook(
     if number is not None and (has_edits or stop):
         raise click.UsageError("Edits and --stop apply to the latest version. Leave out --version.")
     has_change, has_files = has_edits or promote or stop or roll_back, bool(files or skill)
-    folder, said = project and str(project), list[str]()
+    folder, said = str(project) if project else None, list[str]()
     with Client(url) as client:
         if agent_id is None:
             listed = client.playbooks()
