@@ -10,6 +10,7 @@ from otel_traj import jsontext
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import Attributes
 from otel_traj.document import Media
+from otel_traj.providers.outlines import holds_tokens
 
 SPAN_LIMIT_BYTES = 4 * 2**20 - 2**17
 # What a span may hold when it starts. The rest is kept for a reply or a result.
@@ -29,6 +30,15 @@ _MESSAGES = (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
 TOKEN_ATTRIBUTES = (names.PROMPT_TOKEN_IDS, names.COMPLETION_TOKEN_IDS, names.LOGPROBS, names.REPLY_OUTLINE)
 _REPLY = (names.OUTPUT_MESSAGES, names.OUTPUT_ITEMS, *TOKEN_ATTRIBUTES)
 _STRUCTURED = (*_MESSAGES, names.TOOL_DEFINITIONS, names.SETTINGS, names.ATTRIBUTES)
+
+
+def without_tokens(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """For a call whose prompt was redacted. A replay needs the outline for the order and the ids of blocks."""
+    return {
+        name: value
+        for name, value in attributes.items()
+        if name not in TOKEN_ATTRIBUTES or (name == names.REPLY_OUTLINE and not holds_tokens(value))
+    }
 
 
 class CallLimit:

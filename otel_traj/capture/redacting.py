@@ -8,7 +8,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanKind, Status, StatusCode
 
 from otel_traj import jsontext
-from otel_traj.capture.limits import TOKEN_ATTRIBUTES
+from otel_traj.capture.limits import TOKEN_ATTRIBUTES, without_tokens
 from otel_traj.capture.recorder import SpanStarter
 from otel_traj.dialects import names
 from otel_traj.errors import SetupError
@@ -64,16 +64,16 @@ class _SpanRedactor:
 
     def __init__(self, redactor: Redactor) -> None:
         self.redactor = redactor
-        self._altered = self._continues = False
+        self._altered = self._is_reply_altered = self._continues = False
 
     def attributes(self, given: Mapping[str, Any]) -> dict[str, Any]:
         kept = {self._key(key): self._value(key, value) for key, value in given.items()}
         self._continues |= names.PREVIOUS_RESPONSE_ID in kept
         if self._continues:
             kept.pop(names.PROMPT_TOKEN_IDS, None)
-        if self._altered:
-            return {key: value for key, value in kept.items() if key not in TOKEN_ATTRIBUTES} | {names.ALTERED: True}
-        return kept
+        if self._is_reply_altered:
+            kept.pop(names.REPLY_OUTLINE, None)
+        return without_tokens(kept) | {names.ALTERED: True} if self._altered else kept
 
     def _key(self, key: str) -> str:
         before, prefix, metric = key.partition(names.METRIC_PREFIX)
@@ -88,6 +88,7 @@ class _SpanRedactor:
         if (redacted := self.redactor.field("", messages)) is messages:
             return value
         self._altered |= key in _MESSAGES
+        self._is_reply_altered |= key == names.OUTPUT_MESSAGES
         return jsontext.dumps(redacted).decode()
 
 

@@ -20,11 +20,13 @@ REQUESTED = {"$requested": 0}
 
 _MOST_BYTES = 2**14
 _MAX_DEPTH = 32
+_CONTAINERS = (dict, list)
 # A shorter text takes less room than a reference.
 _SHORTEST = 12
 # The turn has these itself.
 _TOKEN_IDS = frozenset({"prompt_token_ids", "token_ids", "prompt_logprobs"})
 _LOGPROBS = frozenset({"logprobs", "logprobsResult"})
+_TOKENS = re.compile(r'"token":|(?:tokens|_ids|logprobs)":\[(?!\])')
 _CODE = re.compile(r"[\w./-]{0,64}")
 _ARGUMENTS = frozenset({"input", "args", "action", "actions", "operation", "arguments"})
 
@@ -53,6 +55,11 @@ def body_of(outline: str, reply: Reply) -> Any:
         return _filled(jsontext.loads(outline), _texts(reply))
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
+
+
+def holds_tokens(outline: object) -> bool:
+    """Tokens may spell a text that redaction removed. An outline without them is redacted as any text is."""
+    return _TOKENS.search(str(outline)) is not None
 
 
 def _texts(reply: Reply) -> dict[str, list[str]]:
@@ -100,7 +107,7 @@ def _codes_only(value: Any, message: str | None, depth: int) -> Any:
 def _outlined(value: Any, references: dict[str, dict[str, int]], left_out: frozenset[str], depth: int) -> Any:
     if isinstance(value, str):
         return references.get(value, value)
-    if not isinstance(value, dict | list):
+    if not isinstance(value, _CONTAINERS):
         return value
     if depth > _MAX_DEPTH:
         return None
@@ -108,9 +115,11 @@ def _outlined(value: Any, references: dict[str, dict[str, int]], left_out: froze
         return [_outlined(item, references, left_out, depth + 1) for item in value]
     outlined: dict[str, Any] = {}
     for key, item in value.items():
-        if not item or isinstance(item, int):
+        if not item or type(item) is int:
             outlined[key] = item
-        elif key in _ARGUMENTS and not isinstance(item, str) and (at := _arguments_at(item, references)) is not None:
+        elif type(item) is str:
+            outlined[key] = references.get(item, item)
+        elif key in _ARGUMENTS and (at := _arguments_at(item, references)) is not None:
             outlined[key] = {"$input": at}
         elif key not in left_out:
             outlined[key] = _outlined(item, references, left_out, depth + 1)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from msgspec.structs import replace
 
@@ -15,6 +15,7 @@ from otel_traj.document import Message, Trajectory
 from otel_traj.document.messages import is_long_prompt
 from otel_traj.errors import SetupError
 from otel_traj.observation import ModelCall, Observation
+from otel_traj.providers.outlines import holds_tokens
 from otel_traj.redaction.fields import Fields
 from otel_traj.redaction.marks import holds_mark
 from otel_traj.redaction.patterns import Rule
@@ -23,8 +24,8 @@ from otel_traj.redaction.texts import Texts
 from otel_traj.settings import drops_media
 
 # These would still spell a text that was redacted.
-_TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs", "reply_outline")
-NO_TOKENS: dict[str, Any] = dict.fromkeys(_TOKEN_FIELDS)
+_TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs")
+_NO_TOKENS: dict[str, Any] = dict.fromkeys(_TOKEN_FIELDS)
 _MEDIA = "media"
 # A file in posted data of another shape than ours, or within a text.
 _DATA_URI = Rule(_MEDIA, ";base64,", r"data:[\w.+/;=-]{0,200};base64,(?P<secret>[\w+/=-]{16,})")
@@ -121,7 +122,8 @@ class Redactor:
             known = recent.by_id.get
             messages = [known(id(message)) or self._message(message, recent) for message in prompt]
             altered = recent.marked and not recent.marked.isdisjoint(map(id, messages))
-            redacted[at] = replace(redacted[at], input=messages, **({"altered": True, **NO_TOKENS} if altered else {}))
+            call = cast(ModelCall, replace(redacted[at], input=messages))
+            redacted[at] = as_altered(call) if altered else call
         return redacted
 
     def _message(self, message: Message, recent: Redacted) -> Message:
@@ -181,7 +183,14 @@ class Redactor:
         altered = not marked.isdisjoint(map(id, item.input or ())) or (
             matters and (new.output is not item.output or holds_mark([new.output, new.other_choices, new.tools]))
         )
-        return replace(new, altered=True, **NO_TOKENS) if altered else new
+        return as_altered(new, is_reply_changed=new.output is not item.output) if altered else new
+
+
+def as_altered(call: ModelCall, *, is_reply_changed: bool = False) -> ModelCall:
+    """Without the tokens, which would spell what was removed."""
+    is_reply_changed = is_reply_changed or holds_mark([call.output, call.other_choices])
+    outline = None if is_reply_changed or holds_tokens(call.reply_outline) else call.reply_outline
+    return replace(call, altered=True, reply_outline=outline, **_NO_TOKENS)
 
 
 @functools.lru_cache(maxsize=16)
@@ -244,9 +253,12 @@ def _with_altered_turns(data: dict[str, Any], before: dict[str, Any]) -> dict[st
                 marked_threads.add(thread)
         # The results after the reply belong to the next prompt.
         replies = (at for at, m in enumerate(messages) if m.get("role") == "assistant" and not m.get("context"))
-        seen = marked[: next(replies, len(messages)) + 1]
+        reply_at = next(replies, len(messages))
+        seen = marked[: reply_at + 1]
         if in_tools or thread in marked_threads or any(seen) or holds_mark([turn.get("other_choices")]):
             turn = {key: value for key, value in turn.items() if key not in _TOKEN_FIELDS}
+            if any(seen[reply_at:]) or turn.get("other_choices") or holds_tokens(turn.get("reply_outline")):
+                turn.pop("reply_outline", None)
             if turn.get("fidelity", "exact") == "exact":
                 turn["fidelity"] = "altered"
         if any(marked):

@@ -20,7 +20,7 @@ from otel_traj.providers.http_calls import SplitUrl, Url, may_be_call
 from otel_traj.replay.block import ReplayBlock
 from otel_traj.replay.recording import Recording
 from otel_traj.replay.replayer import Answer, Live, Replayer
-from otel_traj.replay.tools import RecordedTool
+from otel_traj.replay.tools import RecordedTool, is_data
 
 _ENDED = "otel-traj replay: the command has ended, or cannot be reached from this process. The request was not sent."
 _HUNG_UP = (OSError, EOFError, AuthenticationError)
@@ -140,4 +140,4 @@ def _portable(value: Any) -> Any:
         return list(map(_portable, value))
     if type(value).__module__ in ("decimal", "datetime", "uuid"):
         return value
-    return jsontext.valid_json(value) if isinstance(value, str | int | float | None) else object()
+    return jsontext.valid_json(value) if is_data(value) else object()

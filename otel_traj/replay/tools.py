@@ -131,19 +131,27 @@ def _whole(value: Any) -> Any:
 
 def is_data(value: Any) -> bool:
     """False for an object that the record holds only as its `str()`, or as a struct that may be a framework's state."""
+    try:
+        return _is_data(value)
+    except RecursionError:
+        return False
+
+
+def _is_data(value: Any) -> bool:
     if isinstance(value, dict):
-        return all(map(is_data, value.values()))
+        return all(map(_is_data, value.values()))
     if isinstance(value, list | tuple):
-        return all(map(is_data, value))
+        return all(map(_is_data, value))
     if isinstance(value, enum.Enum):
-        return is_data(value.value)
+        return _is_data(value.value)
     if dataclasses.is_dataclass(value) and _is_the_programs(type(value)):
-        return all(is_data(getattr(value, field.name, None)) for field in dataclasses.fields(value))
+        return all(_is_data(getattr(value, field.name, None)) for field in dataclasses.fields(value))
     return isinstance(value, _PLAIN) or type(value).__module__ in ("decimal", "datetime", "uuid")
 
 
 def _is_the_programs(kind: type) -> bool:
-    return "site-packages" not in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+    """A library's classes are in site-packages or dist-packages."""
+    return "-packages" not in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
 
 
 def _return_hint(function: Callable[..., Any]) -> Any:

@@ -27,7 +27,7 @@ from otel_traj import ReplayError
 from otel_traj.assembly import assemble
 from otel_traj.capture import recorder
 from otel_traj.document import recalled
-from otel_traj.otlp import read_protobuf_traces
+from otel_traj.otlp import read_protobuf_traces, read_sdk_spans
 from otel_traj.pipeline import convert_spans, observe
 from otel_traj.redaction import Redactor
 from otel_traj.store.records.linking import link_queued
@@ -574,6 +574,27 @@ def test_a_run_that_was_redacted_in_the_process_is_fetched_by_its_id(record, cap
         block = otel_traj.replay(run.id)
     with block:
         assert ask("I am ann@example.com.") == "Hello."
+
+
+@pytest.mark.parametrize("where", ["process", "service", "record"])
+def test_a_redacted_prompt_leaves_the_reply_equal_unless_that_could_spell_the_text(llm, record, captured, where):
+    def program():
+        body = {"model": "m", "messages": [{"role": "user", "content": "I am ann@example.com."}]}
+        with otel_traj.run():
+            return [requests.post(f"{llm.url}/v1/chat/completions", json=body).json() for _ in range(3)]
+
+    redactor, first = Redactor(("email",)), llm_openai.completion("Hello.") | {"id": "a", "system_fingerprint": "fp_1"}
+    echo = llm_openai.completion("Hello.") | {"id": "b", "prompt": [{"tokens": ["ann", "@example", ".com"]}]}
+    otel_traj.instrument(tracer_provider=captured.provider, redact=["email"] if where == "process" else False)
+    [run] = record(program, json_answer(first), json_answer(echo), reply("Hello ann@example.com."))
+    if where == "service":
+        [assembled] = assemble(redactor.observations(observe(read_sdk_spans(captured.spans)))).runs
+        run.data = msgspec.to_builtins(assembled.data)
+    run = redactor.record(run) if where == "record" else run
+    assert ["reply_outline" in turn for turn in run.data["turns"]] == [True, False, False]
+    assert "@example" not in json.dumps(run.data)
+    with otel_traj.replay(run):
+        assert program()[0] == first
 
 
 def test_async_and_generator_tools_keep_their_kind(record, ask):

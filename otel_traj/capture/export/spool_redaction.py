@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_traj import pipeline
@@ -21,7 +20,7 @@ from otel_traj.observation import ModelCall, Observation
 from otel_traj.otlp import read_sdk_spans
 from otel_traj.redaction import Redactor
 from otel_traj.redaction.marks import holds_mark
-from otel_traj.redaction.redactor import NO_TOKENS
+from otel_traj.redaction.redactor import as_altered
 
 
 def settings_to_pass_on() -> str:
@@ -84,7 +83,7 @@ class LineWriter:
             self._marked.update([hash(text) for text, read in pairs if holds_mark([read])])
         if self._marked and not self._marked.isdisjoint(map(hash, [*prompt.messages, prompt.tools])):
             # Token ids would spell what was removed from an earlier line.
-            return replace(call, altered=True, **NO_TOKENS)
+            return as_altered(call)
         return call
 
     def _observe(self, span: ReadableSpan) -> list[Observation]:

@@ -12,7 +12,7 @@ from otel_traj.capture import prompts
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.http.proxies import CAPTURED_HEADER, upstream_behind
 from otel_traj.capture.http.streams import Received, may_start_call
-from otel_traj.capture.limits import TOKEN_ATTRIBUTES, CallLimit
+from otel_traj.capture.limits import CallLimit, without_tokens
 from otel_traj.capture.recorder import Recorder, failure_of, is_cancellation
 from otel_traj.capture.runs import inference
 from otel_traj.capture.runs.inference import Client, open_runs
@@ -205,7 +205,7 @@ class CapturedCall:
         attributes = genai_writer.reply_attributes(reply, content=self.recorder.content)
         if self._is_redacted:
             # They would spell what was removed.
-            attributes = {name: value for name, value in attributes.items() if name not in TOKEN_ATTRIBUTES}
+            attributes = without_tokens(attributes)
         if self._limit is not None:
             self._limit.fit_reply(attributes)
         return attributes
