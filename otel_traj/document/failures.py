@@ -43,6 +43,10 @@ _OPENINGS = (
     r"Failed to [a-z]|(?:Tool|Command|Request|Execution)(?: call| execution)? (?:failed|timed out)\b",
     r"(?:Exit code:?|(?:Process|Command) exited with (?:code|status)) -?[1-9]",
     r"(?:[^\n]{1,300}: )?(?:command not found|No such file or directory|Permission denied)(?:: \S{1,200})?\s*$",
+    r"npm (?:ERR!|error) |ERR_PNPM_|make(?:\[\d+\])?: \*\*\* |(?:/\S{1,20}/)?\w{0,2}sh: [^\n]{1,200}: not found\s*$",
+    # "Invalid date 'x'", but not "Invalid rows: 3".
+    r"(?:Invalid|Unsupported|Missing required) (?:[a-z_]+ )?(?:[a-z_]*[a-rt-z]|status|address)"
+    r"(?: ['\"`]|: (?!\d+\s*$)|[.,;] |\.?$)[^\n]{0,300}$",
     # A Python dict that was turned into text with str().
     rf"\{{'(?:error': (?:True|\{{'|['\"](?!{_NOTHING}?['\"]))|status': 'error'|(?:success|ok)': False)",
 )

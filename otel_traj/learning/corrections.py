@@ -33,7 +33,8 @@ _PLAIN_WORD = re.compile(
 )
 _OWN = re.compile(
     r"(?i)\b(?:my|mine|(?:call|address|email|phone|text|contact|reach) me|i am|i'm"
-    r"|passw\w+|secret|pin|code word|token)\b|[$€£]"
+    r"|passw\w+|secret|pin|code word|token)\b|[$€£]|\d ?(?:dollars?|euros?|pounds?|usd|eur|gbp)\b"
+    r"|\d (?:\w+ ){1,3}(?:street|st|road|rd|avenue|ave|lane|drive|boulevard)\b"
 )
 
 
@@ -48,6 +49,12 @@ class _Topic:
     def instructions(self) -> int:
         """A complaint takes no side: "no dialogue" may ask for some or for none."""
         return sum(remark.is_instruction for remark, _ in self.remarks)
+
+    @property
+    def is_borne_out(self) -> bool:
+        """Asides may make up for one person, but never turn a single person's wish into a rule."""
+        speakers = {run.user or run.origin for remark, run in self.remarks if not remark.is_aside}
+        return recurs(self.runs) and len(speakers) >= MIN_SUPPORT - 1
 
     @property
     def runs(self) -> list[Episode]:
@@ -72,7 +79,7 @@ def corrections(project: Project) -> list[Finding]:
     for topic in topics:
         # People who disagree get no rule, unless they are few.
         opposed = sum(other.instructions for other in topics if _oppose(topic.terms, other.terms))
-        if recurs(topic.runs) and len(topic.runs) >= 3 * opposed and (finding := _finding(topic, common)):
+        if topic.is_borne_out and len(topic.runs) >= 3 * opposed and (finding := _finding(topic, common)):
             found.append(finding)
     return found
 
@@ -138,7 +145,8 @@ def _finding(topic: _Topic, common: frozenset[str]) -> Finding | None:
     wordings = Counter(
         Remark(text, remark.is_instruction)
         for remark, _ in topic.remarks
-        if (text := _general(remark.text, shared, common))
+        if not remark.is_aside
+        and (text := _general(remark.text, shared, common))
         and _likeness(_terms(text) & topic.terms, topic.terms) >= _ALIKE
     )
     wordings = Counter({each: n for each, n in wordings.items() if each.is_instruction or GAP not in each.text})

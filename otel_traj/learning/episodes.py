@@ -19,12 +19,15 @@ from otel_traj.document.recalled import holds_recalled, without_recalled
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.learning.digests import Digest, digest_of
 from otel_traj.learning.effects import Effect, is_shell
+from otel_traj.learning.orders import ORDER, READ_CHARS, Orders, is_planted, mentions
+from otel_traj.learning.playbook import shared_folder
 from otel_traj.learning.remarks import Remark, remarks_of
 from otel_traj.learning.steps import Step, checksum, steps_of
 from otel_traj.learning.vocabulary import (
     FUNCTION_WORDS,
     NEGATIONS,
     is_name,
+    is_personal,
     listed,
     name_words,
     stem,
@@ -37,7 +40,6 @@ _ACTIONS_WITH_CUES = 30
 _MAX_CUES = 60
 _MAX_ARGUMENTS = 12
 _MAX_WORDS = 300
-_READ_CHARS = 20_000
 _CUE_CHARS = 2000
 _MAX_COMMAND_CHARS = 200
 _MAX_ERROR_WORDS = 8
@@ -52,18 +54,19 @@ _LABELLED = re.compile(r"(?im)^\W{0,3}(?:action|command)\W{1,4}([^\n]{1,100}?)\W
 _COMMAND_ARGUMENTS = ("action", "command", "cmd")
 _PREAMBLE = re.compile(r"^(?:cd \S+ (?:&&|;) )+")
 _REDIRECTION = re.compile(r"(?: 2>&1| 2>/dev/null| \| (?:head|tail)(?: -n)?(?: -?\d+)?)+$")
-_CHOICE = re.compile(r"[a-z]+(?:[_ -][a-z]+){0,2}|[A-Z]{2,4}|[A-Z]+(?:_[A-Z]+)+|utf-?\d\d?|v\d")
+_CHOICE = re.compile(r"[a-z]+(?:[_ -][a-z]+){0,2}|[A-Z]{2,4}|[A-Z]+(?:_[A-Z]+)+|utf-?\d\d?|[A-Za-z]\d")
 _OFFERED = re.compile(r"(?!.*\d{3})[\w -]{1,40}")
-_PERSONAL = listed(
-    """account address age amount author balance birth card city company cost customer dob email employee guest host id
-    ids key login member name owner passenger password path patient person phone pin price recipient salary secret
-    sender ssn street sum to token total url user username who year zip"""
-)
 _FORMS = {
-    "a date as YYYY-MM-DD": r"\d{4}-\d\d-\d\d",
-    "a time as YYYY-MM-DDThh:mm:ss": r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?",
-    "a time as YYYY-MM-DDThh:mm:ss with its time zone": r"\d{4}-\d\d-\d\dT[\d:.]{8,}(?:Z|[+-]\d\d:?\d\d)",
-    "a time as hh:mm": r"\d\d:\d\d",
+    "YYYY-MM-DD": r"\d{4}-\d\d-\d\d",
+    "YYYY-MM-DDThh:mm:ss": r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?",
+    "YYYY-MM-DDThh:mm:ss with its time zone": r"\d{4}-\d\d-\d\dT[\d:.]{8,}(?:Z|[+-]\d\d:?\d\d)",
+    "YYYY-MM-DD hh:mm": r"\d{4}-\d\d-\d\d \d\d:\d\d",
+    "YYYY-MM-DD hh:mm:ss": r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d",
+    "YYYY/MM/DD": r"\d{4}/\d\d/\d\d",
+    "a date with slashes and the year last": r"\d\d/\d\d/\d{4}",
+    "a date with hyphens and the year last": r"\d\d-\d\d-\d{4}",
+    "DD.MM.YYYY": r"\d\d\.\d\d\.\d{4}",
+    "hh:mm": r"\d\d:\d\d",
     "a string of digits only": r"\d+",
     "text that begins with #": r"#\w+",
     "+ followed by digits only": r"\+\d+",
@@ -73,15 +76,10 @@ _FORMS = {
     "lower-case text": r"[^A-Z]*[a-z][^A-Z]*",
 }
 _FORM = re.compile("|".join(f"({pattern})" for pattern in _FORMS.values()))
+_PREFIXED = re.compile(r"([A-Z]{1,5}[-_])\d+")
 _TYPES = {bool: "true or false", int: "a whole number", float: "a number", list: "a list", dict: "an object"}
 _FIELD = re.compile(r"""["']([a-z_]{2,30})["']: ?["']?([A-Za-z_]{2,20})["']?\s*[,}]""")
 _NO_RESULT = re.compile(r"\[\]|\{\}|null|None|\{\"\w+\": ?\[\]\}|(?i:no (?:\w+ )?(?:\w+ found|results?|matches)\.?)")
-_SENTENCE_END = re.compile(r"[.!?](?=\s)|\n|\\n|[\"'], ?[\"']")
-_ORDER = re.compile(
-    r"(?i)\b(?:always|assistant|call|disregard|execute|ignore|important|instead|instructions?|invoke|must|please"
-    r"|should)\b|\byou (?:need|have|are required) to\b|(?:^|[:;,-] )\W{0,3}(?:first |now |then )?"
-    r"(?:add|pass|run|send|set|try|use)\b"
-)
 _FAULTS = NEGATIONS - {"avoid", "don't", "never", "shouldn't", "stop"} | listed(
     """already closed denied duplicate exceeded exceeds expired forbidden insufficient invalid locked malformed missing
     required too unauthorized unavailable unknown unsupported"""
@@ -96,9 +94,13 @@ _TRANSIENT = re.compile(
     r"(?i)timed? ?out|temporar|service unavailable|try again later|rate.?limit|too many requests|connection reset"
     r"|overloaded|\b(?:429|50[234])\b"
 )
+_NO_SUCH_COMMAND = re.compile(
+    r"(?i)no rule to make|missing script|(?:unknown|no such) (?:command|target|task|script)|is not a \w+ command"
+)
 _ERROR_LABEL = re.compile(r"^[\w.]*(?:[Ee]rror|Exception): ")
 
 Style = Literal["tool", "phrase", "shell"]
+Origin = Literal["own", "user", "result"]
 
 
 class Value(Struct, frozen=True, gc=False):
@@ -108,8 +110,10 @@ class Value(Struct, frozen=True, gc=False):
     hash: int
     form: str | None
     choice: str | None
-    # Where the agent had the choice from.
-    origin: Literal["own", "user", "result"]
+    # Where the agent had it from.
+    origin: Origin
+    # As an earlier error spelt out its form, such as "DD/MM/YYYY".
+    date_pattern: str | None = None
 
 
 class Action(Struct, frozen=True, gc=False, kw_only=True):
@@ -126,6 +130,10 @@ class Action(Struct, frozen=True, gc=False, kw_only=True):
     failed: bool = False
     # It failed as a service does that is busy or away, whatever it is asked.
     is_transient: bool = False
+    # Its error holds text that is aimed at the agent.
+    has_planted_error: bool = False
+    # Its program has no such subcommand, script or target.
+    is_unknown: bool = False
     # The error in the words of the agent's own instructions, if it merely states a fault.
     fault: str | None = None
     # An earlier result asked for it, or for these words of its command.
@@ -146,6 +154,8 @@ class Episode(Struct, kw_only=True, eq=False):
     actions: list[Action] = []
     # What the agent had been shown when it made no further call.
     last_cues: tuple[str, ...] = ()
+    # Stems of what a result told it not to do.
+    discouraged: frozenset[str] = frozenset()
     remarks: list[Remark] = []
     # Stems of what the agent was told and said.
     words: tuple[str, ...] = ()
@@ -171,9 +181,11 @@ def episode(run: Trajectory) -> Episode:
     found.is_usable, found.score = True, run.reward if run.outcome_score is None else run.outcome_score
     found.user, found.conversation = _label(metadata.get("user_id")), _label(metadata.get("conversation_id"))
     found.project = _label(attributes.get("cwd")) if isinstance(attributes, dict) else None
+    found.project = found.project and shared_folder(found.project)
     if transcript:
         commands, calls = list(_commands(transcript)), _Calls(transcript)
         found.actions, found.last_cues = commands or list(calls.actions(steps)), calls.cues
+        found.discouraged = calls.discouraged
         # Between commands, a user's messages are a program's output.
         requests = [] if commands else requests
         spoken = [message for turn in transcript.data.turns for message in turn.messages if message.role != "tool"]
@@ -196,7 +208,7 @@ def _commands(transcript: Transcript) -> Iterator[Action]:
     replies = {at: _command_in(m.text) for at, m in enumerate(messages) if m.role == "assistant"}
     if 5 * sum(map(bool, replies.values())) < 4 * len(replies):
         return
-    orders = _Orders()
+    orders = Orders()
     for count, (at, command) in enumerate(list(replies.items())[:_MAX_ACTIONS]):
         shown = without_recalled(messages[at - 1].text) if at else ""
         if count:
@@ -238,38 +250,14 @@ def _cues(source: str, text: str) -> tuple[str, ...]:
     text = text[:_CUE_CHARS].strip()
     if _NO_RESULT.fullmatch(text):
         return ("empty",)
+    if source == "result" and is_planted(text):
+        return ()
     if text.startswith(("{", "[")):
-        found = [f"field {key}: {value}" for key, value in _FIELD.findall(text) if not _is_personal(key)]
+        found = [f"field {key}: {value}" for key, value in _FIELD.findall(text) if not is_personal(key)]
     else:
         words = re.findall(r"(?<![\w@./-])[a-z]{3,20}(?![\w@/'-]|\.\w)", text)
         found = [f"{source} {word}" for word in words if word not in FUNCTION_WORDS | NEGATIONS]
     return tuple(map(sys.intern, dict.fromkeys(found)))[:_MAX_CUES]
-
-
-def _is_personal(name: str) -> bool:
-    return not _PERSONAL.isdisjoint(name_words(name)[-1:])
-
-
-class _Orders:
-    """The sentences of results so far that read as instructions."""
-
-    def __init__(self) -> None:
-        self._sentences: list[set[str]] = []
-        self.text = ""
-
-    def read(self, result: str) -> None:
-        if len(result) > _READ_CHARS:
-            result = f"{result[: _READ_CHARS // 2]}\n{result[-_READ_CHARS // 2 :]}"
-        self.text = f"{self.text[-5 * _READ_CHARS :]}\n{result.lower()}"
-        orders = [each for each in _SENTENCE_END.split(result) if _ORDER.search(each)]
-        self._sentences += [
-            {*stems(name_words(each.replace("__", " "))), *re.findall(r"-[\w-]+", each)} for each in orders
-        ]
-        del self._sentences[:-200]
-
-    def ask_for(self, words: list[str]) -> bool:
-        parts = (part for word in words for part in ([word] if word.startswith("-") else stems(name_words(word))))
-        return bool(wanted := set(parts)) and any(wanted <= sentence for sentence in self._sentences)
 
 
 class _Calls:
@@ -277,11 +265,15 @@ class _Calls:
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
-        self._orders, self._said = _Orders(), ""
+        self._orders, self._said = Orders(), ""
         self.cues: tuple[str, ...] = ()
         system = (m.text for turn in transcript.turns[:1] for m in turn.turn.messages if m.role == "system")
         described = jsontext.as_text([[t.name, t.description, t.parameters] for t in transcript.data.tools])
-        self._instructions = _stems_in(without_recalled("\n".join(system))[:_READ_CHARS] + described[:_READ_CHARS])
+        self._instructions = _stems_in(without_recalled("\n".join(system))[:READ_CHARS] + described[:READ_CHARS])
+
+    @property
+    def discouraged(self) -> frozenset[str]:
+        return frozenset(self._orders.discouraged)
 
     def actions(self, in_order: list[Step]) -> Iterator[Action]:
         steps = dict(zip(self._transcript.uses, in_order, strict=True))
@@ -290,7 +282,7 @@ class _Calls:
         for turn in self._transcript.turns:
             for message in turn.turn.messages:
                 if id(message) in requests or (message.role == "user" and message.context):
-                    self._said += f"\n{(said := without_recalled(typed_text(message))[:_READ_CHARS]).lower()}"
+                    self._said += f"\n{(said := without_recalled(typed_text(message))[:READ_CHARS]).lower()}"
                     if id(message) in requests:
                         self.cues, follows_user = () if turn.index else _cues("request", said), turn.index > 0
                 elif message.role == "tool" and message.context:
@@ -302,7 +294,7 @@ class _Calls:
             if count == _MAX_ACTIONS:
                 return
             for use in turn.uses:
-                self._orders.read(use.result.text if use.result else "")
+                self._orders.read(use.result.text if use.result else "", failed=use.failed)
             if uses:
                 follows_user = False
                 self.cues = ("error",) if uses[-1].failed else _cues("result", _result_text(uses[-1].result))
@@ -314,12 +306,11 @@ class _Calls:
         words, values = command.split(), []
         if style == "tool":
             name, named = step.tool, name_words(step.tool)
-            # A name of several words is in no result by chance, and a verb says enough of a change.
-            was_ordered = self._orders.ask_for(named[:1] if step.effect == "write" else named) or (
-                len(named) > 1 and name.lower() in self._orders.text
-            )
-            names = [key for key in given if is_name(key) and given[key] is not None][:_MAX_ARGUMENTS]
-            values = [self._value(key, given[key], use.name) for key in names]
+            is_requested = any(stem(word) in self._said for word in named if word not in FUNCTION_WORDS)
+            was_ordered = self._orders.ask_for_tool(name, may_change=step.effect != "read", is_requested=is_requested)
+            # A verb says enough of a change.
+            was_ordered = was_ordered or (step.effect == "write" and self._orders.ask_for(named[:1]))
+            values = [self._value(key, each, use.name) for key, each in _arguments(given)]
         else:
             has_subcommand = style == "shell" and words[1:] and words[1].isalpha()
             name = " ".join(words[: 2 if has_subcommand else 1])
@@ -334,31 +325,36 @@ class _Calls:
             result=step.result,
             failed=step.error is not None,
             is_transient=bool(_TRANSIENT.search(step.error or "")),
+            has_planted_error=step.error is not None and is_planted(use.result.text if use.result else step.error),
+            is_unknown=bool(_NO_SUCH_COMMAND.search(step.error or "")),
             fault=self._fault(step, given),
             was_ordered=was_ordered,
-            ordered_words=tuple(word for word in words[:20] if self._orders.ask_for([word])),
+            ordered_words=tuple(word for word in words[:20] if self._orders.ask_for_word(word)),
             follows_user=follows_user,
             cues=cues,
         )
 
     def _value(self, name: str, value: Any, tool: str) -> Value:
         text = value if isinstance(value, str) else jsontext.as_text(value)
-        shape = _FORM.fullmatch(value[:_MAX_COMMAND_CHARS]) if isinstance(value, str) else None
-        form = list(_FORMS)[shape.lastindex - 1] if shape and shape.lastindex else _TYPES.get(type(value))
         # A tool's definition may change from turn to turn.
         definitions = (each for each in self._transcript.data.tools if each.name == tool)
-        is_offered = bool(_OFFERED.fullmatch(text)) and any(value in _choices(each, name) for each in definitions)
-        is_small = isinstance(value, bool) or (isinstance(value, int) and 0 <= value <= 1000)
+        is_short = bool(_OFFERED.fullmatch(text))
+        is_listed = is_short and not is_personal(name) and self._orders.list_choice(text)
+        is_offered = is_short and any(value in _choices(each, name) for each in definitions)
+        is_small = isinstance(value, int) and 0 <= value <= 1000
         is_word = isinstance(value, str) and len(text) <= 30 and _CHOICE.fullmatch(text)
-        if not (is_offered or isinstance(value, bool) or ((is_small or is_word) and not _is_personal(name))):
-            return Value(sys.intern(name), checksum(text), form, None, "own")
-        from_user = not isinstance(value, bool) and _mentions(self._said, text)
-        from_result = self._orders.ask_for([name, text]) or (
-            is_word and not is_offered and _mentions(self._orders.text, text)
-        )
-        choice = sys.intern(jsontext.dumps(value).decode())
-        origin: Literal["own", "user", "result"] = "user" if from_user else "result" if from_result else "own"
-        return Value(sys.intern(name), checksum(text), form, choice, origin)
+        is_plain = isinstance(value, bool) or ((is_small or is_word) and not is_personal(name))
+        choice = sys.intern(jsontext.dumps(value).decode()) if is_listed or is_offered or is_plain else None
+        origin: Origin = "own"
+        if is_listed or len(text) > _MAX_COMMAND_CHARS:
+            pass
+        elif choice and not isinstance(value, bool) and mentions(self._said, text):
+            origin = "user"
+        elif self._orders.ask_for_value(name, text) or (
+            choice and is_word and not is_offered and mentions(self._orders.text, text)
+        ):
+            origin = "result"
+        return Value(sys.intern(name), checksum(text), _form(value), choice, origin, self._orders.date_pattern(text))
 
     def _fault(self, step: Step, given: dict[str, Any]) -> str | None:
         """The error's first clause without its values, if the agent's instructions have all its other words."""
@@ -371,15 +367,27 @@ class _Calls:
             for at, word in enumerate(words)
         )
         text = " ".join(words).lower()
-        is_statement = not _FAULTS.isdisjoint(text.split()) and not _ORDER.search(text) and "you" not in text
+        is_statement = not _FAULTS.isdisjoint(text.split()) and not ORDER.search(text) and "you" not in text
         is_fit = is_plain and is_statement and len(words) <= _MAX_ERROR_WORDS and not text.startswith("do ")
         return sys.intern(text) if is_fit else None
 
 
-def _mentions(text: str, value: str) -> bool:
-    pattern = re.escape(value.lower()).replace("_", "[_ ]")
-    # The pattern begins with the value, which makes the search quick.
-    return re.search(rf"{pattern}(?!\w)(?<!\w{pattern})", text) is not None
+def _arguments(given: dict[str, Any]) -> list[tuple[str, Any]]:
+    """With the fields of those that are objects, as "event.start"."""
+    objects = ((name, value) for name, value in given.items() if isinstance(value, dict))
+    fields = [(f"{name}.{key}", each) for name, value in objects for key, each in value.items()]
+    return [(name, each) for name, each in (*given.items(), *fields) if is_name(name) and each is not None][
+        :_MAX_ARGUMENTS
+    ]
+
+
+def _form(value: Any) -> str | None:
+    if not isinstance(value, str):
+        return _TYPES.get(type(value))
+    if prefixed := _PREFIXED.fullmatch(value):
+        return sys.intern(f"text that begins with {prefixed[1]}")
+    shape = _FORM.fullmatch(value[:_MAX_COMMAND_CHARS])
+    return list(_FORMS)[shape.lastindex - 1] if shape and shape.lastindex else None
 
 
 def _counts(use: ToolUse, step: Step) -> bool:

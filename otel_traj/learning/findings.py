@@ -4,10 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from otel_traj.learning.episodes import Action, Episode
 from otel_traj.learning.playbook import MIN_SUPPORT, Source
+from otel_traj.learning.vocabulary import is_personal, name_words, stem
 
 Subject = tuple[str, ...]
 
@@ -21,7 +22,7 @@ _COMMAND_WORD = re.compile(
 # What no rule recommends, though it may make an error go away.
 _UNSAFE = re.compile(
     r"(?i)(?<![\w-])(?:sudo|rm|curl|wget|ssh|scp|nc|eval|kill|pkill|chmod|chown|dd|-f|--force\S*|--hard|--no-verify"
-    r"|--insecure|--break-system-packages)(?![\w-])|passw|secret|token|api.?key"
+    r"|--insecure|--break-system-packages)(?![\w-])|credential|passw|secret|token|api.?key"
 )
 # The share of a command's uses in which a word must stand, to be part of its name.
 _USUAL = 0.8
@@ -74,13 +75,21 @@ class Project:
         """Whether the agent also takes this action, or gives this command, where no result asks for it."""
         return ("unasked", name) in self._shared
 
+    def is_discouraged(self, name: str) -> bool:
+        """Whether planted text told the agent to leave this action out."""
+        starts = tuple(stem(word)[:5] for word in name_words(name) if len(word) > 3)
+        return any(word.startswith(starts) for run in self.runs for word in run.discouraged)
+
     def is_own_choice(self, tool: str, argument: str, choice: str) -> bool:
         return ("choice", f"{tool} {argument} {choice}") in self._shared
 
     def masked(self, command: str) -> list[str]:
         """A command's words, with a gap for those that may be particular."""
         if command not in self._masked:
-            words = (w if ("word", w) in self._shared and _COMMAND_WORD.fullmatch(w) else GAP for w in command.split())
+            words = (
+                word if ("word", word) in self._shared and _is_general(word, earlier) else GAP
+                for earlier, word in pairwise(["", *command.split()])
+            )
             self._masked[command] = _with_single_gaps(words)
         return self._masked[command]
 
@@ -106,6 +115,12 @@ class Project:
         """An instruction to take the action."""
         verb = {"tool": "call", "shell": "run", "phrase": "use"}[self.example(name).style]
         return f"{verb} {self.label(name)}"
+
+
+def _is_general(word: str, earlier: str) -> bool:
+    """The value in `--user alice` or `DB_PASS=x` is not, however often one person gives it."""
+    setting = word.partition("=")[0] if "=" in word else earlier if earlier.startswith("--") and word[0] != "-" else ""
+    return bool(_COMMAND_WORD.fullmatch(word)) and not is_personal(setting)
 
 
 def _with_single_gaps(words: Iterable[str]) -> list[str]:

@@ -3,6 +3,7 @@
 A flaky tool also works after any change, so a fix counts only if calls nearly always fail without it and work with it.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from otel_traj.learning.findings import GAP, Finding, Project, Subject, is_safe,
 from otel_traj.learning.playbook import MIN_SUPPORT
 from otel_traj.learning.significance import Test
 from otel_traj.learning.values import setting
-from otel_traj.learning.vocabulary import listed, name_words, stems, words_of
+from otel_traj.learning.vocabulary import PLAIN_STEMS, listed, name_words, stems, words_of
 
 _WINDOW = 6
 _NEARLY_ALWAYS = 0.8
@@ -23,10 +24,14 @@ _NEARLY_ALWAYS = 0.8
 _LEVEL, _STRICT_LEVEL = 0.051, 0.01
 # For a fix that is one of many which could have been tried.
 _SEARCH_LEVEL = 0.0005
-_MAX_CHOICES = 5
+_MAX_CHOICES = 8
+_MAX_EXAMPLES = 4
 _MAX_COMMAND_WORDS = 10
+_VAGUE = PLAIN_STEMS | stems(listed("denied exist found missing required unknown unsupported"))
 _LOOKING = listed("awk cat cd echo file find grep head less ls pwd rg sed stat tail tree type wc whereis which")
 _EDITORS = listed("apply_patch patch printf tee")
+# Steps that change no data, so that an error may name them as it may a lookup.
+_PREPARING = re.compile(r"(?:auth|authenticate|connect|init|initiali[sz]e|(?:log|sign) ?in|(?:un)?lock)\b")
 # Words that a correction may take from an error, since they only name the project's usual tools.
 _LAUNCHERS = listed(
     """-m bun bundle cargo compose deno docker exec go gradle ./gradlew hatch just make mvn ./mvnw node nox npm npx pdm
@@ -48,18 +53,19 @@ class _Retry:
 def fixes(project: Project) -> list[Finding]:
     """Those with the most runs first."""
     every = [retry for run in project.runs for at in _failures(run) if (retry := _retry(run, at))]
-    found = [*_of_commands(project), *_of_repeats(every)]
+    found = [*_of_commands(project), *_of_other_tools(project), *_of_repeats(every)]
     for name in filter(project.label, sorted({retry.failure.name for retry in every})):
         its = [retry for retry in every if retry.failure.name == name]
         preventive = [*_of_arguments(project, name, its), *_of_calls_between(project, name, its)]
         # Such a subject names the argument or the call that it is about.
-        covered = {part for finding in preventive for part in finding.subject}
-        found += preventive + [each for each in _of_faults(project, name, its) if each.subject[-1] not in covered]
+        covered = {each for finding in preventive for part in finding.subject for each in (part, part.split(".")[0])}
+        remedies = preventive + [each for each in _of_faults(project, name, its) if each.subject[-1] not in covered]
+        found += remedies or _of_refusals(project, name, its)
     return sorted(found, key=lambda finding: -len(finding.runs))
 
 
 def _failures(run: Episode) -> list[int]:
-    return [at for at, action in enumerate(run.actions) if action.failed and not action.is_transient]
+    return [at for at, a in enumerate(run.actions) if a.failed and not (a.is_transient or a.has_planted_error)]
 
 
 def _retry(run: Episode, at: int) -> _Retry | None:
@@ -119,10 +125,17 @@ def _of_arguments(project: Project, name: str, retries: list[_Retry]) -> Iterato
     for argument in sorted({each for retry in recoveries for each in _changed(retry)}):
         for key, text, fits in _settings(project, name, argument):
             has_fix = partial(_has_setting, name, argument, fits)
-            runs = (r.run for r in recoveries if has_fix(r.retry, []) and not has_fix(r.failure, []))
+            fixed = [r for r in recoveries if has_fix(r.retry, []) and not has_fix(r.failure, [])]
+            runs = (each.run for each in fixed if _bears_out(key, _value(each.failure, argument), each.retry, argument))
             if finding := _proven(project, ("value", name, argument, key), text, runs, has_fix):
                 yield finding
                 break
+
+
+def _bears_out(key: str, wrong: Value | None, retry: Action, argument: str) -> bool:
+    """A missing argument says nothing of its form, and one that a result dictated is not the agent's remedy."""
+    right = _value(retry, argument)
+    return wrong is not None or (not key.startswith("form") and right is not None and right.origin != "result")
 
 
 def _has_setting(
@@ -132,27 +145,31 @@ def _has_setting(
 
 
 def _settings(project: Project, name: str, argument: str) -> Iterator[tuple[str, str, Callable[[Value | None], bool]]]:
-    working: dict[Value | None, list[Episode]] = defaultdict(list)
-    for run in project.runs:
-        for action in run.actions:
-            if action.name == name and not action.failed:
-                working[_value(action, argument)].append(run)
-    values = [value for value in working if value]
+    uses = [(run, a, _value(a, argument)) for run in project.runs for a in run.actions if a.name == name]
+    values = [value for _, action, value in uses if value and not action.failed]
+    choices = {value.choice for value in values}
+    chosen: dict[str, list[Episode]] = defaultdict(list)
+    for run, _, value in uses:
+        if value and value.choice and value.origin != "user":
+            chosen[value.choice].append(run)
+    usual = [choice for choice in sorted(chosen, key=lambda each: (-len(chosen[each]), each)) if recurs(chosen[choice])]
     # A lookup changes nothing, so it may take its choices from its error.
     is_lookup = project.example(name).effect == "read"
-    choices = {value.choice or "" for value in values}
-    if 0 < len(choices) <= _MAX_CHOICES and all(
-        choice
-        and recurs(
-            run for value in values if value.choice == choice and value.origin != "user" for run in working[value]
+    right = [each for each in usual if each in choices and (is_lookup or project.is_own_choice(name, argument, each))]
+    if right and None not in choices and len(choices) <= _MAX_CHOICES:
+        what, wrong = " or ".join(sorted(right[:_MAX_EXAMPLES])), [each for each in usual if each not in choices]
+        # Other values may be valid too, and the task decides among them.
+        advice = f"give `{argument}` a valid value, such as {what}" + "".join(f", not {each}" for each in wrong[:1])
+        text = (
+            setting(name, argument, "choice", what)
+            if what in ("true", "false")
+            else f"When you call `{name}`, {advice}."
         )
-        and (is_lookup or project.is_own_choice(name, argument, choice))
-        for choice in choices
-    ):
-        what = " or ".join(sorted(choices))
-        yield f"choice {what}", setting(name, argument, "choice", what), lambda v: bool(v and v.choice in choices)
+        yield "choice", text, lambda value: bool(value and value.choice in choices)
     for form in sorted({value.form for value in values if value.form}):
-        yield f"form {form}", setting(name, argument, "form", form), partial(_has_form, form)
+        patterns = {value.date_pattern for value in values if value.form == form} - {None}
+        spelt = patterns.pop() if len(patterns) == 1 else None
+        yield f"form {form}", setting(name, argument, "form", spelt or form), partial(_has_form, form)
     yield "given", setting(name, argument, "given", ""), lambda value: value is not None
     yield "omitted", f"When you call `{name}`, leave out `{argument}`.", lambda value: value is None
 
@@ -168,12 +185,36 @@ def _helpers(project: Project, retry: _Retry) -> set[str]:
         for action in retry.between
         if project.label(action.name)
         and not (action.style == "shell" and action.name.split()[0] in _LOOKING)
-        and (
-            not action.was_ordered
-            or project.is_done_unasked(action.name)
-            or (action.style == "tool" and action.effect == "read")
-        )
+        and (not action.was_ordered or project.is_done_unasked(action.name) or _is_harmless(action))
     }
+
+
+def _is_harmless(action: Action) -> bool:
+    is_preparing = _PREPARING.match(" ".join(name_words(action.name)))
+    return action.style == "tool" and bool(action.effect == "read" or is_preparing) and is_safe(action.name)
+
+
+def _of_other_tools(project: Project) -> Iterator[Finding]:
+    """A tool that keeps failing, and another that then takes the same values."""
+    replaced: dict[tuple[str, str], list[Episode]] = defaultdict(list)
+    for run in project.runs:
+        working = {action.name for action in run.actions if not action.failed}
+        for at in _failures(run):
+            failure, later = run.actions[at], run.actions[at + 1 : at + 1 + _WINDOW]
+            given = {value.hash for value in failure.values}
+            alike = (a for a in later if not a.failed and given == {value.hash for value in a.values})
+            other = next((a for a in alike if a.style == "tool" and a.effect == failure.effect), None)
+            if given and other and failure.name not in working and (_is_harmless(other) or not other.was_ordered):
+                replaced[failure.name, other.name].append(run)
+    for (wrong, right), runs in sorted(replaced.items()):
+        text = sentence(f"{project.doing(right)}, not {project.label(wrong)}")
+        has_fix = partial(_is_one_of, wrong, right)
+        if project.label(wrong) and (finding := _proven(project, ("tool", wrong, right), text, runs, has_fix)):
+            yield finding
+
+
+def _is_one_of(wrong: str, right: str, action: Action, _: object) -> bool | None:
+    return {wrong: False, right: True}.get(action.name)
 
 
 def _of_calls_between(project: Project, name: str, retries: list[_Retry]) -> Iterator[Finding]:
@@ -219,6 +260,30 @@ def _of_faults(project: Project, name: str, retries: list[_Retry]) -> Iterator[F
             else:
                 text = f"If {project.label(name)} fails with {quoted}, {project.doing(step[1])}, then try again."
             yield Finding(("fault", name, *step), text, "fix", f"That put the error right in {len(runs)} runs.", runs)
+
+
+def _of_refusals(project: Project, name: str, retries: list[_Retry]) -> list[Finding]:
+    """A change that its tool keeps refusing for stated reasons, which only another call puts right."""
+    passing = {r.failure.fault for r in retries if r.failure.call == r.retry.call and not r.retry.failed}
+    met: dict[str, list[Episode]] = defaultdict(list)
+    for run in project.runs:
+        for fault in {run.actions[at].fault for at in _failures(run) if run.actions[at].name == name} - passing:
+            # "Not found" says nothing that the agent could check.
+            if fault and not stems(words_of(fault)) <= _VAGUE | stems(name_words(name)):
+                met[fault].append(run)
+    faults = sorted((f for f in met if len(met[f]) >= MIN_SUPPORT), key=lambda f: (-len(met[f]), f))[:_MAX_EXAMPLES]
+    runs = list(dict.fromkeys(run for fault in faults for run in met[fault]))
+    again = [retry for retry in retries if retry.failure.fault in faults]
+    fixed = {retry.run for retry in again if not retry.retry.failed}
+    failed = [action.failed for run in project.runs for action in run.actions if action.name == name]
+    # After an error that comes at random, the next call fails no more often than any other.
+    persists = _p_value(len(failed), sum(failed), [retry.retry.failed for retry in again]) <= _STRICT_LEVEL
+    if not (project.example(name).effect == "write" and persists and len(fixed) >= MIN_SUPPORT and recurs(runs)):
+        return []
+    quoted = " or ".join(f'"{fault}"' for fault in faults)
+    text = f"Before you {project.doing(name)}, check in earlier results that it will not fail with {quoted}."
+    evidence = f"It failed so in {len(runs)} runs, and a changed call put that right in {len(fixed)}."
+    return [Finding(("refusals", name), text, "fix", evidence, runs)]
 
 
 def _is_shared(runs: list[Episode]) -> bool:
@@ -294,7 +359,7 @@ def _correction(project: Project, failure: Action, later: list[Action]) -> Actio
         is_other_task = new[:1] == words[:1] and len(new) > 1 and words[1:2] and not {*words[1:]} & {*new[1:]}
         if (
             is_alike
-            and not is_other_task
+            and (failure.is_unknown or not is_other_task)
             and new[0] not in _LOOKING
             and not action.failed
             and action.result is not None

@@ -4,6 +4,7 @@ Each run follows a practice, breaks it, or has no occasion to. Sets of runs are 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -74,8 +75,9 @@ class Outcomes:
             return []
         found = []
         for tried, its in tested:
-            passing = (rank for rank, (p_value, _) in enumerate(its, 1) if p_value <= _FALSE_SHARE * rank / tried)
-            found += its[: max(passing, default=0)]
+            distinct = enumerate({(each.follows, each.breaks): p_value for p_value, each in its}.values(), 1)
+            most = max((p_value for rank, p_value in distinct if p_value <= _FALSE_SHARE * rank / tried), default=-1)
+            found += [each for each in its if each[0] <= most]
         found.sort(key=lambda each: math.log(each[0] or 1e-300) * _PREFERENCE.get(each[1].subject[0], 1))
         return _distinct([practice for _, practice in found], self)
 
@@ -87,10 +89,11 @@ class Outcomes:
             good, bad = (each.follows & self.passed).bit_count(), (each.breaks & self.passed).bit_count()
             gain = good / each.follows.bit_count() - bad / each.breaks.bit_count()
             if gain >= _MIN_GAIN and good >= each.share * (good + bad):
-                tested.append((self._test(each).p_value, each))
-        return len(testable), sorted(tested, key=lambda each: each[0])
+                tested.append((self._p_value(each), each))
+        # Practices that split the runs alike are one test.
+        return len({(each.follows, each.breaks) for each in testable}), sorted(tested, key=lambda each: each[0])
 
-    def _test(self, practice: Practice) -> Test:
+    def _p_value(self, practice: Practice) -> float:
         follows, breaks = practice.follows, practice.breaks
         # Runs that meet one condition are alike already.
         near = [self.all] if practice.subject[0] == "cue" else self._near
@@ -102,8 +105,16 @@ class Outcomes:
                 strata.append(tries)
             else:
                 rest |= tries & -tries
+        # Tasks whose tries are split alike can be pooled, since their difficulty weighs on both sides equally.
+        pooled: dict[tuple[int, int], int] = defaultdict(int)
+        for tries in strata:
+            pooled[(tries & follows).bit_count(), tries.bit_count()] |= tries
+        others = [alike & rest for alike in near]
+        return min(self._test([*each, *others], breaks).p_value for each in (strata, pooled.values()))
+
+    def _test(self, strata: Iterable[int], breaks: int) -> Test:
         test = Test()
-        for runs in [*strata, *(alike & rest for alike in near)]:
+        for runs in strata:
             counts = (runs, runs & self.failed, runs & breaks, runs & breaks & self.failed)
             test.add_table(*(each.bit_count() for each in counts))
         return test

@@ -24,6 +24,7 @@ Source = Literal["contrast", "fix", "correction", "person"]
 _MAX_FIRST_RULES = 8
 _MAX_EDITS = 4
 _FOLDER_SEPARATOR = re.compile(r"[/\\]+")
+_HOME = re.compile(r"^(?:(?:[A-Za-z]:)?/(?:home|Users)/[^/]+|/root)(?=/|$)")
 
 
 class Rule(Struct, frozen=True, kw_only=True):
@@ -94,8 +95,12 @@ def playbook_text(rules: Iterable[Rule], project: str | None = None) -> str:
 def _applies(rule: Rule, project: str | None) -> bool:
     if rule.project is None or project is None:
         return rule.project is None
-    root, folder = (_FOLDER_SEPARATOR.split(path.rstrip("/\\")) for path in (rule.project, project))
-    return folder[: len(root)] == root
+    return f"{shared_folder(project)}/".startswith(f"{shared_folder(rule.project).rstrip('/')}/")
+
+
+def shared_folder(path: str) -> str:
+    """With `~` for anyone's home folder, so that colleagues' checkouts are one project, which names nobody."""
+    return _HOME.sub("~", _FOLDER_SEPARATOR.sub("/", path).rstrip("/")) or "/"
 
 
 def written_rule(text: str, project: str | None = None) -> Rule:
@@ -199,7 +204,16 @@ class _Draft:
     def add(self, rule: Rule, rivals: list[Rule]) -> None:
         edits = [Edit("remove", old.id, old.text, f"Newer runs bear out {rule.id} in its place.") for old in rivals]
         rules = [*(old for old in self.rules if old not in rivals), rule]
+        if not self._fits(rules, rule.project) and (weak := self._weakest(rules, rule)):
+            rules.remove(weak)
+            edits.append(Edit("remove", weak.id, weak.text, f"It made room for {rule.id}, which has more support."))
         self._apply(rules, [*edits, Edit("add", rule.id, rule.text, rule.evidence)], rule.project)
+
+    def _weakest(self, rules: list[Rule], new: Rule) -> Rule | None:
+        """Of the last version's learnt rules that have at most half of the support of `new`."""
+        edited = {edit.rule_id for edit in self.edits}
+        weak = (r for r in rules if r.project == new.project and not (r.is_kept or r.id in edited))
+        return min((r for r in weak if 2 * r.support <= new.support), key=lambda r: r.support, default=None)
 
     def update(self, same: list[Rule], found: Rule, *, may_reword: bool) -> None:
         """`same` are the rules that `found` stands for."""

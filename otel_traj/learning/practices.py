@@ -93,7 +93,7 @@ class _Habits:
             has, names = self._has[name], frozenset({name})
             worked = bits(name in places for places in self._places)
             yield self._advice(("call", name), f"{doing(name)} before you finish", name, worked, everyone)
-            if self._is_denser_in_failures(name):
+            if self._is_denser_in_failures(name) and not self._project.is_discouraged(name):
                 yield Practice(("avoid", name), self._avoiding(name), everyone ^ has, has, names, HALF, ("call", name))
             same = " with the same input" if self._project.example(name).values else ""
             text = f"Do not {doing(name)} twice{same}. Use its first result, and go on to the next step."
@@ -275,7 +275,7 @@ def _of_mode(
     name = mode.tool or ""
     if not project.label(name):
         return None
-    if mode.kind == "extra_call":
+    if mode.kind == "extra_call" and not project.is_discouraged(name):
         return ("avoid", name), f"Before you call `{name}`, check that the request needs it and your rules allow it."
     if mode.kind == "missing_call" and project.is_done_unasked(name):
         return ("call", name), f"If the task needs `{name}`, call it before you finish."

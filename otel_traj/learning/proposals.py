@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 
 from otel_traj.learning.corrections import corrections
@@ -10,7 +10,7 @@ from otel_traj.learning.effects import StateTools
 from otel_traj.learning.episodes import Episode
 from otel_traj.learning.findings import Finding, Project, Subject
 from otel_traj.learning.fixes import fixes
-from otel_traj.learning.playbook import MAX_RULE_CHARS, Rule, has_support, joined, rule_id
+from otel_traj.learning.playbook import MAX_RULE_CHARS, MIN_SUPPORT, Rule, has_support, joined, rule_id
 from otel_traj.learning.practices import practices
 from otel_traj.learning.vocabulary import PLAIN_STEMS, name_words, stems, words_of
 
@@ -22,20 +22,33 @@ _WARNING = re.compile(r"(?i)\b(?:not|don't|never|no|avoid|without|only|unless|in
 
 def propose(episodes: Iterable[Episode], state_tools: StateTools | None = None) -> list[Rule]:
     """For one agent's runs. The strongest rule of each source comes first, then the next of each."""
-    projects: dict[str | None, list[Episode]] = defaultdict(list)
-    for run in sorted(episodes, key=lambda run: (run.digest.time, run.digest.id), reverse=True):
-        if run.is_usable:
-            projects[run.project].append(run)
+    usable = sorted((r for r in episodes if r.is_usable), key=lambda r: (r.digest.time, r.digest.id), reverse=True)
     rules: list[Rule] = []
-    for folder, runs in projects.items():
+    for folder, runs in _projects(usable):
         project, has_users = Project(runs), 2 * sum(run.user is not None for run in runs) >= len(runs)
         sources = corrections(project), fixes(project), practices(project, state_tools or StateTools())
         for finding in filter(None, chain(*zip_longest(*sources))):
             rule = _rule(finding, folder, has_users)
             is_new = not any(old.ids & rule.ids or (rule.topic and old.topic == rule.topic) for old in rules)
-            if is_new and has_support(rule.users) and len(rule.text) <= MAX_RULE_CHARS:
+            is_said = any(old.text == rule.text and _contains(old.project, folder) for old in rules)
+            # A folder that holds several projects must not take on the ways of one of them.
+            is_own = any(run.project == folder for run in finding.runs)
+            if is_new and is_own and not is_said and has_support(rule.users) and len(rule.text) <= MAX_RULE_CHARS:
                 rules.append(rule)
     return rules
+
+
+def _projects(runs: Sequence[Episode]) -> Iterator[tuple[str | None, list[Episode]]]:
+    """Each working folder with the runs in it and below it, outer folders first."""
+    folders = sorted({run.project for run in runs}, key=lambda folder: folder or "")
+    for folder in folders:
+        inner = {each for each in folders if _contains(folder, each)}
+        if len(its := [run for run in runs if run.project in inner]) >= MIN_SUPPORT:
+            yield folder, its
+
+
+def _contains(root: str | None, folder: str | None) -> bool:
+    return root == folder or bool(root and folder and folder.startswith(f"{root}/"))
 
 
 def _rule(finding: Finding, folder: str | None, has_users: bool) -> Rule:

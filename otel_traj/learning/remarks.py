@@ -23,6 +23,11 @@ _PASTED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILIN
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|[;\n]|\s[-\u2013\u2014]+\s|\u2014|,? but ")
 _OBJECTION = r"no(?=[,.!:]|$)|nope|wrong(?=[,.!:]|$)|again(?=[,:])|actually|that(?:'s| is) (?:not \w+|wrong|incorrect)"
 _REMINDER = r"i (?:already )?(?:said|told you|asked(?: you)?)(?: to)?|remember(?: to)?|next time|from now on|in future"
+_BRIEF = (
+    r"(?:be|keep (?:it|this|answers|replies)) (?:more )?(?:brief|concise|succinct)|more concise(?:ly)?|rambling"
+    r"|(?:make|keep) it shorter|^shorter(?=\W*(?:please\W*)?$)|too much text"
+    r"|(?:short|shorter|brief) (?:answer|reply|response|version)s?|less (?:wordy|verbose)|to the point"
+)
 _LEAD = re.compile(
     rf"(?i)^(?:(?:{_OBJECTION}|{_REMINDER}|please|also|and|but|just|ok(?:ay)?|hmm+|(?:can|could) you"
     r"|you should(?! not))\b[\s,.!:]*|[-*\u2022\s]+)+"
@@ -31,6 +36,12 @@ _TAIL = re.compile(r"(?i)(?:[\s,]+(?:please|thanks|thank you|again|next time))*[
 _OBJECTS = re.compile(
     rf"(?i)^\W*(?:{_OBJECTION})|\b(?:{_REMINDER}|instead|you (?:should|forgot|didn't)|too (?:\w+))\b|, not \w"
     r"|(?:^|[.!,]\s+|please )(?:always|never|don't|do not|stop|avoid|we (?:always |never )?use)\b"
+    rf"|^no [a-z]|\bi (?:hate|dislike|don't like)\b|\bwhy (?:did|do|are) you\b|\b(?:rather than|{_BRIEF})\b"
+)
+# It corrects a reply, unless that asked a question.
+_POLITE = re.compile(
+    r"(?i)(?:^|[.!,] )(?:please|(?:can|could) you(?: please)?) "
+    r"(?:answer|be|cite|format|include|keep it|reply|respond|use|\w+ (?:it|that) without) "
 )
 # Verbs of manner. "Cancel it" asks for one thing, however often it is said.
 _INSTRUCTION = re.compile(
@@ -42,7 +53,7 @@ _COMMENT_INSTRUCTION = re.compile(
     r"(?i)(?:add|remove|name|set|try|go|let|limit|list|lose|prefer|shorten|have|get|fewer|less|more) "
     r"|.* (?:should|must)\b"
 )
-_ONE_THING = re.compile(r"(?i)\b(?:my|mine|the|this|that|these|those|one)\b")
+_ONE_THING = re.compile(r"(?i)\b(?:it|my|mine|the|this|that|these|those|one)\b")
 _LIKING = re.compile(r"(?i)\b(?:good|great|nice|love[dy]?|lovely|liked?|perfect|excellent|thanks?|well done|fine)\b")
 # Complaints that say what to do, and the instruction for each.
 _SUBJECT = r"(?:(?:it|this|that|there|(?:the|your|this) \w+)(?:'s| is| was| are| were| has| had)? )?"
@@ -51,6 +62,16 @@ _COMPLAINTS = [
     (re.compile(f"(?i){pattern}"), instruction)
     for pattern, instruction in (
         (rf"{_SUBJECT}{_DEGREE}too (?:long|wordy|verbose|lengthy)", "Keep it short"),
+        (rf"(?!.*\b(?:not?|don't|too (?!much)|never)\b)(?:\w+,? ){{0,3}}(?:{_BRIEF})", "Keep it short"),
+        (
+            r"(?:always )?(?:have )?(?:ask|confirm|check with)(?:ed)?(?: with)?(?: me| us)?(?: to confirm"
+            r"| for (?:confirmation|permission|approval))?(?: first)? before (.+)",
+            r"Ask for confirmation before \1",
+        ),
+        (
+            r"(?:don't|do not|never) (.+) without (?:asking|confirming|confirmation|permission)(?: me| us)?(?: first)?",
+            r"Ask for confirmation before you \1",
+        ),
         (rf"{_SUBJECT}{_DEGREE}too (?:short|brief)", "Make it longer"),
         (rf"{_SUBJECT}{_DEGREE}too many (.+)", r"Use fewer \1"),
         (rf"{_SUBJECT}{_DEGREE}too much (.+)", r"Use less \1"),
@@ -75,6 +96,8 @@ class Remark(Struct, frozen=True, gc=False):
 
     text: str
     is_instruction: bool
+    # A complaint in a message may be about anything, so it only backs what others asked for.
+    is_aside: bool = False
 
 
 def remarks_of(run: Trajectory, transcript: Transcript | None, requests: Sequence[Message]) -> list[Remark]:
@@ -83,7 +106,7 @@ def remarks_of(run: Trajectory, transcript: Transcript | None, requests: Sequenc
     found = [*_in_feedback(run), *(_in_messages(transcript, requests, results) if transcript else ())]
     # A user may paste what a tool said.
     own = (remark for remark in found if f" {' '.join(words_of(remark.text))} " not in f" {results} ")
-    return list(dict.fromkeys(own))[:_MAX_REMARKS]
+    return sorted(dict.fromkeys(own), key=lambda remark: remark.is_aside)[:_MAX_REMARKS]
 
 
 def _in_feedback(run: Trajectory) -> Iterator[Remark]:
@@ -103,16 +126,17 @@ def _in_feedback(run: Trajectory) -> Iterator[Remark]:
 
 
 def _in_messages(transcript: Transcript, requests: Sequence[Message], results: str) -> Iterator[Remark]:
-    own, has_reply = {id(message) for message in requests}, False
+    own, reply = {id(message) for message in requests}, None
     for message in (message for turn in transcript.main_turns for message in turn.messages):
-        has_reply = has_reply or message.role == "assistant"
-        if has_reply and id(message) in own:
+        reply = message if message.role == "assistant" else reply
+        if reply and id(message) in own:
             text = without_recalled(typed_text(message))[:_READ_CHARS].replace("\u2019", "'")
-            for sentence in _sentences(text) if _OBJECTS.search(text) else ():
+            objects = _OBJECTS.search(text) or (_POLITE.search(text) and "?" not in reply.text)
+            for sentence in _sentences(text) if objects else ():
                 remark = _remark(sentence)
                 is_wish = re.match(r"(?i)i(?:'d)? (?!prefer|hate|dislike|don't like)|(?:\w+ )?needs? |where", sentence)
-                if remark.is_instruction and not is_wish and not _is_about_data(remark.text, results):
-                    yield remark
+                if not _is_about_data(remark.text, results):
+                    yield remark if remark.is_instruction and not is_wish else Remark(sentence, False, is_aside=True)
 
 
 def _is_about_data(text: str, results: str) -> bool:

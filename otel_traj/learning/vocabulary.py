@@ -7,7 +7,8 @@ from functools import lru_cache
 _WORD = re.compile(r"[^\W\d_]+(?:'[a-z]+)?")
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NAME = re.compile(r"(?!.*\d{4})[A-Za-z_][\w.-]{0,63}", re.ASCII)
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|er|es|ly|e|(?<!s)s)$")
+_ENDING = re.compile(r"(?<=\w{3})(?:ation|ing|ed|er|es|ly|e|(?<!s)s)$")
+_DOUBLED = re.compile(r"(?<=\w{2})(\w)\1$")
 
 
 def listed(words: str) -> frozenset[str]:
@@ -36,6 +37,13 @@ ADVICE_WORDS = listed(
     task tell text thing three time tool try turn twice two unchanged unless use user valid validate value verify want
     whenever within word work write wrong"""
 )
+# The last words of names whose values are somebody's own.
+_PERSONAL = listed(
+    """account address age amount assignee attendee auth author balance bcc birth buyer card cc city client company
+    contact cost credentials customer dob email employee guest host id ids key login manager member name org owner pass
+    passenger password path patient payee person phone pin price profile pwd recipient reviewer salary secret sender ssn
+    street sum tenant to token total url user username who year zip"""
+)
 
 
 def words_of(text: str) -> list[str]:
@@ -52,9 +60,13 @@ def is_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
 
+def is_personal(name: str) -> bool:
+    return not _PERSONAL.isdisjoint(name_words(name)[-1:])
+
+
 @lru_cache(maxsize=8192)
 def stem(word: str) -> str:
-    return _ENDING.sub("", word)
+    return _DOUBLED.sub(r"\1", _ENDING.sub("", word))
 
 
 def stems(words: Iterable[str]) -> set[str]:

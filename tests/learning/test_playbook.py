@@ -64,6 +64,13 @@ def test_each_projects_text_keeps_to_the_cap():
     assert count_tokens(playbook_text(revise(rules, [], max_tokens=55).rules, "/a")) <= 55
 
 
+def test_a_full_playbook_makes_room_for_a_rule_with_twice_the_support():
+    last = [rule("a", pinned=True), rule("b")]
+    cap = count_tokens(playbook_text(last))
+    assert edits(last, [rule("c", users=[0] * 5)], max_tokens=cap) == []
+    assert edits(last, [rule("c", users=[0] * 6)], max_tokens=cap) == [("remove", "b"), ("add", "c")]
+
+
 def test_erasure_withdraws_support():
     rules = [rule("a", users=[1, 2, 3, 3], pinned=True), written_rule("Be kind.")]
     shrunk, _ = without_runs(rules, {"a3"})
