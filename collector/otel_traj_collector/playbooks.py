@@ -315,7 +315,9 @@ class Playbooks:
 
 
 def _shown(version: Version, project: str | None = None) -> ShownVersion:
-    text = playbook_text(version.rules, project)
+    """If all its rules are one project's, that one need not be named."""
+    projects = {rule.project for rule in version.rules}
+    text = playbook_text(version.rules, projects.pop() if project is None and len(projects) == 1 else project)
     return ShownVersion(**structs.asdict(version), text=text, tokens=count_tokens(text))
 
 

@@ -103,6 +103,12 @@ def shared_folder(path: str) -> str:
     return _HOME.sub("~", _FOLDER_SEPARATOR.sub("/", path).rstrip("/")) or "/"
 
 
+def local_folder(project: str, beside: str) -> str:
+    """With the home folder that `beside` is in, if any, for the `~` of a shared folder."""
+    home = _HOME.match(_FOLDER_SEPARATOR.sub("/", beside))
+    return home[0] + project[1:] if home and project.partition("/")[0] == "~" else project
+
+
 def written_rule(text: str, project: str | None = None) -> Rule:
     """A person's own."""
     text = _line(text)

@@ -2,13 +2,16 @@
 
 import random
 from itertools import count
+from pathlib import Path
 
 import pytest
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from otel_traj.document import Feedback
 from otel_traj.formats.importers.chat_logs import read_log
 from otel_traj.learning import episode, playbook_text, propose, written_rule
+from otel_traj_collector.cli.instructions import rules_for
 from support.tries import call, run
 
 NUMBERS = count()
@@ -250,6 +253,8 @@ def test_a_project_takes_in_its_folders_and_colleagues_checkouts(folders, projec
     rules = propose(map(episode, [*runs, once(None, shell("ls"), cwd="/src")]))
     assert [rule.project for rule in rules] == [project]
     assert all("pnpm" in playbook_text(rules, cwd) for cwd in folders)
+    assert rules_for(to_builtins(rules), Path(folders[0]))
+    assert not rules_for(to_builtins(rules), Path(f"{folders[0]}2"))
 
 
 @pytest.mark.parametrize(

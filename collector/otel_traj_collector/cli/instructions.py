@@ -11,6 +11,7 @@ from pathlib import Path
 from otel_traj.client.requests import Json
 from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj.learning import Rule, playbook_text
+from otel_traj.learning.playbook import local_folder
 from otel_traj_collector import display
 from otel_traj_collector.terminal import one_line
 
@@ -41,8 +42,8 @@ def rules_for(rules: list[Json], folder: Path) -> dict[str, str]:
     for rule in rules:
         if rule["project"] is None:
             texts[rule["id"]] = rule["text"]
-        elif Path(rule["project"]).is_absolute():
-            project = Path(os.path.realpath(rule["project"]))
+        elif os.path.isabs(path := os.path.expanduser(local_folder(rule["project"], str(folder)))):
+            project = Path(os.path.realpath(path))
             if _repository(project) != root:
                 continue
             if folder.is_relative_to(project):
