@@ -1,5 +1,6 @@
 import json
 import os
+from itertools import count
 
 import pytest
 import skills_ref
@@ -181,8 +182,10 @@ def test_rules_are_shown_and_changed_and_the_trial_is_reported(run, shelf, tmp_p
         client.create("shop", run_data("Help"))
         assert "A rule needs three runs" in run("learn")
         assert "Version 1 is on trial" in run("playbook", "--add", "Be \x1b[2Jbrief.", "--add", "Be kind.")
-        for number in range(40):
-            given = client.playbook_text("shop", run_id=str(number))
+        # Sides take turns, since a random split may leave so few runs undecided.
+        offers = (client.playbook_text("shop", run_id=str(number)) for number in count())
+        sides = [next(given for given in offers if given["version"] == version) for version in (0, 1)]
+        for number, given in enumerate(sides * 20):
             data = run_data(
                 "Help", attributes=given["attributes"], input_tokens=1134 * given["version"], output_tokens=100
             )

@@ -1,3 +1,5 @@
+from itertools import count
+
 import msgspec
 from playwright.sync_api import expect
 
@@ -30,8 +32,10 @@ def test_rules_are_learnt_tried_changed_and_rolled_back(shelf, page, complaints)
         press("Learn from its runs")
         expect(page.locator("h1")).to_have_text(f"{AGENT}, version 1 on trial")
         expect(page.locator(".rules a[href^='/trajectories/']")).to_have_count(3)
-        for number in range(40):
-            given = client.playbook_text(AGENT, run_id=str(number))
+        # Sides take turns, since a random split may leave so few runs undecided.
+        offers = (client.playbook_text(AGENT, run_id=str(number)) for number in count())
+        sides = [next(given for given in offers if given["version"] == version) for version in (0, 1)]
+        for given in sides * 20:
             shelf.add(
                 run_data("Help", attributes=given["attributes"], input_tokens=1200, output_tokens=34),
                 AGENT,
