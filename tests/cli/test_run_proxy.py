@@ -99,6 +99,8 @@ OPENAI, ANTHROPIC, GEMINI = PROVIDERS
         ("codex", "home/.codex/config.toml", f'openai_base_url = "{GATEWAY}"', [OPENAI]),
         ("opencode", "home/.config/opencode/opencode.jsonc", f'{{"openai": {{"baseURL": "{GATEWAY}"}}}}', [OPENAI]),
         ("node", "home/.codex/config.toml", f'openai_base_url = "{GATEWAY}"', []),
+        ("@anthropic-ai/claude-code@2", "home/.claude/settings.json", f'"{ANTHROPIC}": "{GATEWAY}"', [ANTHROPIC]),
+        ("claude-opus-4", "home/.claude/settings.json", f'"{ANTHROPIC}": "{GATEWAY}"', []),
         ("node", "app/cypress.json", json.dumps({"baseUrl": GATEWAY}), []),
         ("node", "app/config.yaml", f"model: gpt-5\n# base_url: {GATEWAY}\nbase_url: {PROVIDERS[OPENAI]}", []),
         ("node", "app/.env", f"OPENAI_API_KEY=k\nBASE_URL={GATEWAY}\nLANGFUSE_BASE_URL={GATEWAY}", []),
@@ -121,22 +123,29 @@ def test_a_gateway_in_a_config_file_is_left_alone(tmp_path, program, file, text,
     ("variable", "sent", "is_forwarded"),
     [
         ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer sk-proj-1"}}, True),
-        ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer exported"}}, False),
+        ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer other"}}, False),
         ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer sk-proj-1", "Helicone-Auth": "Bearer 2"}}, False),
         ("OPENAI_BASE_URL", {"headers": {"Authorization": "Bearer sk-or-v1-1"}}, False),
         ("OPENAI_BASE_URL", {}, False),
         ("ANTHROPIC_BASE_URL", {"headers": {"Authorization": "Bearer sk-ant-oat01-1"}}, True),
-        ("ANTHROPIC_BASE_URL", {"headers": {"x-api-key": "exported"}}, False),
+        ("ANTHROPIC_BASE_URL", {"headers": {"x-api-key": "other"}}, False),
         ("GOOGLE_GEMINI_BASE_URL", {"params": {"key": "AIza1"}}, True),
     ],
 )
 def test_a_provider_that_nobody_named_gets_only_requests_with_its_keys(tmp_path, llm, variable, sent, is_forwarded):
     llm.default = Answer([b"fine"])
-    found, _ = base_urls.upstreams({"OPENAI_API_KEY": "exported"}, tmp_path, ["node"])
+    found, _ = base_urls.upstreams({"OPENAI_API_KEY": "sk-proj-1"}, tmp_path, ["node"])
     with Proxy([found[variable]._replace(url=llm.url)]) as proxy:
         response = httpx.post(f"{proxy.urls[0]}/any", content=b"{}", trust_env=False, verify=False, **sent)
     assert len(llm.requests) == is_forwarded
     assert ("fine" if is_forwarded else f"Export {variable}") in response.text
+
+
+def test_a_provider_is_left_alone_if_the_proxy_would_refuse_its_exported_key(tmp_path):
+    keys = {"OPENAI_API_KEY": "unusual", "GEMINI_API_KEY": "AIza1", "GOOGLE_API_KEY": "for maps"}
+    found, (note,) = upstreams(keys, tmp_path)
+    assert (list(found), OPENAI in note, "unusual" in note) == ([ANTHROPIC, GEMINI], True, False)
+    assert list(base_urls.upstreams(keys, tmp_path, ["node"], every_provider=True)[0]) == list(PROVIDERS)
 
 
 def test_gemini_cli_gets_a_base_url_only_if_it_would_start_with_one(tmp_path):

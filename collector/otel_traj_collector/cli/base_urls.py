@@ -1,6 +1,7 @@
 """The variables with which `otel-traj run --proxy` steers a program, and where they pointed before."""
 
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ class _Provider(NamedTuple):
     address: str
     # The first is its SDKs' own. LangChain, LiteLLM and LlamaIndex read the others.
     variables: tuple[str, ...]
+    key_variables: tuple[str, ...]
     # How the keys that it issues begin.
     key_pattern: bytes
 
@@ -28,18 +30,21 @@ _PROVIDERS = (
         "openai",
         "https://api.openai.com/v1",
         ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+        ("OPENAI_API_KEY",),
         rb"sk-(?:proj|svcacct|admin|None)-|sk-[\w-]*T3BlbkFJ|ek_",
     ),
     _Provider(
         "anthropic",
         "https://api.anthropic.com",
         ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
         rb"sk-ant-",
     ),
     _Provider(
         "gemini",
         "https://generativelanguage.googleapis.com",
         (_GEMINI_VARIABLE, "GEMINI_API_BASE"),
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         rb"AIza|AQ\.|ya29\.|auth_tokens/",
     ),
 )
@@ -83,6 +88,11 @@ def upstreams(
             if every_provider:
                 raise SetupError(_NO_GEMINI_AUTH_TYPE.replace("record", "replay"))
             notes.append(_NO_GEMINI_AUTH_TYPE)
+        elif not every_provider and (key := _foreign_key(provider, environment)):
+            notes.append(
+                f"otel-traj leaves {variable} unset, since {key} may be a gateway's. "
+                f"Export it, for example as {provider.address}, and --proxy records those calls."
+            )
         else:
             found[variable] = Guess(provider.address, variable, re.compile(provider.key_pattern))
     for name, upstream in found.items():
@@ -103,6 +113,13 @@ def redirected(
     if isinstance(anthropic, Guess) or urlsplit(anthropic).hostname == "api.anthropic.com":
         added["ENABLE_TOOL_SEARCH"] = environment.get("ENABLE_TOOL_SEARCH", "true")
     return added
+
+
+def _foreign_key(provider: _Provider, environment: Mapping[str, str]) -> str | None:
+    """The variable of an exported key, if the proxy would refuse each. Only the program knows where that belongs."""
+    keys = {name: key for name in provider.key_variables if (key := environment.get(name, "").strip())}
+    is_own = any(re.match(provider.key_pattern, os.fsencode(key)) for key in keys.values())
+    return None if is_own else next(iter(keys), None)
 
 
 def _is_gemini_cli_without_auth_type(environment: Mapping[str, str], folder: Path, command: Sequence[str]) -> bool:

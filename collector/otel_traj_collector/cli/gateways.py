@@ -41,15 +41,26 @@ _AGENT_FILES = {
     "codex": ("$CODEX_HOME/*.toml", "$HOME/.codex/*.toml", ".codex/config.toml"),
     "crush": ("$XDG_CONFIG_HOME/crush/crush.json",),
     "goose": ("$XDG_CONFIG_HOME/goose/config.yaml",),
-    "mini": ("$XDG_CONFIG_HOME/mini-swe-agent/.env",),
-    "openclaw": ("$HOME/.openclaw/openclaw.json", "$HOME/.openclaw/.env"),
-    "opencode": ("$OPENCODE_CONFIG", "$XDG_CONFIG_HOME/opencode/*.json*", "opencode.json*", ".opencode/opencode.json*"),
+    "mini": (
+        *("$MSWEA_GLOBAL_CONFIG_DIR/.env", "$XDG_CONFIG_HOME/mini-swe-agent/.env"),
+        "$HOME/Library/Application Support/mini-swe-agent/.env",
+    ),
+    "openclaw": (
+        *("$OPENCLAW_CONFIG_PATH", "$OPENCLAW_STATE_DIR/openclaw.json", "$OPENCLAW_STATE_DIR/.env"),
+        *("$OPENCLAW_HOME/.openclaw/openclaw.json", "$HOME/.openclaw/openclaw.json", "$HOME/.openclaw/.env"),
+    ),
+    "opencode": (
+        *("$OPENCODE_CONFIG", "$OPENCODE_CONFIG_DIR/opencode.json*", "$XDG_CONFIG_HOME/opencode/*.json*"),
+        *("opencode.json*", ".opencode/opencode.json*"),
+    ),
     "openhands": ("$HOME/.openhands/*settings.json", "$HOME/.openhands/config.toml"),
-    "pi": ("$HOME/.pi/agent/models.json",),
+    "pi": ("$PI_CODING_AGENT_DIR/models.json", "$HOME/.pi/agent/models.json"),
     "qwen": ("$HOME/.qwen/settings.json", "$HOME/.qwen/.env", ".qwen/settings.json", ".qwen/.env"),
 }
+# An agent's program or package, and no model that is named after it, such as `claude-opus-4`.
+_AGENT_WORD = re.compile(r"([a-z]+)(?:-(?:ai|chat|cli|code|coding-agent|extra|swe-agent))?(?:@.*|\.(?:cmd|exe|m?js))?")
 # Anthropic's SDKs read these in any program.
-_PROFILES = ("$ANTHROPIC_CONFIG_DIR/configs/*.json", "$XDG_CONFIG_HOME/anthropic/configs/*.json")
+_PROFILES = ("$ANTHROPIC_CONFIG_DIR/configs/*.json", "$HOME/.config/anthropic/configs/*.json")
 
 
 def home_in(environment: Mapping[str, str]) -> Path:
@@ -103,8 +114,8 @@ def _config_files(
         return [] if not start else _matching(Path(start), rest) if rest else [Path(start)]
 
     yield from ((file, ["anthropic"]) for pattern in _PROFILES for file in files_at(pattern))
-    programs = [word for word in command if not re.search(r"\s", word)]
-    for agent in {re.split(r"[-@.]", Path(word).name)[0] for word in programs} & _AGENT_FILES.keys():
+    words = (_AGENT_WORD.fullmatch(Path(word).name) for word in command)
+    for agent in sorted({word[1] for word in words if word} & _AGENT_FILES.keys()):
         yield from ((file, []) for pattern in _AGENT_FILES[agent] for file in files_at(pattern))
     paths = _paths_in(folder, command)
     places = dict.fromkeys([folder, *(path if path.is_dir() else path.parent for path in paths)])
