@@ -4,12 +4,17 @@ import json
 from types import SimpleNamespace
 
 import httpx
+import msgspec
 import pytest
 
 import otel_traj
+from otel_traj.document import Trajectory
+from otel_traj.learning.effects import StateTools
+from otel_traj.simulation.cases import Change, cases_of
 from otel_traj.store.judge import Ranks
-from otel_traj.store.playbooks import PlaybookRows
+from otel_traj.store.playbooks import PlaybookRows, newest_keys
 from otel_traj.store.records.filters import Filters
+from otel_traj.store.stats import compute_overview
 from support import cli_in_process as cli
 from support import parquet
 from support.agent_loop import calling
@@ -58,7 +63,11 @@ def test_replayed_steps_are_not_counted_or_trained_on(shelf, forked, tmp_path):
     assert forked.before[-1]["ids"] == [forked.origin]
     database, url = shelf.service.backend.database, ("--url", shelf.service.url)
     assert Ranks(database).members(Filters(ORG, group="g"), 9) == ([forked.origin], 1)
-    data = shelf.http.get(f"{RUNS}/{forked.fork}").json()["data"]
+    assert len(newest_keys(database, Filters(ORG), 9)) == 1
+    runs = [msgspec.convert(shelf.http.get(f"{RUNS}/{run}").json(), Trajectory) for run in (forked.origin, forked.fork)]
+    _, skipped = cases_of(runs[1:], runs, Change("m"), StateTools())
+    assert [(each.id, "it is a fork" in each.reason) for each in skipped] == [(forked.fork, True)]
+    data = runs[1].data
     assert data["metadata"]["input_tokens"] == data["turns"][1]["input_tokens"]
 
     cli.otel_traj("export", "--to", "parquet", "-o", tmp_path, *url)
@@ -72,6 +81,8 @@ def test_replayed_steps_are_not_counted_or_trained_on(shelf, forked, tmp_path):
         r for r in parquet.read(tmp_path, "turns", "trajectory_id", "turn", "cost_usd") if forked.fork in r
     )
     assert (turn, cost > 0) == (1, True)
+    assert compute_overview(database, Filters(ORG)).fork_cost_usd.value == cost
+    assert " in 1 fork<" in shelf.http.get("/overview").text
     assert (forked.origin, cost) in parquet.read(tmp_path, "runs", "fork_of", "cost_usd")
     assert parquet.read(tmp_path, "tool_calls", "trajectory_id") == [(forked.origin,)]
     assert parquet.read(tmp_path, "messages", "text", "context").count(("Refund order 7.", False)) == 1
@@ -83,6 +94,9 @@ def test_replayed_steps_are_not_counted_or_trained_on(shelf, forked, tmp_path):
     assert weights == [[0, 1], [1, 1]]
     assert exported("trl-sft")[0]["completion"] == [{"role": "assistant", "content": "Fixed."}]
     assert [len(group["trajectories"]) for group in exported("art")] == [1]
+    # The fork has the better reward, and so would be chosen over its origin.
+    pairs = cli.otel_traj("export", "--to", "trl-dpo", *url)
+    assert (pairs.stdout, "it is a fork" in pairs.stderr) == ("", True)
     steps = [step for step in exported("atif")[0]["steps"] if step["source"] == "agent"]
     assert [step.get("is_copied_context") for step in steps] == [True, None]
     for to in ("trajectory", "otlp", "atif"):

@@ -49,6 +49,8 @@ SELECT model, {_SPENDING} FROM (
 ) shares GROUP BY model
 """
 
+_FORKS = "SELECT sum(cost_usd), count(cost_usd) FROM otel_traj.trajectories t WHERE t.fork_of IS NOT NULL AND {}"
+
 _FAILING_TOOLS = f"""{TOOL_ERRORS}, failing AS (
     SELECT tool, count(*) AS errors, count(DISTINCT key) AS runs, count(*) OVER () AS tools FROM failures
     WHERE coalesce(tool = %(only)s, tool <> '') GROUP BY tool ORDER BY errors DESC, tool LIMIT {_MAX_TOOLS}
@@ -114,6 +116,8 @@ class FailingTool(NamedTuple):
 @dataclass(frozen=True)
 class Overview:
     totals: Totals
+    # Forks are in no other figure, but their live calls were paid for.
+    fork_cost_usd: Sum
     median_duration_ns: int | None
     width: Width
     periods: list[Period]
@@ -148,12 +152,15 @@ def compute_overview(database: Database, filters: Filters) -> Overview | None:
         cells = [_Cell._make((*row[:6], row[6:8], row[8:])) for row in selection.query(_CELLS, starts=edges[:-1])]
         models = _models(selection, cells, filters.model)
         tools = selection.query(_FAILING_TOOLS, only=filters.failed_tool and label(filters.failed_tool))
+        where, parameters = filters.where()
+        [fork_cost] = selection.connection.execute(_FORKS.format(where), parameters)
     by_period, by_agent = defaultdict[int, list[_Cell]](list), defaultdict[str, list[_Cell]](list)
     for cell in cells:
         by_period[cell.period].append(cell)
         by_agent[cell.agent_id].append(cell)
     return Overview(
         totals=_totals(cells),
+        fork_cost_usd=Sum(*fork_cost),
         median_duration_ns=None if median is None else round(median),
         width=width,
         periods=[Period(start, end, _totals(by_period[place])) for place, (start, end) in enumerate(pairwise(edges))],
