@@ -51,6 +51,8 @@ class Replay(Protocol):
 # Oldest first. The list is replaced and never changed, so that no reader needs a lock.
 open_replays: list[Replay] = []
 own_replay: ContextVar[Replay | None] = ContextVar("otel_traj.replay", default=None)
+# Of this process's `@tool` functions. We see each call of these, so one that we did not see was not made.
+tool_names: set[str] = set()
 
 
 def replay_now() -> Replay | None:

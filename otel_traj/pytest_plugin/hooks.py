@@ -20,7 +20,7 @@ from otel_traj.pipeline import convert_spans
 from otel_traj.pytest_plugin import MARKER, RECORD_FLAG
 from otel_traj.replay import replay
 from otel_traj.replay.effects import ToolEffects, recorded_uses
-from otel_traj.replay.replayer import ToolUse, placeholder_keys
+from otel_traj.replay.replayer import Replayer, ToolUse, placeholder_keys
 from otel_traj.replay.saving import recording_file
 
 _FOLDER = "replays"
@@ -48,7 +48,8 @@ class Hooks:
             if item.config.getoption(RECORD_FLAG):
                 self.effects = ToolEffects(self._record(options))
             else:
-                self.effects = ToolEffects(self._replay(item, options))
+                replayer = self._replay(item, options)
+                self.effects = ToolEffects(lambda: replayer.tool_calls, replayer)
         except Error as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
 
@@ -107,7 +108,7 @@ class Hooks:
         """Ends the block of a test whose body never ran, without asking for the calls that it never made."""
         self._block.__exit__(GeneratorExit, GeneratorExit(), None)
 
-    def _replay(self, item: pytest.Item, options: dict[str, Any]) -> Callable[[], list[ToolUse]]:
+    def _replay(self, item: pytest.Item, options: dict[str, Any]) -> Replayer:
         if not self._path.is_file():
             test = shlex.quote(f"{os.path.relpath(item.path)}::{item.nodeid.partition('::')[2]}")
             raise InvalidInputError(
@@ -117,8 +118,7 @@ class Hooks:
         if not block.may_go_live:
             for name, value in placeholder_keys(os.environ).items():
                 self._environment.setenv(name, value)
-        replayer = self._block.enter_context(block)
-        return lambda: replayer.tool_calls
+        return self._block.enter_context(block)
 
     def _record(self, options: dict[str, Any]) -> Callable[[], list[ToolUse]]:
         spans = self._spans = InMemorySpanExporter()

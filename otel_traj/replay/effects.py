@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from otel_traj import jsontext
+from otel_traj.capture.replaying import tool_names
 from otel_traj.document import Trajectory
 from otel_traj.document.record import standard_data
 from otel_traj.learning.effects import StateTools, effect_of
 from otel_traj.replay.comparing import as_lines, is_same
 from otel_traj.replay.recording import RecordedCall
-from otel_traj.replay.replayer import ToolUse
+from otel_traj.replay.replayer import Replayer, ToolUse
 from otel_traj.replay.tools import RecordedTool, tools_after, unasked_tools
 
 _SHOWN_CHARS = 200
@@ -30,14 +31,15 @@ class _Expected(NamedTuple):
 class ToolEffects:
     """What the fixture `tool_effects` gives. The order of calls never counts."""
 
-    def __init__(self, calls: Callable[[], list[ToolUse]]) -> None:
+    def __init__(self, calls: Callable[[], list[ToolUse]], replayer: Replayer | None = None) -> None:
         self._calls = calls
+        self._replayer = replayer
         self._state_tools = StateTools.from_environment()
         self._expected: list[_Expected] = []
 
     @property
     def calls(self) -> list[ToolUse]:
-        """Each call so far that a reply asked for, or that a `@tool` function got: its `name` and `arguments`."""
+        """Each call so far that a `@tool` function got, or that a reply asked of another tool."""
         return self._calls()
 
     def assert_called(self, name: str, /, **arguments: Any) -> None:
@@ -56,6 +58,7 @@ class ToolEffects:
         calls = self.calls
         if found := next(filter(_Expected(name, arguments).fits, calls), None):
             _fail(f"This call should not have been made: {_shown(*found)}", calls)
+        self._require_seen([name])
 
     def assert_no_other_changes(self) -> None:
         """Each call that may change state has an `assert_called` or `assert_called_with` of its own before this."""
@@ -66,6 +69,16 @@ class ToolEffects:
             listed = "".join(f"\n  {_shown(*call)}" for call in others)
             advice = f"If a tool only reads, say so: OTEL_TRAJ_STATE_TOOLS='!{others[0].name}'"
             _fail(f"These calls may change state, and no assertion expects them:{listed}\n{advice}", calls)
+        records = self._replayer.recording.records if self._replayer else ()
+        offered = (tool.name for record in records for tool in standard_data(record).tools)
+        self._require_seen(name for name in offered if may_change_state(name, {}, self._state_tools))
+
+    def _require_seen(self, names: Iterable[str]) -> None:
+        """A live reply does not pass the replayer."""
+        __tracebackhide__ = True
+        if self._replayer and self._replayer.is_live and (unseen := sorted({*names} - tool_names)):
+            problem = f"The replay went live, so calls of {unseen[0]} are unknown. Decorate it with @otel_traj.tool."
+            _fail(problem, self.calls)
 
     def _expect(self, expected: _Expected) -> None:
         __tracebackhide__ = True
@@ -92,14 +105,16 @@ def recorded_uses(records: Iterable[Trajectory], run_tools: bool | Collection[st
     named = [run_tools] if isinstance(run_tools, str) else run_tools
     for record in records:
         skipped: set[str] = set()
-        for number, turn in enumerate(standard_data(record).turns, 1):
+        turns = standard_data(record).turns
+        decorated = tool_names | {run.name for turn in turns for run in turn.tool_runs if run.returned}
+        for number, turn in enumerate(turns, 1):
             is_skipped = turn.parent_tool_call_id in skipped
             call = RecordedCall(turn, record.id, number, number)
             for tool in (*unasked_tools(call), *tools_after(call)):
                 runs = not tool.returned or (named if isinstance(named, bool) else tool.name in named)
                 if tool.call_id and (is_skipped or not runs):
                     skipped.add(tool.call_id)
-                if not is_skipped:
+                if not is_skipped and (tool.returned or tool.name not in decorated):
                     yield tool
 
 

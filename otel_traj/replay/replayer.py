@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from otel_traj import jsontext
+from otel_traj.capture.replaying import tool_names
 from otel_traj.dialects import names
 from otel_traj.document import Failure, Message, Other, Part, ToolCall
 from otel_traj.document.fingerprints import shared_length
@@ -154,9 +155,10 @@ class Replayer:
 
     @property
     def tool_calls(self) -> list[ToolUse]:
-        """What the replayed replies asked for, and every call of a `@tool`, with the arguments that it was given."""
+        """Every call of a `@tool`, with the arguments that it was given, and what replies asked of other tools."""
         with self._lock:
-            return list(self._uses.values())
+            unmade = {tool for name, waiting in self._open_tools.items() if name in tool_names for tool in waiting}
+            return [use for key, use in self._uses.items() if key not in unmade]
 
     def answer(
         self,

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 
+import httpx
 import pytest
 
 import otel_traj
@@ -27,6 +28,7 @@ import httpx
 import otel_traj
 
 SYSTEM = "Be kind."
+TOOLS = [{{"type": "function", "function": {{"name": name}}}} for name in ("refund", "book_seat")]
 ran = []
 
 @otel_traj.tool
@@ -47,14 +49,15 @@ def agent(task):
     messages = [{{"role": "system", "content": SYSTEM}}, {{"role": "user", "content": task}}]
     headers = {{"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}}
     while True:
-        body = {{"model": "m", "messages": messages}}
+        body = {{"model": "m", "messages": messages, "tools": TOOLS}}
         response = httpx.post("{url}/v1/chat/completions", json=body, headers=headers, trust_env=False)
         messages.append(said := response.raise_for_status().json()["choices"][0]["message"])
         if not said.get("tool_calls"):
             return said["content"]
         for call in said["tool_calls"]:
             name, asked = call["function"]["name"], json.loads(call["function"]["arguments"])
-            result = refund(str(uuid.uuid4()), **asked) if name == "refund" else "Found."
+            may_run = name == "refund" and asked.get("sum", 0) < 100
+            result = refund(str(uuid.uuid4()), **asked) if may_run else "Found."
             messages.append({{"role": "tool", "tool_call_id": call["id"], "content": result}})
 """
 HEAD = "import pytest, otel_traj, shop\n"
@@ -122,6 +125,33 @@ def test_a_test_is_recorded_redacted_and_then_replayed(suite, pytester):
     idle = suite("@pytest.mark.otel_traj_replay\ndef test_refund(): pass")
     idle.assert_outcomes(failed=1)
     idle.stdout.fnmatch_lines(["The program stopped early*"])
+
+
+def test_a_call_that_the_program_refused_was_not_made(suite):
+    source = """
+@pytest.mark.otel_traj_replay
+def test_limit(tool_effects):
+    shop.agent("Refund it all.")
+    tool_effects.assert_not_called("refund")
+    tool_effects.assert_no_other_changes()
+    with pytest.raises(AssertionError):
+        tool_effects.assert_called("refund")
+"""
+    suite(source, *script(sum=5000)).assert_outcomes(passed=1)
+    suite(source).assert_outcomes(passed=1)
+
+
+def test_no_assertion_passes_on_calls_that_a_live_replay_cannot_see(spans, llm, captured):
+    llm.script(reply("Done."))
+    with otel_traj.replay(convert_spans(spans), live=1) as replayed:
+        httpx.post(
+            f"{llm.url}/v1/chat/completions", json={"model": "m", "messages": [{"role": "user", "content": "?"}]}
+        )
+    effects = ToolEffects(lambda: replayed.tool_calls, replayed)
+    effects.assert_not_called("refund")
+    for assertion in (lambda: effects.assert_not_called("book_seat"), effects.assert_no_other_changes):
+        with pytest.raises(AssertionError, match="calls of book_seat are unknown"):
+            assertion()
 
 
 FAILING = """

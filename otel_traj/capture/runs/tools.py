@@ -43,6 +43,7 @@ class _Tool:
     def __init__(self, function: Callable[..., Any], name: str | None) -> None:
         self._function = function
         self._name = name or str(getattr(function, "__name__", type(function).__name__))
+        replaying.tool_names.add(self._name)
         self._signature: inspect.Signature | None = None
         with suppress(TypeError, ValueError):
             self._signature = inspect.signature(function)
