@@ -97,6 +97,13 @@ def test_a_program_without_hooks_reaches_no_model_and_must_not_stop_early(replay
     done = replay(TASKS[0], foreign=True)
     assert (done.returncode, done.stdout, llm.requests) == (1, "looked up\nIt has shipped.\n", [])
     assert "stopped early, after 2 of 4" in done.stderr
+    assert "The file holds 2 runs" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_program_that_fails_by_itself_keeps_its_status(recorded):
+    done = otel_traj("replay", recorded / "runs.jsonl", "--", "sh", "-c", "exit 7", env={"HOME": recorded}, check=False)
+    assert (done.returncode, "stopped early, after 0 of 4" in done.stderr) == (7, True)
 
 
 @pytest.mark.slow

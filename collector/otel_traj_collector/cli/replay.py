@@ -25,6 +25,9 @@ _NO_CALL = (
     "otel-traj saw no model call. It sees a Python that has otel-traj installed, and any program that takes its "
     "address from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL. If Python starts that, add --proxy."
 )
+_SEVERAL_RUNS = (
+    "The file holds {} runs, and all must be made. `run --output` adds to a file, so delete it before you record again."
+)
 
 
 def _read_live(_: click.Context, __: click.Parameter, value: str | None) -> "Live":
@@ -82,7 +85,7 @@ def replay(
 
     For example: otel-traj replay runs.jsonl -- python app.py. RUN is a file of trajectories, an id, or an id's first
     few digits. No model is asked, and no key is needed. Tools other than @tool functions do run. If a request differs
-    or the program stops early, the difference goes to standard error and the exit status is 1. Else it is COMMAND's.
+    or the program stops early, the cause goes to standard error and the exit status is not 0. Else it is COMMAND's.
     """
     from otel_traj.capture.command import OWN_ADDRESSES_VARIABLE
     from otel_traj.replay import remote
@@ -111,7 +114,10 @@ def replay(
             click.echo(f"otel-traj replay: {_ARGUMENT.sub(_as_option, str(error))}", err=True)
             if not replayer.replayed_count and not replayer.differences:
                 click.echo(_NO_CALL, err=True)
-            status = status if status < 0 else 1
+            elif len(recording.records) > 1 and not (replayer.differences or status):
+                click.echo(_SEVERAL_RUNS.format(len(recording.records)), err=True)
+            # A program that failed for a reason of its own, or was interrupted, keeps its status.
+            status = 1 if replayer.differences and status > 0 else status or 1
     if live is not None and not replayer.is_live and not status:
         click.echo("Every call was answered from the record, so no fork was stored.", err=True)
     exit_as(status)
