@@ -14,7 +14,7 @@ from otel_traj.client import Client
 from otel_traj.document import GAPS, Data, Media, Message, Trajectory, Turn, prompts, read_data, trajectory_id
 from otel_traj.document.record import require_whole
 from otel_traj.document.turn_prompts import growing_prompts
-from otel_traj.errors import InvalidInputError
+from otel_traj.errors import InvalidInputError, NotFoundError, UnavailableError
 from otel_traj.formats.files.json_values import Broken
 from otel_traj.formats.files.sources import Fault, Source, placed_values
 from otel_traj.providers import Request
@@ -53,7 +53,7 @@ class Recording:
         for record in self.records:
             data = read_data(record.data)
             if data is None or not data.turns:
-                raise InvalidInputError(f"Cannot replay {record.id}: it has no turns in the standard form. {_ADVICE}")
+                raise InvalidInputError(f"Cannot replay {record.id}: {_why_free_form(record.data)} {_ADVICE}")
             self.user_ids[record.id] = data.metadata.user_id or next(iter(data.metadata.other_user_ids or ()), None)
             before = len(self.calls)
             self.calls += [RecordedCall(turn, record.id, n, before + n) for n, turn in enumerate(data.turns, 1)]
@@ -120,8 +120,13 @@ def _records(run: object, url: str | None) -> Iterator[Trajectory]:
                 raise InvalidInputError(found.message)
             yield _record(found[1], found[0])
     elif isinstance(run, str) and run and not re.search(r"[/\\]|\.(?:jsonl?|ndjson|gz|zst)$", run):
-        with Client(url) as client:
-            yield _record(client.get(run), run)
+        try:
+            with Client(url) as client:
+                record = client.get(run)
+        except (NotFoundError, UnavailableError) as error:
+            error.args = (f"There is no file {run}, so it was taken for an id. {error}",)
+            raise
+        yield _record(record, run)
     else:
         raise InvalidInputError(f"There is no file {run}. Record one with `otel-traj run --output`.")
 
@@ -140,6 +145,16 @@ def _record(value: Any, place: str) -> Trajectory:
         return msgspec.convert(lacking | {key: item for key, item in value.items() if item is not None}, Trajectory)
     except msgspec.ValidationError as error:
         raise InvalidInputError(f"{place}: {error}.") from None
+
+
+def _why_free_form(data: object) -> str:
+    """A recording that was edited by hand is wrong in one field."""
+    if isinstance(data, dict) and data.get("turns"):
+        try:
+            msgspec.convert(data, Data)
+        except msgspec.ValidationError as error:
+            return f"its data is not in the standard form. {error}."
+    return "it has no turns in the standard form."
 
 
 def _why_inexact(data: Data, response_ids: set[str | None]) -> str | None:

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import httpx
 import pytest
@@ -311,6 +312,7 @@ def test_a_saved_test_passes_once_it_is_filled_in(suite, spans, shelf, pytester)
     cli.otel_traj("save-test", run_id, "--force", *url)
     assert path.read_text() == source
 
+    assert "There is no file refund, so it was taken for an id" in cli.error_line("save-test", "refund", *url)
     free_form = shelf.add({"task": "Hi"})
     assert "no turns in the standard form" in cli.error_line("save-test", free_form, *url)
     refusal = shelf.http.get(shelf.url(free_form, "/test"))
@@ -320,6 +322,9 @@ def test_a_saved_test_passes_once_it_is_filled_in(suite, spans, shelf, pytester)
 def test_a_file_is_saved_under_a_given_name(spans, pytester):
     [run] = convert_spans(spans)
     otel_traj.JsonlSink("run.jsonl").write({"id": run.id, "data": run.data})
+    Path("edited.jsonl").write_text(Path("run.jsonl").read_text().replace('"system"', '"System"'))
+    assert "$.turns[0].messages[0].role" in cli.error_line("save-test", "edited.jsonl")
+    assert "There is no file gone.jsonl" in cli.error_line("save-test", "gone.jsonl")
     assert "ASCII letters" in cli.error_line("save-test", "run.jsonl", "--name", "../x")
     cli.otel_traj("save-test", "run.jsonl", "--name", "refund", "-o", "new")
     assert sorted(path.name for path in (pytester.path / "new").iterdir()) == ["test_refund.jsonl", "test_refund.py"]

@@ -54,7 +54,7 @@ def _read_live(_: click.Context, __: click.Parameter, value: str | None) -> "Liv
     "--ignore",
     metavar="WHAT",
     multiple=True,
-    help="What may differ: model, system, tools, settings, or one setting such as temperature. Repeat it for more.",
+    help="What may differ: model, system, tools, times, ids, settings, or a setting's name. Repeat it for more.",
 )
 @click.option(
     "--allow", metavar="PATH", multiple=True, help="Send requests whose path ends so, such as /embeddings, for real."
@@ -94,7 +94,7 @@ def replay(
 
     if live is None and (output or live_tools):
         raise click.UsageError(f"{'--output' if output else '--live-tools'} is for a fork. Add --live.")
-    recording = _load(run, url)
+    recording = load_recording(run, url)
     replayer, tools = Replayer(recording, live=live, ignore=ignore, allow=allow), run_tools or run_tool
     agent, *others = {record.agent_id for record in recording.records}
     turn_capture_on(output, url, None if others or agent.startswith("unknown") else agent, None)
@@ -123,7 +123,7 @@ def replay(
     exit_as(status)
 
 
-def _load(run: str, url: str | None) -> "Recording":
+def load_recording(run: str, url: str | None) -> "Recording":
     from otel_traj.client import Client
     from otel_traj.replay.recording import Recording
     from otel_traj_collector.cli.options import whole_id

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from otel_traj.client import Client
 from otel_traj.errors import SetupError
-from otel_traj_collector.cli.options import url_option, whole_id
+from otel_traj_collector.cli.options import url_option
+from otel_traj_collector.cli.replay import load_recording
 from otel_traj_collector.terminal import note, one_line, write
 
 
@@ -29,11 +29,9 @@ def save_test(run: str, folder: Path, name: str | None, force: bool, url: str | 
 
     RUN is an id, its first few digits, or a file of documents. The test asserts the run's state-changing tool calls.
     """
-    from otel_traj.replay.recording import Recording
     from otel_traj.replay.saving import files_for_test
 
-    with Client(url) as client:
-        recording = Recording.load(run if Path(run).is_file() else whole_id(client, run), url=url)
+    recording = load_recording(run, url)
     files = {folder / file: content for file, content in files_for_test(recording, name).items()}
     try:
         if not force and (taken := next((path for path in files if path.exists() or path.is_symlink()), None)):
