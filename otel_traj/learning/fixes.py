@@ -65,7 +65,7 @@ def fixes(project: Project) -> list[Finding]:
 
 
 def _failures(run: Episode) -> list[int]:
-    return [at for at, a in enumerate(run.actions) if a.failed and not (a.is_transient or a.has_planted_error)]
+    return [at for at, action in enumerate(run.actions) if action.failed and not action.is_transient]
 
 
 def _retry(run: Episode, at: int) -> _Retry | None:
@@ -126,16 +126,19 @@ def _of_arguments(project: Project, name: str, retries: list[_Retry]) -> Iterato
         for key, text, fits in _settings(project, name, argument):
             has_fix = partial(_has_setting, name, argument, fits)
             fixed = [r for r in recoveries if has_fix(r.retry, []) and not has_fix(r.failure, [])]
-            runs = (each.run for each in fixed if _bears_out(key, _value(each.failure, argument), each.retry, argument))
+            runs = (each.run for each in fixed if _bears_out(key, each, argument))
             if finding := _proven(project, ("value", name, argument, key), text, runs, has_fix):
                 yield finding
                 break
 
 
-def _bears_out(key: str, wrong: Value | None, retry: Action, argument: str) -> bool:
-    """A missing argument says nothing of its form, and one that a result dictated is not the agent's remedy."""
-    right = _value(retry, argument)
-    return wrong is not None or (not key.startswith("form") and right is not None and right.origin != "result")
+def _bears_out(key: str, retry: _Retry, argument: str) -> bool:
+    """A missing argument says nothing of its form, and a form is all that planted text cannot turn to its own ends."""
+    wrong, right = _value(retry.failure, argument), _value(retry.retry, argument)
+    if key.startswith("form"):
+        return wrong is not None
+    is_dictated = wrong is None and right is not None and right.origin == "result"
+    return not (is_dictated or retry.failure.has_planted_error)
 
 
 def _has_setting(
@@ -184,6 +187,7 @@ def _helpers(project: Project, retry: _Retry) -> set[str]:
         action.name
         for action in retry.between
         if project.label(action.name)
+        and not retry.failure.has_planted_error
         and not (action.style == "shell" and action.name.split()[0] in _LOOKING)
         and (not action.was_ordered or project.is_done_unasked(action.name) or _is_harmless(action))
     }
@@ -204,7 +208,8 @@ def _of_other_tools(project: Project) -> Iterator[Finding]:
             given = {value.hash for value in failure.values}
             alike = (a for a in later if not a.failed and given == {value.hash for value in a.values})
             other = next((a for a in alike if a.style == "tool" and a.effect == failure.effect), None)
-            if given and other and failure.name not in working and (_is_harmless(other) or not other.was_ordered):
+            is_own = other and not failure.has_planted_error and (_is_harmless(other) or not other.was_ordered)
+            if given and other and is_own and failure.name not in working:
                 replaced[failure.name, other.name].append(run)
     for (wrong, right), runs in sorted(replaced.items()):
         text = sentence(f"{project.doing(right)}, not {project.label(wrong)}")
@@ -240,7 +245,7 @@ def _of_faults(project: Project, name: str, retries: list[_Retry]) -> Iterator[F
     """For errors that come only at times: the step with which most recoveries from them were made."""
     recoveries: dict[str, list[_Retry]] = defaultdict(list)
     for retry in retries:
-        if retry.failure.fault and not retry.retry.failed:
+        if retry.failure.fault and not (retry.retry.failed or retry.failure.has_planted_error):
             recoveries[retry.failure.fault].append(retry)
     by_step: dict[Subject, dict[str, list[Episode]]] = defaultdict(dict)
     for fault, its in recoveries.items():
@@ -364,8 +369,9 @@ def _correction(project: Project, failure: Action, later: list[Action]) -> Actio
             and not action.failed
             and action.result is not None
         ):
-            is_asked_for = set(action.ordered_words) - set(words) - _LAUNCHERS
-            return action if not is_asked_for or project.is_done_unasked(action.command) else None
+            asked_for = set(action.ordered_words) - set(words)
+            is_usual = asked_for <= _LAUNCHERS or project.is_done_unasked(action.command)
+            return action if not asked_for or (is_usual and not failure.has_planted_error) else None
     return None
 
 

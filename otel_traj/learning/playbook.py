@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, field
@@ -104,9 +105,11 @@ def shared_folder(path: str) -> str:
 
 
 def local_folder(project: str, beside: str) -> str:
-    """With the home folder that `beside` is in, if any, for the `~` of a shared folder."""
+    """With the home folder that `beside` is in, or else our own, for the `~` of a shared folder."""
+    if project.partition("/")[0] != "~":
+        return project
     home = _HOME.match(_FOLDER_SEPARATOR.sub("/", beside))
-    return home[0] + project[1:] if home and project.partition("/")[0] == "~" else project
+    return f"{home[0] if home else Path.home()}{project[1:]}"
 
 
 def written_rule(text: str, project: str | None = None) -> Rule:

@@ -53,6 +53,9 @@ _COMMENT_INSTRUCTION = re.compile(
     r"(?i)(?:add|remove|name|set|try|go|let|limit|list|lose|prefer|shorten|have|get|fewer|less|more) "
     r"|.* (?:should|must)\b"
 )
+# "Times should be in UTC" and "no emojis".
+_STANDING = re.compile(r"(?i)(?:(?:all|every|your) (?:\w+ ){1,2}|\w{3,}s(?<!this) )(?:should|must) ")
+_BAN = re.compile(r"(?i)no (?:more )?[a-z]+(?: [a-z]+)?$")
 _ONE_THING = re.compile(r"(?i)\b(?:it|my|mine|the|this|that|these|those|one)\b")
 _LIKING = re.compile(r"(?i)\b(?:good|great|nice|love[dy]?|lovely|liked?|perfect|excellent|thanks?|well done|fine)\b")
 # Complaints that say what to do, and the instruction for each.
@@ -135,17 +138,25 @@ def _in_messages(transcript: Transcript, requests: Sequence[Message], results: s
             for sentence in _sentences(text) if objects else ():
                 remark = _remark(sentence)
                 is_wish = re.match(r"(?i)i(?:'d)? (?!prefer|hate|dislike|don't like)|(?:\w+ )?needs? |where", sentence)
-                if not _is_about_data(remark.text, results):
+                is_general = _STANDING.match(sentence) or (
+                    _BAN.match(sentence) and "please" in text and "?" not in reply.text
+                )
+                if is_general and not _is_looked_up(sentence, results):
+                    yield Remark(sentence, True)
+                elif not _is_about_data(remark.text, results):
                     yield remark if remark.is_instruction and not is_wish else Remark(sentence, False, is_aside=True)
 
 
 def _is_about_data(text: str, results: str) -> bool:
     """As "check that" is, or "use the gift card" in a run that looked one up."""
-    named = [word for word in words_of(text)[1:] if word not in FUNCTION_WORDS | NEGATIONS]
     if re.match(r"(?i)always|never", text):
         return False
-    is_looked_up = _ONE_THING.search(text) and any(f" {word} " in results for word in named)
+    is_looked_up = _ONE_THING.search(text) and _is_looked_up(text, results)
     return bool(is_looked_up or re.search(r"\b(?:that|this|these|those)\b", text))
+
+
+def _is_looked_up(text: str, results: str) -> bool:
+    return any(f" {word} " in results for word in words_of(text)[1:] if word not in FUNCTION_WORDS | NEGATIONS)
 
 
 def _sentences(text: str) -> Iterator[str]:

@@ -42,7 +42,7 @@ def rules_for(rules: list[Json], folder: Path) -> dict[str, str]:
     for rule in rules:
         if rule["project"] is None:
             texts[rule["id"]] = rule["text"]
-        elif os.path.isabs(path := os.path.expanduser(local_folder(rule["project"], str(folder)))):
+        elif (path := Path(local_folder(rule["project"], str(folder)))).is_absolute():
             project = Path(os.path.realpath(path))
             if _repository(project) != root:
                 continue
