@@ -11,12 +11,14 @@ from msgspec import Struct, field, structs
 from otel_traj.background import Processor
 from otel_traj.document import format_time
 from otel_traj.document.outcome import total
+from otel_traj.errors import SetupError
 from otel_traj.judge.causes import grouped
 from otel_traj.learning import Blame, Digest, FailureRate, Mode, StateTools, Task, analyse, digest
 from otel_traj.learning.tasks import mean_pass_k, short_key, tasks_of
 from otel_traj.store.db.database import Database
 from otel_traj.store.failures import Cause, Causes, Inquiry, choose_sample, read_sample
 from otel_traj.store.records.filters import Filters
+from otel_traj_collector.http.replies import invalid
 
 # So that one request has a cost that the user can foresee.
 MAX_EXPLAINED_AT_ONCE = 200
@@ -223,3 +225,11 @@ def _evidence(run: Digest, tries: list[Digest]) -> list[str]:
         contrast = f"Of {len(tries)} tries of this task, {passed} succeeded."
         contrast += " This run's state-changing calls do not set it apart from them." * run.is_comparable
     return [contrast, *(f"Seen, but not thought decisive: {mark.detail}" for mark in run.marks), *run.notes]
+
+
+def state_tools_with(asked: str) -> StateTools:
+    """The service's own setting, corrected by a request's `state_tools`."""
+    try:
+        return StateTools(StateTools.from_environment().patterns + StateTools.parse(asked).patterns)
+    except SetupError as error:
+        raise invalid("state_tools", str(error).rstrip(".")) from None

@@ -14,13 +14,12 @@ from otel_traj.assembly.erasure import Subject
 from otel_traj.background import Processor
 from otel_traj.background.trials import remove_erased_support
 from otel_traj.document import Feedback, Trajectory, format_time
-from otel_traj.errors import Error, NotFoundError, SetupError
+from otel_traj.errors import Error, NotFoundError
 from otel_traj.formats.exporters.exporting import PAGE_SIZE, Export, each_once
 from otel_traj.formats.exporters.registry import Split
 from otel_traj.judge.limits import CapReachedError
 from otel_traj.judge.ranking import Ranking, group_members
 from otel_traj.judge.settings import NO_JUDGE
-from otel_traj.learning import StateTools
 from otel_traj.llm.chat import LlmError
 from otel_traj.recall.selection import Chooser, Recalled
 from otel_traj.search.ranking import Hit, Match, Matches, Searcher, SearchResult
@@ -37,9 +36,9 @@ from otel_traj.store.records.listing import Listing
 from otel_traj.store.records.prefixes import IdMatches, ids_named_by, match_ids
 from otel_traj.store.records.trajectories import Records
 from otel_traj.store.stats import Stats, compute_stats
-from otel_traj_collector.failures import Analysis, Failures, Queued
+from otel_traj_collector.failures import Analysis, Failures, Queued, state_tools_with
 from otel_traj_collector.http.inputs import Changes, Erasure, FailureQuery, NewFeedback, Page, Pruning
-from otel_traj_collector.http.replies import Refusal, internal_error, invalid
+from otel_traj_collector.http.replies import Refusal, internal_error
 from otel_traj_collector.playbooks import Playbooks
 from otel_traj_collector.settings.service import Settings
 
@@ -255,12 +254,9 @@ class Operations:
         return erased
 
     def _analysis(self, filters: Filters, asked: FailureQuery) -> Analysis:
-        try:
-            state_tools = StateTools.from_environment().patterns + StateTools.parse(asked.state_tools).patterns
-        except SetupError as error:
-            raise invalid("state_tools", str(error).rstrip(".")) from None
+        state_tools = state_tools_with(asked.state_tools)
         filters = filters if asked.for_user is UNSET else replace(filters, visible_to=asked.for_user)
-        return Analysis(self.database, filters, asked.sample, StateTools(state_tools))
+        return Analysis(self.database, filters, asked.sample, state_tools)
 
     def _redacted(self, query: str) -> str:
         return self.settings.redactor.text(jsontext.plain_text(query))

@@ -12,7 +12,7 @@ from otel_traj import jsontext
 from otel_traj.background.trials import StoredPlaybook
 from otel_traj.client.offers import Offer
 from otel_traj.dialects import names
-from otel_traj.errors import NotFoundError, SetupError, UnavailableError
+from otel_traj.errors import NotFoundError, UnavailableError
 from otel_traj.judge import wording
 from otel_traj.judge.limits import CapReachedError, LimitedJudge
 from otel_traj.learning import (
@@ -20,7 +20,6 @@ from otel_traj.learning import (
     Edit,
     Revision,
     Rule,
-    StateTools,
     count_tokens,
     episode,
     playbook_text,
@@ -40,6 +39,7 @@ from otel_traj.store.failures import Sample, read_sample
 from otel_traj.store.records.columns import label
 from otel_traj.store.records.filters import Filters
 from otel_traj_collector import display
+from otel_traj_collector.failures import state_tools_with
 from otel_traj_collector.http.inputs import Input, Label
 from otel_traj_collector.http.replies import Refusal, invalid
 
@@ -171,10 +171,7 @@ class Playbooks:
         return Given(given.text, given.version, attributes | {names.PLAYBOOK_AGENT_ID: asked.agent_id}, offer)
 
     def learn(self, agent_id: str, asked: Learning) -> Revised:
-        try:
-            state_tools = StateTools.from_environment().patterns + StateTools.parse(asked.state_tools).patterns
-        except SetupError as error:
-            raise invalid("state_tools", str(error).rstrip(".")) from None
+        state_tools = state_tools_with(asked.state_tools)
         stored = self._stored(agent_id)
         if waiting := _waiting(stored.look(), asked):
             return waiting
@@ -182,7 +179,7 @@ class Playbooks:
         episodes = [episode(run.record) for run in read_sample(self.database, Sample(keys, frozenset(), 0, False))]
         if not episodes:
             raise NotFoundError("This agent has no stored run to learn from. `otel-traj stats --by agent` lists them.")
-        found = [self._redacted(rule) for rule in propose(episodes, state_tools=StateTools(state_tools))]
+        found = [self._redacted(rule) for rule in propose(episodes, state_tools=state_tools)]
         found, caveat = self._worded(found)
         with stored.changing() as history:
             if waiting := _waiting(history, asked):

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,6 +14,7 @@ from otel_traj.background.loop import Job
 from otel_traj.client.offers import Offer
 from otel_traj.document import format_time
 from otel_traj.document.failures import run_failed
+from otel_traj.document.outcome import mean
 from otel_traj.document.scores import RANGE_VARIABLE
 from otel_traj.learning.trials import Result, Unit, evaluate
 from otel_traj.learning.versions import History, Version
@@ -138,17 +139,12 @@ def _evaluate(tried: Version, runs: list[TrialRun]) -> Result:
 def _unit(runs: list[TrialRun], is_new: bool, recent_since: datetime) -> Unit:
     return Unit(
         is_new,
-        score=_mean(0.0 if run.score is None and run_failed(None, run.status) else run.score for run in runs),
+        score=mean(0.0 if run.score is None and run_failed(None, run.status) else run.score for run in runs),
         time=format_time(runs[0].created_at),
         runs=len(runs),
         is_recent=runs[0].created_at > recent_since,
         is_running=any(run.status == "running" for run in runs),
         broke_off=any(run.status == "incomplete" for run in runs),
-        tokens=_mean(run.tokens for run in runs),
-        cost_usd=_mean(run.cost_usd for run in runs),
+        tokens=mean(run.tokens for run in runs),
+        cost_usd=mean(run.cost_usd for run in runs),
     )
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) / len(known) if known else None

@@ -10,6 +10,7 @@ from otel_traj import jsontext
 from otel_traj.dialects import mixed_messages, shapes, values
 from otel_traj.document import Function, Media, Message, Other, Part, Reasoning, Role, Text, ToolCall, ToolDefinition
 from otel_traj.document.messages import LONG_PROMPT_BYTES
+from otel_traj.providers.values import as_list
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -118,7 +119,7 @@ def read_message(item: Any) -> list[Message]:
     content: list[Part] = []
     calls: list[ToolCall] = []
     results: list[Message] = []
-    for part in _as_list(item.get("parts", item.get("content"))):
+    for part in as_list(item.get("parts", item.get("content"))):
         kind = part.get("type") if isinstance(part, dict) and not _is_other(part) else None
         if kind == "tool_call" and "value" not in part:
             arguments = values.text(part.get("arguments")) or ""
@@ -154,7 +155,7 @@ def with_instructions(messages: list[Message], instructions: Message | None) -> 
 
 
 def read_parts(value: Any) -> list[Part]:
-    return [read for part in _as_list(value) if (read := read_part(part)) is not None]
+    return [read for part in as_list(value) if (read := read_part(part)) is not None]
 
 
 def read_part(part: Any) -> Part | None:
@@ -192,7 +193,7 @@ def read_tool_definitions(value: Any) -> list[ToolDefinition] | None:
 
 def _parts_of(item: Any) -> list[Any]:
     """Some producers list whole messages as instructions."""
-    return _as_list(item["parts"]) if isinstance(item, dict) and "role" in item and "parts" in item else [item]
+    return as_list(item["parts"]) if isinstance(item, dict) and "role" in item and "parts" in item else [item]
 
 
 def _tool_definition(item: dict[str, Any]) -> ToolDefinition:
@@ -248,7 +249,3 @@ def _is_part(item: Any) -> bool:
     return list(item) in (["text"], ["type", "value"]) or (
         item.get("type") in ("blob", "uri", "file") and "modality" in item
     )
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]

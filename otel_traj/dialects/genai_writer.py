@@ -13,6 +13,7 @@ from otel_traj.jsontext import dumps, valid_text
 from otel_traj.providers import Reply, Request
 from otel_traj.providers.outlines import outline_of
 from otel_traj.providers.owners import owner_of
+from otel_traj.providers.writing import known
 
 Attributes = dict[str, str | bool | int | float | Sequence[str]]
 
@@ -126,12 +127,8 @@ def _is_free_of_content(key: str, value: Any) -> bool:
     return isinstance(value, int | float) or (key in _KEYWORD_SETTINGS and isinstance(value, str))
 
 
-def _known(**fields: Any) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value is not None}
-
-
 def written_tool(tool: ToolDefinition) -> dict[str, Any]:
-    fields = _known(type=tool.type, name=tool.name, description=tool.description, parameters=tool.parameters)
+    fields = known(type=tool.type, name=tool.name, description=tool.description, parameters=tool.parameters)
     return {**tool.options, **fields}
 
 
@@ -166,21 +163,21 @@ def _result(message: Message) -> dict[str, Any]:
 def message_part(part: Part) -> dict[str, Any]:
     if isinstance(part, Text):
         if part.refusal or part.phase:
-            return _known(type="text", content=part.text, refusal=part.refusal or None, phase=part.phase)
+            return known(type="text", content=part.text, refusal=part.refusal or None, phase=part.phase)
         return {"type": "text", "content": part.text}
     if isinstance(part, Reasoning):
-        return _known(type="reasoning", content=part.text, signature=part.signature)
+        return known(type="reasoning", content=part.text, signature=part.signature)
     if isinstance(part, Media):
         return _media(part)
     return {"type": part.kind, "value": part.value}
 
 
 def _media(media: Media) -> dict[str, Any]:
-    common = _known(modality=media.modality, mime_type=media.mime_type)
+    common = known(modality=media.modality, mime_type=media.mime_type)
     if media.uri is not None:
         return {"type": "uri", **common, "uri": media.uri}
     if media.file_id is not None:
         return {"type": "file", **common, "file_id": media.file_id}
     if media.data is not None:
         return {"type": "blob", **common, "content": media.data}
-    return {"type": "blob", **common, "content": "", **_known(size_bytes=media.size_bytes, sha256=media.sha256)}
+    return {"type": "blob", **common, "content": "", **known(size_bytes=media.size_bytes, sha256=media.sha256)}

@@ -52,6 +52,12 @@ def total(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
+def mean(values: Iterable[float | None]) -> float | None:
+    """The mean of what is known, or None if nothing is."""
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
+
+
 def gaps_in(turns: list[Turn], tools: Sequence[ToolDefinition]) -> Iterator[str]:
     """The gaps that show in the turns themselves, whether spans or a file made them."""
     threads: dict[str, list[Turn]] = defaultdict(list)

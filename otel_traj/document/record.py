@@ -131,6 +131,15 @@ def format_time(moment: datetime | int) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
 
 
+def parse_time(text: str | None) -> datetime | None:
+    """In UTC, which is also taken for a time without a zone. Posted data may hold any text, which gives None."""
+    try:
+        moment = datetime.fromisoformat(text or "")
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
 @lru_cache(maxsize=256)
 def _minute(since_1970: int) -> str:
     return (_EPOCH + timedelta(minutes=since_1970)).isoformat()[:17]

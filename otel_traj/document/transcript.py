@@ -19,7 +19,7 @@ from otel_traj.document.failures import error_of
 from otel_traj.document.messages import Message, Text, ToolCall
 from otel_traj.document.record import read_data
 from otel_traj.document.text_calls import final_answer, is_only_results, read_calls, read_results, tool_key
-from otel_traj.jsontext import canonical
+from otel_traj.jsontext import canonical, parsed
 
 # Sub-agents below this depth are read after their callers, not inside them.
 _MAX_NESTING = 8
@@ -45,6 +45,11 @@ class ToolUse:
     @property
     def arguments(self) -> str:
         return self.call.function.arguments if self.call else (self.run and self.run.arguments) or ""
+
+    @property
+    def parsed_arguments(self) -> Any:
+        """The object or array that `arguments` spells, or else its text. No text counts as an empty object."""
+        return parsed(self.arguments.strip() or "{}")
 
     @property
     def duration_ns(self) -> int | None:

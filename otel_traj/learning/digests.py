@@ -12,6 +12,7 @@ from otel_traj.document import Message, Trajectory
 from otel_traj.document.failures import run_failed
 from otel_traj.document.outcome import typed_text
 from otel_traj.document.recalled import without_recalled
+from otel_traj.document.record import parse_time
 from otel_traj.document.transcript import Transcript
 from otel_traj.learning.evidence import Mark, marks_of, recovered_errors
 from otel_traj.learning.steps import Step, checksum, steps_of
@@ -79,7 +80,7 @@ def digest_of(
     request = " ".join(" ".join([run.task or "", *said]).lower().split())
     words = list(dict.fromkeys(_WORD.findall(request[:_READ_CHARS])))[:_MAX_WORDS]
     numbers = list(filter(_DIGIT.search, words))
-    began = _time(metadata.start_time) if metadata else None
+    began = parse_time(metadata.start_time) if metadata else None
     return Digest(
         id=run.id,
         agent_id=sys.intern(run.agent_id),
@@ -89,7 +90,7 @@ def digest_of(
         words=array("I", map(checksum, words)),
         numbers=array("I", map(checksum, numbers)),
         ids=array("I", (checksum(word) for word in numbers if len(word) >= _ID_CHARS)),
-        time=began or _time(run.created_at) or datetime.fromtimestamp(0, UTC),
+        time=began or parse_time(run.created_at) or datetime.fromtimestamp(0, UTC),
         is_dated=began is not None,
         failed=run_failed(score, status),
         is_scored=score is not None,
@@ -111,12 +112,3 @@ def _thinned(steps: list[Step]) -> list[Step]:
         return steps
     first = {step.operation: step for step in reversed(steps) if step.error is None}
     return [step for step in steps if step.effect in ("write", "unknown") or first.get(step.operation) is step]
-
-
-def _time(text: str | None) -> datetime | None:
-    """Posted data may hold any text as its time."""
-    try:
-        time = datetime.fromisoformat(text or "")
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        return None

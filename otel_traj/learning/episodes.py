@@ -300,7 +300,7 @@ class _Calls:
                 self.cues = ("error",) if uses[-1].failed else _cues("result", _result_text(uses[-1].result))
 
     def _action(self, use: ToolUse, step: Step, cues: tuple[str, ...], follows_user: bool) -> Action:
-        value = jsontext.parsed(use.arguments.strip() or "{}")
+        value = use.parsed_arguments
         given = value if isinstance(value, dict) else {"input": value}
         style, command = _command_of(step, given)
         words, values = command.split(), []

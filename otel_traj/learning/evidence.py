@@ -13,6 +13,7 @@ from otel_traj.document.failures import GOOD_SCORE
 from otel_traj.document.outcome import LIMITS
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.learning.steps import Step
+from otel_traj.providers.values import as_list
 
 Kind = Literal[
     "extra_call",
@@ -143,7 +144,7 @@ def _bad_arguments(transcript: Transcript, steps: Sequence[Step]) -> Iterator[Ma
 def _call_fault(use: ToolUse, schema: Any) -> str | None:
     if not (use.native and isinstance(schema, dict) and "properties" in schema):
         return None
-    arguments = jsontext.parsed(use.arguments.strip() or "{}")
+    arguments = use.parsed_arguments
     return _fault(arguments, schema, "") if isinstance(arguments, dict) else "the arguments are no JSON object"
 
 
@@ -154,7 +155,7 @@ def _fault(value: Any, schema: Any, path: str) -> str | None:
     options = schema.get("anyOf") or schema.get("oneOf")
     if isinstance(options, list) and all(faults := [_fault(value, option, path) for option in options]):
         return faults[0]
-    types = [str(name).lower() for name in _listed(schema.get("type"))]
+    types = [str(name).lower() for name in as_list(schema.get("type"))]
     if types and not any(_has_type(value, name) for name in types):
         return f"{path or 'the input'} is not of type {' or '.join(types)}"
     if isinstance(choices := schema.get("enum"), list) and value not in choices:
@@ -164,7 +165,7 @@ def _fault(value: Any, schema: Any, path: str) -> str | None:
     if not isinstance(value, dict):
         return None
     prefix = f"{path}." if path else ""
-    for name in _listed(schema.get("required")):
+    for name in as_list(schema.get("required")):
         if isinstance(name, str) and name not in value:
             return f"{prefix}{name} is missing"
     if isinstance(properties := schema.get("properties"), dict):
@@ -175,10 +176,6 @@ def _fault(value: Any, schema: Any, path: str) -> str | None:
             if fault := _fault(item, properties.get(name), prefix + name):
                 return fault
     return None
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _has_type(value: Any, name: str) -> bool:

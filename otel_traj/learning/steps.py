@@ -62,7 +62,7 @@ def checksum(text: str) -> int:
 
 
 def _step(index: int, use: ToolUse, definition: ToolDefinition | None) -> Step:
-    value = jsontext.parsed(use.arguments.strip() or "{}")
+    value = use.parsed_arguments
     given = value if isinstance(value, dict) else {"input": value}
     effect, operation = effect_of(use.name, given, definition)
     tool = _name(use.name)

@@ -11,6 +11,7 @@ from otel_traj.providers.exchange import Reply, Request, read_settings
 from otel_traj.providers.outlines import STREAM
 from otel_traj.providers.values import (
     already_read,
+    as_list,
     count,
     items,
     joined,
@@ -169,7 +170,7 @@ def read_message(message: dict[str, Any]) -> list[Message]:
     if role == "assistant":
         return [_read_assistant(content)]
     messages: list[Message] = []
-    for block in _blocks(content):
+    for block in as_list(content):
         if mapping(block).get("type") == "tool_result":
             failed = block.get("is_error") is True or block.get("status") == "failed"
             messages.append(tool_result(block.get("tool_use_id"), _result(block.get("content")), failed=failed))
@@ -181,22 +182,18 @@ def read_message(message: dict[str, Any]) -> list[Message]:
 
 
 def read_content(content: Any) -> list[Part]:
-    return [part for block in _blocks(content) for part in _read_block(block)]
+    return [part for block in as_list(content) for part in _read_block(block)]
 
 
 def _result(content: Any) -> list[Part]:
     # Vendors' copies hold the tool's own JSON where the API wants blocks.
-    is_blocks = all(isinstance(block, dict) and "type" in block for block in _blocks(content))
+    is_blocks = all(isinstance(block, dict) and "type" in block for block in as_list(content))
     return read_content(content) if is_blocks else [Text(as_text(content))]
-
-
-def _blocks(content: Any) -> list[Any]:
-    return content if isinstance(content, list) else [] if content is None else [content]
 
 
 def _read_assistant(content: Any) -> Message:
     message = Message("assistant", [])
-    for block in _blocks(content):
+    for block in as_list(content):
         if mapping(block).get("type") == "tool_use":
             call = tool_call(block.get("id"), block.get("name"), block.get("input", {}), block.get("toolset_name"))
             message.tool_calls.append(call)

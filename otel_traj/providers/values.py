@@ -30,6 +30,11 @@ def items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def as_list(value: Any) -> list[Any]:
+    """For a field that holds a list, or its one item."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def text(value: Any) -> str | None:
     """A string that is not empty."""
     return value if value and isinstance(value, str) else None

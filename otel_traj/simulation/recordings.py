@@ -70,7 +70,7 @@ def calls_of(transcript: Transcript, changes_state: Callable[[Step], bool]) -> d
 
 def _key(use: ToolUse, step: Step) -> Key:
     """No two models word a thought, or the summary for a handoff, alike. Their results don't depend on the words."""
-    value = jsontext.parsed(use.arguments.strip() or "{}")
+    value = use.parsed_arguments
     if isinstance(value, dict):
         is_worded_freely = step.effect in ("thought", "handoff")
         prose = {argument.name for argument in step.arguments if is_worded_freely and argument.is_prose}

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from statistics import quantiles
 from typing import Literal, get_args
@@ -10,6 +10,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from otel_traj import jsontext
+from otel_traj.document.outcome import mean
 from otel_traj.document.scores import wilson_interval
 from otel_traj.llm.chat import estimate_tokens
 from otel_traj.providers.usage import cost_of, usage_of
@@ -238,7 +239,7 @@ def _comparison(values: Sequence[tuple[str, float | None, float | None]]) -> Com
         if old is not None and new is not None:
             tasks[task].append((old, new))
     if not tasks:
-        return Comparison(len(values), _mean(each[1] for each in values), _mean(each[2] for each in values), None, None)
+        return Comparison(len(values), mean(each[1] for each in values), mean(each[2] for each in values), None, None)
     sums = [_sums(pairs) for pairs in tasks.values()]
     (old, new), count, interval = _sums(sums), sum(map(len, tasks.values())), None
     if old and len(sums) >= _MIN_TASKS:
@@ -251,8 +252,3 @@ def _comparison(values: Sequence[tuple[str, float | None, float | None]]) -> Com
 
 def _sums(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
     return sum(old for old, _ in pairs), sum(new for _, new in pairs)
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) / len(known) if known else None

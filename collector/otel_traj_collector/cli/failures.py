@@ -8,7 +8,7 @@ import click
 from otel_traj.client import Client
 from otel_traj.client.requests import Json
 from otel_traj_collector import display
-from otel_traj_collector.cli.options import any_given, filter_options, url_option
+from otel_traj_collector.cli.options import filter_options, state_tools_option, url_option, why_no_runs
 from otel_traj_collector.terminal import as_line, bold, dim, note, one_line, write, write_json
 from otel_traj_collector.terminal import failures as shown
 
@@ -23,12 +23,7 @@ _TIMEOUT_S = 600
     "--runs", type=click.IntRange(1), default=3, show_default=True, metavar="N", help="Runs to show of each mode."
 )
 @click.option("--tasks", is_flag=True, help="Show the table of tasks, worst first.")
-@click.option(
-    "--state-tools",
-    metavar="NAMES",
-    envvar="OTEL_TRAJ_STATE_TOOLS",
-    help="Tools that change state, or with ! that don't: 'book_*,!save_note'. Others are inferred.",
-)
+@state_tools_option
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="About how many runs to read.  [default: 10000]")
 @click.option("--explain", is_flag=True, help="Have the judge name a cause for each unexplained run.")
 @filter_options
@@ -58,10 +53,8 @@ def failures(
         write_json(found)
     elif found["runs"]:
         write(_report(found, limit, runs, tasks))
-    elif any_given(filters):
-        note("No trajectory matches these filters.")
     else:
-        note(f"The service at {client.url} has no trajectories yet. Try `otel-traj demo`.")
+        note(why_no_runs(client, filters))
 
 
 def _report(found: Json, limit: int, runs: int, with_tasks: bool) -> Iterator[str]:

@@ -12,7 +12,7 @@ from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj_collector.display import local_time
 from otel_traj_collector.settings.access import SCOPES
 from otel_traj_collector.settings.options import DATABASE, describe_database, require_server
-from otel_traj_collector.terminal import column_widths, dim, note, one_line, padded, write, write_json
+from otel_traj_collector.terminal import dim, note, one_line, table, write, write_json
 
 if TYPE_CHECKING:
     from otel_traj.store.keys import Key, Keys
@@ -116,6 +116,5 @@ def _table(found: list["Key"]) -> list[str]:
     for key in found:
         times = [local_time(at.isoformat()) if at else "-" for at in (key.created_at, key.revoked_at)]
         rows.append([key.id, key.organization_id, ",".join(key.scopes), key.ends_with, *times, key.name or "-"])
-    widths = column_widths(rows)
-    heading, *lines = ("  ".join(map(padded, row, widths)).rstrip() for row in rows)
+    heading, *lines = table(rows)
     return [dim(heading), *lines]

@@ -37,6 +37,12 @@ def any_given(filters: dict[str, Any]) -> bool:
     return any(value is not None for value in filters.values())
 
 
+def why_no_runs(client: Client, filters: dict[str, Any]) -> str:
+    if any_given(filters):
+        return "No trajectory matches these filters."
+    return f"The service at {client.url} has no trajectories yet. Try `otel-traj demo`."
+
+
 def whole_id(client: Client, text: str, *, to_delete: bool = False) -> str:
     """The one id that begins with `text`, or `text` itself if none does. Raises if several do.
 
@@ -94,6 +100,13 @@ attribute_option = click.option(
 
 url_option = click.option(
     "--url", metavar="URL", help=f"The service's address.  [default: OTEL_TRAJ_URL, else {DEFAULT_URL}]"
+)
+
+state_tools_option = click.option(
+    "--state-tools",
+    metavar="NAMES",
+    envvar="OTEL_TRAJ_STATE_TOOLS",
+    help="Tools that change state, or with ! that don't: 'book_*,!save_note'. Others are inferred.",
 )
 
 since_option = click.option(

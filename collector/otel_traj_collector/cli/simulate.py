@@ -20,7 +20,7 @@ from otel_traj.document import ToolDefinition, Trajectory
 from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj.providers.openai_chat import read_tools
 from otel_traj_collector.cli.importing import runs_in
-from otel_traj_collector.cli.options import any_given, filters_with, url_option, whole_id
+from otel_traj_collector.cli.options import any_given, filters_with, state_tools_option, url_option, whole_id
 from otel_traj_collector.settings.options import require_server
 from otel_traj_collector.terminal import note, one_line, section, write, write_json
 
@@ -143,13 +143,7 @@ def _count_option(*names: str, default: int, help: str, low: int = 1, high: int 
 @_count_option("--concurrency", default=1, high=64, help="Calls at once.")
 @click.option("--timeout", default="5m", metavar="TIME", help="For one call.  [default: 5m]")
 @click.option("--allow-inexact", is_flag=True, help="Also take runs with cut or reconstructed prompts.")
-@click.option(
-    "--state-tools",
-    metavar="NAMES",
-    envvar="OTEL_TRAJ_STATE_TOOLS",
-    default="",
-    help="Tools that change state, or with ! that don't: 'book_*,!save_note'. Others are inferred.",
-)
+@state_tools_option
 @_count_option("-n", "--limit", default=1000, help="The most runs to take.")
 @filters_with(model_flag="--recorded-model")
 @click.option("--json", "as_json", is_flag=True, help="Print every run and try, as JSON.")
@@ -172,7 +166,7 @@ def simulate(
     concurrency: int,
     timeout: str,
     allow_inexact: bool,
-    state_tools: str,
+    state_tools: str | None,
     limit: int,
     as_json: bool,
     url: str | None,
@@ -197,7 +191,7 @@ def simulate(
 
     if named and any_given(filters):
         raise click.UsageError("Give either ids and files, or filters.")
-    timeout_s, changing = settings.duration_s(timeout, "--timeout"), StateTools.parse(state_tools)
+    timeout_s, changing = settings.duration_s(timeout, "--timeout"), StateTools.parse(state_tools or "")
     if (endpoint := _endpoint(base_url)) is None and not dry_run:
         raise SetupError(_NO_ENDPOINT)
     target = Target(name, endpoint.url.rstrip("/") if endpoint else None, price)

@@ -9,16 +9,15 @@ import click
 from otel_traj.client import Client
 from otel_traj.client.requests import Json
 from otel_traj_collector import display
-from otel_traj_collector.cli.options import any_given, filter_options, url_option
+from otel_traj_collector.cli.options import filter_options, url_option, why_no_runs
 from otel_traj_collector.terminal import (
     as_line,
     bold,
-    column_widths,
     dim,
     note,
     one_line,
-    padded,
     shortened,
+    table,
     write,
     write_json,
 )
@@ -58,10 +57,8 @@ def stats(limit: int, by: str | None, as_json: bool, url: str | None, **filters:
         write_json(found)
     elif found["count"]:
         write(_slices(found, by, limit) if by else _report(found, limit))
-    elif any_given(filters):
-        note("No trajectory matches these filters.")
     else:
-        note(f"The service at {client.url} has no trajectories yet. Try `otel-traj demo`.")
+        note(why_no_runs(client, filters))
 
 
 def _report(found: Json, limit: int) -> Iterator[str]:
@@ -188,11 +185,8 @@ def _table(headings: Sequence[str], rows: list[list[str]], limit: int) -> Iterat
     if not rows:
         return
     shown = [list(headings), *([cell or "-" for cell in row] for row in rows[:limit])]
-    widths = column_widths(shown)
-    yield ""
-    for number, (name, *figures) in enumerate(shown):
-        line = "  ".join([padded(name, widths[0]), *map(str.rjust, figures, widths[1:])])
-        yield line if number else bold(line)
+    heading, *lines = table(shown, right_from=1)
+    yield from ("", bold(heading), *lines)
     if len(rows) > limit:
         yield dim(f"… and {len(rows) - limit:,} more. Raise --limit to see them.")
 

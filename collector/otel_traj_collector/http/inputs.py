@@ -4,7 +4,7 @@ import json
 import math
 import re
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
@@ -14,6 +14,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from otel_traj import jsontext
 from otel_traj.document import OutcomeType, Status
 from otel_traj.document.failures import RunResult
+from otel_traj.document.record import parse_time
 from otel_traj.formats.exporters.registry import NAMES, Options, RewardField, Split
 from otel_traj.jsontext import MAX_DEPTH
 from otel_traj.recall import tool_schema
@@ -315,11 +316,9 @@ def attribute_pairs(texts: list[str] | None) -> tuple[tuple[str, str], ...] | No
 def _moment(field: str, text: str | None) -> datetime | None:
     if text is None:
         return None
-    try:
-        moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise invalid(field, "expected a date or time such as 2026-01-31 or 2026-01-31T09:00:00Z") from None
+    if (moment := parse_time(text)) is None:
+        raise invalid(field, "expected a date or time such as 2026-01-31 or 2026-01-31T09:00:00Z")
+    return moment
 
 
 def _refuse_non_finite(content: bytes) -> None:

@@ -70,6 +70,16 @@ def column_widths(rows: Iterable[Sequence[str]]) -> list[int]:
     return [max(map(cells, column)) for column in zip(*rows, strict=True)]
 
 
+def table(rows: Sequence[Sequence[str]], *, right_from: int | None = None) -> list[str]:
+    """A line for each row. The columns from `right_from` on hold figures, and are aligned on the right."""
+    widths = column_widths(rows)
+    split = len(widths) if right_from is None else right_from
+    return [
+        "  ".join([*map(padded, row[:split], widths), *map(str.rjust, row[split:], widths[split:])]).rstrip()
+        for row in rows
+    ]
+
+
 def shortened(text: str, max_cells: int) -> str:
     if cells(text) <= max_cells:
         return text

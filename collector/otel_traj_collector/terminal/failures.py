@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from otel_traj.client.requests import Json
 from otel_traj_collector import display
-from otel_traj_collector.terminal import as_line, bold, column_widths, dim, padded, shortened
+from otel_traj_collector.terminal import as_line, bold, dim, shortened, table
 
 _MAX_NAME_CELLS = 48
 _MAX_DETAIL_CELLS = 160
@@ -55,7 +55,5 @@ def tasks(shown: list[Json]) -> Iterator[str]:
                 f"{display.percent(task['pass_k'][-1])} (k={len(task['pass_k'])})",
             ]
         )
-    widths = column_widths(rows)
-    for number, row in enumerate(rows):
-        line = "  ".join([*map(padded, row[:3], widths), *map(str.rjust, row[3:], widths[3:])])
-        yield line if number else bold(line)
+    heading, *lines = table(rows, right_from=3)
+    yield from (bold(heading), *lines)

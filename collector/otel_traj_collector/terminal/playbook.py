@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from otel_traj.client.requests import Json
 from otel_traj_collector import display
-from otel_traj_collector.terminal import as_line, bold, column_widths, dim, padded
+from otel_traj_collector.terminal import as_line, bold, dim, table
 
 _RUNS_NAMED = 3
 _SIGNS = {"add": "+", "reword": "~", "remove": "-"}
@@ -95,8 +95,5 @@ def _support(rule: Json | None, evidence: str, *, with_project: bool = False) ->
 
 
 def _table(heading: list[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
-    lines = [heading, *([as_line(cell) or "-" for cell in row] for row in rows)]
-    widths = column_widths(lines)
-    for number, line in enumerate(lines):
-        text = "  ".join(map(padded, line, widths)).rstrip()
-        yield text if number else dim(text)
+    first, *lines = table([heading, *([as_line(cell) or "-" for cell in row] for row in rows)])
+    yield from (dim(first), *lines)

@@ -11,7 +11,7 @@ from otel_traj.simulation.cases import Case, Skipped
 from otel_traj.simulation.report import NOTICE, Comparison, Estimate, Rate, Report, RunReport
 from otel_traj.simulation.tries import whole_sum
 from otel_traj_collector import display
-from otel_traj_collector.terminal import as_line, bold, column_widths, dim, one_line, padded, shortened
+from otel_traj_collector.terminal import as_line, bold, dim, one_line, shortened, table
 
 _OUTCOMES = {"same": "same effects", "different": "different", "left": "left the recording"}
 _VERDICTS = {"right": "now right", "wrong": "still wrong", "unknown": "unknown"}
@@ -63,7 +63,7 @@ def runs(found: Report) -> Iterator[str]:
     if not shown:
         return
     rows = [["RUN", "AGENT", "FROM", "RESULT", "DECIDING STEP", "COST (WAS)", "LATENCY (WAS)"], *map(_row, shown)]
-    header, *lines = _table(rows)
+    header, *lines = table(rows)
     yield bold(header)
     for run, line in zip(shown, lines, strict=True):
         yield line
@@ -117,7 +117,7 @@ def totals(found: Report) -> Iterator[str]:
     if count := found.against_original["calls"].tries:
         yield bold(f"Mean of the {_tries(count)} that reached the end, against the original")
         rows = [_compared(found.against_original[name], count, *figure) for name, figure in _FIGURES.items()]
-        yield from (f"  {line}" for line in _table(rows))
+        yield from (f"  {line}" for line in table(rows))
     if same:
         yield dim("Intervals are 95%, and count each task once, since its tries are not independent.")
         yield dim(f"Taken to change state: {as_line(found.state_tools) or 'no tool'}. --state-tools corrects that.")
@@ -155,11 +155,6 @@ def _compared(found: Comparison, tries: int, name: str, show: Callable[[Any], st
 
 def notice() -> list[str]:
     return _prose(NOTICE)
-
-
-def _table(rows: list[list[str]]) -> list[str]:
-    widths = column_widths(rows)
-    return ["  ".join(map(padded, row, widths)).rstrip() for row in rows]
 
 
 def _prose(text: str) -> list[str]:

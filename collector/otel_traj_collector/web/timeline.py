@@ -1,9 +1,9 @@
 """Where a run's time went: bars for model calls and for tools, as shares of the whole."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import NamedTuple
 
+from otel_traj.document.record import parse_time
 from otel_traj.document.transcript import Transcript
 from otel_traj_collector.display import duration, joined
 from otel_traj_collector.web.entries import Entry
@@ -95,14 +95,9 @@ def _in_order(entries: list[Entry]) -> dict[str, list[Bar]]:
 
 
 def _span(start_time: str | None, duration_ns: int | None) -> tuple[float, float] | None:
-    if start_time is None or duration_ns is None or not 0 <= duration_ns < _LONGEST_NS:
+    if (start := parse_time(start_time)) is None or duration_ns is None or not 0 <= duration_ns < _LONGEST_NS:
         return None
-    try:
-        start = datetime.fromisoformat(start_time)
-        start_s = (start if start.tzinfo else start.replace(tzinfo=UTC)).timestamp()
-    except (ValueError, OverflowError):
-        return None
-    return start_s, start_s + duration_ns / 1e9
+    return start.timestamp(), start.timestamp() + duration_ns / 1e9
 
 
 def _busy_ns(bars: list[Bar]) -> int:

@@ -16,15 +16,8 @@ async def request(library: Any, original: Callable[..., Any], session: Any, args
         original = functools.partial(replayed.aiohttp_request, library, session, _read_body, original)
     if (call := _start_call(session, args, kwargs)) is None:
         return await original(*args, **kwargs)
-    try:
-        with Sending(call):
-            response = await original(*args, **kwargs)
-    except BaseException as error:
-        # A session with raise_for_status=True.
-        if isinstance(error, library.ClientResponseError) and error.status >= 400:
-            call.answered(error.status)
-        call.end(error)
-        raise
+    with Sending(call, functools.partial(_read_failure, library)):
+        response = await original(*args, **kwargs)
     with Guard("following a response"):
         is_decoded = session.auto_decompress if kwargs.get("auto_decompress") is None else kwargs["auto_decompress"]
         encoding = None if is_decoded else response.headers.get("content-encoding")
@@ -35,6 +28,12 @@ async def request(library: Any, original: Callable[..., Any], session: Any, args
             return response
     call.end(drained=True)
     return response
+
+
+def _read_failure(library: Any, call: WatchedCall, error: Any) -> None:
+    """For a session with raise_for_status=True."""
+    if isinstance(error, library.ClientResponseError) and error.status >= 400:
+        call.answered(error.status)
 
 
 def _start_call(session: Any, args: Any, kwargs: Any) -> WatchedCall | None:

@@ -16,12 +16,8 @@ def stream(library: Any, original: Callable[..., Any], transport: Any, args: Any
         original = functools.partial(replayed.lm15_stream, library, original)
     if (call := _start_call(args, kwargs)) is None:
         return original(*args, **kwargs)
-    try:
-        with Sending(call):
-            response = original(*args, **kwargs)
-    except BaseException as error:
-        call.end(error)
-        raise
+    with Sending(call):
+        response = original(*args, **kwargs)
     _follow(call, response, SyncStream)
     return response
 
@@ -31,12 +27,8 @@ async def stream_async(library: Any, original: Callable[..., Any], transport: An
         original = functools.partial(replayed.lm15_stream_async, library, original)
     if (call := _start_call(args, kwargs)) is None:
         return await original(*args, **kwargs)
-    try:
-        with Sending(call):
-            response = await original(*args, **kwargs)
-    except BaseException as error:
-        call.end(error)
-        raise
+    with Sending(call):
+        response = await original(*args, **kwargs)
     _follow(call, response, AsyncStream)
     return response
 

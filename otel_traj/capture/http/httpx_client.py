@@ -16,12 +16,8 @@ def send(library: Any, original: Callable[..., Any], client: Any, args: Any, kwa
         original = functools.partial(replayed.httpx_send, library, client, original)
     if (call := _start_call(library, client, args, kwargs)) is None:
         return original(*args, **kwargs)
-    try:
-        with Sending(call):
-            response = original(*args, **kwargs)
-    except BaseException as error:
-        _fail(library, call, error)
-        raise
+    with Sending(call, functools.partial(_read_failure, library)):
+        response = original(*args, **kwargs)
     _follow(library, call, response, SyncStream)
     return response
 
@@ -31,12 +27,8 @@ async def send_async(library: Any, original: Callable[..., Any], client: Any, ar
         original = functools.partial(replayed.httpx_send_async, library, client, _read_body, original)
     if (call := _start_call(library, client, args, kwargs)) is None:
         return await original(*args, **kwargs)
-    try:
-        with Sending(call):
-            response = await original(*args, **kwargs)
-    except BaseException as error:
-        _fail(library, call, error)
-        raise
+    with Sending(call, functools.partial(_read_failure, library)):
+        response = await original(*args, **kwargs)
     _follow(library, call, response, AsyncStream)
     return response
 
@@ -68,14 +60,12 @@ def _read_body(library: Any, http_request: Any) -> bytes:
     return body
 
 
-def _fail(library: Any, call: WatchedCall, error: BaseException) -> None:
-    with Guard("reading a failed response"):
-        # An event hook that calls raise_for_status().
-        if isinstance(error, library.HTTPStatusError):
-            call.answered(error.response.status_code)
-            with suppress(library.ResponseNotRead):
-                call.received.add(error.response.content)
-    call.end(error)
+def _read_failure(library: Any, call: WatchedCall, error: Any) -> None:
+    """For an event hook that calls raise_for_status()."""
+    if isinstance(error, library.HTTPStatusError):
+        call.answered(error.response.status_code)
+        with suppress(library.ResponseNotRead):
+            call.received.add(error.response.content)
 
 
 def _follow(library: Any, call: WatchedCall, response: Any, proxy: type[SyncStream | AsyncStream]) -> None:

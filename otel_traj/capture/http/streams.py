@@ -11,6 +11,7 @@ from opentelemetry import context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 from opentelemetry.trace import Span, set_span_in_context
 
+from otel_traj.capture.guard import Guard
 from otel_traj.capture.recorder import Recorder
 from otel_traj.capture.scope import scope_now
 
@@ -77,8 +78,14 @@ def may_start_call(wire: object = None) -> bool:
 
 
 class Sending:
-    def __init__(self, call: WatchedCall) -> None:
+    """The block in which an HTTP library sends the call's request. An error that leaves it ends the call.
+
+    `read_failure` first gives the call the response that such an error may carry.
+    """
+
+    def __init__(self, call: WatchedCall, read_failure: Callable[[WatchedCall, Any], None] | None = None) -> None:
         self.call = call
+        self._read_failure = read_failure
         self.in_progress = True
 
     def __enter__(self) -> None:
@@ -94,6 +101,11 @@ class Sending:
             _sending.reset(self._token)
             if self._context_token is not None:
                 context.detach(self._context_token)
+        if error is not None:
+            if self._read_failure:
+                with Guard("reading a failed response"):
+                    self._read_failure(self.call, error)
+            self.call.end(error)
 
 
 class Stream(ObjectProxy):

@@ -53,16 +53,8 @@ def send(requests: Any, original: Callable[..., Any], session: Any, args: Any, k
             request.headers.update(added)
     if call is None:
         return original(*args, **kwargs)
-    try:
-        with Sending(call):
-            response = original(*args, **kwargs)
-    except BaseException as error:
-        with Guard("reading a failed response"):
-            # A hook that calls raise_for_status().
-            if isinstance(error, requests.HTTPError) and error.response is not None:
-                _take_content(call, error.response)
-        call.end(error)
-        raise
+    with Sending(call, functools.partial(_read_failure, requests)):
+        response = original(*args, **kwargs)
     with Guard("following a response"):
         if _take_content(call, response):
             call.end(drained=True)
@@ -92,12 +84,8 @@ def urlopen(urllib3: Any, original: Callable[..., Any], pool: Any, args: Any, kw
                 kwargs = kwargs | {"headers": headers}
     if call is None:
         return original(*args, **kwargs)
-    try:
-        with Sending(call):
-            response = original(*args, **kwargs)
-    except BaseException as error:
-        call.end(error)
-        raise
+    with Sending(call):
+        response = original(*args, **kwargs)
     with Guard("following a response"):
         body = _Body(call, response)
         if not kwargs.get("preload_content", True):
@@ -128,6 +116,12 @@ def _as_bytes(body: Any) -> bytes:
     if isinstance(body, str | bytes | bytearray | memoryview):
         return body.encode() if isinstance(body, str) else bytes(body)
     raise ValueError("The body is streamed.")
+
+
+def _read_failure(requests: Any, call: WatchedCall, error: Any) -> None:
+    """For a hook that calls raise_for_status()."""
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        _take_content(call, error.response)
 
 
 def _take_content(call: WatchedCall, response: Any) -> bool:

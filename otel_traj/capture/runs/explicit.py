@@ -1,6 +1,5 @@
 """run(): the explicit start and end of one trajectory."""
 
-import math
 import sys
 import weakref
 from collections.abc import Iterable, Mapping
@@ -21,7 +20,7 @@ from otel_traj.capture.runs.decorating import F, in_block
 from otel_traj.capture.runs.labels import Labels, for_foreign_span
 from otel_traj.capture.runs.pending import WaitingSteps, new_run_id
 from otel_traj.capture.scope import Block, End, scope_now
-from otel_traj.dialects import names
+from otel_traj.dialects import names, values
 from otel_traj.dialects.genai_writer import Attributes, text_attributes
 from otel_traj.document import trajectory_id
 from otel_traj.jsontext import as_text, valid_text
@@ -93,7 +92,7 @@ class RunContext:
     def feedback(self, name: str, value: float | None = None, comment: str | None = None) -> None:
         """Record what someone thought of the run, inside its block or after it. It counts as an evaluation does."""
         with Guard("recording feedback"):
-            number = None if value is None else _finite(value)
+            number = None if value is None else values.number(value)
             if not name or (number is None and (value is not None or not comment)):
                 logger.warning("Ignored feedback %r=%r. Give a name, and a finite number or a comment.", name, value)
                 return
@@ -162,7 +161,7 @@ class RunContext:
 
     def _evaluate(self, name: str, value: float) -> None:
         with Guard("recording a reward or a metric"):
-            if (number := _finite(value)) is None:
+            if (number := values.number(value)) is None:
                 logger.warning("Ignored %s=%r. Give a finite number.", name, value)
             else:
                 self._record(valid_text(name), {valid_text(name): number})
@@ -244,14 +243,6 @@ def _lend_labels(attributes: Attributes, outer: Block, *, sub_agent: bool) -> No
             labels.complete(lacking)
         if is_the_run:
             return
-
-
-def _finite(value: Any) -> float | None:
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) else None
 
 
 def _label_foreign_spans(provider: trace.TracerProvider | None) -> None:

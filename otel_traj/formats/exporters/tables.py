@@ -8,7 +8,6 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime
 from typing import IO, Any
 
 import pyarrow as pa
@@ -18,6 +17,7 @@ from msgspec.structs import asdict, replace
 from otel_traj import jsontext
 from otel_traj.document import Media, Message, Metadata, Other, Reasoning, Trajectory, read_data
 from otel_traj.document.failures import run_failed
+from otel_traj.document.record import parse_time
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.formats.exporters.exporting import Report
 from otel_traj.store.records.calls import RunCalls, numbered_uses
@@ -319,14 +319,6 @@ def _transcript_rows(organization_id: str, transcript: Transcript, calls: RunCal
             number += 1
 
 
-def _time(text: str) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        return None
-
-
 def _same(value: object) -> object:
     return value
 
@@ -343,6 +335,6 @@ def _size_bytes(cell: object) -> int:
 _READERS: dict[Any, Any] = {
     _TEXT: jsontext.valid_text,
     _COUNT: lambda count: count if 0 <= count < 2**63 else None,
-    _TIME: _time,
+    _TIME: parse_time,
     _TEXTS: jsontext.valid_json,
 }

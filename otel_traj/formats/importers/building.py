@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+from msgspec import UNSET
 from msgspec.structs import replace
 
+from otel_traj.dialects import values
 from otel_traj.document import (
     Data,
     Message,
@@ -23,6 +25,24 @@ from otel_traj.document.recalled import recalled_ids, without_recalled
 from otel_traj.document.transcript import Transcript, answered_calls, main_or_all
 from otel_traj.errors import InvalidInputError
 from otel_traj.jsontext import dumps_sorted, plain_text
+from otel_traj.providers import Reply
+
+
+def turn_of(reply: Reply, request_model: str | None) -> Turn:
+    """What a reply says of its call, as a turn without messages."""
+    usage = reply.usage
+    return Turn(
+        model=reply.model or request_model,
+        request_model=request_model,
+        response_id=reply.id,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        reasoning_tokens=usage.reasoning_tokens,
+        billing=usage.billing or UNSET,
+        stop_reason=values.stop_reason(reply.finish_reasons),
+    )
 
 
 def turns_of(messages: Iterable[Message]) -> list[Turn]:

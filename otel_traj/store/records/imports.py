@@ -15,7 +15,7 @@ from psycopg import Connection
 from otel_traj.document import Judging, Trajectory, format_time, identity, read_data
 from otel_traj.document.scores import RewardRange
 from otel_traj.jsontext import plain_text
-from otel_traj.providers.values import mapping
+from otel_traj.providers.values import count, mapping
 from otel_traj.redaction import Redactor
 from otel_traj.redaction.marks import MARK
 from otel_traj.store import media
@@ -302,8 +302,8 @@ def _judgement(record: Trajectory) -> dict[str, Any]:
         "judge_state": None if judging.state == "pending" else judging.state,
         "judge_reason": _text(judging.reason),
         "judge_model": _text(judging.model),
-        "judge_input_tokens": _count(judging.input_tokens),
-        "judge_output_tokens": _count(judging.output_tokens),
+        "judge_input_tokens": count(judging.input_tokens),
+        "judge_output_tokens": count(judging.output_tokens),
         "judge_cost_usd": judging.cost_usd,
     }
 
@@ -332,7 +332,3 @@ def _scores(record: Trajectory, entry: ledger.LedgerRow, reward_range: RewardRan
 
 def _text(text: str | None) -> str | None:
     return text and plain_text(text)
-
-
-def _count(count: int | None) -> int | None:
-    return count if count is not None and 0 <= count < 2**63 else None

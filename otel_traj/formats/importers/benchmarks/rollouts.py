@@ -3,17 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
-from otel_traj.dialects import values
 from otel_traj.document import Failure, Message, Metadata, ToolRun, Trajectory, Turn
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import Broken
 from otel_traj.formats.files.sources import Fault, Record, Source, placed_values, record_at
 from otel_traj.formats.importers.building import from_turns, turns_of
 from otel_traj.formats.importers.chat_logs import mark_losses, with_context
-from otel_traj.providers import Reply
 
 Json = dict[str, Any]
 
@@ -67,22 +64,6 @@ class Rollout:
         metadata.gaps += mark_losses(turns)
         metadata.attributes = {key: value for key, value in metadata.attributes.items() if value not in (None, "")}
         return from_turns(turns, metadata=metadata, **labels)
-
-
-def turn_of(reply: Reply, request_model: str | None) -> Turn:
-    usage = reply.usage
-    return Turn(
-        model=reply.model or request_model,
-        request_model=request_model,
-        response_id=reply.id,
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-        reasoning_tokens=usage.reasoning_tokens,
-        billing=usage.billing or UNSET,
-        stop_reason=values.stop_reason(reply.finish_reasons),
-    )
 
 
 def records(source: Source, read: Callable[[Json], Trajectory], within: str = "") -> Iterator[Record | Fault]:

@@ -12,13 +12,13 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from otel_traj import jsontext
-from otel_traj.dialects import shapes, values
+from otel_traj.dialects import shapes
 from otel_traj.document import Failure, Message, Metadata, ToolDefinition, ToolRun, Trajectory, Turn
 from otel_traj.document.endings import final_call
 from otel_traj.document.identity import SESSION
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
-from otel_traj.formats.importers.building import from_turns
+from otel_traj.formats.importers.building import from_turns, turn_of
 from otel_traj.formats.importers.sessions.events import (
     Attributes,
     Call,
@@ -252,24 +252,16 @@ class _Thread:
             self._open_turn(None, turn)
 
     def _call(self, call: Call, time: str | None) -> None:
-        reply, usage, request = call.reply, call.reply.usage, call.request
+        reply, request = call.reply, call.request
         if not (self._run.is_copy or self._is_copying):
             start_time = time_of(call.start_time) or self._latest_time
-            request_model = call.request_model or (request.model if request else None)
-            turn = Turn(
-                model=reply.model or request_model,
-                request_model=request_model,
+            turn = turn_of(reply, call.request_model or (request.model if request else None))
+            turn = replace(
+                turn,
                 provider=call.provider,
-                response_id=reply.id,
                 start_time=min(start_time, time) if start_time and time else start_time or time,
                 end_time=time,
-                input_tokens=usage.input_tokens,
-                output_tokens=usage.output_tokens,
-                cache_read_tokens=usage.cache_read_tokens,
-                cache_write_tokens=usage.cache_write_tokens,
-                reasoning_tokens=usage.reasoning_tokens,
-                billing=usage.billing or UNSET,
-                stop_reason="error" if reply.error else values.stop_reason(reply.finish_reasons),
+                stop_reason="error" if reply.error else turn.stop_reason,
                 error=reply.error,
                 attempts=call.attempts,
                 fidelity="exact" if request else "reconstructed",
