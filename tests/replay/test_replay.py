@@ -157,7 +157,10 @@ def failure(runs, program, **options):
 
 
 @pytest.mark.parametrize("sdk", SCRIPTS)
-def test_a_program_replays_and_each_change_shows_its_cause(llm, record, captured, sdk):
+def test_a_program_replays_and_each_change_shows_its_cause(llm, record, captured, sdk, monkeypatch):
+    # Other tests have a @tool of the same name.
+    monkeypatch.setattr("otel_traj.replay.replayer.tool_names", set())
+
     def program(**changes):
         return getattr(Program(**changes), sdk)(llm.url)
 
