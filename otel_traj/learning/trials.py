@@ -20,7 +20,7 @@ _SCORE_ERROR = 0.024
 _UNSCORED_ERROR = 0.05
 _LOSS_ERROR = 0.002
 # Far weaker evidence of lost runs is enough to put a promotion off, since they may be the new version's failures.
-_DOUBT_ERROR = 0.8
+_DOUBT_ERROR = 0.5
 # Capital is spread over these shares of the largest safe bet. They suit gains from 90 points to under one.
 _STAKES = tuple(0.9 * 0.6**step for step in range(10))
 _MAX_LOOKS = 60
