@@ -21,8 +21,9 @@ from otel_traj_collector.settings import options
 from otel_traj_collector.settings.access import AccessSettings
 from support.cli import PROGRAM
 from support.cli_in_process import error_line, otel_traj
-from support.keys import a_run, grpc_status, new_key
+from support.keys import grpc_status, new_key
 from support.llm import json_answer
+from support.spans import one_run
 from support.stored_runs import run_data
 
 AGENT = """
@@ -90,7 +91,9 @@ def test_every_client_works_with_a_key_and_a_private_authority(start, tls, tmp_p
 
     monkeypatch.setenv("OTEL_TRAJ_API_KEY", key)
     capture()
-    assert grpc_status(service, key, a_run(), credentials=grpc.ssl_channel_credentials(authority.read_bytes())) == "OK"
+    assert (
+        grpc_status(service, key, one_run(), credentials=grpc.ssl_channel_credentials(authority.read_bytes())) == "OK"
+    )
     assert grpc_status(service, key) == "UNAVAILABLE"
     assert service.drain()
     with Client() as client:
@@ -127,7 +130,7 @@ def test_both_ports_take_pem_files_from_windows(start, tls, tmp_path):
         path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
     service = start(**tls)
     trusting = grpc.ssl_channel_credentials((tmp_path / "ca.pem").read_bytes())
-    assert grpc_status(service, new_key(service), a_run(), credentials=trusting) == "OK"
+    assert grpc_status(service, new_key(service), one_run(), credentials=trusting) == "OK"
 
 
 def test_unusable_certificates_stop_the_start(tls, tmp_path):

@@ -8,8 +8,9 @@ from otel_traj_collector.access.routes import DECLARED, is_page
 from otel_traj_collector.server.app import create_app
 from otel_traj_collector.settings.access import SCOPES
 from support.judge import vectors, verdict
-from support.keys import GRPC_SERVICES, PROTOBUF, a_run, bearer, grpc_status, http_client, new_key
+from support.keys import GRPC_SERVICES, bearer, grpc_status, http_client, new_key
 from support.llm import ScriptedServer
+from support.spans import PROTOBUF, one_run
 from support.stored_runs import run_data
 
 ALL = "/v1/trajectories/"
@@ -130,7 +131,7 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
         records = [ours.post(ALL, json={"agent_id": SECRET, "data": data}).json() for _ in range(2)]
         known, other = (ours.post(f"{ALL}{record['id']}/process").json()["id"] for record in records)
         ours.post(f"{ALL}{other}/reward", json={"reward": 0}).raise_for_status()
-        ours.post("/v1/traces", content=a_run(SECRET), headers=PROTOBUF).raise_for_status()
+        ours.post("/v1/traces", content=one_run(SECRET), headers=PROTOBUF).raise_for_status()
         assert full_service.drain()
         # The walk puts this id in every path.
         playbook = PLAYBOOK.format(id=known)
@@ -171,7 +172,7 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
             if path == "/v1/feedback":
                 continue
             if scopes == ["ingest"]:
-                answers = [theirs.post(url, content=a_run() if "traces" in url else b"", headers=PROTOBUF)]
+                answers = [theirs.post(url, content=one_run() if "traces" in url else b"", headers=PROTOBUF)]
             elif "requestBody" in described:
                 assert (method, path) in bodies, "Add a body for this route to requests_about."
                 answers = [theirs.request(method, url, json=body) for body in bodies[method, path]]
@@ -185,14 +186,14 @@ def test_another_organisation_neither_sees_nor_changes_anything(full_service):
                 assert answer.status_code in expected, (method, path, answer.text)
                 assert [word for word in (SECRET, "acme") if word in answer.text] == [], (method, path)
             assert our_view() == before, (method, path)
-        assert grpc_status(full_service, their_key, a_run()) == "OK"
+        assert grpc_status(full_service, their_key, one_run()) == "OK"
         assert full_service.drain()
         assert our_view() == before
 
 
 def test_equal_trace_ids_and_early_rewards_never_meet(service, api):
     acme, rival = new_key(service, "acme"), new_key(service, "rival")
-    spans = a_run(SECRET)
+    spans = one_run(SECRET)
     assert grpc_status(service, acme, spans) == "OK"
     assert service.drain()
     [ours] = api.get(ALL, headers=bearer(acme)).json()

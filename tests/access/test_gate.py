@@ -12,8 +12,9 @@ from otel_traj_collector.access.gate import Gate
 from otel_traj_collector.doctor import examine, running_service
 from otel_traj_collector.server.app import create_app
 from otel_traj_collector.settings.access import AccessSettings, Hosts
-from support.keys import PROTOBUF, bearer, grpc_status, http_client, new_key
+from support.keys import bearer, grpc_status, http_client, new_key
 from support.outage import outage
+from support.spans import PROTOBUF
 
 ALL = "/v1/trajectories/"
 

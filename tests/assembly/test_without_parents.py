@@ -1,8 +1,6 @@
 """Real recordings with their span trees taken apart, as they are when an application has no spans of its own."""
 
-import json
 import random
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -10,15 +8,7 @@ import pytest
 from otel_traj import pipeline
 from otel_traj.observation import ModelCall
 from otel_traj.otlp import Batch
-from support.otlp_files import read_file
-
-RECORDINGS = Path(__file__).parents[1] / "recordings/otlp"
-
-
-def load(name):
-    files = json.loads((RECORDINGS / name / "truth.json").read_bytes())["files"]
-    batches = [read_file(RECORDINGS / name / file["name"]) for file in files]
-    return Batch([span for batch in batches for span in batch.spans], [log for batch in batches for log in batch.logs])
+from support.otlp_files import read_recording
 
 
 def converted(batch):
@@ -63,8 +53,8 @@ def with_a_trace_for_each_call(batch):
     ],
 )
 def test_calls_without_a_parent_are_still_one_run_and_count_once(name, store):
-    [whole] = converted(load(name))
-    bare = with_a_trace_for_each_call(load(name))
+    [whole] = converted(read_recording(name))
+    bare = with_a_trace_for_each_call(read_recording(name))
     [document] = converted(bare)
     assert substance(document) == substance(whole)
 
@@ -78,6 +68,6 @@ def test_calls_without_a_parent_are_still_one_run_and_count_once(name, store):
 
 @pytest.mark.parametrize("name", ["strands--subagent", "pydantic-ai--subagent", "otel-genai-langgraph--subagent"])
 def test_a_sub_agent_stays_in_its_run_when_the_root_never_arrives(name):
-    [whole] = converted(batch := load(name))
+    [whole] = converted(batch := read_recording(name))
     [document] = converted(Batch([span for span in batch.spans if span.parent_id]))
     assert (substance(document), document["data"]["metadata"]["status"]) == (substance(whole), "incomplete")

@@ -5,7 +5,6 @@ import unicodedata
 import click
 import pytest
 
-from otel_traj import Client
 from otel_traj.client import Filters
 from otel_traj_collector.cli import browse
 from support import cli
@@ -15,13 +14,6 @@ from support.terminal import terminal_output
 
 ID = re.compile(r"trajectory-[0-9a-f-]{36}")
 NOISY = "a\x1b[2Jb\x07c\x9b1md\re\u202ef\x08g"
-
-
-@pytest.fixture
-def client(service, monkeypatch):
-    monkeypatch.setenv("OTEL_TRAJ_URL", service.url)
-    with Client() as client:
-        yield client
 
 
 def run_data(task, **metadata):

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from support import cli_in_process
 from support.cli import otel_traj
-from support.needs import ROOT, shared
+from support.needs import shared
+from support.otlp_files import RECORDINGS
 from support.spans import otlp
-
-RECORDINGS = ROOT / "tests/recordings/otlp"
 
 
 def test_recorded_traffic_is_converted_exactly():

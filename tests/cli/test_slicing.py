@@ -6,7 +6,6 @@ import re
 import httpx
 import pytest
 
-from otel_traj import Client
 from otel_traj.errors import InvalidInputError
 from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.prefixes import ids_named_by, match_ids
@@ -14,13 +13,6 @@ from support.cli_in_process import otel_traj
 from support.spans import Tracing, assistant, otlp, system, user
 from support.stored_runs import ORG, records, run_data, said, store
 from support.waiting import wait_for
-
-
-@pytest.fixture
-def client(service, monkeypatch):
-    monkeypatch.setenv("OTEL_TRAJ_URL", service.url)
-    with Client() as client:
-        yield client
 
 
 def lines(*arguments):

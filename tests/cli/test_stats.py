@@ -4,7 +4,6 @@ import re
 import httpx
 import pytest
 
-from otel_traj import Client
 from otel_traj.client import Filters
 from otel_traj_collector.cli.stats import stats
 from support.cli_in_process import otel_traj
@@ -14,13 +13,6 @@ from support.waiting import wait_for
 
 DAY = 86_400 * SECOND
 NOISY = "a\x1b[2Jb\x07c\x9b1md\re\u202ef"
-
-
-@pytest.fixture
-def client(service, monkeypatch):
-    monkeypatch.setenv("OTEL_TRAJ_URL", service.url)
-    with Client() as client:
-        yield client
 
 
 def model(name):

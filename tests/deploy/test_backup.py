@@ -19,8 +19,8 @@ from support.cli_in_process import otel_traj
 from support.embeddings import embeddings
 from support.llm import ScriptedServer
 from support.needs import ROOT
-from support.replicas import PROTOBUF, assert_same_runs
-from support.spans import documents, otlp
+from support.replicas import assert_same_runs
+from support.spans import PROTOBUF, documents, otlp
 from support.varied_runs import VariedRuns
 
 PAGE = (ROOT / "docs/operating.md").read_text().replace("\\\n", "")

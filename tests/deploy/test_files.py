@@ -23,8 +23,7 @@ from support.cli import started
 from support.cli_in_process import otel_traj
 from support.needs import ROOT
 from support.ports import free_port
-from support.replicas import PROTOBUF
-from support.spans import otlp
+from support.spans import PROTOBUF, otlp
 from support.varied_runs import VariedRuns
 from support.waiting import wait_for
 

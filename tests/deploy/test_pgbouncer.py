@@ -25,8 +25,8 @@ from support.embeddings import embeddings
 from support.judge import verdict
 from support.llm import ScriptedServer
 from support.ports import free_port
-from support.replicas import PROTOBUF, assert_same_runs
-from support.spans import documents, otlp
+from support.replicas import assert_same_runs
+from support.spans import PROTOBUF, documents, otlp
 from support.varied_runs import VariedRuns
 from support.waiting import wait_for
 

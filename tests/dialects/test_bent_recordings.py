@@ -6,19 +6,10 @@ import re
 import pytest
 
 from otel_traj import jsontext, pipeline
-from otel_traj.otlp import Batch
-from support.needs import ROOT
-from support.otlp_files import read_file
+from support.otlp_files import RECORDINGS, read_recording
 
-RECORDINGS = ROOT / "tests/recordings/otlp"
 WEATHER = sorted(path.name for path in RECORDINGS.glob("*--weather"))
 SAID = re.compile("Paris|Tokyo|concise| C,")
-
-
-def load(name):
-    files = json.loads((RECORDINGS / name / "truth.json").read_bytes())["files"]
-    batches = [read_file(RECORDINGS / name / file["name"]) for file in files]
-    return Batch([span for b in batches for span in b.spans], [record for b in batches for record in b.logs])
 
 
 def data_of(batch):
@@ -63,14 +54,14 @@ def test_a_bent_tree_gives_the_same_conversation(bend):
     for name in WEATHER:
         if name.startswith("litellm") and bend is lose_the_root:
             continue  # LiteLLM writes a call onto the root.
-        batch = load(name)
+        batch = read_recording(name)
         bend(batch, next(span for span in batch.spans if not span.parent_id))
-        assert conversation(data_of(batch)) == conversation(data_of(load(name))), name
+        assert conversation(data_of(batch)) == conversation(data_of(read_recording(name))), name
 
 
 @pytest.mark.parametrize("name", WEATHER)
 def test_content_that_was_deleted_on_the_way_is_named_as_missing(name):
-    batch = load(name)
+    batch = read_recording(name)
     for attributes in attributes_in(batch):
         for key in [key for key, value in attributes.items() if SAID.search(str(value))]:
             del attributes[key]
@@ -83,18 +74,18 @@ def test_content_that_was_deleted_on_the_way_is_named_as_missing(name):
 
 @pytest.mark.parametrize("name", ["logfire-openai--retry", "logfire-openai-v1--retry", "openlit-openai--weather"])
 def test_calls_that_lost_their_oldest_attributes_are_still_counted_once(name):
-    batch = load(name)
+    batch = read_recording(name)
     for span in batch.spans:
         span.dropped_attributes = len(span.attributes) > 20
         span.attributes = dict(list(span.attributes.items())[-20:])
     data = data_of(batch)
-    assert data["metadata"]["step_count"] == data_of(load(name))["metadata"]["step_count"]
+    assert data["metadata"]["step_count"] == data_of(read_recording(name))["metadata"]["step_count"]
     assert "dropped_attributes" in data["metadata"]["gaps"]
 
 
 @pytest.mark.parametrize("name", WEATHER)
 def test_no_header_or_key_is_observed(name):
-    batch = load(name)
+    batch = read_recording(name)
     names = "http.request.header.authorization ai.request.headers.authorization gen_ai.request.api_key llm.headers"
     options = {"api_key": "sk-private", "extra_headers": {"Authorization": "sk-private"}}
     for span in batch.spans:

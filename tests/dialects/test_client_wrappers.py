@@ -1,15 +1,14 @@
 """Producers that wrap a provider's client: Anthropic's SDK, OpenLLMetry, Logfire, OpenLIT and LiteLLM."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from otel_traj import jsontext, pipeline
 from otel_traj.otlp import read_protobuf_traces
+from support.otlp_files import RECORDINGS
 from support.spans import Tracing, assistant, call, said, user
 
-RECORDINGS = Path(__file__).parent.parent / "recordings" / "otlp"
 ANTHROPIC = "com.anthropic.sdk.python"
 
 

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import openai
 import pytest
@@ -11,10 +10,10 @@ from otel_traj.dialects.reading import read_batch
 from otel_traj.otlp import read_protobuf_traces
 from support import llm_openai
 from support.llm import ScriptedServer
+from support.otlp_files import RECORDINGS
 from support.spans import Tracing, said
 
 KIND = "openinference.span.kind"
-RECORDINGS = Path(__file__).parent.parent / "recordings" / "otlp"
 
 
 def traced_chat(messages, **config):

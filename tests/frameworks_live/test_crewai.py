@@ -1,26 +1,20 @@
-import json
-
 import pytest
 
 from support.letta_server import LettaServer, recorded
 from support.llm import json_answer
-from support.llm_openai import error, reply, tool_call
+from support.llm_openai import calls, error, reply
 
 pytestmark = pytest.mark.pip("crewai==1.15.44", "letta-client==1.12.1")
 
 TASK = "Where is A1?"
 
 
-def use(call_id, name, **arguments):
-    return reply(tool_calls=[tool_call(call_id, name, json.dumps(arguments))])
-
-
 @pytest.mark.parametrize("entry", ["kickoff", "akickoff", "stream"])
 def test_delegation_and_a_second_task(live, entry):
     live.model.script(
-        use("c1", "delegate_work_to_coworker", task="Find A1", context="None", coworker="Clerk"),
-        use("c2", "lookup", order="a1"),
-        use("c3", "lookup", order="A1"),
+        calls("c1", "delegate_work_to_coworker", task="Find A1", context="None", coworker="Clerk"),
+        calls("c2", "lookup", order="a1"),
+        calls("c3", "lookup", order="A1"),
         reply("In Oslo."),
         reply("A1 is in Oslo."),
         reply("Dear customer, it is in Oslo."),
@@ -40,7 +34,7 @@ def test_delegation_and_a_second_task(live, entry):
 
 
 def test_a_flow(live):
-    live.model.script(use("c1", "lookup", order="A1"), reply("In Oslo."), reply("It is in Oslo."))
+    live.model.script(calls("c1", "lookup", order="A1"), reply("In Oslo."), reply("It is in Oslo."))
     live.run("crewai_crew.py", "flow")
     live.check(
         task=TASK, agent="Support", turns=3, turn_agents=["Clerk", "Clerk", "Writer"], tools=["lookup"], tokens=54
@@ -55,7 +49,7 @@ def test_crews_side_by_side(live):
 
 
 def test_the_step_limit(live):
-    live.model.script(use("c1", "lookup", order="A1"), reply("Oslo, I think."))
+    live.model.script(calls("c1", "lookup", order="A1"), reply("Oslo, I think."))
     live.run("crewai_crew.py", "limit")
     live.check(task=TASK, agent="desk", turns=2, tools=["lookup"], tokens=36, stop_reason="max_steps")
 
@@ -93,7 +87,7 @@ def test_the_crews_own_memory(live):
 def test_a_letta_agent_as_memory(live):
     (asked,) = recorded("tool_call", "client_calls")
     letta_agent = asked["path"].split("/")[3]
-    live.model.script(use("c1", "remember", question="What is the weather in Paris?"), reply("It is clear."))
+    live.model.script(calls("c1", "remember", question="What is the weather in Paris?"), reply("It is clear."))
     with LettaServer("tool_call") as letta:
         live.run("crewai_crew.py", "letta", env={"LETTA_URL": letta.url, "LETTA_AGENT": letta_agent})
     (facts,) = live.facts()

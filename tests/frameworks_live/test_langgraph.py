@@ -1,24 +1,18 @@
-import json
-
 import pytest
 
-from support.llm_openai import reply, tool_call
+from support.llm_openai import calls, reply
 
 pytestmark = pytest.mark.pip("langgraph==1.3.6", "langchain==1.7.1", "langchain-openai==1.8.11")
 
 TASK = "Where is A1?"
 
 
-def use(call_id, name, **arguments):
-    return reply(tool_calls=[tool_call(call_id, name, json.dumps(arguments))])
-
-
 @pytest.mark.parametrize("entry", ["invoke", "ainvoke", "stream", "astream_events"])
 def test_an_agent_as_a_tool(live, entry):
     live.model.script(
-        use("c1", "ask_clerk", question="Find A1"),
-        use("c2", "lookup", order="a1"),
-        use("c3", "lookup", order="A1"),
+        calls("c1", "ask_clerk", question="Find A1"),
+        calls("c2", "lookup", order="a1"),
+        calls("c3", "lookup", order="A1"),
         reply("In Oslo."),
         reply("A1 is in Oslo."),
     )
@@ -36,7 +30,7 @@ def test_a_batch(live):
 
 
 def test_a_hand_off_between_subgraphs(live):
-    live.model.script(use("c1", "transfer"), use("c2", "lookup", order="A1"), reply("In Oslo."))
+    live.model.script(calls("c1", "transfer"), calls("c2", "lookup", order="A1"), reply("In Oslo."))
     live.run("langgraph_agent.py", "hand_off")
     live.check(
         task=TASK,
@@ -50,7 +44,7 @@ def test_a_hand_off_between_subgraphs(live):
 
 @pytest.mark.parametrize(("case", "name"), [("in_a_subgraph", "refund"), ("by_middleware", "lookup")])
 def test_an_interrupt_and_its_resumption(live, case, name):
-    live.model.script(use("c1", name, order="A1"), reply("Done."))
+    live.model.script(calls("c1", name, order="A1"), reply("Done."))
     live.run("langgraph_agent.py", case)
     assert [(facts["task"], facts["status"], facts["stop_reason"], facts["tool_errors"]) for facts in live.facts()] == [
         (TASK, "incomplete", "interrupted", 0),
@@ -61,6 +55,6 @@ def test_an_interrupt_and_its_resumption(live, case, name):
 
 @pytest.mark.parametrize(("case", "status"), [("recursion_limit", "failed"), ("call_limit", "completed")])
 def test_a_step_limit(live, case, status):
-    live.model.script(use("c1", "lookup", order="A1"), use("c2", "lookup", order="A1"))
+    live.model.script(calls("c1", "lookup", order="A1"), calls("c2", "lookup", order="A1"))
     live.run("langgraph_agent.py", case, status=int(status == "failed"))
     live.check(task=TASK, turns=2, tools=["lookup"], tokens=36, status=status, stop_reason="max_steps")

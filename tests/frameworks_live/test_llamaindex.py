@@ -2,17 +2,13 @@ import json
 
 import pytest
 
-from support.llm_openai import reply, streamed, tool_call
+from support.llm_openai import calls, reply, streamed
 
 pytestmark = pytest.mark.pip("llama-index-core==0.14.26", "llama-index-llms-openai==0.9.1")
 
 PROGRAM = "llamaindex_agents.py"
 TASK = "Where is order A1?"
 DELEGATED = {"task": TASK, "agent": "orders", "turns": 4, "tool_errors": 1, "sub_agents": ["courier"], "tokens": 72}
-
-
-def calls(call_id, name, **arguments):
-    return reply(tool_calls=[tool_call(call_id, name, json.dumps(arguments))])
 
 
 def acts(name, **arguments):

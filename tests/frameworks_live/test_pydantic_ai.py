@@ -1,17 +1,11 @@
-import json
-
 import pytest
 
-from support.llm_openai import reply, tool_call
+from support.llm_openai import calls, reply
 
 pytestmark = pytest.mark.pip("pydantic-ai-slim[openai]==2.85.0")
 
 PROGRAM = "pydantic_ai_agent.py"
 TASK = "Where is order A1?"
-
-
-def calls(call_id, name, **arguments):
-    return reply(tool_calls=[tool_call(call_id, name, json.dumps(arguments))])
 
 
 @pytest.mark.parametrize("way", ["run", "run_sync", "run_stream", "run_stream_sync", "run_stream_events", "iterate"])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from support.llm_openai import reply, tool_call
+from support.llm_openai import calls, reply
 
 pytestmark = pytest.mark.pip("smolagents[openai]==1.26.0")
 
@@ -10,18 +10,14 @@ TASK = "Where is A1?"
 TEAM = {"task": TASK, "agent": "boss", "turns": 5, "sub_agents": ["clerk"], "tokens": 90}
 
 
-def use(call_id, name, **arguments):
-    return reply(tool_calls=[tool_call(call_id, name, json.dumps(arguments))])
-
-
 @pytest.mark.parametrize("entry", ["tools", "stream"])
 def test_a_managed_agent(live, entry):
     live.model.script(
-        use("c1", "clerk", task="Find A1"),
-        use("c2", "lookup", order="a1"),
-        use("c3", "lookup", order="A1"),
-        use("c4", "final_answer", answer="In Oslo."),
-        use("c5", "final_answer", answer="A1 is in Oslo."),
+        calls("c1", "clerk", task="Find A1"),
+        calls("c2", "lookup", order="a1"),
+        calls("c3", "lookup", order="A1"),
+        calls("c4", "final_answer", answer="In Oslo."),
+        calls("c5", "final_answer", answer="A1 is in Oslo."),
     )
     assert "A1 is in Oslo." in live.run("smolagents_agent.py", entry).stdout
     data = live.check(**TEAM, tools=["clerk", "final_answer", "lookup"], tool_errors=1)
@@ -39,12 +35,12 @@ def test_agents_that_write_code(live):
 
 
 def test_the_step_limit(live):
-    live.model.script(use("c1", "lookup", order="A1"), reply("Oslo, I think."))
+    live.model.script(calls("c1", "lookup", order="A1"), reply("Oslo, I think."))
     live.run("smolagents_agent.py", "limit")
     live.check(task=TASK, turns=2, tools=["lookup"], tokens=36, stop_reason="max_steps")
 
 
 def test_an_interrupt(live):
-    live.model.script(use("c1", "lookup", order="A1"))
+    live.model.script(calls("c1", "lookup", order="A1"))
     live.run("smolagents_agent.py", "interrupt", status=1)
     live.check(task=TASK, turns=1, tools=["lookup"], tokens=18, status="cancelled")

@@ -1,9 +1,7 @@
-import uuid
-
 import psycopg
 import pytest
 
-from fixtures.store import Store
+from fixtures.store import new_store
 from otel_traj.store.db.database import open_database
 from otel_traj_collector.settings.service import Settings
 from support.letta_routes import Routes
@@ -24,10 +22,7 @@ def _shared_database(postgres):
 
 @pytest.fixture
 def store(_shared_database):
-    """An organization of its own, which costs less than a database."""
-    store = Store(_shared_database)
-    store.organization_id = uuid.uuid4().hex
-    return store
+    return new_store(_shared_database)
 
 
 @pytest.fixture

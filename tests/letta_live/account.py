@@ -3,12 +3,7 @@
 import json
 
 from otel_traj.document import read_data
-from support.llm_openai import reply, tool_call
 from support.waiting import wait_for
-
-
-def calls(call_id, name, **arguments):
-    return reply(tool_calls=[tool_call(call_id, name, json.dumps(arguments))])
 
 
 def say(line):

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from letta_live.account import calls, describe, finished, roles, say, story, tool_results
+from letta_live.account import describe, finished, roles, say, story, tool_results
 from letta_live.programs import LettaCode
 from support import cli
-from support.llm_openai import USAGE, reply
+from support.llm_openai import USAGE, calls, reply
 from support.waiting import wait_for
 
 pytestmark = pytest.mark.timeout(600)

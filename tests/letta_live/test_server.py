@@ -8,11 +8,11 @@ import zstandard
 from psycopg import sql
 
 import otel_traj
-from letta_live.account import calls, describe, finished, roles, say, story, summarise, tool_results
+from letta_live.account import describe, finished, roles, say, story, summarise, tool_results
 from letta_live.programs import MODEL
 from otel_traj.document.recalled import OPENING
 from support import cli
-from support.llm_openai import USAGE, error, reply
+from support.llm_openai import USAGE, calls, error, reply
 from support.ports import free_port
 from support.waiting import wait_for
 

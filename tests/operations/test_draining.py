@@ -6,7 +6,8 @@ import pytest
 
 from support.cli import started
 from support.judge import after, verdict
-from support.operating import is_closed, one_run, scrape_with_backlog, send, serving
+from support.operating import is_closed, scrape_with_backlog, send, serving
+from support.spans import one_run
 from support.waiting import wait_for
 
 WAITS = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"

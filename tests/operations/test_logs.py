@@ -6,7 +6,8 @@ import psycopg
 
 from support.cli import error_line
 from support.llm import json_answer
-from support.operating import one_run, scrape, send, serving
+from support.operating import scrape, send, serving
+from support.spans import one_run
 from support.waiting import wait_for
 
 PLANTED = "heliotrope-marmalade"

@@ -7,8 +7,9 @@ from otel_traj.judge.settings import JudgeSettings
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
 from support.judge import says
-from support.operating import SPANS_A_RUN, one_run, scrape, scrape_with_backlog, send
+from support.operating import SPANS_A_RUN, scrape, scrape_with_backlog, send
 from support.ports import free_port
+from support.spans import one_run
 from support.waiting import wait_for
 
 

@@ -9,7 +9,8 @@ from otel_traj.store.db import database as store_database
 from otel_traj_collector.server.probes import serving_probes
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
-from support.keys import PROTOBUF, a_run, http_client
+from support.keys import http_client
+from support.spans import PROTOBUF, one_run
 from support.stored_runs import rows
 from support.waiting import wait_for
 
@@ -56,7 +57,7 @@ def test_it_is_not_ready_for_a_while_after_a_write_met_a_quota(service, readines
         CREATE TRIGGER quota BEFORE INSERT ON otel_traj.staged EXECUTE FUNCTION refuse()""",
     )
     with http_client(service) as api:
-        assert api.post("/v1/traces", content=a_run(), headers=PROTOBUF).status_code == 503
+        assert api.post("/v1/traces", content=one_run(), headers=PROTOBUF).status_code == 503
     assert readiness() == {503}
     monkeypatch.setattr(store_database, "_OUT_OF_SPACE_S", 0)
     assert readiness() == {200}

@@ -12,9 +12,10 @@ from otel_traj.redaction import Redactor
 from otel_traj_collector.monitoring.arrivals import WITHOUT_CONTENT, Arrivals
 from support.cli import error_line
 from support.needs import ROOT
-from support.operating import SPANS_A_RUN, children_of, is_closed, one_run, scrape, send, serving
+from support.operating import SPANS_A_RUN, children_of, is_closed, scrape, send, serving
 from support.ports import free_port
 from support.processes import freeze
+from support.spans import one_run
 from support.waiting import wait_for
 
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"

@@ -24,8 +24,7 @@ from otel_traj.store.ingest import staging
 from otel_traj.store.limits import Limits
 from otel_traj_collector.receiver.intake import MissingBasesError, accept
 from support.incremental import WITH_REFERENCES, incremental, with_attributes
-from support.replicas import PROTOBUF
-from support.spans import Tracing, assistant, call, documents, otlp, result, system, user
+from support.spans import PROTOBUF, Tracing, assistant, call, documents, otlp, result, system, user
 from support.tables import tables_holding
 from support.waiting import wait_for
 

@@ -19,10 +19,10 @@ from otel_traj_collector.http.bodies import MAX_BODY_BYTES
 from otel_traj_collector.server.service import running
 from support.needs import ROOT
 from support.outage import outage
+from support.spans import PROTOBUF
 from support.waiting import wait_for
 
 ALL = "/v1/trajectories/"
-PROTOBUF = {"Content-Type": "application/x-protobuf"}
 GZIP = {"Content-Encoding": "gzip"}
 
 

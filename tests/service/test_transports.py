@@ -24,10 +24,9 @@ from otel_traj_collector.http.bodies import MAX_BODY_BYTES
 from support.otlp_json import as_otlp_json
 from support.outage import outage
 from support.ports import free_port
-from support.spans import otlp
+from support.spans import PROTOBUF, otlp
 from support.waiting import wait_for
 
-PROTOBUF = {"Content-Type": "application/x-protobuf"}
 JSON = {"Content-Type": "application/json; charset=utf-8"}
 COMPRESSORS = [
     ("gzip", gzip.compress),

@@ -2,19 +2,16 @@
 
 import json
 import random
-import uuid
 
 import pytest
 
 import otel_traj
 from fixtures.capture import Captured
-from fixtures.database import new_database
-from fixtures.store import Store
+from fixtures.store import new_store
 from otel_traj.assembly.erasure import Subject
 from otel_traj.dialects import names
 from otel_traj.redaction import pseudonym
 from otel_traj.search.summary import summarise
-from otel_traj.store.db.database import open_database
 from otel_traj.store.erasure.deletion import Eraser
 from otel_traj.store.processing import Summaries, Summary, read_revision
 from otel_traj.store.records.linking import link_queued
@@ -23,18 +20,6 @@ from support.spans import assistant, documents, system, user
 from support.tables import tables_holding
 
 LONG = "Parcels leave our warehouse within two working days, and the carrier then takes three more to reach you."
-
-
-@pytest.fixture(scope="module")
-def shared_database(postgres, migrated_template):
-    with new_database(postgres, migrated_template) as url, open_database(url) as database:
-        yield database
-
-
-def new_store(database):
-    store = Store(database)
-    store.organization_id = uuid.uuid4().hex
-    return store
 
 
 def say(tracing, name, *texts, who=None, after=None, settings=None, **attributes):

@@ -4,8 +4,7 @@ import uuid
 
 import pytest
 
-from fixtures.database import new_database
-from fixtures.store import Store
+from fixtures.store import new_store
 from otel_traj.assembly.erasure import Subject
 from otel_traj.document import Message, Reasoning, Text
 from otel_traj.document.scores import RewardRange
@@ -14,7 +13,6 @@ from otel_traj.formats.importers.sessions.runs import runs_of
 from otel_traj.providers import Reply, Request, Usage
 from otel_traj.providers.values import tool_call
 from otel_traj.redaction import Redactor
-from otel_traj.store.db.database import open_database
 from otel_traj.store.erasure.deletion import Eraser
 from otel_traj.store.records.imports import import_records
 from support.spans import assistant, user
@@ -25,17 +23,9 @@ SESSION_ID = "5b8aa5a2-d2c8-72e8-321c-f37308d69df2"
 IDS = ["msg_01AbCdEf12345678", "msg_02AbCdEf12345678"]
 
 
-@pytest.fixture(scope="module")
-def shared_database(postgres, migrated_template):
-    with new_database(postgres, migrated_template) as url, open_database(url) as database:
-        yield database
-
-
 @pytest.fixture
 def store(shared_database):
-    store = Store(shared_database)
-    store.organization_id = uuid.uuid4().hex
-    return store
+    return new_store(shared_database)
 
 
 def add(store, calls=2, ids=IDS, is_exact=False, usage=(None, None), start_s=START_S):

@@ -5,10 +5,8 @@ import httpx
 
 from otel_traj.store.keys import Keys
 from otel_traj_collector.settings.access import SCOPES
-from support.spans import Tracing, otlp
 
 GRPC_SERVICES = ("trace.v1.TraceService", "logs.v1.LogsService", "metrics.v1.MetricsService")
-PROTOBUF = {"content-type": "application/x-protobuf"}
 
 
 def new_key(service, organization="default", scopes=SCOPES, revoked=False):
@@ -25,13 +23,6 @@ def bearer(key):
 
 def http_client(service, key=None):
     return httpx.Client(base_url=service.url, headers=bearer(key), timeout=60, trust_env=False, verify=False)
-
-
-def a_run(request="Where is order 7?"):
-    tracing = Tracing()
-    with tracing.agent():
-        tracing.tool_loop(request)
-    return otlp(tracing.spans)
 
 
 def grpc_status(service, key, body=b"", name=GRPC_SERVICES[0], credentials=None):

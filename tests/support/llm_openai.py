@@ -1,5 +1,7 @@
 """Answers in OpenAI's Chat Completions format."""
 
+import json
+
 from otel_traj.providers.openai_chat_writer import WRITER
 from otel_traj.providers.outlines import STREAM
 from support.llm import json_answer, sse_answer, written
@@ -48,6 +50,11 @@ def _deltas(message, size):
 def reply(content=None, **fields):
     """A stream ends with the usage, also unasked."""
     return written(WRITER, completion(content, **fields) | {STREAM: {"usage": "apart"}})
+
+
+def calls(call_id, name, **arguments):
+    """A reply that only calls a tool."""
+    return reply(tool_calls=[tool_call(call_id, name, json.dumps(arguments))])
 
 
 def by_hand(content=None, **fields):

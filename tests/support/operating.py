@@ -8,18 +8,10 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.cli import started
-from support.spans import Tracing, otlp
+from support.spans import PROTOBUF
 from support.waiting import wait_for
 
-PROTOBUF = {"Content-Type": "application/x-protobuf"}
 SPANS_A_RUN = 3
-
-
-def one_run(request="Where is order 7?"):
-    tracing = Tracing()
-    with tracing.agent():
-        tracing.tool_loop(request)
-    return otlp(tracing.spans)
 
 
 def send(api, body):

@@ -1,8 +1,13 @@
 """OTLP files, read as `otel-traj convert` reads them."""
 
+import json
+
 from otel_traj.formats.files.sources import Request
 from otel_traj.formats.importers.registry import read_paths
 from otel_traj.otlp import Batch
+from support.needs import ROOT
+
+RECORDINGS = ROOT / "tests/recordings/otlp"
 
 
 def read_file(path):
@@ -15,3 +20,10 @@ def read_file(path):
         whole.rejected += item.batch.rejected
         whole.rejection = whole.rejection or item.batch.rejection
     return whole
+
+
+def read_recording(name):
+    """All files of one of RECORDINGS, as one batch."""
+    files = json.loads((RECORDINGS / name / "truth.json").read_bytes())["files"]
+    batches = [read_file(RECORDINGS / name / file["name"]) for file in files]
+    return Batch([span for batch in batches for span in batch.spans], [log for batch in batches for log in batch.logs])

@@ -15,9 +15,9 @@ from support.cli import PROGRAM, otel_traj
 from support.incremental import WITH_REFERENCES
 from support.ports import free_port
 from support.processes import freeze, has_ended
+from support.spans import PROTOBUF
 from support.waiting import wait_for
 
-PROTOBUF = {"Content-Type": "application/x-protobuf"}
 _FROM_SPANS = ("id", "agent_id", "task", "tags", "reward", "outcome_score", "created_at", "data")
 
 

@@ -16,6 +16,7 @@ from otel_traj import jsontext, pipeline
 from otel_traj.otlp import read_protobuf_traces
 
 SECOND = 10**9
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
 
 
 def _text(content):
@@ -142,6 +143,14 @@ class Tracing:
 
 def otlp(spans):
     return encode_spans(spans).SerializeToString()
+
+
+def one_run(request="Where is order 7?"):
+    """The body of an OTLP request with one whole run."""
+    tracing = Tracing()
+    with tracing.agent():
+        tracing.tool_loop(request)
+    return otlp(tracing.spans)
 
 
 def documents(*batches):

@@ -30,11 +30,11 @@ from otel_traj_collector.settings.service import Settings
 from support import cli_in_process, llm_anthropic, llm_openai, llm_responses
 from support.embeddings import embeddings
 from support.judge import by_worth, runs_in, says, verdict
-from support.keys import PROTOBUF, grpc_status, http_client, new_key
+from support.keys import grpc_status, http_client, new_key
 from support.letta_server import RECORDINGS, LettaServer
 from support.llm import ScriptedServer, json_answer
 from support.ports import free_port
-from support.spans import Tracing, otlp
+from support.spans import PROTOBUF, Tracing, otlp
 from support.varied_runs import VariedRuns
 from support.waiting import wait_for
 

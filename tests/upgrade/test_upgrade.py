@@ -30,9 +30,10 @@ from support import cli_in_process
 from support.cli import error_line
 from support.embeddings import embeddings
 from support.judge import verdict
-from support.keys import PROTOBUF, bearer
+from support.keys import bearer
 from support.letta_server import LettaServer
 from support.llm import ScriptedServer
+from support.spans import PROTOBUF
 from support.waiting import wait_for
 
 RELEASES = sorted(Path(__file__).parent.glob("releases/*.sql"))

@@ -12,7 +12,8 @@ from otel_traj.store.records.trajectories import Records
 from otel_traj_collector.operations import Operations
 from otel_traj_collector.server.service import running
 from otel_traj_collector.settings.service import Settings
-from support.keys import PROTOBUF, a_run, http_client
+from support.keys import http_client
+from support.spans import PROTOBUF, one_run
 from support.stored_runs import ORG, rows, run_data, used
 from support.waiting import wait_for
 
@@ -158,7 +159,7 @@ def test_a_group_leads_to_comparing_two_of_its_runs_and_stays_text(site, page):
 def test_runs_and_changes_arrive_without_disturbing_the_reader(site, api, page):
     page.goto(site.url)
     expect(page.get_by_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={site.url}")).to_be_visible()
-    api.post("/v1/traces", content=a_run("Where is order 7?"), headers=PROTOBUF).raise_for_status()
+    api.post("/v1/traces", content=one_run("Where is order 7?"), headers=PROTOBUF).raise_for_status()
     expect(tasks(page)).to_have_text(["Where is order 7?"])
 
     page.get_by_role("searchbox").fill("half a tho")
