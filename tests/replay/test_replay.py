@@ -30,6 +30,7 @@ from otel_traj.document import recalled
 from otel_traj.otlp import read_protobuf_traces, read_sdk_spans
 from otel_traj.pipeline import convert_spans, observe
 from otel_traj.redaction import Redactor
+from otel_traj.replay import replayer
 from otel_traj.store.records.linking import link_queued
 from support import llm_anthropic, llm_gemini, llm_openai, llm_responses
 from support.agent_loop import calling
@@ -159,7 +160,7 @@ def failure(runs, program, **options):
 @pytest.mark.parametrize("sdk", SCRIPTS)
 def test_a_program_replays_and_each_change_shows_its_cause(llm, record, captured, sdk, monkeypatch):
     # Other tests have a @tool of the same name.
-    monkeypatch.setattr("otel_traj.replay.replayer.tool_names", set())
+    monkeypatch.setattr(replayer, "tool_names", set())
 
     def program(**changes):
         return getattr(Program(**changes), sdk)(llm.url)
