@@ -41,7 +41,7 @@ _RATE_ENDINGS = ("_mtok", "_searches_kcount")
 
 
 class _Rates(NamedTuple):
-    """Those for prompts longer than `start`. Whole numbers add up exactly, and faster than decimals."""
+    """The rates for prompts longer than `start`. Whole numbers add up exactly, and faster than decimals."""
 
     start: int
     # A unit, the units among it that have rates of their own, and its price. Parts come before their wholes.

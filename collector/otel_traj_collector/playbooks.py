@@ -150,7 +150,7 @@ class Revised(Struct, kw_only=True):
 
 @dataclass(frozen=True)
 class Playbooks:
-    """Those of one organisation. Every method blocks."""
+    """The playbooks of one organisation. Every method blocks."""
 
     organization_id: str
     database: Database
@@ -231,7 +231,7 @@ class Playbooks:
         return _created(added)
 
     def promote(self, agent_id: str, version: int | None = None) -> Playbook:
-        """By default the version on trial."""
+        """Gives a version to every run: by default the one on trial."""
         with self._changing(agent_id) as history:
             history.promote(_on_trial(history).version if version is None else version)
         return self.get(agent_id)
@@ -243,7 +243,7 @@ class Playbooks:
         return self.get(agent_id)
 
     def roll_back(self, agent_id: str, version: int | None = None) -> Playbook:
-        """By default to the version that the current one replaced."""
+        """Goes back to a version: by default the one that the current one replaced."""
         with self._changing(agent_id) as history:
             if version is None:
                 if history.current is None:
@@ -257,7 +257,7 @@ class Playbooks:
 
     @contextmanager
     def _changing(self, agent_id: str) -> Iterator[History]:
-        """After a last look, since a trial that ends keeps its figures."""
+        """Updates the trial's figures first, since a trial that ends keeps them."""
         stored = self._stored(agent_id)
         stored.look()
         with stored.changing() as history:

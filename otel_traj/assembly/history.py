@@ -334,7 +334,7 @@ class _Prompt:
         self._show(known or self._new(message))
 
     def _unused_like(self, message: Message) -> Iterator[HistoryMessage]:
-        """Those that follow the entry just shown come first, since a replay keeps its order."""
+        """Messages that follow the entry just shown come first, since a replay keeps its order."""
         alike = self.thread.like(message)
         after = self.entries[-1].position if self.entries else -1
         first = bisect_left(alike, after, key=lambda entry: entry.position)

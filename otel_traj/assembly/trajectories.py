@@ -178,7 +178,7 @@ def _assemble_run(run: RunParts, busy_traces: Container[str], short: set[SpanKey
 
 
 def _labels(run: RunParts, root: Run | None) -> RunLabels:
-    """Those of the run's own span come first. It may be missing, or be a command's, which knows less than the code."""
+    """Labels on the run's own span come first. It may be missing, or be a command's, which knows less than the code."""
     repeating = sorted((place for place in run.places if place.node.run_labels), key=attrgetter("start_ns"))
     found = [root or RunLabels(), *(place.node.run_labels for place in repeating)]
     given = {name: value for each in reversed(found) for name in _LABELS if (value := getattr(each, name))}

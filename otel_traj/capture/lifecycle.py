@@ -73,7 +73,7 @@ class _Installation:
     arguments: tuple[object, ...]
     provider: trace.TracerProvider
     joined: bool
-    # Those that we added. The export of a provider that we joined is left to the application.
+    # The processors that we added. The export of a provider that we joined is left to the application.
     processors: list[SpanProcessor]
     turn_off_http_spans: Callable[[], None] | None
     recorder: recorder.Recorder

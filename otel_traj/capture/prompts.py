@@ -73,7 +73,7 @@ class WrittenPrompt:
         return bool(self._redacted)
 
     def attributes(self) -> Attributes:
-        """As the conventions have them."""
+        """The prompt as attributes of the GenAI conventions."""
         attributes: Attributes = {names.INPUT_MESSAGES: json_array(self.messages)}
         if self.tools is not None:
             attributes[names.TOOL_DEFINITIONS] = self.tools.decode()

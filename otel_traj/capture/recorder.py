@@ -144,7 +144,7 @@ active: Recorder | None = None
 
 
 def service_name() -> str:
-    """That of our spans' resource. It begins with "unknown" if the application has set none."""
+    """The service name in our spans' resource. It begins with "unknown" if the application has set none."""
     owners = (active.tracer, get_tracer_provider()) if active else ()
     resource = next((owner.resource for owner in owners if hasattr(owner, "resource")), None) or Resource.create()
     return str(resource.attributes.get(SERVICE_NAME) or "unknown")

@@ -104,7 +104,7 @@ def has_calls(counts: Counts) -> bool:
 
 
 def needed_switches(counts: Counts) -> Iterator[Switch]:
-    """Those of coding agents. Any other dialect has one, its CONTENT_SWITCH."""
+    """The content switches that coding agents need. Any other dialect has one, its CONTENT_SWITCH."""
     for switch in _SWITCHES:
         if any(counts.get((switch.dialect, kind)) for kind in switch.seen) and not any(
             counts.get((switch.dialect, kind)) for kind in switch.wanted

@@ -68,7 +68,7 @@ def with_content(file: Object, data: str | None, size_bytes: int | None, sha256:
 
 
 def without_data(file: Object) -> Object:
-    """Its size and hash remain."""
+    """The file's size and hash remain."""
     if not (isinstance(data := file.get("data"), str) and data):
         return file
     empty = "" if file.get("type") == "base64" else None

@@ -85,7 +85,7 @@ def without_recalled(text: str, *, is_result: bool = False) -> str:
 
 
 def without_recalled_in(value: Any, given: bool = False) -> Any:
-    """The same for a JSON value. Text whose author is not known may be the agent's, and stays whole."""
+    """`without_recalled` for a JSON value. Text whose author is not known may be the agent's, and stays whole."""
     if isinstance(value, str):
         if given:
             return without_recalled(value)

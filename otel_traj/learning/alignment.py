@@ -100,7 +100,7 @@ def _moved(steps: Sequence[Step], matched: set[int], spare: Counter[tuple[str, i
 
 
 def _in_order(matches: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Without those that cross an earlier one."""
+    """The matches that cross no earlier one."""
     kept: list[tuple[int, int]] = []
     for match in matches:
         at = bisect(kept, match)

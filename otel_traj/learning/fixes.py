@@ -51,7 +51,7 @@ class _Retry:
 
 
 def fixes(project: Project) -> list[Finding]:
-    """Those with the most runs first."""
+    """The fixes with the most runs come first."""
     every = [retry for run in project.runs for at in _failures(run) if (retry := _retry(run, at))]
     found = [*_of_commands(project), *_of_other_tools(project), *_of_repeats(every)]
     for name in filter(project.label, sorted({retry.failure.name for retry in every})):

@@ -72,7 +72,7 @@ class Report(Struct, kw_only=True):
     runs: int
     failed: int
     unexplained: int
-    # Those among them for which no successful run of the task was there to compare with.
+    # The unexplained runs for which no successful run of the task was there to compare with.
     unexplained_without_twin: int
     modes: list[Mode]
     unexplained_runs: list[str]
@@ -148,7 +148,7 @@ class _Agent:
         return significance.rate_of([(self._task_of[run], run.failed) for run in runs], self._likeness)
 
     def _usual_departures(self) -> set[Key]:
-        """Those that successes show as often as failures do, as when every try names its scratch file anew."""
+        """Departures that successes show as often as failures do, as when every try names its scratch file anew."""
         runs = Counter(run.failed for run in self._departures)
         showing = Counter(
             (key, run.failed) for run, its in self._departures.items() for key in {each.mark.key for each in its}

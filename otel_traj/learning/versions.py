@@ -70,7 +70,7 @@ class History:
 
     @property
     def lost_rules(self) -> list[Rule]:
-        """Those that withdrawn versions had added."""
+        """The rules that withdrawn versions had added."""
         return [
             rule
             for each in self.versions

@@ -127,7 +127,7 @@ class Texts:
 
 
 def _matches(rule: Rule, text: str, find_hint: Callable[[bytes], object]) -> Iterator[re.Match[str]]:
-    """Those that start near a hint. They may be of any length."""
+    """The matches that start near a hint. They may be of any length."""
     assert isinstance(rule.pattern, str)
     if len(text) <= _BLOCK_CHARS + _HINT_AFTER_CHARS:
         yield from _compiled(rule.pattern).finditer(text)

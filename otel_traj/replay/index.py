@@ -25,9 +25,9 @@ class _Node:
     key: str = ""
     parent: "_Node | None" = None
     children: dict[str, "_Node"] = field(default_factory=dict)
-    # Those that end here, in recorded order: all under None, and each under the hash of its text with ids and times.
+    # Calls that end here, in recorded order: all under None, and each under the hash of its text with ids and times.
     calls: dict[int | None, deque[RecordedCall]] = field(default_factory=dict)
-    # All of them, also when used.
+    # All calls that end here, also the used ones.
     ended: list[RecordedCall] = field(default_factory=list)
 
 
@@ -113,7 +113,7 @@ class Index:
         return max(closest, key=lambda each: _likeness(each[1], each[2]))
 
     def last_key(self, call: RecordedCall) -> str:
-        """That of the last message in its prompt."""
+        """The key of the last message in the call's prompt."""
         messages = (
             key for key in reversed(self._keys_of(call)) if not key.startswith(("definition", "model", "setting"))
         )

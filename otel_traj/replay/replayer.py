@@ -148,7 +148,7 @@ class Replayer:
 
     @property
     def calls_of_next_run(self) -> list[RecordedCall]:
-        """Those of the first run that has a call left, else of the last run."""
+        """The calls of the first run that has a call left, else of the last run."""
         with self._lock:
             following = next(iter(self._index.unused), self.recording.calls[-1])
         return [call for call in self.recording.calls if call.trajectory_id == following.trajectory_id]

@@ -158,7 +158,7 @@ class Recording:
         )
 
     def result(self, call: Call, batch: Sequence[Call], world: World) -> Call | None:
-        """That of the same call after the same changes. Repeats get the recorded results in turn, as a poll needs."""
+        """The same call after the same changes. Repeats get the recorded results in turn, as a poll needs."""
         found = self._results.get(world.place(call, batch))
         return found[min(world.repeats(call, batch), len(found) - 1)] if found else None
 

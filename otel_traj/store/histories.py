@@ -164,7 +164,7 @@ def _array(files: Sequence[File]) -> str | None:
 
 
 def _lock(connection: Connection, keys: Iterable[bytes]) -> set[bytes]:
-    """Those of the keys that are stored."""
+    """Locks the keys that are stored, and returns them."""
     return {key for (key,) in connection.execute(_LOCK, (list(keys),))}
 
 

@@ -71,7 +71,7 @@ def show(trajectory_id: str, full: bool, as_json: bool, url: str | None) -> None
 
 
 def _conversation(client: Client, given: str) -> dict[str, Any]:
-    """With all its runs. Empty if there is none."""
+    """The conversation with all its runs. Empty if there is none."""
     with suppress(NotFoundError, InvalidInputError):
         try:
             found = client.conversation(given)

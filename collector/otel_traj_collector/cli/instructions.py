@@ -77,7 +77,7 @@ def _inert(line: str) -> str:
 
 
 def skill_file(folder: Path, agent_id: str) -> tuple[Path, str]:
-    """Its path, and the front matter for a new one."""
+    """The skill file's path, and the front matter for a new one."""
     # The format allows nothing but the folder's own name.
     name = Path(os.path.normpath(folder.absolute())).name
     if name == "skills" or not _SKILL_NAME.fullmatch(name):
@@ -139,7 +139,7 @@ def _with_block(text: str, inside: list[str], may_add: bool) -> str:
 
 
 def _markers(lines: list[str]) -> Iterator[int]:
-    """The places of those that are in no code fence."""
+    """The indexes of the marker lines that are in no code fence."""
     closing, opened_at, has_any = None, 0, False
     for at, line in enumerate(lines):
         if closing:

@@ -193,7 +193,7 @@ def _list(listed: list[Json], as_json: bool) -> None:
 
 
 def _with_rules_for(client: Client, agents: list[str], folder: Path) -> list[str]:
-    """Those that have a rule of this very project."""
+    """The agents that have a rule of this very project."""
     versions = {agent: _to_write(client.playbook(agent)) for agent in agents}
     return [
         agent
@@ -210,7 +210,7 @@ def _in_use(book: Json) -> str:
 
 
 def _numbered(book: Json, number: int | None) -> Json:
-    """By default the newest."""
+    """The version with this number, by default the newest."""
     found = [each for each in book["versions"] if number in (None, each["version"])]
     if not found:
         raise NotFoundError(f"This playbook has no version {number}. Its versions are 1 to {len(book['versions'])}.")

@@ -82,7 +82,7 @@ class Tools:
     attributes: Sequence[tuple[str, str]] = ()
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Answer:
-        """This blocks."""
+        """Blocks until the tool has answered."""
         try:
             if name == PLAYBOOK_NAME:
                 return self._playbook(arguments)

@@ -161,7 +161,7 @@ class Recording:
         # Each has one writer, and so needs no lock.
         self._queued_bytes = self._done_bytes = 0
         self._thread = threading.Thread(target=self._work, name="otel-traj-proxy-recording", daemon=True)
-        # The rest belongs to that thread.
+        # Only the recording thread uses the fields below.
         self._open: dict[Exchange, _OpenCall] = {}
         self._sessions: weakref.WeakValueDictionary[_Owner, WaitingSteps] = weakref.WeakValueDictionary()
         self._outer_sessions: set[WaitingSteps] = set()

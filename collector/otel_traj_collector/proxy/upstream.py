@@ -113,7 +113,7 @@ class Upstream:
 
 
 def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
-    """Without those that describe one connection."""
+    """The headers to forward: all but those that describe one connection."""
     named = [(name.lower(), name, value) for name, value in headers]
     listed = {word.strip() for key, _, value in named if key == b"connection" for word in value.lower().split(b",")}
     # Chunks decide a body's length where there are any, and otherwise its header must stay.
@@ -124,7 +124,7 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
 
 
 def keys_in(target: bytes, headers: Headers) -> list[bytes]:
-    """As sent, and decoded."""
+    """The request's API keys, both as sent and decoded."""
     fields = [field.partition(b"=")[::2] for field in target.partition(b"?")[2].split(b"&")]
     values = []
     for name, value in (*headers, *fields):

@@ -57,7 +57,7 @@ class Row:
 
     @cached_property
     def results(self) -> tuple[Entry, Entry] | None:
-        """A's and B's, if the same call had different results."""
+        """The results in runs A and B, if the same call had different results."""
         a, b = self.a or self.counterpart, self.b or self.counterpart
         if not (a and b) or _is_same(a, b):
             return None
@@ -68,7 +68,7 @@ class Row:
 
     @cached_property
     def differs(self) -> bool:
-        """In more than wording."""
+        """Whether the two sides differ in more than wording."""
         if self.kind == "talk":
             is_model_failure = any(entry.kind == "failure" for entry in self.entries) and len(self.entries) == 1
             return is_model_failure or (not self.is_same and any(e.kind in ("call", "result") for e in self.entries))

@@ -89,7 +89,7 @@ def entries_of(transcript: Transcript) -> list[Entry]:
 
 
 def window(items: Sequence[_Item]) -> Sequence[_Item]:
-    """As many from the beginning as one page shows at a time."""
+    """The first items, as many as one page shows at a time."""
     weight = 0
     for count, item in enumerate(items[:_WINDOW_ITEMS], 1):
         if (weight := weight + item.weight) > _WINDOW_WEIGHT:

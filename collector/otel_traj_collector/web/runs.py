@@ -52,7 +52,7 @@ class Found:
 
     @cached_property
     def common_tags(self) -> set[str]:
-        """These tell no row from another, so the rows leave them out."""
+        """Tags that every row has tell none from another, so the rows leave them out."""
         return set.intersection(*(set(row.tags) for row in self.rows)) if len(self.rows) > 1 else set()
 
 
@@ -91,7 +91,7 @@ async def compare_chosen(request: Request) -> Response:
 
 
 def search(operations: Operations, view: View) -> Matches:
-    """Those of every page. Asking for more would bring other candidates, and shift the pages against each other."""
+    """The matches of every page. Asking for more would bring other candidates, and shift the pages against each other."""
     return operations.matches(view.q, view.filters, limit=MATCH_LIMIT)
 
 

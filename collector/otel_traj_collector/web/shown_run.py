@@ -83,7 +83,7 @@ class ShownRun:
 
     @cached_property
     def next_errors(self) -> dict[int, Entry]:
-        """By the number of the error before each."""
+        """For each error's number, the error that follows it."""
         return {error.number: later for error, later in pairwise(self.errors)}
 
     @cached_property

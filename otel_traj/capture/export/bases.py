@@ -93,7 +93,7 @@ class Bases:
             self._remove(next(chain(self._lines), None))
 
     def forget(self, span_ids: Collection[str]) -> None:
-        """All of them, if none has one of these ids."""
+        """Forgets the bases with these span ids, or every base if none has one."""
         for line in [line for line, base in self._lines.items() if base.span_id in span_ids] or list(self._lines):
             self._remove(line)
 

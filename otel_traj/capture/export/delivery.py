@@ -123,7 +123,7 @@ class Delivery(SpanProcessor):
             return True
 
     def _release(self, queued: Queued) -> None:
-        """Under the lock."""
+        """The caller holds the lock."""
         self._queued_bytes -= _own_bytes(queued)
         if queued.prompt:
             history = self._histories[queued.prompt.line]

@@ -71,7 +71,7 @@ class LineWriter:
     def _call(
         self, span: ReadableSpan, attributes: dict[str, Any], prompt: WrittenPrompt, written: Difference
     ) -> ModelCall | None:
-        """With only what is new of its prompt."""
+        """The model call, with only the new messages of its prompt."""
         attributes = attributes | {names.INPUT_MESSAGES: json_array(written.new)}
         if prompt.tools is not None and not (written.reference and written.reference.tools):
             attributes[names.TOOL_DEFINITIONS] = prompt.tools.decode()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from otel_traj.settings import LOOPBACK
+from otel_traj.settings import LOOPBACK, state_folder
 
 # For each "host:port" of the proxy, its upstream's host and port, in JSON.
 PROXY_VARIABLE = "OTEL_TRAJ_RUN_PROXY"
@@ -45,7 +45,7 @@ def announced(port: int, upstream: tuple[str, int]) -> Iterator[None]:
 
 
 def _file(port: int) -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", f"otel-traj/proxies/{port}")
+    return state_folder() / "proxies" / str(port)
 
 
 @functools.lru_cache(maxsize=1)

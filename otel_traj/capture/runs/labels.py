@@ -45,7 +45,7 @@ class Labels:
 
     @property
     def conversation_id(self) -> str | None:
-        """That of the outermost run that names one."""
+        """The id from the outermost run that names a conversation."""
         return str(self._all.get(names.RUN_CONVERSATION_ID, "")) or None
 
     def complete(self, of_run: Attributes) -> None:

@@ -172,7 +172,7 @@ class ToolResults:
         return self._prompt.up_to(self._start)
 
     def before(self) -> "ToolResults":
-        """Those of the round before."""
+        """The tool results of the round before."""
         return ToolResults(self.request, self._prompt, self.repeated.length)
 
     def may_answer(self, step: AgentStep) -> bool:

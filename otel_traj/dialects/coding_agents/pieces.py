@@ -22,7 +22,7 @@ _TRACE_NS = 60 * 10**9
 
 
 def digest(*marks: object) -> str:
-    """As long as a trace id."""
+    """A hash with the length of a trace id."""
     return hashlib.sha256(ascii(marks).encode()).hexdigest()[:32]
 
 

@@ -248,7 +248,7 @@ def _newest_whole_messages(inputs: dict[int, Fields], span: Span) -> list[Fields
 
 
 def _read_prompt(attributes: dict[str, Any]) -> list[Message] | None:
-    """A text completion's."""
+    """The prompt of a text completion."""
     given = values.json_array(attributes.get("llm.prompts")) or [attributes.get("llm.prompts.0.prompt.text")]
     return [Message("user", [Text(text)])] if (text := values.text(_visible(given[0]))) else None
 

@@ -58,7 +58,7 @@ def entries(source: Source) -> Iterator[dict[str, Any]]:
 
 
 def entries_beside(main: Source, path: Path) -> Iterator[dict[str, Any]]:
-    """Those of a file that belongs to the session, such as a sub-agent's. Its faults are reported with `main`'s."""
+    """The entries of another file of the session, such as a sub-agent's. Its faults are reported with `main`'s."""
     other = Source.of_file(path)
     other.is_followed = main.is_followed
     for item in other.with_damage(entries(other)):

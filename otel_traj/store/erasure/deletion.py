@@ -233,7 +233,7 @@ class Eraser:
         return in_transaction(self.database, lambda connection: delete(connection, self.organization_id, ids))
 
     def _delete_forks(self, field: str, given: list[str]) -> Erased:
-        """Those of the runs that have one of these values, and theirs in turn."""
+        """Deletes the forks of the runs that have one of these values, and their forks in turn."""
         with self.database.autocommit() as connection:
             parameters = {"organization_id": self.organization_id, "given": given}
             ids = [row[0] for row in connection.execute(_FORKS.format(_FORKED_FROM[field]), parameters)]

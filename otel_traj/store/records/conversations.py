@@ -97,7 +97,7 @@ class Conversations:
     database: Database
 
     def newest(self, filters: Filters, *, limit: int, after: str | None = None) -> list[ListedConversation]:
-        """Those with a run that passes the filters, by the time of the last such run."""
+        """Conversations with a run that passes the filters, by the time of the last such run."""
         where, parameters = filters.where()
         with self.database.transaction() as connection:
             connection.execute("SET LOCAL jit = off")

@@ -102,7 +102,7 @@ class Filters:
     result: str | None = None
     # Names and values, all of which a run must have.
     attributes: tuple[tuple[str, str], ...] | None = None
-    # Its hash.
+    # The prompt's hash.
     system_prompt: str | None = None
     ids: tuple[str, ...] | None = None
     # The runs of this user and those that have none, and all the others. "" is a caller who has no user.

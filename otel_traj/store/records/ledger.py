@@ -225,7 +225,7 @@ def deleted_among(connection: Connection, organization_id: str, ids: Collection[
 
 
 def kept_among(connection: Connection, organization_id: str, ids: Collection[str]) -> set[str]:
-    """Those that spans neither revise nor delete."""
+    """The ids of runs that spans neither revise nor delete."""
     query = "SELECT id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s) AND frozen AND NOT deleted"
     return {found for (found,) in connection.execute(query, (organization_id, list(ids)))}
 

@@ -97,7 +97,7 @@ class UserTurn:
 
     @property
     def shared_run_id(self) -> str | None:
-        """The same from the store and from the stream. It follows from the first reply, as a stream has no request."""
+        """One id for the store and for the stream. It follows from the first reply, as a stream has no request."""
         for step in self.steps:
             calls = [call for reply in step.reply.choices for call in reply.tool_calls]
             if step.message_key and all(step.message_key):

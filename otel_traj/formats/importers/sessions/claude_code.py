@@ -413,7 +413,7 @@ class _Thread:
 
 
 def _id_of(line: Line) -> str:
-    """The same in a fork. A tool that rewrites sessions may number the lines instead."""
+    """A line keeps its id in a fork. A tool that rewrites sessions may number the lines instead."""
     uuid = str(line.get("uuid"))
     return uuid if _UUID.fullmatch(uuid) else content_id([uuid, _time(line), _text_of(line["message"])])
 

@@ -25,7 +25,7 @@ class _Record(NamedTuple):
 
 
 class Requests:
-    """Those of one file."""
+    """The requests recorded in one session file."""
 
     def __init__(self) -> None:
         self._shapes: dict[str, Request] = {}

@@ -40,7 +40,7 @@ def _spawn(meta: dict[str, Any]) -> dict[str, Any]:
 
 
 class Rollouts:
-    """Those in some folders, each flat or divided by date."""
+    """The rollout files in some folders, each flat or divided by date."""
 
     def __init__(self, folders: tuple[Path, ...]) -> None:
         self.by_id: dict[str, Rollout] = {}

@@ -189,7 +189,7 @@ class _Thread:
         # The last prompt with its reply and results: as given, and the ids under which the turns hold them.
         self._shown: list[Message] = []
         self._shown_ids: list[str] = []
-        # The same as the events tell it, less the system messages. None where the history was replaced.
+        # The messages as the events tell them, less system ones. None where the history was replaced.
         self._conversation: list[Message] | None = None
         self._tools: tuple[list[ToolDefinition] | None, list[bytes]] = None, []
         run.threads.append(self)
