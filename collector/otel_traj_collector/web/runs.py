@@ -91,7 +91,7 @@ async def compare_chosen(request: Request) -> Response:
 
 
 def search(operations: Operations, view: View) -> Matches:
-    """The matches of every page. Asking for more would bring other candidates, and shift the pages against each other."""
+    """The matches of every page. Asking for more would bring other candidates, and so shift the pages."""
     return operations.matches(view.q, view.filters, limit=MATCH_LIMIT)
 
 
