@@ -8,13 +8,12 @@ The first keeps the id. Another has its digest appended, as in `7~3f9c0a1b2c3d4e
 import hashlib
 import re
 from collections import Counter
-from typing import Any
 
 from msgspec.structs import replace
 
 from otel_traj.document.media import as_hashed
 from otel_traj.document.messages import Media, Message, Reasoning, Text
-from otel_traj.document.record import Trajectory, read_data, trajectory_id
+from otel_traj.document.record import Trajectory, raw_metadata, read_data, trajectory_id
 from otel_traj.document.transcript import main_or_all
 from otel_traj.jsontext import dumps_sorted
 
@@ -56,7 +55,7 @@ def _texts_of(message: Message) -> list[str]:
 
 def digest(record: Trajectory) -> str:
     """A run made of spans is known by its first trace, however far it had got."""
-    attributes = _metadata(record).get("attributes")
+    attributes = raw_metadata(record).get("attributes")
     if isinstance(attributes, dict) and _DIGEST.fullmatch(given := str(attributes.get(GIVEN_DIGEST))):
         return given
     return hashlib.sha256(dumps_sorted(trace_ids(record)[:1] or outline(record))).hexdigest()[:16]
@@ -64,7 +63,7 @@ def digest(record: Trajectory) -> str:
 
 def is_plain_log(record: Trajectory) -> bool:
     """Read from a log, and not changed by a service since."""
-    metadata = _metadata(record)
+    metadata = raw_metadata(record)
     ended_at = metadata.get("end_time") or record.created_at
     return metadata.get("run_type") == "imported" and record.updated_at == ended_at
 
@@ -75,19 +74,14 @@ def reward_tag(record: Trajectory) -> str | None:
     A service may have changed the reward of what is no plain log. An id that is a hash of content with its times names
     one run already.
     """
-    is_named = CONTENT_ID.fullmatch(run_id_of(record) or "") and _metadata(record).get("start_time")
+    is_named = CONTENT_ID.fullmatch(run_id_of(record) or "") and raw_metadata(record).get("start_time")
     if is_named or not is_plain_log(record):
         return None
     return "" if record.reward is None else "." + hashlib.sha256(dumps_sorted(record.reward + 0.0)).hexdigest()[:8]
 
 
-def _metadata(record: Trajectory) -> dict[str, Any]:
-    metadata = (record.data or {}).get("metadata")
-    return metadata if isinstance(metadata, dict) else {}
-
-
 def trace_ids(record: Trajectory) -> list[str]:
-    found = _metadata(record).get("trace_ids")
+    found = raw_metadata(record).get("trace_ids")
     return [each for each in found if isinstance(each, str)] if isinstance(found, list) else []
 
 
@@ -123,7 +117,7 @@ class Numbering:
         """Equal records are separate rollouts, unless an id, a trace or, in another file, a time shows one run."""
         its_digest, tag, number = digest(record), reward_tag(record), 1
         if not (has_id or trace_ids(record)):
-            has_time = _metadata(record).get("start_time")
+            has_time = raw_metadata(record).get("start_time")
             self._counts[key := hash((record.id, its_digest, tag, file if has_time else ""))] += 1
             number = self._counts[key]
         is_first = self._firsts.setdefault(record.id, (its_digest, tag)) == (its_digest, tag) and number == 1

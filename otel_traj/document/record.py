@@ -94,6 +94,12 @@ def _with_numeric_metrics(data: dict[str, Any]) -> dict[str, Any]:
     return data | {"metadata": metadata | {"metrics": given}}
 
 
+def raw_metadata(record: Trajectory) -> dict[str, Any]:
+    """`data.metadata` as it was given, or {}. In posted data, its values may be of any type."""
+    metadata = (record.data or {}).get("metadata")
+    return metadata if isinstance(metadata, dict) else {}
+
+
 def standard_data(trajectory: Trajectory) -> Data:
     """For a format that needs turns. Raises InvalidInputError if the run has none."""
     data = read_data(trajectory.data)
@@ -109,8 +115,8 @@ def with_feedback(record: Trajectory, given: Iterable[Feedback]) -> Trajectory:
     record.feedback = [ordered[at] for at in sorted(last.values())]
     values = {each.name: each.value for each in record.feedback if each.value is not None}
     if values and record.data and "schema_version" in record.data:
-        metadata = record.data.get("metadata")
-        if isinstance(metadata, dict) and isinstance(metrics := metadata.get("metrics", {}), dict):
+        metadata = raw_metadata(record)
+        if isinstance(metrics := metadata.get("metrics", {}), dict):
             metadata["metrics"] = metrics | values
     return record
 

@@ -12,7 +12,7 @@ from otel_traj.document import Message, Trajectory
 from otel_traj.document.failures import run_failed
 from otel_traj.document.outcome import typed_text
 from otel_traj.document.recalled import without_recalled
-from otel_traj.document.record import parse_time
+from otel_traj.document.record import parse_time, raw_metadata
 from otel_traj.document.transcript import Transcript
 from otel_traj.learning.evidence import Mark, marks_of, recovered_errors
 from otel_traj.learning.steps import Step, checksum, steps_of
@@ -72,8 +72,7 @@ def digest_of(
 ) -> Digest:
     """For a caller that has read the run. `requests` tell its task from others."""
     metadata = transcript.data.metadata if transcript else None
-    given = run.data.get("metadata") if isinstance(run.data, dict) else None
-    status = metadata.status if metadata else given.get("status") if isinstance(given, dict) else None
+    status = metadata.status if metadata else raw_metadata(run).get("status")
     score = run.reward if run.outcome_score is None else run.outcome_score
     marks, kept = marks_of(run, transcript, steps), _thinned(steps)
     said = [without_recalled(typed_text(message)) or "" for message in requests]

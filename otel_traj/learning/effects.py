@@ -86,6 +86,11 @@ class StateTools:
         return next((not pattern.startswith("!") for pattern in fitting), None)
 
 
+def arguments_of(given: Any) -> dict[str, Any]:
+    """A tool that takes free text has it as `input`."""
+    return given if isinstance(given, dict) else {"input": given}
+
+
 def effect_of(tool: str, arguments: dict[str, Any], definition: ToolDefinition | None) -> tuple[Effect, str | None]:
     """A call's effect, and its operation if the tool has several, such as an editor's `view` or a shell's `rm`."""
     named = _read_name(tool)[1]

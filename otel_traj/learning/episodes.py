@@ -16,9 +16,10 @@ from otel_traj import jsontext
 from otel_traj.document import Message, ToolDefinition, Trajectory
 from otel_traj.document.outcome import typed_text
 from otel_traj.document.recalled import holds_recalled, without_recalled
+from otel_traj.document.record import raw_metadata
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.learning.digests import Digest, digest_of
-from otel_traj.learning.effects import Effect, is_shell
+from otel_traj.learning.effects import Effect, arguments_of, is_shell
 from otel_traj.learning.orders import ORDER, READ_CHARS, Orders, is_planted, mentions
 from otel_traj.learning.playbook import shared_folder
 from otel_traj.learning.remarks import Remark, remarks_of
@@ -168,8 +169,7 @@ class Episode(Struct, kw_only=True, eq=False):
 
 
 def episode(run: Trajectory) -> Episode:
-    given = run.data.get("metadata") if isinstance(run.data, dict) else None
-    metadata = given if isinstance(given, dict) else {}
+    metadata = raw_metadata(run)
     transcript = Transcript.of(run.data)
     steps, requests = (steps_of(transcript), transcript.requests) if transcript else ([], [])
     # Later messages answer the agent, so they would sort runs by what it did and not by their task.
@@ -300,8 +300,7 @@ class _Calls:
                 self.cues = ("error",) if uses[-1].failed else _cues("result", _result_text(uses[-1].result))
 
     def _action(self, use: ToolUse, step: Step, cues: tuple[str, ...], follows_user: bool) -> Action:
-        value = use.parsed_arguments
-        given = value if isinstance(value, dict) else {"input": value}
+        given = arguments_of(use.parsed_arguments)
         style, command = _command_of(step, given)
         words, values = command.split(), []
         if style == "tool":

@@ -14,7 +14,7 @@ from itertools import islice
 from otel_traj.learning.episodes import Action, Episode, Value
 from otel_traj.learning.findings import GAP, Finding, Project, Subject, is_safe, recurs, sentence
 from otel_traj.learning.playbook import MIN_SUPPORT
-from otel_traj.learning.significance import Test
+from otel_traj.learning.significance import PermutationTest
 from otel_traj.learning.values import setting
 from otel_traj.learning.vocabulary import PLAIN_STEMS, listed, name_words, stems, words_of
 
@@ -308,7 +308,7 @@ def _answers_errors(project: Project, name: str, step: Subject) -> float:
 
 def _p_value(calls: int, failed: int, marked: list[bool]) -> float:
     """That so many of the marked calls fail by chance."""
-    test = Test()
+    test = PermutationTest()
     test.add_table(calls, failed, len(marked), sum(marked))
     return test.p_value
 

@@ -14,7 +14,7 @@ from otel_traj.learning.contrast import LOOKUP, Agreement, Departure, Successes
 from otel_traj.learning.digests import Digest
 from otel_traj.learning.effects import StateTools
 from otel_traj.learning.evidence import Kind, Mark
-from otel_traj.learning.significance import FailureRate, Key, Test
+from otel_traj.learning.significance import FailureRate, Key, PermutationTest
 from otel_traj.learning.tasks import Task, mean_pass_k, short_key, task_row, tasks_of
 
 Trend = Literal["rising", "falling", "steady"]
@@ -195,7 +195,7 @@ class _Agent:
                 ],
                 marked=rates[key],
                 base=base,
-                p_value=self.tests.get(key, Test()).p_value,
+                p_value=self.tests.get(key, PermutationTest()).p_value,
                 tasks=len({self._task_of[run] for run in runs}),
                 first_seen=format_time(runs[-1].time),
                 last_seen=format_time(runs[0].time),

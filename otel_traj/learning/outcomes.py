@@ -12,7 +12,7 @@ from statistics import fmean
 from otel_traj.learning.episodes import Episode
 from otel_traj.learning.findings import Finding, Subject
 from otel_traj.learning.playbook import MIN_SUPPORT
-from otel_traj.learning.significance import Test
+from otel_traj.learning.significance import PermutationTest
 from otel_traj.learning.tasks import tasks_of
 
 # For each family of practices, the chance that it gives a rule if outcomes have nothing to do with actions.
@@ -112,8 +112,8 @@ class Outcomes:
         others = [alike & rest for alike in near]
         return min(self._test([*each, *others], breaks).p_value for each in (strata, pooled.values()))
 
-    def _test(self, strata: Iterable[int], breaks: int) -> Test:
-        test = Test()
+    def _test(self, strata: Iterable[int], breaks: int) -> PermutationTest:
+        test = PermutationTest()
         for runs in strata:
             counts = (runs, runs & self.failed, runs & breaks, runs & breaks & self.failed)
             test.add_table(*(each.bit_count() for each in counts))

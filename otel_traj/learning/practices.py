@@ -15,7 +15,7 @@ from otel_traj.learning.findings import Finding, Project, Subject, recurs, sente
 from otel_traj.learning.modes import Mode, analyse
 from otel_traj.learning.outcomes import HALF, LEVEL, MOST, SOME, Outcomes, Practice, bits
 from otel_traj.learning.playbook import MIN_SUPPORT
-from otel_traj.learning.significance import Test
+from otel_traj.learning.significance import PermutationTest
 from otel_traj.learning.values import value_practices
 from otel_traj.learning.vocabulary import is_name
 
@@ -125,7 +125,7 @@ class _Habits:
             taken = sum(action.name == name for action in actions)
             counts[bool(bit & self._outcomes.failed), True] += taken
             counts[bool(bit & self._outcomes.failed), False] += len(actions) - taken
-        test, both = Test(), counts[True, True]
+        test, both = PermutationTest(), counts[True, True]
         test.add_table(counts.total(), both + counts[True, False], both + counts[False, True], both)
         return test.p_value <= LEVEL or not counts[False, True]
 

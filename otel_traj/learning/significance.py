@@ -64,10 +64,8 @@ def rate_of(outcomes: Sequence[tuple[int, bool]], likeness: float) -> FailureRat
     return FailureRate(failed, runs, rate, *wilson_interval(rate, n))
 
 
-class Test:
+class PermutationTest:
     """A count of failed runs that have a mark, summed over independent strata."""
-
-    __test__ = False
 
     def __init__(self) -> None:
         self._observed = 0
@@ -101,15 +99,15 @@ class Test:
         return min(1.0, sum(chance for total, chance in sums.items() if total >= self._observed))
 
 
-def threshold(tests: Iterable[Test]) -> float:
+def threshold(tests: Iterable[PermutationTest]) -> float:
     """The p-value up to which a test is significant: Bonferroni's, over those that could reach it (Tarone's rule)."""
     least = sorted(test.least_p_value for test in tests)
     return _LEVEL / next((k for k in range(1, len(least)) if least[k] > _LEVEL / k), len(least) or 1)
 
 
-def own_mark_tests(tasks: Sequence[Sequence[Digest]]) -> dict[Key, Test]:
+def own_mark_tests(tasks: Sequence[Sequence[Digest]]) -> dict[Key, PermutationTest]:
     """Tries are compared within each task that has the mark only at times. The other tasks count as one run each."""
-    tests: dict[Key, Test] = defaultdict(Test)
+    tests: dict[Key, PermutationTest] = defaultdict(PermutationTest)
     # For each mark, the outcomes of the tasks that always have it, and of those that have it at times.
     always: dict[Key, list[bool]] = defaultdict(list)
     at_times: dict[Key, list[bool]] = defaultdict(list)
@@ -131,9 +129,9 @@ def own_mark_tests(tasks: Sequence[Sequence[Digest]]) -> dict[Key, Test]:
     return tests
 
 
-def contrast_tests(strata: Iterable[tuple[Sequence[Digest], bool]], agreement: Agreement) -> dict[Key, Test]:
+def contrast_tests(strata: Iterable[tuple[Sequence[Digest], bool]], agreement: Agreement) -> dict[Key, PermutationTest]:
     """A stratum is the tries of a task or, with False, runs of near tasks, whose arguments are not compared."""
-    tests: dict[Key, Test] = defaultdict(Test)
+    tests: dict[Key, PermutationTest] = defaultdict(PermutationTest)
     for runs, with_arguments in strata:
         ordered = sorted((run for run in runs if agreement.can_compare(run)), key=lambda run: run.id)
         for start in range(0, len(ordered), _BLOCK):

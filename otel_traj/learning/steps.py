@@ -11,7 +11,7 @@ from msgspec import Struct
 from otel_traj import jsontext
 from otel_traj.document import ToolDefinition
 from otel_traj.document.transcript import ToolUse, Transcript
-from otel_traj.learning.effects import Effect, effect_of
+from otel_traj.learning.effects import Effect, arguments_of, effect_of
 
 _MAX_ARGUMENTS = 24
 _MAX_NAME_CHARS = 120
@@ -62,8 +62,7 @@ def checksum(text: str) -> int:
 
 
 def _step(index: int, use: ToolUse, definition: ToolDefinition | None) -> Step:
-    value = use.parsed_arguments
-    given = value if isinstance(value, dict) else {"input": value}
+    given = arguments_of(use.parsed_arguments)
     effect, operation = effect_of(use.name, given, definition)
     tool = _name(use.name)
     arguments = [_argument(name, value) for name, value in _in_order(_stated(given, definition)).items()]

@@ -26,6 +26,13 @@ def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def at(value: Any, *keys: str) -> Any:
+    """What nested objects hold under these keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 

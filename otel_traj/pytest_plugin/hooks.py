@@ -20,7 +20,7 @@ from otel_traj.pipeline import convert_spans
 from otel_traj.pytest_plugin import MARKER, RECORD_FLAG
 from otel_traj.replay import replay
 from otel_traj.replay.effects import ToolEffects, recorded_uses
-from otel_traj.replay.replayer import Replayer, ToolUse, placeholder_keys
+from otel_traj.replay.replayer import ObservedCall, Replayer, placeholder_keys
 from otel_traj.replay.saving import recording_file
 
 _FOLDER = "replays"
@@ -120,14 +120,14 @@ class Hooks:
                 self._environment.setenv(name, value)
         return self._block.enter_context(block)
 
-    def _record(self, options: dict[str, Any]) -> Callable[[], list[ToolUse]]:
+    def _record(self, options: dict[str, Any]) -> Callable[[], list[ObservedCall]]:
         spans = self._spans = InMemorySpanExporter()
         self._block.enter_context(lifecycle.recording_to(SimpleSpanProcessor(spans)))
 
-        def calls() -> list[ToolUse]:
+        def calls() -> list[ObservedCall]:
             records = sorted(convert_spans(spans.get_finished_spans()), key=lambda record: record.created_at)
             tools = recorded_uses(records, options.get("run_tools", False))
-            return [ToolUse(tool.name, tool.arguments) for tool in tools]
+            return [ObservedCall(tool.name, tool.arguments) for tool in tools]
 
         return calls
 

@@ -8,6 +8,7 @@ from otel_traj import jsontext
 from otel_traj.document import Data, Trajectory, read_data
 from otel_traj.document.failures import GOOD_SCORE, run_failed
 from otel_traj.document.recalled import holds_recalled, without_recalled
+from otel_traj.document.record import raw_metadata
 from otel_traj.document.text_calls import final_answer
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.errors import SetupError
@@ -114,8 +115,7 @@ def state_tools() -> StateTools:
 
 def digest_of(record: Trajectory) -> Digest:
     digest = Digest(record, task_of(record))
-    given = record.data.get("metadata") if record.data else None
-    metadata: dict[str, Any] = given if isinstance(given, dict) else {}
+    metadata = raw_metadata(record)
     status = str(metadata.get("status"))
     digest.status, digest.user_ids = status, _users(metadata)
     digest.bad_ending = "It never finished" if status == "incomplete" else _BAD_ENDINGS.get(status)

@@ -7,10 +7,10 @@ from otel_traj import jsontext
 from otel_traj.capture.replaying import tool_names
 from otel_traj.document import Trajectory
 from otel_traj.document.record import standard_data
-from otel_traj.learning.effects import StateTools, effect_of
+from otel_traj.learning.effects import StateTools, arguments_of, effect_of
 from otel_traj.replay.comparing import as_lines, is_same
 from otel_traj.replay.recording import RecordedCall
-from otel_traj.replay.replayer import Replayer, ToolUse
+from otel_traj.replay.replayer import ObservedCall, Replayer
 from otel_traj.replay.tools import RecordedTool, tools_after, unasked_tools
 
 _SHOWN_CHARS = 200
@@ -21,7 +21,7 @@ class _Expected(NamedTuple):
     arguments: Mapping[str, Any]
     is_whole: bool = False
 
-    def fits(self, call: ToolUse) -> bool:
+    def fits(self, call: ObservedCall) -> bool:
         given = arguments_of(call.arguments)
         if call.name != self.name or (self.is_whole and given.keys() != self.arguments.keys()):
             return False
@@ -31,14 +31,14 @@ class _Expected(NamedTuple):
 class ToolEffects:
     """What the fixture `tool_effects` gives. The order of calls never counts."""
 
-    def __init__(self, calls: Callable[[], list[ToolUse]], replayer: Replayer | None = None) -> None:
+    def __init__(self, calls: Callable[[], list[ObservedCall]], replayer: Replayer | None = None) -> None:
         self._calls = calls
         self._replayer = replayer
         self._state_tools = StateTools.from_environment()
         self._expected: list[_Expected] = []
 
     @property
-    def calls(self) -> list[ToolUse]:
+    def calls(self) -> list[ObservedCall]:
         """Each call so far that a `@tool` function got, or that a reply asked of another tool."""
         return self._calls()
 
@@ -89,11 +89,6 @@ class ToolEffects:
         self._expected.append(expected)
 
 
-def arguments_of(given: Any) -> dict[str, Any]:
-    """A tool that takes free text has it as `input`."""
-    return given if isinstance(given, dict) else {"input": given}
-
-
 def may_change_state(name: str, arguments: Any, state_tools: StateTools) -> bool:
     """A tool whose name says nothing counts, so that a test errs on the side of failing."""
     said = state_tools.says(name)
@@ -126,7 +121,7 @@ def _is_equal(expected: Any, given: Any) -> bool:
     return is_same(ours, theirs) or is_same(theirs, ours)
 
 
-def _unmatched(calls: list[ToolUse], expected: list[_Expected]) -> list[ToolUse]:
+def _unmatched(calls: list[ObservedCall], expected: list[_Expected]) -> list[ObservedCall]:
     """A maximum matching, since a loose assertion must leave a call to the stricter one that fits nothing else."""
     fitting = [[at for at, each in enumerate(expected) if each.fits(call)] for call in calls]
     taken_by: dict[int, int] = {}
@@ -148,7 +143,7 @@ def _shown(name: str, arguments: Any) -> str:
     return f"{name}({', '.join(f'{key}={jsontext.shorten(repr(value), _SHOWN_CHARS)}' for key, value in given)})"
 
 
-def _fail(problem: str, calls: list[ToolUse]) -> NoReturn:
+def _fail(problem: str, calls: list[ObservedCall]) -> NoReturn:
     __tracebackhide__ = True
     listed = "".join(f"\n  {_shown(*call)}" for call in calls)
     raise AssertionError(f"{problem}\n" + (f"The calls that were made:{listed}" if calls else "No tool was called."))

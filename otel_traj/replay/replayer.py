@@ -56,7 +56,7 @@ class Answer(NamedTuple):
     unanswered: Failure | None = None
 
 
-class ToolUse(NamedTuple):
+class ObservedCall(NamedTuple):
     name: str
     arguments: Any
 
@@ -138,7 +138,7 @@ class Replayer:
         self._open_tools: dict[str, dict[RecordedTool, None]] = defaultdict(dict)
         self._failed_tools: dict[str, RecordedTool] = {}
         self._has_skipped = False
-        self._uses: dict[object, ToolUse] = {}
+        self._uses: dict[object, ObservedCall] = {}
         self._sub_agents: dict[tuple[str, str], list[RecordedCall]] = defaultdict(list)
         for call in recording.calls:
             for tool in unasked_tools(call):
@@ -154,7 +154,7 @@ class Replayer:
         return [call for call in self.recording.calls if call.trajectory_id == following.trajectory_id]
 
     @property
-    def tool_calls(self) -> list[ToolUse]:
+    def tool_calls(self) -> list[ObservedCall]:
         """Every call of a `@tool`, with the arguments that it was given, and what replies asked of other tools."""
         with self._lock:
             unmade = {tool for name, waiting in self._open_tools.items() if name in tool_names for tool in waiting}
@@ -208,7 +208,7 @@ class Replayer:
             waiting = self._open_tools[name]
             fitting = (tool for judge in (None, self._judge) for tool in waiting if tool.fits(arguments, judge))
             tool = next(fitting, None)
-            self._uses[tool or object()] = ToolUse(name, dict(arguments))
+            self._uses[tool or object()] = ObservedCall(name, dict(arguments))
             if tool:
                 del waiting[tool]
             elif (failed := self._failed_tools.get(name)) and failed.fits(arguments, self._judge):
@@ -304,7 +304,7 @@ class Replayer:
         for tool in tools_after(recorded):
             self._open_tools[tool.name][tool] = None
             if tool.is_asked_for:
-                self._uses[tool] = ToolUse(tool.name, tool.arguments)
+                self._uses[tool] = ObservedCall(tool.name, tool.arguments)
         return answer
 
     def _goes_live(self, recorded: RecordedCall | None) -> bool:

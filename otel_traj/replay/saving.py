@@ -12,9 +12,9 @@ from otel_traj.document import Trajectory
 from otel_traj.document.outcome import user_request
 from otel_traj.document.record import standard_data
 from otel_traj.errors import InvalidInputError
-from otel_traj.learning.effects import StateTools
+from otel_traj.learning.effects import StateTools, arguments_of
 from otel_traj.replay.comparing import as_lines
-from otel_traj.replay.effects import arguments_of, may_change_state, recorded_uses
+from otel_traj.replay.effects import may_change_state, recorded_uses
 from otel_traj.replay.ids_and_times import without_ids_and_times
 from otel_traj.replay.recording import Recording
 from otel_traj.replay.tools import RecordedTool

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from otel_traj.document import Message, Reasoning, ToolDefinition, Trajectory, Turn
+from otel_traj.document.record import raw_metadata
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.exporters.chat_messages import (
     Json,
@@ -175,8 +176,7 @@ def cases_of(
 
 
 def _is_fork(run: Trajectory) -> bool:
-    metadata = (run.data or {}).get("metadata")
-    return isinstance(metadata, dict) and bool(metadata.get("fork_of"))
+    return bool(raw_metadata(run).get("fork_of"))
 
 
 class _Agent:

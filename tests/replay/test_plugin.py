@@ -16,7 +16,7 @@ import otel_traj
 from otel_traj.capture import recorder
 from otel_traj.pipeline import convert_spans
 from otel_traj.replay.effects import ToolEffects
-from otel_traj.replay.replayer import ToolUse
+from otel_traj.replay.replayer import ObservedCall
 from support import cli_in_process as cli
 from support.llm_openai import reply, tool_call
 
@@ -258,7 +258,11 @@ def test_an_unrelated_suite_loads_nothing_else_of_ours():
 
 
 def test_effects_are_asserted_in_any_order_and_each_change_once():
-    calls = [ToolUse("refund", {"order": 1, "sum": 5}), ToolUse("get_order", {}), ToolUse("refund", {"order": 2})]
+    calls = [
+        ObservedCall("refund", {"order": 1, "sum": 5}),
+        ObservedCall("get_order", {}),
+        ObservedCall("refund", {"order": 2}),
+    ]
     effects = ToolEffects(lambda: calls)
     effects.assert_called("refund")
     with pytest.raises(AssertionError, match=r"no assertion expects them:\n  refund\(order=2\)\n"):

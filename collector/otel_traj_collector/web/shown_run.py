@@ -10,6 +10,7 @@ from otel_traj import jsontext
 from otel_traj.document import GAPS, Data, Trajectory
 from otel_traj.document.endings import answer_text
 from otel_traj.document.failures import RunResult, run_result
+from otel_traj.document.record import raw_metadata
 from otel_traj.document.transcript import Transcript
 from otel_traj.search.summary import Section, summary_sections
 from otel_traj.store.records.listing import Brief, Briefs
@@ -97,8 +98,7 @@ class ShownRun:
 
     def fact(self, name: str) -> Any:
         """A field of `metadata` as it was given, which in posted data may be of any type."""
-        metadata = self.raw.get("metadata")
-        return metadata.get(name) if isinstance(metadata, dict) else None
+        return raw_metadata(self.record).get(name)
 
     def turn_total(self, name: str) -> int | None:
         turns = self.data.turns if self.data else ()

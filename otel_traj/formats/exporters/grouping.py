@@ -9,6 +9,7 @@ from typing import Any
 
 from otel_traj import jsontext
 from otel_traj.document import Trajectory, read_data
+from otel_traj.document.record import raw_metadata
 from otel_traj.errors import SetupError
 from otel_traj.formats.exporters.registry import Options, Split
 
@@ -99,6 +100,5 @@ def fingerprint(trajectory: Trajectory) -> bytes:
 
 
 def _label(trajectory: Trajectory, name: str) -> str | None:
-    metadata = trajectory.data.get("metadata") if trajectory.data else None
-    value = metadata.get(name) if isinstance(metadata, dict) else None
+    value = raw_metadata(trajectory).get(name)
     return value if isinstance(value, str) else None

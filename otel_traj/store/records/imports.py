@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from psycopg import Connection
 
 from otel_traj.document import Judging, Trajectory, format_time, identity, read_data
+from otel_traj.document.record import raw_metadata
 from otel_traj.document.scores import RewardRange
 from otel_traj.jsontext import plain_text
-from otel_traj.providers.values import count, mapping
+from otel_traj.providers.values import count
 from otel_traj.redaction import Redactor
 from otel_traj.redaction.marks import MARK
 from otel_traj.store import media
@@ -234,7 +235,7 @@ def _has_another_reward(arrival: _Arrival, holder: _Holder, stored: Callable[[],
         return False
     # A run without digests still has the reward that it was imported with if that is dated at the run's end.
     held = stored()
-    ended_at = mapping(mapping(held.data).get("metadata")).get("end_time") or format_time(holder.created_at)
+    ended_at = raw_metadata(held).get("end_time") or format_time(holder.created_at)
     if holder.reward_time_ns is not None and format_time(holder.reward_time_ns + 500) != ended_at:
         return False
     as_imported = replace(held, reward=holder.reward, created_at=ended_at, updated_at=ended_at)

@@ -12,10 +12,10 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Fault, Record, Source
 from otel_traj.formats.importers import chat_logs
-from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, records
+from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, records
 from otel_traj.formats.importers.building import turn_of
 from otel_traj.providers import Reply, openai_chat, openai_responses
-from otel_traj.providers.values import items, mapping, objects, text
+from otel_traj.providers.values import at, items, mapping, objects, text
 
 _LIMITS = {"LimitsExceeded": "max_steps", "TimeExceeded": "timeout", "ContextWindowExceededError": "max_tokens"}
 _TASK = re.compile(r"\{\{\s*task\s*\}\}")

@@ -15,7 +15,7 @@ from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import BRACKET, Broken
 from otel_traj.formats.files.sources import Fault, FileSet, Record, Source, placed_values, record_at
-from otel_traj.formats.importers.benchmarks.rollouts import Json, at
+from otel_traj.formats.importers.benchmarks.rollouts import Json
 from otel_traj.formats.importers.building import content_id
 from otel_traj.formats.importers.sessions.events import (
     Attributes,
@@ -34,7 +34,7 @@ from otel_traj.formats.importers.sessions.events import (
 )
 from otel_traj.formats.importers.sessions.runs import runs_of, time_of
 from otel_traj.providers import Reply, Usage, openai_chat
-from otel_traj.providers.values import count, items, mapping, objects, other, text, tool_call, tool_result
+from otel_traj.providers.values import at, count, items, mapping, objects, other, text, tool_call, tool_result
 
 _AGENT = "openhands"
 _STATE = "base_state.json"

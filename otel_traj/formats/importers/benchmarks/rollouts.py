@@ -72,10 +72,3 @@ def records(source: Source, read: Callable[[Json], Trajectory], within: str = ""
         inner = None if isinstance(value, Broken) else value.get(within)
         for each in inner if isinstance(inner, list) else [value]:
             yield record_at(place, each if isinstance(each, dict | Broken) else {}, read)
-
-
-def at(value: Any, *keys: str) -> Any:
-    """What nested objects hold under these keys, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

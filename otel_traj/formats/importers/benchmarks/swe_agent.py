@@ -11,9 +11,9 @@ from otel_traj.document import Message, ToolRun, Trajectory, Turn
 from otel_traj.errors import InvalidInputError
 from otel_traj.formats.files import spellings
 from otel_traj.formats.files.sources import Fault, Record, Source
-from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at, records
+from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, records
 from otel_traj.formats.importers.chat_logs import read_messages
-from otel_traj.providers.values import items, objects, text
+from otel_traj.providers.values import at, items, objects, text
 
 # What the agent writes in the model's name when it gives up.
 _EXIT_NOTICE = re.compile(r"Exit(ing)? due to ")

@@ -14,10 +14,10 @@ from otel_traj.formats.files import spellings
 from otel_traj.formats.files.json_values import Broken
 from otel_traj.formats.files.sources import Fault, Record, Source, placed_values, record_at
 from otel_traj.formats.importers import chat_logs
-from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout, at
+from otel_traj.formats.importers.benchmarks.rollouts import Json, Rollout
 from otel_traj.formats.importers.building import turn_of
 from otel_traj.providers import openai_chat
-from otel_traj.providers.values import items, mapping, objects, text
+from otel_traj.providers.values import at, items, mapping, objects, text
 
 # A results file may be too long to be a sample.
 _OPENING = re.compile(r'\s*\{\s*"timestamp":[^{]{0,80}"info":\s*\{\s*"git_commit"')
