@@ -1,4 +1,10 @@
-"""Runs the application's own code against a recorded run. docs/replay.md is the manual."""
+"""Runs the application's own code against a recorded run. docs/replay.md is the manual.
+
+Start with `replayer.py`, which answers each request from the runs that `recording.py` loads. It finds the matching call
+with `index.py`, by the rules in `comparing.py` and `ids_and_times.py`, and `tools.py` rebuilds tools' results.
+`block.py` connects a replayer to capture's hooks in this process, and `remote.py` to those in child processes.
+`effects.py` has the assertions for tests, and `saving.py` writes a run as a test.
+"""
 
 import sys
 from collections.abc import Collection
@@ -36,7 +42,7 @@ def replay(
 
 
 class _Callable(ModuleType):
-    """Importing this package binds `otel_traj.replay` to it, so it has to stand for the function."""
+    """Makes this package callable, since importing it replaces the function `otel_traj.replay` with the package."""
 
     __call__ = staticmethod(replay)
 

@@ -45,7 +45,7 @@ class Item(NamedTuple):
 
 
 def items_of(request: Request, ignore: Collection[str] = ()) -> list[Item]:
-    """Messages come first, so that the calls of one thread begin alike."""
+    """The request as items to compare. Messages come first, so that the calls of one thread share a prefix."""
     messages = [m for m in request.messages if m.role != "system"] if "system" in ignore else request.messages
     items = [item for item in _message_items(messages) if item.text or item.label.startswith("result")]
     if "tools" not in ignore:
@@ -58,7 +58,7 @@ def items_of(request: Request, ignore: Collection[str] = ()) -> list[Item]:
 
 
 def _message_items(messages: Sequence[Message]) -> Iterator[Item]:
-    """Each result follows its call. So neither ids nor the order in which parallel tools ended count."""
+    """Puts each result right after its call, so that call ids and the order in which tools ended do not matter."""
     answers = answered_calls(messages)
     results = {call: messages[position] for position, call in answers.items()}
     position = 0
@@ -84,7 +84,7 @@ def _message_items(messages: Sequence[Message]) -> Iterator[Item]:
 
 
 def _reply_items(parts: list[Part]) -> Iterator[Item]:
-    """Frameworks trim a reply, and drop or renew its signatures and notes."""
+    """Leaves out a reply's spacing, signatures and notes, which frameworks change when they send it back."""
     yield Item("reasoning", " ".join("".join(part.text for part in parts if isinstance(part, Reasoning)).split()))
     yield Item("assistant message", " ".join("".join(part.text for part in parts if isinstance(part, Text)).split()))
     for part in parts:
@@ -144,7 +144,8 @@ def redacted_pattern(recorded: str) -> re.Pattern[str]:
     pattern = re.escape(first)
     for at, (mark, following) in enumerate(zip(rest[::2], rest[1::2], strict=True), 1):
         end = r"\Z" if 2 * at == len(rest) else ""
-        # Backtracking past a mark could take for ever. A few numbers may, since they hold the spaces that follow them.
+        # Groups are atomic, since backtracking over many marks takes too long. In a text with few marks a redacted
+        # number may backtrack, since it can hold the character that follows it, such as a space.
         group = "?:" if _removed(mark) == _NUMBER and len(rest) <= 8 else "?>"
         pattern += rf'({group}"?(?:{re.escape(mark)}|{_removed(mark)})"?{re.escape(following)}{end})'
     return re.compile(pattern + r"\Z")
@@ -165,7 +166,7 @@ def is_same(recorded: str, given: str) -> bool:
 
 
 def diff(recorded: str, given: str) -> str:
-    """A few lines, each cut to where it differs."""
+    """A short diff of two texts. A long line is cut down to the part around its first difference."""
     old, new = recorded.splitlines(), given.splitlines()
     lines: list[str] = []
     for tag, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():

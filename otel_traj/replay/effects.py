@@ -61,7 +61,7 @@ class ToolEffects:
         self._require_seen([name])
 
     def assert_no_other_changes(self) -> None:
-        """Each call that may change state has an `assert_called` or `assert_called_with` of its own before this."""
+        """Fails if a call that may change state has no earlier `assert_called` or `assert_called_with` of its own."""
         __tracebackhide__ = True
         calls = self.calls
         changes = [call for call in calls if may_change_state(call.name, call.arguments, self._state_tools)]
@@ -74,7 +74,7 @@ class ToolEffects:
         self._require_seen(name for name in offered if may_change_state(name, {}, self._state_tools))
 
     def _require_seen(self, names: Iterable[str]) -> None:
-        """A live reply does not pass the replayer."""
+        """Fails after going live if one of these tools is no `@tool`, since the replayer does not see live replies."""
         __tracebackhide__ = True
         if self._replayer and self._replayer.is_live and (unseen := sorted({*names} - tool_names)):
             problem = f"The replay went live, so calls of {unseen[0]} are unknown. Decorate it with @otel_traj.tool."
@@ -90,13 +90,13 @@ class ToolEffects:
 
 
 def may_change_state(name: str, arguments: Any, state_tools: StateTools) -> bool:
-    """A tool whose name says nothing counts, so that a test errs on the side of failing."""
+    """A tool with an unknown effect is taken to change state, so that a test errs on the side of failing."""
     said = state_tools.says(name)
     return effect_of(name, arguments_of(arguments), None)[0] not in ("read", "thought") if said is None else said
 
 
 def recorded_uses(records: Iterable[Trajectory], run_tools: bool | Collection[str] = False) -> Iterator[RecordedTool]:
-    """The calls that a replay of these runs has. It lacks those of a sub-agent within a `@tool` that is not run."""
+    """The tool calls that a replay of these runs makes. A sub-agent's are left out if its `@tool` is not run."""
     named = [run_tools] if isinstance(run_tools, str) else run_tools
     for record in records:
         skipped: set[str] = set()
@@ -114,7 +114,7 @@ def recorded_uses(records: Iterable[Trajectory], run_tools: bool | Collection[st
 
 
 def _is_equal(expected: Any, given: Any) -> bool:
-    """A record holds a date or a tuple as JSON does, and a mark in the place of a secret."""
+    """Compares values as a record holds them: dates and tuples as JSON, and secrets as redaction marks."""
     if expected == given:
         return True
     ours, theirs = (as_lines(jsontext.valid_json(value)) for value in (expected, given))
@@ -122,7 +122,10 @@ def _is_equal(expected: Any, given: Any) -> bool:
 
 
 def _unmatched(calls: list[ObservedCall], expected: list[_Expected]) -> list[ObservedCall]:
-    """A maximum matching, since a loose assertion must leave a call to the stricter one that fits nothing else."""
+    """The calls that are left when each assertion takes at most one.
+
+    This is a maximum bipartite matching, so that a loose assertion does not take the only call that fits a strict one.
+    """
     fitting = [[at for at, each in enumerate(expected) if each.fits(call)] for call in calls]
     taken_by: dict[int, int] = {}
 

@@ -36,12 +36,12 @@ _DATE = (
     rf"|{_MONTH}  ?{_DAY}(?: {_CLOCK}(?: [A-Z]{{3,4}})?)?,? {_YEAR}|{_DAY} {_MONTH},? {_YEAR}|{_MONTH} {_YEAR}"
     rf"|{_MONTH} {_DAY}|{_YEAR}[01]\d[0-3]\dT\d{{6}}Z?"
 )
-# A date within a longer name, such as INV-2026-01-15 or 2026-01-15-7, is that name's.
+# A date inside a longer name, such as INV-2026-01-15 or 2026-01-15-7, is part of that name and is not masked.
 _TIME = re.compile(
     rf"{_START}(?<!\w[-_/])(?:(?:{_WEEKDAY},? )?(?:{_DATE})(?:[T ]{_CLOCK})?(?:,? \(?{_WEEKDAY}\b\)?)?|{_CLOCK}"
     rf"|1[5-9]\d{{8}}\.\d{{3,9}}|datetime\.date(?:time)?\([\d, ]*\d)(?!\w|-\d)"
 )
-# A bare number is a time only by its name.
+# A bare number counts as a time only after a name that says so, such as `created_at` or `elapsed`.
 _NAMED_TIME = re.compile(
     r"""((?:(?i:time|timestamp|created|updated|_at|\bts|\bnow)|At)\\*["']? ?[:=] ?)1[5-9]\d{8}(?:\d{3}){0,3}\b"""
     r"""|((?i:elapsed|latency)\w{0,8}\\*["']? ?[:=] ?)\d[\d.e-]*"""
@@ -49,7 +49,7 @@ _NAMED_TIME = re.compile(
 # Lines without a digit are spared the patterns above, which are slow.
 _DIGIT = re.compile(r"\d")
 
-# Words that call the time after them the clock's, as in "Today's date is" and "created_at".
+# Words such as "Today's date is" and "created_at" show that the time after them was read from the clock.
 _JOINING = r"[\W_]*+(?:(?:is|at|on|date|time|day|and|utc|local|s|n)[\W_]*+)*\Z"
 _CLOCK_WORDS = re.compile(
     r"(?:(?<![a-z])|(?<=\\n))(?:(?<!is )(?<!are )now|today|current(?:ly)?|timestamp|ts|as of|created|updated|generated"
@@ -75,9 +75,9 @@ class _Time(NamedTuple):
     """A date or a time as it is written, in seconds since 1970 as if its zone were UTC."""
 
     seconds: float
-    # What it leaves open: a day for a date, a month for "May 2026".
+    # How long a period it names: a day for a date, a month for "May 2026".
     length_s: int
-    # After so long it is written the same again: a day for "10:30", a year for "May 5".
+    # How often the same text comes round again: daily for "10:30", yearly for "May 5".
     period_s: int | None
     is_timestamp: bool
 
@@ -97,7 +97,7 @@ def _split(text: str) -> tuple[str, tuple[Masked, ...]]:
     def mask_time(match: re.Match[str]) -> str:
         name = (match[1] or match[2]) if match.re is _NAMED_TIME else ""
         start = match.start() + len(name)
-        # In "Today is May 5, 9:05" the words hold for both.
+        # Earlier times are removed, so that in "Today is May 5, 9:05" the word "Today" also applies to 9:05.
         before = _TIME.sub("", match.string[max(0, start - _CLOCK_WORDS_WITHIN) : start])
         is_clock = (name and match[2]) or _CLOCK_WORDS.search(before)
         found.append(Masked("clock" if is_clock else "time", match[0][len(name) :]))
@@ -110,7 +110,10 @@ def _split(text: str) -> tuple[str, tuple[Masked, ...]]:
 
 
 class Judge:
-    """For one replay. `ignore` may hold "ids" and "times", of which none counts then."""
+    """Decides, for one replay, whether an id or a time that differs from the record is a real change.
+
+    With "ids" or "times" in `ignore`, no difference of that kind is.
+    """
 
     def __init__(self, calls: Sequence[RecordedCall], ignore: Collection[str]) -> None:
         self._ignore = ignore
@@ -141,7 +144,7 @@ class Judge:
         olds, news = _split(recorded)[1], _split(given)[1]
         changed, at = [], 0
         for left, old in zip(range(len(olds), 0, -1), olds, strict=True):
-            # The given text has more of them if redaction removed some from the record.
+            # The given text may have more ids and times than the record, from which redaction may have removed some.
             choices = range(at, len(news) - left + 1)
             fitting = next((n for n in choices if self._is_same(call, old, news[n], is_request)), None)
             if fitting is None and choices:
@@ -153,7 +156,8 @@ class Judge:
         if old.text == new.text or ("ids" if old.kind == "id" else "times") in self._ignore:
             return True
         if "id" in (old.kind, new.kind):
-            # A fresh id is nowhere in the record. And the recorded reply acts on the old one, whatever is asked now.
+            # The new id is data if the record knows it, since a fresh one would be unknown. It is also data if it takes
+            # the place, in a request, of an id that the recorded tool calls act on.
             is_data = new.text in self._known_ids or (is_request and old.text in self._argument_ids)
             return old.kind == new.kind and not is_data
         if old.kind == "clock" or (old.text, new.text) in self._moved:
@@ -165,7 +169,10 @@ class Judge:
         return False
 
     def _follows_clock(self, old: _Time, new: _Time, first: float, last: float) -> bool:
-        """`first` and `last` are the recorded run's start and end."""
+        """Whether the passing of time explains why `old` became `new`.
+
+        `first` and `last` are the recorded run's start and end.
+        """
         if old.is_timestamp and old.seconds <= last + _ZONE_S:
             return True
         now = time.time()
@@ -174,13 +181,13 @@ class Judge:
             low, high = low - _MARGIN_S, high + _MARGIN_S
             return (value - low) % old.period_s <= high - low if old.period_s else low <= value <= high
 
-        # It was the time then, and is the time now. An older recording may come from another zone.
+        # Either each value was the current time in its own run. An older recording may come from another zone.
         zones = (0, time.localtime(now).tm_gmtoff)
         doubt = _ZONE_S if self._began - last > _MARGIN_S else 0
         was_then = any(is_within(old.seconds - zone, first - old.length_s - doubt, last + doubt) for zone in zones)
         if was_then and any(is_within(new.seconds - zone, self._began - new.length_s, now) for zone in zones):
             return True
-        # It has moved as far as the clock has, as "in three days" does. Summer time may have begun since.
+        # Or the value moved as far as the clock did, as "in three days" does. Summer time may shift it an hour.
         least, most = self._began - last, now - first
         leeway = min(old.length_s, max(0, least) / 2)
         hours = (0, -_HOUR_S, _HOUR_S) if least > _DAY_S else (0,)
@@ -192,7 +199,7 @@ def _ids(text: str) -> list[str]:
 
 
 def _times(text: str) -> Iterator[_Time]:
-    """Two for a date whose day and month could be either way round, and none for one that does not exist."""
+    """The ways to read a date or a time: two if day and month could be swapped, none if the date does not exist."""
     if re.fullmatch(r"\d{10,}(?:\.\d+)?", text):
         seconds = float(f"{text[:10]}.{text[10:].lstrip('.')}0")
         yield _Time(seconds, 0, None, seconds % 60 != 0)
@@ -226,5 +233,5 @@ def _times(text: str) -> Iterator[_Time]:
 
 
 def _as_clock(fields: re.Match[str]) -> str:
-    """From the `repr()` of a datetime."""
+    """Rewrites the hour, minute and second in the `repr()` of a datetime as hh:mm:ss."""
     return f"{fields[1]} {fields[2]}:{int(fields[3]):02}:{int(fields[4] or 0):02}"

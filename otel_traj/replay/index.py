@@ -20,12 +20,12 @@ _MOST_COMPARED = 50
 
 @dataclass(eq=False, slots=True)
 class _Node:
-    """The recorded requests that begin with the same items."""
+    """A node of the prefix tree. It stands for the recorded requests that begin with the same items."""
 
     key: str = ""
     parent: "_Node | None" = None
     children: dict[str, "_Node"] = field(default_factory=dict)
-    # Calls that end here, in recorded order: all under None, and each under the hash of its text with ids and times.
+    # The calls that end here, in recorded order. Each is filed under None, and under the hash of its unmasked items.
     calls: dict[int | None, deque[RecordedCall]] = field(default_factory=dict)
     # All calls that end here, also the used ones.
     ended: list[RecordedCall] = field(default_factory=list)
@@ -37,10 +37,10 @@ class Index:
         self._items: dict[RecordedCall, list[Item]] = {}
         self._root = _Node()
         self._ends: dict[RecordedCall, _Node] = {}
-        # In recorded order.
+        # The calls that have not been replayed yet, in recorded order.
         self.unused: dict[RecordedCall, None] = {}
         redacted: dict[str, set[str]] = {}
-        # Each prompt repeats the items of the one before.
+        # Each prompt repeats the items of the one before, so their keys are computed only once.
         known: dict[Item, tuple[Item, str]] = {}
         for call, given in requests:
             node, items = self._root, self._items.setdefault(call, [])
@@ -56,7 +56,7 @@ class Index:
                 node.calls.setdefault(group, deque()).append(call)
             node.ended.append(call)
             self._ends[call], self.unused[call] = node, None
-        # A redacted text cannot be found by its hash, so it is filed under its rarest word. Its label has one.
+        # A redacted text cannot be looked up by its key, so it is filed under its rarest word.
         counts = Counter(word for words in redacted.values() for word in words)
         self._redacted: dict[str, list[str]] = defaultdict(list)
         for key, words in redacted.items():
@@ -75,12 +75,15 @@ class Index:
         for group in (hash(tuple(items)), None):
             if found := [call for node in nodes if (call := self._first_unused(node.calls.get(group), items))]:
                 return min(found, key=lambda call: call.position), frozenset(nodes)
-        # A request with other data is no retry of these.
+        # A request whose ids or times really changed must not pass for a retry of these calls.
         is_repeated = any(not self._changes(call, items) for node in nodes for call in node.ended)
         return None, frozenset(nodes if is_repeated else ())
 
     def nearest(self, items: list[Item]) -> tuple[RecordedCall, list[str], list[str]]:
-        """For a request that was not found: a call, its keys, and the request's, redacted as that call's are."""
+        """The recorded call that is most like a request that was not found.
+
+        With it come that call's keys and the request's, redacted in the same places, for a diff.
+        """
         given = [self._keys(item) for item in items]
         known = {key for keys in given for key in keys}
 
@@ -103,7 +106,7 @@ class Index:
             apart = len(recorded) - shared + abs(len(items) - shared)
             if not apart and len(recorded) == len(items) and self._changes(call, items):
                 apart = 1
-            # A used call is the nearest only to its own repetition, or if none is left.
+            # A used call is chosen only if the request repeats it exactly, or if no unused call is left.
             return apart, call not in self.unused
 
         distances = {call: distance(call) for call in self._ends}
@@ -120,7 +123,7 @@ class Index:
         return next(messages, "")
 
     def _keys(self, item: Item) -> list[str]:
-        """Its own key, and the redacted ones that it fits."""
+        """The item's own key, followed by the redacted keys of the record that it matches."""
         key = item.key
         if not self._redacted:
             return [key]
@@ -135,7 +138,7 @@ class Index:
         return keys[::-1]
 
     def _changes(self, call: RecordedCall, items: list[Item]) -> tuple[int, list[tuple[str, str]]] | None:
-        """For a request with the call's keys: the first item in which ids or times count as changed, and those."""
+        """The first item whose ids or times really changed, with those changes. The request has the call's keys."""
         for at, (old, new) in enumerate(zip(self._items[call], items, strict=True)):
             is_request = old.label.startswith(("user", "call of"))
             if old != new and (pairs := self._judge.changes(call, old.text, new.text, is_request=is_request)):

@@ -23,7 +23,7 @@ from otel_traj.redaction.marks import holds_cut, holds_mark
 _One: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Trajectory
 Replayable: TypeAlias = "_One | Sequence[_One] | Recording"
 
-# With one of these, a call or a part of one is missing.
+# The gaps which mean that a call, or a part of one, is missing from the record.
 _MISSING = (
     *("no_content", "no_input", "no_output", "dropped_spans"),
     *("dropped_attributes", "unreadable_content", "uploaded_content"),
@@ -35,20 +35,20 @@ _ADVICE = "Record it again with otel_traj.instrument() or `otel-traj run`, with 
 class RecordedCall:
     turn: Turn
     trajectory_id: str
-    # From 1: in its run, and in the whole recording.
+    # Both count from 1: `number` within the call's run, and `position` within the whole recording.
     number: int
     position: int
 
 
 class Recording:
-    """Raises InvalidInputError for a run that cannot be replayed."""
+    """The model calls of one or more runs, oldest run first. Raises InvalidInputError if one cannot be replayed."""
 
     def __init__(self, records: Sequence[Trajectory]) -> None:
         # An export lists the newest run first.
         self.records = sorted({record.id: record for record in records}.values(), key=lambda record: record.created_at)
         self._runs: list[tuple[Data, list[RecordedCall]]] = []
         self.calls: list[RecordedCall] = []
-        # By the run's id.
+        # Each run's user, by the run's id.
         self.user_ids: dict[str, str | None] = {}
         for record in self.records:
             data = read_data(record.data)
@@ -65,7 +65,7 @@ class Recording:
 
     @classmethod
     def load(cls, run: Replayable, *, url: str | None = None) -> Self:
-        """`url` is the service's, for an id."""
+        """Reads runs from files, records or ids. An id is fetched from the service at `url`."""
         if isinstance(run, cls):
             return run
         given: Sequence[Any] = run if isinstance(run, list | tuple) else [run]
@@ -96,7 +96,7 @@ class Recording:
 
 
 def without_instructions(messages: list[Message]) -> list[Message]:
-    """Instructions hold for one call, and are no part of the history that a provider keeps."""
+    """Drops the leading instructions, which apply to one call and are not in the history that a provider keeps."""
     has_them = bool(messages) and messages[0].role == "system" and messages[0].sent_as not in ("developer", "user")
     return messages[has_them:]
 
@@ -148,7 +148,7 @@ def _record(value: Any, place: str) -> Trajectory:
 
 
 def _why_free_form(data: object) -> str:
-    """A recording that was edited by hand is wrong in one field."""
+    """Why the data cannot be read as turns. It names the wrong field, since the file may have been edited by hand."""
     if isinstance(data, dict) and data.get("turns"):
         try:
             msgspec.convert(data, Data)
@@ -160,7 +160,7 @@ def _why_free_form(data: object) -> str:
 def _why_inexact(data: Data, response_ids: set[str | None]) -> str | None:
     if gap := next((gap for gap in _MISSING if gap in data.metadata.gaps), None):
         return f"it is not exact ({gap}). {GAPS[gap]} {_ADVICE}"
-    # Redacted text and media kept by hash can be matched. They make every later turn `altered`.
+    # Redaction, and media kept only as a hash, make every later turn `altered`. Such turns can still be matched.
     is_explained = holds_mark([data.tools])
     continuing_threads = set()
     for number, turn in enumerate(data.turns, 1):

@@ -25,7 +25,7 @@ _LINE_CHARS = 100
 # Feedback and the judge's words are no part of what a replay needs.
 _KEPT_FIELDS = ("id", "agent_id", "task", "created_at", "updated_at", "data")
 
-# A run's text enters only through repr().
+# Text from a run goes into this template only through repr(), so it cannot become code.
 _MODULE = '''\
 """Replays a recorded run, with no model and no key. Only `@otel_traj.tool` functions are not run.
 
@@ -46,7 +46,7 @@ def {name}(tool_effects):
 
 
 def recording_file(records: Sequence[Trajectory]) -> bytes:
-    """Raises InvalidInputError, with the reason, unless these runs can be replayed."""
+    """The runs as JSON Lines. Raises InvalidInputError, with the reason, unless they can be replayed."""
     records = Recording(records).records
     if running := next((run for run in records if standard_data(run).metadata.status == "running"), None):
         raise InvalidInputError(f"Cannot replay {running.id}: it is still running. Try again when it has ended.")
@@ -87,7 +87,10 @@ def _assertions(records: Sequence[Trajectory]) -> Iterator[str]:
 
 
 def _repeatable(tool: RecordedTool) -> dict[str, Any]:
-    """Without the ids, times and objects that the program adds, which are new in each run."""
+    """The arguments to assert on.
+
+    Those with an id or a time that the program added are left out, since they are new in each run.
+    """
     reply = tool.after.turn.reply
     asked = [arguments_of(jsontext.parsed(call.function.arguments)) for call in (reply.tool_calls if reply else ())]
     return {

@@ -36,7 +36,7 @@ class RecordedTool:
     name: str
     arguments: Any
     text: str | None
-    # Set if it is known to have been a `@tool` function's.
+    # Set if the call is known to have run a `@tool` function.
     returned: Returned | None
     failed: bool
     is_asked_for: bool = True
@@ -47,7 +47,7 @@ class RecordedTool:
         return self.returned.raised if self.returned else self.failed
 
     def fits(self, given: Mapping[str, Any], judge: Judge | None) -> bool:
-        """Without `judge`, ids and times must be equal too."""
+        """Whether the given arguments match the recorded ones. Without `judge`, ids and times must be equal too."""
         recorded, written = self.compared(given)
         if judge is None:
             return recorded == written
@@ -125,12 +125,15 @@ def _tool(
 
 
 def _whole(value: Any) -> Any:
-    """A function may be given 20.0 for the model's 20."""
+    """Turns 20.0 into 20, since a framework may convert the model's integer to a float."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def is_data(value: Any) -> bool:
-    """False for an object that the record holds only as its `str()`, or as a struct that may be a framework's state."""
+    """Whether a value can be compared with the record.
+
+    An object that is recorded only as its `str()` cannot, nor can a library's dataclass, which may hold its state.
+    """
     try:
         return _is_data(value)
     except RecursionError:
@@ -183,12 +186,15 @@ def _value(text: str, recorded_type: str | None, hint: Any) -> Any:
 
 
 def _validated(kind: Any, value: Any) -> Any:
-    """For pydantic's models."""
+    """Lets msgspec build pydantic models."""
     return kind.model_validate(value)
 
 
 def _exception(name: str, message: str) -> Exception:
-    """Of the recorded class, and with the recorded `str()`, though its constructor may need what the record lacks."""
+    """An exception of the recorded class, with the recorded `str()`.
+
+    If the class's constructor cannot make one from the message alone, a subclass of the same name stands in.
+    """
     kind = _class_named(name, Exception) or Exception
     if issubclass(kind, KeyError):
         with suppress(Exception):
@@ -206,12 +212,12 @@ def _exception(name: str, message: str) -> Exception:
 
 
 def _class_named(name: str, base: type) -> Any:
-    """Among the classes that the program has loaded. A record never makes us import anything."""
+    """Finds a class among those that the program has loaded. A record must never make us import anything."""
     module, _, qualified = name.rpartition(":")
     found = getattr(sys.modules.get(module or "builtins"), "__dict__", {}).get(qualified)
     if isinstance(found, type) and issubclass(found, base):
         return found
-    # It is defined in a function or a class, or the script that ran as `__main__` is now imported.
+    # The class may be defined in a function or a class, or in a script that ran as `__main__` and is now imported.
     waiting: list[type] = [base]
     seen: set[int] = set()
     candidates: list[type] = []
