@@ -25,14 +25,14 @@ from otel_traj.providers.values import mapping, objects
 KEPT_DAYS = 7
 TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 
-# No model writes more in one reply. The second is a limit that hosted models accept.
+# In tokens: the most that any model writes in one reply, and a limit that hosted models accept.
 _LONGEST_REPLY, _USUAL_LIMIT = 128_000, 16_384
 _SHORTEST_LIMIT = 16
 _FILE = re.compile(r"[A-Za-z0-9+/]{4000,}")
 _FILE_TOKENS = 1500
 _RETRIES, _RATE_LIMIT_RETRIES = 2, 6
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 120
-# With these a server refuses one request, and may take the next.
+# With these statuses a server refuses only this request, so the simulation goes on.
 _BAD_REQUEST = (400, 413, 422)
 _MAX_SERVER_ERRORS = 3
 _TABLES = """
@@ -42,11 +42,11 @@ CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, time REAL, reply BLOB)
 
 
 class StoppedError(Error):
-    """No further call is made."""
+    """The simulation has stopped, and makes no further call."""
 
 
 class Reply(Struct):
-    """`message` is as the server sent it."""
+    """A model's reply and what it took. `message` is kept as the server sent it."""
 
     message: Json
     cut_short: bool
@@ -74,20 +74,23 @@ class Target:
         return prices.cost_usd(self.model, input_tokens, output_tokens, provider=self.provider)
 
     def limited(self, request: Json, tokens: int | None) -> Json:
-        """OpenAI's reasoning models refuse `max_tokens`, and some other servers know no other name."""
+        """Sets the request's token limit, under the name that the server accepts.
+
+        OpenAI's reasoning models refuse `max_tokens`, and some other servers know no other name.
+        """
         is_new = self.provider in ("openai", "azure.ai.openai") or TOKEN_LIMITS[1] in request
         rest = {name: value for name, value in request.items() if name not in TOKEN_LIMITS}
         return request if tokens is None else rest | {TOKEN_LIMITS[is_new]: tokens}
 
 
 def request_tokens(request: Json) -> int:
-    """An estimate. The length of an image's base64 says little of its tokens."""
+    """Estimates a request's tokens. Each file counts as a fixed number, since the length of its base64 says little."""
     text, files = _FILE.subn("", jsontext.as_text(request))
     return estimate_tokens(text) + files * _FILE_TOKENS
 
 
 class SavedReplies:
-    """Threads may share one. Prompts are kept only as hashes."""
+    """Replies in SQLite, under a hash of their request, so no prompt is stored. It is safe for threads."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection, self._lock = connection, threading.Lock()
@@ -126,7 +129,7 @@ def saved_replies(path: Path) -> Iterator[SavedReplies]:
 
 
 class Asker:
-    """Without `model`, it gives only saved replies. The caps count each request that it sends. Threads may share it."""
+    """Asks the model within the caps, or without `model` gives only saved replies. It is safe for threads."""
 
     def __init__(
         self,
@@ -146,10 +149,10 @@ class Asker:
         # The most that each call under way may cost.
         self._reserved: list[float] = []
         self.calls = self.reused = 0
-        # It includes estimates of the calls whose tokens the server did not count.
+        # The total so far, with estimates for the calls whose tokens the server did not count.
         self.cost_usd = 0.0
         self.stopped: str | None = None
-        # A try was ended by a failure that may not recur.
+        # Set if a stop or a passing failure ended a try, so that running the simulation again may finish it.
         self.may_resume = False
 
     def stop(self, reason: str) -> StoppedError:
@@ -162,7 +165,9 @@ class Asker:
         self._saved.delete(self._keys)
 
     def ask(self, request: Json, draw: object, *, failed_before: bool = False) -> Reply:
-        """`draw` tells apart equal requests that each need a reply of their own, such as those of two tries.
+        """Gives the saved reply, or asks the model.
+
+        `draw` tells apart equal requests that each need a reply of their own, such as those of two tries.
 
         Raises LlmError if this request failed, and StoppedError if no other should be made. A step that
         `failed_before`, in the record, says nothing of the server's health if it fails again.
@@ -182,7 +187,7 @@ class Asker:
         return reply.cost_usd if is_known else self.target.cost_usd(reply.input_tokens, reply.output_tokens)
 
     def _retried(self, request: Json, failed_before: bool) -> Reply:
-        """The SDK's own retries would pass the caps, and their waits would count as the model's latency."""
+        """Retries here, since the SDK's own retries would escape the caps, and their waits would count as latency."""
         attempt = 0
         while True:
             try:
@@ -196,7 +201,11 @@ class Asker:
                 attempt += 1
 
     def _given_up(self, error: LlmError, failed_before: bool) -> Error:
-        """One request may be too long, hang or crash the server. Other failures would recur in every try."""
+        """The error to raise when retries are over.
+
+        A bad request, a timeout or a server error ends only its try. Repeated server errors stop the simulation, as
+        does any failure that every try would meet, such as a wrong key.
+        """
         if error.status in _BAD_REQUEST:
             return error
         if (error.status or 0) < 500 and not error.billed_tokens:

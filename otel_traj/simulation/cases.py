@@ -27,7 +27,8 @@ from otel_traj.providers.values import items, mapping
 from otel_traj.simulation.asking import TOKEN_LIMITS
 from otel_traj.simulation.recordings import Recording, inferred_tools
 
-# What the program would also send to another model, and other APIs' names for it. A `seed` would make all tries one.
+# The recorded settings that are sent again, each with other APIs' names for it. `seed` is left out, since it would make
+# all tries the same.
 _KEPT_SETTINGS = {
     "temperature": (),
     "top_p": (),
@@ -44,7 +45,7 @@ class Change:
     model: str
     system: str | None = None
     tools: list[ToolDefinition] | None = None
-    # Fields of the request. None leaves a recorded one out.
+    # Fields to set in each request. A value of None removes the recorded setting.
     settings: dict[str, Any] = field(default_factory=dict)
     start: int | Literal["deciding"] = 1
 
@@ -66,7 +67,10 @@ class Skipped(Struct):
 
 @dataclass
 class Case:
-    """`start` and other positions are places in `recording.steps`. `sources` begin with the run itself."""
+    """One run to simulate. `start` and other positions are indexes in `recording.steps`.
+
+    `sources` are the runs whose results may answer tool calls, beginning with the run itself.
+    """
 
     recording: Recording
     change: Change
@@ -85,7 +89,7 @@ class Case:
         return chat_messages(self.recording.steps[position].history)
 
     def request(self, position: int, history: list[Json]) -> Json:
-        """With the system prompt, the tools and the settings of that step."""
+        """The request that sends `history` with the system prompt, tools and settings of the step at `position`."""
         turn, first = self.recording.steps[position].turn, self.recording.steps[0]
         system = chat_messages(self.recording.steps[position].system)
         # An agent that was handed the run keeps its own instructions.
@@ -104,20 +108,20 @@ class Case:
 
 
 def chat_messages(messages: Sequence[Message]) -> list[Json]:
-    """Without recorded reasoning, which is another model's, and which many servers refuse."""
+    """Messages as Chat Completions takes them, without the recorded model's reasoning, which many servers refuse."""
     bare = [replace(m, content=[part for part in m.content if not isinstance(part, Reasoning)]) for m in messages]
     return with_text_results(with_call_ids([piece for message in bare for piece in write_messages(message)], bare))
 
 
 def _settings(turn: Turn, change: Change) -> Json:
-    """The recorded ones, as Chat Completions spells them."""
+    """The turn's recorded settings, as Chat Completions spells them."""
     given = turn.settings
     request = {
         name: next((given[each] for each in (name, *others) if each in given), None)
         for name, others in _KEPT_SETTINGS.items()
         if not (name in TOKEN_LIMITS and change.settings.keys() & TOKEN_LIMITS)
     }
-    # Other models have other levels, or refuse the field.
+    # The reasoning effort is kept only for the same model. Others have other levels, or refuse the field.
     if change.model in (turn.request_model, turn.model):
         request["reasoning_effort"] = given.get("reasoning_effort") or mapping(given.get("reasoning")).get("effort")
     return request | {"response_format": _response_format(given)}
@@ -138,7 +142,7 @@ def _response_format(given: Json) -> Json | None:
 
 
 def _tool_choice(settings: Json) -> Any:
-    """From the spelling of Chat Completions, Responses, Anthropic or Gemini."""
+    """The recorded tool choice for Chat Completions, whether it was sent there or to Responses, Anthropic or Gemini."""
     given, config = settings.get("tool_choice"), mapping(settings.get("tool_config"))
     if gemini := mapping(config.get("functionCallingConfig") or config.get("function_calling_config")):
         names = items(gemini.get("allowedFunctionNames") or gemini.get("allowed_function_names"))
@@ -158,7 +162,10 @@ def cases_of(
     *,
     allow_inexact: bool = False,
 ) -> tuple[list[Case], list[Skipped]]:
-    """`others` are not simulated. They answer calls, and show what the successes of a task do."""
+    """A case for each chosen run, or the reason why it is skipped.
+
+    `others` are not simulated. They supply tool results, and show what the successful runs of a task do.
+    """
     by_agent: dict[tuple[str, str], dict[str, Trajectory]] = defaultdict(dict)
     for run in (*others, *chosen):
         if not _is_fork(run):
@@ -191,7 +198,7 @@ class _Agent:
         self._refusals: dict[str, str] = {}
         self._by_task: dict[str, list[Recording]] = defaultdict(list)
         changes_state = partial(_changes_state, state_tools, self._agreement)
-        # By id, so that a resumed simulation takes each result from the same run.
+        # Sorted by id, so that a resumed simulation takes each result from the same run.
         for run in sorted(runs, key=lambda run: run.id):
             try:
                 self._recordings[run.id] = recording = Recording(run, changes_state, allow_inexact=allow_inexact)
@@ -212,7 +219,7 @@ class _Agent:
         inferred = self._inferred_tools(recording.users) if lacks_tools else []
         start = _start(recording, change, failed, fault)
         case = Case(recording, change, task, start, [recording, *tries], failed, fault, inferred)
-        # What Chat Completions cannot hold is found before any call is paid for.
+        # Building the requests now finds content that Chat Completions cannot hold, before any call is paid for.
         for position in _whole_prompts(recording, start):
             case.request(position, case.history(position))
         return case
@@ -231,12 +238,15 @@ class _Agent:
         return Fault(kind, blame, self._digests[run_id], successes)
 
     def _infer_tools(self, users: frozenset[str]) -> list[ToolDefinition]:
-        # The keys of an argument may be a user's text.
+        # The keys of an argument may be a user's text, so other users' runs are not read.
         return inferred_tools(each for each in self._recordings.values() if each.users <= users)
 
 
 def _changes_state(state_tools: StateTools, agreement: Agreement, step: Step) -> bool:
-    """More than for failure modes: a change on which successes disagree still alters what a later read returns."""
+    """Whether a call changes state.
+
+    Unlike in failure modes, a write on which successes disagree counts too, since it alters what later reads return.
+    """
     said = state_tools.says(step.tool)
     return step.effect in ("write", "handoff") or agreement.changes_state(step) if said is None else said
 
@@ -250,7 +260,7 @@ def _start(recording: Recording, change: Change, failed: bool, fault: Fault | No
         raise InvalidInputError("no step is known to have decided it" if failed else "it did not fail")
     if turn >= len(recording.data.turns):
         raise InvalidInputError(f"it has no step {change.start}")
-    # For a sub-agent's step, the step that started the sub-agent.
+    # If the turn is a sub-agent's, the simulation starts at the step that called the sub-agent.
     return max((position for position, step in enumerate(recording.steps) if step.index <= turn), default=0)
 
 

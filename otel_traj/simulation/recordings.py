@@ -57,7 +57,7 @@ class RecordedStep:
 
 
 def calls_of(transcript: Transcript, changes_state: Callable[[Step], bool]) -> dict[ToolUse, Call]:
-    """The native calls. One that starts a sub-agent changes state if the sub-agent did."""
+    """The run's native tool calls. A call that starts a sub-agent changes state if the sub-agent did."""
     calls: dict[ToolUse, Call] = {}
     for use, step in reversed(list(zip(transcript.uses, steps_of(transcript), strict=True))):
         inner = (calls[each] for turn in use.delegated for each in turn.uses if each in calls)
@@ -69,7 +69,10 @@ def calls_of(transcript: Transcript, changes_state: Callable[[Step], bool]) -> d
 
 
 def _key(use: ToolUse, step: Step) -> Key:
-    """No two models word a thought, or the summary for a handoff, alike. Their results don't depend on the words."""
+    """What identifies a call. A thought's text and a handoff's summary are left out.
+
+    No two models word those alike, and their results do not depend on the words.
+    """
     value = use.parsed_arguments
     if isinstance(value, dict):
         is_worded_freely = step.effect in ("thought", "handoff")
@@ -96,7 +99,10 @@ class World:
     _made: Counter[object] = field(default_factory=Counter)
 
     def place(self, call: Call, batch: Sequence[Call]) -> object:
-        """All that the call's result may depend on. A read may have run before or after a change in its own reply."""
+        """The key under which a call's result is filed: the call and all that the result may depend on.
+
+        For a read, that includes the changes in the same reply (`batch`), which may have run before or after it.
+        """
         if call.is_thought:
             return call.key
         beside = frozenset(other.key for other in batch if other.changes_state and not call.changes_state)
@@ -112,7 +118,7 @@ class World:
 
 
 class Recording:
-    """Raises InvalidInputError, with the reason, for a run whose steps cannot be asked again."""
+    """One run's steps and tool results. Raises InvalidInputError, with the reason, if it cannot be simulated."""
 
     def __init__(self, run: Trajectory, changes_state: Callable[[Step], bool], *, allow_inexact: bool) -> None:
         self.run, self.changes_state = run, changes_state
@@ -139,7 +145,7 @@ class Recording:
         self.effects = Counter(world.changes)
 
     def new_calls(self, reply: Transcript) -> list[Call]:
-        """Only the record shows whether a call to a sub-agent changes state."""
+        """The calls in a new reply. The record says which change state, as only it shows what a sub-agent did."""
         calls = calls_of(reply, self.changes_state).values()
         return [replace(call, changes_state=self._changing.get(call.key, call.changes_state)) for call in calls]
 
@@ -151,19 +157,25 @@ class Recording:
         return world
 
     def may_answer_for(self, other: "Recording") -> bool:
-        """For two tries of a task. Without a user or a group, two conversations may be two people's."""
+        """Whether this run's results may be given to `other`, which is another try of the same task.
+
+        Both must have the same users. Without a user or a group, two conversations may be two people's.
+        """
         ours, theirs = self.data.metadata, other.data.metadata
         return self.users == other.users and bool(
             self.users or ours.group or ours.conversation_id == theirs.conversation_id
         )
 
     def result(self, call: Call, batch: Sequence[Call], world: World) -> Call | None:
-        """The same call after the same changes. Repeats get the recorded results in turn, as a poll needs."""
+        """Finds the same call after the same changes. Repeats get the recorded results in turn, as polling needs."""
         found = self._results.get(world.place(call, batch))
         return found[min(world.repeats(call, batch), len(found) - 1)] if found else None
 
     def reordered_change(self, call: Call, world: World) -> Call | None:
-        """The run's changes may be made in another order, though not more often, nor after a change that it lacks."""
+        """Finds the result of a change that this run made, but in another order.
+
+        There is none if the change is made more often than recorded, or after a change that this run never made.
+        """
         if world.earlier != self._earlier or not Counter((*world.changes, call.key)) <= self.effects:
             return None
         found = self._changes[call.key][world.changes.count(call.key)]
@@ -189,7 +201,7 @@ def _usable(run: Trajectory, allow_inexact: bool) -> Transcript:
 
 
 def _is_exact(data: Data, turns: Sequence[Turn]) -> bool:
-    """But for redacted text, which makes every later turn `altered`. The model is sent its marks."""
+    """Whether the prompts are exact, apart from redaction, which marks every later turn as `altered`."""
     inexact = [turn for turn in turns if turn.fidelity != "exact"]
     if not inexact:
         return True
@@ -226,7 +238,7 @@ def _added(before: list[Message], history: list[Message]) -> list[Message] | Non
 
 
 def inferred_tools(recordings: Iterable[Recording]) -> list[ToolDefinition]:
-    """Names and types from the calls, for logs that hold no definitions. No value goes into them."""
+    """Tool definitions for logs that hold none, made of the names and types in the calls. They quote no value."""
     given: dict[str, list[Any]] = defaultdict(list)
     for recording in recordings:
         for use in (use for step in recording.steps for use in recording.transcript.turns[step.index].uses):

@@ -31,7 +31,7 @@ _MIN_TASKS = 8
 
 
 class Estimate(Struct, kw_only=True):
-    """What is still to be sent if the model takes the recorded steps. No try goes beyond its part of `most_calls`."""
+    """What is left to send if the model takes the recorded steps. `most_calls` is the limit for all tries together."""
 
     runs: int
     tries: int
@@ -98,7 +98,7 @@ class Report(Struct, kw_only=True):
     tasks: int
     outcomes: dict[str, int]
     rates: dict[str, Rate | None]
-    # Of the runs that changed state. Any answer has the effects of a run that did not.
+    # The rate of "same" among runs that changed state. For a run that changed none, any answer counts as the same.
     same_changes: Rate | None
     deciding_steps: dict[str, Rate | None]
     against_original: dict[str, Comparison]
@@ -109,7 +109,7 @@ class Report(Struct, kw_only=True):
 
 
 def estimate(cases: Sequence[Case], tries: int, offline: Asker) -> Estimate:
-    """`offline` has no model, so each try gets as far as its saved replies go."""
+    """Estimates the work that is left. `offline` has no model, so each try goes only as far as its saved replies."""
     expected: list[tuple[int, int]] = []
     most = 0
     for case in cases:
@@ -131,7 +131,7 @@ def estimate(cases: Sequence[Case], tries: int, offline: Asker) -> Estimate:
 
 
 def _expected_tokens(case: Case) -> list[tuple[int, int]]:
-    """For each step: the recorded counts if the prompt is as recorded, and else by its size."""
+    """Each step's input and output tokens. The input is estimated from its size if the prompt has changed."""
     is_as_recorded = case.change.system is None and case.change.tools is None
     tokens = []
     for position, step in list(enumerate(case.recording.steps))[case.start :]:
@@ -153,7 +153,7 @@ def run_tries(
                 found[index % len(cases)].append(future.result())
                 on_try()
         except BaseException:
-            # Else the other tries would go on spending.
+            # Without a stop, the other tries would go on spending money.
             asker.stop("A try failed.")
             pool.shutdown(cancel_futures=True)
             raise
@@ -223,7 +223,10 @@ def _run_report(case: Case, tries: list[Try]) -> RunReport:
 
 
 def _rate(values: Sequence[tuple[object, object]], wanted: str) -> Rate | None:
-    """From each try's task and value. Tries of one task go alike, so the interval counts each task once."""
+    """The share of (task, value) pairs with the wanted value.
+
+    Tries of one task go alike, so the interval counts each task once.
+    """
     if not values:
         return None
     count = sum(value == wanted for _, value in values)
@@ -233,7 +236,10 @@ def _rate(values: Sequence[tuple[object, object]], wanted: str) -> Rate | None:
 
 
 def _comparison(values: Sequence[tuple[str, float | None, float | None]]) -> Comparison:
-    """From each try's task, the original's figure and its own. The interval comes from resampling whole tasks."""
+    """Compares means, given each try's task, recorded figure and simulated figure.
+
+    The interval resamples whole tasks.
+    """
     tasks: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for task, old, new in values:
         if old is not None and new is not None:

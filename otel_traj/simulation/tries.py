@@ -30,7 +30,7 @@ Verdict = Literal["right", "wrong", "unknown"]
 
 _SPARE_CALLS = 5
 _SHOWN_CHARS = 160
-# Some servers must be sent these again with the reply.
+# Some servers require these fields of a reply to be sent back with it.
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 # Short words say little. Chinese and Japanese have no spaces, so there each character is a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{4,}|\d+")
@@ -93,7 +93,7 @@ class _Simulation:
         self._at = case.start
         self._history = case.history(case.start)
         self._world = case.recording.world_before(case.start)
-        # Every reply so far was the recorded one, but for the words beside its calls.
+        # Whether every reply so far matched the record. Text beside a reply's tool calls is not compared.
         self._is_repeat = True
         self._assumed_messages = 0
         self._changes_told = len(self._world.changes)
@@ -117,7 +117,7 @@ class _Simulation:
         return self._ended("same", "")
 
     def _step(self, number: int, asker: Asker) -> bool:
-        """Whether the run goes on."""
+        """Asks the model once and answers its reply from the record. Returns whether the run goes on."""
         step, request = self._steps[self._at], self._case.request(self._at, self._history)
         draw = self._recording.run.id, number, len(self._replies)
         reply = asker.ask(request, draw, failed_before=step.turn.error is not None)
@@ -134,7 +134,7 @@ class _Simulation:
         return self._use_tools(message, calls) if calls else self._hear_user(message)
 
     def _add_reply(self, reply: Reply) -> Message:
-        """The reply joins the history as it came, since servers put signatures in it."""
+        """Adds the reply to the history with the server's own fields, which may hold signatures that it needs again."""
         message = read_message(reply.message | {"role": "assistant"})
         calls = [
             replace(call, id=call.id or f"sim{len(self._replies):03}{index:03}")
@@ -151,14 +151,14 @@ class _Simulation:
         return message
 
     def _as_recorded(self, call: ToolCall) -> ToolCall:
-        """The model is offered a namespace's tools under joined names."""
+        """Splits a name such as `namespace__tool`, under which the model is offered the tools of a namespace."""
         namespace, _, name = call.function.name.rpartition("__")
         if any(tool.type == "namespace" and tool.name == namespace for tool in self._case.tools):
             return replace(call, function=Function(name, call.function.arguments, namespace))
         return call
 
     def _repeat(self, message: Message, calls: list[Call]) -> bool:
-        """The program would have gone on exactly as it did, even where it built the next prompt anew."""
+        """Goes on after a reply that matches the record. The program would have done the same as it did then."""
         recorded = self._steps[self._at].calls
         for call in recorded:
             self._world.apply(call, recorded)
@@ -222,7 +222,7 @@ class _Simulation:
         return next((at for at in range(self._at, len(self._steps)) if not self._steps[at].calls), len(self._steps) - 1)
 
     def _hear_user(self, message: Message) -> bool:
-        """The user's next message fits if as much has been done as then, and the model says about the same."""
+        """Plays the user's next recorded message, if the same changes were made and the model says about the same."""
         self._at = at = self._next_pause()
         if at + 1 == len(self._steps):
             return False
@@ -272,7 +272,7 @@ class _Simulation:
         )
 
     def _by_answer(self, reply: Message) -> tuple[Outcome, str]:
-        """For a try with the run's effects. If it has none, the answers are all that a reader can compare."""
+        """Judges the answer of a try that made the run's changes. If there were none, the detail quotes both."""
         recorded = self._steps[-1].turn.reply
         ours, theirs = _words(reply), _words(recorded) if recorded else ""
         if theirs and not ours:
@@ -283,7 +283,7 @@ class _Simulation:
         return "same", f"It answered: {ours} Recorded: {theirs or 'no text'}"
 
     def _verdict(self, fault: Fault, is_whole: bool) -> Verdict:
-        """The try is searched for the evidence on which `failures` blamed the step."""
+        """Whether the try got the deciding step right, by the evidence on which `failures` blamed that step."""
         turn, tool = fault.blame.turn, fault.blame.tool
         if turn is None or turn < self._steps[self._case.start].index:
             return "unknown"
@@ -316,7 +316,7 @@ class _Simulation:
 
 
 def says_the_same(one: str, other: str, *, after_changes: bool) -> bool:
-    """Whether one message could follow both: they share much of their words, or only tell of the same changes."""
+    """Whether one user message could follow both replies: they share many words, or only report the same changes."""
     if not one.strip() or one.strip() == other.strip():
         return one.strip() == other.strip()
     if after_changes and not (_ASKS.search(one) or _ASKS.search(other)):
@@ -330,7 +330,7 @@ def says_the_same(one: str, other: str, *, after_changes: bool) -> bool:
 
 
 def _words(reply: Message) -> str:
-    """An answer may be a call's arguments."""
+    """The reply's text or, if it has none, its calls' arguments, which may be the answer."""
     return reply.text.strip() or " ".join(call.function.arguments for call in reply.tool_calls)
 
 
