@@ -1,6 +1,9 @@
-"""The pytest plugin. Every suite in the environment loads this file, so the rest waits for a test with the marker.
+"""The pytest plugin, which replays or records the tests that are marked `otel_traj_replay`.
 
-PYTEST_DONT_REWRITE, as in the package's docstring.
+Every test suite in the environment loads this file, so it only declares the option, the marker and the fixture. The
+work is in `hooks.py`, which is imported for the first marked test.
+
+PYTEST_DONT_REWRITE: pytest would otherwise warn if this module was imported before it.
 """
 
 from __future__ import annotations
@@ -33,7 +36,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    """pytest calls this after it has decided on skipping, and before fixtures, which may make a model's client."""
+    """Begins a marked test's replay: after pytest has decided on skipping, and before a fixture can make a client."""
     __tracebackhide__ = True
     if marker := item.get_closest_marker(MARKER):
         from otel_traj.pytest_plugin.hooks import Hooks

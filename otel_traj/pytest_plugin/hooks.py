@@ -28,7 +28,7 @@ _MAX_NAME_CHARS = 100
 
 
 class Hooks:
-    """pytest runs one test at a time in a process, and `effects` is set while that is a marked one."""
+    """The state of the current test, as a process runs one at a time. `effects` is set only during a marked test."""
 
     def __init__(self) -> None:
         self.effects: ToolEffects | None = None
@@ -55,7 +55,7 @@ class Hooks:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, Any]:
-        """The block ends here, since pytest would report an exception from a fixture's end as an error."""
+        """Ends the replay with the test's body. In teardown, pytest would report a difference as an error."""
         __tracebackhide__ = True
         if not self.effects:
             return (yield)
@@ -74,7 +74,7 @@ class Hooks:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """unittest's cases and subtests fail without an exception from the call."""
+        """Takes the result from the reports, since unittest's cases and subtests fail without raising from the call."""
         report = yield
         self._has_passed &= report.passed
         return report
@@ -88,7 +88,7 @@ class Hooks:
             self._abandon()
             result = yield
         finally:
-            # After the fixtures, one of which may put back a placeholder key that it replaced.
+            # This comes after the fixtures' teardown, in which one may put back a placeholder key that it replaced.
             self._environment.undo()
         if recorded:
             _replace(self._path, recorded)
@@ -96,7 +96,7 @@ class Hooks:
         return result
 
     def pytest_sessionfinish(self) -> None:
-        """After Ctrl-C in a fixture there is no teardown."""
+        """Cleans up after Ctrl-C in a fixture, when pytest skips the teardown hook."""
         self._abandon()
         self._environment.undo()
 
@@ -161,7 +161,7 @@ def _file_of(spans: InMemorySpanExporter) -> bytes:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """A full disk or an interruption leaves the earlier file whole."""
+    """Writes the file atomically, so that a full disk or an interruption leaves the earlier one whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
