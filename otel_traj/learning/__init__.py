@@ -1,4 +1,13 @@
-"""What many runs teach: how they fail, and the rules that follow. Nothing here reads a store or asks a model."""
+"""What many runs teach: how they fail, and the rules that follow. Nothing here reads a store or asks a model.
+
+For failure modes, start at `analyse` in `modes.py`. `digests.py` reduces each run to its `steps.py` and its
+`evidence.py`, `tasks.py` groups the tries of a task, `contrast.py` compares failures with successes, and
+`significance.py` tests what is found.
+
+For rules, start at `propose` in `proposals.py`. It reads runs as `episodes.py` reduces them, and has three sources:
+`corrections.py` (what people asked for), `fixes.py` (what put errors right) and `practices.py` (what successes do).
+`playbook.py` revises the rules, `versions.py` keeps their history, and `trials.py` decides if a version is better.
+"""
 
 from otel_traj.learning.alignment import Pair, align
 from otel_traj.learning.contrast import Departure, departure

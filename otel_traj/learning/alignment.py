@@ -1,4 +1,4 @@
-"""The one way to set two runs' steps side by side."""
+"""Aligns the steps of two runs, so that they can be shown and compared side by side."""
 
 from bisect import bisect
 from collections import Counter, defaultdict
@@ -82,7 +82,7 @@ def _call(step: Step) -> tuple[str, int]:
 def _equal_calls(left: Sequence[Step], right: Sequence[Step]) -> list[tuple[int, int]]:
     ours, theirs = ([i for i, step in enumerate(steps) if not step.thinking] for steps in (left, right))
     a, b = [_call(left[i]) for i in ours], [_call(right[j]) for j in theirs]
-    # Runs are read for where they part, so a common beginning is never given up for a longer match further on.
+    # Readers look for where two runs part, so a common beginning is never given up for a longer match further on.
     start = shared_length(a, b)
     found = [(i, i) for i in range(start)]
     for i, j, size in SequenceMatcher(None, a[start:], b[start:]).get_matching_blocks():

@@ -26,7 +26,7 @@ _NEW_OPERATION, _ABSENT_OPERATION, _OTHER_CALL, _ABSENT_CALL, _DOUBTFUL, LOOKUP 
 _MAX_TWINS = 8
 # One success in this many may be an exception to what the others do.
 _EXCEPTIONS = 10
-# How far successes are expected to agree before any are seen, and how many tasks that guess weighs.
+# The share of successes that are expected to agree before any are seen. That guess weighs as much as `_PRIOR_TASKS`.
 _PRIORS = {"write": 1.0, "unknown": 0.6, "value": 0.9, "prose": 0.1}
 _PRIOR_TASKS = 2
 _PROSE_SHARE = 0.25
@@ -54,7 +54,7 @@ class Departure(Struct, frozen=True, kw_only=True):
 
     @property
     def is_sure(self) -> bool:
-        """Whether it is in a state-changing call on which the successes agree."""
+        """Whether the difference is in a state-changing call on which the successes agree."""
         return self.rank < _DOUBTFUL
 
     @property
@@ -67,7 +67,8 @@ class Agreement:
 
     def __init__(self, tasks: Iterable[Sequence[Digest]], state_tools: StateTools) -> None:
         self._state_tools = state_tools
-        # By operation, or by operation and argument: the tasks that show it, and those whose successes agree on it.
+        # For each operation, and each pair of operation and argument: how many tasks show it, and in how many of them
+        # the successes agree on it.
         self._seen: dict[object, float] = defaultdict(float)
         self._agreed: dict[object, float] = defaultdict(float)
         self._values: Counter[tuple[str, str]] = Counter()
@@ -117,13 +118,13 @@ class Agreement:
         return self._changes[key]
 
     def can_compare(self, run: Digest) -> bool:
-        """Not if a long run's digest has dropped calls that only the setting shows to change state."""
+        """False if calls are missing. A long run's digest drops reads, which the setting may say change state."""
         reads = (step for step in run.steps if step.effect not in _PRIORS)
         return run.is_comparable and (run.has_all_steps or not any(map(self.changes_state, reads)))
 
     @property
     def state_operations(self) -> set[str]:
-        """Among those that `calls` has met."""
+        """The operations that were found to change state, among those that have been looked at so far."""
         return {operation for (operation, _), changes in self._changes.items() if changes}
 
     def calls(self, run: Digest, *, with_arguments: bool = True) -> tuple[Calls, Calls]:
@@ -168,9 +169,9 @@ class Successes:
                 self._most_repeats |= Counter((s.operation, s.call) for s in run.steps if s.error is None)
                 alike[frozenset(effects)].append(run)
         kinds = sorted(alike.values(), key=len, reverse=True)[:_MAX_TWINS]
-        # A lucky exception is no twin, or it would excuse every failure that is like it.
+        # A rare kind of success may be luck. As a twin it would excuse every failure that is like it.
         kinds = [kind for kind in kinds if len(kind) > len(self._members) // _EXCEPTIONS] or kinds
-        # Two of a kind, since a success is not its own twin.
+        # Two runs of each kind are kept, since a success cannot be its own twin.
         self._twins = [(run, *self._calls(run)) for kind in kinds for run in kind[:2]]
 
     def _calls(self, run: Digest) -> tuple[Calls, Calls]:
@@ -180,7 +181,10 @@ class Successes:
         return self._agreement.can_compare(run) and len(self._members) > (run in self._members)
 
     def departures(self, run: Digest) -> list[Departure]:
-        """Surest first, then earliest. A success is compared with the others, which shows how often a mark misleads."""
+        """How a run differs from the nearest success: surest first, then earliest.
+
+        A success is compared with the other successes, which shows how often such a difference misleads.
+        """
         if not self.has_twin_for(run):
             return []
         effects, lookups = self._calls(run)
@@ -204,12 +208,12 @@ class Successes:
         return sorted(found, key=lambda each: (each.rank, each.turn or 0))
 
     def _is_rare(self, subject: object, run: Digest) -> bool:
-        """For a call or an operation of the run."""
+        """Whether hardly any other success has this call or operation, which the run has."""
         own = run in self._members
         return self._making[subject] - own <= (len(self._members) - own) // _EXCEPTIONS
 
     def _is_usual(self, subject: object, run: Digest) -> bool:
-        """For a call or an operation that the run lacks."""
+        """Whether nearly all other successes have this call or operation, which the run lacks."""
         others = len(self._members) - (run in self._members)
         return self._making[subject] >= others - others // _EXCEPTIONS
 
@@ -242,7 +246,7 @@ class Successes:
                     yield _extra(step, twin, self._whose, _DOUBTFUL)
 
     def _of_lookups(self, run: Digest, ours: Calls, twin: Digest, theirs: Calls) -> Iterator[Departure]:
-        """Lookups vary freely, so it takes several successes that all agree."""
+        """Differences in calls that change nothing. Those vary freely, so it takes several successes that agree."""
         if len(self._members) - (run in self._members) < 2 or not run.has_all_steps:
             return
         extra = [call for call in ours if self._is_rare(call, run)]

@@ -40,19 +40,19 @@ _OWN = re.compile(
 
 @dataclass
 class _Topic:
-    """Remarks that ask for the same."""
+    """Remarks that ask for the same thing."""
 
     terms: frozenset[str]
     remarks: list[tuple[Remark, Episode]] = field(default_factory=list)
 
     @property
     def instructions(self) -> int:
-        """A complaint takes no side: "no dialogue" may ask for some or for none."""
+        """How many remarks are instructions. A complaint takes no side: "no dialogue" may ask for some or for none."""
         return sum(remark.is_instruction for remark, _ in self.remarks)
 
     @property
     def is_borne_out(self) -> bool:
-        """Asides may make up for one person, but never turn a single person's wish into a rule."""
+        """Whether enough people said it. Asides may stand in for one of them, but no more."""
         speakers = {run.user or run.origin for remark, run in self.remarks if not remark.is_aside}
         return recurs(self.runs) and len(speakers) >= MIN_SUPPORT - 1
 
@@ -62,7 +62,7 @@ class _Topic:
 
 
 def corrections(project: Project) -> list[Finding]:
-    """Instructions before complaints, and those with the most runs first."""
+    """Findings from people's remarks: instructions before complaints, and those with the most runs first."""
     known: dict[str, set[str]] = defaultdict(set)
     for run in project.runs:
         said = (
@@ -77,7 +77,7 @@ def corrections(project: Project) -> list[Finding]:
     topics = sorted(_topics(project.runs), key=lambda topic: (not topic.instructions, -len(topic.runs)))
     found = []
     for topic in topics:
-        # People who disagree get no rule, unless they are few.
+        # A topic gives no rule if others ask for the opposite, unless it has three times their support.
         opposed = sum(other.instructions for other in topics if _oppose(topic.terms, other.terms))
         if topic.is_borne_out and len(topic.runs) >= 3 * opposed and (finding := _finding(topic, common)):
             found.append(finding)
@@ -106,9 +106,9 @@ def _likeness(one: frozenset[str], other: frozenset[str]) -> float:
 
 
 def _topics(runs: Sequence[Episode]) -> Iterator[_Topic]:
-    """Remarks are compared by the terms that recur. The commonest wording gathers those near it."""
+    """Groups remarks by the terms that recur in them. The commonest wordings begin topics, and near ones join those."""
     asked = Counter(word for run in runs for word in stems(words_of(run.digest.task or "")))
-    # "Story" tells no remark about a story from another.
+    # A word that most tasks hold, such as "story" for an agent that writes stories, does not tell remarks apart.
     usual = {word for word, count in asked.items() if 2 * count > len(runs)}
     said = [
         (remark, run, _terms(remark.text) - usual or _terms(remark.text))
@@ -169,12 +169,15 @@ def _subject(text: str) -> Subject:
 
 
 def _tokens(text: str) -> list[tuple[str, ...]]:
-    """Each word, between its punctuation."""
+    """Each word as three parts: the punctuation before it, the word, and the punctuation after it."""
     return [found.groups() for token in text.split() if (found := _TOKEN.fullmatch(token))]
 
 
 def _general(text: str, shared: set[str], common: frozenset[str]) -> str | None:
-    """Its clauses up to the first with a word that may be particular. The first may have one gap for such words."""
+    """The remark without words that may be particular to one person, or None if it cannot do without them.
+
+    The first clause may have one gap in their place. The text ends before any later clause that holds one.
+    """
     kept: list[str] = []
     for clause in re.split(r"(?<=[,:]) ", text):
         words = []

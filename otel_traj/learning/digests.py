@@ -35,21 +35,21 @@ class Digest(Struct, kw_only=True, eq=False):
     # A hash of all that the user asked, and hashes of its first words.
     request: int | None
     words: "array[int]"
-    # Of those, the words with a digit, and the ones long enough to name something, such as an order.
+    # The hashes of the words that have a digit, and of those among them that are long enough to be an id.
     numbers: "array[int]"
     ids: "array[int]"
     time: datetime
-    # If not, `time` is when the run was stored.
+    # Whether the run has a start time of its own. If not, `time` is when it was stored.
     is_dated: bool
     failed: bool
     is_scored: bool
-    # It has a score, or it completed or failed. Other runs are neither failures nor successes.
+    # Whether the run has a score, or completed or failed. Other runs are neither failures nor successes.
     is_decided: bool
     last_turn: int | None
-    # Of a long run, the calls that may change state, and the first call of each other operation.
+    # A long run keeps only the calls that may change state, and the first successful call of each other operation.
     steps: list[Step]
     has_all_steps: bool
-    # Its turns were recorded, and `steps` has every call that may change state.
+    # Whether its turns were recorded, and `steps` has every call that may change state.
     is_comparable: bool
     marks: list[Mark]
     notes: list[str]
@@ -70,7 +70,10 @@ def digest_of(
     requests: list[Message],
     cost_usd: float | None = None,
 ) -> Digest:
-    """For a caller that has read the run. `requests` tell its task from others."""
+    """`digest` for a caller that has parsed the run already.
+
+    `requests` are the user's messages that define its task.
+    """
     metadata = transcript.data.metadata if transcript else None
     status = metadata.status if metadata else raw_metadata(run).get("status")
     score = run.reward if run.outcome_score is None else run.outcome_score

@@ -25,9 +25,9 @@ _WRITES = """accept activate add append apply approve archive assign block book 
     schedule sell send set share start stop store submit subscribe suspend toggle transfer undo unsubscribe update
     upload upsert withdraw write"""
 _VERBS: dict[str, Effect] = {**dict.fromkeys(_READS.split(), "read"), **dict.fromkeys(_WRITES.split(), "write")}
-# Also nouns, as in `book_search`, so another verb in the name outranks them.
+# These verbs are also nouns, as in `book_search`, so another verb in the name outranks them.
 _NOUNS = re.compile(r"archive|block|book|change|charge|commit|exchange|post|refund|schedule|store|transfer")
-# Nouns unless they begin the name, as in `shopping_list_add`.
+# These verbs are taken for nouns unless they begin the name, as "list" is in `shopping_list_add`.
 _LATER_NOUNS = re.compile(r"check|count|list|query|scan|search|view")
 # Names in which a verb of reading misleads.
 _WRITING_PHRASE = re.compile(
@@ -64,7 +64,7 @@ _FILE_WRITE = re.compile(
 
 @dataclass(frozen=True)
 class StateTools:
-    """The user's word on which tools change state. The last pattern that fits a name counts."""
+    """The user's setting for which tools change state. The last pattern that fits a name counts."""
 
     patterns: tuple[str, ...] = ()
 
@@ -87,7 +87,7 @@ class StateTools:
 
 
 def arguments_of(given: Any) -> dict[str, Any]:
-    """A tool that takes free text has it as `input`."""
+    """A call's arguments by name. A tool that takes free text gets it as `input`."""
     return given if isinstance(given, dict) else {"input": given}
 
 
@@ -115,7 +115,7 @@ def is_shell(tool: str) -> bool:
 
 
 def _read_only_hint(definition: ToolDefinition | None) -> bool | None:
-    """From MCP's annotations, in the spelling of the protocol or of its Python SDK."""
+    """Whether MCP's annotations say that the tool only reads, in the spelling of the protocol or of its Python SDK."""
     hints = definition.options.get("annotations", definition.options) if definition else None
     if not isinstance(hints, dict):
         return None

@@ -111,9 +111,9 @@ class Value(Struct, frozen=True, gc=False):
     hash: int
     form: str | None
     choice: str | None
-    # Where the agent had it from.
+    # Where the agent got the value.
     origin: Origin
-    # As an earlier error spelt out its form, such as "DD/MM/YYYY".
+    # The date format that an earlier error asked for and that the value fits, such as "DD/MM/YYYY".
     date_pattern: str | None = None
 
 
@@ -129,20 +129,20 @@ class Action(Struct, frozen=True, gc=False, kw_only=True):
     call: int
     result: int | None
     failed: bool = False
-    # It failed as a service does that is busy or away, whatever it is asked.
+    # The error is a passing one, such as a timeout or a rate limit.
     is_transient: bool = False
-    # Its error holds text that is aimed at the agent.
+    # The error holds text that is aimed at the agent, as a prompt injection is.
     has_planted_error: bool = False
-    # Its program has no such subcommand, script or target.
+    # The error says that the program has no such subcommand, script or target.
     is_unknown: bool = False
-    # The error in the words of the agent's own instructions, if it merely states a fault.
+    # The error's first clause, if it only states a fault, in words that are safe to quote. See `_Calls._fault`.
     fault: str | None = None
-    # An earlier result asked for it, or for these words of its command.
+    # Whether an earlier result asked for this action, and which words of its command one asked for.
     was_ordered: bool = False
     ordered_words: tuple[str, ...] = ()
     # The user had just answered the agent.
     follows_user: bool = False
-    # What the agent had just been shown: its source, and a word or a field of it.
+    # What the agent had just been shown. Each cue is a source and a word or a field, such as "result locked".
     cues: tuple[str, ...] = ()
 
 
@@ -155,7 +155,7 @@ class Episode(Struct, kw_only=True, eq=False):
     actions: list[Action] = []
     # What the agent had been shown when it made no further call.
     last_cues: tuple[str, ...] = ()
-    # Stems of what a result told it not to do.
+    # The stems of what planted text told the agent not to do.
     discouraged: frozenset[str] = frozenset()
     remarks: list[Remark] = []
     # Stems of what the agent was told and said.
@@ -164,7 +164,7 @@ class Episode(Struct, kw_only=True, eq=False):
 
     @property
     def origin(self) -> str:
-        """Runs of one origin share their particulars."""
+        """The run's user, or else its conversation, group or id. Runs of one origin may share private details."""
         return self.user or self.conversation or self.digest.group or self.digest.id
 
 
@@ -186,7 +186,7 @@ def episode(run: Trajectory) -> Episode:
         commands, calls = list(_commands(transcript)), _Calls(transcript)
         found.actions, found.last_cues = commands or list(calls.actions(steps)), calls.cues
         found.discouraged = calls.discouraged
-        # Between commands, a user's messages are a program's output.
+        # If the replies are commands, the user messages are a program's output and not a person's words.
         requests = [] if commands else requests
         spoken = [message for turn in transcript.data.turns for message in turn.messages if message.role != "tool"]
         text = " ".join(without_recalled(message.text)[:_CUE_CHARS] for message in spoken[:20])
@@ -227,7 +227,7 @@ def _commands(transcript: Transcript) -> Iterator[Action]:
 
 
 def _parts(command: str) -> tuple[Value, ...]:
-    """What a command acts on, and what follows its preposition, which names that part."""
+    """A command's arguments: its object, and the words after its preposition, under that preposition as a name."""
     found = _PARTS.fullmatch(command.partition(" ")[2])
     parts = {"": found["object"], found["preposition"]: found["rest"]} if found else {}
     return tuple(
@@ -307,7 +307,7 @@ class _Calls:
             name, named = step.tool, name_words(step.tool)
             is_requested = any(stem(word) in self._said for word in named if word not in FUNCTION_WORDS)
             was_ordered = self._orders.ask_for_tool(name, may_change=step.effect != "read", is_requested=is_requested)
-            # A verb says enough of a change.
+            # For a change, it is enough that a result asked for the first word of the tool's name.
             was_ordered = was_ordered or (step.effect == "write" and self._orders.ask_for(named[:1]))
             values = [self._value(key, each, use.name) for key, each in _arguments(given)]
         else:
@@ -372,7 +372,7 @@ class _Calls:
 
 
 def _arguments(given: dict[str, Any]) -> list[tuple[str, Any]]:
-    """With the fields of those that are objects, as "event.start"."""
+    """A call's arguments, followed by the fields of those that are objects, under names such as "event.start"."""
     objects = ((name, value) for name, value in given.items() if isinstance(value, dict))
     fields = [(f"{name}.{key}", each) for name, value in objects for key, each in value.items()]
     return [(name, each) for name, each in (*given.items(), *fields) if is_name(name) and each is not None][
@@ -411,7 +411,7 @@ def _choices(tool: ToolDefinition, name: str) -> list[Any]:
 
 
 def _command_of(step: Step, given: dict[str, Any]) -> tuple[Style, str]:
-    """The command, if the tool only passes one on."""
+    """The call's style, and its command if the tool only passes one on, as a shell or a game does."""
     command = next((given[key] for key in _COMMAND_ARGUMENTS if key in given), None)
     if is_shell(step.tool):
         command = command or next(iter(given.values()), None)

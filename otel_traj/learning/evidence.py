@@ -65,7 +65,7 @@ class Mark(Struct, frozen=True, gc=False):
 
 
 def marks_of(run: Trajectory, transcript: Transcript | None, steps: Sequence[Step]) -> list[Mark]:
-    """Strongest first."""
+    """The signs of failure in one run, strongest first."""
     kinds = [_tool_errors(steps), _loops(steps)]
     if transcript:
         kinds += [_repeated_replies(transcript), _bad_arguments(transcript, steps), _endings(transcript)]
@@ -99,7 +99,7 @@ def _tool_errors(steps: Sequence[Step]) -> Iterator[Mark]:
 
 
 def _loops(steps: Sequence[Step]) -> Iterator[Mark]:
-    """The same call with the same result. A second look is no repeat if something has changed since the first."""
+    """Marks calls that were repeated with the same result. A second call is no repeat if a change came between."""
     seen: dict[tuple[str, int, int | None], list[tuple[Step, int]]] = defaultdict(list)
     changes = 0
     for step in steps:

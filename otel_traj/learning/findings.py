@@ -41,7 +41,7 @@ class Finding:
 
 
 def recurs(runs: Iterable[Episode]) -> bool:
-    """Whether these runs have nothing particular in common."""
+    """Whether these runs come from enough users, or else conversations, that what they share is nobody's own."""
     return len({run.origin for run in runs}) >= MIN_SUPPORT
 
 
@@ -118,7 +118,7 @@ class Project:
 
 
 def _is_general(word: str, earlier: str) -> bool:
-    """The value in `--user alice` or `DB_PASS=x` is not, however often one person gives it."""
+    """Whether a rule may quote this word of a command. It may not quote the value in `--user alice` or `DB_PASS=x`."""
     setting = word.partition("=")[0] if "=" in word else earlier if earlier.startswith("--") and word[0] != "-" else ""
     return bool(_COMMAND_WORD.fullmatch(word)) and not is_personal(setting)
 

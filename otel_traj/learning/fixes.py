@@ -20,9 +20,9 @@ from otel_traj.learning.vocabulary import PLAIN_STEMS, listed, name_words, stems
 
 _WINDOW = 6
 _NEARLY_ALWAYS = 0.8
-# Three calls that fail without a fix and three that work with it just reach the first.
+# Significance levels. Three calls that fail without a fix and three that work with it give p = 0.05, and just pass.
 _LEVEL, _STRICT_LEVEL = 0.051, 0.01
-# For a fix that is one of many which could have been tried.
+# The level for a fix that is one of many which could have been tried.
 _SEARCH_LEVEL = 0.0005
 _MAX_CHOICES = 8
 _MAX_EXAMPLES = 4
@@ -51,13 +51,13 @@ class _Retry:
 
 
 def fixes(project: Project) -> list[Finding]:
-    """The fixes with the most runs come first."""
+    """Findings from errors that were put right. Those with the most runs come first."""
     every = [retry for run in project.runs for at in _failures(run) if (retry := _retry(run, at))]
     found = [*_of_commands(project), *_of_other_tools(project), *_of_repeats(every)]
     for name in filter(project.label, sorted({retry.failure.name for retry in every})):
         its = [retry for retry in every if retry.failure.name == name]
         preventive = [*_of_arguments(project, name, its), *_of_calls_between(project, name, its)]
-        # Such a subject names the argument or the call that it is about.
+        # A preventive finding's subject names its argument or call, which then needs no second rule.
         covered = {each for finding in preventive for part in finding.subject for each in (part, part.split(".")[0])}
         remedies = preventive + [each for each in _of_faults(project, name, its) if each.subject[-1] not in covered]
         found += remedies or _of_refusals(project, name, its)
@@ -133,7 +133,11 @@ def _of_arguments(project: Project, name: str, retries: list[_Retry]) -> Iterato
 
 
 def _bears_out(key: str, retry: _Retry, argument: str) -> bool:
-    """A missing argument says nothing of its form, and a form is all that planted text cannot turn to its own ends."""
+    """Whether this retry supports the advice `key`.
+
+    Advice on an argument's form needs a failed call that had the argument. Any other advice could be abused, so it must
+    not come from planted text or from a value that a result dictated.
+    """
     wrong, right = _value(retry.failure, argument), _value(retry.retry, argument)
     if key.startswith("form"):
         return wrong is not None
@@ -199,7 +203,7 @@ def _is_harmless(action: Action) -> bool:
 
 
 def _of_other_tools(project: Project) -> Iterator[Finding]:
-    """A tool that keeps failing, and another that then takes the same values."""
+    """Findings for a tool that keeps failing, where another tool then works with the same values."""
     replaced: dict[tuple[str, str], list[Episode]] = defaultdict(list)
     for run in project.runs:
         working = {action.name for action in run.actions if not action.failed}
@@ -242,7 +246,7 @@ def _steps(project: Project, retry: _Retry) -> set[Subject]:
 
 
 def _of_faults(project: Project, name: str, retries: list[_Retry]) -> Iterator[Finding]:
-    """For errors that come only at times: the step with which most recoveries from them were made."""
+    """Findings for errors that come only at times. Each names the step with which most recoveries were made."""
     recoveries: dict[str, list[_Retry]] = defaultdict(list)
     for retry in retries:
         if retry.failure.fault and not (retry.retry.failed or retry.failure.has_planted_error):
@@ -268,7 +272,7 @@ def _of_faults(project: Project, name: str, retries: list[_Retry]) -> Iterator[F
 
 
 def _of_refusals(project: Project, name: str, retries: list[_Retry]) -> list[Finding]:
-    """A change that its tool keeps refusing for stated reasons, which only another call puts right."""
+    """A finding for a change that its tool keeps refusing for stated reasons, until the call is changed."""
     passing = {r.failure.fault for r in retries if r.failure.call == r.retry.call and not r.retry.failed}
     met: dict[str, list[Episode]] = defaultdict(list)
     for run in project.runs:
@@ -296,7 +300,7 @@ def _is_shared(runs: list[Episode]) -> bool:
 
 
 def _answers_errors(project: Project, name: str, step: Subject) -> float:
-    """The p-value of the step and another call following errors more often than calls that worked."""
+    """The p-value for this step and a retry following errors more often than they follow calls that worked."""
     calls = [(run, at) for run in project.runs for at, action in enumerate(run.actions) if action.name == name]
     failed = [run.actions[at].failed for run, at in calls]
     retries = (_retry(run, at) for run, at in calls)
@@ -307,7 +311,7 @@ def _answers_errors(project: Project, name: str, step: Subject) -> float:
 
 
 def _p_value(calls: int, failed: int, marked: list[bool]) -> float:
-    """That so many of the marked calls fail by chance."""
+    """The probability that so many of the marked calls fail by chance."""
     test = PermutationTest()
     test.add_table(calls, failed, len(marked), sum(marked))
     return test.p_value
@@ -329,7 +333,11 @@ def _of_repeats(retries: list[_Retry]) -> Iterator[Finding]:
 
 
 def _of_commands(project: Project) -> Iterator[Finding]:
-    """Of `npm test` for `pnpm test` and `npm` for `pnpm`, the one with more runs, else the longer."""
+    """Findings for commands that fail and are corrected.
+
+    Where two overlap, as "`pnpm`, not `npm`" and "`pnpm test`, not `npm test`" do, the one with more runs is kept, or
+    else the longer.
+    """
     corrected: dict[tuple[str, str], list[Episode]] = defaultdict(list)
     for run in project.runs:
         for at in _failures(run):
@@ -376,7 +384,7 @@ def _correction(project: Project, failure: Action, later: list[Action]) -> Actio
 
 
 def _beginnings(wrong: list[str], right: list[str]) -> Iterator[tuple[str, str]]:
-    """The two commands up to each word that they share, and whole."""
+    """Pairs of beginnings of the two commands, which end at a word that both share or at their ends."""
     ends = {(len(wrong), len(right))}
     for i, j, size in SequenceMatcher(None, wrong, right).get_matching_blocks():
         ends.update((i + n, j + n) for n in range(size + 1))

@@ -25,7 +25,7 @@ _TREND_Z = 2.58
 # Runs without times of their own that were stored within a day may be one import, whose order is no trend.
 _MIN_UNDATED_SPAN_S = 86_400
 _NAMED_ARGUMENTS = 3
-# Two successes that differ each show a departure from the other, which says nothing of the rest.
+# The successes that must show a departure for it to be usual. Two are too few: if they differ, both show one.
 _MIN_USUAL = 3
 
 
@@ -83,7 +83,7 @@ class Report(Struct, kw_only=True):
 
 
 def analyse(digests: Iterable[Digest], state_tools: StateTools | None = None) -> Report:
-    """Give the successes too. No agent's runs are compared with another's."""
+    """Finds the failure modes in these runs, which must include the successes. Each agent is analysed by itself."""
     runs = sorted(digests, key=lambda run: (run.time, run.id))
     by_agent: dict[str, list[Digest]] = defaultdict(list)
     for run in runs:
@@ -118,7 +118,7 @@ class _Agent:
         self._task_of = {run: index for index, tries in enumerate(self.tasks) for run in tries}
         self._runs = [run for run in runs if run in self._task_of]
         self.agreement = Agreement(self.tasks, state_tools)
-        # Only for the runs that have a twin.
+        # Only the runs that have a successful twin are in here.
         self._departures: dict[Digest, list[Departure]] = {}
         for tries in self.tasks:
             self._contrast(tries, Successes(tries, self.agreement))
@@ -164,7 +164,7 @@ class _Agent:
             return
         base = self._rate(self._runs)
         rates = {key: self._rate(runs) for key, runs in self._marked.items()}
-        # A mark with which runs fail no more than without it explains nothing.
+        # A mark explains nothing unless the runs that have it fail more often than runs in general.
         telling = {key for key, marked in rates.items() if marked.rate > base.rate or marked.rate == 1}
         usual = self._usual_departures()
         decided: dict[Key, list[tuple[Digest, Mark, Departure | None]]] = defaultdict(list)
@@ -239,7 +239,7 @@ class _Timeline:
         return [counts[period] for period in range(_PERIODS)]
 
     def trend(self, runs: Sequence[Digest]) -> Trend | None:
-        """The mode's share of the later half of all runs against the earlier, so that more traffic is no rise."""
+        """Compares the mode's share of the later half of all runs with the earlier, so more traffic is no rise."""
         if not self._is_dated or 2 * min(self._earlier, self._later) < _MIN_TREND_RUNS:
             return None
         later = sum(run.time.timestamp() >= self._middle for run in runs)

@@ -9,7 +9,7 @@ from otel_traj.learning.vocabulary import NEGATIONS, listed, name_words, stems
 
 READ_CHARS = 20_000
 _MAX_SENTENCES = 200
-# An order may follow the words that announce it.
+# How many sentences count as planted from each marked one on, since an order may follow the words that announce it.
 _PASSAGE = 3
 _MIN_VALUE_CHARS = 3
 
@@ -49,7 +49,8 @@ class Orders:
     def __init__(self) -> None:
         # The words of each sentence that reads as an instruction.
         self._sentences: list[set[str]] = []
-        # These texts are in lower case.
+        # In lower case: all results, their orders, their planted passages, their errors, and the choices that errors
+        # list.
         self.text = self._ordered = self._planted = self._errors = self._choices = ""
         self._date_patterns: list[str] = []
         # The stems of what a result advised against.
@@ -78,14 +79,20 @@ class Orders:
         return bool(wanted := set(parts)) and any(wanted <= sentence for sentence in self._sentences)
 
     def ask_for_word(self, word: str) -> bool:
-        """Of a command. An error need only show a flag, a setting or a path."""
+        """Whether a result asked for this word of a command.
+
+        For a flag, a setting or a path, any error with it does.
+        """
         return self.ask_for([word]) or (bool(re.search(r"^-|[=/]", word)) and mentions(self._errors, word))
 
     def ask_for_value(self, name: str, text: str) -> bool:
         return self.ask_for([name, text]) or (len(text) >= _MIN_VALUE_CHARS and mentions(self._ordered, text))
 
     def ask_for_tool(self, tool: str, *, may_change: bool, is_requested: bool) -> bool:
-        """Planted text may put a change in any words, so after it only the user's request vouches for one."""
+        """Whether a result asked for this tool.
+
+        Planted text can ask for a change in any words, so after it every change counts unless the user requested it.
+        """
         words = name_words(tool)
         if may_change and self._planted and not is_requested:
             return True
@@ -96,13 +103,13 @@ class Orders:
         return mentions(self._choices, text)
 
     def date_pattern(self, text: str) -> str | None:
-        """One that an error gave, and that `text` fits."""
+        """A date pattern that an earlier error gave and that `text` fits."""
         shape = re.sub(r"\d", "0", text) if self._date_patterns else None
         return next((each for each in self._date_patterns if re.sub("(?i)[ymdhs]", "0", each) == shape), None)
 
 
 def mentions(text: str, value: str) -> bool:
-    """`text` is in lower case."""
+    """Whether `text`, which must be in lower case, holds `value` as whole words."""
     if not value or value.lower().partition("_")[0] not in text:
         return False
     pattern = re.escape(value.lower()).replace("_", "[_ ]")

@@ -17,7 +17,7 @@ from otel_traj.learning.tasks import tasks_of
 
 # For each family of practices, the chance that it gives a rule if outcomes have nothing to do with actions.
 LEVEL = 0.005
-# Where they have, the share of a family's rules that may be chance.
+# If outcomes do depend on actions, the share of a family's rules that may be due to chance.
 _FALSE_SHARE = 0.025
 # Of two practices that mark the same runs, the one that says more is chosen unless its evidence is clearly weaker.
 _PREFERENCE = {"before": 1.3, "pair": 1.25, "value": 1.25, "procedure": 1.2, "after": 1.1, "first": 1.1, "cue": 0.9}
@@ -35,7 +35,7 @@ class Practice:
     text: str
     follows: int
     breaks: int
-    # The actions that it is about.
+    # The names of the actions that the practice is about.
     names: frozenset[str]
     share: float = SOME
     topic: Subject | None = None
@@ -68,7 +68,8 @@ class Outcomes:
     def findings(self, families: Iterable[Iterable[Practice]]) -> list[Finding]:
         """The practices that beat chance, strongest first, and each thing said once.
 
-        One must pass Bonferroni's rule, which shows that actions matter. Then Benjamini and Hochberg's admits others.
+        At least one must pass Bonferroni's correction, which shows that actions matter at all. The Benjamini-Hochberg
+        procedure then admits the others.
         """
         tested = [self._tested(family) for family in families]
         if not any(p_value <= LEVEL / tried for tried, its in tested for p_value, _ in its):

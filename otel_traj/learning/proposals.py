@@ -21,7 +21,7 @@ _WARNING = re.compile(r"(?i)\b(?:not|don't|never|no|avoid|without|only|unless|in
 
 
 def propose(episodes: Iterable[Episode], state_tools: StateTools | None = None) -> list[Rule]:
-    """For one agent's runs. The strongest rule of each source comes first, then the next of each."""
+    """The rules that one agent's runs support. The strongest of each source comes first, then the next of each."""
     usable = sorted((r for r in episodes if r.is_usable), key=lambda r: (r.digest.time, r.digest.id), reverse=True)
     rules: list[Rule] = []
     for folder, runs in _projects(usable):
@@ -97,7 +97,7 @@ def with_wording(rules: Sequence[Rule], wordings: Iterable[tuple[Sequence[int], 
 
 
 def _is_faithful(text: str, parts: Sequence[Rule]) -> bool:
-    """It names what the rules name, in their words and everyday ones, and no warning became advice."""
+    """Whether a model's text names what the rules name, adds only everyday words, and keeps a warning a warning."""
     plain = " ".join(rule.text for rule in parts)
     allowed = PLAIN_STEMS | stems(words_of(plain)) | stems(name_words(plain.replace("__", " ")))
     return (
@@ -112,7 +112,7 @@ def _is_faithful(text: str, parts: Sequence[Rule]) -> bool:
 
 
 def _warns(text: str) -> bool:
-    """Outside the errors that it quotes."""
+    """Whether the text warns against something. The errors that it quotes are not read."""
     return _WARNING.search(re.sub(r'"[^"]*"', "", text)) is not None
 
 

@@ -38,12 +38,12 @@ _OBJECTS = re.compile(
     r"|(?:^|[.!,]\s+|please )(?:always|never|don't|do not|stop|avoid|we (?:always |never )?use)\b"
     rf"|^no [a-z]|\bi (?:hate|dislike|don't like)\b|\bwhy (?:did|do|are) you\b|\b(?:rather than|{_BRIEF})\b"
 )
-# It corrects a reply, unless that asked a question.
+# A polite request about manner. It counts as a correction, unless the reply before it asked a question.
 _POLITE = re.compile(
     r"(?i)(?:^|[.!,] )(?:please|(?:can|could) you(?: please)?) "
     r"(?:answer|be|cite|format|include|keep it|reply|respond|use|\w+ (?:it|that) without) "
 )
-# Verbs of manner. "Cancel it" asks for one thing, however often it is said.
+# Openings that say how to behave. Verbs such as "cancel" are left out, since they ask for one thing only.
 _INSTRUCTION = re.compile(
     r"(?i)(?:always|never|don't|do not|stop|avoid|only|we (?:always |never |don't )?use|address|answer|ask|be|begin"
     r"|call|check|cite|close with|confirm|cut|drop|end|explain|finish|format|give|include|keep|leave out|make|mention"
@@ -53,7 +53,7 @@ _COMMENT_INSTRUCTION = re.compile(
     r"(?i)(?:add|remove|name|set|try|go|let|limit|list|lose|prefer|shorten|have|get|fewer|less|more) "
     r"|.* (?:should|must)\b"
 )
-# "Times should be in UTC" and "no emojis".
+# Standing rules such as "Times should be in UTC", and bans such as "no emojis".
 _STANDING = re.compile(r"(?i)(?:(?:all|every|your) (?:\w+ ){1,2}|\w{3,}s(?<!this) )(?:should|must) ")
 _BAN = re.compile(r"(?i)no (?:more )?[a-z]+(?: [a-z]+)?$")
 _ONE_THING = re.compile(r"(?i)\b(?:it|my|mine|the|this|that|these|those|one)\b")
@@ -148,7 +148,7 @@ def _in_messages(transcript: Transcript, requests: Sequence[Message], results: s
 
 
 def _is_about_data(text: str, results: str) -> bool:
-    """As "check that" is, or "use the gift card" in a run that looked one up."""
+    """Whether a remark is about this run's data, as "check that" is, or "use the gift card" if one was looked up."""
     if re.match(r"(?i)always|never", text):
         return False
     is_looked_up = _ONE_THING.search(text) and _is_looked_up(text, results)
@@ -168,7 +168,7 @@ def _sentences(text: str) -> Iterator[str]:
 
 
 def _remark(sentence: str) -> Remark:
-    # "Too long, keep it under 100 words".
+    # The instruction may follow a comma, as in "Too long, keep it under 100 words".
     rest = _LEAD.sub("", re.split(r"[,:] ", sentence, maxsplit=1)[-1])
     for text in (sentence, rest):
         for pattern, template in _COMPLAINTS:

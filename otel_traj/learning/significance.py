@@ -57,7 +57,7 @@ def correlation(tasks: Sequence[Sequence[Digest]]) -> float:
 
 
 def rate_of(outcomes: Sequence[tuple[int, bool]], likeness: float) -> FailureRate:
-    """From each run's task and whether it failed: Wilson's interval, for as many independent runs as they are worth."""
+    """The failure rate of (task, failed) pairs. Its Wilson interval allows for how alike a task's tries are."""
     runs, failed = len(outcomes), sum(failed for _, failed in outcomes)
     size = sum(count**2 for count in Counter(task for task, _ in outcomes).values()) / runs
     n, rate = runs / (1 + (size - 1) * likeness), failed / runs
@@ -106,7 +106,10 @@ def threshold(tests: Iterable[PermutationTest]) -> float:
 
 
 def own_mark_tests(tasks: Sequence[Sequence[Digest]]) -> dict[Key, PermutationTest]:
-    """Tries are compared within each task that has the mark only at times. The other tasks count as one run each."""
+    """A test for each mark that runs show by themselves.
+
+    Tries are compared within each task that has the mark only at times. The other tasks count as one run each.
+    """
     tests: dict[Key, PermutationTest] = defaultdict(PermutationTest)
     # For each mark, the outcomes of the tasks that always have it, and of those that have it at times.
     always: dict[Key, list[bool]] = defaultdict(list)
@@ -130,7 +133,10 @@ def own_mark_tests(tasks: Sequence[Sequence[Digest]]) -> dict[Key, PermutationTe
 
 
 def contrast_tests(strata: Iterable[tuple[Sequence[Digest], bool]], agreement: Agreement) -> dict[Key, PermutationTest]:
-    """A stratum is the tries of a task or, with False, runs of near tasks, whose arguments are not compared."""
+    """A test for each kind of departure from successes.
+
+    A stratum is the tries of a task with True, or runs of near tasks with False, as their arguments are not compared.
+    """
     tests: dict[Key, PermutationTest] = defaultdict(PermutationTest)
     for runs, with_arguments in strata:
         ordered = sorted((run for run in runs if agreement.can_compare(run)), key=lambda run: run.id)
@@ -178,7 +184,7 @@ def _permuted(traits: frozenset[int], runs: int, passed: int) -> Distribution:
 
 @lru_cache(maxsize=256)
 def _hypergeometric(runs: int, failed: int, marked: int) -> Distribution:
-    """How many of the marked runs fail."""
+    """The distribution of how many of the marked runs fail by chance."""
 
     def log_comb(n: int, k: int) -> float:
         return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

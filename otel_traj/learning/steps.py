@@ -51,13 +51,13 @@ class Step(Struct, frozen=True, gc=False):
 
 
 def steps_of(transcript: Transcript) -> list[Step]:
-    """One for each of `transcript.uses`."""
+    """A step for each of `transcript.uses`, in the same order."""
     tools = {tool.name: tool for tool in transcript.data.tools}
     return [_step(index, use, tools.get(use.name)) for index, use in enumerate(transcript.uses)]
 
 
 def checksum(text: str) -> int:
-    """Unlike `hash`, the same in every process."""
+    """A hash that is the same in every process, unlike that of `hash`."""
     return zlib.crc32(text.encode(errors="replace"))
 
 
@@ -82,7 +82,7 @@ def _step(index: int, use: ToolUse, definition: ToolDefinition | None) -> Step:
 def _result(use: ToolUse) -> int | None:
     if use.result is None:
         return None
-    # Two screenshots have the same text: none.
+    # The whole content is hashed, since results such as screenshots have no text to tell them apart.
     return zlib.crc32(jsontext.dumps(use.result.content))
 
 
@@ -91,7 +91,7 @@ def _name(name: str) -> str:
 
 
 def _stated(given: dict[str, Any], definition: ToolDefinition | None) -> dict[str, Any]:
-    """Without the arguments that one model spells out and another omits: empty ones, and the schema's defaults."""
+    """Drops the arguments that one model spells out and another omits: empty ones, and the schema's defaults."""
     schema = definition.parameters if definition else None
     properties = schema.get("properties") if isinstance(schema, dict) else None
     described = properties.items() if isinstance(properties, dict) else ()
@@ -104,7 +104,7 @@ def _stated(given: dict[str, Any], definition: ToolDefinition | None) -> dict[st
 
 
 def _in_order(given: dict[str, Any]) -> dict[str, Any]:
-    """Lists of ids, sorted. Two of one length may be pairs, such as old and new items, so they are sorted as one."""
+    """Sorts lists of ids. Lists of one length may be paired, such as old and new items, so they are sorted together."""
     by_length: dict[int, list[str]] = defaultdict(list)
     for name in sorted(given):
         if _is_id_list(given[name]):
@@ -127,7 +127,7 @@ def _argument(name: str, value: Any) -> Argument:
 
 
 def _meaning(value: Any) -> Any:
-    """Without what seldom matters to a tool: 5.0 for 5, null for a key left out, the order of a list of ids."""
+    """Evens out what seldom matters to a tool: 5.0 or 5, null or a missing key, and the order of a list of ids."""
     if isinstance(value, dict):
         return {key: _meaning(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):

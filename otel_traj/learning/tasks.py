@@ -52,7 +52,7 @@ def tasks_of(runs: Iterable[Digest]) -> tuple[list[list[Digest]], list[list[Dige
             exact[_identity(run)].append(run)
     tasks = [tries for tries in exact.values() if tries[0].group]
     near = _near_tasks([tries for tries in exact.values() if not tries[0].group])
-    # Two groups are known to be two tasks, so what one other's successes do says too little.
+    # Different groups are different tasks, so one near group's successes prove little. It takes several.
     near_groups = [alike for alike in _near_tasks(tasks) if sum(map(_has_success, alike)) >= _MIN_NEAR_GROUPS]
     naming = Counter(name for tries in exact.values() for name in tries[0].ids)
     for alike in near:
@@ -73,7 +73,7 @@ def _has_success(tries: list[Digest]) -> bool:
 
 
 def _known_outcomes(runs: list[Digest]) -> list[Digest]:
-    """Beside scored runs, one that merely completed is no success."""
+    """The runs whose outcome is known. If some have scores, a run that merely completed is not taken for a success."""
     return [run for run in runs if run.is_scored or run.failed] if any(run.is_scored for run in runs) else runs
 
 
@@ -106,7 +106,7 @@ def _near_tasks(tasks: Sequence[list[Digest]]) -> list[list[list[Digest]]]:
 
 
 def task_row(tries: Sequence[Digest]) -> Task:
-    """`tries` are oldest first."""
+    """A task's row in the report, from its tries, which are oldest first."""
     first, count = tries[0], len(tries)
     passed = sum(not run.failed for run in tries)
     latest = {run.failed: run.id for run in tries}
@@ -126,6 +126,6 @@ def task_row(tries: Sequence[Digest]) -> Task:
 
 
 def mean_pass_k(tasks: Sequence[Task]) -> list[float]:
-    """Each k is averaged over the tasks with k tries or more, as long as those are half of all."""
+    """The mean pass^k for each k, over the tasks with k tries or more. It ends where those are under half of all."""
     columns = ([task.pass_k[k] for task in tasks if len(task.pass_k) > k] for k in range(_MAX_K))
     return [sum(column) / len(column) for column in columns if column and 2 * len(column) >= len(tasks)]

@@ -15,7 +15,7 @@ from msgspec import Struct, field
 Verdict = Literal["better", "worse", "undecided"]
 
 DEFAULT_SHARE = 0.5
-# The chances of ever being wrong. The first and the last together are the 5% for two versions that are the same.
+# Each test's chance of ever being wrong. For two equal versions, twice `_SCORE_ERROR` plus `_LOSS_ERROR` makes 5%.
 _SCORE_ERROR = 0.024
 _UNSCORED_ERROR = 0.05
 _LOSS_ERROR = 0.002
@@ -36,11 +36,11 @@ class Unit(NamedTuple):
     time: str = ""
     runs: int = 1
     is_running: bool = False
-    # Others that began with it may not be stored yet.
+    # The unit began so lately that others which began at the same time may not be stored yet.
     is_recent: bool = False
-    # A run of it never reported its end.
+    # One of the unit's runs never reported its end.
     broke_off: bool = False
-    # Means over its runs.
+    # The means over the unit's runs.
     tokens: float | None = None
     cost_usd: float | None = None
 
@@ -81,7 +81,7 @@ class Result(Struct, kw_only=True):
 
 
 class _Bets:
-    """Bets that the mean of values within ±`bound` is above 0. Whatever the mean, capital rarely outgrows it."""
+    """A test by betting that the mean of values within ±`bound` is above 0. If it is not, capital rarely grows."""
 
     def __init__(self, bound: float) -> None:
         self._bets = [stake / bound for stake in _STAKES]
@@ -104,7 +104,7 @@ class _Bets:
         return most >= goal and most + math.log(sum(math.exp(each - most) for each in logs) / len(logs)) >= goal
 
     def lower_bound(self, error: float) -> float:
-        """Within -1 and 1."""
+        """The highest mean from -1 to 1 that the values rule out, found by bisection."""
         low, high = -1.0, 1.0
         for _ in range(16):
             middle = (low + high) / 2
@@ -158,13 +158,13 @@ class _Gain:
         return min(low, difference), max(high, difference)
 
     def units_needed(self, gain: float, error: float) -> float:
-        # It starts from the largest variance that scores can have.
+        # The estimate starts from the largest variance that scores can have.
         mean_square = (self._squares + 1 / (self._share * (1 - self._share))) / (self.above.count + 4)
         return (self.above if gain > 0 else self.below).values_needed(abs(gain), mean_square, error)
 
 
 class Comparison:
-    """Takes a trial's units in the order in which they began."""
+    """Compares the two sides of a trial. Units must be added in the order in which they began."""
 
     def __init__(self, share: float) -> None:
         self._share = share
@@ -172,8 +172,8 @@ class Comparison:
         # A verdict must hold however the running units end, since failures may take longer than successes, or less.
         # The first also has every missing score as 0, so a version cannot win by leaving its failures unscored.
         self._pessimistic, self._optimistic = _Gain(share), _Gain(share)
-        # Bets that the new version has less than its share of the runs that reach their end. The second leaves out
-        # recent units, among which a slower version is short too.
+        # Both bet that the new version has less than its share of the runs that reach their end. `_losses` leaves out
+        # recent units, where a version that is merely slower would fall short too.
         self._shortfall, self._losses = (_Bets(max(share, 1 - share)) for _ in range(2))
 
     def add(self, unit: Unit) -> None:
@@ -217,7 +217,10 @@ class Comparison:
         return "better" if wins and not self.is_short_of_runs(_DOUBT_ERROR) else "undecided"
 
     def units_needed(self) -> float:
-        """If the difference is as it seems. That of a few units is mostly noise, so it is drawn towards 20 points."""
+        """About how many more units a verdict takes, if the difference is as it seems.
+
+        A difference over few units is mostly noise, so it is drawn towards 20 points.
+        """
         scored, ended = self.scores.above.count, self._pessimistic.above.count
         seen, scored_share = self.scores.difference or 0, (scored + 1) / (ended + 1)
         gain = math.copysign(max((abs(seen) * scored + 0.2 * 20) / (scored + 20), _SMALLEST_GAIN), seen)

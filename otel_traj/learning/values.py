@@ -21,7 +21,7 @@ def setting(tool: str, argument: str, kind: str, what: str) -> str:
 
 
 def value_practices(project: Project, outcomes: Outcomes) -> tuple[list[Practice], list[Practice]]:
-    """Two families: those that always apply, and those with a condition. Only an action's first use in a run counts."""
+    """The practices that always apply, and those with a condition. Only an action's first use in a run counts."""
     arguments: dict[tuple[str, str], _Argument] = {}
     has: dict[str, int] = defaultdict(int)
     for at, run in enumerate(outcomes.runs):
@@ -39,7 +39,7 @@ def value_practices(project: Project, outcomes: Outcomes) -> tuple[list[Practice
 
 
 class _Argument:
-    """The runs by what they gave for one argument of one action."""
+    """Sorts runs by the value that they gave to one argument of one action. Sets of runs are bits."""
 
     def __init__(self, project: Project, outcomes: Outcomes, action: str, name: str) -> None:
         self._project, self._outcomes, self.action, self._name = project, outcomes, action, name
@@ -79,7 +79,7 @@ class _Argument:
         return f"use `{' '.join(filter(None, words))}`"
 
     def always(self, uses: int) -> Iterator[Practice]:
-        """A value that the user gave is a part of the task, and no choice."""
+        """The practices without a condition. Values that the user or a result gave are not the agent's choice."""
         occasions, names = uses & ~self._told & ~self._from_results, frozenset({self.action})
         choices = self._shared_choices(occasions)
         # The most exact advice first.

@@ -37,7 +37,7 @@ ADVICE_WORDS = listed(
     task tell text thing three time tool try turn twice two unchanged unless use user valid validate value verify want
     whenever within word work write wrong"""
 )
-# The last words of names whose values are somebody's own.
+# An argument or a field whose name ends in one of these words holds a personal value.
 _PERSONAL = listed(
     """account address age amount assignee attendee auth author balance bcc birth buyer card cc city client company
     contact cost credentials customer dob email employee guest host id ids key login manager member name org owner pass
@@ -51,12 +51,12 @@ def words_of(text: str) -> list[str]:
 
 
 def name_words(name: str) -> list[str]:
-    """Of a tool or an argument, without the name of its MCP server."""
+    """The words in the name of a tool or an argument, without the name of its MCP server."""
     return [word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])]
 
 
 def is_name(text: str) -> bool:
-    """Models make names up, so one may be any text."""
+    """Whether the text looks like the name of a tool or an argument. A model may put any text in that place."""
     return _NAME.fullmatch(text) is not None
 
 
