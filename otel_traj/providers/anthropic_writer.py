@@ -21,7 +21,7 @@ _ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
-# What a stream tells only at its end.
+# The fields that a stream sends only at its end.
 _CLOSING = ("stop_reason", "stop_sequence", "stop_details", "container")
 # A block's keys whose text comes in deltas.
 _TEXTS = {"text": ("text",), "thinking": ("thinking", "signature"), "compaction": ("content",)}
@@ -103,7 +103,7 @@ def _block_events(block: Object) -> Iterator[Object]:
     empty: Object = {key: "" for key in _TEXTS.get(kind, ()) if isinstance(block.get(key), str)}
     deltas: list[Object] = []
     for key in empty:
-        # SDKs add a delta to a text or a thought, and replace the others with it.
+        # SDKs append the deltas of a text or a thought. Any other delta replaces its field, so it is sent whole.
         if key == kind:
             deltas += [{"type": f"{key}_delta", key: piece} for piece in pieces(block[key])]
         elif block[key]:

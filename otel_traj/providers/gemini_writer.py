@@ -88,7 +88,7 @@ def _usage(usage: Usage) -> Object | None:
 
 
 def write_events(body: Object, _: Request, __: bool) -> Iterator[Object]:
-    """A stream is whole once it has given a finish reason."""
+    """The stream's chunks. It has no closing event: the finish reason shows that it is whole."""
     last = without(body, "candidates", "error", STREAM)
     chunks: list[Object] = []
     for candidate in objects(body.get("candidates")):
@@ -106,7 +106,10 @@ def write_events(body: Object, _: Request, __: bool) -> Iterator[Object]:
 
 
 def _in_chunks(parts: list[Object], layout: Any) -> list[list[Object]]:
-    """As they came, if that is known: Google's SDK runs tools and keeps its history chunk by chunk."""
+    """Splits the parts into their recorded chunks, if known.
+
+    Google's SDK runs tools and keeps history chunk by chunk.
+    """
     try:
         recorded = msgspec.convert(layout, list[list[Piece]])
     except msgspec.ValidationError:

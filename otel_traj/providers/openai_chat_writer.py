@@ -81,7 +81,7 @@ def _usage(usage: Usage) -> Object | None:
 
 
 def _with_tokens(body: Object, reply: Reply, _: Request) -> Object:
-    """Where the outline lacks the tokens' texts, each logprob has an empty one."""
+    """Puts the turn's token ids and logprobs into the body. If the outline lacks the tokens' texts, they are empty."""
     if not (choices := objects(body.get("choices"))):
         return body
     first = choices[0] | known(token_ids=reply.completion_token_ids)
@@ -122,7 +122,7 @@ def _choice(choice: Object) -> Iterator[Object]:
 
 def _deltas(message: Object) -> Iterator[Object]:
     texts = {key: message[key] for key in _TEXTS if isinstance(message.get(key), str)}
-    # OpenAI's SDK takes a text that opens empty for a reply that is no refusal, and the reverse.
+    # The first delta has "" only for the texts that follow, since OpenAI's SDK tells a refusal from a reply by that.
     opening = {key: None if value else value for key, value in message.items() if key in _TEXTS or not value}
     yield without(opening, "tool_calls") | dict.fromkeys(texts, "") | {"role": "assistant"}
     yield from ({key: piece} for key, words in texts.items() for piece in pieces(words))

@@ -110,7 +110,7 @@ def _usage(usage: Usage) -> Object | None:
 
 
 def _with_request(body: Object, _: Reply, request: Request) -> Object:
-    # A system item of the input is carried over, and `instructions` are not.
+    # A leading system message came from `instructions`, unless the request carries it over as an item of its input.
     first = request.messages[0] if request.messages and not request.carried_over else None
     asked = {
         "instructions": first.text if first and first.role == "system" else None,

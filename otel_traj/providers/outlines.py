@@ -23,7 +23,7 @@ _MAX_DEPTH = 32
 _CONTAINERS = (dict, list)
 # A shorter text takes less room than a reference.
 _SHORTEST = 12
-# The turn has these itself.
+# The turn stores token ids in fields of its own, so the outline leaves them out.
 _TOKEN_IDS = frozenset({"prompt_token_ids", "token_ids", "prompt_logprobs"})
 _LOGPROBS = frozenset({"logprobs", "logprobsResult"})
 _TOKENS = re.compile(r'"token":|(?:tokens|_ids|logprobs)":\[(?!\])')
@@ -32,7 +32,7 @@ _ARGUMENTS = frozenset({"input", "args", "action", "actions", "operation", "argu
 
 
 def outline_of(reply: Reply) -> str | None:
-    """None if the reply has no body, or if too much of that is not in its messages."""
+    """The reply's outline. None if the reply has no body, or if the outline would be too large."""
     if reply.body is None:
         return None
     body = _codes_only(reply.body, reply.error.message, 0) if reply.error and not reply.choices else reply.body
@@ -42,7 +42,7 @@ def outline_of(reply: Reply) -> str | None:
         for index, value in enumerate(values)
         if len(value) >= _SHORTEST
     }
-    # The tokens of a short reply, as a classifier asks for them, are worth their room.
+    # Logprobs are kept if the reply is short and they fit, since a classifier reads their tokens.
     for left_out in (_TOKEN_IDS, _TOKEN_IDS | _LOGPROBS)[len(reply.logprobs or ()) > _MOST_BYTES // 64 :]:
         if len(outline := jsontext.dumps(_outlined(body, references, left_out, 0))) <= _MOST_BYTES:
             return outline.decode()
@@ -50,7 +50,7 @@ def outline_of(reply: Reply) -> str | None:
 
 
 def body_of(outline: str, reply: Reply) -> Any:
-    """None if the outline is not that of `reply`."""
+    """The body that an outline stands for, with its texts filled in. None if the outline does not fit `reply`."""
     try:
         return _filled(jsontext.loads(outline), _texts(reply))
     except (ValueError, LookupError, TypeError, RecursionError):
@@ -58,7 +58,7 @@ def body_of(outline: str, reply: Reply) -> Any:
 
 
 def holds_tokens(outline: object) -> bool:
-    """Tokens may spell a text that redaction removed. An outline without them is redacted as any text is."""
+    """Whether the outline holds tokens, which may spell out a text that redaction removed elsewhere."""
     return _TOKENS.search(str(outline)) is not None
 
 
@@ -85,7 +85,7 @@ def _texts(reply: Reply) -> dict[str, list[str]]:
 
 
 def _strings(value: Any, depth: int) -> Iterator[str]:
-    """In an order that does not depend on how the keys were stored."""
+    """The strings within a value, in an order that does not depend on how its keys were stored."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list) and depth < _MAX_DEPTH:
@@ -94,7 +94,10 @@ def _strings(value: Any, depth: int) -> Iterator[str]:
 
 
 def _codes_only(value: Any, message: str | None, depth: int) -> Any:
-    """An error may quote the request and its key. Programs act on its codes."""
+    """Keeps only an error's message and the codes that programs act on.
+
+    Its other texts may quote the request or key.
+    """
     if isinstance(value, str):
         return value if value == message or _CODE.fullmatch(value) else ""
     if not isinstance(value, dict | list) or depth > _MAX_DEPTH:

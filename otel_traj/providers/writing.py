@@ -1,4 +1,4 @@
-"""What the reply writers share. Each makes a plain body of a reply, and a stream's events of a plain body."""
+"""What the reply writers share. Each turns a reply into a plain body, and a plain body into a stream's events."""
 
 import hashlib
 import re
@@ -34,26 +34,26 @@ class Response(NamedTuple):
 
     @property
     def headers(self) -> dict[str, str]:
-        """A written error is final, and the SDKs of OpenAI and Anthropic are told so."""
+        """An error's headers tell the SDKs of OpenAI and Anthropic not to retry, since it would only come again."""
         return {"content-type": self.content_type} | ({"x-should-retry": "false"} if self.status >= 400 else {})
 
 
 @dataclass(frozen=True)
 class Writer:
-    """A reply's finish reasons may be in the document's words or in the provider's."""
+    """One wire format's functions. They accept finish reasons in the document's words or in the provider's."""
 
     read_reply: Callable[[Any], Reply]
     body: Callable[[Reply, Request], Object]
-    # From a plain body, and whether the stream reaches its end.
+    # Makes a stream's events, given the plain body, the request, and whether the stream reaches its end.
     events: Callable[[Object, Request, bool], Iterable[Any]]
-    # From the status, if the error has one.
+    # Makes an error's body, given the failure and its HTTP status, if it has one.
     error: Callable[[Failure, int | None], Object]
-    # Puts back what an outline leaves to the request and to the turn.
+    # Puts back what an outline leaves out because the request or the turn holds it.
     restore: Callable[[Object, Reply, Request], Object] = lambda body, *_: body
     names_events: bool = False
 
     def write(self, reply: Reply, request: Request, *, sse: bool = True) -> Response:
-        """The reply's own body is used if it says what the reply does. It may be another API's, or out of date."""
+        """Writes the reply's recorded body, or a new one if that is another API's or differs from its messages."""
         fits = isinstance(reply.body, dict) and _said(self.read_reply(reply.body)) == _said(reply)
         body = self.restore(reply.body if fits else self.body(reply, request), reply, request)
         if reply.error and not body.get("error"):
@@ -61,7 +61,7 @@ class Writer:
         return self.write_body(body, request, sse=sse, complete=reply.complete)
 
     def write_body(self, body: Object, request: Request, *, sse: bool = True, complete: bool = True) -> Response:
-        """Without `sse`, a stream is one JSON array."""
+        """Writes a body, as a stream if the request asks for one. Without `sse`, a stream is one JSON array."""
         if not request.stream:
             return Response(200, JSON, [jsontext.dumps(without(body, outlines.STREAM))])
         events = list(self.events(body, request, complete))
@@ -92,7 +92,7 @@ def reply_of(turn: Turn) -> Reply:
     reply = Reply(
         id=turn.response_id,
         model=None if turn.error and turn.model == turn.request_model else turn.model,
-        # Without what assembly adds to a message.
+        # Ids and timestamps come from assembly, not from the model.
         choices=[replace(choice, message_id=None, timestamp=None) for choice in choices],
         finish_reasons=[reason],
         usage=usage_of(turn),
@@ -123,7 +123,7 @@ def pieces(text: Any) -> list[str]:
 
 
 def made_up_id(prefix: str, reply: Reply, index: int = 0) -> str:
-    """The same each time that the reply is written."""
+    """An id for a record that has none. It is the same each time that the reply is written."""
     return prefix + hashlib.sha256(jsontext.dumps([reply.id or reply.choices, index])).hexdigest()[:24]
 
 
