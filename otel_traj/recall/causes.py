@@ -13,14 +13,14 @@ from otel_traj.store.records.filters import Filters
 from otel_traj.store.records.listing import Briefs
 from otel_traj.store.records.trajectories import Records
 
-# Successful runs of the task that are looked at, and how many of those in the caller's scope are read.
+# How many successful runs of the task are listed, and how many of those in the caller's scope are read.
 _CANDIDATES, _MAX_TWINS = 100, 8
 # The agent waits for every twin to be read, so long runs get fewer.
 _MAX_TWIN_STEPS = 400
 
 
 def cause_of(run: Digest, records: Records, filters: Filters) -> Cause | None:
-    """None if nothing on record explains the run. `filters` are those of the search that found it."""
+    """Why the run went badly, or None if nothing on record says. `filters` are those of the search that found it."""
     own, twins = learning.digest(run.record), list(_twins(run, records, filters))
     tries = next((tries for tries in tasks_of([own, *twins])[0] if own in tries), [])
     successes = [each for each in tries if each is not own and not each.failed]
@@ -42,7 +42,7 @@ def cause_of(run: Digest, records: Records, filters: Filters) -> Cause | None:
 
 
 def _twins(run: Digest, records: Records, filters: Filters) -> Iterator[learning.Digest]:
-    """Only runs that the caller could be shown, since the evidence names their tools and arguments."""
+    """Successes of the same task. The caller must be allowed to see them, as the evidence names their tools."""
     briefs, organization_id, steps = Briefs(records.database), filters.organization_id, 0
     with suppress(NotFoundError):  # A run was deleted a moment ago.
         passed = briefs.twins(organization_id, briefs.get(organization_id, run.record.id), limit=_CANDIDATES)

@@ -88,11 +88,14 @@ class Digest:
         return not (self.task or self.steps or self.answer or self.summary or self.record.lessons)
 
     def is_visible_to(self, user_id: str | None) -> bool:
-        """None stands for all users, and "" for a caller who has no user. Nobody sees a run of several users."""
+        """Whether this user may see the run. None sees every run, and "" is a caller who has no user.
+
+        No single user sees a run that has several.
+        """
         return user_id is None or self.user_ids <= {jsontext.plain_text(user_id), pseudonym(user_id)}
 
     def behaviour(self) -> tuple[object, ...]:
-        """Equal for runs that did the same. Where tools were called, the wording of replies is no difference."""
+        """A key that is equal for runs that did the same. If they called tools, the wording of replies is ignored."""
         calls = [(step.tool, jsontext.canonical(step.text)) for step in self.steps if step.tool]
         said = [*(step.text for step in self.steps), self.answer, self.summary]
         return (folded(self.task), *(calls or map(folded, said)))
@@ -131,7 +134,7 @@ def digest_of(record: Trajectory) -> Digest:
 
 
 def _users(metadata: dict[str, Any]) -> frozenset[str]:
-    """In posted data an id may be of any type."""
+    """The ids of the run's users, as text. In posted data an id may be of any type."""
     others = metadata.get("other_user_ids")
     named = [metadata.get("user_id"), *(others if isinstance(others, list) else [others])]
     return frozenset(jsontext.plain_text(jsontext.as_text(user)) for user in named if user not in (None, ""))

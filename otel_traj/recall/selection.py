@@ -23,7 +23,7 @@ _CANDIDATES = 100
 # Only so many candidates are read whole, since a run's data can be large.
 _MAX_READ = 30
 _MAX_READ_OF_ONE_TASK = 8
-# This far behind the best, a run is about something else.
+# A run whose similarity is this far below the best one's is about something else.
 _MAX_BEHIND = 0.4
 # How much similarity the whole range of scores is worth.
 _SCORE_WEIGHT = 0.3
@@ -44,7 +44,7 @@ class Chooser:
     records: Records
 
     def recall(self, query: str, filters: Filters, *, audience: str | None, limit: int, max_tokens: int) -> Recalled:
-        """`audience` is what `tool_schema.audience` gives."""
+        """The text about the runs that are most useful for `query`. `audience` comes from `tool_schema.audience`."""
         query, filters = without_recalled(query) or query, filters.as_evidence()
         hidden = audience is not None and self.searcher.any_match(replace(filters, hidden_from=audience))
         filters = replace(filters, visible_to=audience)

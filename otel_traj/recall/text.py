@@ -60,7 +60,7 @@ _COMPACT = [
     _Detail(140, 6, _Width(3, 30, 0), 16, _Width(12, 60, 40), talk=4),
     _Detail(140, 4, _Width(3, 30, 0), 16, _Width(6, 30, 30), talk=4),
 ]
-# Only for a run that is shown alone.
+# These levels are used only when a single run is shown.
 _TERSE = [
     _Detail(140, 4, _Width(3, 30, 0), 16, _Width(3, 30, 0)),
     _Detail(140, 4, _Width(3, 30, 0), 8, _Width(3, 30, 0)),
@@ -140,7 +140,7 @@ def _lines(digest: Digest, detail: _Detail, whole: bool) -> Iterator[str]:
 
 
 def _warning(digest: Digest, detail: _Detail) -> Iterator[str]:
-    """Models imitate what they are shown, so of a bad run's steps only the one at fault is spelt out."""
+    """Describes a bad run. Only the step at fault is spelt out, since models imitate what they are shown."""
     cause = digest.cause if detail.steps else None
     step = cause.step if cause else None
     if cause and step:
@@ -187,12 +187,12 @@ def _actions(steps: list[DigestStep], detail: _Detail) -> Iterator[str]:
 
 
 def _has_actions(steps: list[DigestStep]) -> bool:
-    """If not, the agent acts through its replies."""
+    """Whether any step reads or changes something. If none does, the agent acts through its replies."""
     return any(step.effect in ("write", "read") for step in steps)
 
 
 def _kept(steps: list[DigestStep], detail: _Detail) -> list[int]:
-    """The places of the steps to show. Among steps of one kind, those in the middle go first."""
+    """The indexes of the steps to show. Among steps of one kind, those in the middle are dropped first."""
     with_talk = len(steps) <= detail.talk or not _has_actions(steps)
     kept: list[int] = []
     for effect in _CALLS + _TALK if with_talk else _CALLS:

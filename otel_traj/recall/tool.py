@@ -32,7 +32,7 @@ def current_user() -> str | None:
 
 
 def service_url() -> str | None:
-    """OTEL_TRAJ_URL comes first, since the endpoint given to `instrument()` may be a Collector."""
+    """The service's address. OTEL_TRAJ_URL comes first, since the endpoint of `instrument()` may be a Collector."""
     if url := named_service_url():
         return url
     endpoint = lifecycle.given_endpoint()
@@ -59,7 +59,10 @@ def _declaration(query: str, min_score: float | None = None, limit: int = 3) -> 
 
 
 def _declared(function: Callable[..., Any]) -> Any:
-    """Frameworks read the declaration, while `function` takes whatever a model makes of it without a TypeError."""
+    """Gives `function` the signature that frameworks read.
+
+    It still takes any arguments, so a model causes no TypeError.
+    """
     wraps(_declaration)(function)
     function.__name__ = function.__qualname__ = tool_schema.NAME
     return function

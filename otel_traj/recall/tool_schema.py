@@ -43,7 +43,7 @@ def parameters() -> dict[str, Any]:
 
 
 def question(arguments: Mapping[str, Any]) -> Question:
-    """What a model meant: numbers may come as strings, and it may ask for more results than there are."""
+    """Reads a model's arguments leniently: numbers may come as strings, and a limit that is too high is lowered."""
     if not set(arguments) <= set(Question._fields):
         raise InvalidInputError(Notice.UNKNOWN_ARGUMENT)
     query = arguments.get("query")
@@ -70,7 +70,7 @@ def is_callers_fault(error: Exception) -> bool:
 
 
 def error_notice(error: Exception) -> str:
-    """Addresses and advice on set-up are for the developer's log, not for the model."""
+    """What the model is told of an error. Addresses and advice on set-up go only to the developer's log."""
     if is_callers_fault(error):
         return notice(f"{BAD_ARGUMENTS}{error}")
     return notice(Notice.UNAVAILABLE + GO_ON)
@@ -87,7 +87,7 @@ def scope_filters(agent_id: str | None, user_id: str | None, all_runs: bool) -> 
 
 
 def audience(*, user_id: str | None, for_user: str | None = None, all_users: bool) -> str | None:
-    """Whose runs may be quoted, as `Filters.visible_to`. Unless it is said who asks, it is the user of the scope."""
+    """Whose runs may be quoted, as `Filters.visible_to`: those of `for_user`, or else of the scope's user."""
     return None if all_users else for_user or user_id or ""
 
 
