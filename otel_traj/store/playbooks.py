@@ -34,7 +34,7 @@ VALUES (%(organization_id)s, %(agent_id)s, %(version)s, %(body)s::jsonb)
 ON CONFLICT (organization_id, agent_id, version) DO UPDATE SET body = excluded.body
 """
 
-# The lock on the ledger makes a deletion either show here, or wait and then find these rows.
+# With the lock on the ledger, a concurrent deletion is either seen here, or waits and then finds the new rows.
 _ADD_SUPPORT = """
 WITH entries AS (
     SELECT id, successor_id, deleted FROM otel_traj.ledger
@@ -58,7 +58,7 @@ t.status, t.outcome_score, t.input_tokens::float8 + t.output_tokens, t.cost_usd
 """
 _IS_IN_TRIAL = "t.attributes @> jsonb_build_object(prefix || '.trial', {}) AND t.fork_of IS NULL"
 
-# `marks` repeats the join's condition as constants, for which the planner takes the index of attributes.
+# `marks` repeats the join's condition with constants, so that the planner uses the index on attributes.
 _TRIAL_RUNS = f"""
 SELECT {_FIGURES}, CASE WHEN t.direct_score IS NULL THEN t.reward END, t.conversation_id
 FROM unnest(%(prefixes)s::text[]) prefix JOIN otel_traj.trajectories t ON {_IS_IN_TRIAL.format("%(trial)s::text")}
@@ -99,7 +99,7 @@ FROM otel_traj.playbook_versions WHERE organization_id = %s GROUP BY agent_id OR
 
 
 class TrialRun(NamedTuple):
-    """Runs that got their side as a conversation share a `unit`. `reward` is given only if it sets the score."""
+    """One run of a trial. The runs of a conversation share a `unit`. `reward` is given only if it sets the score."""
 
     id: str
     unit: str
@@ -115,7 +115,7 @@ class TrialRun(NamedTuple):
 
 @dataclass(frozen=True)
 class PlaybookRows:
-    """One agent's. Versions go in and out as JSON."""
+    """The rows of one agent's playbook. Versions go in and out as JSON."""
 
     connection: Connection
     organization_id: str
@@ -126,11 +126,11 @@ class PlaybookRows:
         return {"organization_id": self.organization_id, "agent_id": self.agent_id}
 
     def lock(self) -> None:
-        """Until the transaction ends. Whoever changes a version holds it."""
+        """Locks this agent's playbook until the transaction ends. Take the lock before changing any version."""
         self.connection.execute(_LOCK, self._own)
 
     def versions(self, *, served_only: bool = False, also: int | None = None) -> list[str]:
-        """Oldest first. `served_only` keeps to the current version, the one on trial and `also`."""
+        """The versions, oldest first. `served_only` gives only the current one, the one on trial and number `also`."""
         served = "AND (state IN ('current', 'on_trial') OR version = %(also)s)" * served_only
         query = f"SELECT body::text FROM otel_traj.playbook_versions WHERE {_OWN} {served} ORDER BY version"
         return [body for (body,) in self.connection.execute(query, self._own | {"also": also})]
@@ -152,14 +152,14 @@ class PlaybookRows:
         return {run_id for (run_id,) in self.connection.execute(query, self._own)}
 
     def trial_runs(self, trial_id: str) -> list[TrialRun]:
-        """Oldest first. They include other agents' runs in which this one was a sub-agent."""
+        """The trial's runs, oldest first. They include other agents' runs in which this one was a sub-agent."""
         prefixes = [names.PLAYBOOK, jsontext.plain_text(f"{names.PLAYBOOK}.{self.agent_id}")]
         marks = [jsontext.dumps({f"{prefix}.trial": trial_id}).decode() for prefix in prefixes]
         parameters = self._own | {"trial": trial_id, "prefixes": prefixes, "marks": marks}
         return [TrialRun(*row) for row in self.connection.execute(_TRIAL_RUNS, parameters, binary=True)]
 
     def forget_pruned_runs(self) -> None:
-        """When a trial ends."""
+        """Deletes the figures that were kept of pruned runs. Call it when the trial ends."""
         self.connection.execute(f"DELETE FROM otel_traj.pruned_trial_runs WHERE {_OWN}", self._own)
 
     def look_again_in(self, seconds: float) -> None:
@@ -177,14 +177,14 @@ def listed(database: Database, organization_id: str) -> list[tuple[str, int, int
 
 
 def newest_keys(database: Database, filters: Filters, size: int) -> list[int]:
-    """Up to `size` runs. A large one counts as several."""
+    """The keys of the newest runs that match, up to `size`. A large run counts as several."""
     where, parameters = filters.as_evidence().where()
     with database.autocommit() as connection:
         return sorted(key for (key,) in connection.execute(_NEWEST.format(where=where), parameters | {"size": size}))
 
 
 def lease_due_trial(database: Database, lease_s: float) -> tuple[str, str] | None:
-    """The organisation and agent of a trial that is due for a look."""
+    """Leases a trial whose figures are due for an update, and returns its organisation and agent."""
     with database.autocommit() as connection:
         return connection.execute(_LEASE, (lease_s,)).fetchone()
 
@@ -197,7 +197,7 @@ def with_withdrawn_support(database: Database) -> list[tuple[str, str]]:
 
 
 def keep_evidence(connection: Connection, organization_id: str, ids: list[str]) -> None:
-    """Runs that are about to be pruned go on counting, for their rules and in a running trial.
+    """Lets runs that are about to be pruned go on counting, for their rules and in a running trial.
 
     Any other deletion withdraws a run's support, by a trigger.
     """
@@ -207,7 +207,7 @@ def keep_evidence(connection: Connection, organization_id: str, ids: list[str]) 
 
 
 def withdraw_runs(connection: Connection, organization_id: str, ids: Collection[str]) -> None:
-    """This and the next two also reach runs that were pruned earlier."""
+    """Withdraws these runs' support from rules, and their figures from trials, even if they were pruned earlier."""
     for start in (_WITHDRAW, "DELETE FROM otel_traj.pruned_trial_runs WHERE organization_id = %s AND "):
         connection.execute(f"{start} trajectory_id = ANY(%s)", (organization_id, list(ids)))
 
@@ -218,7 +218,7 @@ def withdraw_subject(connection: Connection, organization_id: str, field: str, v
 
 
 def withdraw_pruned(connection: Connection, filters: Filters) -> None:
-    """For a deletion of everything, or of all that an agent has. Other filters cannot be applied to a pruned run."""
+    """Withdraws pruned runs when everything, or all of an agent's runs, is deleted. No other filter can match them."""
     if filters == Filters(filters.organization_id, agent_id=filters.agent_id):
         where, parameters = filters.where()
         query = f"UPDATE otel_traj.playbook_support t SET withdrawn = true WHERE pruned AND {where}"

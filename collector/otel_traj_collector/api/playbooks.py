@@ -77,5 +77,5 @@ def roll_back_playbook(operations: CallerOperations, agent_id: AgentId, body: Js
 
 
 def _options(body: Body, kind: type[InputT]) -> InputT:
-    """Every field has a default, so the body may be left out."""
+    """Reads a body that may be left out, since every field has a default."""
     return from_body(body, kind) if body.sent else kind()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from otel_traj.replay.recording import Recording
     from otel_traj.replay.replayer import Live
 
-# The advice that ends a difference names the arguments of `otel_traj.replay`.
+# A difference ends with advice that names arguments of `otel_traj.replay`. They are rewritten as our options.
 _ARGUMENT = re.compile(
     r'(ignore|allow|run_tools)=\["([^"\n]*)"\](?=(?:, or live_tools=True)?\.\Z)|live_tools=True(?=\.\Z)'
 )
@@ -102,7 +102,7 @@ def replay(
         try:
             with ExitStack() as stack:
                 stack.enter_context(ReplayBlock(replayer, tools, live_tools))
-                # Also without --proxy, or a program that has no hooks would reach its model.
+                # The proxy runs even without --proxy, or a program that has no hooks would reach its model.
                 variables = stack.enter_context(proxied(command, replayer))
                 if not proxy:
                     own = {name: [ours, os.environ.get(name)] for name, ours in variables.items()}

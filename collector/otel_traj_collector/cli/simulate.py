@@ -237,7 +237,7 @@ def simulate(
 
 @contextmanager
 def _stopping_on_interrupt(stop: Callable[[str], object]) -> Iterator[None]:
-    """The first Ctrl-C waits for the replies that are paid for already."""
+    """Makes the first Ctrl-C stop the simulation gently, so that the replies which are paid for still arrive."""
 
     def interrupted(*_: object) -> None:
         stop("It was interrupted.")
@@ -252,7 +252,7 @@ def _stopping_on_interrupt(stop: Callable[[str], object]) -> Iterator[None]:
 
 
 def _endpoint(given: str | None) -> "Endpoint | None":
-    """There is no default address, and a key that was set beside an address goes to no other."""
+    """The endpoint that the user named, if any. A key that was set for one address is never sent to another."""
     from otel_traj.llm.endpoint import Endpoint, key_for, url_for
 
     ours = settings.text(_URL_VARIABLE)

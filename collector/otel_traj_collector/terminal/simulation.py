@@ -129,7 +129,7 @@ def totals(found: Report) -> Iterator[str]:
         yield f"In {display.counted(count, 'run')}, the model saw marks in place of redacted text."
     called = any(each.tool_calls for run in found.runs for each in run.tries)
     if not called and any(run.calls_tools and run.same for run in found.runs):
-        # llama.cpp drops them without a word if the model's chat template has no place for them.
+        # llama.cpp silently drops the tools if the model's chat template has no place for them.
         yield "The model never called a tool. Check that its server and its chat template support tools."
     for outcome, what in (("error", "failed at the endpoint"), ("unfinished", "not finished")):
         if count := found.outcomes[outcome]:

@@ -25,7 +25,7 @@ router = APIRouter(include_in_schema=False)
 
 
 class _Change(NamedTuple):
-    """A rule in two versions. It is None in one that lacks it."""
+    """One rule as two versions have it. A side is None if that version lacks the rule."""
 
     old: Rule | None
     new: Rule | None
@@ -70,7 +70,7 @@ def roll_back(request: Request, view: AskedView, operations: CallerOperations, f
 
 
 def _chosen(form: dict[str, str]) -> int | None:
-    """A form names the version that its page showed, so that sending it twice goes no further."""
+    """The version that the form names. Its page sets it, so that sending the form twice does not act twice."""
     return from_fields({"version": form.get("version")}, VersionChoice).version
 
 
