@@ -167,10 +167,10 @@ class _Habits:
                 yield self._advice(subject, text, one, runs, self._has[other], other)
 
     def _procedure(self) -> Iterator[Practice]:
-        """The actions that most successes take, in their usual order."""
+        """The actions that most successes take, in their usual order. A call that was refused is no step."""
         passed = self._outcomes.passed
         usual = {n for n in self._names if (self._has[n] & passed).bit_count() >= MOST * passed.bit_count()}
-        paths = [tuple(name for name, _ in groupby(a.name for a in actions)) for _, actions in self._runs]
+        paths = [tuple(name for name, _ in groupby(a.name for a in its if not a.failed)) for _, its in self._runs]
         orders = [tuple(dict.fromkeys(name for name in path if name in usual)) for path in paths]
         steps = Counter(order for at, order in enumerate(orders) if passed >> at & 1).most_common(1)[0][0]
         if 2 <= len(steps) <= _MAX_STEPS and not any(self._ordered[name] & passed for name in steps):
@@ -202,12 +202,12 @@ class _Habits:
         first: dict[str, int] = defaultdict(int)
         after: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         for (bit, actions), places in zip(self._runs, self._places, strict=True):
-            if actions:
+            if actions and not actions[0].failed:
                 first[actions[0].name] |= bit
             for name, at in places.items():
                 # Several calls of a tool in a row are one step, but a command that is given again is a choice.
-                later = (a.name for a in actions[at + 1 :] if a.name != name or a.style == "phrase")
-                after[name][next(later, "")] |= bit
+                later = (a for a in actions[at + 1 :] if a.name != name or a.style == "phrase")
+                after[name][next(("" if a.failed else a.name for a in later), "")] |= bit
         for name in self._names:
             doing, label = self._project.doing(name), self._project.label(name)
             yield self._advice(("first", name), f"first {doing}", name, first[name], self._outcomes.all)

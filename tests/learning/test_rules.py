@@ -84,6 +84,13 @@ def test_a_procedure_has_optional_steps_and_a_warning_says_what_to_do():
     }
 
 
+def test_a_refused_call_is_never_advised_as_a_step():
+    refused = call("refund_order", "Error: operation refused", order_id="A-1001")
+    runs = [once(*kind) for _ in range(10) for kind in ((1, refused, VERIFY, PAY), (0, refused))]
+    assert learnt(runs)[0] == "Call `verify_identity` before you call `refund_order`."
+    assert not [rule for rule in learnt(runs) if "`refund_order`, then" in rule or "First call `refund_order`" in rule]
+
+
 def test_what_to_do_may_depend_on_a_result():
     sent, held = call("get_order", '{"status": "shipped"}'), call("get_order", '{"status": "pending"}')
     back, stop = call("start_return"), call("cancel_order")
