@@ -9,7 +9,6 @@ from typing import Any
 
 from otel_traj.capture import lifecycle
 from otel_traj.capture.replaying import Answered
-from otel_traj.document.recalled import playbook_in
 from otel_traj.errors import ReplayError
 from otel_traj.providers.http_calls import Url
 from otel_traj.replay.replayer import Replayer, placeholder_keys
@@ -68,8 +67,7 @@ class ReplayBlock:
         return answer
 
     def playbook(self) -> str:
-        messages = (message for call in self._replayer.calls_of_next_run for message in call.turn.messages)
-        return next(filter(None, (playbook_in(m.text) for m in messages if m.role != "assistant")), "")
+        return self._replayer.playbook()
 
     def stand_in(self, name: str, arguments: Mapping[str, Any], function: Callable[..., Any]) -> Any:
         named = self._run_tools if isinstance(self._run_tools, bool) else name in self._run_tools

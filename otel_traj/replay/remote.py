@@ -18,7 +18,6 @@ from otel_traj.capture.command import REPLAY_VARIABLE
 from otel_traj.errors import ReplayError
 from otel_traj.providers.http_calls import SplitUrl, Url, may_be_call
 from otel_traj.replay.block import ReplayBlock
-from otel_traj.replay.recording import Recording
 from otel_traj.replay.replayer import Answer, Live, Replayer
 from otel_traj.replay.tools import RecordedTool, is_data
 
@@ -78,8 +77,8 @@ class _Served:
     def is_live(self) -> bool:
         return self._replayer.is_live
 
-    def recording(self) -> Recording:
-        return self._replayer.recording
+    def playbook(self) -> str:
+        return self._replayer.playbook()
 
 
 class _Remote:
@@ -96,9 +95,8 @@ class _Remote:
                 self._is_live = self._ask("is_live")
         return self._is_live
 
-    @property
-    def recording(self) -> Recording:
-        return cast(Recording, self._ask("recording"))
+    def playbook(self) -> str:
+        return cast(str, self._ask("playbook"))
 
     def answer(
         self, method: str, url: Url, headers: Mapping[str, str], read_body: Callable[[], bytes], *, query: str

@@ -15,6 +15,7 @@ from otel_traj.capture.replaying import tool_names
 from otel_traj.dialects import names
 from otel_traj.document import Failure, Message, Other, Part, ToolCall
 from otel_traj.document.fingerprints import shared_length
+from otel_traj.document.recalled import playbook_in
 from otel_traj.errors import InvalidInputError, ReplayError
 from otel_traj.providers import Request, hosts, http_calls
 from otel_traj.providers.http_calls import HttpCall, Url
@@ -152,6 +153,11 @@ class Replayer:
         with self._lock:
             following = next(iter(self._index.unused), self.recording.calls[-1])
         return [call for call in self.recording.calls if call.trajectory_id == following.trajectory_id]
+
+    def playbook(self) -> str:
+        """The text that the next run was given."""
+        messages = (message for call in self.calls_of_next_run for message in call.turn.messages)
+        return next(filter(None, (playbook_in(m.text) for m in messages if m.role != "assistant")), "")
 
     @property
     def tool_calls(self) -> list[ObservedCall]:

@@ -36,6 +36,8 @@ class Connection: pass
 if not sys.flags.isolated:
     import otel_traj
     lookup = otel_traj.tool(lookup)
+    if "OTEL_TRAJ_RUN_REPLAY" in os.environ:
+        print(otel_traj.playbook("support"), end="")
 
 if sys.argv[1] == "parent":
     for task in sys.argv[2:]:
