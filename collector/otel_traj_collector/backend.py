@@ -31,7 +31,9 @@ class Backend:
     budget: ByteBudget
 
     def operations(self, organization_id: str) -> Operations:
-        return Operations(organization_id, self.database, self.records, self.processor, self.searcher, self.settings)
+        return Operations(
+            organization_id, self.database, self.records, self.assembler, self.processor, self.searcher, self.settings
+        )
 
 
 async def _backend(request: Request) -> Backend:

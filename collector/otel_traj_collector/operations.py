@@ -12,6 +12,7 @@ from msgspec import UNSET, Struct, structs
 from otel_traj import jsontext
 from otel_traj.assembly.erasure import Subject
 from otel_traj.background import Processor
+from otel_traj.background.assembly import Assembler
 from otel_traj.background.trials import remove_erased_support
 from otel_traj.document import Feedback, Trajectory, format_time
 from otel_traj.errors import Error, NotFoundError
@@ -42,7 +43,7 @@ from otel_traj_collector.http.replies import Refusal, internal_error
 from otel_traj_collector.playbooks import Playbooks
 from otel_traj_collector.settings.service import Settings
 
-# Pruning and erasing start no new batch after this long, to stay within proxies' time-outs and a shutdown's grace.
+# Pruning, erasing and waiting start no new batch after this long, to fit proxies' time-outs and a shutdown's grace.
 _WORK_S = 5.0
 _CHUNK_BYTES = 2**18
 _MAX_SILENCE_S = 5
@@ -56,6 +57,12 @@ class Pruned(Struct):
     more: bool = False
 
 
+class Waited(Struct):
+    """Without `stored`, time ran out: send the same request again."""
+
+    stored: bool
+
+
 @dataclass(frozen=True)
 class Operations:
     """On the runs of one organisation, for which any `filters` must be made. Every method blocks.
@@ -66,6 +73,7 @@ class Operations:
     organization_id: str
     database: Database
     records: Records
+    assembler: Assembler
     processor: Processor
     searcher: Searcher
     settings: Settings
@@ -109,6 +117,9 @@ class Operations:
 
     def match_ids(self, prefix: str) -> IdMatches:
         return match_ids(self.database, self.organization_id, prefix)
+
+    def wait(self) -> Waited:
+        return Waited(self.assembler.drain(_WORK_S, self.organization_id))
 
     def stats(self, filters: Filters, by: str | None = None) -> Stats:
         return compute_stats(self.database, filters, by)

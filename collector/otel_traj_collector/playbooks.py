@@ -49,6 +49,9 @@ _MOST_TOKENS = 5000
 Share = Annotated[float, Meta(ge=0.05, le=0.95, description="The share of runs that get the new version.")]
 Number = Annotated[int, Meta(ge=0, lt=2**31, description="0 is no playbook.")]
 Project = Annotated[str, Meta(min_length=1, max_length=4096, description="A coding agent's working folder.")]
+Repository = Annotated[
+    str, Meta(min_length=1, max_length=4096, description="The project's Git root. Rules from above it are left out.")
+]
 _RuleIds = Annotated[list[Label], Meta(max_length=100)]
 
 
@@ -66,6 +69,7 @@ class TextQuery(Input):
     run_id: Label | None = None
     version: Number | None = None
     project: Project | None = None
+    repository: Repository | None = None
 
 
 class Learning(Input):
@@ -166,7 +170,8 @@ class Playbooks:
         return Playbook(agent_id, current or 0, on_trial, [_shown(each, project) for each in history.versions])
 
     def give(self, asked: TextQuery) -> Given:
-        offer = self._stored(asked.agent_id).offer(self._project(asked.project), asked.version)
+        project, repository = self._project(asked.project), self._project(asked.repository)
+        offer = self._stored(asked.agent_id).offer(project, asked.version, repository)
         given, attributes = offer.assign(asked.conversation_id, asked.run_id)
         return Given(given.text, given.version, attributes | {names.PLAYBOOK_AGENT_ID: asked.agent_id}, offer)
 

@@ -3,7 +3,6 @@
 import itertools
 import os
 import sys
-import time
 
 import openai
 import stand_in
@@ -49,7 +48,7 @@ def edit(story: str) -> dict[str, str]:
 
 def submit(count: int) -> int:
     """Records so many stories, each with the editor's answer. Returns how many were accepted."""
-    accepted, goal = 0, stored() + count
+    accepted = 0
     for request in itertools.islice(REQUESTS, count):
         with otel_traj.run(agent_id=AGENT, task=request) as run:
             complaints = edit(write(request))
@@ -57,26 +56,20 @@ def submit(count: int) -> int:
                 run.feedback(name, 0, comment=comment)
             run.reward(0 if complaints else 1)
         accepted += not complaints
-    otel_traj.flush()
-    for _ in range(300):  # The service takes a moment to turn spans into runs.
-        if stored() >= goal:
-            return accepted
-        time.sleep(0.1)
-    sys.exit("The stories were not stored. `otel-traj doctor` says why.")
-
-
-def stored() -> int:
-    return service.stats(agent_id=AGENT, status="completed")["count"]
+    if not (otel_traj.flush() and service.wait()):
+        sys.exit("The stories were not stored. `otel-traj doctor` says why.")
+    return accepted
 
 
 def main() -> None:
     print(f"The writer is {MODEL or 'a STAND-IN, not a language model. Set MODEL for a real one'}.")
+    service.wait()  # Fails at once if no service runs.
     otel_traj.instrument()
 
     print("\n1. Record")
     print(f"The editor accepted {submit(12)} of 12 stories.")
 
-    print("\n2. See why runs fail")
+    print("\n2. See why runs fail: each counts under its first complaint")
     for mode in service.failures(agent_id=AGENT)["modes"]:
         print(f"{mode['count']:3}  {mode['title']}")
 
@@ -89,7 +82,6 @@ def main() -> None:
         return
 
     print("\n4. Try it: chance decides which runs get the new playbook")
-    time.sleep(2)  # playbook() refreshes its cache this often.
     for _ in range(MOST_STORIES // 10):
         submit(10)
         version = service.playbook(AGENT)["versions"][-1]

@@ -45,7 +45,8 @@ UPDATE otel_traj.traces SET due_at = now() WHERE (organization_id, trace_id) IN 
     WHERE error <> '{rounds.NEVER_ENDED}' FOR UPDATE SKIP LOCKED
 )
 """
-_WAITING = "changed AND due_at IS NOT NULL AND last_seen_at <= %(since)s"
+_WAITING = """changed AND due_at IS NOT NULL AND last_seen_at <= %(since)s
+    AND organization_id = coalesce(%(organization_id)s, organization_id)"""
 _HURRY = f"""
 WITH hurried AS (
     UPDATE otel_traj.traces SET due_at = now() WHERE (organization_id, trace_id) IN (
@@ -175,14 +176,14 @@ class Assembler(Job):
             )
         return fitted
 
-    def drain(self, timeout_s: float) -> bool:
-        """Assemble everything staged so far, now. False if that took longer than `timeout_s`."""
+    def drain(self, timeout_s: float, organization_id: str | None = None) -> bool:
+        """Assemble everything staged so far, or one organisation's, now. False if that took longer than `timeout_s`."""
         deadline = time.monotonic() + timeout_s
         with self._database.autocommit() as connection:
             [(since,)] = connection.execute("SELECT now()")
         while time.monotonic() < deadline:
             with self._database.autocommit() as connection:
-                [(waiting,)] = connection.execute(_HURRY, {"since": since})
+                [(waiting,)] = connection.execute(_HURRY, {"since": since, "organization_id": organization_id})
             if not waiting:
                 return True
             if not self._assemble():

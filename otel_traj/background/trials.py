@@ -37,13 +37,13 @@ class StoredPlaybook:
     organization_id: str
     agent_id: str
 
-    def offer(self, project: str | None, fixed: int | None) -> Offer:
+    def offer(self, project: str | None, fixed: int | None, repository: str | None) -> Offer:
         with self.database.autocommit() as connection:
             rows = PlaybookRows(connection, self.organization_id, self.agent_id)
             if not rows.has_withdrawn():
-                return _history(rows.versions(served_only=True, also=fixed)).offer(project, fixed)
+                return _history(rows.versions(served_only=True, also=fixed)).offer(project, fixed, repository)
         with self.changing() as history:
-            return history.offer(project, fixed)
+            return history.offer(project, fixed, repository)
 
     def look(self, *, only_if_small: bool = False) -> History:
         """With the running trial's figures up to date. A verdict is acted on, so that whoever saw it sees it again.

@@ -1,5 +1,6 @@
 """The client for async code."""
 
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Self, Unpack, cast
@@ -151,6 +152,13 @@ class AsyncClient:
     async def stats(self, *, by: str | None = None, **filters: Unpack[Filters]) -> Json:
         return cast(Json, await self._send(requests.stats(by, filters)))
 
+    async def wait(self, timeout_s: float = 60) -> bool:
+        deadline = time.monotonic() + timeout_s
+        while not (await self._send(requests.wait()))["stored"]:
+            if time.monotonic() >= deadline:
+                return False
+        return True
+
     async def match_ids(self, prefix: str) -> Json:
         return cast(Json, await self._send(requests.match_ids(prefix)))
 
@@ -183,9 +191,15 @@ class AsyncClient:
         run_id: str | None = None,
         version: int | None = None,
         project: str | None = None,
+        repository: str | None = None,
     ) -> Json:
         call = requests.playbook_text(
-            agent_id=agent_id, conversation_id=conversation_id, run_id=run_id, version=version, project=project
+            agent_id=agent_id,
+            conversation_id=conversation_id,
+            run_id=run_id,
+            version=version,
+            project=project,
+            repository=repository,
         )
         return cast(Json, await self._send(call))
 

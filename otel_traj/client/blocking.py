@@ -1,5 +1,6 @@
 """The client for ordinary code."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Self, Unpack, cast
@@ -179,6 +180,14 @@ class Client:
         """
         return cast(Json, self._send(requests.stats(by, filters)))
 
+    def wait(self, timeout_s: float = 60) -> bool:
+        """Wait until the spans that have arrived, as after `flush()`, are stored as runs. False on a time-out."""
+        deadline = time.monotonic() + timeout_s
+        while not (self._send(requests.wait()))["stored"]:
+            if time.monotonic() >= deadline:
+                return False
+        return True
+
     def match_ids(self, prefix: str) -> Json:
         """As `matches`, up to ten runs whose id begins with `prefix`, which may lack "trajectory-"."""
         return cast(Json, self._send(requests.match_ids(prefix)))
@@ -216,10 +225,16 @@ class Client:
         run_id: str | None = None,
         version: int | None = None,
         project: str | None = None,
+        repository: str | None = None,
     ) -> Json:
         """The `text` for one run, and the span `attributes` that record it. With neither id, it is in no trial."""
         call = requests.playbook_text(
-            agent_id=agent_id, conversation_id=conversation_id, run_id=run_id, version=version, project=project
+            agent_id=agent_id,
+            conversation_id=conversation_id,
+            run_id=run_id,
+            version=version,
+            project=project,
+            repository=repository,
         )
         return cast(Json, self._send(call))
 

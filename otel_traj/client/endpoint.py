@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 
 from otel_traj import jsontext, settings
+from otel_traj.client import offers
 from otel_traj.client.requests import ApiRequest, Json
 from otel_traj.errors import AccessError, Error, InvalidInputError, NotFoundError, SetupError, UnavailableError
 from otel_traj.settings import DEFAULT_URL
@@ -80,6 +81,8 @@ class Endpoint:
         except ValueError:
             body = None
         if response.is_success and isinstance(body, call.answer):
+            if call.changes_playbook:
+                offers.note_change()
             return body
         raise self._failure(response, body)
 

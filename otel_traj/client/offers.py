@@ -1,10 +1,26 @@
 """The versions of a playbook that the service offers, and which one a run gets. Agents and the service choose alike."""
 
 import hashlib
+import os
+from pathlib import Path
 
 from msgspec import Struct, field
 
 from otel_traj.dialects import names
+
+# How often this process has changed a playbook. What `playbook()` cached before a change is out of date.
+changes = 0
+
+
+def note_change() -> None:
+    global changes
+    changes += 1
+
+
+def repository_of(folder: Path) -> Path | None:
+    """The root of its Git repository, which takes no rule from outside itself."""
+    # Another user's folder may be closed to us, and then Path.exists() raises.
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
 
 
 class VersionText(Struct):

@@ -84,6 +84,7 @@ class ApiRequest:
     query: Json | None = None
     body: Json | None = None
     answer: type = dict
+    changes_playbook: bool = False
 
 
 def create(agent_id: str, data: Mapping[str, Any]) -> ApiRequest:
@@ -230,6 +231,10 @@ def explain_failures(state_tools: str | None, sample: int | None, filters: Filte
     return ApiRequest("POST", f"{ROOT}failures/explain", body=failures(state_tools, sample, None, filters).query)
 
 
+def wait() -> ApiRequest:
+    return ApiRequest("POST", f"{ROOT}wait", body={})
+
+
 def playbooks() -> ApiRequest:
     return ApiRequest("GET", _PLAYBOOKS, answer=list)
 
@@ -243,7 +248,7 @@ def playbook_text(**asked: object) -> ApiRequest:
 
 
 def change_playbook(agent_id: str, change: str, **asked: object) -> ApiRequest:
-    return ApiRequest("POST", f"{_playbook_path(agent_id)}/{change}", body=_given(**asked))
+    return ApiRequest("POST", f"{_playbook_path(agent_id)}/{change}", body=_given(**asked), changes_playbook=True)
 
 
 def _playbook_path(agent_id: object) -> str:

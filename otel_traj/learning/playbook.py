@@ -87,16 +87,21 @@ def count_tokens(text: str) -> int:
     return estimate_tokens(text) if text else 0
 
 
-def playbook_text(rules: Iterable[Rule], project: str | None = None) -> str:
-    """For a system prompt. A project's rules apply in its folder and below."""
-    lines = dict.fromkeys(f"- {rule.text}" for rule in rules if _applies(rule, project))
+def playbook_text(rules: Iterable[Rule], project: str | None = None, repository: str | None = None) -> str:
+    """For a system prompt. A project's rules apply in its folder and below, but not in a `repository` below it."""
+    own = (rule for rule in rules if not (rule.project and repository) or _is_within(rule.project, repository))
+    lines = dict.fromkeys(f"- {rule.text}" for rule in own if _applies(rule, project))
     return "\n".join([PLAYBOOK_OPENING, PLAYBOOK_PREAMBLE, *lines, PLAYBOOK_CLOSING]) if lines else ""
 
 
 def _applies(rule: Rule, project: str | None) -> bool:
     if rule.project is None or project is None:
         return rule.project is None
-    return f"{shared_folder(project)}/".startswith(f"{shared_folder(rule.project).rstrip('/')}/")
+    return _is_within(project, rule.project)
+
+
+def _is_within(folder: str, outer: str) -> bool:
+    return f"{shared_folder(folder)}/".startswith(f"{shared_folder(outer).rstrip('/')}/")
 
 
 def shared_folder(path: str) -> str:

@@ -88,13 +88,15 @@ class History:
             return found
         raise NotFoundError(f"This agent's playbook has no version {number}. `otel-traj playbook` lists them.")
 
-    def offer(self, project: str | None, fixed: int | None = None) -> Offer:
+    def offer(self, project: str | None, fixed: int | None = None, repository: str | None = None) -> Offer:
         """With a `fixed` version, that one goes to every run."""
         given = self.current if fixed is None else self.get(fixed) if fixed else None
-        offer = Offer(VersionText(given.version, playbook_text(given.rules, project)) if given else VersionText())
+        offer = Offer()
+        if given:
+            offer.current = VersionText(given.version, playbook_text(given.rules, project, repository))
         # Where both sides would get the same text, as in a project that the edits don't touch, a run adds only noise.
         if fixed is None and (new := self.on_trial):
-            text = playbook_text(new.rules, project)
+            text = playbook_text(new.rules, project, repository)
             if text != offer.current.text:
                 offer.candidate = Candidate(new.version, text, new.trial.id, new.trial.share)
         return offer

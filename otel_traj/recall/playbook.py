@@ -15,7 +15,7 @@ from otel_traj.capture import recorder
 from otel_traj.capture.guard import Guard, warn_once
 from otel_traj.capture.replaying import replay_now
 from otel_traj.capture.scope import Scope, scope_now
-from otel_traj.client import Client
+from otel_traj.client import Client, offers
 from otel_traj.client.offers import Offer
 from otel_traj.dialects import names
 from otel_traj.dialects.genai_writer import text_attributes
@@ -34,6 +34,7 @@ class _Question(NamedTuple):
     agent_id: str
     version: int | None
     project: str | None
+    repository: str | None
 
 
 @dataclass
@@ -43,6 +44,7 @@ class _Entry:
     failure: str | None = None
     asked_at: float = field(default_factory=time.monotonic)
     fetched_at: float | None = None
+    changes: int = field(default_factory=lambda: offers.changes)
     first_wait_ends: float = field(default_factory=lambda: time.monotonic() + _FIRST_WAIT_S)
 
     @property
@@ -76,6 +78,8 @@ class _Offers:
                 threading.Thread(target=self._refresh, args=(client,), name="otel-traj-playbook", daemon=True).start()
                 self._is_running = True
             entry = self._entries.get(question) or self._entries.setdefault(question, _Entry())
+            if entry.changes != offers.changes:
+                entry = self._entries[question] = _Entry(entry.offer)
             due_at, entry.asked_at = entry.due_at, time.monotonic()
             if entry.due_at < due_at or entry.fetched_at is None:
                 self._changed.notify_all()
@@ -125,8 +129,8 @@ _given: WeakKeyDictionary[Span, dict[_Question, str]] = WeakKeyDictionary()
 
 
 def _reset_in_child() -> None:
-    for offers in _offers.values():
-        offers.reset()
+    for each in _offers.values():
+        each.reset()
 
 
 if hasattr(os, "register_at_fork"):
@@ -141,11 +145,15 @@ def playbook(
     Call it inside `run()`, which names the agent and the conversation. The run records its version, and may be part of
     a trial. A fixed `version` is in no trial, and `project` adds the rules for that working folder.
 
-    It never raises. The first call waits up to a second for the service, and later ones use a cache.
+    It never raises. The first call waits up to a second for the service, and later ones use a cache,
+    until this process changes a playbook.
     """
     with Guard("getting the playbook"):
         scope = scope_now()
-        question = _Question(agent_id or current_agent(), version, str(Path(project).resolve()) if project else None)
+        folder = Path(project).resolve() if project else None
+        repository = offers.repository_of(folder) if folder else None
+        paths = (str(each) if each else None for each in (folder, repository))
+        question = _Question(agent_id or current_agent(), version, *paths)
         root = scope.outermost.span if scope.outermost else scope.span
         given = {} if root is None else _given.setdefault(root, {})
         if question not in given:

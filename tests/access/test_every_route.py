@@ -73,7 +73,7 @@ def test_every_route_refuses_no_key_a_revoked_key_and_a_wrong_scope(service, api
                 assert (refused.status_code, refused.headers["www-authenticate"][:6]) == (401, "Bearer"), (method, url)
             assert api.request(method, spelling, headers=bearer(lacking)).status_code == 403, (method, url)
         assert api.request(method, url, headers=bearer(only[scope])).status_code not in (401, 403), (method, url)
-        reads = method == "get" or path in (ALL + "search", ALL + "recall")
+        reads = method == "get" or path in (ALL + "search", ALL + "recall", ALL + "wait")
         assert scope == ("read" if reads else "write" if path.startswith((ALL, PLAYBOOK)) else "ingest"), (method, url)
 
     for prefix in ("/otel", "/api/public/otel"):
@@ -114,6 +114,7 @@ def requests_about(record, other_id):
                                                       "organization_id": "acme", "created_at": record["created_at"],
                                                       "updated_at": record["updated_at"]}]}],
         ("post", ALL + "import/files"): [{"upload_id": "0" * 32, "files": ["AAAA" * 2000]}],
+        ("post", ALL + "wait"): [{}],
         ("post", ALL + "failures/explain"): [{}, {"group": "g"}],
         ("post", ALL + "prune"): [{"keep": 0}],
         ("post", ALL + "erase"): [{"ids": [known]}, {"user_id": "ann"}, {"conversation_id": "c"}],

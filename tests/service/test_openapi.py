@@ -37,6 +37,7 @@ def test_the_document_is_valid_and_has_every_route(api):
         ALL + "ids": {"get"},
         ALL + "failures": {"get"},
         ALL + "failures/explain": {"post"},
+        ALL + "wait": {"post"},
         ALL + "export": {"get"},
         ALL + "import": {"post"},
         ALL + "import/files": {"post"},

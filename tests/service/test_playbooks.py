@@ -72,7 +72,7 @@ def test_real_runs_are_split_and_the_better_version_is_promoted(
             answer = openai_client.chat.completions.create(model="m", messages=messages).choices[0].message.content
             run.reward(answer == "Right")
     assert otel_traj.flush()
-    assert plain_service.drain()
+    assert client.wait()
     assert set(texts.values()) == {"", version["text"]}
     for record in client.list(attributes={"plan": "pro"}):
         assert record["data"]["metadata"]["attributes"] == {
@@ -97,6 +97,21 @@ def test_real_runs_are_split_and_the_better_version_is_promoted(
     wait_for(lambda: otel_traj.playbook(AGENT) == version["text"])
     client.prune(keep=0, attributes={"plan": "pro"})
     assert client.playbook(AGENT)["versions"][0]["trial"] == trial
+
+
+def test_a_change_shows_at_once_in_its_own_process_and_stops_at_a_repository(client, tmp_path, monkeypatch):
+    monkeypatch.setenv("OTEL_TRAJ_URL", client.url)
+    (tmp_path / "app" / ".git").mkdir(parents=True)
+    folders = [tmp_path / "notes", tmp_path / "app" / "src"]
+
+    def given():
+        return [RULE in otel_traj.playbook(AGENT, project=folder) for folder in folders]
+
+    assert given() == [False, False]
+    client.edit_playbook(AGENT, add=[RULE], project=str(tmp_path), promote=True)
+    assert given() == [True, False]
+    client.edit_playbook(AGENT, add=[RULE], project=str(tmp_path / "app"), promote=True)
+    assert given() == [True, True]
 
 
 def test_a_harmful_version_is_withdrawn_and_not_learnt_again(client):

@@ -62,6 +62,7 @@ DECLARED: dict[tuple[str, str], Scope | None] = {
     ("GET", f"{_RUNS}/export"): "read",
     ("POST", f"{_RUNS}/search"): "read",
     ("POST", f"{_RUNS}/recall"): "read",
+    ("POST", f"{_RUNS}/wait"): "read",
     ("GET", f"{_RUNS}/{{id}}"): "read",
     ("GET", f"{_RUNS}/{{id}}/similar"): "read",
     ("POST", f"{_RUNS}/"): "write",

@@ -36,7 +36,7 @@ from otel_traj_collector.http.inputs import (
     from_query,
 )
 from otel_traj_collector.http.replies import invalid, reply, reply_array
-from otel_traj_collector.operations import Pruned
+from otel_traj_collector.operations import Pruned, Waited
 
 PREFIX = "/v1/trajectories"
 
@@ -121,6 +121,12 @@ def explain_failures(operations: CallerOperations, body: JsonBody) -> Response:
     """Queue unexplained failures for the judge. Its causes become modes of later answers."""
     asked = from_body(body, FailureQuery)
     return reply(operations.explain_failures(asked.filters(operations.organization_id), asked), 202)
+
+
+@router.post("/wait", **operation({200: Waited}, errors=(503,)))
+def wait_for_runs(operations: CallerOperations) -> Response:
+    """Wait until the spans that have arrived are stored as runs. Summaries, embeddings and the judge follow later."""
+    return reply(operations.wait())
 
 
 @router.post("/rank", **operation({200: Ranking}, body=Comparison, errors=(404, 409, 429, 502, 503)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from otel_traj.client.offers import repository_of
 from otel_traj.client.requests import Json
 from otel_traj.errors import InvalidInputError, SetupError
 from otel_traj.learning import Rule, playbook_text
@@ -34,7 +35,7 @@ def rules_for(rules: list[Json], folder: Path) -> dict[str, str]:
     A repository takes no rule from outside itself, such as those of sessions that began in the home folder.
     """
     folder = folder.resolve()
-    if root := _repository(folder):
+    if root := repository_of(folder):
         # A file in .claude/ or .github/ speaks for the folder that holds that one.
         while any(part.startswith(".") for part in folder.relative_to(root).parts):
             folder = folder.parent
@@ -44,18 +45,13 @@ def rules_for(rules: list[Json], folder: Path) -> dict[str, str]:
             texts[rule["id"]] = rule["text"]
         elif (path := Path(local_folder(rule["project"], str(folder)))).is_absolute():
             project = Path(os.path.realpath(path))
-            if _repository(project) != root:
+            if repository_of(project) != root:
                 continue
             if folder.is_relative_to(project):
                 texts[rule["id"]] = rule["text"]
             elif root and project.is_relative_to(folder):
                 texts[rule["id"]] = f"In `{project.relative_to(folder).as_posix()}/`: {rule['text']}"
     return texts
-
-
-def _repository(folder: Path) -> Path | None:
-    # Another user's folder may be closed to us, and then Path.exists() raises.
-    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
 
 
 def block(agent_id: str, version: Json | None, rules: list[str]) -> list[str]:

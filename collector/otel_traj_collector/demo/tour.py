@@ -171,13 +171,15 @@ def _learn(model: Model, service: Service, client: Client) -> None:
         )
     with closing(run_trial(model, service.url)) as batches:
         for _ in batches:
-            service.backend.assembler.drain(_DRAIN_TIMEOUT_S)
+            client.wait(_DRAIN_TIMEOUT_S)
             version = client.playbook(LEARNER)["versions"][-1]
             if version["trial"]["verdict"] != "undecided":
                 break
     write(["", *playbook.trial(version), ""])
     if version["state"] == "current":
         paragraph("From here on, otel_traj.playbook() gives the rule to every run.")
+    elif version["trial"]["verdict"] == "worse" and model.name == MODEL_NAME:
+        paragraph("This verdict is wrong, by chance, as a 95% interval allows. Run the demo again for another draw.")
     paragraph(f"`otel-traj playbook --agent {LEARNER}` and the Playbook page show the evidence and the trial.")
 
 
