@@ -31,7 +31,7 @@ SELECT stored.*, assembly.*, (SELECT count(*) FROM aside),
 FROM stored, assembly
 """
 
-# Of all organisations. It reads only what waits, so its cost does not grow with what is stored.
+# The queues of all organisations. The query reads only waiting rows, so its cost does not grow with the store.
 _QUEUES = """
 SELECT name, count, greatest(extract(epoch FROM now() - oldest), 0)::float8 FROM (
     SELECT 'assembly', count(*), min(due_at) FROM otel_traj.traces WHERE changed AND due_at IS NOT NULL

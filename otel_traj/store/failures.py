@@ -16,8 +16,8 @@ from otel_traj.store.records.rows import BYTES_A_RUN, read_record, record_column
 _RUNS_A_PAGE = 50
 _TRIES_TOGETHER = 32
 
-# These filters say whose runs may be read at all. The next say under which conditions runs were made.
-# All others select by what happened in a run, and so would hide the successes.
+# The `_OWNER` filters say whose runs may be read, and `_CONDITIONS` under which conditions runs were made. Only those
+# two kinds apply to the runs to compare with. Other filters select by what happened, and would hide the successes.
 _OWNER = ("agent_id", "group", "user_id", "attributes", "visible_to")
 _CONDITIONS = ("model", "tag", "conversation_id", "system_prompt", "since", "until")
 
@@ -97,7 +97,7 @@ def choose_sample(database: Database, filters: Filters, size: int) -> Sample:
 
 
 def read_sample(database: Database, sample: Sample) -> Iterator[SampledRun]:
-    """Without their large files. No connection is held between pages."""
+    """Reads the sample's runs, without their large files. No connection is held between pages."""
     query = (
         f"SELECT {record_columns()}, t.key, t.revision, t.cost_usd FROM otel_traj.trajectories t WHERE key = ANY(%s)"
     )
@@ -161,7 +161,7 @@ class Causes:
         return (RunRevision(*run), asked[0]) if run and asked else None
 
     def finish(self, lease: Lease, cause: Cause, failure: str | None = None) -> None:
-        """Stores nothing if the run has changed or the lease was lost."""
+        """Stores the judge's answer, unless the run has changed or the lease was lost."""
         with self._database.transaction() as connection:
             # A deletion reaches the cause before its queue row, so the locks are taken in that order.
             connection.execute("SELECT FROM otel_traj.causes WHERE trajectory_key = %s FOR UPDATE", (lease.key,))

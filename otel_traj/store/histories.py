@@ -78,7 +78,10 @@ class History:
 
 
 def extend(organization_id: str, parent: History | None, message: bytes, files: Sequence[File] = ()) -> History:
-    """`message` must be redacted already, since its hash is stored. `files` are any that the caller has cut out."""
+    """The history `parent` with one more message, which must be redacted already, since its hash is stored.
+
+    `files` are those that the caller has cut out of the message. Without any, they are cut out here.
+    """
     if not files:
         message, files = media.cut(organization_id, message)
     message_key = _hash(b"message\0%b\0%b" % (organization_id.encode(), message))
@@ -159,7 +162,7 @@ def _missing_nodes(connection: Connection, ends: Iterable[History]) -> list[Hist
 
 
 def _array(files: Sequence[File]) -> str | None:
-    """Their keys as the text of an array, since a parameter cannot hold arrays of different lengths."""
+    """The files' keys as the text of an array, since a parameter cannot hold arrays of different lengths."""
     return "{" + ",".join(rf"\\x{file.key.hex()}" for file in files) + "}" if files else None
 
 

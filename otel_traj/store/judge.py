@@ -80,7 +80,10 @@ class Judgement:
 
 
 class Judgements:
-    """Methods that store return False, and store nothing, if the run has changed or the lease was lost."""
+    """The judge's queue and verdicts.
+
+    A write returns False, and stores nothing, if the run changed or the lease was lost.
+    """
 
     def __init__(self, database: Database) -> None:
         self.queue = Queue(database, "judge_queue")
@@ -97,7 +100,7 @@ class Judgements:
                 self.queue.put(connection, run.key, run.revision, LEASE if reserved else timedelta())
 
     def read(self, lease: Lease) -> RunRevision | None:
-        """None if the queued revision is no longer the run's. Its row then leaves the queue."""
+        """The leased run. If it has a newer revision, the result is None and its row leaves the queue."""
         with self._database.autocommit() as connection:
             if row := connection.execute(_READ_LEASED, (lease.key, lease.holder)).fetchone():
                 return RunRevision(*row)
@@ -105,7 +108,7 @@ class Judgements:
         return None
 
     def take(self, run: RunRevision) -> Lease | None:
-        """A lease out of turn. None if somebody is judging the run, or it has changed or been judged."""
+        """Leases a run out of turn. None if somebody is judging the run, or it has changed or been judged."""
         with self._database.transaction() as connection:
             unjudged = connection.execute(
                 "SELECT 1 FROM otel_traj.trajectories "
@@ -146,9 +149,9 @@ class JudgeCalls:
     database: Database
 
     def join(self, expected_tokens: int) -> int:
-        """Returns a ticket, which lasts for LEASE unless it is renewed."""
+        """Puts a call in line. Returns its ticket, which lasts for LEASE unless it is renewed."""
         with self.database.transaction() as connection:
-            # So that no ticket is seen before a lower one.
+            # The lock makes tickets visible in the order of their numbers.
             connection.execute("SELECT pg_advisory_xact_lock(%s)", (_ADVISORY_LOCK,))
             [(ticket,)] = connection.execute(
                 "INSERT INTO otel_traj.judge_calls (tokens, expires_at) VALUES (%s, now() + %s) RETURNING ticket",
@@ -174,7 +177,7 @@ class JudgeCalls:
             )
 
     def leave(self, ticket: int, used_tokens: int | None) -> None:
-        """With None, a call that has started is charged what it expected to use."""
+        """Takes a call out of line and charges its tokens. With None, a started call is charged its estimate."""
         with self.database.autocommit() as connection:
             connection.execute(_LEAVE, (ticket, used_tokens))
 
@@ -195,7 +198,7 @@ class Ranks:
         return [row[0] for row in rows], rows[0][1] if rows else 0
 
     def save(self, scores: dict[tuple[int, int], float]) -> bool:
-        """Scores by key and revision. They mean something only together: if one run has changed, none is stored."""
+        """Saves scores, given by key and revision. Ranks are relative, so if one run has changed, none is stored."""
         with self.database.transaction() as connection:
             current = connection.execute(
                 "SELECT key, revision FROM otel_traj.trajectories WHERE key = ANY(%s) ORDER BY id FOR NO KEY UPDATE",
@@ -212,7 +215,7 @@ class Ranks:
 
 
 def _lock(connection: Connection, run: RunRevision) -> bool:
-    """Returns whether the run still has this revision."""
+    """Locks the run's row, and returns whether the run still has this revision."""
     query = "SELECT revision FROM otel_traj.trajectories WHERE key = %s FOR NO KEY UPDATE"
     return connection.execute(query, (run.key,)).fetchone() == (run.revision,)
 

@@ -66,7 +66,7 @@ class Keys:
         self._database = database
 
     def create(self, organization_id: str, scopes: Collection[str], name: str | None = None) -> tuple[str, Key]:
-        """The key itself, which cannot be had again, and its record."""
+        """Makes a key. Returns the secret, which cannot be read again later, and its record."""
         if not _ORGANIZATION.fullmatch(organization_id):
             raise InvalidInputError("Give --org a name of up to 100 letters, digits and . _ @ -, such as acme.")
         if name and not (name.isprintable() and len(name) <= _MAX_NAME_LENGTH):
@@ -107,7 +107,7 @@ class Keys:
 
 
 class Sessions:
-    """A browser sends a cookie to every port of a host. So the cookie holds a token that expires, not an API key."""
+    """Browser sessions. A cookie goes to every port of a host, so it holds a token that expires, not an API key."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -7,7 +7,7 @@ from otel_traj.settings import MIB
 
 @dataclass(frozen=True)
 class Limits:
-    """docs/monitoring.md says what happens at each."""
+    """The service's limits. docs/monitoring.md says what happens when each is reached."""
 
     trace_spans: int = 200_000
     trace_bytes: int = 256 * MIB
@@ -18,5 +18,5 @@ class Limits:
 
     @property
     def ingest_timeout_s(self) -> float:
-        """Short enough that an exporter, which gives up after 10 s, still has time to send again."""
+        """The statement timeout for ingest. It leaves an exporter, which gives up after 10 s, time to send again."""
         return min(5.0, self.statement_timeout_s)

@@ -27,7 +27,7 @@ _LOAD = "SELECT key, body FROM otel_traj.histories WHERE key = ANY(%b::bytea[])"
 
 
 class File(NamedTuple):
-    """`data` is its base64, or None for a file that was cut out earlier."""
+    """A large file. `data` is its base64, or None if the file was cut out earlier."""
 
     key: bytes
     data: bytes | None
@@ -52,7 +52,7 @@ def cut(organization_id: str, encoded: bytes) -> tuple[bytes, list[File]]:
 
 
 def restored(connection: Connection, organization_id: str, encoded: bytes) -> bytes:
-    """What `cut` was given. Size and hash alone remain of a file that has been deleted."""
+    """Reverses `cut`, and puts the files back. A file that has been deleted keeps only its size and hash."""
     keys = [file.key for file in cut(organization_id, encoded)[1]]
     bodies: dict[bytes, bytes] = dict(connection.execute(_LOAD, (keys,)).fetchall()) if keys else {}
 
@@ -64,14 +64,14 @@ def restored(connection: Connection, organization_id: str, encoded: bytes) -> by
 
 
 def count_files(encoded: bytes) -> int:
-    """How many placeholders it has."""
+    """How many placeholders the JSON has."""
     found: list[re.Match[bytes]] = []
     _map_placeholders(encoded, found.append)
     return len(found)
 
 
 def count_missing(connection: Connection, organization_id: str, encoded: bytes) -> int:
-    """How many of its placeholders stand for a file that is not stored."""
+    """How many of the JSON's placeholders stand for a file that is not stored."""
     named = {file.key for file in cut(organization_id, encoded.replace(LEFT_OUT.encode(), b""))[1] if not file.data}
     return len(named) - len(connection.execute(_FIND, (list(named),)).fetchall())
 
@@ -81,7 +81,7 @@ def without_files(encoded: bytes) -> bytes:
 
 
 def with_heads(encoded: bytes) -> bytes:
-    """Each file's `data` is only its first characters."""
+    """The JSON with only the first characters of each file as its `data`."""
     return _map_placeholders(encoded, lambda found: found[2] + b"...")
 
 

@@ -59,7 +59,7 @@ class RunRevision:
     judge_summary: str | None
     lessons: list[str] = field(compare=False)
     organization_id: str
-    # Of the runs before it, where its own history does not show what it is about.
+    # The tasks of the runs before it, given only if its own history does not show what it is about.
     earlier_tasks: list[str] = field(compare=False, default_factory=list)
 
     def data(self) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class Summary:
 
 
 def read_revision(database: Database, organization_id: str, trajectory_id: str) -> RunRevision:
-    """Follows a superseded id, and raises NotFoundError for an unknown one."""
+    """Reads a run's current revision. It follows a superseded id, and raises NotFoundError for an unknown one."""
     with database.autocommit() as connection:
         current = ledger.current_id(connection, organization_id, trajectory_id)
         query = f"{SELECT_REVISION} WHERE organization_id = %s AND id = %s"
@@ -85,14 +85,14 @@ def read_revision(database: Database, organization_id: str, trajectory_id: str) 
 
 
 class Summaries:
-    """A run that has its summary but no embedding yet stays in the queue, parked until a worker has a model."""
+    """Stores summaries and their vectors. A run that has no vector yet stays parked until a worker has a model."""
 
     def __init__(self, database: Database) -> None:
         self.queue = Queue(database, "processing_queue")
         self._database = database
 
     def read(self, lease: Lease) -> RunRevision | None:
-        """None for a run that is gone or running. A running run leaves the queue, and its end queues it again."""
+        """The leased run, or None if it is gone or running. A running run leaves the queue until it ends."""
         with self._database.autocommit() as connection:
             row = connection.execute(f"{SELECT_REVISION} WHERE t.key = %s", (lease.key,)).fetchone()
             if row and not (run := RunRevision(*row)).running:
@@ -101,12 +101,13 @@ class Summaries:
         return None
 
     def save(self, run: RunRevision, summary: Summary) -> bool:
-        """Returns False, and stores nothing, if the run has changed or been judged since it was read."""
+        """Stores a summary. Returns False instead if the run has changed or been judged since it was read."""
         state, error = ("done", None) if summary.embedded else ("pending", AWAITS_MODEL)
         with self._database.transaction() as connection:
             if not _set_state(connection, run, state, error, summary.text):
                 return False
-            # Asked once the row is locked, so that a quoted run's deletion is either seen here or follows this.
+            # The summary quotes earlier runs. They are checked under the row's lock, so that a deletion of one is
+            # either seen here or comes after this commit.
             if connection.execute(_EARLIER_TASKS, (run.key,)).fetchone() != (run.earlier_tasks,):
                 raise Rollback
             connection.execute(_SAVE_WORDS, (summary.words, run.key))
@@ -119,7 +120,7 @@ class Summaries:
         return False
 
     def fail(self, run: RunRevision, error: str) -> bool:
-        """Returns False, like `save`, if the run has changed."""
+        """Marks the run's processing as failed. Returns False instead if the run has changed."""
         with self._database.transaction() as connection:
             if unchanged := _set_state(connection, run, "failed", jsontext.plain_text(error), None):
                 self.queue.remove(connection, run.key)

@@ -84,7 +84,7 @@ class Queue:
         self._execute(connection, _PUT, key=key, revision=revision, delay=delay)
 
     def claim(self, limit: int = 1, *, parked: bool = False) -> list[Lease]:
-        """Mostly the newest rows, so that a backlog does not delay a fresh run, but no row starves."""
+        """Leases due rows. It mostly takes the newest, so a backlog delays no fresh run, but at times the oldest."""
         turn, holder = next(self._claims) % 4, uuid.uuid4()
         choices = [f"due_at <= now() ORDER BY {self._age} {'ASC' if turn == 0 else 'DESC'}"]
         if parked:

@@ -51,7 +51,7 @@ _POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 class _BinaryCursor(psycopg.Cursor[TupleRow]):
-    """Results as text depend on extra_float_digits, DateStyle and bytea_output, and a pooler keeps no SET of ours.
+    """Asks for binary results, as text depends on settings such as DateStyle, and a pooler keeps no SET of ours.
 
     For the same reason, a query must not turn a float or a time into text or JSON.
     """
@@ -64,7 +64,7 @@ class _BinaryCursor(psycopg.Cursor[TupleRow]):
 
 
 class _UtcLoader(Loader):
-    """psycopg would use the session's TimeZone, and Python compares two times of one zone by their wall clock."""
+    """Loads times as UTC. psycopg would use the session's zone, and Python compares times of one zone by wall clock."""
 
     format = Format.BINARY
 
@@ -102,7 +102,7 @@ class Pool:
                 (advice for pattern, advice in _ADVICE.items() if re.search(pattern, reason)),
                 "check that Postgres is running, and the host and port in --database-url",
             )
-            # Without its cause, whose text could hold the password.
+            # The cause is left out, since its text could hold the password.
             raise SetupError(f"Cannot connect to the database ({reason}): {advice}.") from None
 
     @contextmanager
@@ -156,7 +156,7 @@ class Pool:
 
     def _forget_after_fork(self) -> None:
         if self._pid != os.getpid():
-            # Using or closing these would break them for the parent.
+            # The idle connections are the parent's. Using or closing them here would break them there.
             self._inherited += self._idle
             self._start_empty()
 
@@ -194,7 +194,8 @@ class Pool:
         text = str(error).strip().partition("\n")[0].removeprefix("connection failed: ")
         text = " ".join(text.removeprefix("connection is bad: ").split())
         if password := self._options.get("password"):
-            # Hiding it inside Postgres's own words would give a password such as "password" away.
+            # The password is hidden only within quotes. Hiding it in Postgres's own words would give away one such as
+            # "password".
             text = re.sub(r"""(["']).*?\1""", lambda quoted: quoted[0].replace(str(password), "***"), text)
         return text
 
@@ -220,7 +221,7 @@ def _parse_url(url: str) -> dict[str, Any]:
 
 
 def _server_hung_up(connection: Connection) -> bool:
-    """A server sends an idle connection only the notice that it closes, so this needs no round trip."""
+    """Needs no round trip: all that a server sends to an idle connection is the notice that it is closing it."""
     with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
         selector.register(connection.fileno(), selectors.EVENT_READ)
         return bool(selector.select(0))

@@ -99,7 +99,7 @@ def _apply(connection: psycopg.Connection[TupleRow], migrations: list[Migration]
 
 
 def _fill_call_tables(connection: psycopg.Connection[TupleRow]) -> None:
-    """SQL cannot read the compressed documents. Each call keeps its stored cost, whatever today's prices are."""
+    """Fills the call tables in Python, since SQL cannot read compressed documents. Each call keeps its stored cost."""
     [(count,)] = connection.execute("SELECT count(*) FROM otel_traj.trajectories")
     if count >= _MANY_RUNS:
         logger.warning("Upgrading %s stored runs, two minutes or so for each 100,000. Let it finish.", f"{count:,}")
@@ -147,7 +147,7 @@ def _check_encoding(connection: psycopg.Connection[TupleRow]) -> None:
 
 
 def _check_durability(connection: psycopg.Connection[TupleRow]) -> None:
-    # Not full_page_writes, which hosted servers switch off where their storage makes it needless.
+    # full_page_writes is not checked, since hosted servers switch it off where their storage makes it needless.
     for name in ("fsync", "synchronous_commit"):
         if connection.execute("SELECT 1 WHERE current_setting(%s) = 'off'", [name]).fetchone():
             logger.warning("The database has %s off, so a crash can lose what was acknowledged: set it to on.", name)

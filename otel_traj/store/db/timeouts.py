@@ -21,7 +21,7 @@ _Result = TypeVar("_Result")
 
 class Timeout(NamedTuple):
     timeout_s: float
-    # If set, the caller gives up without trying once another has timed out since this monotonic time.
+    # When the request was queued, in monotonic time. If another has timed out since, this one fails without trying.
     queued_at: float | None = None
 
 
@@ -41,7 +41,7 @@ def statement_timeout(timeout_s: float, queued_at: float | None = None) -> Itera
 
 
 def in_background(function: Callable[..., _Result], *arguments: object) -> Future[_Result]:
-    """Calls it on a thread of its own, which has the caller's statement timeout."""
+    """Calls the function on a thread of its own, which has the caller's statement timeout."""
     thread = ThreadPoolExecutor(1, "otel-traj-query")
     future = thread.submit(copy_context().run, function, *arguments)
     thread.shutdown(wait=False)
@@ -67,7 +67,10 @@ class TimeoutConnection(psycopg.Connection[TupleRow]):
 
 
 def _within(timeout_s: float, operation: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    """psycopg resumes an operation when its socket is ready, and several times a second when it is not."""
+    """Wraps a psycopg operation, and raises NoAnswer when its socket has been silent for `timeout_s`.
+
+    This works because psycopg resumes an operation several times a second even while the socket is not ready.
+    """
     try:
         awaited = next(operation)
         deadline = time.monotonic() + timeout_s

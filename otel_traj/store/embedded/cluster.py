@@ -48,7 +48,7 @@ def would_block(path: Path, *, shared: bool = False) -> bool:
 # With no TCP listener, the port only names the socket file.
 PORT = 5432
 
-# On the command line, so that a new release can change them and no file can override them.
+# These go on the command line, so that a new release can change them and no file can override them.
 _FIXED_SETTINGS = {
     "listen_addresses": "",
     "port": PORT,
@@ -66,7 +66,7 @@ _FIXED_SETTINGS = {
     "log_parameter_max_length": 0,
     "log_parameter_max_length_on_error": 0,
 }
-# In postgresql.conf, so that ALTER SYSTEM can override them.
+# These go in postgresql.conf, so that ALTER SYSTEM can override them.
 _DEFAULT_SETTINGS = """\
 # Written at every start. Change settings with ALTER SYSTEM.
 timezone = 'UTC'
@@ -164,7 +164,7 @@ class Cluster:
             return False
 
     def _end_leftovers(self) -> None:
-        """A backend that is busy when its postmaster is killed runs on, and keeps a new server out."""
+        """Ends backends that outlived their postmaster. A busy one runs on after a kill, and keeps a new server out."""
         for process in psutil.process_iter(["name"]):
             if process.info["name"] == "postgres" and self._works_here(process):
                 with suppress(psutil.Error):
@@ -191,7 +191,7 @@ class Cluster:
         return process
 
     def _create(self, launcher: Launcher) -> None:
-        # Renamed when whole, so that an interrupted first start leaves nothing that looks like a database.
+        # The folder is renamed when it is complete, so that an interrupted first start leaves no broken database.
         partial = self._home / "data-partial"
         if partial.exists():
             shutil.rmtree(partial)

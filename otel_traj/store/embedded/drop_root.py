@@ -31,7 +31,7 @@ def _become(uid: int, gid: int) -> None:
     # Effective, permitted and inheritable: their low words, then their high words.
     sets = (ctypes.c_uint32 * 6)()
     check(libc.capget(header, sets))
-    # Docker gives root only the wider of the two.
+    # CAP_DAC_READ_SEARCH is enough, but Docker gives root only the wider CAP_DAC_OVERRIDE.
     capability = _CAP_DAC_READ_SEARCH if sets[1] >> _CAP_DAC_READ_SEARCH & 1 else _CAP_DAC_OVERRIDE
 
     # Otherwise setuid() would clear the capability, and access() would ignore it.

@@ -57,7 +57,7 @@ class Launcher:
             raise _cannot_run_as_root("this machine has no account named nobody") from None
         uid, gid = self._owner_ids = nobody.pw_uid, nobody.pw_gid
 
-        # The better way: `home` stays closed to every other process that runs as nobody.
+        # drop_root.py is tried first, since with it `home` stays closed to other processes that run as nobody.
         self._prefix = [sys.executable, "-I", "-S", str(Path(__file__).with_name("drop_root.py")), str(uid), str(gid)]
         home.chmod(0o700)
         if sys.platform == "linux" and self._can_reach(home):

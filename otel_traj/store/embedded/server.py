@@ -24,7 +24,7 @@ _MAX_SOCKET_FOLDER_BYTES = 88
 _OWNER_WAIT_S = 1
 _WATCH_INTERVAL_S = 0.25
 _RESTART_RETRY_S = 5
-# Spelled out so that PG* variables meant for another server do not apply.
+# These options are spelled out, so that PG* variables meant for another server do not apply.
 _CONNECTION_OPTIONS = (
     f"port={PORT}&hostaddr=&options=&sslmode=disable&gssencmode=disable&channel_binding=disable"
     "&require_auth=none&target_session_attrs=any&connect_timeout=5"

@@ -1,1 +1,4 @@
-"""Deleting trajectories for good, staged spans included."""
+"""Deleting trajectories for good, staged spans included.
+
+Start with `deletion.py`, which chooses and deletes runs. It calls `staged.py` to rewrite the traces that held them.
+"""

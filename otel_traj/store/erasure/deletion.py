@@ -27,7 +27,7 @@ from otel_traj.store.records.filters import Filters
 
 _Result = TypeVar("_Result")
 
-# Small, since ingest waits for a trace that is being erased.
+# The batch is small, since ingest has to wait for a trace that is being erased.
 BATCH = 100
 _ATTEMPTS = 10
 _LINKING_POLL_S = 0.05
@@ -76,7 +76,7 @@ WITH RECURSIVE found (name) AS (
 SELECT name FROM found WHERE name IS NOT NULL
 """
 
-# Held for one transaction, which is all that a pooler guarantees.
+# The lock lasts for one transaction, which is all that a pooler guarantees.
 _TRY_LOCK = "SELECT pg_try_advisory_xact_lock(hashtextextended('otel_traj.pruning ' || %s, 0))"
 
 
@@ -180,14 +180,17 @@ class Eraser:
         return total
 
     def by_subject(self, subject: Subject, resume: str | None = None, deadline: float = math.inf) -> Erased:
-        """Staged spans first: a run that is assembled meanwhile is then found among the stored ones."""
+        """Erases a user or a conversation.
+
+        Staged spans go first, so a run that is assembled meanwhile is still found.
+        """
         if resume is None:
             with self.database.autocommit() as connection:
                 staged.remember_erasure(connection, self.organization_id, subject)
                 playbooks.withdraw_subject(connection, self.organization_id, subject.field, subject.forms)
         queued = linking.last_queued(self.database)
         forms = [label(form) for form in subject.forms]
-        # While their origins are still there to be found.
+        # Forks are deleted first, since they are found through their origins.
         total = self._delete_forks(subject.field, forms)
         if resume != _SEARCHED:
             total.add(self._search("true", subject.owns, subject, resume, deadline))

@@ -264,7 +264,7 @@ def _closed_runs(
 
 
 def _distinct(observations: Iterable[Observation]) -> list[Observation]:
-    """Repeats of an erased span must not pile up."""
+    """Drops repeats of an erased span, which would otherwise pile up."""
     return list(
         {msgspec.json.encode(item) if ERASED in item.gaps else id(item): item for item in observations}.values()
     )

@@ -55,7 +55,7 @@ class Body(msgspec.Struct, array_like=True):
     messages: list[msgspec.Raw]
     # Each observation with its input, as indexes into `messages`.
     observations: list[tuple[Observation, list[int] | None]]
-    # By position in `observations`.
+    # The keys of each long prompt, by its call's position in `observations`.
     shared: dict[int, Shared] = {}
 
 
@@ -71,7 +71,7 @@ class Packed(NamedTuple):
 
     @property
     def keys(self) -> str | None:
-        """As text for `KEYS_FROM_TEXT`, since an array cannot hold arrays of different lengths."""
+        """The histories' keys as text for `KEYS_FROM_TEXT`, since an array cannot hold arrays of different lengths."""
         return " ".join(rf"\x{history.key.hex()}" for history in self.histories) or None
 
 
@@ -92,13 +92,13 @@ class Packer:
     _by_ending: dict[tuple[int, ...], _Known] = field(default_factory=dict)
     _by_key: dict[bytes, _Known] = field(default_factory=dict)
     _tools: dict[bytes, History] = field(default_factory=dict)
-    # By the id of a message, which is kept so that no other object gets that id.
+    # Encoded messages by `id()`. The message itself is kept too, so that no other object gets its id.
     _encoded: dict[int, tuple[Message, bytes, list[File]]] = field(default_factory=dict)
     # For each trace, the ids of the messages and tools that its size includes.
     _counted: dict[str, set[int]] = field(default_factory=dict)
 
     def pack(self, observations: list[Observation]) -> Packed:
-        """`observations` are redacted, and of one trace. Raises TooDeepError."""
+        """Packs one trace's observations, which must be redacted already, into a row. Raises TooDeepError."""
         # Dialects hand out one object for each distinct message of a batch.
         messages: list[Message] = []
         index_of: dict[int, int] = {}
@@ -122,12 +122,12 @@ class Packer:
         return Packed(zstd.compress(body), [*ends.values(), *files], size_bytes + len(body))
 
     def unpacker(self, connection: Connection, keys: set[bytes]) -> "Unpacker":
-        """For these histories, of which only what it does not remember is read from the database."""
+        """An unpacker for these histories. Only those that the packer does not remember are read from the database."""
         known = [self._by_key[key] for key in keys if key in self._by_key]
         found = {each.history.key: each.history for each in known}
         found |= {key: self._tools[key] for key in keys if key in self._tools}
         if missing := keys - found.keys():
-            # Another replica has staged them, and they may well go on from one that was staged here.
+            # Another replica staged the missing histories. They may well extend one that was staged here.
             known += (latest := list(self._by_key.values())[-_LATEST_HISTORIES:])
             found |= histories.load(connection, missing, [each.history for each in latest])
         return Unpacker(found, {each.history.key: each.messages for each in known})
@@ -199,7 +199,7 @@ class Unpacker:
         return observations
 
     def fill(self, call: ModelCall, shared: Shared) -> None:
-        """A call whose history is not there gets no input."""
+        """Gives a call its shared prompt and tools. If a history is missing, the call gets no input."""
         if not all(key in self._found for key in shared.keys):
             return
         call.input = []
@@ -260,5 +260,5 @@ def _encoded(value: Any) -> bytes:
 
 
 def _ending(messages: list[Message], end: int) -> tuple[int, ...]:
-    """Tells most histories apart without a look at every message."""
+    """A cheap key for the first `end` messages, which tells most histories apart without reading them all."""
     return end, id(messages[0]), id(messages[end - 2 if end > 1 else 0]), id(messages[end - 1])

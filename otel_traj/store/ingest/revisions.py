@@ -24,7 +24,7 @@ from otel_traj.store.records.ledger import Rewards, response_hash
 from otel_traj.store.records.linking import INFERRED
 from otel_traj.store.records.rows import Packed, save_histories
 
-# These travel as one JSON array, which costs far less on both sides than a parameter for each value.
+# These columns are sent as one JSON array, which costs far less on both sides than a parameter for each value.
 _KEPT = {"id": "text", "tags": "text[]", "reward": "float8", "reward_score": "float8"}
 _REVISED = {
     "agent_id": "text",
@@ -39,7 +39,7 @@ _REVISED = {
 _PLAIN = _KEPT | _REVISED
 _BINARY = ("digest", "packed_data")
 
-# Follows a WITH that names the rows `written`.
+# This statement must follow a WITH clause that defines the rows `written`.
 QUEUE_WRITTEN = """
 INSERT INTO otel_traj.processing_queue (trajectory_key, revision)
 SELECT key, revision FROM written WHERE status IS DISTINCT FROM 'running'
@@ -92,7 +92,10 @@ class Revisions:
         closed_ids: Collection[str] = (),
         without_calls: Collection[Ownership] = (),
     ) -> set[str]:
-        """`earlier_ids` are the trajectories that these runs' traces have made so far; `evaluations`, all they hold.
+        """Writes newly assembled runs, and merges or deletes the trajectories that they replace.
+
+        `earlier_ids` are the trajectories that these runs' traces have made so far, and `evaluations` all that they
+        hold.
 
         `closed_ids` are those that came again in these traces, and that assembly left out. `without_calls` are
         runs of which only other spans have come. Returns the ids of the runs that later spans can still revise.

@@ -42,7 +42,7 @@ _POSTPONED_UNTIL = "now() + interval '2 seconds'"
 _TRACES_A_ROUND = 100
 _BYTES_A_ROUND = 64 * 2**20
 
-# Traces, each by its organisation and id.
+# A set of traces, each as its organisation and its id.
 Chosen = set[tuple[str, str]]
 
 _IS_CHOSEN = "(organization_id, trace_id) IN (SELECT * FROM unnest(%b::text[], %b::text[]))"
@@ -146,7 +146,7 @@ def undo_attempt(connection: Connection, chosen: Chosen) -> None:
 
 
 def assemble_due(connection: Connection, chosen: Chosen, windows: staging.Windows, reward_range: RewardRange) -> Chosen:
-    """Returns the chosen traces that were still due and free."""
+    """Assembles and stores the chosen traces. Returns those that were still due and not locked by another worker."""
     connection.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_SILENCE_S}s'")
     claimed: dict[str, dict[str, _Trace]] = defaultdict(dict)
     rows = connection.execute(_CLAIM, _as_parameters(chosen)).fetchall()
@@ -178,7 +178,10 @@ def _detach_finished(
 
 
 def _missing_keys(observations: list[Observation], stored: set[str]) -> set[str]:
-    """A call's keys are staged with it. Only a trace that was detached, or that an older version staged, lacks some."""
+    """The join keys that a trace lacks.
+
+    A call's own keys are staged with it, so they are computed again only for a detached trace or an older version's.
+    """
     is_complete = any(FROM in key for key in stored) and not any(key.startswith("=") for key in stored)
     return join_keys(observations, of_each_call=not is_complete) - stored
 
@@ -253,7 +256,7 @@ class _Round:
         return {trace.id for trace in group.traces if trace.last_seen_at + self.idle > trace.now}
 
     def _without_closed_runs(self, group: _Group, observations: list[Observation]) -> list[Observation]:
-        """A hosted run whose window closed can come again in new traces, and must not be merged with an open run."""
+        """Leaves out hosted runs that came again after their window closed. They must not merge with an open run."""
         ids = {trajectory_id(run_id): run_id for run_id in letta_v1.run_ids(observations)}
         if not (new := ids.keys() - {known for trace in group.traces for known in trace.trajectory_ids}):
             return observations
@@ -289,7 +292,7 @@ class _Round:
             self.traces[reward.trace_id].look_again_later()
 
     def _set_expiry(self, group: _Group, is_unfinished: bool, detached: set[str]) -> None:
-        """A group's traces expire together. Else a run would be assembled again from a part of its traces."""
+        """Makes a group's traces expire together, or a run would be assembled again from only some of its traces."""
         usual = max(
             # An earlier round's extension is taken back.
             t.expires_at
@@ -332,7 +335,7 @@ def _without_calls(observations: list[Observation], assembly: Assembly) -> list[
 
 
 def _note_dropped_spans(group: _Group) -> None:
-    """Spans come in any order, so those that a full trace refused may be of any of its runs."""
+    """Marks every run of a full trace as lacking spans, since the refused spans may belong to any of them."""
     full = {trace.id for trace in group.traces if trace.is_full}
     for metadata in (run.data.metadata for run in group.assembly.runs):
         if not full.isdisjoint(metadata.trace_ids):
@@ -355,7 +358,7 @@ def _suspend(group: _Group) -> None:
 
 
 def _set_aside(group: _Group, error: str) -> None:
-    """The spans stay staged, to be tried again.
+    """Sets a group aside as failed. Its spans stay staged, to be tried again.
 
     `error` is only a type's name, since a message may quote a conversation.
     """

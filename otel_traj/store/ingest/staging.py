@@ -230,12 +230,12 @@ def keys_around(connection: Connection, organization_id: str, trace_ids: Collect
 
 
 def add_keys(connection: Connection, organization_id: str, keys: Collection[tuple[str, str]]) -> None:
-    """Each is a trace's id and a join key."""
+    """Adds join keys, given as pairs of a trace's id and a key."""
     connection.execute(_ADD_KEYS, (organization_id, [trace_id for trace_id, _ in keys], [key for _, key in keys]))
 
 
 def load(connection: Connection, organization_id: str, trace_ids: Collection[str]) -> Loaded:
-    """Whole for the traces that the caller has locked."""
+    """Reads the traces' staged rows. The result is sure to be complete only for traces that the caller has locked."""
     rows: dict[str, list[Row]] = defaultdict(list)
     named: set[bytes] = set()
     for trace_id, row_format, body, keys in connection.execute(_LOAD, (organization_id, list(trace_ids)), binary=True):
@@ -303,7 +303,7 @@ def expire(connection: Connection, limit: int) -> int:
 def _without_known_exports(
     connection: Connection, organization_id: str, traces: Mapping[str, list[Observation]]
 ) -> Mapping[str, list[Observation]]:
-    """An export adds nothing to a store that has its run, or has deleted it."""
+    """Leaves out the traces that are exports of runs which this store has, or has deleted."""
     exports = {
         trace_id: observations[0].copy_of_id
         for trace_id, observations in traces.items()

@@ -31,7 +31,7 @@ class Fitted(NamedTuple):
 def stage_what_fits(
     connection: Connection, organization_id: str, incoming: list[Observation], windows: staging.Windows, limits: Limits
 ) -> Fitted:
-    """`incoming` are of one trace. Call this in a transaction."""
+    """Stages as many of one trace's observations as its limits allow. Call it in a transaction."""
     trace_id = incoming[0].trace_id
     trace = {"organization_id": organization_id, "trace_id": trace_id}
     is_closed, is_full, spans, size = connection.execute(_LOCK, trace).fetchone() or (False, False, 0, 0)

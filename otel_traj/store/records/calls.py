@@ -61,14 +61,16 @@ class ToolCallRow(NamedTuple):
 class RunCalls(NamedTuple):
     models: list[ModelCallRow]
     tools: list[ToolCallRow]
-    # The whole run's.
+    # The cost of the whole run.
     cost_usd: float | None
 
     @classmethod
     def of(
         cls, data: Data | None, stored_costs: Sequence[float | None] = (), *, transcript: Transcript | None = None
     ) -> Self:
-        """Free-form data has no calls. Calls are priced now, unless there is a stored cost for each turn.
+        """The calls in a run's data, of which free-form data has none.
+
+        Calls are priced now, unless there is a stored cost for each turn.
 
         A fork's replayed turns, and the tool calls after them, are its origin's: they have no row and no cost.
         """
@@ -89,7 +91,7 @@ class RunCalls(NamedTuple):
 
 
 def replace_calls(connection: "Connection", organization_id: str, by_id: Mapping[str, RunCalls]) -> None:
-    """Call it in the transaction that has written these runs' documents, and so holds their rows' locks."""
+    """Replaces these runs' calls. Call it in the transaction that wrote their documents, which holds their locks."""
     runs = connection.execute(_CLEAR, (organization_id, list(by_id)))
     copy_calls(connection, [(key, organization_id, by_id[trajectory_id]) for key, trajectory_id in runs])
 

@@ -12,14 +12,17 @@ import msgspec
 from otel_traj.store import histories
 from otel_traj.store.histories import History
 
-# Around a `_Cut` in the document.
+# This byte stands before and after each `_Cut` in the document.
 _EDGE = b"\x00"
-# In a shared message, for the two values that differ from run to run.
+# In a shared message, these stand for the two values that differ from run to run.
 _ID, _TIMESTAMP = b"\x01", b"\x02"
 
 
 class _Cut(NamedTuple):
-    """`timestamp` is that of the system messages within the history, which each run dates by its own first call."""
+    """What a run keeps of a history that was cut out: the number of its first message, and how many it has.
+
+    `timestamp` is that of the system messages within the history, which each run dates by its own first call.
+    """
 
     first_number: int
     length: int

@@ -113,7 +113,7 @@ class Conversations:
     def get(
         self, organization_id: str, conversation_id: str, *, limit: int, offset: int = 0, around: str | None = None
     ) -> Conversation:
-        """The cost follows `limit`, since the history that runs share is not read. Raises NotFoundError.
+        """One page of a conversation's runs. The history that they share is not read. Raises NotFoundError.
 
         With `around`, the offset is that of the page of `limit` runs which holds that run.
         """
@@ -183,7 +183,7 @@ def _totals(connection: Connection, organization_id: str, ids: list[str]) -> lis
 
 
 def _drop_context(data: dict[str, Any]) -> None:
-    """It is counted as a list counts what it leaves out, so that the rest cannot be stored in the whole's place."""
+    """Removes context messages and counts them under OMITTED, so that the rest is not mistaken for a whole run."""
     dropped = 0
     for turn in objects(data.get("turns")):
         messages = items(turn.get("messages"))

@@ -95,14 +95,14 @@ DELETE FROM otel_traj.feedback WHERE key IN (SELECT key FROM old WHERE NOT has_r
 
 @dataclass(frozen=True)
 class FeedbackStore:
-    """Within the caller's transaction."""
+    """Stores feedback, within the caller's transaction."""
 
     connection: Connection
     organization_id: str
     reward_range: RewardRange
 
     def give(self, given: Feedback, trajectory_id: str | None = None) -> Fate:
-        """For the run with this id, else for that of the feedback's response or conversation."""
+        """Gives feedback to the run with this id, or else to the run of its response or conversation."""
         given = _storable(given)
         if trajectory_id:
             entry = ledger.lock_current(self.connection, self.organization_id, trajectory_id)
@@ -126,13 +126,13 @@ class FeedbackStore:
         return "attached" if found else "waiting"
 
     def give_observed(self, evaluations: Iterable[Evaluation]) -> None:
-        """Feedback in spans and log records that names its run, response or conversation."""
+        """Gives the feedback in spans and log records that names its run, response or conversation."""
         for each in sorted(evaluations, key=lambda each: (each.run_id or "", each.end_ns)):
             if each.feedback:
                 self.give(each.feedback, each.run_id and id_of_run(each.run_id))
 
     def give_late(self, evaluations: Iterable[Evaluation]) -> None:
-        """Feedback that only its span ties to a run, after the trace's window has closed."""
+        """Gives feedback that only its span ties to a run, after the trace's window has closed."""
         rewards = ledger.Rewards(self.connection, self.organization_id, self.reward_range)
         for each in evaluations:
             if each.feedback:
@@ -140,7 +140,7 @@ class FeedbackStore:
                     self.give(each.feedback, trajectory_id)
 
     def add(self, trajectory_id: str, given: Iterable[Feedback]) -> None:
-        """For a caller that holds the run's lock, and sees to its reward."""
+        """Adds feedback to a run. The caller holds the run's lock, and updates its reward itself."""
         for each in given:
             self._add(trajectory_id, _storable(each), is_pending=False)
 
@@ -186,7 +186,7 @@ class FeedbackStore:
         ledger.Rewards(self.connection, self.organization_id, self.reward_range).publish(entry)
 
     def _add(self, trajectory_id: str, given: Feedback, *, is_pending: bool) -> bool:
-        """False if it is known. Said again later, it only takes the later time."""
+        """Stores feedback, and returns whether anything changed. A later repeat only updates the time."""
         *content, created_at = astuple(given)
         digest = hashlib.sha256(jsontext.dumps(content)).digest()[:16]
         row = (self.organization_id, trajectory_id, *content, created_at, digest, _response_hash(given), is_pending)
@@ -201,7 +201,7 @@ class FeedbackStore:
         return [read_feedback(row[2:]) for row in rows]
 
     def _repeats(self, trajectory_id: str, given: Feedback) -> bool:
-        """Feedback on a conversation that says what its last run has already may be for a run that is on its way."""
+        """Whether feedback on a conversation repeats the run's last. It may then be for a run that is yet to arrive."""
         if given.response_id:
             return False
         alike = [each for each in self._of_run(trajectory_id) if each.name == given.name]

@@ -105,13 +105,17 @@ class Filters:
     # The prompt's hash.
     system_prompt: str | None = None
     ids: tuple[str, ...] | None = None
-    # The runs of this user and those that have none, and all the others. "" is a caller who has no user.
+    # `visible_to` selects this user's runs and those that have no user, and `hidden_from` selects all the others. "" is
+    # a caller who has no user.
     visible_to: str | None = None
     hidden_from: str | None = None
     without_forks: Literal[True] | None = None
 
     def as_evidence(self) -> Self:
-        """For whatever counts, ranks or learns from runs. A fork's steps, time and outcome are partly another run's."""
+        """These filters without forks, for whatever counts, ranks or learns.
+
+        A fork's steps are partly another run's.
+        """
         return replace(self, without_forks=True)
 
     def where(self) -> tuple[str, dict[str, Any]]:

@@ -99,7 +99,7 @@ class _Arrival:
 def import_records(
     database: Database, organization_id: str, records: list[Trajectory], reward_range: RewardRange, redactor: Redactor
 ) -> Counter[Fate]:
-    """In one transaction. The records are redacted here, since a run is known by what it was before that too."""
+    """Imports records in one transaction. They are redacted here, since their unredacted form identifies them too."""
     arrivals = [_Arrival(record, redactor) for record in records]
     of_sessions = [each for each in arrivals if each.is_session]
     with database.transaction() as connection:
@@ -141,7 +141,7 @@ def import_records(
 
 
 def store_id(database: Database, organization_id: str) -> str:
-    """Changes when the organisation's ledger is another one, as in a new, emptied or restored database."""
+    """An id for the organisation's store. It changes when the database is new, emptied or restored."""
     with database.autocommit() as connection:
         [(identity_text,)] = connection.execute(_STORE)
     return hashlib.sha256(f"{identity_text} {organization_id}".encode()).hexdigest()[:32]
@@ -243,7 +243,7 @@ def _has_another_reward(arrival: _Arrival, holder: _Holder, stored: Callable[[],
 
 
 def _is_same_text(one: str, other: str) -> bool:
-    """The two may have been redacted by different rules, so only what lies outside the outermost marks counts."""
+    """Compares only what lies outside the outermost marks, since different rules may have redacted the texts."""
     pieces, other_pieces = MARK.split(one), MARK.split(other)
     if len(pieces) == len(other_pieces) == 1:
         return one == other
@@ -290,7 +290,7 @@ def _row(arrival: _Arrival) -> tuple[dict[str, Any], RunCalls]:
 
 
 def _judgement(record: Trajectory) -> dict[str, Any]:
-    """With `judged_at` set, processing keeps the summary and no judge is asked."""
+    """The columns for a record's judgement. With `judged_at` set, processing keeps the summary and asks no judge."""
     judging = record.processing.judge or Judging("pending")
     was_judged = bool(record.lessons) or record.judge_score is not None
     awaits_judge = record.processing.judge and judging.state == "pending"
@@ -315,7 +315,7 @@ def _scores(record: Trajectory, entry: ledger.LedgerRow, reward_range: RewardRan
     from_feedback = ledger.LedgerRow(record.id, None, None, False, False, None, None, {})
     from_feedback.offer_feedback(record.feedback)
     if record.reward != from_feedback.reward:
-        # Dated, so that replayed spans cannot undo a correction, and a later reward that waits here wins.
+        # The reward is dated, so that resent spans cannot undo a correction, and a later reward that waits here wins.
         updated_ns = int(datetime.fromisoformat(record.updated_at).timestamp() * 1e9)
         entry.offer_reward(record.reward, max(0, min(updated_ns, time.time_ns())))
     given = {record.score_source or "direct": record.outcome_score}

@@ -128,7 +128,7 @@ WHERE r.organization_id = %s AND r.trace_id = %s ORDER BY t.id
 
 @dataclass
 class LedgerRow:
-    """Its lock orders a reward, a patch or a deletion against assembly, even before the trajectory exists."""
+    """One id's entry. Its lock orders rewards, patches and deletions against assembly, even before the run exists."""
 
     id: str
     run_id: str | None
@@ -192,7 +192,7 @@ def save(connection: Connection, organization_id: str, entries: Collection[Ledge
 
 
 def move_feedback(connection: Connection, organization_id: str, new_ids: Mapping[str, str]) -> None:
-    """`new_ids` has, by the id of a part, that of the run that it belongs to."""
+    """Moves feedback from parts to the runs that they were merged into. `new_ids` maps a part's id to its run's."""
     if new_ids:
         connection.execute(_MOVE_FEEDBACK, (list(new_ids), list(new_ids.values()), organization_id))
 
@@ -236,7 +236,6 @@ def run_ids_of(connection: Connection, organization_id: str, ids: Collection[str
 
 
 def current_ids(connection: Connection, organization_id: str, ids: Collection[str]) -> set[str]:
-    """`current_id` of each."""
     query = "SELECT id, successor_id FROM otel_traj.ledger WHERE organization_id = %s AND id = ANY(%s)"
     current: set[str] = set()
     while ids:
@@ -296,14 +295,14 @@ class Rewards:
         return waiting
 
     def give_late(self, evaluations: list[Evaluation]) -> None:
-        """For traces whose window has closed."""
+        """Gives the rewards that arrive after their trace's window has closed."""
         unnamed = [given for given in evaluations if not (given.run_id or given.response_id or given.metric)]
         for reward in unnamed + self.give(evaluations):
             for rewarded_id in self.runs_around(reward):
                 self._offer(rewarded_id, reward)
 
     def runs_around(self, late: Evaluation) -> list[str]:
-        """The tree of a closed trace is gone, so among several runs only a step can be told."""
+        """The runs that a late evaluation is for: its trace's only run, or else those that have its span as a step."""
         rows = self.connection.execute(_IN_TRACE, (self.organization_id, late.trace_id)).fetchall()
         return [key for key, data in rows if len(rows) == 1 or f'"step_id":"{late.span_id}"'.encode() in unpack(data)]
 

@@ -116,7 +116,7 @@ def last_queued(database: Database) -> int:
 
 
 def is_queue_empty(database: Database, *, up_to: int | None = None) -> bool:
-    """`up_to` is what `last_queued` gave, for a caller who cannot wait for steady traffic to end."""
+    """Whether no run waits for linking. With `up_to`, from `last_queued`, runs that were queued later are ignored."""
     with database.autocommit() as connection:
         [(first,)] = connection.execute("SELECT min(position) FROM otel_traj.linking_queue")
     return first is None or (up_to is not None and first > up_to)
@@ -168,13 +168,13 @@ def _link_row(connection: Connection, row: Sequence[Any]) -> tuple[Any, ...] | N
 
 
 def _owner(data: Data) -> Owner:
-    """Documents that were stored with a request's user only among its settings get that user here."""
+    """The run's user and conversation: from its metadata, or else from the settings of its first request."""
     owners = [Owner(data.metadata.user_id, data.metadata.conversation_id), owner_of(data.turns[0].settings)]
     return Owner(*(next(filter(None, given), None) for given in zip(*owners, strict=True)))
 
 
 def _choose_parent(connection: Connection, key: int) -> list[int]:
-    """Returns the runs whose choice of a parent this one may have put in doubt."""
+    """Chooses the run that this one continues. Returns the runs whose own choice that may have put in doubt."""
     if not (own := connection.execute(_OWN, (key,)).fetchone()):
         return []
     needs, has_user, request, former, started_at, given_id = own

@@ -61,7 +61,7 @@ SELECT name FROM agents WHERE name IS NOT NULL LIMIT {_MAX_SUGGESTIONS}
 
 
 class Row(Struct):
-    """`task` is only its start."""
+    """One run in a list. `task` is only the start of its task."""
 
     id: str
     task: str | None
@@ -94,7 +94,7 @@ class Listing:
     def newest(
         self, filters: Filters, *, limit: int, after: str | None = None, after_time: datetime | None = None
     ) -> list[Row]:
-        """In the order, and with the paging, of `Records.newest`."""
+        """A page of rows, with the order and the paging of `Records.newest`."""
         where, parameters = filters.where()
         if after is not None:
             with self.database.autocommit() as connection:
@@ -104,7 +104,7 @@ class Listing:
         return self._rows(f"{where} ORDER BY t.created_at DESC, t.id DESC LIMIT {limit:d}", parameters)
 
     def named(self, organization_id: str, ids: list[str]) -> list[Row]:
-        """In the order given, without those that are gone."""
+        """The rows with these ids, in the order given. Runs that are gone are left out."""
         found = self._rows("t.organization_id = %(org)s AND t.id = ANY(%(ids)s)", {"org": organization_id, "ids": ids})
         return sorted(found, key=lambda row: ids.index(row.id))
 
@@ -114,7 +114,7 @@ class Listing:
         return int(self._fetch(query, parameters)[0][0])
 
     def suggestions(self, organization_id: str) -> dict[str, list[str]]:
-        """By filter: the agents, and the other values of recent runs, most common first."""
+        """The values to suggest for each filter: the agents, and other values of recent runs, most common first."""
         parameters = {"organization_id": organization_id}
         agents = [name for (name,) in self._fetch(_AGENTS, parameters)]
         return {"agent_id": agents, **dict(self._fetch(_SUGGESTIONS, parameters))}
@@ -151,7 +151,7 @@ class Briefs:
     database: Database
 
     def get(self, organization_id: str, trajectory_id: str) -> Brief:
-        """Takes a superseded id too. Raises NotFoundError."""
+        """The run with this id, or its successor. Raises NotFoundError."""
         query, wanted = f"{_BRIEF} WHERE t.organization_id = %s AND t.id = %s", label(trajectory_id)
         with self.database.autocommit() as connection:
             while not (row := connection.execute(query, (organization_id, wanted)).fetchone()):
@@ -173,7 +173,7 @@ class Briefs:
             return [Brief(*row) for row in connection.execute(query, parameters)]
 
     def forks(self, organization_id: str, run: Brief, *, limit: int) -> list[Brief]:
-        """Newest first."""
+        """The forks of a run, newest first."""
         query = f"{_BRIEF} WHERE t.organization_id = %s AND t.fork_of = %s ORDER BY t.created_at DESC, t.id LIMIT %s"
         with self.database.autocommit() as connection:
             return [Brief(*row) for row in connection.execute(query, (organization_id, run.id, limit))]

@@ -59,7 +59,7 @@ def unpack(packed_data: bytes) -> bytes:
 
 
 def document_text(stored: StoredDocument) -> bytes:
-    """With placeholders for its large files."""
+    """A document's JSON, with placeholders for its large files."""
     packed_data, messages = stored
     return context.restored(unpack(packed_data), map(zstd.decompress, messages or ()))
 
@@ -97,7 +97,7 @@ def record_columns(*, include_data: bool | None = True) -> str:
 
 
 def read_listed(connect: Callable[[], AbstractContextManager[Connection]], row: Sequence[Any]) -> Trajectory:
-    """A whole document gets its files. A connection is taken only for those."""
+    """Reads a listed row, with its files if it has the whole document. It connects only if there are files."""
 
     def with_files(text: bytes) -> bytes:
         if not media.count_files(text):

@@ -88,7 +88,7 @@ class _Report(NamedTuple):
 
 
 def extent(data: Data | None) -> tuple[int, ...]:
-    """Greater for a later state of a run, and for the original beside a fork's copy.
+    """A key that is greater for a later state of a run, and for the original than for a fork's copy.
 
     A reply is written a block at a time, so a run may look completed and then go on within its last message.
     """
@@ -101,7 +101,10 @@ def extent(data: Data | None) -> tuple[int, ...]:
 
 
 def lock(connection: Connection, organization_id: str, *, for_import: bool) -> None:
-    """Take it before any other lock on runs. Without it, two reports that are written at once would miss each other."""
+    """Keeps imports and assembly apart, or two reports written at once would miss each other.
+
+    Take it before any other lock on runs.
+    """
     connection.execute(_LOCK.format("" if for_import else "_shared"), (organization_id,))
 
 
@@ -166,7 +169,7 @@ def _calls(data: Data, is_session: bool) -> str | None:
 
 
 def merge_reports(connection: Connection, organization_id: str, ids: Collection[str], scale: RewardRange) -> None:
-    """Call it with the ids of the runs that were just written."""
+    """Merges the runs that were just written with any other report on the same work."""
     if not ids or not connection.execute(_ANY, (organization_id,)).fetchone():
         return
     pairs: dict[str, set[str]] = defaultdict(set)
@@ -207,7 +210,7 @@ def _is_same_work(session: _Report, other: _Report) -> bool:
 
 
 def _replies(report: _Report) -> set[tuple[Any, ...]]:
-    """With their token counts, since parallel attempts at one task may well begin alike."""
+    """A report's replies. They include token counts, since parallel attempts at one task may well begin alike."""
     return {
         (turn.input_tokens, turn.output_tokens, reply.text.strip(), *(call.function.name for call in reply.tool_calls))
         for turn in report.data.turns

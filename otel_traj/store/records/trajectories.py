@@ -85,7 +85,7 @@ class Records:
             return _read(connection, organization_id, new_id)
 
     def get(self, organization_id: str, trajectory_id: str, files: Files | None = None) -> Trajectory:
-        """With the bytes of its files, unless `files` puts something else in their place."""
+        """One run, with the bytes of its files, unless `files` puts something else in their place."""
         with self.database.autocommit() as connection:
             return _read(connection, organization_id, trajectory_id, files)
 
@@ -108,7 +108,7 @@ class Records:
         after_time: datetime | None = None,
         include_data: bool | None = True,
     ) -> Iterator[Trajectory]:
-        """Newest first. The rows are read at once, and each run's files when its turn comes.
+        """A page of runs, newest first. The rows are read at once, and each run's files when its turn comes.
 
         `after_time` is where `after` stood when it was read. Late spans may have moved it since.
         """
@@ -120,7 +120,7 @@ class Records:
         return list(self.page(filters, **options))
 
     def every(self, filters: Filters, page_size: int) -> Iterator[Trajectory]:
-        """Whole runs. The first page is read at once, and no connection is held between pages."""
+        """Every matching run, whole. The first page is read at once, and no connection is held between pages."""
 
         def runs(page: Iterator[Trajectory]) -> Iterator[Trajectory]:
             while True:
@@ -193,7 +193,7 @@ class Records:
         return changed
 
     def reward(self, organization_id: str, trajectory_id: str, reward: float) -> Trajectory | None:
-        """Returns None if the trajectory does not exist yet. It gets the reward when it does."""
+        """Sets a run's reward. Returns None if the run does not exist yet, and it then gets the reward when it does."""
         with self.database.transaction() as connection:
             entry = ledger.lock_current(connection, organization_id, trajectory_id)
             if entry.deleted:

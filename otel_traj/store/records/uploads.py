@@ -27,7 +27,7 @@ _RELEASE = "DELETE FROM otel_traj.staged WHERE organization_id = %s AND trace_id
 
 
 def add(database: Database, organization_id: str, upload_id: str, files: list[str], redactor: Redactor) -> list[str]:
-    """For the base64 of each file, what stands for it as its `data` in the record."""
+    """Holds files, given as base64. Returns for each the text to put in its `data` in the record."""
     kept = redactor.field("content", [{"type": "media", "data": data} for data in files])
     encoded, held = media.cut(organization_id, media.encode_posted({"files": kept}))
     row = {"format": FORMAT, "body": Packer(organization_id).pack([]).body, "keys": [file.key for file in held] or None}

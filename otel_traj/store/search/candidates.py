@@ -73,7 +73,7 @@ class Lookup:
     """The part of a search that needs no vector, and so goes on while the query is embedded and compared."""
 
     by_meaning: bool
-    # How many runs are in scope, and the scope, with its runs listed if they are few enough to compare them all.
+    # How many runs are in scope, and the scope itself, which lists its runs if they are few enough to compare all.
     survey: Future[tuple[int, Scope]]
     words: Future[WordMatches]
 
@@ -191,5 +191,5 @@ class SearchStore:
 
 
 def _array(keys: set[int]) -> str:
-    """Several times quicker than psycopg's way with a list."""
+    """The keys as the text of an array, which is several times quicker than letting psycopg adapt a list."""
     return f"{{{','.join(map(str, keys))}}}"

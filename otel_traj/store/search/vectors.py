@@ -49,7 +49,7 @@ class Embedded:
     model: str
     task: Vector | None
     summary: Vector
-    # With it, later runs of the task take this vector of it.
+    # With this hash, later runs of the same task reuse its vector.
     task_hash: bytes | None = None
 
 
@@ -93,14 +93,14 @@ class VectorIndexes:
                 )
 
     def blend(self, width: int, row: str = "") -> str:
-        """Midway between task and summary. One index on this takes half the space and time of one on each."""
+        """SQL for the vector midway between task and summary. One index on it costs half as much as one on each."""
         unit, plus = f"{self.schema}.l2_normalize", f"OPERATOR({self.schema}.+)"
         task, summary = f"coalesce({row}task, {row}summary)", f"{row}summary"
         return f"({unit}({task}) {plus} {unit}({summary}))::{self.schema}.halfvec({width})"
 
     @property
     def schema(self) -> str:
-        """pgvector's, quoted."""
+        """The quoted name of pgvector's schema."""
         return sql.Identifier(self.database.vector_schema).as_string()
 
 
@@ -143,7 +143,7 @@ class Embeddings:
         return {row[0] for row in rows}
 
     def nearest_by_index(self, connection: Connection, probe: Probe, scope: Scope, limit: int) -> set[int]:
-        """Approximate, and only good if the filters let a fair share of the store through. Needs a transaction."""
+        """The nearest runs by the HNSW index, which is only good if the filters pass many runs. Needs a transaction."""
         proposed, (where, parameters) = max(_MIN_PROPOSED, 2 * limit), scope.where()
         connection.execute(
             "SELECT set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', %s, true),"

@@ -59,11 +59,11 @@ class WordMatches:
     population: int
     postings: dict[str, set[int]] = field(default_factory=dict)
     with_all: set[int] = field(default_factory=set)
-    # Known to be in too many runs, and so not looked up.
+    # The terms that are known to be in too many runs, and so were not looked up.
     common: set[str] = field(default_factory=set)
 
     def rarity(self, keys: set[int], term: str | None = None) -> float:
-        """From 1 for what one run has, down towards 0 for what all have."""
+        """How rare a term is: 1 if one run has it, and down towards 0 if all do."""
         runs = max(self.population, 2)
         holders = MAX_POSTINGS if term in self.common else max(len(keys), 1)
         share = holders / runs
@@ -91,7 +91,7 @@ class WordShares:
         self._known: tuple[float, dict[str, float]] = 0, {}
 
     def common(self, connection: Connection, terms: list[str], among: int | None) -> set[str]:
-        """The terms that too many of so many runs should hold. None stands for the whole store."""
+        """The terms that are expected in too many of `among` runs to look up. None stands for the whole store."""
         if time.monotonic() > self._read_at + _STATISTICS_KEPT_S:
             runs, words, shares = connection.execute(_STATISTICS).fetchone() or (0, [], [])
             self._known, self._read_at = (runs, dict(zip(words, shares, strict=False))), time.monotonic()
@@ -117,7 +117,10 @@ def holding(words: str, queries: list[str]) -> tuple[list[str], dict[str, Any]]:
 def find_words(
     connection: Connection, query: str, scope: Scope, population: int, shares: WordShares | None
 ) -> WordMatches:
-    """Needs a transaction in which enable_seqscan is off. Without `shares`, even common words are looked up."""
+    """Finds the runs that hold the query's words. It needs a transaction in which enable_seqscan is off.
+
+    Without `shares`, even common words are looked up.
+    """
     terms = [row[0] for row in connection.execute("SELECT unnest(tsvector_to_array(otel_traj.words(%s)))", (query,))]
     terms = sorted(terms, key=lambda term: (is_code(term), len(term)), reverse=True)[:_MAX_TERMS]
     if not terms:
@@ -152,7 +155,7 @@ def find_words(
 
 
 def holding_all(connection: Connection, terms: list[str], scope: Scope, limit: int) -> set[int]:
-    """For a search that wants more runs than `find_words` lists."""
+    """The runs that hold all the terms, for a search that wants more runs than `find_words` lists."""
     where, parameters = scope.where()
     postings = f"{_IN_PROCESSED} || {_IN_UNPROCESSED}".format(where=where, limit=limit)
     query = f"SELECT {postings} FROM (VALUES (%(query)s::text)) AS asked (query)"

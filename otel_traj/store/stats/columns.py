@@ -68,7 +68,7 @@ def read_columns(selection: Selection) -> RunColumns:
 
 
 def aggregate(values: Array, places: Array | None = None) -> Aggregate:
-    """Over the values at `places`, or else over all."""
+    """The aggregate of the values at `places`, or else of all values."""
     known = values.copy() if places is None else values.take(places)
     known.sort()
     # NaN sorts last.

@@ -66,7 +66,7 @@ FROM failing JOIN called USING (tool), LATERAL (
 
 @dataclass(frozen=True)
 class Sum:
-    """Over the `count` runs for which the value is known. The `value` is None if there are none."""
+    """A sum over the `count` runs for which the value is known. `value` is None if there are none."""
 
     value: float | None
     count: int
@@ -143,7 +143,7 @@ class _Cell(NamedTuple):
 
 
 def compute_overview(database: Database, filters: Filters) -> Overview | None:
-    """None if no run matches."""
+    """The figures for the overview page, or None if no run matches."""
     with select(database, filters) as selection:
         [(first, last, median)] = selection.query(_EXTENT)
         if first is None:
@@ -184,7 +184,7 @@ def _edges(first_us: int, last_us: int, filters: Filters) -> tuple[Width, list[d
 
 
 def _models(selection: Selection, cells: list[_Cell], only: str | None) -> dict[str, Totals]:
-    """One filter cannot ask for two models, so the others are left out where it asks for `only`."""
+    """The totals of each model, or just of `only` if the filters name one, since no filter could lead to the others."""
     aliases, by_model = selection.aliases, defaultdict[str, list[_Cell]](list)
     only = only and aliases.get(label(only), label(only))
     for cell in cells:

@@ -48,5 +48,5 @@ def microseconds(moment: datetime) -> int:
 
 
 def moment(at_us: int) -> datetime:
-    """The nearest one that Python can hold."""
+    """The time at these microseconds since 1970, or the nearest that Python can hold."""
     return _EPOCH + _MICROSECOND * min(max(at_us, microseconds(_FIRST)), microseconds(_LAST))

@@ -176,7 +176,7 @@ def _tail(candidate: _Candidate) -> float:
 
 
 def _chances(count: int, size: Array, high: int, high_drawn: Array) -> Array:
-    """That exactly `high_drawn` are high among `size` runs drawn blindly from `count`."""
+    """The probability that exactly `high_drawn` runs are high among `size` drawn at random from `count`."""
 
     def log_choose(n: int, k: Array) -> Array:
         return np.asarray(_LOG_FACTORIALS[n] - _LOG_FACTORIALS[k] - _LOG_FACTORIALS[n - k])

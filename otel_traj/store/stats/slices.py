@@ -97,14 +97,14 @@ def read_groups(selection: Selection, runs: Columns, by: str, limit: int) -> tup
 
 
 def attribute_name(by: str) -> str | None:
-    """Any word that is not a label of every run names an attribute. `attribute:` in front reaches those too."""
+    """The attribute that `by` names, or None for a label such as "tag". `attribute:tag` names the attribute."""
     if by in ("attribute", _ATTRIBUTE):
         raise InvalidInputError("Say which attribute to split by, as in attribute:plan.")
     return None if by in _VALUES else label(by.removeprefix(_ATTRIBUTE))
 
 
 def attribute_names(selection: Selection) -> list[str]:
-    """The commonest among the newest runs."""
+    """The commonest names of attributes among the newest runs."""
     return [name for (name,) in selection.query(_ATTRIBUTE_NAMES)]
 
 
