@@ -95,7 +95,10 @@ def read(source: Source) -> Iterator[Session]:
 
 
 def _restamped_lines(source: Source) -> set[Any]:
-    """Older versions resume in a new file, and give the copied lines no mark but the time of that moment."""
+    """The ids of lines that were copied from an earlier session's file.
+
+    Older versions resume in a new file, and mark the copied lines only by giving them all the time of that moment.
+    """
     first = next(filter(_is_message, source.samples), {})
     reply = next((line for line in source.samples if line.get("type") == "assistant"), {})
     # The times are compared to a tenth of a second.
@@ -130,7 +133,8 @@ class _Session:
         self.provider = "anthropic"
         self._waiting: list[_Child] = []
         self._agent_ids: set[str] = set()
-        # The arguments of the tool calls that start a sub-agent, until it is found. Those calls by its id.
+        # `_jobs` has the arguments of each tool call that starts a sub-agent, until that sub-agent is found.
+        # `_call_ids` has the id of that call by the sub-agent's id.
         self._jobs: dict[str, Line] = {}
         self._call_ids: dict[str, str] = {}
         for file in _sub_agent_files(source.path) if source.path else ():
@@ -163,7 +167,7 @@ class _Session:
             self._jobs[str(block.get("id"))] = mapping(block.get("input"))
 
     def note_result(self, agent_id: str, call_id: str) -> bool:
-        """Whether the sub-agent's lines are there. They may be beside the session, or with a fork's parent."""
+        """Notes which call started a sub-agent. Returns whether its lines were found, here or with a fork's parent."""
         self._call_ids.setdefault(agent_id, call_id)
         if self._path and agent_id not in self._agent_ids and re.fullmatch(r"[\w-]+", agent_id):
             name, folder = f"agent-{agent_id}.jsonl", self._path.parent
@@ -172,7 +176,10 @@ class _Session:
         return agent_id in self._agent_ids
 
     def sub_agents(self, before: str | None) -> Iterator[SubAgent]:
-        """Each joins the run during which it began, since some have no tool call, such as a skill's."""
+        """The sub-agents that began before this time.
+
+        Time decides their run, since some, such as skills, have no call.
+        """
         self._waiting.sort(key=lambda child: _time(child.first))
         while self._waiting and (before is None or _time(self._waiting[0].first) < before):
             yield self._sub_agent(self._waiting.pop(0))
@@ -376,7 +383,7 @@ class _Thread:
             self._retries = 0
 
     def _follow_parent(self, line: Line) -> None:
-        """The person may have gone back to an earlier point."""
+        """Adds a rewind if the line's parent shows that the person went back to an earlier point."""
         is_root = line.get("parentUuid", "") is None
         place = (None, 0) if is_root else self._places.get(str(line.get("parentUuid")), self._place)
         if place[1] != self._place[1]:
@@ -396,7 +403,7 @@ class _Thread:
                 self._add(SubAgent(None))
 
     def _attachment(self, line: Line) -> None:
-        """Older versions do not record the text that they make of one, but for a remark typed during a run."""
+        """Adds an attachment as context. Older versions record its text only if it is a remark typed during a run."""
         attachment = mapping(line.get("attachment"))
         parts = [part for each in objects(line.get("rendered")) for part in read_content(each.get("content"))]
         if not parts and attachment.get("type") == "queued_command":
@@ -413,7 +420,7 @@ class _Thread:
 
 
 def _id_of(line: Line) -> str:
-    """A line keeps its id in a fork. A tool that rewrites sessions may number the lines instead."""
+    """The line's UUID, which a fork keeps. If a tool has rewritten the ids as numbers, a hash of the line is used."""
     uuid = str(line.get("uuid"))
     return uuid if _UUID.fullmatch(uuid) else content_id([uuid, _time(line), _text_of(line["message"])])
 

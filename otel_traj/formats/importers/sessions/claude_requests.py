@@ -52,7 +52,7 @@ class Requests:
             self._add("user", content, read)
 
     def join_user_lines(self) -> None:
-        """Lines in a row are sent as one message, as are the results of calls made together. A reply ends them."""
+        """Notes the user lines since the last reply as one message, which is how Claude Code sends them."""
         if len(self._user_lines) > 1:
             blocks = [block for line in self._user_lines for block in line]
             self._add("user", blocks, anthropic_messages.read_message({"content": blocks}))

@@ -43,7 +43,7 @@ Record = dict[str, Any]
 AGENT = Agent("codex", lambda: folder_from("CODEX_HOME", ".codex"), codex_files.discover)
 
 _LABELS = "internal_chat_message_metadata_passthrough"
-# For versions that do not label what they add to the user's messages.
+# Recognises what Codex adds to the user's messages, for versions that do not label it.
 _INJECTED = re.compile(
     r"\s*(# AGENTS\.md instructions|Warning: (apply_patch was requested|The maximum number of)"
     r"|<(\w+_(context|instructions|notification|plugins)|skill|turn_aborted|user_(shell_command|action)|hook_prompt)\b)"
@@ -159,7 +159,11 @@ class _Thread:
         yield Prompt(origin, None, [], is_copy=True)
 
     def _is_own(self, record: Record) -> bool:
-        """Copies get new times. But ids follow the clock, and without ids the origin's file has the same requests."""
+        """Whether a record is the thread's own, and not a fork's copy of its origin's.
+
+        Times do not tell, since copies get new ones. UUIDv7 ids do, and without those the origin's requests are
+        compared.
+        """
         payload, thread_id = mapping(record.get("payload")), self._meta["id"]
         if _UUID_7.match(turn_id := text(payload.get("turn_id")) or "") and _UUID_7.match(thread_id):
             return bool(turn_id > thread_id)
@@ -258,7 +262,10 @@ class _Thread:
         return any(other.parent_id == self._meta["id"] for other in self._rollouts.of_thread.get(thread_id, ()))
 
     def _count(self, info: Record) -> None:
-        """The counts are repeated whenever the rate limits change, and only a new total tells a new call."""
+        """Takes a call's token counts.
+
+        Codex repeats them when rate limits change, so only a new total is a new call.
+        """
         totals, last = info.get("total_token_usage"), mapping(info.get("last_token_usage"))
         is_new, self._totals = totals is None or totals != self._totals, totals
         if is_new and not self._has_usage_records and (last.get("input_tokens") or last.get("output_tokens")):

@@ -93,7 +93,7 @@ _listed = lru_cache(maxsize=4)(Rollouts)
 
 @lru_cache(maxsize=100_000)
 def _rollout(path: Path) -> Rollout:
-    """The first line never changes once it is whole."""
+    """Reads a rollout's first line. The result is cached, since that line never changes once it is whole."""
     line = bytearray()
     with path.open("rb") as file, suppress(StopIteration):
         pieces = unpacked(iter(lambda: file.read(_PIECE_BYTES), b""))

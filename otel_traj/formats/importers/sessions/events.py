@@ -48,13 +48,13 @@ class Call:
 
     reply: Reply
     time: Any
-    # Without it, the time of the event before.
+    # If the start is not known, the time of the event before is used.
     start_time: Any = None
     request: Request | None = None
     request_model: str | None = None
     provider: str | None = None
     attempts: int = 1
-    # The agent made it for itself, as for a title or a summary. It counts, but is no part of the conversation.
+    # The agent made the call for itself, as for a title. Its usage counts, but it is no part of the conversation.
     is_aside: bool = False
     id: str | None = None
 
@@ -105,7 +105,7 @@ class Rewind:
 
 @dataclass(slots=True)
 class SubAgent:
-    """Joins the run that is open, so give it after the call that started it. `events` is None if its file is gone."""
+    """A sub-agent's work. It joins the open run, so give it after its call. `events` is None if its file is gone."""
 
     events: "Iterable[Event] | None"
     tool_call_id: str | None = None
@@ -114,7 +114,7 @@ class SubAgent:
 
 @dataclass(slots=True)
 class Attributes:
-    """These hold for the run of the next model call, and for later ones. None leaves one as it was."""
+    """Attributes for the run of the next model call, and for later runs. None leaves one as it was."""
 
     cwd: str | None = None
     git_branch: str | None = None

@@ -83,7 +83,7 @@ def _with_folder(cwd: str | None, events: Iterator[Event]) -> Iterator[Event]:
 
 
 class _Log:
-    """`steps` has each message where it first came, and the whole history wherever an edit took from it."""
+    """A change log, read. `steps` has each message where it first came, and the whole history after each removal."""
 
     def __init__(self, records: Iterable[Record]) -> None:
         self.id, self.kind = "", ""
@@ -143,7 +143,7 @@ class _Log:
 
 
 def _is_call(record: Record) -> bool:
-    """The replies that Gemini CLI writes by itself have parts, and no model."""
+    """Whether a model wrote this reply. Those that Gemini CLI writes by itself have parts, and no model."""
     is_own = isinstance(record.get("content"), list) and not (record.get("model") or record.get("tokens"))
     return record.get("type") == "gemini" and not is_own
 
@@ -200,7 +200,7 @@ def _messages(content: Any, role: str) -> list[Message]:
 
 
 def _unwrapped(part: Any) -> Any:
-    """The API takes an object for a result, so Gemini CLI puts a tool's text under `output`."""
+    """Unwraps a tool's text, which Gemini CLI puts under `output` because the API takes only an object."""
     result = mapping(mapping(part).get("functionResponse"))
     if list(response := mapping(result.get("response"))) == ["output"]:
         return {"functionResponse": result | {"response": response["output"]}}
@@ -208,7 +208,7 @@ def _unwrapped(part: Any) -> Any:
 
 
 def _task(record: Record, messages: list[Message]) -> str | None:
-    """None if the person typed none of it, and empty for a file alone."""
+    """What the person typed in a message. None if they typed none of it, and empty if they sent only a file."""
     if not messages or any(message.role == "tool" for message in messages):
         return None
     shown = (_messages(record.get("displayContent"), "user") or messages)[0]
@@ -233,7 +233,7 @@ def _reply(record: Record) -> Reply:
 
 
 def _results(record: Record, following: Record) -> list[Result]:
-    """The next message has them as they were sent. Older versions have them only with the calls."""
+    """A reply's tool results: from the next message, as they were sent, or in older versions from the calls."""
     sent = _messages(following.get("content"), "user") if following.get("type") == "user" else []
     results = []
     for call in objects(record.get("toolCalls")):

@@ -114,7 +114,7 @@ def _stored_entries(database: sqlite3.Connection, session_id: str) -> Iterator[R
 
 
 def _as_pi(entry: Record, *, is_child: bool = False) -> Record:
-    """A copy of a reply that was delivered to a chat is no model call, and a sub-agent's report is no request."""
+    """Adapts an entry for pi's reader: a reply's copy for a chat is no model call, a sub-agent's report no request."""
     message = mapping(entry.get("message"))
     is_mirror = any(key in message for key in ("openclawDeliveryMirror", "openclawMessageToolMirror"))
     if is_mirror or (message.get("provider") == "openclaw" and message.get("model") in _NOT_MODELS):

@@ -276,7 +276,7 @@ def _content(parts: list[Record]) -> list[Part]:
 
 
 def _usage(tokens: Any) -> Usage:
-    """Input leaves out the cache. Output leaves out the reasoning, where the total shows it."""
+    """OpenCode's input count lacks cached tokens, and its output may lack reasoning. Both are added here."""
     tokens = mapping(spellings.counts(tokens))
     given, output, reasoning, total = (count(tokens.get(key)) for key in ("input", "output", "reasoning", "total"))
     read, written = (count(mapping(tokens.get("cache")).get(key)) for key in ("read", "write"))

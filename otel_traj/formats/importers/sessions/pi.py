@@ -50,7 +50,7 @@ AGENT = Agent("pi", lambda: folder_from("PI_CODING_AGENT_DIR", ".pi/agent"), _di
 
 
 def detect(source: Source) -> bool:
-    """Letta Code's store has the same shape, with its own `metadata` in each message."""
+    """Whether the file is pi's. Letta Code's store has the same shape, but with `metadata` in each message."""
     if not any(map(is_header, source.samples[:1])) or Path(source.place).name == "messages.jsonl":
         return False
     messages = (mapping(entry.get("message")) for entry in source.samples)
@@ -68,7 +68,7 @@ def read(source: Source) -> Iterator[Session]:
 
 
 def events(header: Record, records: Iterable[Record], task: Callable[[str], str]) -> Iterator[Event]:
-    """`task` gives what the person typed, from the text of their message."""
+    """A session's events. `task` gives what the person typed, from the text of their message."""
     return _Tree(header, task).events(records)
 
 
@@ -212,7 +212,7 @@ def _content(given: Any) -> list[Part]:
 
 
 def _usage(counts: Any) -> Usage:
-    """Input leaves out the cache. Zeros stand for a provider that reported nothing."""
+    """pi's input count lacks cached tokens, which are added here. All zeros mean that the provider reported nothing."""
     keys = ("input", "output", "cacheRead", "cacheWrite", "reasoning")
     given, output, read, written, reasoning = (count(spellings.counts(mapping(counts).get(key))) for key in keys)
     if not known_sum(given, output, read, written):

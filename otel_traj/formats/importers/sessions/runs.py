@@ -43,7 +43,7 @@ _SENDERS = ("observation", "agent_message")
 
 
 def runs_of(session: Session, *, is_growing: bool = False) -> Iterator[Trajectory]:
-    """With `is_growing`, a last run that has not ended is `running`, not `incomplete`."""
+    """A session's runs. With `is_growing`, a last run that has not ended is `running`, not `incomplete`."""
     history, attributes = _History(), dict[str, Any]()
     run = _Run(session, None, history, attributes)
     for event in session.events:
@@ -72,7 +72,7 @@ class _History:
         self.system: list[Message] = []
         self.tools: list[ToolDefinition] | None = None
         self.last: _Entry | None = None
-        # The end of what earlier runs hold. What follows it is new to the next call.
+        # The last entry that a turn holds already. What follows it is new to the next call.
         self.told: _Entry | None = None
         # The end of what the latest compaction left. To the runs after it, that is history.
         self.compacted: _Entry | None = None
@@ -100,7 +100,10 @@ class _History:
         return entries[::-1]
 
     def context(self) -> tuple[list[Message], bool]:
-        """The latest whole exchanges that fit, and whether that is all. Of a long one, its request and its answer."""
+        """The latest whole exchanges that fit in CONTEXT_BYTES, and whether they are the whole history.
+
+        If even the last exchange is too long, only its request and its answer are given.
+        """
         messages: list[Message] = []
         size_bytes, whole, entry = 0, 0, self.told
         while entry and (size_bytes := size_bytes + len(jsontext.dumps(entry.message))) <= CONTEXT_BYTES:
@@ -247,7 +250,7 @@ class _Thread:
         self._is_copying = event.is_copy if isinstance(event, Prompt) else self._is_copying
 
     def keep_unanswered(self, turn: Turn) -> None:
-        """Gives a request that has had no model call this turn, without which it would make no run."""
+        """Adds this turn to a request that has had no model call, which would otherwise make no run."""
         if not self.turns and self._run.prompt and self is self._run.main and not self._run.is_copy:
             self._open_turn(None, turn)
 
@@ -306,7 +309,7 @@ class _Thread:
         self.turns.append(turn)
 
     def _restate_results(self, prompt: list[Message]) -> None:
-        """An agent may add to a result as it sends it. The turn gets what the model saw."""
+        """Gives the last turn's tool results the text that the model saw, as an agent may add to them when sending."""
         for back, (stored, sent) in enumerate(
             zip(
                 reversed(self.turns[-1].messages if self.turns else []),
@@ -339,7 +342,7 @@ class _Thread:
         return message_id
 
     def _follow_reply(self, messages: list[Message], time: str | None, event_id: str | None) -> None:
-        """Adds to the last turn. Context that came in between waits for the next one, behind these."""
+        """Adds a reply or results to the last turn. Context that came in between is moved behind them, to the next."""
         history = self._history
         waiting = history.since(history.told) if self.turns else []
         history.last = history.told if waiting else history.last
