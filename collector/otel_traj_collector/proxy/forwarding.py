@@ -65,7 +65,7 @@ class Reader(asyncio.StreamReader):
 
 
 class Connection:
-    """It has its own connection to the upstream, which therefore is reused and closed as the client's is."""
+    """One client's connection. It has its own to the upstream, which is reused and closed as the client's is."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class Connection:
         return self._http.our_state in (h11.SEND_RESPONSE, h11.SEND_BODY)
 
     async def serve(self) -> None:
-        """Cancelling it closes both connections."""
+        """Serves the client until it hangs up. Cancelling this closes both connections."""
         try:
             with suppress(OSError):
                 await self._serve_requests()
@@ -114,7 +114,7 @@ class Connection:
             await self._refuse(error.error_status_hint, "This is not valid HTTP/1.1. Use the proxy's http:// URL.")
 
     async def _linger(self) -> None:
-        """Closing with a request's body unread would reset the connection, and the client would miss the reply."""
+        """Drains the client's input before closing. Unread input would reset the connection and lose the reply."""
         self._writer.write_eof()
         async with asyncio.timeout(_LINGER_S):
             while await self._reader.read(_READ_BYTES):
@@ -141,7 +141,7 @@ class Connection:
                 pass
             await self._relay(replayed, exchange)
         elif reason := self._upstream.misdirected(request.target, sent, has_body=request.method not in _WITHOUT_BODY):
-            # The program may hide its errors.
+            # The reason is logged too, since the program may hide its errors.
             warn_once(f"otel-traj proxy: {reason}")
             await self._refuse(400, reason)
         else:
@@ -156,7 +156,7 @@ class Connection:
     async def _replayed(
         self, replayer: "Replayer", request: h11.Request, url: httpcore.URL, headers: dict[str, str]
     ) -> httpcore.Response | None:
-        """None if the request is to be forwarded. Its body is then still there to be read."""
+        """The replay's response, or None if the request is to be forwarded. Its body can be read again either way."""
         body = b"".join([chunk async for chunk in await self._request_body(None)])
         self._read_ahead = [body, None]
         path, _, query = url.target.decode("latin-1").partition("?")
@@ -196,7 +196,10 @@ class Connection:
                 exchange.end()
 
     async def _request_body(self, exchange: Exchange | None) -> AsyncIterator[bytes]:
-        """A model call's body is read first, so that the call is recorded even if the upstream never takes it."""
+        """The body to forward.
+
+        A model call's is read first, so that it is recorded even if the upstream never takes it.
+        """
         if self._http.they_are_waiting_for_100_continue:
             await self._send(h11.InformationalResponse(status_code=100, headers=[], reason=b"Continue"))
         held = bytearray()
@@ -262,7 +265,7 @@ class Connection:
         await response.aclose()
 
     async def _refuse(self, status: int, message: str) -> None:
-        """In the shape from which the providers' SDKs take an error's message."""
+        """Answers with an error, in the shape from which the providers' SDKs take a message."""
         if self._http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
             return
         body = msgspec.json.encode({"error": {"type": "proxy_error", "message": f"otel-traj proxy: {message}"}})
@@ -285,7 +288,7 @@ class Connection:
         return event
 
     async def _send(self, event: h11.Event) -> None:
-        """Waits for a slow reader, and so slows the upstream too."""
+        """Sends to the client. It waits for a slow reader, and so slows the upstream too."""
         if data := self._http.send(event):
             self._writer.write(data)
             await self._writer.drain()

@@ -37,12 +37,12 @@ from otel_traj.providers.http_calls import SplitUrl
 from otel_traj_collector.proxy.sub_runs import SubRuns
 from otel_traj_collector.proxy.upstream import OUR_HEADERS, Headers, Upstream, keys_in
 
-# Of one request or reply, before and after it is decompressed. More is forwarded, and not recorded.
+# The limit for one request or reply, before and after it is decompressed. More is forwarded, and not recorded.
 BODY_LIMIT_BYTES = 2**26
-# Of the bodies that wait for the recording thread.
+# The limit for all the bodies that wait for the recording thread.
 BACKLOG_LIMIT_BYTES = 2**28
 
-# Ours, then Claude Code's, Codex's and OpenCode's.
+# The headers that name a session: ours, then Claude Code's, Codex's and OpenCode's.
 _SESSION_HEADERS = (f"{OUR_HEADERS}conversation", "x-claude-code-session-id", "session-id", "x-opencode-session-id")
 _SHORTEST_KEY = 8
 _FAILURES_KEPT = 1024
@@ -52,7 +52,7 @@ _CODECS |= {"br": cramjam.brotli, "zstd": cramjam.zstd}
 
 
 class _Owner(NamedTuple):
-    """Calls that differ in any of these are never inferred to be one run."""
+    """Whose call it is. Calls that differ in any of these fields are never inferred to be one run."""
 
     agent: str | None
     user: str | None
@@ -110,7 +110,10 @@ class Exchange:
             self._recording.submit(work, self._reply_bytes)
 
     def reply_decoder(self) -> Callable[[bytes], bytes]:
-        """It does not refer to the exchange, which may be freed long before its call."""
+        """A function that decompresses the reply and hides keys.
+
+        It holds no reference to the exchange, so that can be freed.
+        """
         encodings = b",".join(value for name, value in self._reply_headers if name.lower() == b"content-encoding")
         # An error may quote the key that it refuses.
         has_succeeded = 200 <= (self.status_code or 0) < 300
@@ -133,7 +136,7 @@ class _NamedRun:
         span = active.start("invoke_agent", attributes, Parent(run_id=run_id), start_ns=start_ns)
         self.scope = Scope(span, run_id, labels=Labels(labels, None))
         self.active_ns = start_ns
-        # Held here, since only the steps that wait in a session keep it alive.
+        # Sessions are held here, since otherwise only the steps that wait in one keep it alive.
         self.sessions: set[WaitingSteps] = set()
         self._recorder, self._span = active, span
 
@@ -151,14 +154,17 @@ class _OpenCall(NamedTuple):
 
 
 class Recording:
-    """Calls join the run in which this is made, if there is one. `agent_id` is for those that name no agent."""
+    """Records exchanges on its own thread.
+
+    Calls join the run in which this is made, if there is one. `agent_id` is for the calls that name no agent.
+    """
 
     def __init__(self, agent_id: str | None) -> None:
         self.calls = 0
         self._agent_id = agent_id
         self._outer = scope_now()
         self._queue: queue.SimpleQueue[tuple[Callable[[], None], int] | None] = queue.SimpleQueue()
-        # Each has one writer, and so needs no lock.
+        # Each counter is written by one thread only, and so needs no lock.
         self._queued_bytes = self._done_bytes = 0
         self._thread = threading.Thread(target=self._work, name="otel-traj-proxy-recording", daemon=True)
         # Only the recording thread uses the fields below.
@@ -180,7 +186,7 @@ class Recording:
     def exchange_for(
         self, upstream: Upstream, request: httpcore.Request, headers: Mapping[str, str]
     ) -> Exchange | None:
-        """None for a request that is only forwarded."""
+        """An exchange to record the request in, or None if the request is only to be forwarded."""
         with Guard("looking at a request"):
             method, path = request.method.decode(), unquote(request.url.target.partition(b"?")[0])
             if recorder.active is None or CAPTURED_HEADER in headers:
@@ -275,7 +281,10 @@ class Recording:
                 self._failed.popitem(last=False)
 
     def _catch_up(self, request: Request, waiting: WaitingSteps) -> None:
-        """A client may go on as soon as it has read a reply's last event, before the upstream has ended the stream."""
+        """Reads the open replies that this request may follow.
+
+        A client may go on as soon as it has read a reply's last event, before the upstream has ended the stream.
+        """
         for exchange, opened in self._open.items():
             if opened.waiting is not waiting or not 200 <= (exchange.status_code or 0) < 300:
                 continue
@@ -302,12 +311,12 @@ class Recording:
 
 
 def _run_id(name: str, user: str | None, conversation: str | None) -> str:
-    """Two users or sessions may choose the same name. It is hashed, since ids are not redacted."""
+    """The id of a named run. It is a hash, as ids are not redacted, and differs between users and sessions."""
     return hashlib.sha256(repr((name, user, conversation)).encode()).hexdigest()[:32]
 
 
 def header_text(value: bytes) -> str:
-    """Most clients write UTF-8, and JavaScript's write Latin-1."""
+    """Decodes a header's value. Most clients write UTF-8, and JavaScript's write Latin-1."""
     try:
         return value.decode()
     except UnicodeDecodeError:
@@ -315,7 +324,7 @@ def header_text(value: bytes) -> str:
 
 
 def _may_follow(earlier: Request, later: Request) -> bool:
-    """A cheap test, so that a request does not cost a reading of every open stream."""
+    """Whether `later` may continue `earlier`. This cheap test saves reading every open stream for each request."""
     if later.previous_response_id or later.conversation_id:
         return True
     count = len(earlier.messages)
@@ -323,7 +332,7 @@ def _may_follow(earlier: Request, later: Request) -> bool:
 
 
 def decompressed(body: bytes, encodings: str) -> bytes:
-    """As much as can be made of a body that may be cut short, up to the limit."""
+    """Decompresses as much as it can of a body that may be cut short, up to the limit."""
     for encoding in reversed(encodings.lower().split(",")):
         if codec := _CODECS.get(encoding.strip()):
             # A mapping takes memory only where it is written.

@@ -75,7 +75,7 @@ class Sockets(httpcore.AsyncNetworkBackend):
             transport, protocol = await loop.create_connection(
                 lambda: asyncio.StreamReaderProtocol(reader), host, port, happy_eyeballs_delay=_NEXT_ADDRESS_S
             )
-        # So that closing drops nothing that was written.
+        # Writes are not buffered, so that closing drops nothing that was written.
         transport.set_write_buffer_limits(0)
         return _Stream(reader, asyncio.StreamWriter(transport, protocol, reader, loop))
 

@@ -56,7 +56,7 @@ class _Run(InferredRun):
 
 
 class SubRuns:
-    """Belongs to the recording thread."""
+    """Finds the run that a sub-agent or a side call serves. Only the recording thread may use it."""
 
     def __init__(self) -> None:
         # The latest run with tools in each session.

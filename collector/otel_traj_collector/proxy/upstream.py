@@ -60,7 +60,7 @@ class Upstream:
         path, _, self._query = parsed.raw_path.partition(b"?")
         self._path = path.rstrip(b"/")
         self.path = self._path.decode()
-        # Without credentials, and so fit to be shown.
+        # The name has no credentials, and so is fit to be shown.
         self.name = f"{parsed.scheme}://{parsed.netloc.decode()}{self.path}"
         self._own_headers: Headers = [(b"Host", parsed.netloc)]
         if parsed.userinfo:
@@ -72,11 +72,14 @@ class Upstream:
         self._proxy = _outer_proxy(proxy_for(self.scheme, self.host, self.port))
 
     def pool(self) -> httpcore.AsyncConnectionPool:
-        """httpcore, because httpx's client would keep cookies, add headers, tidy the path and log the URL."""
+        """A pool of httpcore's, since httpx's client would keep cookies, add headers, tidy the path and log the URL."""
         return httpcore.AsyncConnectionPool(ssl_context=self._trust, proxy=self._proxy, network_backend=Sockets())
 
     def url_for(self, target: bytes) -> httpcore.URL | None:
-        """A client's base URL may have the upstream's path, or leave it out. None for a target that would leave it."""
+        """The upstream URL for a target, which may or may not repeat the upstream's path.
+
+        None if it would leave that path.
+        """
         path, mark, query = target.partition(b"?")
         if not path.startswith(b"/") or _PARENT_SEGMENT.search(unquote_to_bytes(unquote_to_bytes(path))):
             return None
