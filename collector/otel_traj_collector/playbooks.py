@@ -225,7 +225,7 @@ class Playbooks:
             at_once = asked.promote or (asked.promote is None and last is current and _only_removes(revision))
             in_use = [rule.id for rule in current.rules if rule.id in asked.remove] if current else []
             if current and in_use and asked.promote is None and not at_once:
-                # The control must lose these rules too.
+                # Removals take effect at once, so the current version, which is the trial's control, loses them too.
                 control = history.add(
                     current, self._edited(current.rules, Editing(remove=in_use)), "person", asked.share
                 )
@@ -296,7 +296,7 @@ class Playbooks:
         return Revision(edited, edits)
 
     def _worded(self, rules: list[Rule]) -> tuple[list[Rule], str]:
-        """In the judge's words, or as they are with a sentence that says why."""
+        """The rules as the judge words them. If it fails, they stay as they are, with a sentence that says why."""
         if not (self.judge and rules):
             return rules, ""
         try:
@@ -317,7 +317,7 @@ class Playbooks:
 
 
 def _shown(version: Version, project: str | None = None) -> ShownVersion:
-    """If all its rules are one project's, that one need not be named."""
+    """The version with its text. If all its rules are one project's, the text is for that project by default."""
     projects = {rule.project for rule in version.rules}
     text = playbook_text(version.rules, projects.pop() if project is None and len(projects) == 1 else project)
     return ShownVersion(**structs.asdict(version), text=text, tokens=count_tokens(text))
@@ -330,7 +330,7 @@ def _on_trial(history: History) -> Version:
 
 
 def _waiting(history: History, asked: Learning) -> Revised | None:
-    """A new version would throw away what the running trial has seen."""
+    """The answer that tells learning to wait, if a new version would throw away what a running trial has seen."""
     tried = history.on_trial
     if tried is None or asked.replace or asked.dry_run or not (runs := tried.trial.new.runs + tried.trial.control.runs):
         return None

@@ -16,7 +16,7 @@ from otel_traj.learning.tasks import short_key
 from otel_traj.llm.chat import estimate_tokens
 
 MAX_PLAYBOOK_TOKENS = 500
-# The runs that a rule needs or, where runs have users, the users.
+# How many runs a rule needs or, where runs have users, how many users.
 MIN_SUPPORT = 3
 MAX_RULE_CHARS = 400
 
@@ -34,7 +34,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     id: str
     text: str
     source: Source
-    # For people. The agent is given only `text`.
+    # The evidence is shown to people. The agent is given only `text`.
     evidence: str = ""
     # The newest of the `support` runs. `users` numbers the user of each, with 0 for none.
     runs: list[str] = field(default_factory=list)
@@ -58,7 +58,7 @@ class Rule(Struct, frozen=True, kw_only=True):
 
     @property
     def is_kept(self) -> bool:
-        """By a person, so learning leaves it alone."""
+        """Whether a person pinned, edited or wrote the rule, so that learning leaves it alone."""
         return self.pinned or self.edited or self.source == "person"
 
 
@@ -88,7 +88,7 @@ def count_tokens(text: str) -> int:
 
 
 def playbook_text(rules: Iterable[Rule], project: str | None = None, repository: str | None = None) -> str:
-    """For a system prompt. A project's rules apply in its folder and below, but not in a `repository` below it."""
+    """The rules as text for a system prompt. A project's rules apply in its folder and below."""
     own = (rule for rule in rules if not (rule.project and repository) or _is_within(rule.project, repository))
     lines = dict.fromkeys(f"- {rule.text}" for rule in own if _applies(rule, project))
     return "\n".join([PLAYBOOK_OPENING, PLAYBOOK_PREAMBLE, *lines, PLAYBOOK_CLOSING]) if lines else ""
@@ -105,12 +105,12 @@ def _is_within(folder: str, outer: str) -> bool:
 
 
 def shared_folder(path: str) -> str:
-    """With `~` for anyone's home folder, so that colleagues' checkouts are one project, which names nobody."""
+    """The path with `~` for its home folder, so that colleagues' checkouts are one project, which names nobody."""
     return _HOME.sub("~", _FOLDER_SEPARATOR.sub("/", path).rstrip("/")) or "/"
 
 
 def local_folder(project: str, beside: str) -> str:
-    """With the home folder that `beside` is in, or else our own, for the `~` of a shared folder."""
+    """Replaces the `~` of a shared folder with the home folder that `beside` is in, or else with our own."""
     if project.partition("/")[0] != "~":
         return project
     home = _HOME.match(_FOLDER_SEPARATOR.sub("/", beside))
@@ -118,13 +118,13 @@ def local_folder(project: str, beside: str) -> str:
 
 
 def written_rule(text: str, project: str | None = None) -> Rule:
-    """A person's own."""
+    """A new rule that a person wrote."""
     text = _line(text)
     return Rule(id=rule_id("person", project, text), text=text, source="person", project=project)
 
 
 def reworded(rule: Rule, text: str) -> Rule:
-    """By a person."""
+    """The rule with a text that a person gave it."""
     return replace(rule, text=_line(text), edited=True, plain=rule.plain or rule.text)
 
 
@@ -136,7 +136,7 @@ def _line(text: str) -> str:
 
 
 def joined(parts: Sequence[Rule], text: str) -> Rule:
-    """One or more rules in a model's words."""
+    """A rule that stands for one or more `parts`, with a text that a model wrote."""
     first = replace(parts[0], text=text, plain=parts[0].text)
     if len(parts) == 1:
         return first
@@ -152,7 +152,7 @@ def _with_parts(rule: Rule, parts: list[Rule]) -> Rule:
 
 
 def without_runs(rules: Iterable[Rule], erased: Collection[str]) -> list[Rule]:
-    """A learnt rule that is left with too little support goes, even if it is pinned or edited."""
+    """Takes erased runs out of the rules. A learnt rule with too little support left goes, even if pinned or edited."""
     kept = []
     for rule in rules:
         left = [at for at, run in enumerate(rule.runs) if run not in erased]
@@ -163,7 +163,7 @@ def without_runs(rules: Iterable[Rule], erased: Collection[str]) -> list[Rule]:
             kept += [_with_parts(rule, parts)] if len(parts) == len(rule.parts) else parts
         elif has_support(users := [rule.users[at] for at in left]):
             support = rule.support - len(rule.runs) + len(left)
-            # Its counts held the erased runs.
+            # The old evidence counted the erased runs.
             evidence = f"{support} runs support it."
             runs = [rule.runs[at] for at in left]
             kept.append(replace(rule, runs=runs, users=users, support=support, evidence=evidence))
@@ -197,7 +197,10 @@ def revise(
 
 
 def _repeats(rule: Rule, loser: Rule, last: Sequence[Rule]) -> bool:
-    """Of a rule that is in force, only the new wording can have lost."""
+    """Whether `rule` repeats one that lost a trial, without twice its support.
+
+    A loser that is still in force in the same words does not count, as it was not what the trial tested.
+    """
     is_in_force = any(old.id == loser.id and old.text == loser.text for old in last)
     return bool(rule.ids & loser.ids) and not is_in_force and rule.support < 2 * loser.support
 
@@ -224,21 +227,21 @@ class _Draft:
         self._apply(rules, [*edits, Edit("add", rule.id, rule.text, rule.evidence)], rule.project)
 
     def _weakest(self, rules: list[Rule], new: Rule) -> Rule | None:
-        """Of the last version's learnt rules that have at most half of the support of `new`."""
+        """The learnt rule with the least support that can make room for `new`. It has at most half as much."""
         edited = {edit.rule_id for edit in self.edits}
         weak = (r for r in rules if r.project == new.project and not (r.is_kept or r.id in edited))
         return min((r for r in weak if 2 * r.support <= new.support), key=lambda r: r.support, default=None)
 
     def update(self, same: list[Rule], found: Rule, *, may_reword: bool) -> None:
-        """`same` are the rules that `found` stands for."""
+        """Updates the support or the wording of `same`, which are the existing rules that `found` stands for."""
         old = next((rule for rule in same if rule.id == found.id), same[0])
         at = self.rules.index(old)
-        # An equal rule in other words has other runs, which need not bear out this one's.
+        # Support is refreshed only for the same words. A rule in other words has other runs, which need not fit.
         if old.id == found.id and (old.plain or old.text) == (found.plain or found.text):
             if found.support >= old.support and not (old.parts or found.parts):
                 fresh = {name: getattr(found, name) for name in ("runs", "users", "support", "evidence")}
                 self.rules[at] = replace(old, **fresh)
-            # A model words a rule once. It would word it differently each time.
+            # A rule keeps the first wording that a model gave it, since each new one would differ.
             if old.plain or not found.plain:
                 return
         elif old.id != found.id and not (found.plain and not old.plain):
@@ -259,7 +262,7 @@ class _Draft:
             self._edited[project] += len(edits)
 
     def _fits(self, rules: list[Rule], project: str | None) -> bool:
-        """In every text that a rule of `project` is part of."""
+        """Whether every text that includes the rules of `project` is within the token cap."""
         probe = Rule(id="", text="", source="person", project=project)
         folders = {folder for folder in (project, *(rule.project for rule in rules)) if _applies(probe, folder)}
         return all(count_tokens(playbook_text(rules, folder)) <= self._max_tokens for folder in folders)

@@ -29,7 +29,7 @@ _COMMON_CUE = 0.1
 
 
 def practices(project: Project, state_tools: StateTools) -> list[Finding]:
-    """Strongest first."""
+    """Findings from the outcomes of runs, strongest first."""
     outcomes = Outcomes(project.runs)
     found: list[Finding] = []
     if outcomes.failed and outcomes.passed:
@@ -63,7 +63,7 @@ class _Habits:
         return self._project.example(name).effect in ("write", "handoff") if said is None else said
 
     def _advice(self, subject: Subject, text: str, name: str, follows: int, occasions: int, *others: str) -> Practice:
-        """To take the action `name`. The subject's last part is what rules on its topic differ in."""
+        """The practice of taking the action `name`. Rules on one topic differ in the last part of their subject."""
         is_phrase = self._project.example(name).style == "phrase"
         is_choice = subject[0] in ("first", "after", "cue")
         share = HALF if is_phrase or is_choice else MOST if self._changes_state(name) else SOME
@@ -103,7 +103,10 @@ class _Habits:
                 yield Practice(("ask", name), text, asked[name], has & ~asked[name], names, HALF)
 
     def _avoiding(self, name: str) -> str:
-        """With what successes do in its usual place, if they agree. The action may yet be what hard tasks need."""
+        """The advice against an action, with what successes do in its place if they agree.
+
+        Hard tasks may yet need it.
+        """
         warning = f"Do not {self._project.doing(name)} unless the task needs it."
         steps = [(bit, a.name, b) for bit, actions in self._runs for a, b in pairwise(actions) if a.name != b.name]
         places = Counter(earlier for _, earlier, action in steps if action.name == name and earlier in self._names)
@@ -119,7 +122,10 @@ class _Habits:
         return warning
 
     def _is_denser_in_failures(self, name: str) -> bool:
-        """Failed runs are often longer, and so hold more of every action."""
+        """Whether the action makes up a larger share of failed runs.
+
+        Those are often longer, so counts would mislead.
+        """
         counts: Counter[tuple[bool, bool]] = Counter()
         for bit, actions in self._runs:
             taken = sum(action.name == name for action in actions)
@@ -144,7 +150,7 @@ class _Habits:
         yield from self._procedure()
 
     def _pairs(self) -> Iterator[Practice]:
-        """An earlier call about the same thing, as when an order is looked up before it is refunded."""
+        """Practices that put one call before another about the same thing, such as looking an order up to refund it."""
         pairs: dict[tuple[str, str, str, str], int] = defaultdict(int)
         for bit, actions in self._runs:
             given: dict[int, set[tuple[str, str]]] = defaultdict(set)
@@ -180,9 +186,9 @@ class _Habits:
                 yield Practice(("procedure", *steps), text, runs, breaks, frozenset(steps), HALF, ("procedure",))
 
     def _with_optional(self, steps: tuple[str, ...]) -> list[str]:
-        """Between the steps, what some successes do there to the thing that a later step acts on."""
+        """The procedure's steps in words, with optional ones that some successes apply to a later step's object."""
         wins = self._outcomes.members(self._outcomes.passed)
-        # By the number of steps before it.
+        # For each action, how often it came after each number of the procedure's steps.
         places: dict[str, Counter[int]] = defaultdict(Counter)
         for run in wins:
             firsts = list({action.name: action for action in reversed(run.actions) if not action.failed}.values())
@@ -219,7 +225,7 @@ class _Habits:
     def reactions(self) -> Iterator[Practice]:
         """What to do on being shown something, where successes do it then and seldom otherwise."""
         runs: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-        # Over the steps of successes.
+        # Counts the actions of successes by cue and name. None stands for any cue, or any name.
         shown: Counter[tuple[str | None, str | None]] = Counter()
         condition = cache(self._condition)
         for (bit, actions), run in zip(self._runs, self._outcomes.runs, strict=True):
@@ -259,7 +265,7 @@ class _Habits:
 
 
 def _of_modes(project: Project, state_tools: StateTools) -> Iterator[Finding]:
-    """Failure modes compare each run with its own task's successes, so they see what only some tasks need."""
+    """Findings from failure modes, which compare a run with its own task's successes and so see what few tasks need."""
     runs = {run.digest.id: run for run in project.runs}
     for mode in analyse((run.digest for run in project.runs), state_tools).modes:
         if mode.significant and mode.p_value <= LEVEL and (advice := _of_mode(mode, project, runs, state_tools)):

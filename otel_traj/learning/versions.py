@@ -39,7 +39,7 @@ class Version(Struct, kw_only=True):
     edits: list[Edit]
     trial: Trial
     replaced: int = 0
-    # The rules that a person took out. They outlast `edits`, which erasure shortens.
+    # The ids of the rules that a person took out. They are kept apart from `edits`, which erasure shortens.
     removed: list[str] = field(default_factory=list)
 
 
@@ -59,12 +59,12 @@ class History:
 
     @property
     def latest(self) -> Version | None:
-        """What the next version builds on."""
+        """The version that the next one builds on."""
         return self.on_trial or self.current
 
     @property
     def removed_ids(self) -> set[str]:
-        """Less those that a rollback or a verdict has brought back."""
+        """The ids of the rules that a person removed, except those that a rollback or a verdict has brought back."""
         in_use = {name for rule in self.latest.rules for name in rule.ids} if self.latest else set()
         return {rule_id for each in self.versions for rule_id in each.removed} - in_use
 
@@ -89,7 +89,7 @@ class History:
         raise NotFoundError(f"This agent's playbook has no version {number}. `otel-traj playbook` lists them.")
 
     def offer(self, project: str | None, fixed: int | None = None, repository: str | None = None) -> Offer:
-        """With a `fixed` version, that one goes to every run."""
+        """The texts that a run may get: the current one and the one on trial, or only that of a `fixed` version."""
         given = self.current if fixed is None else self.get(fixed) if fixed else None
         offer = Offer()
         if given:
@@ -102,7 +102,7 @@ class History:
         return offer
 
     def add(self, parent: Version | None, revision: Revision, author: Author, share: float) -> Version:
-        """Starts its trial, in the place of one that is running."""
+        """Adds a version and starts its trial. A trial that is running is stopped."""
         now, kept = _now(), {rule.id for rule in revision.rules}
         taken_out = [rule for rule in parent.rules if rule.id not in kept] if parent and author == "person" else []
         self.stop()
@@ -138,26 +138,26 @@ class History:
             tried.state, tried.trial.ended_at, tried.trial.runs_needed = state, _now(), None
 
     def promote(self, number: int) -> None:
-        """A running trial ends, since its control is gone."""
+        """Makes a version the current one. A running trial ends, since its control is gone."""
         if (promoted := self.get(number)) is not self.current:
             promoted.replaced = _number(self.current)
             self._switch_to(promoted, "retired")
 
     def roll_back(self, number: int) -> None:
-        """To 0 is to no playbook. What the current version had added counts as having lost."""
+        """Goes back to a version, or with 0 to no playbook. The rules that the current one added count as lost."""
         self._switch_to(self.get(number) if number else None, "withdrawn")
 
     def withdraw_support(self, erased: Collection[str]) -> None:
         for each in self.versions:
             each.rules = without_runs(each.rules, erased)
         for each in self.versions:
-            # An edit quotes its rule.
+            # An edit quotes its rule, so it must go when the rule does.
             own, of_parent = self._rule_ids(each.version), self._rule_ids(each.parent)
             each.edits = [edit for edit in each.edits if edit.rule_id in (of_parent if edit.kind == "remove" else own)]
         self._stop_if_pointless()
 
     def _stop_if_pointless(self) -> None:
-        """Edits or erasure may leave the version on trial with the current one's text."""
+        """Stops the trial if edits or erasure have left its version with the same rules as the current one."""
         sides = (self.on_trial, self.current)
         new, current = ([(rule.text, rule.project) for rule in each.rules] if each else [] for each in sides)
         if new == current:

@@ -24,7 +24,7 @@ from otel_traj.recall.tool import current_agent, service_url
 
 _FIRST_WAIT_S = 1.0
 _TIMEOUT_S = 10.0
-# An offer is fetched again after this long if a run has asked for it since, and else after the second.
+# An offer is fetched again after `_REFRESH_S` if a run has asked for it since, and else after `_IDLE_REFRESH_S`.
 _REFRESH_S = 2.0
 _IDLE_REFRESH_S = 30.0
 _FORGET_AFTER_S = 86_400.0
@@ -55,7 +55,7 @@ class _Entry:
 
 
 class _Offers:
-    """One service's, kept fresh by a thread. While the service is away, the last ones stay."""
+    """A cache of one service's offers, which a thread keeps fresh. While the service is away, the last ones stay."""
 
     def __init__(self, url: str | None) -> None:
         self._url = url
@@ -64,7 +64,7 @@ class _Offers:
         self.reset()
 
     def reset(self) -> None:
-        """A forked child has no thread, and must share no lock or connection."""
+        """Starts afresh in a forked child, which has no refresh thread and must share no lock or connection."""
         self._changed = threading.Condition()
         self._is_running = False
         for entry in self._entries.values():
@@ -73,7 +73,7 @@ class _Offers:
     def get(self, question: _Question) -> Offer | None:
         with self._changed:
             if not self._is_running:
-                # Made here, so that loading certificates takes nothing from the wait.
+                # The client is made before the wait begins, so that loading certificates does not use the wait up.
                 client = Client(self._url, timeout_s=_TIMEOUT_S)
                 threading.Thread(target=self._refresh, args=(client,), name="otel-traj-playbook", daemon=True).start()
                 self._is_running = True
@@ -88,7 +88,7 @@ class _Offers:
             ):
                 self._is_away = True
                 warn_once("The service is slow to answer, so runs go without their playbook until it does.")
-            # Logged when a run asks: a service that stops after the agent's last run is no trouble.
+            # A failure is logged only when a run asks, since a service that stops after the last run is no trouble.
             if entry.failure:
                 warn_once("playbook() has nothing new to give. %s", entry.failure)
             return entry.offer

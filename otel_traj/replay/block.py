@@ -105,7 +105,7 @@ def _of_its_kind(function: Callable[..., Any], tool: RecordedTool | ReplayError)
         return call()
 
     def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        # The pieces of a text are recorded joined.
+        # If a generator yielded strings, the record holds them joined into one.
         items = call()
         yield from items if isinstance(items, list) else [items]
 
@@ -118,13 +118,13 @@ def _of_its_kind(function: Callable[..., Any], tool: RecordedTool | ReplayError)
         (inspect.isgeneratorfunction, generate),
         (inspect.isasyncgenfunction, generate_async),
     ]
-    # A plain wrapper from another decorator hands on the coroutine or generator of what it wraps.
+    # Another decorator's plain wrapper may hide that the function is a coroutine or a generator.
     forms = (function, type(function).__call__, inspect.unwrap(function))
     return next((kind for form in forms for fits, kind in kinds if fits(form)), call)
 
 
 class _PlaceholderKeys:
-    """Set while any block is open, since blocks of different tasks end in any order."""
+    """Keeps placeholder API keys in the environment until the last open block ends, as blocks end in any order."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

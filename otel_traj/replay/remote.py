@@ -49,7 +49,7 @@ def serving(replayer: Replayer, run_tools: bool | Collection[str], live_tools: b
 
 
 def join() -> None:
-    """For the rest of the process: a thread that outlives the main one must not reach a model either."""
+    """Joins the command's replay and never leaves it, so that a thread which outlives the main one reaches no model."""
     address, key, live, run_tools, live_tools = json.loads(os.environ[REPLAY_VARIABLE])
     replayer = _Remote(address, key.encode(), live)
     ReplayBlock(cast(Replayer, replayer), run_tools, live_tools).__enter__()
@@ -82,7 +82,7 @@ class _Served:
 
 
 class _Remote:
-    """What a `ReplayBlock` asks of its `Replayer`. Each question has its own connection, for threads and forks."""
+    """Stands in for the `Replayer` in a child process. Each call has its own connection, for threads and forks."""
 
     def __init__(self, address: str, key: bytes, live: Live) -> None:
         self._address, self._key, self.live = address, key, live
@@ -131,7 +131,7 @@ class _Remote:
 
 
 def _portable(value: Any) -> Any:
-    """Without the program's own classes, which the command lacks. A replay compares only arguments that are data."""
+    """Replaces instances of the program's own classes, which the command could not unpickle. Only data is compared."""
     if isinstance(value, dict):
         return {str(key): _portable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -35,7 +35,8 @@ _KEY_VARIABLES = (
     ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
 )
-# What else runs a model or needs its provider's key, and is in no record. The last is a message to a Letta agent.
+# Other paths that run a model or need a provider's key, and that no record holds. The last sends a message to a Letta
+# agent.
 _OTHER_MODEL_PATH = re.compile(
     r"/(?:embeddings|embed|rerank|moderations|count_tokens|input_tokens|count-tokens|v1/batches|messages/batches"
     r"|images/(?:generations|edits|variations)|audio/(?:speech|transcriptions|translations))/?$"
@@ -43,7 +44,7 @@ _OTHER_MODEL_PATH = re.compile(
     r"|/v1/(?:agents/agent|conversations/conv)-[0-9a-f-]{36}/messages(?:/stream|/async)?/?$"
 )
 _MODEL_SDK = re.compile(r"(?:Async)?(?:(?:Azure)?OpenAI|Anthropic\w*)/|google-genai-sdk/")
-# These providers' domains serve much else.
+# These providers' domains also serve APIs that have nothing to do with models.
 _SHARED_DOMAINS = ("gcp.gen_ai", "cloudflare", "databricks", "cursor")
 _RETRIEVAL = re.compile(r"/responses/([^/]+)/?$")
 _NO_RETRY = {"content-type": "application/json", "x-should-retry": "false"}
@@ -66,7 +67,8 @@ class ObservedCall(NamedTuple):
 class _Held:
     """What the provider would keep of the replies so far, for requests that refer to them."""
 
-    # The responses that another recorded run continues. Its record lacks what they carry over besides messages.
+    # The ids of responses that another recorded run continues. That run's record lacks the instructions and tools that
+    # they carry over.
     continued: set[object]
     # By a response's id: its request, with the whole prompt and then the reply as messages.
     requests: dict[str, Request] = field(default_factory=dict)
@@ -133,9 +135,9 @@ class Replayer:
         self._origin = recording.calls[0].trajectory_id
         self._id_prefix = f"replay-{secrets.token_hex(6)}-"
         self._replayed_ids: set[str | None] = set()
-        # By the request: the last reply to it, if that was an error.
+        # For each distinct request whose last reply was an error, the recorded call that gave the error.
         self._failures: dict[object, RecordedCall] = {}
-        # By name, those that the replies so far have asked for and that no `@tool` has taken.
+        # The recorded tool calls that are due and that no `@tool` function has made yet, by the tool's name.
         self._open_tools: dict[str, dict[RecordedTool, None]] = defaultdict(dict)
         self._failed_tools: dict[str, RecordedTool] = {}
         self._has_skipped = False
@@ -176,7 +178,10 @@ class Replayer:
         query: str = "",
         to_model: bool = False,
     ) -> Answer | None:
-        """None if the request may be sent. A fault of our own is an answer too, so that nothing slips through."""
+        """The answer to give the program, or None if the request may really be sent.
+
+        A fault of our own becomes a refusal, so that it lets no request through to a model.
+        """
         place = f"{method} {url.host}{url.path}"
         try:
             if self.allows(url.path):
@@ -209,7 +214,10 @@ class Replayer:
     def take_tool(
         self, name: str, arguments: Mapping[str, Any], *, runs: bool, runs_if_live: bool
     ) -> RecordedTool | None:
-        """Notes a call of a `@tool`. None if it is to run. Raises ReplayError if it may not, and has no result."""
+        """Notes a call of a `@tool`, and returns its recorded result, or None if the function is to run.
+
+        Raises ReplayError if the function may not run and the record has no result for it.
+        """
         with self._lock:
             waiting = self._open_tools[name]
             fitting = (tool for judge in (None, self._judge) for tool in waiting if tool.fits(arguments, judge))
@@ -256,7 +264,7 @@ class Replayer:
                     f"model calls. It never made {self.recording.name(missing[0])}, whose prompt ends with the "
                     f"{label}:\n  {jsontext.shorten(text, 200)}"
                 )
-            # The record does not say which of the calls that no reply asked for were a skipped sub-agent's.
+            # If a sub-agent was skipped, a call that no reply asked for may have been its own, so it is not expected.
             left = (tool for by_name in self._open_tools.values() for tool in by_name if tool.returned)
             waiting = (tool for tool in left if tool.follows_reply or not self._has_skipped)
             if tools and (tool := next(waiting, None)):
@@ -265,9 +273,13 @@ class Replayer:
                 raise ReplayError(f"The program never called the tool {tool.name}({shown}), as it did {when}.")
 
     def fork_attributes(self, attributes: MutableMapping[str, Any], *, replayed: bool) -> None:
-        """Marks attributes of a model call's span as a fork's. The origin's response ids would join the two runs."""
+        """Marks a model call's span as part of a fork.
+
+        Replayed response ids get a prefix, or assembly would join the fork to its origin by them.
+        """
         attributes[names.FORK_OF] = self._origin
-        # The fork holds this user's text, whoever the program names, so erasure must find it after its origin has gone.
+        # The fork repeats the text of the origin's user. It names that user, so that erasure still finds it when the
+        # origin is gone.
         if user_id := self.recording.user_ids[self._origin]:
             attributes[names.RUN_NESTED_USER_ID] = user_id
         if attributes.get(names.PREVIOUS_RESPONSE_ID, "") in self._replayed_ids:
@@ -322,14 +334,14 @@ class Replayer:
         return self.is_live or due is None or due.position >= self.live
 
     def _go_live(self) -> None:
-        """The model may ask for any call that the rest of the record has a result for."""
+        """Makes the record's remaining tool results available, since the live model may ask for any of those calls."""
         if not self.is_live:
             self.is_live = True
             for tool in (tool for call in self._index.unused for tool in tools_after(call)):
                 self._open_tools[tool.name][tool] = None
 
     def _skip_sub_agents(self, tool: RecordedTool) -> None:
-        """A function that is not run makes none of the model calls that it made."""
+        """Drops the model calls that were made inside a tool, since its function is not run."""
         for call in self._sub_agents.get((tool.after.trajectory_id, tool.call_id or ""), ()):
             if call.position > tool.after.position and call in self._index.unused:
                 del self._index.unused[call]
@@ -360,7 +372,7 @@ class Replayer:
         return f"{beyond}A request {what}{advice}"
 
     def _refuse(self, problem: str, call: HttpCall | None = None) -> Answer:
-        """With a status that no SDK retries. An exception would be retried as a lost connection."""
+        """Notes a difference and answers with status 400, which no SDK retries. An exception would be retried."""
         self.differences.append(problem)
         message = f"otel-traj replay: {problem}"
         if call and call.wire.writer and call.framing != "aws":
@@ -370,7 +382,7 @@ class Replayer:
 
 
 def placeholder_keys(environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables to add, since an SDK's constructor demands a key."""
+    """A placeholder for each API key that the environment lacks, since an SDK's constructor demands a key."""
     return {each[0]: _PLACEHOLDER_KEY for each in _KEY_VARIABLES if not any(map(environment.get, each))}
 
 
