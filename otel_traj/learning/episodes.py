@@ -15,7 +15,7 @@ from msgspec import Struct
 from otel_traj import jsontext
 from otel_traj.document import Message, ToolDefinition, Trajectory
 from otel_traj.document.outcome import typed_text
-from otel_traj.document.recalled import holds_recalled, without_recalled
+from otel_traj.document.recalled import OWN_TOOLS, holds_recalled, without_recalled
 from otel_traj.document.record import raw_metadata
 from otel_traj.document.transcript import ToolUse, Transcript
 from otel_traj.learning.digests import Digest, digest_of
@@ -45,7 +45,6 @@ _CUE_CHARS = 2000
 _MAX_COMMAND_CHARS = 200
 _MAX_ERROR_WORDS = 8
 
-_OWN_TOOLS = ("search_trajectories", "get_trajectory", "get_playbook")
 # A command in words, as a game or a robot takes: "open north door".
 _PHRASE = re.compile(r"[a-z][\w'-]*(?: [\w'-]+){0,9}")
 _SMALL_TALK = FUNCTION_WORDS | NEGATIONS | listed("done fine hello hi ok okay sorry sure thanks yes")
@@ -390,7 +389,7 @@ def _form(value: Any) -> str | None:
 
 
 def _counts(use: ToolUse, step: Step) -> bool:
-    is_ours = use.name.endswith(_OWN_TOOLS) or (use.result is not None and holds_recalled(use.result.text))
+    is_ours = use.name.endswith(OWN_TOOLS) or (use.result is not None and holds_recalled(use.result.text))
     return is_name(use.name) and not (is_ours or step.thinking)
 
 

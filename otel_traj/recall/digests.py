@@ -7,7 +7,7 @@ from typing import Any
 from otel_traj import jsontext
 from otel_traj.document import Data, Trajectory, read_data
 from otel_traj.document.failures import GOOD_SCORE, run_failed
-from otel_traj.document.recalled import holds_recalled, without_recalled
+from otel_traj.document.recalled import OWN_TOOLS, holds_recalled, without_recalled
 from otel_traj.document.record import raw_metadata
 from otel_traj.document.text_calls import final_answer
 from otel_traj.document.transcript import ToolUse, Transcript
@@ -18,7 +18,6 @@ from otel_traj.learning.effects import Effect
 from otel_traj.redaction import pseudonym
 from otel_traj.search.summary import task_with_topic
 
-_OWN_TOOLS = ("search_trajectories", "get_trajectory")
 _BAD_ENDINGS = {"failed": "It failed", "cancelled": "It was cancelled"}
 
 
@@ -197,7 +196,7 @@ def _calls(transcript: Transcript) -> dict[ToolUse, DigestStep]:
 
 def is_own_tool(tool: str | None) -> bool:
     # MCP clients put the server's name before the tool's.
-    return tool is not None and tool.endswith(_OWN_TOOLS)
+    return tool is not None and tool.endswith(OWN_TOOLS)
 
 
 def _is_search(step: DigestStep) -> bool:
