@@ -1,3 +1,4 @@
+import itertools
 import json
 from datetime import timedelta
 
@@ -74,6 +75,11 @@ def test_real_runs_are_split_and_the_better_version_is_promoted(
     assert otel_traj.flush()
     assert client.wait()
     assert set(texts.values()) == {"", version["text"]}
+    # A promotion waits while the new version is short of runs, as chance may leave it. These make up its share.
+    shortfall = max(0, 2 * list(texts.values()).count("") - 40)
+    on_new_side = (str(n) for n in itertools.count() if client.playbook_text(AGENT, run_id=str(n))["version"])
+    for run_id in itertools.islice(on_new_side, shortfall):
+        post_run(client, reward=1, run_id=run_id)
     for record in client.list(attributes={"plan": "pro"}):
         assert record["data"]["metadata"]["attributes"] == {
             "plan": "pro",
@@ -92,7 +98,7 @@ def test_real_runs_are_split_and_the_better_version_is_promoted(
             job.stop()
     trial = client.playbook(AGENT)["versions"][0]["trial"]
     assert (trial["verdict"], trial["difference"], trial["interval"][0] > 0) == ("better", 1, True)
-    assert trial["new"]["runs"] + trial["control"]["runs"] == trial["history"][-1]["runs"] == 40
+    assert trial["new"]["runs"] + trial["control"]["runs"] == trial["history"][-1]["runs"] == 40 + shortfall
     assert trial["new"]["tokens"] > 0
     wait_for(lambda: otel_traj.playbook(AGENT) == version["text"])
     client.prune(keep=0, attributes={"plan": "pro"})
